@@ -1,0 +1,3 @@
+//! The front end for Python's syntax: Numba-style functions and Cython modules.
+
+pub mod syntax;

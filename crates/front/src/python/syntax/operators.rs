@@ -1,0 +1,43 @@
+//! Python's operators. Each variant has the name of its class in Python's `ast` module.
+
+macro_rules! operators {
+    ($($(#[$doc:meta])* $name:ident { $($variant:ident $symbol:literal,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $name {
+            $($variant,)*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// How it is written.
+            pub fn symbol(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $symbol,)*
+                }
+            }
+
+            /// The name of its class in Python's `ast` module.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($variant),)*
+                }
+            }
+        }
+    )*};
+}
+
+operators! {
+    /// A binary operator.
+    Operator {
+        Add "+", Sub "-", Mult "*", MatMult "@", Div "/", FloorDiv "//", Mod "%", Pow "**",
+        LShift "<<", RShift ">>", BitOr "|", BitXor "^", BitAnd "&",
+    }
+    UnaryOp { Invert "~", Not "not", UAdd "+", USub "-", }
+    BoolOp { And "and", Or "or", }
+    CmpOp {
+        Eq "==", NotEq "!=", Lt "<", LtE "<=", Gt ">", GtE ">=",
+        Is "is", IsNot "is not", In "in", NotIn "not in",
+    }
+}
