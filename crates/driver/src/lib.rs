@@ -12,7 +12,7 @@ mod error;
 mod explain;
 mod launch;
 mod number;
-mod program;
+pub mod program;
 mod resolve;
 mod shell;
 mod specialise;

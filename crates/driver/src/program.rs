@@ -1,5 +1,6 @@
 //! A program: one entry function, and its machine code in each tier as that becomes available.
 
+use std::collections::HashMap;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -9,6 +10,7 @@ use hotloop_ir::{
     ErrorKind, Expr, FunctionId, Isa, Module, Schedule, Stmt, context, verify, visit,
 };
 use hotloop_jit::{Code, baseline, loader};
+use hotloop_passes::pipeline::Inlining;
 use hotloop_passes::vectorise::Outcome;
 use hotloop_passes::{math, pipeline};
 use hotloop_rt::abi::{self, Context};
@@ -24,6 +26,7 @@ const _: () = assert!(
     offset_of!(Context, poll_budget) as i64 == context::POLL_BUDGET
         && offset_of!(Context, stack_limit) as i64 == context::STACK_LIMIT
         && offset_of!(Context, failure) as i64 == context::FAILURE
+        && size_of::<Context>() <= context::BYTES as usize
 );
 
 /// With no more than these, a program's frame fits the smallest stack that Python allows.
@@ -44,7 +47,7 @@ pub enum Tier {
 
 /// How much a call wants optimised code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Urgency {
+pub enum Urgency {
     /// A program that is only ever called once, briefly, does not start the optimiser.
     IfCalledAgain,
     Soon,
@@ -61,15 +64,21 @@ pub fn isa() -> Result<Isa> {
     Ok(hotloop_jit::host_isa().map_err(|error| Error::Compile(error.to_string()))?.min(limit))
 }
 
-fn symbols(name: &str) -> Option<usize> {
-    (name == context::POLL).then_some(abi::poll as *const () as usize)
+/// Finds an external among a module's bindings, or else in the runtime.
+pub fn symbols(bindings: &[(String, usize)]) -> impl Fn(&str) -> Option<usize> {
+    let mut addresses = HashMap::from([(context::POLL, abi::poll as *const () as usize)]);
+    addresses.extend(bindings.iter().map(|(name, address)| (name.as_str(), *address)));
+    move |name| addresses.get(name).copied()
 }
 
-pub(crate) struct Program {
+pub struct Program {
     /// Lowered, and still scalar.
     pub module: Module,
     pub isa: Isa,
+    fast: bool,
     pub is_recursive: bool,
+    /// Whether it has loops or recursion, without which a call is short in either tier.
+    pub has_loops: bool,
     /// Whether its frame, or its recursion, could outgrow a small stack.
     pub needs_room: bool,
     /// The number of its statements.
@@ -84,20 +93,45 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// `pace` is a first guess for each tier.
+    /// A kernel's shell. `pace` is a first guess for each tier.
     pub fn new(
         (mut module, entry): (Module, FunctionId),
         fast: bool,
         pace: [f32; 2],
     ) -> Result<Self> {
+        pipeline::set_entry(&mut module, entry);
+        Self::lower(module, fast, true, Inlining::Everything, pace)
+    }
+
+    /// A function of the user's, with all that it calls.
+    pub fn function((mut module, entry): (Module, FunctionId), fast: bool) -> Result<Self> {
+        pipeline::set_entry(&mut module, entry);
+        Self::lower(module, fast, true, Inlining::BySize, [1.0; 2])
+    }
+
+    /// Every export of a module, with neither polls nor checks of the stack.
+    pub fn library(module: Module, fast: bool) -> Result<Self> {
+        Self::lower(module, fast, false, Inlining::BySize, [1.0; 2])
+    }
+
+    fn lower(
+        mut module: Module,
+        fast: bool,
+        polls: bool,
+        inlining: Inlining,
+        pace: [f32; 2],
+    ) -> Result<Self> {
         let isa = isa()?;
-        pipeline::lower(&mut module, entry, math::Options { fma: isa.has_fma(), fast });
+        let math = math::Options { fma: isa.has_fma(), fast };
+        pipeline::lower(&mut module, pipeline::Options { math, polls, inlining });
         verify(&module).map_err(Error::internal)?;
         let is_recursive = module.sites.iter().any(|site| site.kind == ErrorKind::Recursion);
         let (mut size, mut has_slots, mut has_lanes) = (0, false, false);
+        let mut has_loops = is_recursive;
         for function in &module.functions {
             visit::walk(&function.body, &mut |stmt| {
                 size += 1;
+                has_loops |= stmt.is_loop();
                 has_lanes |=
                     matches!(stmt, Stmt::For(counted) if counted.schedule == Schedule::Independent);
                 has_slots |=
@@ -105,7 +139,9 @@ impl Program {
             });
         }
         let program = Self {
+            fast,
             is_recursive,
+            has_loops,
             needs_room: is_recursive
                 || has_slots
                 || size > if has_lanes { SMALL_VECTOR_PROGRAM } else { SMALL_PROGRAM },
@@ -121,6 +157,7 @@ impl Program {
         let settings = settings::get();
         if settings.tier != TierSetting::Baseline && settings.cache_dir.is_some() {
             let object = cache::load(&program.cache_key(&program.llvm_text()?));
+            let symbols = symbols(&program.module.bindings);
             if let Some(code) = object.and_then(|object| loader::load(&object, &symbols).ok()) {
                 program.optimised.get_or_init(|| Some(code));
             }
@@ -175,7 +212,9 @@ impl Program {
         let code = match self.baseline.get() {
             Some(code) => code,
             None => {
-                let compile = || baseline::compile(&self.scalar_module(), self.isa, &symbols);
+                let bindings = &self.module.bindings;
+                let compile =
+                    || baseline::compile(&self.scalar_module(), self.isa, &symbols(bindings));
                 let code = stack::with_ample_room(compile).map_err(Error::internal)?;
                 self.baseline.get_or_init(|| code)
             }
@@ -197,7 +236,7 @@ impl Program {
         };
         if wait || ticket.is_ready() {
             let code = match await_reply(ticket, should_stop)? {
-                Ok(object) => loader::load(&object, &symbols)
+                Ok(object) => loader::load(&object, &symbols(&self.module.bindings))
                     .inspect(|_| cache::store(key, &object))
                     .map_err(|e| e.to_string()),
                 // A signal handler forked while this thread waited.
@@ -227,7 +266,7 @@ impl Program {
 
     pub fn vector_module(&self) -> (Module, Vec<Outcome>) {
         let mut module = self.module.clone();
-        let outcomes = pipeline::for_optimiser(&mut module, self.isa);
+        let outcomes = pipeline::for_optimiser(&mut module, self.isa, self.fast);
         (module, outcomes)
     }
 

@@ -1,8 +1,8 @@
 //! Builds a function statement by statement, folding constants on the way.
 
 use crate::{
-    BinaryOp, Block, Callee, CompareOp, Expr, For, Function, Label, Local, MathFn, Scalar,
-    Schedule, Stmt, Type, UnaryOp, Value, evaluate,
+    BinaryOp, Block, Callee, CompareOp, Expr, For, Function, Label, Local, MathFn, ReduceOp,
+    Scalar, Schedule, Stmt, Type, UnaryOp, Value, evaluate,
 };
 
 /// Appends statements to the innermost open block of a function.
@@ -165,6 +165,17 @@ impl Builder {
     pub fn max(&mut self, a: Value, b: Value) -> Value {
         let greater = self.gt(a, b);
         self.select(greater, a, b)
+    }
+
+    /// `value` folded into `total`, as `Stmt::Reduce` does.
+    pub fn fold(&mut self, op: ReduceOp, total: Value, value: Value) -> Value {
+        match op.operation() {
+            Ok(op) => self.binary(op, total, value),
+            Err(op) => {
+                let wins = self.compare(op, value, total);
+                self.select(wins, value, total)
+            }
+        }
     }
 
     pub fn convert(&mut self, a: Value, to: Scalar) -> Value {

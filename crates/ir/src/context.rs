@@ -10,6 +10,9 @@ pub const STACK_LIMIT: i64 = 8;
 /// The failure that ended the call, as `i64`s: one more than its site's number, then its values.
 pub const FAILURE: i64 = 16;
 
+/// Room for the whole record. A blank one is all zeros but for a budget of `i64::MAX`.
+pub const BYTES: u32 = 128;
+
 /// `(context)`. Refills the budget, or leaves it below zero if the call is cancelled.
 pub const POLL: &str = "hotloop_poll";
 

@@ -1,8 +1,8 @@
 //! Functions: statements, expressions and the entities that they name.
 
 use crate::{
-    AtomicOp, BinaryOp, CompareOp, ExternalId, FunctionId, MathFn, Scalar, ShortFloat, SiteId,
-    Span, TableId, Type, UnaryOp,
+    AtomicOp, BinaryOp, CompareOp, ExternalId, FunctionId, MathFn, ReduceOp, Scalar, ShortFloat,
+    SiteId, Span, TableId, Type, UnaryOp,
 };
 
 entity! {
@@ -61,6 +61,10 @@ pub enum Expr {
     Slot(u32),
     /// The address of a constant table.
     TableAddress(TableId),
+    /// The address of a C function or a datum, found by name when the code is loaded.
+    Symbol(ExternalId),
+    /// The address of an exported function.
+    FunctionAddress(FunctionId),
     /// The runtime's record of this call: its failure, its poll counter and its stack limit.
     Context,
     /// In a `catch` block, the number of the site that failed, as `u32`.
@@ -92,6 +96,24 @@ named_enum! {
         /// No iteration reads what another writes, so they may run in lanes. The body sets only
         /// locals that it declares, and leaves the loop early only by failing.
         Independent = "independent",
+        /// Iterations may run on several threads. The rules are those of an independent loop, but
+        /// the body may update outer locals with `Stmt::Reduce`: each with one operation, and
+        /// without reading it.
+        Parallel = "parallel",
+    }
+}
+
+named_enum! {
+    /// Who can call a function from outside its module, and how.
+    #[derive(Default)]
+    Linkage {
+        #[default]
+        Private = "private",
+        /// Takes the context pointer before its own parameters, and leaves a failure there.
+        Entry = "entry",
+        /// A plain C function. If it needs a context it makes a blank one, so it is never
+        /// interrupted, and a failure that escapes it only makes it return zero.
+        C = "c",
     }
 }
 
@@ -115,6 +137,8 @@ pub enum Stmt {
     /// vectoriser can keep it uniform.
     Var(Local, Value),
     Set(Local, Value),
+    /// Folds a value into a local. A parallel loop may do so in any fixed order.
+    Reduce(ReduceOp, Local, Value),
     /// The counterpart of `Expr::Load`. Of lanes that share an address, the highest wins.
     Store {
         address: Value,
@@ -183,6 +207,9 @@ pub enum Stmt {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Function {
     pub name: String,
+    pub linkage: Linkage,
+    /// Whether nothing writes the memory that the function reads through its first parameter.
+    pub has_constant_frame: bool,
     pub parameters: Vec<Value>,
     pub results: Vec<Scalar>,
     pub body: Block,

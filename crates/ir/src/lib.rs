@@ -19,6 +19,7 @@
 mod macros;
 
 mod builder;
+mod calls;
 pub mod context;
 mod diagnostic;
 mod dtype;
@@ -36,15 +37,18 @@ mod verify;
 pub mod visit;
 
 pub use builder::Builder;
+pub use calls::CallGraph;
 pub use diagnostic::{Diagnostic, SourceId, Sources, Span};
 pub use dtype::{DType, DTypeKind};
-pub use function::{Block, Callee, Expr, For, Function, Label, Local, Schedule, Stmt, Value};
+pub use function::{
+    Block, Callee, Expr, For, Function, Label, Linkage, Local, Schedule, Stmt, Value,
+};
 pub use math::{MathFn, Routine};
 pub use module::{
     ErrorKind, External, ExternalId, FunctionId, MAX_FAILURE_VALUES, Module, Site, SiteId, Table,
     TableId,
 };
-pub use ops::{AtomicOp, BinaryOp, CompareOp, ShortFloat, UnaryOp};
+pub use ops::{AtomicOp, BinaryOp, CompareOp, ReduceOp, ShortFloat, UnaryOp};
 pub use target::Isa;
 pub use text::ParseError;
 pub use types::{Scalar, Type};

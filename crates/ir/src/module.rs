@@ -1,6 +1,9 @@
 //! Modules: functions with the tables, failure sites and C functions that they refer to.
 
-use crate::{Function, Scalar, Span};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash};
+
+use crate::{Function, Linkage, Scalar, Span};
 
 entity! {
     /// A function of a module.
@@ -31,15 +34,21 @@ named_enum! {
         Assertion = "AssertionError",
         Index = "IndexError",
         Interrupt = "KeyboardInterrupt",
+        Key = "KeyError",
         Memory = "MemoryError",
+        Overflow = "OverflowError",
+        /// The front end's own table or state describes the exception.
+        Raised = "Raised",
         Recursion = "RecursionError",
         Runtime = "RuntimeError",
+        Type = "TypeError",
+        UnboundLocal = "UnboundLocalError",
         Value = "ValueError",
         ZeroDivision = "ZeroDivisionError",
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
     pub kind: ErrorKind,
     /// `{0}` and `{1}` stand for the failure's values.
@@ -56,14 +65,14 @@ impl Site {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct External {
     pub name: String,
     pub parameters: Vec<Scalar>,
     pub result: Option<Scalar>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Table {
     pub scalar: Scalar,
     /// The bits of each entry.
@@ -84,6 +93,10 @@ pub struct Module {
     pub externals: Vec<External>,
     pub sites: Vec<Site>,
     pub tables: Vec<Table>,
+    /// The addresses of externals in this process. They are no part of the code, or of its text.
+    pub bindings: Vec<(String, usize)>,
+    /// For the externals, the sites and the tables.
+    indices: Box<[Index; 3]>,
 }
 
 impl Module {
@@ -99,15 +112,25 @@ impl Module {
         result: Option<Scalar>,
     ) -> ExternalId {
         let external = External { name: name.into(), parameters: parameters.into(), result };
-        ExternalId::new(intern(&mut self.externals, external))
+        ExternalId::new(self.indices[0].intern(&mut self.externals, external))
     }
 
     pub fn add_site(&mut self, site: Site) -> SiteId {
-        SiteId::new(intern(&mut self.sites, site))
+        SiteId::new(self.indices[1].intern(&mut self.sites, site))
     }
 
     pub fn add_table(&mut self, table: Table) -> TableId {
-        TableId::new(intern(&mut self.tables, table))
+        TableId::new(self.indices[2].intern(&mut self.tables, table))
+    }
+
+    /// Says where the external called `name` is. The last word counts.
+    pub fn bind(&mut self, name: &str, address: usize) {
+        self.bindings.push((name.into(), address));
+    }
+
+    /// Whether machine code makes a function known. Function 0 is an entry unless it says more.
+    pub fn is_exported(&self, id: FunctionId) -> bool {
+        id.index() == 0 || self.function(id).linkage != Linkage::Private
     }
 
     pub fn function(&self, id: FunctionId) -> &Function {
@@ -127,9 +150,30 @@ impl Module {
     }
 }
 
-fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
-    items.iter().position(|known| *known == item).unwrap_or_else(|| {
-        items.push(item);
-        items.len() - 1
-    })
+/// Finds an item of a list by its hash. It catches up with items that were pushed directly.
+#[derive(Clone, Debug, Default)]
+struct Index {
+    positions: HashMap<u64, usize>,
+    known: usize,
+}
+
+impl Index {
+    fn intern<T: Eq + Hash>(&mut self, items: &mut Vec<T>, item: T) -> usize {
+        for (position, item) in items.iter().enumerate().skip(self.known) {
+            self.positions.entry(self.positions.hasher().hash_one(item)).or_insert(position);
+        }
+        self.known = items.len();
+        let found = self.positions.get(&self.positions.hasher().hash_one(&item)).copied();
+        found.filter(|position| items.get(*position) == Some(&item)).unwrap_or_else(|| {
+            items.push(item);
+            items.len() - 1
+        })
+    }
+}
+
+/// An index says nothing that its list does not.
+impl PartialEq for Index {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }

@@ -117,6 +117,58 @@ impl AtomicOp {
 }
 
 named_enum! {
+    /// How a `Stmt::Reduce` folds a value into a local.
+    ReduceOp {
+        Add = "add",
+        Mul = "mul",
+        /// `value < local ? value : local`.
+        Min = "min",
+        /// `value > local ? value : local`.
+        Max = "max",
+        And = "and",
+        Or = "or",
+        Xor = "xor",
+    }
+}
+
+impl ReduceOp {
+    /// The operation that computes the new value, or the comparison that selects it.
+    pub const fn operation(self) -> Result<BinaryOp, CompareOp> {
+        match self {
+            Self::Add => Ok(BinaryOp::Add),
+            Self::Mul => Ok(BinaryOp::Mul),
+            Self::And => Ok(BinaryOp::And),
+            Self::Or => Ok(BinaryOp::Or),
+            Self::Xor => Ok(BinaryOp::Xor),
+            Self::Min => Err(CompareOp::Lt),
+            Self::Max => Err(CompareOp::Gt),
+        }
+    }
+
+    pub const fn accepts(self, scalar: Scalar) -> bool {
+        match self.operation() {
+            Ok(op) => op.accepts(scalar),
+            Err(_) => !matches!(scalar, Scalar::Ptr | Scalar::Object),
+        }
+    }
+
+    /// The bits of the value that changes no local that it is folded into.
+    pub const fn identity(self, scalar: Scalar) -> u64 {
+        match self {
+            Self::Add if scalar.is_float() => scalar.float_bits(-0.0),
+            Self::Mul if scalar.is_float() => scalar.float_bits(1.0),
+            Self::Min if scalar.is_float() => scalar.float_bits(f64::INFINITY),
+            Self::Max if scalar.is_float() => scalar.float_bits(f64::NEG_INFINITY),
+            Self::Add | Self::Or | Self::Xor => 0,
+            Self::Mul => 1,
+            Self::And => scalar.truncate(u64::MAX),
+            Self::Min => scalar.truncate(scalar.range().1 as u64),
+            Self::Max => scalar.truncate(scalar.range().0 as u64),
+        }
+    }
+}
+
+named_enum! {
     /// A 16-bit float format. Its values travel as `u16` bits and are computed on as `f32`.
     ShortFloat {
         Half = "float16",

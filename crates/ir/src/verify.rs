@@ -1,9 +1,9 @@
 //! Checks that a module is well formed: scopes, types, exits and what each region allows.
 
-use crate::visit::falls_through;
+use crate::visit::{any, falls_through};
 use crate::{
-    Callee, Expr, Function, Label, Local, MAX_FAILURE_VALUES, Module, Scalar, Schedule, Stmt, Type,
-    Value,
+    Callee, Expr, Function, Label, Linkage, Local, MAX_FAILURE_VALUES, Module, Scalar, Schedule,
+    Stmt, Type, Value,
 };
 
 /// A fault in a module. It is a bug in whatever built the module, never in the user's code.
@@ -54,6 +54,8 @@ struct Region {
     in_handler: bool,
     /// The depth of the innermost independent loop's body.
     independent: Option<usize>,
+    /// The depth of the innermost parallel loop's body.
+    parallel: Option<usize>,
     /// How many of the open labels are out of reach, because of an independent loop or a cleanup.
     /// While this is set, so is a return.
     barrier: Option<usize>,
@@ -96,6 +98,9 @@ impl<'a> Verifier<'a> {
             let inner = match stmt {
                 Stmt::For(counted) if counted.schedule == Schedule::Independent => {
                     Region { independent: Some(region.depth + 1), has_gil: false, ..sealed }
+                }
+                Stmt::For(counted) if counted.schedule == Schedule::Parallel => {
+                    Region { parallel: Some(region.depth + 1), has_gil: false, ..sealed }
                 }
                 Stmt::Try { .. } if position == 1 => Region { in_handler: true, ..region },
                 Stmt::Finally { .. } if position == 1 => sealed,
@@ -141,12 +146,28 @@ impl<'a> Verifier<'a> {
             }
             Stmt::Let(_, Expr::Get(local)) => self.depth_of(*local).map(drop),
             Stmt::Set(local, _) => require(
-                Some(self.depth_of(*local)?) >= region.independent,
-                "an independent loop sets a local from outside it",
+                Some(self.depth_of(*local)?) >= region.independent.max(region.parallel),
+                "an independent or parallel loop sets a local from outside it",
             ),
+            Stmt::Reduce(_, local, _) => require(
+                Some(self.depth_of(*local)?) >= region.independent,
+                "an independent loop updates a local from outside it",
+            ),
+            Stmt::For(counted) if counted.schedule == Schedule::Parallel => {
+                let misuses = |op, local: Local, stmt: &Stmt| match *stmt {
+                    Stmt::Let(_, Expr::Get(read)) => read == local,
+                    Stmt::Reduce(other, updated, _) => updated == local && other != op,
+                    _ => false,
+                };
+                let is_misused = any(&counted.body, &mut |stmt| {
+                    matches!(*stmt, Stmt::Reduce(op, local, _) if self.depth_of(local).is_ok()
+                        && any(&counted.body, &mut |other| misuses(op, local, other)))
+                });
+                require(!is_misused, "a parallel loop reads what it reduces, or mixes operations")
+            }
             Stmt::Break(label) => match self.target(*label, region)? {
-                Stmt::For(counted) if counted.schedule == Schedule::Independent => {
-                    Err("an independent loop is left early")
+                Stmt::For(counted) if counted.schedule != Schedule::Serial => {
+                    Err("an independent or parallel loop is left early")
                 }
                 _ => Ok(()),
             },
@@ -179,6 +200,10 @@ impl<'a> Verifier<'a> {
             Stmt::Let(value, expr) => self.yields(expr, self.ty(*value)),
             Stmt::Var(local, value) | Stmt::Set(local, value) => {
                 self.function.local_type(*local) == self.ty(*value)
+            }
+            Stmt::Reduce(op, local, value) => {
+                self.function.local_type(*local) == self.ty(*value)
+                    && op.accepts(self.ty(*value).scalar)
             }
             Stmt::Store { address, value, mask } => self.accesses(self.ty(*value), *address, *mask),
             Stmt::Atomic { result, op, address, operands } => {
@@ -274,6 +299,13 @@ impl<'a> Verifier<'a> {
             Expr::Slot(_) | Expr::Context => ty == Scalar::Ptr.into(),
             Expr::TableAddress(table) => {
                 ty == Scalar::Ptr.into() && table.index() < self.module.tables.len()
+            }
+            Expr::Symbol(id) => {
+                ty == Scalar::Ptr.into() && id.index() < self.module.externals.len()
+            }
+            Expr::FunctionAddress(id) => {
+                let function = self.module.functions.get(id.index());
+                ty == Scalar::Ptr.into() && function.is_some_and(|f| f.linkage != Linkage::Private)
             }
             Expr::CaughtSite => ty == Scalar::U32.into(),
             Expr::Splat(a) => ty.is_vector() && self.ty(*a) == scalar.into(),

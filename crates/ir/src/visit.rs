@@ -1,6 +1,6 @@
 //! Generic traversal: the operands of an expression, and the operands and blocks of a statement.
 
-use crate::{Block, Callee, Expr, Function, Label, Stmt, Value};
+use crate::{Block, Callee, Expr, Function, Label, Local, Stmt, Value};
 
 /// Writes each traversal once for shared and once for mutable access.
 macro_rules! traversals {
@@ -12,6 +12,8 @@ macro_rules! traversals {
                     | Self::Get(_)
                     | Self::Slot(_)
                     | Self::TableAddress(_)
+                    | Self::Symbol(_)
+                    | Self::FunctionAddress(_)
                     | Self::Context
                     | Self::CaughtSite
                     | Self::Iota => {}
@@ -44,7 +46,8 @@ macro_rules! traversals {
             pub fn $operands(&$($mutable)? self, mut visit: impl FnMut(&$($mutable)? Value)) {
                 match self {
                     Self::Let(_, expr) => expr.$operands(visit),
-                    Self::Var(_, value) | Self::Set(_, value) => visit(value),
+                    Self::Var(_, value) | Self::Set(_, value) | Self::Reduce(_, _, value) => {
+ visit(value) }
                     Self::If { condition, .. } => visit(condition),
                     Self::Store { address, value, mask } => {
                         [address, value].into_iter().chain(mask).for_each(visit)
@@ -116,6 +119,33 @@ impl Stmt {
             Self::For(counted) => Some(counted.label),
             _ => None,
         }
+    }
+
+    /// The local that this statement declares, reads or updates.
+    pub fn local_mut(&mut self) -> Option<&mut Local> {
+        match self {
+            Self::Var(local, _)
+            | Self::Set(local, _)
+            | Self::Reduce(_, local, _)
+            | Self::Let(_, Expr::Get(local)) => Some(local),
+            _ => None,
+        }
+    }
+
+    /// The label that this statement bears or leaves by.
+    pub fn label_mut(&mut self) -> Option<&mut Label> {
+        match self {
+            Self::Block { label, .. }
+            | Self::Loop { label, .. }
+            | Self::Break(label)
+            | Self::Continue(label) => Some(label),
+            Self::For(counted) => Some(&mut counted.label),
+            _ => None,
+        }
+    }
+
+    pub fn is_loop(&self) -> bool {
+        matches!(self, Self::Loop { .. } | Self::For(_))
     }
 
     /// Whether this statement itself sends control elsewhere.

@@ -1,5 +1,7 @@
 //! Executable memory. It is filled while it cannot run, and can run only once it cannot be written.
 
+use std::collections::HashMap;
+
 use memmap2::{Mmap, MmapMut};
 
 use crate::Error;
@@ -9,18 +11,32 @@ use crate::Error;
 pub struct Code {
     memory: Mmap,
     entry: usize,
+    exports: HashMap<String, usize>,
     /// Constants that the code knows by address.
     _tables: Vec<Box<[u8]>>,
 }
 
 impl Code {
-    /// `image` must work at any page-aligned address.
-    pub(crate) fn new(image: &[u8], entry: usize, tables: Vec<Box<[u8]>>) -> Result<Self, Error> {
+    /// `image` must work at any page-aligned address. `exports` has names and positions, and
+    /// starts with the entry.
+    pub(crate) fn new(
+        image: &[u8],
+        exports: Vec<(String, usize)>,
+        tables: Vec<Box<[u8]>>,
+    ) -> Result<Self, Error> {
+        let entry = exports.first().ok_or(Error::NoEntry)?.1;
+        let exports = exports.into_iter().collect();
         let mut memory = MmapMut::map_anon(image.len())?;
         memory.copy_from_slice(image);
-        Ok(Self { memory: memory.make_exec()?, entry, _tables: tables })
+        Ok(Self { memory: memory.make_exec()?, entry, exports, _tables: tables })
     }
 
+    /// The address of the exported function called `name`.
+    pub fn address(&self, name: &str) -> Option<*const u8> {
+        Some(self.memory.as_ptr().wrapping_add(*self.exports.get(name)?))
+    }
+
+    /// The address of function 0.
     pub fn entry(&self) -> *const u8 {
         self.memory.as_ptr().wrapping_add(self.entry)
     }

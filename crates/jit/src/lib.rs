@@ -1,7 +1,7 @@
 //! Machine code in this process: compiled at once by Cranelift, or loaded from LLVM's object file.
 //!
-//! Either way the result is a [`Code`] whose entry is function 0 of the module, with the C calling
-//! convention and the context pointer before its own parameters.
+//! Either way the result is a [`Code`] with the module's exports, which have the C calling
+//! convention. All but C functions take the context pointer before their own parameters.
 
 pub mod baseline;
 mod code;

@@ -1,6 +1,6 @@
 //! Links one of LLVM's ELF objects into memory.
 //!
-//! The object is position-independent, has no writable data, and exports one function. Its sections
+//! The object is position-independent, has no writable data, and exports only functions. Its sections
 //! are laid end to end, with a stub for each function that it imports. Every size and offset is
 //! checked, so a damaged file is an error. What its instructions do cannot be checked: that is for
 //! the cache's checksum.
@@ -36,13 +36,17 @@ pub fn load(object: &[u8], symbols: Symbols) -> Result<Code, Error> {
             section.relocations().try_for_each(|(at, how)| linker.relocate(placed, at, &how))?;
         }
     }
-    let mut exports = file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition());
-    match (exports.next(), exports.next()) {
-        (Some(entry), None) if entry.kind() == SymbolKind::Text => {
-            Code::new(&linker.image, linker.locate(&entry, 1)?, Vec::new())
-        }
-        _ => Err(bad("it does not export exactly one function")),
+    let mut exports = Vec::new();
+    for symbol in file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition()) {
+        let parts = symbol.name()?.strip_prefix('f').and_then(|rest| rest.split_once('.'));
+        let numbered = parts.and_then(|(number, name)| Some((number.parse::<u32>().ok()?, name)));
+        let (number, name) = numbered
+            .filter(|_| symbol.kind() == SymbolKind::Text)
+            .ok_or_else(|| bad("it exports something other than a function of a module"))?;
+        exports.push((number, (name.into(), linker.locate(&symbol, 1)?)));
     }
+    exports.sort_unstable();
+    Code::new(&linker.image, exports.into_iter().map(|export| export.1).collect(), Vec::new())
 }
 
 fn bad(reason: &str) -> Error {
@@ -115,6 +119,7 @@ impl Linker<'_> {
             return Ok(stub);
         }
         let name = symbol.name()?;
+        let name = name.strip_prefix("address.").unwrap_or(name);
         let address = (self.symbols)(name).or_else(|| symbols::builtin(name));
         let address = address.ok_or_else(|| Error::UnknownSymbol(name.into()))?;
         let stub = append(&mut self.image, 16, &[STUB, address.to_le_bytes()].concat());

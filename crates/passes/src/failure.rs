@@ -7,8 +7,8 @@
 
 use hotloop_ir::visit::{any, walk};
 use hotloop_ir::{
-    BinaryOp, Block, Builder, Callee, CompareOp, Expr, For, Function, FunctionId, Label, Local,
-    MAX_FAILURE_VALUES, Module, Scalar, Schedule, Stmt, Value, context,
+    BinaryOp, Block, Builder, CallGraph, Callee, CompareOp, Expr, For, Function, FunctionId, Label,
+    Linkage, Local, MAX_FAILURE_VALUES, Module, Scalar, Schedule, Stmt, Value, context,
 };
 
 use crate::control::{get_all, returns_to_breaks, rewrite_block, set_all, zeroed_locals};
@@ -18,21 +18,35 @@ const FAILURE: [Scalar; 1 + MAX_FAILURE_VALUES] = [Scalar::I64; 1 + MAX_FAILURE_
 /// In the record of an independent loop, where the failed index lies, after the failure itself.
 const FAILED_INDEX: i64 = 8 * FAILURE.len() as i64;
 
-/// Runs after inlining: function 0 is the entry, and no function calls it.
+/// Runs after inlining, so no function calls an export.
 pub fn lower(module: &mut Module) {
     let keep_lowest = FunctionId::new(module.functions.len());
-    let (mut is_entry, mut needs_keep_lowest) = (true, false);
+    let reported = reported_words(module);
+    let (mut own_words, mut needs_keep_lowest) = (reported.iter(), false);
     module.rewrite_functions(|module, function| {
         let (builder, body) = Builder::resume(function);
+        let (caught, reported) = (Vec::new(), &reported[..]);
         let mut lowering =
-            Lowering { module, builder, caught: Vec::new(), keep_lowest, needs_keep_lowest: false };
-        lowering.function(body, std::mem::take(&mut is_entry));
+            Lowering { module, builder, reported, caught, keep_lowest, needs_keep_lowest: false };
+        lowering.function(body, own_words.next().copied().unwrap_or_default());
         needs_keep_lowest |= lowering.needs_keep_lowest;
         lowering.builder.finish()
     });
     if needs_keep_lowest {
         module.add_function(keep_lowest_function());
     }
+}
+
+/// For each function, how many words its failures need: none if it cannot fail.
+fn reported_words(module: &Module) -> Vec<usize> {
+    let (graph, mut words) = (CallGraph::new(module), vec![0; module.functions.len()]);
+    for word in 0..FAILURE.len() {
+        let needs = |stmt: &Stmt| matches!(stmt, Stmt::Fail { values, .. } if values.len() >= word);
+        for (words, is_needed) in words.iter_mut().zip(graph.reaches(module, needs)) {
+            *words += usize::from(is_needed);
+        }
+    }
+    words
 }
 
 /// Whether a failure can start inside `block`.
@@ -82,6 +96,8 @@ impl Handler {
 struct Lowering<'a> {
     module: &'a mut Module,
     builder: Builder,
+    /// For each function, how many extra results hold its failure.
+    reported: &'a [usize],
     /// The failures whose handlers enclose the statement being lowered, innermost last.
     caught: Vec<Vec<Value>>,
     keep_lowest: FunctionId,
@@ -89,14 +105,15 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    fn function(&mut self, body: Block, is_entry: bool) {
+    fn function(&mut self, body: Block, words: usize) {
+        let linkage = self.builder.function.linkage;
         let result_types = self.builder.function.results.clone();
         let mut results = zeroed_locals(&mut self.builder, &result_types);
         let body = vec![returns_to_breaks(&mut self.builder, body, &results)];
-        let reported =
-            if is_entry { Vec::new() } else { zeroed_locals(&mut self.builder, &FAILURE) };
+        let words = if linkage == Linkage::Private { words } else { 0 };
+        let reported = zeroed_locals(&mut self.builder, &FAILURE[..words]);
         self.guarded(body, |this, failure| {
-            if is_entry {
+            if linkage == Linkage::Entry {
                 let context = this.builder.emit(Scalar::Ptr, Expr::Context);
                 let record = this.builder.offset_by(context, context::FAILURE);
                 store_failure(&mut this.builder, record, &failure);
@@ -143,9 +160,12 @@ impl Lowering<'_> {
                 let site = builder.binary_with(BinaryOp::Sub, failure[0], 1);
                 builder.push(Stmt::Let(result, Expr::Convert(site)));
             }
-            Stmt::Call { mut results, callee: callee @ Callee::Function(_), arguments } => {
-                let failure = FAILURE.map(|scalar| builder.function.new_value(scalar));
-                results.extend(failure);
+            Stmt::Call { mut results, callee: callee @ Callee::Function(id), arguments }
+                if self.reported[id.index()] > 0 =>
+            {
+                let words = FAILURE[..self.reported[id.index()]].iter();
+                let failure = Vec::from_iter(words.map(|word| builder.function.new_value(*word)));
+                results.extend(&failure);
                 builder.push(Stmt::Call { results, callee, arguments });
                 let failed = builder.compare_with(CompareOp::Ne, failure[0], 0);
                 builder.when(failed, |builder| handler.raise(builder, &failure));

@@ -1,99 +1,199 @@
-//! Inlines every call that is not recursive, and drops the functions that nothing then reaches.
-
-use std::collections::HashMap;
+//! Inlines calls, and drops the functions that no export then reaches.
+//!
+//! Callees are finished before their callers, so a size is that of the code that would be copied.
 
 use hotloop_ir::visit::{walk, walk_mut};
-use hotloop_ir::{Builder, Callee, Expr, Function, FunctionId, Label, Local, Module, Stmt, Value};
+use hotloop_ir::{
+    Block, Builder, CallGraph, Callee, Expr, Function, FunctionId, Linkage, Module, Schedule, Stmt,
+};
 
-use crate::control::{returns_to_breaks, rewrite_block, zeroed_locals};
+use crate::control::{returns_to_breaks, zeroed_locals};
+use crate::copy::Renaming;
+use crate::simplify;
 
-/// Afterwards `entry` is function 0, and every other function is recursive.
-pub fn run(module: &mut Module, entry: FunctionId) {
-    let ids = || (0..module.functions.len()).map(FunctionId::new);
-    let recursive: Vec<_> = ids().map(|id| reachable(module, id).contains(&id)).collect();
-    let mut kept = vec![entry];
-    kept.extend(
-        reachable(module, entry).into_iter().filter(|id| recursive[id.index()] && *id != entry),
-    );
-    let flatten = |id: &FunctionId| {
-        let (mut builder, body) = Builder::resume(module.function(*id).clone());
-        rewrite_block(&mut builder, body, &mut |builder, stmt| {
-            Inliner { module, recursive: &recursive, kept: &kept }.statement(builder, stmt);
-        });
-        builder.finish()
-    };
-    module.functions = kept.iter().map(flatten).collect();
+/// The largest callee that is inlined outside loops, in one loop, and in more.
+const MAX_SIZE: [usize; 3] = [24, 150, 400];
+/// The same for a callee with loops of its own, which make the cost of a call matter less.
+const MAX_SIZE_WITH_LOOPS: [usize; 3] = [0, 60, 150];
+/// The same for a callee that is called once. Larger functions would only slow the back ends.
+const MAX_SIZE_IF_ONLY_CALL: usize = 600;
+/// The same where a call would keep a loop from running in lanes.
+const MAX_SIZE_IN_LANES: usize = 5000;
+/// A caller that has taken in this much takes only the smallest callees.
+const MAX_GROWTH: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inlining {
+    /// Every call that is not recursive.
+    Everything,
+    /// Where the size of the callee and the depth of the loops around the call make it pay.
+    BySize,
 }
 
-/// The functions that `start` calls, directly or not.
-fn reachable(module: &Module, start: FunctionId) -> Vec<FunctionId> {
-    let (mut found, mut pending) = (Vec::new(), vec![start]);
-    while let Some(caller) = pending.pop() {
-        walk(&module.function(caller).body, &mut |stmt| {
-            if let Stmt::Call { callee: Callee::Function(id), .. } = stmt
-                && !found.contains(id)
+/// Afterwards the exports come first, in their order, and nothing calls one directly.
+pub fn run(module: &mut Module, inlining: Inlining) {
+    separate_called_exports(module);
+    let graph = CallGraph::new(module);
+    let (recursive, order) = (graph.recursive(), graph.callees_first(exports(module)));
+    let mut calls = vec![0; module.functions.len()];
+    order.iter().flat_map(|id| graph.callees(*id)).for_each(|id| calls[id.index()] += 1);
+    let mut candidates = vec![None; module.functions.len()];
+    for id in order {
+        let mut function = std::mem::take(&mut module.functions[id.index()]);
+        if !graph.callees(id).is_empty() {
+            let (builder, body) = Builder::resume(function);
+            let mut inliner =
+                Inliner { module, inlining, candidates: &candidates, builder, growth: 0 };
+            inliner.block(body, Place::default());
+            function = inliner.builder.finish();
+        }
+        if inlining == Inlining::BySize && calls[id.index()] > 0 {
+            function = simplify::function(function);
+        }
+        candidates[id.index()] =
+            (!recursive[id.index()]).then(|| Candidate::new(&function, calls[id.index()]));
+        module.functions[id.index()] = function;
+    }
+    let mut kept = exports(module);
+    let reached = CallGraph::new(module).callees_first(kept.clone());
+    kept.extend(reached.iter().filter(|id| module.function(**id).linkage == Linkage::Private));
+    reorder(module, &kept);
+}
+
+fn exports(module: &Module) -> Vec<FunctionId> {
+    let ids = (0..module.functions.len()).map(FunctionId::new);
+    ids.filter(|id| module.function(*id).linkage != Linkage::Private).collect()
+}
+
+/// Keeps only these functions, in this order.
+pub(crate) fn reorder(module: &mut Module, kept: &[FunctionId]) {
+    let mut renamed = vec![FunctionId::new(0); module.functions.len()];
+    kept.iter().enumerate().for_each(|(new, old)| renamed[old.index()] = FunctionId::new(new));
+    let take = |id: &FunctionId| std::mem::take(&mut module.functions[id.index()]);
+    module.functions = kept.iter().map(take).collect();
+    for function in &mut module.functions {
+        walk_mut(&mut function.body, &mut |stmt| {
+            if let Stmt::Call { callee: Callee::Function(id), .. }
+            | Stmt::Let(_, Expr::FunctionAddress(id)) = stmt
             {
-                found.push(*id);
-                pending.push(*id);
+                *id = renamed[id.index()];
             }
         });
     }
-    found
+}
+
+/// An export has another convention than a private function, so one that is also called from
+/// inside the module becomes a wrapper around a private one.
+fn separate_called_exports(module: &mut Module) {
+    let graph = CallGraph::new(module);
+    let mut bodies = vec![None; module.functions.len()];
+    for id in exports(module).into_iter().filter(|id| !graph.callers(*id).is_empty()) {
+        let body = FunctionId::new(module.functions.len());
+        let export = &mut module.functions[id.index()];
+        let mut wrapper = Builder::new(&export.name);
+        wrapper.function.linkage = std::mem::take(&mut export.linkage);
+        wrapper.function.results = export.results.clone();
+        let forward = |value: &_| wrapper.parameter(export.type_of(*value).scalar);
+        let arguments = export.parameters.iter().map(forward).collect();
+        let results = wrapper.call(Callee::Function(body), arguments, &export.results);
+        wrapper.push(Stmt::Return(results));
+        export.name += ".body";
+        let private = std::mem::replace(export, wrapper.finish());
+        bodies[id.index()] = Some(module.add_function(private));
+    }
+    for function in &mut module.functions {
+        walk_mut(&mut function.body, &mut |stmt| {
+            if let Stmt::Call { callee: Callee::Function(id), .. } = stmt
+                && let Some(Some(body)) = bodies.get(id.index())
+            {
+                *id = *body;
+            }
+        });
+    }
+}
+
+/// A function that is finished and not recursive.
+#[derive(Clone, Copy)]
+struct Candidate {
+    size: usize,
+    has_loops: bool,
+    calls: usize,
+}
+
+impl Candidate {
+    fn new(function: &Function, calls: usize) -> Self {
+        let (mut size, mut has_loops) = (0, false);
+        walk(&function.body, &mut |stmt| {
+            let is_free = matches!(
+                stmt,
+                Stmt::Let(_, Expr::Const(_) | Expr::Get(_) | Expr::Bitcast(_)) | Stmt::Var(..)
+            );
+            size += usize::from(!is_free);
+            has_loops |= stmt.is_loop();
+        });
+        Self { size, has_loops, calls }
+    }
+}
+
+/// What surrounds a call.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    loops: usize,
+    in_lanes: bool,
 }
 
 struct Inliner<'a> {
     module: &'a Module,
-    recursive: &'a [bool],
-    /// The functions that stay, in their new order.
-    kept: &'a [FunctionId],
+    inlining: Inlining,
+    candidates: &'a [Option<Candidate>],
+    builder: Builder,
+    growth: usize,
 }
 
 impl Inliner<'_> {
-    fn statement(&self, builder: &mut Builder, stmt: Stmt) {
-        let Stmt::Call { results, callee: Callee::Function(id), arguments } = stmt else {
-            return builder.push(stmt);
-        };
-        if self.recursive[id.index()] {
-            let position = self.kept.iter().take_while(|kept| **kept != id).count();
-            let callee = Callee::Function(FunctionId::new(position));
-            return builder.push(Stmt::Call { results, callee, arguments });
-        }
-        let callee = self.module.function(id);
-        let body = copy_body(callee, &arguments, &mut builder.function);
-        let locals = zeroed_locals(builder, &callee.results);
-        let block = returns_to_breaks(builder, body, &locals);
-        rewrite_block(builder, vec![block], &mut |builder, stmt| self.statement(builder, stmt));
-        for (result, local) in results.into_iter().zip(locals) {
-            builder.push(Stmt::Let(result, Expr::Get(local)));
+    fn block(&mut self, block: Block, place: Place) {
+        for mut stmt in block {
+            let inside = Place {
+                loops: place.loops + usize::from(stmt.is_loop()),
+                in_lanes: place.in_lanes
+                    || matches!(&stmt, Stmt::For(each) if each.schedule == Schedule::Independent),
+            };
+            for inner in stmt.blocks_mut() {
+                self.builder.open();
+                self.block(std::mem::take(inner), inside);
+                *inner = self.builder.close();
+            }
+            match stmt {
+                Stmt::Call { results, callee: Callee::Function(id), arguments }
+                    if let Some(candidate) = self.candidates[id.index()]
+                        && self.pays(candidate, place) =>
+                {
+                    self.growth += candidate.size;
+                    let (callee, builder) = (self.module.function(id), &mut self.builder);
+                    let mut renaming = Renaming::default();
+                    renaming.values.extend(callee.parameters.iter().copied().zip(arguments));
+                    let body = renaming.copy(&callee.body, Some(callee), &mut builder.function);
+                    let locals = zeroed_locals(builder, &callee.results);
+                    let block = returns_to_breaks(builder, body, &locals);
+                    builder.push(block);
+                    for (result, local) in results.into_iter().zip(locals) {
+                        builder.push(Stmt::Let(result, Expr::Get(local)));
+                    }
+                }
+                other => self.builder.push(other),
+            }
         }
     }
-}
 
-/// The body of `callee`, with `arguments` for its parameters and fresh names from `caller`.
-fn copy_body(callee: &Function, arguments: &[Value], caller: &mut Function) -> Vec<Stmt> {
-    let mut values: HashMap<_, _> =
-        callee.parameters.iter().copied().zip(arguments.iter().copied()).collect();
-    let locals = (0..callee.local_count()).map(|index| callee.local_type(Local::new(index)));
-    let locals: Vec<_> = locals.map(|ty| caller.new_local(ty)).collect();
-    let labels = (0..callee.label_count()).map(|index| callee.label_span(Label::new(index)));
-    let labels: Vec<_> = labels.map(|span| caller.new_label(span)).collect();
-    let mut body = callee.body.clone();
-    walk_mut(&mut body, &mut |stmt| {
-        stmt.operands_mut(|value| *value = values[value]);
-        stmt.definitions_mut(|value| {
-            *value = *values.entry(*value).or_insert(caller.new_value(callee.type_of(*value)));
-        });
-        match stmt {
-            Stmt::Var(local, _) | Stmt::Set(local, _) | Stmt::Let(_, Expr::Get(local)) => {
-                *local = locals[local.index()];
-            }
-            Stmt::Block { label, .. }
-            | Stmt::Loop { label, .. }
-            | Stmt::For(hotloop_ir::For { label, .. })
-            | Stmt::Break(label)
-            | Stmt::Continue(label) => *label = labels[label.index()],
-            _ => {}
-        }
-    });
-    body
+    fn pays(&self, callee: Candidate, place: Place) -> bool {
+        let limits = if callee.has_loops { MAX_SIZE_WITH_LOOPS } else { MAX_SIZE };
+        let limit = match callee.calls {
+            _ if self.inlining == Inlining::Everything => usize::MAX,
+            _ if self.growth > MAX_GROWTH => limits[0],
+            _ if place.in_lanes => MAX_SIZE_IN_LANES,
+            1 => MAX_SIZE_IF_ONLY_CALL,
+            _ => limits[place.loops.min(limits.len() - 1)],
+        };
+        callee.size <= limit
+    }
 }

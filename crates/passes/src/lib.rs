@@ -2,12 +2,14 @@
 //! [`pipeline`] puts them in order.
 
 mod control;
+mod copy;
 pub mod cost;
 pub mod failure;
 pub mod hoist;
 pub mod inline;
 pub mod legalise;
 pub mod math;
+pub mod parallel;
 pub mod pipeline;
 pub mod poll;
 pub mod simplify;

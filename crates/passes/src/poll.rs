@@ -6,8 +6,8 @@
 
 use hotloop_ir::visit::any;
 use hotloop_ir::{
-    BinaryOp, Block, Builder, Callee, CompareOp, ErrorKind, Expr, Module, Scalar, Schedule, Site,
-    Stmt, Value, context,
+    BinaryOp, Block, Builder, CallGraph, Callee, CompareOp, ErrorKind, Expr, Module, Scalar,
+    Schedule, Site, Stmt, Value, context,
 };
 
 use crate::control::rewrite_block;
@@ -18,10 +18,10 @@ const ITERATIONS_PER_UNIT: i64 = 64;
 /// Runs after inlining. Counted loops that stand for no loop of the user's are left alone, since
 /// the runtime bounds them.
 pub fn insert(module: &mut Module) {
-    let mut is_entry = true;
+    let mut recursive = CallGraph::new(module).recursive().into_iter();
     module.rewrite_functions(|module, function| {
         let (mut builder, body) = Builder::resume(function);
-        if !std::mem::take(&mut is_entry) {
+        if recursive.next() == Some(true) {
             spend(module, &mut builder);
             check_stack(module, &mut builder);
         }

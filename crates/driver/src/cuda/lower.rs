@@ -3,7 +3,7 @@
 use hotloop_emit::cuda::{self as emit, Layout, Program, ReduceFunctions};
 use hotloop_ir::element::{Argument, Arguments, ArrayView, Form, Operand, Signature};
 use hotloop_ir::{Builder, Callee, DType, FunctionId, Module, Value, verify};
-use hotloop_passes::{failure, inline, simplify};
+use hotloop_passes::{failure, inline, pipeline, simplify};
 
 use super::run::Loaded;
 use crate::error::bail;
@@ -62,7 +62,8 @@ impl Lowered {
         let mut finish = |module: &Module, function: FunctionId| {
             let mut module = module.clone();
             let entry = adapt(&mut module, function, specialisation, &signature);
-            inline::run(&mut module, entry);
+            pipeline::set_entry(&mut module, entry);
+            inline::run(&mut module, inline::Inlining::Everything);
             if let Some(recursive) = module.functions.get(1) {
                 bail!(
                     Compile,

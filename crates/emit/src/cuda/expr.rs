@@ -50,6 +50,7 @@ pub(super) fn text(
         Expr::Offset(address, bytes) => format!("{} + {}", Name(address), Name(bytes)),
         Expr::Load { address, .. } if ty == Scalar::Bool => format!("*(u8*){} != 0", Name(address)),
         Expr::Load { address, .. } => format!("*({ty}*){}", Name(address)),
+        Expr::Symbol(_) | Expr::FunctionAddress(_) => return Err("an address on the host"),
         Expr::TableAddress(table) => format!("(ptr)table{}", table.index()),
         Expr::Context => "context".into(),
         Expr::Slot(_) => return Err("a slot"),

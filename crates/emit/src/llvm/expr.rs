@@ -2,8 +2,8 @@
 
 use hotloop_ir::{BinaryOp, CompareOp, Expr, Isa, MathFn, Scalar, ShortFloat, UnaryOp, Value};
 
-use super::function::Emitter;
-use super::syntax::{Element, Operand, Source, Ty};
+use super::function::{Emitter, symbol};
+use super::syntax::{Element, Operand, Source, Ty, global};
 use super::writer::Writer;
 use crate::Error;
 
@@ -61,6 +61,14 @@ impl Emitter<'_> {
                 slot
             }
             Expr::TableAddress(table) => Operand { ty, source: Source::Table(table.index()) },
+            Expr::Symbol(id) => {
+                let name = global(&format!("address.{}", self.module.externals[id.index()].name));
+                self.out.declare(&name, || format!("{name} = external global [0 x i8]"));
+                self.out.assign(ty, format_args!("bitcast ptr {name} to ptr"))
+            }
+            Expr::FunctionAddress(id) => {
+                self.out.assign(ty, format_args!("bitcast ptr {} to ptr", symbol(self.module, id)))
+            }
             Expr::Context => self.context,
             Expr::Splat(a) => {
                 self.splats[value.index()] = Some(self.value(a));

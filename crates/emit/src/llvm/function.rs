@@ -3,7 +3,10 @@
 //! Locals are stack allocations, which LLVM turns into registers. After an exit comes a block that
 //! nothing reaches, so that there is always somewhere to write.
 
-use hotloop_ir::{Callee, Expr, For, Function, Isa, Label, Module, Scalar, Stmt, Value};
+use hotloop_ir::{
+    Callee, Expr, For, Function, FunctionId, Isa, Label, Linkage, Module, Scalar, Stmt, Value,
+    context,
+};
 
 use super::Declarations;
 use super::heat::Heat;
@@ -37,11 +40,12 @@ struct Targets {
 
 pub(super) fn emit(
     module: &Module,
-    index: usize,
+    id: FunctionId,
+    needs_context: bool,
     isa: Isa,
     declarations: &mut Declarations,
 ) -> Result<String, Error> {
-    let function = &module.functions[index];
+    let function = module.function(id);
     let mut out = Writer::new(declarations);
     let unset = Operand::poison(Ty::PTR);
     let mut emitter = Emitter {
@@ -57,29 +61,55 @@ pub(super) fn emit(
         heat: Heat::new(function),
         targets: Vec::new(),
     };
-    let mut parameters = vec![emitter.context.to_string()];
+    let mut parameters = Vec::new();
+    match function.linkage {
+        Linkage::C if needs_context => emitter.context = blank_context(&mut emitter.out),
+        Linkage::C => emitter.context = unset,
+        _ => parameters.push(emitter.context.to_string()),
+    }
     for (position, value) in function.parameters.iter().enumerate() {
         let parameter = emitter.out.temporary(function.type_of(*value).into());
         emitter.define(*value, parameter);
-        let is_frame = index == 0 && position == 0 && parameter.ty == Ty::PTR;
+        let is_frame = function.has_constant_frame && position == 0;
         let promise = if is_frame { " noalias readonly" } else { "" };
         parameters.push(format!("{}{promise} {}", parameter.ty, parameter.bare()));
     }
     emitter.block(&function.body)?;
     emitter.out.line(if function.results.is_empty() { "ret void" } else { "unreachable" });
+    let linkage = match function.results[..] {
+        _ if !module.is_exported(id) => "internal fastcc".into(),
+        [result] => format!("dso_local{}", extension(result)),
+        _ => "dso_local".into(),
+    };
     Ok(format!(
-        "define {}{} {}({}) #0 {}",
-        if index == 0 { "" } else { "internal " },
+        "define {linkage} {} {}({}) #0 {}",
         result_type(&function.results),
-        symbol(module, index),
+        symbol(module, id),
         list(parameters),
         emitter.out.finish()
     ))
 }
 
 /// The number keeps it apart from every other function and from every C name.
-fn symbol(module: &Module, index: usize) -> String {
-    global(&format!("f{index}.{}", module.functions[index].name))
+pub(super) fn symbol(module: &Module, id: FunctionId) -> String {
+    global(&format!("f{}.{}", id.index(), module.function(id).name))
+}
+
+fn blank_context(out: &mut Writer) -> Operand {
+    let record = out.allocate(format_args!("[{} x i8], align 16", context::BYTES));
+    out.store(record, Operand::constant(Ty::int(64).with_lanes(context::BYTES / 8), 0));
+    let budget = out.offset(record, Operand::constant(Ty::int(64), context::POLL_BUDGET as u64));
+    out.store(budget, Operand::constant(Ty::int(64), i64::MAX as u64));
+    record
+}
+
+/// C extends what is narrower than `int`.
+fn extension(scalar: Scalar) -> &'static str {
+    match scalar.bits() {
+        32.. => "",
+        _ if scalar.is_signed() => " signext",
+        _ => " zeroext",
+    }
 }
 
 fn result_type(results: &[Scalar]) -> String {
@@ -166,6 +196,7 @@ impl Emitter<'_> {
             }
             Stmt::Return(values) => self.return_values(values),
             Stmt::Rare => {}
+            Stmt::Reduce(..) => return Err(self.not_lowered("a reduction")),
             Stmt::Fail { .. } | Stmt::Try { .. } | Stmt::Reraise => {
                 return Err(self.not_lowered("a failure"));
             }
@@ -228,15 +259,9 @@ impl Emitter<'_> {
         self.out.line(format_args!("ret {ty} {result}"));
     }
 
-    /// An argument of a C function, whose callers extend what is narrower than `int`.
     fn c_argument(&self, value: Value) -> String {
-        let (scalar, operand) = (self.scalar_of(value), self.value(value));
-        let extension = match scalar.bits() {
-            32.. => "",
-            _ if scalar.is_signed() => " signext",
-            _ => " zeroext",
-        };
-        format!("{}{extension} {}", operand.ty, operand.bare())
+        let operand = self.value(value);
+        format!("{}{} {}", operand.ty, extension(self.scalar_of(value)), operand.bare())
     }
 
     fn call(&mut self, results: &[Value], callee: Callee, arguments: &[Value]) {
@@ -247,7 +272,8 @@ impl Emitter<'_> {
             Callee::Function(id) => {
                 let own = arguments.iter().map(|value| self.value(*value));
                 let all = list([self.context].into_iter().chain(own));
-                format!("call {ty} {}({all})", symbol(self.module, id.index()))
+                let convention = if self.module.is_exported(id) { "" } else { "fastcc " };
+                format!("call {convention}{ty} {}({all})", symbol(self.module, id))
             }
             Callee::Indirect(address) => {
                 format!("call {ty} {}({})", self.value(address).bare(), c_arguments())

@@ -1,11 +1,11 @@
 //! LLVM's text form, for the optimised tier.
 //!
 //! The module must be verified, legalised, and free of math calls, failures and cleanup scopes.
-//! Function 0 becomes the object's one exported symbol. Every function takes the context pointer
-//! first. No instruction carries a fast-math flag, so LLVM neither fuses nor reorders floats.
+//! Export number N becomes the symbol `fN.NAME`. All but C functions take the context pointer first.
+//! No instruction carries a fast-math flag, so LLVM neither fuses nor reorders floats.
 //!
-//! The object refers to C functions by their own names, and to the routine behind
-//! `Expr::Library` as `hotloop.NAME`.
+//! The object refers to C functions by their own names, to `Expr::Symbol` as `address.NAME`, and to
+//! the routine behind `Expr::Library` as `hotloop.NAME`.
 
 mod expr;
 mod function;
@@ -18,7 +18,7 @@ mod writer;
 
 use std::collections::BTreeMap;
 
-use hotloop_ir::{Isa, Module};
+use hotloop_ir::{CallGraph, FunctionId, Isa, Module};
 
 use crate::Error;
 use syntax::{Element, Operand, Ty, list};
@@ -40,8 +40,9 @@ pub fn emit(module: &Module, isa: Isa) -> Result<String, Error> {
         );
     }
     let mut declarations = Declarations::new();
-    for index in 0..module.functions.len() {
-        text += &function::emit(module, index, isa, &mut declarations)?;
+    for (index, needs_context) in CallGraph::context_users(module).into_iter().enumerate() {
+        text +=
+            &function::emit(module, FunctionId::new(index), needs_context, isa, &mut declarations)?;
     }
     for declaration in declarations.values() {
         text += declaration;

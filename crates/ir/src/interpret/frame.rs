@@ -2,9 +2,12 @@
 
 use super::{Failure, Interpreter, Request, Trap};
 use crate::{
-    AtomicOp, BinaryOp, Callee, CompareOp, Expr, For, Function, Label, Scalar, Stmt, Type, Value,
-    evaluate,
+    AtomicOp, BinaryOp, Callee, CompareOp, Expr, For, Function, FunctionId, Label, Linkage, Scalar,
+    Stmt, Type, Value, evaluate,
 };
+
+/// A function's address is its number plus this, which is beyond every allocation.
+const FIRST_FUNCTION: u64 = 0x7fff << 48;
 
 pub(super) fn run(
     interpreter: &mut Interpreter,
@@ -115,6 +118,17 @@ impl Frame<'_, '_> {
             Stmt::Var(local, value) | Stmt::Set(local, value) => {
                 self.locals[local.index()] = self.lanes(*value).into();
             }
+            Stmt::Reduce(op, local, value) => {
+                let ty = self.function.type_of(*value).scalar;
+                let lanes = self.locals[local.index()].iter_mut().zip(&self.values[value.index()]);
+                for (total, value) in lanes {
+                    match op.operation() {
+                        Ok(op) => *total = evaluate::binary(op, ty, *total, *value),
+                        Err(op) if evaluate::compare(op, ty, *value, *total) => *total = *value,
+                        Err(_) => {}
+                    }
+                }
+            }
             Stmt::Store { address, value, mask } => {
                 let ty = self.function.type_of(*value);
                 for (lane, address) in self.addresses(ty, *address, *mask) {
@@ -138,7 +152,7 @@ impl Frame<'_, '_> {
                         vec![self.ask(Request::External(name), &arguments)?]
                     }
                     Callee::Indirect(address) => {
-                        vec![self.ask(Request::Indirect(self.scalar(*address)), &arguments)?]
+                        self.call_address(self.scalar(*address), &arguments)?
                     }
                 };
                 self.define_scalars(results, &bits);
@@ -184,6 +198,15 @@ impl Frame<'_, '_> {
         Ok(())
     }
 
+    fn call_address(&mut self, address: u64, arguments: &[u64]) -> Result<Vec<u64>, Trap> {
+        let index = address.wrapping_sub(FIRST_FUNCTION) as usize;
+        let Some(function) = self.interpreter.module.functions.get(index) else {
+            return Ok(vec![self.ask(Request::Indirect(address), arguments)?]);
+        };
+        let own = &arguments[usize::from(function.linkage == Linkage::Entry)..];
+        self.interpreter.call(FunctionId::new(index), own)
+    }
+
     /// The active lanes of an access, each with its address.
     fn addresses(&self, ty: Type, address: Value, mask: Option<Value>) -> Vec<(usize, u64)> {
         let active = |lane: &usize| mask.is_none_or(|mask| self.lanes(mask)[*lane] != 0);
@@ -222,6 +245,11 @@ impl Frame<'_, '_> {
                 vec![self.interpreter.memory.allocate(vec![0xa5; *bytes as usize])]
             }
             Expr::TableAddress(table) => vec![self.interpreter.table_addresses[table.index()]],
+            Expr::Symbol(id) => {
+                let module = self.interpreter.module;
+                vec![self.ask(Request::Symbol(&module.externals[id.index()].name), &[])?]
+            }
+            Expr::FunctionAddress(id) => vec![FIRST_FUNCTION + id.index() as u64],
             Expr::Context => vec![self.interpreter.context],
             Expr::CaughtSite => vec![self.caught.last().map_or(0, |f| f.site.index() as u64)],
             Expr::Splat(value) => vec![self.scalar(*value); count],

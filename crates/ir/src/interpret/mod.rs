@@ -34,6 +34,8 @@ pub enum Trap {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request<'a> {
     External(&'a str),
+    /// The address of an external.
+    Symbol(&'a str),
     /// A call through this address.
     Indirect(u64),
     /// The GIL is now held, or now released.

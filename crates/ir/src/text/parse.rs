@@ -49,6 +49,12 @@ fn results(tokens: &mut Tokens) -> Result<Vec<Scalar>> {
     tokens.list(PARENTHESES, scalar)
 }
 
+/// Reads a name, and returns its position among those that `keyword` declares.
+fn declared(tokens: &mut Tokens, keyword: &str) -> Result<usize> {
+    let names = tokens.declared(keyword);
+    tokens.read("a declared name", |token| names.iter().position(|name| *name == token))
+}
+
 fn constant(tokens: &mut Tokens, scalar: Scalar) -> Result<u64> {
     tokens.read("a constant", |token| match token.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
@@ -68,7 +74,9 @@ struct FunctionParser<'t, 'a> {
 
 impl<'t, 'a> FunctionParser<'t, 'a> {
     fn parse(tokens: &'t mut Tokens<'a>) -> Result<Function> {
-        let function = Function::new(tokens.name('@')?);
+        let linkage = Linkage::ALL.iter().copied().find(|linkage| tokens.eat(linkage.name()));
+        let mut function = Function::new(tokens.name('@')?);
+        function.linkage = linkage.unwrap_or_default();
         let (values, locals, labels) = Default::default();
         let mut parser = Self { tokens, function, values, locals, labels };
         parser.tokens.expect("(")?;
@@ -169,6 +177,12 @@ impl<'t, 'a> FunctionParser<'t, 'a> {
                 self.tokens.expect(",")?;
                 Stmt::Set(local, self.value()?)
             }
+            ("reduce", _) => {
+                let op = self.tokens.read("a reduction", ReduceOp::from_name)?;
+                let local = self.local()?;
+                self.tokens.expect(",")?;
+                Stmt::Reduce(op, local, self.value()?)
+            }
             ("store", _) => match self.operands()?[..] {
                 [address, value] => Stmt::Store { address, value, mask: None },
                 [address, value, mask] => Stmt::Store { address, value, mask: Some(mask) },
@@ -240,6 +254,8 @@ impl<'t, 'a> FunctionParser<'t, 'a> {
             "get" => Expr::Get(self.local()?),
             "slot" => Expr::Slot(tokens.number()?),
             "table_address" => Expr::TableAddress(TableId::new(tokens.number()?)),
+            "symbol" => Expr::Symbol(ExternalId::new(declared(tokens, "extern")?)),
+            "function_address" => Expr::FunctionAddress(FunctionId::new(declared(tokens, "func")?)),
             "lookup" => Expr::Lookup(TableId::new(tokens.number()?), self.value()?),
             "widen" => Expr::Widen(tokens.read("a format", ShortFloat::from_name)?, self.value()?),
             "narrow" => {

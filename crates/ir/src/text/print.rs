@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use crate::{Callee, Expr, Function, Label, Local, Module, Scalar, Stmt, Value};
+use crate::{Callee, Expr, Function, Label, Linkage, Local, Module, Scalar, Stmt, Value};
 
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -22,9 +22,13 @@ impl fmt::Display for Module {
         self.functions.iter().try_for_each(|function| {
             let mut printer = Printer { module: self, function, numbers: Default::default() };
             let parameters = printer.typed(&function.parameters);
+            let linkage = match function.linkage {
+                Linkage::Private => String::new(),
+                linkage => format!(" {linkage}"),
+            };
             writeln!(
                 f,
-                "func @{}({parameters}) -> ({}) {{",
+                "func{linkage} @{}({parameters}) -> ({}) {{",
                 function.name,
                 join(&function.results)
             )?;
@@ -116,6 +120,7 @@ impl Printer<'_> {
             }
             Stmt::Var(local, _) => format!("var {} = {all}", self.local(*local)),
             Stmt::Set(local, _) => format!("set {}, {all}", self.local(*local)),
+            Stmt::Reduce(op, local, _) => format!("reduce {op} {}, {all}", self.local(*local)),
             Stmt::Store { .. } => format!("store {all}"),
             Stmt::Atomic { result, op, .. } => {
                 format!("{} = atomic {op} {all}", self.typed(&[*result]))
@@ -169,6 +174,10 @@ impl Printer<'_> {
             Expr::Load { .. } => "load".into(),
             Expr::Slot(bytes) => format!("slot {bytes}"),
             Expr::TableAddress(table) => format!("table_address {}", table.index()),
+            Expr::Symbol(id) => format!("symbol @{}", self.module.externals[id.index()].name),
+            Expr::FunctionAddress(id) => {
+                format!("function_address @{}", self.module.function(*id).name)
+            }
             Expr::Context => "context".into(),
             Expr::CaughtSite => "caught_site".into(),
             Expr::Splat(_) => "splat".into(),

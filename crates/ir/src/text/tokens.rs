@@ -41,8 +41,10 @@ impl<'a> Tokens<'a> {
 
     /// The names that follow `keyword` anywhere in the text.
     pub fn declared(&self, keyword: &str) -> Vec<&'a str> {
-        let pairs = self.tokens.windows(2).filter(|pair| pair[0].0 == keyword);
-        pairs.map(|pair| pair[1].0).collect()
+        let starts = self.tokens.windows(3).filter(|start| start[0].0 == keyword);
+        starts
+            .map(|start| if start[1].0.starts_with('@') { start[1].0 } else { start[2].0 })
+            .collect()
     }
 
     /// The token `ahead` places on, or an empty string past the end.

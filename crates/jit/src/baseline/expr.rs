@@ -49,6 +49,11 @@ impl Translator<'_, '_> {
             Expr::Load { address, .. } => self.load(scalar, self.value(address)),
             Expr::Slot(bytes) => self.slot(bytes)?,
             Expr::TableAddress(table) => self.table_address(table),
+            Expr::Symbol(id) => self.external(id)?,
+            Expr::FunctionAddress(id) => {
+                let function = self.import(id);
+                self.builder.ins().func_addr(I64, function)
+            }
             Expr::Context => self.context,
             Expr::Widen(..) | Expr::Narrow(..) => return Err(self.not_lowered("a short float")),
             Expr::Math(..) => return Err(self.not_lowered("a math function")),

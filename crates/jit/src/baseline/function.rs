@@ -10,7 +10,10 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, Variable};
-use hotloop_ir::{AtomicOp, Callee, For, Function, Label, Module, Scalar, Stmt, Value};
+use hotloop_ir::{
+    AtomicOp, Callee, ExternalId, For, Function, FunctionId, Label, Linkage, Module, Scalar, Stmt,
+    Value, context,
+};
 
 use super::Addresses;
 use crate::{Error, symbols};
@@ -39,14 +42,15 @@ fn signature(parameters: impl IntoIterator<Item = Scalar>, results: &[Scalar]) -
     };
     Signature {
         params: parameters.into_iter().map(parameter).collect(),
-        returns: results.iter().map(|scalar| AbiParam::new(machine_type(*scalar))).collect(),
+        returns: results.iter().copied().map(parameter).collect(),
         call_conv: CallConv::SystemV,
     }
 }
 
 fn own_signature(function: &Function) -> Signature {
     let parameters = function.parameters.iter().map(|value| function.type_of(*value).scalar);
-    signature([Scalar::Ptr].into_iter().chain(parameters), &function.results)
+    let context = (function.linkage != Linkage::C).then_some(Scalar::Ptr);
+    signature(context.into_iter().chain(parameters), &function.results)
 }
 
 pub(super) struct Translator<'a, 'b> {
@@ -73,6 +77,7 @@ struct Targets {
 pub(super) fn translate<'b>(
     module: &Module,
     function: &Function,
+    needs_context: bool,
     addresses: &Addresses,
     mut builder: FunctionBuilder<'b>,
 ) -> Result<FunctionBuilder<'b>, Error> {
@@ -81,7 +86,12 @@ pub(super) fn translate<'b>(
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
     builder.seal_block(entry);
-    let parameters = builder.block_params(entry).to_vec();
+    let mut parameters = builder.block_params(entry).to_vec();
+    if function.linkage == Linkage::C {
+        let context =
+            if needs_context { blank_context(&mut builder) } else { builder.ins().iconst(I64, 0) };
+        parameters.insert(0, context);
+    }
     let empty = StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 4);
     let mut translator = Translator {
         module,
@@ -102,6 +112,18 @@ pub(super) fn translate<'b>(
         _ => translator.builder.ins().trap(TrapCode::STACK_OVERFLOW),
     };
     Ok(translator.builder)
+}
+
+fn blank_context(builder: &mut FunctionBuilder) -> clif::Value {
+    let area = StackSlotData::new(StackSlotKind::ExplicitSlot, context::BYTES, 4);
+    let area = builder.create_sized_stack_slot(area);
+    let record = builder.ins().stack_addr(I64, area, 0);
+    for offset in (0..i64::from(context::BYTES)).step_by(8) {
+        let word = if offset == context::POLL_BUDGET { i64::MAX } else { 0 };
+        let word = builder.ins().iconst(I64, word);
+        builder.ins().store(UNALIGNED, word, record, offset as i32);
+    }
+    record
 }
 
 impl Translator<'_, '_> {
@@ -217,6 +239,7 @@ impl Translator<'_, '_> {
                 self.builder.ins().return_(&values);
             }
             Stmt::Rare => {}
+            Stmt::Reduce(..) => return Err(self.not_lowered("a reduction")),
             Stmt::Fail { .. } | Stmt::Try { .. } | Stmt::Reraise => {
                 return Err(self.not_lowered("a failure"));
             }
@@ -287,6 +310,25 @@ impl Translator<'_, '_> {
         Ok(self.builder.ins().atomic_rmw(machine_type(scalar), flags, op, address, operands[0]))
     }
 
+    pub fn import(&mut self, id: FunctionId) -> clif::FuncRef {
+        let name = UserExternalName::new(0, id.index() as u32);
+        let data = ExtFuncData {
+            name: ExternalName::User(self.builder.func.declare_imported_user_function(name)),
+            signature: self.builder.import_signature(own_signature(self.module.function(id))),
+            colocated: true,
+            patchable: false,
+        };
+        self.builder.import_function(data)
+    }
+
+    /// The address of a C function or a datum.
+    pub fn external(&mut self, id: ExternalId) -> Result<clif::Value, Error> {
+        let name = &self.module.externals[id.index()].name;
+        let address = (self.addresses.symbols)(name).or_else(|| symbols::builtin(name));
+        let address = address.ok_or_else(|| Error::UnknownSymbol(name.clone()))?;
+        Ok(self.builder.ins().iconst(I64, address as i64))
+    }
+
     fn call(
         &mut self,
         results: &[Value],
@@ -296,26 +338,12 @@ impl Translator<'_, '_> {
         let scalars: Vec<_> = results.iter().map(|value| self.scalar_of(*value)).collect();
         let call = match callee {
             Callee::Function(id) => {
-                let name = UserExternalName::new(0, id.index() as u32);
-                let data = ExtFuncData {
-                    name: ExternalName::User(
-                        self.builder.func.declare_imported_user_function(name),
-                    ),
-                    signature: self
-                        .builder
-                        .import_signature(own_signature(self.module.function(id))),
-                    colocated: true,
-                    patchable: false,
-                };
-                let callee = self.builder.import_function(data);
+                let callee = self.import(id);
                 let arguments = [vec![self.context], self.values(arguments)].concat();
                 self.builder.ins().call(callee, &arguments)
             }
             Callee::External(id) => {
-                let name = &self.module.externals[id.index()].name;
-                let address = (self.addresses.symbols)(name).or_else(|| symbols::builtin(name));
-                let address = address.ok_or_else(|| Error::UnknownSymbol(name.clone()))?;
-                let address = self.builder.ins().iconst(I64, address as i64);
+                let address = self.external(id)?;
                 self.call_c(address, arguments, &scalars)
             }
             Callee::Indirect(address) => self.call_c(self.value(address), arguments, &scalars),

@@ -14,7 +14,7 @@ use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CompiledCode, Context, FinalizedRelocTarget};
 use cranelift_frontend::FunctionBuilderContext;
-use hotloop_ir::{Isa, Module};
+use hotloop_ir::{CallGraph, FunctionId, Isa, Module};
 
 use crate::code::{append, patch_relative};
 use crate::{Code, Error, Symbols, symbols};
@@ -53,7 +53,7 @@ pub fn compile(module: &Module, isa: Isa, symbols: Symbols) -> Result<Code, Erro
                 return Err(failed("a relocation within a function"));
             };
             match (relocation.kind, target) {
-                (Reloc::X86CallPCRel4, ExternalName::User(name)) => {
+                (Reloc::X86CallPCRel4 | Reloc::X86PCRel4, ExternalName::User(name)) => {
                     let callee = context.func.params.user_named_funcs()[*name].index as usize;
                     calls.push((place, callee, relocation.addend));
                 }
@@ -69,7 +69,9 @@ pub fn compile(module: &Module, isa: Isa, symbols: Symbols) -> Result<Code, Erro
         patch_relative(&mut image, place, starts[callee], addend)
             .ok_or_else(|| failed("a call is out of reach"))?;
     }
-    Code::new(&image, 0, tables)
+    let ids = (0..starts.len()).map(FunctionId::new).filter(|id| module.is_exported(*id));
+    let exports = ids.map(|id| (module.function(id).name.clone(), starts[id.index()]));
+    Code::new(&image, exports.collect(), tables)
 }
 
 /// The instructions that [`compile`] would produce, with zero for the address of a C function.
@@ -96,11 +98,12 @@ fn compile_each(
     }
     let target = target(isa)?;
     let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
-    module.functions.iter().try_for_each(|function| {
+    let mut functions = module.functions.iter().zip(CallGraph::context_users(module));
+    functions.try_for_each(|(function, needs_context)| {
         context.clear();
         context.set_disasm(wants_assembly);
         let builder = cranelift_frontend::FunctionBuilder::new(&mut context.func, &mut scratch);
-        function::translate(module, function, addresses, builder)?
+        function::translate(module, function, needs_context, addresses, builder)?
             .finalize(target.frontend_config());
         let outcome = context.compile(&*target, &mut ControlPlane::default());
         outcome.map_err(|error| failed(format_args!("{:?}", error.inner)))?;

@@ -42,7 +42,7 @@ impl LocalSet {
 
     fn insert_reads(&mut self, block: &[Stmt]) {
         walk(block, &mut |stmt| {
-            if let Stmt::Let(_, Expr::Get(local)) = stmt {
+            if let Stmt::Let(_, Expr::Get(local)) | Stmt::Reduce(_, local, _) = stmt {
                 self.insert(*local);
             }
         });
@@ -94,7 +94,7 @@ impl Sweeper<'_> {
         }
         match stmt {
             Stmt::Let(value, _) if !self.used[value.index()] => return false,
-            Stmt::Let(_, Expr::Get(local)) => {
+            Stmt::Let(_, Expr::Get(local)) | Stmt::Reduce(_, local, _) => {
                 live.insert(*local);
                 self.mentioned.insert(*local);
             }

@@ -85,7 +85,7 @@ impl Simplifier {
 
     fn forget_assignments(&mut self, stmt: &Stmt) {
         walk(std::slice::from_ref(stmt), &mut |inner| {
-            if let Stmt::Set(local, _) = inner {
+            if let Stmt::Set(local, _) | Stmt::Reduce(_, local, _) = inner {
                 self.locals[local.index()] = None;
             }
         });

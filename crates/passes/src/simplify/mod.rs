@@ -8,14 +8,16 @@ mod dead;
 mod forward;
 mod structure;
 
-use hotloop_ir::Module;
+use hotloop_ir::{Function, Module};
 
 pub fn run(module: &mut Module) {
-    module.rewrite_functions(|_, function| {
-        let mut function = forward::run(function);
-        dead::remove(&mut function);
-        function
-    });
+    module.rewrite_functions(|_, each| function(each));
+}
+
+pub(crate) fn function(function: Function) -> Function {
+    let mut function = forward::run(function);
+    dead::remove(&mut function);
+    function
 }
 
 /// The backward walk alone.

@@ -10,13 +10,16 @@ pub const ENTRY: FunctionId = FunctionId::new(0);
 
 pub fn lowered(module: &Module) -> Module {
     let mut module = module.clone();
-    pipeline::lower(&mut module, ENTRY, math::Options { fma: true, fast: false });
+    pipeline::set_entry(&mut module, ENTRY);
+    let math = math::Options { fma: true, fast: false };
+    let inlining = pipeline::Inlining::Everything;
+    pipeline::lower(&mut module, pipeline::Options { math, polls: true, inlining });
     module
 }
 
 pub fn vectorised(module: &Module, isa: Isa) -> Module {
     let mut module = lowered(module);
-    pipeline::for_optimiser(&mut module, isa);
+    pipeline::for_optimiser(&mut module, isa, false);
     module
 }
 

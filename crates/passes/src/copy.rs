@@ -1,0 +1,48 @@
+//! Copies statements with fresh names, within a function or into another.
+
+use hotloop_ir::visit::walk_mut;
+use hotloop_ir::{Block, Function, Label, Local, Stmt, Value};
+use rustc_hash::FxHashMap;
+
+/// The new name of each entity. What is not listed keeps its name.
+#[derive(Default)]
+pub(crate) struct Renaming {
+    pub values: FxHashMap<Value, Value>,
+    pub locals: FxHashMap<Local, Local>,
+    pub labels: FxHashMap<Label, Label>,
+}
+
+impl Renaming {
+    /// `block`, which is part of `source` (or of `target` itself), with a new name in `target` for
+    /// everything that it defines.
+    pub fn copy(
+        &mut self,
+        block: &[Stmt],
+        source: Option<&Function>,
+        target: &mut Function,
+    ) -> Block {
+        let mut block = block.to_vec();
+        walk_mut(&mut block, &mut |stmt| {
+            stmt.operands_mut(|value| *value = *self.values.get(value).unwrap_or(value));
+            stmt.definitions_mut(|value| {
+                let fresh = target.new_value(source.unwrap_or(target).type_of(*value));
+                self.values.insert(std::mem::replace(value, fresh), fresh);
+            });
+            if let Stmt::Var(local, _) = *stmt {
+                let fresh = target.new_local(source.unwrap_or(target).local_type(local));
+                self.locals.insert(local, fresh);
+            }
+            if let Some(label) = stmt.label() {
+                let fresh = target.new_label(source.unwrap_or(target).label_span(label));
+                self.labels.insert(label, fresh);
+            }
+            if let Some(local) = stmt.local_mut() {
+                *local = *self.locals.get(local).unwrap_or(local);
+            }
+            if let Some(label) = stmt.label_mut() {
+                *label = *self.labels.get(label).unwrap_or(label);
+            }
+        });
+        block
+    }
+}
