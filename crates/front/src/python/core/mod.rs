@@ -1,0 +1,14 @@
+//! The typed core that Python functions and Cython modules share: numbers, views and ranges.
+//!
+//! Each dialect has its own rules for types and its own errors. So everything here computes in the
+//! type that it is given, and a check yields a condition for the dialect to fail on.
+
+mod arithmetic;
+mod number;
+mod range;
+mod view;
+
+pub use arithmetic::{Arithmetic, integer_power};
+pub use number::Number;
+pub use range::Range;
+pub use view::{Layout, Slice, View};
