@@ -35,8 +35,9 @@ release: $(VENV)/build.installed
 bench: $(VENV)/bench.installed release
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) -m bench $(SUITES)
 
-conformance: $(VENV)/test.installed develop
+conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 	$(RUN) -m conformance
+	$(RUN) -m conformance.numba_suites
 
 accuracy: $(VENV)/test.installed develop
 	$(RUN) tools/accuracy.py

@@ -1,0 +1,331 @@
+"""New arrays: filled, counted, copied, or built from nested sequences."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hotloop._prelude import Array, Const, Elements, Number, Type, Value, implements, unchecked
+from hotloop._prelude.arguments import dtype_or, inexact, is_integer, is_number
+from hotloop._prelude.intrinsics import item_types, kind, layout, type_of, unsupported, view, zero
+
+
+def memory_of(a: Array) -> Array:
+    """The elements of a contiguous array, in the order in which they lie."""
+    if a.ndim == 1:
+        return a
+    return view(a, 0, (a.size,), (a.itemsize,), "C")
+
+
+@unchecked
+def _fill(flat: Array, value: Number) -> None:
+    for i in range(flat.size):
+        flat[i] = value
+
+
+@implements("numpy.zeros")
+def zeros(shape: Value, dtype: Type = None, order: str = "C") -> Array:
+    a = np.empty(shape, dtype_or(dtype, np.float64), order)
+    if a.dtype.kind == "V":
+        _fill(view(a, 0, (a.nbytes,), (1,), "C", np.uint8), 0)
+    else:
+        _fill(memory_of(a), 0)
+    return a
+
+
+@implements("numpy.ones")
+def ones(shape: Value, dtype: Type = None, order: str = "C") -> Array:
+    a = np.empty(shape, dtype_or(dtype, np.float64), order)
+    _fill(memory_of(a), 1)
+    return a
+
+
+@implements("numpy.full")
+def full(shape: Value, fill_value: Value, dtype: Type = None, order: str = "C") -> Array:
+    a = np.empty(shape, dtype_or(dtype, dtype_of(fill_value)), order)
+    if is_number(fill_value):
+        _fill(memory_of(a), fill_value)
+    else:
+        a[...] = np.asarray(fill_value)
+    return a
+
+
+def _order_like(a: Elements, order: str) -> Const:
+    if order == "C" or order == "F":
+        return order
+    if order != "K" and order != "A":
+        unsupported('`order` must be "C", "F", "A" or "K"')
+    if kind(a) == "array" and layout(a) == "F":
+        return "F"
+    return "C"
+
+
+def _shape_like(a: Elements, shape: Value) -> Value:
+    if shape is not None:
+        return shape
+    if kind(a) == "array":
+        return a.shape
+    return shape_of(a)
+
+
+@implements("numpy.empty_like")
+def empty_like(a: Elements, dtype: Type = None, order: str = "K", *, shape: Value = None) -> Array:
+    return np.empty(_shape_like(a, shape), dtype_or(dtype, dtype_of(a)), _order_like(a, order))
+
+
+@implements("numpy.zeros_like")
+def zeros_like(a: Elements, dtype: Type = None, order: str = "K", *, shape: Value = None) -> Array:
+    return zeros(_shape_like(a, shape), dtype_or(dtype, dtype_of(a)), _order_like(a, order))
+
+
+@implements("numpy.ones_like")
+def ones_like(a: Elements, dtype: Type = None, order: str = "K", *, shape: Value = None) -> Array:
+    return ones(_shape_like(a, shape), dtype_or(dtype, dtype_of(a)), _order_like(a, order))
+
+
+@implements("numpy.full_like")
+def full_like(
+    a: Elements, fill_value: Value, dtype: Type = None, order: str = "K", *, shape: Value = None
+) -> Array:
+    dtype = dtype_or(dtype, dtype_of(a))
+    return full(_shape_like(a, shape), fill_value, dtype, _order_like(a, order))
+
+
+@implements("ndarray.astype", "numpy.astype")
+@unchecked
+def astype(a: Elements, dtype: Type, order: str = "K", *, copy: bool = True) -> Array:
+    if not copy and a.dtype == np.dtype(dtype) and order == "K":
+        return a
+    result = np.empty(a.shape, dtype, _order_like(a, order))
+    flat = memory_of(result)
+    i = 0
+    for x in (a.T if layout(result) == "F" else a).flat:
+        if a.dtype.kind == "c" and result.dtype.kind != "c" and result.dtype.kind != "b":
+            flat[i] = x.real
+        else:
+            flat[i] = x
+        i += 1
+    return result
+
+
+@implements("ndarray.copy")
+def copy_method(a: Elements, order: str = "K") -> Array:
+    return astype(a, a.dtype, order)
+
+
+@implements("numpy.copy")
+def copy(a: Elements, order: str = "K") -> Array:
+    return array(a, None, order=order)
+
+
+def dtype_of(x: Elements) -> Type:
+    """The dtype that `np.array(x)` has."""
+    if kind(x) == "array":
+        return x.dtype
+    if is_number(x) or kind(x) == "record":
+        return np.dtype(type_of(x))
+    if kind(x) == "range":
+        return np.dtype(np.int64)
+    if kind(x) == "list":
+        return dtype_of(zero(item_types(x)[0]))
+    if kind(x) != "tuple":
+        return unsupported(f"cannot make an array from {type_of(x)}")
+    if len(x) == 0:
+        return np.dtype(np.float64)
+    return np.result_type(*tuple(dtype_of(item) for item in x))
+
+
+def shape_of(x: Value) -> Value:
+    """The shape that `np.array(x)` has, going by the first item at each depth."""
+    if kind(x) == "array":
+        return x.shape
+    if kind(x) == "range":
+        return (len(x),)
+    if kind(x) == "tuple":
+        if len(x) == 0:
+            return (0,)
+        return (len(x), *shape_of(x[0]))
+    if kind(x) != "list":
+        return ()
+    if is_number(zero(item_types(x)[0])):
+        return (len(x),)
+    if len(x) == 0:
+        return (0, *zero(type_of(shape_of(x[0]))))
+    return (len(x), *shape_of(x[0]))
+
+
+@unchecked
+def _store(a: Array, items: Value) -> None:
+    if len(items) != len(a):
+        raise ValueError("the sequences of an array must all have the same length")
+    i = 0
+    for item in items:
+        if a.ndim == 1:
+            a[i] = item
+        else:
+            _store(a[i], item)
+        i += 1
+
+
+@implements("numpy.array")
+def array(
+    object: Elements, dtype: Type = None, *, copy: Value = True, order: str = "K", ndmin: Const = 0
+) -> Array:
+    dtype = dtype_or(dtype, dtype_of(object))
+    if kind(object) == "array":
+        if copy is None or not copy:
+            a = asarray(object, dtype)
+        else:
+            a = astype(object, dtype, order)
+    else:
+        a = np.empty(shape_of(object), dtype, _order_like(object, order))
+        if a.ndim == 0:
+            a[()] = object
+        else:
+            _store(a, object)
+    if a.ndim < ndmin:
+        return a.reshape((1,) * (ndmin - a.ndim) + a.shape)
+    return a
+
+
+@implements("numpy.asarray", "numpy.asanyarray")
+def asarray(a: Value, dtype: Type = None, order: Value = None) -> Array:
+    if order is not None and order == "C":
+        return ascontiguousarray(a, dtype)
+    if order is not None and order == "F":
+        return asfortranarray(a, dtype)
+    if kind(a) == "array" and (dtype is None or a.dtype == np.dtype(dtype)):
+        return a
+    return array(a, dtype)
+
+
+@implements("numpy.ascontiguousarray")
+def ascontiguousarray(a: Value, dtype: Type = None) -> Array:
+    if kind(a) != "array" or a.ndim == 0 or a.dtype != dtype_or(dtype, a.dtype):
+        return array(a, dtype, order="C", ndmin=1)
+    if layout(a) == "C":
+        return a
+    if a.flags.c_contiguous:
+        return view(a, 0, a.shape, c_strides(a.shape, a.itemsize), "C")
+    return astype(a, a.dtype, "C")
+
+
+@implements("numpy.asfortranarray")
+def asfortranarray(a: Value, dtype: Type = None) -> Array:
+    return ascontiguousarray(asarray(a).T, dtype).T
+
+
+def c_strides(shape: Value, itemsize: int) -> Value:
+    if len(shape) == 0:
+        return ()
+    if len(shape) == 1:
+        return (itemsize,)
+    return (*c_strides(shape[:-1], itemsize * shape[-1]), itemsize)
+
+
+@implements("numpy.arange")
+@unchecked
+def arange(start: Number, stop: Number = None, step: Number = 1, dtype: Type = None) -> Array:
+    if stop is None:
+        return _arange(0, start, step, dtype)
+    return _arange(start, stop, step, dtype)
+
+
+@unchecked
+def _arange(start: Number, stop: Number, step: Number, dtype: Type) -> Array:
+    if step == 0:
+        raise ZeroDivisionError("the step of `arange` is zero")
+    if is_integer(start) and is_integer(stop) and is_integer(step):
+        first, stride = np.int64(start), np.int64(step)
+        a = np.empty(len(range(first, np.int64(stop), stride)), dtype_or(dtype, np.int64))
+    else:
+        length = np.ceil((np.float64(stop) - np.float64(start)) / np.float64(step))
+        if not abs(length) < 2.0**63:
+            raise ValueError("`arange` cannot compute the length")
+        a = np.empty(max(int(length), 0), dtype_or(dtype, np.float64))
+        # NumPy takes the step from the first two elements, as they are after rounding.
+        first = a.dtype.type(start)
+        stride = a.dtype.type(np.float64(start) + np.float64(step)) - first
+    for i in range(a.size):
+        a[i] = first + i * stride
+    return a
+
+
+@implements("numpy.linspace")
+@unchecked
+def linspace(
+    start: Number,
+    stop: Number,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Type = None,
+) -> Value:
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    a = np.empty(num, np.result_type(dtype_of(start), dtype_of(stop), np.float64))
+    first, last = a.dtype.type(start), a.dtype.type(stop)
+    intervals = num - 1 if endpoint else num
+    step = (last - first) / max(intervals, 1)
+    for i in range(a.size):
+        a[i] = i * step + first
+    if endpoint and num > 1:
+        a[a.size - 1] = last
+    if dtype is not None:
+        a = astype(np.floor(a) if np.dtype(dtype).kind in ("i", "u") else a, dtype)
+    if retstep:
+        return a, step if intervals > 0 else math.nan
+    return a
+
+
+@implements("numpy.logspace")
+def logspace(
+    start: Number,
+    stop: Number,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Number = 10.0,
+    dtype: Type = None,
+) -> Array:
+    return asarray(np.power(base, linspace(start, stop, num, endpoint)), dtype)
+
+
+@implements("numpy.geomspace")
+def geomspace(
+    start: Number, stop: Number, num: int = 50, endpoint: bool = True, dtype: Type = None
+) -> Array:
+    if start == 0 or stop == 0:
+        raise ValueError("Geometric sequence cannot include zero")
+    wide = inexact(np.result_type(dtype_of(start), dtype_of(stop), np.float64))
+    sign = np.sign(wide.type(start))
+    a = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
+    if num > 0:
+        a[0] = start
+    if num > 1 and endpoint:
+        a[-1] = stop
+    return asarray(a, dtype)
+
+
+@implements("numpy.fromiter")
+def fromiter(iter: Value, dtype: Type, count: int = -1) -> Array:
+    items = list(iter)
+    if count > len(items):
+        raise ValueError("iterator too short")
+    return array(items if count < 0 else items[:count], dtype)
+
+
+@implements("numpy.frombuffer")
+def frombuffer(buffer: Array, dtype: Type = None, count: int = -1, offset: int = 0) -> Array:
+    if not buffer.flags.c_contiguous:
+        raise ValueError("the buffer is not contiguous")
+    dtype = dtype_or(dtype, np.float64)
+    available = buffer.nbytes - offset
+    if offset < 0 or available < 0:
+        raise ValueError("offset must be non-negative and no greater than buffer length")
+    if count < 0 and available % dtype.itemsize != 0:
+        raise ValueError("buffer size must be a multiple of element size")
+    if count > available // dtype.itemsize:
+        raise ValueError("buffer is smaller than requested size")
+    length = available // dtype.itemsize if count < 0 else count
+    return view(buffer, offset, (length,), (dtype.itemsize,), "C", dtype)

@@ -1,0 +1,112 @@
+"""What the library cannot say in Python. The compiler knows each of these by its name."""
+
+from __future__ import annotations
+
+from hotloop._prelude import Array, Const, Number, Type, Value
+
+
+def kind(x: Value) -> Const:
+    """One of "none", "bool", "int", "uint", "float", "complex", "str", "array", "record", "tuple",
+    "list", "dict", "set", "range", "slice", "optional", "type", "function" and "iterator"."""
+
+
+def layout(a: Array) -> Const:
+    """What the array's type promises: "C", "F", or "A" for any strides."""
+
+
+def is_constant(x: Value) -> Const:
+    """Whether the compiler knows the value."""
+
+
+def type_of(x: Value) -> Type:
+    """The type of a value."""
+
+
+def item_types(container: Value) -> Type:
+    """The parameters of a container or of cells, as a tuple."""
+
+
+def common_type(*types: Type) -> Type:
+    """The type that a variable has where paths with these types join."""
+
+
+def cast(x: Value, to: Type) -> Value:
+    """The value, converted as by an assignment."""
+
+
+def zero(of: Type) -> Value:
+    """The value whose words are all zero. Storing it in a cell releases what the cell held."""
+
+
+def view(
+    base: Array,
+    byte_offset: int,
+    shape: Value,
+    strides: Value,
+    layout: Const,
+    dtype: Type = ...,
+    writable: Const = ...,
+) -> Array:
+    """An array in the memory of `base`, which also gives the defaults. Nothing is checked."""
+
+
+def cells(of: Type, count: int) -> Value:
+    """Zeroed storage for values of any type. It has `len` and unchecked indexing."""
+
+
+def new_like(container: Value, *types: Type) -> Value:
+    """An empty container of the same kind, with the same parameters or the given ones."""
+
+
+def new_list(of: Type) -> Value:
+    """An empty list."""
+
+
+def new_typed_list(of: Type) -> Value:
+    """An empty `typed.List`."""
+
+
+def new_set(of: Type) -> Value:
+    """An empty set."""
+
+
+def new_dict(key: Type, value: Type) -> Value:
+    """An empty dict."""
+
+
+def tuple_set(items: Value, index: int, item: Value) -> Value:
+    """A copy of a tuple with one item replaced. The index need not be constant."""
+
+
+def bitcast(x: Value, dtype: Type) -> Number:
+    """The same bits as another dtype. A string gives an `int64` that stands for it."""
+
+
+def mul_high(a: Number, b: Number) -> Number:
+    """The upper half of the product of two integers."""
+
+
+def leading_zeros(x: Number) -> Number:
+    """How many bits lie above an integer's highest set bit."""
+
+
+def fma(a: Number, b: Number, c: Number) -> Number:
+    """`a * b + c`, rounded once."""
+
+
+def address(a: Array) -> Number:
+    """Where the first element lies, as `uint64`."""
+
+
+def thread_state() -> Array:
+    """This thread's 2048 `uint64` words. At first and after a fork, all but four are zero: the
+    first four are random."""
+
+
+def call_exported(module: Const, name: Const, result: Type, *arguments: Value) -> Value:
+    """Call a function that a Cython module exports, with arguments as Fortran takes them: an
+    array's data pointer, a number's address, or the address of a one-letter string's letter."""
+
+
+def unsupported(message: Const, help: Const = "") -> Value:
+    """Raise `CompileError` at the user's line, if this call is reached during typing."""

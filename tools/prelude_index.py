@@ -1,0 +1,78 @@
+"""Rewrites the two lists of the prelude's names: its index, and the table in docs/numpy.md.
+
+With the index, looking a name up imports only the module that defines it. `--check` changes
+nothing, and exits with status 1 if either list is out of date.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PRELUDE = ROOT / "python" / "hotloop" / "_prelude"
+PAGE = ROOT / "docs" / "numpy.md"
+TABLE_HEAD = "| Of | Names |\n|---|---|\n"
+
+
+def names_in(path: Path) -> list[str]:
+    return sorted(
+        ast.literal_eval(argument)
+        for function in ast.parse(path.read_text()).body
+        if isinstance(function, ast.FunctionDef)
+        for decorator in function.decorator_list
+        if isinstance(decorator, ast.Call)
+        for argument in decorator.args
+    )
+
+
+def index(names_by_module: dict[str, list[str]]) -> str:
+    lines = ['"""Which module defines each name. Written by tools/prelude_index.py."""', ""]
+    lines += ["# fmt: off", "NAMES_BY_MODULE = {"]
+    for module, names in names_by_module.items():
+        text = " ".join(f'"{name}",' for name in names)
+        lines += [
+            f'    "{module}": (',
+            *(" " * 8 + line for line in textwrap.wrap(text, 92)),
+            "    ),",
+        ]
+    return "\n".join([*lines, "}", "# fmt: on", ""])
+
+
+def table(names: list[str]) -> str:
+    members = defaultdict(list)
+    for name in sorted(names):
+        owner, _, member = name.rpartition(".")
+        if member in ("reduce", "accumulate", "outer") and owner != "numpy":
+            owner, member = "numpy", name.removeprefix("numpy.")
+        if not member.startswith("_"):
+            members[owner].append(member)
+    return "".join(f"| `{owner}` | {', '.join(row)} |\n" for owner, row in sorted(members.items()))
+
+
+def main() -> int:
+    names_by_module = {
+        ".".join(path.relative_to(PRELUDE).with_suffix("").parts): names
+        for path in sorted(PRELUDE.rglob("*.py"))
+        if (names := names_in(path))
+    }
+    everything = [name for names in names_by_module.values() for name in names]
+    if repeated := {name for name in everything if everything.count(name) > 1}:
+        sys.exit(f"defined twice: {', '.join(sorted(repeated))}")
+    introduction = PAGE.read_text().partition(TABLE_HEAD)[0]
+    wanted = {
+        PRELUDE / "index.py": index(names_by_module),
+        PAGE: introduction + TABLE_HEAD + table(everything),
+    }
+    if "--check" in sys.argv:
+        return int(any(path.read_text() != text for path, text in wanted.items()))
+    for path, text in wanted.items():
+        path.write_text(text)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
