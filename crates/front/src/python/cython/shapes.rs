@@ -1,0 +1,117 @@
+//! The rows that describe types to the runtime: shapes, classes and enums.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::symbols::{ClassId, EnumId, ScopeId};
+use super::tables::{self, ClassSource, Instance, Record, RecordKind, Shape};
+use super::types::{ObjectClass, Type};
+use super::unit::Unit;
+
+impl Unit<'_> {
+    pub(super) fn shape_row(&mut self, ty: &Type) -> Option<u32> {
+        let shape = self.shape_of(ty, false)?;
+        let shapes = &mut self.tables.shapes;
+        Some(*self.shape_rows.entry(shape).or_insert_with_key(|shape| {
+            shapes.push(shape.clone());
+            shapes.len() as u32 - 1
+        }))
+    }
+
+    /// In a buffer, an element need not convert: only its layout is checked.
+    fn shape_of(&mut self, ty: &Type, in_buffer: bool) -> Option<Shape> {
+        let declarations = self.declarations;
+        Some(match ty {
+            Type::Void => Shape::Void,
+            Type::Int(integer) => Shape::Int(*integer),
+            Type::Float(float) => Shape::Float(*float),
+            Type::Complex(part) => Shape::Complex(*part),
+            Type::Enum(id) => Shape::Enum(declarations[*id].is_visible.then(|| self.enum_row(*id))),
+            Type::Pointer { .. } if in_buffer => Shape::Opaque,
+            Type::Pointer { .. } if ty.is_string() => {
+                let directives = &declarations[ScopeId::MAIN].directives;
+                Shape::String { decodes: directives.decodes_strings, encodes: directives.encodes_strings }
+            }
+            Type::Array(element, length) => {
+                Shape::Array(Box::new(self.shape_of(element, in_buffer)?), *length)
+            }
+            Type::Struct(id) if declarations[*id].is_complete => {
+                let record = &declarations[*id];
+                let fields = record.fields.iter().map(|field| {
+                    Some((field.name.clone(), field.offset, self.shape_of(&field.ty, in_buffer)?))
+                });
+                Shape::Record(Record {
+                    fields: fields.collect::<Option<_>>()?,
+                    name: record.name.clone(),
+                    kind: if record.is_union { RecordKind::Union } else { RecordKind::Struct },
+                    size: record.size,
+                })
+            }
+            Type::Tuple(items) => {
+                let (offsets, size) = declarations.lay_out(items.iter(), 0);
+                let fields = items.iter().zip(offsets).map(|(item, offset)| {
+                    Some((String::new(), offset, self.shape_of(item, in_buffer)?))
+                });
+                let (fields, name) = (fields.collect::<Option<_>>()?, declarations.type_name(ty));
+                Shape::Record(Record { name, kind: RecordKind::Tuple, size, fields })
+            }
+            Type::View(view) => Shape::View(tables::View {
+                element: Box::new(self.shape_of(&view.element, true)?),
+                ndim: view.ndim,
+                layout: view.layout,
+                is_const: view.is_const,
+            }),
+            Type::Object { class, .. } => Shape::Object(self.instance_of(*class)),
+            Type::Pointer { .. } | Type::Struct(_) | Type::Function(_) | Type::Fused(_) => return None,
+        })
+    }
+
+    pub(super) fn instance_of(&mut self, class: ObjectClass) -> Instance {
+        match class {
+            ObjectClass::Any => Instance::Any,
+            ObjectClass::Builtin(name) => Instance::Builtin(name.into()),
+            ObjectClass::Class(id) => Instance::Class(self.class_row(id)),
+        }
+    }
+
+    /// A class's row follows its base's. That of a class of this module is completed at the end.
+    pub fn class_row(&mut self, id: ClassId) -> u32 {
+        if let Some(&row) = self.class_rows.get(&id) {
+            return row;
+        }
+        let declarations = self.declarations;
+        let class = &declarations[id];
+        if class.scope == ScopeId::MAIN {
+            self.instance_of(class.base);
+        }
+        let source = match &class.extern_module {
+            Some(module) => ClassSource::Extern(module.clone()),
+            None => ClassSource::Imported(declarations[class.scope].name.clone()),
+        };
+        // Modules that meet were built by one version of hotloop, so they hash alike.
+        let mut hasher = DefaultHasher::new();
+        for field in &class.fields {
+            (&field.name, field.offset, declarations.type_name(&field.ty)).hash(&mut hasher);
+        }
+        for method in &class.methods {
+            let signature = Type::Function(declarations[method.function].signature.clone());
+            (&method.name, declarations.type_name(&signature)).hash(&mut hasher);
+        }
+        let row = self.tables.classes.len() as u32;
+        self.tables.classes.push(tables::Class { name: class.name.clone(), source, layout: hasher.finish() });
+        self.class_rows.insert(id, row);
+        row
+    }
+
+    pub fn enum_row(&mut self, id: EnumId) -> u32 {
+        let (declared, enums) = (&self.declarations[id], &mut self.tables.enums);
+        *self.enum_rows.entry(id).or_insert_with(|| {
+            enums.push(tables::Enum {
+                name: declared.name.clone(),
+                module: (declared.scope != ScopeId::MAIN)
+                    .then(|| self.declarations[declared.scope].name.clone()),
+                members: declared.members.clone(),
+            });
+            enums.len() as u32 - 1
+        })
+    }
+}
