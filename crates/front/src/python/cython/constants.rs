@@ -11,7 +11,11 @@ use crate::python::syntax::ast::{BoolOp, CmpOp, Constant, Expr, ExprKind, Operat
 
 impl Declarations {
     /// Local variables are not known here: the caller sees to names that they hide.
-    pub fn evaluate(&self, environment: Environment, expression: &Expr) -> Result<Value, Diagnostic> {
+    pub fn evaluate(
+        &self,
+        environment: Environment,
+        expression: &Expr,
+    ) -> Result<Value, Diagnostic> {
         let value = |inner: &Expr| self.evaluate(environment, inner);
         let result = match &expression.kind {
             ExprKind::Constant(constant) => match constant {
@@ -30,7 +34,9 @@ impl Declarations {
                 let path = expression.as_path().unwrap_or_default();
                 match (self.lookup_path(environment.scope, &path), path.as_slice()) {
                     (Some(Symbol::Constant(value, _)), _) => Some(value),
-                    (Some(Symbol::Broken(error)), _) => return Err(used_at(&error, expression.span)),
+                    (Some(Symbol::Broken(error)), _) => {
+                        return Err(used_at(&error, expression.span));
+                    }
                     (None, ["UNAME_SYSNAME"]) => Some(Value::Str("Linux".into())),
                     (None, ["UNAME_MACHINE"]) => Some(Value::Str(std::env::consts::ARCH.into())),
                     _ => None,
@@ -96,7 +102,9 @@ impl Value {
     pub(super) fn converted(&self, ty: &Type) -> Option<Self> {
         let scalar = ty.scalar()?;
         match self {
-            _ if scalar.is_float() => Some(Self::Float(scalar.to_float(scalar.float_bits(self.as_float()?)))),
+            _ if scalar.is_float() => {
+                Some(Self::Float(scalar.to_float(scalar.float_bits(self.as_float()?))))
+            }
             _ if !scalar.is_integer() => (!self.is_true() && !ty.is_object()).then_some(Self::Null),
             Self::Float(number) => Self::Int(*number as i128).converted(ty),
             _ => Some(Self::Int(scalar.to_integer(ty.bits(self)?))),
@@ -173,7 +181,9 @@ fn compare(op: CmpOp, left: &Value, right: &Value) -> Option<bool> {
 }
 
 fn builtin(name: &str, arguments: &[Value]) -> Option<Value> {
-    let pick = |a: &Value, b: &Value, wanted| Some(if order(b, a)? == wanted { b.clone() } else { a.clone() });
+    let pick = |a: &Value, b: &Value, wanted| {
+        Some(if order(b, a)? == wanted { b.clone() } else { a.clone() })
+    };
     Some(match (name, arguments) {
         ("len", [Value::Str(text)]) => Value::Int(text.chars().count() as i128),
         ("len", [Value::Tuple(items)]) => Value::Int(items.len() as i128),

@@ -119,7 +119,8 @@ impl Directives {
             "language_level" => self.is_python2 = text == "2",
             "c_string_type" => self.decodes_strings = matches!(text.as_str(), "str" | "unicode"),
             "c_string_encoding" => {
-                self.encodes_strings = matches!(text.as_str(), "ascii" | "utf8" | "utf-8" | "default");
+                self.encodes_strings =
+                    matches!(text.as_str(), "ascii" | "utf8" | "utf-8" | "default");
             }
             _ if name.contains('.') || WITHOUT_EFFECT.contains(&name) => {}
             _ => return Err(format!("there is no directive `{name}`")),

@@ -97,8 +97,12 @@ impl Type {
             Self::Pointer { target, is_const } => {
                 Self::Pointer { target: Arc::new(target.substitute(replace)), is_const: *is_const }
             }
-            Self::Array(element, length) => Self::Array(Arc::new(element.substitute(replace)), *length),
-            Self::Tuple(items) => Self::Tuple(items.iter().map(|item| item.substitute(replace)).collect()),
+            Self::Array(element, length) => {
+                Self::Array(Arc::new(element.substitute(replace)), *length)
+            }
+            Self::Tuple(items) => {
+                Self::Tuple(items.iter().map(|item| item.substitute(replace)).collect())
+            }
             Self::Function(signature) => Self::Function(Arc::new(Signature {
                 parameters: signature.parameters.iter().map(|ty| ty.substitute(replace)).collect(),
                 result: signature.result.substitute(replace),
@@ -135,7 +139,8 @@ impl Declarations {
             Symbol::Module(scope) => self.lookup(*scope, name),
             Symbol::Special(path) if path.is_empty() => {
                 let fused = SHADOW_FUSED.iter().position(|(fused, _)| *fused == name);
-                let ty = fused.map(|at| Type::Fused(FusedId(at as u32))).or_else(|| shadow_type(name));
+                let ty =
+                    fused.map(|at| Type::Fused(FusedId(at as u32))).or_else(|| shadow_type(name));
                 Some(match name {
                     "compiled" => Symbol::Constant(Value::Bool(true), None),
                     _ => ty.map_or_else(|| Symbol::Special(name.into()), Symbol::Type),
@@ -213,7 +218,9 @@ impl Declarations {
                 ty => Ok(Type::Pointer { target: Arc::new(ty), is_const: is_const(target) }),
             },
             CTypeKind::Array { element, size: None } => Ok(inner(element)?.pointer()),
-            CTypeKind::Array { element, size: Some(size) } => self.array(environment, inner(element)?, size),
+            CTypeKind::Array { element, size: Some(size) } => {
+                self.array(environment, inner(element)?, size)
+            }
             CTypeKind::MemoryView { element, axes } => {
                 let (ndim, layout) = self.axes(environment, axes, span)?;
                 let (is_const, element) = (is_const(element), inner(element)?);
@@ -236,7 +243,8 @@ impl Declarations {
                 Ok(Type::Tuple(items))
             }
             CTypeKind::Function { parameters, signature } => {
-                let types = parameters.iter().map(|each| self.parameter_type(environment, each, true));
+                let types =
+                    parameters.iter().map(|each| self.parameter_type(environment, each, true));
                 let mut types: Vec<_> = types.collect::<Result<_>>()?;
                 types.retain(|ty| *ty != Type::Void);
                 let is_extern = self[environment.scope].directives.legacy_implicit_noexcept;
@@ -254,7 +262,8 @@ impl Declarations {
             Some(Symbol::Type(ty)) => Ok(ty.specialise(environment.specialisation)),
             Some(Symbol::Broken(error)) => Err(used_at(&error, span)),
             _ if name.contains("long double") || name.ends_with("longdouble") => {
-                Err(Diagnostic::new("`long double` is not supported", span).with_help("use `double`"))
+                Err(Diagnostic::new("`long double` is not supported", span)
+                    .with_help("use `double`"))
             }
             _ => fundamental(&name)
                 .ok_or_else(|| Diagnostic::new(format!("`{name}` is not a type"), span)),
@@ -290,7 +299,10 @@ impl Declarations {
                 (Some("view.strided"), _) => layout,
                 (Some("view.contiguous"), _) if axes.len() > 1 => layout,
                 (Some(name), _) if name != "view.contiguous" => {
-                    return Err(Diagnostic::new("indirect memoryviews are not supported", axis.span));
+                    return Err(Diagnostic::new(
+                        "indirect memoryviews are not supported",
+                        axis.span,
+                    ));
                 }
                 (None, _) if self.evaluate(environment, step)? != Value::Int(1) => {
                     return Err(Diagnostic::new("a memoryview's axis is `:` or `::1`", axis.span));
@@ -307,14 +319,22 @@ impl Declarations {
     }
 
     /// The options of `ndarray[dtype, ndim, mode=...]`.
-    fn buffer(&self, environment: Environment, args: &[Expr], keywords: &[Keyword], span: Span) -> Result<View> {
+    fn buffer(
+        &self,
+        environment: Environment,
+        args: &[Expr],
+        keywords: &[Keyword],
+        span: Span,
+    ) -> Result<View> {
         let option = |position: usize, name: &str| {
             let keyword = keywords.iter().find(|keyword| keyword.arg.as_deref() == Some(name));
             args.get(position).or(keyword.map(|keyword| &keyword.value))
         };
         let element = option(0, "dtype").and_then(CType::from_expression);
-        let element = element.ok_or_else(|| Diagnostic::new("a buffer needs an element type", span))?;
-        let value = |position, name| option(position, name).map(|it| self.evaluate(environment, it));
+        let element =
+            element.ok_or_else(|| Diagnostic::new("a buffer needs an element type", span))?;
+        let value =
+            |position, name| option(position, name).map(|it| self.evaluate(environment, it));
         let ndim = match value(1, "ndim").transpose()? {
             None => 1,
             Some(Value::Int(ndim @ 1..=8)) => ndim as u8,
@@ -326,7 +346,12 @@ impl Declarations {
             _ => Layout::Strided,
         };
         // Whether it must be writable depends on what the function does with it.
-        Ok(View { element: self.generic_type(environment, &element)?, ndim, layout, is_const: true })
+        Ok(View {
+            element: self.generic_type(environment, &element)?,
+            ndim,
+            layout,
+            is_const: true,
+        })
     }
 
     /// In a `prototype`, a lone word may be a type.
@@ -364,7 +389,10 @@ impl Declarations {
         let bits = |value: &Expr| match result {
             Type::Fused(_) => Ok(0),
             _ => result.bits(&self.evaluate(environment, value)?).ok_or_else(|| {
-                Diagnostic::new("the exception value does not suit the function's result", value.span)
+                Diagnostic::new(
+                    "the exception value does not suit the function's result",
+                    value.span,
+                )
             }),
         };
         let exceptions = match (&written.exception, &result) {

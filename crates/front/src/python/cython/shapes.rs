@@ -29,7 +29,10 @@ impl Unit<'_> {
             Type::Pointer { .. } if in_buffer => Shape::Opaque,
             Type::Pointer { .. } if ty.is_string() => {
                 let directives = &declarations[ScopeId::MAIN].directives;
-                Shape::String { decodes: directives.decodes_strings, encodes: directives.encodes_strings }
+                Shape::String {
+                    decodes: directives.decodes_strings,
+                    encodes: directives.encodes_strings,
+                }
             }
             Type::Array(element, length) => {
                 Shape::Array(Box::new(self.shape_of(element, in_buffer)?), *length)
@@ -61,7 +64,9 @@ impl Unit<'_> {
                 is_const: view.is_const,
             }),
             Type::Object { class, .. } => Shape::Object(self.instance_of(*class)),
-            Type::Pointer { .. } | Type::Struct(_) | Type::Function(_) | Type::Fused(_) => return None,
+            Type::Pointer { .. } | Type::Struct(_) | Type::Function(_) | Type::Fused(_) => {
+                return None;
+            }
         })
     }
 
@@ -97,7 +102,11 @@ impl Unit<'_> {
             (&method.name, declarations.type_name(&signature)).hash(&mut hasher);
         }
         let row = self.tables.classes.len() as u32;
-        self.tables.classes.push(tables::Class { name: class.name.clone(), source, layout: hasher.finish() });
+        self.tables.classes.push(tables::Class {
+            name: class.name.clone(),
+            source,
+            layout: hasher.finish(),
+        });
         self.class_rows.insert(id, row);
         row
     }

@@ -325,8 +325,10 @@ impl Declarations {
         let ours = self.classes.iter().filter(|class| class.extern_module.is_none());
         ours.flat_map(|class| {
             let fields = class.fields.iter().filter(|field| field.visibility != Visibility::Public);
-            let methods =
-                class.methods.iter().filter(|method| self[method.function].kind == FunctionKind::Cdef);
+            let methods = class
+                .methods
+                .iter()
+                .filter(|method| self[method.function].kind == FunctionKind::Cdef);
             fields.map(|field| &*field.name).chain(methods.map(|method| &*method.name))
         })
         .collect()
@@ -349,14 +351,20 @@ impl Declarations {
             Type::Complex(part) => part.scalar().bytes(),
             Type::Array(element, _) => self.alignment_of(element),
             Type::Struct(id) => self[*id].alignment.max(1),
-            Type::Tuple(items) => items.iter().map(|item| self.alignment_of(item)).max().unwrap_or(1),
+            Type::Tuple(items) => {
+                items.iter().map(|item| self.alignment_of(item)).max().unwrap_or(1)
+            }
             Type::View(_) => 8,
             _ => self.size_of(ty).max(1),
         }
     }
 
     /// The offsets of `types`, laid out from `start` as C would, and the padded end.
-    pub fn lay_out<'a>(&self, types: impl Iterator<Item = &'a Type>, start: u32) -> (Vec<u32>, u32) {
+    pub fn lay_out<'a>(
+        &self,
+        types: impl Iterator<Item = &'a Type>,
+        start: u32,
+    ) -> (Vec<u32>, u32) {
         let (mut end, mut widest) = (u64::from(start), 1);
         let clamp = |offset: u64| offset.min(i32::MAX as u64) as u32;
         let offsets = types.map(|ty| {

@@ -16,7 +16,10 @@ pub enum Type {
     Complex(Float),
     /// A named enum, held as an `int`.
     Enum(EnumId),
-    Pointer { target: Arc<Type>, is_const: bool },
+    Pointer {
+        target: Arc<Type>,
+        is_const: bool,
+    },
     Array(Arc<Type>, u32),
     /// A struct or a union.
     Struct(StructId),
@@ -26,7 +29,10 @@ pub enum Type {
     Function(Arc<Signature>),
     View(Arc<View>),
     /// `buffer` is the `[double, ndim=2]` of `ndarray[double, ndim=2]`.
-    Object { class: ObjectClass, buffer: Option<Arc<View>> },
+    Object {
+        class: ObjectClass,
+        buffer: Option<Arc<View>>,
+    },
     /// Stands in a declaration until it is specialised. No function's body meets it.
     Fused(FusedId),
 }
@@ -221,7 +227,8 @@ impl Signature {
     }
 
     pub fn abi(&self) -> Abi {
-        let passed = |(at, ty): (_, &Type)| (Passed::Parameter(at), ty.scalar().unwrap_or(Scalar::Ptr));
+        let passed =
+            |(at, ty): (_, &Type)| (Passed::Parameter(at), ty.scalar().unwrap_or(Scalar::Ptr));
         let mut parameters: Vec<_> = self.parameters.iter().enumerate().map(passed).collect();
         if self.has_mode {
             parameters.insert(self.required(), (Passed::Mode, Scalar::U32));

@@ -35,7 +35,10 @@ pub struct Island {
 pub enum IslandCode {
     Expression(Expr),
     /// The island returns a tuple of the variables in `results`.
-    Statements { body: Vec<Stmt>, results: Vec<String> },
+    Statements {
+        body: Vec<Stmt>,
+        results: Vec<String>,
+    },
 }
 
 /// What a line of a typed function needs of the interpreter.
@@ -169,9 +172,12 @@ impl<'a> Unit<'a> {
         let function = &declarations[id];
         let slot = match (&function.origin, function.class) {
             (Origin::Extern(symbol), _) => return Target::Extern(symbol.clone()),
-            (Origin::Defined(_) | Origin::Statements(_), _) => return Target::Direct(self.reserve(id)),
+            (Origin::Defined(_) | Origin::Statements(_), _) => {
+                return Target::Direct(self.reserve(id));
+            }
             (Origin::Imported, Some(class)) => {
-                let index = declarations[class].methods.iter().position(|method| method.function == id);
+                let index =
+                    declarations[class].methods.iter().position(|method| method.function == id);
                 Slot::Method { class: self.class_row(class), index: index.unwrap_or(0) as u32 }
             }
             (Origin::Imported, None) => Slot::Import {
