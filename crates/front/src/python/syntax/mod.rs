@@ -1,6 +1,68 @@
 //! The syntax of Python and Cython: one tree, and the one parser that makes it.
+//!
+//! The parser leaves checks that need scopes, such as a `break` outside a loop, to later stages.
 
 pub mod ast;
 mod declarations;
+mod lexer;
+mod literals;
 mod operators;
+mod parser;
 pub mod visit;
+
+use std::sync::Arc;
+
+use hotloop_ir::{Diagnostic, SourceId, Sources};
+
+use ast::{CType, Expr, FunctionDef, Stmt};
+pub use literals::set_character_names;
+use parser::Parser;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Python,
+    Cython,
+}
+
+pub fn parse_module(
+    sources: &Sources,
+    source: SourceId,
+    dialect: Dialect,
+) -> Result<Vec<Stmt>, Diagnostic> {
+    Parser::new(sources, source, dialect, 0, false)?.module().map_err(|error| *error)
+}
+
+/// Parses a source that is one expression, such as an annotation in a string. In Cython it may
+/// also be a type that is no expression, such as `unsigned int *`.
+pub fn parse_expression(
+    sources: &Sources,
+    source: SourceId,
+    dialect: Dialect,
+) -> Result<Expr, Diagnostic> {
+    Parser::new(sources, source, dialect, 0, true)?.whole_expression().map_err(|error| *error)
+}
+
+/// Parses a source that is one C type.
+pub fn parse_type(sources: &Sources, source: SourceId) -> Result<CType, Diagnostic> {
+    Parser::new(sources, source, Dialect::Cython, 0, true)?.whole_type().map_err(|error| *error)
+}
+
+/// Parses one function of a Python file and reads little beyond it. `offset` counts bytes of
+/// `sources.text(source)` up to its `lambda`, `def`, `async` or first `@`.
+pub fn parse_callable(
+    sources: &Sources,
+    source: SourceId,
+    offset: usize,
+) -> Result<Arc<FunctionDef>, Diagnostic> {
+    Parser::new(sources, source, Dialect::Python, offset, false)?.callable().map_err(|error| *error)
+}
+
+/// What follows `# cython:` in each of the comments at the top of a file.
+pub fn directive_comments(text: &str) -> Vec<&str> {
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines
+        .map_while(|line| line.strip_prefix('#'))
+        .filter_map(|line| line.trim_start().strip_prefix("cython")?.trim_start().strip_prefix(':'))
+        .map(str::trim)
+        .collect()
+}
