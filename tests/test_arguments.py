@@ -269,14 +269,12 @@ def test_a_mask_is_never_dropped():
     masked = np.ma.masked_less(np.arange(3.0), 1)
     total = hl.ReductionKernel("T x", "T y", "x", "a + b", "y = a", "0")
     calls = [
-        lambda: ADD(masked, 1),
-        lambda: ADD(np.ones(3), 1, masked),
-        lambda: ADD(np.ones(3), np.ma.masked),
+        lambda: ADD(masked, 1, np.ones(3)),
+        lambda: hl.ElementwiseKernel("raw T x", "T y", "y = x[i]")(masked, size=3),
+        lambda: hl.ElementwiseKernel("T(n) x", "T y", "y = x[0]")(masked),
         lambda: total(masked),
-        lambda: UFUNC(masked, 1),
         lambda: UFUNC.reduce(masked),
         lambda: UFUNC.accumulate(np.ones(3), out=masked),
-        lambda: UFUNC.outer(masked, [1]),
         lambda: UFUNC.at(masked, [0], 1),
     ]
     for call in calls:

@@ -14,7 +14,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from hotloop._interop.arrays import is_masked, plain
 from hotloop._kernel import Kernel, Keywords, is_on_gpu
+from hotloop._ufunc import Ufunc
 
 Array = NDArray[Any]
 
@@ -25,14 +27,14 @@ _FEW_STEPS = 16
 
 
 def reduce(
-    ufunc: Kernel,
+    ufunc: Ufunc,
     array: Any,
-    axis: int | tuple[int, ...] | None,
-    dtype: Any,
-    out: Any,
-    keepdims: bool,
-    initial: Any,
-    where: Any,
+    axis: int | tuple[int, ...] | None = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
     array, out, dtype = _prepare(ufunc, "reduce", array, out, dtype)
     # As in NumPy, a 0-d array may be reduced along axis 0 or -1.
@@ -40,6 +42,36 @@ def reduce(
     axes = sorted(
         range(array.ndim) if every or axis is None else normalize_axis_tuple(axis, array.ndim)
     )
+    initial = ufunc.identity if initial is None else initial
+    mask = None if where is True else np.broadcast_to(np.asarray(where, bool), array.shape)
+    if initial is None and mask is not None:
+        raise ValueError(f"'{ufunc.name}' has no identity, so 'where' needs 'initial'")
+    if initial is None and any(array.shape[number] == 0 for number in axes):
+        raise ValueError(
+            f"zero-size array to reduction operation {ufunc.name} which has no identity"
+        )
+    tree = ufunc._tree()
+    if tree is not None and _is_closed(ufunc, dtype):
+        start = np.zeros((), dtype)
+        start[...] = 0 if initial is None else initial
+        total = tree(array, mask is None or mask, start[()], initial is not None, axis=axes)
+    else:
+        total = _reduce_from_left(ufunc, array, axes, dtype, initial, mask)
+    result = _deliver(ufunc, np.expand_dims(total, axes) if keepdims else total, out)
+    return result[()] if out is None else result
+
+
+def _is_closed(ufunc: Kernel, dtype: np.dtype[Any]) -> bool:
+    """Whether a loop takes two of `dtype` and gives it back, as joining partial results needs."""
+    sample = np.empty(0, dtype)
+    return set(ufunc._resolve((sample, sample), {"dtype": dtype, "casting": "unsafe"})) == {
+        dtype.name
+    }
+
+
+def _reduce_from_left(
+    ufunc: Kernel, array: Array, axes: list[int], dtype: Any, initial: Any, mask: Array | None
+) -> Array:
     kept = [extent for number, extent in enumerate(array.shape) if number not in axes]
     steps = math.prod(array.shape[number] for number in axes)
 
@@ -47,24 +79,18 @@ def reduce(
         return np.moveaxis(x, axes, range(len(axes))).reshape(steps, *kept)
 
     items, total = by_step(array), np.empty(kept, dtype)
-    mask = None if where is True else by_step(np.broadcast_to(np.asarray(where, bool), array.shape))
     if initial is not None:
         total[...] = initial
-    elif mask is not None:
-        raise ValueError(f"'{ufunc.name}' has no identity, so 'where' needs 'initial'")
-    elif steps == 0:
-        raise ValueError(
-            f"zero-size array to reduction operation {ufunc.name} which has no identity"
-        )
     else:
         total[...], items = items[0], items[1:]
     totals = as_strided(total, items.shape, (0, *total.strides))
-    _fold(ufunc, totals, items, totals, mask)
-    result = _deliver(ufunc, np.expand_dims(total, axes) if keepdims else total, out)
-    return result[()] if out is None else result
+    _fold(ufunc, totals, items, totals, None if mask is None else by_step(mask))
+    return total
 
 
-def accumulate(ufunc: Kernel, array: Any, axis: int, dtype: Any, out: Any) -> Array:
+def accumulate(
+    ufunc: Kernel, array: Any, axis: int = 0, dtype: Any = None, out: Any = None
+) -> Array:
     array, out, dtype = _prepare(ufunc, "accumulate", array, out, dtype)
     if array.ndim == 0:
         raise TypeError("cannot accumulate on a scalar")
@@ -75,7 +101,9 @@ def accumulate(ufunc: Kernel, array: Any, axis: int, dtype: Any, out: Any) -> Ar
     return _deliver(ufunc, result, out)
 
 
-def reduceat(ufunc: Kernel, array: Any, indices: Any, axis: int, dtype: Any, out: Any) -> Array:
+def reduceat(
+    ufunc: Kernel, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None
+) -> Array:
     array, out, dtype = _prepare(ufunc, "reduceat", array, out, dtype)
     if array.ndim == 0:
         raise TypeError("cannot reduceat on a scalar")
@@ -95,14 +123,14 @@ def reduceat(ufunc: Kernel, array: Any, indices: Any, axis: int, dtype: Any, out
     return _deliver(ufunc, np.moveaxis(totals, 0, axis), out)
 
 
-def outer(ufunc: Kernel, a: Any, b: Any, keywords: Keywords) -> Any:
+def outer(ufunc: Kernel, a: Any, b: Any, **keywords: Any) -> Any:
     if ufunc.nin != 2:
         raise ValueError("outer product only supported for binary functions")
-    a, b = _on_host(ufunc, "outer", a), _on_host(ufunc, "outer", b)
+    a, b = (x if is_masked(x) else _on_host(ufunc, "outer", x) for x in (a, b))
     return ufunc(a[(..., *[None] * b.ndim)], b, **keywords)
 
 
-def at(ufunc: Kernel, a: Any, indices: Any, b: Any) -> None:
+def at(ufunc: Kernel, a: Any, indices: Any, b: Any = None) -> None:
     if ufunc.nin > 2 or ufunc.nout != 1:
         raise ValueError(f"{ufunc.name}.at needs a ufunc with one or two inputs and one output")
     if (b is None) != (ufunc.nin == 1):
@@ -111,7 +139,8 @@ def at(ufunc: Kernel, a: Any, indices: Any, b: Any) -> None:
         )
     if not isinstance(a, np.ndarray):
         raise TypeError(f"{ufunc.name}.at: first operand must be an array")
-    others = () if b is None else (b if np.isscalar(b) else np.asanyarray(b),)
+    a = _on_host(ufunc, "at", a)
+    others = () if b is None else (b if np.isscalar(b) else _on_host(ufunc, "at", b),)
     ufunc._resolve((a, *others), {})
     _apply_at(ufunc, a, indices, others, {})
 
@@ -131,8 +160,12 @@ def _apply_at(
 def _on_host(ufunc: Kernel, method: str, array: Any) -> Array:
     if is_on_gpu(array):
         raise TypeError(f"{ufunc.name}.{method} takes only host arrays; on a GPU, call a kernel")
-    host: Array = np.asanyarray(array)
-    return host
+    if is_masked(array):
+        raise TypeError(
+            f"{ufunc.name}.{method} cannot carry the mask of a masked array; "
+            "pass its .filled() or .data"
+        )
+    return np.asarray(plain(array))
 
 
 def _prepare(
@@ -143,11 +176,10 @@ def _prepare(
         raise ValueError(f"{method} only supported for binary functions with one output")
     array = _on_host(ufunc, method, array)
     (out,) = out if isinstance(out, tuple) else (out,)
-    if out is not None and type(out) is not np.ndarray:
-        # This refuses what a call would refuse for an output, such as a masked array.
-        ufunc._resolve((array, array, out), {"casting": "unsafe"})
     if out is not None and not isinstance(out, np.ndarray):
         raise TypeError(f"{ufunc.name}.{method}: 'out' must be an array")
+    if out is not None:
+        _on_host(ufunc, method, out)
     first = array if out is None or dtype is not None else np.empty(0, out.dtype)
     total, _, result = ufunc._resolve((first, array), {"dtype": dtype, "casting": "unsafe"})
     if total != result and dtype is None:
@@ -155,7 +187,7 @@ def _prepare(
         total, _, result = ufunc._resolve((np.empty(0, result), array), {})
     if total != result:
         raise TypeError(f"{ufunc.name}.{method} needs a loop that gives {total} back, not {result}")
-    return np.asarray(array), out, np.dtype(result)
+    return array, out, np.dtype(result)
 
 
 def _fold(ufunc: Kernel, before: Array, items: Array, after: Array, mask: Array | None) -> None:

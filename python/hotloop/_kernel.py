@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copyreg
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, Self
 
 from hotloop import _hotloop
@@ -22,6 +23,9 @@ class Kernel(_hotloop.Launcher):
     """A plain call never reaches Python: it goes from the interpreter straight to the launcher."""
 
     name: str
+    #: Whether it takes lists for arrays, and gives scalars for results without axes.
+    _is_ufunc = False
+    _reduces = False
     #: A public callable that makes an equal kernel, and its arguments.
     _recipe: tuple[Callable[..., Any], Arguments]
 
@@ -39,7 +43,9 @@ class Kernel(_hotloop.Launcher):
         """Compile for the arguments of a call, run nothing, and say what that call would do."""
         if target not in ("cpu", "cuda"):
             raise ValueError(f"unknown target {target!r}: use 'cpu' or 'cuda'")
-        args, kwargs, _ = self._adapt(args, kwargs)
+        from hotloop._interop import arrays
+
+        args, kwargs, _ = self._adapt(*arrays.plain_call(self, args, kwargs))
         if target == "cuda" or any(map(is_on_gpu, args)):
             from hotloop._cuda.explain import explanation
 
@@ -48,8 +54,22 @@ class Kernel(_hotloop.Launcher):
 
     def _call_adapted(self, args: Arguments, kwargs: Keywords) -> Any:
         """Run a call that has more in it than host arrays, numbers and the launcher's keywords."""
-        args, kwargs, finish = self._adapt(args, kwargs)
-        return finish(self._launch(args, kwargs))
+        from hotloop._interop import call
+
+        return call(self, args, kwargs)
+
+    @cached_property
+    def _cores(self) -> list[list[str] | None]:
+        """The core dimensions of each parameter, or None for one that is `raw`."""
+        return self._core_dimensions
+
+    @cached_property
+    def signature(self) -> str | None:
+        """The core dimensions in NumPy's notation, if there are any."""
+        if not any(self._cores):
+            return None
+        each = [f"({','.join(core or ())})" for core in self._cores]
+        return f"{','.join(each[: self.nin])}->{','.join(each[self.nin :])}"
 
     def _adapt(
         self, args: Arguments, kwargs: Keywords
@@ -81,9 +101,17 @@ class Kernel(_hotloop.Launcher):
             self._optimize()
 
 
+def dlpack_device(value: Any) -> int | None:
+    """Return the kind of device, or None for an array that DLPack cannot describe."""
+    try:
+        return int(value.__dlpack_device__()[0])
+    except (BufferError, TypeError):
+        return None
+
+
 def is_on_gpu(value: Any) -> bool:
     if hasattr(value, "__dlpack_device__"):
-        return value.__dlpack_device__()[0] in DLPACK_GPUS
+        return dlpack_device(value) in DLPACK_GPUS
     return hasattr(value, "__cuda_array_interface__")
 
 

@@ -18,6 +18,7 @@ class ReductionKernel(Kernel):
     """
 
     __module__ = "hotloop"
+    _reduces = True
 
     def __init__(
         self,

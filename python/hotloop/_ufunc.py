@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hotloop._kernel import Arguments, Kernel, Keywords, is_on_gpu, text, unchanged
+from hotloop._kernel import Arguments, Kernel, Keywords, text, unchanged
 
 Op = str | tuple[str, str | None]
 
 
 def create_ufunc(
     name: str, ops: Iterable[Op], routine: str | None = None, preamble: str = "", doc: str = ""
-) -> Ufunc:
+) -> SnippetUfunc:
     """Make a ufunc from C snippets.
 
     An op is the types of one loop, as in ``"ff->f"``, or a pair of those and the loop's own
@@ -29,42 +29,39 @@ def create_ufunc(
         if own is None and routine is None:
             raise ValueError(f"{name}: the op {types!r} has no routine")
         loops.append((text("an op", types), text("a routine", routine if own is None else own)))
-    return Ufunc(text("name", name), loops, text("preamble", preamble), doc)
+    return SnippetUfunc(text("name", name), loops, text("preamble", preamble), doc)
 
 
 create_ufunc.__module__ = "hotloop"
 
 
-class Ufunc(Kernel):
-    """A call takes ``(*inputs, *outputs, out=None, where=True, dtype=None, casting="same_kind")``.
+class TypedLoops(Kernel):
+    """What ufuncs and generalised ufuncs share: NumPy's choice of a loop, and its keywords."""
 
-    There is no identity, so `reduce`, `accumulate` and `reduceat` fold from the left.
-    """
-
-    identity = None
-    signature = None
-
-    def __init__(self, name: str, loops: list[tuple[str, str]], preamble: str, doc: str) -> None:
-        self._define_ufunc(name, loops, preamble)
-        self.name = self.__name__ = name
-        self.__doc__ = doc
-        self.types = [types if "->" in types else f"{types}->{types}" for types, _ in loops]
-        self.ntypes = len(loops)
-        self._recipe = create_ufunc, (name, loops, None, preamble, doc)
+    _is_ufunc = True
+    identity: Any = None
 
     def _adapt(
         self, args: Arguments, kwargs: Keywords
     ) -> tuple[Arguments, Keywords, Callable[[Any], Any]]:
-        """Turn sequences into arrays, as NumPy's ufuncs do."""
-        import numpy as np
+        if "signature" not in kwargs and "order" not in kwargs:
+            return args, kwargs, unchanged
+        from hotloop import _keywords
 
-        inputs = (
-            np.asarray(x) if isinstance(x, list | tuple | range) else x for x in args[: self.nin]
-        )
-        mask = kwargs.get("where", True)
-        if mask is not True and not isinstance(mask, np.ndarray) and not is_on_gpu(mask):
-            kwargs = kwargs | {"where": np.asarray(mask, dtype=bool)}
-        return (*inputs, *args[self.nin :]), kwargs, unchanged
+        return _keywords.adapt(self, args, kwargs)
+
+
+class Ufunc(TypedLoops):
+    """A call takes the arguments and keywords of a NumPy ufunc."""
+
+    def _tree(self) -> Kernel | None:
+        """Return the kernel that reduces in a tree, unless folds must go from the left."""
+        return None
+
+    def _method(self, method: str, *inputs: Any, **keywords: Any) -> Any:
+        from hotloop._interop import call_method
+
+        return call_method(self, method, inputs, keywords)
 
     def reduce(
         self,
@@ -76,33 +73,36 @@ class Ufunc(Kernel):
         initial: Any = None,
         where: Any = True,
     ) -> Any:
-        """Fold along axes from the left; several axes are taken together in C order."""
-        from hotloop import _folds
-
-        return _folds.reduce(self, array, axis, dtype, out, keepdims, initial, where)
+        """Fold along axes; several axes are taken together in C order."""
+        rest = {"keepdims": keepdims, "initial": initial, "where": where}
+        return self._method("reduce", array, axis=axis, dtype=dtype, out=out, **rest)
 
     def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
         """Return every partial result of a fold from the left along one axis."""
-        from hotloop import _folds
-
-        return _folds.accumulate(self, array, axis, dtype, out)
+        return self._method("accumulate", array, axis=axis, dtype=dtype, out=out)
 
     def reduceat(
         self, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None
     ) -> Any:
         """Fold the slices of one axis that start at `indices`."""
-        from hotloop import _folds
-
-        return _folds.reduceat(self, array, indices, axis, dtype, out)
+        return self._method("reduceat", array, indices, axis=axis, dtype=dtype, out=out)
 
     def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
         """Apply the ufunc to every pair of an element of `a` and one of `b`."""
-        from hotloop import _folds
-
-        return _folds.outer(self, a, b, kwargs)
+        return self._method("outer", a, b, **kwargs)
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         """Apply the ufunc in place to ``a[indices]``, once for each time that an index occurs."""
-        from hotloop import _folds
+        self._method("at", a, indices, *([] if b is None else [b]))
 
-        _folds.at(self, a, indices, b)
+
+class SnippetUfunc(Ufunc):
+    """It has no identity, so `reduce`, `accumulate` and `reduceat` fold from the left."""
+
+    def __init__(self, name: str, loops: list[tuple[str, str]], preamble: str, doc: str) -> None:
+        self._define_ufunc(name, loops, preamble)
+        self.name = self.__name__ = name
+        self.__doc__ = doc
+        self.types = [types if "->" in types else f"{types}->{types}" for types, _ in loops]
+        self.ntypes = len(loops)
+        self._recipe = create_ufunc, (name, loops, None, preamble, doc)

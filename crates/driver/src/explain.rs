@@ -1,14 +1,45 @@
-//! What a launch would do, for `explain`.
+//! What a launch would do, for `explain` and for callers that split it up.
 
 use hotloop_ir::element::{Form, Signature};
-use hotloop_ir::{Isa, Module};
+use hotloop_ir::{DType, Isa, Module};
 use hotloop_passes::vectorise::Outcome;
 use hotloop_rt::optimiser::{self, Output};
 use hotloop_rt::system::stack;
 
+use crate::describe::phase;
 use crate::program::{Program, await_reply};
-use crate::specialise::Specialisation;
-use crate::{Error, Result, Tier};
+use crate::specialise::{Body, Specialisation};
+use crate::{Argument, Error, Kernel, Options, Result, Tier};
+
+/// What decides how a call can be made on chunks of its arrays.
+pub struct Traits {
+    /// What each parameter is computed in.
+    pub dtypes: Vec<DType>,
+    /// Those of the parts of a reduction's partial results.
+    pub partial_dtypes: Vec<DType>,
+    /// Whether the code reads its index, and its index among the reduced axes.
+    pub uses_index: [bool; 2],
+    /// Whether it reads the number of elements, or their shape.
+    pub uses_extent: bool,
+    pub writes_inputs: bool,
+}
+
+impl Kernel {
+    /// Compiles as far as the IR. Only the types of `arguments` matter.
+    pub fn traits(&self, arguments: &[Argument], options: &Options) -> Result<Traits> {
+        let code = self.specialisation(arguments, options, self.needs_shape.into())?;
+        Ok(Traits {
+            dtypes: code.signature.operands.iter().map(|operand| operand.dtype).collect(),
+            partial_dtypes: match &code.body {
+                Body::Reduce(body) => phase::partial_dtypes(body).unwrap_or_default(),
+                Body::Map(_) => Vec::new(),
+            },
+            uses_index: code.uses_index,
+            uses_extent: code.uses_size || self.needs_shape,
+            writes_inputs: !code.body.written_inputs().is_empty(),
+        })
+    }
+}
 
 /// One program of a launch. A reduction can have several.
 #[derive(Clone, Debug)]

@@ -19,9 +19,9 @@ mod specialise;
 mod table;
 
 pub use argument::{Argument, Host, MAX_OPERANDS, Options, Order, View, ViewFlags};
-pub use describe::{Kernel, Kind, Parameter};
+pub use describe::{Kernel, Kind, Parameter, Phase};
 pub use error::{Error, Result};
-pub use explain::Report;
+pub use explain::{Report, Traits};
 pub use hotloop_front::c::{MapText, ReduceText};
 pub use hotloop_ir::{DType, DTypeKind, ErrorKind};
 pub use number::{Number, NumberValue, Origin};

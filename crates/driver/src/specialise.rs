@@ -8,7 +8,7 @@ use hotloop_ir::{DType, FunctionId, Module, Sources, verify};
 use hotloop_passes::cost::{self, Cost};
 use hotloop_passes::{failure, simplify};
 
-use crate::describe::Code;
+use crate::describe::{Code, phase};
 use crate::error::bail;
 use crate::program::Program;
 use crate::table::Table;
@@ -36,6 +36,8 @@ pub(crate) struct Specialisation {
     pub sources: Sources,
     /// Whether the code reads `Arguments::index`, and `Arguments::reduced_index`.
     pub uses_index: [bool; 2],
+    /// Whether it reads the number of elements.
+    pub uses_size: bool,
     pub can_fail: bool,
     /// For one element.
     pub cost: Cost,
@@ -141,6 +143,9 @@ impl Kernel {
             Code::Reduce(snippet) => {
                 (snippet.lower(&signature, typedefs).map(Body::Reduce), &snippet.sources)
             }
+            Code::Phase(whole, phase) => {
+                (Ok(phase::lower(whole, *phase, &signature)?), &whole.sources)
+            }
         };
         let mut body = body.map_err(|diagnostic| Error::Compile(diagnostic.render(sources)))?;
         let (module, per_element) = body.parts();
@@ -156,6 +161,7 @@ impl Kernel {
         });
         Ok(Specialisation {
             uses_index: [0, 2].map(|parameter| per_element.iter().any(|id| reads(parameter, id))),
+            uses_size: per_element.iter().any(|id| reads(1, id)),
             can_fail: module.functions.iter().any(|function| failure::can_fail(&function.body)),
             cost,
             signature,

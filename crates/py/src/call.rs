@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use arrayvec::ArrayVec;
-use hotloop_driver::{Argument, DType, Kernel, Kind, MAX_OPERANDS, Options, Order, Report};
+use hotloop_driver::{Argument, Host, Kernel, Kind, MAX_OPERANDS, Options, Order, Report};
 use numpy::npyffi::PY_ARRAY_API;
 use pyo3::Borrowed;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -141,7 +141,8 @@ pub fn unsupported(kernel: &Kernel, operand: usize, given: &Given) -> PyErr {
 
 type Arguments<'a> = ArrayVec<Argument<'a>, MAX_ARGUMENTS>;
 
-/// Fails with the number of the first foreign argument.
+/// Fails with the number of the first foreign argument. A subclass of `ndarray` is foreign, since it
+/// may want to take over the call or wrap its results.
 #[inline(always)]
 fn classify_all<'a>(
     numpy: &NumPy,
@@ -150,9 +151,9 @@ fn classify_all<'a>(
 ) -> Result<(), usize> {
     for (operand, object) in given.iter().enumerate() {
         match object {
-            Some(object) => {
-                numpy.classify(*object, |argument| arguments.push(argument)).ok_or(operand)?
-            }
+            Some(object) => numpy
+                .classify_with::<false>(*object, |argument| arguments.push(argument))
+                .ok_or(operand)?,
             None => arguments.push(Argument::Absent),
         }
     }
@@ -169,18 +170,18 @@ pub fn options<'k>(keywords: &'k Keywords, order: Order) -> Options<'k> {
     }
 }
 
-/// The type that each parameter would be computed in.
-pub fn resolve(
+/// Asks the driver about a call, and runs nothing.
+pub fn inquire<R>(
     py: Python<'_>,
     kernel: &Kernel,
     given: &Given,
     keywords: &Keywords,
-) -> PyResult<Vec<DType>> {
+    question: impl FnOnce(&Kernel, &[Argument], &Options) -> hotloop_driver::Result<R>,
+) -> PyResult<R> {
     let mut arguments = Arguments::new();
     classify_all(NumPy::get(py)?, given, &mut arguments)
         .map_err(|operand| unsupported(kernel, operand, given))?;
-    kernel
-        .resolve_dtypes(&arguments, &options(keywords, Order::Any))
+    question(kernel, &arguments, &options(keywords, Order::Any))
         .map_err(|error| errors::to_python(py, *error))
 }
 
@@ -208,7 +209,7 @@ pub fn launch<'a, 'py>(
     host.gil.take();
     let launched = launched.map_err(|error| errors::to_python(py, *error));
     let outputs = kernel.input_count()..kernel.parameters().len();
-    if host.made.iter().any(|(operand, _)| given[*operand].is_some()) {
+    if host.made.iter().any(|(operand, _)| given[*operand].is_some()) && host.reports().is_none() {
         host.write_back(outputs.clone())?;
     }
     launched?;

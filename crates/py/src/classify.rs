@@ -99,6 +99,16 @@ impl NumPy {
     pub fn classify<'a>(
         &self,
         object: Borrowed<'a, '_, PyAny>,
+        keep: impl FnMut(Argument<'a>),
+    ) -> Option<()> {
+        self.classify_with::<true>(object, keep)
+    }
+
+    /// The same, but an instance of a subclass of `ndarray` counts only with `SUBCLASSES`.
+    #[inline(always)]
+    pub fn classify_with<'a, const SUBCLASSES: bool>(
+        &self,
+        object: Borrowed<'a, '_, PyAny>,
         mut keep: impl FnMut(Argument<'a>),
     ) -> Option<()> {
         if object.get_type_ptr().addr() == self.array_type {
@@ -109,13 +119,17 @@ impl NumPy {
         } else if object.is_exact_instance_of::<PyInt>() {
             keep(integer(&object, Origin::Weak));
         } else {
-            keep(self.classify_rarer(object)?);
+            keep(self.classify_rarer(object, SUBCLASSES)?);
         }
         Some(())
     }
 
     #[inline(never)]
-    fn classify_rarer<'a>(&self, object: Borrowed<'a, '_, PyAny>) -> Option<Argument<'a>> {
+    fn classify_rarer<'a>(
+        &self,
+        object: Borrowed<'a, '_, PyAny>,
+        subclasses: bool,
+    ) -> Option<Argument<'a>> {
         let (py, class) = (object.py(), object.get_type_ptr());
         // SAFETY: both are live types.
         let is_a =
@@ -134,7 +148,7 @@ impl NumPy {
         if is_a(self.array_type()) {
             // SAFETY: it is an array.
             return unsafe { view(object.as_ptr()) }
-                .filter(|_| !is_masked(&object))
+                .filter(|_| subclasses && !is_masked(&object))
                 .map(Argument::Array);
         }
         // SAFETY: NumPy has been imported.

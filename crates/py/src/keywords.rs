@@ -65,7 +65,8 @@ impl<'a, 'py> Keywords<'a, 'py> {
                 ..0 => return refuse("size must not be negative"),
                 size => self.options.size = Some(size as usize),
             },
-            (Elementwise, "axis" | "axes") => self.needs_adapting = true,
+            (Elementwise, "axis" | "axes" | "keepdims")
+            | (Ufunc, "order" | "subok" | "signature") => self.needs_adapting = true,
             (Reduction, "axis") => self.axes = axes(&value)?,
             (Reduction, "keepdims") => self.options.keepdims = value.is_truthy()?,
             (Ufunc, "where") => {

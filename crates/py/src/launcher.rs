@@ -1,6 +1,6 @@
 //! The native base class of every kind of kernel.
 
-use hotloop_driver::{Kernel, MapText, Order, ReduceText};
+use hotloop_driver::{DType, Kernel, MapText, Order, Phase, ReduceText};
 use hotloop_rt::fork::OnceCell;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -80,6 +80,20 @@ impl Launcher {
         call::gather(&definition.kernel, arguments.iter_borrowed(), &keywords, &mut given)?;
         then(definition, given, &keywords)
     }
+}
+
+/// [`hotloop_driver::Traits`], as a dictionary.
+#[derive(IntoPyObject)]
+struct Traits {
+    dtypes: Vec<&'static str>,
+    partial_dtypes: Vec<&'static str>,
+    uses_index: [bool; 2],
+    uses_extent: bool,
+    writes_inputs: bool,
+}
+
+fn names(dtypes: Vec<DType>) -> Vec<&'static str> {
+    dtypes.into_iter().map(DType::name).collect()
 }
 
 /// Nothing is left to adapt, so a foreign argument is an error.
@@ -174,6 +188,23 @@ impl Launcher {
         self.define(py, Kernel::ufunc(name, &loops, preamble), None)
     }
 
+    /// Becomes phase 0, 1 or 2 of the reduction `whole`, for arguments like these.
+    fn _define_phase(
+        &self,
+        whole: &Self,
+        arguments: &Bound<'_, PyTuple>,
+        phase: usize,
+    ) -> PyResult<()> {
+        let (py, phase) =
+            (arguments.py(), [Phase::Start, Phase::Merge, Phase::Finish][phase.min(2)]);
+        let kernel = whole.with_call(arguments, &PyDict::new(py), |whole, given, keywords| {
+            call::inquire(py, &whole.kernel, &given, keywords, |kernel, arguments, _| {
+                kernel.phase(arguments, phase)
+            })
+        })?;
+        self.define(py, Ok(kernel), Some(Returns::First))
+    }
+
     #[getter]
     fn nin(&self) -> PyResult<usize> {
         Ok(self.definition()?.kernel.input_count())
@@ -190,14 +221,8 @@ impl Launcher {
     }
 
     #[getter]
-    fn _core_ndims(&self) -> PyResult<Vec<usize>> {
-        Ok(self
-            .definition()?
-            .kernel
-            .parameters()
-            .iter()
-            .map(|parameter| parameter.core_ndim())
-            .collect())
+    fn _core_dimensions(&self) -> PyResult<Vec<Option<Vec<String>>>> {
+        Ok(self.definition()?.kernel.core_dimensions())
     }
 
     #[getter]
@@ -284,8 +309,22 @@ impl Launcher {
         keywords: &Bound<'py, PyDict>,
     ) -> PyResult<Vec<&'static str>> {
         self.with_call(arguments, keywords, |definition, given, keywords| {
-            let dtypes = call::resolve(arguments.py(), &definition.kernel, &given, keywords)?;
-            Ok(dtypes.into_iter().map(|dtype| dtype.name()).collect())
+            let (py, kernel) = (arguments.py(), &definition.kernel);
+            call::inquire(py, kernel, &given, keywords, Kernel::resolve_dtypes).map(names)
+        })
+    }
+
+    fn _traits<'py>(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+    ) -> PyResult<Traits> {
+        self.with_call(arguments, keywords, |definition, given, keywords| {
+            let (py, kernel) = (arguments.py(), &definition.kernel);
+            let found = call::inquire(py, kernel, &given, keywords, Kernel::traits)?;
+            let hotloop_driver::Traits { uses_index, uses_extent, writes_inputs, .. } = found;
+            let (dtypes, partial_dtypes) = (names(found.dtypes), names(found.partial_dtypes));
+            Ok(Traits { dtypes, partial_dtypes, uses_index, uses_extent, writes_inputs })
         })
     }
 }

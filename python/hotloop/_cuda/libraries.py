@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hotloop import _hotloop
-from hotloop._kernel import DLPACK_GPUS
+from hotloop._kernel import DLPACK_GPUS, dlpack_device
 
 Shape = tuple[int, ...]
 
@@ -85,7 +85,7 @@ class _DLPack(Adapter):
     must_wait = True
 
     def describe(self, array: Any) -> Any:
-        if array.__dlpack_device__()[0] not in DLPACK_GPUS:
+        if dlpack_device(array) not in DLPACK_GPUS:
             return None
         try:
             return array.__dlpack__(stream=_DEFAULT_STREAM, max_version=(1, 0))

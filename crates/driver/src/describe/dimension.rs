@@ -52,6 +52,21 @@ impl Dimension {
         })))
     }
 
+    /// As an expression that Python would give the same value.
+    pub(super) fn text(&self, names: &[String]) -> String {
+        match self {
+            Self::Named(name) => names[*name].clone(),
+            Self::Constant(length) => length.to_string(),
+            Self::Operation(operator, operands) => {
+                let [a, b] = operands.each_ref().map(|operand| match operand {
+                    Self::Operation(..) => format!("({})", operand.text(names)),
+                    _ => operand.text(names),
+                });
+                format!("{a}{}{b}", if *operator == "/" { "//" } else { operator })
+            }
+        }
+    }
+
     /// `None` if a name has no length yet, or the arithmetic fails.
     pub fn evaluate(&self, lengths: &[Option<usize>]) -> Option<i64> {
         match self {

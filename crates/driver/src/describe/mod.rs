@@ -2,7 +2,9 @@
 
 mod dimension;
 mod parameter;
+pub(crate) mod phase;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,6 +13,7 @@ use hotloop_front::c::{MapSnippet, MapText, ReduceSnippet, ReduceText};
 pub(crate) use dimension::Dimension;
 pub use parameter::Parameter;
 pub(crate) use parameter::TypeName;
+pub use phase::Phase;
 
 use crate::error::bail;
 use crate::launch::Plans;
@@ -32,6 +35,8 @@ pub(crate) enum Code {
     /// One snippet for each of the resolver's loops.
     Map(Vec<MapSnippet>),
     Reduce(ReduceSnippet),
+    /// Part of the work of this reduction.
+    Phase(Arc<Specialisation>, Phase),
 }
 
 pub struct Kernel {
@@ -69,6 +74,12 @@ impl Kernel {
             bail!(Value, "invalid kernel name {name:?}: it must be an identifier");
         }
         let (parameters, dimension_names) = parameter::parse_lists(name, lists)?;
+        let fast_math =
+            options.iter().any(|option| option.trim_start_matches('-') == "use_fast_math");
+        Ok(Self { dimension_names, fast_math, ..Self::of(name, kind, parameters, code)? })
+    }
+
+    fn of(name: &str, kind: Kind, parameters: Vec<Parameter>, code: Code) -> Result<Self> {
         if parameters.len() > MAX_OPERANDS {
             bail!(Value, "{name} has {} parameters; the limit is {MAX_OPERANDS}", parameters.len());
         }
@@ -78,13 +89,11 @@ impl Kernel {
             input_count: parameters.iter().filter(|parameter| !parameter.is_output).count(),
             has_arrays: parameters.iter().any(Parameter::is_array),
             parameters,
-            dimension_names,
+            dimension_names: Vec::new(),
             resolver: Resolver::Placeholders,
             needs_shape: matches!(&code, Code::Map(snippets) if snippets.iter().any(MapSnippet::needs_shape)),
             code,
-            fast_math: options
-                .iter()
-                .any(|option| option.trim_start_matches('-') == "use_fast_math"),
+            fast_math: false,
             reduce_dims: true,
             has_identity: true,
             always_optimised: AtomicBool::new(false),
@@ -163,6 +172,13 @@ impl Kernel {
     #[inline]
     pub fn output_count(&self) -> usize {
         self.parameters.len() - self.input_count
+    }
+
+    /// The core dimensions of each parameter, or `None` for a `raw` one.
+    pub fn core_dimensions(&self) -> Vec<Option<Vec<String>>> {
+        let text = |dimension: &Dimension| dimension.text(&self.dimension_names);
+        let core = |own: &Parameter| (!own.is_raw).then(|| own.core.iter().map(text).collect());
+        self.parameters.iter().map(core).collect()
     }
 
     /// From now on every call runs optimised code, and waits for it if need be.

@@ -64,8 +64,14 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    pub fn core_ndim(&self) -> usize {
-        self.core.len()
+    /// One element of a broadcast array, of any type.
+    pub(crate) fn new(name: &str, is_output: bool) -> Self {
+        let type_name = TypeName::Placeholder('T');
+        Self { name: name.into(), type_name, is_output, is_raw: false, core: Vec::new() }
+    }
+
+    pub(super) fn with_dtype(&self, dtype: DType) -> Self {
+        Self { type_name: TypeName::Fixed(dtype), ..self.clone() }
     }
 
     /// Whether the code sees an array, not one element.
