@@ -3,7 +3,9 @@
 //! The parser leaves checks that need scopes, such as a `break` outside a loop, to later stages.
 
 pub mod ast;
+mod build;
 mod declarations;
+pub mod export;
 mod lexer;
 mod literals;
 mod operators;
@@ -12,9 +14,9 @@ pub mod visit;
 
 use std::sync::Arc;
 
-use hotloop_ir::{Diagnostic, SourceId, Sources};
+use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 
-use ast::{CType, Expr, FunctionDef, Stmt};
+use ast::{Expr, FunctionDef, Stmt};
 pub use literals::set_character_names;
 use parser::Parser;
 
@@ -42,9 +44,11 @@ pub fn parse_expression(
     Parser::new(sources, source, dialect, 0, true)?.whole_expression().map_err(|error| *error)
 }
 
-/// Parses a source that is one C type.
-pub fn parse_type(sources: &Sources, source: SourceId) -> Result<CType, Diagnostic> {
-    Parser::new(sources, source, Dialect::Cython, 0, true)?.whole_type().map_err(|error| *error)
+/// Parses the inside of the one-line string literal at `literal` as a Cython type or expression.
+pub fn parse_quoted(sources: &Sources, literal: Span) -> Result<Expr, Diagnostic> {
+    let parser =
+        Parser::new(sources, literal.source, Dialect::Cython, literal.start as usize, true)?;
+    parser.inside_quotes().whole_expression().map_err(|error| *error)
 }
 
 /// Parses one function of a Python file and reads little beyond it. `offset` counts bytes of

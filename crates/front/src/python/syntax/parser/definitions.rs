@@ -94,17 +94,8 @@ impl Parser<'_> {
         self.advance();
         let (parameters, _) = self.parameters(Owner::Lambda)?;
         let value = self.expression()?;
-        Ok(Arc::new(FunctionDef {
-            name: "<lambda>".to_owned(),
-            parameters,
-            body: vec![Stmt { span: value.span, kind: StmtKind::Return(Some(value)) }],
-            decorator_list: Vec::new(),
-            returns: None,
-            type_params: Vec::new(),
-            is_async: false,
-            c: None,
-            span: self.since(start),
-        }))
+        let body = vec![value.into_return()];
+        Ok(Arc::new(FunctionDef::new("<lambda>", parameters, body, self.since(start))))
     }
 
     /// The parameters with the token that closes them, and whether they end in C's `...`.

@@ -14,7 +14,7 @@ use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 use unicode_normalization::UnicodeNormalization;
 
 use super::Dialect;
-use super::ast::{CType, Expr, ExprKind, Stmt, StmtKind};
+use super::ast::{Expr, ExprKind, Stmt, StmtKind};
 use super::lexer::{Indent, Lexer, Token};
 
 /// Boxed to keep the many results on the parser's stack small.
@@ -61,16 +61,16 @@ impl<'text> Parser<'text> {
 
     pub fn whole_expression(mut self) -> Parsed<Expr> {
         let value = if self.at_type() { self.type_or_expression()? } else { self.expressions()? };
-        self.finish(value)
-    }
-
-    pub fn whole_type(mut self) -> Parsed<CType> {
-        let written = self.type_name()?;
-        self.finish(written)
-    }
-
-    fn finish<T>(self, value: T) -> Parsed<T> {
         if self.lexer.token == Token::End { Ok(value) } else { self.expected("nothing more") }
+    }
+
+    /// Narrows the text to what is between the quotes of the current token, if it is a string.
+    pub fn inside_quotes(mut self) -> Self {
+        let Lexer { source, text, start, token, .. } = self.lexer;
+        if let (Token::String, Some(quote)) = (token, text.find(['"', '\''])) {
+            self.lexer = Lexer::new(&source[..self.lexer.end() - 1], start + quote + 1, 1);
+        }
+        self
     }
 
     fn is_cython(&self) -> bool {

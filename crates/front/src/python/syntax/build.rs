@@ -1,0 +1,97 @@
+//! Shorthand for passes that write new parts of a tree.
+
+use hotloop_ir::Span;
+
+use super::ast::*;
+
+impl Expr {
+    pub fn name(name: impl Into<String>, span: Span) -> Self {
+        Self { kind: ExprKind::Name(name.into()), span }
+    }
+
+    pub fn constant(value: Constant, span: Span) -> Self {
+        Self { kind: ExprKind::Constant(value), span }
+    }
+
+    pub fn integer(value: impl Into<i128>, span: Span) -> Self {
+        Self::constant(Constant::Int(value.into()), span)
+    }
+
+    pub fn string(text: impl Into<String>, span: Span) -> Self {
+        Self::constant(Constant::Str(text.into()), span)
+    }
+
+    pub fn is_none(&self) -> bool {
+        matches!(self.kind, ExprKind::Constant(Constant::None))
+    }
+
+    /// Moves the expression out, and leaves `None` in its place.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::constant(Constant::None, self.span))
+    }
+
+    pub fn attribute(self, attr: impl Into<String>) -> Self {
+        Self { span: self.span, kind: ExprKind::Attribute { value: Box::new(self), attr: attr.into() } }
+    }
+
+    pub fn subscript(self, index: Self) -> Self {
+        let span = self.span;
+        Self { span, kind: ExprKind::Subscript { value: Box::new(self), slice: Box::new(index) } }
+    }
+
+    pub fn call(self, args: impl Into<Vec<Self>>) -> Self {
+        let (span, args) = (self.span, args.into());
+        Self { span, kind: ExprKind::Call { func: Box::new(self), args, keywords: Vec::new() } }
+    }
+
+    pub fn binary(self, op: Operator, right: Self) -> Self {
+        let span = self.span;
+        Self { span, kind: ExprKind::BinOp { left: Box::new(self), op, right: Box::new(right) } }
+    }
+
+    pub fn assign(self, value: Self) -> Stmt {
+        Stmt { span: self.span, kind: StmtKind::Assign { targets: vec![self], value } }
+    }
+
+    pub fn delete(self) -> Stmt {
+        Stmt { span: self.span, kind: StmtKind::Delete(vec![self]) }
+    }
+
+    pub fn into_statement(self) -> Stmt {
+        Stmt { span: self.span, kind: StmtKind::Expr(self) }
+    }
+
+    pub fn into_return(self) -> Stmt {
+        Stmt { span: self.span, kind: StmtKind::Return(Some(self)) }
+    }
+}
+
+impl Parameter {
+    pub fn new(name: impl Into<String>, c_type: Option<CType>, span: Span) -> Self {
+        let (name, kind) = (name.into(), ParameterKind::PositionalOrKeyword);
+        Self { name, kind, annotation: None, default: None, c_type, accepts_none: None, span }
+    }
+}
+
+impl FunctionDef {
+    pub fn new(name: impl Into<String>, parameters: Vec<Parameter>, body: Vec<Stmt>, span: Span) -> Self {
+        Self {
+            name: name.into(),
+            parameters,
+            body,
+            decorator_list: Vec::new(),
+            returns: None,
+            type_params: Vec::new(),
+            is_async: false,
+            c: None,
+            span,
+        }
+    }
+}
+
+impl CVariable {
+    pub fn new(name: impl Into<String>, c_type: CType, span: Span) -> Self {
+        let (name, visibility) = (name.into(), Visibility::Private);
+        Self { name, c_name: None, c_type, value: None, visibility, span }
+    }
+}
