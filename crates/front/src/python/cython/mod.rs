@@ -3,6 +3,7 @@
 
 mod constants;
 pub mod directives;
+pub mod pure;
 mod resolve;
 mod shapes;
 pub mod symbols;

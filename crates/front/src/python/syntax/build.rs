@@ -31,7 +31,10 @@ impl Expr {
     }
 
     pub fn attribute(self, attr: impl Into<String>) -> Self {
-        Self { span: self.span, kind: ExprKind::Attribute { value: Box::new(self), attr: attr.into() } }
+        Self {
+            span: self.span,
+            kind: ExprKind::Attribute { value: Box::new(self), attr: attr.into() },
+        }
     }
 
     pub fn subscript(self, index: Self) -> Self {
@@ -74,7 +77,12 @@ impl Parameter {
 }
 
 impl FunctionDef {
-    pub fn new(name: impl Into<String>, parameters: Vec<Parameter>, body: Vec<Stmt>, span: Span) -> Self {
+    pub fn new(
+        name: impl Into<String>,
+        parameters: Vec<Parameter>,
+        body: Vec<Stmt>,
+        span: Span,
+    ) -> Self {
         Self {
             name: name.into(),
             parameters,
@@ -94,4 +102,20 @@ impl CVariable {
         let (name, visibility) = (name.into(), Visibility::Private);
         Self { name, c_name: None, c_type, value: None, visibility, span }
     }
+}
+
+/// How many statements at the start of a body must stay there: a docstring and future imports.
+fn preamble_length(body: &[Stmt]) -> usize {
+    let is_future = |statement: &&Stmt| match &statement.kind {
+        StmtKind::ImportFrom { module, .. } => module.as_deref() == Some("__future__"),
+        _ => false,
+    };
+    let documented = usize::from(docstring(body).is_some());
+    documented + body[documented..].iter().take_while(is_future).count()
+}
+
+/// Puts `statements` as early in `body` as they can go.
+pub fn prepend(body: &mut Vec<Stmt>, statements: impl IntoIterator<Item = Stmt>) {
+    let at = preamble_length(body);
+    body.splice(at..at, statements);
 }

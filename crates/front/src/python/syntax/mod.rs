@@ -3,7 +3,7 @@
 //! The parser leaves checks that need scopes, such as a `break` outside a loop, to later stages.
 
 pub mod ast;
-mod build;
+pub mod build;
 mod declarations;
 pub mod export;
 mod lexer;

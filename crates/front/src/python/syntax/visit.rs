@@ -243,3 +243,76 @@ pub fn walk_statements<'tree>(body: &'tree [Stmt], visit: &mut impl FnMut(&'tree
 pub fn walk_expressions<'tree>(body: &'tree [Stmt], visit: &mut impl FnMut(&'tree Expr)) {
     walk_statements(body, &mut |statement| statement.expressions(|root| root.walk(visit)));
 }
+
+impl Alias {
+    /// The name that importing this binds.
+    pub fn bound_name(&self) -> &str {
+        self.asname.as_deref().unwrap_or_else(|| self.name.split('.').next().unwrap_or_default())
+    }
+}
+
+impl Expr {
+    /// Calls `visit` on each name that assigning to this target binds.
+    pub fn target_names<'tree>(&'tree self, visit: &mut impl FnMut(&'tree str)) {
+        match &self.kind {
+            ExprKind::Name(name) => visit(name),
+            ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
+                self.children(|part| part.target_names(visit));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Pattern {
+    fn captures<'tree>(&'tree self, visit: &mut impl FnMut(&'tree str)) {
+        let (name, inner): (_, Vec<_>) = match &self.kind {
+            PatternKind::Value(_) | PatternKind::Singleton(_) => return,
+            PatternKind::Sequence(all) | PatternKind::Or(all) => (&None, all.iter().collect()),
+            PatternKind::Mapping { patterns, rest, .. } => (rest, patterns.iter().collect()),
+            PatternKind::Class { patterns, keywords, .. } => {
+                (&None, patterns.iter().chain(keywords.iter().map(|(_, one)| one)).collect())
+            }
+            PatternKind::Star(name) => (name, Vec::new()),
+            PatternKind::As { pattern, name } => (name, pattern.as_deref().into_iter().collect()),
+        };
+        name.iter().for_each(|name| visit(name));
+        inner.into_iter().for_each(|pattern| pattern.captures(visit));
+    }
+}
+
+/// Calls `visit` each time that `body` binds, declares or deletes a name in its own scope. It
+/// takes no notice of `global` and `nonlocal`.
+pub fn bound_names<'tree>(body: &'tree [Stmt], visit: &mut impl FnMut(&'tree str)) {
+    use StmtKind::*;
+    walk_statements(body, &mut |statement| match &statement.kind {
+        FunctionDef(function) => visit(&function.name),
+        ClassDef(class) => visit(&class.name),
+        TypeAlias { name, .. } | Property { name, .. } => visit(name),
+        Assign { targets, .. } | Delete(targets) => {
+            targets.iter().for_each(|target| target.target_names(visit));
+        }
+        AugAssign { target, .. } | AnnAssign { target, .. } | For { target, .. } => {
+            target.target_names(visit);
+        }
+        ForFrom(header) => header.target.target_names(visit),
+        With { items, .. } => {
+            let targets = items.iter().flat_map(|item| &item.optional_vars);
+            targets.for_each(|target| target.target_names(visit));
+        }
+        Try { handlers, .. } => {
+            handlers.iter().flat_map(|handler| &handler.name).for_each(|name| visit(name));
+        }
+        Match { cases, .. } => cases.iter().for_each(|case| case.pattern.captures(visit)),
+        Import(names) | ImportFrom { names, .. } => {
+            names.iter().for_each(|alias| visit(alias.bound_name()));
+        }
+        CVariables(variables) => variables.iter().for_each(|variable| visit(&variable.name)),
+        _ => {}
+    });
+    walk_expressions(body, &mut |expression| {
+        if let ExprKind::NamedExpr { target, .. } = &expression.kind {
+            target.target_names(visit);
+        }
+    });
+}

@@ -85,7 +85,8 @@ impl Field for TemplatePart<'_> {
         let ExprKind::FormattedValue { value, conversion, format_spec } = &self.0.kind else {
             return self.0.write(writer);
         };
-        let text = &writer.sources.text(value.span.source)[value.span.start as usize..value.span.end as usize];
+        let text = &writer.sources.text(value.span.source)
+            [value.span.start as usize..value.span.end as usize];
         let fields: [&dyn Field; _] = [value, &text, &conversion_code(*conversion), format_spec];
         writer.node("Interpolation", self.0.span, &fields);
     }

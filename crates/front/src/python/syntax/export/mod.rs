@@ -72,8 +72,10 @@ impl Tree {
     /// Shows an error that Python found at this line of the tree, between these byte columns.
     pub fn explain(&self, message: &str, line: u32, start: u32, end: u32) -> String {
         let file = self.file_at(line);
-        let line_start = (line - file.shift).checked_sub(1).and_then(|at| file.line_starts.get(at as usize));
-        let span = line_start.map(|at| Span { source: file.source, start: at + start, end: at + end });
+        let line_start =
+            (line - file.shift).checked_sub(1).and_then(|at| file.line_starts.get(at as usize));
+        let span =
+            line_start.map(|at| Span { source: file.source, start: at + start, end: at + end });
         Diagnostic::new(message, span).render(&self.sources)
     }
 }
@@ -120,8 +122,14 @@ impl Writer<'_> {
 
     fn node(&mut self, class: &'static str, span: impl Into<Option<Span>>, fields: &[&dyn Field]) {
         let position = span.into().map(|span| self.position(span));
-        stacker::maybe_grow(64 << 10, 1 << 20, || fields.iter().for_each(|field| field.write(self)));
-        self.tree.instructions.push(Instruction::Node { class, fields: fields.len() as u8, position });
+        stacker::maybe_grow(64 << 10, 1 << 20, || {
+            fields.iter().for_each(|field| field.write(self))
+        });
+        self.tree.instructions.push(Instruction::Node {
+            class,
+            fields: fields.len() as u8,
+            position,
+        });
     }
 
     /// Writes a node that becomes a code object of its own.

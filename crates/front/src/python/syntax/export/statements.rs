@@ -10,7 +10,8 @@ impl Field for Stmt {
         let mut node = |class, fields: &[&dyn Field]| writer.node(class, span, fields);
         match &self.kind {
             StmtKind::FunctionDef(function) => {
-                let FunctionDef { name, body, decorator_list, returns, type_params, .. } = &**function;
+                let FunctionDef { name, body, decorator_list, returns, type_params, .. } =
+                    &**function;
                 let class = if function.is_async { "AsyncFunctionDef" } else { "FunctionDef" };
                 let (parameters, comment) = (&Parameters(&function.parameters), &Constant::None);
                 let fields: [&dyn Field; _] =
@@ -18,8 +19,10 @@ impl Field for Stmt {
                 writer.definition(class, span, &fields);
             }
             StmtKind::ClassDef(class) => {
-                let ClassDef { name, bases, keywords, body, decorator_list, type_params, .. } = &**class;
-                let fields: [&dyn Field; _] = [name, bases, keywords, body, decorator_list, type_params];
+                let ClassDef { name, bases, keywords, body, decorator_list, type_params, .. } =
+                    &**class;
+                let fields: [&dyn Field; _] =
+                    [name, bases, keywords, body, decorator_list, type_params];
                 writer.definition("ClassDef", span, &fields);
             }
             StmtKind::Return(value) => node("Return", &[value]),
@@ -49,7 +52,10 @@ impl Field for Stmt {
             StmtKind::Match { subject, cases } => node("Match", &[subject, cases]),
             StmtKind::Raise { exc, cause } => node("Raise", &[exc, cause]),
             StmtKind::Try { body, handlers, orelse, finalbody, is_star } => {
-                node(if *is_star { "TryStar" } else { "Try" }, &[body, handlers, orelse, finalbody]);
+                node(
+                    if *is_star { "TryStar" } else { "Try" },
+                    &[body, handlers, orelse, finalbody],
+                );
             }
             StmtKind::Assert { test, msg } => node("Assert", &[test, msg]),
             StmtKind::Import(names) => node("Import", &[names]),

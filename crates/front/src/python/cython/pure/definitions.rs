@@ -1,0 +1,179 @@
+//! Functions and classes: what their decorators, annotations and `.pxd` make of them.
+
+use std::collections::HashSet;
+
+use hotloop_ir::Diagnostic;
+
+use super::{Result, Rewriter, Scope, ScopeKind, Special, is_true};
+use crate::python::syntax::ast::*;
+use crate::python::syntax::build::prepend;
+use crate::python::syntax::visit::walk_statements;
+
+/// What the decorators of a function declare.
+#[derive(Default)]
+struct Decorated {
+    c: CFunction,
+    is_c: bool,
+    locals: Vec<CVariable>,
+}
+
+impl Rewriter<'_> {
+    pub(super) fn function(&mut self, function: &mut FunctionDef, outer: &Scope) -> Result<()> {
+        let outer_typing = self.annotation_typing;
+        let mut decorated = Decorated::default();
+        for decorator in std::mem::take(&mut function.decorator_list) {
+            if !self.decorate(&decorator, &mut decorated)? {
+                function.decorator_list.push(decorator);
+            }
+        }
+        let prototype = outer.pxd.iter().find_map(|statement| match &statement.kind {
+            StmtKind::FunctionDef(it) if it.name == function.name && it.body.is_empty() => Some(it),
+            _ => None,
+        });
+        if let Some(prototype) = prototype.filter(|_| function.c.is_none()) {
+            for decorator in &prototype.decorator_list {
+                self.decorate(decorator, &mut decorated)?;
+            }
+            if !decorated.is_c {
+                self.augment(function, prototype)?;
+            }
+        }
+        if decorated.is_c && function.c.is_none() {
+            if outer.kind == ScopeKind::Function || function.is_async {
+                let message = "a nested or `async` function cannot be a C function";
+                return Err(Diagnostic::new(message, function.span));
+            }
+            function.c = Some(decorated.c);
+        }
+        self.signature(function, &decorated.locals);
+
+        let mut scope = Scope { kind: ScopeKind::Function, pxd: &[], hoisted: decorated.locals };
+        self.block(&mut function.body, &mut scope)?;
+        declare_locals(function, scope.hoisted);
+        self.annotation_typing = outer_typing;
+        Ok(())
+    }
+
+    /// Records what `decorator` declares, and says whether it has no other effect.
+    fn decorate(&mut self, decorator: &Expr, decorated: &mut Decorated) -> Result<bool> {
+        let Some(special) = self.special(decorator) else { return Ok(false) };
+        let (c, is_on) = (&mut decorated.c, special.args.first().is_none_or(is_true));
+        match (&*special.name, special.args) {
+            ("cfunc", _) => decorated.is_c = true,
+            ("ccall", _) => (decorated.is_c, c.overridable) = (true, true),
+            ("inline", _) => c.inline = true,
+            ("nogil", _) => c.signature.nogil = is_on,
+            ("with_gil" | "gil", _) => c.signature.with_gil = is_on,
+            ("returns", [result]) => c.signature.result = Some(self.c_type(result)?),
+            ("returns", _) => return special.misused("type"),
+            ("exceptval", _) => c.signature.exception = exception_spec(&special),
+            ("locals", _) => decorated.locals.extend(self.variables(&special)?),
+            ("annotation_typing", _) => self.annotation_typing = is_on,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Gives a `def` the C signature that the `.pxd` has for it.
+    fn augment(&self, function: &mut FunctionDef, prototype: &FunctionDef) -> Result<()> {
+        if function.parameters.len() != prototype.parameters.len() {
+            let error =
+                Diagnostic::new("the .pxd gives this function other parameters", function.span);
+            return Err(error.with_help(format!("see {}", self.sources.location(prototype.span))));
+        }
+        for (parameter, declared) in function.parameters.iter_mut().zip(&prototype.parameters) {
+            let is_type =
+                self.names.is_declared(&[&declared.name]) && declared.name != parameter.name;
+            let unnamed = is_type.then(|| CType::named(&declared.name, declared.span));
+            let written = declared.c_type.clone().or(unnamed).or(parameter.c_type.take());
+            // The `.pxd` overrides an annotation, even where it gives no type.
+            parameter.c_type = written.or_else(|| {
+                parameter.annotation.as_ref().map(|_| CType::named("object", parameter.span))
+            });
+        }
+        function.c = prototype.c.clone();
+        function.returns = None;
+        Ok(())
+    }
+
+    fn signature(&self, function: &mut FunctionDef, locals: &[CVariable]) {
+        let is_called_from_python = function.c.as_ref().is_none_or(|c| c.overridable);
+        for parameter in &mut function.parameters {
+            let is_starred =
+                matches!(parameter.kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
+            if is_starred || parameter.c_type.is_some() {
+                continue;
+            }
+            if let Some(local) = locals.iter().find(|local| local.name == parameter.name) {
+                parameter.c_type = Some(local.c_type.clone());
+            } else if let Some(annotation) = &parameter.annotation {
+                let defaults_to_none = parameter.default.as_ref().is_some_and(Expr::is_none);
+                let is_optional_float = defaults_to_none && annotation.as_name() == Some("float");
+                if let Some(typed) = self.annotated(annotation).filter(|_| !is_optional_float) {
+                    let accepts_none = typed.is_optional || defaults_to_none;
+                    parameter.accepts_none = is_called_from_python.then_some(accepts_none);
+                    parameter.c_type = Some(typed.c_type);
+                }
+            }
+        }
+        if let (Some(c), Some(returns)) = (&mut function.c, &function.returns)
+            && c.signature.result.is_none()
+        {
+            c.signature.result = self.annotated(returns).map(|typed| typed.c_type);
+        }
+    }
+
+    pub(super) fn class(&mut self, class: &mut ClassDef, outer: &Scope) -> Result<()> {
+        let declared = outer.pxd.iter().rev().find_map(|statement| match &statement.kind {
+            StmtKind::ClassDef(it) if it.name == class.name => Some(it),
+            _ => None,
+        });
+        let mut take = |names: &[&str]| {
+            let is_named =
+                |it: &mut Expr| self.special(it).is_some_and(|it| names.contains(&&*it.name));
+            class.decorator_list.extract_if(.., is_named).last()
+        };
+        let (cclass, dataclass) = (take(&["cclass"]), take(&["dataclasses.dataclass"]));
+        if cclass.is_some() || declared.is_some() || dataclass.is_some() {
+            class.c.get_or_insert_default();
+        }
+        let is_standard = |it: &mut Expr| class.c.is_some() && super::dataclasses::is_decorator(it);
+        let standard = class.decorator_list.extract_if(.., is_standard).last();
+        if let Some(decorator) = dataclass.or(standard) {
+            self.dataclass(class, &decorator)?;
+        }
+        let kind = if class.c.is_some() { ScopeKind::ExtensionClass } else { ScopeKind::Class };
+        let pxd = declared.map_or(&[][..], |declared| &declared.body);
+        self.block(&mut class.body, &mut Scope { kind, pxd, hoisted: Vec::new() })
+    }
+}
+
+fn exception_spec(call: &Special) -> ExceptionSpec {
+    let value = call.args.first().or(call.keyword("value")).filter(|value| !value.is_none());
+    let check = call.args.get(1).or(call.keyword("check")).map_or(value.is_none(), is_true);
+    match (value.cloned().map(Box::new), check) {
+        (Some(value), true) => ExceptionSpec::MaybeValue(value),
+        (Some(value), false) => ExceptionSpec::Value(value),
+        (None, true) => ExceptionSpec::Check,
+        (None, false) => ExceptionSpec::Never,
+    }
+}
+
+/// Declares each variable at the top of the function, unless something else declares its name.
+fn declare_locals(function: &mut FunctionDef, mut variables: Vec<CVariable>) {
+    if variables.is_empty() || function.body.is_empty() {
+        return;
+    }
+    let mut taken: HashSet<String> = function.parameters.iter().map(|it| it.name.clone()).collect();
+    walk_statements(&function.body, &mut |statement| {
+        if let StmtKind::CVariables(all) = &statement.kind {
+            taken.extend(all.iter().map(|variable| variable.name.clone()));
+        }
+    });
+    variables.retain(|variable| taken.insert(variable.name.clone()));
+    let span = variables.first().map(|first| first.span);
+    prepend(
+        &mut function.body,
+        span.map(|span| Stmt { kind: StmtKind::CVariables(variables), span }),
+    );
+}

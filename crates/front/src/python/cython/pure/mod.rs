@@ -1,0 +1,298 @@
+//! Cython's pure-Python mode, as a rewrite into the declarations that a `.pyx` file would have.
+//!
+//! It runs on both dialects, since a `.pyx` file may use the same decorators and annotations.
+//! Directives, and the functions of the `cython` module that have no other spelling, are left.
+
+mod dataclasses;
+mod definitions;
+mod names;
+mod types;
+
+use std::sync::Arc;
+
+use hotloop_ir::{Diagnostic, Sources, Span};
+
+use crate::python::syntax::ast::*;
+use crate::python::syntax::build::prepend;
+use names::Names;
+
+type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// Rewrites the top level of a module, given that of its own `.pxd`.
+pub fn rewrite(
+    body: &mut Vec<Stmt>,
+    pxd: &[Stmt],
+    sources: &Sources,
+    annotation_typing: bool,
+) -> Result<()> {
+    let (names, cimports) = Names::collect(body, pxd);
+    let mut rewriter = Rewriter { sources, names, annotation_typing };
+    let mut scope = Scope { kind: ScopeKind::Module, pxd, hoisted: Vec::new() };
+    rewriter.block(body, &mut scope)?;
+    let start_as_none = scope.hoisted.into_iter().map(|CVariable { name, span, .. }| {
+        Expr::name(name, span).assign(Expr::constant(Constant::None, span))
+    });
+    prepend(body, cimports.into_iter().chain(start_as_none));
+    Ok(())
+}
+
+struct Rewriter<'a> {
+    sources: &'a Sources,
+    names: Names,
+    annotation_typing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ScopeKind {
+    Module,
+    Function,
+    Class,
+    ExtensionClass,
+}
+
+struct Scope<'a> {
+    kind: ScopeKind,
+    /// What the `.pxd` says about this module or class.
+    pxd: &'a [Stmt],
+    /// A function's C variables. For the module, the objects that stay ordinary globals.
+    hoisted: Vec<CVariable>,
+}
+
+/// A name in the `cython` module, with the arguments that it is called with.
+struct Special<'e> {
+    name: String,
+    args: &'e [Expr],
+    keywords: &'e [Keyword],
+    is_call: bool,
+    span: Span,
+}
+
+impl Special<'_> {
+    fn keyword(&self, name: &str) -> Option<&Expr> {
+        let keyword = self.keywords.iter().find(|keyword| keyword.arg.as_deref() == Some(name));
+        keyword.map(|keyword| &keyword.value)
+    }
+
+    fn misused<T>(&self, usage: &str) -> Result<T> {
+        let message = format!("expected `cython.{}({usage})`", self.name);
+        Err(Diagnostic::new(message, self.span))
+    }
+}
+
+fn is_true(flag: &Expr) -> bool {
+    matches!(flag.kind, ExprKind::Constant(Constant::Bool(true) | Constant::Int(1..)))
+}
+
+impl Rewriter<'_> {
+    fn special<'e>(&self, expression: &'e Expr) -> Option<Special<'e>> {
+        let (named, args, keywords, is_call) = match &expression.kind {
+            ExprKind::Call { func, args, keywords } => (&**func, &args[..], &keywords[..], true),
+            _ => (expression, &[][..], &[][..], false),
+        };
+        let name = self.names.in_cython(named)?;
+        Some(Special { name, args, keywords, is_call, span: expression.span })
+    }
+
+    fn block(&mut self, body: &mut Vec<Stmt>, scope: &mut Scope) -> Result<()> {
+        let first = body.first().map(|statement| statement.span);
+        for statement in std::mem::take(body) {
+            stacker::maybe_grow(128 << 10, 1 << 20, || self.statement(statement, scope, body))?;
+        }
+        // An empty body would make a definition look like a forward declaration.
+        body.extend(
+            first.filter(|_| body.is_empty()).map(|span| Stmt { kind: StmtKind::Pass, span }),
+        );
+        Ok(())
+    }
+
+    fn statement(
+        &mut self,
+        mut statement: Stmt,
+        scope: &mut Scope,
+        out: &mut Vec<Stmt>,
+    ) -> Result<()> {
+        let span = statement.span;
+        match &mut statement.kind {
+            StmtKind::FunctionDef(function) => self.function(Arc::make_mut(function), scope)?,
+            StmtKind::ClassDef(class) => self.class(Arc::make_mut(class), scope)?,
+            StmtKind::If { test, body, orelse } => {
+                if let Some(holds) = self.when_compiled(test) {
+                    let taken = if holds { body } else { orelse };
+                    self.block(taken, scope)?;
+                    out.append(taken);
+                    return Ok(());
+                }
+            }
+            StmtKind::With { items, body, is_async: false } => {
+                if let Some(kind) = self.split_at_gil(items, body, span) {
+                    return self.statement(Stmt { kind, span }, scope, out);
+                }
+            }
+            StmtKind::AnnAssign { target, annotation, value, simple: true } => {
+                let is_field = scope.kind == ScopeKind::ExtensionClass && value.is_none();
+                let declared = match scope.kind {
+                    ScopeKind::Function => self.annotated(annotation).map(|typed| typed.c_type),
+                    _ if is_field => self.field_type(annotation),
+                    _ => None,
+                };
+                if let (Some(c_type), Some(name)) = (declared, target.as_name()) {
+                    self.declare(CVariable::new(name, c_type, span), scope, out);
+                    let Some(value) = value.take() else { return Ok(()) };
+                    statement.kind = target.take().assign(value).kind;
+                }
+            }
+            StmtKind::Assign { targets, value } => {
+                if let ([target], Some(call)) = (&targets[..], self.special(value))
+                    && let (Some(name), true) = (target.as_name(), call.is_call)
+                {
+                    if let Some(kind) = self.type_definition(name, &call)? {
+                        out.push(Stmt { kind, span });
+                        return Ok(());
+                    }
+                    if call.name == "declare" {
+                        let Some(initial) = self.declare_one(name, &call, scope, out)? else {
+                            return Ok(());
+                        };
+                        *value = initial;
+                    }
+                }
+            }
+            StmtKind::Expr(value) => {
+                if let Some(call) = self.special(value).filter(|call| call.name == "declare") {
+                    for variable in self.variables(&call)? {
+                        self.declare(variable, scope, out);
+                    }
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
+        let mut result = Ok(());
+        statement.expressions_mut(|expression| {
+            if result.is_ok() {
+                result = self.expression(expression);
+            }
+        });
+        statement.blocks_mut(|block| {
+            if result.is_ok() {
+                result = self.block(block, scope);
+            }
+        });
+        out.push(statement);
+        result
+    }
+
+    /// The value of `cython.compiled` or `not cython.compiled`.
+    fn when_compiled(&self, test: &Expr) -> Option<bool> {
+        match &test.kind {
+            ExprKind::UnaryOp { op: UnaryOp::Not, operand } => Some(!self.when_compiled(operand)?),
+            _ => (self.names.in_cython(test)? == "compiled").then_some(true),
+        }
+    }
+
+    /// A `with` statement, nested so that its first `cython.nogil` or `cython.gil` stands alone.
+    fn split_at_gil(
+        &self,
+        items: &mut Vec<WithItem>,
+        body: &mut Vec<Stmt>,
+        span: Span,
+    ) -> Option<StmtKind> {
+        let (at, acquire, condition) = items.iter().enumerate().find_map(|(at, item)| {
+            let state = self.special(&item.context_expr)?;
+            let is_state = matches!(&*state.name, "gil" | "nogil");
+            is_state.then(|| (at, state.name == "gil", state.args.first().cloned()))
+        })?;
+        let within = |items: Vec<WithItem>, body| match items.is_empty() {
+            true => body,
+            false => vec![Stmt { kind: StmtKind::With { items, body, is_async: false }, span }],
+        };
+        let body = within(items.split_off(at + 1), std::mem::take(body));
+        items.pop();
+        let state = Stmt { kind: StmtKind::Gil { acquire, condition, body }, span };
+        within(std::mem::take(items), vec![state]).pop().map(|outermost| outermost.kind)
+    }
+
+    /// Declares the `name` of `name = cython.declare(...)`, and returns its first value.
+    fn declare_one(
+        &self,
+        name: &str,
+        call: &Special,
+        scope: &mut Scope,
+        out: &mut Vec<Stmt>,
+    ) -> Result<Option<Expr>> {
+        let ([written] | [written, _]) = call.args else { return call.misused("type, value") };
+        let visibility = match call.keyword("visibility").map(Expr::as_str) {
+            None | Some(Some("private")) => Visibility::Private,
+            Some(Some("public")) => Visibility::Public,
+            Some(Some("readonly")) => Visibility::Readonly,
+            _ => return call.misused("type, visibility=\"public\" or \"readonly\""),
+        };
+        let variable = CVariable::new(name, self.c_type(written)?, call.span);
+        self.declare(CVariable { visibility, ..variable }, scope, out);
+        Ok(call.args.get(1).or(call.keyword("value")).cloned())
+    }
+
+    fn declare(&self, variable: CVariable, scope: &mut Scope, out: &mut Vec<Stmt>) {
+        let declares = |statement: &Stmt| match &statement.kind {
+            StmtKind::CVariables(all) => all.iter().any(|each| each.name == variable.name),
+            _ => false,
+        };
+        if scope.pxd.iter().any(declares) {
+            return;
+        }
+        // Such a global is only a hint for faster lookups, which Python has by now. As a C
+        // variable it would make machine code of every function that mentions it.
+        let is_object =
+            matches!(&variable.c_type.kind, CTypeKind::Named(path) if path == &["object"]);
+        if scope.kind == ScopeKind::Function || (scope.kind == ScopeKind::Module && is_object) {
+            scope.hoisted.push(variable);
+        } else {
+            out.push(Stmt { span: variable.span, kind: StmtKind::CVariables(vec![variable]) });
+        }
+    }
+
+    fn expression(&self, expression: &mut Expr) -> Result<()> {
+        if let Some(special) = self.special(expression)
+            && let Some(kind) = self.c_expression(&special, expression)?
+        {
+            expression.kind = kind;
+        }
+        let mut result = Ok(());
+        let mut visit = |inner: &mut Expr| {
+            if result.is_ok() {
+                result = stacker::maybe_grow(64 << 10, 1 << 20, || self.expression(inner));
+            }
+        };
+        expression.children_mut(&mut visit);
+        if let ExprKind::Lambda(function) = &mut expression.kind {
+            Arc::make_mut(function)
+                .body
+                .iter_mut()
+                .for_each(|only| only.expressions_mut(&mut visit));
+        }
+        result
+    }
+
+    /// What a `.pyx` file would write for this use of the `cython` module.
+    fn c_expression(&self, special: &Special, whole: &Expr) -> Result<Option<ExprKind>> {
+        let boxed = |operand: &Expr| Box::new(operand.clone());
+        Ok(Some(match (&*special.name, special.args) {
+            ("NULL", []) => ExprKind::Null,
+            _ if !special.is_call => return Ok(None),
+            ("cast", [target, operand]) => ExprKind::Cast {
+                target: Box::new(self.c_type(target)?),
+                operand: boxed(operand),
+                checked: special.keyword("typecheck").is_some_and(is_true),
+            },
+            ("cast", _) => return special.misused("type, value"),
+            ("address" | "operator.address", [operand]) => ExprKind::AddressOf(boxed(operand)),
+            ("sizeof", [operand]) => ExprKind::SizeOf(boxed(operand)),
+            ("operator.dereference", [pointer]) => {
+                pointer.clone().subscript(Expr::integer(0, special.span)).kind
+            }
+            ("address" | "sizeof", _) => return special.misused("operand"),
+            ("pointer", _) => ExprKind::Type(Box::new(self.c_type(whole)?)),
+            _ => return Ok(None),
+        }))
+    }
+}

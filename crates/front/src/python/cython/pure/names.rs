@@ -1,0 +1,152 @@
+//! What a module's names stand for, as far as its text shows: enough to tell the `cython` module
+//! under any alias, and a C type in an annotation from a Python one.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::python::syntax::ast::*;
+use crate::python::syntax::visit::walk_statements;
+
+#[derive(Default)]
+pub(super) struct Names {
+    /// Each name's dotted path within the `cython` module, which itself is the empty path.
+    cython: HashMap<String, String>,
+    /// C types, and whatever is cimported.
+    declared: HashSet<String>,
+    imported: HashSet<String>,
+}
+
+/// The rest of a dotted name that starts with `package`.
+fn within<'a>(name: &'a str, package: &str) -> Option<&'a str> {
+    let rest = name.strip_prefix(package)?;
+    rest.strip_prefix('.').or(rest.is_empty().then_some(""))
+}
+
+impl Names {
+    /// Also takes the imports of `cython` out of `body`, and returns them as cimports.
+    pub fn collect(body: &mut [Stmt], pxd: &[Stmt]) -> (Self, Vec<Stmt>) {
+        let (mut names, mut cimports) = (Self::default(), Vec::new());
+        extract_cimports(body, &mut cimports);
+        for statements in [&cimports, pxd, body] {
+            walk_statements(statements, &mut |statement| names.learn(statement));
+        }
+        (names, cimports)
+    }
+
+    fn learn(&mut self, statement: &Stmt) {
+        let declared = match &statement.kind {
+            StmtKind::CImport(aliases) => {
+                for alias in aliases {
+                    let name = alias.bound_name().to_owned();
+                    if let Some(path) = within(&alias.name, "cython") {
+                        let path = if alias.asname.is_some() { path } else { "" };
+                        self.cython.insert(name, path.to_owned());
+                    } else {
+                        self.declared.insert(name);
+                    }
+                }
+                return;
+            }
+            StmtKind::CImportFrom { module, names, level } => {
+                let package = module.as_deref().and_then(|module| within(module, "cython"));
+                for alias in names {
+                    let name = alias.bound_name().to_owned();
+                    if let (Some(package), 0) = (package, level) {
+                        let path = format!("{package}.{}", alias.name);
+                        self.cython.insert(name, path.trim_start_matches('.').to_owned());
+                    } else {
+                        self.declared.insert(name);
+                    }
+                }
+                return;
+            }
+            StmtKind::Import(aliases) | StmtKind::ImportFrom { names: aliases, .. } => {
+                return self.imported.extend(aliases.iter().map(|alias| alias.bound_name().into()));
+            }
+            StmtKind::CTypedef { name, .. }
+            | StmtKind::CFused { name, .. }
+            | StmtKind::CStruct(CStruct { name, .. })
+            | StmtKind::CEnum(CEnum { name: Some(name), .. }) => name,
+            StmtKind::ClassDef(class) => {
+                let is_cclass = |each| self.in_cython(each).is_some_and(|name| name == "cclass");
+                if class.c.is_none() && !class.decorator_list.iter().any(is_cclass) {
+                    return;
+                }
+                &class.name
+            }
+            StmtKind::Assign { targets, value: Expr { kind: ExprKind::Call { func, .. }, .. } } => {
+                match (&targets[0].kind, self.in_cython(func).as_deref()) {
+                    (ExprKind::Name(name), Some("struct" | "union" | "typedef" | "fused_type")) => {
+                        name
+                    }
+                    _ => return,
+                }
+            }
+            _ => return,
+        };
+        self.declared.insert(declared.clone());
+    }
+
+    /// The dotted path within the `cython` module that `expression` names.
+    pub fn in_cython(&self, expression: &Expr) -> Option<String> {
+        match &expression.kind {
+            ExprKind::Name(name) => self.cython.get(name).cloned(),
+            ExprKind::Attribute { value, attr } => {
+                let parent = self.in_cython(value)?;
+                Some(if parent.is_empty() { attr.clone() } else { format!("{parent}.{attr}") })
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether this dotted name is a declared type. NumPy is often imported and cimported under
+    /// one name, and then only the spelling can say which half a member belongs to.
+    pub fn is_declared(&self, path: &[&str]) -> bool {
+        match *path {
+            [root, .., last] if self.imported.contains(root) => {
+                let is_c = last.ends_with("_t") || last.starts_with("npy_") || last == "ndarray";
+                is_c && self.declared.contains(root)
+            }
+            [root, ..] => self.declared.contains(root),
+            [] => false,
+        }
+    }
+}
+
+fn extract_cimports(body: &mut [Stmt], cimports: &mut Vec<Stmt>) {
+    for statement in body {
+        let mut add = |kind| cimports.push(Stmt { kind, span: statement.span });
+        let is_emptied = match &mut statement.kind {
+            StmtKind::Import(aliases) => {
+                for mut alias in
+                    aliases.extract_if(.., |alias| within(&alias.name, "cython").is_some())
+                {
+                    if let Some(module) = alias.name.strip_prefix("cython.cimports.") {
+                        alias.name = module.to_owned();
+                    }
+                    add(StmtKind::CImport(vec![alias]));
+                }
+                aliases.is_empty()
+            }
+            StmtKind::ImportFrom { module: Some(module), names, level: 0 }
+                if within(module, "cython").is_some() =>
+            {
+                let names = std::mem::take(names);
+                add(match within(module, "cython.cimports") {
+                    Some("") => StmtKind::CImport(names),
+                    inner => {
+                        let module = Some(inner.unwrap_or(module).to_owned());
+                        StmtKind::CImportFrom { module, names, level: 0 }
+                    }
+                });
+                true
+            }
+            _ => false,
+        };
+        if is_emptied {
+            statement.kind = StmtKind::Pass;
+        }
+        statement.blocks_mut(|block| {
+            stacker::maybe_grow(64 << 10, 1 << 20, || extract_cimports(block, cimports));
+        });
+    }
+}
