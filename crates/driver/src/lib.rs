@@ -10,6 +10,7 @@ pub mod cuda;
 mod describe;
 mod error;
 mod explain;
+pub mod function;
 mod launch;
 mod number;
 pub mod program;

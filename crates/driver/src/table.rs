@@ -24,7 +24,21 @@ impl<V> Default for Table<V> {
     }
 }
 
+impl<V> Entry<V> {
+    /// Written out, because keys are too short to be worth a call of `memcmp`.
+    #[inline]
+    fn has(&self, key: &[u32]) -> bool {
+        self.key.len() == key.len() && self.key.iter().zip(key).all(|(a, b)| a == b)
+    }
+}
+
 impl<V> Table<V> {
+    #[inline]
+    pub fn find(&self, key: &[u32]) -> Option<&Arc<V>> {
+        let mut entries = std::iter::successors(self.first.get(), |entry| entry.rest.first.get());
+        entries.find(|entry| entry.has(key)).map(|entry| &entry.value)
+    }
+
     /// The value for `key`, made if there is none. Racing threads may each make one; one is kept.
     #[inline]
     pub fn find_or(&self, key: &[u32], make: impl Fn() -> Result<V>) -> Result<&Arc<V>> {
@@ -34,8 +48,7 @@ impl<V> Table<V> {
                 Some(entry) => entry,
                 None => table.offer(key, &make)?,
             };
-            // Written out, because keys are too short to be worth a call of `memcmp`.
-            if entry.key.len() == key.len() && entry.key.iter().zip(key).all(|(a, b)| a == b) {
+            if entry.has(key) {
                 return Ok(&entry.value);
             }
             table = &entry.rest;

@@ -1,0 +1,169 @@
+//! Python functions: from the types of a call's arguments to code for them, and running that code.
+//!
+//! The host reads a call into a *key* of [`Token`]s and a *frame* of words. The key finds a
+//! [`Route`], which names the [`Specialisation`] to run and how to convert the frame for it. Routes
+//! only accumulate, so a warm call takes no lock.
+
+mod convert;
+mod entry;
+mod explain;
+mod specialisation;
+mod tier;
+mod token;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+pub use convert::number;
+pub use entry::{bind_routines, calls_python};
+pub use hotloop_front::python::functions::*;
+use hotloop_rt::fork::Lock;
+use hotloop_rt::system::stack;
+pub use specialisation::{Effects, Failure, Specialisation, Stopped};
+pub use token::Token;
+
+use crate::Result;
+use crate::error::bail;
+use crate::table::Table;
+
+/// The words of a call: its arguments, and then its result.
+pub type Frame = smallvec::SmallVec<[u64; 48]>;
+
+#[derive(Default)]
+pub struct Function {
+    routes: Table<Route>,
+    /// In the order of their making.
+    specialisations: Lock<Vec<Arc<Specialisation>>>,
+    /// Starts every key, so that a new value leaves the old routes behind. Their code may be
+    /// running, and stays.
+    epoch: AtomicU32,
+    is_always_optimised: AtomicBool,
+}
+
+/// What to do with arguments of certain types.
+pub struct Route {
+    pub specialisation: Arc<Specialisation>,
+    /// The arguments' types, unless they are those of the parameters.
+    given: Option<Vec<Type>>,
+}
+
+/// What it takes to compile a function.
+pub struct Compiler<'a> {
+    pub host: &'a mut dyn Host,
+    pub function: Handle,
+    pub fastmath: bool,
+}
+
+impl Function {
+    /// The first token of a key. One for each argument follows.
+    #[inline]
+    pub fn first_token(&self) -> u32 {
+        self.epoch.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn route(&self, key: &[u32]) -> Option<&Route> {
+        self.routes.find(key).map(|route| &**route)
+    }
+
+    /// Finds or compiles the code for a key that has no route yet.
+    #[cold]
+    pub fn add_route(&self, key: &[u32], compiler: &mut Compiler) -> Result<&Route> {
+        let given = Token::decode(&key[1..]);
+        let definition = compiler.host.definition(compiler.function);
+        let signatures = definition.map_err(crate::Error::Compile)?.signatures;
+        let signature = match select(&signatures, &given) {
+            Some(signature) => signature.clone(),
+            None if signatures.is_empty() => Signature { parameters: given.clone(), result: None },
+            None => {
+                let offered = signatures.iter().map(|signature| list(&signature.parameters));
+                bail!(
+                    Type,
+                    "No matching definition for argument type(s) {}. The signatures are: ({})",
+                    list(&given),
+                    offered.collect::<Vec<_>>().join("), (")
+                )
+            }
+        };
+        let specialisation = self.specialise(&signature, compiler)?;
+        let given = (given != signature.parameters).then_some(given);
+        let route = || Ok(Route { specialisation: specialisation.clone(), given: given.clone() });
+        Ok(self.routes.find_or(key, route)?)
+    }
+
+    /// The code for a signature. Racing threads may each compile it; one result is kept.
+    pub fn specialise(
+        &self,
+        signature: &Signature,
+        compiler: &mut Compiler,
+    ) -> Result<Arc<Specialisation>> {
+        let find = |known: &[Arc<Specialisation>]| {
+            known.iter().find(|known| known.parameters == signature.parameters).cloned()
+        };
+        if let Some(known) = self.specialisations.with(|known| find(known)) {
+            return Ok(known);
+        }
+        let fresh = Arc::new(stack::with_ample_room(|| Specialisation::new(signature, compiler))?);
+        Ok(self.specialisations.with(|known| {
+            find(known).unwrap_or_else(|| {
+                known.push(fresh.clone());
+                fresh.clone()
+            })
+        }))
+    }
+
+    pub fn specialisations(&self) -> Vec<Arc<Specialisation>> {
+        self.specialisations.with(|known| known.clone())
+    }
+
+    /// Makes later calls compile again.
+    pub fn forget(&self) {
+        drop(self.specialisations.with(std::mem::take));
+        self.reroute();
+    }
+
+    /// Makes later calls choose among the signatures again.
+    pub fn reroute(&self) {
+        self.epoch.fetch_add(1, Relaxed);
+    }
+
+    pub fn optimise_always(&self) {
+        self.is_always_optimised.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_always_optimised(&self) -> bool {
+        self.is_always_optimised.load(Relaxed)
+    }
+}
+
+impl Route {
+    /// Turns the arguments in `frame` into the specialisation's parameters.
+    #[inline]
+    pub fn convert(&self, frame: &mut Frame) -> Result<()> {
+        match &self.given {
+            None => Ok(()),
+            Some(given) => convert::frame(given, &self.specialisation.parameters, frame),
+        }
+    }
+}
+
+fn list(types: &[Type]) -> String {
+    types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// How many words hold a value of this type.
+#[inline]
+pub fn word_count(ty: &Type) -> usize {
+    match ty {
+        Type::Number(dtype) => dtype.part_count(),
+        Type::Array(array) => 2 + 2 * array.ndim,
+        _ => ty.parts().len(),
+    }
+}
+
+/// Which of the words of a value of this type are owners.
+pub fn owner_words(ty: &Type) -> Vec<usize> {
+    ty.parts().iter().enumerate().filter(|(_, part)| part.is_owner).map(|(at, _)| at).collect()
+}

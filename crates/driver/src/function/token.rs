@@ -1,0 +1,113 @@
+//! Types written as short runs of integers, which a call can produce without allocating.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use hotloop_ir::DType;
+use hotloop_rt::fork::Lock;
+
+use super::{ArrayType, Container, Element, Layout, Static, Type};
+
+/// A tag in the low bits, and what goes with it in the rest. The types of a tuple's items, a slice's
+/// bounds and a list's or set's item follow as further tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token(pub u32);
+
+const TAG_BITS: u32 = 4;
+
+const NONE: u32 = 0;
+const NUMBER: u32 = 1;
+const STR: u32 = 2;
+const ARRAY: u32 = 3;
+const TUPLE: u32 = 4;
+const NAMED_TUPLE: u32 = 5;
+const RANGE: u32 = 6;
+const SLICE: u32 = 7;
+const LIST: u32 = 8;
+const INTERNED: u32 = 9;
+
+const LAYOUTS: [Layout; 3] = [Layout::C, Layout::F, Layout::Any];
+
+/// The types that have no shorter form, and the position of each.
+type Interned = (Vec<Type>, Option<HashMap<Type, u32>>);
+static INTERNED_TYPES: Lock<Interned> = Lock::new((Vec::new(), None));
+
+impl Token {
+    pub const NONE: Self = Self(NONE);
+    pub const STR: Self = Self(STR);
+    pub const RANGE: Self = Self(RANGE);
+    pub const SLICE: Self = Self(SLICE);
+    pub const LIST: Self = Self(LIST);
+    /// Followed by the token of the class, and then by a plain tuple.
+    pub const NAMED_TUPLE: Self = Self(NAMED_TUPLE);
+
+    #[inline]
+    const fn new(tag: u32, payload: usize) -> Self {
+        Self(tag | (payload as u32) << TAG_BITS)
+    }
+
+    #[inline]
+    pub const fn number(dtype: DType) -> Self {
+        Self::new(NUMBER, dtype as usize)
+    }
+
+    /// Followed by the token of its element.
+    #[inline]
+    pub fn array(ndim: usize, layout: Layout, writable: bool) -> Self {
+        let layout = LAYOUTS.iter().position(|known| *known == layout).unwrap_or_default();
+        Self::new(ARRAY, ndim << 3 | layout << 1 | usize::from(writable))
+    }
+
+    #[inline]
+    pub fn tuple(length: usize) -> Self {
+        Self::new(TUPLE, length)
+    }
+
+    /// One token for any type, which stays known for the life of the process.
+    pub fn intern(ty: &Type) -> Self {
+        INTERNED_TYPES.with(|(types, positions)| {
+            let position = positions.get_or_insert_default().entry(ty.clone()).or_insert_with(|| {
+                types.push(ty.clone());
+                types.len() as u32 - 1
+            });
+            Self::new(INTERNED, *position as usize)
+        })
+    }
+
+    /// The types that `tokens` spell, one after another.
+    pub fn decode(mut tokens: &[u32]) -> Vec<Type> {
+        std::iter::from_fn(|| next(&mut tokens)).collect()
+    }
+}
+
+fn next(tokens: &mut &[u32]) -> Option<Type> {
+    let token = *tokens.split_off_first()?;
+    let payload = (token >> TAG_BITS) as usize;
+    let mut several = |count| (0..count).map(|_| next(tokens)).collect::<Option<Arc<[Type]>>>();
+    Some(match token % (1 << TAG_BITS) {
+        NONE => Type::None,
+        NUMBER => Type::Number(DType::ALL[payload]),
+        STR => Type::Str,
+        RANGE => Type::Range,
+        TUPLE => Type::Tuple(None, several(payload)?),
+        SLICE => Type::Slice(several(3)?),
+        LIST => Type::Container(Container::List, several(1)?),
+        NAMED_TUPLE => match &*several(2)? {
+            [Type::Static(Static::TupleClass(class)), Type::Tuple(_, items)] => {
+                Type::Tuple(Some(class.clone()), items.clone())
+            }
+            _ => return None,
+        },
+        ARRAY => Type::Array(ArrayType {
+            element: match next(tokens)? {
+                Type::Number(dtype) => Element::Number(dtype),
+                Type::Record(record) => Element::Record(record),
+                _ => return None,
+            },
+            ndim: payload >> 3,
+            layout: LAYOUTS[payload >> 1 & 3],
+            writable: payload & 1 != 0,
+        }),
+        _ => INTERNED_TYPES.with(|(types, _)| types[payload].clone()),
+    })
+}
