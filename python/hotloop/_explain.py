@@ -46,7 +46,7 @@ def _describe(report: _hotloop.Report) -> list[str]:
     if lanes > 1 and not report.is_optimized:
         width += " from the next tier on; this one is scalar"
     return [
-        f"elements: {report.elements}",
+        *([f"elements: {report.elements}"] if report.elements else []),
         f"tier: {'optimized (LLVM)' if report.is_optimized else 'baseline (Cranelift)'}",
         f"vector width: {width}",
         f"threads: {report.threads}",

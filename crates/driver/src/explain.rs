@@ -64,10 +64,20 @@ impl Report {
         specialisation: &Specialisation,
         program: &Program,
         kept_scalar: Option<&str>,
+        plan: (usize, usize, Tier),
+    ) -> Self {
+        let types = types(&specialisation.signature);
+        Self::of_program(program, &specialisation.sources, types, kept_scalar, plan)
+    }
+
+    pub(crate) fn of_program(
+        program: &Program,
+        sources: &hotloop_ir::Sources,
+        types: Vec<(String, String)>,
+        kept_scalar: Option<&str>,
         (elements, threads, tier): (usize, usize, Tier),
     ) -> Self {
         let (vector_module, outcomes) = program.vector_module();
-        let sources = &specialisation.sources;
         let whole = format!("{}, line 1", sources.name(hotloop_ir::SourceId::new(0)));
         let mut scalar_loops: Vec<_> =
             kept_scalar.iter().map(|reason| format!("{whole}: {reason}")).collect();
@@ -88,7 +98,6 @@ impl Report {
             }
         }
         scalar_loops.dedup();
-        let types = types(&specialisation.signature);
         let module = if tier == Tier::Optimised { vector_module } else { program.scalar_module() };
         let (isa, width) = (program.isa, width.unwrap_or((1, 1)));
         Self { types, elements, threads, tier, isa, width, scalar_loops, module }

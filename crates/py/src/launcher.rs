@@ -32,7 +32,7 @@ pub struct Launcher {
 
 impl Default for Launcher {
     fn default() -> Self {
-        Self { entry: vectorcall::entry, definition: OnceCell::new() }
+        Self { entry: vectorcall::entry::<Self>, definition: OnceCell::new() }
     }
 }
 
@@ -127,7 +127,7 @@ impl Launcher {
 
     #[classmethod]
     fn _enable_vectorcall(class: &Bound<'_, PyType>) -> PyResult<()> {
-        vectorcall::enable(class)
+        vectorcall::enable::<Self>(class)
     }
 
     /// `code` is the operation, the preamble, `loop_prep` and `after_loop`. `flags` are

@@ -5,6 +5,7 @@ mod call;
 mod classify;
 mod cuda;
 mod errors;
+mod function;
 mod host;
 mod keywords;
 mod launcher;
@@ -21,5 +22,6 @@ fn _hotloop(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<launcher::Launcher>()?;
     module.add_class::<report::Report>()?;
     cuda::register(module)?;
+    function::register(module)?;
     runtime::register(module)
 }

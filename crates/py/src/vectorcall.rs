@@ -1,4 +1,4 @@
-//! Gives kernels CPython's `vectorcall` protocol, which PyO3 has no way to ask for.
+//! Gives kernels and functions CPython's `vectorcall` protocol, which PyO3 has no way to ask for.
 
 #![allow(unsafe_code)]
 
@@ -7,19 +7,32 @@ use std::{ptr, slice};
 
 use hotloop_driver::Order;
 use pyo3::prelude::*;
+use pyo3::pyclass::boolean_struct::True;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
-use pyo3::{Borrowed, ffi};
+use pyo3::{Borrowed, PyClass, ffi};
 
 use crate::call::{self, Given, Outcome};
 use crate::errors;
 use crate::keywords::Keywords;
 use crate::launcher::Launcher;
 
-/// Lets instances of a subclass of [`Launcher`] be called without a tuple and a dict.
-pub fn enable(class: &Bound<'_, PyType>) -> PyResult<()> {
-    let sample = Bound::new(class.py(), Launcher::default())?;
-    let offset = ptr::from_ref(&sample.get().entry).addr() - sample.as_ptr().addr();
-    // SAFETY: every instance of the class starts with a `Launcher`, which holds `entry` there.
+/// A native class that holds its own `vectorcall` function, which is [`entry`].
+pub trait Callable: PyClass<Frozen = True> + Default + Sync + Into<PyClassInitializer<Self>> {
+    fn entry(&self) -> &ffi::vectorcallfunc;
+
+    /// `values` are the positional arguments, and then one for each of `names`.
+    fn call<'a, 'py>(
+        this: &Bound<'py, Self>,
+        values: &'a [Borrowed<'a, 'py, PyAny>],
+        names: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyAny>>;
+}
+
+/// Lets instances of a subclass of `T` be called without a tuple and a dict.
+pub fn enable<T: Callable>(class: &Bound<'_, PyType>) -> PyResult<()> {
+    let sample = Bound::new(class.py(), T::default())?;
+    let offset = ptr::from_ref(sample.get().entry()).addr() - sample.as_ptr().addr();
+    // SAFETY: every instance of the class starts with a `T`, which holds `entry` there.
     unsafe {
         let class = class.as_type_ptr();
         (*class).tp_vectorcall_offset = offset as ffi::Py_ssize_t;
@@ -30,8 +43,8 @@ pub fn enable(class: &Bound<'_, PyType>) -> PyResult<()> {
 }
 
 /// # Safety
-/// As for any `vectorcallfunc`, with a [`Launcher`] for `callable`.
-pub unsafe extern "C" fn entry(
+/// As for any `vectorcallfunc`, with a `T` for `callable`.
+pub unsafe extern "C" fn entry<T: Callable>(
     callable: *mut ffi::PyObject,
     values: *const *mut ffi::PyObject,
     count: usize,
@@ -39,7 +52,7 @@ pub unsafe extern "C" fn entry(
 ) -> *mut ffi::PyObject {
     // SAFETY: the protocol: the GIL is held, `names` is null or a tuple of strings, and `values`
     // holds the positional arguments and then one value for each name, all alive until we return.
-    let (launcher, names, values) = unsafe {
+    let (this, names, values) = unsafe {
         let py = Python::assume_attached();
         let names =
             Borrowed::from_ptr_or_opt(py, names).map(|names| names.cast_unchecked::<PyTuple>());
@@ -49,15 +62,30 @@ pub unsafe extern "C" fn entry(
         } else {
             slice::from_raw_parts(values.cast::<Borrowed<PyAny>>(), total)
         };
-        (Borrowed::from_ptr(py, callable).cast_unchecked::<Launcher>(), names, values)
+        (Borrowed::from_ptr(py, callable).cast_unchecked::<T>(), names, values)
     };
-    match catch_unwind(AssertUnwindSafe(|| call(&launcher, values, names.as_deref()))) {
+    match catch_unwind(AssertUnwindSafe(|| T::call(&this, values, names.as_deref()))) {
         Ok(Ok(result)) => return result.into_ptr(),
         // Attaching makes PyO3 release the references that it put off while it thought us detached.
         Ok(Err(error)) => Python::attach(|py| error.restore(py)),
         Err(payload) => Python::attach(|py| errors::from_panic(&*payload).restore(py)),
     }
     ptr::null_mut()
+}
+
+impl Callable for Launcher {
+    fn entry(&self) -> &ffi::vectorcallfunc {
+        &self.entry
+    }
+
+    #[inline]
+    fn call<'a, 'py>(
+        this: &Bound<'py, Self>,
+        values: &'a [Borrowed<'a, 'py, PyAny>],
+        names: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        call(this, values, names)
+    }
 }
 
 #[inline]
@@ -107,13 +135,22 @@ fn adapt<'py>(
 }
 
 /// The same call, for `tp_call`.
-pub fn call_with_dict<'py>(
-    launcher: &Bound<'py, Launcher>,
+pub fn call_with_dict<'py, T: Callable>(
+    this: &Bound<'py, T>,
     arguments: &Bound<'py, PyTuple>,
     keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    flatten(arguments, keywords, |values, names| T::call(this, values, Some(names)))
+}
+
+/// Passes the arguments of a call to `then` as `vectorcall` has them.
+pub fn flatten<'py, R>(
+    arguments: &Bound<'py, PyTuple>,
+    keywords: Option<&Bound<'py, PyDict>>,
+    then: impl for<'a> FnOnce(&'a [Borrowed<'a, 'py, PyAny>], &Bound<'py, PyTuple>) -> PyResult<R>,
+) -> PyResult<R> {
     let (names, named): (Vec<_>, Vec<_>) = keywords.into_iter().flatten().unzip();
     let values: Vec<_> =
         arguments.iter_borrowed().chain(named.iter().map(Bound::as_borrowed)).collect();
-    call(launcher, &values, Some(&PyTuple::new(launcher.py(), names)?))
+    then(&values, &PyTuple::new(arguments.py(), names)?)
 }

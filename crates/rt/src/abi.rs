@@ -62,7 +62,17 @@ impl<'a> Context<'a> {
     #[inline]
     pub unsafe fn call(&mut self, entry: Entry, frame: &[u64]) -> Result<(), Stop> {
         // SAFETY: the caller's promise.
-        unsafe { entry(self, frame.as_ptr()) };
+        unsafe { self.call_at(entry, frame.as_ptr()) }
+    }
+
+    /// The same, for code that may write to its frame.
+    ///
+    /// # Safety
+    /// As for [`Self::call`].
+    #[inline]
+    pub unsafe fn call_at(&mut self, entry: Entry, frame: *const u64) -> Result<(), Stop> {
+        // SAFETY: the caller's promise.
+        unsafe { entry(self, frame) };
         match self.failure {
             [0, ..] => Ok(()),
             _ if self.is_cancelled => Err(Stop::Cancelled),

@@ -262,6 +262,14 @@ impl Block {
     }
 }
 
+impl Clone for Block {
+    fn clone(&self) -> Self {
+        // SAFETY: the block is alive.
+        unsafe { retain(self.0.as_ptr()) };
+        Self(self.0)
+    }
+}
+
 impl Drop for Block {
     #[inline]
     fn drop(&mut self) {

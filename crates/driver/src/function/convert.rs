@@ -16,7 +16,18 @@ pub fn number(dtype: DType, words: &[u64]) -> Number {
     Number::from_element(dtype, &bytes)
 }
 
-pub(super) fn frame(from: &[Type], to: &[Type], frame: &mut Frame) -> Result<()> {
+/// The words of `number` as a `dtype`, of which the second matters only if that is complex.
+pub fn number_words(number: Number, dtype: DType) -> Result<[u64; 2]> {
+    match number.to_parts(dtype) {
+        Ok(parts) => Ok(parts),
+        Err(Misfit::OutOfRange) => bail!(Overflow, "{number} is out of bounds for {dtype}"),
+        Err(Misfit::NotANumber) => bail!(Value, "cannot convert {number} to {dtype}"),
+        Err(Misfit::Complex) => bail!(Type, "cannot convert {number} to {dtype}"),
+    }
+}
+
+/// Replaces values of the types `from` with the same values in the types `to`.
+pub fn convert(from: &[Type], to: &[Type], frame: &mut Frame) -> Result<()> {
     let given = Frame::from_slice(frame);
     frame.clear();
     each(from, to, &mut &given[..], frame)
@@ -37,12 +48,7 @@ fn value(from: &Type, to: &Type, given: &mut &[u64], frame: &mut Frame) -> Resul
             if matches!(from, DType::Int64 | DType::UInt64) {
                 number.origin = Origin::Python;
             }
-            match number.to_parts(*to) {
-                Ok(parts) => frame.extend_from_slice(&parts[..to.part_count()]),
-                Err(Misfit::OutOfRange) => bail!(Overflow, "{number} is out of bounds for {to}"),
-                Err(Misfit::NotANumber) => bail!(Value, "cannot convert {number} to {to}"),
-                Err(Misfit::Complex) => bail!(Type, "cannot convert {number} to {to}"),
-            }
+            frame.extend_from_slice(&number_words(number, *to)?[..to.part_count()]);
         }
         (Type::None, Type::Optional(_)) => frame.resize(frame.len() + word_count(to), 0),
         (_, Type::Optional(inner)) => {

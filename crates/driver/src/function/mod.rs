@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-pub use convert::number;
+pub use convert::{convert, number, number_words};
 pub use entry::{bind_routines, calls_python};
 pub use hotloop_front::python::functions::*;
 use hotloop_rt::fork::Lock;
@@ -144,7 +144,7 @@ impl Route {
     pub fn convert(&self, frame: &mut Frame) -> Result<()> {
         match &self.given {
             None => Ok(()),
-            Some(given) => convert::frame(given, &self.specialisation.parameters, frame),
+            Some(given) => convert(given, &self.specialisation.parameters, frame),
         }
     }
 }

@@ -170,7 +170,7 @@ impl Specialisation {
         // SAFETY: every program's entry has this signature, and the frame is as `call` demands.
         unsafe {
             let entry = std::mem::transmute::<*const u8, Entry>(code.entry());
-            Context::new(should_stop, self.program.is_recursive).call_with_results(entry, frame)
+            Context::new(should_stop, self.program.is_recursive).call_at(entry, frame.as_mut_ptr())
         }
     }
 

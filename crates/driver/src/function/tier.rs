@@ -78,7 +78,7 @@ fn depth(module: &Module, function: usize, depths: &mut [Option<usize>]) -> usiz
                 Stmt::Call { callee: Callee::Function(callee), .. } => {
                     depth(module, callee.index(), depths) > 0
                 }
-                _ => matches!(inner, Stmt::Loop { .. } | Stmt::For(_)),
+                _ => inner.is_loop(),
             });
             deepest = deepest.max(1 + usize::from(has_inner));
         });

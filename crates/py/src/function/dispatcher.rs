@@ -1,0 +1,246 @@
+//! The native base class of compiled functions, whose `vectorcall` is the path of every call.
+
+#![allow(unsafe_code)]
+
+use hotloop_driver::Error;
+use hotloop_driver::function::{Compiler, Effects, Function, Route, Stopped};
+use hotloop_rt::fork::OnceCell;
+use hotloop_rt::interrupt;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::{Borrowed, ffi};
+
+use super::parameters::Parameters;
+use super::read::Reader;
+use super::{Interpreter, failure, types};
+use crate::errors;
+use crate::host::Gil;
+use crate::report::Report;
+use crate::vectorcall::{self, Callable};
+
+/// A subclass has the attributes `_definition`, and `_kept`: a dict for what the code refers to.
+#[pyclass(frozen, subclass, module = "hotloop._hotloop")]
+pub struct Dispatcher {
+    entry: ffi::vectorcallfunc,
+    function: Function,
+    manner: OnceCell<Manner>,
+}
+
+/// How the function is called, as its definition says.
+#[derive(FromPyObject)]
+struct Manner {
+    parameters: Parameters,
+    nogil: bool,
+    is_fast: bool,
+}
+
+impl Default for Dispatcher {
+    fn default() -> Self {
+        let entry = vectorcall::entry::<Self>;
+        Self { entry, function: Function::default(), manner: OnceCell::new() }
+    }
+}
+
+impl Callable for Dispatcher {
+    fn entry(&self) -> &ffi::vectorcallfunc {
+        &self.entry
+    }
+
+    #[inline]
+    fn call<'a, 'py>(
+        this: &Bound<'py, Self>,
+        values: &'a [Borrowed<'a, 'py, PyAny>],
+        names: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, manner) = (this.py(), manner(this)?);
+        let mut reader = Reader::new(py)?;
+        let specialisation = &*prepare(this, manner, values, names, &mut reader)?.specialisation;
+        let (effects, insisted) = (&specialisation.effects, this.get().function.is_always_optimised());
+        let outcome = {
+            let mut watch = Watch::new(py, effects, manner.nogil)?;
+            // SAFETY: the route converted the words to the parameters' types, and the caller and the
+            // reader keep what they refer to alive.
+            unsafe { specialisation.call(&mut reader.words, insisted, &mut || watch.should_stop()) }
+        };
+        let mut result = match outcome {
+            // SAFETY: the words are the call's result.
+            Ok(words) => unsafe {
+                let result = reader.origins.value(&specialisation.result, words);
+                specialisation.release(words);
+                result
+            },
+            Err(Stopped::Failed(failure)) => Err(failure::to_python(py, &failure)),
+            Err(Stopped::Error(error)) => Err(errors::to_python(py, *error)),
+        };
+        if reader.origins.made.is_some() {
+            let written = reader.origins.write_back(effects.changes_lists);
+            result = result.and_then(|result| written.map(|()| result));
+        }
+        result.and_then(|result| errors::issue_warnings(py).map(|()| result))
+    }
+}
+
+#[inline]
+fn manner<'a>(this: &'a Bound<'_, Dispatcher>) -> PyResult<&'a Manner> {
+    #[cold]
+    fn load<'a>(this: &'a Bound<'_, Dispatcher>) -> PyResult<&'a Manner> {
+        let manner = this.getattr("_definition")?.extract()?;
+        Ok(this.get().manner.get_or_init(|| manner))
+    }
+    this.get().manner.get().map_or_else(|| load(this), Ok)
+}
+
+/// Reads a call, finds its code, and leaves the words that this takes in the reader.
+#[inline(always)]
+fn prepare<'a, 'py>(
+    this: &'a Bound<'py, Dispatcher>,
+    manner: &Manner,
+    values: &[Borrowed<'_, 'py, PyAny>],
+    names: Option<&Bound<'py, PyTuple>>,
+    reader: &mut Reader<'py>,
+) -> PyResult<&'a Route> {
+    let function = &this.get().function;
+    reader.key.push(function.first_token());
+    manner.parameters.bind(values, names, reader)?;
+    let route = match function.route(&reader.key) {
+        Some(route) => route,
+        None => compile(this, |compiler| function.add_route(&reader.key, compiler))?,
+    };
+    if route.specialisation.effects.keeps_arrays {
+        reader.lend(0)?;
+    }
+    route.convert(&mut reader.words).map_err(|error| errors::to_python(this.py(), *error))?;
+    Ok(route)
+}
+
+fn kept<'py>(this: &Bound<'py, Dispatcher>) -> PyResult<Bound<'py, PyDict>> {
+    Ok(this.getattr("_kept")?.cast_into()?)
+}
+
+#[cold]
+#[inline(never)]
+pub fn compile<R>(
+    this: &Bound<'_, Dispatcher>,
+    action: impl FnOnce(&mut Compiler) -> hotloop_driver::Result<R>,
+) -> PyResult<R> {
+    // Attaching lets PyO3 release references at once, which in a `vectorcall` it would put off.
+    Python::attach(|_| {
+        let mut host = Interpreter::new(kept(this)?);
+        let (function, fastmath) = (host.handle(this)?, manner(this)?.is_fast);
+        action(&mut Compiler { host: &mut host, function, fastmath }).map_err(|error| match *error {
+            Error::Compile(message) => host.error(message),
+            error => errors::to_python(this.py(), error),
+        })
+    })
+}
+
+/// Decides what becomes of the GIL during a call, and looks for Ctrl-C.
+struct Watch<'py> {
+    gil: Gil<'py>,
+    /// Whether the GIL stays held however long the call takes.
+    holds: bool,
+    /// Whether it was released without asking to be told of signals.
+    is_deaf: bool,
+}
+
+impl<'py> Watch<'py> {
+    #[inline(always)]
+    fn new(py: Python<'py>, effects: &Effects, nogil: bool) -> PyResult<Self> {
+        let is_needed_elsewhere = effects.is_parallel && effects.calls_python;
+        let holds = effects.shares_containers && !nogil && !is_needed_elsewhere;
+        let mut watch = Self { gil: Gil::new(py), holds, is_deaf: false };
+        if (effects.calls_c || is_needed_elsewhere) && !holds {
+            if watch.gil.should_stop() {
+                return Err(PyErr::fetch(py));
+            }
+        } else if nogil {
+            watch.gil.release();
+            watch.is_deaf = true;
+        }
+        Ok(watch)
+    }
+
+    fn should_stop(&mut self) -> bool {
+        if self.holds {
+            // SAFETY: this thread holds the GIL.
+            return unsafe { ffi::PyErr_CheckSignals() } != 0;
+        }
+        if std::mem::take(&mut self.is_deaf) {
+            interrupt::arm();
+        }
+        self.gil.should_stop()
+    }
+}
+
+#[pymethods]
+impl Dispatcher {
+    #[new]
+    #[pyo3(signature = (*_arguments, **_keywords))]
+    fn new(_arguments: &Bound<'_, PyTuple>, _keywords: Option<&Bound<'_, PyDict>>) -> Self {
+        Self::default()
+    }
+
+    #[pyo3(signature = (*arguments, **keywords))]
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        vectorcall::call_with_dict(this, arguments, keywords)
+    }
+
+    #[classmethod]
+    fn _enable_vectorcall(class: &Bound<'_, PyType>) -> PyResult<()> {
+        vectorcall::enable::<Self>(class)
+    }
+
+    fn _compile(this: &Bound<'_, Self>, signature: &Bound<'_, PyAny>) -> PyResult<()> {
+        let signature = types::signature(signature, &kept(this)?)?;
+        compile(this, |compiler| this.get().function.specialise(&signature, compiler)).map(drop)
+    }
+
+    /// The parameters' types and the result's, for each time that it has been compiled.
+    fn _compiled<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<Vec<(Bound<'py, PyTuple>, Bound<'py, PyAny>)>> {
+        let each = self.function.specialisations().into_iter().map(|known| {
+            Ok((types::each_to_python(py, &known.parameters)?, types::to_python(py, &known.result)?))
+        });
+        each.collect()
+    }
+
+    fn _forget(&self) {
+        self.function.forget();
+    }
+
+    fn _reroute(&self) {
+        self.function.reroute();
+    }
+
+    fn _optimize(&self) {
+        self.function.optimise_always();
+    }
+
+    #[getter]
+    fn _is_optimized(&self) -> bool {
+        self.function.is_always_optimised()
+    }
+
+    fn _explain<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+    ) -> PyResult<Report> {
+        let (py, manner) = (this.py(), manner(this)?);
+        let parameters: Vec<_> = manner.parameters.names.iter().map(ToString::to_string).collect();
+        vectorcall::flatten(arguments, Some(keywords), |values, names| {
+            let mut reader = Reader::new(py)?;
+            let route = prepare(this, manner, values, Some(names), &mut reader)?;
+            let (mut gil, insisted) = (Gil::new(py), this.get().function.is_always_optimised());
+            let call = (&parameters[..], &reader.words[..]);
+            let report = route.specialisation.report(call, insisted, &mut || gil.should_stop());
+            report.map(Report).map_err(|error| errors::to_python(gil.take(), *error))
+        })
+    }
+}

@@ -1,0 +1,240 @@
+//! The compiler's view of the interpreter, during one compilation.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use hotloop_driver::function::{
+    Answer, Constant, Definition, Handle, Host, Options, Static, Token, Type,
+};
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyTuple};
+
+use super::callback::{self, Call};
+use super::read::{Origins, Reader};
+use super::{helper, types};
+use crate::errors::CompileError;
+
+pub struct Interpreter<'py> {
+    py: Python<'py>,
+    /// The objects that the code refers to, which must live as long as it does.
+    kept: Bound<'py, PyDict>,
+    definitions: HashMap<Handle, Definition>,
+    /// By the address of the object, so that one value is one constant however often it is named.
+    constants: HashMap<usize, Constant>,
+    evaluated: Vec<(String, Vec<Constant>, Constant)>,
+    /// By the address of the string.
+    texts: HashMap<usize, Arc<str>>,
+    /// An exception such as `KeyboardInterrupt`, which is no fault of the code being compiled.
+    interruption: Option<PyErr>,
+}
+
+impl<'py> Interpreter<'py> {
+    pub fn new(kept: Bound<'py, PyDict>) -> Self {
+        Self {
+            py: kept.py(),
+            kept,
+            definitions: HashMap::new(),
+            constants: HashMap::new(),
+            evaluated: Vec::new(),
+            texts: HashMap::new(),
+            interruption: None,
+        }
+    }
+
+    pub fn handle(&self, object: &Bound<'py, PyAny>) -> PyResult<Handle> {
+        types::handle(object, &self.kept)
+    }
+
+    /// The exception for a compilation that failed with `message`.
+    pub fn error(&mut self, message: String) -> PyErr {
+        self.interruption.take().unwrap_or_else(|| CompileError::new_err(message))
+    }
+
+    fn answer<T>(&mut self, ask: impl FnOnce(&mut Self) -> PyResult<T>) -> Answer<T> {
+        if self.interruption.is_some() {
+            return Err("interrupted".into());
+        }
+        ask(self).map_err(|error| {
+            let is_ours = error.is_instance_of::<CompileError>(self.py);
+            let message = if is_ours { error.value(self.py).to_string() } else { error.to_string() };
+            if !error.is_instance_of::<PyException>(self.py) {
+                self.interruption = Some(error);
+            }
+            message
+        })
+    }
+
+    fn object(&self, handle: Handle) -> Bound<'py, PyAny> {
+        types::object(self.py, handle)
+    }
+
+    fn described(&self, value: &Static) -> PyResult<Bound<'py, PyAny>> {
+        types::to_python(self.py, &Type::Static(value.clone()))
+    }
+
+    fn constant(&mut self, value: &Bound<'py, PyAny>) -> PyResult<Constant> {
+        if let Some(known) = self.constants.get(&value.as_ptr().addr()) {
+            return Ok(known.clone());
+        }
+        let (frozen, is_static): (Bound<PyAny>, bool) =
+            helper(self.py, "freeze")?.call1((value,))?.extract()?;
+        let constant = if is_static {
+            let ty = types::from_python(&frozen, &self.kept)?;
+            Constant { ty, words: Vec::new(), is_literal: false }
+        } else {
+            let mut reader = Reader::new(self.py)?;
+            reader.read(frozen.as_borrowed())?;
+            if !reader.origins.unowned.is_empty() {
+                self.handle(&frozen)?;
+            }
+            let is_literal = frozen.is_exact_instance_of::<PyInt>()
+                || frozen.is_exact_instance_of::<PyFloat>()
+                || frozen.is_exact_instance_of::<PyComplex>()
+                || frozen.is_exact_instance_of::<PyBool>();
+            let ty = Token::decode(&reader.key).swap_remove(0);
+            Constant { ty, words: reader.words.to_vec(), is_literal }
+        };
+        self.handle(value)?;
+        self.constants.insert(value.as_ptr().addr(), constant.clone());
+        Ok(constant)
+    }
+
+    /// `found` is a tuple of one value, or of none.
+    fn optional_constant(&mut self, found: Bound<'py, PyAny>) -> PyResult<Option<Constant>> {
+        found.cast_into::<PyTuple>()?.iter().next().map(|value| self.constant(&value)).transpose()
+    }
+
+    fn load_definition(&mut self, function: Handle) -> PyResult<Definition> {
+        let definition = helper(self.py, "definition_of")?.call1((self.object(function),))?;
+        let (file, text, offset): (String, Bound<PyAny>, usize) =
+            definition.getattr("source")?.extract()?;
+        let address = self.handle(&text)?.0 as usize;
+        let text = match self.texts.get(&address) {
+            Some(known) => known.clone(),
+            None => self.texts.entry(address).or_insert(text.extract::<&str>()?.into()).clone(),
+        };
+        let named = |name| -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+            definition.getattr(name)?.call_method0("items")?.try_iter()?.map(|it| it?.extract()).collect()
+        };
+        let flag = |name| definition.getattr(name)?.is_truthy();
+        let locals = named("locals")?.into_iter();
+        let locals = locals.map(|(name, ty)| Ok((name, types::from_python(&ty, &self.kept)?)));
+        let options = Options {
+            boundscheck: flag("boundscheck")?,
+            wraparound: flag("wraparound")?,
+            checks_division: flag("checks_division")?,
+            parallel: flag("parallel")?,
+            elementwise: flag("elementwise")?,
+            is_library: flag("is_library")?,
+            locals: locals.collect::<PyResult<_>>()?,
+        };
+        let signatures = definition.getattr("signatures")?.try_iter()?;
+        let signatures = signatures.map(|signature| types::signature(&signature?, &self.kept));
+        let signatures = signatures.collect::<PyResult<_>>()?;
+        let defaults = named("defaults")?.into_iter();
+        let defaults = defaults.map(|(name, value)| Ok((name, self.constant(&value)?)));
+        let defaults = defaults.collect::<PyResult<_>>()?;
+        Ok(Definition { file, text, offset, defaults, signatures, options })
+    }
+}
+
+impl Host for Interpreter<'_> {
+    fn definition(&mut self, function: Handle) -> Answer<Definition> {
+        if !self.definitions.contains_key(&function) {
+            let definition = self.answer(|host| host.load_definition(function))?;
+            self.definitions.insert(function, definition);
+        }
+        Ok(self.definitions[&function].clone())
+    }
+
+    fn global(&mut self, function: Handle, name: &str) -> Answer<Option<Constant>> {
+        self.answer(|host| {
+            host.optional_constant(helper(host.py, "look_up")?.call1((host.object(function), name))?)
+        })
+    }
+
+    fn attribute(&mut self, owner: &Static, name: &str) -> Answer<Option<Constant>> {
+        self.answer(|host| {
+            let found = helper(host.py, "attribute")?.call1((host.described(owner)?, name))?;
+            host.optional_constant(found)
+        })
+    }
+
+    #[allow(unsafe_code)]
+    fn evaluate(&mut self, function: &str, arguments: &[Constant]) -> Answer<Constant> {
+        if let Some(known) = self.evaluated.iter().find(|it| it.0 == function && it.1 == arguments) {
+            return Ok(known.2.clone());
+        }
+        let result = self.answer(|host| {
+            let origins = Origins::new(host.py)?;
+            // SAFETY: a constant's words are a value of its type, and stay valid.
+            let values = arguments.iter().map(|it| unsafe { origins.value(&it.ty, &it.words) });
+            let values = PyTuple::new(host.py, values.collect::<PyResult<Vec<_>>>()?)?;
+            host.constant(&helper(host.py, "library_value")?.call1((function,))?.call1(values)?)
+        })?;
+        self.evaluated.push((function.into(), arguments.into(), result.clone()));
+        Ok(result)
+    }
+
+    fn implementation(
+        &mut self,
+        callee: &Static,
+        positional: &[Type],
+        keywords: &[(String, Type)],
+    ) -> Answer<Option<Handle>> {
+        self.answer(|host| {
+            let (py, callee) = (host.py, host.described(callee)?);
+            // Type objects are made only for an overload to look at.
+            let mut found = py.None().into_bound(py);
+            if helper(py, "is_overloaded")?.call1((&callee,))?.is_truthy()? {
+                let named = PyDict::new(py);
+                for (name, ty) in keywords {
+                    named.set_item(name, types::to_python(py, ty)?)?;
+                }
+                let positional = types::each_to_python(py, positional)?;
+                found = helper(py, "overload_for")?.call1((&callee, positional, named))?;
+            }
+            if found.is_none() {
+                found = helper(py, "prelude_function")?.call1((callee,))?;
+            }
+            (!found.is_none()).then(|| host.handle(&found)).transpose()
+        })
+    }
+
+    fn describe(&mut self, object: Handle) -> String {
+        self.answer(|host| helper(host.py, "describe")?.call1((host.object(object),))?.extract())
+            .unwrap_or_else(|_| "a Python object".into())
+    }
+
+    fn is_subclass(&mut self, class: &Static, base: &Static) -> bool {
+        let answer = self.answer(|host| {
+            let class = types::static_value(host.py, class)?.cast_into::<pyo3::types::PyType>()?;
+            class.is_subclass(&types::static_value(host.py, base)?)
+        });
+        answer.unwrap_or(false)
+    }
+
+    fn exported(&mut self, module: &str, name: &str) -> Answer<usize> {
+        self.answer(|host| {
+            let capsule = helper(host.py, "exported")?.call1((module, name))?;
+            let capsule = capsule.cast_into::<pyo3::types::PyCapsule>()?;
+            // SAFETY: the name is read at once, while the capsule holds it.
+            #[allow(unsafe_code)]
+            let name = capsule.name()?.map(|name| unsafe { name.as_cstr() });
+            Ok(capsule.pointer_checked(name)?.as_ptr().expose_provenance())
+        })
+    }
+
+    fn callback(
+        &mut self,
+        function: &str,
+        arguments: &[Type],
+        keywords: &[String],
+        result: &Type,
+    ) -> Answer<usize> {
+        let (function, result) = (function.into(), result.clone());
+        let call = Call { function, arguments: arguments.into(), keywords: keywords.into(), result };
+        Ok(callback::record(self.py, call))
+    }
+}

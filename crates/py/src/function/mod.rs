@@ -1,0 +1,51 @@
+//! Compiled Python functions, where they meet the interpreter.
+//!
+//! A call goes to a [`dispatcher::Dispatcher`], which binds its arguments (`parameters`), reads them
+//! into words (`read`), runs the code and makes objects of the result (`write`) or of the failure.
+//! While code is compiled, an [`Interpreter`] answers the compiler's questions, mostly by asking
+//! `hotloop._functions.host`.
+
+mod callback;
+mod container;
+mod dispatcher;
+pub mod failure;
+mod interpreter;
+mod parameters;
+mod read;
+mod reflect;
+pub mod types;
+mod write;
+
+use hotloop_driver::function::Token;
+pub use interpreter::Interpreter;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<dispatcher::Dispatcher>()?;
+    module.add_class::<container::Container>()?;
+    module.add_function(wrap_pyfunction!(type_of, module)?)?;
+    module.add_function(wrap_pyfunction!(live_blocks, module)?)
+}
+
+/// A function of `hotloop._functions.host`.
+fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    static HOST: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let host = HOST.get_or_try_init(py, || py.import("hotloop._functions.host").map(Into::into))?;
+    host.bind(py).getattr(name)
+}
+
+/// The type that `value` has as an argument.
+#[pyfunction(name = "typeof")]
+fn type_of<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let mut reader = read::Reader::new(value.py())?;
+    reader.read(value.as_borrowed())?;
+    types::to_python(value.py(), &Token::decode(&reader.key)[0])
+}
+
+/// How many of the heap blocks made since the first call of this are alive.
+#[pyfunction]
+fn live_blocks(py: Python<'_>) -> usize {
+    read::collect(py);
+    hotloop_rt::heap::live_blocks()
+}

@@ -1,0 +1,352 @@
+//! Reads Python's values into the tokens of their types and the words that compiled code takes.
+//!
+//! Arrays, numbers and tuples of them are read from their C structs, with no allocation. The words
+//! are good while the reader and the objects that it read are alive.
+
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+use std::slice;
+
+use hotloop_driver::function::{Frame, Layout, Token, number_words, strings};
+use hotloop_driver::{Argument, DType};
+use hotloop_rt::heap::{self, Block};
+use numpy::npyffi::{self, NpyTypes, PyArrayObject, PyArrayObject_fields, flags};
+use pyo3::exceptions::{PyMemoryError, PyRecursionError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyRange, PySet, PySlice, PyString, PyTuple};
+use pyo3::{Borrowed, ffi};
+use smallvec::SmallVec;
+
+use super::container::Container;
+use super::reflect::Reflected;
+use super::{helper, types};
+use crate::classify::{self, NumPy};
+use crate::errors;
+
+/// How deeply tuples and lists may nest.
+const MAX_DEPTH: usize = 32;
+
+pub struct Reader<'py> {
+    pub key: SmallVec<[u32; 32]>,
+    pub words: Frame,
+    pub origins: Origins<'py>,
+    depth: usize,
+}
+
+/// The objects that words were read from.
+pub struct Origins<'py> {
+    pub py: Python<'py>,
+    pub numpy: &'static NumPy,
+    /// The arrays and records whose owner is null, each with the position of that word.
+    pub unowned: SmallVec<[(usize, *mut ffi::PyObject); 12]>,
+    pub made: Option<Box<Made<'py>>>,
+}
+
+/// What had to be made for unusual arguments.
+#[derive(Default)]
+pub struct Made<'py> {
+    pub objects: Vec<Bound<'py, PyAny>>,
+    pub blocks: Vec<Block>,
+    /// Arrays in a form that compiled code cannot use, each with the copy that stands for it.
+    pub copies: Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>,
+    pub reflected: Vec<Reflected<'py>>,
+}
+
+impl<'py> Origins<'py> {
+    #[inline]
+    pub fn new(py: Python<'py>) -> PyResult<Self> {
+        Ok(Self { py, numpy: NumPy::get(py)?, unowned: SmallVec::new(), made: None })
+    }
+
+    pub fn made(&mut self) -> &mut Made<'py> {
+        self.made.get_or_insert_default()
+    }
+
+    /// The fields of `object`, if it is an array.
+    pub fn as_array<'a>(&self, object: &'a Bound<'py, PyAny>) -> Option<&'a PyArrayObject_fields> {
+        // SAFETY: the object and the type are alive, and an instance of that type has these fields.
+        unsafe {
+            (ffi::PyObject_TypeCheck(object.as_ptr(), self.numpy.array_type()) != 0)
+                .then(|| &(*object.as_ptr().cast::<PyArrayObject>()).fields)
+        }
+    }
+}
+
+impl Drop for Origins<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.made = None;
+        collect(self.py);
+    }
+}
+
+/// Lets go of the objects that only dead blocks still hold.
+#[inline]
+pub fn collect(_py: Python<'_>) {
+    // SAFETY: the GIL is held, and every foreign block was given one reference to its object.
+    heap::collect(|object| unsafe { ffi::Py_DecRef(object.as_ptr().cast()) });
+}
+
+/// An array's extents and strides.
+#[inline]
+pub fn axes(array: &PyArrayObject_fields) -> [&[u64]; 2] {
+    match array.nd as usize {
+        0 => [&[], &[]],
+        // SAFETY: NumPy keeps that many of each.
+        ndim => [array.dimensions, array.strides]
+            .map(|first| unsafe { slice::from_raw_parts(first.cast(), ndim) }),
+    }
+}
+
+pub fn no_memory() -> PyErr {
+    PyMemoryError::new_err("there is no room for an argument of a compiled function")
+}
+
+impl<'py> Reader<'py> {
+    #[inline]
+    pub fn new(py: Python<'py>) -> PyResult<Self> {
+        Ok(Self { key: SmallVec::new(), words: Frame::new(), origins: Origins::new(py)?, depth: 0 })
+    }
+
+    #[inline(always)]
+    pub fn read(&mut self, object: Borrowed<'_, 'py, PyAny>) -> PyResult<()> {
+        if object.get_type_ptr() == self.origins.numpy.array_type() {
+            // SAFETY: it is an array.
+            return self.array(&object, unsafe { &(*object.as_ptr().cast::<PyArrayObject>()).fields });
+        }
+        if let Ok(float) = object.cast_exact::<PyFloat>() {
+            self.push(Token::number(DType::Float64), float.value().to_bits());
+            return Ok(());
+        }
+        if object.is_exact_instance_of::<PyInt>() {
+            let mut overflow = 0;
+            // SAFETY: the object is an `int`, for which this cannot fail.
+            let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(object.as_ptr(), &mut overflow) };
+            if overflow == 0 {
+                self.push(Token::number(DType::Int64), value as u64);
+                return Ok(());
+            }
+        }
+        self.read_rarer(object)
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, token: Token, word: u64) {
+        self.key.push(token.0);
+        self.words.push(word);
+    }
+
+    #[inline(never)]
+    fn read_rarer(&mut self, object: Borrowed<'_, 'py, PyAny>) -> PyResult<()> {
+        let py = object.py();
+        if object.is_none() {
+            self.key.push(Token::NONE.0);
+        } else if let Ok(tuple) = object.cast::<PyTuple>() {
+            let class = object.get_type();
+            if !object.is_exact_instance_of::<PyTuple>()
+                && class.hasattr(pyo3::intern!(py, "_fields"))?
+            {
+                self.key.push(Token::NAMED_TUPLE.0);
+                self.other(&class)?;
+            }
+            self.tuple(tuple.iter_borrowed())?;
+        } else if let Ok(text) = object.cast::<PyString>() {
+            self.push(Token::STR, strings::number(text.to_str()?));
+        } else if let Ok(list) = object.cast::<PyList>() {
+            self.nested(|reader| reader.list(&list))?;
+        } else if let Some(array) = self.origins.as_array(&object) {
+            if classify::is_masked(&object) {
+                return Err(PyTypeError::new_err(
+                    "a compiled function cannot carry the mask of a masked array; pass \
+                     a.filled(value), or a.data and a.mask",
+                ));
+            }
+            self.array(&object, array)?;
+        } else if let Ok(container) = object.cast::<Container>() {
+            let contents = container.get().contents()?;
+            self.push(contents.token, contents.block.word());
+        } else if !self.number(object)? {
+            self.read_rarest(&object)?;
+        }
+        Ok(())
+    }
+
+    fn number(&mut self, object: Borrowed<'_, 'py, PyAny>) -> PyResult<bool> {
+        let mut found = None;
+        self.origins.numpy.classify(object, |argument| found = Some(argument));
+        let Some(Argument::Number(number)) = found else { return Ok(false) };
+        let words = number_words(number, number.dtype);
+        let words = words.map_err(|error| errors::to_python(object.py(), *error))?;
+        self.key.push(Token::number(number.dtype).0);
+        self.words.extend_from_slice(&words[..number.dtype.part_count()]);
+        Ok(true)
+    }
+
+    fn read_rarest(&mut self, object: &Bound<'py, PyAny>) -> PyResult<()> {
+        let bounds = || ["start", "stop", "step"].map(|name| object.getattr(name));
+        // SAFETY: NumPy has been imported, and both are alive.
+        let is_void = unsafe {
+            let void = npyffi::get_type_object(object.py(), NpyTypes::PyVoidArrType_Type);
+            ffi::PyObject_TypeCheck(object.as_ptr(), void) != 0
+        };
+        if is_void {
+            let token = element_token(&object.getattr("dtype")?)?;
+            self.origins.unowned.push((self.words.len(), object.as_ptr()));
+            self.push(token, 0);
+            // SAFETY: a structured scalar holds the address of its bytes after its header.
+            self.words.push(unsafe { *object.as_ptr().cast::<ffi::PyVarObject>().add(1).cast() });
+        } else if object.is_instance_of::<PyRange>() {
+            self.key.push(Token::RANGE.0);
+            for bound in bounds() {
+                self.words.push(bound?.extract::<i64>()? as u64);
+            }
+        } else if object.is_instance_of::<PySlice>() {
+            self.key.push(Token::SLICE.0);
+            for bound in bounds() {
+                match bound?.extract::<Option<i64>>()? {
+                    Some(bound) => self.push(Token::number(DType::Int64), bound as u64),
+                    None => self.key.push(Token::NONE.0),
+                }
+            }
+        } else if object.is_instance_of::<PySet>() {
+            self.set(object)?;
+        } else {
+            self.other(object)?;
+        }
+        Ok(())
+    }
+
+    /// A buffer, or a value that the code is compiled for, such as a function or a dtype.
+    fn other(&mut self, object: &Bound<'py, PyAny>) -> PyResult<()> {
+        static STATICS: Tokens = Tokens::new();
+        if let Some(token) = STATICS.get(object)? {
+            self.key.push(token.0);
+            return Ok(());
+        }
+        let adapted = helper(object.py(), "adapt")?.call1((object,))?;
+        match self.origins.as_array(&adapted) {
+            Some(array) => self.array(&adapted, array)?,
+            None => self.key.push(STATICS.add(object, &adapted)?.0),
+        }
+        self.origins.made().objects.push(adapted);
+        Ok(())
+    }
+
+    pub fn tuple<'a>(
+        &mut self,
+        mut items: impl ExactSizeIterator<Item = Borrowed<'a, 'py, PyAny>>,
+    ) -> PyResult<()> {
+        self.key.push(Token::tuple(items.len()).0);
+        self.nested(|reader| items.try_for_each(|item| reader.read(item)))
+    }
+
+    fn nested(&mut self, read: impl FnOnce(&mut Self) -> PyResult<()>) -> PyResult<()> {
+        if self.depth == MAX_DEPTH {
+            return Err(PyRecursionError::new_err("an argument's tuples or lists nest too deeply"));
+        }
+        self.depth += 1;
+        read(self).inspect(|()| self.depth -= 1)
+    }
+
+    #[inline(always)]
+    fn array(&mut self, object: &Bound<'py, PyAny>, array: &PyArrayObject_fields) -> PyResult<()> {
+        // SAFETY: an array keeps its dtype alive.
+        let (dtype, order) =
+            unsafe { (classify::dtype_of(array.descr), (*array.descr).fields.byteorder as u8) };
+        match dtype {
+            Some(dtype) if order != b'>' && array.flags & flags::NPY_ARRAY_ALIGNED != 0 => {
+                self.push_array(object, array, Token::number(dtype));
+                Ok(())
+            }
+            _ => self.unusual_array(object),
+        }
+    }
+
+    #[inline(always)]
+    fn push_array(&mut self, object: &Bound<'py, PyAny>, array: &PyArrayObject_fields, of: Token) {
+        let has = |flag| array.flags & flag != 0;
+        let layout = if has(flags::NPY_ARRAY_C_CONTIGUOUS) {
+            Layout::C
+        } else if has(flags::NPY_ARRAY_F_CONTIGUOUS) {
+            Layout::F
+        } else {
+            Layout::Any
+        };
+        self.origins.unowned.push((self.words.len(), object.as_ptr()));
+        self.push(Token::array(array.nd as usize, layout, has(flags::NPY_ARRAY_WRITEABLE)), 0);
+        self.push(of, array.data.expose_provenance() as u64);
+        // Word by word, since there are too few to be worth a call of `memcpy`.
+        axes(array).into_iter().flatten().for_each(|word| self.words.push(*word));
+    }
+
+    /// A structured, misaligned or big-endian array.
+    #[cold]
+    #[inline(never)]
+    fn unusual_array(&mut self, object: &Bound<'py, PyAny>) -> PyResult<()> {
+        let copies = &mut self.origins.made().copies;
+        let native = match copies.iter().find(|known| known.0.is(object)) {
+            Some((_, copy)) => copy.clone(),
+            None => {
+                let native = helper(object.py(), "native")?.call1((object,))?;
+                if !native.is(object) {
+                    copies.push((object.clone(), native.clone()));
+                }
+                native
+            }
+        };
+        let element = element_token(&native.getattr(pyo3::intern!(object.py(), "dtype"))?)?;
+        let array = self.origins.as_array(&native);
+        self.push_array(&native, array.ok_or_else(|| PyTypeError::new_err("not an array"))?, element);
+        Ok(())
+    }
+
+    /// Gives an owner to each array and record that has none, after the first `skipped`.
+    pub fn lend(&mut self, skipped: usize) -> PyResult<()> {
+        for (word, object) in self.origins.unowned.drain(skipped..) {
+            let block = NonNull::new(object.cast()).and_then(Block::foreign).ok_or_else(no_memory)?;
+            // SAFETY: the object is alive. `collect` gives up this reference.
+            unsafe { ffi::Py_IncRef(object) };
+            self.words[word] = block.word();
+            self.origins.made.get_or_insert_default().blocks.push(block);
+        }
+        Ok(())
+    }
+}
+
+fn element_token(dtype: &Bound<'_, PyAny>) -> PyResult<Token> {
+    static ELEMENTS: Tokens = Tokens::new();
+    match ELEMENTS.get(dtype)? {
+        Some(token) => Ok(token),
+        None => ELEMENTS.add(dtype, &helper(dtype.py(), "element_type")?.call1((dtype,))?),
+    }
+}
+
+/// The tokens of recent objects, by address. Each object is held, so that no other gets its address.
+struct Tokens(PyOnceLock<Py<PyDict>>);
+
+impl Tokens {
+    const CAPACITY: usize = 4096;
+
+    const fn new() -> Self {
+        Self(PyOnceLock::new())
+    }
+
+    fn entries<'py>(&self, py: Python<'py>) -> &Bound<'py, PyDict> {
+        self.0.get_or_init(py, || PyDict::new(py).unbind()).bind(py)
+    }
+
+    fn get(&self, object: &Bound<'_, PyAny>) -> PyResult<Option<Token>> {
+        let entry = self.entries(object.py()).get_item(object.as_ptr().addr())?;
+        entry.map(|entry| Ok(Token(entry.extract::<(u32, Bound<PyAny>)>()?.0))).transpose()
+    }
+
+    fn add(&self, object: &Bound<'_, PyAny>, described: &Bound<'_, PyAny>) -> PyResult<Token> {
+        let (token, entries) = (types::token(described)?, self.entries(object.py()));
+        if entries.len() == Self::CAPACITY {
+            entries.clear();
+        }
+        entries.set_item(object.as_ptr().addr(), (token.0, object)).map(|()| token)
+    }
+}

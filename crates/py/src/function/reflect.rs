@@ -1,0 +1,160 @@
+//! Python's lists and sets as arguments: they are copied in and, if the call changed them, back.
+//! So are the arrays that compiled code cannot use as they lie.
+
+#![allow(unsafe_code)]
+
+use std::slice;
+
+use hotloop_driver::function::{Container, Token, Type, owner_words};
+use hotloop_rt::heap::Block;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PySlice};
+
+use super::read::{Origins, Reader, no_memory};
+use super::{container, helper};
+use crate::errors::CompileError;
+
+/// A list or a set, and the container that stands for it during a call.
+pub struct Reflected<'py> {
+    pub object: Bound<'py, PyAny>,
+    pub block: Block,
+    key: Vec<u32>,
+    /// The words of a list's items, as they were read.
+    items: Vec<u64>,
+}
+
+/// The words of a list's block are its size, its cells and their number.
+const LIST_WORDS: usize = 3;
+const LIST_OWNERS: u64 = 0b010;
+
+/// The size of the list in `block`, and the words of its items.
+///
+/// # Safety
+/// `block` is a list whose items take `words` words each, and does not change meanwhile.
+pub unsafe fn list_items(block: &Block, words: usize) -> (usize, &[u64]) {
+    // SAFETY: the caller's promise. Unless the list is empty, its cells are a block that it holds.
+    unsafe {
+        let size = *block.contents() as usize;
+        let cells = Block::share(*block.contents().add(1));
+        (size, cells.map_or(&[], |cells| slice::from_raw_parts(cells.contents(), size * words)))
+    }
+}
+
+/// Which words of a cell are owners, one bit for each.
+pub fn owner_bits(cell: &Type) -> PyResult<u64> {
+    let bits = owner_words(cell).into_iter().map(|word| 1u64.checked_shl(word as u32));
+    let too_large = || CompileError::new_err(format!("{cell} is too large for a list's item"));
+    bits.sum::<Option<u64>>().ok_or_else(too_large)
+}
+
+impl<'py> Reader<'py> {
+    /// Whether `object` has been read before, in which case this is the same container again.
+    fn repeat(&mut self, object: &Bound<'py, PyAny>) -> bool {
+        // Only the call's own arguments are compared, which keeps a list of lists linear.
+        let known = self.origins.made().reflected.iter().rev().take(16);
+        let Some(known) = known.into_iter().find(|known| known.object.is(object)) else {
+            return false;
+        };
+        self.key.extend_from_slice(&known.key);
+        self.words.push(known.block.word());
+        true
+    }
+
+    pub fn list(&mut self, list: &Bound<'py, PyList>) -> PyResult<()> {
+        if self.repeat(list) {
+            return Ok(());
+        }
+        let (first_token, first_word) = (self.key.len(), self.words.len());
+        let (unowned, objects) = (self.origins.unowned.len(), list.to_tuple());
+        self.key.push(Token::LIST.0);
+        let mut end = None;
+        for item in objects.iter_borrowed() {
+            self.read(item)?;
+            let end = *end.get_or_insert(self.key.len());
+            let (first, this) = self.key[first_token + 1..].split_at(end - first_token - 1);
+            if !this.is_empty() && first != this {
+                let types = Token::decode(&self.key[first_token + 1..]);
+                return Err(CompileError::new_err(format!(
+                    "a list argument must hold one type, but this has both {} and {}",
+                    types[0], types[1]
+                )));
+            }
+            self.key.truncate(end);
+        }
+        let Some(item) = Token::decode(&self.key[first_token + 1..]).pop() else {
+            return Err(CompileError::new_err(
+                "an empty list has no item type; pass hotloop.typed.List.empty_list(type)",
+            ));
+        };
+        self.lend(unowned)?;
+        let items = self.words[first_word..].to_vec();
+        self.words.truncate(first_word);
+        // SAFETY: the words were just read, and the reader holds each of their owners.
+        let block = unsafe { new_list(&item, objects.len(), &items) }?;
+        self.words.push(block.word());
+        let (object, key) = (list.clone().into_any(), self.key[first_token..].to_vec());
+        self.origins.made().reflected.push(Reflected { object, block, key, items });
+        Ok(())
+    }
+
+    pub fn set(&mut self, set: &Bound<'py, PyAny>) -> PyResult<()> {
+        if !self.repeat(set) {
+            let copy = helper(set.py(), "set_to_container")?.call1((set,))?;
+            let contents = copy.cast::<container::Container>()?.get().contents()?;
+            let (block, key) = (contents.block.clone(), vec![contents.token.0]);
+            self.push(contents.token, block.word());
+            let reflected = Reflected { object: set.clone(), block, key, items: Vec::new() };
+            self.origins.made().reflected.push(reflected);
+        }
+        Ok(())
+    }
+}
+
+/// # Safety
+/// `words` are `size` live values of the type `item`.
+unsafe fn new_list(item: &Type, size: usize, words: &[u64]) -> PyResult<Block> {
+    let (width, owners) = (words.len() / size, owner_words(item));
+    let cells = Block::cells(size, width, owner_bits(item)?).ok_or_else(no_memory)?;
+    let list = Block::cells(1, LIST_WORDS, LIST_OWNERS).ok_or_else(no_memory)?;
+    // SAFETY: both blocks were made for these words, and each gets a reference to what it names.
+    unsafe {
+        cells.contents().copy_from(words.as_ptr(), words.len());
+        for owner in (0..size).flat_map(|at| owners.iter().map(move |word| at * width + word)) {
+            Block::share(words[owner]).map(Block::into_word);
+        }
+        let fields = [size as u64, cells.into_word(), size as u64];
+        list.contents().cast::<[u64; LIST_WORDS]>().write(fields);
+    }
+    Ok(list)
+}
+
+impl Origins<'_> {
+    /// Brings what a call did to the copies of its arguments to the arguments themselves.
+    #[cold]
+    pub fn write_back(&self, changes_lists: bool) -> PyResult<()> {
+        let Some(made) = &self.made else { return Ok(()) };
+        for (original, copy) in &made.copies {
+            helper(self.py, "write_back")?.call1((original, copy))?;
+        }
+        for Reflected { object, block, key, items } in &made.reflected {
+            match Token::decode(if changes_lists { key } else { &[] }).first() {
+                Some(Type::Container(Container::List, item)) => {
+                    let width = hotloop_driver::function::word_count(&item[0]);
+                    // SAFETY: the block is such a list, and the call has ended.
+                    let (size, now) = unsafe { list_items(block, width) };
+                    if now != items || width == 0 {
+                        // SAFETY: the list holds these values.
+                        let list = unsafe { self.items(&item[0], size, now) }?;
+                        object.set_item(PySlice::full(self.py), list)?;
+                    }
+                }
+                Some(set) => {
+                    let container = container::wrap(self.py, set, block.clone())?;
+                    helper(self.py, "update_set")?.call1((object, container))?;
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,215 @@
+//! Makes Python's objects of the words that compiled code returns, raises or prints.
+//!
+//! The words are only borrowed: an object that needs a block takes its own reference.
+
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use hotloop_driver::function::{
+    ArrayType, Container, Element, Layout, Type, number, strings, word_count,
+};
+use hotloop_driver::{DType, NumberValue};
+use hotloop_rt::heap::Block;
+use numpy::npyffi::{NPY_ORDER, PY_ARRAY_API, PyArrayObject_fields, flags};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyComplex, PyFloat, PyList, PyRange, PySlice, PyString, PyTuple};
+use pyo3::{IntoPyObjectExt, ffi};
+
+use super::read::{Origins, axes, collect};
+use super::reflect::list_items;
+use super::{container, helper, types};
+
+type Object<'py> = PyResult<Bound<'py, PyAny>>;
+
+impl<'py> Origins<'py> {
+    /// # Safety
+    /// `words` hold a live value of the type `ty`.
+    #[inline(always)]
+    pub unsafe fn value(&self, ty: &Type, words: &[u64]) -> Object<'py> {
+        match ty {
+            Type::None => Ok(self.py.None().into_bound(self.py)),
+            Type::Number(DType::Float64) => {
+                Ok(PyFloat::new(self.py, f64::from_bits(words[0])).into_any())
+            }
+            Type::Number(DType::Int64) => (words[0] as i64).into_bound_py_any(self.py),
+            // SAFETY: the caller's promise.
+            _ => unsafe { self.rarer_value(ty, words) },
+        }
+    }
+
+    /// # Safety
+    /// `words` hold a live value of each type in turn.
+    pub unsafe fn values(&self, types: &[Type], mut words: &[u64]) -> PyResult<Bound<'py, PyTuple>> {
+        let values = types.iter().map(|ty| {
+            // SAFETY: the caller's promise.
+            unsafe { self.value(ty, words.split_off(..word_count(ty)).unwrap_or_default()) }
+        });
+        PyTuple::new(self.py, values.collect::<PyResult<smallvec::SmallVec<[_; 8]>>>()?)
+    }
+
+    /// # Safety
+    /// `words` hold `size` live values of the type `item`.
+    pub unsafe fn items(&self, item: &Type, size: usize, words: &[u64]) -> Object<'py> {
+        let width = word_count(item);
+        // SAFETY: the caller's promise.
+        let items = (0..size).map(|at| unsafe { self.value(item, &words[at * width..][..width]) });
+        Ok(PyList::new(self.py, items.collect::<PyResult<Vec<_>>>()?)?.into_any())
+    }
+
+    #[inline(never)]
+    unsafe fn rarer_value(&self, ty: &Type, words: &[u64]) -> Object<'py> {
+        let py = self.py;
+        // SAFETY: the caller's promise, which holds for each part of the value.
+        unsafe {
+            match ty {
+                Type::Number(DType::Bool) => (words[0] as u8 != 0).into_bound_py_any(py),
+                Type::Number(dtype) => match number(*dtype, words).value {
+                    NumberValue::Signed(x) => x.into_bound_py_any(py),
+                    NumberValue::Unsigned(x) => x.into_bound_py_any(py),
+                    NumberValue::Float(x) | NumberValue::Huge(x) => x.into_bound_py_any(py),
+                    NumberValue::Complex(x, y) => Ok(PyComplex::from_doubles(py, x, y).into_any()),
+                },
+                Type::Str => Ok(PyString::new(py, &strings::text(words[0])).into_any()),
+                Type::Array(array) => self.array(array, words),
+                Type::Record(record) => {
+                    let element = Element::Record(record.clone());
+                    let holder = ArrayType { element, ndim: 0, layout: Layout::C, writable: true };
+                    self.array(&holder, words)?.call_method0("copy")?.get_item(())
+                }
+                Type::Tuple(None, items) => Ok(self.values(items, words)?.into_any()),
+                Type::Tuple(Some(class), items) => {
+                    types::object(py, class.class).call1(self.values(items, words)?)
+                }
+                Type::Optional(inner) if words[0] as u8 != 0 => self.value(inner, &words[1..]),
+                Type::Optional(_) | Type::None => Ok(py.None().into_bound(py)),
+                Type::Container(..) => self.container(ty, words[0]),
+                Type::Range => {
+                    let [start, stop, step] = [0, 1, 2].map(|at| words[at] as isize);
+                    Ok(PyRange::new_with_step(py, start, stop, step)?.into_any())
+                }
+                Type::Slice(bounds) => py.get_type::<PySlice>().call1(self.values(bounds, words)?),
+                Type::Text(template, arguments) => PyString::new(py, template)
+                    .call_method1("format", self.values(arguments, words)?),
+                Type::Static(value) => types::static_value(py, value),
+                Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => {
+                    Err(PyTypeError::new_err(format!("{ty} cannot leave compiled code")))
+                }
+            }
+        }
+    }
+
+    unsafe fn container(&self, ty: &Type, word: u64) -> Object<'py> {
+        // SAFETY: the word is a live container of this type.
+        let Some(block) = (unsafe { Block::share(word) }) else {
+            return Ok(self.py.None().into_bound(self.py));
+        };
+        let mut reflected = self.made.iter().flat_map(|made| &made.reflected);
+        if let Some(argument) = reflected.find(|known| known.block.word() == word) {
+            return Ok(argument.object.clone());
+        }
+        match ty {
+            // SAFETY: the block is such a list, and no compiled code is running on it.
+            Type::Container(Container::List, item) => unsafe {
+                let (size, words) = list_items(&block, word_count(&item[0]));
+                self.items(&item[0], size, words)
+            },
+            Type::Container(Container::Set, _) => {
+                helper(self.py, "container_to_set")?.call1((container::wrap(self.py, ty, block)?,))
+            }
+            _ => container::wrap(self.py, ty, block),
+        }
+    }
+
+    unsafe fn array(&self, ty: &ArrayType, words: &[u64]) -> Object<'py> {
+        let py = self.py;
+        let (data, (shape, strides)) = (words[1], words[2..][..2 * ty.ndim].split_at(ty.ndim));
+        let dtype = match &ty.element {
+            Element::Number(dtype) => self.numpy.descriptor(py, *dtype)?.into_any(),
+            Element::Record(record) => types::object(py, record.dtype),
+        };
+        let is_it = |object: &Bound<'py, PyAny>| {
+            self.as_array(object).is_some_and(|array| {
+                (array.data.addr() as u64, axes(array)) == (data, [shape, strides])
+                    && (array.flags & flags::NPY_ARRAY_WRITEABLE != 0) == ty.writable
+                    && object.getattr("dtype").and_then(|own| own.eq(&dtype)).unwrap_or(false)
+            })
+        };
+        // SAFETY: the owner is null or alive; a foreign block holds an object, and the caller those
+        // of its arguments.
+        let base = unsafe {
+            match Block::share(words[0]) {
+                Some(block) => Some(match block.object() {
+                    Some(object) => Bound::from_borrowed_ptr(py, object.as_ptr().cast()),
+                    None => capsule(py, block)?,
+                }),
+                None => {
+                    let arguments = self.unowned.iter().map(|at| Bound::from_borrowed_ptr(py, at.1));
+                    let holds = |object: &_| self.as_array(object).is_some_and(|it| spans(it, data));
+                    arguments.clone().find(is_it).or_else(|| arguments.into_iter().find(holds))
+                }
+            }
+        };
+        if let Some(argument) = base.as_ref().filter(|base| is_it(base)) {
+            let mut copies = self.made.iter().flat_map(|made| &made.copies);
+            return Ok(copies.find(|it| it.1.is(argument)).map_or(argument, |it| &it.0).clone());
+        }
+        // SAFETY: the calls take over `dtype` and `base`, and only read the extents and strides. The
+        // memory lives as long as `base`; without one it is copied while it is still alive.
+        unsafe {
+            let view = PY_ARRAY_API.PyArray_NewFromDescr(
+                py,
+                self.numpy.array_type(),
+                dtype.into_ptr().cast(),
+                ty.ndim as _,
+                shape.as_ptr().cast_mut().cast(),
+                strides.as_ptr().cast_mut().cast(),
+                ptr::with_exposed_provenance_mut(data as usize),
+                if ty.writable && data != 0 { flags::NPY_ARRAY_WRITEABLE } else { 0 },
+                ptr::null_mut(),
+            );
+            let view = Bound::from_owned_ptr_or_err(py, view)?;
+            let Some(base) = base else {
+                let array = view.as_ptr().cast();
+                let copy = PY_ARRAY_API.PyArray_NewCopy(py, array, NPY_ORDER::NPY_KEEPORDER);
+                return Bound::from_owned_ptr_or_err(py, copy);
+            };
+            match PY_ARRAY_API.PyArray_SetBaseObject(py, view.as_ptr().cast(), base.into_ptr()) {
+                0 => Ok(view),
+                _ => Err(PyErr::fetch(py)),
+            }
+        }
+    }
+}
+
+/// Whether `address` lies between the first and the last byte of an array.
+fn spans(array: &PyArrayObject_fields, address: u64) -> bool {
+    let [shape, strides] = axes(array);
+    let reaches = shape.iter().zip(strides).map(|(n, stride)| (*n as i64 - 1) * *stride as i64);
+    let (below, above) =
+        reaches.fold((0, 0), |(below, above), reach| (below + reach.min(0), above + reach.max(0)));
+    // SAFETY: an array keeps its dtype alive.
+    let item_bytes = unsafe {
+        numpy::npyffi::PyDataType_ELSIZE(Python::assume_attached(), array.descr) as i64
+    };
+    let offset = address.wrapping_sub(array.data.addr() as u64) as i64;
+    !shape.contains(&0) && (below..above + item_bytes).contains(&offset)
+}
+
+/// An object that holds a reference to a block.
+fn capsule(py: Python<'_>, block: Block) -> Object<'_> {
+    unsafe extern "C" fn destroy(capsule: *mut ffi::PyObject) {
+        // SAFETY: the GIL is held, and the capsule's pointer is its reference to a block.
+        unsafe {
+            drop(Block::from_word(ffi::PyCapsule_GetPointer(capsule, ptr::null()).addr() as u64));
+            collect(Python::assume_attached());
+        }
+    }
+    let pointer = ptr::with_exposed_provenance_mut(block.word() as usize);
+    // SAFETY: the pointer is not null, and a capsule needs no name.
+    let capsule = unsafe {
+        Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(pointer, ptr::null(), Some(destroy)))
+    };
+    capsule.inspect(|_| _ = block.into_word())
+}

@@ -1,0 +1,144 @@
+"""A function as it was decorated: its options, signatures, parameters and source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from hotloop import types
+from hotloop._hotloop import CompileError
+
+#: Numba's options that change nothing here.
+_IGNORED_OPTIONS = frozenset(
+    "cache debug forceinline inline looplift no_cfunc_wrapper no_cpython_wrapper no_rewrites "
+    "nopython target_backend _dbg_extend_lifetimes _dbg_optnone _nrt".split()
+)
+_OPTIONS = _IGNORED_OPTIONS | {
+    *("boundscheck", "error_model", "fastmath", "forceobj", "locals", "nogil", "parallel")
+}
+
+_FASTMATH_FLAGS = frozenset(["afn", "arcp", "contract", "fast", "ninf", "nnan", "nsz", "reassoc"])
+
+_HAS_REST = 0x04
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    if unknown := options.keys() - _OPTIONS:
+        raise TypeError(f"unknown option {min(unknown)!r}")
+    if options.get("error_model", "python") not in ("python", "numpy"):
+        raise ValueError(f"error_model must be 'python' or 'numpy', not {options['error_model']!r}")
+    flags = options.get("fastmath")
+    if isinstance(flags, set | frozenset | dict) and (unknown := set(flags) - _FASTMATH_FLAGS):
+        raise ValueError(f"unknown fastmath flag {min(unknown)!r}")
+
+
+class Parameters(NamedTuple):
+    """What it takes to bind a call's arguments."""
+
+    function: str
+    #: In the order in which they are written, that of `*args` included.
+    names: list[str]
+    #: For each of them, nothing or its default.
+    defaults: list[list[Any]]
+    positional_only: int
+    positional: int
+    has_rest: bool
+
+
+class Definition:
+    """Making one reads nothing, so that what is wrong with a function shows only when it is used."""
+
+    wraparound = True
+    is_library = False
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        signatures: Iterable[Any] = (),
+        options: Mapping[str, Any] | None = None,
+        elementwise: bool = False,
+    ) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"only a Python function can be compiled, not {function!r}")
+        self.function = function
+        self.given_signatures = list(signatures)
+        self.options = options or {}
+        self.elementwise = elementwise
+
+    @cached_property
+    def signatures(self) -> list[types.Signature]:
+        signatures = [types.parse_signature(signature) for signature in self.given_signatures]
+        count = len(self.parameters.names)
+        for signature in signatures:
+            if len(signature.args) != count:
+                raise TypeError(
+                    f"{self.function.__name__} has {count} parameter(s), but its signature "
+                    f"{signature} has {len(signature.args)}"
+                )
+        return signatures
+
+    @cached_property
+    def source(self) -> tuple[str, str, int]:
+        """Its file's name and text, and where in the text's UTF-8 it starts."""
+        from hotloop._functions import source
+
+        if self.options.get("forceobj"):
+            raise CompileError(
+                f"{self.function.__name__} asks for forceobj=True, and hotloop has no object mode; "
+                "remove the decorator to run it in the interpreter"
+            )
+        return source.find(self.function)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        code, defaults = self.function.__code__, self.defaults
+        count, has_rest = code.co_argcount, bool(code.co_flags & _HAS_REST)
+        names = list(code.co_varnames[: count + code.co_kwonlyargcount + has_rest])
+        if has_rest:
+            names.insert(count, names.pop())
+        given = [[defaults[name]] if name in defaults else [] for name in names]
+        name = self.function.__name__
+        return Parameters(name, names, given, code.co_posonlyargcount, count, has_rest)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        code, values = self.function.__code__, self.function.__defaults__ or ()
+        names = code.co_varnames[code.co_argcount - len(values) : code.co_argcount]
+        return dict(zip(names, values, strict=True)) | (self.function.__kwdefaults__ or {})
+
+    @property
+    def locals(self) -> dict[str, types.Type]:
+        return dict(self.options.get("locals") or {})
+
+    @property
+    def boundscheck(self) -> bool:
+        return self.options.get("boundscheck") in (None, True)
+
+    @property
+    def checks_division(self) -> bool:
+        default = "numpy" if self.elementwise or self.is_library else "python"
+        return bool(self.options.get("error_model", default) == "python")
+
+    @property
+    def parallel(self) -> bool:
+        parallel = self.options.get("parallel")
+        return bool(parallel.get("prange", True) if isinstance(parallel, dict) else parallel)
+
+    @property
+    def nogil(self) -> bool:
+        return bool(self.options.get("nogil"))
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether sums may be reordered. A set of flags must allow that to have any effect."""
+        flags = self.options.get("fastmath")
+        if isinstance(flags, dict):
+            flags = {flag for flag, is_set in flags.items() if is_set}
+        return bool(flags & {"fast", "reassoc"} if isinstance(flags, set | frozenset) else flags)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from hotloop._functions import pickling
+
+        return pickling.reduce_definition(self)

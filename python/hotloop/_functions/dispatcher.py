@@ -1,0 +1,142 @@
+"""`njit` and `jit`, and the compiled function that they return."""
+
+from __future__ import annotations
+
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, Self
+
+from hotloop import _hotloop, types
+from hotloop._functions.definition import Definition, check_options
+
+if TYPE_CHECKING:
+    from hotloop._explain import Explanation
+
+_COPIED_ATTRIBUTES = "__module__", "__name__", "__qualname__", "__doc__"
+
+
+class Dispatcher(_hotloop.Dispatcher):
+    """A function that is compiled for the types of its arguments when it first meets them."""
+
+    # In slots, so that `functools.wraps` does not copy them from one function to another.
+    __slots__ = "__dict__", "__weakref__", "_definition", "_kept"
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        #: The objects that the compiled code refers to.
+        self._kept: dict[int, Any] = {}
+        function, attributes = definition.function, vars(self)
+        attributes.update(vars(function), __wrapped__=function)
+        for name in _COPIED_ATTRIBUTES:
+            attributes[name] = getattr(function, name)
+
+    @property
+    def py_func(self) -> FunctionType:
+        """The function without its decorator."""
+        return self._definition.function
+
+    @property
+    def __code__(self) -> Any:
+        return self.py_func.__code__
+
+    @property
+    def __defaults__(self) -> Any:
+        return self.py_func.__defaults__
+
+    @property
+    def targetoptions(self) -> dict[str, Any]:
+        return {"nopython": True, **self._definition.options}
+
+    @property
+    def signatures(self) -> list[tuple[types.Type, ...]]:
+        """The argument types of each signature that it was given or has been compiled for."""
+        given = [signature.args for signature in self._definition.signatures]
+        return given or [arguments for arguments, _ in self._compiled()]
+
+    @property
+    def nopython_signatures(self) -> list[types.Signature]:
+        """The same, with the types of the results."""
+        for signature in self._definition.signatures:
+            self._compile(signature)
+        return [types.Signature(result, arguments) for arguments, result in self._compiled()]
+
+    def compile(self, signature: Any) -> Self:
+        """Compile it for a signature now."""
+        signature = Definition(self.py_func, [signature]).signatures[0]
+        self._compile(signature)
+        if (given := self._definition.signatures) and signature not in given:
+            given.append(signature)
+            self._reroute()
+        return self
+
+    def recompile(self) -> None:
+        """Compile it again for the same types, with the present values of its globals."""
+        compiled = self._compiled()
+        self._forget()
+        for arguments, _ in compiled if not self._definition.signatures else ():
+            self._compile(types.Signature(None, arguments))
+
+    def disable_compile(self) -> None:
+        """Convert the arguments of later calls to the types that it has been compiled for."""
+        if not self.signatures:
+            raise RuntimeError(f"{self.__name__} has not been compiled for any types yet")
+        self._definition.signatures = self.nopython_signatures
+        self._reroute()
+
+    def optimize(self) -> Self:
+        """Make every later call run optimised code, waiting for the compiler if need be."""
+        self._optimize()
+        return self
+
+    def explain(self, *args: Any, target: str = "cpu", **kwargs: Any) -> Explanation:
+        """Compile for the arguments of a call, run nothing, and say what that call would do."""
+        from hotloop._explain import Explanation
+
+        if target != "cpu":
+            raise ValueError(f"a compiled function runs only on the 'cpu', not on {target!r}")
+        return Explanation(self.__name__, [self._explain(args, kwargs)])
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<hotloop function {self.__qualname__}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from hotloop._functions import pickling
+
+        return pickling.importable_name(self) or pickling.reduce_dispatcher(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+
+Dispatcher._enable_vectorcall()
+
+
+def jit(signature_or_function: Any = None, **options: Any) -> Any:
+    """Compile a function, for the given signatures or else for the arguments of each call.
+
+    It takes Numba's options. Nothing is compiled, or can fail to compile, until the first call.
+    """
+    check_options(options)
+    given = signature_or_function
+    if given is not None and not isinstance(given, str | tuple | list | types.Signature):
+        return _decorate(given, [], options)
+    return lambda function: _decorate(function, types.signature_list(given), options)
+
+
+def njit(signature_or_function: Any = None, **options: Any) -> Any:
+    """The same as `jit`, since hotloop has no object mode."""
+    return jit(signature_or_function, **options)
+
+
+def _decorate(function: Any, signatures: list[Any], options: dict[str, Any]) -> Dispatcher:
+    if isinstance(function, Dispatcher):
+        raise TypeError(f"{function.__name__} is compiled already; its .py_func is the original")
+    return Dispatcher(Definition(function, signatures, options))

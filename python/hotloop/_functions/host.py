@@ -1,0 +1,223 @@
+"""Answers the questions of the extension: what names mean, and what unusual values are.
+
+The extension calls these functions by name, and each is off the path of a plain warm call.
+"""
+
+from __future__ import annotations
+
+import builtins
+import enum
+import importlib
+import sys
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from hotloop import _prelude
+from hotloop._functions import library, overloads, source, types
+from hotloop._functions.definition import Definition
+from hotloop._hotloop import CompileError
+
+type_from_key = types.from_key
+library_value = library.value_of
+function_at = source.function_at
+is_overloaded = overloads.is_overloaded
+overload_for = overloads.find
+
+#: A global array up to this size is copied, so that later changes cannot reach the code.
+_FROZEN_BYTES = 10**6
+
+_NUMBERS = (int, float, complex, np.bool_, np.integer, np.inexact)
+_PRELUDE_DEFINITIONS: dict[FunctionType, Definition] = {}
+
+
+def definition_of(function: Any) -> Definition:
+    definition = _find_definition(function)
+    if definition is None:
+        raise CompileError(f"{describe(function)} is not a compiled function")
+    return definition
+
+
+def _find_definition(value: Any) -> Definition | None:
+    if not isinstance(value, FunctionType):
+        # The class is asked, so that no `__getattr__` of a stranger's runs.
+        is_ours = any(base.__module__.startswith("hotloop.") for base in type(value).__mro__)
+        definition = getattr(value, "_definition", value) if is_ours else None
+        return definition if isinstance(definition, Definition) else None
+    if not str(value.__module__).startswith(_prelude.__name__):
+        return overloads.JITABLE.get(value)
+    if value not in _PRELUDE_DEFINITIONS:
+        options = _prelude.options_of(value)
+        definition = Definition(value, (), options, options.get("elementwise", False))
+        definition.is_library, definition.wraparound = True, options.get("wraparound", True)
+        _PRELUDE_DEFINITIONS[value] = definition
+    return _PRELUDE_DEFINITIONS[value]
+
+
+def look_up(function: Any, name: str) -> tuple[Any, ...]:
+    """Return a tuple of the value that a function sees under a name, or an empty one."""
+    function = definition_of(function).function
+    if name in function.__code__.co_freevars:
+        try:
+            return (function.__closure__[function.__code__.co_freevars.index(name)].cell_contents,)
+        except ValueError:
+            return ()
+    for namespace in (function.__globals__, vars(builtins)):
+        if name in namespace:
+            return (namespace[name],)
+    return ()
+
+
+def attribute(owner: types.Static, name: str) -> tuple[Any, ...]:
+    """Return a tuple of an attribute's value, or an empty one."""
+    holders = [value_of(owner), *([owner.dtype] if isinstance(owner, types.DTypeSpec) else [])]
+    for holder in holders:
+        try:
+            value = getattr(holder, name)
+        except AttributeError:
+            continue
+        # The name that leads to a method is the only one that it has.
+        if owner._kind == "library" and callable(value) and _static(value)._kind == "object":
+            return (types.Static("library", f"{owner._value}.{name}"),)
+        return (value,)
+    return ()
+
+
+def value_of(described: types.Static) -> Any:
+    """Return the object that a static type stands for."""
+    if isinstance(described, types.DTypeSpec):
+        is_dtype = isinstance(described.dtype, types.Scalar | types.Record)
+        return types.as_dtype(described) if is_dtype else described.dtype
+    if described._kind == "library":
+        return library.value_of(described._value)
+    return described._value
+
+
+def freeze(value: Any) -> tuple[Any, bool]:
+    """Return a global as the extension should read it, and whether that is a static type."""
+    frozen = _frozen(value)
+    return frozen, isinstance(frozen, types.Type)
+
+
+def _frozen(value: Any) -> Any:
+    if value is None or isinstance(value, (*_NUMBERS, str, range, slice)):
+        return value
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value) if hasattr(value, "_make") else tuple, map(_frozen, value))
+    if isinstance(value, np.void) and value.dtype.names:
+        return value.copy()
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8)
+    if isinstance(value, np.ndarray):
+        array = native(value)
+        array = array.copy("K") if array.nbytes <= _FROZEN_BYTES else array.view()
+        array.flags.writeable = False
+        return array
+    return _static(value)
+
+
+def _static(value: Any) -> Any:
+    if isinstance(value, types.Type):
+        return value if isinstance(value, types.Static) else types.DTypeSpec(value)
+    if value is Ellipsis:
+        return types.Static("ellipsis", value)
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        try:
+            if isinstance(value, np.dtype) or value in np.sctypeDict.values():
+                return types.DTypeSpec(types.from_dtype(value))
+        except CompileError:
+            pass
+    if isinstance(value, type) and issubclass(value, BaseException):
+        return types.Static("exception", value)
+    if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
+        return types.Static("tuple class", value)
+    if callable(value) and (name := library.name_of(value)):
+        return types.Static("library", name)
+    if _find_definition(value) is not None:
+        return types.Dispatcher(value)
+    if "ctypes" in sys.modules and callable(value):
+        from hotloop._functions import foreign
+
+        return foreign.type_of(value) or types.Static("object", value)
+    return types.Static("object", value)
+
+
+def adapt(value: Any) -> Any:
+    """Return an argument that the extension cannot read as an array, or else its static type."""
+    if not isinstance(value, np.generic):
+        try:
+            return np.asarray(memoryview(value)) if not callable(value) else _static(value)
+        except (TypeError, ValueError):
+            pass
+    if isinstance(value, np.dtype | enum.Enum | ModuleType) or value is Ellipsis:
+        return _static(value)
+    advice = {"dict": "; pass a hotloop.typed.Dict"}.get(type(value).__name__, "")
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        advice = "; pass numpy.asarray() of it"
+    raise CompileError(f"a compiled function cannot take {describe(value)}{advice}")
+
+
+def native(array: Any) -> Any:
+    """Return the array, or a copy if it is misaligned or has the other byte order."""
+    if array.dtype.isnative and (array.flags.aligned or array.dtype.names):
+        return array
+    copy = array.astype(array.dtype.newbyteorder("="))
+    copy.flags.writeable = array.flags.writeable
+    return copy
+
+
+def write_back(original: Any, copy: Any) -> None:
+    if copy.flags.writeable and native(original).tobytes() != copy.tobytes():
+        original[...] = copy
+
+
+def element_type(dtype: Any) -> types.Type:
+    return types.from_dtype(dtype)
+
+
+def prelude_function(callee: types.Static) -> Any:
+    return _prelude.find(callee._value) if callee._kind == "library" else None
+
+
+def describe(value: Any) -> str:
+    name = getattr(value, "__name__", None) if callable(value) else None
+    if isinstance(value, ModuleType):
+        return f"the module {value.__name__!r}"
+    if isinstance(name, str):
+        return f"the {'class' if isinstance(value, type) else 'function'} {name!r}"
+    return f"an object of type {type(value).__name__!r}"
+
+
+def exported(module: str, name: str) -> Any:
+    """Return the capsule of a C function that an extension module exports to Cython."""
+    try:
+        return importlib.import_module(module).__pyx_capi__[name]
+    except ImportError:
+        package = module.partition(".")[0]
+        raise CompileError(f"this needs {module}; run: pip install {package}") from None
+
+
+def new_container(is_dict: bool) -> Any:
+    from hotloop import typed
+
+    cls = typed.Dict if is_dict else typed.List
+    return cls.__new__(cls)
+
+
+def set_to_container(items: set[Any]) -> Any:
+    from hotloop._functions import containers
+
+    return containers.from_set(items)
+
+
+def container_to_set(container: Any) -> set[Any]:
+    from hotloop._functions import containers
+
+    return set(containers.items(container))
+
+
+def update_set(target: set[Any], container: Any) -> None:
+    items = container_to_set(container)
+    target.difference_update(target - items)
+    target.update(items)

@@ -1,0 +1,99 @@
+"""The registry behind `hotloop.extending`: what users say a function means in compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any
+
+from hotloop._functions import library, types
+from hotloop._functions.definition import Definition
+from hotloop._hotloop import CompileError
+
+#: Plain functions that compiled code may call.
+JITABLE: dict[Callable[..., Any], Definition] = {}
+
+#: What the library names of methods start with.
+_RECEIVERS = frozenset(["ndarray", "number", "tuple", "list", "dict", "set"])
+
+
+class Overload:
+    """`choose` takes the types of a call's arguments, and returns a function for them or None."""
+
+    def __init__(
+        self, choose: Callable[..., Any], options: Mapping[str, Any], receiver: Any = None
+    ) -> None:
+        self._choose, self._options, self._receiver = choose, options, receiver
+        self._chosen: dict[Any, Any] = {}
+
+    def function_for(self, positional: tuple[types.Type, ...], named: dict[str, types.Type]) -> Any:
+        # The compiler asks again and again, and must get the same function each time.
+        call = positional, tuple(named.items())
+        if call not in self._chosen:
+            self._chosen[call] = self._ask(positional, named)
+        return self._chosen[call]
+
+    def _ask(self, positional: tuple[types.Type, ...], named: dict[str, types.Type]) -> Any:
+        if self._receiver is not None and not (
+            isinstance(positional[0], self._receiver)
+            if isinstance(self._receiver, type)
+            else positional[0] == self._receiver
+        ):
+            return None
+        import inspect
+
+        try:
+            inspect.signature(self._choose).bind(*positional, **named)
+        except TypeError:
+            return None
+        chosen, signatures = self._choose(*positional, **named), []
+        if isinstance(chosen, tuple):
+            *signatures, chosen = chosen
+        if isinstance(chosen, FunctionType):
+            return Definition(chosen, signatures, self._options)
+        return chosen
+
+
+#: By the identity of the function, which is kept beside its overloads, or by a method's name.
+_OVERLOADS: dict[int | str, tuple[Any, list[Overload]]] = {}
+
+
+def add_function(function: Any, overload: Overload) -> None:
+    _OVERLOADS.setdefault(id(function), (function, []))[1].append(overload)
+
+
+def add_method(name: str, overload: Overload) -> None:
+    _OVERLOADS.setdefault(name, (None, []))[1].append(overload)
+
+
+def _overloads_of(callee: types.Static) -> list[Overload]:
+    key: int | str = id(callee._value)
+    if callee._kind == "library" and _OVERLOADS:
+        receiver, _, method = callee._value.partition(".")
+        try:
+            key = method if receiver in _RECEIVERS else id(library.value_of(callee._value))
+        except (AttributeError, ImportError):
+            return []
+    return _OVERLOADS.get(key, (None, []))[1]
+
+
+def is_overloaded(callee: types.Static) -> bool:
+    return bool(_overloads_of(callee))
+
+
+def find(
+    callee: types.Static, positional: tuple[types.Type, ...], named: dict[str, types.Type]
+) -> Any:
+    """Return the function that the latest willing overload gives. None lets the prelude answer."""
+    refusal = None
+    for overload in reversed(_overloads_of(callee)):
+        try:
+            if (function := overload.function_for(positional, named)) is not None:
+                return function
+        except CompileError as error:
+            refusal = refusal or error
+    if callee._kind == "library":
+        return None
+    arguments = ", ".join(map(str, (*positional, *named.values())))
+    name = getattr(callee._value, "__name__", "this function")
+    raise refusal or CompileError(f"no overload of {name} takes ({arguments})")

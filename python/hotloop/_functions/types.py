@@ -1,0 +1,516 @@
+"""The classes of type objects, with Numba's names and hierarchy.
+
+Two types are equal when their `_key` is: a word for the kind, and then the parameters. The extension
+reads a type from its key, and `from_key` makes the type of a key that the extension wrote.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+__all__ = [
+    "Array",
+    "ArrayCompatible",
+    "BaseAnonymousTuple",
+    "BaseNamedTuple",
+    "BaseTuple",
+    "Boolean",
+    "BooleanLiteral",
+    "Buffer",
+    "Complex",
+    "CPointer",
+    "DictType",
+    "Dispatcher",
+    "DTypeSpec",
+    "Float",
+    "FunctionType",
+    "Integer",
+    "IntegerLiteral",
+    "IterableType",
+    "List",
+    "ListType",
+    "Literal",
+    "NamedTuple",
+    "NamedUniTuple",
+    "NoneType",
+    "NPDatetime",
+    "NPTimedelta",
+    "Number",
+    "Omitted",
+    "Optional",
+    "RangeType",
+    "Record",
+    "Sequence",
+    "Set",
+    "Signature",
+    "SliceType",
+    "StringLiteral",
+    "Tuple",
+    "Type",
+    "UnicodeType",
+    "UniTuple",
+    "as_dtype",
+    "from_dtype",
+]
+
+Key = tuple[Any, ...]
+
+
+class Type:
+    """The type of a value in compiled code."""
+
+    def __init__(self, name: str, *key: Any) -> None:
+        self.name = name
+        self._key: Key = key or ("internal", name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Type) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __call__(self, *arguments: Any) -> Any:
+        """With types, make a signature that returns this type. With a value, convert it."""
+        if len(arguments) == 1 and not isinstance(arguments[0], Type):
+            return self.cast_python_value(arguments[0])
+        return Signature(self, arguments)
+
+    def __getitem__(self, axes: Any) -> Any:
+        """Make an array type, as in `float64[:, ::1]`."""
+        axes = axes if isinstance(axes, tuple | list) else (axes,)
+        if not all(isinstance(axis, slice) for axis in axes):
+            raise KeyError(f"an array type is written with slices, as in {self}[:, ::1]")
+        is_c, is_f = (bool(axes) and axes[end].step == 1 for end in (-1, 0))
+        return Array(self, len(axes), "C" if is_c else "F" if is_f else "A")
+
+    def __iter__(self) -> Iterator[Type]:
+        # Without this, `__getitem__` would make every type look like a sequence.
+        raise TypeError(f"the type {self} is not iterable")
+
+    def cast_python_value(self, value: Any) -> Any:
+        raise TypeError(f"a Python value cannot be converted to {self}")
+
+
+class Signature:
+    """The types of a function's arguments and, if it is known, of its result."""
+
+    def __init__(self, return_type: Type | None, args: Iterable[Type]) -> None:
+        self.return_type, self.args = return_type, tuple(args)
+        for part in (return_type or none, *self.args):
+            if not isinstance(part, Type):
+                raise TypeError(f"a signature is made of types, and {part!r} is not one")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Signature) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.return_type, self.args))
+
+    def __repr__(self) -> str:
+        return f"{self.args} -> {self.return_type}"
+
+    def as_type(self) -> FunctionType:
+        return FunctionType(self)
+
+
+class Scalar(Type):
+    """A type that NumPy has under the same name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "number", name)
+
+    def cast_python_value(self, value: Any) -> Any:
+        import numpy
+
+        return numpy.dtype(self.name).type(value)
+
+
+class Boolean(Scalar):
+    def cast_python_value(self, value: Any) -> bool:
+        return bool(value)
+
+
+class Number(Scalar):
+    @property
+    def bitwidth(self) -> int:
+        return int("".join(filter(str.isdigit, self.name)))
+
+    def __lt__(self, other: Number) -> bool:
+        return self.bitwidth < other.bitwidth
+
+
+class Integer(Number):
+    @property
+    def signed(self) -> bool:
+        return not self.name.startswith("u")
+
+    @property
+    def minval(self) -> int:
+        return -(1 << self.bitwidth - 1) if self.signed else 0
+
+    @property
+    def maxval(self) -> int:
+        return (1 << self.bitwidth - self.signed) - 1
+
+
+class Float(Number):
+    pass
+
+
+class Complex(Number):
+    @property
+    def underlying_float(self) -> Float:
+        return Float(f"float{self.bitwidth // 2}")
+
+
+class NoneType(Type):
+    def __init__(self, name: str = "none") -> None:
+        super().__init__(name, "none")
+
+
+class UnicodeType(Type):
+    def __init__(self, name: str = "unicode_type") -> None:
+        super().__init__(name, "str")
+
+
+class Optional(Type):
+    """A value of `type`, or None."""
+
+    def __init__(self, type: Type) -> None:
+        self.type: Type = type.type if isinstance(type, Optional) else type
+        super().__init__(f"OptionalType({self.type})", "optional", self.type)
+
+
+class IterableType(Type):
+    pass
+
+
+class Sequence(IterableType):
+    pass
+
+
+class ArrayCompatible(Type):
+    pass
+
+
+class Buffer(IterableType, ArrayCompatible):
+    pass
+
+
+class Array(Buffer):
+    """`layout` is "C", "F" or, for any strides, "A"."""
+
+    def __init__(
+        self, dtype: Type, ndim: int, layout: str, readonly: bool = False, aligned: bool = True
+    ) -> None:
+        if layout not in ("C", "F", "A"):
+            raise ValueError(f"an array's layout is 'C', 'F' or 'A', not {layout!r}")
+        if not 0 <= ndim <= 64:
+            raise ValueError(f"an array cannot have {ndim} dimensions")
+        self.dtype, self.ndim, self.layout = dtype, ndim, layout
+        self.mutable, self.aligned = not readonly, aligned
+        name = f"{'readonly ' * bool(readonly)}array({dtype}, {ndim}d, {layout})"
+        super().__init__(name, "array", dtype, ndim, layout, self.mutable)
+
+    @property
+    def is_c_contig(self) -> bool:
+        return self.layout == "C" or (self.ndim <= 1 and self.layout == "F")
+
+    @property
+    def is_f_contig(self) -> bool:
+        return self.layout == "F" or (self.ndim <= 1 and self.layout == "C")
+
+    @property
+    def is_contig(self) -> bool:
+        return self.layout != "A"
+
+    def copy(self, **changes: Any) -> Array:
+        """Return this type with another `dtype`, `ndim`, `layout` or `readonly`."""
+        fields = {"dtype": self.dtype, "ndim": self.ndim, "layout": self.layout}
+        changes = {name: value for name, value in changes.items() if value is not None}
+        return Array(**fields | {"readonly": not self.mutable} | changes)
+
+
+class Record(Type):
+    """An element of a structured array. `from_dtype` makes these."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype = _RECORD_DTYPES.setdefault(dtype, dtype)
+        self.size: int = dtype.itemsize
+        fields = [(name, *dtype.fields[name][:2]) for name in dtype.names]
+        #: Each field's name, offset, element type and shape.
+        self._fields = [(name, at, from_dtype(of.base), of.shape) for name, of, at in fields]
+        self.members = [
+            (name, Array(of, len(shape), "C") if shape else of)
+            for name, _, of, shape in self._fields
+        ]
+        self.fields = dict(self.members)
+        names = ", ".join(f"{name}: {of}" for name, of in self.members)
+        super().__init__(f"Record({names})", "record", dtype)
+
+    def typeof(self, field: str) -> Type:
+        return self.fields[field]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Record, (self.dtype,)
+
+
+#: The compiler tells dtypes apart by identity, so equal ones must be one object.
+_RECORD_DTYPES: dict[Any, Any] = {}
+
+
+class BaseTuple(Sequence):
+    def __init__(self, types: Iterable[Type], cls: Any = None) -> None:
+        self.types, self.instance_class = tuple(types), cls
+        self.count = len(self.types)
+        name = getattr(cls, "__name__", "Tuple")
+        super().__init__(f"{name}({', '.join(map(str, self.types))})", "tuple", cls, self.types)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.types[position]
+
+    def __iter__(self) -> Iterator[Type]:
+        return iter(self.types)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_key, self._key
+
+    @staticmethod
+    def from_types(types: Iterable[Type], cls: Any = None) -> BaseTuple:
+        types = tuple(types)
+        if len(set(types)) != 1:
+            return NamedTuple(types, cls) if cls else Tuple(types)
+        return NamedUniTuple(types[0], len(types), cls) if cls else UniTuple(types[0], len(types))
+
+
+class BaseAnonymousTuple(BaseTuple):
+    pass
+
+
+class BaseNamedTuple(BaseTuple):
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(self.instance_class._fields)
+
+
+class Tuple(BaseAnonymousTuple):
+    def __new__(cls, types: tuple[Type, ...] | list[Type]) -> Any:
+        return UniTuple(types[0], len(types)) if len(set(types)) == 1 else super().__new__(cls)
+
+
+class UniTuple(BaseAnonymousTuple):
+    def __init__(self, dtype: Type, count: int) -> None:
+        self.dtype = dtype
+        super().__init__([dtype] * count)
+        self.name = f"UniTuple({dtype} x {count})"
+
+
+class NamedTuple(BaseNamedTuple):
+    pass
+
+
+class NamedUniTuple(BaseNamedTuple):
+    def __init__(self, dtype: Type, count: int, cls: Any) -> None:
+        self.dtype = dtype
+        super().__init__([dtype] * count, cls)
+
+
+class List(Sequence):
+    """A Python `list`, which is copied on its way into compiled code and out."""
+
+    def __init__(self, dtype: Type, reflected: bool = False) -> None:
+        self.dtype, self.reflected = dtype, reflected
+        super().__init__(f"list({dtype})", "list", (dtype,))
+
+
+class Set(IterableType):
+    def __init__(self, dtype: Type, reflected: bool = False) -> None:
+        self.dtype, self.reflected = dtype, reflected
+        super().__init__(f"set({dtype})", "set", (dtype,))
+
+
+class ListType(Sequence):
+    """A `typed.List`."""
+
+    def __init__(self, itemty: Type) -> None:
+        self.dtype = self.item_type = item = as_type(itemty)
+        super().__init__(f"ListType[{item}]", "typed list", (item,))
+
+
+class DictType(IterableType):
+    """A `typed.Dict`."""
+
+    def __init__(self, keyty: Type, valty: Type) -> None:
+        self.key_type, self.value_type = pair = as_type(keyty), as_type(valty)
+        super().__init__("DictType[{},{}]".format(*pair), "dict", pair)
+
+
+class RangeType(IterableType):
+    def __init__(self) -> None:
+        super().__init__("range", "range")
+
+
+class SliceType(Type):
+    def __init__(self, bounds: tuple[Type, ...]) -> None:
+        super().__init__("slice", "slice", bounds)
+
+
+class Static(Type):
+    """The type of one particular object, which is known when code is compiled."""
+
+    def __init__(self, kind: str, value: Any, *details: Any) -> None:
+        self._kind, self._value = kind, value
+        super().__init__(f"{kind}({getattr(value, '__name__', '')})", kind, value, *details)
+
+    def _identity(self) -> Key:
+        """An arbitrary object may have no hash, and an `==` of its own."""
+        return (self._kind, id(self._value)) if self._kind == "object" else self._key
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+
+class Dispatcher(Static):
+    """A compiled function."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self.dispatcher = dispatcher
+        super().__init__("function", dispatcher)
+
+
+class DTypeSpec(Static):
+    """A dtype, a NumPy scalar class or a type object. Compiled code does not tell them apart."""
+
+    def __init__(self, dtype: Type) -> None:
+        self.dtype = self.instance_type = dtype
+        super().__init__("type", dtype)
+        self.name = f"class({dtype})"
+
+
+class FunctionType(Type):
+    """In a signature, any compiled function. The code is compiled for each one that is passed."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        super().__init__(f"FunctionType[{signature}]", "any function", signature)
+
+
+class CPointer(Type):
+    """A parameter of a `cfunc`, which can be indexed or passed to `carray`."""
+
+    def __init__(self, dtype: Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"{dtype}*", "pointer", dtype)
+
+
+class Omitted(Type):
+    """In a signature, an argument left at its default. That is passed like any other value."""
+
+    def __init__(self, value: Any) -> None:
+        from hotloop._hotloop import typeof
+
+        self.value = value
+        super().__init__(f"omitted(default={value!r})", *typeof(value)._key)
+
+
+class Literal(Type):
+    """No value has this type or the next five. Overloads may still ask whether one does."""
+
+
+class IntegerLiteral(Literal):
+    pass
+
+
+class BooleanLiteral(Literal):
+    pass
+
+
+class StringLiteral(Literal):
+    pass
+
+
+class NPDatetime(Type):
+    pass
+
+
+class NPTimedelta(Type):
+    pass
+
+
+none = NoneType()
+
+_FAMILIES = {"boo": Boolean, "int": Integer, "uin": Integer, "com": Complex}
+_SUPPORTED_KINDS = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
+
+
+def number(name: str) -> Scalar:
+    return _FAMILIES.get(name[:3], Float)(name)
+
+
+def from_dtype(dtype: Any) -> Type:
+    """Return the type of the elements that a NumPy dtype describes."""
+    import numpy
+
+    dtype = numpy.dtype(dtype)
+    if dtype.isnative and dtype.names is not None:
+        return Record(dtype)
+    is_number = dtype.itemsize in _SUPPORTED_KINDS.get(dtype.kind, ()) or dtype.name == "bfloat16"
+    if dtype.isnative and is_number:
+        return number(dtype.name)
+    from hotloop._hotloop import CompileError
+
+    raise CompileError(f"compiled code cannot work on the dtype {dtype}")
+
+
+def as_dtype(described: Type) -> Any:
+    """Return the NumPy dtype of a number's or a record's type."""
+    import numpy
+
+    described = described.dtype if isinstance(described, DTypeSpec) else described
+    if isinstance(described, Scalar | Record):
+        return described.dtype if isinstance(described, Record) else numpy.dtype(described.name)
+    raise TypeError(f"{described!r} has no NumPy dtype")
+
+
+def as_type(described: Any) -> Type:
+    """Accept a dtype or one of Python's classes where a type is wanted."""
+    if isinstance(described, Type):
+        return described
+    return UnicodeType() if described is str else from_dtype(described)
+
+
+_MAKERS: dict[str, Callable[..., Type]] = {
+    "none": NoneType,
+    "str": UnicodeType,
+    "range": RangeType,
+    "number": number,
+    "array": lambda dtype, ndim, layout, mutable: Array(dtype, ndim, layout, not mutable),
+    "record": Record,
+    "tuple": lambda cls, types: BaseTuple.from_types(types, cls),
+    "optional": Optional,
+    "list": lambda types: List(*types),
+    "typed list": lambda types: ListType(*types),
+    "set": lambda types: Set(*types),
+    "dict": lambda types: DictType(*types),
+    "slice": SliceType,
+    "function": Dispatcher,
+    "type": DTypeSpec,
+    "internal": Type,
+}
+
+
+def from_key(kind: str, *parameters: Any) -> Type:
+    return _MAKERS[kind](*parameters) if kind in _MAKERS else Static(kind, *parameters)

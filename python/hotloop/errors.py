@@ -1,0 +1,30 @@
+"""Numba's names for errors and warnings. Each of its errors is `hotloop.CompileError` here."""
+
+from hotloop._hotloop import CompileError
+
+NumbaError = TypingError = UnsupportedError = LoweringError = CompileError
+NumbaTypeError = NumbaValueError = NumbaNotImplementedError = RequireLiteralValue = CompileError
+
+
+class NumbaWarning(Warning):
+    """Never issued. It and its subclasses let code that filters Numba's warnings run unchanged."""
+
+
+class NumbaPerformanceWarning(NumbaWarning):
+    pass
+
+
+class NumbaDeprecationWarning(NumbaWarning, DeprecationWarning):
+    pass
+
+
+class NumbaPendingDeprecationWarning(NumbaWarning, PendingDeprecationWarning):
+    pass
+
+
+class NumbaExperimentalFeatureWarning(NumbaWarning):
+    pass
+
+
+class NumbaTypeSafetyWarning(NumbaWarning):
+    pass
