@@ -1,5 +1,8 @@
 """A kernel compiler and runtime: CuPy's C snippets on NumPy arrays, with no C compiler."""
 
+import sys as _sys
+import typing as _typing
+
 from hotloop import _startup
 from hotloop._cuda import RawKernel, synchronize
 from hotloop._elementwise import ElementwiseKernel
@@ -7,6 +10,26 @@ from hotloop._hotloop import CompileError, __version__
 from hotloop._reduction import ReductionKernel
 from hotloop._threads import get_num_threads, num_threads, set_num_threads
 from hotloop._ufunc import create_ufunc
+
+if _typing.TYPE_CHECKING:
+    from hotloop._functions.dispatcher import jit as jit
+    from hotloop._functions.dispatcher import njit as njit
+    from hotloop._functions.markers import prange as prange
+
+#: Modules, and names that are imported from each when they are first used.
+_LAZY_NAMES = {
+    "_functions.dispatcher": "jit njit",
+    "_functions.markers": "literal_unroll literally prange",
+    "_hotloop": "typeof",
+    "errors": "NumbaDeprecationWarning NumbaError NumbaPendingDeprecationWarning "
+    "NumbaPerformanceWarning NumbaWarning TypingError",
+    "types": "b1 bool_ boolean byte c8 c16 char complex64 complex128 double f4 f8 float32 float64 "
+    "float_ from_dtype i1 i2 i4 i8 int8 int16 int32 int64 int_ intc intp long_ longlong none "
+    "optional short size_t ssize_t u1 u2 u4 u8 uchar uint uint8 uint16 uint32 uint64 uintc uintp "
+    "ulong ulonglong ushort void",
+}
+_LAZY_MODULES = "errors", "extending", "typed", "types"
+_HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names.split()}
 
 __all__ = [
     "CompileError",
@@ -20,5 +43,19 @@ __all__ = [
     "set_num_threads",
     "synchronize",
 ]
+__all__.extend(_HOMES)
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _HOMES and name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
+    __import__(home := f"hotloop.{_HOMES.get(name, name)}")
+    module = _sys.modules[home]
+    return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_LAZY_MODULES})
+
 
 _startup.configure()

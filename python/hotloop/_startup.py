@@ -2,8 +2,12 @@
 
 import os
 import sys
+import time
 
 from hotloop import _hotloop, _threadpoolctl
+
+#: A source file that changed after this may not be what Python loaded. File times lag a little.
+IMPORTED_AT_NS = time.time_ns() - 20_000_000
 
 
 def configure() -> None:

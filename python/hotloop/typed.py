@@ -125,7 +125,8 @@ class List(_Container, MutableSequence[Any]):
             for item in items:
                 self.append(item)
 
-    _fill = extend
+    def _fill(self, contents: Any) -> None:
+        self.extend(contents)
 
     def sort(self, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> None:
         self._edit(lambda items: items.sort(key=key, reverse=reverse))

@@ -17,7 +17,9 @@ use crate::keywords::Keywords;
 use crate::launcher::Launcher;
 
 /// A native class that holds its own `vectorcall` function, which is [`entry`].
-pub trait Callable: PyClass<Frozen = True> + Default + Sync + Into<PyClassInitializer<Self>> {
+pub trait Callable:
+    PyClass<Frozen = True> + Default + Sync + Into<PyClassInitializer<Self>>
+{
     fn entry(&self) -> &ffi::vectorcallfunc;
 
     /// `values` are the positional arguments, and then one for each of `names`.

@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 from hotloop import types
 from hotloop._hotloop import CompileError
 
-#: Numba's options that change nothing here.
-_IGNORED_OPTIONS = frozenset(
-    "cache debug forceinline inline looplift no_cfunc_wrapper no_cpython_wrapper no_rewrites "
-    "nopython target_backend _dbg_extend_lifetimes _dbg_optnone _nrt".split()
-)
-_OPTIONS = _IGNORED_OPTIONS | {
-    *("boundscheck", "error_model", "fastmath", "forceobj", "locals", "nogil", "parallel")
+_OPTIONS = {
+    *("boundscheck", "error_model", "fastmath", "forceobj", "locals", "nogil", "parallel"),
+    # These of Numba's change nothing here.
+    *("cache", "debug", "forceinline", "inline", "looplift", "nopython", "no_rewrites", "_nrt"),
+    *("no_cfunc_wrapper", "no_cpython_wrapper", "_dbg_extend_lifetimes", "_dbg_optnone"),
 }
 
 _FASTMATH_FLAGS = frozenset(["afn", "arcp", "contract", "fast", "ninf", "nnan", "nsz", "reassoc"])
@@ -48,7 +46,7 @@ class Parameters(NamedTuple):
 
 
 class Definition:
-    """Making one reads nothing, so that what is wrong with a function shows only when it is used."""
+    """Making one reads nothing, so a faulty function fails only when it is used."""
 
     wraparound = True
     is_library = False

@@ -39,7 +39,7 @@ def find(function: FunctionType) -> tuple[str, str, int]:
             "imported; reload the module or restart Python"
         )
     raise CompileError(
-        f"{function.__name__} cannot be compiled, because it has no source: it comes from {file!r}, "
+        f"{function.__name__} cannot be compiled, because it has no source: it comes from {file}, "
         "as do functions made by exec() or typed at a plain prompt, and hotloop reads source, not "
         "bytecode. Define it in a file or a notebook, or put its text in linecache.cache"
     )
@@ -164,7 +164,7 @@ def _lambda_column(code: CodeType, text: str, line: bytes) -> int | None:
     around = [
         column
         for column, (start, end) in bodies.items()
-        if all(start <= first and last <= end for first, last in places)  # type: ignore[operator]
+        if all(start <= first and last <= end for first, last in places)
     ]
     return max(around, default=None)
 

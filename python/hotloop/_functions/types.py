@@ -1,7 +1,7 @@
 """The classes of type objects, with Numba's names and hierarchy.
 
-Two types are equal when their `_key` is: a word for the kind, and then the parameters. The extension
-reads a type from its key, and `from_key` makes the type of a key that the extension wrote.
+Two types are equal when their `_key` is: a word for the kind, and then the parameters. The
+extension reads a type from its key, and `from_key` makes the type of a key that it wrote.
 """
 
 from __future__ import annotations
@@ -18,11 +18,11 @@ __all__ = [
     "Boolean",
     "BooleanLiteral",
     "Buffer",
-    "Complex",
     "CPointer",
+    "Complex",
+    "DTypeSpec",
     "DictType",
     "Dispatcher",
-    "DTypeSpec",
     "Float",
     "FunctionType",
     "Integer",
@@ -31,11 +31,11 @@ __all__ = [
     "List",
     "ListType",
     "Literal",
+    "NPDatetime",
+    "NPTimedelta",
     "NamedTuple",
     "NamedUniTuple",
     "NoneType",
-    "NPDatetime",
-    "NPTimedelta",
     "Number",
     "Omitted",
     "Optional",
@@ -48,8 +48,8 @@ __all__ = [
     "StringLiteral",
     "Tuple",
     "Type",
-    "UnicodeType",
     "UniTuple",
+    "UnicodeType",
     "as_dtype",
     "from_dtype",
 ]
@@ -230,7 +230,7 @@ class Array(Buffer):
 
     def copy(self, **changes: Any) -> Array:
         """Return this type with another `dtype`, `ndim`, `layout` or `readonly`."""
-        fields = {"dtype": self.dtype, "ndim": self.ndim, "layout": self.layout}
+        fields: dict[str, Any] = {"dtype": self.dtype, "ndim": self.ndim, "layout": self.layout}
         changes = {name: value for name, value in changes.items() if value is not None}
         return Array(**fields | {"readonly": not self.mutable} | changes)
 

@@ -28,7 +28,7 @@ use crate::error::bail;
 use crate::table::Table;
 
 /// The words of a call: its arguments, and then its result.
-pub type Frame = smallvec::SmallVec<[u64; 48]>;
+pub type Frame = smallvec::SmallVec<[u64; 64]>;
 
 #[derive(Default)]
 pub struct Function {

@@ -84,9 +84,9 @@ impl Effects {
             shares_containers: takes(is_shared),
             calls_c,
             calls_python: entry::calls_python(module),
-            is_parallel: has(|stmt| {
-                matches!(stmt, Stmt::For(counted) if counted.schedule == Schedule::Parallel)
-            }),
+            is_parallel: has(
+                |stmt| matches!(stmt, Stmt::For(counted) if counted.schedule == Schedule::Parallel),
+            ),
             is_pure: !calls_c
                 && !takes(is_mutable)
                 && module.externals.iter().all(|external| is_heap(&external.name)),

@@ -66,10 +66,11 @@ impl Token {
     /// One token for any type, which stays known for the life of the process.
     pub fn intern(ty: &Type) -> Self {
         INTERNED_TYPES.with(|(types, positions)| {
-            let position = positions.get_or_insert_default().entry(ty.clone()).or_insert_with(|| {
-                types.push(ty.clone());
-                types.len() as u32 - 1
-            });
+            let position =
+                positions.get_or_insert_default().entry(ty.clone()).or_insert_with(|| {
+                    types.push(ty.clone());
+                    types.len() as u32 - 1
+                });
             Self::new(INTERNED, *position as usize)
         })
     }

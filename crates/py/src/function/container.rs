@@ -47,7 +47,11 @@ pub fn wrap<'py>(py: Python<'py>, ty: &Type, block: Block) -> PyResult<Bound<'py
     let is_dict = matches!(ty, Type::Container(_, parameters) if parameters.len() == 2);
     let object = helper(py, "new_container")?.call1((is_dict,))?;
     types::pin(py, ty);
-    object.cast::<Container>()?.get().0.get_or_init(|| Contents { block, token: Token::intern(ty) });
+    object
+        .cast::<Container>()?
+        .get()
+        .0
+        .get_or_init(|| Contents { block, token: Token::intern(ty) });
     Ok(object)
 }
 

@@ -55,7 +55,8 @@ impl Callable for Dispatcher {
         let (py, manner) = (this.py(), manner(this)?);
         let mut reader = Reader::new(py)?;
         let specialisation = &*prepare(this, manner, values, names, &mut reader)?.specialisation;
-        let (effects, insisted) = (&specialisation.effects, this.get().function.is_always_optimised());
+        let (effects, insisted) =
+            (&specialisation.effects, this.get().function.is_always_optimised());
         let outcome = {
             let mut watch = Watch::new(py, effects, manner.nogil)?;
             // SAFETY: the route converted the words to the parameters' types, and the caller and the
@@ -127,10 +128,12 @@ pub fn compile<R>(
     Python::attach(|_| {
         let mut host = Interpreter::new(kept(this)?);
         let (function, fastmath) = (host.handle(this)?, manner(this)?.is_fast);
-        action(&mut Compiler { host: &mut host, function, fastmath }).map_err(|error| match *error {
-            Error::Compile(message) => host.error(message),
-            error => errors::to_python(this.py(), error),
-        })
+        action(&mut Compiler { host: &mut host, function, fastmath }).map_err(
+            |error| match *error {
+                Error::Compile(message) => host.error(message),
+                error => errors::to_python(this.py(), error),
+            },
+        )
     })
 }
 
@@ -205,7 +208,10 @@ impl Dispatcher {
         py: Python<'py>,
     ) -> PyResult<Vec<(Bound<'py, PyTuple>, Bound<'py, PyAny>)>> {
         let each = self.function.specialisations().into_iter().map(|known| {
-            Ok((types::each_to_python(py, &known.parameters)?, types::to_python(py, &known.result)?))
+            Ok((
+                types::each_to_python(py, &known.parameters)?,
+                types::to_python(py, &known.result)?,
+            ))
         });
         each.collect()
     }

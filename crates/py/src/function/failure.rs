@@ -61,7 +61,8 @@ fn frame<'py>(py: Python<'py>, file: &str, text: &str, line: usize) -> PyResult<
         let code = ffi::PyCode_NewEmpty(file.as_ptr(), function.as_ptr(), line as _);
         let code = Bound::from_owned_ptr_or_err(py, code.cast())?;
         let thread = ffi::PyThreadState_Get();
-        let frame = ffi::PyFrame_New(thread, code.as_ptr().cast(), globals.as_ptr(), ptr::null_mut());
+        let frame =
+            ffi::PyFrame_New(thread, code.as_ptr().cast(), globals.as_ptr(), ptr::null_mut());
         Bound::from_owned_ptr_or_err(py, frame.cast())
     }
 }

@@ -57,7 +57,8 @@ impl<'py> Interpreter<'py> {
         }
         ask(self).map_err(|error| {
             let is_ours = error.is_instance_of::<CompileError>(self.py);
-            let message = if is_ours { error.value(self.py).to_string() } else { error.to_string() };
+            let message =
+                if is_ours { error.value(self.py).to_string() } else { error.to_string() };
             if !error.is_instance_of::<PyException>(self.py) {
                 self.interruption = Some(error);
             }
@@ -115,7 +116,12 @@ impl<'py> Interpreter<'py> {
             None => self.texts.entry(address).or_insert(text.extract::<&str>()?.into()).clone(),
         };
         let named = |name| -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
-            definition.getattr(name)?.call_method0("items")?.try_iter()?.map(|it| it?.extract()).collect()
+            definition
+                .getattr(name)?
+                .call_method0("items")?
+                .try_iter()?
+                .map(|it| it?.extract())
+                .collect()
         };
         let flag = |name| definition.getattr(name)?.is_truthy();
         let locals = named("locals")?.into_iter();
@@ -150,7 +156,9 @@ impl Host for Interpreter<'_> {
 
     fn global(&mut self, function: Handle, name: &str) -> Answer<Option<Constant>> {
         self.answer(|host| {
-            host.optional_constant(helper(host.py, "look_up")?.call1((host.object(function), name))?)
+            host.optional_constant(
+                helper(host.py, "look_up")?.call1((host.object(function), name))?,
+            )
         })
     }
 
@@ -163,7 +171,8 @@ impl Host for Interpreter<'_> {
 
     #[allow(unsafe_code)]
     fn evaluate(&mut self, function: &str, arguments: &[Constant]) -> Answer<Constant> {
-        if let Some(known) = self.evaluated.iter().find(|it| it.0 == function && it.1 == arguments) {
+        if let Some(known) = self.evaluated.iter().find(|it| it.0 == function && it.1 == arguments)
+        {
             return Ok(known.2.clone());
         }
         let result = self.answer(|host| {
@@ -234,7 +243,8 @@ impl Host for Interpreter<'_> {
         result: &Type,
     ) -> Answer<usize> {
         let (function, result) = (function.into(), result.clone());
-        let call = Call { function, arguments: arguments.into(), keywords: keywords.into(), result };
+        let call =
+            Call { function, arguments: arguments.into(), keywords: keywords.into(), result };
         Ok(callback::record(self.py, call))
     }
 }

@@ -114,7 +114,8 @@ impl<'py> Reader<'py> {
     pub fn read(&mut self, object: Borrowed<'_, 'py, PyAny>) -> PyResult<()> {
         if object.get_type_ptr() == self.origins.numpy.array_type() {
             // SAFETY: it is an array.
-            return self.array(&object, unsafe { &(*object.as_ptr().cast::<PyArrayObject>()).fields });
+            return self
+                .array(&object, unsafe { &(*object.as_ptr().cast::<PyArrayObject>()).fields });
         }
         if let Ok(float) = object.cast_exact::<PyFloat>() {
             self.push(Token::number(DType::Float64), float.value().to_bits());
@@ -123,7 +124,8 @@ impl<'py> Reader<'py> {
         if object.is_exact_instance_of::<PyInt>() {
             let mut overflow = 0;
             // SAFETY: the object is an `int`, for which this cannot fail.
-            let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(object.as_ptr(), &mut overflow) };
+            let value =
+                unsafe { ffi::PyLong_AsLongLongAndOverflow(object.as_ptr(), &mut overflow) };
             if overflow == 0 {
                 self.push(Token::number(DType::Int64), value as u64);
                 return Ok(());
@@ -298,14 +300,19 @@ impl<'py> Reader<'py> {
         };
         let element = element_token(&native.getattr(pyo3::intern!(object.py(), "dtype"))?)?;
         let array = self.origins.as_array(&native);
-        self.push_array(&native, array.ok_or_else(|| PyTypeError::new_err("not an array"))?, element);
+        self.push_array(
+            &native,
+            array.ok_or_else(|| PyTypeError::new_err("not an array"))?,
+            element,
+        );
         Ok(())
     }
 
     /// Gives an owner to each array and record that has none, after the first `skipped`.
     pub fn lend(&mut self, skipped: usize) -> PyResult<()> {
         for (word, object) in self.origins.unowned.drain(skipped..) {
-            let block = NonNull::new(object.cast()).and_then(Block::foreign).ok_or_else(no_memory)?;
+            let block =
+                NonNull::new(object.cast()).and_then(Block::foreign).ok_or_else(no_memory)?;
             // SAFETY: the object is alive. `collect` gives up this reference.
             unsafe { ffi::Py_IncRef(object) };
             self.words[word] = block.word();

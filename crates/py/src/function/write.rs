@@ -41,7 +41,11 @@ impl<'py> Origins<'py> {
 
     /// # Safety
     /// `words` hold a live value of each type in turn.
-    pub unsafe fn values(&self, types: &[Type], mut words: &[u64]) -> PyResult<Bound<'py, PyTuple>> {
+    pub unsafe fn values(
+        &self,
+        types: &[Type],
+        mut words: &[u64],
+    ) -> PyResult<Bound<'py, PyTuple>> {
         let values = types.iter().map(|ty| {
             // SAFETY: the caller's promise.
             unsafe { self.value(ty, words.split_off(..word_count(ty)).unwrap_or_default()) }
@@ -145,8 +149,10 @@ impl<'py> Origins<'py> {
                     None => capsule(py, block)?,
                 }),
                 None => {
-                    let arguments = self.unowned.iter().map(|at| Bound::from_borrowed_ptr(py, at.1));
-                    let holds = |object: &_| self.as_array(object).is_some_and(|it| spans(it, data));
+                    let arguments =
+                        self.unowned.iter().map(|at| Bound::from_borrowed_ptr(py, at.1));
+                    let holds =
+                        |object: &_| self.as_array(object).is_some_and(|it| spans(it, data));
                     arguments.clone().find(is_it).or_else(|| arguments.into_iter().find(holds))
                 }
             }
@@ -190,9 +196,8 @@ fn spans(array: &PyArrayObject_fields, address: u64) -> bool {
     let (below, above) =
         reaches.fold((0, 0), |(below, above), reach| (below + reach.min(0), above + reach.max(0)));
     // SAFETY: an array keeps its dtype alive.
-    let item_bytes = unsafe {
-        numpy::npyffi::PyDataType_ELSIZE(Python::assume_attached(), array.descr) as i64
-    };
+    let item_bytes =
+        unsafe { numpy::npyffi::PyDataType_ELSIZE(Python::assume_attached(), array.descr) as i64 };
     let offset = address.wrapping_sub(array.data.addr() as u64) as i64;
     !shape.contains(&0) && (below..above + item_bytes).contains(&offset)
 }

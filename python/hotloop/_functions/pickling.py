@@ -1,0 +1,134 @@
+"""Pickles compiled functions: by name where another process can import them, and else by value.
+
+A function by value is its source, its code, and the globals and closure variables that it names.
+Those are set after the function is made, so that it may refer to itself.
+"""
+
+from __future__ import annotations
+
+import importlib
+import marshal
+import sys
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from hotloop._functions import overloads
+from hotloop._functions.definition import Definition
+from hotloop._functions.dispatcher import Dispatcher
+from hotloop._hotloop import CompileError
+
+_FORMAT = 1
+_COPIED_ATTRIBUTES = "__module__", "__name__", "__qualname__", "__doc__"
+
+
+def importable_name(value: Any) -> str | None:
+    """Return the name that `pickle` can find `value` by, in any process."""
+    name, found = getattr(value, "__qualname__", ""), sys.modules.get(value.__module__)
+    for attribute in name.split("."):
+        found = getattr(found, attribute, None)
+    return name if found is value and value.__module__ != "__main__" else None
+
+
+class _Call:
+    """Pickles as the result of a call."""
+
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self._reduced = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+def reduce_definition(definition: Definition) -> tuple[Any, ...]:
+    return _make_definition, (_outline(definition),), _surroundings(definition), None, None, _fill
+
+
+def reduce_dispatcher(dispatcher: Dispatcher) -> tuple[Any, ...]:
+    definition = dispatcher._definition
+    arguments = _outline(definition), dispatcher._is_optimized
+    return _make_dispatcher, arguments, _surroundings(definition), None, None, _fill
+
+
+def _outline(definition: Definition) -> dict[str, Any]:
+    function = definition.function
+    try:
+        source = definition.source
+    except CompileError:
+        source = None
+    return {
+        "format": _FORMAT,
+        "python": sys.implementation.cache_tag,
+        "code": marshal.dumps(function.__code__),
+        "source": source,
+        "attributes": {name: getattr(function, name) for name in _COPIED_ATTRIBUTES},
+        "definition": (definition.given_signatures, definition.options, definition.elementwise),
+    }
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """Yield the globals that the code may read. The other names that it holds are attributes."""
+    import dis
+
+    yield from (it.argval for it in dis.get_instructions(code) if it.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _surroundings(definition: Definition) -> tuple[Any, ...]:
+    function, cells = definition.function, {}
+    named = {name for name in _names(function.__code__) if name in function.__globals__}
+    for position, cell in enumerate(function.__closure__ or ()):
+        try:
+            cells[position] = _portable(cell.cell_contents)
+        except ValueError:
+            continue
+    namespace = {name: _portable(function.__globals__[name]) for name in sorted(named)}
+    return namespace, cells, function.__defaults__, function.__kwdefaults__
+
+
+def _portable(value: Any) -> Any:
+    if isinstance(value, ModuleType):
+        return _Call(importlib.import_module, value.__name__)
+    is_jitable = isinstance(value, FunctionType) and value in overloads.JITABLE
+    if is_jitable and not importable_name(value):
+        return _Call(_make_jitable, overloads.JITABLE[value])
+    return value
+
+
+def _make_definition(outline: dict[str, Any]) -> Definition:
+    name = outline["attributes"]["__name__"]
+    if outline["format"] > _FORMAT:
+        raise ValueError(f"{name} was pickled by a newer hotloop; upgrade to load it")
+    if outline["python"] != sys.implementation.cache_tag:
+        raise ValueError(f"{name} was pickled by {outline['python']}, and loads only there")
+    code = marshal.loads(outline["code"])
+    closure = tuple(CellType() for _ in code.co_freevars)
+    function = FunctionType(
+        code, {"__name__": outline["attributes"]["__module__"]}, closure=closure
+    )
+    for attribute, value in outline["attributes"].items():
+        setattr(function, attribute, value)
+    definition = Definition(function, *outline["definition"])
+    if outline["source"] is not None:
+        definition.source = outline["source"]
+    return definition
+
+
+def _make_dispatcher(outline: dict[str, Any], is_optimized: bool) -> Dispatcher:
+    dispatcher = Dispatcher(_make_definition(outline))
+    return dispatcher.optimize() if is_optimized else dispatcher
+
+
+def _make_jitable(definition: Definition) -> FunctionType:
+    overloads.JITABLE[definition.function] = definition
+    return definition.function
+
+
+def _fill(target: Definition | Dispatcher, surroundings: tuple[Any, ...]) -> None:
+    function: Any = target.function if isinstance(target, Definition) else target.py_func
+    namespace, cells, function.__defaults__, function.__kwdefaults__ = surroundings
+    function.__globals__.update(namespace)
+    for position, value in cells.items():
+        (function.__closure__ or ())[position].cell_contents = value
