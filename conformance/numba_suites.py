@@ -33,6 +33,7 @@ class Suite:
 
 
 SUITES = [
+    Suite("numbagg", packages.numbagg, ["numbagg"]),
     Suite("quantecon", packages.quantecon, ["-c", os.devnull, "quantecon"]),
 ]
 

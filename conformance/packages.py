@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 from pathlib import Path
 
 CHAINER = "chainer==7.8.1"
 CUPY = "cupy-cuda12x==14.3.0"
+NUMBAGG = "numbagg==0.9.6"
 QUANTECON = "quantecon==0.11.4"
 
 #: What Chainer needs to be built and imported.
 _CHAINER_NEEDS = ["setuptools<70", "wheel", "packaging", "six", "filelock", "typing_extensions"]
+_NUMBAGG_NEEDS = ["bottleneck", "jq", "py-cpuinfo", "pytest-benchmark", "tabulate"]
 _QUANTECON_NEEDS = ["sympy", "requests", "urllib3", "idna", "certifi", "charset_normalizer"]
 
+_PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 _FOLDER = Path(__file__).resolve().parent.parent / "build" / "conformance"
 
 
@@ -28,6 +34,20 @@ def cupy() -> Path:
     return _install(CUPY, [CUPY])
 
 
+def numbagg() -> Path:
+    """Return the folder of numbagg's unpacked sdist, which alone has its settings for pytest."""
+    folder = _install(NUMBAGG, _NUMBAGG_NEEDS)
+    if not (folder / "pyproject.toml").exists():
+        with tempfile.TemporaryDirectory() as downloads:
+            options = ["--no-deps", "--no-binary", "numbagg", "--dest", downloads]
+            subprocess.run([*_PIP, "download", "--quiet", *options, NUMBAGG], check=True)
+            (sdist,) = Path(downloads).iterdir()
+            with tarfile.open(sdist) as archive:
+                archive.extractall(downloads, filter="data")
+            shutil.copytree(Path(downloads, folder.name), folder, dirs_exist_ok=True)
+    return folder
+
+
 def quantecon() -> Path:
     """Return a folder from which QuantEcon, with its tests, can be imported."""
     return _install(QUANTECON, [QUANTECON, *_QUANTECON_NEEDS])
@@ -38,7 +58,7 @@ def _install(requirement: str, *steps: list[str]) -> Path:
     finished = folder / ".finished"
     if not finished.exists():
         print(f"Downloading {requirement} into {folder}", flush=True)
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        pip = [*_PIP, "install", "--quiet"]
         options = ["--no-deps", "--no-compile", "--upgrade", "--target", str(folder)]
         environment = os.environ | {"PYTHONPATH": str(folder)}
         for step in steps:

@@ -15,12 +15,15 @@ if _typing.TYPE_CHECKING:
     from hotloop._functions.dispatcher import jit as jit
     from hotloop._functions.dispatcher import njit as njit
     from hotloop._functions.markers import prange as prange
+    from hotloop._vectorize import guvectorize as guvectorize
+    from hotloop._vectorize import vectorize as vectorize
 
 #: Modules, and names that are imported from each when they are first used.
 _LAZY_NAMES = {
     "_functions.dispatcher": "jit njit",
     "_functions.markers": "literal_unroll literally prange",
     "_hotloop": "typeof",
+    "_vectorize": "guvectorize vectorize",
     "errors": "NumbaDeprecationWarning NumbaError NumbaPendingDeprecationWarning "
     "NumbaPerformanceWarning NumbaWarning TypingError",
     "types": "b1 bool_ boolean byte c8 c16 char complex64 complex128 double f4 f8 float32 float64 "

@@ -66,8 +66,9 @@ class Kernel(_hotloop.Launcher):
     @cached_property
     def signature(self) -> str | None:
         """The core dimensions in NumPy's notation, if there are any."""
-        if not any(self._cores):
-            return None
+        return self._layout() if any(self._cores) else None
+
+    def _layout(self) -> str:
         each = [f"({','.join(core or ())})" for core in self._cores]
         return f"{','.join(each[: self.nin])}->{','.join(each[self.nin :])}"
 

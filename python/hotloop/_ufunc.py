@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hotloop._kernel import Arguments, Kernel, Keywords, text, unchanged
+from hotloop._kernel import Arguments, Kernel, Keywords, text
 
 Op = str | tuple[str, str | None]
 
@@ -44,11 +44,11 @@ class TypedLoops(Kernel):
     def _adapt(
         self, args: Arguments, kwargs: Keywords
     ) -> tuple[Arguments, Keywords, Callable[[Any], Any]]:
-        if "signature" not in kwargs and "order" not in kwargs:
-            return args, kwargs, unchanged
-        from hotloop import _keywords
+        from hotloop import _axes, _keywords
 
-        return _keywords.adapt(self, args, kwargs)
+        args, kwargs, arrange = _keywords.adapt(self, args, kwargs)
+        args, kwargs, restore = _axes.adapt(self, args, kwargs)
+        return args, kwargs, lambda results: arrange(restore(results))
 
 
 class Ufunc(TypedLoops):

@@ -139,6 +139,17 @@ pub trait Host<'a> {
     /// back after the launch.
     fn copy(&mut self, operand: usize, dtype: DType) -> Result<View<'a>>;
 
+    /// The same in C order, cast to `dtype`, if the host can do that. The copy is written back if
+    /// it `is_result`.
+    fn convert(
+        &mut self,
+        _operand: usize,
+        _dtype: DType,
+        _is_result: bool,
+    ) -> Option<Result<View<'a>>> {
+        None
+    }
+
     /// Called before long work and now and then during it, always on the calling thread. The
     /// launch reads no shape or stride of a view and makes no array after the first call, so the
     /// host may then let other threads run. After `true` the launch ends with `Error::Host`.

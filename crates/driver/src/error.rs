@@ -19,6 +19,8 @@ pub enum Error {
     Compile(String),
     /// The user's code failed as it ran.
     Failed(ErrorKind, String),
+    /// The same, for a Python function.
+    Raised(crate::Raised),
     /// A bug in hotloop.
     Internal(String),
     /// The host has an exception of its own in hand, such as `KeyboardInterrupt`.

@@ -36,7 +36,7 @@ impl Kernel {
             },
             uses_index: code.uses_index,
             uses_extent: code.uses_size || self.needs_shape,
-            writes_inputs: !code.body.written_inputs().is_empty(),
+            writes_inputs: !code.body.written_inputs().is_empty() || code.effects.written != 0,
         })
     }
 }

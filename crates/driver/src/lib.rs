@@ -18,6 +18,7 @@ mod resolve;
 mod shell;
 mod specialise;
 mod table;
+mod ufunc;
 
 pub use argument::{Argument, Host, MAX_OPERANDS, Options, Order, View, ViewFlags};
 pub use describe::{Kernel, Kind, Parameter, Phase};
@@ -28,3 +29,4 @@ pub use hotloop_ir::{DType, DTypeKind, ErrorKind};
 pub use number::{Number, NumberValue, Origin};
 pub use program::{Tier, isa};
 pub use resolve::Casting;
+pub use ufunc::{Compile, Raised, UfuncText};

@@ -10,9 +10,11 @@ use hotloop_passes::{failure, simplify};
 
 use crate::describe::{Code, phase};
 use crate::error::bail;
+use crate::function::Compiled;
 use crate::program::Program;
 use crate::table::Table;
-use crate::{Argument, Error, Kernel, MAX_OPERANDS, Options, Order, Result};
+use crate::ufunc::Effects;
+use crate::{Argument, Error, Kernel, MAX_OPERANDS, Options, Order, Result, View};
 
 pub(crate) enum Body {
     Map(MapBody),
@@ -34,6 +36,9 @@ pub(crate) struct Specialisation {
     pub order: Order,
     pub body: Body,
     pub sources: Sources,
+    /// The Python function that the body calls, if it does, and what that does on the side.
+    pub function: Option<Arc<Compiled>>,
+    pub effects: Effects,
     /// Whether the code reads `Arguments::index`, and `Arguments::reduced_index`.
     pub uses_index: [bool; 2],
     /// Whether it reads the number of elements.
@@ -87,18 +92,9 @@ impl Kernel {
         };
         let (ndim, contiguous) = match argument {
             Argument::Array(view) if parameter.is_raw => (view.shape.len(), view.flags.contiguous),
-            Argument::Array(view) => {
-                let mut core = view.shape.iter().zip(view.strides).rev().take(parameter.core.len());
-                let dense = |size: usize, (extent, stride): (&usize, &isize)| {
-                    (*extent == 1 || *stride == size as isize).then_some(size * extent)
-                };
-                (
-                    parameter.core.len(),
-                    view.flags.contiguous || core.try_fold(view.dtype.bytes(), dense).is_some(),
-                )
-            }
+            Argument::Array(view) => (parameter.core.len(), is_dense(view, parameter.core.len())),
             Argument::Number(_) => (0, true),
-            Argument::Absent => (parameter.core.len().max(1), true),
+            Argument::Absent => (parameter.core.len().max(parameter.is_raw.into()), true),
         };
         Form::Array { ndim: ndim as u8, contiguous }
     }
@@ -112,7 +108,14 @@ impl Kernel {
         let resolution = self.resolve(arguments, options)?;
         let operands = self.parameters.iter().zip(&resolution.dtypes).enumerate().map(
             |(operand, (parameter, dtype))| {
-                let form = self.form(operand, &arguments[operand]);
+                let mut form = self.form(operand, &arguments[operand]);
+                // The launch copies such an array, in C order, if it has to.
+                if let (Form::Array { contiguous, .. }, Some(function)) =
+                    (&mut form, self.function())
+                {
+                    *contiguous |= function.needs_contiguous(resolution.snippet, operand)
+                        || arguments[operand].view().is_some_and(|view| view.dtype != *dtype);
+                }
                 Operand {
                     name: parameter.name.clone(),
                     dtype: *dtype,
@@ -126,28 +129,39 @@ impl Kernel {
         for (operand, argument) in arguments.iter().enumerate() {
             let is_mask = options.masked && operand == self.parameters.len();
             let extra = if is_mask { DType::Bool } else { DType::Int64 };
-            storage.push(match (argument.view(), resolution.dtypes.get(operand)) {
-                (None, Some(dtype)) => Storage { dtype: *dtype, swapped: false },
-                (Some(view), wanted) if wanted.is_some() || view.dtype == extra => {
-                    Storage { dtype: view.dtype, swapped: view.flags.swapped }
-                }
-                _ => bail!(Type, "{}: 'where' must be an array of {extra}", self.name),
-            });
+            let is_array = self.parameters.get(operand).is_some_and(|own| own.is_array());
+            storage.push(
+                match (argument.view().filter(|_| !is_array), resolution.dtypes.get(operand)) {
+                    (None, Some(dtype)) => Storage { dtype: *dtype, swapped: false },
+                    (Some(view), wanted) if wanted.is_some() || view.dtype == extra => {
+                        Storage { dtype: view.dtype, swapped: view.flags.swapped }
+                    }
+                    _ => bail!(Type, "{}: 'where' must be an array of {extra}", self.name),
+                },
+            );
         }
+        let (mut function, mut effects) = (None, Effects::default());
+        let mut of_function = |(body, own, compiled): (Body, Effects, Arc<Compiled>)| {
+            let sources = compiled.sources.clone();
+            (function, effects) = (Some(compiled), own);
+            (Ok(body), sources)
+        };
         let typedefs = &resolution.typedefs;
         let (body, sources) = match &self.code {
             Code::Map(snippets) => {
                 let snippet = &snippets[resolution.snippet];
-                (snippet.lower(&signature, typedefs).map(Body::Map), &snippet.sources)
+                (snippet.lower(&signature, typedefs).map(Body::Map), snippet.sources.clone())
             }
             Code::Reduce(snippet) => {
-                (snippet.lower(&signature, typedefs).map(Body::Reduce), &snippet.sources)
+                (snippet.lower(&signature, typedefs).map(Body::Reduce), snippet.sources.clone())
             }
+            Code::Function(own) => of_function(own.map(resolution.snippet, &signature)?),
+            Code::Tree(own) => of_function(own.tree(&signature)?),
             Code::Phase(whole, phase) => {
-                (Ok(phase::lower(whole, *phase, &signature)?), &whole.sources)
+                (Ok(phase::lower(whole, *phase, &signature)?), whole.sources.clone())
             }
         };
-        let mut body = body.map_err(|diagnostic| Error::Compile(diagnostic.render(sources)))?;
+        let mut body = body.map_err(|diagnostic| Error::Compile(diagnostic.render(&sources)))?;
         let (module, per_element) = body.parts();
         verify(module).map_err(Error::internal)?;
         simplify::run(module);
@@ -169,11 +183,22 @@ impl Kernel {
             masked: options.masked,
             order: options.order,
             body,
-            sources: sources.clone(),
+            sources,
+            function,
+            effects,
             programs: Table::default(),
             on_device: Table::default(),
         })
     }
+}
+
+/// Whether the last `core` axes of an array lie in C order without gaps.
+pub(crate) fn is_dense(view: &View, core: usize) -> bool {
+    let mut axes = view.shape.iter().zip(view.strides).rev().take(core);
+    let dense = |size: usize, (extent, stride): (&usize, &isize)| {
+        (*extent == 1 || *stride == size as isize).then_some(size * extent)
+    };
+    view.flags.contiguous || axes.try_fold(view.dtype.bytes(), dense).is_some()
 }
 
 impl Body {

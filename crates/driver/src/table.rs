@@ -34,9 +34,18 @@ impl<V> Entry<V> {
 
 impl<V> Table<V> {
     #[inline]
+    fn entries(&self) -> impl Iterator<Item = &Entry<V>> {
+        std::iter::successors(self.first.get(), |entry| entry.rest.first.get())
+    }
+
+    /// In the order of their making.
+    pub fn values(&self) -> impl Iterator<Item = &Arc<V>> {
+        self.entries().map(|entry| &entry.value)
+    }
+
+    #[inline]
     pub fn find(&self, key: &[u32]) -> Option<&Arc<V>> {
-        let mut entries = std::iter::successors(self.first.get(), |entry| entry.rest.first.get());
-        entries.find(|entry| entry.has(key)).map(|entry| &entry.value)
+        self.entries().find(|entry| entry.has(key)).map(|entry| &entry.value)
     }
 
     /// The value for `key`, made if there is none. Racing threads may each make one; one is kept.

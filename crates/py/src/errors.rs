@@ -44,6 +44,7 @@ pub fn to_python(py: Python<'_>, error: Error) -> PyErr {
             ErrorKind::Value => PyValueError::new_err(message),
             ErrorKind::ZeroDivision => PyZeroDivisionError::new_err(message),
         },
+        Error::Raised(raised) => crate::function::failure::to_python(py, &raised.failure()),
         Error::Internal(message) => bug(&message),
         Error::Host => PyErr::fetch(py),
     }

@@ -85,6 +85,8 @@ pub struct PythonHost<'a, 'py> {
     /// The arrays made during the launch, each with its operand. Those of outputs are either
     /// results or copies to write back.
     pub made: SmallVec<[(usize, Bound<'py, PyAny>); 2]>,
+    /// A bit for each input whose copy is to be written back too.
+    written_inputs: u64,
     reports: Option<&'a mut Vec<Report>>,
 }
 
@@ -96,7 +98,7 @@ impl<'a, 'py> PythonHost<'a, 'py> {
         given: &'a [Option<Borrowed<'a, 'py, PyAny>>],
         reports: Option<&'a mut Vec<Report>>,
     ) -> Self {
-        Self { gil: Gil::new(py), numpy, given, made: SmallVec::new(), reports }
+        Self { gil: Gil::new(py), numpy, given, made: SmallVec::new(), written_inputs: 0, reports }
     }
 
     #[inline]
@@ -114,7 +116,10 @@ impl<'a, 'py> PythonHost<'a, 'py> {
     /// Writes the copies of outputs back to the caller's arrays.
     #[cold]
     pub fn write_back(&self, outputs: std::ops::Range<usize>) -> PyResult<()> {
-        self.made.iter().filter(|(operand, _)| outputs.contains(operand)).try_for_each(
+        let is_result = |operand: usize| {
+            outputs.contains(&operand) || self.written_inputs.unbounded_shr(operand as u32) & 1 != 0
+        };
+        self.made.iter().filter(|(operand, _)| is_result(*operand)).try_for_each(
             |(operand, copy)| {
                 self.given[*operand]
                     .map_or(Ok(()), |original| original.set_item(self.gil.py.Ellipsis(), copy))
@@ -175,6 +180,22 @@ impl<'a> Host<'a> for PythonHost<'a, '_> {
             }
         });
         self.keep(operand, copy)
+    }
+
+    #[cold]
+    fn convert(
+        &mut self,
+        operand: usize,
+        dtype: DType,
+        is_result: bool,
+    ) -> Option<Result<View<'a>>> {
+        let py = self.gil.take();
+        self.written_inputs |= u64::from(is_result) << operand;
+        let copy = self.numpy.descriptor(py, dtype).and_then(|descriptor| {
+            let arrays = py.import(pyo3::intern!(py, "hotloop._interop.arrays"))?;
+            arrays.call_method1(pyo3::intern!(py, "converted"), (self.given[operand], descriptor))
+        });
+        Some(self.keep(operand, copy))
     }
 
     fn should_stop(&mut self) -> bool {

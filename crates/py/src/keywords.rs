@@ -65,7 +65,10 @@ impl<'a, 'py> Keywords<'a, 'py> {
                 ..0 => return refuse("size must not be negative"),
                 size => self.options.size = Some(size as usize),
             },
-            (Elementwise, "axis" | "axes" | "keepdims")
+            // That is where single core dimensions are anyway.
+            (Elementwise | Ufunc, "axis")
+                if kernel.most_core_dimensions() == 1 && value.extract().ok() == Some(-1) => {}
+            (Elementwise | Ufunc, "axis" | "axes" | "keepdims")
             | (Ufunc, "order" | "subok" | "signature") => self.needs_adapting = true,
             (Reduction, "axis") => self.axes = axes(&value)?,
             (Reduction, "keepdims") => self.options.keepdims = value.is_truthy()?,

@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 use crate::call::{self, Given, Outcome};
 use crate::keywords::Keywords;
 use crate::report::Report;
-use crate::{errors, vectorcall};
+use crate::{errors, ufunc, vectorcall};
 
 /// What a call gives back.
 #[derive(Clone, Copy)]
@@ -186,6 +186,24 @@ impl Launcher {
         preamble: &str,
     ) -> PyResult<()> {
         self.define(py, Kernel::ufunc(name, &loops, preamble), None)
+    }
+
+    fn _define_function(
+        &self,
+        definition: &Bound<'_, PyAny>,
+        decoration: ufunc::Decoration,
+    ) -> PyResult<()> {
+        self.define(definition.py(), Ok(ufunc::kernel(definition, decoration)?), None)
+    }
+
+    fn _define_tree(&self, py: Python<'_>, ufunc: &Self) -> PyResult<()> {
+        self.define(py, ufunc.definition()?.kernel.tree(), None)
+    }
+
+    /// The names of the dtypes of each loop of a Python function.
+    fn _loops(&self, py: Python<'_>) -> PyResult<Vec<Vec<&'static str>>> {
+        let loops = self.definition()?.kernel.function_loops();
+        Ok(loops.map_err(|error| errors::to_python(py, *error))?.into_iter().map(names).collect())
     }
 
     /// Becomes phase 0, 1 or 2 of the reduction `whole`, for arguments like these.

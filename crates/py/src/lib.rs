@@ -11,6 +11,7 @@ mod keywords;
 mod launcher;
 mod report;
 mod runtime;
+mod ufunc;
 mod vectorcall;
 
 use pyo3::prelude::*;

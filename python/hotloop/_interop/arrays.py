@@ -50,6 +50,12 @@ def plain(value: Any, *, is_output: bool = False) -> Any:
         return value
 
 
+def converted(array: Any, dtype: np.dtype[Any]) -> Any:
+    """Return a copy in C order. It never warns, since an output may hold anything at first."""
+    with np.errstate(all="ignore"):
+        return np.array(array if dtype.kind == "c" else array.real, dtype, order="C")
+
+
 def plain_call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
     """Return a call whose arguments are all in the launcher's terms, if they can be."""
     nin, kwargs = kernel.nin, dict(kwargs)

@@ -2,11 +2,14 @@
 
 use hotloop_emit::cuda::{self as emit, Layout, Program, ReduceFunctions};
 use hotloop_ir::element::{Argument, Arguments, ArrayView, Form, Operand, Signature};
-use hotloop_ir::{Builder, Callee, DType, FunctionId, Module, Value, verify};
+use hotloop_ir::{
+    Builder, Callee, DType, Expr, FunctionId, Module, Schedule, Stmt, Value, verify, visit,
+};
 use hotloop_passes::{failure, inline, pipeline, simplify};
 
 use super::run::Loaded;
 use crate::error::bail;
+use crate::function::routines;
 use crate::shell::convert::cast;
 use crate::specialise::{Body, Specialisation};
 use crate::table::Table;
@@ -72,6 +75,9 @@ impl Lowered {
                 );
             }
             simplify::run(&mut module);
+            if let Some(need) = host_only(&module) {
+                bail!(Compile, "{name} {need}, which is not possible on a GPU");
+            }
             can_fail |= failure::can_fail(&module.functions[0].body);
             failure::lower(&mut module);
             simplify::run(&mut module);
@@ -116,6 +122,33 @@ impl Lowered {
     }
 }
 
+/// What a Python function does that only the host can, if anything.
+fn host_only(module: &Module) -> Option<&'static str> {
+    let mut found = None;
+    visit::walk(&module.functions[0].body, &mut |stmt| {
+        found = found.or(match stmt {
+            Stmt::Call { callee: Callee::External(id), .. } => {
+                Some(match &*module.externals[id.index()].name {
+                    routines::ALLOCATE | routines::ALLOCATE_CELLS => {
+                        "allocates an array or a container"
+                    }
+                    routines::RETAIN | routines::RELEASE => return,
+                    routines::THREAD_STATE => "draws random numbers",
+                    routines::CALL_PYTHON => "prints or calls Python",
+                    _ => "calls a C function",
+                })
+            }
+            Stmt::Call { callee: Callee::Indirect(_), .. } => Some("calls a C function"),
+            Stmt::Let(_, Expr::Symbol(_)) => Some("reads a global array or calls the host"),
+            Stmt::For(counted) if counted.schedule == Schedule::Parallel => {
+                Some("has a prange loop")
+            }
+            _ => None,
+        })
+    });
+    found
+}
+
 /// Adds a function that takes operands as `stored` has them, and calls `function` with what it
 /// expects: a ufunc's casts, a scalar as an array, and nothing at all where the mask says so.
 fn adapt(
@@ -134,7 +167,7 @@ fn adapt(
         let unchanged =
             outputs.iter().flat_map(|n| parts(&arguments.operands[*n])).copied().collect();
         let is_skipped = b.not(parts(&mask)[0]);
-        b.when(is_skipped, |b| b.push(hotloop_ir::Stmt::Return(unchanged)));
+        b.when(is_skipped, |b| b.push(Stmt::Return(unchanged)));
     }
     for ((argument, seen), stored) in arguments.operands.iter_mut().zip(seen).zip(&stored.operands)
     {
@@ -159,7 +192,7 @@ fn adapt(
         }
     }
     b.function.results = results.iter().map(|value| b.scalar_of(*value)).collect();
-    b.push(hotloop_ir::Stmt::Return(results));
+    b.push(Stmt::Return(results));
     module.add_function(b.finish())
 }
 

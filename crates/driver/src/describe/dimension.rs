@@ -19,7 +19,7 @@ impl Dimension {
         "a core dimension is made of names, integers, + - * // and parentheses";
 
     /// New names are added to `names`.
-    pub(super) fn parse(mut text: &str, names: &mut Vec<String>) -> Option<Self> {
+    pub fn parse(mut text: &str, names: &mut Vec<String>) -> Option<Self> {
         let is_short = text.len() <= MAX_BYTES;
         is_short.then(|| Self::expression(&mut text, names, 0))?.filter(|_| text.trim().is_empty())
     }

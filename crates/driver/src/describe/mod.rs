@@ -20,6 +20,7 @@ use crate::launch::Plans;
 use crate::resolve::{Loop, Resolver};
 use crate::specialise::Specialisation;
 use crate::table::Table;
+use crate::ufunc::Function;
 use crate::{MAX_OPERANDS, Result};
 
 /// The kinds differ in their keyword arguments, their type resolver and their body.
@@ -35,6 +36,9 @@ pub(crate) enum Code {
     /// One snippet for each of the resolver's loops.
     Map(Vec<MapSnippet>),
     Reduce(ReduceSnippet),
+    Function(Arc<Function>),
+    /// A reduction that combines with this function.
+    Tree(Arc<Function>),
     /// Part of the work of this reduction.
     Phase(Arc<Specialisation>, Phase),
 }
@@ -79,7 +83,12 @@ impl Kernel {
         Ok(Self { dimension_names, fast_math, ..Self::of(name, kind, parameters, code)? })
     }
 
-    fn of(name: &str, kind: Kind, parameters: Vec<Parameter>, code: Code) -> Result<Self> {
+    pub(crate) fn of(
+        name: &str,
+        kind: Kind,
+        parameters: Vec<Parameter>,
+        code: Code,
+    ) -> Result<Self> {
         if parameters.len() > MAX_OPERANDS {
             bail!(Value, "{name} has {} parameters; the limit is {MAX_OPERANDS}", parameters.len());
         }
@@ -150,6 +159,11 @@ impl Kernel {
         Ok(Self { name: name.into(), resolver: Resolver::Loops(loops), ..kernel })
     }
 
+    #[inline]
+    pub(crate) fn function(&self) -> Option<&Arc<Function>> {
+        if let Code::Function(function) = &self.code { Some(function) } else { None }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -172,6 +186,10 @@ impl Kernel {
     #[inline]
     pub fn output_count(&self) -> usize {
         self.parameters.len() - self.input_count
+    }
+
+    pub fn most_core_dimensions(&self) -> usize {
+        self.parameters.iter().map(|parameter| parameter.core.len()).max().unwrap_or(0)
     }
 
     /// The core dimensions of each parameter, or `None` for a `raw` one.

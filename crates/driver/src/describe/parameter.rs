@@ -61,13 +61,22 @@ pub struct Parameter {
     /// Left out of broadcasting, and indexed by the code.
     pub(crate) is_raw: bool,
     pub(crate) core: Vec<Dimension>,
+    /// Whether the code gets its address, even if it has no core dimensions.
+    pub(crate) is_view: bool,
 }
 
 impl Parameter {
     /// One element of a broadcast array, of any type.
     pub(crate) fn new(name: &str, is_output: bool) -> Self {
         let type_name = TypeName::Placeholder('T');
-        Self { name: name.into(), type_name, is_output, is_raw: false, core: Vec::new() }
+        Self {
+            name: name.into(),
+            type_name,
+            is_output,
+            is_raw: false,
+            core: Vec::new(),
+            is_view: false,
+        }
     }
 
     pub(super) fn with_dtype(&self, dtype: DType) -> Self {
@@ -77,7 +86,7 @@ impl Parameter {
     /// Whether the code sees an array, not one element.
     #[inline]
     pub(crate) fn is_array(&self) -> bool {
-        self.is_raw || !self.core.is_empty()
+        self.is_raw || self.is_view || !self.core.is_empty()
     }
 }
 
@@ -165,5 +174,5 @@ fn parse<'a>(
     if is_raw && !core.is_empty() {
         return Err(Fault::Syntax("it cannot both be raw and have core dimensions"));
     }
-    Ok(Parameter { name: name.into(), type_name, is_output, is_raw, core })
+    Ok(Parameter { name: name.into(), type_name, is_output, is_raw, core, is_view: false })
 }

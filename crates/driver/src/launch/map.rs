@@ -20,6 +20,7 @@ use crate::{Argument, Error, Host, Kind, MAX_OPERANDS, Order, Result};
 const IN_ORDER: &str = "each element depends on the ones before it";
 const COLLIDING: &str = "several elements write to the same memory";
 const CORE: &str = "each element has core dimensions of its own, which lanes would have to gather";
+const RUNTIME: &str = "the function allocates, writes to an input or calls the runtime";
 
 impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
     #[inline]
@@ -52,10 +53,13 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         let seen_shape = kernel.needs_shape.then(|| self.seen_shape(&shape));
         let seen_shape = seen_shape.as_deref().unwrap_or_default();
         let specialisation = self.specialisation(seen_shape.len())?;
+        if kernel.has_arrays && kernel.function().is_some() {
+            self.conform_arrays(specialisation)?;
+        }
         let mut is_flat = broadcast.is_flat;
         for operand in self.outputs() {
             if matches!(self.arguments[operand], Argument::Absent) {
-                let fortran = !is_flat && self.prefers_fortran(&shape);
+                let fortran = !is_flat && !has_core && self.prefers_fortran(&shape);
                 self.allocate_output(operand, specialisation, &shape, &core_lengths, fortran)?;
             }
         }
@@ -77,7 +81,8 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         let mut nest = Nest::new(streams);
         let mut serial = (options.order != Order::Any)
             .then_some(IN_ORDER)
-            .or(outputs_collide.then_some(COLLIDING));
+            .or(outputs_collide.then_some(COLLIDING))
+            .or_else(|| self.shares_state(specialisation, &shape));
         if is_flat {
             nest.push(count, |stream| match self.arguments.get(stream) {
                 Some(Argument::Array(view)) if self.core_ndim(stream) == Some(0) => {
@@ -98,7 +103,9 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         }
         frame::write_row(&mut frame, &nest);
 
-        let kept_scalar = serial.or(has_core.then_some(CORE));
+        let kept_scalar = serial
+            .or(has_core.then_some(CORE))
+            .or(specialisation.effects.needs_one_lane().then_some(RUNTIME));
         let program = self.program(specialisation, &nest, kept_scalar.is_some())?;
         let weight = if has_core { self.largest_core() } else { 1 };
         let grain = if kept_scalar.is_some() { 1 } else { schedule::VECTOR_GRAIN };
@@ -136,11 +143,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             let accesses: Vec<_> = key[1..].iter().copied().map(Access::from_key).collect();
             let schedule = if is_scalar { Schedule::Serial } else { Schedule::Independent };
             let entry = shell::map::build(specialisation, body, &accesses, schedule);
-            Program::new(
-                entry,
-                self.kernel.fast_math,
-                schedule::guess_pace(specialisation, is_scalar),
-            )
+            schedule::program(self.kernel, specialisation, entry, is_scalar)
         })
     }
 

@@ -5,6 +5,7 @@
 mod broadcast;
 mod cuda;
 mod frame;
+mod function;
 mod map;
 mod overlap;
 mod reduce;
@@ -72,7 +73,7 @@ impl<'k, 'a, H: Host<'a>> Launch<'k, 'a, H> {
     #[inline(never)]
     fn plan_and_run(&mut self) -> Result<()> {
         self.check_outputs()?;
-        if self.kernel.has_arrays {
+        if self.kernel.has_arrays && self.kernel.function().is_none() {
             self.normalise_arrays()?;
         }
         if self.kernel.kind == Kind::Reduction { self.reduce() } else { self.map() }

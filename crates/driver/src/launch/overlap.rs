@@ -55,6 +55,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         let ndim = a.shape.len().max(b.shape.len());
         self.kernel.kind != Kind::Reduction
             && [other, output].iter().all(|operand| self.core_ndim(*operand) == Some(0))
+            && self.kernel.parameters.get(other).is_none_or(|parameter| !parameter.is_array())
             && a.dtype.bytes() == b.dtype.bytes()
             && !repeats(b)
             && (0..ndim)

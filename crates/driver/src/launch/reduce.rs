@@ -16,7 +16,6 @@ use super::frame::{self, Cells, Frame};
 use super::schedule::{self, Extent, Job};
 use super::{Launch, Shape};
 use crate::error::bail;
-use crate::program::Program;
 use crate::shell::reduce::{ACCUMULATORS, BLOCK, Stage, Streams, Walk, max_columns};
 use crate::shell::{self, Access};
 use crate::specialise::{Body, Specialisation};
@@ -335,7 +334,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
                 Stage { walk, is_first, is_last },
                 &accesses,
             );
-            Program::new(entry, self.kernel.fast_math, schedule::guess_pace(specialisation, false))
+            schedule::program(self.kernel, specialisation, entry, false)
         })?;
         let (count, weight) = (
             nest.element_count(),
@@ -346,7 +345,8 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             Walk::Along | Walk::Interleaved => 1,
             Walk::Across => GRAIN_ACROSS,
         };
-        let extent = &Extent { count, weight, grain, is_serial: false, kept_scalar: None };
+        let is_serial = specialisation.effects.has_state;
+        let extent = &Extent { count, weight, grain, is_serial, kept_scalar: None };
         let job = Job {
             kernel: self.kernel,
             specialisation,

@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use hotloop_ir::Diagnostic;
+use hotloop_ir::{Diagnostic, FunctionId, Module};
 use hotloop_jit::Code;
 use hotloop_rt::abi::{Entry, Stop};
 use hotloop_rt::fork::OnceCell;
@@ -22,7 +22,7 @@ use hotloop_rt::{pool, threads};
 
 use crate::program::{Program, Urgency};
 use crate::specialise::Specialisation;
-use crate::{Error, Host, Kernel, Report, Result, Tier};
+use crate::{Error, Host, Kernel, Raised, Report, Result, Tier};
 
 // Expected times on one thread, in nanoseconds.
 /// Below this a call just runs. Above it, spinning workers are worth their cache misses.
@@ -53,8 +53,26 @@ pub(super) const VECTOR_GRAIN: usize = 64;
 /// Several tasks for each thread let a late or slow one be made up for.
 const TASKS_PER_THREAD: usize = 8;
 
+/// Compiles a shell. `is_scalar` says that its elements do not run in lanes.
+pub(super) fn program(
+    kernel: &Kernel,
+    specialisation: &Specialisation,
+    shell: (Module, FunctionId),
+    is_scalar: bool,
+) -> Result<Program> {
+    let pace = guess_pace(specialisation, is_scalar);
+    if specialisation.function.is_none() || !is_scalar {
+        return Program::new(shell, kernel.fast_math, pace);
+    }
+    // A Python function may call much of the prelude, which is too large to inline throughout.
+    let mut program = Program::function(shell, kernel.fast_math)?;
+    program.needs_room |= specialisation.effects.calls_python;
+    program.set_pace(Tier::Baseline, pace[Tier::Baseline as usize]);
+    Ok(program)
+}
+
 /// Nanoseconds for each element, in each tier.
-pub(super) fn guess_pace(specialisation: &Specialisation, is_scalar: bool) -> [f32; 2] {
+fn guess_pace(specialisation: &Specialisation, is_scalar: bool) -> [f32; 2] {
     let bytes: usize = specialisation.storage.iter().map(|storage| storage.dtype.bytes()).sum();
     let scalar =
         0.2 * (specialisation.cost.operations as usize + specialisation.storage.len() + 1) as f32;
@@ -97,6 +115,10 @@ impl Job<'_> {
 
     #[inline(never)]
     fn run_with_room<'a>(&self, host: &mut impl Host<'a>) -> Result<()> {
+        // The threads of a parallel loop inside it could otherwise wait for the GIL for ever.
+        if self.specialisation.effects.calls_python && host.should_stop() {
+            return Err(Error::Host.into());
+        }
         stack::with_ample_room(|| {
             if host.reports().is_some() { self.describe(host) } else { self.run_here(host) }
         })
@@ -285,6 +307,10 @@ impl Job<'_> {
     #[cold]
     fn error(&self, stop: Stop) -> Box<Error> {
         let Stop::Failed { site, values } = stop else { return Error::Host.into() };
+        if let Some(compiled) = &self.specialisation.function {
+            let site = (site, &self.program.module.sites[site]);
+            return Error::Raised(Raised::new(compiled, site, values)).into();
+        }
         let (site, sources) = (&self.program.module.sites[site], &self.specialisation.sources);
         let rendered = Diagnostic::new(site.format(&values), site.span).render(sources);
         Error::Failed(site.kind, rendered).into()

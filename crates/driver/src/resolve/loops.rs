@@ -119,13 +119,22 @@ fn inputs(arguments: &[Argument], requested: Option<DType>) -> Vec<Input> {
     inputs
 }
 
+/// Which of the loops that can take a call's inputs is chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Preference {
+    /// One that needs no cast, or else the first.
+    Exact,
+    First,
+}
+
 pub(super) fn resolve(
     kernel: &Kernel,
     loops: &[Loop],
+    preference: Preference,
     arguments: &[Argument],
     options: &Options,
 ) -> Result<Resolution> {
-    let (name, rule) = (&kernel.name, options.casting.name());
+    let name = &kernel.name;
     let inputs = inputs(&arguments[..kernel.input_count], options.dtype);
     let has_dtype = |candidate: &Loop| {
         options.dtype.is_none_or(|dtype| candidate.outputs.iter().all(|o| *o == dtype))
@@ -137,7 +146,8 @@ pub(super) fn resolve(
     };
     let exact = first(&|input, to| {
         if input.is_weak { input.fits(to, Casting::No) } else { input.dtype == to }
-    });
+    })
+    .filter(|_| preference == Preference::Exact);
     let safe = || first(&|input, to| input.fits(to, Casting::No) || is_safe(input.dtype, to));
     let allowed = || {
         options.dtype.and_then(|_| {
@@ -154,6 +164,25 @@ pub(super) fn resolve(
         );
     };
     let chosen = &loops[snippet];
+    check_casts(kernel, chosen, arguments, options)?;
+    let dtypes = [&chosen.inputs[..], &chosen.outputs].concat();
+    let typedefs = kernel
+        .parameters
+        .iter()
+        .zip(&dtypes)
+        .map(|(p, dtype)| (format!("{}_type", p.name), *dtype));
+    Ok(Resolution { typedefs: typedefs.collect(), dtypes, snippet })
+}
+
+/// Checks that `casting` lets the arguments be cast to and from the types of the `chosen` loop.
+pub(super) fn check_casts(
+    kernel: &Kernel,
+    chosen: &Loop,
+    arguments: &[Argument],
+    options: &Options,
+) -> Result<()> {
+    let (name, rule) = (&kernel.name, options.casting.name());
+    let inputs = inputs(&arguments[..kernel.input_count], options.dtype);
     for (number, (input, to)) in inputs.iter().zip(&chosen.inputs).enumerate() {
         if !input.fits(*to, options.casting) {
             let from = input.dtype;
@@ -177,11 +206,5 @@ pub(super) fn resolve(
             );
         }
     }
-    let dtypes = [&chosen.inputs[..], &chosen.outputs].concat();
-    let typedefs = kernel
-        .parameters
-        .iter()
-        .zip(&dtypes)
-        .map(|(p, dtype)| (format!("{}_type", p.name), *dtype));
-    Ok(Resolution { typedefs: typedefs.collect(), dtypes, snippet })
+    Ok(())
 }

@@ -5,7 +5,7 @@ use hotloop_ir::{Builder, DType, DTypeKind, Expr, Scalar, UnaryOp, Value};
 
 use crate::specialise::Storage;
 
-pub(super) fn load(
+pub(crate) fn load(
     builder: &mut Builder,
     address: Value,
     storage: Storage,

@@ -1,0 +1,78 @@
+//! Picks the loop of a Python function, or makes one for the types of a call.
+
+use hotloop_ir::DType;
+
+use super::Resolution;
+use super::loops::{self, Loop, Preference};
+use super::promotion::{category, promote};
+use crate::error::bail;
+use crate::ufunc::Function;
+use crate::{Argument, Kernel, Options, Origin, Result};
+
+pub(super) fn resolve(
+    kernel: &Kernel,
+    function: &Function,
+    arguments: &[Argument],
+    options: &Options,
+) -> Result<Resolution> {
+    let declared = function.loops(kernel.input_count)?;
+    if !declared.is_empty() {
+        // Numba's plain ufuncs go by the order of their signatures alone.
+        let is_plain = !function.is_generalised && !function.is_parallel;
+        let preference = if is_plain { Preference::First } else { Preference::Exact };
+        return loops::resolve(kernel, declared, preference, arguments, options);
+    }
+    let (inputs, outputs) = arguments[..kernel.parameters.len()].split_at(kernel.input_count);
+    let made = match options.dtype {
+        _ if function.is_generalised => {
+            let outputs = outputs.iter().map(|output| options.dtype.or(dtype_of(output)));
+            let Some(outputs) = outputs.collect() else {
+                bail!(
+                    Type,
+                    "{} has no signatures, so a call must pass its outputs or dtype=",
+                    kernel.name
+                );
+            };
+            Loop { inputs: inputs.iter().filter_map(dtype_of).collect(), outputs }
+        }
+        Some(dtype) => Loop { inputs: vec![dtype; inputs.len()], outputs: vec![dtype] },
+        None => {
+            let inputs: Vec<_> = inputs.iter().filter_map(|input| beside(input, inputs)).collect();
+            Loop { outputs: vec![function.result(&inputs)?], inputs }
+        }
+    };
+    loops::check_casts(kernel, &made, arguments, options)?;
+    Ok(Resolution::of([made.inputs, made.outputs].concat()))
+}
+
+/// The types of [`Kernel::tree`], which folds in that of its first item.
+pub(super) fn resolve_tree(arguments: &[Argument]) -> Resolution {
+    let dtype = dtype_of(&arguments[2]).unwrap_or(DType::Float64);
+    Resolution::of(vec![dtype, DType::Bool, dtype, DType::Bool, dtype])
+}
+
+fn dtype_of(argument: &Argument) -> Option<DType> {
+    match argument {
+        Argument::Array(view) => Some(view.dtype),
+        Argument::Number(number) => Some(number.dtype),
+        Argument::Absent => None,
+    }
+}
+
+/// A weak scalar takes the type of the other inputs of its own category. So `0.5` follows a
+/// `float32` array, but a count beside it stays an integer.
+fn beside(input: &Argument, inputs: &[Argument]) -> Option<DType> {
+    let is_weak =
+        |argument: &Argument| matches!(argument, Argument::Number(n) if n.origin == Origin::Weak);
+    let own = dtype_of(input)?;
+    let strong =
+        inputs.iter().filter(|other| is_weak(input) && !is_weak(other)).filter_map(dtype_of);
+    let peers = strong.filter_map(|other| match other {
+        _ if category(other) == category(own) => Some(other),
+        DType::Complex64 if own == DType::Float64 => Some(DType::Float32),
+        DType::Float32 if own == DType::Complex128 => Some(DType::Complex64),
+        DType::Complex128 | DType::Float64 if own != DType::Int64 => Some(own),
+        _ => None,
+    });
+    Some(peers.reduce(promote).filter(|common| category(*common) == category(own)).unwrap_or(own))
+}

@@ -1,0 +1,149 @@
+//! Wraps a compiled Python function as the element functions that the shells call.
+
+use hotloop_ir::element::{Argument, Arguments, ArrayView, Form, MapBody, ReduceBody, Signature};
+use hotloop_ir::{
+    BinaryOp, Builder, Callee, DType, FunctionId, Module, Scalar, Stmt, Value, visit,
+};
+use hotloop_passes::{inline, pipeline};
+
+use super::Effects;
+use crate::function::{ArrayType, Compiled, Element, Layout, Type, routines};
+use crate::shell::convert;
+use crate::specialise::Storage;
+
+/// `parameters` are the types that `compiled` takes. `written_inputs` lists all that it may write.
+pub(super) fn map(
+    compiled: &Compiled,
+    parameters: &[Type],
+    signature: &Signature,
+) -> (MapBody, Effects) {
+    let mut module = compiled.module.clone();
+    let mut element = add(&mut module, signature, &[], |b, operands, _| {
+        let pairs = operands.into_iter().zip(parameters);
+        let arguments = pairs.flat_map(|(operand, ty)| parts(b, operand, ty)).collect();
+        call(b, compiled, arguments)
+    });
+    let effects = Effects::of(&module, element, signature);
+    if !effects.uses_heap {
+        drop_reference_counts(&mut module);
+    }
+    let has_core = |form| matches!(form, Form::Array { ndim: 1.., .. });
+    if !effects.needs_one_lane() && !signature.operands.iter().any(|own| has_core(own.form)) {
+        // Lanes need it whole anyway, and only then can its cost be told.
+        pipeline::set_entry(&mut module, element);
+        inline::run(&mut module, inline::Inlining::Everything);
+        element = FunctionId::new(0);
+        module.functions[0].linkage = Default::default();
+    }
+    let written_inputs = (0..u64::BITS as usize).filter(|input| effects.written >> input & 1 != 0);
+    (MapBody { module, element, written_inputs: written_inputs.collect() }, effects)
+}
+
+/// A partial result is whether it has taken in an item yet, and then its value. So the function
+/// needs no identity, and sees no value that the user did not give.
+pub(super) fn tree(
+    compiled: &Compiled,
+    dtype: DType,
+    signature: &Signature,
+) -> (ReduceBody, Effects) {
+    let mut module = compiled.module.clone();
+    let accumulator = [vec![Scalar::Bool], vec![dtype.part(); dtype.part_count()]].concat();
+    let join = |b: &mut Builder, left: &[Value], right: &[Value]| {
+        let either = left.iter().zip(right).map(|(own, other)| {
+            let chosen = b.select(left[0], *own, *other);
+            b.var(chosen)
+        });
+        let total: Vec<_> = either.collect();
+        let both = b.and(left[0], right[0]);
+        b.when(both, |b| {
+            let joined = call(b, compiled, [&left[1..], &right[1..]].concat());
+            total[1..].iter().zip(joined).for_each(|(local, part)| b.set(*local, part));
+        });
+        total.into_iter().map(|local| b.get(local)).collect::<Vec<_>>()
+    };
+    // An operand's value, after the one that follows it and says whether it counts.
+    let item = |operands: &[Argument], first: usize| match &operands[first..] {
+        [Argument::Element(value), Argument::Element(counts), ..] => [&counts[..], value].concat(),
+        _ => Vec::new(),
+    };
+    let identity = add(&mut module, signature, &[], |b, _, _| {
+        accumulator.iter().map(|part| b.constant(*part, 0)).collect()
+    });
+    let map = add(&mut module, signature, &[], |_, operands, _| item(&operands, 0));
+    let combine = add(&mut module, signature, &accumulator.repeat(2), |b, _, both| {
+        let (left, right) = both.split_at(accumulator.len());
+        join(b, left, right)
+    });
+    let finish = add(&mut module, signature, &accumulator, |b, operands, total| {
+        join(b, &item(&operands, 2), &total).split_off(1)
+    });
+    let effects = Effects::of(&module, combine, signature);
+    let written_inputs = Vec::new();
+    (ReduceBody { module, accumulator, identity, map, combine, finish, written_inputs }, effects)
+}
+
+/// Adds an element function that also takes `extra`, and returns what `build` gives.
+fn add(
+    module: &mut Module,
+    signature: &Signature,
+    extra: &[Scalar],
+    build: impl FnOnce(&mut Builder, Vec<Argument>, Vec<Value>) -> Vec<Value>,
+) -> FunctionId {
+    let mut b = Builder::new("element");
+    let operands = Arguments::declare(&mut b, signature).operands;
+    let extra = extra.iter().map(|scalar| b.parameter(*scalar)).collect();
+    let results = build(&mut b, operands, extra);
+    b.function.results = results.iter().map(|value| b.scalar_of(*value)).collect();
+    b.push(Stmt::Return(results));
+    module.add_function(b.finish())
+}
+
+fn call(b: &mut Builder, compiled: &Compiled, arguments: Vec<Value>) -> Vec<Value> {
+    let results = &compiled.module.function(compiled.function).results;
+    b.call(Callee::Function(compiled.function), arguments, results)
+}
+
+/// An operand as a value of type `ty`.
+fn parts(b: &mut Builder, operand: Argument, ty: &Type) -> Vec<Value> {
+    match (operand, ty) {
+        (Argument::Element(parts), _) => parts,
+        (Argument::Array(view), Type::Array(array)) => array_parts(b, view, array),
+        // Another signature declares this scalar as an array.
+        (Argument::Array(view), _) => {
+            let dtype = super::dtype_of(ty).unwrap_or(DType::Bool);
+            convert::load(b, view.data, Storage { dtype, swapped: false }, dtype)
+        }
+    }
+}
+
+fn array_parts(b: &mut Builder, view: ArrayView, array: &ArrayType) -> Vec<Value> {
+    let ArrayView { data, mut shape, mut strides } = view;
+    // A scalar is seen as an array of one element.
+    shape.resize(array.ndim, b.index(1));
+    if array.layout == Layout::C || strides.len() < array.ndim {
+        // NumPy leaves the stride of an axis of length 1 arbitrary.
+        let mut stride = b.index(Element::bytes(&array.element) as i64);
+        strides.clear();
+        for extent in shape.iter().rev() {
+            strides.insert(0, stride);
+            stride = b.binary(BinaryOp::Mul, stride, *extent);
+        }
+    }
+    // The memory outlives the call, so it needs no owner.
+    [vec![b.constant(Scalar::Ptr, 0), data], shape, strides].concat()
+}
+
+/// Where nothing is allocated every owner is null. Lanes and GPUs could not make these calls.
+fn drop_reference_counts(module: &mut Module) {
+    let Module { functions, externals, .. } = module;
+    let is_kept = |stmt: &Stmt| {
+        !matches!(stmt, Stmt::Call { callee: Callee::External(id), .. }
+            if [routines::RETAIN, routines::RELEASE].contains(&&*externals[id.index()].name))
+    };
+    for function in functions {
+        function.body.retain(is_kept);
+        visit::walk_mut(&mut function.body, &mut |stmt| {
+            stmt.blocks_mut().for_each(|block| block.retain(is_kept))
+        });
+    }
+}

@@ -1,0 +1,232 @@
+//! Python functions as the code of ufuncs and generalised ufuncs.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `define` | Checks signatures against a layout, and describes the kernel. |
+//! | `element` | Wraps a compiled function as the element functions of a map or a reduction. |
+//! | `effects` | Finds what keeps elements from running side by side. |
+
+mod define;
+mod effects;
+mod element;
+
+use std::sync::Arc;
+
+use hotloop_ir::element::{Form, Signature};
+use hotloop_ir::{DType, Site, SiteId, Sources};
+use hotloop_rt::fork::OnceCell;
+
+pub use define::UfuncText;
+pub(crate) use effects::Effects;
+
+use crate::error::bail;
+use crate::function::{self, ArrayType, Compiled, Element, Failure, Layout, Raise, Type};
+use crate::resolve::Loop;
+use crate::specialise::Body;
+use crate::table::Table;
+use crate::{Kernel, Result};
+
+/// Compiles the function for some argument types, and converts its result if a type is given. It
+/// is called on the thread of a launch, before the host has been told that the launch is long.
+pub type Compile = Box<dyn Fn(&[Type], Option<&Type>) -> Result<Compiled> + Send + Sync>;
+
+pub(crate) struct Function {
+    name: String,
+    compile: Compile,
+    /// If there are none, each call compiles for its own types.
+    signatures: Vec<function::Signature>,
+    /// Whether outputs are arguments of the function, and not its result.
+    pub is_generalised: bool,
+    /// Whether the user has said that elements may run on several threads, whatever they do.
+    pub is_parallel: bool,
+    /// A bit for each input that is meant to be written, so that a copy of it is written back.
+    pub writable_inputs: u64,
+    loops: OnceCell<Vec<Loop>>,
+    compiled: Table<Variant>,
+}
+
+/// The function for one list of argument types.
+struct Variant {
+    parameters: Vec<Type>,
+    compiled: Arc<Compiled>,
+}
+
+/// An exception of a Python function, as its code left it.
+#[derive(Debug, PartialEq)]
+pub struct Raised {
+    site: Site,
+    values: [i64; 2],
+    raise: Option<Raise>,
+    sources: Sources,
+}
+
+impl Raised {
+    pub(crate) fn new(
+        compiled: &Compiled,
+        (number, site): (usize, &Site),
+        values: [i64; 2],
+    ) -> Self {
+        let raise = compiled.raises.get(&SiteId::new(number)).cloned();
+        Self { site: site.clone(), values, raise, sources: compiled.sources.clone() }
+    }
+
+    pub fn failure(&self) -> Failure<'_> {
+        let Self { site, values, raise, sources } = self;
+        Failure { site, values: *values, raise: raise.as_ref(), sources }
+    }
+}
+
+/// The dtype of a number, or of the elements of an array of numbers.
+fn dtype_of(ty: &Type) -> Option<DType> {
+    match ty {
+        Type::Number(dtype) | Type::Array(ArrayType { element: Element::Number(dtype), .. }) => {
+            Some(*dtype)
+        }
+        _ => None,
+    }
+}
+
+fn numbers(dtypes: &[DType]) -> Vec<Type> {
+    dtypes.iter().copied().map(Type::Number).collect()
+}
+
+impl Function {
+    fn compiled(&self, parameters: &[Type], result: Option<DType>) -> Result<&Arc<Compiled>> {
+        let code = |ty: &Type| {
+            let dtype = dtype_of(ty).map_or(u8::MAX, |dtype| dtype as u8);
+            u32::from_le_bytes(match ty {
+                Type::Array(own) => {
+                    [dtype, 1 + own.ndim as u8, own.layout as u8, own.writable.into()]
+                }
+                _ => [dtype, 0, 0, 0],
+            })
+        };
+        let result = result.map(Type::Number);
+        let key: Vec<_> = parameters.iter().chain(&result).map(code).collect();
+        let variant = self.compiled.find_or(&key, || {
+            let mut compiled = (self.compile)(parameters, result.as_ref())?;
+            // As for a chain of `if`s with no `else`. The paths that give None then raise.
+            if let (Type::Optional(inner), false) = (&compiled.result, self.is_generalised) {
+                compiled = (self.compile)(parameters, Some(inner))?;
+            }
+            match (&compiled.result, self.is_generalised) {
+                (Type::Number(_), false) | (Type::None, true) => {}
+                (other, false) => bail!(
+                    Compile,
+                    "{} returns {other}, but vectorize needs a number; for more, use guvectorize",
+                    self.name
+                ),
+                (other, true) => bail!(
+                    Compile,
+                    "{} returns {other}, but under guvectorize it must return nothing; \
+                     assign to an output instead, as in out[0] = ...",
+                    self.name
+                ),
+            }
+            function::bind_routines(&mut compiled.module);
+            Ok(Variant { parameters: parameters.into(), compiled: Arc::new(compiled) })
+        })?;
+        Ok(&variant.compiled)
+    }
+
+    /// What the function gives for these numbers.
+    pub fn result(&self, inputs: &[DType]) -> Result<DType> {
+        let result = &self.compiled(&numbers(inputs), None)?.result;
+        dtype_of(result).ok_or_else(|| crate::Error::internal("a ufunc without a result"))
+    }
+
+    /// The loops of the signatures. Only one that names no result has to be compiled for this.
+    pub fn loops(&self, input_count: usize) -> Result<&[Loop]> {
+        if let Some(loops) = self.loops.get() {
+            return Ok(loops);
+        }
+        let to_loop = |signature: &function::Signature| {
+            let mut inputs: Vec<_> = signature.parameters.iter().filter_map(dtype_of).collect();
+            let outputs = match signature.result.as_ref().and_then(dtype_of) {
+                _ if self.is_generalised => inputs.split_off(input_count),
+                Some(dtype) => vec![dtype],
+                None => vec![self.result(&inputs)?],
+            };
+            Ok(Loop { inputs, outputs })
+        };
+        let loops = self.signatures.iter().map(to_loop).collect::<Result<_>>()?;
+        Ok(self.loops.get_or_init(|| loops))
+    }
+
+    /// Whether a loop's signature asks for an array in C order.
+    pub fn needs_contiguous(&self, chosen: usize, operand: usize) -> bool {
+        let declared = self.signatures.get(chosen).and_then(|own| own.parameters.get(operand));
+        matches!(declared, Some(Type::Array(array)) if array.layout == Layout::C)
+    }
+
+    /// The code of the `chosen` loop.
+    pub fn map(
+        &self,
+        chosen: usize,
+        signature: &Signature,
+    ) -> Result<(Body, Effects, Arc<Compiled>)> {
+        let declared = self.signatures.get(chosen);
+        let parameter = |(number, operand): (usize, &hotloop_ir::element::Operand)| {
+            let (ndim, contiguous) = match operand.form {
+                Form::Array { ndim, contiguous } => (usize::from(ndim), contiguous),
+                _ => return Type::Number(operand.dtype),
+            };
+            let (ndim, writable) = match declared.map(|own| &own.parameters[number]) {
+                Some(Type::Array(array)) => (array.ndim, array.writable),
+                Some(scalar) => return scalar.clone(),
+                None => (ndim.max(1), true),
+            };
+            // Knowing the layout lets the function's own loops run in lanes.
+            let layout = if contiguous { Layout::C } else { Layout::Any };
+            Type::Array(ArrayType {
+                element: Element::Number(operand.dtype),
+                ndim,
+                layout,
+                writable,
+            })
+        };
+        let mut parameters: Vec<_> = signature.operands.iter().enumerate().map(parameter).collect();
+        let result = if self.is_generalised { None } else { parameters.pop() };
+        let compiled = self.for_result(&parameters, result.as_ref().and_then(dtype_of))?;
+        let (mut body, effects) = element::map(compiled, &parameters, signature);
+        body.written_inputs.retain(|input| self.writable_inputs >> input & 1 != 0);
+        Ok((Body::Map(body), effects, compiled.clone()))
+    }
+
+    /// The code of [`Kernel::tree`].
+    pub fn tree(&self, signature: &Signature) -> Result<(Body, Effects, Arc<Compiled>)> {
+        let dtype = signature.operands[0].dtype;
+        let compiled = self.for_result(&numbers(&[dtype; 2]), Some(dtype))?;
+        let (body, effects) = element::tree(compiled, dtype, signature);
+        Ok((Body::Reduce(body), effects, compiled.clone()))
+    }
+
+    /// Code that was compiled to learn its result serves again where that is the one wanted.
+    fn for_result(&self, parameters: &[Type], result: Option<DType>) -> Result<&Arc<Compiled>> {
+        let fits = |known: &&Arc<Variant>| {
+            known.parameters == parameters && dtype_of(&known.compiled.result) == result
+        };
+        match self.compiled.values().find(fits) {
+            Some(known) => Ok(&known.compiled),
+            None => self.compiled(parameters, result),
+        }
+    }
+}
+
+impl Kernel {
+    /// The dtypes of each loop of a Python function: those declared, or else those compiled so far.
+    pub fn function_loops(&self) -> Result<Vec<Vec<DType>>> {
+        let Some(function) = self.function() else { return Ok(Vec::new()) };
+        let declared = function.loops(self.input_count)?;
+        let mut loops: Vec<_> =
+            declared.iter().map(|own| [&own.inputs[..], &own.outputs].concat()).collect();
+        for variant in function.compiled.values().filter(|_| declared.is_empty()) {
+            let types = variant.parameters.iter().chain([&variant.compiled.result]);
+            let dtypes = types.filter_map(dtype_of).collect();
+            if !loops.contains(&dtypes) {
+                loops.push(dtypes);
+            }
+        }
+        Ok(loops)
+    }
+}

@@ -1,0 +1,52 @@
+//! Makes the kernel of a function under `vectorize` or `guvectorize`.
+
+use hotloop_driver::function::{Type, compile};
+use hotloop_driver::{Error, Kernel, UfuncText};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::errors;
+use crate::function::{Interpreter, types};
+
+/// What the decorator was told, beside what a definition holds.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Decoration {
+    name: String,
+    parameters: Vec<String>,
+    layout: Option<String>,
+    writable: Vec<usize>,
+    is_parallel: bool,
+}
+
+pub fn kernel(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResult<Kernel> {
+    let (py, Decoration { name, parameters, layout, writable, is_parallel }) =
+        (definition.py(), decoration);
+    // What the code refers to lives as long as the kernel does.
+    let kept = PyDict::new(py);
+    let signatures = definition.getattr("signatures")?.try_iter()?;
+    let text = UfuncText {
+        parameters: &parameters,
+        layout: layout.as_deref(),
+        signatures: signatures.map(|signature| types::signature(&signature?, &kept)).collect::<PyResult<_>>()?,
+        writable: &writable,
+        is_parallel,
+        fast_math: definition.getattr("is_fast")?.is_truthy()?,
+    };
+    let (definition, kept) = (definition.clone().unbind(), kept.unbind());
+    let compile = move |parameters: &[Type], result: Option<&Type>| {
+        Python::attach(|py| {
+            let mut host = Interpreter::new(kept.bind(py).clone());
+let compiled = host.handle(definition.bind(py)).and_then(|function| {
+                compile(&mut host, function, parameters, result)
+                    .map_err(|message| host.error(message))
+            });
+            compiled.map_err(|error| {
+                error.restore(py);
+                Error::Host.into()
+            })
+        })
+    };
+    Kernel::from_function(&name, text, Box::new(compile))
+        .map_err(|error| errors::to_python(py, *error))
+}

@@ -1,0 +1,174 @@
+"""`vectorize` and `guvectorize`: Python functions as the code of ufuncs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from types import FunctionType
+from typing import Any, overload
+
+from hotloop._functions.definition import Definition, check_options
+from hotloop._kernel import Kernel, Keywords, text
+from hotloop._ufunc import TypedLoops, Ufunc
+from hotloop.types import Signature
+
+Function = Callable[..., Any]
+
+_TARGETS = "cpu", "parallel", "cuda"
+_REORDERABLE = "reorderable"
+
+
+@overload
+def vectorize(ftylist_or_function: FunctionType, **options: Any) -> Vectorized: ...
+@overload
+def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any: ...
+def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any:
+    """Make a ufunc of a function of numbers. Use it bare, or give signatures and options.
+
+    With no signatures it is compiled for the types of each call. `identity` is a number or
+    ``"reorderable"``, and lets `reduce` use lanes and threads.
+
+    >>> @vectorize(["float32(float32, float32)", "float64(float64, float64)"])
+    ... def gap(a, b):
+    ...     return abs(a - b)
+    """
+    target, identity = _own_options(options)
+    is_bare = isinstance(getattr(ftylist_or_function, "py_func", ftylist_or_function), FunctionType)
+    signatures = () if is_bare else ftylist_or_function
+
+    def decorate(function: Function) -> Vectorized:
+        return Vectorized(_definition(function, signatures, options, True), target, identity)
+
+    return decorate(ftylist_or_function) if is_bare else decorate
+
+
+def guvectorize(
+    *args: Any, writable_args: Iterable[int | str] = (), **options: Any
+) -> Callable[[Function], Generalized]:
+    """Make a generalised ufunc of a function that fills its last parameters.
+
+    It takes signatures and a layout, or only a layout. It is then compiled for the types of each
+    call, which must pass the outputs.
+
+    >>> @guvectorize(["void(float64[:], float64[:])"], "(n)->()")
+    ... def spread(x, out):
+    ...     out[0] = x.max() - x.min()
+    """
+    if len(args) not in (1, 2):
+        raise TypeError("guvectorize() takes signatures and a layout, or only a layout")
+    signatures, layout = args[0] if len(args) == 2 else (), text("the layout", args[-1])
+    target, identity = _own_options(options)
+
+    def decorate(function: Function) -> Generalized:
+        definition = _definition(function, signatures, options, False)
+        return Generalized(definition, target, identity, layout, tuple(writable_args))
+
+    return decorate
+
+
+vectorize.__module__ = guvectorize.__module__ = "hotloop"
+
+
+def _own_options(options: Keywords) -> tuple[str, Any]:
+    """Take out the two options that `njit` does not have, and check them all."""
+    target, identity = options.pop("target", "cpu"), options.pop("identity", None)
+    if target not in _TARGETS:
+        raise ValueError(f"unsupported target {target!r}: use 'cpu', 'parallel' or 'cuda'")
+    if not (identity is None or identity == _REORDERABLE or hasattr(identity, "imag")):
+        raise ValueError(f"invalid identity {identity!r}: use a number, 'reorderable' or None")
+    check_options(options)
+    return target, identity
+
+
+def _definition(function: Any, signatures: Any, options: Keywords, elementwise: bool) -> Definition:
+    function = getattr(function, "py_func", function)
+    signatures = [signatures] if isinstance(signatures, str | Signature) else signatures or ()
+    options = {"error_model": "numpy"} | options
+    return Definition(function, signatures, options, elementwise)
+
+
+class _OfFunction(TypedLoops):
+    def __init__(
+        self,
+        definition: Definition,
+        target: str,
+        identity: Any,
+        layout: str | None = None,
+        writable: tuple[int | str, ...] = (),
+    ) -> None:
+        function = self.py_func = definition.function
+        code = function.__code__
+        parameters = code.co_varnames[: code.co_argcount]
+        for named in writable:
+            if named not in parameters and named not in range(len(parameters)):
+                raise ValueError(f"{function.__name__}: writable_args has no parameter {named!r}")
+        decoration = {
+            "name": function.__name__,
+            "parameters": parameters,
+            "layout": layout,
+            "writable": [parameters.index(x) if isinstance(x, str) else x for x in writable],
+            "is_parallel": target != "cpu",
+        }
+        self._define_function(definition, decoration)
+        functools.update_wrapper(self, function)
+        self.name, self.target = function.__name__, target
+        self.reorderable = identity is not None
+        self.identity = None if identity == _REORDERABLE else identity
+        self._recipe = type(self), (definition, target, identity, layout, writable)
+
+    @property
+    def types(self) -> list[str]:
+        """The loops in NumPy's type codes: those declared, or else those compiled so far."""
+        import numpy as np
+
+        codes = ("".join(np.dtype(name).char for name in loop) for loop in self._loops())
+        return [f"{own[: self.nin]}->{own[self.nin :]}" for own in codes]
+
+    @property
+    def ntypes(self) -> int:
+        return len(self.types)
+
+    @property
+    def ufunc(self) -> Kernel:
+        """Itself. Numba keeps a NumPy ufunc here."""
+        return self
+
+    def __reduce__(self) -> Any:
+        from hotloop._functions import pickling
+
+        return pickling.importable_name(self) or super().__reduce__()
+
+    def __repr__(self) -> str:
+        return f"<hotloop.{'gufunc' if self.signature else 'ufunc'} {self.name!r}>"
+
+
+class Vectorized(_OfFunction, Ufunc):
+    """A ufunc made by `vectorize`. Compiled functions can call it too."""
+
+    def __init__(self, definition: Definition, *rest: Any) -> None:
+        super().__init__(definition, *rest)
+        self._definition = definition
+
+    @cached_property
+    def _reduction(self) -> Kernel:
+        return _Tree(self)
+
+    def _tree(self) -> Kernel | None:
+        if not self.reorderable:
+            return None
+        return self._reduction.optimize() if self._is_optimized else self._reduction
+
+
+class Generalized(_OfFunction):
+    """A generalised ufunc made by `guvectorize`."""
+
+    @cached_property
+    def signature(self) -> str:
+        return self._layout()
+
+
+class _Tree(Kernel):
+    def __init__(self, ufunc: Vectorized) -> None:
+        self._define_tree(ufunc)
+        self.name = ufunc.name

@@ -1,0 +1,247 @@
+"""`vectorize`, against NumPy's ufuncs and the undecorated function."""
+
+import inspect
+import math
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hotloop as hl
+from support import assert_same_bits, layouts
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(6, 70))
+
+
+def minus(a, b):
+    """The difference."""
+    return a - b
+
+
+def plus(a, b):
+    return a + b
+
+
+TYPED = hl.vectorize(["i4(i4, i4)", hl.int64(hl.int64, hl.int64), "f4(f4, f4)", "f8, f8"])(minus)
+
+
+def test_it_looks_like_a_ufunc_and_like_its_function():
+    assert (TYPED.nin, TYPED.nout, TYPED.signature, TYPED.identity) == (2, 1, None, None)
+    assert TYPED.types == ["ii->i", "ll->l", "ff->f", "dd->d"]
+    assert (TYPED.__name__, TYPED.__doc__, TYPED.py_func) == ("minus", "The difference.", minus)
+    assert inspect.signature(TYPED) == inspect.signature(minus)
+
+
+def test_branches_loops_and_math_in_any_layout(tier):
+    def escape(x, steps):
+        z = 0.0
+        for step in range(steps):
+            z = z * z + x
+            if abs(z) > 2:
+                return step + math.floor(z)
+        return 1 / x if x != 0 else 0
+
+    ufunc, expected = tier(hl.vectorize(escape)), np.vectorize(escape, otypes="d")(X, 9)
+    for _, view in [("plain", X), *layouts(X)]:
+        assert_same_bits(ufunc(view, 9), expected)
+
+
+def test_without_signatures_each_call_has_its_own_types():
+    ufunc = hl.vectorize(minus)
+    assert ufunc.types == []
+    assert type(ufunc(3, 1.5)) is np.float64
+    for dtype in ["f4", "c8", "i8", "f8"]:
+        x = np.arange(3).astype(dtype)
+        assert_same_bits(ufunc(x, x[::-1]), x - x[::-1])
+    assert ufunc.types == ["ld->d", "ff->f", "FF->F", "ll->l", "dd->d"]
+    assert_same_bits(ufunc([3, 4], 1, dtype="f4"), np.float32([2, 3]))
+
+
+def test_python_scalars_are_weak():
+    ufunc = hl.vectorize(plus)
+    assert_same_bits(ufunc(np.float32([1]), 0.5), np.float32([1.5]))
+    assert_same_bits(ufunc(np.uint64([2**63 + 1]), 1), np.uint64([2**63 + 2]))
+    with pytest.raises(OverflowError):
+        ufunc(np.int8([1]), 256)
+
+
+def test_the_first_signature_that_is_safe_runs():
+    for a, b, result in [
+        ("i2", "u1", "i4"),
+        ("u4", "i4", "i8"),
+        ("f2", "f4", "f4"),
+        ("f4", "i4", "f8"),
+    ]:
+        assert_same_bits(TYPED(np.array([7], a), np.array([2], b)), np.array([5], result))
+    with pytest.raises(TypeError, match="no loop for the input types"):
+        TYPED(X, 1j)
+
+
+def test_numpys_keywords():
+    calls = [
+        lambda f: f(X, 1, out=np.zeros(X.shape, "f4"), where=X > 0),
+        lambda f: f(X, X[0], dtype="i8", casting="unsafe"),
+        lambda f: f(X, 2, signature="ff->f"),
+        lambda f: f(X, 2, signature=(None, None, np.float32)),
+        lambda f: f(X, 2, order="F"),
+        lambda f: f(X.T, 2, order="C"),
+        lambda f: f(X.T, 2),
+    ]
+    for call in calls:
+        assert_same_bits(call(TYPED), call(np.subtract))
+        assert call(TYPED).strides == call(np.subtract).strides
+    with pytest.raises(TypeError, match="no loop that matches"):
+        TYPED(1.0, 2.0, signature="fd->d")
+    with pytest.raises(TypeError, match="need core dimensions"):
+        TYPED(X, X, axis=0)
+
+
+def test_division_follows_numpy_unless_told_otherwise():
+    def divide(a, b):
+        return a / b + a // b
+
+    assert_array_equal(hl.vectorize(divide)(np.array([1.0, -1]), 0), [np.inf, -np.inf])
+    with pytest.raises(ZeroDivisionError):
+        hl.vectorize(error_model="python")(divide)(X, 0)
+
+
+def test_the_methods_fold_from_the_left():
+    lazy, indices = hl.vectorize(minus), [0, 3, 3, 1]
+    for ufunc in (TYPED, lazy):
+        assert_same_bits(ufunc.reduce(X, 1), np.subtract.reduce(X, 1))
+        assert_same_bits(ufunc.accumulate(X), np.subtract.accumulate(X))
+        assert_same_bits(ufunc.reduceat(X, indices), np.subtract.reduceat(X, indices))
+        assert_same_bits(ufunc.outer(X[0], [1, 2]), np.subtract.outer(X[0], [1, 2]))
+        ours, theirs = X.copy(), X.copy()
+        ufunc.at(ours, indices, 1), np.subtract.at(theirs, indices, 1)
+        assert_same_bits(ours, theirs)
+    assert_same_bits(lazy.reduce(np.int8([-100, 100, 100])), np.int64(-300))
+
+
+def test_an_identity_makes_a_tree_that_threads_do_not_change(tier):
+    add, x = tier(hl.vectorize(identity=0)(plus)), np.full(10**6, 1 / 255, "f4")
+    assert f"{add.reduce(x):.6}" == "3921.57"
+    with hl.num_threads(1):
+        alone = add.reduce(x)
+    assert_same_bits(add.reduce(x), alone)
+    assert add.reduce(x[:0]) == 0
+    for options in [{"axis": None}, {"axis": 1, "where": X > 0, "initial": 3, "keepdims": True}]:
+        assert_allclose(add.reduce(X, **options), np.add.reduce(X, **options), strict=True)
+
+
+def test_a_reorderable_function_sees_only_the_users_values():
+    @hl.vectorize(["i8(i8, i8)"], identity="reorderable")
+    def largest(a, b):
+        assert a < 0
+        assert b < 0
+        return max(a, b)
+
+    x = -RANDOM.integers(1, 1000, (700, 3))
+    for axis in (0, 1, None):
+        assert_same_bits(largest.reduce(x, axis), x.max(axis))
+    with pytest.raises(ValueError, match="no identity"):
+        largest.reduce(x[:0])
+
+
+class TooLarge(Exception):
+    pass
+
+
+def test_the_exception_at_the_lowest_index_arrives_with_its_line(tier):
+    def checked(x):
+        if x > 5000:
+            raise TooLarge("too large", x)
+        return x
+
+    with pytest.raises(TooLarge) as caught:
+        tier(hl.vectorize(checked))(np.arange(10**6))
+    assert caught.value.args == ("too large", 5001)
+    assert "raise TooLarge" in str(caught.traceback[-1].statement)
+
+
+def test_it_calls_compiled_functions_and_they_call_it():
+    @hl.njit
+    def cube(x):
+        return x * x * x
+
+    @hl.vectorize
+    def shifted(x, by):
+        return cube(x) + by
+
+    @hl.njit
+    def both(x):
+        return shifted(x, x[0]) + shifted(2.0, 1.0)
+
+    assert_same_bits(both(X), X * X * X + X[0] + 9)
+
+
+def test_printing_and_random_numbers_keep_their_order(capsys):
+    @hl.njit
+    def seed(value):
+        np.random.seed(value)
+
+    @hl.vectorize
+    def noisy(x):
+        return x + np.random.random()
+
+    @hl.vectorize
+    def shown(x):
+        if x % 50_000 == 0:
+            print(x)
+        return x
+
+    seed(1)
+    x = np.arange(200_000)
+    assert_same_bits(noisy(x), x + np.random.RandomState(1).random(len(x)))
+    shown(x)
+    assert capsys.readouterr().out.split() == ["0", "50000", "100000", "150000"]
+    assert "threads: 1" in str(noisy.explain(x))
+
+
+def test_explain_shows_lanes_for_math():
+    @hl.vectorize
+    def wave(x):
+        return math.sin(x) * np.exp(-x) if x > 0 else 0.0
+
+    text = str(wave.optimize().explain(X))
+    assert "wave(x: float64, out: float64)" in text
+    assert " lanes" in text
+
+
+@hl.vectorize
+def importable(x):
+    return -x
+
+
+def test_pickling():
+    assert pickle.loads(pickle.dumps(importable)) is importable
+    factor = 3
+    scaled = hl.vectorize(["f4(f4, f4)"], identity=0)(lambda a, b: a + factor * b)
+    copy = pickle.loads(pickle.dumps(scaled))
+    assert (copy(1, np.float32(2)), copy.types, copy.identity) == (7, ["ff->f"], 0)
+
+
+def test_what_cannot_be_compiled_fails_when_it_is_called():
+    broken = hl.vectorize(["f8(f8)"])(lambda x: x.nothing)
+    for _ in range(2):
+        with pytest.raises(hl.CompileError, match=r"x\.nothing"):
+            broken(X)
+    with pytest.raises(hl.CompileError, match="use guvectorize"):
+        hl.vectorize(lambda x: (x, x))(X)
+
+
+@pytest.mark.parametrize(
+    ("signatures", "options", "error", "message"),
+    [
+        (["f8(f8)"], {}, TypeError, "has 2 parameter"),
+        (["f8(f8[:], f8)"], {}, TypeError, "use guvectorize"),
+        (["void(f8, f8)"], {}, TypeError, "must return a number"),
+        ([], {"target": "tpu"}, ValueError, "unsupported target"),
+        ([], {"identity": "zero"}, ValueError, "invalid identity"),
+    ],
+)
+def test_bad_decorations(signatures, options, error, message):
+    with pytest.raises(error, match=message):
+        hl.vectorize(signatures, **options)(plus)
