@@ -6,7 +6,7 @@ VENV := $(CURDIR)/.venv
 RUN := $(VENV)/bin/python
 DEVELOP = VIRTUAL_ENV=$(VENV) $(VENV)/bin/maturin develop --quiet --profile
 
-.PHONY: demo test lint develop release bench conformance accuracy
+.PHONY: demo test lint develop release bench conformance accuracy pythons dist
 
 demo: develop
 	$(RUN) examples/demo.py
@@ -16,12 +16,13 @@ test: $(VENV)/test.installed develop lint
 	cargo test -p hotloop-rt --features loom --lib pool::model
 	$(RUN) -m pytest
 
-lint: $(VENV)/test.installed
+lint: $(VENV)/test.installed develop
 	cargo fmt --all --check
 	PYO3_PYTHON=$(RUN) cargo clippy --workspace --all-targets -- -D warnings
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy $(wildcard python bench conformance examples tools)
+	$(RUN) -m mypy.stubtest hotloop._hotloop --ignore-disjoint-bases --allowlist tools/stubtest_allowlist.txt
 
 # Installs the package in .venv, optimised and quick to rebuild.
 develop: $(VENV)/build.installed
@@ -41,6 +42,13 @@ conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 
 accuracy: $(VENV)/test.installed develop
 	$(RUN) tools/accuracy.py
+
+# VERSIONS picks some, as in `make pythons VERSIONS="3.13 3.14t"`.
+pythons:
+	tools/test_pythons.sh $(VERSIONS)
+
+dist:
+	PYTHON=$(PYTHON) tools/check_release.sh
 
 $(RUN):
 	$(PYTHON) -m venv $(VENV)

@@ -63,7 +63,9 @@ def main() -> None:
     parser.add_argument("--times", type=float, default=8, help="the data, in all workers' memory")
     options = parser.parse_args()
     limit = options.memory * 10**6
-    stations = da.arange(int(options.times * WORKERS * limit / 8 / HOURS), chunks=STATIONS_PER_CHUNK)
+    stations = da.arange(
+        int(options.times * WORKERS * limit / 8 / HOURS), chunks=STATIONS_PER_CHUNK
+    )
     celsius = stations.map_blocks(
         readings, new_axis=1, chunks=(stations.chunks[0], HOURS), dtype=float
     )

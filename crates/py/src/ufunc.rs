@@ -28,7 +28,9 @@ pub fn kernel(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResult
     let text = UfuncText {
         parameters: &parameters,
         layout: layout.as_deref(),
-        signatures: signatures.map(|signature| types::signature(&signature?, &kept)).collect::<PyResult<_>>()?,
+        signatures: signatures
+            .map(|signature| types::signature(&signature?, &kept))
+            .collect::<PyResult<_>>()?,
         writable: &writable,
         is_parallel,
         fast_math: definition.getattr("is_fast")?.is_truthy()?,
@@ -37,7 +39,7 @@ pub fn kernel(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResult
     let compile = move |parameters: &[Type], result: Option<&Type>| {
         Python::attach(|py| {
             let mut host = Interpreter::new(kept.bind(py).clone());
-let compiled = host.handle(definition.bind(py)).and_then(|function| {
+            let compiled = host.handle(definition.bind(py)).and_then(|function| {
                 compile(&mut host, function, parameters, result)
                     .map_err(|message| host.error(message))
             });

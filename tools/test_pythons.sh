@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Usage: tools/test_pythons.sh [VERSION...]        (default: every supported one; 3.14t is free-threaded)
+#
+# Runs the Python tests under each interpreter, which micromamba installs from conda-forge into
+# build/pythons/. Each needs its own build of the extension. The exit status is 1 if any fails.
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+command -v micromamba >/dev/null || { echo "this needs micromamba on PATH" >&2; exit 2; }
+[ $# -gt 0 ] || set -- 3.11 3.12 3.13 3.14 3.14t 3.15
+
+test_one() {
+  local version=$1 prefix=$PWD/build/pythons/$1 package=python=$1
+  [[ $version == *t ]] && package=python-freethreading=${version%t}
+  local python=$prefix/bin/python
+  [ -x "$python" ] ||
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$package" pip || return
+  "$python" -m pip install --quiet -r requirements/test.txt || return
+  "$python" -m pip install --quiet --force-reinstall --no-deps . \
+    --config-settings=build-args="--profile quick" || return
+  if [[ $version == *t ]]; then
+    "$python" -c "import sys, hotloop; assert not sys._is_gil_enabled(), 'the GIL is on'" || return
+  fi
+  "$python" -m pytest -q
+}
+
+summary=() status=0
+for version in "$@"; do
+  if test_one "$version"; then
+    summary+=("$version: passed")
+  else
+    summary+=("$version: FAILED") status=1
+  fi
+done
+printf '%s\n' "${summary[@]}"
+exit $status
