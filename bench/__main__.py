@@ -8,7 +8,17 @@ import os
 import platform
 from importlib import metadata
 
-SUITES = ["startup", "launch", "formulas", "reductions", "threads", "neighbours", "memory", "cuda"]
+SUITES = [
+    "startup",
+    "launch",
+    "formulas",
+    "reductions",
+    "functions",
+    "threads",
+    "neighbours",
+    "memory",
+    "cuda",
+]
 
 
 def main() -> None:

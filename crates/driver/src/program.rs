@@ -1,6 +1,7 @@
 //! A program: one entry function, and its machine code in each tier as that becomes available.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -10,15 +11,14 @@ use hotloop_ir::{
     ErrorKind, Expr, FunctionId, Isa, Module, Schedule, Stmt, context, verify, visit,
 };
 use hotloop_jit::{Code, baseline, loader};
-use hotloop_passes::pipeline::Inlining;
+use hotloop_passes::pipeline::{self, Kind, Options};
 use hotloop_passes::vectorise::Outcome;
-use hotloop_passes::{math, pipeline};
 use hotloop_rt::abi::{self, Context};
 use hotloop_rt::fork::{OnceCell, PerProcess};
 use hotloop_rt::optimiser::{self, Output, Ticket};
 use hotloop_rt::settings::{self, IsaSetting, TierSetting};
 use hotloop_rt::system::{self, stack};
-use hotloop_rt::{cache, warnings};
+use hotloop_rt::{cache, parallel, warnings};
 
 use crate::{Error, Result};
 
@@ -33,6 +33,9 @@ const _: () = assert!(
 const SMALL_SLOT_BYTES: u32 = 32;
 const SMALL_PROGRAM: usize = 1000;
 const SMALL_VECTOR_PROGRAM: usize = 100;
+
+/// The statements that a typical math function expands to.
+const MATH_SIZE: usize = 80;
 
 /// How often a wait for the optimiser looks for Ctrl-C.
 const WAIT_SLICE: Duration = Duration::from_millis(20);
@@ -66,7 +69,14 @@ pub fn isa() -> Result<Isa> {
 
 /// Finds an external among a module's bindings, or else in the runtime.
 pub fn symbols(bindings: &[(String, usize)]) -> impl Fn(&str) -> Option<usize> {
-    let mut addresses = HashMap::from([(context::POLL, abi::poll as *const () as usize)]);
+    let runtime = [
+        (context::POLL, abi::poll as *const ()),
+        (context::SPEND, abi::spend as *const ()),
+        (context::PARALLEL, parallel::run as *const ()),
+        (context::THREAD_NUMBER, parallel::thread_number as *const ()),
+        (context::LIMIT_THREADS, parallel::limit_threads as *const ()),
+    ];
+    let mut addresses = HashMap::from(runtime.map(|(name, address)| (name, address as usize)));
     addresses.extend(bindings.iter().map(|(name, address)| (name.as_str(), *address)));
     move |name| addresses.get(name).copied()
 }
@@ -75,18 +85,20 @@ pub struct Program {
     /// Lowered, and still scalar.
     pub module: Module,
     pub isa: Isa,
-    fast: bool,
+    options: Options,
     pub is_recursive: bool,
     /// Whether it has loops or recursion, without which a call is short in either tier.
     pub has_loops: bool,
     /// Whether its frame, or its recursion, could outgrow a small stack.
     pub needs_room: bool,
-    /// The number of its statements.
+    /// Roughly the number of its statements, once math is expanded.
     pub size: usize,
     baseline: OnceCell<Code>,
     /// Set once the matter is settled; `None` if the optimiser cannot deliver.
     optimised: OnceCell<Option<Code>>,
-    request: PerProcess<OnceCell<(Ticket, cache::Key)>>,
+    request: PerProcess<OnceCell<Ticket>>,
+    /// Where its optimised code is cached, if there is a cache.
+    key: Option<cache::Key>,
     was_called: AtomicBool,
     /// For each tier, the nanoseconds that one element takes, as the bits of an `f32`.
     pace: [AtomicU32; 2],
@@ -100,37 +112,31 @@ impl Program {
         pace: [f32; 2],
     ) -> Result<Self> {
         pipeline::set_entry(&mut module, entry);
-        Self::lower(module, fast, true, Inlining::Everything, pace)
+        Self::lower(module, Kind::Kernel, fast, pace)
     }
 
     /// A function of the user's, with all that it calls.
     pub fn function((mut module, entry): (Module, FunctionId), fast: bool) -> Result<Self> {
         pipeline::set_entry(&mut module, entry);
-        Self::lower(module, fast, true, Inlining::BySize, [1.0; 2])
+        Self::lower(module, Kind::Function, fast, [1.0; 2])
     }
 
     /// Every export of a module, with neither polls nor checks of the stack.
     pub fn library(module: Module, fast: bool) -> Result<Self> {
-        Self::lower(module, fast, false, Inlining::BySize, [1.0; 2])
+        Self::lower(module, Kind::Library, fast, [1.0; 2])
     }
 
-    fn lower(
-        mut module: Module,
-        fast: bool,
-        polls: bool,
-        inlining: Inlining,
-        pace: [f32; 2],
-    ) -> Result<Self> {
+    fn lower(mut module: Module, kind: Kind, fast: bool, pace: [f32; 2]) -> Result<Self> {
         let isa = isa()?;
-        let math = math::Options { fma: isa.has_fma(), fast };
-        pipeline::lower(&mut module, pipeline::Options { math, polls, inlining });
+        let options = Options { kind, isa, fast };
+        pipeline::lower(&mut module, options);
         verify(&module).map_err(Error::internal)?;
         let is_recursive = module.sites.iter().any(|site| site.kind == ErrorKind::Recursion);
         let (mut size, mut has_slots, mut has_lanes) = (0, false, false);
         let mut has_loops = is_recursive;
         for function in &module.functions {
             visit::walk(&function.body, &mut |stmt| {
-                size += 1;
+                size += if matches!(stmt, Stmt::Let(_, Expr::Math(..))) { MATH_SIZE } else { 1 };
                 has_loops |= stmt.is_loop();
                 has_lanes |=
                     matches!(stmt, Stmt::For(counted) if counted.schedule == Schedule::Independent);
@@ -138,8 +144,11 @@ impl Program {
                     matches!(stmt, Stmt::Let(_, Expr::Slot(bytes)) if *bytes > SMALL_SLOT_BYTES);
             });
         }
+        let settings = settings::get();
+        let key = settings.cache_dir.is_some().then(|| cache_key(&module, options));
         let program = Self {
-            fast,
+            options,
+            key,
             is_recursive,
             has_loops,
             needs_room: is_recursive
@@ -154,13 +163,11 @@ impl Program {
             was_called: AtomicBool::new(false),
             pace: pace.map(|pace| AtomicU32::new(pace.to_bits())),
         };
-        let settings = settings::get();
-        if settings.tier != TierSetting::Baseline && settings.cache_dir.is_some() {
-            let object = cache::load(&program.cache_key(&program.llvm_text()?));
-            let symbols = symbols(&program.module.bindings);
-            if let Some(code) = object.and_then(|object| loader::load(&object, &symbols).ok()) {
-                program.optimised.get_or_init(|| Some(code));
-            }
+        if settings.tier != TierSetting::Baseline
+            && let Some(object) = program.key.as_ref().and_then(cache::load)
+            && let Ok(code) = loader::load(&object, &symbols(&program.module.bindings))
+        {
+            program.optimised.get_or_init(|| Some(code));
         }
         Ok(program)
     }
@@ -225,19 +232,19 @@ impl Program {
     /// Asks for optimised code if this process has not, and takes it if it has come.
     fn optimise(&self, wait: bool, should_stop: &mut dyn FnMut() -> bool) -> Result<()> {
         let request = self.request.get();
-        let (ticket, key) = match request.get() {
+        let ticket = match request.get() {
             Some(request) => request,
             None => {
+                // The process takes far longer to start than the text to write.
+                optimiser::start();
                 let text = stack::with_ample_room(|| self.llvm_text())?;
-                let key = self.cache_key(&text);
-                request
-                    .get_or_init(|| (optimiser::submit(text, self.isa.name(), Output::Object), key))
+                request.get_or_init(|| optimiser::submit(text, self.isa.name(), Output::Object))
             }
         };
         if wait || ticket.is_ready() {
             let code = match await_reply(ticket, should_stop)? {
                 Ok(object) => loader::load(&object, &symbols(&self.module.bindings))
-                    .inspect(|_| cache::store(key, &object))
+                    .inspect(|_| self.key.iter().for_each(|key| cache::store(key, &object)))
                     .map_err(|e| e.to_string()),
                 // A signal handler forked while this thread waited.
                 Err(error) if error.kind == optimiser::ErrorKind::Abandoned => return Ok(()),
@@ -260,13 +267,13 @@ impl Program {
 
     pub fn scalar_module(&self) -> Module {
         let mut module = self.module.clone();
-        pipeline::for_baseline(&mut module, self.isa);
+        pipeline::for_baseline(&mut module, self.options);
         module
     }
 
     pub fn vector_module(&self) -> (Module, Vec<Outcome>) {
         let mut module = self.module.clone();
-        let outcomes = pipeline::for_optimiser(&mut module, self.isa, self.fast);
+        let outcomes = pipeline::for_optimiser(&mut module, self.options);
         (module, outcomes)
     }
 
@@ -275,17 +282,33 @@ impl Program {
         verify(&module).map_err(Error::internal)?;
         hotloop_emit::llvm::emit(&module, self.isa).map_err(Error::internal)
     }
+}
 
-    /// The text holds all that was compiled, so no edit and no change of a pass can be missed.
-    fn cache_key(&self, text: &str) -> cache::Key {
-        static CPU: OnceCell<String> = OnceCell::new();
-        let cpu = CPU.get_or_init(system::cpu::model_name);
-        cache::Key::builder()
-            .part(env!("CARGO_PKG_VERSION"))
-            .part(cpu)
-            .part(self.isa.name())
-            .part(text)
-            .finish()
+/// The module and the compiler's fingerprint decide the code, so no edit and no change of a pass
+/// can be missed, and a warm start runs no pass of the optimised tier.
+fn cache_key(module: &Module, options: Options) -> cache::Key {
+    static CPU: OnceCell<String> = OnceCell::new();
+    let mut bytes = Transcript::default();
+    let sites = Vec::from_iter(module.sites.iter().map(|site| site.kind));
+    (options, &module.functions, &module.externals, sites, &module.tables).hash(&mut bytes);
+    cache::Key::builder()
+        .part(env!("HOTLOOP_FINGERPRINT"))
+        .part(CPU.get_or_init(system::cpu::model_name))
+        .part(bytes.0)
+        .finish()
+}
+
+/// Keeps all that is hashed into it, for a stronger hash.
+#[derive(Default)]
+struct Transcript(Vec<u8>);
+
+impl Hasher for Transcript {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.len() as u64
     }
 }
 

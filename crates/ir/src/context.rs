@@ -16,5 +16,23 @@ pub const BYTES: u32 = 128;
 /// `(context)`. Refills the budget, or leaves it below zero if the call is cancelled.
 pub const POLL: &str = "hotloop_poll";
 
+/// `(context, iterations: i64) -> bool`. Spends from the budget, polls if it is gone, and says
+/// whether the call is cancelled.
+pub const SPEND: &str = "hotloop_spend";
+
+/// `(context, task: ptr, frame: ptr, count: i64, pace: i64, cancelled: i64) -> i64`. Has the entry
+/// `task(context, frame, first, end)` cover `0..count`, on one thread or several. It returns the
+/// first word of the earliest failure, whose values it leaves in the context; `cancelled`; or 0.
+/// `pace` guesses the operations for each unit of `count`, and is 0 if that depends on the data.
+pub const PARALLEL: &str = "hotloop_parallel";
+
+/// `() -> i64`. This thread's number in the parallel loop that it is running, or else 0. No two
+/// threads of a loop have the same number at one time, and each is below the loop's limit.
+pub const THREAD_NUMBER: &str = "hotloop_thread_number";
+
+/// `(limit: i64) -> i64`. Limits the threads of this thread's parallel loops, or with 0 lifts the
+/// limit. It returns the limit before.
+pub const LIMIT_THREADS: &str = "hotloop_limit_threads";
+
 /// `(context, held: bool)`. Takes or releases the GIL.
 pub const SET_GIL: &str = "hotloop_set_gil";

@@ -1,5 +1,7 @@
 //! Functions: statements, expressions and the entities that they name.
 
+use std::hash::{Hash, Hasher};
+
 use crate::{
     AtomicOp, BinaryOp, CompareOp, ExternalId, FunctionId, MathFn, ReduceOp, Scalar, ShortFloat,
     SiteId, Span, TableId, Type, UnaryOp,
@@ -57,7 +59,7 @@ pub enum Expr {
         mask: Option<Value>,
     },
     /// The address of this many bytes of stack, 64-byte aligned, until the end of the block.
-    /// Their contents are unspecified.
+    /// Their contents are unspecified. With no bytes, it only tells how deep the stack is.
     Slot(u32),
     /// The address of a constant table.
     TableAddress(TableId),
@@ -79,7 +81,7 @@ pub enum Expr {
     Shuffle(Value, Value, Vec<u32>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Callee {
     /// A function of this module. It may fail.
     Function(FunctionId),
@@ -118,7 +120,7 @@ named_enum! {
 }
 
 /// `for index in (start..end).step_by(step)`, over `i64`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct For {
     pub label: Label,
     pub index: Value,
@@ -130,7 +132,7 @@ pub struct For {
     pub body: Block,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Stmt {
     Let(Value, Expr),
     /// Declares a local with its first value. The narrower its block, the more often the
@@ -165,6 +167,9 @@ pub enum Stmt {
     /// Does nothing, and says that its block seldom runs: a branch to it stays a branch, however
     /// short it is, and its code goes out of line.
     Rare,
+    /// Accounts for this many iterations of work (an `i64` from 0 up), and fails if the call has
+    /// been cancelled. Passes insert it; front ends do not.
+    Poll(Value),
     Block {
         label: Label,
         body: Block,
@@ -216,6 +221,26 @@ pub struct Function {
     value_types: Vec<Type>,
     local_types: Vec<Type>,
     label_spans: Vec<Option<Span>>,
+}
+
+/// Covers all that decides the function's machine code, which its place in the source does not.
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self {
+            name,
+            linkage,
+            has_constant_frame,
+            parameters,
+            results,
+            body,
+            value_types,
+            local_types,
+            label_spans,
+        } = self;
+        (name, linkage, has_constant_frame, parameters, results, body).hash(state);
+        (value_types, local_types, Vec::from_iter(label_spans.iter().map(Option::is_some)))
+            .hash(state);
+    }
 }
 
 impl Function {

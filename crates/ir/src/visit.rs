@@ -48,7 +48,7 @@ macro_rules! traversals {
                     Self::Let(_, expr) => expr.$operands(visit),
                     Self::Var(_, value) | Self::Set(_, value) | Self::Reduce(_, _, value) => {
  visit(value) }
-                    Self::If { condition, .. } => visit(condition),
+                    Self::If { condition: value, .. } | Self::Poll(value) => visit(value),
                     Self::Store { address, value, mask } => {
                         [address, value].into_iter().chain(mask).for_each(visit)
                     }

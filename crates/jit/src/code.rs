@@ -6,34 +6,41 @@ use memmap2::{Mmap, MmapMut};
 
 use crate::Error;
 
+/// Where an exported function lies in an image.
+pub(crate) struct Export {
+    pub name: String,
+    pub start: usize,
+    pub size: usize,
+}
+
 /// Machine code with its constants. Dropping it unmaps them, so nothing may still be running it.
 #[derive(Debug)]
 pub struct Code {
     memory: Mmap,
     entry: usize,
-    exports: HashMap<String, usize>,
-    /// Constants that the code knows by address.
-    _tables: Vec<Box<[u8]>>,
+    /// The start and the size of each.
+    exports: HashMap<String, (usize, usize)>,
 }
 
 impl Code {
-    /// `image` must work at any page-aligned address. `exports` has names and positions, and
-    /// starts with the entry.
-    pub(crate) fn new(
-        image: &[u8],
-        exports: Vec<(String, usize)>,
-        tables: Vec<Box<[u8]>>,
-    ) -> Result<Self, Error> {
-        let entry = exports.first().ok_or(Error::NoEntry)?.1;
-        let exports = exports.into_iter().collect();
+    /// `image` must work at any page-aligned address. `exports` starts with the entry.
+    pub(crate) fn new(image: &[u8], exports: Vec<Export>) -> Result<Self, Error> {
+        let entry = exports.first().ok_or(Error::NoEntry)?.start;
+        let exports =
+            exports.into_iter().map(|each| (each.name, (each.start, each.size))).collect();
         let mut memory = MmapMut::map_anon(image.len())?;
         memory.copy_from_slice(image);
-        Ok(Self { memory: memory.make_exec()?, entry, exports, _tables: tables })
+        Ok(Self { memory: memory.make_exec()?, entry, exports })
     }
 
     /// The address of the exported function called `name`.
     pub fn address(&self, name: &str) -> Option<*const u8> {
-        Some(self.memory.as_ptr().wrapping_add(*self.exports.get(name)?))
+        Some(self.memory.as_ptr().wrapping_add(self.exports.get(name)?.0))
+    }
+
+    /// The bytes of the exported function called `name`, with what was inlined into it.
+    pub fn size_of(&self, name: &str) -> Option<usize> {
+        Some(self.exports.get(name)?.1)
     }
 
     /// The address of function 0.

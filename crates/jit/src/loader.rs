@@ -13,7 +13,8 @@ use object::{
     RelocationFlags, RelocationTarget, SectionIndex, SymbolIndex, SymbolKind, elf,
 };
 
-use crate::code::{append, patch_relative};
+use crate::baseline::image::{self, Image};
+use crate::code::{Export, append, patch_relative};
 use crate::{Code, Error, Symbols, symbols};
 
 const PAGE: u64 = 4096;
@@ -22,8 +23,12 @@ const MAX_IMAGE: usize = 1 << 30;
 /// `jmp [rip + 2]` and padding. The address to jump to follows.
 const STUB: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
 
-/// `symbols` is asked first for each import. Library routines, `memcpy` and the like need no answer.
+/// Takes an object, or a stored [`Image`]. `symbols` is asked first for each import. Library
+/// routines, `memcpy` and the like need no answer.
 pub fn load(object: &[u8], symbols: Symbols) -> Result<Code, Error> {
+    if let Some(stored) = object.strip_prefix(image::MAGIC) {
+        return Image::from_bytes(stored)?.load(symbols);
+    }
     let file = ElfFile64::<LittleEndian>::parse(object)?;
     if file.architecture() != Architecture::X86_64 || file.kind() != ObjectKind::Relocatable {
         return Err(bad("it is not relocatable x86-64 code"));
@@ -43,10 +48,11 @@ pub fn load(object: &[u8], symbols: Symbols) -> Result<Code, Error> {
         let (number, name) = numbered
             .filter(|_| symbol.kind() == SymbolKind::Text)
             .ok_or_else(|| bad("it exports something other than a function of a module"))?;
-        exports.push((number, (name.into(), linker.locate(&symbol, 1)?)));
+        let (start, size) = (linker.locate(&symbol, 1)?, symbol.size() as usize);
+        exports.push((number, Export { name: name.into(), start, size }));
     }
-    exports.sort_unstable();
-    Code::new(&linker.image, exports.into_iter().map(|export| export.1).collect(), Vec::new())
+    exports.sort_unstable_by_key(|export| export.0);
+    Code::new(&linker.image, exports.into_iter().map(|export| export.1).collect())
 }
 
 fn bad(reason: &str) -> Error {
@@ -120,8 +126,7 @@ impl Linker<'_> {
         }
         let name = symbol.name()?;
         let name = name.strip_prefix("address.").unwrap_or(name);
-        let address = (self.symbols)(name).or_else(|| symbols::builtin(name));
-        let address = address.ok_or_else(|| Error::UnknownSymbol(name.into()))?;
+        let address = symbols::resolve(self.symbols, name)?;
         let stub = append(&mut self.image, 16, &[STUB, address.to_le_bytes()].concat());
         self.stubs.insert(symbol.index(), stub);
         Ok(stub)

@@ -2,8 +2,18 @@
 
 use hotloop_ir::{MathFn, Scalar, ShortFloat, evaluate};
 
+use crate::{Error, Symbols};
+
+/// Cranelift has no F16C, so the baseline calls these.
+pub(crate) const WIDEN_HALF: &str = "hotloop_widen_half";
+pub(crate) const NARROW_HALF: &str = "hotloop_narrow_half";
+
+pub(crate) fn resolve(symbols: Symbols, name: &str) -> Result<usize, Error> {
+    symbols(name).or_else(|| builtin(name)).ok_or_else(|| Error::UnknownSymbol(name.into()))
+}
+
 /// The address of a library routine, or of one that a code generator falls back on.
-pub(crate) fn builtin(name: &str) -> Option<usize> {
+fn builtin(name: &str) -> Option<usize> {
     if let Some(function) = name.strip_prefix("hotloop.") {
         return Some(MathFn::from_name(function)?.routine()? as usize);
     }
@@ -15,6 +25,8 @@ pub(crate) fn builtin(name: &str) -> Option<usize> {
         "strlen" => libc::strlen as *const (),
         "fma" => fma as *const (),
         "fmaf" => fmaf as *const (),
+        WIDEN_HALF => widen_half as *const (),
+        NARROW_HALF => narrow_half as *const (),
         _ => return None,
     };
     Some(address as usize)
@@ -28,11 +40,10 @@ extern "C" fn fmaf(a: f32, b: f32, c: f32) -> f32 {
     libm::fmaf(a, b, c)
 }
 
-/// Cranelift has no F16C, so the baseline calls this and [`narrow_half`].
-pub(crate) extern "C" fn widen_half(bits: u16) -> f32 {
+extern "C" fn widen_half(bits: u16) -> f32 {
     evaluate::widen(ShortFloat::Half, bits)
 }
 
-pub(crate) extern "C" fn narrow_half(value: f32) -> u16 {
+extern "C" fn narrow_half(value: f32) -> u16 {
     evaluate::narrow(ShortFloat::Half, Scalar::F32, value.to_bits().into())
 }

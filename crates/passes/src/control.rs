@@ -1,7 +1,7 @@
 //! Small rewrites of control flow that several passes share.
 
 use hotloop_ir::visit::{any, walk_mut};
-use hotloop_ir::{Block, Builder, Expr, Label, Local, Scalar, Stmt, Value};
+use hotloop_ir::{BinaryOp, Block, Builder, Expr, For, Label, Local, Scalar, Stmt, Value};
 
 /// Replaces each statement, inner blocks first, with whatever `rewrite` appends for it.
 pub fn rewrite_block(
@@ -16,6 +16,30 @@ pub fn rewrite_block(
         }
         rewrite(builder, stmt);
     }
+}
+
+/// The address of item `index` of an array whose items have `bytes` bytes.
+pub fn element(builder: &mut Builder, first: Value, index: Value, bytes: u32) -> Value {
+    let distance = builder.binary_with(BinaryOp::Mul, index, bytes.into());
+    builder.offset(first, distance)
+}
+
+/// Whether `block` ends by raising.
+pub fn ends_in_failure(block: &[Stmt]) -> bool {
+    matches!(block.last(), Some(Stmt::Fail { .. }))
+}
+
+/// Whether a loop's body can end the loop other than by failing.
+pub fn leaves_early(counted: &For) -> bool {
+    let mut inside = Vec::new();
+    any(&counted.body, &mut |stmt| {
+        inside.extend(stmt.label());
+        match stmt {
+            Stmt::Continue(label) if *label == counted.label => false,
+            Stmt::Break(label) | Stmt::Continue(label) => !inside.contains(label),
+            _ => matches!(stmt, Stmt::Return(_)),
+        }
+    })
 }
 
 /// Declares one local of each type, set to zero.

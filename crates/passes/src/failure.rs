@@ -11,6 +11,8 @@ use hotloop_ir::{
     Linkage, Local, MAX_FAILURE_VALUES, Module, Scalar, Schedule, Stmt, Value, context,
 };
 
+use rustc_hash::FxHashSet;
+
 use crate::control::{get_all, returns_to_breaks, rewrite_block, set_all, zeroed_locals};
 
 const FAILURE: [Scalar; 1 + MAX_FAILURE_VALUES] = [Scalar::I64; 1 + MAX_FAILURE_VALUES];
@@ -41,12 +43,20 @@ pub fn lower(module: &mut Module) {
 fn reported_words(module: &Module) -> Vec<usize> {
     let (graph, mut words) = (CallGraph::new(module), vec![0; module.functions.len()]);
     for word in 0..FAILURE.len() {
-        let needs = |stmt: &Stmt| matches!(stmt, Stmt::Fail { values, .. } if values.len() >= word);
+        let needs = |stmt: &Stmt| {
+            matches!(stmt, Stmt::Fail { values, .. } if values.len() >= word)
+                || runs_parallel_loop(module, stmt)
+        };
         for (words, is_needed) in words.iter_mut().zip(graph.reaches(module, needs)) {
             *words += usize::from(is_needed);
         }
     }
     words
+}
+
+fn runs_parallel_loop(module: &Module, stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Call { callee: Callee::External(id), .. }
+        if module.externals[id.index()].name == context::PARALLEL)
 }
 
 /// Whether a failure can start inside `block`.
@@ -170,6 +180,20 @@ impl Lowering<'_> {
                 let failed = builder.compare_with(CompareOp::Ne, failure[0], 0);
                 builder.when(failed, |builder| handler.raise(builder, &failure));
             }
+            Stmt::Call { ref results, .. } if runs_parallel_loop(self.module, &stmt) => {
+                let site = results[0];
+                builder.push(stmt);
+                let failed = builder.compare_with(CompareOp::Ne, site, 0);
+                builder.when(failed, |builder| {
+                    let record = builder.emit(Scalar::Ptr, Expr::Context);
+                    let mut failure = vec![site];
+                    for word in 1..FAILURE.len() as i64 {
+                        let address = builder.offset_by(record, context::FAILURE + 8 * word);
+                        failure.push(builder.load(Scalar::I64, address));
+                    }
+                    handler.raise(builder, &failure);
+                });
+            }
             Stmt::Try { body, handler: catch } => self.guarded(body, |this, failure| {
                 this.caught.push(failure);
                 catch.into_iter().for_each(|stmt| this.statement(stmt, handler));
@@ -205,7 +229,7 @@ impl Lowering<'_> {
     /// Numbers each way out of `body`, sends them all to `cleanup`, and then resumes the one taken.
     fn finally(&mut self, body: Block, cleanup: Block, handler: &Handler) {
         let body = self.block(body, handler);
-        let mut inner_labels = Vec::new();
+        let mut inner_labels = FxHashSet::default();
         walk(&body, &mut |stmt| inner_labels.extend(stmt.label()));
         let (label, taken) =
             (self.builder.label(), zeroed_locals(&mut self.builder, &[Scalar::I64])[0]);
@@ -213,8 +237,12 @@ impl Lowering<'_> {
         let body = self.builder.block(|builder| {
             rewrite_block(builder, body, &mut |builder, stmt| match stmt {
                 Stmt::Break(target) | Stmt::Continue(target) if !inner_labels.contains(&target) => {
-                    exits.push(stmt);
-                    let number = builder.index(exits.len() as i64);
+                    let position =
+                        exits.iter().position(|exit| *exit == stmt).unwrap_or_else(|| {
+                            exits.push(stmt);
+                            exits.len() - 1
+                        });
+                    let number = builder.index(position as i64 + 1);
                     builder.set(taken, number);
                     builder.push(Stmt::Break(label));
                 }

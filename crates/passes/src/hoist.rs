@@ -1,15 +1,19 @@
-//! Moves pure expressions out of the loops that they do not depend on.
+//! Moves pure expressions, and reads of locals, out of the loops that they do not depend on.
 //!
 //! Every operation is defined for every operand, so one may leave a branch too. Calls of library
 //! routines stay, because the branch around them is there to avoid their cost.
 
-use hotloop_ir::{Block, Expr, MathFn, Module, Stmt};
+use hotloop_ir::visit::walk;
+use hotloop_ir::{Block, Expr, Function, Local, MathFn, Module, Stmt};
+use rustc_hash::FxHashSet;
 
 pub fn run(module: &mut Module) {
-    for function in &mut module.functions {
-        let mut hoister = Hoister { depths: vec![0; function.value_count()], hoisted: Vec::new() };
-        hoister.block(&mut function.body);
-    }
+    module.functions.iter_mut().for_each(function);
+}
+
+pub(crate) fn function(function: &mut Function) {
+    let depths = vec![0; function.value_count()];
+    Hoister { depths, hoisted: Vec::new(), assigned: Vec::new() }.block(&mut function.body);
 }
 
 struct Hoister {
@@ -17,28 +21,48 @@ struct Hoister {
     depths: Vec<usize>,
     /// For each enclosing loop, outermost first, what will stand just before it.
     hoisted: Vec<Block>,
+    /// For each enclosing loop, the locals that it declares or updates.
+    assigned: Vec<FxHashSet<Local>>,
 }
 
 impl Hoister {
     fn block(&mut self, block: &mut Block) {
         for mut stmt in std::mem::take(block) {
-            let is_loop = matches!(stmt, Stmt::Loop { .. } | Stmt::For(_));
+            let is_loop = stmt.is_loop();
             if is_loop {
                 self.hoisted.push(Vec::new());
+                self.assigned.push(assigned(&stmt));
             }
             let mut depth = self.hoisted.len();
-            if matches!(&stmt, Stmt::Let(_, expr) if may_move(expr)) {
-                depth = 0;
-                stmt.operands(|value| depth = depth.max(self.depths[value.index()]));
+            match &stmt {
+                Stmt::Let(_, Expr::Get(local)) => {
+                    depth = self.assigned.partition_point(|locals| locals.contains(local));
+                }
+                Stmt::Let(_, expr) if may_move(expr) => {
+                    depth = 0;
+                    stmt.operands(|value| depth = depth.max(self.depths[value.index()]));
+                }
+                _ => {}
             }
             stmt.definitions(|value| self.depths[value.index()] = depth);
             stmt.blocks_mut().for_each(|inner| self.block(inner));
             if is_loop {
+                self.assigned.pop();
                 block.extend(self.hoisted.pop().into_iter().flatten());
             }
             self.hoisted.get_mut(depth).unwrap_or(block).push(stmt);
         }
     }
+}
+
+fn assigned(stmt: &Stmt) -> FxHashSet<Local> {
+    let mut locals = FxHashSet::default();
+    walk(std::slice::from_ref(stmt), &mut |inner| {
+        if let Stmt::Var(local, _) | Stmt::Set(local, _) | Stmt::Reduce(_, local, _) = inner {
+            locals.insert(*local);
+        }
+    });
+    locals
 }
 
 fn may_move(expr: &Expr) -> bool {

@@ -1,30 +1,413 @@
-//! Lowers parallel loops and their reductions.
+//! Turns the body of each parallel loop into a function, which the runtime spreads over threads.
+//!
+//! The function gets the values that the body uses through a frame on the caller's stack.
+//! Reductions have a shape that depends on the trip count alone. The iterations are cut into at
+//! most [`MAX_BLOCKS`] blocks, whose totals the caller folds in order. Within a block of a simple
+//! body, iteration `k` adds floats to accumulator `k % ACCUMULATORS`, so that the additions can run
+//! in lanes, and the accumulators are then folded by halves.
 
-use hotloop_ir::visit::any;
-use hotloop_ir::{Builder, For, Module, Schedule, Stmt};
+use hotloop_ir::visit::{any, walk, walk_mut};
+use hotloop_ir::{
+    BinaryOp, Block, Builder, Callee, CompareOp, Expr, For, Function, Linkage, Local, Module,
+    ReduceOp, Scalar, Schedule, Stmt, Value, context,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::control::rewrite_block;
+use crate::control::{element, rewrite_block};
+use crate::copy::Renaming;
+use crate::{cost, poll};
 
-pub fn lower(module: &mut Module) {
-    module.rewrite_functions(|_, function| {
-        let mut is_concerned = |stmt: &Stmt| {
-            matches!(stmt, Stmt::Reduce(..) | Stmt::For(For { schedule: Schedule::Parallel, .. }))
-        };
-        if !any(&function.body, &mut is_concerned) {
-            return function;
+const MAX_BLOCKS: i64 = 256;
+const ACCUMULATORS: i64 = 256;
+/// The fewest iterations in a block of a simple body, beside which its accumulators cost little.
+const MIN_SIMPLE_BLOCK: i64 = 2048;
+
+/// Also turns every `Stmt::Reduce` into an assignment. If `flattens`, a parallel loop within another
+/// becomes a plain one here. Otherwise the runtime finds out, and numbers its thread afresh.
+pub fn lower(module: &mut Module, flattens: bool) {
+    // Tasks are appended, and have their own turn.
+    let mut index = 0;
+    while let Some(function) = module.functions.get_mut(index) {
+        let is_concerned = |stmt: &Stmt| matches!(stmt, Stmt::Reduce(..)) || is_parallel(stmt);
+        if any(&function.body, &mut |stmt| is_concerned(stmt)) {
+            let (builder, body) = Builder::resume(std::mem::take(function));
+            let mut outliner = Outliner { module, builder, flattens, remade: FxHashMap::default() };
+            outliner.block(body);
+            module.functions[index] = outliner.builder.finish();
         }
-        let (mut builder, body) = Builder::resume(function);
-        rewrite_block(&mut builder, body, &mut |builder, stmt| match stmt {
-            Stmt::Reduce(op, local, value) => {
-                let total = builder.get(local);
-                let total = builder.fold(op, total, value);
-                builder.set(local, total);
+        index += 1;
+    }
+}
+
+fn is_parallel(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::For(For { schedule: Schedule::Parallel, .. }))
+}
+
+fn update(builder: &mut Builder, op: ReduceOp, local: Local, value: Value) {
+    let total = builder.get(local);
+    let total = builder.fold(op, total, value);
+    builder.set(local, total);
+}
+
+fn update_at(builder: &mut Builder, op: ReduceOp, address: Value, value: Value) {
+    let total = builder.load(builder.type_of(value), address);
+    let total = builder.fold(op, total, value);
+    builder.store(address, total);
+}
+
+/// What a loop's body takes from around it.
+#[derive(Default)]
+struct Captures {
+    values: Vec<Value>,
+    locals: Vec<Local>,
+    reductions: Vec<(ReduceOp, Local)>,
+}
+
+impl Captures {
+    fn of(counted: &For) -> Self {
+        let mut found = Self::default();
+        let mut values = FxHashSet::from_iter([counted.index]);
+        let mut locals = FxHashSet::default();
+        walk(&counted.body, &mut |stmt| {
+            stmt.operands(|value| found.values.extend(values.insert(*value).then_some(*value)));
+            stmt.definitions(|value| _ = values.insert(*value));
+            match *stmt {
+                Stmt::Var(local, _) => _ = locals.insert(local),
+                Stmt::Let(_, Expr::Get(local)) if locals.insert(local) => found.locals.push(local),
+                Stmt::Reduce(op, local, _) if locals.insert(local) => {
+                    found.reductions.push((op, local))
+                }
+                _ => {}
             }
-            Stmt::For(counted) if counted.schedule == Schedule::Parallel => {
-                builder.push(Stmt::For(For { schedule: Schedule::Serial, ..counted }));
+        });
+        found
+    }
+}
+
+/// How the iterations of a loop with reductions are cut up.
+#[derive(Clone, Copy)]
+struct Blocks {
+    size: Value,
+    /// For each reduction, room for [`MAX_BLOCKS`] words.
+    totals: Value,
+}
+
+impl Blocks {
+    fn total(self, builder: &mut Builder, reduction: usize, block: Value) -> Value {
+        let first = builder.offset_by(self.totals, 8 * MAX_BLOCKS * reduction as i64);
+        element(builder, first, block, 8)
+    }
+}
+
+struct Outliner<'a> {
+    module: &'a mut Module,
+    builder: Builder,
+    flattens: bool,
+    /// The values that a task makes for itself: constants, and its own context.
+    remade: FxHashMap<Value, Expr>,
+}
+
+impl Outliner<'_> {
+    fn block(&mut self, block: Block) {
+        for mut stmt in block {
+            match stmt {
+                Stmt::For(counted) if counted.schedule == Schedule::Parallel => {
+                    let condition = self.builder.lt(counted.start, counted.end);
+                    self.builder.open();
+                    self.outline(counted);
+                    let then = self.builder.close();
+                    self.builder.push(Stmt::If { condition, then, otherwise: Vec::new() });
+                }
+                Stmt::Reduce(op, local, value) => update(&mut self.builder, op, local, value),
+                _ => {
+                    if let Stmt::Let(value, expr) = &stmt {
+                        let mut is_remade = expr.is_pure();
+                        expr.operands(|operand| is_remade &= self.remade.contains_key(operand));
+                        self.remade.extend(is_remade.then(|| (*value, expr.clone())));
+                    }
+                    for inner in stmt.blocks_mut() {
+                        self.builder.open();
+                        self.block(std::mem::take(inner));
+                        *inner = self.builder.close();
+                    }
+                    self.builder.push(stmt);
+                }
+            }
+        }
+    }
+
+    fn outline(&mut self, mut counted: For) {
+        if self.flattens {
+            walk_mut(&mut counted.body, &mut |stmt| match stmt {
+                Stmt::For(inner) if inner.schedule == Schedule::Parallel => {
+                    inner.schedule = Schedule::Serial
+                }
+                _ => {}
+            });
+        }
+        let (captures, cost) = (Captures::of(&counted), cost::of_block(&counted.body));
+        let is_simple = !cost.is_open_ended;
+        let builder = &mut self.builder;
+        let count = builder.sub(counted.end, counted.start);
+        let count = divide_up(builder, count, counted.step.into());
+        let mut operations =
+            builder.index(if is_simple { cost.operations.max(1).into() } else { 0 });
+        let (mut units, mut blocks) = (count, None);
+        if !captures.reductions.is_empty() {
+            let least = builder.index(if is_simple { MIN_SIMPLE_BLOCK } else { 1 });
+            let size = divide_up(builder, count, MAX_BLOCKS);
+            let size = builder.max(size, least);
+            let last = builder.binary_with(BinaryOp::Sub, count, 1);
+            let last = builder.div(last, size);
+            units = builder.binary_with(BinaryOp::Add, last, 1);
+            let in_block = builder.min(size, count);
+            operations = builder.mul(operations, in_block);
+            let totals = builder.slot((8 * MAX_BLOCKS as usize * captures.reductions.len()) as u32);
+            blocks = Some(Blocks { size, totals });
+        }
+        let name = format!("{}.task{}", builder.function.name, self.module.functions.len());
+        let mut task = TaskBuilder::new(name, &mut self.builder, &self.remade);
+        task.body(&counted, &captures, count, blocks, is_simple);
+        let (task, passed) = (task.builder.finish(), task.passed);
+        self.call(task, &passed, units, operations);
+        let Some(blocks) = blocks else { return };
+        let range = (self.builder.index(0), units);
+        self.builder.counted(Schedule::Serial, range, 1, |builder, block| {
+            for (number, (op, local)) in captures.reductions.iter().enumerate() {
+                let address = blocks.total(builder, number, block);
+                let total = builder.load(builder.function.local_type(*local), address);
+                update(builder, *op, *local, total);
+            }
+        });
+    }
+
+    fn call(&mut self, task: Function, passed: &[Value], units: Value, operations: Value) {
+        use Scalar::{I64, Ptr};
+        let (task, cancelled) = (self.module.add_function(task), poll::cancellation(self.module));
+        let routine =
+            self.module.add_external(context::PARALLEL, &[Ptr, Ptr, Ptr, I64, I64, I64], Some(I64));
+        let builder = &mut self.builder;
+        let frame = builder.slot(8 * passed.len().max(1) as u32);
+        for (offset, value) in (0..).step_by(8).zip(passed) {
+            let address = builder.offset_by(frame, offset);
+            builder.store(address, *value);
+        }
+        let context = builder.emit(Ptr, Expr::Context);
+        let task = builder.emit(Ptr, Expr::FunctionAddress(task));
+        let cancelled = builder.index(cancelled.index() as i64 + 1);
+        let arguments = vec![context, task, frame, units, operations, cancelled];
+        builder.call(Callee::External(routine), arguments, &[I64]);
+    }
+}
+
+/// For a positive `count`.
+fn divide_up(builder: &mut Builder, count: Value, divisor: i64) -> Value {
+    let last = builder.binary_with(BinaryOp::Sub, count, 1);
+    let last = builder.binary_with(BinaryOp::Div, last, divisor);
+    builder.binary_with(BinaryOp::Add, last, 1)
+}
+
+struct TaskBuilder<'a> {
+    builder: Builder,
+    caller: &'a mut Builder,
+    remade: &'a FxHashMap<Value, Expr>,
+    renaming: Renaming,
+    frame: Value,
+    units: (Value, Value),
+    /// The caller's values, as they lie in the frame.
+    passed: Vec<Value>,
+}
+
+impl<'a> TaskBuilder<'a> {
+    fn new(name: String, caller: &'a mut Builder, remade: &'a FxHashMap<Value, Expr>) -> Self {
+        let mut builder = Builder::new(name);
+        (builder.function.linkage, builder.function.has_constant_frame) = (Linkage::Entry, true);
+        let frame = builder.parameter(Scalar::Ptr);
+        let units = (builder.parameter(Scalar::I64), builder.parameter(Scalar::I64));
+        let (renaming, passed) = Default::default();
+        Self { builder, caller, remade, renaming, frame, units, passed }
+    }
+
+    /// The task's name for a value of the caller's.
+    fn capture(&mut self, value: Value) -> Value {
+        if let Some(known) = self.renaming.values.get(&value) {
+            return *known;
+        }
+        let ty = self.caller.type_of(value);
+        let own = if let Some(mut expr) = self.remade.get(&value).cloned() {
+            expr.operands_mut(|operand| *operand = self.capture(*operand));
+            self.builder.emit(ty, expr)
+        } else {
+            let address = self.builder.offset_by(self.frame, 8 * self.passed.len() as i64);
+            self.passed.push(value);
+            self.builder.load(ty, address)
+        };
+        self.renaming.values.insert(value, own);
+        own
+    }
+
+    fn body(
+        &mut self,
+        counted: &For,
+        captures: &Captures,
+        count: Value,
+        blocks: Option<Blocks>,
+        is_simple: bool,
+    ) {
+        captures.values.iter().for_each(|value| _ = self.capture(*value));
+        for local in &captures.locals {
+            let value = self.caller.get(*local);
+            let value = self.capture(value);
+            self.renaming.locals.insert(*local, self.builder.var(value));
+        }
+        let start = self.capture(counted.start);
+        let Some(blocks) = blocks else {
+            let each = self.iterations(counted, start, self.units);
+            return self.builder.push(Stmt::For(each));
+        };
+        let [count, size, totals] = [count, blocks.size, blocks.totals].map(|v| self.capture(v));
+        let (label, block) = (self.builder.label(), self.builder.function.new_value(Scalar::I64));
+        self.builder.open();
+        let first = self.builder.mul(block, size);
+        let end = bounded_end(&mut self.builder, first, size, count);
+        let totals_of_block = self.block(counted, start, (first, end), captures, is_simple);
+        for (number, total) in totals_of_block.into_iter().enumerate() {
+            let address = Blocks { size, totals }.total(&mut self.builder, number, block);
+            self.builder.store(address, total);
+        }
+        let (body, (start, end), schedule) = (self.builder.close(), self.units, Schedule::Serial);
+        self.builder.push(Stmt::For(For {
+            label,
+            index: block,
+            start,
+            end,
+            step: 1,
+            schedule,
+            body,
+        }));
+    }
+
+    /// A serial copy of the loop that starts at `start`, for a range of its iterations' numbers.
+    fn iterations(&mut self, counted: &For, start: Value, range: (Value, Value)) -> For {
+        let builder = &mut self.builder;
+        let [start, end] = [range.0, range.1].map(|number| {
+            let distance = builder.binary_with(BinaryOp::Mul, number, counted.step.into());
+            builder.add(start, distance)
+        });
+        let label = builder.function.new_label(self.caller.function.label_span(counted.label));
+        let index = builder.function.new_value(Scalar::I64);
+        self.renaming.labels.insert(counted.label, label);
+        self.renaming.values.insert(counted.index, index);
+        let body =
+            self.renaming.copy(&counted.body, Some(&self.caller.function), &mut builder.function);
+        For { label, index, start, end, step: counted.step, schedule: Schedule::Serial, body }
+    }
+
+    /// Runs one block, and returns its total for each reduction.
+    fn block(
+        &mut self,
+        counted: &For,
+        start: Value,
+        (first, end): (Value, Value),
+        captures: &Captures,
+        is_simple: bool,
+    ) -> Vec<Value> {
+        let builder = &mut self.builder;
+        let (zero, most) = (builder.index(0), builder.index(ACCUMULATORS));
+        let length = builder.sub(end, first);
+        let used = builder.min(length, most);
+        let mut totals = Vec::new();
+        for (op, outer) in &captures.reductions {
+            let scalar = self.caller.function.local_type(*outer).scalar;
+            let identity = builder.constant(scalar, op.identity(scalar));
+            let local = builder.var(identity);
+            self.renaming.locals.insert(*outer, local);
+            let is_spread = is_simple && counted.step == 1 && scalar.is_float();
+            let spread = is_spread.then(|| builder.slot(ACCUMULATORS as u32 * scalar.bytes()));
+            if let Some(spread) = spread {
+                builder.counted(Schedule::Serial, (zero, used), 1, |builder, lane| {
+                    let address = element(builder, spread, lane, scalar.bytes());
+                    builder.store(address, identity);
+                });
+            }
+            totals.push((*op, local, spread));
+        }
+        if totals.iter().all(|total| total.2.is_none()) {
+            let each = self.iterations(counted, start, (first, end));
+            self.builder.push(Stmt::For(each));
+        } else {
+            let (label, strip) = (builder.label(), builder.function.new_value(Scalar::I64));
+            builder.open();
+            let strip_end = bounded_end(builder, strip, most, end);
+            let mut each = self.iterations(counted, start, (strip, strip_end));
+            spread_reductions(&mut self.builder, &mut each, &totals);
+            self.builder.push(Stmt::For(each));
+            let (body, step, schedule) =
+                (self.builder.close(), ACCUMULATORS as u32, Schedule::Serial);
+            let strips = For { label, index: strip, start: first, end, step, schedule, body };
+            self.builder.push(Stmt::For(strips));
+        }
+        let builder = &mut self.builder;
+        let finish = |(op, local, spread)| match spread {
+            Some(spread) => {
+                fold_by_halves(builder, op, builder.function.local_type(local).scalar, spread, used)
+            }
+            None => builder.get(local),
+        };
+        totals.into_iter().map(finish).collect()
+    }
+}
+
+/// `min(first + length, end)`, where the sum might overflow.
+fn bounded_end(builder: &mut Builder, first: Value, length: Value, end: Value) -> Value {
+    let left = builder.sub(end, first);
+    let length = builder.min(left, length);
+    builder.add(first, length)
+}
+
+/// Sends the updates of each local that has accumulators to the one for their iteration.
+fn spread_reductions(
+    builder: &mut Builder,
+    strip: &mut For,
+    totals: &[(ReduceOp, Local, Option<Value>)],
+) {
+    let spread_of = |local| totals.iter().find(|total| total.1 == local)?.2;
+    let body = std::mem::take(&mut strip.body);
+    strip.body = builder.block(|builder| {
+        rewrite_block(builder, body, &mut |builder, stmt| match stmt {
+            Stmt::Reduce(op, local, value) if let Some(spread) = spread_of(local) => {
+                let lane = builder.sub(strip.index, strip.start);
+                let address = element(builder, spread, lane, builder.scalar_of(value).bytes());
+                update_at(builder, op, address, value);
             }
             other => builder.push(other),
         });
-        builder.finish()
     });
+}
+
+fn fold_by_halves(
+    builder: &mut Builder,
+    op: ReduceOp,
+    scalar: Scalar,
+    accumulators: Value,
+    used: Value,
+) -> Value {
+    let (label, left) = (builder.label(), builder.var(used));
+    let body = builder.block(|builder| {
+        let count = builder.get(left);
+        let is_done = builder.compare_with(CompareOp::Le, count, 1);
+        builder.when(is_done, |builder| builder.push(Stmt::Break(label)));
+        let pairs = builder.binary_with(BinaryOp::Shr, count, 1);
+        let (kept, zero) = (builder.sub(count, pairs), builder.index(0));
+        let upper = element(builder, accumulators, kept, scalar.bytes());
+        builder.counted(Schedule::Serial, (zero, pairs), 1, |builder, lane| {
+            let [near, far] =
+                [accumulators, upper].map(|half| element(builder, half, lane, scalar.bytes()));
+            let value = builder.load(scalar, far);
+            update_at(builder, op, near, value);
+        });
+        builder.set(left, kept);
+    });
+    builder.push(Stmt::Loop { label, body });
+    builder.load(scalar, accumulators)
 }

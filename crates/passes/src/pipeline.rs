@@ -1,18 +1,29 @@
 //! The order of the passes, from what a front end and the driver built to what a back end takes.
 
-use hotloop_ir::visit::walk;
-use hotloop_ir::{Expr, Function, FunctionId, Isa, Linkage, Module, Scalar, Stmt};
+use hotloop_ir::visit::{any, walk, walk_mut};
+use hotloop_ir::{Expr, Function, FunctionId, Isa, Linkage, Module, Scalar, Schedule, Stmt};
 
-pub use crate::inline::Inlining;
+use crate::inline::Inlining;
 use crate::vectorise::Outcome;
-use crate::{failure, hoist, inline, legalise, math, parallel, poll, simplify, vectorise};
+use crate::{failure, hoist, inline, legalise, loops, math, parallel, poll, simplify, vectorise};
 
-#[derive(Clone, Copy, Debug)]
+/// What a module is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// A shell around element functions, which are inlined whole.
+    Kernel,
+    /// A function of the user's, with all that it calls.
+    Function,
+    /// Functions that behave as C's do: their loops never poll, and their stack is not watched.
+    Library,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Options {
-    pub math: math::Options,
-    /// Whether loops can be interrupted and recursion watches the stack.
-    pub polls: bool,
-    pub inlining: Inlining,
+    pub kind: Kind,
+    pub isa: Isa,
+    /// Whether the user has traded accuracy for speed.
+    pub fast: bool,
 }
 
 /// Makes `entry` function 0, and an export. The memory that it reads through a leading pointer, its
@@ -41,33 +52,85 @@ fn only_reads_frame(function: &Function) -> bool {
     only_reads
 }
 
-/// Makes the scalar code that both tiers start from, for every export. Everything that decides the
-/// bits of a result happens here.
+/// Makes the scalar code that both tiers start from, for every export. Nothing after this adds a
+/// site, or changes the bits of a result unless `fast` allows it.
 pub fn lower(module: &mut Module, options: Options) {
-    inline::run(module, options.inlining);
-    simplify::run(module);
-    parallel::lower(module);
-    if options.polls {
-        poll::insert(module);
+    if options.kind == Kind::Kernel {
+        module.functions.iter_mut().skip(1).for_each(forget_independence);
+        inline::run(module, Inlining::Everything);
+    } else {
+        inline::run(module, Inlining::BySize);
+        module.functions.iter_mut().for_each(forget_independence);
     }
+    simplify::run(module);
+    parallel::lower(module, options.kind != Kind::Library);
+    if options.kind == Kind::Kernel {
+        module.functions.iter_mut().for_each(loops::prefer_inner_lanes);
+    }
+    if options.kind != Kind::Library {
+        poll::cancellation(module);
+        poll::guard_recursion(module);
+        poll::fuel::insert(module, options.kind == Kind::Kernel);
+    }
+}
+
+/// Only a shell's loops run in lanes as they stand. Others must show that it pays, and keep the
+/// order of their failures and stores.
+fn forget_independence(function: &mut Function) {
+    walk_mut(&mut function.body, &mut |stmt| match stmt {
+        Stmt::For(each) if each.schedule == Schedule::Independent => {
+            each.schedule = Schedule::Serial
+        }
+        _ => {}
+    });
+}
+
+/// Finishes lowered code for the baseline tier.
+pub fn for_baseline(module: &mut Module, options: Options) {
+    make_plain(module);
+    expand_math(module, options);
+    legalise::run(module, options.isa);
+}
+
+/// Finishes lowered code for the optimised tier, and says what became of each loop.
+pub fn for_optimiser(module: &mut Module, options: Options) -> Vec<Outcome> {
+    let mut outcomes = Vec::new();
+    let plans = loops::run(module, options, &mut outcomes);
+    if plans.is_empty() {
+        loops::finish(module, options);
+        make_plain(module);
+        expand_math(module, options);
+    } else {
+        expand_math(module, options);
+        hoist::run(module);
+        vectorise::serial::run(module, options, &plans);
+        loops::finish(module, options);
+        make_plain(module);
+    }
+    hoist::run(module);
+    outcomes.splice(0..0, vectorise::run(module, options.isa));
+    simplify::remove_dead(module);
+    legalise::run(module, options.isa);
+    outcomes
+}
+
+/// Leaves no control flow but branches, loops and exits.
+fn make_plain(module: &mut Module) {
+    poll::fuel::expand(module);
     failure::lower(module);
     // Before math is expanded into branches, a uniform call can leave its loop whole.
     hoist::run(module);
     simplify::run(module);
-    math::expand(module, options.math);
-    simplify::run(module);
 }
 
-/// Finishes lowered code for the baseline tier.
-pub fn for_baseline(module: &mut Module, isa: Isa) {
-    legalise::run(module, isa);
-}
-
-/// Finishes lowered code for the optimised tier, and says what became of each independent loop.
-pub fn for_optimiser(module: &mut Module, isa: Isa, _fast: bool) -> Vec<Outcome> {
-    hoist::run(module);
-    let outcomes = vectorise::run(module, isa);
-    simplify::remove_dead(module);
-    legalise::run(module, isa);
-    outcomes
+fn expand_math(module: &mut Module, options: Options) {
+    let math = math::Options { fma: options.isa.has_fma(), fast: options.fast };
+    module.rewrite_functions(|_, function| {
+        let is_math = &mut |stmt: &Stmt| matches!(stmt, Stmt::Let(_, Expr::Math(..)));
+        if options.fast || any(&function.body, is_math) {
+            simplify::function(math::expand_in(function, math))
+        } else {
+            function
+        }
+    });
 }

@@ -38,7 +38,8 @@ pub struct Context<'a> {
     /// One more than the number of the site that failed, then its values.
     pub failure: [i64; 3],
     is_cancelled: bool,
-    should_stop: &'a mut dyn FnMut() -> bool,
+    /// Missing in the blank context that a C function makes for itself.
+    should_stop: Option<&'a mut dyn FnMut() -> bool>,
 }
 
 impl<'a> Context<'a> {
@@ -51,8 +52,21 @@ impl<'a> Context<'a> {
             stack_limit,
             failure: [0; 3],
             is_cancelled: false,
-            should_stop,
+            should_stop: Some(should_stop),
         }
+    }
+
+    /// Whether the host wants to hear of a long call.
+    pub(crate) fn has_host(&self) -> bool {
+        self.should_stop.is_some()
+    }
+
+    /// Tells the host that the call is long, and returns whether it is cancelled.
+    pub(crate) fn should_stop(&mut self) -> bool {
+        if !self.is_cancelled && self.should_stop.as_mut().is_some_and(|check| check()) {
+            (self.is_cancelled, self.poll_budget) = (true, -1);
+        }
+        self.is_cancelled
     }
 
     /// Runs one row.
@@ -73,6 +87,12 @@ impl<'a> Context<'a> {
     pub unsafe fn call_at(&mut self, entry: Entry, frame: *const u64) -> Result<(), Stop> {
         // SAFETY: the caller's promise.
         unsafe { entry(self, frame) };
+        self.outcome()
+    }
+
+    /// How the entry that was last given this context ended.
+    #[inline]
+    pub fn outcome(&self) -> Result<(), Stop> {
         match self.failure {
             [0, ..] => Ok(()),
             _ if self.is_cancelled => Err(Stop::Cancelled),
@@ -83,10 +103,14 @@ impl<'a> Context<'a> {
 
 /// Called by a loop whose budget is spent, once for each of its lanes.
 pub extern "C" fn poll(context: &mut Context) {
-    if context.poll_budget < 0 && !context.is_cancelled {
-        context.is_cancelled = (context.should_stop)();
-        if !context.is_cancelled {
-            context.poll_budget = POLL_BUDGET;
-        }
+    if context.poll_budget < 0 && !context.should_stop() {
+        context.poll_budget = POLL_BUDGET;
     }
+}
+
+/// Called by a function that has counted some thousand iterations. Returns whether to stop.
+pub extern "C" fn spend(context: &mut Context, iterations: u64) -> bool {
+    context.poll_budget = context.poll_budget.saturating_sub_unsigned(iterations / 64);
+    poll(context);
+    context.is_cancelled
 }

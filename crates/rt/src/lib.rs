@@ -8,6 +8,7 @@ pub mod heap;
 pub mod interrupt;
 pub mod nest;
 pub mod optimiser;
+pub mod parallel;
 pub mod pool;
 pub mod routines;
 pub mod settings;

@@ -62,43 +62,58 @@ impl<'a> Work<'a> {
         (chunk, threads): (usize, usize),
         should_stop: &mut dyn FnMut() -> bool,
     ) -> Result<Duration, Stop> {
-        let caller =
-            CallerOnly { thread: current_thread(), should_stop: RefCell::new(should_stop) };
-        let (cancelled, nanoseconds) = (AtomicBool::new(false), AtomicU64::new(0));
-        let (first_failed, failure) = (AtomicUsize::new(usize::MAX), Mutex::new(None));
-        let is_cancelled = || {
-            if !cancelled.load(Relaxed) && caller.should_stop() {
-                cancelled.store(true, Relaxed);
-            }
-            cancelled.load(Relaxed)
-        };
-        let run_task = |task: usize| {
-            let mut is_pointless = || is_cancelled() || first_failed.load(Relaxed) < task;
-            if is_pointless() {
-                return;
-            }
-            let (start, began) = (range.start + task * chunk, Instant::now());
-            let outcome = self.run(start..range.end.min(start + chunk), &mut is_pointless);
-            nanoseconds.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
-            if let Err(stop @ Stop::Failed { .. }) = outcome {
-                let mut failure = failure.lock().unwrap_or_else(PoisonError::into_inner);
-                if task < first_failed.fetch_min(task, Relaxed) {
-                    *failure = Some(stop);
-                }
-            }
-        };
-        let tasks = range.len().div_ceil(chunk);
-        let is_going_well =
-            |_: &usize| !cancelled.load(Relaxed) && first_failed.load(Relaxed) == usize::MAX;
-        for first in (0..tasks).step_by(BATCH).take_while(is_going_well) {
-            let batch = BATCH.min(tasks - first);
-            pool::run(batch, threads, &|task| run_task(first + task), &mut || _ = is_cancelled());
+        share(range, (chunk, threads), should_stop, &|part, should_stop| {
+            self.run(part, should_stop)
+        })
+    }
+}
+
+/// Runs part of a range, and calls its second argument now and then to learn whether to go on.
+pub(crate) type Part<'a> =
+    dyn Fn(Range<usize>, &mut dyn FnMut() -> bool) -> Result<(), Stop> + Sync + 'a;
+
+/// [`Work::share`], for any kind of work.
+pub(crate) fn share(
+    range: Range<usize>,
+    (chunk, threads): (usize, usize),
+    should_stop: &mut dyn FnMut() -> bool,
+    run: &Part,
+) -> Result<Duration, Stop> {
+    let caller = CallerOnly { thread: current_thread(), should_stop: RefCell::new(should_stop) };
+    let (cancelled, nanoseconds) = (AtomicBool::new(false), AtomicU64::new(0));
+    let (first_failed, failure) = (AtomicUsize::new(usize::MAX), Mutex::new(None));
+    let is_cancelled = || {
+        if !cancelled.load(Relaxed) && caller.should_stop() {
+            cancelled.store(true, Relaxed);
         }
-        match failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            _ if cancelled.into_inner() => Err(Stop::Cancelled),
-            Some(stop) => Err(stop),
-            None => Ok(Duration::from_nanos(nanoseconds.into_inner())),
+        cancelled.load(Relaxed)
+    };
+    let run_task = |task: usize| {
+        let mut is_pointless = || is_cancelled() || first_failed.load(Relaxed) < task;
+        if is_pointless() {
+            return;
         }
+        let (start, began) = (range.start + task * chunk, Instant::now());
+        let outcome = run(start..range.end.min(start + chunk), &mut is_pointless);
+        nanoseconds.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
+        if let Err(stop @ Stop::Failed { .. }) = outcome {
+            let mut failure = failure.lock().unwrap_or_else(PoisonError::into_inner);
+            if task < first_failed.fetch_min(task, Relaxed) {
+                *failure = Some(stop);
+            }
+        }
+    };
+    let tasks = range.len().div_ceil(chunk);
+    let is_going_well =
+        |_: &usize| !cancelled.load(Relaxed) && first_failed.load(Relaxed) == usize::MAX;
+    for first in (0..tasks).step_by(BATCH).take_while(is_going_well) {
+        let batch = BATCH.min(tasks - first);
+        pool::run(batch, threads, &|task| run_task(first + task), &mut || _ = is_cancelled());
+    }
+    match failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        _ if cancelled.into_inner() => Err(Stop::Cancelled),
+        Some(stop) => Err(stop),
+        None => Ok(Duration::from_nanos(nanoseconds.into_inner())),
     }
 }
 

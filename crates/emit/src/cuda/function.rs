@@ -152,6 +152,7 @@ impl Printer<'_> {
                     format!("for (i64 {index} = {start}; {index} < {end}; {index} += {step}) {{");
                 return self.labelled(&heading, counted.label, &counted.body);
             }
+            Stmt::Poll(_) => return Err(self.not_lowered("a poll")),
             Stmt::Reduce(..) => return Err(self.not_lowered("a reduction")),
             Stmt::Rare => return Ok(()),
             Stmt::Break(label) => format!("goto end{};", label.index()),

@@ -55,6 +55,7 @@ impl Emitter<'_> {
                 self.out.offset(base, self.value(bytes))
             }
             Expr::Load { address, mask } => self.load(ty, address, mask),
+            Expr::Slot(0) => self.out.intrinsic("stacksave.p0", ty, &[]),
             Expr::Slot(bytes) => {
                 let slot = self.out.allocate(format_args!("[{bytes} x i8], align 64"));
                 self.lifetime("start", slot);

@@ -140,7 +140,7 @@ impl Emitter<'_> {
     fn block(&mut self, block: &[Stmt]) -> Result<(), Error> {
         block.iter().try_for_each(|stmt| self.statement(stmt))?;
         for stmt in block {
-            if let Stmt::Let(slot, Expr::Slot(_)) = stmt {
+            if let Stmt::Let(slot, Expr::Slot(1..)) = stmt {
                 self.lifetime("end", self.value(*slot));
             }
         }
@@ -196,6 +196,7 @@ impl Emitter<'_> {
             }
             Stmt::Return(values) => self.return_values(values),
             Stmt::Rare => {}
+            Stmt::Poll(_) => return Err(self.not_lowered("a poll")),
             Stmt::Reduce(..) => return Err(self.not_lowered("a reduction")),
             Stmt::Fail { .. } | Stmt::Try { .. } | Stmt::Reraise => {
                 return Err(self.not_lowered("a failure"));

@@ -211,6 +211,7 @@ impl<'t, 'a> FunctionParser<'t, 'a> {
                     Stmt::Finally { body, cleanup: self.block()? }
                 }
             }
+            ("poll", _) => Stmt::Poll(self.value()?),
             ("rare", _) => Stmt::Rare,
             ("reraise", _) => Stmt::Reraise,
             ("gil" | "nogil", _) => Stmt::Gil { held: keyword == "gil", body: self.block()? },

@@ -146,6 +146,7 @@ impl Printer<'_> {
             Stmt::Return(_) => format!("return {all}"),
             Stmt::Fail { site, .. } => format!("fail {} {all}", site.index()),
             Stmt::Try { .. } | Stmt::Finally { .. } => "try".into(),
+            Stmt::Poll(_) => format!("poll {all}"),
             Stmt::Rare => "rare".into(),
             Stmt::Reraise => "reraise".into(),
             Stmt::Gil { held, .. } => if *held { "gil" } else { "nogil" }.into(),

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData};
 use hotloop_ir::{BinaryOp, CompareOp, Expr, Scalar, ShortFloat, TableId, UnaryOp, Value};
 
+use super::WITHIN_IMAGE;
 use super::function::{Translator, UNALIGNED, machine_type};
 use crate::{Error, symbols};
 
@@ -35,25 +36,20 @@ impl Translator<'_, '_> {
                 self.builder.ins().bitcast(machine_type(scalar), MemFlagsData::new(), a)
             }
             Expr::Widen(ShortFloat::Half, a) => {
-                self.call_routine(symbols::widen_half as *const (), &[a], scalar)
+                self.call_routine(symbols::WIDEN_HALF, &[a], scalar)
             }
             Expr::Narrow(ShortFloat::Half, a) if self.scalar_of(a) == Scalar::F32 => {
-                self.call_routine(symbols::narrow_half as *const (), &[a], scalar)
+                self.call_routine(symbols::NARROW_HALF, &[a], scalar)
             }
             Expr::Library(function, a, b) => {
-                let routine =
-                    function.routine().ok_or_else(|| self.not_lowered("a math function"))?;
-                self.call_routine(routine as *const (), &[a, b], scalar)
+                self.call_routine(&format!("hotloop.{function}"), &[a, b], scalar)
             }
             Expr::Lookup(table, index) => self.lookup(table, index),
             Expr::Load { address, .. } => self.load(scalar, self.value(address)),
             Expr::Slot(bytes) => self.slot(bytes)?,
             Expr::TableAddress(table) => self.table_address(table),
-            Expr::Symbol(id) => self.external(id)?,
-            Expr::FunctionAddress(id) => {
-                let function = self.import(id);
-                self.builder.ins().func_addr(I64, function)
-            }
+            Expr::Symbol(id) => self.external(&self.module.externals[id.index()].name),
+            Expr::FunctionAddress(id) => self.address(WITHIN_IMAGE, id.index()),
             Expr::Context => self.context,
             Expr::Widen(..) | Expr::Narrow(..) => return Err(self.not_lowered("a short float")),
             Expr::Math(..) => return Err(self.not_lowered("a math function")),
@@ -191,7 +187,7 @@ impl Translator<'_, '_> {
     }
 
     fn table_address(&mut self, table: TableId) -> clif::Value {
-        self.constant(Scalar::Ptr, self.addresses.tables[table.index()].as_ptr() as u64)
+        self.address(WITHIN_IMAGE, self.module.functions.len() + table.index())
     }
 
     fn lookup(&mut self, id: TableId, index: Value) -> clif::Value {

@@ -11,12 +11,11 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, Variable};
 use hotloop_ir::{
-    AtomicOp, Callee, ExternalId, For, Function, FunctionId, Label, Linkage, Module, Scalar, Stmt,
-    Value, context,
+    AtomicOp, Callee, For, Function, Label, Linkage, Module, Scalar, Stmt, Value, context,
 };
 
-use super::Addresses;
-use crate::{Error, symbols};
+use super::{IMPORTED, Imports, WITHIN_IMAGE};
+use crate::Error;
 
 pub(super) const UNALIGNED: MemFlagsData = MemFlagsData::new().with_notrap();
 const SLOT_ALIGNMENT: u32 = 64;
@@ -56,7 +55,7 @@ fn own_signature(function: &Function) -> Signature {
 pub(super) struct Translator<'a, 'b> {
     pub module: &'a Module,
     pub function: &'a Function,
-    pub addresses: &'a Addresses<'a>,
+    imports: &'a mut Imports,
     pub builder: FunctionBuilder<'b>,
     pub context: clif::Value,
     pub locals: Vec<Variable>,
@@ -78,7 +77,7 @@ pub(super) fn translate<'b>(
     module: &Module,
     function: &Function,
     needs_context: bool,
-    addresses: &Addresses,
+    imports: &mut Imports,
     mut builder: FunctionBuilder<'b>,
 ) -> Result<FunctionBuilder<'b>, Error> {
     builder.func.signature = own_signature(function);
@@ -96,7 +95,7 @@ pub(super) fn translate<'b>(
     let mut translator = Translator {
         module,
         function,
-        addresses,
+        imports,
         stack: builder.create_sized_stack_slot(empty),
         builder,
         context: parameters[0],
@@ -164,6 +163,9 @@ impl Translator<'_, '_> {
 
     /// Cranelift aligns a frame to 16 bytes only, so the area has room to be rounded up.
     pub fn slot(&mut self, bytes: u32) -> Result<clif::Value, Error> {
+        if bytes == 0 {
+            return Ok(self.builder.ins().get_stack_pointer(I64));
+        }
         if bytes > MAX_STACK - self.stack_in_use {
             return Err(Error::Cranelift("a function needs more than 1 GiB of stack".into()));
         }
@@ -197,7 +199,7 @@ impl Translator<'_, '_> {
             Stmt::Atomic { result, op, address, operands } => {
                 self.values[result.index()] = self.atomic(*op, *address, operands)?;
             }
-            Stmt::Call { results, callee, arguments } => self.call(results, *callee, arguments)?,
+            Stmt::Call { results, callee, arguments } => self.call(results, *callee, arguments),
             Stmt::If { condition, then, otherwise } => {
                 let [yes, end] = [(); 2].map(|()| self.builder.create_block());
                 let no = if otherwise.is_empty() { end } else { self.builder.create_block() };
@@ -205,6 +207,9 @@ impl Translator<'_, '_> {
                 self.builder.ins().brif(condition, yes, &[], no, &[]);
                 for (start, block) in [(yes, then), (no, otherwise)] {
                     if start != end {
+                        if block.contains(&Stmt::Rare) {
+                            self.builder.set_cold_block(start);
+                        }
                         self.enter(start);
                         self.block(block)?;
                         self.builder.ins().jump(end, &[]);
@@ -239,6 +244,7 @@ impl Translator<'_, '_> {
                 self.builder.ins().return_(&values);
             }
             Stmt::Rare => {}
+            Stmt::Poll(_) => return Err(self.not_lowered("a poll")),
             Stmt::Reduce(..) => return Err(self.not_lowered("a reduction")),
             Stmt::Fail { .. } | Stmt::Try { .. } | Stmt::Reraise => {
                 return Err(self.not_lowered("a failure"));
@@ -310,47 +316,46 @@ impl Translator<'_, '_> {
         Ok(self.builder.ins().atomic_rmw(machine_type(scalar), flags, op, address, operands[0]))
     }
 
-    pub fn import(&mut self, id: FunctionId) -> clif::FuncRef {
-        let name = UserExternalName::new(0, id.index() as u32);
+    fn declare(&mut self, namespace: u32, index: usize, signature: Signature) -> clif::FuncRef {
+        let name = UserExternalName::new(namespace, index as u32);
         let data = ExtFuncData {
             name: ExternalName::User(self.builder.func.declare_imported_user_function(name)),
-            signature: self.builder.import_signature(own_signature(self.module.function(id))),
-            colocated: true,
+            signature: self.builder.import_signature(signature),
+            colocated: namespace == WITHIN_IMAGE,
             patchable: false,
         };
         self.builder.import_function(data)
     }
 
-    /// The address of a C function or a datum.
-    pub fn external(&mut self, id: ExternalId) -> Result<clif::Value, Error> {
-        let name = &self.module.externals[id.index()].name;
-        let address = (self.addresses.symbols)(name).or_else(|| symbols::builtin(name));
-        let address = address.ok_or_else(|| Error::UnknownSymbol(name.clone()))?;
-        Ok(self.builder.ins().iconst(I64, address as i64))
+    /// To Cranelift, whatever has an address is a function.
+    pub fn address(&mut self, namespace: u32, index: usize) -> clif::Value {
+        let function = self.declare(namespace, index, signature([], &[]));
+        self.builder.ins().func_addr(I64, function)
     }
 
-    fn call(
-        &mut self,
-        results: &[Value],
-        callee: Callee,
-        arguments: &[Value],
-    ) -> Result<(), Error> {
+    /// The address of a C function or a datum.
+    pub fn external(&mut self, name: &str) -> clif::Value {
+        let number = self.imports.number(name);
+        self.address(IMPORTED, number)
+    }
+
+    fn call(&mut self, results: &[Value], callee: Callee, arguments: &[Value]) {
         let scalars: Vec<_> = results.iter().map(|value| self.scalar_of(*value)).collect();
         let call = match callee {
             Callee::Function(id) => {
-                let callee = self.import(id);
+                let signature = own_signature(self.module.function(id));
+                let callee = self.declare(WITHIN_IMAGE, id.index(), signature);
                 let arguments = [vec![self.context], self.values(arguments)].concat();
                 self.builder.ins().call(callee, &arguments)
             }
             Callee::External(id) => {
-                let address = self.external(id)?;
+                let address = self.external(&self.module.externals[id.index()].name);
                 self.call_c(address, arguments, &scalars)
             }
             Callee::Indirect(address) => self.call_c(self.value(address), arguments, &scalars),
         };
         let returned = self.builder.inst_results(call).to_vec();
         self.define(results, &returned);
-        Ok(())
     }
 
     fn call_c(
@@ -366,13 +371,8 @@ impl Translator<'_, '_> {
     }
 
     /// Calls a C function of this process that has one result.
-    pub fn call_routine(
-        &mut self,
-        address: *const (),
-        arguments: &[Value],
-        result: Scalar,
-    ) -> clif::Value {
-        let address = self.builder.ins().iconst(I64, address as i64);
+    pub fn call_routine(&mut self, name: &str, arguments: &[Value], result: Scalar) -> clif::Value {
+        let address = self.external(name);
         let call = self.call_c(address, arguments, &[result]);
         self.builder.inst_results(call)[0]
     }

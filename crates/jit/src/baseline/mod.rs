@@ -1,11 +1,14 @@
 //! The baseline tier: scalar IR to machine code through Cranelift, as soon as possible.
 //!
 //! The module must be verified, legalised, and free of vectors, math calls, failures and cleanup
-//! scopes. Addresses of C functions and tables go into the code as constants, so the only linking
-//! left is between the module's own functions.
+//! scopes. Functions and tables are linked into one [`Image`], which has a gap wherever it needs
+//! the address of a C function.
 
 mod expr;
 mod function;
+pub(crate) mod image;
+
+use std::collections::HashMap;
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
@@ -16,8 +19,9 @@ use cranelift_codegen::{CompiledCode, Context, FinalizedRelocTarget};
 use cranelift_frontend::FunctionBuilderContext;
 use hotloop_ir::{CallGraph, FunctionId, Isa, Module};
 
-use crate::code::{append, patch_relative};
-use crate::{Code, Error, Symbols, symbols};
+use crate::code::{Export, append, patch_relative};
+use crate::{Code, Error, Symbols};
+pub use image::Image;
 
 const SETTINGS: &[(&str, &str)] = &[
     ("opt_level", "none"),
@@ -34,51 +38,78 @@ const V3: &[&str] = &["has_avx", "has_avx2", "has_fma", "has_bmi1", "has_bmi2", 
 /// A cache line, which also covers the constants that Cranelift puts after a function.
 const FUNCTION_ALIGNMENT: usize = 64;
 
-/// What a module's code knows by address.
-struct Addresses<'a> {
-    symbols: Symbols<'a>,
-    tables: &'a [Box<[u8]>],
+/// Cranelift's namespace for the module's functions, followed by its tables.
+const WITHIN_IMAGE: u32 = 0;
+/// Cranelift's namespace for the entries of [`Imports`].
+const IMPORTED: u32 = 1;
+
+/// The C names that the code refers to, each with the places that want its address.
+#[derive(Default)]
+struct Imports {
+    numbers: HashMap<String, usize>,
+    places: Vec<(String, Vec<usize>)>,
+}
+
+impl Imports {
+    fn number(&mut self, name: &str) -> usize {
+        self.numbers.get(name).copied().unwrap_or_else(|| {
+            self.numbers.insert(name.into(), self.places.len());
+            self.places.push((name.into(), Vec::new()));
+            self.places.len() - 1
+        })
+    }
 }
 
 pub fn compile(module: &Module, isa: Isa, symbols: Symbols) -> Result<Code, Error> {
-    let tables = tables(module);
-    let (mut image, mut starts, mut calls) = (Vec::new(), Vec::new(), Vec::new());
-    let addresses = Addresses { symbols, tables: &tables };
-    compile_each(module, isa, &addresses, false, |context, code| {
-        let start = append(&mut image, FUNCTION_ALIGNMENT, code.code_buffer());
+    image(module, isa)?.load(symbols)
+}
+
+pub fn image(module: &Module, isa: Isa) -> Result<Image, Error> {
+    let (mut image, mut imports) = (Image::default(), Imports::default());
+    let (mut starts, mut references) = (Vec::new(), Vec::new());
+    compile_each(module, isa, &mut imports, false, |context, code, imports| {
+        let (id, size) = (FunctionId::new(starts.len()), code.code_buffer().len());
+        let start = append(&mut image.bytes, FUNCTION_ALIGNMENT, code.code_buffer());
         starts.push(start);
+        if module.is_exported(id) {
+            image.exports.push(Export { name: module.function(id).name.clone(), start, size });
+        }
         for relocation in code.buffer.relocs() {
             let place = start + relocation.offset as usize;
             let FinalizedRelocTarget::ExternalName(target) = &relocation.target else {
                 return Err(failed("a relocation within a function"));
             };
+            let index = |name| context.func.params.user_named_funcs()[name].index as usize;
             match (relocation.kind, target) {
                 (Reloc::X86CallPCRel4 | Reloc::X86PCRel4, ExternalName::User(name)) => {
-                    let callee = context.func.params.user_named_funcs()[*name].index as usize;
-                    calls.push((place, callee, relocation.addend));
+                    references.push((place, index(*name), relocation.addend));
+                }
+                (Reloc::Abs8, ExternalName::User(name)) => {
+                    imports.places[index(*name)].1.push(place)
                 }
                 (Reloc::Abs8, ExternalName::LibCall(routine)) => {
-                    image[place..][..8].copy_from_slice(&fallback(*routine)?.to_le_bytes());
+                    let number = imports.number(fallback(*routine)?);
+                    imports.places[number].1.push(place);
                 }
                 (kind, _) => return Err(failed(format_args!("a relocation of type {kind}"))),
             }
         }
         Ok(())
     })?;
-    for (place, callee, addend) in calls {
-        patch_relative(&mut image, place, starts[callee], addend)
+    for table in &module.tables {
+        starts.push(append(&mut image.bytes, FUNCTION_ALIGNMENT, &table.to_bytes()));
+    }
+    for (place, target, addend) in references {
+        patch_relative(&mut image.bytes, place, starts[target], addend)
             .ok_or_else(|| failed("a call is out of reach"))?;
     }
-    let ids = (0..starts.len()).map(FunctionId::new).filter(|id| module.is_exported(*id));
-    let exports = ids.map(|id| (module.function(id).name.clone(), starts[id.index()]));
-    Code::new(&image, exports.collect(), tables)
+    Ok(Image { imports: imports.places, ..image })
 }
 
-/// The instructions that [`compile`] would produce, with zero for the address of a C function.
+/// The instructions that [`compile`] would produce.
 pub fn assembly(module: &Module, isa: Isa) -> Result<String, Error> {
-    let addresses = Addresses { symbols: &|_| Some(0), tables: &tables(module) };
     let (mut text, mut functions) = (String::new(), module.functions.iter());
-    compile_each(module, isa, &addresses, true, |_, code| {
+    compile_each(module, isa, &mut Imports::default(), true, |_, code, _| {
         let name = functions.next().map_or("", |function| &function.name);
         text += &format!("{name}:\n{}\n", code.vcode.as_deref().unwrap_or_default());
         Ok(())
@@ -89,9 +120,9 @@ pub fn assembly(module: &Module, isa: Isa) -> Result<String, Error> {
 fn compile_each(
     module: &Module,
     isa: Isa,
-    addresses: &Addresses,
+    imports: &mut Imports,
     wants_assembly: bool,
-    mut accept: impl FnMut(&Context, &CompiledCode) -> Result<(), Error>,
+    mut accept: impl FnMut(&Context, &CompiledCode, &mut Imports) -> Result<(), Error>,
 ) -> Result<(), Error> {
     if module.functions.is_empty() {
         return Err(Error::NoEntry);
@@ -103,11 +134,11 @@ fn compile_each(
         context.clear();
         context.set_disasm(wants_assembly);
         let builder = cranelift_frontend::FunctionBuilder::new(&mut context.func, &mut scratch);
-        function::translate(module, function, needs_context, addresses, builder)?
+        function::translate(module, function, needs_context, imports, builder)?
             .finalize(target.frontend_config());
         let outcome = context.compile(&*target, &mut ControlPlane::default());
         outcome.map_err(|error| failed(format_args!("{:?}", error.inner)))?;
-        accept(&context, context.compiled_code().ok_or_else(|| failed("no code"))?)
+        accept(&context, context.compiled_code().ok_or_else(|| failed("no code"))?, imports)
     })
 }
 
@@ -120,18 +151,13 @@ fn target(isa: Isa) -> Result<OwnedTargetIsa, Error> {
     builder.finish(settings::Flags::new(shared)).map_err(failed)
 }
 
-fn tables(module: &Module) -> Vec<Box<[u8]>> {
-    module.tables.iter().map(|table| table.to_bytes().into()).collect()
-}
-
 /// The routine that stands in for an instruction which the CPU lacks.
-fn fallback(routine: LibCall) -> Result<usize, Error> {
-    let address = match routine {
-        LibCall::FmaF32 => symbols::builtin("fmaf"),
-        LibCall::FmaF64 => symbols::builtin("fma"),
-        _ => None,
-    };
-    address.ok_or_else(|| Error::UnknownSymbol(routine.to_string()))
+fn fallback(routine: LibCall) -> Result<&'static str, Error> {
+    match routine {
+        LibCall::FmaF32 => Ok("fmaf"),
+        LibCall::FmaF64 => Ok("fma"),
+        _ => Err(Error::UnknownSymbol(routine.to_string())),
+    }
 }
 
 fn failed(reason: impl ToString) -> Error {

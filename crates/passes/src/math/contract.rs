@@ -35,8 +35,9 @@ impl Contraction {
             let inverse = 1.0 / scalar.to_float(builder.constant_of(right)?);
             let normal =
                 inverse.is_normal() && (scalar.bytes() == 8 || (inverse as f32).is_normal());
-            return normal
-                .then(|| Expr::Binary(BinaryOp::Mul, left, builder.float(scalar, inverse)));
+            return normal.then(|| {
+                Expr::Binary(BinaryOp::Mul, left, builder.float(builder.type_of(left), inverse))
+            });
         }
         let mut negated = |value| builder.unary(UnaryOp::Neg, value);
         match (op, self.products.get(&left), self.products.get(&right)) {

@@ -20,7 +20,7 @@ mod logarithm;
 mod power;
 mod trigonometric;
 
-use hotloop_ir::{Block, Builder, Expr, MathFn, Module, Stmt, Value};
+use hotloop_ir::{Block, Builder, Expr, Function, MathFn, Module, Stmt, Value};
 
 use contract::Contraction;
 use dsl::{Emitter, Real};
@@ -94,14 +94,21 @@ fn expansion(function: MathFn) -> Expansion {
     }
 }
 
+/// Whether vector code computes `function` one lane at a time.
+pub(crate) fn is_library(function: MathFn) -> bool {
+    matches!(expansion(function), Expansion::Library)
+}
+
 /// Replaces every `Expr::Math` of a scalar module.
 pub fn expand(module: &mut Module, options: Options) {
-    module.rewrite_functions(|_, function| {
-        let (mut builder, body) = Builder::resume(function);
-        let contraction = options.fast.then(|| Contraction::new(&body, options.fma));
-        Pass { options, contraction }.rewrite(&mut builder, body);
-        builder.finish()
-    });
+    module.rewrite_functions(|_, function| expand_in(function, options));
+}
+
+pub(crate) fn expand_in(function: Function, options: Options) -> Function {
+    let (mut builder, body) = Builder::resume(function);
+    let contraction = options.fast.then(|| Contraction::new(&body, options.fma));
+    Pass { options, contraction }.rewrite(&mut builder, body);
+    builder.finish()
 }
 
 struct Pass {

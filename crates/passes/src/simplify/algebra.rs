@@ -1,6 +1,6 @@
 //! Identities that hold for every operand, bit for bit (NaN payloads aside).
 
-use hotloop_ir::{BinaryOp, Expr, Scalar, Type, UnaryOp, Value};
+use hotloop_ir::{BinaryOp, Expr, Scalar, Type, UnaryOp, Value, evaluate};
 
 use super::forward::Simplifier;
 
@@ -26,6 +26,10 @@ impl Simplifier {
                 _ => None,
             },
             Expr::Convert(a) => self.convert(ty, a),
+            Expr::Compare(op, a, b) if a == b && self.builder.scalar_of(a).is_integer() => {
+                let holds = evaluate::compare(op, Scalar::I64, 0, 0);
+                Some(self.emit(ty, Expr::Const(holds.into())))
+            }
             Expr::Compare(op, a, b) if self.builder.scalar_of(a) == Scalar::F64 => {
                 let (a, b) = (self.as_single(a)?, self.as_single(b)?);
                 Some(self.emit(ty, Expr::Compare(op, a, b)))
@@ -51,6 +55,7 @@ impl Simplifier {
             let is_power_of_two = |x: f64| x.is_normal() && x.to_bits() << 12 == 0;
             return match op {
                 Mul | Div if constant == 1.0 => Some(a),
+                Add if bits == scalar.float_bits(-0.0) => Some(a),
                 Div if is_power_of_two(constant)
                     && is_power_of_two(scalar.to_float(reciprocal)) =>
                 {

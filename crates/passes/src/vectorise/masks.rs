@@ -195,7 +195,8 @@ impl Widener<'_> {
     fn is_harmless(&self, branch: &[Stmt]) -> bool {
         let is_plain = |stmt: &Stmt| match stmt {
             Stmt::Let(_, expr) => control::is_cheap(expr),
-            _ => matches!(stmt, Stmt::Var(..) | Stmt::Set(..) | Stmt::Break(_)),
+            Stmt::Break(label) => Some(*label) != self.give_up,
+            _ => matches!(stmt, Stmt::Var(..) | Stmt::Set(..)),
         };
         branch.iter().all(is_plain) && cost::of_block(branch).operations <= MAX_UNGUARDED_OPERATIONS
     }
@@ -203,7 +204,7 @@ impl Widener<'_> {
     pub(super) fn exit(&mut self, source: Label) {
         let Some(depth) = self.targets.iter().rposition(|target| target.source == Some(source))
         else {
-            return;
+            return self.builder.push(Stmt::Break(source));
         };
         let crossed = self.targets[depth + 1..].iter().rev().find(|target| target.is_resume_point);
         let mut label = self.targets[depth].label;

@@ -7,6 +7,7 @@
 mod masks;
 mod memory;
 mod optimistic;
+pub(crate) mod serial;
 mod uniformity;
 mod values;
 mod width;
@@ -25,7 +26,7 @@ pub use width::Obstacle;
 /// The analysis is quadratic in the worst case, and a body this long would be refused after it.
 const MAX_ANALYSED_OPERATIONS: u32 = 20_000;
 
-/// What became of one independent loop.
+/// What became of one loop.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Vectorised {
@@ -41,6 +42,11 @@ pub enum Outcome {
 pub fn run(module: &mut Module, isa: Isa) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
     module.rewrite_functions(|_, function| {
+        let is_independent =
+            |stmt: &Stmt| matches!(stmt, Stmt::For(each) if each.schedule == Schedule::Independent);
+        if !hotloop_ir::visit::any(&function.body, &mut |stmt| is_independent(stmt)) {
+            return function;
+        }
         let (mut builder, body) = Builder::resume(function);
         let mut context = Scratch::default();
         context.extend(&body, false);

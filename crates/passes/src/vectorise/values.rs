@@ -31,6 +31,8 @@ pub(super) struct Widener<'a> {
     pub targets: Vec<Target>,
     /// Where an optimistic body goes when any lane would fail.
     pub give_up: Option<Label>,
+    /// For each local that is reduced out of order, the vector that collects its terms.
+    pub accumulators: FxHashMap<Local, Local>,
     /// The addresses of the scalar body that lie a constant number of bytes after another.
     pub displacements: FxHashMap<Value, (Value, u64)>,
     /// The conditions of the scalar body that are `a >= b`.
@@ -61,6 +63,7 @@ impl<'a> Widener<'a> {
             all_active,
             targets: Vec::new(),
             give_up: None,
+            accumulators: FxHashMap::default(),
             displacements: FxHashMap::default(),
             bounds_checks: FxHashMap::default(),
             from_memory: FxHashSet::default(),
@@ -146,7 +149,15 @@ impl<'a> Widener<'a> {
                 Stmt::Atomic { .. } | Stmt::Call { .. } => self.lane_by_lane(stmt),
                 Stmt::Break(label) => self.exit(*label),
                 Stmt::Rare => self.builder.push(Stmt::Rare),
-                Stmt::If { condition, then, .. } if matches!(then[..], [Stmt::Break(to)] if Some(to) == self.give_up) =>
+                Stmt::Reduce(op, total, value) => self.reduce(*op, *total, *value),
+                Stmt::Poll(work) if self.uniformity.is_varying(*work) => {
+                    let guess = self.builder.index(self.lanes.into());
+                    self.builder.push(Stmt::Poll(guess));
+                }
+                Stmt::Poll(work) => self.builder.push(Stmt::Poll(self.scalar(*work))),
+                Stmt::If { condition, then, otherwise }
+                    if otherwise.is_empty()
+                        && self.give_up.is_some_and(|to| *then == [Stmt::Break(to)]) =>
                 {
                     let (condition, then) =
                         (self.any_active(*condition), [&[Stmt::Rare], &then[..]].concat());

@@ -31,6 +31,21 @@ pub enum Obstacle {
     SpinLock,
     LargeLocals,
     LargeBody,
+    Uncounted,
+    Short,
+    InnerLoops,
+    EarlyExit,
+    Call,
+    Cleanup,
+    Carried,
+    LastValue,
+    Dependence,
+    IndirectStore,
+    IndirectLoad,
+    ManyArrays,
+    Scattered,
+    OrderedSum,
+    NoVectorInstructions,
 }
 
 impl fmt::Display for Obstacle {
@@ -44,6 +59,27 @@ impl fmt::Display for Obstacle {
                 "with all its calls inlined it is too long to compile as vector code"
             }
             Self::LargeLocals => "its local arrays are too large to keep a copy for each lane",
+            Self::Uncounted => "its number of iterations is not known when it starts",
+            Self::Short => "it has too few iterations",
+            Self::InnerLoops => "the loops inside it do the work",
+            Self::EarlyExit => "it can end early",
+            Self::Call => "it makes a call that is not inlined, or allocates",
+            Self::Cleanup => "it handles an exception, or releases an array",
+            Self::Carried => "a variable carries a value from one iteration to the next",
+            Self::LastValue => {
+                "a variable is read afterwards, and any iteration may be the last to set it"
+            }
+            Self::Dependence => "an iteration reads or overwrites what an earlier one stored",
+            Self::IndirectStore => "it stores at an index that may repeat",
+            Self::IndirectLoad => {
+                "it loads at a computed index, which may be one that it stores at"
+            }
+            Self::ManyArrays => "it accesses too many places to test them for overlap",
+            Self::Scattered => "its elements are not adjacent, and gathering them would be slower",
+            Self::OrderedSum => {
+                "it is as slow as its sum of floats, which only fastmath may reorder"
+            }
+            Self::NoVectorInstructions => "this CPU does its arithmetic no quicker in lanes",
         })
     }
 }

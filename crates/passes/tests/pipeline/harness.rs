@@ -4,23 +4,38 @@ use std::cell::RefCell;
 
 use hotloop_ir::interpret::{Failure, Interpreter, Memory, Request, Trap};
 use hotloop_ir::{FunctionId, Isa, Module, Scalar, SiteId, context, verify};
-use hotloop_passes::{math, pipeline};
+use hotloop_passes::pipeline::{self, Kind, Options};
+use hotloop_passes::vectorise::Outcome;
 
 pub const ENTRY: FunctionId = FunctionId::new(0);
 
-pub fn lowered(module: &Module) -> Module {
+fn prepared(module: &Module, options: Options) -> Module {
     let mut module = module.clone();
     pipeline::set_entry(&mut module, ENTRY);
-    let math = math::Options { fma: true, fast: false };
-    let inlining = pipeline::Inlining::Everything;
-    pipeline::lower(&mut module, pipeline::Options { math, polls: true, inlining });
+    pipeline::lower(&mut module, options);
     module
 }
 
-pub fn vectorised(module: &Module, isa: Isa) -> Module {
-    let mut module = lowered(module);
-    pipeline::for_optimiser(&mut module, isa, false);
+pub fn baseline(module: &Module, kind: Kind) -> Module {
+    let options = Options { kind, isa: Isa::Avx2, fast: false };
+    let mut module = prepared(module, options);
+    pipeline::for_baseline(&mut module, options);
     module
+}
+
+pub fn optimised(module: &Module, kind: Kind, isa: Isa) -> (Module, Vec<Outcome>) {
+    let options = Options { kind, isa, fast: false };
+    let mut module = prepared(module, options);
+    let outcomes = pipeline::for_optimiser(&mut module, options);
+    (module, outcomes)
+}
+
+pub fn lowered(module: &Module) -> Module {
+    baseline(module, Kind::Kernel)
+}
+
+pub fn vectorised(module: &Module, isa: Isa) -> Module {
+    optimised(module, Kind::Kernel, isa).0
 }
 
 /// The module, its lowered form, and its vector form for each instruction set, all verified.
@@ -47,6 +62,7 @@ impl<'a> Machine<'a> {
             let note = |event: String| events.borrow_mut().push(event);
             match request {
                 Request::External(context::POLL) => memory.store(Scalar::I64, arguments[0], 3)?,
+                Request::External(context::SPEND) => {}
                 Request::External(context::SET_GIL) => note(format!("gil {}", arguments[1] != 0)),
                 Request::Gil(held) => note(format!("gil {held}")),
                 Request::External("allocate") if arguments[0] < TOO_LARGE => {
@@ -55,6 +71,7 @@ impl<'a> Machine<'a> {
                 Request::External("release") if arguments[0] != 0 => memory.free(arguments[0])?,
                 Request::External("allocate" | "release") => {}
                 Request::External(name) => note(format!("{name} {}", arguments[0] as i64)),
+                Request::Symbol(name) => return Ok(name.len() as u64),
                 Request::Indirect(power) => return Ok(arguments[0].pow(power as u32)),
             }
             Ok(0)

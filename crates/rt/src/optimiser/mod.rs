@@ -69,6 +69,18 @@ pub fn configure(launcher: Launcher) {
     LAUNCHER.with(|current| *current = Some(launcher));
 }
 
+/// Starts the optimiser ahead of a request that is sure to come.
+pub fn start() {
+    let client = CLIENT.get();
+    client.state.with(|state| {
+        if state.failure.is_none()
+            && let Err(reason) = client.start()
+        {
+            state.give_up(&reason);
+        }
+    });
+}
+
 /// Queues LLVM text to be compiled for the named instruction set. It never waits for the optimiser.
 pub fn submit(text: String, isa_name: &str, output: Output) -> Ticket {
     let (client, outcome) = (CLIENT.get(), Arc::new(OnceLock::new()));

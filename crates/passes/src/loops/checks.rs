@@ -1,0 +1,267 @@
+//! Takes bounds checks, wraparound and other tests out of a loop, in return for facts that one test
+//! before the loop can establish.
+//!
+//! Throughout, the length that an index is checked against is taken not to be negative.
+
+use hotloop_ir::visit::{any, walk};
+use hotloop_ir::{
+    BinaryOp, Block, Builder, CompareOp, Expr, Label, Local, Scalar, Stmt, UnaryOp, Value,
+};
+use rustc_hash::FxHashMap;
+
+use super::nest::{Definitions, Nest, Test};
+use super::polynomial::Polynomial;
+use crate::control::{ends_in_failure, rewrite_block};
+
+#[derive(PartialEq)]
+pub(super) enum Fact {
+    /// In every iteration the form is at least zero, and below the limit if there is one.
+    Within(Polynomial, Option<Polynomial>),
+    /// A condition from outside the loop is false.
+    Never(Value),
+}
+
+impl Fact {
+    pub fn require(&self, builder: &mut Builder, nest: &Nest, test: &mut Test) {
+        match self {
+            Self::Never(condition) => {
+                let holds = builder.not(*condition);
+                test.require(builder, holds);
+            }
+            Self::Within(form, limit) => {
+                let [lowest, highest] = nest.exact_bounds(builder, form, test);
+                let zero = builder.index(0);
+                test.compare(builder, CompareOp::Ge, lowest, zero);
+                if let Some(limit) = limit {
+                    let limit = limit.emit(builder);
+                    test.compare(builder, CompareOp::Lt, highest, limit);
+                }
+            }
+        }
+    }
+
+    /// Whether the loop's own bounds imply it, as in `for i in range(len(a))`.
+    fn is_evident(&self, nest: &Nest) -> bool {
+        let Self::Within(form, limit) = self else { return false };
+        let small = |form: Polynomial| form.as_constant().and_then(|at| i32::try_from(at).ok());
+        nest.ranges_in(form).any(|range| {
+            let beyond = |limit: &Polynomial| small(form.at(range.index, &range.last) - limit);
+            form.slope(range.index) == 1.into()
+                && small(form.at(range.index, &range.first)).is_some_and(|first| first >= 0)
+                && limit.as_ref().is_none_or(|limit| beyond(limit).is_some_and(|by| by < 0))
+        })
+    }
+}
+
+/// The index and the length, if `value` is `index < 0 ? index + length : index`.
+fn wraparound<'a>(
+    builder: &Builder,
+    definition: impl Fn(Value) -> Option<&'a Expr>,
+    expr: &Expr,
+) -> Option<(Value, Value)> {
+    let &Expr::Select(is_negative, wrapped, index) = expr else { return None };
+    let (&Expr::Compare(CompareOp::Lt, compared, zero), &Expr::Binary(BinaryOp::Add, a, b)) =
+        (definition(is_negative)?, definition(wrapped)?)
+    else {
+        return None;
+    };
+    let is_sign_test = compared == index
+        && builder.constant_of(zero) == Some(0)
+        && builder.type_of(index) == Scalar::I64.into();
+    (is_sign_test && (a == index || b == index)).then_some((index, if a == index { b } else { a }))
+}
+
+pub(super) struct Remover<'a, 'b> {
+    pub builder: &'a mut Builder,
+    pub nest: &'a mut Nest<'b>,
+    /// In a loop that may stop at any iteration, its label. Whatever would fail stops it instead.
+    pub give_up: Option<Label>,
+    pub facts: Vec<Fact>,
+}
+
+impl Remover<'_, '_> {
+    /// `is_guarded` means that the program itself may be keeping an index in range, so that a fact
+    /// about all iterations would be false.
+    pub fn block(&mut self, block: Block, mut is_guarded: bool) -> Block {
+        self.builder.open();
+        for stmt in block {
+            let guards = matches!(&stmt, Stmt::If { condition, then, .. }
+                if !ends_in_failure(then) && self.is_guard(*condition));
+            let leaves = |inner: &Stmt| matches!(inner, Stmt::Break(_) | Stmt::Continue(_));
+            let guards_rest =
+                guards && any(std::slice::from_ref(&stmt), &mut |inner| leaves(inner));
+            self.statement(stmt, is_guarded || guards);
+            is_guarded |= guards_rest;
+        }
+        self.builder.close()
+    }
+
+    fn statement(&mut self, mut stmt: Stmt, is_guarded: bool) {
+        match stmt {
+            Stmt::Let(value, ref expr)
+                if let Some(form) = self.simpler(value, expr, is_guarded) =>
+            {
+                return self.nest.define(self.builder, value, form);
+            }
+            Stmt::If { condition, then, otherwise } if ends_in_failure(&then) => {
+                if !self.is_never(condition, is_guarded) {
+                    let then = self.give_up.map_or(then, |label| vec![Stmt::Break(label)]);
+                    self.builder.push(Stmt::If { condition, then, otherwise: Vec::new() });
+                }
+                let rest = self.block(otherwise, is_guarded);
+                return self.builder.extend(rest);
+            }
+            Stmt::If { condition, then, otherwise }
+                if let Some(label) = self.give_up.filter(|_| ends_in_failure(&otherwise)) =>
+            {
+                let fails = self.builder.not(condition);
+                self.builder.when(fails, |builder| builder.push(Stmt::Break(label)));
+                let rest = self.block(then, is_guarded);
+                return self.builder.extend(rest);
+            }
+            _ => {}
+        }
+        self.nest.learn(self.builder, &stmt);
+        for inner in stmt.blocks_mut() {
+            *inner = self.block(std::mem::take(inner), is_guarded);
+        }
+        self.builder.push(stmt);
+    }
+
+    /// Whether a condition is about indices rather than data.
+    fn is_guard(&self, condition: Value) -> bool {
+        let form = |value| self.nest.form(self.builder, value);
+        match self.nest.definition(condition) {
+            _ if self.nest.is_invariant(condition) => true,
+            Some(&Expr::Compare(op, a, b)) => form(a).zip(form(b)).is_some_and(|(a, b)| {
+                // `i != j` is about the diagonal, and `i != n - 1` about an edge.
+                let is_index = |form: &Polynomial| matches!(form.terms().next(), Some(([_], 1)));
+                !(matches!(op, CompareOp::Eq | CompareOp::Ne) && is_index(&a) && is_index(&b))
+            }),
+            Some(&Expr::Unary(UnaryOp::Not, a)) => self.is_guard(a),
+            Some(&Expr::Binary(_, a, b)) => self.is_guard(b) || self.is_guard(a),
+            Some(Expr::Load { .. } | Expr::Convert(_)) => false,
+            _ => true,
+        }
+    }
+
+    /// Returns whether the fact may now be relied on.
+    fn assume(&mut self, fact: Fact, is_guarded: bool) -> bool {
+        if fact.is_evident(self.nest) || self.facts.contains(&fact) {
+            return true;
+        }
+        // Guards are mostly there for an index's neighbours.
+        let is_plain = matches!(&fact, Fact::Within(form, _)
+            if self.nest.ranges.iter().any(|range| *form == range.index.into()));
+        let is_likely = !is_guarded || is_plain;
+        self.facts.extend(is_likely.then_some(fact));
+        is_likely
+    }
+
+    /// The form of a wrapped index or a widened integer, given a fact.
+    fn simpler(&mut self, value: Value, expr: &Expr, is_guarded: bool) -> Option<Polynomial> {
+        let varying = |this: &Self, value| {
+            this.nest.form(this.builder, value).filter(|form| this.nest.varies(form))
+        };
+        if let Expr::Convert(narrow) = *expr {
+            let (from, to) = (self.builder.scalar_of(narrow), self.builder.scalar_of(value));
+            let form =
+                varying(self, narrow).filter(|_| to.is_integer() && to.bytes() > from.bytes())?;
+            let (least, most) = from.range();
+            let count = (most - least + 1) as i64;
+            self.assume(Fact::Within(form.clone() - least as i64, Some(count.into())), false);
+            return Some(form);
+        }
+        let (index, _) = wraparound(self.builder, |value| self.nest.definition(value), expr)?;
+        let form = varying(self, index)?;
+        if !self.assume(Fact::Within(form.clone(), None), is_guarded) {
+            let label = self.give_up?;
+            let unsigned = self.builder.convert(index, Scalar::U64);
+            let is_negative = self.builder.compare_with(CompareOp::Ge, unsigned, i64::MIN);
+            self.builder.when(is_negative, |builder| builder.push(Stmt::Break(label)));
+        }
+        Some(form)
+    }
+
+    /// Whether the condition of a failure is false, given a fact.
+    fn is_never(&mut self, condition: Value, is_guarded: bool) -> bool {
+        if self.nest.is_invariant(condition) {
+            return self.assume(Fact::Never(condition), false);
+        }
+        let Some(&Expr::Compare(CompareOp::Ge, index, length)) = self.nest.definition(condition)
+        else {
+            return false;
+        };
+        let [index, length] = [index, length].map(|value| {
+            self.nest
+                .form(self.builder, value)
+                .filter(|_| self.builder.scalar_of(value) == Scalar::U64)
+        });
+        match (index, length) {
+            (Some(index), Some(length)) if !self.nest.varies(&length) => {
+                self.assume(Fact::Within(index, Some(length)), is_guarded)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Rewrites each remaining pair of a wraparound and a check so that an index in range costs one
+/// comparison, and a negative one takes a branch.
+pub(super) fn branch_on_wraparound(builder: &mut Builder, body: Block) {
+    let mut definitions = Definitions::default();
+    walk(&body, &mut |stmt| {
+        if let Stmt::Let(value, expr) = stmt {
+            definitions.insert(*value, expr.clone());
+        }
+    });
+    let signed = |value: Value| match definitions.get(&value) {
+        Some(&Expr::Convert(signed)) => signed,
+        _ => value,
+    };
+    // For each checked index, its length, and then the local that says whether it is out of range.
+    let mut checked: FxHashMap<Value, Value> = FxHashMap::default();
+    let mut verdicts: FxHashMap<(Value, Value), Local> = FxHashMap::default();
+    walk(&body, &mut |stmt| {
+        if let Stmt::Let(_, Expr::Compare(CompareOp::Ge, index, length)) = *stmt
+            && builder.type_of(index) == Scalar::U64.into()
+        {
+            checked.insert(signed(index), length);
+        }
+    });
+    rewrite_block(builder, body, &mut |builder, stmt| match stmt {
+        Stmt::Let(value, ref expr)
+            if let Some(&limit) = checked.get(&value)
+                && let Some((index, length)) =
+                    wraparound(builder, |v| definitions.get(&v), expr)
+                && (signed(limit) == length
+                    || builder.constant_of(length).is_some_and(|length| {
+                        definitions.get(&limit) == Some(&Expr::Const(length))
+                    })) =>
+        {
+            let is_outside = |builder: &mut Builder, index| {
+                let [index, length] = [index, length].map(|v| builder.convert(v, Scalar::U64));
+                builder.ge(index, length)
+            };
+            let no = builder.bool(false);
+            let (wrapped, verdict) = (builder.var(index), builder.var(no));
+            let is_unusual = is_outside(builder, index);
+            builder.when(is_unusual, |builder| {
+                builder.push(Stmt::Rare);
+                let result = builder.emit(Scalar::I64, expr.clone());
+                let is_wrong = is_outside(builder, result);
+                builder.set(wrapped, result);
+                builder.set(verdict, is_wrong);
+            });
+            builder.push(Stmt::Let(value, Expr::Get(wrapped)));
+            verdicts.insert((value, limit), verdict);
+        }
+        Stmt::Let(value, Expr::Compare(CompareOp::Ge, index, limit))
+            if let Some(verdict) = verdicts.get(&(signed(index), limit))
+                && builder.scalar_of(index) == Scalar::U64 =>
+        {
+            builder.push(Stmt::Let(value, Expr::Get(*verdict)));
+        }
+        other => builder.push(other),
+    });
+}

@@ -1,0 +1,233 @@
+//! Makes the serial loops of functions quick, in the optimised tier.
+//!
+//! Each counted loop, outermost first, gets one of three treatments:
+//!
+//! - [`lanes`]: a copy for the vectoriser, followed by the loop itself for what that leaves.
+//! - If it is innermost, a copy without the [`checks`] that a test before it can make.
+//! - None.
+//!
+//! So no statement is copied more than once for each loop around it. The tests never raise, and
+//! what they share with an outer loop is hoisted out of it later.
+
+mod accesses;
+mod carried;
+mod checks;
+mod lanes;
+mod liveness;
+mod nest;
+mod polynomial;
+mod profit;
+
+use hotloop_ir::visit::{any, walk_mut};
+use hotloop_ir::{Block, Builder, Callee, Expr, For, Function, Label, Module, Schedule, Stmt};
+use rustc_hash::FxHashMap;
+
+use crate::copy::Renaming;
+use crate::pipeline::{Kind, Options};
+use crate::vectorise::serial::{Plan, Plans};
+use crate::vectorise::{Obstacle, Outcome};
+use crate::{cost, hoist, simplify};
+use carried::Counter;
+use checks::Remover;
+use liveness::Liveness;
+use nest::{Definitions, Nest, Test};
+
+/// A longer body is not copied to save its checks, which are then a small part of it.
+const MAX_COPIED_OPERATIONS: u32 = 600;
+/// How deep a nest may be whose outermost loop runs in lanes.
+const MAX_HEIGHT: usize = 3;
+
+/// Returns the plans for the copies that are to run in lanes, for each function that has any.
+pub(crate) fn run(module: &mut Module, options: Options, outcomes: &mut Vec<Outcome>) -> Plans {
+    let mut all_plans = Plans::default();
+    for (number, slot) in module.functions.iter_mut().enumerate() {
+        let is_users =
+            |stmt: &Stmt| stmt.label().and_then(|label| slot.label_span(label)).is_some();
+        let is_wanted = |stmt: &Stmt| match options.kind {
+            Kind::Kernel => matches!(stmt, Stmt::For(_)) && is_users(stmt),
+            _ => stmt.is_loop(),
+        };
+        if !any(&slot.body, &mut |stmt| is_wanted(stmt)) {
+            continue;
+        }
+        // What is hoisted can be merged, and a read of a local that then folds can be hoisted.
+        hoist::function(slot);
+        let mut function = simplify::function(std::mem::take(slot));
+        hoist::function(&mut function);
+        let liveness = Liveness::of(&function);
+        let (builder, body) = Builder::resume(function);
+        let (definitions, plans) = Default::default();
+        let mut optimiser = Optimiser { builder, options, liveness, definitions, plans, outcomes };
+        optimiser.block(body);
+        let Optimiser { builder, plans, .. } = optimiser;
+        let mut function = simplify::function(builder.finish());
+        hoist::function(&mut function);
+        *slot = function;
+        all_plans.extend((!plans.is_empty()).then_some((number, plans)));
+    }
+    all_plans
+}
+
+/// Makes the checks that remain in scalar code cheap.
+pub(crate) fn finish(module: &mut Module, options: Options) {
+    module.rewrite_functions(|_, function| {
+        let is_in_lanes =
+            |stmt: &Stmt| matches!(stmt, Stmt::For(each) if each.schedule == Schedule::Independent);
+        if options.kind == Kind::Kernel && any(&function.body, &mut |stmt| is_in_lanes(stmt)) {
+            return function;
+        }
+        let (mut builder, body) = Builder::resume(function);
+        checks::branch_on_wraparound(&mut builder, body);
+        builder.finish()
+    });
+}
+
+/// Makes a shell's loop serial if its elements call out, or have counted loops over memory of their
+/// own, which lanes across the elements would have to gather.
+pub(crate) fn prefer_inner_lanes(function: &mut Function) {
+    let mut body = std::mem::take(&mut function.body);
+    walk_mut(&mut body, &mut |stmt| {
+        let Stmt::For(outer @ For { schedule: Schedule::Independent, .. }) = stmt else { return };
+        let mut varying = None;
+        let is_unfit = any(&outer.body, &mut |stmt| match stmt {
+            Stmt::Call { callee, .. } => !matches!(callee, Callee::Function(_)),
+            Stmt::For(inner) if function.label_span(inner.label).is_some() => {
+                let varying =
+                    varying.get_or_insert_with(|| profit::varying(outer.index, &outer.body));
+                any(&inner.body, &mut |stmt| match stmt {
+                    Stmt::Let(_, Expr::Load { address, .. }) | Stmt::Store { address, .. } => {
+                        varying.contains(address)
+                    }
+                    _ => false,
+                })
+            }
+            _ => false,
+        });
+        if is_unfit {
+            outer.schedule = Schedule::Serial;
+        }
+    });
+    function.body = body;
+}
+
+/// A copy of a loop without the checks that a test can make, and that test.
+struct Unchecked<'a> {
+    counted: For,
+    nest: Nest<'a>,
+    counters: Vec<Counter>,
+    test: Test,
+    needs_test: bool,
+}
+
+impl<'a> Unchecked<'a> {
+    /// If `gives_up`, the checks that remain end the loop instead of failing.
+    fn new(
+        builder: &mut Builder,
+        definitions: &'a Definitions,
+        original: &For,
+        gives_up: bool,
+    ) -> Self {
+        let (label, index) = (builder.label(), builder.function.new_value(hotloop_ir::Scalar::I64));
+        let mut renaming = Renaming::default();
+        renaming.labels.insert(original.label, label);
+        renaming.values.insert(original.index, index);
+        let body = renaming.copy(&original.body, None, &mut builder.function);
+        let mut counted = For { label, index, body, ..*original };
+        let nest = Nest::new(builder, definitions, &counted);
+        let counters = Counter::replace_all(builder, &nest, &mut counted);
+        let mut nest = Nest::new(builder, definitions, &counted);
+        let (give_up, facts) = (gives_up.then_some(label), Vec::new());
+        let mut remover = Remover { builder, nest: &mut nest, give_up, facts };
+        counted.body = remover.block(std::mem::take(&mut counted.body), false);
+        let (facts, mut test) = (remover.facts, Test::new(builder));
+        facts.iter().for_each(|fact| fact.require(builder, &nest, &mut test));
+        Self { counted, nest, counters, test, needs_test: !facts.is_empty() }
+    }
+}
+
+struct Optimiser<'a> {
+    builder: Builder,
+    options: Options,
+    liveness: Liveness,
+    definitions: Definitions,
+    plans: FxHashMap<Label, Plan>,
+    outcomes: &'a mut Vec<Outcome>,
+}
+
+impl Optimiser<'_> {
+    fn block(&mut self, block: Block) {
+        for stmt in block {
+            match stmt {
+                Stmt::For(counted) if counted.schedule == Schedule::Serial => self.counted(counted),
+                Stmt::For(_) => self.builder.push(stmt),
+                Stmt::Let(value, ref expr) => {
+                    self.definitions.insert(value, expr.clone());
+                    self.builder.push(stmt);
+                }
+                Stmt::Loop { label, ref body } => {
+                    if height(body) == 0 {
+                        self.report(label, Obstacle::Uncounted);
+                    }
+                    self.descend(stmt);
+                }
+                _ => self.descend(stmt),
+            }
+        }
+    }
+
+    fn descend(&mut self, mut stmt: Stmt) {
+        for inner in stmt.blocks_mut() {
+            self.builder.open();
+            self.block(std::mem::take(inner));
+            *inner = self.builder.close();
+        }
+        self.builder.push(stmt);
+    }
+
+    fn report(&mut self, label: Label, obstacle: Obstacle) {
+        let span = self.builder.function.label_span(label);
+        self.outcomes.extend(span.map(|span| Outcome::Scalar(obstacle, Some(span))));
+    }
+
+    fn counted(&mut self, counted: For) {
+        let height = height(&counted.body);
+        let outcome =
+            if height < MAX_HEIGHT { self.lanes(&counted) } else { Err(Obstacle::InnerLoops) };
+        match outcome {
+            Ok((start, width)) => {
+                let (lanes, interleave) = (width.lanes, width.interleave);
+                self.outcomes.push(Outcome::Vectorised { lanes, interleave });
+                let reported = self.outcomes.len();
+                self.descend(Stmt::For(For { start, ..counted }));
+                self.outcomes.truncate(reported);
+            }
+            Err(_) if height > 0 => self.descend(Stmt::For(counted)),
+            Err(obstacle) => {
+                self.report(counted.label, obstacle);
+                self.without_checks(counted);
+            }
+        }
+    }
+
+    fn without_checks(&mut self, original: For) {
+        if cost::of_block(&original.body).operations > MAX_COPIED_OPERATIONS {
+            return self.builder.push(Stmt::For(original));
+        }
+        let Unchecked { counted, test: Test(condition), needs_test, .. } =
+            Unchecked::new(&mut self.builder, &self.definitions, &original, false);
+        if needs_test {
+            let (then, otherwise) =
+                (vec![Stmt::For(counted)], vec![Stmt::Rare, Stmt::For(original)]);
+            self.builder.push(Stmt::If { condition, then, otherwise });
+        } else {
+            self.builder.push(Stmt::For(counted));
+        }
+    }
+}
+
+/// How many loops lie within each other in `block`.
+fn height(block: &Block) -> usize {
+    let of =
+        |stmt: &Stmt| usize::from(stmt.is_loop()) + stmt.blocks().map(height).max().unwrap_or(0);
+    block.iter().map(of).max().unwrap_or(0)
+}

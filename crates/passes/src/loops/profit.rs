@@ -1,0 +1,225 @@
+//! Estimates whether a loop is quicker in lanes, and chooses how many.
+//!
+//! Times are in additions, of which a core does about three in a cycle.
+
+use hotloop_ir::visit::walk;
+use hotloop_ir::{BinaryOp, Block, Builder, Expr, Isa, Local, Scalar, Stmt, Value};
+use rustc_hash::FxHashSet;
+
+use super::accesses::{Accesses, Stride};
+use super::nest::Nest;
+use crate::cost;
+use crate::vectorise::Obstacle;
+
+/// How long a float operation makes the next wait, where that needs its result.
+const LATENCY: f32 = 9.0;
+/// The assumed count of an inner loop.
+const INNER_COUNT: f32 = 16.0;
+/// What each lane of a gather or a scatter costs.
+const SCATTERED: f32 = 3.0;
+/// The least speed-up that is worth the tests, the remainder and the compiler's time.
+const MIN_GAIN: f32 = 1.3;
+/// From this time for an iteration on, a masked group is quicker than a few single iterations.
+const COSTLY: f32 = 28.0;
+/// LLVM's time grows faster than the length of vector code.
+const MAX_OPERATIONS: u32 = 1500;
+
+pub(super) struct Width {
+    pub lanes: u32,
+    pub interleave: u32,
+    pub is_costly: bool,
+}
+
+pub(super) struct Estimate<'a> {
+    builder: &'a Builder,
+    nest: &'a Nest<'a>,
+    accesses: &'a Accesses,
+    isa: Isa,
+    lanes: f32,
+    varying: FxHashSet<Value>,
+    /// One iteration alone.
+    scalar: f32,
+    /// One register's worth of iterations.
+    vector: f32,
+    has_gathers: bool,
+}
+
+impl<'a> Estimate<'a> {
+    /// `ordered` counts the reductions that take their terms one at a time.
+    pub fn width(
+        (builder, nest, accesses): (&'a Builder, &'a Nest<'a>, &'a Accesses),
+        body: &Block,
+        (isa, ordered): (Isa, u32),
+    ) -> Result<Width, Obstacle> {
+        let operations = cost::of_block(body).operations;
+        if operations > MAX_OPERATIONS {
+            return Err(Obstacle::LargeBody);
+        }
+        let varying = varying(nest.index(), body);
+        let mut widest = accesses.stored().map(|(scalar, _)| scalar.bytes()).max().unwrap_or(1);
+        let mut has_loops = false;
+        walk(body, &mut |stmt| {
+            has_loops |= stmt.is_loop();
+            if let Stmt::Let(value, expr) = stmt
+                && (builder.scalar_of(*value).is_float() || matches!(expr, Expr::Load { .. }))
+                && varying.contains(value)
+            {
+                widest = widest.max(builder.scalar_of(*value).bytes());
+            }
+        });
+        // Narrow integers are mostly widened at once, and a loop that has none counts in 64 bits.
+        let lanes = isa.vector_bytes() / if widest == 1 && operations > 12 { 4 } else { widest };
+        let (scalar, vector, has_gathers) = (1.0, 1.0, false);
+        let mut estimate = Self {
+            builder,
+            nest,
+            accesses,
+            isa,
+            lanes: lanes as f32,
+            varying,
+            scalar,
+            vector,
+            has_gathers,
+        };
+        estimate.block(body, 1.0, 1.0);
+        for (scalar, stride) in accesses.stored() {
+            estimate.vector += estimate.access(scalar, Some(stride), true);
+        }
+        let Self { mut scalar, mut vector, has_gathers, .. } = estimate;
+        if ordered > 0 {
+            scalar = scalar.max(LATENCY);
+            vector = (vector + 2.0 * (ordered * lanes) as f32).max(LATENCY * lanes as f32);
+        }
+        if vector * MIN_GAIN > scalar * lanes as f32 {
+            return Err(match () {
+                () if has_gathers => Obstacle::Scattered,
+                () if ordered > 0 => Obstacle::OrderedSum,
+                () => Obstacle::NoVectorInstructions,
+            });
+        }
+        let interleave = match operations {
+            _ if has_gathers || ordered > 1 => 1 + u32::from(operations <= 100),
+            0..=100 if !has_loops => 4,
+            _ => 1 + u32::from(operations <= 300),
+        };
+        Ok(Width { lanes, interleave: interleave.min(64 / lanes), is_costly: scalar >= COSTLY })
+    }
+
+    /// `count` is how often vector code runs the block, and `share` the part of that for which
+    /// scalar code does.
+    fn block(&mut self, block: &Block, count: f32, share: f32) {
+        for stmt in block {
+            let (scalar, vector) = match stmt {
+                Stmt::Let(value, expr) => self.expr(*value, expr),
+                Stmt::If { condition, .. } if self.varying.contains(condition) => (2.0, 3.0),
+                Stmt::If { .. } | Stmt::For(_) => (1.0, 1.0),
+                Stmt::Store { .. } => (1.5, 0.0),
+                _ => (0.0, 0.0),
+            };
+            self.scalar += scalar * count * share;
+            self.vector += vector * count;
+            let (count, share) = match stmt {
+                Stmt::If { condition, .. } if self.varying.contains(condition) => {
+                    (count, share * 0.6)
+                }
+                Stmt::If { .. } => (count * 0.5, share),
+                Stmt::For(inner) if !self.varying.contains(&inner.index) => {
+                    (count * INNER_COUNT, share)
+                }
+                // Every lane waits for the slowest.
+                _ if stmt.is_loop() => (count * INNER_COUNT, share * 0.7),
+                _ => (count, share),
+            };
+            stmt.blocks().for_each(|inner| self.block(inner, count, share));
+        }
+    }
+
+    fn expr(&mut self, value: Value, expr: &Expr) -> (f32, f32) {
+        let (scalar, time) = (self.builder.scalar_of(value), cost::of_expr(expr) as f32);
+        if self.nest.form(self.builder, value).is_some() {
+            return (0.0, 0.0);
+        }
+        if !self.varying.contains(&value) {
+            return (time, time);
+        }
+        let mut bytes = scalar.bytes();
+        expr.operands(|operand| bytes = bytes.max(self.builder.scalar_of(*operand).bytes()));
+        let registers = (bytes as f32 * self.lanes / self.isa.vector_bytes() as f32).max(1.0);
+        let is_long = |scalar: Scalar| scalar.is_integer() && scalar.bytes() == 8;
+        let lacks = self.isa < Isa::Avx512;
+        let is_constant = |value| self.builder.constant_of(value);
+        let vector = match *expr {
+            Expr::Load { address, .. } => {
+                let stride = self.accesses.place(address, scalar).map(|place| place.stride);
+                return (time, self.access(scalar, stride, false));
+            }
+            Expr::Offset(..) => 0.0,
+            Expr::Binary(BinaryOp::Div | BinaryOp::Rem, _, by) if scalar.is_integer() => {
+                let is_shift = is_constant(by).is_some_and(u64::is_power_of_two);
+                return match is_constant(by) {
+                    Some(_) if is_shift => (2.0, 4.0 * registers),
+                    Some(_) if !is_long(scalar) => (4.0, 8.0 * registers),
+                    _ => (time, 1.5 * time * self.lanes),
+                };
+            }
+            Expr::Binary(BinaryOp::MulHigh, ..) => 4.0 * self.lanes,
+            Expr::Binary(BinaryOp::Mul, ..) if is_long(scalar) && lacks => 6.0,
+            Expr::Binary(BinaryOp::Shr, ..) if scalar == Scalar::I64 && lacks => 3.0,
+            Expr::Unary(op, _) if scalar.is_integer() && op > hotloop_ir::UnaryOp::Rint => 8.0,
+            Expr::Convert(a) => match (self.builder.scalar_of(a), scalar) {
+                (from, to) if from.is_float() && is_long(to) && lacks => 14.0,
+                (from, to) if to.is_float() && is_long(from) && lacks => 6.0,
+                _ => 1.0,
+            },
+            Expr::Math(function, _) if crate::math::is_library(function) => time * self.lanes,
+            _ => time,
+        };
+        (time, vector * registers)
+    }
+
+    fn access(&mut self, scalar: Scalar, stride: Option<Stride>, is_store: bool) -> f32 {
+        let size = i64::from(scalar.bytes());
+        match stride {
+            Some(Stride::Variable) => 1.5,
+            Some(Stride::Fixed(bytes)) if bytes == size || bytes == 0 => 1.5,
+            Some(Stride::Fixed(bytes)) if !is_store && bytes == -size => 2.5,
+            Some(Stride::Fixed(bytes))
+                if !is_store && bytes % size == 0 && (2..=4).contains(&(bytes / size)) =>
+            {
+                2.0 * (bytes / size) as f32
+            }
+            _ => {
+                self.has_gathers = true;
+                SCATTERED * self.lanes
+            }
+        }
+    }
+}
+
+/// The values that depend on `index`, through operands or locals.
+pub(super) fn varying(index: Value, body: &Block) -> FxHashSet<Value> {
+    let (mut values, mut locals) = (FxHashSet::from_iter([index]), FxHashSet::<Local>::default());
+    loop {
+        let known = values.len() + locals.len();
+        walk(body, &mut |stmt| {
+            let mut varies =
+                matches!(stmt, Stmt::Let(_, Expr::Get(local)) if locals.contains(local));
+            stmt.operands(|operand| varies |= values.contains(operand));
+            if varies {
+                stmt.definitions(|value| _ = values.insert(*value));
+                match stmt {
+                    Stmt::Var(local, _) | Stmt::Set(local, _) => _ = locals.insert(*local),
+                    Stmt::If { then, otherwise, .. } => {
+                        locals.extend(
+                            [then, otherwise].into_iter().flat_map(|b| super::carried::assigned(b)),
+                        );
+                    }
+                    _ => {}
+                }
+            }
+        });
+        if values.len() + locals.len() == known {
+            return values;
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Polls for the loops of functions.
+//!
+//! [`insert`] says where work is done, with `Stmt::Poll`, before loops are optimised. An innermost
+//! counted loop pays for all its iterations before it starts, so its body stays as it was.
+//! [`expand`] then gives each function a local, its *fuel*, from which the polls subtract.
+
+use hotloop_ir::visit::any;
+use hotloop_ir::{
+    BinaryOp, Block, Builder, Callee, CompareOp, Expr, For, Linkage, Module, Scalar, Schedule,
+    Stmt, Value, context,
+};
+use rustc_hash::FxHashSet;
+
+use super::{cancellation, elements, fail_if, spend};
+use crate::control::{leaves_early, rewrite_block};
+
+/// The iterations between two reports to the runtime.
+const FUEL: i64 = 4096;
+/// A counted loop that nothing else bounds runs in strips of this many iterations.
+const STRIP: i64 = 1 << 16;
+/// A loop with a constant count of up to this many iterations is as good as straight code.
+const SHORT: i64 = 64;
+/// What an iteration pays if it always calls a foreign function, which may take any time.
+const FOREIGN_CALL: i64 = 1024;
+
+/// In a kernel, counted loops that stand for no loop of the user's are left alone, since the
+/// runtime bounds them.
+pub(crate) fn insert(module: &mut Module, is_kernel: bool) {
+    module.rewrite_functions(|module, function| {
+        if !any(&function.body, &mut Stmt::is_loop) {
+            return function;
+        }
+        let (builder, body) = Builder::resume(function);
+        let mut inserter = Inserter { module, builder, is_kernel, in_lanes: false };
+        inserter.block(body);
+        inserter.builder.finish()
+    });
+}
+
+struct Inserter<'a> {
+    module: &'a mut Module,
+    builder: Builder,
+    is_kernel: bool,
+    in_lanes: bool,
+}
+
+impl Inserter<'_> {
+    /// Returns whether the block polls.
+    fn block(&mut self, block: Block) -> bool {
+        block.into_iter().fold(false, |polls, stmt| self.statement(stmt) | polls)
+    }
+
+    fn statement(&mut self, mut stmt: Stmt) -> bool {
+        let in_lanes = self.in_lanes;
+        self.in_lanes |= matches!(&stmt, Stmt::For(each) if each.schedule == Schedule::Independent);
+        // A cleanup runs to its end.
+        let guarded = if matches!(stmt, Stmt::Finally { .. }) { 1 } else { 2 };
+        let mut polls_inside = false;
+        for inner in stmt.blocks_mut().take(guarded) {
+            self.builder.open();
+            polls_inside |= self.block(std::mem::take(inner));
+            *inner = self.builder.close();
+        }
+        self.in_lanes = in_lanes;
+        match stmt {
+            Stmt::For(For { label, .. })
+                if self.is_kernel && self.builder.function.label_span(label).is_none() => {}
+            Stmt::For(For { ref mut body, .. }) if in_lanes => {
+                elements::insert(self.module, &mut self.builder, body);
+            }
+            Stmt::For(counted) => return self.counted(counted, polls_inside),
+            Stmt::Loop { ref mut body, .. } if self.is_kernel => {
+                elements::insert(self.module, &mut self.builder, body);
+            }
+            Stmt::Loop { ref mut body, .. } => {
+                self.each_iteration(body);
+                polls_inside = true;
+            }
+            _ => {}
+        }
+        self.builder.push(stmt);
+        polls_inside
+    }
+
+    fn each_iteration(&mut self, body: &mut Block) {
+        let is_foreign = |stmt: &Stmt| match stmt {
+            Stmt::Call { callee: Callee::External(id), .. } => {
+                !self.module.externals[id.index()].name.starts_with("hotloop_")
+            }
+            _ => matches!(stmt, Stmt::Call { callee: Callee::Indirect(_), .. }),
+        };
+        let work = if always_runs(body, &is_foreign) { FOREIGN_CALL } else { 1 };
+        let poll = self.builder.block(|builder| {
+            let work = builder.index(work);
+            builder.push(Stmt::Poll(work));
+        });
+        body.splice(0..0, poll);
+    }
+
+    fn counted(&mut self, mut counted: For, polls_inside: bool) -> bool {
+        let constant = |value| self.builder.constant_of(value).map(|bits| bits as i64);
+        let count = constant(counted.end).zip(constant(counted.start));
+        if count.is_some_and(|(end, start)| end.saturating_sub(start) <= SHORT) {
+            self.builder.push(Stmt::For(counted));
+            return polls_inside;
+        }
+        if polls_inside || leaves_early(&counted) || calls(&counted.body) {
+            self.each_iteration(&mut counted.body);
+            self.builder.push(Stmt::For(counted));
+        } else if counted.step > 1 || self.walks_memory(&counted) {
+            let builder = &mut self.builder;
+            let (count, zero) = (builder.sub(counted.end, counted.start), builder.index(0));
+            let count = builder.max(count, zero);
+            builder.push(Stmt::Poll(count));
+            builder.push(Stmt::For(counted));
+        } else {
+            in_strips(&mut self.builder, counted);
+        }
+        true
+    }
+
+    /// Whether each iteration accesses a place that moves with the index, so that the size of
+    /// memory bounds the loop.
+    fn walks_memory(&self, counted: &For) -> bool {
+        let (mut moving, mut walks) = (FxHashSet::from_iter([counted.index]), false);
+        for stmt in &counted.body {
+            let moves = |value: &Value| moving.contains(value);
+            match stmt {
+                Stmt::Let(_, Expr::Load { address, .. }) | Stmt::Store { address, .. } => {
+                    walks |= moves(address)
+                }
+                Stmt::Let(value, expr) => {
+                    let follows = match expr {
+                        Expr::Offset(a, b)
+                        | Expr::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, a, b) => {
+                            moves(a) || moves(b)
+                        }
+                        Expr::Convert(a) | Expr::Select(_, _, a) => moves(a),
+                        _ => false,
+                    };
+                    moving.extend(follows.then_some(*value));
+                }
+                _ => {}
+            }
+        }
+        walks
+    }
+}
+
+/// Whether a statement of `block` that no branch or loop encloses passes `test`.
+fn always_runs(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
+    block.iter().any(|stmt| match stmt {
+        Stmt::Block { body, .. } | Stmt::Finally { body, .. } | Stmt::Try { body, .. } => {
+            always_runs(body, test)
+        }
+        _ => test(stmt),
+    })
+}
+
+/// Whether `block` makes a call other than on its way to a failure.
+fn calls(block: &[Stmt]) -> bool {
+    !crate::control::ends_in_failure(block)
+        && block
+            .iter()
+            .any(|stmt| matches!(stmt, Stmt::Call { .. }) || stmt.blocks().any(|b| calls(b)))
+}
+
+fn in_strips(builder: &mut Builder, counted: For) {
+    let (label, next) = (builder.label(), builder.var(counted.start));
+    let body = builder.block(|builder| {
+        let start = builder.get(next);
+        let is_done = builder.ge(start, counted.end);
+        builder.when(is_done, |builder| builder.push(Stmt::Break(label)));
+        let left = builder.sub(counted.end, start);
+        let (left, most) = (builder.convert(left, Scalar::U64), builder.int(Scalar::U64, STRIP));
+        let count = builder.min(left, most);
+        let count = builder.convert(count, Scalar::I64);
+        let end = builder.add(start, count);
+        builder.set(next, end);
+        builder.push(Stmt::Poll(count));
+        builder.push(Stmt::For(For { start, end, ..counted }));
+    });
+    builder.push(Stmt::Loop { label, body });
+}
+
+pub(crate) fn expand(module: &mut Module) {
+    module.rewrite_functions(|module, function| {
+        if !any(&function.body, &mut |stmt| matches!(stmt, Stmt::Poll(_))) {
+            return function;
+        }
+        let site = cancellation(module);
+        let report =
+            module.add_external(context::SPEND, &[Scalar::Ptr, Scalar::I64], Some(Scalar::Bool));
+        let (mut builder, body) = Builder::resume(function);
+        // What is left of the fuel at a return goes unreported, so each call pays a little.
+        if builder.function.linkage == Linkage::Private {
+            spend(module, &mut builder);
+        }
+        let full = builder.index(FUEL);
+        let fuel = builder.var(full);
+        rewrite_block(&mut builder, body, &mut |builder, stmt| {
+            let Stmt::Poll(work) = stmt else { return builder.push(stmt) };
+            let left = builder.get(fuel);
+            let left = builder.sub(left, work);
+            builder.set(fuel, left);
+            let is_empty = builder.compare_with(CompareOp::Lt, left, 0);
+            builder.when(is_empty, |builder| {
+                builder.push(Stmt::Rare);
+                let arguments =
+                    vec![builder.emit(Scalar::Ptr, Expr::Context), builder.sub(full, left)];
+                let is_cancelled =
+                    builder.call(Callee::External(report), arguments, &[Scalar::Bool]);
+                fail_if(builder, is_cancelled[0], site);
+                builder.set(fuel, full);
+            });
+        });
+        builder.finish()
+    });
+}

@@ -1,0 +1,148 @@
+//! Widens the copies of serial loops that `loops` has made fit for it.
+//!
+//! Such a loop may stop at any iteration, as long as a local says how far it got. Here it runs
+//! interleaved groups, then single registers, and stops when any lane leaves it.
+
+use hotloop_ir::visit::walk;
+use hotloop_ir::{
+    BinaryOp, Block, Builder, Expr, For, Label, Local, Module, ReduceOp, Scalar, Schedule, Stmt,
+    Type, Value,
+};
+use rustc_hash::FxHashMap;
+
+use super::uniformity::Uniformity;
+use super::values::Widener;
+use super::{plain_loop, tail_mask};
+use crate::control::rewrite_block;
+use crate::pipeline::Options;
+
+pub(crate) struct Plan {
+    /// The first iteration that has not been run.
+    pub reached: Local,
+    pub lanes: u32,
+    pub interleave: u32,
+    /// Whether a last, partly filled register is worth running.
+    pub masks_tail: bool,
+}
+
+/// By the number of the function, and the label of the loop.
+pub(crate) type Plans = FxHashMap<usize, FxHashMap<Label, Plan>>;
+
+pub(crate) fn run(module: &mut Module, options: Options, plans: &Plans) {
+    for (number, plans) in plans {
+        let (mut builder, body) = Builder::resume(std::mem::take(&mut module.functions[*number]));
+        rewrite_block(&mut builder, body, &mut |builder, stmt| match stmt {
+            Stmt::For(counted) if let Some(plan) = plans.get(&counted.label) => {
+                widen(builder, counted, plan, options);
+            }
+            other => builder.push(other),
+        });
+        module.functions[*number] = builder.finish();
+    }
+}
+
+fn widen(builder: &mut Builder, mut counted: For, plan: &Plan, options: Options) {
+    let body = std::mem::take(&mut counted.body);
+    counted.body = builder.block(|builder| {
+        rewrite_block(builder, body, &mut |builder, stmt| match stmt {
+            Stmt::Set(local, _) if local == plan.reached => {}
+            other => plain_loop(builder, other),
+        });
+    });
+    let uniformity = Uniformity::of(&builder.function, &counted);
+    let mut stages = vec![(plan.lanes * plan.interleave, false), (plan.lanes, plan.masks_tail)];
+    stages.dedup();
+    let accumulators =
+        stages.iter().map(|stage| accumulators(builder, &counted.body, stage.0, options));
+    let accumulators: Vec<_> = accumulators.collect();
+    let body = builder.block(|builder| {
+        let mut start = counted.start;
+        for ((lanes, is_masked), accumulators) in stages.into_iter().zip(&accumulators) {
+            let left = builder.sub(counted.end, start);
+            let covered = builder.binary_with(BinaryOp::And, left, -i64::from(lanes));
+            let end = if is_masked { counted.end } else { builder.add(start, covered) };
+            builder.counted(Schedule::Serial, (start, end), lanes, |builder, first| {
+                builder.set(plan.reached, first);
+                let mask = is_masked.then(|| tail_mask(builder, first, end, lanes));
+                let mut widener = Widener::new(builder, &uniformity, options.isa, lanes, mask);
+                widener.give_up = Some(counted.label);
+                widener.accumulators =
+                    accumulators.iter().map(|each| (each.total, each.lanes)).collect();
+                widener.body(&counted, first);
+            });
+            builder.set(plan.reached, end);
+            start = end;
+        }
+    });
+    builder.push(Stmt::Block { label: counted.label, body });
+    for Accumulator { op, total, lanes } in accumulators.into_iter().flatten() {
+        let mut value = builder.get(lanes);
+        while builder.type_of(value).is_vector() {
+            let half = builder.type_of(value).lanes / 2;
+            let [low, high] = [0, half].map(|first| part(builder, value, first, half));
+            value = builder.fold(op, low, high);
+        }
+        let before = builder.get(total);
+        let after = builder.fold(op, before, value);
+        builder.set(total, after);
+    }
+}
+
+/// A vector that collects a reduction's terms until the loop ends.
+struct Accumulator {
+    op: ReduceOp,
+    total: Local,
+    lanes: Local,
+}
+
+fn accumulators(
+    builder: &mut Builder,
+    body: &Block,
+    lanes: u32,
+    options: Options,
+) -> Vec<Accumulator> {
+    let mut found = Vec::new();
+    walk(body, &mut |stmt| {
+        if let Stmt::Reduce(op, total, value) = *stmt
+            && let scalar = builder.scalar_of(value)
+            && (scalar.is_integer() || (scalar.is_float() && options.fast))
+        {
+            let identity = builder.constant(Type::new(scalar, lanes), op.identity(scalar));
+            found.push(Accumulator { op, total, lanes: builder.var(identity) });
+        }
+    });
+    found
+}
+
+/// Some consecutive lanes of a vector.
+fn part(builder: &mut Builder, vector: Value, first: u32, count: u32) -> Value {
+    let ty = Type::new(builder.scalar_of(vector), count);
+    builder.emit(ty, Expr::Shuffle(vector, vector, (first..first + count).collect()))
+}
+
+impl Widener<'_> {
+    /// Folds the active lanes of `value` into the accumulator of `total`, or else into it, in order.
+    pub(super) fn reduce(&mut self, op: ReduceOp, total: Local, value: Value) {
+        let (scalar, mut terms) = (self.builder.scalar_of(value), self.vector(value));
+        if let Some(mask) = self.mask() {
+            let identity = self.builder.constant(self.wide(scalar), op.identity(scalar));
+            terms = self.builder.select(mask, terms, identity);
+        }
+        let accumulator = self.accumulators.get(&total).copied();
+        let terms = match op {
+            _ if accumulator.is_some() => vec![terms],
+            ReduceOp::Or if scalar == Scalar::Bool => vec![self.any_lane(terms)],
+            _ if scalar == Scalar::Bool => {
+                let failing = self.builder.not(terms);
+                let some_fail = self.any_lane(failing);
+                vec![self.builder.not(some_fail)]
+            }
+            _ => (0..self.lanes).map(|lane| part(self.builder, terms, lane, 1)).collect(),
+        };
+        let local = accumulator.unwrap_or(total);
+        let before = self.builder.get(local);
+        let after =
+            terms.into_iter().fold(before, |total, term| self.builder.fold(op, total, term));
+        self.builder.set(local, after);
+    }
+}
