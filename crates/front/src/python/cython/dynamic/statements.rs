@@ -1,0 +1,162 @@
+//! Statements: C declarations go, and assignments to names with C types gain conversions.
+
+use std::sync::Arc;
+
+use hotloop_ir::Diagnostic;
+
+use super::scopes::Local;
+use super::{Lowering, Result, runtime_call, try_each};
+use crate::python::syntax::ast::*;
+
+impl Lowering<'_, '_> {
+    pub(super) fn block(&mut self, body: &mut Vec<Stmt>) -> Result {
+        let first = body.first().map(|statement| statement.span);
+        for statement in std::mem::take(body) {
+            stacker::maybe_grow(128 << 10, 1 << 20, || self.statement(statement, body))?;
+        }
+        body.extend(first.filter(|_| body.is_empty()).map(|span| Stmt { kind: StmtKind::Pass, span }));
+        Ok(())
+    }
+
+    fn statement(&mut self, mut statement: Stmt, out: &mut Vec<Stmt>) -> Result {
+        let span = statement.span;
+        if self.scopes.is_empty()
+            && !matches!(statement.kind, StmtKind::FunctionDef(_))
+            && let Some(row) = self.unit.native_at(span)?
+        {
+            out.push(runtime_call("run", row, span).into_statement());
+            return Ok(());
+        }
+        let mut after = Vec::new();
+        match &mut statement.kind {
+            StmtKind::FunctionDef(function) => {
+                if !self.function(Arc::make_mut(function))? {
+                    return Ok(());
+                }
+            }
+            StmtKind::ClassDef(class) if class.body.is_empty() => return Ok(()),
+            StmtKind::ClassDef(class) => self.class(Arc::make_mut(class))?,
+            StmtKind::Property { name, body } => return self.property(name, body, span, out),
+            StmtKind::CVariables(variables) => {
+                for CVariable { name, value, span, .. } in std::mem::take(variables) {
+                    if let Some(value) = value {
+                        self.statement(Expr::name(name, span).assign(value), out)?;
+                    }
+                }
+                return Ok(());
+            }
+            StmtKind::CEnum(_) => {
+                let row = self.unit.enum_at(span);
+                out.extend(row.map(|row| runtime_call("enumeration", row, span).into_statement()));
+                return Ok(());
+            }
+            StmtKind::CTypedef { .. } | StmtKind::CFused { .. } | StmtKind::CStruct(_) => return Ok(()),
+            StmtKind::CImport(_) | StmtKind::CImportFrom { .. } => return Ok(()),
+            StmtKind::CompileTimeDef { .. } => return Ok(()),
+            StmtKind::CExtern { body, .. } => {
+                let is_visible = |it: &Stmt| matches!(it.kind, StmtKind::FunctionDef(_) | StmtKind::CEnum(_));
+                return body.drain(..).filter(is_visible).try_for_each(|it| self.statement(it, out));
+            }
+            StmtKind::Gil { body, .. } => return self.inline(body, out),
+            StmtKind::Unsupported(what) => {
+                return Err(Diagnostic::new(format!("{what} is not supported"), span));
+            }
+            StmtKind::With { items, body, .. } => {
+                items.retain(|item| !self.is_directive(&item.context_expr));
+                if items.is_empty() {
+                    return self.inline(body, out);
+                }
+                let mut first = Vec::new();
+                for WithItem { context_expr, optional_vars } in items {
+                    self.expression(context_expr)?;
+                    optional_vars.iter_mut().try_for_each(|target| self.target(target, &mut first))?;
+                }
+                self.block(body)?;
+                body.splice(..0, first);
+            }
+            StmtKind::For { target, iter, body, orelse, .. } => {
+                let mut first = Vec::new();
+                self.expression(iter)?;
+                self.target(target, &mut first)?;
+                self.block(body)?;
+                self.block(orelse)?;
+                body.splice(..0, first);
+            }
+            StmtKind::ForFrom(header) => {
+                return self.statement(Stmt { kind: over_range(header), span }, out);
+            }
+            StmtKind::Assign { targets, value } => {
+                targets.iter().for_each(|target| self.infer(target, value));
+                self.expression(value)?;
+                if let [Expr { kind: ExprKind::Name(name), .. }] = &targets[..]
+                    && let Some(Local::Typed(_)) = self.local(name)
+                {
+                    *value = self.convert_for(name, value.take())?;
+                } else {
+                    targets.iter_mut().try_for_each(|target| self.target(target, &mut after))?;
+                }
+            }
+            StmtKind::AugAssign { target, value, .. } => {
+                self.expression(value)?;
+                let is_c_global = self.setter(target)?.is_some();
+                let current = is_c_global.then(|| target.clone());
+                self.target(target, &mut after)?;
+                if let Some(mut current) = current {
+                    self.expression(&mut current)?;
+                    out.push(target.clone().assign(current));
+                }
+            }
+            StmtKind::AnnAssign { target, annotation, value, .. } => {
+                self.annotation(annotation);
+                if let Some(value) = value {
+                    self.expression(value)?;
+                    self.target(target, &mut after)?;
+                }
+            }
+            StmtKind::Delete(targets) => {
+                targets.iter_mut().try_for_each(|target| self.stored_into(target))?;
+            }
+            StmtKind::Import(aliases) | StmtKind::ImportFrom { names: aliases, .. } => {
+                for alias in aliases.iter_mut().filter(|it| it.asname.is_some() || !it.name.contains('.')) {
+                    let renamed = self.bind(alias.bound_name(), alias.span, &mut after)?;
+                    alias.asname = renamed.or(alias.asname.take());
+                }
+            }
+            _ => {
+                try_each(|each| statement.expressions_mut(each), |it| self.expression(it))?;
+                try_each(|each| statement.blocks_mut(each), |it| self.block(it))?;
+            }
+        }
+        out.push(statement);
+        out.append(&mut after);
+        Ok(())
+    }
+
+    fn inline(&mut self, body: &mut Vec<Stmt>, out: &mut Vec<Stmt>) -> Result {
+        self.block(body)?;
+        out.append(body);
+        Ok(())
+    }
+}
+
+/// `for i from a <= i < b` as a loop over a `range`.
+fn over_range(header: &mut ForFrom) -> StmtKind {
+    let span = header.target.span;
+    let is_upward = matches!(header.start_op, CmpOp::Lt | CmpOp::LtE);
+    let direction = Expr::integer(if is_upward { 1 } else { -1 }, span);
+    let is_strict = |op| matches!(op, CmpOp::Lt | CmpOp::Gt);
+    let moved = |bound: Expr, needed| match needed {
+        true => bound.binary(Operator::Add, direction.clone()),
+        false => bound,
+    };
+    let start = moved(header.start.take(), is_strict(header.start_op));
+    let stop = moved(header.stop.take(), !is_strict(header.stop_op));
+    let step = header.step.take().unwrap_or(Expr::integer(1, span)).binary(Operator::Mult, direction);
+    StmtKind::For {
+        target: header.target.take(),
+        iter: Expr::name("range", span).call([start, stop, step]),
+        body: std::mem::take(&mut header.body),
+        orelse: std::mem::take(&mut header.orelse),
+        is_async: false,
+    }
+}
