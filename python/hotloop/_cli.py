@@ -6,9 +6,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 
 from hotloop import _hotloop
 from hotloop._cuda.explain import describe_gpus, describe_nvrtc
+from hotloop._cython.flags import add_flags, options_from
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,7 +20,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("info", help="show the CPU, threads, tiers, GPU, cache and settings")
     cache = commands.add_parser("cache", help="show or clear the disk cache")
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
+    build = commands.add_parser("build", help="build Cython modules, with no C compiler")
+    build.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a source or a folder")
+    build.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="build into packages under this folder"
+    )
+    add_flags(build)
+    build.add_argument("-j", "--jobs", type=_count, metavar="N", help="modules to build at once")
+    build.add_argument("-f", "--force", action="store_true", help="build even what is up to date")
+    build.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     arguments = parser.parse_args(argv)
+    if arguments.command == "build":
+        return _build(arguments)
     if arguments.command == "info":
         print(_info())
     elif arguments.action == "show":
@@ -30,6 +43,28 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"hotloop: cannot clear the cache: {error}", file=sys.stderr)
             return 1
     return 0
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
+    return int(text)
+
+
+def _build(flags: argparse.Namespace) -> int:
+    from hotloop._cython import builder, jobs
+
+    try:
+        planned = jobs.plan_all(flags.paths, options_from(flags), flags.output)
+    except (OSError, ValueError) as error:
+        print(f"hotloop: {error}", file=sys.stderr)
+        return 2
+    failures = builder.build_all(
+        planned, force=flags.force, workers=flags.jobs, quiet=flags.quiet, report=flags.report
+    )
+    if failures and len(planned) > 1:
+        print(f"hotloop: {failures} of {len(planned)} modules failed", file=sys.stderr)
+    return 1 if failures else 0
 
 
 def _info() -> str:

@@ -1,0 +1,5 @@
+"""Cython modules in ``setup.py``."""
+
+from hotloop._cython.packaging import cythonize
+
+__all__ = ["cythonize"]
