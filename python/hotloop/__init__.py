@@ -31,7 +31,7 @@ _LAZY_NAMES = {
     "optional short size_t ssize_t u1 u2 u4 u8 uchar uint uint8 uint16 uint32 uint64 uintc uintp "
     "ulong ulonglong ushort void",
 }
-_LAZY_MODULES = "errors", "extending", "typed", "types"
+_LAZY_MODULES = "build", "errors", "extending", "pyximport", "typed", "types"
 _HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names.split()}
 
 __all__ = [
@@ -55,6 +55,13 @@ def __getattr__(name: str) -> _typing.Any:
     __import__(home := f"hotloop.{_HOMES.get(name, name)}")
     module = _sys.modules[home]
     return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+
+def load_ipython_extension(shell: _typing.Any) -> None:
+    """Add the ``%%hotloop`` cell magic. ``%load_ext hotloop`` calls this."""
+    from hotloop._cython import magic
+
+    magic.register(shell)
 
 
 def __dir__() -> list[str]:

@@ -9,6 +9,7 @@ mod function;
 mod host;
 mod keywords;
 mod launcher;
+mod python_ast;
 mod report;
 mod runtime;
 mod ufunc;
@@ -24,5 +25,6 @@ fn _hotloop(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<report::Report>()?;
     cuda::register(module)?;
     function::register(module)?;
+    python_ast::register(module)?;
     runtime::register(module)
 }

@@ -14,7 +14,8 @@ use crate::errors::CompileError;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     syntax::set_character_names(|name| {
-        let lookup = |py: Python<'_>| py.import("unicodedata")?.call_method1("lookup", (name,))?.extract();
+        let lookup =
+            |py: Python<'_>| py.import("unicodedata")?.call_method1("lookup", (name,))?.extract();
         Python::attach(lookup).ok()
     });
     module.add_function(wrap_pyfunction!(parse_python, module)?)
@@ -32,6 +33,7 @@ fn parse_python<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyAny>>
 }
 
 /// The code object of a module.
+#[allow(dead_code, reason = "until the builder calls it")]
 pub fn compile<'py>(py: Python<'py>, tree: &Tree) -> PyResult<Bound<'py, PyAny>> {
     let (module, file) = (build(py, tree)?, &tree.files[0].name);
     let (flags, dont_inherit) = (0, true);
@@ -43,7 +45,8 @@ pub fn compile<'py>(py: Python<'py>, tree: &Tree) -> PyResult<Bound<'py, PyAny>>
             let number = |name| error.getattr(name).and_then(|it| it.extract()).unwrap_or(1u32);
             let column = |name| number(name).saturating_sub(1);
             let message = error.getattr("msg")?.to_string();
-            let shown = tree.explain(&message, number("lineno"), column("offset"), column("end_offset"));
+            let shown =
+                tree.explain(&message, number("lineno"), column("offset"), column("end_offset"));
             Err(CompileError::new_err(shown))
         }
         Err(error) if error.is_instance_of::<PyRecursionError>(py) => {
@@ -87,7 +90,12 @@ fn build<'py>(py: Python<'py>, tree: &Tree) -> PyResult<Bound<'py, PyAny>> {
             Instruction::Node { class: name, fields, position } => {
                 let too_new = || {
                     let [line, start, ..] = position.unwrap_or([1; 4]);
-                    CompileError::new_err(tree.explain("this needs a newer Python", line, start, start))
+                    CompileError::new_err(tree.explain(
+                        "this needs a newer Python",
+                        line,
+                        start,
+                        start,
+                    ))
                 };
                 if !classes.contains_key(name) {
                     let class = ast.getattr(name).map_err(|_| too_new())?;
