@@ -21,6 +21,7 @@ if _typing.TYPE_CHECKING:
 #: Modules, and names that are imported from each when they are first used.
 _LAZY_NAMES = {
     "_functions.dispatcher": "jit njit",
+    "_functions.foreign": "carray cfunc farray",
     "_functions.markers": "literal_unroll literally prange",
     "_hotloop": "typeof",
     "_vectorize": "guvectorize vectorize",

@@ -75,7 +75,9 @@ class Definition:
                     f"{self.function.__name__} has {count} parameter(s), but its signature "
                     f"{signature} has {len(signature.args)}"
                 )
-        return signatures
+        # Code is compiled for each function that is passed, so no one signature can stand for all.
+        arguments = [argument for signature in signatures for argument in signature.args]
+        return [] if any(isinstance(it, types.FunctionType) for it in arguments) else signatures
 
     @cached_property
     def source(self) -> tuple[str, str, int]:

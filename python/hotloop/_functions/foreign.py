@@ -1,12 +1,19 @@
-"""C functions: those of ctypes, which compiled code may call."""
+"""Between compiled code and C: ctypes functions that it calls, and `cfunc`s that C calls."""
 
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from hotloop._functions import types
+from hotloop._functions.definition import Definition, check_options
+from hotloop._functions.dispatcher import Dispatcher
 from hotloop._hotloop import CompileError
+from hotloop.types import parse_signature, uint8, uint64
 
 
 def type_of(function: Any) -> types.Static | None:
@@ -27,3 +34,78 @@ def _dtype_name(c_type: Any) -> str:
     if not isinstance(code, str) or code not in "?bBhHiIlLqQfd":
         raise CompileError(f"compiled code cannot pass {c_type} to or from a C function")
     return types.from_dtype(code).name
+
+
+class CFunc:
+    """A function with an address that C can call. It is compiled when that is first asked for."""
+
+    def __init__(
+        self, function: Callable[..., Any], signature: Any, options: dict[str, Any]
+    ) -> None:
+        self._signature = parse_signature(signature)
+        if self._signature.return_type is None:
+            raise TypeError(f"a cfunc's signature needs a result type, and {signature!r} has none")
+        inside = types.Signature(self._signature.return_type, map(_inside, self._signature.args))
+        self._definition = Definition(function, [inside], options)
+        self._compiled = Dispatcher(self._definition)
+        vars(self).update(vars(self._compiled))
+
+    @cached_property
+    def address(self) -> int:
+        """The address of the C function, which stays valid until the process ends."""
+        return self._compiled._export(self._definition.signatures[0])
+
+    @cached_property
+    def ctypes(self) -> Any:
+        """The C function as a ctypes object, which `scipy.LowLevelCallable` takes."""
+        address, parts = self.address, (self._signature.return_type, *self._signature.args)
+        return ctypes.CFUNCTYPE(*map(_c_type, parts))(address)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._definition.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<hotloop C function {self._compiled.__qualname__}>"
+
+
+def _inside(parameter: types.Type) -> types.Type:
+    """Compiled code sees a pointer as an array that has no end."""
+    if isinstance(parameter, types.Array):
+        raise TypeError(f"a cfunc cannot take {parameter}; take a types.CPointer and use carray")
+    if not isinstance(parameter, types.CPointer):
+        return parameter
+    target = parameter.dtype
+    element = uint64 if isinstance(target, types.CPointer) else target
+    return types.Array(uint8 if element == types.none else element, 1, "C")
+
+
+def _c_type(part: Any) -> Any:
+    if isinstance(part, types.CPointer):
+        is_opaque = isinstance(part.dtype, types.NoneType | types.Record | types.Complex)
+        return ctypes.c_void_p if is_opaque else ctypes.POINTER(_c_type(part.dtype))
+    return None if part == types.none else np.ctypeslib.as_ctypes_type(types.as_dtype(part))
+
+
+def cfunc(sig: Any, **options: Any) -> Callable[[Callable[..., Any]], CFunc]:
+    """Compile a function for one signature, as a callback for C. It takes `jit`'s options."""
+    check_options(options)
+    return lambda function: CFunc(function, sig, options)
+
+
+def carray(ptr: Any, shape: Any, dtype: Any = None) -> Any:
+    """Return the array in C order that lies at a pointer. A `void *` needs `dtype`."""
+    return _array_at(ptr, shape, dtype, "C")
+
+
+def farray(ptr: Any, shape: Any, dtype: Any = None) -> Any:
+    """Like `carray`, in Fortran order."""
+    return _array_at(ptr, shape, dtype, "F")
+
+
+def _array_at(pointer: Any, shape: Any, dtype: Any, order: Any) -> Any:
+    if dtype is None and not isinstance(pointer, ctypes._Pointer):
+        raise TypeError("a pointer without a type needs the dtype argument")
+    dtype = np.dtype(pointer._type_ if dtype is None else dtype)
+    memory = ctypes.c_char * (int(np.prod(shape)) * dtype.itemsize)
+    buffer = ctypes.cast(pointer, ctypes.POINTER(memory)).contents
+    return np.frombuffer(buffer, dtype).reshape(shape, order=order)

@@ -17,5 +17,8 @@ NAMES_BY_MODULE = {
         "list.clear", "list.copy", "list.count", "list.extend", "list.index", "list.insert",
         "list.pop", "list.remove", "list.reverse", "tuple.count", "tuple.index",
     ),
+    "pointers": (
+        "hotloop.carray", "hotloop.farray",
+    ),
 }
 # fmt: on

@@ -7,6 +7,7 @@
 mod convert;
 mod entry;
 mod explain;
+mod export;
 mod specialisation;
 mod tier;
 mod token;
@@ -17,6 +18,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 pub use convert::{convert, number, number_words};
 pub use entry::{bind_routines, calls_python};
+pub use export::export;
 pub use hotloop_front::python::functions::*;
 use hotloop_rt::fork::Lock;
 use hotloop_rt::system::stack;

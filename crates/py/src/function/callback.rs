@@ -62,22 +62,27 @@ fn take_own() -> Option<PyErr> {
     RAISED.with(|all| all.iter().position(|raised| raised.0 == this).map(|at| all.remove(at).1))
 }
 
-unsafe extern "C" fn entry(record: *const c_void, words: *mut u64) -> bool {
-    // SAFETY: compiled code passes a `Record` and the words that it describes. The GIL is asked for
-    // here because PyO3 does not know that a long call has released it.
+/// Takes the GIL first, because PyO3 does not know that a long call has released it.
+pub fn with_gil<R>(action: impl FnOnce(Python<'_>) -> R) -> R {
+    // SAFETY: the two calls are a pair, and any thread may make them.
     unsafe {
         let state = ffi::PyGILState_Ensure();
-        let succeeded = Python::attach(|py| {
-            let run = AssertUnwindSafe(|| (*record.cast::<Record>()).call.run(py, words));
-            let outcome = catch_unwind(run).unwrap_or_else(|it| Err(errors::from_panic(&*it)));
-            let Err(error) = outcome else { return true };
-            drop(take_own());
-            RAISED.with(|raised| raised.push((thread::current().id(), error)));
-            false
-        });
+        let result = Python::attach(action);
         ffi::PyGILState_Release(state);
-        succeeded
+        result
     }
+}
+
+unsafe extern "C" fn entry(record: *const c_void, words: *mut u64) -> bool {
+    with_gil(|py| {
+        // SAFETY: compiled code passes a `Record` and the words that it describes.
+        let run = AssertUnwindSafe(|| unsafe { (*record.cast::<Record>()).call.run(py, words) });
+        let outcome = catch_unwind(run).unwrap_or_else(|panic| Err(errors::from_panic(&*panic)));
+        let Err(error) = outcome else { return true };
+        drop(take_own());
+        RAISED.with(|raised| raised.push((thread::current().id(), error)));
+        false
+    })
 }
 
 impl Call {

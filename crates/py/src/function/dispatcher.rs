@@ -2,8 +2,10 @@
 
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use hotloop_driver::Error;
-use hotloop_driver::function::{Compiler, Effects, Function, Route, Stopped};
+use hotloop_driver::function::{Compiler, Effects, Function, Route, Specialisation, Stopped};
 use hotloop_rt::fork::OnceCell;
 use hotloop_rt::interrupt;
 use pyo3::prelude::*;
@@ -12,7 +14,7 @@ use pyo3::{Borrowed, ffi};
 
 use super::parameters::Parameters;
 use super::read::Reader;
-use super::{Interpreter, failure, types};
+use super::{Interpreter, export, failure, types};
 use crate::errors;
 use crate::host::Gil;
 use crate::report::Report;
@@ -118,9 +120,17 @@ fn kept<'py>(this: &Bound<'py, Dispatcher>) -> PyResult<Bound<'py, PyDict>> {
     Ok(this.getattr("_kept")?.cast_into()?)
 }
 
+fn specialise(
+    this: &Bound<'_, Dispatcher>,
+    signature: &Bound<'_, PyAny>,
+) -> PyResult<Arc<Specialisation>> {
+    let signature = types::signature(signature, &kept(this)?)?;
+    compile(this, |compiler| this.get().function.specialise(&signature, compiler))
+}
+
 #[cold]
 #[inline(never)]
-pub fn compile<R>(
+fn compile<R>(
     this: &Bound<'_, Dispatcher>,
     action: impl FnOnce(&mut Compiler) -> hotloop_driver::Result<R>,
 ) -> PyResult<R> {
@@ -198,8 +208,12 @@ impl Dispatcher {
     }
 
     fn _compile(this: &Bound<'_, Self>, signature: &Bound<'_, PyAny>) -> PyResult<()> {
-        let signature = types::signature(signature, &kept(this)?)?;
-        compile(this, |compiler| this.get().function.specialise(&signature, compiler)).map(drop)
+        specialise(this, signature).map(drop)
+    }
+
+    /// The address of a C function that runs the code for a signature.
+    fn _export(this: &Bound<'_, Self>, signature: &Bound<'_, PyAny>) -> PyResult<usize> {
+        export::address(this, specialise(this, signature)?)
     }
 
     /// The parameters' types and the result's, for each time that it has been compiled.

@@ -8,6 +8,7 @@
 mod callback;
 mod container;
 mod dispatcher;
+mod export;
 pub mod failure;
 mod interpreter;
 mod parameters;

@@ -1,0 +1,226 @@
+"""What compiled functions take from Python and give back."""
+
+import array
+import collections
+import enum
+import math
+
+import numpy as np
+import pytest
+
+import hotloop as hl
+from support import layouts
+
+Point = collections.namedtuple("Point", "x y")
+PARTICLE = np.dtype([("tag", "u1"), ("mass", "f8"), ("at", "f4", (3,))])
+
+
+class Level(enum.IntEnum):
+    HIGH = 7
+
+
+class Metres(float):
+    pass
+
+
+class Tagged(np.ndarray):
+    pass
+
+
+@hl.njit
+def same(x):
+    return x
+
+
+@hl.njit
+def total(a):
+    result = 0.0
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            result += a[i, j] * (i + 2 * j)
+    return result
+
+
+@hl.njit
+def double(a):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            a[i, j] *= 2
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(None, True, False, 0, -(2**63), 2**63 + 1, 2**64 - 1, -0.0, math.inf, 1.5 - 2j),
+        *("", "naïve", (), (1, (2.5, None, "a")), Point(1, 2.5), Point(Point(1, 2), True)),
+        *(range(9, 2, -3), slice(1, None, 2), np.dtype("i2"), np.sum, math.sqrt, ValueError, Point),
+    ],
+    ids=repr,
+)
+def test_a_value_comes_back_as_it_went(value):
+    assert repr(same(value)) == repr(value)
+
+
+@pytest.mark.parametrize("code", "?bhilqBHILQfdFD")
+def test_numpy_scalars_keep_their_type_inside_and_come_back_as_python_numbers(code):
+    value = np.array(-3).astype(code)[()]
+    assert hl.typeof(value) == hl.from_dtype(value.dtype)
+    assert repr(same(value)) == repr(value.item())
+
+
+def test_subclasses_of_numbers_are_numbers():
+    assert repr(same((Level.HIGH, Metres(2)))) == "(7, 2.0)"
+
+
+@pytest.mark.parametrize("value", [2**64, -(2**63) - 1, (1, 10**400), [2**70], range(2**70)])
+def test_an_integer_that_does_not_fit_is_refused(value):
+    with pytest.raises(OverflowError):
+        same(value)
+
+
+def test_every_layout_is_read_and_written():
+    x = np.arange(12.0).reshape(3, 4)
+    for name, view in layouts(x):
+        assert total(view) == total.py_func(x), name
+        double(view)
+        np.testing.assert_array_equal(view, 2 * x, name)
+        assert same(view) is view, name
+    assert total(np.broadcast_to(x[0], (3, 4))) == total.py_func(np.tile(x[0], (3, 1)))
+
+
+def test_a_copy_that_was_only_read_is_not_written_back():
+    @hl.njit
+    def shift(target, source):
+        target[0] = source[0] + 5
+
+    x = np.zeros(4, ">f8")
+    shift(x[1:], x)
+    assert x.tolist() == [0, 5, 0, 0]
+
+
+def test_a_read_only_array_cannot_be_written():
+    x = np.ones((2, 2))
+    x.flags.writeable = False
+    with pytest.raises(hl.CompileError, match="read-only"):
+        double(x)
+    assert not hl.njit(lambda a: a[1:])(x).flags.writeable
+
+
+@pytest.mark.parametrize("x", [np.array(2.5), np.ones((0, 3)), np.ones(3).view(Tagged)], ids=repr)
+def test_unusual_arrays_come_back_as_themselves(x):
+    assert same(x) is x
+
+
+def test_a_masked_array_is_refused():
+    with pytest.raises(TypeError, match="mask"):
+        same(np.ma.array([1.0, 2.0], mask=[True, False]))
+
+
+def test_buffers_are_arrays():
+    last = hl.njit(lambda a: a[len(a) - 1])
+    buffers = b"abc", bytearray(b"abc"), memoryview(b"abc"), array.array("d", [1, 99])
+    assert [last(buffer) for buffer in buffers] == [99] * 4
+
+    @hl.njit
+    def clear(a):
+        a[0] = 0
+
+    clear(buffers[1])
+    assert buffers[1] == b"\0bc"
+
+
+def test_structured_arrays_and_their_records():
+    @hl.njit
+    def weigh(particles, other):
+        other.mass = 9
+        particles[0].at[2] = particles[1].mass
+        return particles[0]
+
+    particles = np.array([(1, 2, (3, 4, 5)), (6, 7, (8, 9, 10))], PARTICLE)
+    first = weigh(particles, particles[1])
+    assert particles["mass"].tolist() == [2, 9]
+    assert (first.dtype, first["at"].tolist()) == (PARTICLE, [3, 4, 9])
+
+
+def test_functions_and_dtypes_are_arguments():
+    apply = hl.njit(lambda f, x, dtype: np.full(1, f(x), dtype))
+    assert repr(apply(math.sqrt, 9.0, np.int8)) == repr(np.array([3], np.int8))
+    assert repr(apply(same, 9.0, np.dtype("f4"))) == repr(np.array([9], np.float32))
+
+
+def test_lists_and_sets_are_copied_in_and_back():
+    @hl.njit
+    def grow(rows, alias, members):
+        rows[0].append(3)
+        alias.append([len(rows[0])])
+        members.add(len(rows))
+        members.discard(7)
+        return rows, members
+
+    row, members = [1, 2], {7, 8}
+    rows = [row]
+    result = grow(rows, rows, members)
+    assert (rows, members) == ([[1, 2, 3], [3]], {2, 8})
+    assert list(map(id, (*result, rows[0]))) == [id(rows), id(members), id(row)]
+    assert hl.njit(lambda n: ([0.5] * n, {n}))(2) == ([0.5, 0.5], {2})
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ([], "empty list"),
+        (set(), "empty set"),
+        ([1, 2.0], "both int64 and float64"),
+        ({1: 2}, "typed.Dict"),
+        (object(), "an object of type 'object'"),
+        (np.array(["a"]), "dtype <U1"),
+        (np.array([None]), "dtype object"),
+        (np.datetime64("2020"), "datetime64"),
+        (hl.typed.List(), "no type yet"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_has_no_type_is_refused(value, message):
+    with pytest.raises(hl.CompileError, match=message):
+        same(value)
+
+
+def test_a_list_that_holds_itself_is_refused():
+    (loop := []).append(loop)
+    with pytest.raises(RecursionError):
+        same(loop)
+
+
+@hl.njit
+def flexible(a, /, b, c=3, *rest, d, e=None):
+    return a, b, c, rest, d, e
+
+
+def test_arguments_bind_as_in_python():
+    for args, kwargs in [
+        ((1, 2), {"d": 4}),
+        ((1,), {"e": 5.0, "d": 4, "".join(["b"]): 2}),
+        ((1, 2, 3.5, "x", 6), {"d": 4}),
+    ]:
+        assert flexible(*args, **kwargs) == flexible.py_func(*args, **kwargs)
+        assert flexible.__call__(*args, **kwargs) == flexible.py_func(*args, **kwargs)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: flexible(1, 2), "missing the argument 'd'"),
+        (lambda: flexible(1, 2, b=2, d=1), "multiple values for argument 'b'"),
+        (lambda: flexible(b=2, a=1, d=1), "unexpected keyword argument 'a'"),
+        (lambda: flexible(1, 2, d=1, rest=()), "unexpected keyword argument 'rest'"),
+        (lambda: same(1, 2), "takes 1 positional"),
+    ],
+)
+def test_a_call_that_does_not_bind_is_a_type_error(call, message):
+    with pytest.raises(TypeError, match=message):
+        call()
+
+
+def test_more_arguments_than_fit_the_frame_on_the_stack():
+    arrays = [np.full((1, 1, 2), k) for k in range(40)]
+    assert hl.njit(lambda *a: a[39][0, 0, 1] + a[17][0, 0, 0])(*arrays) == 56
