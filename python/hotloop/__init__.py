@@ -22,7 +22,7 @@ if _typing.TYPE_CHECKING:
 _LAZY_NAMES = {
     "_functions.dispatcher": "jit njit",
     "_functions.foreign": "carray cfunc farray",
-    "_functions.markers": "literal_unroll literally prange",
+    "_functions.markers": "get_thread_id literal_unroll literally prange",
     "_hotloop": "typeof",
     "_vectorize": "guvectorize vectorize",
     "errors": "NumbaDeprecationWarning NumbaError NumbaPendingDeprecationWarning "

@@ -4,6 +4,7 @@ from typing import Any, final
 
 __version__: str
 MAX_THREADS: int
+THREAD_ROUTINES: list[tuple[str, int]]
 
 class CompileError(Exception): ...
 

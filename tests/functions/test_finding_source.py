@@ -23,7 +23,10 @@ def größe(x):
 
 def load(path):
     spec = importlib.util.spec_from_file_location("sample", path)
-    exec(compile(path.read_bytes(), path, "exec"), vars(module := importlib.util.module_from_spec(spec)))
+    exec(
+        compile(path.read_bytes(), path, "exec"),
+        vars(module := importlib.util.module_from_spec(spec)),
+    )
     return module
 
 
@@ -58,7 +61,12 @@ def test_a_notebook_cell(monkeypatch):
 
 
 def test_several_lambdas_on_a_line():
-    made = [lambda x: x + 1, lambda x, y="lambda": x * 5, (lambda k: lambda x: x - k)(7), lambda x: 0]
+    made = [
+        lambda x: x + 1,
+        lambda x, y="lambda": x * 5,
+        (lambda k: lambda x: x - k)(7),
+        lambda x: 0,
+    ]
     assert [hl.njit(function)(2) for function in made] == [3, 10, -5, 0]
 
 

@@ -71,6 +71,19 @@ def test_the_lowest_iteration_that_raises_wins():
     assert caught.value.args == ("negative", -2)
 
 
+def test_each_thread_of_a_loop_has_its_own_number():
+    @hl.njit(parallel=True)
+    def count(n):
+        counts = np.zeros(hl.get_num_threads(), np.int64)
+        for _ in hl.prange(n):
+            counts[hl.get_thread_id()] += 1
+        return counts
+
+    with hl.num_threads(3):
+        counts = count(10**6)
+    assert (len(counts), counts.sum()) == (3, 10**6)
+
+
 def test_workers_can_print(capsys):
     @hl.njit(parallel=True)
     def chatter(n):

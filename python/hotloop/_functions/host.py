@@ -17,7 +17,7 @@ import numpy as np
 from hotloop import _prelude
 from hotloop._functions import library, overloads, source, types
 from hotloop._functions.definition import Definition
-from hotloop._hotloop import CompileError
+from hotloop._hotloop import THREAD_ROUTINES, CompileError
 
 type_from_key = types.from_key
 library_value = library.value_of
@@ -29,6 +29,10 @@ overload_for = overloads.find
 _FROZEN_BYTES = 10**6
 
 _NUMBERS = (int, float, complex, np.bool_, np.integer, np.inexact)
+_THREAD_ROUTINES = {
+    f"hotloop.{name}": types.Static("foreign", address, (), "int64")
+    for name, address in THREAD_ROUTINES
+}
 _PRELUDE_DEFINITIONS: dict[FunctionType, Definition] = {}
 
 
@@ -133,7 +137,7 @@ def _static(value: Any) -> Any:
     if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
         return types.Static("tuple class", value)
     if callable(value) and (name := library.name_of(value)):
-        return types.Static("library", name)
+        return _THREAD_ROUTINES.get(name) or types.Static("library", name)
     if _find_definition(value) is not None:
         return types.Dispatcher(value)
     if "ctypes" in sys.modules and callable(value):

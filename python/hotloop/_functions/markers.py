@@ -12,6 +12,11 @@ def prange(*bounds: int) -> range:
     return range(*bounds)
 
 
+def get_thread_id() -> int:
+    """Return a number below `get_num_threads()` that no other thread of this `prange` has."""
+    return 0
+
+
 def literal_unroll(items: _Value) -> _Value:
     """Mark a tuple whose items differ in type, for a loop. hotloop unrolls such a loop anyway."""
     return items

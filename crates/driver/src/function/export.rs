@@ -22,7 +22,8 @@ pub fn export(specialisation: &Specialisation, record: usize) -> Result<usize> {
     for parameter in &specialisation.parameters {
         match parameter {
             Type::Array(array) if array.ndim == 1 => {
-                let (first, stride) = (builder.parameter(Scalar::Ptr), array.element.bytes() as i64);
+                let (first, stride) =
+                    (builder.parameter(Scalar::Ptr), array.element.bytes() as i64);
                 let [owner, extent, stride] =
                     [0, i64::MAX / stride.max(1), stride].map(|word| builder.index(word));
                 words.extend([owner, first, extent, stride]);
@@ -58,6 +59,8 @@ fn c_scalar(ty: &Type) -> Result<Scalar> {
         Type::Number(it) if it.kind() != DTypeKind::Complex && it.short_float().is_none() => {
             Ok(it.part())
         }
-        _ => bail!(Compile, "a cfunc takes real numbers and pointers and returns a number, not {ty}"),
+        _ => {
+            bail!(Compile, "a cfunc takes real numbers and pointers and returns a number, not {ty}")
+        }
     }
 }

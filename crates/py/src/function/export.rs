@@ -23,7 +23,10 @@ struct Record {
 }
 
 /// The address of a C function that stays valid for the life of the process.
-pub fn address(function: &Bound<'_, PyAny>, specialisation: Arc<Specialisation>) -> PyResult<usize> {
+pub fn address(
+    function: &Bound<'_, PyAny>,
+    specialisation: Arc<Specialisation>,
+) -> PyResult<usize> {
     let (py, function) = (function.py(), function.clone().unbind());
     let parameter_words = specialisation.parameters.iter().map(word_count).sum();
     let record = Box::leak(Box::new(Record { entry, specialisation, parameter_words, function }));

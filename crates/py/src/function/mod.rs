@@ -18,6 +18,7 @@ pub mod types;
 mod write;
 
 use hotloop_driver::function::Token;
+use hotloop_rt::{heap, parallel, threads};
 pub use interpreter::Interpreter;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -25,8 +26,16 @@ use pyo3::sync::PyOnceLock;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dispatcher::Dispatcher>()?;
     module.add_class::<container::Container>()?;
+    // Compiled code calls these as it would any C function.
+    let routines = [parallel::thread_number as *const (), thread_count as *const ()];
+    let [number, count] = routines.map(|routine| routine.expose_provenance());
+    module.add("THREAD_ROUTINES", [("get_thread_id", number), ("get_num_threads", count)])?;
     module.add_function(wrap_pyfunction!(type_of, module)?)?;
     module.add_function(wrap_pyfunction!(live_blocks, module)?)
+}
+
+extern "C" fn thread_count() -> usize {
+    threads::get()
 }
 
 /// A function of `hotloop._functions.host`.
@@ -48,5 +57,5 @@ fn type_of<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 #[pyfunction]
 fn live_blocks(py: Python<'_>) -> usize {
     read::collect(py);
-    hotloop_rt::heap::live_blocks()
+    heap::live_blocks()
 }
