@@ -231,8 +231,8 @@ class Array(Buffer):
     def copy(self, **changes: Any) -> Array:
         """Return this type with another `dtype`, `ndim`, `layout` or `readonly`."""
         fields: dict[str, Any] = {"dtype": self.dtype, "ndim": self.ndim, "layout": self.layout}
-        changes = {name: value for name, value in changes.items() if value is not None}
-        return Array(**fields | {"readonly": not self.mutable} | changes)
+        fields["readonly"] = not self.mutable
+        return Array(**fields | {name: it for name, it in changes.items() if it is not None})
 
 
 class Record(Type):

@@ -17,6 +17,7 @@ use pyo3::types::IntoPyDict;
 
 use super::read::{Origins, Reader};
 use super::{helper, types};
+use crate::classify::NumPy;
 use crate::errors;
 
 #[repr(C)]
@@ -92,7 +93,7 @@ impl Call {
         // SAFETY: the caller's promise.
         let arguments = unsafe {
             let given = slice::from_raw_parts(words, self.arguments.iter().map(word_count).sum());
-            Origins::new(py)?.values(&self.arguments, given)?
+            Origins::new(py, NumPy::get(py)?).values(&self.arguments, given)?
         };
         let positional = arguments.len() - self.keywords.len();
         let named = self.keywords.iter().zip(arguments.iter().skip(positional)).into_py_dict(py)?;
@@ -101,7 +102,7 @@ impl Call {
         if self.result == Type::None {
             return Ok(());
         }
-        let mut reader = Reader::new(py)?;
+        let mut reader = Reader::new(py, NumPy::get(py)?);
         reader.read(result.as_borrowed())?;
         reader.lend(0)?;
         convert(&Token::decode(&reader.key), slice::from_ref(&self.result), &mut reader.words)

@@ -15,6 +15,7 @@ use pyo3::{Borrowed, ffi};
 use super::parameters::Parameters;
 use super::read::Reader;
 use super::{Interpreter, export, failure, types};
+use crate::classify::NumPy;
 use crate::errors;
 use crate::host::Gil;
 use crate::report::Report;
@@ -55,7 +56,7 @@ impl Callable for Dispatcher {
         names: Option<&Bound<'py, PyTuple>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, manner) = (this.py(), manner(this)?);
-        let mut reader = Reader::new(py)?;
+        let mut reader = Reader::new(py, NumPy::get(py)?);
         let specialisation = &*prepare(this, manner, values, names, &mut reader)?.specialisation;
         let (effects, insisted) =
             (&specialisation.effects, this.get().function.is_always_optimised());
@@ -255,7 +256,7 @@ impl Dispatcher {
         let (py, manner) = (this.py(), manner(this)?);
         let parameters: Vec<_> = manner.parameters.names.iter().map(ToString::to_string).collect();
         vectorcall::flatten(arguments, Some(keywords), |values, names| {
-            let mut reader = Reader::new(py)?;
+            let mut reader = Reader::new(py, NumPy::get(py)?);
             let route = prepare(this, manner, values, Some(names), &mut reader)?;
             let (mut gil, insisted) = (Gil::new(py), this.get().function.is_always_optimised());
             let call = (&parameters[..], &reader.words[..]);

@@ -14,6 +14,7 @@ use pyo3::types::PyDict;
 
 use super::read::Origins;
 use super::{callback, helper, types};
+use crate::classify::NumPy;
 use crate::errors;
 
 /// A failure is reported once, since that releases what it holds.
@@ -47,7 +48,7 @@ fn raised(py: Python<'_>, raise: &Raise, values: [i64; 2]) -> PyResult<PyErr> {
         let words = block.as_ref().map_or(&values[..], |block| {
             slice::from_raw_parts(block.contents(), word_count(&raise.arguments))
         });
-        Origins::new(py)?.values(raise.arguments.members(), words)?
+        Origins::new(py, NumPy::get(py)?).values(raise.arguments.members(), words)?
     };
     Ok(PyErr::from_value(types::static_value(py, &raise.class)?.call1(arguments)?))
 }

@@ -13,6 +13,7 @@ use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyTuple};
 use super::callback::{self, Call};
 use super::read::{Origins, Reader};
 use super::{helper, types};
+use crate::classify::NumPy;
 use crate::errors::CompileError;
 
 pub struct Interpreter<'py> {
@@ -84,7 +85,7 @@ impl<'py> Interpreter<'py> {
             let ty = types::from_python(&frozen, &self.kept)?;
             Constant { ty, words: Vec::new(), is_literal: false }
         } else {
-            let mut reader = Reader::new(self.py)?;
+            let mut reader = Reader::new(self.py, NumPy::get(self.py)?);
             reader.read(frozen.as_borrowed())?;
             if !reader.origins.unowned.is_empty() {
                 self.handle(&frozen)?;
@@ -176,7 +177,7 @@ impl Host for Interpreter<'_> {
             return Ok(known.2.clone());
         }
         let result = self.answer(|host| {
-            let origins = Origins::new(host.py)?;
+            let origins = Origins::new(host.py, NumPy::get(host.py)?);
             // SAFETY: a constant's words are a value of its type, and stay valid.
             let values = arguments.iter().map(|it| unsafe { origins.value(&it.ty, &it.words) });
             let values = PyTuple::new(host.py, values.collect::<PyResult<Vec<_>>>()?)?;

@@ -23,6 +23,8 @@ pub use interpreter::Interpreter;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
+use crate::classify::NumPy;
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dispatcher::Dispatcher>()?;
     module.add_class::<container::Container>()?;
@@ -48,7 +50,7 @@ fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
 /// The type that `value` has as an argument.
 #[pyfunction(name = "typeof")]
 fn type_of<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let mut reader = read::Reader::new(value.py())?;
+    let mut reader = read::Reader::new(value.py(), NumPy::get(value.py())?);
     reader.read(value.as_borrowed())?;
     types::to_python(value.py(), &Token::decode(&reader.key)[0])
 }

@@ -20,7 +20,7 @@ use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
 use super::container::Container;
-use super::reflect::Reflected;
+use super::reflect::Reflections;
 use super::{helper, types};
 use crate::classify::{self, NumPy};
 use crate::errors;
@@ -51,13 +51,13 @@ pub struct Made<'py> {
     pub blocks: Vec<Block>,
     /// Arrays in a form that compiled code cannot use, each with the copy that stands for it.
     pub copies: Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>,
-    pub reflected: Vec<Reflected<'py>>,
+    pub reflected: Reflections<'py>,
 }
 
 impl<'py> Origins<'py> {
-    #[inline]
-    pub fn new(py: Python<'py>) -> PyResult<Self> {
-        Ok(Self { py, numpy: NumPy::get(py)?, unowned: SmallVec::new(), made: None })
+    #[inline(always)]
+    pub fn new(py: Python<'py>, numpy: &'static NumPy) -> Self {
+        Self { py, numpy, unowned: SmallVec::new(), made: None }
     }
 
     pub fn made(&mut self) -> &mut Made<'py> {
@@ -105,9 +105,15 @@ pub fn no_memory() -> PyErr {
 }
 
 impl<'py> Reader<'py> {
-    #[inline]
-    pub fn new(py: Python<'py>) -> PyResult<Self> {
-        Ok(Self { key: SmallVec::new(), words: Frame::new(), origins: Origins::new(py)?, depth: 0 })
+    /// It cannot fail, so that it is built in place and not moved out of a `Result`.
+    #[inline(always)]
+    pub fn new(py: Python<'py>, numpy: &'static NumPy) -> Self {
+        Self {
+            key: SmallVec::new(),
+            words: Frame::new(),
+            origins: Origins::new(py, numpy),
+            depth: 0,
+        }
     }
 
     #[inline(always)]

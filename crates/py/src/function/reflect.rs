@@ -3,9 +3,10 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::HashMap;
 use std::slice;
 
-use hotloop_driver::function::{Container, Token, Type, owner_words};
+use hotloop_driver::function::{Container, Token, Type, owner_words, word_count};
 use hotloop_rt::heap::Block;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PySlice};
@@ -15,12 +16,36 @@ use super::{container, helper};
 use crate::errors::CompileError;
 
 /// A list or a set, and the container that stands for it during a call.
-pub struct Reflected<'py> {
-    pub object: Bound<'py, PyAny>,
-    pub block: Block,
+struct Reflected<'py> {
+    object: Bound<'py, PyAny>,
+    block: Block,
     key: Vec<u32>,
     /// The words of a list's items, as they were read.
     items: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Reflections<'py> {
+    all: Vec<Reflected<'py>>,
+    /// By the address of the object, and by that of the block.
+    positions: HashMap<u64, usize>,
+}
+
+impl<'py> Reflections<'py> {
+    fn add(&mut self, reflected: Reflected<'py>) {
+        let addresses = [reflected.object.as_ptr().addr() as u64, reflected.block.word()];
+        self.positions.extend(addresses.map(|address| (address, self.all.len())));
+        self.all.push(reflected);
+    }
+
+    fn find(&self, address: u64) -> Option<&Reflected<'py>> {
+        self.positions.get(&address).map(|position| &self.all[*position])
+    }
+
+    /// The list or set that a block stands for.
+    pub fn object(&self, block: &Block) -> Option<&Bound<'py, PyAny>> {
+        self.find(block.word()).map(|known| &known.object)
+    }
 }
 
 /// The words of a list's block are its size, its cells and their number.
@@ -50,9 +75,7 @@ pub fn owner_bits(cell: &Type) -> PyResult<u64> {
 impl<'py> Reader<'py> {
     /// Whether `object` has been read before, in which case this is the same container again.
     fn repeat(&mut self, object: &Bound<'py, PyAny>) -> bool {
-        // Only the call's own arguments are compared, which keeps a list of lists linear.
-        let known = self.origins.made().reflected.iter().rev().take(16);
-        let Some(known) = known.into_iter().find(|known| known.object.is(object)) else {
+        let Some(known) = self.origins.made().reflected.find(object.as_ptr().addr() as u64) else {
             return false;
         };
         self.key.extend_from_slice(&known.key);
@@ -93,7 +116,7 @@ impl<'py> Reader<'py> {
         let block = unsafe { new_list(&item, objects.len(), &items) }?;
         self.words.push(block.word());
         let (object, key) = (list.clone().into_any(), self.key[first_token..].to_vec());
-        self.origins.made().reflected.push(Reflected { object, block, key, items });
+        self.origins.made().reflected.add(Reflected { object, block, key, items });
         Ok(())
     }
 
@@ -104,7 +127,7 @@ impl<'py> Reader<'py> {
             let (block, key) = (contents.block.clone(), vec![contents.token.0]);
             self.push(contents.token, block.word());
             let reflected = Reflected { object: set.clone(), block, key, items: Vec::new() };
-            self.origins.made().reflected.push(reflected);
+            self.origins.made().reflected.add(reflected);
         }
         Ok(())
     }
@@ -136,10 +159,10 @@ impl Origins<'_> {
         for (original, copy) in &made.copies {
             helper(self.py, "write_back")?.call1((original, copy))?;
         }
-        for Reflected { object, block, key, items } in &made.reflected {
+        for Reflected { object, block, key, items } in &made.reflected.all {
             match Token::decode(if changes_lists { key } else { &[] }).first() {
                 Some(Type::Container(Container::List, item)) => {
-                    let width = hotloop_driver::function::word_count(&item[0]);
+                    let width = word_count(&item[0]);
                     // SAFETY: the block is such a list, and the call has ended.
                     let (size, now) = unsafe { list_items(block, width) };
                     if now != items || width == 0 {

@@ -109,9 +109,8 @@ impl<'py> Origins<'py> {
         let Some(block) = (unsafe { Block::share(word) }) else {
             return Ok(self.py.None().into_bound(self.py));
         };
-        let mut reflected = self.made.iter().flat_map(|made| &made.reflected);
-        if let Some(argument) = reflected.find(|known| known.block.word() == word) {
-            return Ok(argument.object.clone());
+        if let Some(argument) = self.made.as_ref().and_then(|made| made.reflected.object(&block)) {
+            return Ok(argument.clone());
         }
         match ty {
             // SAFETY: the block is such a list, and no compiled code is running on it.
