@@ -75,6 +75,27 @@ impl DType {
         }
     }
 
+    /// Whether NumPy calls the cast safe.
+    pub fn fits_in(self, to: Self) -> bool {
+        use DTypeKind::*;
+        let (have, room) = (self.part().bytes(), to.part().bytes());
+        match (self.kind(), to.kind()) {
+            _ if self == to => true,
+            (Bool, _) => true,
+            (a, b) if a > b => false,
+            // NumPy calls a 64-bit integer safe as a double, though it may round.
+            (Unsigned | Signed, Float | Complex) => room > have || room == 8,
+            (Float, Complex) => room >= have,
+            _ => room > have,
+        }
+    }
+
+    /// The smallest type that both can safely be cast to.
+    pub fn promote(self, other: Self) -> Self {
+        let common = Self::ALL.iter().copied().filter(|to| self.fits_in(*to) && other.fits_in(*to));
+        common.min_by_key(|to| (to.kind(), to.bytes())).unwrap_or(Self::Complex128)
+    }
+
     pub const fn short_float(self) -> Option<ShortFloat> {
         match self {
             Self::Float16 => Some(ShortFloat::Half),

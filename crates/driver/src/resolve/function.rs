@@ -4,7 +4,7 @@ use hotloop_ir::DType;
 
 use super::Resolution;
 use super::loops::{self, Loop, Preference};
-use super::promotion::{category, promote};
+use super::promotion::category;
 use crate::error::bail;
 use crate::ufunc::Function;
 use crate::{Argument, Kernel, Options, Origin, Result};
@@ -74,5 +74,10 @@ fn beside(input: &Argument, inputs: &[Argument]) -> Option<DType> {
         DType::Complex128 | DType::Float64 if own != DType::Int64 => Some(own),
         _ => None,
     });
-    Some(peers.reduce(promote).filter(|common| category(*common) == category(own)).unwrap_or(own))
+    Some(
+        peers
+            .reduce(DType::promote)
+            .filter(|common| category(*common) == category(own))
+            .unwrap_or(own),
+    )
 }

@@ -3,7 +3,7 @@
 use hotloop_ir::{DType, DTypeKind};
 
 use super::Resolution;
-use super::promotion::{Casting, category, is_safe, promote};
+use super::promotion::{Casting, category};
 use crate::error::bail;
 use crate::{Argument, Kernel, Options, Origin, Result};
 
@@ -107,13 +107,13 @@ fn inputs(arguments: &[Argument], requested: Option<DType>) -> Vec<Input> {
         .filter(|input| !input.is_weak)
         .map(|input| input.dtype)
         .chain(requested)
-        .reduce(promote);
+        .reduce(DType::promote);
     for input in inputs.iter_mut().filter(|input| input.is_weak) {
         input.is_weak = strong.is_some_and(|strong| category(strong) >= category(input.dtype));
         if let Some(strong) =
             strong.filter(|strong| !input.is_weak && strong.kind() == DTypeKind::Float)
         {
-            input.dtype = promote(strong, DType::Complex64);
+            input.dtype = strong.promote(DType::Complex64);
         }
     }
     inputs
@@ -148,7 +148,7 @@ pub(super) fn resolve(
         if input.is_weak { input.fits(to, Casting::No) } else { input.dtype == to }
     })
     .filter(|_| preference == Preference::Exact);
-    let safe = || first(&|input, to| input.fits(to, Casting::No) || is_safe(input.dtype, to));
+    let safe = || first(&|input, to| input.fits(to, Casting::No) || input.dtype.fits_in(to));
     let allowed = || {
         options.dtype.and_then(|_| {
             first(&|input, to| input.fits(to, options.casting)).or(first(&|_, _| true))

@@ -2,7 +2,7 @@
 
 use hotloop_ir::DType;
 
-use super::{Resolution, promotion};
+use super::Resolution;
 use crate::describe::TypeName;
 use crate::error::bail;
 use crate::{Argument, Kernel, Origin, Result};
@@ -49,7 +49,7 @@ pub(super) fn resolve(kernel: &Kernel, arguments: &[Argument]) -> Result<Resolut
                 });
                 let has_numpy = numbers.clone().any(|number| number.origin == Origin::NumPy);
                 let deciding = numbers.filter(|number| (number.origin == Origin::NumPy) == has_numpy);
-                let Some(dtype) = deciding.map(|number| number.dtype).reduce(promotion::promote) else {
+                let Some(dtype) = deciding.map(|number| number.dtype).reduce(DType::promote) else {
                     let this = &parameter.name;
                     bail!(Type, "{name}: no argument decides the type {letter} of '{this}'; pass that output")
                 };

@@ -131,8 +131,6 @@ pub enum Type {
 pub enum Internal {
     /// The inner function or lambda written here, and the variables that it captures.
     Closure(Span, Arc<[String]>),
-    /// A method, and the value that it belongs to.
-    Method(Arc<str>),
     /// An array expression that has not been computed: its shape, then its operands.
     Fused(Arc<super::Formula>),
     /// A range whose iterations may run on several threads.
@@ -157,7 +155,17 @@ pub struct Part {
 /// Where the contents of a heap block start, in bytes from its address.
 pub const BLOCK_HEADER: i64 = 64;
 
+impl Internal {
+    pub fn is_iterator(&self) -> bool {
+        !matches!(self, Self::Closure(..) | Self::Fused(_) | Self::Flags | Self::Ellipsis)
+    }
+}
+
 impl Element {
+    pub fn dtype(&self) -> Option<DType> {
+        if let Self::Number(dtype) = self { Some(*dtype) } else { None }
+    }
+
     pub fn bytes(&self) -> usize {
         match self {
             Self::Number(dtype) => dtype.bytes(),
@@ -179,8 +187,25 @@ impl Type {
     pub const INT: Self = Self::Number(DType::Int64);
     pub const FLOAT: Self = Self::Number(DType::Float64);
 
+    /// What to do about a container whose item type is unknown.
+    pub(super) const HINT: &str = "put an item in it, or say its type, as in `[0.0][:0]`, \
+        `List.empty_list(float64)` or `Dict.empty(int64, float64)`";
+
+    /// Whether some container in it has an unknown item type.
+    pub(super) fn is_open(&self) -> bool {
+        self.contains(&|inner| matches!(inner, Self::Unknown(_)))
+    }
+
     pub fn tuple(items: impl IntoIterator<Item = Self>) -> Self {
         Self::Tuple(None, items.into_iter().collect())
+    }
+
+    pub fn as_element(&self) -> Option<Element> {
+        match self {
+            Self::Number(dtype) => Some(Element::Number(*dtype)),
+            Self::Record(record) => Some(Element::Record(record.clone())),
+            _ => None,
+        }
     }
 
     /// The values that lie end to end in this one.
@@ -302,9 +327,7 @@ impl fmt::Display for Type {
             Self::Static(Static::TupleClass(class)) => write!(f, "the class {}", class.name),
             Self::Static(Static::Exception(_)) => f.write_str("an exception class"),
             Self::Static(Static::Opaque(_)) => f.write_str("a Python object"),
-            Self::Static(_) | Self::Internal(Internal::Closure(..) | Internal::Method(_), _) => {
-                f.write_str("a function")
-            }
+            Self::Static(_) | Self::Internal(Internal::Closure(..), _) => f.write_str("a function"),
             Self::Internal(Internal::Fused(formula), _) => Self::Array(formula.array()).fmt(f),
             Self::Internal(Internal::Flags, _) => f.write_str("an array's flags"),
             Self::Internal(Internal::Ellipsis, _) => f.write_str("..."),

@@ -1,0 +1,256 @@
+//! One compilation: the functions that it reaches, each lowered once for each list of types.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use hotloop_ir::{Diagnostic, Function, FunctionId, Module, SiteId, SourceId, Sources, Span};
+use rustc_hash::FxHashMap;
+
+use super::error::{Error, Result};
+use super::lower::{Learnt, Lowering};
+use super::{Compiled, Definition, Handle, Host, Raise, Type, scope};
+use crate::python::syntax::ast::FunctionDef;
+use crate::python::syntax::parse_callable;
+
+/// Deeper than this, a chain of calls is taken for a recursion whose types never repeat.
+const MAX_CALL_DEPTH: usize = 100;
+
+/// Types only widen, so passes end long before this unless a tuple or a list nests itself.
+const MAX_PASSES: usize = 50;
+
+/// A function's text, parsed.
+pub(super) struct Source {
+    pub tree: Arc<FunctionDef>,
+    /// The decorated function that it is, or that it lies in. Its globals and options apply.
+    pub handle: Handle,
+    pub definition: Rc<Definition>,
+    pub variables: BTreeMap<String, usize>,
+}
+
+/// What a function is specialised for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub function: (Handle, Span),
+    /// The variables that a closure has captured, which come after its arguments.
+    pub captured: Arc<[String]>,
+    pub arguments: Vec<Type>,
+    /// For each of the arguments' parts, its bits if the code may rely on them.
+    pub constants: Vec<Option<u64>>,
+    pub result: Option<Type>,
+    /// The user's call that led to a library function, if that function can fail.
+    pub call_site: Option<Span>,
+}
+
+/// What a caller knows of a function.
+#[derive(Clone)]
+pub(super) struct Instance {
+    pub id: FunctionId,
+    pub result: Type,
+    pub effects: Effects,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Effects {
+    /// For each part of the result, its bits if every return agrees on them.
+    pub constants: Vec<Option<u64>>,
+    /// Whether the result may be memory that the caller can already reach.
+    pub may_alias: bool,
+    pub names_call_site: bool,
+    pub resizes_arguments: bool,
+}
+
+/// A function that is being lowered.
+pub(super) struct Frame {
+    key: Key,
+    id: FunctionId,
+    pub learnt: Learnt,
+    /// Whether it has been called from inside itself.
+    is_reentered: bool,
+}
+
+pub(super) struct Compiler<'h> {
+    pub host: &'h mut dyn Host,
+    pub module: Module,
+    pub sources: Sources,
+    pub raises: FxHashMap<SiteId, Raise>,
+    pub changes_lists: bool,
+    pub stack: Vec<Frame>,
+    /// Each closure, with the function that defines it.
+    pub closures: FxHashMap<Span, (Rc<Source>, Span)>,
+    /// The functions that copy an array of each type, and the types of their results.
+    pub copiers: FxHashMap<Type, (FunctionId, Type)>,
+    files: Vec<(Arc<str>, SourceId)>,
+    functions: FxHashMap<Handle, Rc<Source>>,
+    instances: FxHashMap<Key, Result<Instance>>,
+    /// The keys of `instances`, oldest first.
+    history: Vec<Key>,
+}
+
+impl<'h> Compiler<'h> {
+    pub fn new(host: &'h mut dyn Host) -> Self {
+        let (module, sources, raises, stack, closures, copiers) = Default::default();
+        let (changes_lists, files, functions, instances, history) = Default::default();
+        Self {
+            host,
+            module,
+            sources,
+            raises,
+            changes_lists,
+            stack,
+            closures,
+            copiers,
+            files,
+            functions,
+            instances,
+            history,
+        }
+    }
+
+    pub fn compile(
+        mut self,
+        function: Handle,
+        arguments: &[Type],
+        result: Option<&Type>,
+    ) -> std::result::Result<Compiled, String> {
+        let instance = self.source(function, None).and_then(|source| {
+            let parts = arguments.iter().map(|ty| ty.parts().len()).sum();
+            let key = Key {
+                function: (function, source.tree.span),
+                captured: Arc::default(),
+                arguments: arguments.into(),
+                constants: vec![None; parts],
+                result: result.cloned(),
+                call_site: None,
+            };
+            let instance = self.instance(&source, key)?;
+            let name = &source.tree.name;
+            let (message, help) = match &instance.result {
+                ty if ty.is_open() => {
+                    (format!("{name} returns a {ty}, and nothing says what it holds"), Type::HINT)
+                }
+                ty if ty.contains(&|inner| matches!(inner, Type::Internal(..))) => {
+                    (format!("{name} cannot return {ty} to Python"), "return an array or a list")
+                }
+                _ => return Ok(instance),
+            };
+            Err(Diagnostic::new(message, source.tree.span).with_help(help).into())
+        });
+        match instance {
+            Ok(Instance { id, result, .. }) => Ok(Compiled {
+                module: self.module,
+                sources: self.sources,
+                function: id,
+                result,
+                raises: self.raises.into_iter().collect(),
+                changes_lists: self.changes_lists,
+            }),
+            Err(Error::Invalid(diagnostic) | Error::Unsettled(diagnostic)) => {
+                Err(diagnostic.render(&self.sources))
+            }
+            Err(Error::Consequent) => Err("a variable's type cannot be worked out".into()),
+        }
+    }
+
+    /// `used_at` is where to point if the host has no source for it.
+    pub fn source(&mut self, handle: Handle, used_at: Option<Span>) -> Result<Rc<Source>> {
+        if let Some(source) = self.functions.get(&handle) {
+            return Ok(source.clone());
+        }
+        let definition =
+            self.host.definition(handle).map_err(|reason| Diagnostic::new(reason, used_at))?;
+        let is_same = |(text, id): &&(Arc<str>, SourceId)| {
+            self.sources.name(*id) == definition.file && *text == definition.text
+        };
+        let file = self.files.iter().find(is_same).map(|file| file.1).unwrap_or_else(|| {
+            let id = self.sources.add(&definition.file, &definition.text);
+            self.files.push((definition.text.clone(), id));
+            id
+        });
+        let tree = parse_callable(&self.sources, file, definition.offset)?;
+        let variables = scope::variables(&tree);
+        let source = Rc::new(Source { tree, handle, definition: Rc::new(definition), variables });
+        self.functions.insert(handle, source.clone());
+        Ok(source)
+    }
+
+    pub fn instance(&mut self, source: &Rc<Source>, key: Key) -> Result<Instance> {
+        let anywhere = Key { call_site: None, ..key.clone() };
+        if let Some(known) = self.instances.get(&anywhere).or_else(|| self.instances.get(&key)) {
+            return known.clone();
+        }
+        let (name, span) = (&source.tree.name, source.tree.span);
+        if let Some(frame) = self.stack.iter_mut().find(|frame| frame.key == key) {
+            frame.is_reentered = true;
+            let Some(result) = frame.learnt.rely_on_result() else {
+                let message = format!("what {name} returns depends only on what {name} returns");
+                let help = "give it a case that returns without recursion, or a signature";
+                return Err(Error::from(Diagnostic::new(message, span)).help(help).unsettled());
+            };
+            let effects = Effects { may_alias: true, ..Effects::default() };
+            return Ok(Instance { id: frame.id, result, effects });
+        }
+        if self.stack.len() >= MAX_CALL_DEPTH {
+            let message = format!("{name} is called with new types {MAX_CALL_DEPTH} calls deep");
+            return Err(Diagnostic::new(message, span).into());
+        }
+        let id = self.module.add_function(Function::default());
+        self.discard(id);
+        let learnt = Learnt::new(key.result.clone());
+        self.stack.push(Frame { key: key.clone(), id, learnt, is_reentered: false });
+        let outcome = self.settle(source, &key, id);
+        self.stack.pop();
+        // Lowering a call teaches the caller what its empty containers hold, so it is not skipped.
+        if !key.arguments.iter().any(Type::is_open) {
+            let is_general = outcome.as_ref().is_ok_and(|made| !made.effects.names_call_site);
+            let key = if is_general { anywhere } else { key };
+            self.history.push(key.clone());
+            self.instances.insert(key, outcome.clone());
+        }
+        outcome
+    }
+
+    /// Lowers the function on top of the stack until a pass learns nothing new.
+    fn settle(&mut self, source: &Rc<Source>, key: &Key, id: FunctionId) -> Result<Instance> {
+        let (depth, mark) = (self.stack.len() - 1, self.history.len());
+        for _ in 0..MAX_PASSES {
+            let outcome = Lowering::function(self, source, key, id);
+            let (frame, outer) = (&self.stack[depth], &self.stack[..depth]);
+            let is_awaited = outer.iter().any(|frame| frame.learnt.is_result_awaited());
+            let result = frame.learnt.result().cloned();
+            if self.stack[depth].learnt.take_change() {
+                if self.stack[depth].is_reentered {
+                    self.forget_since(mark);
+                }
+                continue;
+            }
+            return match (outcome, result) {
+                (Ok((function, effects)), result) => {
+                    self.module.functions[id.index()] = function;
+                    Ok(Instance { id, result: result.unwrap_or(Type::None), effects })
+                }
+                // A caller's own result is needed here, and that caller will come back with it.
+                (Err(Error::Unsettled(_)), Some(result)) if is_awaited => {
+                    Ok(Instance { id, result, effects: Effects::default() })
+                }
+                (Err(error), _) => Err(error),
+            };
+        }
+        let message = format!("the types in {} keep growing", source.tree.name);
+        let help = "do not nest a tuple or a list in itself";
+        Err(Diagnostic::new(message, source.tree.span).with_help(help).into())
+    }
+
+    /// Drops the functions that may have relied on a guess at a recursive caller's result.
+    fn forget_since(&mut self, mark: usize) {
+        for key in self.history.split_off(mark) {
+            if let Some(Ok(instance)) = self.instances.remove(&key) {
+                self.discard(instance.id);
+            }
+        }
+    }
+
+    fn discard(&mut self, id: FunctionId) {
+        self.module.functions[id.index()] = Function::new(format!("unused.{}", id.index()));
+    }
+}

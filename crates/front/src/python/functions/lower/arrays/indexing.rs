@@ -1,0 +1,197 @@
+//! Subscripts of arrays: integers, slices, new axes and the ellipsis.
+
+use hotloop_ir::{CompareOp, DType, ErrorKind, Value};
+
+use super::advanced::Advanced;
+use crate::python::core::{Layout, Slice, View};
+use crate::python::functions::error::{Error, Result, refuse};
+use crate::python::functions::lower::Lowering;
+use crate::python::functions::lower::values::Term;
+use crate::python::functions::{Element, Internal, Type};
+
+/// What a subscript picks.
+pub(super) enum Selection {
+    Element(Value),
+    View(Term),
+    Advanced(Advanced),
+}
+
+/// What an index leaves of one axis of the array.
+#[derive(Clone, Copy, PartialEq)]
+enum Left {
+    Nothing,
+    Run,
+    Whole,
+    Scattered,
+}
+
+/// A dense array stays dense if, from its slowest axis on, indices are followed by at most one run
+/// and then by whole axes.
+fn layout_after(layout: Layout, left: &[Left]) -> Layout {
+    let mut kept = layout
+        .axes(left.len())
+        .rev()
+        .map(|axis| left[axis])
+        .skip_while(|left| *left == Left::Nothing);
+    let is_dense = kept.next() != Some(Left::Scattered) && kept.all(|left| left == Left::Whole);
+    if is_dense { layout } else { Layout::Any }
+}
+
+pub(super) fn is_mask(term: &Term) -> bool {
+    term.array().is_some_and(|ty| ty.element == Element::Number(DType::Bool))
+}
+
+impl Lowering<'_, '_> {
+    /// An index among `extent` items, wrapped and checked. `{0}` and `{1}` in `message` are those.
+    pub fn position(&mut self, index: Term, extent: Value, message: &str) -> Result<Value> {
+        let index = self.scalar(index);
+        let may_be_negative = index.dtype().is_some_and(|dtype| dtype.part().is_signed());
+        let given = self.as_index(index, "an index")?;
+        let is_constant = self.builder.constant_of(given).is_some();
+        let position = match may_be_negative && (self.options().wraparound || is_constant) {
+            true => View::wrap(&mut self.builder, given, extent),
+            false => given,
+        };
+        if self.options().boundscheck {
+            let is_outside = View::is_outside(&mut self.builder, position, extent);
+            self.fail_if(is_outside, ErrorKind::Index, message, &[given, extent]);
+        }
+        Ok(position)
+    }
+
+    pub fn as_slice(&mut self, term: &Term) -> Result<Slice> {
+        let mut bounds = [None; 3];
+        for (bound, member) in bounds.iter_mut().zip(term.members()) {
+            if member.ty != Type::None {
+                *bound = Some(self.as_index(member, "a slice's bound")?);
+            }
+        }
+        let [start, stop, step] = bounds;
+        if let Some(step) = step {
+            let is_zero = self.builder.compare_with(CompareOp::Eq, step, 0);
+            self.fail_if(is_zero, ErrorKind::Value, "slice step cannot be zero", &[]);
+        }
+        let step = step.filter(|step| self.builder.constant_of(*step) != Some(1));
+        Ok(Slice { start, stop, step })
+    }
+
+    /// One index for each axis or mask, beside new axes.
+    fn spelled_out(&mut self, array: &Term, index: &Term) -> Result<(Vec<Term>, bool)> {
+        let items =
+            if let Type::Tuple(..) = index.ty { index.members() } else { vec![index.clone()] };
+        let mut items = items
+            .into_iter()
+            .map(|item| {
+                let item = self.array_like(item)?;
+                self.force(item)
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let is_ellipsis = |item: &Term| matches!(item.ty, Type::Internal(Internal::Ellipsis, _));
+        let axes_of = |item: &Term| match item.ty {
+            _ if is_mask(item) => item.shape().len(),
+            Type::None => 0,
+            _ => usize::from(!is_ellipsis(item)),
+        };
+        let (used, ndim) = (items.iter().map(axes_of).sum::<usize>(), array.shape().len());
+        if used > ndim {
+            refuse!(self, "{} has {ndim} dimensions, but {used} indices are given", array.ty);
+        } else if items.iter().filter(|item| is_ellipsis(item)).count() > 1 {
+            refuse!(self, "an index can have only one ellipsis");
+        }
+        let ellipsis = items.iter().position(is_ellipsis);
+        let whole = Term::compose(&[Term::none(), Term::none(), Term::none()], Type::Slice);
+        let gap = ellipsis.map_or(items.len()..items.len(), |at| at..at + 1);
+        items.splice(gap, vec![whole; ndim - used]);
+        Ok((items, ellipsis.is_some()))
+    }
+
+    fn select(&mut self, array: &Term, index: &Term) -> Result<Selection> {
+        let (items, has_ellipsis) = self.spelled_out(array, index)?;
+        let (mut view, mut left, mut axis) = (self.view(array), Vec::new(), 0);
+        let mut arrays = Vec::new();
+        for item in &items {
+            match &item.ty {
+                Type::None => view.new_axis(&mut self.builder, axis),
+                Type::Slice(_) => {
+                    let slice = self.as_slice(item)?;
+                    view.slice(&mut self.builder, axis, slice);
+                    left.push(match slice {
+                        Slice { step: Some(_), .. } => Left::Scattered,
+                        Slice { start: None, stop: None, .. } => Left::Whole,
+                        _ => Left::Run,
+                    });
+                }
+                Type::Array(ty) => {
+                    arrays.push((axis, item.clone()));
+                    let covered = if is_mask(item) { ty.ndim } else { 1 };
+                    left.extend(vec![Left::Whole; covered]);
+                    axis += covered - 1;
+                }
+                _ => {
+                    let message = format!(
+                        "index {{0}} is out of bounds for axis {} with size {{1}}",
+                        left.len()
+                    );
+                    let position = self.position(item.clone(), view.shape[axis], &message)?;
+                    view.index(&mut self.builder, axis, position);
+                    left.push(Left::Nothing);
+                    continue;
+                }
+            }
+            axis += 1;
+        }
+        if view.shape.is_empty() && !has_ellipsis {
+            return Ok(Selection::Element(view.data));
+        }
+        let layout = layout_after(array.array().ok_or(Error::Consequent)?.layout, &left);
+        let picked = self.with_view(array, &view, layout);
+        if arrays.is_empty() {
+            return Ok(Selection::View(picked));
+        }
+        // As in NumPy, integers count among the index arrays when it comes to where their axes go.
+        let is_basic = |item: &&Term| matches!(item.ty, Type::None | Type::Slice(_));
+        let mut after = items.iter().skip_while(is_basic).skip_while(|item| !is_basic(item));
+        let position = if after.all(|item| is_basic(&item)) { arrays[0].0 } else { 0 };
+        self.advanced(picked, arrays, position).map(Selection::Advanced)
+    }
+
+    pub fn array_item(&mut self, array: &Term, index: &Term) -> Result<Term> {
+        match self.select(array, index)? {
+            Selection::Element(address) => Ok(self.element(array, address)),
+            Selection::View(view) => Ok(view),
+            Selection::Advanced(advanced) => self.gather(&advanced),
+        }
+    }
+
+    pub fn assign_array_item(&mut self, array: &Term, index: &Term, value: Term) -> Result<()> {
+        let element = self.writable(array)?.element;
+        match self.select(array, index)? {
+            Selection::Element(address) => self.store(&element, address, value),
+            Selection::View(view) => self.assign_elements(&view, value),
+            Selection::Advanced(advanced) => self.scatter(&advanced, value),
+        }
+    }
+
+    /// `array[index] op= ...`, which finds its elements once. `update` works in place on an array.
+    pub fn update_array_item(
+        &mut self,
+        array: &Term,
+        index: &Term,
+        update: impl FnOnce(&mut Self, Term) -> Result<Term>,
+    ) -> Result<()> {
+        let element = self.writable(array)?.element;
+        match self.select(array, index)? {
+            Selection::Element(address) => {
+                let old = self.element(array, address);
+                let new = update(self, old)?;
+                self.store(&element, address, new)
+            }
+            Selection::View(view) => update(self, view).map(drop),
+            Selection::Advanced(advanced) => {
+                let old = self.gather(&advanced)?;
+                let new = update(self, old)?;
+                self.scatter(&advanced, new)
+            }
+        }
+    }
+}

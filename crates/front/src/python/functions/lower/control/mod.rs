@@ -1,0 +1,11 @@
+//! Branches and loops, and the types of variables where their paths meet.
+
+mod branches;
+mod iteration;
+mod joins;
+mod loops;
+mod parallel;
+
+pub(super) use joins::Join;
+pub(super) use loops::Loop;
+pub(super) use parallel::Reduction;

@@ -1,0 +1,274 @@
+//! Python's builtins, and hotloop's own names.
+
+use hotloop_ir::{CompareOp, DType, DTypeKind, ErrorKind};
+
+use crate::python::core::Number;
+use crate::python::functions::error::{Result, refuse};
+use crate::python::functions::lower::Lowering;
+use crate::python::functions::lower::calls::Arguments;
+use crate::python::functions::lower::numbers::Operation;
+use crate::python::functions::lower::values::Term;
+use crate::python::functions::{Container, Internal, Static, Type, rules};
+use crate::python::syntax::ast::Operator;
+
+/// Whether a value of type `ty` is an instance of the class with this library name.
+fn is_instance(ty: &Type, class: &str) -> Option<bool> {
+    use DTypeKind::*;
+    let kind = if let Type::Number(dtype) = ty { Some(dtype.kind()) } else { None };
+    let container = if let Type::Container(container, _) = ty { Some(*container) } else { None };
+    let kinds: &[DTypeKind] = match class.rsplit('.').next()? {
+        "bool" => &[Bool],
+        "int" | "Integral" => &[Bool, Signed, Unsigned],
+        "integer" => &[Signed, Unsigned],
+        "signedinteger" => &[Signed],
+        "unsignedinteger" => &[Unsigned],
+        "float" | "floating" => &[Float],
+        "complex" | "complexfloating" => &[Complex],
+        "inexact" => &[Float, Complex],
+        "number" => &[Signed, Unsigned, Float, Complex],
+        "generic" | "Number" => &[Bool, Signed, Unsigned, Float, Complex],
+        "ndarray" => return Some(matches!(ty, Type::Array(_))),
+        "str" => return Some(*ty == Type::Str),
+        "tuple" => return Some(matches!(ty, Type::Tuple(..))),
+        "range" => return Some(*ty == Type::Range),
+        "slice" => return Some(matches!(ty, Type::Slice(_))),
+        "list" => return Some(container == Some(Container::List)),
+        "List" => return Some(container == Some(Container::TypedList)),
+        "dict" | "Dict" => return Some(container == Some(Container::Dict)),
+        "set" => return Some(container == Some(Container::Set)),
+        _ => return None,
+    };
+    Some(kind.is_some_and(|kind| kinds.contains(&kind)))
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn builtin(
+        &mut self,
+        name: &str,
+        arguments: &mut Arguments,
+    ) -> Result<Option<Term>> {
+        let count = arguments.positional.len() + arguments.keywords.len();
+        let is_tuple = matches!(&arguments.positional[..], [Term { ty: Type::Tuple(..), .. }]);
+        Ok(Some(match name {
+            "print" => self.print(std::mem::take(arguments))?,
+            "range" => self.range(arguments)?,
+            "prange" => Term::internal(Internal::ParallelRange, &[self.range(arguments)?]),
+            "slice" => match self.take(arguments, ["start", "stop", "step"], 1)? {
+                [stop, none, step] if count == 1 => self.slice([none, stop, step])?,
+                bounds => self.slice(bounds)?,
+            },
+            "enumerate" => {
+                let [iterable, start] = self.take(arguments, ["iterable", "start"], 1)?;
+                let start =
+                    if count == 1 { self.builder.index(0) } else { self.as_index(start, "start")? };
+                Term::internal(Internal::Enumerate, &[self.iterable(iterable)?, Term::int(start)])
+            }
+            "zip" => self.zip(arguments)?,
+            "isinstance" => {
+                let [value, classes] = self.take(arguments, ["object", "classinfo"], 2)?;
+                self.is_instance(&value, classes)?
+            }
+            "min" | "max" if arguments.keywords.is_empty() && (count > 1 || is_tuple) => {
+                self.force_all(arguments)?;
+                let items = std::mem::take(&mut arguments.positional);
+                self.extreme(name == "max", if is_tuple { items[0].members() } else { items })?
+            }
+            "pow" if count == 2 => {
+                let [base, exponent] = self.take(arguments, ["base", "exp"], 2)?;
+                self.binary(Operator::Pow, base, exponent)?
+            }
+            "complex" if count == 2 => {
+                let mut parts = self.take(arguments, ["real", "imag"], 2)?;
+                self.adapt_literals(&mut parts);
+                self.complex(&parts)?
+            }
+            "typed.List.empty_list" => {
+                let [item, _] = self.take(arguments, ["item_type", "allocated"], 1)?;
+                let item = self.as_type(&item)?;
+                self.new_container(Container::TypedList, [item].into())?
+            }
+            "typed.Dict.empty" => {
+                let [key, value, _] =
+                    self.take(arguments, ["key_type", "value_type", "n_keys"], 2)?;
+                let items = [self.as_type(&key)?, self.as_type(&value)?];
+                self.new_container(Container::Dict, items.into())?
+            }
+            _ if count == 0 => return self.builtin_of_nothing(name),
+            _ => match &arguments.positional[..] {
+                [only] if count == 1 => return self.builtin_of_one(name, only.clone()),
+                _ => return Ok(None),
+            },
+        }))
+    }
+
+    fn builtin_of_nothing(&mut self, name: &str) -> Result<Option<Term>> {
+        let container = match name {
+            "list" => Container::List,
+            "typed.List" => Container::TypedList,
+            "set" => Container::Set,
+            "dict" | "typed.Dict" => Container::Dict,
+            "tuple" => return Ok(Some(Term::tuple(&[]))),
+            _ => {
+                return Ok(self
+                    .try_type(&Term::library(&format!("builtins.{name}")))
+                    .map(|ty| self.zero(&ty)));
+            }
+        };
+        self.empty(container, None).map(Some)
+    }
+
+    fn builtin_of_one(&mut self, name: &str, value: Term) -> Result<Option<Term>> {
+        Ok(Some(match name {
+            "len" => {
+                let value = if value.array().is_some() { value } else { self.force(value)? };
+                let value = self.present(value);
+                Term::int(self.length(&value)?)
+            }
+            "abs" => self.numeric(Operation::Abs, vec![value])?,
+            "bool" => Term::bool(self.truth(value)?),
+            "int" | "float" if value.computed_type() == Type::Str => {
+                let result = if name == "int" { Type::INT } else { Type::FLOAT };
+                match self
+                    .constant_text(&value)
+                    .and_then(|text| text.trim().parse().ok())
+                    .filter(|_| name == "float")
+                {
+                    Some(number) => {
+                        Term::new(result, vec![self.builder.float(DType::Float64.part(), number)])
+                            .literal_if(true)
+                    }
+                    None => {
+                        self.call_python(&format!("builtins.{name}"), &[value], &[], &result)?
+                    }
+                }
+            }
+            "int" | "float" => {
+                let is_literal = value.is_literal();
+                let number = self.as_number(value, "the argument")?;
+                let dtype = match (name, number.dtype) {
+                    _ if number.imaginary.is_some() => {
+                        refuse!(self, "{name}() takes no complex number"; "use .real or abs()")
+                    }
+                    ("int", DType::UInt64) | ("float", DType::Float32) => number.dtype,
+                    ("int", _) => DType::Int64,
+                    _ => DType::Float64,
+                };
+                Term::from(number.convert(&mut self.builder, dtype)).literal_if(is_literal)
+            }
+            "complex" => self.complex(&[value])?,
+            "str" => self.as_text(value)?,
+            "type" | "typeof" => Term::class(value.computed_type()),
+            "literal_unroll" | "literally" => value,
+            "reversed" => Term::internal(Internal::Reversed, &[self.iterable(value)?]),
+            "tuple" => {
+                let value = self.iterable(value)?;
+                match self.known_items(&value) {
+                    Some(items) => Term::tuple(&items),
+                    None => refuse!(
+                        self,
+                        "a tuple cannot be made of {}, whose length is not known",
+                        value.ty
+                    ),
+                }
+            }
+            "ord"
+                if let Some(letter) =
+                    self.constant_text(&value).and_then(|text| text.parse::<char>().ok()) =>
+            {
+                self.int(letter as i64)
+            }
+            "ord" => self.call_python("builtins.ord", &[value], &[], &Type::INT)?,
+            "chr" | "repr" => {
+                self.call_python(&format!("builtins.{name}"), &[value], &[], &Type::Str)?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn range(&mut self, arguments: &mut Arguments) -> Result<Term> {
+        let count = arguments.positional.len();
+        let mut bounds = self.take(arguments, ["start", "stop", "step"], 1)?;
+        if count == 1 {
+            bounds.swap(0, 1);
+        }
+        let mut parts = Vec::new();
+        for (bound, default) in
+            bounds.into_iter().zip([(count == 1).then_some(0), None, (count < 3).then_some(1)])
+        {
+            parts.push(match default {
+                Some(default) => self.builder.index(default),
+                None => self.as_index(bound, "an argument of range")?,
+            });
+        }
+        let is_zero = self.builder.compare_with(CompareOp::Eq, parts[2], 0);
+        self.fail_if(is_zero, ErrorKind::Value, "range() arg 3 must not be zero", &[]);
+        Ok(Term::new(Type::Range, parts))
+    }
+
+    fn zip(&mut self, arguments: &mut Arguments) -> Result<Term> {
+        let (strict, given) =
+            (arguments.remove("strict"), std::mem::take(&mut arguments.positional));
+        self.take(arguments, [], 0)?;
+        let members =
+            given.into_iter().map(|member| self.iterable(member)).collect::<Result<Vec<_>>>()?;
+        if let Some(strict) = strict {
+            let is_strict = self.truth(strict)?;
+            for pair in members.windows(2) {
+                let lengths = [self.length(&pair[0])?, self.length(&pair[1])?];
+                let differ = self.builder.ne(lengths[0], lengths[1]);
+                let is_wrong = self.builder.and(is_strict, differ);
+                self.fail_if(
+                    is_wrong,
+                    ErrorKind::Value,
+                    "zip() got {0} items beside {1}",
+                    &lengths,
+                );
+            }
+        }
+        Ok(Term::internal(Internal::Zip, &members))
+    }
+
+    /// `complex(real)` or `complex(real, imaginary)`.
+    fn complex(&mut self, parts: &[Term]) -> Result<Term> {
+        let numbers = parts
+            .iter()
+            .map(|part| self.as_number(part.clone(), "a part"))
+            .collect::<Result<Vec<_>>>()?;
+        let wide = |number: &Number| {
+            if rules::is_integral(number.dtype) { DType::Float64 } else { number.dtype }
+        };
+        let dtype = numbers.iter().map(wide).fold(DType::Complex64, DType::promote);
+        let mut number = numbers[0].convert(&mut self.builder, dtype);
+        if let Some(imaginary) = numbers.get(1) {
+            if numbers.iter().any(|part| part.imaginary.is_some()) {
+                refuse!(self, "the parts of a complex number must be real");
+            }
+            number.imaginary =
+                Some(imaginary.convert(&mut self.builder, Number::part_dtype(dtype)).real);
+        }
+        Ok(number.into())
+    }
+
+    fn is_instance(&mut self, value: &Term, classes: Term) -> Result<Term> {
+        let (ty, is_present) = match value.computed_type() {
+            Type::Optional(inner) => ((*inner).clone(), Term::bool(value.parts[0])),
+            ty => (ty, self.bool(true)),
+        };
+        for class in Self::one_or_many(classes) {
+            let verdict = match &class.ty {
+                Type::Static(Static::Library(name)) => is_instance(&ty, name),
+                Type::Static(Static::Type(class)) => Some(**class == ty),
+                Type::Static(Static::TupleClass(class)) => {
+                    Some(matches!(&ty, Type::Tuple(Some(own), _) if own == class))
+                }
+                _ => None,
+            };
+            match verdict {
+                Some(true) => return Ok(is_present),
+                Some(false) => {}
+                None => refuse!(self, "isinstance cannot test for {} in compiled code", class.ty),
+            }
+        }
+        Ok(self.bool(false))
+    }
+}

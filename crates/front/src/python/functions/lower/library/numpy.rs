@@ -1,0 +1,99 @@
+//! The NumPy functions that the prelude is built on: allocation, iterators and dtypes.
+
+use hotloop_ir::{CompareOp, ErrorKind, Value};
+
+use crate::python::core::Layout;
+use crate::python::functions::error::{Result, refuse};
+use crate::python::functions::lower::Lowering;
+use crate::python::functions::lower::calls::Arguments;
+use crate::python::functions::lower::values::Term;
+use crate::python::functions::{Element, Internal, Type, rules};
+
+impl Lowering<'_, '_> {
+    pub(super) fn numpy_function(
+        &mut self,
+        name: &str,
+        arguments: &mut Arguments,
+    ) -> Result<Option<Term>> {
+        Ok(Some(match name {
+            "empty" => {
+                let [shape, dtype, order] = self.take(arguments, ["shape", "dtype", "order"], 1)?;
+                let element = if dtype.ty == Type::None {
+                    Element::Number(hotloop_ir::DType::Float64)
+                } else {
+                    self.as_element(&dtype)?
+                };
+                let layout = match self.constant_text(&order).as_deref() {
+                    Some("F") => Layout::F,
+                    Some("C") => Layout::C,
+                    _ if order.ty == Type::None => Layout::C,
+                    _ => refuse!(self, "order must be the constant \"C\" or \"F\""),
+                };
+                let shape = self.as_shape(shape)?;
+                self.allocate(element, &shape, layout)
+            }
+            "ndindex" => {
+                let extents = std::mem::take(&mut arguments.positional);
+                let shape =
+                    if extents.len() == 1 { extents[0].clone() } else { Term::tuple(&extents) };
+                let shape = Term::ints(&self.as_shape(shape)?);
+                Term::internal(Internal::NdIndex, &shape.members())
+            }
+            "ndenumerate" => {
+                let [array] = self.take(arguments, ["arr"], 1)?;
+                let array = self.force(array)?;
+                if array.array().is_none() {
+                    refuse!(self, "ndenumerate takes an array, not {}", array.ty);
+                }
+                Term::internal(Internal::NdEnumerate, &[array])
+            }
+            "result_type" => {
+                let mut terms = std::mem::take(&mut arguments.positional);
+                self.adapt_literals(&mut terms);
+                let mut dtype =
+                    |term: &Term| match term.dtype().or_else(|| term.array()?.element.dtype()) {
+                        Some(dtype) => Some(dtype),
+                        None => self.try_type(term)?.as_element()?.dtype(),
+                    };
+                let dtypes: Option<Vec<_>> = terms.iter().map(&mut dtype).collect();
+                match dtypes.and_then(|dtypes| dtypes.into_iter().reduce(rules::promote)) {
+                    Some(dtype) => Term::class(Type::Number(dtype)),
+                    None => refuse!(self, "result_type takes numbers, arrays and dtypes"),
+                }
+            }
+            "dtype" | "finfo" | "iinfo" | "promote_types" | "can_cast" | "issubdtype" => {
+                let constant = |term: &Term| match term.ty {
+                    Type::Number(_) => self.as_constant(&Term::class(term.ty.clone())),
+                    _ => self.as_constant(term),
+                };
+                let Some(constants) =
+                    arguments.each().map(|term| constant(term)).collect::<Option<Vec<_>>>()
+                else {
+                    refuse!(self, "the arguments of numpy.{name} must be dtypes or constants");
+                };
+                let result = self.compiler.host.evaluate(&format!("numpy.{name}"), &constants);
+                self.frozen(&self.answer(result)?)
+            }
+            _ => return self.ufunc(name, arguments),
+        }))
+    }
+
+    pub(super) fn as_element(&mut self, dtype: &Term) -> Result<Element> {
+        let ty = self.as_type(dtype)?;
+        ty.as_element().ok_or_else(|| self.error(format!("an array cannot hold {ty}")))
+    }
+
+    /// Extents that are not negative, from one integer or a tuple of them.
+    fn as_shape(&mut self, shape: Term) -> Result<Vec<Value>> {
+        if matches!(shape.ty, Type::Container(..)) || !shape.shape().is_empty() {
+            refuse!(self, "a shape must be a tuple, whose length is known, not {}", shape.ty);
+        }
+        let extent = |extent: Term| {
+            let extent = self.as_index(extent, "an extent")?;
+            let is_negative = self.builder.compare_with(CompareOp::Lt, extent, 0);
+            self.fail_if(is_negative, ErrorKind::Value, "negative dimensions are not allowed", &[]);
+            Ok(extent)
+        };
+        Self::one_or_many(shape).into_iter().map(extent).collect()
+    }
+}

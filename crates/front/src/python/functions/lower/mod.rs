@@ -1,0 +1,225 @@
+//! One pass over one function: it types each statement and emits its code.
+
+mod arrays;
+mod attributes;
+mod calls;
+mod containers;
+mod control;
+mod expressions;
+mod failures;
+mod learnt;
+mod library;
+mod names;
+mod numbers;
+mod operators;
+mod statements;
+mod subscripts;
+mod text;
+mod tuples;
+mod values;
+
+use std::rc::Rc;
+
+use hotloop_ir::visit::falls_through;
+use hotloop_ir::{
+    Block, Builder, Callee, Diagnostic, Expr, Function, FunctionId, Scalar, Span, Stmt, Value,
+};
+
+pub use arrays::Formula;
+use control::Loop;
+pub(super) use learnt::Learnt;
+use values::{Origin, Region, Term, Variables};
+
+use super::compiler::{Compiler, Effects, Key, Source};
+use super::error::{Error, Result, refuse};
+use super::{Options, Type};
+
+pub(super) struct Lowering<'c, 'h> {
+    compiler: &'c mut Compiler<'h>,
+    source: Rc<Source>,
+    builder: Builder,
+    /// The expression or statement being lowered.
+    span: Span,
+    /// In a library function, the user's call that led here.
+    call_site: Option<Span>,
+    /// What is known here of each variable, or `None` if no path leads here.
+    variables: Option<Variables>,
+    /// The names of the comprehensions' variables in scope, and of their storage.
+    renamed: Vec<(String, Rc<str>)>,
+    /// The function's body, and then that of a parallel loop inside it.
+    regions: Vec<Region>,
+    loops: Vec<Loop>,
+    /// Where the `try` statements around this place go on after a failure.
+    handlers: Vec<learnt::Place>,
+    /// How many blocks lie around this place.
+    depth: usize,
+    /// Whether this place is in an `except` clause.
+    has_caught: bool,
+    /// Tells apart the copies of a statement in unrolled loops.
+    copy: u64,
+    /// `None` until the first `return`.
+    returned: Option<Vec<Option<u64>>>,
+    effects: Effects,
+    error: Option<Error>,
+}
+
+impl<'c, 'h> Lowering<'c, 'h> {
+    fn new(compiler: &'c mut Compiler<'h>, source: &Rc<Source>, name: String) -> Self {
+        let mut builder = Builder::new(name);
+        builder.open();
+        Self {
+            compiler,
+            source: source.clone(),
+            builder,
+            span: source.tree.span,
+            call_site: None,
+            variables: Some(Variables::new()),
+            renamed: Vec::new(),
+            regions: vec![Region::default()],
+            loops: Vec::new(),
+            handlers: Vec::new(),
+            depth: 0,
+            has_caught: false,
+            copy: 0,
+            returned: None,
+            effects: Effects::default(),
+            error: None,
+        }
+    }
+
+    pub fn function(
+        compiler: &'c mut Compiler<'h>,
+        source: &Rc<Source>,
+        key: &Key,
+        id: FunctionId,
+    ) -> Result<(Function, Effects)> {
+        let tree = &source.tree;
+        let name = tree.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        let mut this = Self::new(compiler, source, format!("{name}.{}", id.index()));
+        this.call_site = key.call_site;
+        if tree.is_async {
+            refuse!(this, "coroutines cannot be compiled");
+        }
+        let names = tree.parameters.iter().map(|parameter| &parameter.name).chain(&*key.captured);
+        if names.clone().count() != key.arguments.len() {
+            refuse!(this, "{} does not take {} arguments", tree.name, key.arguments.len());
+        }
+        let mut constants = key.constants.iter();
+        for (name, ty) in names.zip(&key.arguments) {
+            let mut argument = this.parameter(ty);
+            for (part, constant) in argument.parts.iter_mut().zip(&mut constants) {
+                if let Some(bits) = constant {
+                    *part = this.builder.constant(this.builder.type_of(*part), *bits);
+                }
+            }
+            this.assign_name(name, argument, false)?;
+        }
+        this.statements(&tree.body);
+        if this.variables.is_some()
+            && let Err(error) = this.return_value(Term::none())
+        {
+            this.record(error.help("a path reaches the end of the function, and returns None"));
+        }
+        if let Some(error) = this.error.take() {
+            return Err(error);
+        }
+        let result = this.learnt().result().cloned().unwrap_or(Type::None);
+        let constants = this.returned.take().unwrap_or_default();
+        let effects = Effects { constants, ..this.effects.clone() };
+        Ok((this.finish(&result), effects))
+    }
+
+    /// Declares a parameter, which the caller keeps alive.
+    fn parameter(&mut self, ty: &Type) -> Term {
+        let parts = ty.scalars().into_iter().map(|scalar| self.builder.parameter(scalar));
+        Term { origin: Origin::Shared, is_stable: true, ..Term::new(ty.clone(), parts.collect()) }
+    }
+
+    fn finish(mut self, result: &Type) -> Function {
+        let body = self.builder.close();
+        let mut body = self.close_region(body);
+        if falls_through(&body) {
+            let zeros = self.builder.block(|builder| {
+                let zeros = result.scalars().into_iter().map(|ty| builder.constant(ty, 0));
+                let zeros = zeros.collect();
+                builder.push(Stmt::Return(zeros));
+            });
+            body.extend(zeros);
+        }
+        let mut function = self.builder.finish();
+        (function.body, function.results) = (body, result.scalars());
+        function
+    }
+
+    fn options(&self) -> &Options {
+        &self.source.definition.options
+    }
+
+    fn learnt(&mut self) -> &mut Learnt {
+        let top = self.compiler.stack.len() - 1;
+        &mut self.compiler.stack[top].learnt
+    }
+
+    fn error(&self, message: impl Into<String>) -> Error {
+        Diagnostic::new(message, self.span).into()
+    }
+
+    /// Keeps an error, if it is the best to show so far, and lets the pass go on.
+    fn record(&mut self, error: Error) {
+        if self.error.as_ref().is_none_or(|kept| error.rank() < kept.rank()) {
+            self.error = Some(error);
+        }
+    }
+
+    /// Runs `lower` with errors and failures pointing at `span`.
+    fn at<T>(&mut self, span: Span, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.span, span);
+        let outcome = lower(self);
+        self.span = outer;
+        outcome
+    }
+
+    /// The block of the statements that `lower` appends.
+    fn block<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<(Block, T)> {
+        self.builder.open();
+        self.depth += 1;
+        let outcome = lower(self);
+        self.depth -= 1;
+        let block = self.builder.close();
+        Ok((block, outcome?))
+    }
+
+    /// Appends to a block that has been closed.
+    fn append<T>(
+        &mut self,
+        block: &mut Block,
+        lower: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let (rest, outcome) = self.block(lower)?;
+        block.extend(rest);
+        Ok(outcome)
+    }
+
+    /// Calls one of the runtime's routines.
+    fn routine(&mut self, name: &str, arguments: &[Value], result: Option<Scalar>) -> Vec<Value> {
+        let types: Vec<_> = arguments.iter().map(|value| self.builder.scalar_of(*value)).collect();
+        let external = self.compiler.module.add_external(name, &types, result);
+        self.builder.call(Callee::External(external), arguments.into(), result.as_slice())
+    }
+
+    /// An address in this process. It is given a name, so that the code can be cached.
+    fn address(&mut self, address: usize) -> Value {
+        if address == 0 {
+            return self.builder.constant(Scalar::Ptr, 0);
+        }
+        let module = &mut self.compiler.module;
+        let known = module.bindings.iter().find(|binding| binding.1 == address);
+        let name = known.map(|binding| binding.0.clone()).unwrap_or_else(|| {
+            let name = format!("hotloop_bound_{}", module.bindings.len());
+            module.bind(&name, address);
+            name
+        });
+        let external = module.add_external(&name, &[], None);
+        self.builder.emit(Scalar::Ptr, Expr::Symbol(external))
+    }
+}

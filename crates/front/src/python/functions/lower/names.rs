@@ -1,0 +1,125 @@
+//! What a name stands for: a variable, a closure or a frozen global.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use hotloop_ir::{DType, Scalar, Span};
+
+use super::Lowering;
+use super::values::{Origin, State, Term};
+use crate::python::functions::compiler::Source;
+use crate::python::functions::error::{Result, refuse};
+use crate::python::functions::{Answer, Constant, Internal, Static, Type, scope};
+use crate::python::syntax::ast::FunctionDef;
+
+impl Lowering<'_, '_> {
+    pub(super) fn answer<T>(&self, answer: Answer<T>) -> Result<T> {
+        answer.map_err(|reason| self.error(reason))
+    }
+
+    pub(super) fn name(&mut self, name: &str) -> Result<Term> {
+        if let Some(term) = self.read_variable(name)? {
+            return self.close(term, &mut Vec::new());
+        }
+        let global = self.compiler.host.global(self.source.handle, name);
+        match self.answer(global)? {
+            Some(constant) => Ok(self.frozen(&constant)),
+            None => refuse!(self, "the name '{name}' is not defined"),
+        }
+    }
+
+    pub(super) fn frozen(&mut self, constant: &Constant) -> Term {
+        let part = |(scalar, word): (Scalar, &u64)| match scalar {
+            Scalar::Ptr => self.address(*word as usize),
+            _ => self.builder.constant(scalar, *word),
+        };
+        let parts = constant.ty.scalars().into_iter().zip(&constant.words).map(part).collect();
+        let term = Term {
+            origin: Origin::Shared,
+            is_stable: true,
+            ..Term::new(constant.ty.clone(), parts)
+        };
+        term.literal_if(constant.is_literal)
+    }
+
+    /// The type that a value names, as a dtype or a class does.
+    pub(super) fn try_type(&mut self, term: &Term) -> Option<Type> {
+        let dtype = match &term.ty {
+            Type::Static(Static::Type(ty)) => return Some((**ty).clone()),
+            Type::Static(Static::Library(name)) => match &**name {
+                "builtins.bool" => DType::Bool,
+                "builtins.int" => DType::Int64,
+                "builtins.float" => DType::Float64,
+                "builtins.complex" => DType::Complex128,
+                "builtins.str" => return Some(Type::Str),
+                _ => return None,
+            },
+            Type::Str => {
+                let dtype =
+                    self.compiler.host.evaluate("numpy.dtype", &[self.as_constant(term)?]).ok()?;
+                return self.try_type(&Term::new(dtype.ty, Vec::new()));
+            }
+            _ => return None,
+        };
+        Some(Type::Number(dtype))
+    }
+
+    pub(super) fn as_type(&mut self, term: &Term) -> Result<Type> {
+        match self.try_type(term) {
+            Some(ty) => Ok(ty),
+            None => {
+                refuse!(self, "expected a dtype, not {}", term.ty; "write one as in np.float64")
+            }
+        }
+    }
+
+    /// An inner function with its defaults. It captures variables when it is read, so that it sees
+    /// what they are then.
+    pub(super) fn open_closure(&mut self, tree: &Arc<FunctionDef>) -> Result<Term> {
+        if !tree.decorator_list.is_empty() {
+            refuse!(self, "an inner function cannot be decorated"; "it is compiled as it is");
+        }
+        let source = Source {
+            tree: tree.clone(),
+            handle: self.source.handle,
+            definition: self.source.definition.clone(),
+            variables: scope::variables(tree),
+        };
+        self.compiler.closures.insert(tree.span, (Rc::new(source), self.source.tree.span));
+        let defaults = tree.parameters.iter().filter_map(|parameter| parameter.default.as_ref());
+        let defaults =
+            defaults.map(|default| self.expression(default)).collect::<Result<Vec<_>>>()?;
+        Ok(Term::internal(Internal::Closure(tree.span, Arc::default()), &defaults))
+    }
+
+    /// Adds to one of this function's own closures the variables that it reads. `closing` are the
+    /// closures that capture this one.
+    pub(super) fn close(&mut self, term: Term, closing: &mut Vec<Span>) -> Result<Term> {
+        let Type::Internal(Internal::Closure(span, captured), _) = &term.ty else {
+            return Ok(term);
+        };
+        let is_own =
+            |known: &&(Rc<Source>, Span)| known.1 == self.source.tree.span && captured.is_empty();
+        let Some((source, _)) = self.compiler.closures.get(span).filter(is_own).cloned() else {
+            return Ok(term);
+        };
+        if closing.contains(span) {
+            refuse!(
+                self, "the inner function {} is recursive", source.tree.name;
+                "move it to the top level, and decorate it"
+            );
+        }
+        closing.push(*span);
+        let (mut members, mut names) = (term.members(), Vec::new());
+        for name in scope::free_names(&source.tree) {
+            if let Some(State::Bound(_) | State::Failed) = self.state(&self.variable_name(&name))
+                && let Some(value) = self.read_variable(&name)?
+            {
+                members.push(self.close(value, closing)?);
+                names.push(name);
+            }
+        }
+        closing.pop();
+        Ok(Term::internal(Internal::Closure(*span, names.into()), &members))
+    }
+}

@@ -1,0 +1,10 @@
+//! Typed values, and where they are kept.
+
+mod convert;
+mod ownership;
+mod term;
+mod variables;
+
+pub(super) use ownership::Region;
+pub(super) use term::{Origin, Strength, Term};
+pub(super) use variables::{Binding, State, Variables};

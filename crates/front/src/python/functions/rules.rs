@@ -1,0 +1,134 @@
+//! Which type holds the values of two others, and which conversions need no cast.
+
+use std::sync::Arc;
+
+use hotloop_ir::{DType, DTypeKind};
+
+use super::{ArrayType, Layout, Signature, Type};
+
+pub(super) fn is_integral(dtype: DType) -> bool {
+    dtype.kind() < DTypeKind::Float
+}
+
+/// The type that holds both. As in NumPy, except that integers never become floats.
+pub(super) fn promote(a: DType, b: DType) -> DType {
+    let common = a.promote(b);
+    if is_integral(a) && is_integral(b) && !is_integral(common) { DType::Int64 } else { common }
+}
+
+/// The type that an operator on two scalars computes in: integers widen to 64 bits.
+pub(super) fn scalar_operands(a: DType, b: DType) -> DType {
+    match (a.kind(), b.kind()) {
+        (DTypeKind::Unsigned, DTypeKind::Unsigned) => DType::UInt64,
+        _ if is_integral(a) && is_integral(b) => DType::Int64,
+        _ => computable(a.promote(b)),
+    }
+}
+
+/// The type that a ufunc computes in. As in Numba, an integer does not widen a float.
+pub(super) fn ufunc_operands(a: DType, b: DType) -> DType {
+    computable(match (is_integral(a), is_integral(b)) {
+        (true, false) => b,
+        (false, true) => a,
+        _ => promote(a, b),
+    })
+}
+
+/// The float type in which a ufunc of floats takes `dtype`.
+pub(super) fn ufunc_float(dtype: DType) -> DType {
+    dtype.promote(DType::Float32)
+}
+
+/// 16-bit floats are only stored.
+pub(super) fn computable(dtype: DType) -> DType {
+    if dtype.short_float().is_some() { DType::Float32 } else { dtype }
+}
+
+/// The type of a variable that is `a` on one path and `b` on another.
+pub(super) fn unify(a: &Type, b: &Type) -> Option<Type> {
+    let each = |a: &[Type], b: &[Type], unify: fn(&Type, &Type) -> Option<Type>| {
+        let items = a.iter().zip(b).map(|(a, b)| unify(a, b));
+        items.collect::<Option<Arc<[_]>>>().filter(|_| a.len() == b.len())
+    };
+    Some(match (a, b) {
+        _ if a == b => a.clone(),
+        (Type::Number(a), Type::Number(b)) => Type::Number(promote(*a, *b)),
+        (Type::Unknown(_), other) | (other, Type::Unknown(_)) => other.clone(),
+        (Type::None, other @ Type::Optional(_)) | (other @ Type::Optional(_), Type::None) => {
+            other.clone()
+        }
+        (Type::None, other) | (other, Type::None) => Type::Optional(Arc::new(other.clone())),
+        (Type::Optional(a), Type::Optional(b)) => Type::Optional(Arc::new(unify(a, b)?)),
+        (Type::Optional(a), b) | (b, Type::Optional(a)) => Type::Optional(Arc::new(unify(a, b)?)),
+        (Type::Array(a), Type::Array(b)) if a.element == b.element && a.ndim == b.ndim => {
+            let layout = if a.layout == b.layout { a.layout } else { Layout::Any };
+            Type::Array(ArrayType { layout, writable: a.writable && b.writable, ..a.clone() })
+        }
+        (Type::Tuple(class, a), Type::Tuple(other, b)) => {
+            Type::Tuple(class.clone().filter(|_| class == other), each(a, b, unify)?)
+        }
+        (Type::Slice(a), Type::Slice(b)) => Type::Slice(each(a, b, unify)?),
+        (Type::Container(kind, a), Type::Container(other, b)) if kind == other => {
+            Type::Container(*kind, each(a, b, complete)?)
+        }
+        _ => return None,
+    })
+}
+
+/// One type from two that differ only in what is unknown. A container cannot be converted, since
+/// others may refer to it.
+fn complete(a: &Type, b: &Type) -> Option<Type> {
+    if a == b || a.is_open() || b.is_open() { unify(a, b) } else { None }
+}
+
+pub(super) fn unify_all<'a>(mut types: impl Iterator<Item = &'a Type>) -> Option<Type> {
+    let first = types.next()?.clone();
+    types.try_fold(first, |so_far, ty| unify(&so_far, ty))
+}
+
+/// How much a conversion changes, if it is allowed at all. One that may lose something outweighs
+/// any number of those that cannot.
+pub(super) fn distance(from: &Type, to: &Type) -> Option<u32> {
+    const CHANGES_KIND: u32 = 1 << 6;
+    const LOSES: u32 = 1 << 14;
+    let each = |from: &[Type], to: &[Type]| {
+        let distances = from.iter().zip(to).map(|(from, to)| distance(from, to));
+        distances.sum::<Option<u32>>().filter(|_| from.len() == to.len())
+    };
+    match (from, to) {
+        _ if from == to => Some(0),
+        (Type::Number(from), Type::Number(to)) => {
+            if from.kind() == DTypeKind::Complex && to.kind() != DTypeKind::Complex {
+                return None;
+            }
+            let kind = (from.kind() as u32).abs_diff(to.kind() as u32) * CHANGES_KIND;
+            let size = from.bytes().abs_diff(to.bytes()) as u32;
+            Some(1 + kind + size + if from.fits_in(*to) { 0 } else { LOSES })
+        }
+        (Type::None, Type::Optional(_)) => Some(1),
+        (Type::Optional(from), Type::Optional(to)) => distance(from, to),
+        (_, Type::Optional(to)) => Some(distance(from, to)? + 1),
+        (Type::Optional(from), _) => Some(distance(from, to)? + LOSES),
+        (Type::Array(from), Type::Array(to)) => {
+            let fits = (from.element == to.element && from.ndim == to.ndim)
+                && (from.layout == to.layout || to.layout == Layout::Any || to.ndim == 0)
+                && (from.writable || !to.writable);
+            fits.then_some(1)
+        }
+        (Type::Tuple(_, from), Type::Tuple(None, to)) | (Type::Slice(from), Type::Slice(to)) => {
+            each(from, to)
+        }
+        (Type::Tuple(class, from), Type::Tuple(other, to)) if class == other => each(from, to),
+        (Type::Container(..), Type::Container(..)) => unify(from, to).map(|_| 0),
+        _ => None,
+    }
+}
+
+/// The one of `signatures` that these arguments fit best, if any. Numbers may need converting.
+pub fn select<'a>(signatures: &'a [Signature], arguments: &[Type]) -> Option<&'a Signature> {
+    let given = Type::tuple(arguments.iter().cloned());
+    let rate = |signature: &'a Signature| {
+        Some((distance(&given, &Type::tuple(signature.parameters.iter().cloned()))?, signature))
+    };
+    signatures.iter().filter_map(rate).min_by_key(|rated| rated.0).map(|rated| rated.1)
+}

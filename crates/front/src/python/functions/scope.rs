@@ -1,0 +1,93 @@
+//! What can be read off a function's tree before any type is known: the names that it binds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::python::syntax::ast::{Expr, ExprKind, FunctionDef, Stmt, StmtKind};
+use crate::python::syntax::visit::{walk_expressions, walk_statements};
+
+/// Calls `found` with each name that assigning to `target` binds.
+pub(super) fn bound_by<'tree>(target: &'tree Expr, found: &mut impl FnMut(&'tree str)) {
+    match &target.kind {
+        ExprKind::Name(name) => found(name),
+        ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
+            target.children(|inner| bound_by(inner, found));
+        }
+        _ => {}
+    }
+}
+
+/// Calls `found` once for each place in `body` that binds a name.
+pub(super) fn assignments<'tree>(body: &'tree [Stmt], found: &mut impl FnMut(&'tree str)) {
+    walk_statements(body, &mut |statement| match &statement.kind {
+        StmtKind::Assign { targets, .. } | StmtKind::Delete(targets) => {
+            targets.iter().for_each(|target| bound_by(target, found));
+        }
+        StmtKind::AugAssign { target, .. }
+        | StmtKind::AnnAssign { target, .. }
+        | StmtKind::For { target, .. } => bound_by(target, found),
+        StmtKind::FunctionDef(function) => found(&function.name),
+        StmtKind::Try { handlers, .. } => {
+            handlers.iter().filter_map(|handler| handler.name.as_deref()).for_each(&mut *found);
+        }
+        _ => {}
+    });
+    walk_expressions(body, &mut |expr| {
+        if let ExprKind::NamedExpr { target, .. } = &expr.kind {
+            bound_by(target, found);
+        }
+    });
+}
+
+pub(super) fn assigned(body: &[Stmt]) -> BTreeSet<&str> {
+    let mut names = BTreeSet::new();
+    assignments(body, &mut |name| _ = names.insert(name));
+    names
+}
+
+/// A function's own variables, each with the number of places that bind it.
+pub(super) fn variables(function: &FunctionDef) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    let mut count = |name: &str| *counts.entry(name.to_string()).or_default() += 1;
+    function.parameters.iter().for_each(|parameter| count(&parameter.name));
+    assignments(&function.body, &mut count);
+    counts
+}
+
+/// The names that a function, or one inside it, reads and does not bind.
+pub(super) fn free_names(function: &FunctionDef) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    walk_expressions(&function.body, &mut |expr| match &expr.kind {
+        ExprKind::Name(name) => _ = names.insert(name.clone()),
+        ExprKind::Lambda(inner) => names.extend(free_names(inner)),
+        _ => {}
+    });
+    walk_statements(&function.body, &mut |statement| {
+        if let StmtKind::FunctionDef(inner) = &statement.kind {
+            names.extend(free_names(inner));
+        }
+    });
+    variables(function).keys().for_each(|name| _ = names.remove(name));
+    names
+}
+
+/// Whether `body` has a `break` or `continue` (as `wanted` says) of the loop that it belongs to.
+pub(super) fn has_jump(body: &[Stmt], wanted: &impl Fn(&StmtKind) -> bool) -> bool {
+    body.iter().any(|statement| match &statement.kind {
+        StmtKind::For { orelse, .. } | StmtKind::While { orelse, .. } => has_jump(orelse, wanted),
+        kind => {
+            let mut found = wanted(kind);
+            statement.blocks(|block| found |= has_jump(block, wanted));
+            found
+        }
+    })
+}
+
+pub(super) fn has_break(body: &[Stmt]) -> bool {
+    has_jump(body, &|kind| matches!(kind, StmtKind::Break))
+}
+
+pub(super) fn has_return(body: &[Stmt]) -> bool {
+    let mut found = false;
+    walk_statements(body, &mut |statement| found |= matches!(statement.kind, StmtKind::Return(_)));
+    found
+}
