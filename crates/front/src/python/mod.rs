@@ -1,7 +1,6 @@
 //! The front end for Python's syntax: Numba-style functions and Cython modules.
 
 pub mod core;
-#[allow(dead_code)]
 pub mod cython;
 pub mod functions;
 pub mod syntax;

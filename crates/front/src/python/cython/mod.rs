@@ -1,9 +1,29 @@
 //! Cython modules. Functions with C types become IR, and everything that describes them becomes
 //! rows of [`tables`]. The rest of a module is Python, and is left to Python's compiler.
 
+mod body {
+    pub fn lower(
+        _: &mut super::unit::Unit,
+        _: super::symbols::FunctionId,
+    ) -> Result<hotloop_ir::Function, hotloop_ir::Diagnostic> {
+        Err(hotloop_ir::Diagnostic::new("typed functions are not supported yet", None))
+    }
+}
 mod constants;
+mod declare;
 pub mod directives;
-pub mod pure;
+pub mod dynamic {
+    pub type Dynamic = ();
+    pub fn lower(
+        _: &mut super::unit::Unit,
+        _: &[crate::python::syntax::ast::Stmt],
+    ) -> Result<Dynamic, hotloop_ir::Diagnostic> {
+        Ok(())
+    }
+}
+pub mod entries;
+mod finish;
+mod library;
 mod resolve;
 mod shapes;
 pub mod symbols;
@@ -11,4 +31,63 @@ pub mod tables;
 pub mod types;
 pub mod unit;
 
+use std::path::{Path, PathBuf};
+
+use hotloop_ir::{Diagnostic, Module, Sources};
+
 pub use resolve::used_at;
+
+/// A module to compile.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Its dotted name.
+    pub name: String,
+    pub path: PathBuf,
+    /// Where `.pxd` and included files are, besides the module's own package.
+    pub search: Vec<PathBuf>,
+    pub directives: directives::Directives,
+}
+
+/// What the compiler asks of the world around it.
+pub trait Host {
+    fn read(&mut self, path: &Path) -> Option<String>;
+
+    /// Whether a library has a function or a variable of this name.
+    fn has_symbol(&mut self, name: &str) -> bool;
+
+    /// The size of an instance of a builtin type, if fields can be added after it.
+    fn instance_size(&mut self, builtin: &str) -> Option<u32>;
+
+    /// Says that the phase of this name is over.
+    fn phase(&mut self, name: &'static str);
+}
+
+pub struct Compiled {
+    pub module: Module,
+    pub tables: tables::Tables,
+    pub dynamic: dynamic::Dynamic,
+    /// The files and lines of typed functions that need the interpreter.
+    pub touches: Vec<(String, u32, unit::Touch)>,
+}
+
+/// `sources` gains every file that is read, which an error's span refers to.
+pub fn compile(
+    request: &Request,
+    host: &mut dyn Host,
+    sources: &mut Sources,
+) -> Result<Compiled, Diagnostic> {
+    let (declarations, body) = declare::declare(request, host, sources)?;
+    host.phase("parse and declare");
+    let mut unit = unit::Unit::new(&declarations, sources);
+    unit.reserve_all();
+    unit.lower_pending()?;
+    host.phase("typed functions");
+    let dynamic = dynamic::lower(&mut unit, &body)?;
+    unit.describe_module()?;
+    // The dynamic half may have asked for inline functions of other modules.
+    unit.lower_pending()?;
+    unit.set_linkage();
+    let touches = unit.locate();
+    host.phase("tables");
+    Ok(Compiled { module: unit.module, tables: unit.tables, dynamic, touches })
+}

@@ -98,8 +98,11 @@ impl Unit<'_> {
             (&field.name, field.offset, declarations.type_name(&field.ty)).hash(&mut hasher);
         }
         for method in &class.methods {
-            let signature = Type::Function(declarations[method.function].signature.clone());
-            (&method.name, declarations.type_name(&signature)).hash(&mut hasher);
+            // An override that only its own module sees changes nothing else.
+            let signature = &declarations[method.function].signature;
+            let shared = signature.parameters.iter().take(signature.required()).skip(1);
+            let types: Vec<_> = shared.map(|ty| (ty.scalar(), declarations.size_of(ty))).collect();
+            (&method.name, types, signature.result.scalar()).hash(&mut hasher);
         }
         let row = self.tables.classes.len() as u32;
         self.tables.classes.push(tables::Class {

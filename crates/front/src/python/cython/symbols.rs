@@ -1,6 +1,6 @@
 //! What a module and the `.pxd` files that it reads declare: scopes, and the things named in them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -45,6 +45,12 @@ macro_rules! declarations {
             $(pub $field: Vec<$item>,)*
             /// What the dynamic half must know about the statement or definition at each place.
             pub(super) places: HashMap<Span, Place>,
+            /// What the module's own `.pxd` names.
+            pub(super) exported: BTreeMap<String, Symbol>,
+            /// The classes that have a definition in the module.
+            pub(super) defined_classes: BTreeSet<ClassId>,
+            /// Extern functions that stand for one of our library's.
+            pub(super) aliases: HashMap<FunctionId, FunctionId>,
         }
     };
 }

@@ -32,6 +32,8 @@ pub struct Tables {
     pub slots: Vec<(u32, Slot)>,
     pub shapes: Vec<Shape>,
     pub callables: Vec<Callable>,
+    /// Their symbols.
+    pub thunks: Vec<String>,
     pub classes: Vec<Class>,
     pub enums: Vec<Enum>,
     pub accessors: Vec<Accessor>,
@@ -132,6 +134,9 @@ rows! {
         pub parameters: Vec<Parameter>,
         /// More than one if it is fused.
         pub variants: Vec<Variant>,
+        /// The positions of the parameters whose arguments choose among the variants.
+        pub dispatch: Vec<u32>,
+        pub is_cpdef: bool,
         /// The site of its definition, for tracebacks.
         pub site: u32,
     }
@@ -152,12 +157,15 @@ rows! {
         VarKeyword,
     }
 
-    /// The machine code of a callable, `int entry(char *frame)`. The frame holds a `u32` mode, the
-    /// arguments and room for the result. Unless `entry` returns zero, an exception may be set.
+    /// The machine code of a callable, run by `int thunk(char *frame, void *function)`. The frame
+    /// holds a `u32` mode, the arguments and room for the result. Unless the thunk returns zero,
+    /// an exception may be set.
     pub struct Variant {
         /// The types that it is specialised for, as written, with `|` between them.
         pub key: String,
-        pub entry: String,
+        /// A position in [`Tables::thunks`].
+        pub thunk: u32,
+        pub function: Address,
         pub arguments: Vec<Place>,
         /// For each parameter that is an `ndarray[...]`, its position and the buffer's shape.
         pub buffers: Vec<(u32, u32)>,
@@ -192,13 +200,14 @@ rows! {
         /// Its own, without those of its bases.
         pub fields: Vec<Field>,
         pub vtable_offset: Option<u32>,
-        /// The symbol of each method, or `None` for the base's.
-        pub vtable: Vec<Option<String>>,
+        /// Each method, or `None` for the base's.
+        pub vtable: Vec<Option<Address>>,
         /// The callables of the `cdef` methods that the dynamic half calls.
         pub private_methods: Vec<u32>,
         pub is_final: bool,
         pub no_gc: bool,
         pub no_gc_clear: bool,
+        pub total_ordering: bool,
         pub auto_pickle: Option<bool>,
     }
 

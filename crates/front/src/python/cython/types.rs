@@ -115,6 +115,10 @@ pub enum ObjectClass {
 pub const BUILTIN_TYPES: &[&str] = &[
     "BaseException",
     "Exception",
+    "KeyError",
+    "RuntimeError",
+    "TypeError",
+    "ValueError",
     "bool",
     "bytearray",
     "bytes",

@@ -1,9 +1,10 @@
 //! A module on its way to IR: the functions lowered so far, and the tables that they refer to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use hotloop_ir::{self as ir, ExternalId, Sources, Span};
 
+use super::entries::Thunk;
 use super::symbols::{
     ClassId, Declarations, EnumId, Function, FunctionId, Origin, ScopeId, VariableId,
 };
@@ -60,6 +61,12 @@ pub struct Unit<'a> {
     pub(super) class_rows: HashMap<ClassId, u32>,
     pub(super) enum_rows: HashMap<EnumId, u32>,
     pub(super) shape_rows: HashMap<tables::Shape, u32>,
+    pub(super) callable_rows: HashMap<FunctionId, u32>,
+    pub(super) accessor_rows: HashMap<tables::Accessor, u32>,
+    pub(super) thunks: HashMap<Thunk, u32>,
+    pub(super) exposed_methods: HashSet<String>,
+    /// The function of each site.
+    pub(super) site_owners: Vec<FunctionId>,
     functions: HashMap<FunctionId, ir::FunctionId>,
     variables: HashMap<VariableId, u32>,
     slots: HashMap<Slot, u32>,
@@ -81,6 +88,11 @@ impl<'a> Unit<'a> {
             class_rows: HashMap::new(),
             enum_rows: HashMap::new(),
             shape_rows: HashMap::new(),
+            callable_rows: HashMap::new(),
+            accessor_rows: HashMap::new(),
+            thunks: HashMap::new(),
+            exposed_methods: HashSet::new(),
+            site_owners: Vec::new(),
             functions: HashMap::new(),
             variables: HashMap::new(),
             slots: HashMap::new(),
@@ -169,6 +181,7 @@ impl<'a> Unit<'a> {
     /// How to call this very function, whatever overrides it. If it has a body, that is lowered.
     pub fn callee(&mut self, id: FunctionId) -> Target {
         let declarations = self.declarations;
+        let id = declarations.aliases.get(&id).copied().unwrap_or(id);
         let function = &declarations[id];
         let slot = match (&function.origin, function.class) {
             (Origin::Extern(symbol), _) => return Target::Extern(symbol.clone()),

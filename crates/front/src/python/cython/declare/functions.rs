@@ -1,0 +1,287 @@
+//! Signatures of functions, their specialisations, and definitions of what was declared before.
+
+use std::sync::Arc;
+
+use hotloop_ir::Diagnostic;
+
+use super::{Declarer, File, Result, redeclared};
+use crate::python::cython::directives::Directives;
+use crate::python::cython::symbols::{
+    ClassId, Declared, Environment, Function, FunctionId, FunctionKind, Origin, Parameter, Place,
+    ScopeId, Symbol,
+};
+use crate::python::cython::types::{ObjectClass, Signature, Type};
+use crate::python::syntax::ast::{
+    self, CSignature, Constant, ExprKind, FunctionDef, ParameterKind, Visibility,
+};
+
+/// Where a function is defined.
+#[derive(Clone, Copy)]
+pub(super) struct Home<'a> {
+    pub scope: ScopeId,
+    pub class: Option<ClassId>,
+    pub enclosing: &'a [String],
+    pub directives: Directives,
+}
+
+pub(super) fn has_decorator(definition: &FunctionDef, name: &str) -> bool {
+    definition.decorator_list.iter().any(|decorator| decorator.as_name() == Some(name))
+}
+
+/// Whether the first parameter of this method is an instance.
+pub(super) fn takes_self(definition: &FunctionDef) -> bool {
+    !has_decorator(definition, "staticmethod")
+        && !has_decorator(definition, "classmethod")
+        && !matches!(&*definition.name, "__new__" | "__init_subclass__" | "__class_getitem__")
+}
+
+impl Declarer<'_> {
+    /// A `cdef` or `cpdef` function at the top level.
+    pub(super) fn c_function(&mut self, file: File, definition: &Arc<FunctionDef>) -> Result {
+        if definition.c.as_ref().is_some_and(|c| c.visibility == Visibility::Extern) {
+            return self.extern_function(file, None, definition);
+        }
+        let functions = self.functions_of(file, definition, None, origin_of(definition))?;
+        let ids = match self.declarations.lookup(file.scope, &definition.name) {
+            Some(Symbol::Function(ids))
+                if ids.iter().all(|id| self.declarations[*id].scope == file.scope) =>
+            {
+                self.define(&ids, functions, definition)?;
+                ids
+            }
+            _ => self.add_functions(functions),
+        };
+        self.bind_functions(file.scope, definition, ids);
+        Ok(())
+    }
+
+    pub(super) fn add_functions(&mut self, functions: Vec<Function>) -> Arc<[FunctionId]> {
+        functions.into_iter().map(|function| function.add_to(&mut self.declarations)).collect()
+    }
+
+    pub(super) fn bind_functions(
+        &mut self,
+        scope: ScopeId,
+        definition: &FunctionDef,
+        ids: Arc<[FunctionId]>,
+    ) {
+        self.expose(definition, &ids);
+        self.bind(scope, &definition.name, Symbol::Function(ids));
+    }
+
+    /// Tells the dynamic half of a `cpdef` function.
+    pub(super) fn expose(&mut self, definition: &FunctionDef, ids: &Arc<[FunctionId]>) {
+        if definition.c.as_ref().is_some_and(|c| c.overridable) {
+            self.declarations.places.insert(definition.span, Place::Native(ids.clone()));
+        }
+    }
+
+    /// Gives bodies to functions that were declared before.
+    pub(super) fn define(
+        &mut self,
+        ids: &[FunctionId],
+        functions: Vec<Function>,
+        definition: &FunctionDef,
+    ) -> Result {
+        let differs = || {
+            Diagnostic::new(
+                format!("`{}` was declared with another signature", definition.name),
+                definition.span,
+            )
+        };
+        if ids.len() != functions.len() {
+            return Err(differs());
+        }
+        for (&id, mut function) in ids.iter().zip(functions) {
+            let declared = &self.declarations[id];
+            if !matches!(declared.origin, Origin::Imported) {
+                return Err(redeclared(&definition.name, definition.span));
+            }
+            let (old, new) = (&declared.signature, &function.signature);
+            let is_same = old.parameters.len() == new.parameters.len()
+                && old.optional == new.optional
+                && declared.kind == function.kind
+                && agree(old, new, 0);
+            if !is_same {
+                return Err(differs());
+            }
+            // Other modules know only the declaration.
+            let (exceptions, nogil) = (old.exceptions.clone(), old.nogil || new.nogil);
+            function.signature = Arc::new(Signature { exceptions, nogil, ..(**new).clone() });
+            self.declarations[id] = function;
+        }
+        Ok(())
+    }
+
+    pub(super) fn functions_of(
+        &self,
+        file: File,
+        definition: &FunctionDef,
+        class: Option<ClassId>,
+        origin: Origin,
+    ) -> Result<Vec<Function>> {
+        let declarations = &self.declarations;
+        let enclosing: Vec<_> =
+            class.iter().map(|class| declarations[*class].name.clone()).collect();
+        let directives = class
+            .map_or(declarations[file.scope].directives, |class| declarations[class].directives);
+        self.specialise(
+            Home { scope: file.scope, class, enclosing: &enclosing, directives },
+            definition,
+            origin,
+        )
+    }
+
+    /// One function for each combination of the fused types in the parameters.
+    pub(super) fn specialise(
+        &self,
+        home: Home,
+        definition: &FunctionDef,
+        origin: Origin,
+    ) -> Result<Vec<Function>> {
+        let directives =
+            self.apply_directives(home.scope, home.directives, &definition.decorator_list)?;
+        let home = Home { directives, ..home };
+        let kind = match &definition.c {
+            None => FunctionKind::Def,
+            Some(c) if c.overridable => FunctionKind::Cpdef,
+            Some(_) => FunctionKind::Cdef,
+        };
+        let is_method = home.class.is_some() && takes_self(definition);
+        let (mut types, mut parameters, mut fused) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, written) in definition.parameters.iter().enumerate() {
+            let is_named =
+                !matches!(written.kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
+            if kind != FunctionKind::Def
+                && (!is_named || written.kind == ParameterKind::KeywordOnly)
+            {
+                return Err(Diagnostic::new(
+                    "a C function takes neither `*` nor `**`",
+                    written.span,
+                ));
+            }
+            let (ty, accepts_none) = match home.class {
+                Some(class) if is_method && position == 0 && is_named => {
+                    (Type::instance(class), false)
+                }
+                _ => self.parameter(home, written, definition.body.is_empty())?,
+            };
+            if ty != Type::Void {
+                ty.collect_fused(&mut fused);
+                types.push(ty);
+                let (name, default) = (written.name.clone(), written.default.clone());
+                parameters.push(Parameter {
+                    name,
+                    kind: written.kind,
+                    default,
+                    accepts_none,
+                    span: written.span,
+                });
+            }
+        }
+        let optional = match kind {
+            FunctionKind::Def => 0,
+            _ => {
+                parameters.iter().rev().take_while(|parameter| parameter.default.is_some()).count()
+            }
+        };
+        let is_extern = matches!(origin, Origin::Extern(_));
+        let has_mode = optional > 0
+            || (kind == FunctionKind::Cpdef && !is_extern)
+            || (kind == FunctionKind::Cdef
+                && home.class.is_some()
+                && !has_decorator(definition, "property"));
+        let untyped = CSignature::default();
+        let written = definition.c.as_ref().map_or(&untyped, |c| &c.signature);
+        let one = |specialisation: Vec<_>| {
+            let environment = Environment { scope: home.scope, specialisation: &specialisation };
+            let types = types.iter().map(|ty| ty.specialise(&specialisation)).collect();
+            let never_raises = is_extern || directives.legacy_implicit_noexcept;
+            let signature = self.declarations.signature(
+                environment,
+                types,
+                written,
+                never_raises,
+                definition.span,
+            )?;
+            if signature.result.specialise(&[])
+                != signature.result.substitute(&mut |_| Some(Type::Void))
+            {
+                return Err(Diagnostic::new(
+                    "a fused result must be among the parameters' types",
+                    definition.span,
+                ));
+            }
+            Ok(Function {
+                name: definition.name.clone(),
+                span: definition.span,
+                kind,
+                scope: home.scope,
+                class: home.class,
+                enclosing: home.enclosing.to_vec(),
+                signature: Arc::new(Signature { optional, has_mode, ..signature }),
+                parameters: parameters.clone(),
+                origin: origin.clone(),
+                specialisation,
+                directives,
+                is_inline: definition.c.as_ref().is_some_and(|c| c.inline),
+            })
+        };
+        self.specialisations(&fused, definition.span)?.into_iter().map(one).collect()
+    }
+
+    /// A parameter's type, and whether Python may pass `None`.
+    pub(super) fn parameter(
+        &self,
+        home: Home,
+        written: &ast::Parameter,
+        prototype: bool,
+    ) -> Result<(Type, bool)> {
+        let environment = home.scope.into();
+        let annotation = written.annotation.as_ref().filter(|_| home.directives.annotation_typing);
+        let annotated = annotation.and_then(|it| self.declarations.annotated_type(environment, it));
+        let default = written.default.as_ref().map(|default| &default.kind);
+        let defaults_to_none = matches!(default, Some(ExprKind::Constant(Constant::None)));
+        let (ty, accepts_none) = match (written.kind, &written.c_type, annotated) {
+            (ParameterKind::VarPositional, ..) => (Type::builtin("tuple"), false),
+            (ParameterKind::VarKeyword, ..) => (Type::builtin("dict"), false),
+            (_, None, Some(ty)) if !defaults_to_none || ty.scalar().is_none() || ty.is_object() => {
+                (ty, defaults_to_none)
+            }
+            _ => {
+                let ty = self.declarations.parameter_type(environment, written, prototype)?;
+                let allowed = home.directives.allow_none_for_extension_args
+                    || defaults_to_none
+                    || ty == Type::OBJECT;
+                (ty, allowed)
+            }
+        };
+        if !prototype {
+            self.check_complete(&ty, written.span)?;
+        }
+        Ok((ty, written.accepts_none.unwrap_or(accepts_none)))
+    }
+}
+
+pub(super) fn origin_of(definition: &Arc<FunctionDef>) -> Origin {
+    if definition.body.is_empty() { Origin::Imported } else { Origin::Defined(definition.clone()) }
+}
+
+/// Whether the results, and the parameters that both have after the first `skip`, are alike.
+pub(super) fn agree(old: &Signature, new: &Signature, skip: usize) -> bool {
+    let alike = |(a, b): (&Type, &Type)| match (a, b) {
+        (Type::Pointer { target: a, .. }, Type::Pointer { target: b, .. }) => {
+            a == b || matches!((&**a, &**b), (Type::Function(_), Type::Function(_)))
+        }
+        (Type::View(a), Type::View(b)) => {
+            (&a.element, a.ndim, a.layout) == (&b.element, b.ndim, b.layout)
+        }
+        (Type::Object { class: a, .. }, Type::Object { class: b, .. }) => {
+            a == b || *a == ObjectClass::Any
+        }
+        _ => a == b,
+    };
+    let narrows = old.result.is_object() && new.result.is_object();
+    (narrows || alike((&old.result, &new.result)))
+        && old.parameters.iter().zip(&new.parameters).skip(skip).all(alike)
+}

@@ -1,0 +1,307 @@
+//! Reads a module and the `.pxd` files that it needs, and collects their [`Declarations`].
+//!
+//! A file is read in two passes, types and then everything else, so that functions and classes
+//! may refer to what comes later. In a cimported file a declaration that cannot be compiled is an
+//! error only where it is used.
+
+mod classes;
+mod expand;
+mod externs;
+mod functions;
+mod imports;
+mod native;
+mod records;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
+
+use super::directives::Directives;
+use super::resolve::shadow_fused;
+use super::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol, Value, Variable};
+use super::types::Type;
+use super::{Host, Request};
+use crate::python::syntax::ast::{
+    CTypeKind, CVariable, Expr, ExprKind, Stmt, StmtKind, Visibility,
+};
+use crate::python::syntax::{self, Dialect};
+
+type Result<T = ()> = std::result::Result<T, Diagnostic>;
+
+/// The file being declared.
+#[derive(Clone, Copy)]
+struct File<'a> {
+    scope: ScopeId,
+    path: &'a Path,
+    is_pxd: bool,
+    /// One of our own, whose declarations are exact.
+    is_library: bool,
+}
+
+pub(super) struct Declarer<'a> {
+    request: &'a Request,
+    host: &'a mut dyn Host,
+    sources: &'a mut Sources,
+    declarations: Declarations,
+    /// The scope of each module and package, and whether its file has been looked for and found.
+    modules: HashMap<String, (ScopeId, Option<bool>)>,
+    /// How many files are being read, one from within another.
+    depth: usize,
+}
+
+/// Returns the module's statements too, with `include` and `IF` expanded.
+pub(super) fn declare(
+    request: &Request,
+    host: &mut dyn Host,
+    sources: &mut Sources,
+) -> Result<(Declarations, Vec<Stmt>)> {
+    let mut declarations = Declarations { fused: shadow_fused().collect(), ..Default::default() };
+    Scope { name: request.name.clone(), ..Scope::default() }.add_to(&mut declarations);
+    let modules = HashMap::from([(request.name.clone(), (ScopeId::MAIN, Some(true)))]);
+    let mut declarer = Declarer { request, host, sources, declarations, modules, depth: 0 };
+    let body = declarer.main()?;
+    Ok((declarer.declarations, body))
+}
+
+impl Declarer<'_> {
+    fn main(&mut self) -> Result<Vec<Stmt>> {
+        let path = &self.request.path;
+        let text = self.host.read(path);
+        let text =
+            text.ok_or_else(|| Diagnostic::new(format!("cannot read {}", path.display()), None))?;
+        let is_pure = path.extension().is_some_and(|extension| extension == "py");
+        let (source, mut body) =
+            self.parse(path, &text, if is_pure { Dialect::Python } else { Dialect::Cython })?;
+        self.declarations[ScopeId::MAIN].directives = self.file_directives(source)?;
+        let file = File { scope: ScopeId::MAIN, path, is_pxd: false, is_library: false };
+        let pxd = path.with_extension("pxd");
+        if let Some(text) = self.host.read(&pxd) {
+            self.read_pxd(File { path: &pxd, is_pxd: true, ..file }, &text)?;
+            self.declarations.exported =
+                self.declarations[ScopeId::MAIN].symbols.clone().into_iter().collect();
+        }
+        self.expand(file, &mut body)?;
+        // The buffer protocol's struct needs no cimport.
+        if text.contains("Py_buffer")
+            && let Some(api) = self.load("cpython", Span { source, start: 0, end: 0 })?
+        {
+            self.declarations
+                .lookup(api, "Py_buffer")
+                .into_iter()
+                .for_each(|it| self.bind(ScopeId::MAIN, "Py_buffer", it));
+        }
+        self.declare_all(file, &body)?;
+        let directives = self.declarations[ScopeId::MAIN].directives;
+        self.choose_native(&body, &mut native::Context::module(directives))?;
+        let mut functions = self.declarations.functions.iter();
+        match functions
+            .find(|it| it.scope == ScopeId::MAIN && matches!(it.origin, Origin::Imported))
+        {
+            Some(function) => Err(Diagnostic::new(
+                format!("`{}` is declared and not defined", function.qualified_name()),
+                function.span,
+            )),
+            None => Ok(body),
+        }
+    }
+
+    fn parse(
+        &mut self,
+        path: &Path,
+        text: &str,
+        dialect: Dialect,
+    ) -> Result<(SourceId, Vec<Stmt>)> {
+        let source = self.sources.add(path.to_string_lossy(), text);
+        Ok((source, syntax::parse_module(self.sources, source, dialect)?))
+    }
+
+    /// A file's comments outrank the command line.
+    fn file_directives(&self, source: SourceId) -> Result<Directives> {
+        let mut directives = self.request.directives;
+        let text = self.sources.text(source);
+        for list in syntax::directive_comments(text) {
+            let start = text.find(list).unwrap_or(0) as u32;
+            let span = Span { source, start, end: start + list.len() as u32 };
+            directives.set_all(list).map_err(|message| Diagnostic::new(message, span))?;
+        }
+        Ok(directives)
+    }
+
+    fn read_pxd(&mut self, file: File, text: &str) -> Result {
+        let (source, mut body) = self.parse(file.path, text, Dialect::Cython)?;
+        if file.scope != ScopeId::MAIN && !file.is_library {
+            self.declarations[file.scope].directives = self.file_directives(source)?;
+        }
+        self.expand(file, &mut body)?;
+        self.declare_all(file, &body)
+    }
+
+    fn declare_all(&mut self, file: File, body: &[Stmt]) -> Result {
+        body.iter().for_each(|statement| self.announce(file, statement));
+        self.each(file, body, |this, statement| this.declare_type(file, statement))?;
+        self.each(file, body, |this, statement| this.declare_value(file, statement))
+    }
+
+    /// Declares each statement. In a cimported file, one that fails leaves its names broken.
+    fn each(
+        &mut self,
+        file: File,
+        body: &[Stmt],
+        declare: impl Fn(&mut Self, &Stmt) -> Result,
+    ) -> Result {
+        for statement in body {
+            match declare(self, statement) {
+                Err(error) if file.scope != ScopeId::MAIN && !file.is_library => {
+                    self.break_names(file.scope, statement, error);
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    fn break_names(&mut self, scope: ScopeId, statement: &Stmt, mut error: Diagnostic) {
+        error
+            .notes
+            .extend(error.span.map(|span| format!("declared in {}", self.sources.location(span))));
+        let error = Arc::new(error);
+        syntax::visit::walk_statements(std::slice::from_ref(statement), &mut |inner| {
+            for name in declared_names(inner) {
+                self.bind(scope, name, Symbol::Broken(error.clone()));
+            }
+        });
+    }
+
+    fn bind(&mut self, scope: ScopeId, name: &str, symbol: Symbol) {
+        self.declarations[scope].symbols.insert(name.into(), symbol);
+    }
+
+    fn declare_type(&mut self, file: File, statement: &Stmt) -> Result {
+        match &statement.kind {
+            StmtKind::CImport(_) | StmtKind::CImportFrom { .. } => self.cimport(file, statement),
+            StmtKind::CExtern { header, verbatim, body } => {
+                self.extern_types(file, header.as_deref(), *verbatim, body)
+            }
+            StmtKind::CTypedef { name, target, .. } => {
+                let ty = self.declarations.generic_type(file.scope.into(), target)?;
+                self.bind(file.scope, name, Symbol::Type(ty));
+                Ok(())
+            }
+            StmtKind::CFused { name, types } => self.fused(file, name, types),
+            StmtKind::CStruct(record) => self.record(file, record, false, statement.span),
+            StmtKind::CEnum(written) => self.enumeration(file, written, statement.span),
+            StmtKind::Unsupported(what) => Err(unsupported(what, statement.span)),
+            _ => {
+                self.import_cython(file.scope, statement);
+                Ok(())
+            }
+        }
+    }
+
+    fn declare_value(&mut self, file: File, statement: &Stmt) -> Result {
+        match &statement.kind {
+            StmtKind::CExtern { header, verbatim: None, body } => {
+                self.extern_values(file, header.as_deref(), body)
+            }
+            StmtKind::CVariables(variables) => {
+                variables.iter().try_for_each(|variable| self.variable(file, variable))
+            }
+            StmtKind::FunctionDef(definition) if definition.c.is_some() => {
+                self.c_function(file, definition)
+            }
+            StmtKind::ClassDef(definition) if definition.c.is_some() => {
+                self.class(file, definition)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn variable(&mut self, file: File, written: &CVariable) -> Result {
+        let ty = self.declarations.resolve_type(file.scope.into(), &written.c_type)?;
+        if let (true, CTypeKind::Const(_), Some(value)) =
+            (file.is_pxd, &written.c_type.kind, &written.value)
+        {
+            let value = self.declarations.evaluate(file.scope.into(), value)?;
+            let value = value.converted(&ty).unwrap_or(value);
+            self.bind(file.scope, &written.name, Symbol::Constant(value, Some(ty)));
+            return Ok(());
+        }
+        self.check_complete(&ty, written.span)?;
+        match self.declarations.lookup(file.scope, &written.name) {
+            Some(Symbol::Variable(id)) if self.declarations[id].ty == ty => return Ok(()),
+            Some(Symbol::Variable(_)) => return Err(redeclared(&written.name, written.span)),
+            _ => {}
+        }
+        let symbol = (written.visibility == Visibility::Extern)
+            .then(|| written.c_name.as_ref().unwrap_or(&written.name).clone());
+        let variable = Variable { name: written.name.clone(), ty, scope: file.scope, symbol };
+        let id = variable.add_to(&mut self.declarations);
+        self.bind(file.scope, &written.name, Symbol::Variable(id));
+        Ok(())
+    }
+
+    fn check_complete(&self, ty: &Type, span: Span) -> Result {
+        match ty {
+            Type::Array(element, _) => self.check_complete(element, span),
+            Type::Struct(id) if self.declarations[*id].is_complete => Ok(()),
+            Type::Struct(_) | Type::Void | Type::Function(_) => Err(Diagnostic::new(
+                format!("the size of `{}` is not known", self.declarations.type_name(ty)),
+                span,
+            )
+            .with_help("use a pointer to it")),
+            _ => Ok(()),
+        }
+    }
+
+    /// `directives` after those of `expressions` that are directives: decorators or `with` items.
+    fn apply_directives<'e>(
+        &self,
+        scope: ScopeId,
+        mut directives: Directives,
+        expressions: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<Directives> {
+        for expression in expressions {
+            let Some(name) = self.declarations.special(scope, expression) else { continue };
+            let value = match &expression.kind {
+                ExprKind::Call { args, .. } if args.len() == 1 => {
+                    self.declarations.evaluate(scope.into(), &args[0])?
+                }
+                _ => Value::Bool(true),
+            };
+            directives
+                .set(&name, &value)
+                .map_err(|message| Diagnostic::new(message, expression.span))?;
+        }
+        Ok(directives)
+    }
+}
+
+/// The C names that a statement introduces.
+fn declared_names(statement: &Stmt) -> Vec<&str> {
+    match &statement.kind {
+        StmtKind::CTypedef { name, .. } | StmtKind::CFused { name, .. } => vec![name],
+        StmtKind::CStruct(record) => vec![&record.name],
+        StmtKind::CEnum(written) => {
+            written.items.iter().map(|item| &*item.name).chain(written.name.as_deref()).collect()
+        }
+        StmtKind::CVariables(variables) => {
+            variables.iter().map(|variable| &*variable.name).collect()
+        }
+        StmtKind::FunctionDef(definition) => vec![&definition.name],
+        StmtKind::ClassDef(definition) => vec![&definition.name],
+        StmtKind::CImport(names) | StmtKind::CImportFrom { names, .. } => {
+            names.iter().map(|alias| &**alias.asname.as_ref().unwrap_or(&alias.name)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn unsupported(what: &str, span: Span) -> Diagnostic {
+    Diagnostic::new(format!("{what} is not supported"), span)
+}
+
+fn redeclared(name: &str, span: Span) -> Diagnostic {
+    Diagnostic::new(format!("`{name}` is declared twice"), span)
+}

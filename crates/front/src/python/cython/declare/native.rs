@@ -1,0 +1,288 @@
+//! Decides which `def`s and which top-level statements become machine code: those that involve C.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hotloop_ir::Diagnostic;
+
+use super::functions::Home;
+use super::{Declarer, Result};
+use crate::python::cython::directives::Directives;
+use crate::python::cython::symbols::{
+    ClassId, Declarations, Function, FunctionKind, Origin, Place, ScopeId, Symbol,
+};
+use crate::python::cython::types::{Exceptions, ObjectClass, Signature, Type};
+use crate::python::syntax::ast::{Expr, ExprKind, FunctionDef, Stmt, StmtKind};
+use crate::python::syntax::visit::{walk_expressions, walk_statements};
+
+/// The block that is being looked at.
+pub(super) struct Context {
+    class: Option<ClassId>,
+    enclosing: Vec<String>,
+    directives: Directives,
+    is_nested: bool,
+}
+
+impl Context {
+    pub fn module(directives: Directives) -> Self {
+        Self { class: None, enclosing: Vec::new(), directives, is_nested: false }
+    }
+}
+
+/// What a piece of code holds, in its own scope.
+#[derive(Default)]
+struct Traits {
+    mentions_c: bool,
+    /// It names a class or a function of this module that Python knows too.
+    mentions_shared: bool,
+    /// It has something that no Python object can stand for.
+    needs_machine: bool,
+    suspends: bool,
+    has_definitions: bool,
+    has_imports: bool,
+}
+
+impl Declarations {
+    fn traits(&self, body: &[Stmt]) -> Traits {
+        let mut traits = Traits::default();
+        walk_statements(body, &mut |statement| match &statement.kind {
+            StmtKind::FunctionDef(_) | StmtKind::ClassDef(_) => traits.has_definitions = true,
+            StmtKind::Import(_) | StmtKind::ImportFrom { .. } => traits.has_imports = true,
+            StmtKind::Gil { .. } => traits.needs_machine = true,
+            StmtKind::ForFrom(_) | StmtKind::Unsupported(_) => traits.mentions_c = true,
+            StmtKind::CVariables(variables) => {
+                traits.mentions_c = true;
+                let types =
+                    variables.iter().map(|it| self.generic_type(ScopeId::MAIN.into(), &it.c_type));
+                traits.needs_machine |= types.flatten().any(|ty| lives_in_memory(&ty));
+            }
+            StmtKind::AnnAssign { annotation, .. } => {
+                traits.mentions_c |= self
+                    .annotated_type(ScopeId::MAIN.into(), annotation)
+                    .is_some_and(|ty| !ty.is_object() && annotation.as_name() != Some("float"));
+            }
+            _ => {}
+        });
+        walk_expressions(body, &mut |expression| self.note_expression(expression, &mut traits));
+        traits.mentions_c |= traits.needs_machine;
+        traits
+    }
+
+    fn note_expression(&self, expression: &Expr, traits: &mut Traits) {
+        use ExprKind::*;
+        match &expression.kind {
+            Yield(_) | YieldFrom(_) | Await(_) => traits.suspends = true,
+            AddressOf(_) | Null => traits.needs_machine = true,
+            Cast { .. } | SizeOf(_) | CInteger { .. } | CCharacter(_) | Type(_) => {
+                traits.mentions_c = true
+            }
+            Name(_) | Attribute { .. } => {
+                match expression.as_path().and_then(|path| self.lookup_path(ScopeId::MAIN, &path)) {
+                    None | Some(Symbol::Module(_)) => {}
+                    Some(symbol) if self.is_shared(&symbol) => traits.mentions_shared = true,
+                    Some(_) => traits.mentions_c = true,
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the module's dictionary has the symbol too, under its name.
+    fn is_shared(&self, symbol: &Symbol) -> bool {
+        match symbol {
+            Symbol::Function(ids) => {
+                matches!(**ids, [id] if self[id].kind == FunctionKind::Cpdef && self[id].scope == ScopeId::MAIN)
+            }
+            Symbol::Type(Type::Object { class: ObjectClass::Class(id), .. }) => {
+                let class = &self[*id];
+                class.scope == ScopeId::MAIN
+                    && class.extern_module.is_none()
+                    && !class.directives.internal
+            }
+            _ => false,
+        }
+    }
+}
+
+fn lives_in_memory(ty: &Type) -> bool {
+    matches!(ty, Type::Pointer { .. } | Type::Struct(_) | Type::Array(..)) && !ty.is_string()
+}
+
+fn uses_attribute(body: &[Stmt], names: &BTreeSet<String>) -> bool {
+    let mut found = false;
+    walk_expressions(body, &mut |expression| {
+        found |=
+            matches!(&expression.kind, ExprKind::Attribute { attr, .. } if names.contains(attr));
+    });
+    found
+}
+
+impl Declarer<'_> {
+    pub(super) fn choose_native(&mut self, body: &[Stmt], context: &mut Context) -> Result {
+        let private = self.declarations.private_members().into_iter().map(str::to_owned).collect();
+        self.native_block(body, context, &private)
+    }
+
+    fn native_block(
+        &mut self,
+        body: &[Stmt],
+        context: &mut Context,
+        private: &BTreeSet<String>,
+    ) -> Result {
+        body.iter().try_for_each(|statement| self.native_statement(statement, context, private))
+    }
+
+    fn native_statement(
+        &mut self,
+        statement: &Stmt,
+        context: &mut Context,
+        private: &BTreeSet<String>,
+    ) -> Result {
+        let is_c = match &statement.kind {
+            StmtKind::FunctionDef(definition) => definition.c.is_some(),
+            StmtKind::ClassDef(definition) => definition.c.is_some(),
+            kind => matches!(
+                kind,
+                StmtKind::CVariables(_)
+                    | StmtKind::CStruct(_)
+                    | StmtKind::CEnum(_)
+                    | StmtKind::CExtern { .. }
+                    | StmtKind::CTypedef { .. }
+                    | StmtKind::CFused { .. }
+                    | StmtKind::CImport(_)
+                    | StmtKind::CImportFrom { .. }
+            ),
+        };
+        if is_c && (context.is_nested || (context.class.is_none() && !context.enclosing.is_empty()))
+        {
+            return Err(Diagnostic::new("a C declaration is not allowed here", statement.span)
+                .with_help("move it to the top level of the module or of a `cdef class`"));
+        }
+        match &statement.kind {
+            StmtKind::FunctionDef(definition) if !is_c => {
+                self.native_def(definition, context, private)
+            }
+            StmtKind::ClassDef(definition) => {
+                let class = match self.declarations.places.get(&definition.span) {
+                    Some(Place::Class(id)) => Some(*id),
+                    _ if is_c => return Ok(()),
+                    _ => None,
+                };
+                let directives = self.apply_directives(
+                    ScopeId::MAIN,
+                    context.directives,
+                    &definition.decorator_list,
+                )?;
+                let enclosing =
+                    [&context.enclosing[..], std::slice::from_ref(&definition.name)].concat();
+                self.native_block(
+                    &definition.body,
+                    &mut Context { class, enclosing, directives, is_nested: false },
+                    private,
+                )
+            }
+            StmtKind::CVariables(variables) if context.enclosing.is_empty() => {
+                let assignments = variables.iter().filter_map(|variable| {
+                    let target =
+                        Expr { kind: ExprKind::Name(variable.name.clone()), span: variable.span };
+                    let kind =
+                        StmtKind::Assign { targets: vec![target], value: variable.value.clone()? };
+                    Some(Stmt { kind, span: variable.span })
+                });
+                self.native_run(statement, assignments.collect(), context);
+                Ok(())
+            }
+            _ if is_c => Ok(()),
+            _ => self.native_python(statement, context, private),
+        }
+    }
+
+    /// A statement that is neither a definition nor a C declaration.
+    fn native_python(
+        &mut self,
+        statement: &Stmt,
+        context: &mut Context,
+        private: &BTreeSet<String>,
+    ) -> Result {
+        let alone = std::slice::from_ref(statement);
+        let traits = self.declarations.traits(alone);
+        if context.enclosing.is_empty() && !traits.has_definitions && !traits.has_imports {
+            if traits.mentions_c || (traits.mentions_shared && uses_attribute(alone, private)) {
+                self.native_run(statement, alone.to_vec(), context);
+            }
+            return Ok(());
+        }
+        let saved = (context.directives, context.is_nested);
+        if let StmtKind::With { items, .. } = &statement.kind {
+            let items = items.iter().map(|item| &item.context_expr);
+            context.directives = self.apply_directives(ScopeId::MAIN, context.directives, items)?;
+        }
+        context.is_nested = true;
+        let mut blocks = Vec::new();
+        statement.blocks(|block| blocks.push(block));
+        let outcome =
+            blocks.into_iter().try_for_each(|block| self.native_block(block, context, private));
+        (context.directives, context.is_nested) = saved;
+        outcome
+    }
+
+    fn native_def(
+        &mut self,
+        definition: &Arc<FunctionDef>,
+        context: &Context,
+        private: &BTreeSet<String>,
+    ) -> Result {
+        let Context { class, ref enclosing, directives, .. } = *context;
+        let home = Home { scope: ScopeId::MAIN, class, enclosing, directives };
+        let mut traits = self.declarations.traits(&definition.body);
+        for parameter in &definition.parameters {
+            let (ty, _) = self.parameter(home, parameter, false)?;
+            let is_collector = parameter.c_type.is_none() && parameter.annotation.is_none();
+            traits.mentions_c |=
+                ty != Type::OBJECT && !is_collector || parameter.accepts_none == Some(false);
+            traits.needs_machine |= lives_in_memory(&ty);
+        }
+        let involves_c = traits.mentions_c
+            || class.is_some()
+            || (traits.mentions_shared && uses_attribute(&definition.body, private));
+        let is_closure = traits.has_definitions && !traits.needs_machine;
+        if involves_c && !traits.suspends && !definition.is_async && !is_closure {
+            let functions =
+                self.specialise(home, definition, Origin::Defined(definition.clone()))?;
+            let ids = self.add_functions(functions);
+            self.declarations.places.insert(definition.span, Place::Native(ids));
+        }
+        Ok(())
+    }
+
+    fn native_run(&mut self, statement: &Stmt, body: Vec<Stmt>, context: &Context) {
+        if body.is_empty() {
+            return;
+        }
+        let signature = Signature {
+            parameters: Vec::new(),
+            optional: 0,
+            has_mode: false,
+            variadic: false,
+            result: Type::OBJECT,
+            exceptions: Exceptions::Implied,
+            nogil: false,
+            with_gil: false,
+        };
+        let ids = self.add_functions(vec![Function {
+            name: "<module>".into(),
+            span: statement.span,
+            kind: FunctionKind::Def,
+            scope: ScopeId::MAIN,
+            class: None,
+            enclosing: Vec::new(),
+            signature: Arc::new(signature),
+            parameters: Vec::new(),
+            origin: Origin::Statements(body),
+            specialisation: Vec::new(),
+            directives: context.directives,
+            is_inline: false,
+        }]);
+        self.declarations.places.insert(statement.span, Place::Native(ids));
+    }
+}

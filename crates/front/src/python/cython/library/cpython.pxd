@@ -1,0 +1,365 @@
+# The common parts of Python's C API. Every `cpython.*` module but `array` is this file.
+
+ctypedef void (*PyCapsule_Destructor)(object) noexcept
+ctypedef void *PyThread_type_lock
+ctypedef int PyGILState_STATE
+
+cdef const Py_ssize_t PY_SSIZE_T_MAX = 2**63 - 1
+cdef const Py_ssize_t PY_SSIZE_T_MIN = -2**63
+cdef const int PY_MAJOR_VERSION = 3
+
+cdef enum:
+    Py_LT, Py_LE, Py_EQ, Py_NE, Py_GT, Py_GE
+
+cdef enum:
+    NOWAIT_LOCK, WAIT_LOCK
+
+cdef enum:
+    PyBUF_SIMPLE = 0x0
+    PyBUF_WRITABLE = 0x1
+    PyBUF_FORMAT = 0x4
+    PyBUF_ND = 0x8
+    PyBUF_STRIDES = 0x18
+    PyBUF_C_CONTIGUOUS = 0x38
+    PyBUF_F_CONTIGUOUS = 0x58
+    PyBUF_ANY_CONTIGUOUS = 0x98
+    PyBUF_INDIRECT = 0x118
+    PyBUF_CONTIG = 0x9
+    PyBUF_CONTIG_RO = 0x8
+    PyBUF_STRIDED = 0x19
+    PyBUF_STRIDED_RO = 0x18
+    PyBUF_RECORDS = 0x1d
+    PyBUF_RECORDS_RO = 0x1c
+    PyBUF_FULL = 0x11d
+    PyBUF_FULL_RO = 0x11c
+    PyBUF_READ = 0x100
+    PyBUF_WRITE = 0x200
+
+cdef extern from "Python.h":
+    ctypedef struct PyThreadState
+
+    ctypedef struct PyTypeObject:
+        Py_ssize_t _header[3]
+        const char *tp_name
+        Py_ssize_t tp_basicsize
+        Py_ssize_t tp_itemsize
+
+    ctypedef struct PyObject:
+        Py_ssize_t ob_refcnt
+        PyTypeObject *ob_type
+
+    ctypedef struct Py_buffer:
+        void *buf
+        object obj
+        Py_ssize_t len
+        Py_ssize_t itemsize
+        bint readonly
+        int ndim
+        char *format
+        Py_ssize_t *shape
+        Py_ssize_t *strides
+        Py_ssize_t *suboffsets
+        void *internal
+
+    void Py_INCREF "Py_IncRef"(object)
+    void Py_DECREF "Py_DecRef"(object)
+    void Py_XINCREF "Py_IncRef"(PyObject *)
+    void Py_XDECREF "Py_DecRef"(PyObject *)
+
+    void *PyMem_Malloc(size_t)
+    void *PyMem_Calloc(size_t, size_t)
+    void *PyMem_Realloc(void *, size_t)
+    void PyMem_Free(void *)
+    void *PyMem_RawMalloc(size_t) nogil
+    void *PyMem_RawCalloc(size_t, size_t) nogil
+    void *PyMem_RawRealloc(void *, size_t) nogil
+    void PyMem_RawFree(void *) nogil
+    void *PyObject_Malloc(size_t)
+    void *PyObject_Realloc(void *, size_t)
+    void PyObject_Free(void *)
+
+    PyObject *PyErr_Occurred()
+    int PyErr_CheckSignals() except -1
+    void PyErr_Clear()
+    void PyErr_Print()
+    bint PyErr_ExceptionMatches(object)
+    void PyErr_SetString(object, const char *) except *
+    void PyErr_SetObject(object, object) except *
+    void PyErr_SetNone(object) except *
+    PyObject *PyErr_NoMemory() except NULL
+    PyObject *PyErr_SetFromErrno(object) except NULL
+    int PyErr_WarnEx(object, const char *, Py_ssize_t) except -1
+    void PyErr_Fetch(PyObject **, PyObject **, PyObject **)
+    void PyErr_Restore(PyObject *, PyObject *, PyObject *)
+    void PyErr_WriteUnraisable(object)
+
+    object PyObject_GetAttr(object, object)
+    object PyObject_GetAttrString(object, const char *)
+    int PyObject_SetAttr(object, object, object) except -1
+    int PyObject_SetAttrString(object, const char *, object) except -1
+    bint PyObject_HasAttr(object, object)
+    bint PyObject_HasAttrString(object, const char *)
+    object PyObject_GenericGetAttr(object, object)
+    int PyObject_GenericSetAttr(object, object, object) except -1
+    object PyObject_GetItem(object, object)
+    int PyObject_SetItem(object, object, object) except -1
+    int PyObject_DelItem(object, object) except -1
+    object PyObject_RichCompare(object, object, int)
+    bint PyObject_RichCompareBool(object, object, int) except -1
+    object PyObject_Call(object, object, object)
+    object PyObject_CallObject(object, object)
+    object PyObject_Repr(object)
+    object PyObject_Str(object)
+    object PyObject_Type(object)
+    object PyObject_GetIter(object)
+    bint PyObject_IsTrue(object) except -1
+    bint PyObject_IsInstance(object, object) except -1
+    bint PyObject_IsSubclass(object, object) except -1
+    Py_ssize_t PyObject_Hash(object) except -1
+    Py_ssize_t PyObject_Size(object) except -1
+    Py_ssize_t PyObject_Length(object) except -1
+    bint PyCallable_Check(object)
+    bint PyIter_Check(object)
+    bint PyIndex_Check(object)
+    bint PyNumber_Check(object)
+    bint PyMapping_Check(object)
+    bint PyType_IsSubtype(type, type)
+    object PyImport_ImportModule(const char *)
+
+    object PyNumber_Index(object)
+    object PyNumber_Long(object)
+    object PyNumber_Float(object)
+    object PyNumber_Add(object, object)
+    object PyNumber_Subtract(object, object)
+    object PyNumber_Multiply(object, object)
+    Py_ssize_t PyNumber_AsSsize_t(object, object) except? -1
+    object PyBool_FromLong(long)
+    object PyFloat_FromDouble(double)
+    double PyFloat_AsDouble(object) except? -1
+    double PyFloat_AS_DOUBLE "PyFloat_AsDouble"(object)
+    object PyComplex_FromDoubles(double, double)
+    double PyComplex_RealAsDouble(object) except? -1
+    double PyComplex_ImagAsDouble(object) except? -1
+    object PyLong_FromLong(long)
+    long PyLong_AsLong(object) except? -1
+    object PyLong_FromUnsignedLong(unsigned long)
+    unsigned long PyLong_AsUnsignedLong(object) except? -1
+    object PyLong_FromLongLong(long long)
+    long long PyLong_AsLongLong(object) except? -1
+    object PyLong_FromUnsignedLongLong(unsigned long long)
+    unsigned long long PyLong_AsUnsignedLongLong(object) except? -1
+    object PyLong_FromSsize_t(Py_ssize_t)
+    Py_ssize_t PyLong_AsSsize_t(object) except? -1
+    object PyLong_FromSize_t(size_t)
+    size_t PyLong_AsSize_t(object) except? -1
+    object PyLong_FromDouble(double)
+    double PyLong_AsDouble(object) except? -1
+    long PyLong_AsLongAndOverflow(object, int *) except? -1
+    object PyLong_FromVoidPtr(void *)
+    void *PyLong_AsVoidPtr(object) except? NULL
+
+    bytes PyBytes_FromString(const char *)
+    bytes PyBytes_FromStringAndSize(const char *, Py_ssize_t)
+    char *PyBytes_AsString(object) except NULL
+    int PyBytes_AsStringAndSize(object, char **, Py_ssize_t *) except -1
+    Py_ssize_t PyBytes_Size(object) except -1
+    bytearray PyByteArray_FromStringAndSize(const char *, Py_ssize_t)
+    char *PyByteArray_AsString(object)
+    char *PyByteArray_AS_STRING "PyByteArray_AsString"(object)
+    Py_ssize_t PyByteArray_Size(object) except -1
+    int PyByteArray_Resize(object, Py_ssize_t) except -1
+    str PyUnicode_FromString(const char *)
+    str PyUnicode_FromStringAndSize(const char *, Py_ssize_t)
+    str PyUnicode_FromOrdinal(int)
+    str PyUnicode_Decode(const char *, Py_ssize_t, const char *, const char *)
+    str PyUnicode_DecodeUTF8(const char *, Py_ssize_t, const char *)
+    str PyUnicode_DecodeASCII(const char *, Py_ssize_t, const char *)
+    str PyUnicode_DecodeLatin1(const char *, Py_ssize_t, const char *)
+    str PyUnicode_Join(object, object)
+    bytes PyUnicode_AsUTF8String(object)
+    bytes PyUnicode_AsASCIIString(object)
+    bytes PyUnicode_AsEncodedString(object, const char *, const char *)
+    const char *PyUnicode_AsUTF8(object) except NULL
+    const char *PyUnicode_AsUTF8AndSize(object, Py_ssize_t *) except NULL
+    Py_ssize_t PyUnicode_GetLength(object) except -1
+    Py_ssize_t PyUnicode_GET_LENGTH "PyUnicode_GetLength"(object)
+    Py_UCS4 PyUnicode_READ_CHAR "PyUnicode_ReadChar"(object, Py_ssize_t)
+
+    tuple PyTuple_New(Py_ssize_t)
+    Py_ssize_t PyTuple_Size(object) except -1
+    PyObject *PyTuple_GetItem(object, Py_ssize_t) except NULL
+    int PyTuple_SetItem(object, Py_ssize_t, object) except -1
+    tuple PyTuple_GetSlice(object, Py_ssize_t, Py_ssize_t)
+    list PyList_New(Py_ssize_t)
+    Py_ssize_t PyList_Size(object) except -1
+    PyObject *PyList_GetItem(object, Py_ssize_t) except NULL
+    int PyList_SetItem(object, Py_ssize_t, object) except -1
+    int PyList_Append(object, object) except -1
+    int PyList_Insert(object, Py_ssize_t, object) except -1
+    int PyList_Sort(object) except -1
+    int PyList_Reverse(object) except -1
+    list PyList_GetSlice(object, Py_ssize_t, Py_ssize_t)
+    tuple PyList_AsTuple(object)
+    bint PySequence_Check(object)
+    Py_ssize_t PySequence_Size(object) except -1
+    Py_ssize_t PySequence_Length(object) except -1
+    object PySequence_GetItem(object, Py_ssize_t)
+    object PySequence_ITEM "PySequence_GetItem"(object, Py_ssize_t)
+    int PySequence_Contains(object, object) except -1
+    object PySequence_Concat(object, object)
+    object PySequence_List(object)
+    object PySequence_Tuple(object)
+    object PySequence_Fast(object, const char *)
+    int PySlice_Unpack(object, Py_ssize_t *, Py_ssize_t *, Py_ssize_t *) except -1
+    int PySlice_GetIndicesEx(object, Py_ssize_t, Py_ssize_t *, Py_ssize_t *, Py_ssize_t *, Py_ssize_t *) except -1
+    dict PyDict_New()
+    dict PyDict_Copy(object)
+    void PyDict_Clear(object)
+    Py_ssize_t PyDict_Size(object) except -1
+    PyObject *PyDict_GetItem(object, object)
+    PyObject *PyDict_GetItemString(object, const char *)
+    PyObject *PyDict_GetItemWithError(object, object) except? NULL
+    int PyDict_SetItem(object, object, object) except -1
+    int PyDict_SetItemString(object, const char *, object) except -1
+    int PyDict_DelItem(object, object) except -1
+    int PyDict_Contains(object, object) except -1
+    int PyDict_Update(object, object) except -1
+    int PyDict_Merge(object, object, int) except -1
+    int PyDict_Next(object, Py_ssize_t *, PyObject **, PyObject **)
+    list PyDict_Keys(object)
+    list PyDict_Values(object)
+    list PyDict_Items(object)
+    object PySet_New(object)
+    Py_ssize_t PySet_Size(object) except -1
+    int PySet_Add(object, object) except -1
+    bint PySet_Contains(object, object) except -1
+    bint PySet_Discard(object, object) except -1
+
+    bint PyObject_CheckBuffer(object)
+    int PyObject_GetBuffer(object, Py_buffer *, int) except -1
+    void PyBuffer_Release(Py_buffer *)
+    bint PyBuffer_IsContiguous(Py_buffer *, char)
+    int PyBuffer_FillInfo(Py_buffer *, object, void *, Py_ssize_t, int, int) except -1
+    object PyMemoryView_FromObject(object)
+    object PyMemoryView_FromMemory(char *, Py_ssize_t, int)
+    object PyCapsule_New(void *, const char *, PyCapsule_Destructor)
+    void *PyCapsule_GetPointer(object, const char *) except? NULL
+    const char *PyCapsule_GetName(object) except? NULL
+    bint PyCapsule_IsValid(object, const char *)
+
+    PyGILState_STATE PyGILState_Ensure() nogil
+    void PyGILState_Release(PyGILState_STATE) nogil
+    int PyGILState_Check() nogil
+    PyThread_type_lock PyThread_allocate_lock() nogil
+    void PyThread_free_lock(PyThread_type_lock) nogil
+    int PyThread_acquire_lock(PyThread_type_lock, int) nogil
+    void PyThread_release_lock(PyThread_type_lock) nogil
+    long PyThread_get_thread_ident() nogil
+
+cdef inline PyTypeObject *Py_TYPE(object value) noexcept:
+    return (<PyObject *>value).ob_type
+
+cdef inline Py_ssize_t Py_REFCNT(object value) noexcept:
+    return (<PyObject *>value).ob_refcnt
+
+cdef inline bint PyObject_TypeCheck(object value, PyTypeObject *kind) noexcept:
+    return PyType_IsSubtype(type(value), <type>kind)
+
+cdef inline Py_ssize_t Py_SIZE(object value) noexcept:
+    return (<Py_ssize_t *><PyObject *>value)[2]
+
+cdef inline Py_ssize_t PyList_GET_SIZE(object value) noexcept:
+    return (<Py_ssize_t *><PyObject *>value)[2]
+
+cdef inline Py_ssize_t PyTuple_GET_SIZE(object value) noexcept:
+    return (<Py_ssize_t *><PyObject *>value)[2]
+
+cdef inline Py_ssize_t PyBytes_GET_SIZE(object value) noexcept:
+    return (<Py_ssize_t *><PyObject *>value)[2]
+
+cdef inline Py_ssize_t PyByteArray_GET_SIZE(object value) noexcept:
+    return (<Py_ssize_t *><PyObject *>value)[2]
+
+cdef inline Py_ssize_t PySequence_Fast_GET_SIZE(object value) noexcept:
+    return (<Py_ssize_t *><PyObject *>value)[2]
+
+cdef inline char *PyBytes_AS_STRING(object value) noexcept:
+    return <char *><PyObject *>value + 32
+
+cdef inline PyObject *PyList_GET_ITEM(object items, Py_ssize_t index) noexcept:
+    return (<PyObject ***><PyObject *>items)[3][index]
+
+cdef inline void PyList_SET_ITEM(object items, Py_ssize_t index, object item) noexcept:
+    (<PyObject ***><PyObject *>items)[3][index] = <PyObject *>item
+
+cdef inline PyObject *PyTuple_GET_ITEM(object items, Py_ssize_t index) noexcept:
+    return PyTuple_GetItem(items, index)
+
+cdef inline void PyTuple_SET_ITEM(object items, Py_ssize_t index, object item) noexcept:
+    PyTuple_SetItem(items, index, item)
+
+cdef inline PyObject *PySequence_Fast_GET_ITEM(object items, Py_ssize_t index) noexcept:
+    return PyList_GET_ITEM(items, index) if isinstance(items, list) else PyTuple_GetItem(items, index)
+
+cdef inline bint PyBool_Check(object value) noexcept:
+    return isinstance(value, bool)
+
+cdef inline bint PyLong_Check(object value) noexcept:
+    return isinstance(value, int)
+
+cdef inline bint PyLong_CheckExact(object value) noexcept:
+    return type(value) is int
+
+cdef inline bint PyFloat_Check(object value) noexcept:
+    return isinstance(value, float)
+
+cdef inline bint PyFloat_CheckExact(object value) noexcept:
+    return type(value) is float
+
+cdef inline bint PyComplex_Check(object value) noexcept:
+    return isinstance(value, complex)
+
+cdef inline bint PyBytes_Check(object value) noexcept:
+    return isinstance(value, bytes)
+
+cdef inline bint PyBytes_CheckExact(object value) noexcept:
+    return type(value) is bytes
+
+cdef inline bint PyByteArray_Check(object value) noexcept:
+    return isinstance(value, bytearray)
+
+cdef inline bint PyUnicode_Check(object value) noexcept:
+    return isinstance(value, str)
+
+cdef inline bint PyUnicode_CheckExact(object value) noexcept:
+    return type(value) is str
+
+cdef inline bint PyTuple_Check(object value) noexcept:
+    return isinstance(value, tuple)
+
+cdef inline bint PyTuple_CheckExact(object value) noexcept:
+    return type(value) is tuple
+
+cdef inline bint PyList_Check(object value) noexcept:
+    return isinstance(value, list)
+
+cdef inline bint PyList_CheckExact(object value) noexcept:
+    return type(value) is list
+
+cdef inline bint PyDict_Check(object value) noexcept:
+    return isinstance(value, dict)
+
+cdef inline bint PyDict_CheckExact(object value) noexcept:
+    return type(value) is dict
+
+cdef inline bint PySet_Check(object value) noexcept:
+    return isinstance(value, set)
+
+cdef inline bint PySlice_Check(object value) noexcept:
+    return isinstance(value, slice)
+
+cdef inline bint PyType_Check(object value) noexcept:
+    return isinstance(value, type)
+
+# `from cpython cimport bool` names the builtin.
+ctypedef bool bool

@@ -1,0 +1,60 @@
+//! Our own `.pxd` files for the C library, NumPy and Python's C API, on 64-bit Linux.
+//!
+//! They state true layouts and values, since no header is read. A macro is a constant, an inline
+//! function, or another name for a function that a library exports.
+
+macro_rules! modules {
+    ($($name:literal $file:literal [$($header:literal)*])*) => {
+        /// Each module's name and text, and the headers that it stands for.
+        const MODULES: &[(&str, &str, &[&str])] = &[$(($name, include_str!($file), &[$($header),*]),)*];
+    };
+}
+
+modules! {
+    "libc.math" "math.pxd" ["math.h" "cmath" "numpy/npy_math.h"]
+    "libc.stdlib" "stdlib.pxd" ["stdlib.h" "malloc.h"]
+    "libc.string" "string.pxd" ["string.h" "strings.h" "memory.h"]
+    "libc.stdint" "stdint.pxd" ["stdint.h" "inttypes.h" "stddef.h"]
+    "libc.float" "float.pxd" ["float.h"]
+    "libc.limits" "limits.pxd" ["limits.h"]
+    "libc.stdio" "stdio.pxd" ["stdio.h"]
+    "libc.time" "time.pxd" ["time.h"]
+    "numpy.math" "numpy_math.pxd" ["numpy/npy_math.h"]
+    "numpy" "numpy.pxd" ["numpy/"]
+    "cpython" "cpython.pxd" ["Python.h" "pythread.h"]
+    "cpython.array" "array.pxd" []
+    "openmp" "openmp.pxd" ["omp.h"]
+}
+
+/// Parts of `cpython` that we do not declare. All others are in one file.
+const MISSING: &[&str] = &["cpython.datetime", "cpython.contextvars"];
+
+/// The text that declares a module, and the name that it goes by.
+pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
+    let name = match name {
+        "libc.stddef" => "libc.stdint",
+        _ if name.starts_with("cpython.") && !is_module(name) && !MISSING.contains(&name) => {
+            "cpython"
+        }
+        _ => name,
+    };
+    MODULES.iter().find(|(module, ..)| *module == name).map(|&(module, text, _)| (module, text))
+}
+
+pub fn is_module(name: &str) -> bool {
+    MODULES.iter().any(|(module, ..)| *module == name)
+}
+
+/// The modules that may know the names in a header. Without one, a block means what Cython's C
+/// would have included anyway.
+pub fn for_header(header: Option<&str>) -> impl Iterator<Item = &'static str> {
+    let header = header.map(|header| header.trim_matches(['<', '>']));
+    let stands_for = move |known: &&str| match header {
+        Some(header) => header.starts_with(known),
+        None => ["math.h", "stdlib.h", "stdint.h", "limits.h", "Python.h"].contains(known),
+    };
+    MODULES
+        .iter()
+        .filter(move |(.., headers)| headers.iter().any(stands_for))
+        .map(|module| module.0)
+}

@@ -1,0 +1,41 @@
+# <stdlib.h>
+
+cdef enum:
+    EXIT_SUCCESS = 0
+    EXIT_FAILURE = 1
+    RAND_MAX = 2147483647
+
+cdef extern from "<stdlib.h>" nogil:
+    void *malloc(size_t size)
+    void *calloc(size_t count, size_t size)
+    void *realloc(void *block, size_t size)
+    void *aligned_alloc(size_t alignment, size_t size)
+    void free(void *block)
+    void abort()
+    void exit(int status)
+    char *getenv(const char *name)
+    int system(const char *command)
+    int atoi(const char *text)
+    long atol(const char *text)
+    long long atoll(const char *text)
+    double atof(const char *text)
+    long strtol(const char *text, char **end, int base)
+    long long strtoll(const char *text, char **end, int base)
+    unsigned long strtoul(const char *text, char **end, int base)
+    unsigned long long strtoull(const char *text, char **end, int base)
+    float strtof(const char *text, char **end)
+    double strtod(const char *text, char **end)
+    int rand()
+    void srand(unsigned int seed)
+    void qsort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+    void *bsearch(const void *key, const void *items, size_t count, size_t size,
+                  int (*compare)(const void *, const void *))
+
+cdef inline int abs(int x) noexcept nogil:
+    return -x if x < 0 else x
+
+cdef inline long labs(long x) noexcept nogil:
+    return -x if x < 0 else x
+
+cdef inline long long llabs(long long x) noexcept nogil:
+    return -x if x < 0 else x

@@ -1,0 +1,16 @@
+# <time.h>
+
+ctypedef long clock_t
+ctypedef long time_t
+
+cdef const clock_t CLOCKS_PER_SEC = 1000000
+
+cdef struct timespec:
+    time_t tv_sec
+    long tv_nsec
+
+cdef extern from "<time.h>" nogil:
+    clock_t clock()
+    time_t time(time_t *now)
+    double difftime(time_t later, time_t earlier)
+    int nanosleep(const timespec *duration, timespec *remaining)
