@@ -7,6 +7,7 @@
 
 mod argument;
 pub mod cuda;
+pub mod cython;
 mod describe;
 mod error;
 mod explain;

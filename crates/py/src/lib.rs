@@ -4,6 +4,7 @@
 mod call;
 mod classify;
 mod cuda;
+mod cython;
 mod errors;
 mod function;
 mod host;
@@ -24,6 +25,7 @@ fn _hotloop(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<launcher::Launcher>()?;
     module.add_class::<report::Report>()?;
     cuda::register(module)?;
+    cython::register(module)?;
     function::register(module)?;
     python_ast::register(module)?;
     runtime::register(module)

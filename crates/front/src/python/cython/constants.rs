@@ -112,7 +112,7 @@ impl Value {
     }
 }
 
-fn unary(op: UnaryOp, operand: &Value) -> Option<Value> {
+pub(super) fn unary(op: UnaryOp, operand: &Value) -> Option<Value> {
     Some(match (op, operand) {
         (UnaryOp::Not, _) => Value::Bool(!operand.is_true()),
         (UnaryOp::UAdd, _) => operand.clone(),
@@ -122,7 +122,7 @@ fn unary(op: UnaryOp, operand: &Value) -> Option<Value> {
     })
 }
 
-fn binary(op: Operator, left: &Value, right: &Value) -> Option<Value> {
+pub(super) fn binary(op: Operator, left: &Value, right: &Value) -> Option<Value> {
     if let (Value::Str(a), Operator::Add, Value::Str(b)) = (left, op, right) {
         return Some(Value::Str(format!("{a}{b}")));
     }
@@ -166,7 +166,7 @@ fn order(left: &Value, right: &Value) -> Option<Ordering> {
     }
 }
 
-fn compare(op: CmpOp, left: &Value, right: &Value) -> Option<bool> {
+pub(super) fn compare(op: CmpOp, left: &Value, right: &Value) -> Option<bool> {
     let equal = |other: &Value| left == other || order(left, other) == Some(Ordering::Equal);
     Some(match (op, right) {
         (CmpOp::Eq | CmpOp::Is, _) => equal(right),

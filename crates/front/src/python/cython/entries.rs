@@ -170,7 +170,8 @@ impl Unit<'_> {
             parameters: parameters.collect(),
             variants: ids.iter().map(|id| self.variant(*id, span)).collect::<Result<_>>()?,
             dispatch: dispatch(declarations, ids),
-            is_cpdef: function.kind == FunctionKind::Cpdef,
+            is_c: function.kind != FunctionKind::Def,
+            is_method: function.class.is_some_and(|class| function.signature.parameters.first() == Some(&Type::instance(class))),
             site: site.index() as u32,
         };
         self.tables.callables.push(callable);

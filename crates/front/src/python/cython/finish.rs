@@ -165,6 +165,7 @@ impl Unit<'_> {
             vtable,
             private_methods,
             is_final: directives.is_final,
+            is_internal: directives.internal,
             no_gc: directives.no_gc,
             no_gc_clear: directives.no_gc_clear,
             total_ordering: directives.total_ordering,
@@ -225,7 +226,7 @@ impl Unit<'_> {
                 message: intern(&site.message),
                 file: intern(sources.name(span.source)),
                 function: intern(&function.qualified_name()),
-                line: line(span),
+                line: if site.span.is_none() && site.kind == ir::ErrorKind::Raised { 0 } else { line(span) },
             }
         });
         self.tables.sites = sites.collect();

@@ -12,18 +12,11 @@ mod body {
 mod constants;
 mod declare;
 pub mod directives;
-pub mod dynamic {
-    pub type Dynamic = ();
-    pub fn lower(
-        _: &mut super::unit::Unit,
-        _: &[crate::python::syntax::ast::Stmt],
-    ) -> Result<Dynamic, hotloop_ir::Diagnostic> {
-        Ok(())
-    }
-}
+mod dynamic;
 pub mod entries;
 mod finish;
 mod library;
+mod pure;
 mod resolve;
 mod shapes;
 pub mod symbols;
@@ -35,6 +28,7 @@ use std::path::{Path, PathBuf};
 
 use hotloop_ir::{Diagnostic, Module, Sources};
 
+use super::syntax::export::Tree;
 pub use resolve::used_at;
 
 /// A module to compile.
@@ -65,7 +59,7 @@ pub trait Host {
 pub struct Compiled {
     pub module: Module,
     pub tables: tables::Tables,
-    pub dynamic: dynamic::Dynamic,
+    pub dynamic: Tree,
     /// The files and lines of typed functions that need the interpreter.
     pub touches: Vec<(String, u32, unit::Touch)>,
 }
@@ -76,13 +70,13 @@ pub fn compile(
     host: &mut dyn Host,
     sources: &mut Sources,
 ) -> Result<Compiled, Diagnostic> {
-    let (declarations, body) = declare::declare(request, host, sources)?;
+    let (declarations, body, main) = declare::declare(request, host, sources)?;
     host.phase("parse and declare");
     let mut unit = unit::Unit::new(&declarations, sources);
     unit.reserve_all();
     unit.lower_pending()?;
     host.phase("typed functions");
-    let dynamic = dynamic::lower(&mut unit, &body)?;
+    let dynamic = dynamic::lower(&mut unit, &body, main)?;
     unit.describe_module()?;
     // The dynamic half may have asked for inline functions of other modules.
     unit.lower_pending()?;

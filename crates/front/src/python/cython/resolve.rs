@@ -194,16 +194,6 @@ impl Declarations {
         self.resolve_type(environment, &CType::from_expression(expression)?).ok()
     }
 
-    /// The type that an annotation gives a variable, if any. Python's `int` is no C type, and its
-    /// `float` is a `double`.
-    pub fn annotated_type(&self, environment: Environment, annotation: &Expr) -> Option<Type> {
-        match (annotation.as_name(), &annotation.kind) {
-            (Some("float"), _) => Some(Type::DOUBLE),
-            (Some("int" | "long" | "object" | "bool"), _) | (_, ExprKind::Tuple(_)) => None,
-            _ => self.generic_type(environment, &CType::from_expression(annotation)?).ok(),
-        }
-    }
-
     /// Fused types that `environment` does not bind stay in the result.
     pub(super) fn generic_type(&self, environment: Environment, written: &CType) -> Result<Type> {
         let span = written.span;

@@ -1,6 +1,6 @@
 //! What a module and the `.pxd` files that it reads declare: scopes, and the things named in them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -82,6 +82,8 @@ pub struct Scope {
     /// Its dotted name.
     pub name: String,
     pub symbols: HashMap<String, Symbol>,
+    /// The names that Python code binds among its globals, and which so may hide builtins.
+    pub python_names: HashSet<String>,
     pub directives: Directives,
 }
 

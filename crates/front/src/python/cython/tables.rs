@@ -136,7 +136,10 @@ rows! {
         pub variants: Vec<Variant>,
         /// The positions of the parameters whose arguments choose among the variants.
         pub dispatch: Vec<u32>,
-        pub is_cpdef: bool,
+        /// `cdef` or `cpdef`.
+        pub is_c: bool,
+        /// Its first parameter is an instance of a `cdef class`.
+        pub is_method: bool,
         /// The site of its definition, for tracebacks.
         pub site: u32,
     }
@@ -205,6 +208,8 @@ rows! {
         /// The callables of the `cdef` methods that the dynamic half calls.
         pub private_methods: Vec<u32>,
         pub is_final: bool,
+        /// It is not in the module's dictionary.
+        pub is_internal: bool,
         pub no_gc: bool,
         pub no_gc_clear: bool,
         pub total_ordering: bool,
@@ -267,6 +272,7 @@ rows! {
         pub message: u32,
         pub file: u32,
         pub function: u32,
+        /// Zero if it adds nothing to a traceback.
         pub line: u32,
     }
 }

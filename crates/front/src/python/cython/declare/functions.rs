@@ -237,19 +237,13 @@ impl Declarer<'_> {
         written: &ast::Parameter,
         prototype: bool,
     ) -> Result<(Type, bool)> {
-        let environment = home.scope.into();
-        let annotation = written.annotation.as_ref().filter(|_| home.directives.annotation_typing);
-        let annotated = annotation.and_then(|it| self.declarations.annotated_type(environment, it));
         let default = written.default.as_ref().map(|default| &default.kind);
         let defaults_to_none = matches!(default, Some(ExprKind::Constant(Constant::None)));
-        let (ty, accepts_none) = match (written.kind, &written.c_type, annotated) {
-            (ParameterKind::VarPositional, ..) => (Type::builtin("tuple"), false),
-            (ParameterKind::VarKeyword, ..) => (Type::builtin("dict"), false),
-            (_, None, Some(ty)) if !defaults_to_none || ty.scalar().is_none() || ty.is_object() => {
-                (ty, defaults_to_none)
-            }
+        let (ty, accepts_none) = match written.kind {
+            ParameterKind::VarPositional => (Type::builtin("tuple"), false),
+            ParameterKind::VarKeyword => (Type::builtin("dict"), false),
             _ => {
-                let ty = self.declarations.parameter_type(environment, written, prototype)?;
+                let ty = self.declarations.parameter_type(home.scope.into(), written, prototype)?;
                 let allowed = home.directives.allow_none_for_extension_args
                     || defaults_to_none
                     || ty == Type::OBJECT;

@@ -181,7 +181,7 @@ impl Declarer<'_> {
             &text,
         );
         self.depth -= 1;
-        outcome.map(|()| Some(scope))
+        outcome.map(|_| Some(scope))
     }
 
     fn find_pxd(&mut self, name: &str) -> Option<(String, PathBuf)> {

@@ -8,6 +8,7 @@ mod classes;
 mod expand;
 mod externs;
 mod functions;
+mod globals;
 mod imports;
 mod native;
 mod records;
@@ -22,11 +23,13 @@ use super::directives::Directives;
 use super::resolve::shadow_fused;
 use super::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol, Value, Variable};
 use super::types::Type;
-use super::{Host, Request};
+use super::{Host, Request, pure};
 use crate::python::syntax::ast::{
     CTypeKind, CVariable, Expr, ExprKind, Stmt, StmtKind, Visibility,
 };
 use crate::python::syntax::{self, Dialect};
+
+use globals::bound_names;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
@@ -56,17 +59,17 @@ pub(super) fn declare(
     request: &Request,
     host: &mut dyn Host,
     sources: &mut Sources,
-) -> Result<(Declarations, Vec<Stmt>)> {
+) -> Result<(Declarations, Vec<Stmt>, SourceId)> {
     let mut declarations = Declarations { fused: shadow_fused().collect(), ..Default::default() };
     Scope { name: request.name.clone(), ..Scope::default() }.add_to(&mut declarations);
     let modules = HashMap::from([(request.name.clone(), (ScopeId::MAIN, Some(true)))]);
     let mut declarer = Declarer { request, host, sources, declarations, modules, depth: 0 };
-    let body = declarer.main()?;
-    Ok((declarer.declarations, body))
+    let (body, source) = declarer.main()?;
+    Ok((declarer.declarations, body, source))
 }
 
 impl Declarer<'_> {
-    fn main(&mut self) -> Result<Vec<Stmt>> {
+    fn main(&mut self) -> Result<(Vec<Stmt>, SourceId)> {
         let path = &self.request.path;
         let text = self.host.read(path);
         let text =
@@ -77,12 +80,16 @@ impl Declarer<'_> {
         self.declarations[ScopeId::MAIN].directives = self.file_directives(source)?;
         let file = File { scope: ScopeId::MAIN, path, is_pxd: false, is_library: false };
         let pxd = path.with_extension("pxd");
+        let mut declared = Vec::new();
         if let Some(text) = self.host.read(&pxd) {
-            self.read_pxd(File { path: &pxd, is_pxd: true, ..file }, &text)?;
+            declared = self.read_pxd(File { path: &pxd, is_pxd: true, ..file }, &text)?;
             self.declarations.exported =
                 self.declarations[ScopeId::MAIN].symbols.clone().into_iter().collect();
         }
         self.expand(file, &mut body)?;
+        let annotation_typing = self.declarations[ScopeId::MAIN].directives.annotation_typing;
+        pure::rewrite(&mut body, &declared, self.sources, annotation_typing)?;
+        self.declarations[ScopeId::MAIN].python_names = bound_names(&body);
         // The buffer protocol's struct needs no cimport.
         if text.contains("Py_buffer")
             && let Some(api) = self.load("cpython", Span { source, start: 0, end: 0 })?
@@ -103,7 +110,7 @@ impl Declarer<'_> {
                 format!("`{}` is declared and not defined", function.qualified_name()),
                 function.span,
             )),
-            None => Ok(body),
+            None => Ok((body, source)),
         }
     }
 
@@ -129,13 +136,13 @@ impl Declarer<'_> {
         Ok(directives)
     }
 
-    fn read_pxd(&mut self, file: File, text: &str) -> Result {
+    fn read_pxd(&mut self, file: File, text: &str) -> Result<Vec<Stmt>> {
         let (source, mut body) = self.parse(file.path, text, Dialect::Cython)?;
         if file.scope != ScopeId::MAIN && !file.is_library {
             self.declarations[file.scope].directives = self.file_directives(source)?;
         }
         self.expand(file, &mut body)?;
-        self.declare_all(file, &body)
+        self.declare_all(file, &body).map(|()| body)
     }
 
     fn declare_all(&mut self, file: File, body: &[Stmt]) -> Result {

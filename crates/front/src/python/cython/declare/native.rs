@@ -56,11 +56,6 @@ impl Declarations {
                     variables.iter().map(|it| self.generic_type(ScopeId::MAIN.into(), &it.c_type));
                 traits.needs_machine |= types.flatten().any(|ty| lives_in_memory(&ty));
             }
-            StmtKind::AnnAssign { annotation, .. } => {
-                traits.mentions_c |= self
-                    .annotated_type(ScopeId::MAIN.into(), annotation)
-                    .is_some_and(|ty| !ty.is_object() && annotation.as_name() != Some("float"));
-            }
             _ => {}
         });
         walk_expressions(body, &mut |expression| self.note_expression(expression, &mut traits));
@@ -237,7 +232,7 @@ impl Declarer<'_> {
         let mut traits = self.declarations.traits(&definition.body);
         for parameter in &definition.parameters {
             let (ty, _) = self.parameter(home, parameter, false)?;
-            let is_collector = parameter.c_type.is_none() && parameter.annotation.is_none();
+            let is_collector = parameter.c_type.is_none();
             traits.mentions_c |=
                 ty != Type::OBJECT && !is_collector || parameter.accepts_none == Some(false);
             traits.needs_machine |= lives_in_memory(&ty);

@@ -1,0 +1,142 @@
+//! The slots that all our types share: allocation, deallocation, garbage collection and buffers.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::{Hooks, Record};
+use crate::cython::{Object, guard, views};
+
+unsafe fn field<T>(object: Object, offset: usize) -> *mut T {
+    object.byte_add(offset).cast()
+}
+
+pub unsafe extern "C" fn new(class: *mut ffi::PyTypeObject, arguments: Object, keywords: Object) -> Object {
+    let py = Python::assume_attached();
+    let Some(record) = Record::of(class) else { return null_mut() };
+    let object = match (*record.root()).tp_new {
+        Some(new) if record.root() != &raw mut ffi::PyBaseObject_Type => new(class, arguments, keywords),
+        _ => (*class).tp_alloc.unwrap_or(ffi::PyType_GenericAlloc)(class, 0),
+    };
+    let Some(object) = Bound::from_owned_ptr_or_opt(py, object) else { return null_mut() };
+    if let Some(offset) = record.definition.vtable_offset {
+        *field(object.as_ptr(), offset as usize) = record.vtable.as_ptr();
+    }
+    for &offset in &record.objects {
+        let is_dictionary = offset as isize == (*class).tp_dictoffset;
+        *field(object.as_ptr(), offset) = if is_dictionary { ffi::PyDict_New() } else { py.None().into_ptr() };
+    }
+    match initialise(record, &object, arguments, keywords) {
+        Some(()) => object.into_ptr(),
+        None => null_mut(),
+    }
+}
+
+/// Calls each `__cinit__`, that of the first base first. An exception is set if it fails.
+unsafe fn initialise(record: &Record, object: &Bound<'_, PyAny>, arguments: Object, keywords: Object) -> Option<()> {
+    let py = object.py();
+    if let Some(base) = record.base {
+        initialise(base, object, arguments, keywords)?;
+    }
+    let Some(Hooks { cinit: Some(cinit), cinit_ignores_arguments, .. }) = record.hooks.get() else { return Some(()) };
+    let mut all = smallvec::SmallVec::<[Object; 8]>::from_slice(&[object.as_ptr()]);
+    if !cinit_ignores_arguments && let Some(arguments) = Borrowed::from_ptr_or_opt(py, arguments) {
+        all.extend(arguments.cast_unchecked::<PyTuple>().as_slice().iter().map(Bound::as_ptr));
+    }
+    let keywords = if *cinit_ignores_arguments { null_mut() } else { keywords };
+    Bound::from_owned_ptr_or_opt(py, ffi::PyObject_VectorcallDict(cinit.as_ptr(), all.as_ptr(), all.len(), keywords)).map(drop)
+}
+
+/// Calls a hook where an exception can neither be raised nor be lost.
+#[allow(deprecated, reason = "the replacements need Python 3.12")]
+unsafe fn call_quietly(hook: &Py<PyAny>, arguments: &[Object]) {
+    let (mut class, mut value, mut traceback) = (null_mut(), null_mut(), null_mut());
+    ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
+    match ffi::PyObject_Vectorcall(hook.as_ptr(), arguments.as_ptr(), arguments.len(), null_mut()) {
+        result if result.is_null() => ffi::PyErr_WriteUnraisable(hook.as_ptr()),
+        result => ffi::Py_DECREF(result),
+    }
+    ffi::PyErr_Restore(class, value, traceback);
+}
+
+pub unsafe extern "C" fn dealloc(object: Object) {
+    let class = ffi::Py_TYPE(object);
+    let Some(record) = Record::of(class) else { return };
+    // A subclass in Python has already run `__del__`.
+    let is_ours = (*class).tp_methods.cast_const().cast() == std::ptr::from_ref(record);
+    if is_ours && (*class).tp_finalize.is_some() && ffi::PyObject_CallFinalizerFromDealloc(object) != 0 {
+        return;
+    }
+    if ffi::PyType_IS_GC(class) != 0 {
+        ffi::PyObject_GC_UnTrack(object.cast());
+    }
+    if (*class).tp_weaklistoffset > 0 {
+        ffi::PyObject_ClearWeakRefs(object);
+    }
+    for hook in record.lineage().filter_map(|record| record.hooks.get()?.dealloc.as_ref()) {
+        // The count comes first in an object. While it is one, nothing frees the object again.
+        *object.cast::<isize>() += 1;
+        call_quietly(hook, &[object]);
+        *object.cast::<isize>() -= 1;
+    }
+    record.objects.iter().for_each(|offset| ffi::Py_XDECREF(field::<Object>(object, *offset).replace(null_mut())));
+    record.views.iter().for_each(|offset| views::release(*field(object, *offset)));
+    match ((*record.root()).tp_dealloc, (*class).tp_free) {
+        (Some(dealloc), _) if record.root() != &raw mut ffi::PyBaseObject_Type => {
+            if ffi::PyType_IS_GC(record.root()) != 0 {
+                ffi::PyObject_GC_Track(object.cast());
+            }
+            dealloc(object);
+        }
+        (_, free) => free.into_iter().for_each(|free| free(object.cast())),
+    }
+    ffi::Py_DECREF(class.cast());
+}
+
+pub unsafe extern "C" fn traverse(object: Object, visit: ffi::visitproc, argument: *mut c_void) -> c_int {
+    let Some(record) = Record::of(ffi::Py_TYPE(object)) else { return 0 };
+    let held = record.objects.iter().map(|offset| *field::<Object>(object, *offset));
+    let mut held = held.chain([ffi::Py_TYPE(object).cast()]).filter(|held| !held.is_null());
+    let stopped = held.find_map(|held| Some(visit(held, argument)).filter(|status| *status != 0));
+    stopped.or_else(|| Some((*record.root()).tp_traverse?(object, visit, argument))).unwrap_or(0)
+}
+
+/// Fields become `None`, since code takes them to be objects.
+pub unsafe extern "C" fn clear(object: Object) -> c_int {
+    let Some(record) = Record::of(ffi::Py_TYPE(object)) else { return 0 };
+    if record.lineage().any(|record| record.definition.no_gc_clear) {
+        return 0;
+    }
+    let dictionary = (*ffi::Py_TYPE(object)).tp_dictoffset;
+    for &offset in record.objects.iter().filter(|offset| **offset as isize != dictionary) {
+        ffi::Py_XDECREF(field::<Object>(object, offset).replace(Python::assume_attached().None().into_ptr()));
+    }
+    (*record.root()).tp_clear.map_or(0, |clear| clear(object))
+}
+
+unsafe fn hook(object: Object, pick: fn(&Hooks) -> &Option<Py<PyAny>>) -> Option<&'static Py<PyAny>> {
+    Record::of(ffi::Py_TYPE(object))?.lineage().find_map(|record| pick(record.hooks.get()?).as_ref())
+}
+
+pub unsafe extern "C" fn get_buffer(object: Object, buffer: *mut ffi::Py_buffer, flags: c_int) -> c_int {
+    let py = Python::assume_attached();
+    let Some(hook) = hook(object, |hooks| &hooks.get_buffer) else { return -1 };
+    *buffer = ffi::Py_buffer { obj: py.None().into_ptr(), ..ffi::Py_buffer::new() };
+    let arguments = (Borrowed::from_ptr(py, object), buffer.expose_provenance(), flags);
+    let status = guard(-1, || hook.bind(py).call1(arguments).map(|_| 0));
+    if status != 0 || (*buffer).obj == ffi::Py_None() {
+        ffi::Py_XDECREF(std::mem::replace(&mut (*buffer).obj, null_mut()));
+    }
+    status
+}
+
+pub unsafe extern "C" fn release_buffer(object: Object, buffer: *mut ffi::Py_buffer) {
+    if let Some(hook) = hook(object, |hooks| &hooks.release_buffer)
+        && let Some(address) = Bound::from_owned_ptr_or_opt(Python::assume_attached(), ffi::PyLong_FromVoidPtr(buffer.cast()))
+    {
+        call_quietly(hook, &[object, address.as_ptr()]);
+    }
+}

@@ -1,0 +1,56 @@
+//! Chooses the specialisation of a fused function that suits the arguments of a call.
+
+#![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
+
+use hotloop_driver::cython::tables::{self, Callable, Shape, Variant};
+use hotloop_driver::cython::types::Integer;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyByteArray, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyTuple};
+use smallvec::SmallVec;
+
+use super::instance::Instance;
+use super::views::Buffer;
+use super::{Object, values};
+
+/// The position of the best variant; of equals, the first.
+pub unsafe fn choose(py: Python<'_>, instance: &'static Instance, callable: &'static Callable, values: &[Object]) -> PyResult<usize> {
+    let mut totals: SmallVec<[Option<u32>; 16]> = callable.variants.iter().map(|_| Some(0)).collect();
+    for &position in &callable.dispatch {
+        let Some(&value) = values.get(position as usize) else { continue };
+        let value = Borrowed::from_ptr(py, value);
+        let buffer = Buffer::inspect(&value);
+        for (total, variant) in totals.iter_mut().zip(&callable.variants) {
+            if let Some(sum) = *total {
+                *total = fitness(instance, shape_of(instance, variant, position), &value, buffer.as_ref())?.map(|fit| sum + fit);
+            }
+        }
+    }
+    let best = totals.iter().enumerate().rev().max_by_key(|(_, total)| **total).filter(|(_, total)| total.is_some());
+    best.map(|(at, _)| at).ok_or_else(|| PyTypeError::new_err("No matching signature found"))
+}
+
+fn shape_of(instance: &'static Instance, variant: &Variant, position: u32) -> &'static Shape {
+    let buffer = variant.buffers.iter().find(|(at, _)| *at == position);
+    instance.shape(buffer.map_or(variant.arguments[position as usize].shape, |(_, shape)| *shape))
+}
+
+/// How well a shape suits a value, if it does. A Python number goes to the widest type of its kind.
+fn fitness(instance: &'static Instance, shape: &Shape, value: &Bound<'_, PyAny>, buffer: Option<&Buffer>) -> PyResult<Option<u32>> {
+    let is_int = value.is_instance_of::<PyInt>();
+    let (suits, rank) = match shape {
+        Shape::Object(tables::Instance::Any) => (true, 0),
+        Shape::Object(class) => (values::is_instance(instance, class, value)?, 1),
+        Shape::Int(Integer::Bint) => (value.is_instance_of::<PyBool>(), 32),
+        Shape::Int(integer) => (is_int, 2 * shape.size() + u32::from(integer.scalar().is_signed())),
+        Shape::Enum(_) => (is_int, 1),
+        Shape::Float(_) => (value.is_instance_of::<PyFloat>(), shape.size()),
+        Shape::Complex(_) => (value.is_instance_of::<PyComplex>(), shape.size()),
+        Shape::String { .. } => (value.is_instance_of::<PyBytes>() || value.is_instance_of::<PyByteArray>(), 1),
+        Shape::Record(_) => (value.is_instance_of::<PyDict>() || value.is_instance_of::<PyTuple>(), 1),
+        Shape::View(_) if value.is_none() => (true, 1),
+        Shape::View(view) => return Ok(buffer.and_then(|buffer| buffer.fitness(view))),
+        Shape::Void | Shape::Array(..) | Shape::Opaque => (false, 0),
+    };
+    Ok(suits.then_some(rank))
+}

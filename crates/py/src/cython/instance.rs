@@ -1,0 +1,135 @@
+//! A loaded module: its tables, its code and its state.
+
+#![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
+
+use std::ffi::CString;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+use hotloop_driver::ErrorKind;
+use hotloop_driver::cython::Code;
+use hotloop_driver::cython::tables::{Address, Shape, Tables};
+use pyo3::exceptions::PyImportError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyTuple};
+
+use super::Object;
+use super::classes::Class;
+use super::libraries::{Libraries, numpy_function};
+
+pub struct Instance {
+    pub name: String,
+    pub tables: Tables,
+    pub dictionary: Py<PyDict>,
+    /// The address of the zeroed block that machine code knows by name.
+    pub state: usize,
+    pub code: Option<Code>,
+    pub libraries: Libraries,
+    /// For each row of the tables, what has been made or imported so far.
+    pub classes: Vec<OnceLock<Class>>,
+    pub enums: Vec<OnceLock<Py<PyAny>>>,
+    pub accessors: PyOnceLock<Py<PyTuple>>,
+    /// The offset of each island's slot.
+    pub islands: Vec<u32>,
+}
+
+impl Instance {
+    pub fn globals(&self) -> Object {
+        self.dictionary.as_ptr()
+    }
+
+    pub fn shape(&self, row: u32) -> &Shape {
+        &self.tables.shapes[row as usize]
+    }
+
+    pub fn word(&self, offset: u32) -> usize {
+        assert!(offset < self.tables.state_size);
+        // SAFETY: the state is that long, and offsets in it are aligned.
+        unsafe { *((self.state + offset as usize) as *const usize) }
+    }
+
+    pub fn set_word(&self, offset: u32, value: usize) {
+        assert!(offset < self.tables.state_size);
+        // SAFETY: as above. A slot is written under the GIL, before code that reads it can run.
+        unsafe { *((self.state + offset as usize) as *mut usize) = value };
+    }
+
+    pub fn symbol(&self, py: Python<'_>, name: &str) -> PyResult<usize> {
+        let own = self.code.as_ref().and_then(|code| code.address(name)).map(<*const u8>::expose_provenance);
+        own.or_else(|| external(py, &self.libraries, name))
+            .ok_or_else(|| PyImportError::new_err(format!("no library has the symbol `{name}`")))
+    }
+
+    pub fn address(&self, py: Python<'_>, address: &Address) -> PyResult<usize> {
+        match address {
+            Address::State(offset) => Ok(self.state + *offset as usize),
+            Address::Indirect(offset) => Ok(self.word(*offset)),
+            Address::Symbol(name) => self.symbol(py, name),
+        }
+    }
+
+    fn text(&self, row: u32) -> &str {
+        &self.tables.strings[row as usize]
+    }
+
+    /// Sets the site's own exception, if it has one, and adds its frame to the traceback.
+    pub fn raise_at(&self, py: Python<'_>, number: u32) {
+        let site = &self.tables.sites[number as usize];
+        if self.text(site.kind) != ErrorKind::Raised.name() {
+            let class = py.import("builtins").and_then(|builtins| builtins.getattr(self.text(site.kind)));
+            let exception = class.and_then(|class| class.call1((self.text(site.message),)));
+            super::raise(exception.map_or_else(|error| error, PyErr::from_value));
+        }
+        // SAFETY: `py` says that the GIL is held.
+        unsafe { self.add_traceback(number) };
+    }
+
+    /// Adds a frame for the site to the traceback of the exception that is set.
+    ///
+    /// # Safety
+    /// The GIL is held.
+    #[allow(deprecated, reason = "the replacements need Python 3.12")]
+    pub unsafe fn add_traceback(&self, number: u32) {
+        let site = &self.tables.sites[number as usize];
+        let (file, function, line) = (self.text(site.file), self.text(site.function), site.line);
+        if line == 0 {
+            return;
+        }
+        let [file, function] = [file.to_owned(), format!("{}.{function}", self.name)]
+            .map(|text| CString::new(text).unwrap_or_default());
+        let (mut class, mut value, mut traceback) = (null_mut(), null_mut(), null_mut());
+        ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
+        let code = ffi::PyCode_NewEmpty(file.as_ptr(), function.as_ptr(), line as i32);
+        let frame = match code.is_null() {
+            true => null_mut(),
+            false => ffi::PyFrame_New(ffi::PyThreadState_Get(), code, self.globals(), null_mut()),
+        };
+        ffi::PyErr_Restore(class, value, traceback);
+        if !frame.is_null() && !class.is_null() {
+            ffi::PyTraceBack_Here(frame);
+        }
+        ffi::Py_XDECREF(frame.cast());
+        ffi::Py_XDECREF(code.cast());
+    }
+}
+
+/// The address of a function that a module's code calls and does not define.
+pub fn external(py: Python<'_>, libraries: &Libraries, name: &str) -> Option<usize> {
+    use super::{function, libraries, values, views};
+    let ours = match name.strip_prefix("hotloop_cython_") {
+        Some("override") => function::find_override as *const (),
+        Some("from_object") => values::from_object as *const (),
+        Some("to_object") => values::to_object as *const (),
+        Some("view_retain") => views::retain as *const (),
+        Some("view_release") => views::release as *const (),
+        Some("view_wrap") => views::wrap as *const (),
+        Some("view_copy") => views::copy::copy as *const (),
+        Some("view_assign") => views::copy::assign as *const (),
+        Some("max_threads") => libraries::max_threads as *const (),
+        Some(_) => return super::routines::address(name),
+        None => return numpy_function(py, name).or_else(|| libraries.address(name)),
+    };
+    Some(ours.expose_provenance())
+}

@@ -1,0 +1,68 @@
+//! Finds C functions by name: in the libraries that a module names, in libm, in the process, and
+//! in NumPy's table.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_int, c_void};
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+
+/// Handles of libraries, which are never closed.
+pub struct Libraries(Vec<usize>);
+
+impl Libraries {
+    /// Opens each library by the first of its names that works. The error is a message.
+    pub fn open(libraries: &[Vec<String>]) -> Result<Self, String> {
+        let mut handles = Vec::new();
+        for names in libraries.iter().map(Vec::as_slice).chain([&["libm.so.6".to_owned()][..]]) {
+            let open = |name: &String| {
+                let name = CString::new(name.as_str()).ok()?;
+                // SAFETY: a C string. What the library does when loaded is its user's choice.
+                let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
+                (!handle.is_null()).then(|| handle.expose_provenance())
+            };
+            let missing = || format!("cannot open a shared library; tried {}", names.join(", "));
+            handles.push(names.iter().find_map(open).ok_or_else(missing)?);
+        }
+        handles.push(libc::RTLD_DEFAULT.expose_provenance());
+        Ok(Self(handles))
+    }
+
+    /// Needs no GIL.
+    pub fn address(&self, name: &str) -> Option<usize> {
+        let name = CString::new(name).ok()?;
+        // SAFETY: an open handle and a C string.
+        let find = |handle: &usize| unsafe { libc::dlsym(*handle as *mut c_void, name.as_ptr()) }.addr();
+        self.0.iter().map(find).find(|address| *address != 0)
+    }
+}
+
+/// The pointer in a capsule, whatever its name.
+pub fn capsule_pointer(capsule: &Bound<'_, PyAny>) -> PyResult<usize> {
+    // SAFETY: the GIL is held, and both functions check their argument.
+    unsafe {
+        let name = ffi::PyCapsule_GetName(capsule.as_ptr());
+        let pointer = ffi::PyCapsule_GetPointer(capsule.as_ptr(), name);
+        if pointer.is_null() {
+            return Err(PyErr::fetch(capsule.py()));
+        }
+        Ok(pointer.expose_provenance())
+    }
+}
+
+/// The function that our `numpy.pxd` calls `numpy.N`.
+pub fn numpy_function(py: Python<'_>, name: &str) -> Option<usize> {
+    /// NumPy 2.0's table is longer than this.
+    const ENTRIES: usize = 300;
+    let index = name.strip_prefix("numpy.")?.parse().ok().filter(|index| *index < ENTRIES)?;
+    let capsule = py.import("numpy._core._multiarray_umath").ok()?.getattr("_ARRAY_API").ok()?;
+    let table = capsule_pointer(&capsule).ok()?;
+    // SAFETY: the capsule holds that table, which lives as long as NumPy.
+    Some(unsafe { *(table as *const usize).add(index) })
+}
+
+/// `omp_get_max_threads`.
+pub extern "C" fn max_threads() -> c_int {
+    hotloop_rt::threads::get() as c_int
+}

@@ -1,0 +1,255 @@
+//! The format strings of the buffer protocol: compared with a C type, and written for one.
+
+use std::fmt::Write;
+
+use hotloop_driver::cython::tables::Shape;
+use hotloop_driver::cython::types::{Float, Integer};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Signed,
+    Unsigned,
+    /// Passes for any integer of its size.
+    Char,
+    Real,
+    Complex,
+    Object,
+    Pointer,
+}
+
+/// One number within an element.
+#[derive(Clone, Copy, Debug)]
+struct Item {
+    kind: Kind,
+    size: usize,
+    offset: usize,
+    name: &'static str,
+}
+
+/// An element with more numbers than this is compared only that far.
+const MAX_ITEMS: usize = 1 << 16;
+const MAX_NESTING: usize = 32;
+
+impl Item {
+    fn suits(&self, other: &Self) -> bool {
+        let is_char = self.kind == Kind::Char || other.kind == Kind::Char;
+        self.size == other.size && (self.kind == other.kind || is_char)
+    }
+}
+
+fn item_of_code(code: u8, is_complex: bool, is_native: bool) -> Option<Item> {
+    let long = if is_native { 8 } else { 4 };
+    let (kind, size, name) = match (code, is_complex) {
+        (b'f', true) => (Kind::Complex, 8, "complex float"),
+        (b'd', true) => (Kind::Complex, 16, "complex double"),
+        (b'g', true) => (Kind::Complex, 32, "complex long double"),
+        (b'?', _) => (Kind::Unsigned, 1, "bool"),
+        (b'c' | b's' | b'p', _) => (Kind::Char, 1, "char"),
+        (b'b', _) => (Kind::Signed, 1, "signed char"),
+        (b'B', _) => (Kind::Unsigned, 1, "unsigned char"),
+        (b'h', _) => (Kind::Signed, 2, "short"),
+        (b'H', _) => (Kind::Unsigned, 2, "unsigned short"),
+        (b'i', _) => (Kind::Signed, 4, "int"),
+        (b'I' | b'w', _) => (Kind::Unsigned, 4, "unsigned int"),
+        (b'l', _) => (Kind::Signed, long, "long"),
+        (b'L', _) => (Kind::Unsigned, long, "unsigned long"),
+        (b'q' | b'n', _) => (Kind::Signed, 8, "long long"),
+        (b'Q' | b'N', _) => (Kind::Unsigned, 8, "unsigned long long"),
+        (b'e', _) => (Kind::Real, 2, "half"),
+        (b'f', _) => (Kind::Real, 4, "float"),
+        (b'd', _) => (Kind::Real, 8, "double"),
+        (b'g', _) => (Kind::Real, 16, "long double"),
+        (b'O', _) => (Kind::Object, 8, "Python object"),
+        (b'P', _) => (Kind::Pointer, 8, "pointer"),
+        _ => return None,
+    };
+    Some(Item { kind, size, offset: 0, name })
+}
+
+/// Nothing for an array or a record.
+fn item_of_shape(shape: &Shape) -> Option<Item> {
+    let (kind, name) = match shape {
+        Shape::Int(Integer::Char) => (Kind::Char, "char"),
+        Shape::Int(integer) if integer.scalar().is_signed() => (Kind::Signed, integer.name()),
+        Shape::Int(integer) => (Kind::Unsigned, integer.name()),
+        Shape::Enum(_) => (Kind::Char, "enum"),
+        Shape::Float(float) => (Kind::Real, float.name()),
+        Shape::Complex(Float::Single) => (Kind::Complex, "float complex"),
+        Shape::Complex(Float::Double) => (Kind::Complex, "double complex"),
+        Shape::Object(_) => (Kind::Object, "Python object"),
+        Shape::Opaque | Shape::String { .. } => (Kind::Pointer, "pointer"),
+        Shape::Void | Shape::Array(..) | Shape::Record(_) | Shape::View(_) => return None,
+    };
+    Some(Item { kind, size: shape.size() as usize, offset: 0, name })
+}
+
+fn flatten(shape: &Shape, offset: usize, items: &mut Vec<Item>) {
+    match shape {
+        _ if items.len() >= MAX_ITEMS => {}
+        Shape::Array(element, length) => {
+            (0..*length as usize).for_each(|at| flatten(element, offset + at * element.size() as usize, items));
+        }
+        Shape::Record(record) => {
+            record.fields.iter().for_each(|(_, start, field)| flatten(field, offset + *start as usize, items));
+        }
+        _ => items.extend(item_of_shape(shape).map(|item| Item { offset, ..item })),
+    }
+}
+
+struct Parser<'a> {
+    rest: &'a [u8],
+    /// The last of `@`, `^`, `=` and `<`.
+    mode: u8,
+    offset: usize,
+    items: Vec<Item>,
+}
+
+impl Parser<'_> {
+    fn take_until(&mut self, end: u8) -> &[u8] {
+        let length = self.rest.iter().position(|byte| *byte == end).unwrap_or(self.rest.len());
+        let taken = &self.rest[..length];
+        self.rest = self.rest.get(length + 1..).unwrap_or_default();
+        taken
+    }
+
+    /// Reads up to the end of the text or of the enclosing `T{`. The error is a message.
+    fn members(&mut self, depth: usize) -> Result<(), String> {
+        let (mut dimensions, mut digits, mut is_complex) = (1usize, None::<usize>, false);
+        while let Some((&code, rest)) = self.rest.split_first() {
+            self.rest = rest;
+            let count = dimensions.saturating_mul(digits.unwrap_or(1));
+            match code {
+                b'}' => break,
+                b' ' | b'\r' | b'\n' => continue,
+                b'>' | b'!' => return Err("Big-endian buffer not supported on little-endian compiler".into()),
+                b'@' | b'^' | b'=' | b'<' => {
+                    self.mode = code;
+                    continue;
+                }
+                b'Z' => {
+                    is_complex = true;
+                    continue;
+                }
+                b'0'..=b'9' => {
+                    digits = Some(digits.unwrap_or(0).saturating_mul(10).saturating_add((code - b'0').into()));
+                    continue;
+                }
+                b'(' => {
+                    let extents = String::from_utf8_lossy(self.take_until(b')')).into_owned();
+                    dimensions = extents.split(',').fold(1, |all, it| all.saturating_mul(it.trim().parse().unwrap_or(0)));
+                    continue;
+                }
+                b':' => _ = self.take_until(b':'),
+                b'x' => self.offset = self.offset.saturating_add(count),
+                b'T' if depth < MAX_NESTING && count <= MAX_ITEMS => {
+                    let body = self.rest.get(1..).unwrap_or_default();
+                    for _ in 0..count.max(1) {
+                        self.rest = body;
+                        self.members(depth + 1)?;
+                    }
+                }
+                _ => {
+                    let item = item_of_code(code, is_complex, matches!(self.mode, b'@' | b'^'));
+                    let unknown = || format!("Does not understand character buffer dtype format string ('{}')", char::from(code));
+                    self.repeat(item.ok_or_else(unknown)?, count);
+                }
+            }
+            (dimensions, digits, is_complex) = (1, None, false);
+        }
+        Ok(())
+    }
+
+    fn repeat(&mut self, item: Item, count: usize) {
+        if self.mode == b'@' {
+            let alignment = if item.kind == Kind::Complex { item.size / 2 } else { item.size };
+            self.offset = self.offset.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
+        }
+        for _ in 0..count.min(MAX_ITEMS - self.items.len()) {
+            self.items.push(Item { offset: self.offset, ..item });
+            self.offset = self.offset.saturating_add(item.size);
+        }
+    }
+}
+
+#[inline]
+pub fn matches(format: &[u8], itemsize: isize, element: &Shape) -> bool {
+    match (format, item_of_shape(element)) {
+        (&[code], Some(wanted)) => {
+            item_of_code(code, false, true).is_some_and(|given| given.suits(&wanted)) && itemsize as usize == wanted.size
+        }
+        _ => compare(format, itemsize, element).is_ok(),
+    }
+}
+
+/// Why the format does not [match](matches).
+#[cold]
+pub fn complaint(format: &[u8], itemsize: isize, element: &Shape) -> String {
+    compare(format, itemsize, element).err().unwrap_or_default()
+}
+
+fn compare(format: &[u8], itemsize: isize, element: &Shape) -> Result<(), String> {
+    let mut parser = Parser { rest: format, mode: b'@', offset: 0, items: Vec::new() };
+    parser.members(0)?;
+    let mut wanted = Vec::new();
+    flatten(element, 0, &mut wanted);
+    let name = |item: Option<&Item>| match item {
+        Some(item) if item.kind == Kind::Object => item.name.to_owned(),
+        Some(item) => format!("'{}'", item.name),
+        None => "end".into(),
+    };
+    for at in 0..wanted.len().max(parser.items.len()) {
+        match (wanted.get(at), parser.items.get(at)) {
+            (Some(wanted), Some(given)) if wanted.suits(given) && wanted.offset == given.offset => {}
+            (Some(wanted), Some(given)) if wanted.suits(given) => {
+                let (given, wanted) = (given.offset, wanted.offset);
+                return Err(format!("Buffer dtype mismatch; next field is at offset {given} but {wanted} expected"));
+            }
+            (wanted, given) => return Err(format!("Buffer dtype mismatch, expected {} but got {}", name(wanted), name(given))),
+        }
+    }
+    if itemsize as usize != element.size() as usize {
+        let name = if let Shape::Record(record) = element { format!("'{}'", record.name) } else { name(wanted.first()) };
+        return Err(format!("Item size of buffer ({itemsize} bytes) does not match size of {name} ({} bytes)", element.size()));
+    }
+    Ok(())
+}
+
+/// Appends the format of elements of this shape.
+pub fn describe(shape: &Shape, format: &mut String) {
+    match shape {
+        Shape::Array(element, length) => {
+            let (mut element, mut extents) = (element, vec![length.to_string()]);
+            while let Shape::Array(inner, length) = &**element {
+                extents.push(length.to_string());
+                element = inner;
+            }
+            _ = write!(format, "({})", extents.join(","));
+            describe(element, format);
+        }
+        Shape::Record(record) => {
+            let mut end = 0;
+            format.push_str("T{^");
+            for (name, offset, field) in &record.fields {
+                if *offset < end {
+                    continue;
+                }
+                format.extend((end..*offset).map(|_| 'x'));
+                describe(field, format);
+                _ = write!(format, ":{name}:");
+                end = offset + field.size();
+            }
+            format.extend((end..record.size).map(|_| 'x'));
+            format.push('}');
+        }
+        _ => {
+            let Some(mut wanted) = item_of_shape(shape) else { return };
+            if wanted.kind == Kind::Char {
+                wanted.kind = Kind::Signed;
+            }
+            let is_complex = wanted.kind == Kind::Complex;
+            let fits = |code: &&u8| item_of_code(**code, is_complex, true).is_some_and(|item| item.suits(&wanted));
+            format.extend(is_complex.then_some('Z'));
+            format.extend(b"bBhHiIlLfdOP".iter().find(fits).map(|code| char::from(*code)));
+        }
+    }
+}

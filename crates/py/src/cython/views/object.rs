@@ -1,0 +1,253 @@
+//! The Python object that a typed memoryview becomes.
+
+use std::ffi::{CString, c_int};
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+use hotloop_driver::cython::tables::{Shape, View};
+use hotloop_driver::cython::types::{Layout, view::MAX_DIMENSIONS};
+use pyo3::exceptions::{PyBufferError, PyIndexError, PyTypeError, PyValueError};
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyEllipsis, PySlice, PyTuple};
+
+use super::{Buffer, Owner, Slice, copy, format};
+use crate::cython::instance::Instance;
+use crate::cython::values::{self, Temporary};
+
+#[pyclass(frozen, weakref, module = "hotloop", name = "_memoryviewslice")]
+pub struct ViewObject {
+    instance: &'static Instance,
+    element: &'static Shape,
+    /// It holds a reference to its owner.
+    slice: Slice,
+    is_const: bool,
+    format: OnceLock<CString>,
+}
+
+// SAFETY: the slice never changes, and its owner may be shared.
+unsafe impl Send for ViewObject {}
+// SAFETY: as above.
+unsafe impl Sync for ViewObject {}
+
+impl Drop for ViewObject {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours.
+        unsafe { super::release(self.slice.owner) };
+    }
+}
+
+pub unsafe fn create<'py>(py: Python<'py>, instance: &'static Instance, view: &'static View, value: *const u8) -> PyResult<Bound<'py, PyAny>> {
+    let slice = Slice::read(value, view.ndim.into());
+    if slice.owner.is_null() {
+        return Ok(py.None().into_bound(py));
+    }
+    super::retain(slice.owner);
+    let object = ViewObject { instance, element: &view.element, slice, is_const: view.is_const, format: OnceLock::new() };
+    Ok(Bound::new(py, object)?.into_any())
+}
+
+impl ViewObject {
+    /// Another view of memory with the same owner.
+    fn part(&self, slice: Slice) -> Self {
+        // SAFETY: we hold a reference.
+        unsafe { super::retain(slice.owner) };
+        Self { slice, format: OnceLock::new(), ..*self }
+    }
+
+    fn copied(&self, layout: Layout) -> PyResult<Self> {
+        // SAFETY: the slice is live.
+        let slice = unsafe { copy::duplicate(&self.slice, self.element, layout)? };
+        Ok(Self { slice, is_const: false, format: OnceLock::new(), ..*self })
+    }
+
+    fn source(&self) -> Option<&ffi::Py_buffer> {
+        // SAFETY: we hold a reference.
+        match unsafe { &*self.slice.owner } {
+            Owner::Buffer(buffer) => Some(&buffer.0),
+            _ => None,
+        }
+    }
+
+    /// What an index selects. It has no dimensions if that is one element.
+    fn select(&self, index: &Bound<'_, PyAny>) -> PyResult<Slice> {
+        let indices = index.cast::<PyTuple>().map_or(std::slice::from_ref(index), |all| all.as_slice());
+        let is_ellipsis = |index: &Bound<'_, PyAny>| index.is_instance_of::<PyEllipsis>();
+        let used = indices.iter().filter(|index| !index.is_none() && !is_ellipsis(index)).count();
+        let whole = &self.slice;
+        let mut skipped = whole.ndim.checked_sub(used).ok_or_else(|| PyIndexError::new_err("too many indices"))?;
+        let (mut axes, mut data, mut axis) = (Vec::new(), whole.data, 0);
+        for index in indices.iter().chain([&*index.py().Ellipsis().into_bound(index.py()).as_borrowed()]) {
+            if index.is_none() {
+                axes.push((1, 0));
+            } else if is_ellipsis(index) {
+                axes.extend((axis..axis + skipped).map(|axis| (whole.shape[axis], whole.strides[axis])));
+                axis += std::mem::take(&mut skipped);
+            } else {
+                let (length, stride) = (whole.shape[axis], whole.strides[axis]);
+                let start = if let Ok(range) = index.cast::<PySlice>() {
+                    let range = range.indices(length)?;
+                    axes.push((range.slicelength as isize, stride.wrapping_mul(range.step)));
+                    range.start
+                } else {
+                    let wrong = |_| PyTypeError::new_err(format!("Cannot index with type '{}'", index.get_type()));
+                    let position: isize = index.extract().map_err(wrong)?;
+                    Some(if position < 0 { position + length } else { position })
+                        .filter(|position| (0..length).contains(position))
+                        .ok_or_else(|| PyIndexError::new_err(format!("Out of bounds on buffer access (axis {axis})")))?
+                };
+                (data, axis) = (data.wrapping_offset(start * stride), axis + 1);
+            }
+        }
+        if axes.len() > MAX_DIMENSIONS {
+            return Err(PyValueError::new_err("a memoryview has at most 8 dimensions"));
+        }
+        let mut part = Slice { data, ndim: axes.len(), ..*whole };
+        axes.into_iter().enumerate().for_each(|(axis, extent)| (part.shape[axis], part.strides[axis]) = extent);
+        Ok(part)
+    }
+}
+
+#[pymethods]
+impl ViewObject {
+    unsafe fn __getbuffer__(this: Bound<'_, Self>, buffer: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
+        let (view, wants) = (this.get(), |flag| flags & flag == flag);
+        let is_readonly = view.is_const && view.source().is_some_and(|source| source.readonly != 0);
+        if wants(ffi::PyBUF_WRITABLE) && is_readonly {
+            return Err(PyValueError::new_err("Cannot create writable memory view from read-only memoryview"));
+        }
+        if !wants(ffi::PyBUF_STRIDES) && !view.is_c_contig() {
+            return Err(PyBufferError::new_err("the memoryview is not contiguous"));
+        }
+        let format = view.format.get_or_init(|| match view.source().filter(|source| !source.format.is_null()) {
+            Some(source) => std::ffi::CStr::from_ptr(source.format).into(),
+            None => {
+                let mut text = String::new();
+                format::describe(view.element, &mut text);
+                CString::new(text).unwrap_or_default()
+            }
+        });
+        let if_wanted = |flag, values: &[isize]| if wants(flag) { values.as_ptr().cast_mut() } else { null_mut() };
+        *buffer = ffi::Py_buffer {
+            buf: view.slice.data.cast(),
+            len: view.nbytes(),
+            itemsize: view.itemsize(),
+            readonly: is_readonly.into(),
+            ndim: view.slice.ndim as c_int,
+            format: if wants(ffi::PyBUF_FORMAT) { format.as_ptr().cast_mut() } else { null_mut() },
+            shape: if_wanted(ffi::PyBUF_ND, &view.slice.shape),
+            strides: if_wanted(ffi::PyBUF_STRIDES, &view.slice.strides),
+            obj: this.clone().into_ptr(),
+            ..ffi::Py_buffer::new()
+        };
+        Ok(())
+    }
+
+    fn __len__(&self) -> usize {
+        self.slice.shape[0] as usize
+    }
+
+    fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        match self.select(index)? {
+            // SAFETY: the index was checked.
+            Slice { ndim: 0, data, .. } => unsafe { values::read(index.py(), self.instance, self.element, data) },
+            part => Ok(Bound::new(index.py(), self.part(part))?.into_any()),
+        }
+    }
+
+    fn __setitem__(&self, index: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        if self.is_const && self.source().is_some_and(|source| source.readonly != 0) {
+            return Err(PyTypeError::new_err("Cannot assign to read-only memoryview"));
+        }
+        let part = self.select(index)?;
+        let array = Buffer::inspect(value).filter(|buffer| part.ndim > 0 && (1..=MAX_DIMENSIONS as c_int).contains(&buffer.0.ndim));
+        let mut scalar = Temporary::new(self.element.size());
+        // SAFETY: the index was checked, and the source holds elements of our type.
+        unsafe {
+            let source = match &array {
+                Some(array) if format::matches(array.format(), array.0.itemsize, self.element) => array.slice(),
+                Some(array) => return Err(PyValueError::new_err(format::complaint(array.format(), array.0.itemsize, self.element))),
+                None => {
+                    values::write(self.instance, self.element, value, scalar.address())?;
+                    Slice { data: scalar.address(), ..Slice::NONE }
+                }
+            };
+            copy::fill(&part, &source, self.element)
+        }
+    }
+
+    fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
+        let base = this.get().base(this.py()).get_type().name()?;
+        Ok(format!("<MemoryView of '{base}' at {:p}>", this.as_ptr()))
+    }
+
+    /// The object whose buffer it views.
+    #[getter]
+    fn base<'py>(&self, py: Python<'py>) -> Bound<'py, PyAny> {
+        // SAFETY: the buffer holds a reference to its object.
+        let exporter = self.source().and_then(|source| unsafe { Bound::from_borrowed_ptr_or_opt(py, source.obj) });
+        match exporter {
+            Some(exporter) => exporter.cast::<Self>().map_or_else(|_| exporter.clone(), |inner| inner.get().base(py)),
+            None => Bound::new(py, self.part(self.slice)).map_or_else(|_| py.None().into_bound(py), Bound::into_any),
+        }
+    }
+
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.slice.shape[..self.slice.ndim])
+    }
+
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.slice.strides[..self.slice.ndim])
+    }
+
+    #[getter]
+    fn suboffsets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, vec![-1; self.slice.ndim])
+    }
+
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.slice.ndim
+    }
+
+    #[getter]
+    fn itemsize(&self) -> isize {
+        self.element.size() as isize
+    }
+
+    #[getter]
+    fn size(&self) -> isize {
+        self.slice.count()
+    }
+
+    #[getter]
+    fn nbytes(&self) -> isize {
+        self.size() * self.itemsize()
+    }
+
+    #[getter(T)]
+    fn transposed(&self) -> Self {
+        let mut slice = self.slice;
+        slice.shape[..slice.ndim].reverse();
+        slice.strides[..slice.ndim].reverse();
+        self.part(slice)
+    }
+
+    fn is_c_contig(&self) -> bool {
+        self.slice.has_layout(Layout::C, self.itemsize())
+    }
+
+    fn is_f_contig(&self) -> bool {
+        self.slice.has_layout(Layout::Fortran, self.itemsize())
+    }
+
+    fn copy(&self) -> PyResult<Self> {
+        self.copied(Layout::C)
+    }
+
+    fn copy_fortran(&self) -> PyResult<Self> {
+        self.copied(Layout::Fortran)
+    }
+}
