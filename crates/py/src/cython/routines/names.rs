@@ -1,0 +1,102 @@
+//! Globals, imports and the checks of an object's type.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use pyo3::ffi;
+
+use super::{Object, class_name, fail, new_reference, own, text_of, type_name};
+
+unsafe fn undefined<T: super::Outcome>(name: Object) -> T {
+    fail(ffi::PyExc_NameError, &format!("name '{}' is not defined", text_of(name)))
+}
+
+/// What a lookup found, and the versions of the two dicts at the time. It starts as zeros.
+#[repr(C)]
+pub struct Lookup {
+    versions: [u64; 2],
+    found: Object,
+}
+
+/// The number that changes whenever a dict does. Python 3.14 no longer keeps one.
+unsafe fn version(dict: Object) -> Option<u64> {
+    let field = size_of::<ffi::PyObject>() + size_of::<isize>();
+    (ffi::Py_Version < 0x030e_0000).then(|| dict.byte_add(field).cast::<u64>().read())
+}
+
+/// A name of the module, or else a builtin. `dicts` are the globals, then the builtins.
+pub unsafe extern "C" fn load_global(
+    dicts: &[Object; 2],
+    name: Object,
+    last: *mut Lookup,
+) -> Object {
+    let versions = version(dicts[0]).zip(version(dicts[1])).map(<[u64; 2]>::from);
+    if versions == Some((*last).versions) && !(*last).found.is_null() {
+        return new_reference((*last).found);
+    }
+    let mut candidates = dicts.iter().map(|dict| ffi::PyDict_GetItemWithError(*dict, name));
+    let Some(found) = candidates.find(|found| !found.is_null()) else { return undefined(name) };
+    *last = Lookup { versions: versions.unwrap_or_default(), found };
+    new_reference(found)
+}
+
+pub unsafe extern "C" fn delete_global(globals: Object, name: Object) -> c_int {
+    if ffi::PyDict_Contains(globals, name) == 1 {
+        ffi::PyDict_DelItem(globals, name)
+    } else {
+        undefined(name)
+    }
+}
+
+/// `from module import name`.
+pub unsafe extern "C" fn import_from(module: Object, name: Object) -> Object {
+    let found = ffi::PyObject_GetAttr(module, name);
+    if !found.is_null() || ffi::PyErr_ExceptionMatches(ffi::PyExc_AttributeError) == 0 {
+        return found;
+    }
+    ffi::PyErr_Clear();
+    // In a circular import, a submodule is known before it is an attribute of its package.
+    let submodule = own(ffi::PyModule_GetNameObject(module)).and_then(|package| {
+        let dotted = own(ffi::PyUnicode_FromFormat(c"%U.%U".as_ptr(), package.as_ptr(), name))?;
+        own(ffi::PyImport_GetModule(dotted.as_ptr()))
+    });
+    submodule.map_or_else(
+        || fail(ffi::PyExc_ImportError, &format!("cannot import name {}", text_of(name))),
+        |submodule| submodule.into_ptr(),
+    )
+}
+
+/// Passes None and instances of an extension type.
+pub unsafe extern "C" fn check_instance(object: Object, class: Object) -> c_int {
+    if object == ffi::Py_None() || ffi::PyObject_TypeCheck(object, class.cast()) != 0 {
+        return 0;
+    }
+    let message = format!("Cannot convert {} to {}", type_name(object), class_name(class.cast()));
+    fail(ffi::PyExc_TypeError, &message)
+}
+
+/// Passes None and objects of exactly this builtin type.
+pub unsafe extern "C" fn check_exact(object: Object, class: Object) -> c_int {
+    if object == ffi::Py_None() || ffi::Py_TYPE(object) == class.cast() {
+        return 0;
+    }
+    let message = format!("Expected {}, got {}", class_name(class.cast()), type_name(object));
+    fail(ffi::PyExc_TypeError, &message)
+}
+
+/// `isinstance` for a type that is known when compiling: `__instancecheck__` has no say.
+pub unsafe extern "C" fn is_instance(object: Object, class: Object) -> c_int {
+    ffi::PyObject_TypeCheck(object, class.cast())
+}
+
+/// `class.__new__(class)`.
+pub unsafe extern "C" fn allocate(class: Object) -> Object {
+    let Some(arguments) = own(ffi::PyTuple_New(0)) else { return null_mut() };
+    match (*class.cast::<ffi::PyTypeObject>()).tp_new {
+        Some(new) => new(class.cast(), arguments.as_ptr(), null_mut()),
+        None => {
+            let message = format!("cannot create '{}' instances", class_name(class.cast()));
+            fail(ffi::PyExc_TypeError, &message)
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Arithmetic, comparison and formatting of objects, with short cuts for exact ints and floats.
+
+use std::cmp::Ordering;
+use std::ffi::{c_int, c_long};
+use std::ptr::null_mut;
+
+use pyo3::ffi;
+
+use super::{Object, own};
+
+unsafe fn as_float(object: Object) -> Option<f64> {
+    (ffi::PyFloat_CheckExact(object) != 0).then(|| ffi::PyFloat_AS_DOUBLE(object))
+}
+
+unsafe fn as_integer(object: Object) -> Option<c_long> {
+    if ffi::PyLong_CheckExact(object) == 0 {
+        return None;
+    }
+    let mut overflow = 0;
+    let value = ffi::PyLong_AsLongAndOverflow(object, &mut overflow);
+    (overflow == 0).then_some(value)
+}
+
+/// Defines an operator that tries two floats, then the slot of two ints, then the general rule.
+macro_rules! arithmetic {
+    ($($name:ident, $in_place:ident: $op:tt, $slot:ident, $general:ident, $general_in_place:ident;)*) => {$(
+        arithmetic!(@one $name, $op, $slot, $general);
+        arithmetic!(@one $in_place, $op, $slot, $general_in_place);
+    )*};
+    (@one $name:ident, $op:tt, $slot:ident, $general:ident) => {
+        pub unsafe extern "C" fn $name(a: Object, b: Object) -> Object {
+            if let (Some(a), Some(b)) = (as_float(a), as_float(b)) {
+                return ffi::PyFloat_FromDouble(a $op b);
+            }
+            if ffi::PyLong_CheckExact(a) != 0
+                && ffi::PyLong_CheckExact(b) != 0
+                && let Some(slot) = (*ffi::PyLong_Type.tp_as_number).$slot
+            {
+                return slot(a, b);
+            }
+            ffi::$general(a, b)
+        }
+    };
+}
+
+arithmetic! {
+    add, add_in_place: +, nb_add, PyNumber_Add, PyNumber_InPlaceAdd;
+    subtract, subtract_in_place: -, nb_subtract, PyNumber_Subtract, PyNumber_InPlaceSubtract;
+    multiply, multiply_in_place: *, nb_multiply, PyNumber_Multiply, PyNumber_InPlaceMultiply;
+}
+
+pub unsafe extern "C" fn power(a: Object, b: Object) -> Object {
+    ffi::PyNumber_Power(a, b, ffi::Py_None())
+}
+
+pub unsafe extern "C" fn power_in_place(a: Object, b: Object) -> Object {
+    ffi::PyNumber_InPlacePower(a, b, ffi::Py_None())
+}
+
+/// The truth of a comparison. Unlike `PyObject_RichCompareBool`, identity does not imply equality.
+pub unsafe extern "C" fn compare(a: Object, b: Object, op: c_int) -> c_int {
+    let order = if let (Some(a), Some(b)) = (as_float(a), as_float(b)) {
+        a.partial_cmp(&b)
+    } else if let (Some(a), Some(b)) = (as_integer(a), as_integer(b)) {
+        Some(a.cmp(&b))
+    } else {
+        let result = own(ffi::PyObject_RichCompare(a, b, op));
+        return result.map_or(-1, |result| ffi::PyObject_IsTrue(result.as_ptr()));
+    };
+    c_int::from(match order {
+        Some(Ordering::Less) => matches!(op, ffi::Py_LT | ffi::Py_LE | ffi::Py_NE),
+        Some(Ordering::Equal) => matches!(op, ffi::Py_EQ | ffi::Py_LE | ffi::Py_GE),
+        Some(Ordering::Greater) => matches!(op, ffi::Py_GT | ffi::Py_GE | ffi::Py_NE),
+        None => op == ffi::Py_NE,
+    })
+}
+
+/// One field of an f-string. `conversion` is a letter or 0, and `specification` may be null.
+pub unsafe extern "C" fn format_value(
+    value: Object,
+    conversion: c_int,
+    specification: Object,
+) -> Object {
+    let converted = match u8::try_from(conversion) {
+        Ok(b'r') => ffi::PyObject_Repr(value),
+        Ok(b's') => ffi::PyObject_Str(value),
+        Ok(b'a') => ffi::PyObject_ASCII(value),
+        _ => return ffi::PyObject_Format(value, specification),
+    };
+    own(converted).map_or(null_mut(), |text| ffi::PyObject_Format(text.as_ptr(), specification))
+}
