@@ -4,26 +4,23 @@ use std::sync::Arc;
 
 use hotloop_ir::Span;
 
-use super::super::symbols::{Origin, ScopeId, Symbol};
+use super::super::symbols::Origin;
 use super::super::types::{Integer, Type};
 use super::super::unit::{Island, IslandCode};
-use super::scopes::{Local, Scope};
+use super::scopes::{Local, Scope, variables};
 use super::{Lowering, Result, runtime, runtime_call};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
-use crate::python::syntax::visit::{bound_names, walk_statements};
+use crate::python::syntax::visit::bound_names;
 
 impl Lowering<'_, '_> {
     /// Returns whether Python sees the function.
     pub(super) fn function(&mut self, function: &mut FunctionDef) -> Result<bool> {
         let span = function.span;
-        let native = if self.in_function() { None } else { self.unit.native_at(span)? };
+        let native = if self.names.in_function() { None } else { self.unit.native_at(span)? };
         if native.is_none() && function.c.is_some() {
             return Ok(false);
         }
-        let is_method = !function.decorator_list.iter().any(|decorator| {
-            matches!(decorator.as_name(), Some("staticmethod" | "classmethod"))
-        });
         self.decorators(&mut function.decorator_list)?;
         function.returns.iter_mut().for_each(|annotation| self.annotation(annotation));
         for (position, parameter) in function.parameters.iter_mut().enumerate() {
@@ -39,8 +36,7 @@ impl Lowering<'_, '_> {
             function.decorator_list.push(runtime_call("function", row, Span { end: span.start, ..span }));
             return Ok(true);
         }
-        let instance = self.scopes.last().and_then(|outer| outer.instance.clone());
-        let scope = self.function_scope(function, instance.filter(|_| is_method))?;
+        let scope = self.names.function_scope(function)?;
         self.within(scope, |this| {
             let prologue = this.prologue(function)?;
             this.block(&mut function.body)?;
@@ -50,7 +46,7 @@ impl Lowering<'_, '_> {
     }
 
     fn decorators(&mut self, decorators: &mut Vec<Expr>) -> Result {
-        decorators.retain(|decorator| !self.is_directive(decorator));
+        decorators.retain(|decorator| !self.names.is_directive(decorator));
         decorators.iter_mut().try_for_each(|decorator| self.expression(decorator))
     }
 
@@ -61,26 +57,11 @@ impl Lowering<'_, '_> {
         *annotation = Expr::string(text.unwrap_or_default(), annotation.span);
     }
 
-    pub(super) fn function_scope(&self, function: &FunctionDef, instance: Option<Type>) -> Result<Scope> {
-        let mut scope = Scope::of(&function.body);
-        let mut instance = instance.map(|_| Local::Inferred);
-        for parameter in &function.parameters {
-            let declared = parameter.c_type.as_ref().map(|written| self.declared(written)).transpose()?;
-            let local = declared.or(instance.take()).unwrap_or(Local::Plain);
-            scope.names.insert(parameter.name.clone(), local);
-            instance = None;
-        }
-        for variable in variables(&function.body) {
-            scope.names.insert(variable.name.clone(), self.declared(&variable.c_type)?);
-        }
-        Ok(scope)
-    }
-
     /// Converts the arguments, and gives declared variables their first values.
     fn prologue(&mut self, function: &FunctionDef) -> Result<Vec<Stmt>> {
         let mut prologue = Vec::new();
         for Parameter { name, accepts_none, span, .. } in &function.parameters {
-            let is_nullable = match self.local(name) {
+            let is_nullable = match self.names.local(name) {
                 Some(Local::Typed(ty)) => matches!(ty, Type::Object { .. } | Type::View(_)),
                 _ => true,
             };
@@ -90,7 +71,7 @@ impl Lowering<'_, '_> {
             self.bind(name, *span, &mut prologue)?;
         }
         for CVariable { name, span, .. } in variables(&function.body) {
-            let zero = match self.local(name) {
+            let zero = match self.names.local(name) {
                 Some(Local::Typed(ty)) => self.zero(ty, *span),
                 _ => Expr::constant(Constant::None, *span),
             };
@@ -125,29 +106,15 @@ impl Lowering<'_, '_> {
     pub(super) fn class(&mut self, class: &mut ClassDef) -> Result {
         self.decorators(&mut class.decorator_list)?;
         let span = Span { end: class.span.start, ..class.span };
-        let mut scope = Scope { is_class: true, ..Scope::of(&class.body) };
         if let Some(row) = self.unit.class_at(class.span) {
             let value = runtime_call("extension", row, span);
             class.bases.clear();
             class.keywords = vec![Keyword { arg: Some("metaclass".into()), value, span }];
-            if let Some(Symbol::Type(ty)) = self.declarations.lookup(ScopeId::MAIN, &class.name) {
-                scope.instance = Some(ty);
-            }
-            // Fields and C methods are no names of the class's body.
-            for statement in &class.body {
-                match &statement.kind {
-                    StmtKind::CVariables(all) => all.iter().for_each(|it| drop(scope.names.remove(&it.name))),
-                    StmtKind::FunctionDef(method) if method.c.as_ref().is_some_and(|c| !c.overridable) => {
-                        scope.names.remove(&method.name);
-                    }
-                    _ => {}
-                }
-            }
         } else {
             let keywords = class.keywords.iter_mut().map(|keyword| &mut keyword.value);
             class.bases.iter_mut().chain(keywords).try_for_each(|base| self.expression(base))?;
         }
-        self.within(scope, |this| this.block(&mut class.body))
+        self.within(self.names.class_scope(class), |this| this.block(&mut class.body))
     }
 
     /// The old `property name:` block.
@@ -231,17 +198,6 @@ impl Lowering<'_, '_> {
         statements.push(Expr::name(name, span).delete());
         Ok(statements)
     }
-}
-
-/// The C variables that a function's body declares.
-pub(super) fn variables(body: &[Stmt]) -> Vec<&CVariable> {
-    let mut found = Vec::new();
-    walk_statements(body, &mut |statement| {
-        if let StmtKind::CVariables(all) = &statement.kind {
-            found.extend(all);
-        }
-    });
-    found
 }
 
 fn refuse_none(name: &str, span: Span) -> Stmt {

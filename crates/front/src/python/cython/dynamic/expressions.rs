@@ -8,7 +8,7 @@ use super::super::entries::Access;
 use super::super::symbols::{FunctionId, FunctionKind, ScopeId, Symbol, Value};
 use super::super::types::{Integer, ObjectClass, Type};
 use super::super::used_at;
-use super::scopes::{Local, Scope};
+use super::scopes::Local;
 use super::{Lowering, Result, in_python, runtime, runtime_call, try_each};
 use crate::python::syntax::ast::*;
 
@@ -45,14 +45,14 @@ impl Lowering<'_, '_> {
     /// Lowers what is inside `expression`, and returns what takes its place, if anything does.
     fn replacement(&mut self, expression: &mut Expr) -> Result<Option<Expr>> {
         let span = expression.span;
-        if let Some(symbol) = self.symbol(expression)
+        if let Some(symbol) = self.names.symbol(expression)
             && let Some(value) = self.value_of(&symbol, span)?
         {
             return Ok(Some(value));
         }
         match &mut expression.kind {
             ExprKind::Attribute { value, attr } => {
-                let is_private = self.private.contains(attr.as_str()) && self.may_be_typed(value);
+                let is_private = self.names.is_private(value, attr);
                 self.expression(value)?;
                 if is_private {
                     self.unit.expose_method(attr);
@@ -60,7 +60,7 @@ impl Lowering<'_, '_> {
                 }
                 return Ok(None);
             }
-            ExprKind::Call { func, args, keywords } => match self.symbol(func) {
+            ExprKind::Call { func, args, keywords } => match self.names.symbol(func) {
                 Some(Symbol::Special(name)) => return self.special(&name, args, span).map(Some),
                 Some(Symbol::Type(ty @ Type::Struct(id))) => {
                     let names = self.declarations[id].fields.iter().map(|field| Some(field.name.clone()));
@@ -73,7 +73,7 @@ impl Lowering<'_, '_> {
                 _ => {}
             },
             ExprKind::Subscript { value, slice } => {
-                if let Some(Symbol::Function(ids)) = self.symbol(value) {
+                if let Some(Symbol::Function(ids)) = self.names.symbol(value) {
                     return self.specialisation(&ids, slice, value).map(Some);
                 }
             }
@@ -89,7 +89,7 @@ impl Lowering<'_, '_> {
                 let function = Arc::make_mut(function);
                 let mut defaults = function.parameters.iter_mut().flat_map(|it| &mut it.default);
                 defaults.try_for_each(|default| self.expression(default))?;
-                let scope = self.function_scope(function, None)?;
+                let scope = self.names.function_scope(function)?;
                 return self.within(scope, |this| this.block(&mut function.body)).map(|()| None);
             }
             ExprKind::ListComp { generators, .. }
@@ -99,13 +99,7 @@ impl Lowering<'_, '_> {
                 // The first iterable is evaluated outside the comprehension's scope.
                 let mut outermost = generators[0].iter.take();
                 self.expression(&mut outermost)?;
-                let mut scope = Scope::default();
-                for generator in generators {
-                    generator.target.target_names(&mut |name| {
-                        let local = self.local(name).map_or(Local::Plain, |_| Local::Inferred);
-                        scope.names.insert(name.to_owned(), local);
-                    });
-                }
+                let scope = self.names.comprehension_scope(generators);
                 let mut outermost = Some(outermost);
                 self.within(scope, |this| {
                     try_each(|each| expression.children_mut(each), |child| match outermost.take() {
@@ -141,14 +135,14 @@ impl Lowering<'_, '_> {
         let mut container = &*target;
         while let ExprKind::Attribute { value, .. } | ExprKind::Subscript { value, .. } = &container.kind {
             container = value;
-            if let Some(Symbol::Variable(id)) = self.symbol(container)
+            if let Some(Symbol::Variable(id)) = self.names.symbol(container)
                 && matches!(self.declarations[id].ty, Type::Array(..) | Type::Struct(_) | Type::Pointer { .. })
             {
                 // Python would change a copy.
                 return refuse("an assignment to part of a C global", target.span);
             }
         }
-        match self.symbol(target) {
+        match self.names.symbol(target) {
             Some(Symbol::Variable(_) | Symbol::Constant(..)) => {
                 Err(Diagnostic::new("this C name cannot be changed in this way", target.span))
             }
@@ -180,7 +174,7 @@ impl Lowering<'_, '_> {
                 // A class exists before its statement has run, and so before it has its name.
                 let class = &declarations[*id];
                 let is_named = class.scope == ScopeId::MAIN && class.extern_module.is_none() && !class.directives.internal;
-                if is_named && self.in_function() {
+                if is_named && self.names.in_function() {
                     Expr::name(&class.name, span)
                 } else {
                     runtime_call("type", self.unit.class_row(*id), span)
@@ -237,7 +231,7 @@ impl Lowering<'_, '_> {
     }
 
     fn declared_type(&self, variable: &Expr) -> Option<Type> {
-        match (variable.as_name().and_then(|name| self.local(name)), self.symbol(variable)) {
+        match (variable.as_name().and_then(|name| self.names.local(name)), self.names.symbol(variable)) {
             (Some(Local::Typed(ty)), _) => Some(ty.clone()),
             (_, Some(Symbol::Variable(id))) => Some(self.declarations[id].ty.clone()),
             _ => None,
@@ -253,7 +247,7 @@ impl Lowering<'_, '_> {
 
     fn cast(&mut self, target: &CType, operand: Expr, checked: bool) -> Result<Expr> {
         let span = operand.span;
-        match self.declared(target)? {
+        match self.names.declared(target)? {
             Local::Typed(Type::Object { .. }) if !checked => Ok(operand),
             Local::Typed(ty @ Type::Int(integer)) if !matches!(integer, Integer::Bint | Integer::Ucs4) => {
                 self.convert(&ty, Expr::name("int", span).call([operand]))

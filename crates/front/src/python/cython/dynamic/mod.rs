@@ -2,14 +2,15 @@
 //!
 //! The result runs in the module's dictionary, where `__hotloop__` is the loaded machine code. It
 //! keeps the source's order and lines. A function that is machine code leaves a *stub*, a `def`
-//! with no body, which evaluates the defaults and answers introspection.
+//! with no body, which evaluates the defaults and answers introspection. What Python cannot do
+//! inside a generator or a closure has become an *excerpt* before: see [`excerpts`].
 
+mod bindings;
 mod definitions;
+mod excerpts;
 mod expressions;
 mod scopes;
 mod statements;
-
-use std::collections::BTreeSet;
 
 use hotloop_ir::{Diagnostic, SourceId, Span};
 
@@ -19,7 +20,8 @@ use super::unit::Unit;
 use crate::python::syntax::ast::{Expr, Stmt};
 use crate::python::syntax::build::prepend;
 use crate::python::syntax::export::Tree;
-use scopes::Scope;
+pub use excerpts::extract;
+use scopes::{Names, Scope};
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
@@ -27,8 +29,7 @@ type Result<T = ()> = std::result::Result<T, Diagnostic>;
 /// lowered, since they make the islands.
 pub fn lower(unit: &mut Unit, module: &[Stmt], main: SourceId) -> Result<Tree> {
     let declarations = unit.declarations;
-    let private = declarations.private_members();
-    let mut lowering = Lowering { unit, declarations, private, scopes: Vec::new() };
+    let mut lowering = Lowering { unit, declarations, names: Names::new(declarations) };
     let mut body = module.to_vec();
     lowering.block(&mut body)?;
     prepend(&mut body, lowering.islands()?);
@@ -38,10 +39,7 @@ pub fn lower(unit: &mut Unit, module: &[Stmt], main: SourceId) -> Result<Tree> {
 struct Lowering<'a, 'unit> {
     unit: &'a mut Unit<'unit>,
     declarations: &'unit Declarations,
-    /// The names of fields and methods that Python cannot reach on an extension class.
-    private: BTreeSet<&'unit str>,
-    /// Innermost last. The module's is not among them.
-    scopes: Vec<Scope>,
+    names: Names<'unit>,
 }
 
 /// `__hotloop__.member`.
@@ -69,6 +67,13 @@ fn try_each<T>(
 }
 
 impl Lowering<'_, '_> {
+    fn within<T>(&mut self, scope: Scope, lower: impl FnOnce(&mut Self) -> T) -> T {
+        self.names.scopes.push(scope);
+        let result = lower(self);
+        self.names.scopes.pop();
+        result
+    }
+
     /// The callable through which Python does this.
     fn accessor(&mut self, access: Access, span: Span) -> Result<Expr> {
         let row = self.unit.accessor(access, span).map_err(in_python)?;

@@ -1,13 +1,10 @@
-//! Which names are local, and what must happen when a name with a C type is assigned.
+//! What names mean at a place: which are local, their types, and the C symbols that they hide.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use hotloop_ir::Span;
-
-use super::super::entries::Access;
-use super::super::symbols::{ScopeId, Symbol};
+use super::super::symbols::{Declarations, ScopeId, Symbol};
 use super::super::types::{ObjectClass, Type};
-use super::{Lowering, Result};
+use super::Result;
 use crate::python::syntax::ast::*;
 use crate::python::syntax::visit::{bound_names, walk_statements};
 
@@ -17,6 +14,9 @@ pub(super) enum Local {
     /// Undeclared, but Cython may know that it is an instance of an extension class.
     Inferred,
     Typed(Type),
+    /// A pointer, a struct, an array or a number whose address is taken. It lives in its
+    /// function's frame, and this expression of excerpts stands for it.
+    Framed { place: Expr, frame: String },
     /// Named in a `global` statement.
     Global,
 }
@@ -43,31 +43,32 @@ impl Scope {
     }
 }
 
-/// Where a value waits on its way into a C global.
-fn temporary(name: &str) -> String {
-    format!("__hotloop_{name}__")
+/// The scopes around the code being looked at.
+pub(super) struct Names<'a> {
+    declarations: &'a Declarations,
+    /// The fields and methods that Python cannot reach on an extension class.
+    private: BTreeSet<&'a str>,
+    /// Innermost last. The module's is not among them.
+    pub scopes: Vec<Scope>,
 }
 
-impl Lowering<'_, '_> {
-    pub(super) fn within<T>(&mut self, scope: Scope, lower: impl FnOnce(&mut Self) -> T) -> T {
-        self.scopes.push(scope);
-        let result = lower(self);
-        self.scopes.pop();
-        result
+impl<'a> Names<'a> {
+    pub fn new(declarations: &'a Declarations) -> Self {
+        Self { declarations, private: declarations.private_members(), scopes: Vec::new() }
     }
 
-    pub(super) fn local(&self, name: &str) -> Option<&Local> {
+    pub fn local(&self, name: &str) -> Option<&Local> {
         let visible = self.scopes.iter().rev().enumerate().filter(|(depth, it)| *depth == 0 || !it.is_class);
         let found = visible.into_iter().find_map(|(_, scope)| scope.names.get(name));
         found.filter(|local| !matches!(local, Local::Global))
     }
 
-    pub(super) fn in_function(&self) -> bool {
+    pub fn in_function(&self) -> bool {
         self.scopes.iter().any(|scope| !scope.is_class)
     }
 
     /// The C symbol that a dotted name stands for here.
-    pub(super) fn symbol(&self, expression: &Expr) -> Option<Symbol> {
+    pub fn symbol(&self, expression: &Expr) -> Option<Symbol> {
         match &expression.kind {
             ExprKind::Name(name) => self.global_symbol(name),
             ExprKind::Attribute { value, attr } => self.declarations.member(&self.symbol(value)?, attr),
@@ -80,26 +81,25 @@ impl Lowering<'_, '_> {
     }
 
     /// Whether this is, or calls, a name in the `cython` module.
-    pub(super) fn is_directive(&self, expression: &Expr) -> bool {
+    pub fn is_directive(&self, expression: &Expr) -> bool {
         self.declarations.special(ScopeId::MAIN, expression).is_some()
     }
 
     /// How a variable declared with this type is treated. Python needs no specialisations, so
     /// a fused type takes whatever it is given.
-    pub(super) fn declared(&self, written: &CType) -> Result<Local> {
+    pub fn declared(&self, written: &CType) -> Result<Local> {
         let ty = self.declarations.generic_type(ScopeId::MAIN.into(), written)?;
         let mut fused = Vec::new();
         ty.collect_fused(&mut fused);
         Ok(match ty {
             _ if !fused.is_empty() => Local::Inferred,
-            Type::Object { class: ObjectClass::Any, .. } => Local::Plain,
-            Type::Object { class, .. } => Local::Typed(Type::Object { class, buffer: None }),
+            Type::Object { class: ObjectClass::Any, buffer: None } => Local::Plain,
             ty => Local::Typed(ty),
         })
     }
 
     /// Whether Cython could know `value` to be an instance of an extension class.
-    pub(super) fn may_be_typed(&self, value: &Expr) -> bool {
+    pub fn may_be_typed(&self, value: &Expr) -> bool {
         match (self.symbol(value), &value.kind) {
             (Some(symbol), _) => !matches!(symbol, Symbol::Module(_)),
             (_, ExprKind::Name(name)) => {
@@ -114,7 +114,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    pub(super) fn infer(&mut self, target: &Expr, value: &Expr) {
+    pub fn infer(&mut self, target: &Expr, value: &Expr) {
         if let (Some(name), true) = (target.as_name(), self.may_be_typed(value))
             && let Some(scope) = self.scopes.last_mut()
             && let Some(local @ Local::Plain) = scope.names.get_mut(name)
@@ -123,62 +123,66 @@ impl Lowering<'_, '_> {
         }
     }
 
-    pub(super) fn convert(&mut self, ty: &Type, value: Expr) -> Result<Expr> {
-        Ok(self.accessor(Access::Convert(ty), value.span)?.call([value]))
+    /// Whether `value.member` may be a field or a method that only C reaches.
+    pub fn is_private(&self, value: &Expr, member: &str) -> bool {
+        self.private.contains(member) && self.may_be_typed(value)
     }
 
-    /// `value`, converted to the type of the local `name` if that has one.
-    pub(super) fn convert_for(&mut self, name: &str, value: Expr) -> Result<Expr> {
-        match self.local(name).cloned() {
-            Some(Local::Typed(ty)) => self.convert(&ty, value),
-            _ => Ok(value),
+    pub fn function_scope(&self, function: &FunctionDef) -> Result<Scope> {
+        let is_static = |it: &Expr| matches!(it.as_name(), Some("staticmethod" | "classmethod"));
+        let is_method = function.name != "<lambda>" && !function.decorator_list.iter().any(is_static);
+        let mut instance = self.scopes.last().filter(|_| is_method).and_then(|it| it.instance.clone());
+        let mut scope = Scope::of(&function.body);
+        for parameter in &function.parameters {
+            let implied = instance.take().map_or(Local::Plain, Local::Typed);
+            let local = parameter.c_type.as_ref().map_or(Ok(implied), |it| self.declared(it))?;
+            scope.names.insert(parameter.name.clone(), local);
         }
-    }
-
-    /// The callable that stores into `target`, if that is a C global.
-    pub(super) fn setter(&mut self, target: &Expr) -> Result<Option<Expr>> {
-        match self.symbol(target) {
-            Some(Symbol::Variable(id)) => self.accessor(Access::Set(id), target.span).map(Some),
-            _ => Ok(None),
+        for variable in variables(&function.body) {
+            scope.names.insert(variable.name.clone(), self.declared(&variable.c_type)?);
         }
+        Ok(scope)
     }
 
-    /// Adds to `after` what must follow the binding of `name`. A C global is bound under another
-    /// name first, which is returned.
-    pub(super) fn bind(&mut self, name: &str, span: Span, after: &mut Vec<Stmt>) -> Result<Option<String>> {
-        if let Some(Local::Typed(_)) = self.local(name) {
-            let converted = self.convert_for(name, Expr::name(name, span))?;
-            after.push(Expr::name(name, span).assign(converted));
-            return Ok(None);
+    pub fn class_scope(&self, class: &ClassDef) -> Scope {
+        let mut scope = Scope { is_class: true, ..Scope::of(&class.body) };
+        if let (Some(_), Some(Symbol::Type(ty))) = (&class.c, self.global_symbol(&class.name)) {
+            scope.instance = Some(ty);
         }
-        self.bind_global(&Expr::name(name, span), after)
-    }
-
-    fn bind_global(&mut self, target: &Expr, after: &mut Vec<Stmt>) -> Result<Option<String>> {
-        let (Some(setter), Some(path)) = (self.setter(target)?, target.as_path()) else {
-            return Ok(None);
-        };
-        let name = temporary(&path.join("_"));
-        let held = Expr::name(&name, target.span);
-        after.extend([setter.call([held.clone()]).into_statement(), held.delete()]);
-        Ok(Some(name))
-    }
-
-    /// Lowers the target of an assignment, and adds to `after` what must follow that.
-    pub(super) fn target(&mut self, target: &mut Expr, after: &mut Vec<Stmt>) -> Result {
-        let renamed = match &target.kind {
-            ExprKind::Name(name) => self.bind(name, target.span, after)?,
-            ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
-                return super::try_each(|each| target.children_mut(each), |part| self.target(part, after));
+        // Fields and C methods are no names of the class's body.
+        for variable in variables(&class.body) {
+            scope.names.remove(&variable.name);
+        }
+        for statement in &class.body {
+            if let StmtKind::FunctionDef(method) = &statement.kind
+                && method.c.as_ref().is_some_and(|c| !c.overridable)
+            {
+                scope.names.remove(&method.name);
             }
-            _ if matches!(self.symbol(target), Some(Symbol::Variable(_))) => {
-                self.bind_global(target, after)?
-            }
-            _ => return self.stored_into(target),
-        };
-        if let Some(name) = renamed {
-            target.kind = ExprKind::Name(name);
         }
-        Ok(())
+        scope
+    }
+
+    pub fn comprehension_scope(&self, generators: &[Comprehension]) -> Scope {
+        let mut scope = Scope::default();
+        for generator in generators {
+            generator.target.target_names(&mut |name| {
+                let local = self.local(name).map_or(Local::Plain, |_| Local::Inferred);
+                scope.names.insert(name.to_owned(), local);
+            });
+        }
+        scope
     }
 }
+
+/// The C variables that a function's body declares.
+pub(super) fn variables(body: &[Stmt]) -> Vec<&CVariable> {
+    let mut found = Vec::new();
+    walk_statements(body, &mut |statement| {
+        if let StmtKind::CVariables(all) = &statement.kind {
+            found.extend(all);
+        }
+    });
+    found
+}
+

@@ -20,7 +20,7 @@ impl Lowering<'_, '_> {
 
     fn statement(&mut self, mut statement: Stmt, out: &mut Vec<Stmt>) -> Result {
         let span = statement.span;
-        if self.scopes.is_empty()
+        if self.names.scopes.is_empty()
             && !matches!(statement.kind, StmtKind::FunctionDef(_))
             && let Some(row) = self.unit.native_at(span)?
         {
@@ -62,7 +62,7 @@ impl Lowering<'_, '_> {
                 return Err(Diagnostic::new(format!("{what} is not supported"), span));
             }
             StmtKind::With { items, body, .. } => {
-                items.retain(|item| !self.is_directive(&item.context_expr));
+                items.retain(|item| !self.names.is_directive(&item.context_expr));
                 if items.is_empty() {
                     return self.inline(body, out);
                 }
@@ -86,10 +86,10 @@ impl Lowering<'_, '_> {
                 return self.statement(Stmt { kind: over_range(header), span }, out);
             }
             StmtKind::Assign { targets, value } => {
-                targets.iter().for_each(|target| self.infer(target, value));
+                targets.iter().for_each(|target| self.names.infer(target, value));
                 self.expression(value)?;
                 if let [Expr { kind: ExprKind::Name(name), .. }] = &targets[..]
-                    && let Some(Local::Typed(_)) = self.local(name)
+                    && let Some(Local::Typed(_)) = self.names.local(name)
                 {
                     *value = self.convert_for(name, value.take())?;
                 } else {

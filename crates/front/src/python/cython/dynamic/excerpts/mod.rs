@@ -1,0 +1,312 @@
+//! Gives generators, coroutines and closures C's semantics, by moving the parts of them that
+//! involve C into functions of their own, *excerpts*, which become machine code.
+//!
+//! An excerpt is the largest statement or expression that neither suspends nor defines anything.
+//! It takes the variables that it mentions and returns those that it assigns. Variables that no
+//! object can stand for live in a *frame*, a `bytearray` that each call of the function makes.
+
+mod analysis;
+mod cutting;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use hotloop_ir::Span;
+
+use crate::python::cython::directives::Directives;
+use crate::python::cython::symbols::{Declarations, Declared, Function, ScopeId, Symbol};
+use crate::python::cython::types::Type;
+use super::scopes::{Local, Names, Scope, variables};
+use super::{Result, try_each};
+use crate::python::syntax::ast::*;
+use crate::python::syntax::build::prepend;
+use crate::python::syntax::visit::walk_expressions;
+
+/// Rewrites the functions of `module` that are not machine code, and declares their excerpts.
+pub fn extract(declarations: &mut Declarations, module: &mut [Stmt]) -> Result {
+    let mut extractor = Extractor {
+        declarations,
+        names: Names::new(declarations),
+        directives: declarations[ScopeId::MAIN].directives,
+        classes: Vec::new(),
+        host: Host::default(),
+        excerpts: Vec::new(),
+    };
+    extractor.definitions(module)?;
+    for (number, excerpt) in extractor.excerpts.into_iter().enumerate() {
+        let symbol = Symbol::Function([excerpt.add_to(declarations)].into());
+        declarations[ScopeId::MAIN].symbols.insert(excerpt_name(number), symbol);
+    }
+    Ok(())
+}
+
+fn excerpt_name(number: usize) -> String {
+    format!("__hotloop_excerpt{number}__")
+}
+
+struct Extractor<'a> {
+    declarations: &'a Declarations,
+    names: Names<'a>,
+    directives: Directives,
+    classes: Vec<String>,
+    host: Host,
+    excerpts: Vec<Function>,
+}
+
+/// The function that excerpts are being taken from.
+#[derive(Default)]
+struct Host {
+    name: String,
+    /// How often each name appears in it, nested functions included.
+    mentions: HashMap<String, usize>,
+    /// The names that its nested functions use.
+    captured: HashSet<String>,
+    /// The names that they may assign.
+    reassigned: HashSet<String>,
+    /// Variables that an excerpt takes, and that must therefore be bound from the start.
+    passed: BTreeSet<String>,
+    /// Inside a `try` or a `with`, what an excerpt assigned before it failed can be seen.
+    is_guarded: bool,
+    is_in_loop: bool,
+}
+
+/// Where a value waits between Python and an excerpt.
+fn held(span: Span) -> Expr {
+    Expr::name("__hotloop_value__", span)
+}
+
+impl Extractor<'_> {
+    /// Visits the functions that are defined outside any function, or in a class.
+    fn definitions(&mut self, body: &mut [Stmt]) -> Result {
+        body.iter_mut().try_for_each(|statement| self.definition(statement))
+    }
+
+    fn definition(&mut self, statement: &mut Stmt) -> Result {
+        let outer = self.directives;
+        match &mut statement.kind {
+            StmtKind::FunctionDef(function) => {
+                if function.c.is_none() && !self.declarations.places.contains_key(&function.span) {
+                    self.direct(&function.decorator_list)?;
+                    self.function(Arc::make_mut(function))?;
+                }
+            }
+            StmtKind::ClassDef(class) => {
+                self.direct(&class.decorator_list)?;
+                self.names.scopes.push(self.names.class_scope(class));
+                self.classes.push(class.name.clone());
+                self.definitions(&mut Arc::make_mut(class).body)?;
+                self.classes.pop();
+                self.names.scopes.pop();
+            }
+            _ => {
+                let mut visit = |block: &mut Vec<Stmt>| self.definitions(block);
+                stacker::maybe_grow(128 << 10, 1 << 20, || {
+                    try_each(|each| statement.blocks_mut(each), &mut visit)
+                })?;
+            }
+        }
+        self.directives = outer;
+        Ok(())
+    }
+
+    fn direct<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result {
+        self.directives = self.declarations.apply_directives(ScopeId::MAIN, self.directives, expressions)?;
+        Ok(())
+    }
+
+    fn function(&mut self, function: &mut FunctionDef) -> Result {
+        let mut scope = self.names.function_scope(function)?;
+        let (mut prologue, arrivals) = self.lay_out_frame(function, &mut scope)?;
+        let outer = std::mem::replace(&mut self.host, Host::new(function));
+        self.names.scopes.push(scope);
+        for name in arrivals {
+            prologue.push(held(name.span).assign(name.clone()));
+            self.statement(name.clone().assign(held(name.span)), &mut prologue)?;
+        }
+        self.block(&mut function.body)?;
+        let scope = self.names.scopes.pop().unwrap_or_default();
+        let span = Span { end: function.span.start, ..function.span };
+        for name in std::mem::replace(&mut self.host, outer).passed {
+            match scope.names.get(&name) {
+                _ if function.parameters.iter().any(|parameter| parameter.name == name) => {}
+                Some(Local::Plain | Local::Inferred) => {
+                    prologue.push(Expr::name(name, span).assign(Expr::constant(Constant::None, span)));
+                }
+                _ => {}
+            }
+        }
+        prepend(&mut function.body, prologue);
+        Ok(())
+    }
+
+    /// Moves variables into the frame. Returns the statement that makes it, if there is one, and
+    /// the parameters to be copied there.
+    fn lay_out_frame(&self, function: &mut FunctionDef, scope: &mut Scope) -> Result<(Vec<Stmt>, Vec<Expr>)> {
+        let mut addressed = HashSet::new();
+        walk_expressions(&function.body, &mut |expression| {
+            if let ExprKind::AddressOf(operand) = &expression.kind {
+                addressed.extend(operand.as_name());
+            }
+        });
+        let declared = variables(&function.body).into_iter().map(|it| (&it.name, &it.c_type));
+        let parameters = function.parameters.iter().filter_map(|it| Some((&it.name, it.c_type.as_ref()?)));
+        let framed = parameters.chain(declared).filter_map(|(name, written)| match scope.names.get(name)? {
+            Local::Typed(Type::Object { .. } | Type::View(_)) => None,
+            Local::Typed(ty @ (Type::Pointer { .. } | Type::Struct(_) | Type::Array(..))) => {
+                Some((name.clone(), written.clone(), ty.clone()))
+            }
+            Local::Typed(ty) => addressed.contains(&**name).then(|| (name.clone(), written.clone(), ty.clone())),
+            _ => None,
+        });
+        let framed: Vec<_> = framed.collect();
+        if framed.is_empty() {
+            return Ok(Default::default());
+        }
+        let (offsets, size) = self.declarations.lay_out(framed.iter().map(|(.., ty)| ty), 0);
+        let frame = format!("__hotloop_frame{}__", self.names.scopes.len());
+        let mut arrivals = Vec::new();
+        for ((name, written, _), offset) in framed.into_iter().zip(offsets) {
+            let span = written.span;
+            let address = Expr::name(&frame, span).binary(Operator::Add, Expr::integer(offset, span));
+            let target = Box::new(CType { kind: CTypeKind::Pointer(Box::new(written)), span });
+            let kind = ExprKind::Cast { target, operand: Box::new(address), checked: false };
+            let place = Expr { kind, span }.subscript(Expr::integer(0, span));
+            if let Some(parameter) = function.parameters.iter_mut().find(|it| it.name == name) {
+                parameter.c_type = None;
+                arrivals.push(Expr::name(&name, parameter.span));
+            }
+            scope.names.insert(name, Local::Framed { place, frame: frame.clone() });
+        }
+        let span = Span { end: function.span.start, ..function.span };
+        let memory = Expr::name("bytearray", span).call([Expr::integer(size, span)]);
+        Ok((vec![Expr::name(frame, span).assign(memory)], arrivals))
+    }
+
+    fn block(&mut self, body: &mut Vec<Stmt>) -> Result {
+        for statement in std::mem::take(body) {
+            stacker::maybe_grow(128 << 10, 1 << 20, || self.statement(statement, body))?;
+        }
+        Ok(())
+    }
+
+    fn is_framed(&self, name: &str) -> bool {
+        matches!(self.names.local(name), Some(Local::Framed { .. }))
+    }
+
+    fn statement(&mut self, mut statement: Stmt, out: &mut Vec<Stmt>) -> Result {
+        let span = statement.span;
+        match &mut statement.kind {
+            StmtKind::CVariables(variables) => {
+                let values = variables.iter_mut().filter_map(|variable| {
+                    Some(Expr::name(&variable.name, variable.span).assign(variable.value.take()?))
+                });
+                let assignments: Vec<_> = values.collect();
+                variables.retain(|variable| !self.is_framed(&variable.name));
+                out.push(statement);
+                return assignments.into_iter().try_for_each(|it| self.statement(it, out));
+            }
+            StmtKind::Nonlocal(names) => {
+                names.retain(|name| !self.is_framed(name));
+                if names.is_empty() {
+                    statement.kind = StmtKind::Pass;
+                }
+            }
+            StmtKind::FunctionDef(_) | StmtKind::ClassDef(_) => self.definition(&mut statement)?,
+            _ => {}
+        }
+        if self.is_excerpt(&statement) {
+            out.push(self.cut_statement(statement));
+            return Ok(());
+        }
+        let saved = (self.directives, self.host.is_guarded, self.host.is_in_loop);
+        let mut after = None;
+        match &mut statement.kind {
+            StmtKind::Assign { targets, value } => {
+                self.expression(value, false)?;
+                if targets.iter().any(|target| self.stores_to_c(target)) {
+                    let targets = std::mem::replace(targets, vec![held(span)]);
+                    after = Some(Stmt { kind: StmtKind::Assign { targets, value: held(span) }, span });
+                }
+            }
+            StmtKind::AugAssign { target, op, value } => {
+                self.expression(value, false)?;
+                if self.stores_to_c(target) {
+                    let kind = StmtKind::AugAssign { target: target.take(), op: *op, value: held(span) };
+                    (statement, after) = (held(span).assign(value.take()), Some(Stmt { kind, span }));
+                }
+            }
+            StmtKind::For { target, iter, body, .. } => {
+                self.expression(iter, false)?;
+                if self.stores_to_c(target) {
+                    body.insert(0, std::mem::replace(target, held(span)).assign(held(span)));
+                }
+            }
+            StmtKind::If { test, .. } | StmtKind::While { test, .. } => self.expression(test, true)?,
+            StmtKind::With { items, .. } => {
+                self.direct(items.iter().map(|item| &item.context_expr))?;
+                items.retain(|item| !self.names.is_directive(&item.context_expr));
+                items.iter_mut().try_for_each(|item| self.expression(&mut item.context_expr, false))?;
+            }
+            // These hold targets and patterns, which are no values.
+            StmtKind::Delete(_) | StmtKind::AnnAssign { .. } | StmtKind::Gil { .. } => {}
+            StmtKind::Match { subject, .. } => self.expression(subject, false)?,
+            StmtKind::ForFrom(header) => {
+                let ForFrom { start, stop, step, .. } = &mut **header;
+                [start, stop].into_iter().chain(step).try_for_each(|it| self.expression(it, false))?;
+            }
+            _ => try_each(|each| statement.expressions_mut(each), |it| self.expression(it, false))?,
+        }
+        self.host.is_guarded |= matches!(statement.kind, StmtKind::Try { .. } | StmtKind::With { .. });
+        self.host.is_in_loop |= analysis::is_loop(&statement);
+        try_each(|each| statement.blocks_mut(each), |block| self.block(block))?;
+        (self.directives, self.host.is_guarded, self.host.is_in_loop) = saved;
+        out.push(statement);
+        out.extend(after.map(|it| if self.is_excerpt(&it) { self.cut_statement(it) } else { it }));
+        Ok(())
+    }
+
+    /// `is_test` says that only the truth of the value matters, so it may be a pointer.
+    fn expression(&mut self, expression: &mut Expr, is_test: bool) -> Result {
+        if !self.involves_c(expression) {
+            return Ok(());
+        }
+        if self.can_stand_alone(expression) {
+            *expression = self.cut_expression(expression.take(), is_test);
+            return Ok(());
+        }
+        let depth = self.names.scopes.len();
+        match &mut expression.kind {
+            ExprKind::Lambda(function) => {
+                self.names.scopes.push(self.names.function_scope(function)?);
+                if let StmtKind::Return(Some(value)) = &mut Arc::make_mut(function).body[0].kind {
+                    self.expression(value, false)?;
+                }
+            }
+            ExprKind::GeneratorExp { elt, generators }
+            | ExprKind::ListComp { elt, generators }
+            | ExprKind::SetComp { elt, generators }
+            | ExprKind::DictComp { value: elt, generators, .. } => {
+                for at in 0..generators.len() {
+                    self.expression(&mut generators[at].iter, false)?;
+                    self.names.scopes.push(self.names.comprehension_scope(&generators[at..=at]));
+                    generators[at].ifs.iter_mut().try_for_each(|test| self.expression(test, true))?;
+                }
+                self.expression(elt, false)?;
+            }
+            ExprKind::NamedExpr { value, .. } => self.expression(value, false)?,
+            ExprKind::Call { func, args, keywords } => {
+                // A C function or method is no value, so it stays where it is called.
+                if func.as_path().is_none() {
+                    self.expression(func, false)?;
+                }
+                let keywords = keywords.iter_mut().map(|keyword| &mut keyword.value);
+                args.iter_mut().chain(keywords).try_for_each(|arg| self.expression(arg, false))?;
+            }
+            _ => stacker::maybe_grow(128 << 10, 1 << 20, || {
+                try_each(|each| expression.children_mut(each), |it| self.expression(it, false))
+            })?,
+        }
+        self.names.scopes.truncate(depth);
+        Ok(())
+    }
+}
