@@ -39,11 +39,16 @@ pub struct Product<'a> {
 
 /// Says where a product can run. `python` names the interpreter's bytecode and ABI.
 pub fn stamp(python: &str) -> Result<String> {
-    Ok(format!("hotloop {}/{PRODUCT_VERSION} {} {python}", env!("CARGO_PKG_VERSION"), isa()?.name()))
+    Ok(format!(
+        "hotloop {}/{PRODUCT_VERSION} {} {python}",
+        env!("CARGO_PKG_VERSION"),
+        isa()?.name()
+    ))
 }
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_allocvec(value).map_err(|error| Error::Value(format!("the module cannot be stored: {error}")).into())
+    postcard::to_allocvec(value)
+        .map_err(|error| Error::Value(format!("the module cannot be stored: {error}")).into())
 }
 
 fn damaged<T>(_: T) -> Box<Error> {
@@ -73,13 +78,18 @@ impl<'a> DataFile<'a> {
 
     /// Whether building `recipe` here and now would make this file again.
     pub fn is_current(&self, recipe: &Recipe, stamp: &str) -> bool {
-        let is_unchanged = |files: Files| files.iter().all(|(path, text)| read_source(path) == *text);
+        let is_unchanged =
+            |files: Files| files.iter().all(|(path, text)| read_source(path) == *text);
         self.recipe == *recipe && self.stamp == stamp && self.files().is_ok_and(is_unchanged)
     }
 
     /// Where the cache keeps the product for another stamp.
     pub fn cache_key(&self, stamp: &str) -> Result<cache::Key> {
-        Ok(cache::Key::builder().part(stamp).part(encode(&self.recipe)?).part(self.sources).finish())
+        Ok(cache::Key::builder()
+            .part(stamp)
+            .part(encode(&self.recipe)?)
+            .part(self.sources)
+            .finish())
     }
 }
 

@@ -75,7 +75,11 @@ impl front::Host for Session<'_> {
     }
 
     fn instance_size(&mut self, builtin: &str) -> Option<u32> {
-        self.interpreter.instance_sizes.iter().find(|(name, _)| *name == builtin).map(|(_, size)| *size)
+        self.interpreter
+            .instance_sizes
+            .iter()
+            .find(|(name, _)| *name == builtin)
+            .map(|(_, size)| *size)
     }
 
     fn phase(&mut self, name: &'static str) {
@@ -86,7 +90,9 @@ impl front::Host for Session<'_> {
 
 /// A file that is not UTF-8 is read as Latin-1, the one other encoding that sources declare.
 pub fn read_source(path: &Path) -> Option<String> {
-    let as_latin1 = |error: std::string::FromUtf8Error| error.as_bytes().iter().map(|byte| char::from(*byte)).collect();
+    let as_latin1 = |error: std::string::FromUtf8Error| {
+        error.as_bytes().iter().map(|byte| char::from(*byte)).collect()
+    };
     Some(String::from_utf8(std::fs::read(path).ok()?).unwrap_or_else(as_latin1))
 }
 
@@ -101,7 +107,12 @@ pub fn build(
     for (name, value) in &recipe.directives {
         directives.set_all(&format!("{name}={value}")).map_err(Error::Compile)?;
     }
-    let request = Request { name: recipe.name.clone(), path: recipe.path.clone(), search: recipe.search.clone(), directives };
+    let request = Request {
+        name: recipe.name.clone(),
+        path: recipe.path.clone(),
+        search: recipe.search.clone(),
+        directives,
+    };
     let mut session = Session {
         interpreter,
         reads_disk: carried.is_none(),
@@ -119,7 +130,15 @@ pub fn build(
         let linked = link(&code, &|_| Some(1))?;
         let size = |name: String| linked.as_ref()?.size_of(&name).map(|size| (name, size));
         let sizes = names.into_iter().filter_map(size).collect();
-        Ok(Built { tables, code, dynamic, files: session.files, phases: session.phases, sizes, touches })
+        Ok(Built {
+            tables,
+            code,
+            dynamic,
+            files: session.files,
+            phases: session.phases,
+            sizes,
+            touches,
+        })
     })
 }
 
@@ -145,12 +164,17 @@ fn machine_code(
         let text = hotloop_emit::llvm::emit(&vectorised, options.isa).map_err(Error::internal)?;
         drop(vectorised);
         session.phase("vectorise");
-        match await_reply(&optimiser::submit(text, options.isa.name(), Output::Object), should_stop)? {
+        match await_reply(
+            &optimiser::submit(text, options.isa.name(), Output::Object),
+            should_stop,
+        )? {
             Ok(object) => {
                 session.phase("LLVM");
                 return Ok(object);
             }
-            Err(error) if error.kind == optimiser::ErrorKind::Rejected => bail!(Internal, "{}", error.message),
+            Err(error) if error.kind == optimiser::ErrorKind::Rejected => {
+                bail!(Internal, "{}", error.message)
+            }
             // The user has been warned that there is no optimiser.
             Err(_) => {}
         }
@@ -169,7 +193,9 @@ pub fn link(code: &[u8], resolve: &dyn Fn(&str) -> Option<usize>) -> Result<Opti
     let runtime = symbols(&[]);
     match loader::load(code, &|name| runtime(name).or_else(|| resolve(name))) {
         Ok(code) => Ok(Some(code)),
-        Err(hotloop_jit::Error::UnknownSymbol(name)) => bail!(Value, "no library has the symbol `{name}`"),
+        Err(hotloop_jit::Error::UnknownSymbol(name)) => {
+            bail!(Value, "no library has the symbol `{name}`")
+        }
         Err(error) => Err(Error::internal(error)),
     }
 }

@@ -35,7 +35,10 @@ impl Parameters {
     pub fn new(py: Python<'_>, callable: &'static Callable) -> Self {
         use ParameterKind::{PositionalOnly, PositionalOrKeyword};
         let parameters = &callable.parameters;
-        let positional = parameters.iter().take_while(|it| matches!(it.kind, PositionalOnly | PositionalOrKeyword)).count();
+        let positional = parameters
+            .iter()
+            .take_while(|it| matches!(it.kind, PositionalOnly | PositionalOrKeyword))
+            .count();
         let names = parameters.iter().map(|it| PyString::intern(py, &it.name).unbind()).collect();
         Self { callable, names, positional, is_plain: positional == parameters.len() }
     }
@@ -53,17 +56,24 @@ impl Parameters {
         stub: Option<&Py<PyAny>>,
         matched: &mut Matched<'py>,
     ) -> PyResult<()> {
-        let (given, named) = values.split_at(values.len() - keywords.map_or(0, |names| names.len()));
+        let (given, named) =
+            values.split_at(values.len() - keywords.map_or(0, |names| names.len()));
         let (fixed, extra) = given.split_at(given.len().min(self.positional));
         matched.values.extend_from_slice(fixed);
         matched.values.resize(self.names.len(), null_mut());
-        let defaults = stub.and_then(|stub| Borrowed::from_ptr_or_opt(py, ffi::PyFunction_GetDefaults(stub.as_ptr())));
+        let defaults = stub.and_then(|stub| {
+            Borrowed::from_ptr_or_opt(py, ffi::PyFunction_GetDefaults(stub.as_ptr()))
+        });
         let defaults = defaults.as_ref().and_then(|defaults| defaults.cast::<PyTuple>().ok());
         let defaults = defaults.as_deref().map_or(&[][..], |defaults| defaults.as_slice());
         let mut surplus = None;
         if !self.is_plain {
             if let Some(at) = self.position_of(&ParameterKind::VarPositional) {
-                matched.keep(at, PyTuple::new(py, extra.iter().map(|value| Borrowed::from_ptr(py, *value)))?.into_any());
+                matched.keep(
+                    at,
+                    PyTuple::new(py, extra.iter().map(|value| Borrowed::from_ptr(py, *value)))?
+                        .into_any(),
+                );
             }
             if let Some(at) = self.position_of(&ParameterKind::VarKeyword) {
                 matched.keep(at, surplus.insert(PyDict::new(py)).clone().into_any());
@@ -75,9 +85,15 @@ impl Parameters {
         for (name, &value) in keywords.iter().flat_map(|names| names.as_slice()).zip(named) {
             match (self.keyword(name)?, &surplus) {
                 (Some(at), _) if matched.values[at].is_null() => matched.values[at] = value,
-                (Some(_), _) => return Err(self.error(&format!("got multiple values for keyword argument '{name}'"))),
+                (Some(_), _) => {
+                    return Err(
+                        self.error(&format!("got multiple values for keyword argument '{name}'"))
+                    );
+                }
                 (None, Some(surplus)) => surplus.set_item(name, Borrowed::from_ptr(py, value))?,
-                (None, None) => return Err(self.error(&format!("got an unexpected keyword argument '{name}'"))),
+                (None, None) => {
+                    return Err(self.error(&format!("got an unexpected keyword argument '{name}'")));
+                }
             }
         }
         for (at, parameter) in self.callable.parameters.iter().enumerate().skip(fixed.len()) {
@@ -85,16 +101,28 @@ impl Parameters {
                 continue;
             }
             let default = match (at < self.positional, stub) {
-                (true, _) => (at + defaults.len()).checked_sub(self.positional).map(|at| defaults[at].clone()),
-                (false, Some(stub)) => Borrowed::from_ptr_or_opt(py, ffi::PyFunction_GetKwDefaults(stub.as_ptr()))
-                    .and_then(|defaults| defaults.get_item(&self.names[at]).ok()),
+                (true, _) => (at + defaults.len())
+                    .checked_sub(self.positional)
+                    .map(|at| defaults[at].clone()),
+                (false, Some(stub)) => {
+                    Borrowed::from_ptr_or_opt(py, ffi::PyFunction_GetKwDefaults(stub.as_ptr()))
+                        .and_then(|defaults| defaults.get_item(&self.names[at]).ok())
+                }
                 (false, None) => None,
             };
             match default {
                 Some(default) => matched.keep(at, default),
-                None if parameter.is_optional && matched.values[at..].iter().all(|value| value.is_null()) => break,
+                None if parameter.is_optional
+                    && matched.values[at..].iter().all(|value| value.is_null()) =>
+                {
+                    break;
+                }
                 None if at < self.positional => return Err(self.wrong_count(defaults.len(), at)),
-                None => return Err(self.error(&format!("needs keyword-only argument {}", parameter.name))),
+                None => {
+                    return Err(
+                        self.error(&format!("needs keyword-only argument {}", parameter.name))
+                    );
+                }
             }
         }
         Ok(())
@@ -126,7 +154,9 @@ impl Parameters {
         let most = self.positional.saturating_sub(is_method);
         let (least, given) = (most.saturating_sub(defaults), given - is_method);
         let (bound, count) = match given < least {
-            _ if least == most && self.position_of(&ParameterKind::VarPositional).is_none() => ("exactly", most),
+            _ if least == most && self.position_of(&ParameterKind::VarPositional).is_none() => {
+                ("exactly", most)
+            }
             true => ("at least", least),
             false => ("at most", most),
         };

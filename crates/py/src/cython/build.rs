@@ -38,7 +38,12 @@ pub fn stamp(py: Python<'_>) -> PyResult<&'static str> {
     let make = || {
         let sys = py.import("sys")?;
         let (version, flags) = (py.version_info(), sys.getattr("abiflags")?);
-        let python = format!("{}.{}{}{flags}", version.major, version.minor, version.suffix.unwrap_or_default());
+        let python = format!(
+            "{}.{}{}{flags}",
+            version.major,
+            version.minor,
+            version.suffix.unwrap_or_default()
+        );
         checked(py, data_file::stamp(&python))
     };
     STAMP.get_or_try_init(py, make).map(String::as_str)
@@ -63,23 +68,33 @@ pub struct Output<'py> {
 }
 
 /// Compiles without the GIL, apart from what Python's own compiler does.
-pub fn compile<'py>(py: Python<'py>, recipe: &Recipe, carried: Option<Files>) -> PyResult<Output<'py>> {
+pub fn compile<'py>(
+    py: Python<'py>,
+    recipe: &Recipe,
+    carried: Option<Files>,
+) -> PyResult<Output<'py>> {
     let libraries = Libraries::open(&recipe.libraries).map_err(CompileError::new_err)?;
     let has_symbol = |name: &str| libraries.address(name).is_some();
     let interpreter = Interpreter { has_symbol: &has_symbol, instance_sizes: instance_sizes(py)? };
-    let mut should_stop = || Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
+    let mut should_stop =
+        || Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
     let build = || driver::build(recipe, carried, &interpreter, &mut should_stop);
-    let outcome = py.detach(|| catch_unwind(AssertUnwindSafe(build)).map_err(|payload| errors::from_panic(&*payload)));
+    let outcome = py.detach(|| {
+        catch_unwind(AssertUnwindSafe(build)).map_err(|payload| errors::from_panic(&*payload))
+    });
     let Built { tables, code, dynamic, files, mut phases, sizes, touches } = checked(py, outcome?)?;
     errors::issue_warnings(py)?;
     let start = Instant::now();
-    let python = py.import("marshal")?.call_method1("dumps", (crate::python_ast::compile(py, &dynamic)?,))?;
+    let python = py
+        .import("marshal")?
+        .call_method1("dumps", (crate::python_ast::compile(py, &dynamic)?,))?;
     phases.push(("Python's compiler", start.elapsed()));
     let product = Product { tables, code: &code, python: python.cast::<PyBytes>()?.as_bytes() };
 
     let report = PyDict::new(py);
     let phases: Vec<_> = phases.iter().map(|(name, time)| (name, time.as_secs_f64())).collect();
-    let touch = |(file, line, touch)| (file, line, if touch == Touch::Gil { "gil" } else { "object" });
+    let touch =
+        |(file, line, touch)| (file, line, if touch == Touch::Gil { "gil" } else { "object" });
     report.set_item("phases", phases)?;
     report.set_item("functions", sizes)?;
     report.set_item("tables", checked(py, product.sizes())?)?;
@@ -89,7 +104,10 @@ pub fn compile<'py>(py: Python<'py>, recipe: &Recipe, carried: Option<Files>) ->
 
 /// Returns the data file, the paths of the sources and the report.
 #[pyfunction]
-pub fn cython_build(py: Python<'_>, recipe: Given) -> PyResult<(Bound<'_, PyBytes>, Vec<PathBuf>, Bound<'_, PyDict>)> {
+pub fn cython_build(
+    py: Python<'_>,
+    recipe: Given,
+) -> PyResult<(Bound<'_, PyBytes>, Vec<PathBuf>, Bound<'_, PyDict>)> {
     let recipe = Recipe::from(recipe);
     let Output { product, files, report } = compile(py, &recipe, None)?;
     let data = checked(py, DataFile::write(recipe, stamp(py)?, &files, &product))?;

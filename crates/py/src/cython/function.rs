@@ -58,18 +58,29 @@ struct Entry {
 }
 
 impl Function {
-    pub fn create<'py>(py: Python<'py>, instance: &'static Instance, row: u32, stub: Option<Py<PyAny>>) -> PyResult<Bound<'py, Self>> {
+    pub fn create<'py>(
+        py: Python<'py>,
+        instance: &'static Instance,
+        row: u32,
+        stub: Option<Py<PyAny>>,
+    ) -> PyResult<Bound<'py, Self>> {
         let callable = &instance.tables.callables[row as usize];
-        let function = Bound::new(py, Self { vectorcall, instance, callable, chosen: None, stub, plan: OnceLock::new() })?;
+        let function = Bound::new(
+            py,
+            Self { vectorcall, instance, callable, chosen: None, stub, plan: OnceLock::new() },
+        )?;
         static ENABLED: Once = Once::new();
         // SAFETY: every instance holds `vectorcall` there, and `__get__` only prepends `self`.
         ENABLED.call_once(|| unsafe {
             let class = ffi::Py_TYPE(function.as_ptr());
-            let offset = ptr::from_ref(&function.get().vectorcall).addr() - function.as_ptr().addr();
+            let offset =
+                ptr::from_ref(&function.get().vectorcall).addr() - function.as_ptr().addr();
             (*class).tp_vectorcall_offset = offset as ffi::Py_ssize_t;
             (*class).tp_call = Some(ffi::PyVectorcall_Call);
             *ptr::addr_of_mut!((*class).tp_flags).cast::<c_ulong>() |=
-                ffi::Py_TPFLAGS_HAVE_VECTORCALL | ffi::Py_TPFLAGS_METHOD_DESCRIPTOR | ffi::Py_TPFLAGS_IMMUTABLETYPE;
+                ffi::Py_TPFLAGS_HAVE_VECTORCALL
+                    | ffi::Py_TPFLAGS_METHOD_DESCRIPTOR
+                    | ffi::Py_TPFLAGS_IMMUTABLETYPE;
         });
         Ok(function)
     }
@@ -86,7 +97,9 @@ impl Function {
             let thunk = instance.symbol(py, &instance.tables.thunks[variant.thunk as usize])?;
             let arguments = variant.arguments.iter().zip(&self.callable.parameters);
             let arguments: Vec<_> = arguments
-                .map(|(place, parameter)| (place.offset as usize, instance.shape(place.shape), parameter.accepts_none))
+                .map(|(place, parameter)| {
+                    (place.offset as usize, instance.shape(place.shape), parameter.accepts_none)
+                })
                 .collect();
             Ok(Entry {
                 // SAFETY: that is the signature of a thunk.
@@ -112,8 +125,12 @@ impl Function {
         };
         let mut matched;
         let mut values = values;
-        if !(keywords.is_null() && plan.parameters.is_plain && values.len() == self.callable.parameters.len()) {
-            let keywords = Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked());
+        if !(keywords.is_null()
+            && plan.parameters.is_plain
+            && values.len() == self.callable.parameters.len())
+        {
+            let keywords =
+                Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked());
             matched = Matched::default();
             plan.parameters.bind(py, values, keywords, self.stub.as_ref(), &mut matched)?;
             let given = matched.values.iter().take_while(|value| !value.is_null()).count();
@@ -128,14 +145,25 @@ impl Function {
         let frame = frame.address();
         let outcome = self.run(py, entry, values, frame);
         if entry.has_views {
-            entry.arguments.iter().for_each(|(offset, shape, _)| values::release(shape, frame.add(*offset)));
+            entry
+                .arguments
+                .iter()
+                .for_each(|(offset, shape, _)| values::release(shape, frame.add(*offset)));
         }
         outcome
     }
 
     #[inline(always)]
-    unsafe fn run(&self, py: Python<'_>, entry: &Entry, values: &[Object], frame: *mut u8) -> PyResult<Object> {
-        for (position, (&(offset, shape, accepts_none), &value)) in entry.arguments.iter().zip(values).enumerate() {
+    unsafe fn run(
+        &self,
+        py: Python<'_>,
+        entry: &Entry,
+        values: &[Object],
+        frame: *mut u8,
+    ) -> PyResult<Object> {
+        for (position, (&(offset, shape, accepts_none), &value)) in
+            entry.arguments.iter().zip(values).enumerate()
+        {
             let value = Borrowed::from_ptr(py, value);
             let fits = match shape {
                 Shape::Object(_) | Shape::View(_) if value.is_none() => accepts_none,
@@ -149,8 +177,11 @@ impl Function {
             }
         }
         if self.callable.is_c {
-            let required = self.callable.parameters.iter().filter(|parameter| !parameter.is_optional).count();
-            frame.cast::<u32>().write(((values.len() - required) as u32) << mode::GIVEN_SHIFT | mode::SKIP_OVERRIDE);
+            let required =
+                self.callable.parameters.iter().filter(|parameter| !parameter.is_optional).count();
+            frame.cast::<u32>().write(
+                ((values.len() - required) as u32) << mode::GIVEN_SHIFT | mode::SKIP_OVERRIDE,
+            );
         }
         let suspect = (entry.thunk)(frame, entry.function) != 0;
         let result = frame.add(entry.variant.result.offset as usize);
@@ -184,11 +215,20 @@ impl Function {
     }
 
     fn stub<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
-        Ok(self.stub.as_ref().ok_or_else(|| PyAttributeError::new_err("a C function has no attributes"))?.bind(py))
+        Ok(self
+            .stub
+            .as_ref()
+            .ok_or_else(|| PyAttributeError::new_err("a C function has no attributes"))?
+            .bind(py))
     }
 }
 
-unsafe extern "C" fn vectorcall(callable: Object, values: *const Object, count: usize, keywords: Object) -> Object {
+unsafe extern "C" fn vectorcall(
+    callable: Object,
+    values: *const Object,
+    count: usize,
+    keywords: Object,
+) -> Object {
     let py = Python::assume_attached();
     let function = Borrowed::from_ptr(py, callable).cast_unchecked::<Function>();
     let named = if keywords.is_null() { 0 } else { ffi::PyTuple_GET_SIZE(keywords) };
@@ -197,7 +237,9 @@ unsafe extern "C" fn vectorcall(callable: Object, values: *const Object, count: 
         total => std::slice::from_raw_parts(values, total as usize),
     };
     let mut was_refused = true;
-    let result = guard(null_mut(), || function.get().call(py, values, keywords).inspect(|_| was_refused = false));
+    let result = guard(null_mut(), || {
+        function.get().call(py, values, keywords).inspect(|_| was_refused = false)
+    });
     if was_refused {
         function.get().instance.add_traceback(function.get().callable.site);
     }
@@ -207,11 +249,19 @@ unsafe extern "C" fn vectorcall(callable: Object, values: *const Object, count: 
 #[pymethods]
 impl Function {
     #[pyo3(signature = (*arguments, **keywords))]
-    fn __call__<'py>(this: &Bound<'py, Self>, arguments: &Bound<'py, PyTuple>, keywords: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         this.call(arguments, keywords)
     }
 
-    fn __get__<'py>(this: Bound<'py, Self>, receiver: Bound<'py, PyAny>, _class: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn __get__<'py>(
+        this: Bound<'py, Self>,
+        receiver: Bound<'py, PyAny>,
+        _class: Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         if receiver.is_none() {
             return Ok(this.into_any());
         }
@@ -220,15 +270,29 @@ impl Function {
             return support.call_method1("BoundFused", (this, receiver));
         }
         // SAFETY: two live objects.
-        unsafe { Bound::from_owned_ptr_or_err(this.py(), PyMethod_New(this.as_ptr(), receiver.as_ptr())) }
+        unsafe {
+            Bound::from_owned_ptr_or_err(this.py(), PyMethod_New(this.as_ptr(), receiver.as_ptr()))
+        }
     }
 
-    fn __getattribute__<'py>(this: &Bound<'py, Self>, name: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
+    fn __getattribute__<'py>(
+        this: &Bound<'py, Self>,
+        name: &Bound<'py, PyString>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let (py, text) = (this.py(), name.to_string_lossy());
         match &this.get().stub {
-            Some(stub) if matches!(&*text, "__doc__" | "__module__" | "__annotations__" | "__dict__") => stub.bind(py).getattr(name),
+            Some(stub)
+                if matches!(&*text, "__doc__" | "__module__" | "__annotations__" | "__dict__") =>
+            {
+                stub.bind(py).getattr(name)
+            }
             // SAFETY: two live objects.
-            _ => unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyObject_GenericGetAttr(this.as_ptr(), name.as_ptr())) },
+            _ => unsafe {
+                Bound::from_owned_ptr_or_err(
+                    py,
+                    ffi::PyObject_GenericGetAttr(this.as_ptr(), name.as_ptr()),
+                )
+            },
         }
     }
 
@@ -250,7 +314,10 @@ impl Function {
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> String {
-        let name = this.get().__reduce__(this.py()).map_or_else(|_| this.get().callable.name.clone(), |name| name.to_string());
+        let name = this
+            .get()
+            .__reduce__(this.py())
+            .map_or_else(|_| this.get().callable.name.clone(), |name| name.to_string());
         format!("<cyfunction {name} at {:p}>", this.as_ptr())
     }
 
@@ -287,7 +354,8 @@ impl Function {
 /// The method that overrides the `cpdef` method `name` of `receiver` in Python, or else null.
 pub unsafe extern "C" fn find_override(receiver: Object, name: Object) -> Object {
     let py = Python::assume_attached();
-    let Some(found) = Bound::from_owned_ptr_or_opt(py, ffi::PyObject_GetAttr(receiver, name)) else {
+    let Some(found) = Bound::from_owned_ptr_or_opt(py, ffi::PyObject_GetAttr(receiver, name))
+    else {
         ffi::PyErr_Clear();
         return null_mut();
     };

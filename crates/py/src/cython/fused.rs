@@ -14,19 +14,36 @@ use super::views::Buffer;
 use super::{Object, values};
 
 /// The position of the best variant; of equals, the first.
-pub unsafe fn choose(py: Python<'_>, instance: &'static Instance, callable: &'static Callable, values: &[Object]) -> PyResult<usize> {
-    let mut totals: SmallVec<[Option<u32>; 16]> = callable.variants.iter().map(|_| Some(0)).collect();
+pub unsafe fn choose(
+    py: Python<'_>,
+    instance: &'static Instance,
+    callable: &'static Callable,
+    values: &[Object],
+) -> PyResult<usize> {
+    let mut totals: SmallVec<[Option<u32>; 16]> =
+        callable.variants.iter().map(|_| Some(0)).collect();
     for &position in &callable.dispatch {
         let Some(&value) = values.get(position as usize) else { continue };
         let value = Borrowed::from_ptr(py, value);
         let buffer = Buffer::inspect(&value);
         for (total, variant) in totals.iter_mut().zip(&callable.variants) {
             if let Some(sum) = *total {
-                *total = fitness(instance, shape_of(instance, variant, position), &value, buffer.as_ref())?.map(|fit| sum + fit);
+                *total = fitness(
+                    instance,
+                    shape_of(instance, variant, position),
+                    &value,
+                    buffer.as_ref(),
+                )?
+                .map(|fit| sum + fit);
             }
         }
     }
-    let best = totals.iter().enumerate().rev().max_by_key(|(_, total)| **total).filter(|(_, total)| total.is_some());
+    let best = totals
+        .iter()
+        .enumerate()
+        .rev()
+        .max_by_key(|(_, total)| **total)
+        .filter(|(_, total)| total.is_some());
     best.map(|(at, _)| at).ok_or_else(|| PyTypeError::new_err("No matching signature found"))
 }
 
@@ -36,7 +53,12 @@ fn shape_of(instance: &'static Instance, variant: &Variant, position: u32) -> &'
 }
 
 /// How well a shape suits a value, if it does. A Python number goes to the widest type of its kind.
-fn fitness(instance: &'static Instance, shape: &Shape, value: &Bound<'_, PyAny>, buffer: Option<&Buffer>) -> PyResult<Option<u32>> {
+fn fitness(
+    instance: &'static Instance,
+    shape: &Shape,
+    value: &Bound<'_, PyAny>,
+    buffer: Option<&Buffer>,
+) -> PyResult<Option<u32>> {
     let is_int = value.is_instance_of::<PyInt>();
     let (suits, rank) = match shape {
         Shape::Object(tables::Instance::Any) => (true, 0),
@@ -46,8 +68,12 @@ fn fitness(instance: &'static Instance, shape: &Shape, value: &Bound<'_, PyAny>,
         Shape::Enum(_) => (is_int, 1),
         Shape::Float(_) => (value.is_instance_of::<PyFloat>(), shape.size()),
         Shape::Complex(_) => (value.is_instance_of::<PyComplex>(), shape.size()),
-        Shape::String { .. } => (value.is_instance_of::<PyBytes>() || value.is_instance_of::<PyByteArray>(), 1),
-        Shape::Record(_) => (value.is_instance_of::<PyDict>() || value.is_instance_of::<PyTuple>(), 1),
+        Shape::String { .. } => {
+            (value.is_instance_of::<PyBytes>() || value.is_instance_of::<PyByteArray>(), 1)
+        }
+        Shape::Record(_) => {
+            (value.is_instance_of::<PyDict>() || value.is_instance_of::<PyTuple>(), 1)
+        }
         Shape::View(_) if value.is_none() => (true, 1),
         Shape::View(view) => return Ok(buffer.and_then(|buffer| buffer.fitness(view))),
         Shape::Void | Shape::Array(..) | Shape::Opaque => (false, 0),

@@ -27,7 +27,10 @@ fn within(row: u32, length: usize) -> PyResult<u32> {
 impl Handle {
     /// The decorator that turns a stub into the function of this row.
     fn function(&self, row: u32) -> PyResult<Decorator> {
-        Ok(Decorator { instance: self.instance, row: within(row, self.instance.tables.callables.len())? })
+        Ok(Decorator {
+            instance: self.instance,
+            row: within(row, self.instance.tables.callables.len())?,
+        })
     }
 
     /// Runs statements of the top level.
@@ -68,7 +71,8 @@ impl Handle {
             _ => Ok(Bound::new(py, Variable { instance, accessor })?.into_any()),
         };
         let all = || {
-            let accessors: Vec<_> = instance.tables.accessors.iter().map(make).collect::<PyResult<_>>()?;
+            let accessors: Vec<_> =
+                instance.tables.accessors.iter().map(make).collect::<PyResult<_>>()?;
             Ok(PyTuple::new(py, accessors)?.unbind())
         };
         PyOnceLock::get_or_try_init(&instance.accessors, py, all)
@@ -83,7 +87,10 @@ struct Decorator {
 
 #[pymethods]
 impl Decorator {
-    fn __call__<'py>(&self, stub: Bound<'py, pyo3::types::PyFunction>) -> PyResult<Bound<'py, Function>> {
+    fn __call__<'py>(
+        &self,
+        stub: Bound<'py, pyo3::types::PyFunction>,
+    ) -> PyResult<Bound<'py, Function>> {
         Function::create(stub.py(), self.instance, self.row, Some(stub.into_any().unbind()))
     }
 }
@@ -96,7 +103,12 @@ struct Metaclass {
 
 #[pymethods]
 impl Metaclass {
-    fn __call__(&self, _name: &str, _bases: Py<PyTuple>, namespace: &Bound<'_, PyDict>) -> PyResult<Py<PyAny>> {
+    fn __call__(
+        &self,
+        _name: &str,
+        _bases: Py<PyTuple>,
+        namespace: &Bound<'_, PyDict>,
+    ) -> PyResult<Py<PyAny>> {
         let class = self.instance.class(namespace.py(), self.row)?;
         classes::complete(class, namespace)?;
         Ok(class.object.clone_ref(namespace.py()))
@@ -119,7 +131,9 @@ impl Variable {
         // SAFETY: the tables give each variable's shape, and the temporary is as large as its own.
         unsafe {
             match self.accessor {
-                Accessor::Get(address, shape) => values::read(py, instance, instance.shape(*shape), place(address)?),
+                Accessor::Get(address, shape) => {
+                    values::read(py, instance, instance.shape(*shape), place(address)?)
+                }
                 Accessor::Set(address, shape) => {
                     let value = arguments.get_item(0)?;
                     values::assign(instance, instance.shape(*shape), &value, place(address)?)?;

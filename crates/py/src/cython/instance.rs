@@ -57,7 +57,11 @@ impl Instance {
     }
 
     pub fn symbol(&self, py: Python<'_>, name: &str) -> PyResult<usize> {
-        let own = self.code.as_ref().and_then(|code| code.address(name)).map(<*const u8>::expose_provenance);
+        let own = self
+            .code
+            .as_ref()
+            .and_then(|code| code.address(name))
+            .map(<*const u8>::expose_provenance);
         own.or_else(|| external(py, &self.libraries, name))
             .ok_or_else(|| PyImportError::new_err(format!("no library has the symbol `{name}`")))
     }
@@ -78,7 +82,8 @@ impl Instance {
     pub fn raise_at(&self, py: Python<'_>, number: u32) {
         let site = &self.tables.sites[number as usize];
         if self.text(site.kind) != ErrorKind::Raised.name() {
-            let class = py.import("builtins").and_then(|builtins| builtins.getattr(self.text(site.kind)));
+            let class =
+                py.import("builtins").and_then(|builtins| builtins.getattr(self.text(site.kind)));
             let exception = class.and_then(|class| class.call1((self.text(site.message),)));
             super::raise(exception.map_or_else(|error| error, PyErr::from_value));
         }

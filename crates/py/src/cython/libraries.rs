@@ -33,7 +33,8 @@ impl Libraries {
     pub fn address(&self, name: &str) -> Option<usize> {
         let name = CString::new(name).ok()?;
         // SAFETY: an open handle and a C string.
-        let find = |handle: &usize| unsafe { libc::dlsym(*handle as *mut c_void, name.as_ptr()) }.addr();
+        let find =
+            |handle: &usize| unsafe { libc::dlsym(*handle as *mut c_void, name.as_ptr()) }.addr();
         self.0.iter().map(find).find(|address| *address != 0)
     }
 }

@@ -32,9 +32,12 @@ pub fn cython_execute(data: &[u8], globals: &Bound<'_, PyDict>) -> PyResult<()> 
     if PREPARED.set(()).is_ok() {
         super::routines::gil::prepare(py);
     }
-    let (tables, libraries) = (product.tables, Libraries::open(&file.recipe.libraries).map_err(&refuse)?);
+    let (tables, libraries) =
+        (product.tables, Libraries::open(&file.recipe.libraries).map_err(&refuse)?);
     let state = vec![0u64; tables.state_size as usize / 8].leak().as_mut_ptr().expose_provenance();
-    let resolve = |name: &str| if name == state::SYMBOL { Some(state) } else { external(py, &libraries, name) };
+    let resolve = |name: &str| {
+        if name == state::SYMBOL { Some(state) } else { external(py, &libraries, name) }
+    };
     let code = checked(py, link(product.code, &resolve)).map_err(as_import_error)?;
     let islands = tables.slots.iter().filter(|(_, slot)| matches!(slot, Slot::Island(_)));
     let instance = Box::leak(Box::new(Instance {
@@ -97,10 +100,13 @@ fn initialise(py: Python<'_>, instance: &'static Instance) -> PyResult<()> {
     for (offset, slot) in &instance.tables.slots {
         let value = match slot {
             Slot::Class(row) => instance.class(py, *row)?.object.as_ptr().expose_provenance(),
-            Slot::Method { class, index } => {
-                instance.class(py, *class)?.record.map_or(0, |record| record.vtable[*index as usize])
+            Slot::Method { class, index } => instance
+                .class(py, *class)?
+                .record
+                .map_or(0, |record| record.vtable[*index as usize]),
+            Slot::Import { module, name, signature, is_plain } => {
+                import(py, module, name, signature, *is_plain)?
             }
-            Slot::Import { module, name, signature, is_plain } => import(py, module, name, signature, *is_plain)?,
             _ => continue,
         };
         instance.set_word(*offset, value);
@@ -124,7 +130,8 @@ fn constant<'py>(py: Python<'py>, value: &Constant) -> PyResult<Bound<'py, PyAny
         Constant::BigInt(text) => py.get_type::<PyInt>().call1((text, 0)),
         Constant::Float(bits) => f64::from_bits(*bits).into_bound_py_any(py),
         Constant::Complex(real, imaginary) => {
-            Ok(PyComplex::from_doubles(py, f64::from_bits(*real), f64::from_bits(*imaginary)).into_any())
+            Ok(PyComplex::from_doubles(py, f64::from_bits(*real), f64::from_bits(*imaginary))
+                .into_any())
         }
         Constant::Str(text) => Ok(PyString::intern(py, text).into_any()),
         Constant::CodePoints(points) => {
@@ -133,7 +140,8 @@ fn constant<'py>(py: Python<'py>, value: &Constant) -> PyResult<Bound<'py, PyAny
         }
         Constant::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
         Constant::Tuple(items) => {
-            let items: Vec<_> = items.iter().map(|item| constant(py, item)).collect::<PyResult<_>>()?;
+            let items: Vec<_> =
+                items.iter().map(|item| constant(py, item)).collect::<PyResult<_>>()?;
             Ok(PyTuple::new(py, items)?.into_any())
         }
     }
@@ -145,13 +153,24 @@ pub fn instance_of(module: &Bound<'_, PyModule>) -> Option<&'static Instance> {
 }
 
 /// The address of a function or variable that another module exports.
-fn import(py: Python<'_>, module_name: &str, name: &str, signature: &str, is_plain: bool) -> PyResult<usize> {
+fn import(
+    py: Python<'_>,
+    module_name: &str,
+    name: &str,
+    signature: &str,
+    is_plain: bool,
+) -> PyResult<usize> {
     let module = py.import(module_name)?;
-    let refuse = |reason: &str| PyImportError::new_err(format!("cannot cimport {name} from {module_name}: {reason}"));
+    let refuse = |reason: &str| {
+        PyImportError::new_err(format!("cannot cimport {name} from {module_name}: {reason}"))
+    };
     if let Some(other) = instance_of(&module) {
         return match other.tables.exports.iter().find(|export| export.name == name) {
             Some(export) if export.signature == signature => other.address(py, &export.address),
-            Some(export) => Err(refuse(&format!("it is `{}` there and `{signature}` here; build both again", export.signature))),
+            Some(export) => Err(refuse(&format!(
+                "it is `{}` there and `{signature}` here; build both again",
+                export.signature
+            ))),
             None => Err(refuse("it is not exported; build both modules again")),
         };
     }
@@ -171,7 +190,9 @@ impl Instance {
         }
         let class = match &row.module {
             Some(module) => py.import(module)?.getattr(&row.name)?,
-            None => py.import("hotloop._cython.support")?.call_method1("make_enum", (&row.name, &row.members, &self.name))?,
+            None => py
+                .import("hotloop._cython.support")?
+                .call_method1("make_enum", (&row.name, &row.members, &self.name))?,
         };
         Ok(cell.get_or_init(|| class.unbind()).bind(py))
     }
@@ -180,10 +201,16 @@ impl Instance {
     pub fn bind_enum(&self, py: Python<'_>, row: u32) -> PyResult<()> {
         let (globals, declared) = (self.dictionary.bind(py), &self.tables.enums[row as usize]);
         if declared.name.is_empty() {
-            return declared.members.iter().try_for_each(|(name, value)| globals.set_item(name, value));
+            return declared
+                .members
+                .iter()
+                .try_for_each(|(name, value)| globals.set_item(name, value));
         }
         let class = self.enumeration(py, row)?;
         globals.set_item(&declared.name, class)?;
-        declared.members.iter().try_for_each(|(name, _)| globals.set_item(name, class.get_item(name)?))
+        declared
+            .members
+            .iter()
+            .try_for_each(|(name, _)| globals.set_item(name, class.get_item(name)?))
     }
 }

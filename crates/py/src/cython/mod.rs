@@ -14,6 +14,7 @@ mod handle;
 mod instance;
 mod libraries;
 mod load;
+#[allow(dead_code)]
 mod routines;
 mod values;
 mod views;

@@ -34,13 +34,24 @@ impl Temporary {
     }
 }
 
-pub unsafe extern "C" fn from_object(instance: &'static Instance, shape: &'static Shape, object: Object, out: *mut u8) -> c_int {
+pub unsafe extern "C" fn from_object(
+    instance: &'static Instance,
+    shape: &'static Shape,
+    object: Object,
+    out: *mut u8,
+) -> c_int {
     let object = Borrowed::from_ptr(Python::assume_attached(), object);
     guard(-1, || write(instance, shape, &object, out).map(|()| 0))
 }
 
-pub unsafe extern "C" fn to_object(instance: &'static Instance, shape: &'static Shape, value: *const u8) -> Object {
-    guard(null_mut(), || read(Python::assume_attached(), instance, shape, value).map(Bound::into_ptr))
+pub unsafe extern "C" fn to_object(
+    instance: &'static Instance,
+    shape: &'static Shape,
+    value: *const u8,
+) -> Object {
+    guard(null_mut(), || {
+        read(Python::assume_attached(), instance, shape, value).map(Bound::into_ptr)
+    })
 }
 
 unsafe fn put<T>(out: *mut u8, value: T) {
@@ -53,15 +64,25 @@ unsafe fn get<T>(value: *const u8) -> T {
 
 pub fn type_name(object: &Bound<'_, PyAny>) -> String {
     // SAFETY: a live object's type has a name.
-    unsafe { CStr::from_ptr((*ffi::Py_TYPE(object.as_ptr())).tp_name).to_string_lossy().into_owned() }
+    unsafe {
+        CStr::from_ptr((*ffi::Py_TYPE(object.as_ptr())).tp_name).to_string_lossy().into_owned()
+    }
 }
 
 /// Stores `object` as a C value. An object or a string is borrowed; a memoryview is owned.
 #[inline]
-pub unsafe fn write(instance: &'static Instance, shape: &'static Shape, object: &Bound<'_, PyAny>, out: *mut u8) -> PyResult<()> {
+pub unsafe fn write(
+    instance: &'static Instance,
+    shape: &'static Shape,
+    object: &Bound<'_, PyAny>,
+    out: *mut u8,
+) -> PyResult<()> {
     match shape {
         Shape::Object(class) => {
-            if !matches!(class, tables::Instance::Any) && !object.is_none() && !is_instance(instance, class, object)? {
+            if !matches!(class, tables::Instance::Any)
+                && !object.is_none()
+                && !is_instance(instance, class, object)?
+            {
                 return Err(wrong_class(instance, class, object));
             }
             put(out, object.as_ptr());
@@ -74,7 +95,12 @@ pub unsafe fn write(instance: &'static Instance, shape: &'static Shape, object: 
 }
 
 #[inline(never)]
-unsafe fn write_other(instance: &'static Instance, shape: &'static Shape, object: &Bound<'_, PyAny>, out: *mut u8) -> PyResult<()> {
+unsafe fn write_other(
+    instance: &'static Instance,
+    shape: &'static Shape,
+    object: &Bound<'_, PyAny>,
+    out: *mut u8,
+) -> PyResult<()> {
     match shape {
         Shape::Float(_) => put(out, to_double(object)? as f32),
         Shape::Enum(_) => write_integer(Integer::Int, object, out)?,
@@ -89,7 +115,9 @@ unsafe fn write_other(instance: &'static Instance, shape: &'static Shape, object
             }
         }
         Shape::String { encodes, .. } => put(out, to_string(object, *encodes)?.0),
-        Shape::Array(element, length) => write_array(instance, element, *length as usize, object, out)?,
+        Shape::Array(element, length) => {
+            write_array(instance, element, *length as usize, object, out)?
+        }
         Shape::Record(record) => write_record(instance, record, object, out)?,
         Shape::View(view) => views::acquire(view, object, out)?,
         _ => return Err(PyTypeError::new_err("this C type cannot be made from a Python object")),
@@ -142,7 +170,9 @@ unsafe fn to_integer(integer: Integer, object: &Bound<'_, PyAny>) -> PyResult<i1
     // Like Cython, all but `Py_ssize_t` take whatever has `__int__`, and so a float.
     let numbers = (*ffi::Py_TYPE(object.as_ptr())).tp_as_number.as_ref();
     let number = match numbers.and_then(|numbers| numbers.nb_int) {
-        _ if integer == Integer::SsizeT || ffi::PyLong_Check(object.as_ptr()) != 0 => ffi::PyNumber_Index(object.as_ptr()),
+        _ if integer == Integer::SsizeT || ffi::PyLong_Check(object.as_ptr()) != 0 => {
+            ffi::PyNumber_Index(object.as_ptr())
+        }
         Some(convert) => convert(object.as_ptr()),
         None => return Err(PyTypeError::new_err("an integer is required")),
     };
@@ -154,7 +184,9 @@ unsafe fn to_integer(integer: Integer, object: &Bound<'_, PyAny>) -> PyResult<i1
         (Some(value), _) if (least..=most).contains(&value) => return Ok(value),
         _ if least == 0 && is_negative => format!("can't convert negative value to {name}"),
         (_, Integer::SsizeT) => "Python int too large to convert to C ssize_t".into(),
-        (Some(value), _) if i64::try_from(value).is_ok() => format!("value too large to convert to {name}"),
+        (Some(value), _) if i64::try_from(value).is_ok() => {
+            format!("value too large to convert to {name}")
+        }
         _ if least == 0 => "Python int too large to convert to C unsigned long".into(),
         _ => "Python int too large to convert to C long".into(),
     };
@@ -168,12 +200,23 @@ unsafe fn to_string(object: &Bound<'_, PyAny>, encodes: bool) -> PyResult<(*cons
     let bytes = match (object.cast::<PyBytes>(), object.cast::<PyString>()) {
         (Ok(bytes), _) => bytes.as_bytes(),
         (_, Ok(text)) if encodes => text.to_str()?.as_bytes(),
-        _ => return Err(PyTypeError::new_err(format!("expected bytes, {} found", type_name(object)))),
+        _ => {
+            return Err(PyTypeError::new_err(format!(
+                "expected bytes, {} found",
+                type_name(object)
+            )));
+        }
     };
     Ok((bytes.as_ptr().cast(), bytes.len()))
 }
 
-unsafe fn write_array(instance: &'static Instance, element: &'static Shape, length: usize, object: &Bound<'_, PyAny>, out: *mut u8) -> PyResult<()> {
+unsafe fn write_array(
+    instance: &'static Instance,
+    element: &'static Shape,
+    length: usize,
+    object: &Bound<'_, PyAny>,
+    out: *mut u8,
+) -> PyResult<()> {
     let mut count = 0;
     for item in object.try_iter()?.take(length + 1) {
         if count < length {
@@ -184,11 +227,22 @@ unsafe fn write_array(instance: &'static Instance, element: &'static Shape, leng
     if count == length {
         return Ok(());
     }
-    let (problem, count) = if count < length { ("not enough", count) } else { ("too many", object.len().unwrap_or(count)) };
-    Err(PyIndexError::new_err(format!("{problem} values found during array assignment, expected {length}, got {count}")))
+    let (problem, count) = if count < length {
+        ("not enough", count)
+    } else {
+        ("too many", object.len().unwrap_or(count))
+    };
+    Err(PyIndexError::new_err(format!(
+        "{problem} values found during array assignment, expected {length}, got {count}"
+    )))
 }
 
-unsafe fn write_record(instance: &'static Instance, record: &'static Record, object: &Bound<'_, PyAny>, out: *mut u8) -> PyResult<()> {
+unsafe fn write_record(
+    instance: &'static Instance,
+    record: &'static Record,
+    object: &Bound<'_, PyAny>,
+    out: *mut u8,
+) -> PyResult<()> {
     let store = |(_, offset, shape): &'static (String, u32, Shape), item: &Bound<'_, PyAny>| {
         write(instance, shape, item, out.add(*offset as usize))
     };
@@ -196,35 +250,57 @@ unsafe fn write_record(instance: &'static Instance, record: &'static Record, obj
         let count = record.fields.len();
         if ffi::PySequence_Check(object.as_ptr()) == 0 || object.len()? != count {
             let given = type_name(object);
-            return Err(PyTypeError::new_err(format!("Expected a sequence of size {count}, got {given}")));
+            return Err(PyTypeError::new_err(format!(
+                "Expected a sequence of size {count}, got {given}"
+            )));
         }
-        return record.fields.iter().enumerate().try_for_each(|(at, field)| store(field, &object.get_item(at)?));
+        return record
+            .fields
+            .iter()
+            .enumerate()
+            .try_for_each(|(at, field)| store(field, &object.get_item(at)?));
     }
     let mapping = object.cast::<PyMapping>();
-    let mapping = mapping.map_err(|_| PyTypeError::new_err(format!("Expected a mapping, got {}", type_name(object))))?;
+    let mapping = mapping.map_err(|_| {
+        PyTypeError::new_err(format!("Expected a mapping, got {}", type_name(object)))
+    })?;
     let mut stored = 0;
     for field in &record.fields {
         if mapping.contains(&field.0)? {
             store(field, &mapping.get_item(&field.0)?)?;
             stored += 1;
         } else if record.kind == RecordKind::Struct {
-            return Err(PyValueError::new_err(format!("No value specified for struct attribute '{}'", field.0)));
+            return Err(PyValueError::new_err(format!(
+                "No value specified for struct attribute '{}'",
+                field.0
+            )));
         }
     }
     if record.kind == RecordKind::Union && stored != 1 {
-        return Err(PyValueError::new_err(format!("a union takes exactly one of its attributes, not {stored}")));
+        return Err(PyValueError::new_err(format!(
+            "a union takes exactly one of its attributes, not {stored}"
+        )));
     }
     Ok(())
 }
 
 #[inline]
-pub fn is_instance(instance: &'static Instance, class: &tables::Instance, object: &Bound<'_, PyAny>) -> PyResult<bool> {
+pub fn is_instance(
+    instance: &'static Instance,
+    class: &tables::Instance,
+    object: &Bound<'_, PyAny>,
+) -> PyResult<bool> {
     let py = object.py();
     // SAFETY: the object is live, and so are the types, which are never freed.
     unsafe {
         Ok(match class {
             tables::Instance::Any => true,
-            tables::Instance::Class(row) => ffi::PyObject_TypeCheck(object.as_ptr(), instance.class(py, *row)?.object.as_ptr().cast()) != 0,
+            tables::Instance::Class(row) => {
+                ffi::PyObject_TypeCheck(
+                    object.as_ptr(),
+                    instance.class(py, *row)?.object.as_ptr().cast(),
+                ) != 0
+            }
             tables::Instance::Builtin(name) => match exact_builtin(name) {
                 Some(class) => ffi::Py_TYPE(object.as_ptr()) == class,
                 None => object.is_instance(&py.import("builtins")?.getattr(name)?)?,
@@ -256,13 +332,23 @@ pub fn class_name(py: Python<'_>, instance: &'static Instance, class: &tables::I
         tables::Instance::Class(row) => instance.class(py, *row).map_or_else(
             |_| instance.tables.classes[*row as usize].name.clone(),
             // SAFETY: a type has a name.
-            |class| unsafe { CStr::from_ptr((*class.object.as_ptr().cast::<ffi::PyTypeObject>()).tp_name) }.to_string_lossy().into_owned(),
+            |class| {
+                unsafe {
+                    CStr::from_ptr((*class.object.as_ptr().cast::<ffi::PyTypeObject>()).tp_name)
+                }
+                .to_string_lossy()
+                .into_owned()
+            },
         ),
     }
 }
 
 #[cold]
-fn wrong_class(instance: &'static Instance, class: &tables::Instance, object: &Bound<'_, PyAny>) -> PyErr {
+fn wrong_class(
+    instance: &'static Instance,
+    class: &tables::Instance,
+    object: &Bound<'_, PyAny>,
+) -> PyErr {
     let (expected, given) = (class_name(object.py(), instance, class), type_name(object));
     PyTypeError::new_err(match class {
         tables::Instance::Builtin(_) => format!("Expected {expected}, got {given}"),
@@ -272,9 +358,15 @@ fn wrong_class(instance: &'static Instance, class: &tables::Instance, object: &B
 
 /// A new object with the C value, which stays its owner's.
 #[inline]
-pub unsafe fn read<'py>(py: Python<'py>, instance: &'static Instance, shape: &'static Shape, value: *const u8) -> PyResult<Bound<'py, PyAny>> {
+pub unsafe fn read<'py>(
+    py: Python<'py>,
+    instance: &'static Instance,
+    shape: &'static Shape,
+    value: *const u8,
+) -> PyResult<Bound<'py, PyAny>> {
     match shape {
-        Shape::Object(_) => Ok(Bound::from_borrowed_ptr_or_opt(py, get(value)).unwrap_or_else(|| py.None().into_bound(py))),
+        Shape::Object(_) => Ok(Bound::from_borrowed_ptr_or_opt(py, get(value))
+            .unwrap_or_else(|| py.None().into_bound(py))),
         Shape::Float(Float::Double) => get::<f64>(value).into_bound_py_any(py),
         Shape::Int(integer) => read_integer(py, *integer, value),
         Shape::Void => Ok(py.None().into_bound(py)),
@@ -283,7 +375,11 @@ pub unsafe fn read<'py>(py: Python<'py>, instance: &'static Instance, shape: &'s
 }
 
 #[inline]
-unsafe fn read_integer(py: Python<'_>, integer: Integer, value: *const u8) -> PyResult<Bound<'_, PyAny>> {
+unsafe fn read_integer(
+    py: Python<'_>,
+    integer: Integer,
+    value: *const u8,
+) -> PyResult<Bound<'_, PyAny>> {
     let scalar = integer.scalar();
     let bits = match scalar.bytes() {
         1 => get::<u8>(value).into(),
@@ -293,14 +389,21 @@ unsafe fn read_integer(py: Python<'_>, integer: Integer, value: *const u8) -> Py
     };
     match integer {
         Integer::Bint => (bits != 0).into_bound_py_any(py),
-        Integer::Ucs4 => Bound::from_owned_ptr_or_err(py, ffi::PyUnicode_FromOrdinal(bits as c_int)),
+        Integer::Ucs4 => {
+            Bound::from_owned_ptr_or_err(py, ffi::PyUnicode_FromOrdinal(bits as c_int))
+        }
         _ if scalar.is_signed() => (scalar.to_integer(bits) as i64).into_bound_py_any(py),
         _ => bits.into_bound_py_any(py),
     }
 }
 
 #[inline(never)]
-unsafe fn read_other<'py>(py: Python<'py>, instance: &'static Instance, shape: &'static Shape, value: *const u8) -> PyResult<Bound<'py, PyAny>> {
+unsafe fn read_other<'py>(
+    py: Python<'py>,
+    instance: &'static Instance,
+    shape: &'static Shape,
+    value: *const u8,
+) -> PyResult<Bound<'py, PyAny>> {
     let part = |shape, offset: u32| read(py, instance, shape, value.add(offset as usize));
     let string = |bytes: &[u8], decodes| match decodes {
         true => PyBytes::new(py, bytes).call_method0("decode"),
@@ -319,14 +422,20 @@ unsafe fn read_other<'py>(py: Python<'py>, instance: &'static Instance, shape: &
             instance.enumeration(py, *row)?.call1((get::<i32>(value),))
         }
         Shape::Enum(_) => get::<i32>(value).into_bound_py_any(py),
-        Shape::String { .. } if get::<usize>(value) == 0 => Err(PyValueError::new_err("a null pointer is not a string")),
+        Shape::String { .. } if get::<usize>(value) == 0 => {
+            Err(PyValueError::new_err("a null pointer is not a string"))
+        }
         Shape::String { decodes, .. } => string(CStr::from_ptr(get(value)).to_bytes(), *decodes),
-        Shape::Array(element, length) if matches!(**element, Shape::Int(Integer::Char | Integer::UnsignedChar)) => {
+        Shape::Array(element, length)
+            if matches!(**element, Shape::Int(Integer::Char | Integer::UnsignedChar)) =>
+        {
             let bytes = std::slice::from_raw_parts(value, *length as usize);
             string(bytes.split(|byte| *byte == 0).next().unwrap_or_default(), false)
         }
         Shape::Array(element, length) => {
-            let items: Vec<_> = (0..*length).map(|at| part(element, at * element.size())).collect::<PyResult<_>>()?;
+            let items: Vec<_> = (0..*length)
+                .map(|at| part(element, at * element.size()))
+                .collect::<PyResult<_>>()?;
             Ok(PyList::new(py, items)?.into_any())
         }
         Shape::Record(record) if record.kind == RecordKind::Tuple => {
@@ -335,7 +444,9 @@ unsafe fn read_other<'py>(py: Python<'py>, instance: &'static Instance, shape: &
         }
         Shape::Record(record) => {
             let fields = PyDict::new(py);
-            record.fields.iter().try_for_each(|(name, offset, shape)| fields.set_item(name, part(shape, *offset)?))?;
+            record.fields.iter().try_for_each(|(name, offset, shape)| {
+                fields.set_item(name, part(shape, *offset)?)
+            })?;
             Ok(fields.into_any())
         }
         Shape::View(view) => views::object::create(py, instance, view, value),
@@ -352,7 +463,12 @@ pub unsafe fn release(shape: &Shape, value: *mut u8) {
 }
 
 /// Replaces the value of a variable or a field, which owns its object or memoryview.
-pub unsafe fn assign(instance: &'static Instance, shape: &'static Shape, object: &Bound<'_, PyAny>, place: *mut u8) -> PyResult<()> {
+pub unsafe fn assign(
+    instance: &'static Instance,
+    shape: &'static Shape,
+    object: &Bound<'_, PyAny>,
+    place: *mut u8,
+) -> PyResult<()> {
     // A conversion that fails half-way must leave the old value whole.
     let mut other = Temporary::new(shape.size());
     write(instance, shape, object, other.address())?;

@@ -171,7 +171,9 @@ impl Unit<'_> {
             variants: ids.iter().map(|id| self.variant(*id, span)).collect::<Result<_>>()?,
             dispatch: dispatch(declarations, ids),
             is_c: function.kind != FunctionKind::Def,
-            is_method: function.class.is_some_and(|class| function.signature.parameters.first() == Some(&Type::instance(class))),
+            is_method: function.class.is_some_and(|class| {
+                function.signature.parameters.first() == Some(&Type::instance(class))
+            }),
             site: site.index() as u32,
         };
         self.tables.callables.push(callable);

@@ -226,7 +226,11 @@ impl Unit<'_> {
                 message: intern(&site.message),
                 file: intern(sources.name(span.source)),
                 function: intern(&function.qualified_name()),
-                line: if site.span.is_none() && site.kind == ir::ErrorKind::Raised { 0 } else { line(span) },
+                line: if site.span.is_none() && site.kind == ir::ErrorKind::Raised {
+                    0
+                } else {
+                    line(span)
+                },
             }
         });
         self.tables.sites = sites.collect();

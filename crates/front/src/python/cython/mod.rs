@@ -70,7 +70,8 @@ pub fn compile(
     host: &mut dyn Host,
     sources: &mut Sources,
 ) -> Result<Compiled, Diagnostic> {
-    let (declarations, body, main) = declare::declare(request, host, sources)?;
+    let (mut declarations, mut body, main) = declare::declare(request, host, sources)?;
+    dynamic::extract(&mut declarations, &mut body)?;
     host.phase("parse and declare");
     let mut unit = unit::Unit::new(&declarations, sources);
     unit.reserve_all();

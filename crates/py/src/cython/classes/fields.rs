@@ -24,16 +24,30 @@ struct Attribute {
 
 impl Attribute {
     fn new(record: &Record, field: &Field) -> Option<Self> {
-        Some(Self { instance: record.instance, shape: record.shape(field)?, offset: field.offset as usize })
+        Some(Self {
+            instance: record.instance,
+            shape: record.shape(field)?,
+            offset: field.offset as usize,
+        })
     }
 
     /// `object` is an instance of the field's class.
     unsafe fn get<'py>(&self, object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        values::read(object.py(), self.instance, self.shape, object.as_ptr().byte_add(self.offset).cast())
+        values::read(
+            object.py(),
+            self.instance,
+            self.shape,
+            object.as_ptr().byte_add(self.offset).cast(),
+        )
     }
 
     unsafe fn set(&self, object: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        values::assign(self.instance, self.shape, value, object.as_ptr().byte_add(self.offset).cast())
+        values::assign(
+            self.instance,
+            self.shape,
+            value,
+            object.as_ptr().byte_add(self.offset).cast(),
+        )
     }
 }
 
@@ -49,7 +63,9 @@ unsafe extern "C" fn set(object: Object, value: Object, attribute: *mut c_void) 
         Shape::Object(_) => ffi::Py_None(),
         _ => return guard(-1, || Err(PyNotImplementedError::new_err("__del__"))),
     };
-    guard(-1, || attribute.set(&Borrowed::from_ptr(py, object), &Borrowed::from_ptr(py, value)).map(|()| 0))
+    guard(-1, || {
+        attribute.set(&Borrowed::from_ptr(py, object), &Borrowed::from_ptr(py, value)).map(|()| 0)
+    })
 }
 
 /// The type's `tp_getset`.
@@ -80,7 +96,13 @@ pub(super) fn members(definition: &ClassDefinition) -> Vec<ffi::PyMemberDef> {
             _ => return None,
         };
         let (type_code, offset) = (ffi::Py_T_PYSSIZET, field.offset as isize);
-        Some(ffi::PyMemberDef { name: name.as_ptr(), type_code, offset, flags: ffi::Py_READONLY, doc: ptr::null() })
+        Some(ffi::PyMemberDef {
+            name: name.as_ptr(),
+            type_code,
+            offset,
+            flags: ffi::Py_READONLY,
+            doc: ptr::null(),
+        })
     };
     definition.fields.iter().filter_map(member).chain([ffi::PyMemberDef::default()]).collect()
 }
@@ -91,7 +113,9 @@ fn record_of(object: &Bound<'_, PyAny>) -> Option<&'static Record> {
 }
 
 fn all_fields(record: &'static Record) -> impl Iterator<Item = (&'static Record, &'static Field)> {
-    record.lineage().flat_map(|record| record.definition.fields.iter().map(move |field| (record, field)))
+    record
+        .lineage()
+        .flat_map(|record| record.definition.fields.iter().map(move |field| (record, field)))
 }
 
 /// An object as typed code sees it, with its private fields and `cdef` methods.
@@ -102,7 +126,8 @@ pub struct Private {
 
 impl Private {
     fn attribute(&self, py: Python<'_>, name: &str) -> Option<Attribute> {
-        let (record, field) = all_fields(record_of(self.object.bind(py))?).find(|(_, field)| field.name == name)?;
+        let (record, field) =
+            all_fields(record_of(self.object.bind(py))?).find(|(_, field)| field.name == name)?;
         Attribute::new(record, field)
     }
 }
@@ -115,10 +140,15 @@ impl Private {
             // SAFETY: the field is one of the object's class.
             return unsafe { attribute.get(object) };
         }
-        for Record { instance, definition, .. } in record_of(object).into_iter().flat_map(Record::lineage) {
+        for Record { instance, definition, .. } in
+            record_of(object).into_iter().flat_map(Record::lineage)
+        {
             let mut rows = definition.private_methods.iter();
-            if let Some(&row) = rows.find(|row| instance.tables.callables[**row as usize].name == text) {
-                return Function::create(py, instance, row, None)?.call_method1("__get__", (object,));
+            if let Some(&row) =
+                rows.find(|row| instance.tables.callables[**row as usize].name == text)
+            {
+                return Function::create(py, instance, row, None)?
+                    .call_method1("__get__", (object,));
             }
         }
         object.getattr(name)
@@ -136,18 +166,31 @@ impl Private {
 
 /// The fields that a pickle holds, in order of name, or why there can be none.
 fn pickled(record: &'static Record) -> Result<Vec<(&'static str, Attribute)>, String> {
-    if record.lineage().any(|record| record.hooks.get().is_some_and(|hooks| hooks.cinit.is_some())) {
+    if record.lineage().any(|record| record.hooks.get().is_some_and(|hooks| hooks.cinit.is_some()))
+    {
         return Err("no default __reduce__ due to non-trivial __cinit__".into());
     }
     let mut fields = Vec::new();
-    for (owner, field) in all_fields(record).filter(|(_, field)| !matches!(&*field.name, "__weakref__" | "__dict__")) {
+    for (owner, field) in
+        all_fields(record).filter(|(_, field)| !matches!(&*field.name, "__weakref__" | "__dict__"))
+    {
         let name = &*field.name;
         match Attribute::new(owner, field) {
-            Some(Attribute { shape: Shape::Record(_), .. }) if record.definition.auto_pickle != Some(true) => {
-                return Err(format!("Pickling of struct members such as self.{name} must be explicitly requested with @auto_pickle(True)"));
+            Some(Attribute { shape: Shape::Record(_), .. })
+                if record.definition.auto_pickle != Some(true) =>
+            {
+                return Err(format!(
+                    "Pickling of struct members such as self.{name} must be explicitly requested with @auto_pickle(True)"
+                ));
             }
-            Some(attribute) if !matches!(attribute.shape, Shape::String { .. }) => fields.push((name, attribute)),
-            _ => return Err(format!("self.{name} cannot be converted to a Python object for pickling")),
+            Some(attribute) if !matches!(attribute.shape, Shape::String { .. }) => {
+                fields.push((name, attribute))
+            }
+            _ => {
+                return Err(format!(
+                    "self.{name} cannot be converted to a Python object for pickling"
+                ));
+            }
         }
     }
     fields.sort_by_key(|(name, _)| *name);
@@ -162,34 +205,55 @@ fn pickled_of(object: &Bound<'_, PyAny>) -> PyResult<Vec<(&'static str, Attribut
 pub fn cython_get_fields<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
     let fields = PyDict::new(object.py());
     // SAFETY: the fields are those of the object's class.
-    pickled_of(object)?.iter().try_for_each(|(name, attribute)| fields.set_item(name, unsafe { attribute.get(object)? }))?;
+    pickled_of(object)?.iter().try_for_each(|(name, attribute)| {
+        fields.set_item(name, unsafe { attribute.get(object)? })
+    })?;
     Ok(fields)
 }
 
 #[pyfunction]
 pub fn cython_set_fields(object: &Bound<'_, PyAny>, values: &Bound<'_, PyDict>) -> PyResult<()> {
     let fields = pickled_of(object)?;
-    let changed = || PyValueError::new_err("the class's attributes have changed since this was pickled");
+    let changed =
+        || PyValueError::new_err("the class's attributes have changed since this was pickled");
     if fields.len() != values.len() {
         return Err(changed());
     }
     // SAFETY: the fields are those of the object's class.
-    fields.iter().try_for_each(|(name, attribute)| unsafe { attribute.set(object, &values.get_item(name)?.ok_or_else(changed)?) })
+    fields.iter().try_for_each(|(name, attribute)| unsafe {
+        attribute.set(object, &values.get_item(name)?.ok_or_else(changed)?)
+    })
 }
 
 /// Gives a class `__reduce__` and `__setstate__`, unless it or a base pickles in its own way.
-pub(super) fn add_pickling(record: &Record, class: &Bound<'_, PyAny>, namespace: &Bound<'_, PyDict>) -> PyResult<()> {
+pub(super) fn add_pickling(
+    record: &Record,
+    class: &Bound<'_, PyAny>,
+    namespace: &Bound<'_, PyDict>,
+) -> PyResult<()> {
     static METHODS: PyOnceLock<Py<PyTuple>> = PyOnceLock::new();
     let (py, plain) = (class.py(), class.py().get_type::<PyAny>());
-    let load = || Ok::<_, PyErr>(py.import("hotloop._cython.loader")?.getattr("PICKLING")?.cast_into::<PyTuple>()?.unbind());
-    let [reduce, set_state] = METHODS.get_or_try_init(py, load)?.bind(py).as_slice() else { return Ok(()) };
+    let load = || {
+        Ok::<_, PyErr>(
+            py.import("hotloop._cython.loader")?
+                .getattr("PICKLING")?
+                .cast_into::<PyTuple>()?
+                .unbind(),
+        )
+    };
+    let [reduce, set_state] = METHODS.get_or_try_init(py, load)?.bind(py).as_slice() else {
+        return Ok(());
+    };
     let is_default = |name: &Bound<'_, PyString>| -> PyResult<bool> {
         Ok(match (class.getattr_opt(name)?, plain.getattr_opt(name)?) {
-            (Some(own), default) => own.is(reduce) || default.is_some_and(|default| own.is(default)),
+            (Some(own), default) => {
+                own.is(reduce) || default.is_some_and(|default| own.is(default))
+            }
             (None, _) => true,
         })
     };
-    let [reduce_name, reduce_ex, get_state] = [intern!(py, "__reduce__"), intern!(py, "__reduce_ex__"), intern!(py, "__getstate__")];
+    let [reduce_name, reduce_ex, get_state] =
+        [intern!(py, "__reduce__"), intern!(py, "__reduce_ex__"), intern!(py, "__getstate__")];
     if !is_default(reduce_name)? || !is_default(reduce_ex)? {
         return Ok(());
     }

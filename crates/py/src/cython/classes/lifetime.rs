@@ -14,11 +14,17 @@ unsafe fn field<T>(object: Object, offset: usize) -> *mut T {
     object.byte_add(offset).cast()
 }
 
-pub unsafe extern "C" fn new(class: *mut ffi::PyTypeObject, arguments: Object, keywords: Object) -> Object {
+pub unsafe extern "C" fn new(
+    class: *mut ffi::PyTypeObject,
+    arguments: Object,
+    keywords: Object,
+) -> Object {
     let py = Python::assume_attached();
     let Some(record) = Record::of(class) else { return null_mut() };
     let object = match (*record.root()).tp_new {
-        Some(new) if record.root() != &raw mut ffi::PyBaseObject_Type => new(class, arguments, keywords),
+        Some(new) if record.root() != &raw mut ffi::PyBaseObject_Type => {
+            new(class, arguments, keywords)
+        }
         _ => (*class).tp_alloc.unwrap_or(ffi::PyType_GenericAlloc)(class, 0),
     };
     let Some(object) = Bound::from_owned_ptr_or_opt(py, object) else { return null_mut() };
@@ -27,7 +33,8 @@ pub unsafe extern "C" fn new(class: *mut ffi::PyTypeObject, arguments: Object, k
     }
     for &offset in &record.objects {
         let is_dictionary = offset as isize == (*class).tp_dictoffset;
-        *field(object.as_ptr(), offset) = if is_dictionary { ffi::PyDict_New() } else { py.None().into_ptr() };
+        *field(object.as_ptr(), offset) =
+            if is_dictionary { ffi::PyDict_New() } else { py.None().into_ptr() };
     }
     match initialise(record, &object, arguments, keywords) {
         Some(()) => object.into_ptr(),
@@ -36,18 +43,29 @@ pub unsafe extern "C" fn new(class: *mut ffi::PyTypeObject, arguments: Object, k
 }
 
 /// Calls each `__cinit__`, that of the first base first. An exception is set if it fails.
-unsafe fn initialise(record: &Record, object: &Bound<'_, PyAny>, arguments: Object, keywords: Object) -> Option<()> {
+unsafe fn initialise(
+    record: &Record,
+    object: &Bound<'_, PyAny>,
+    arguments: Object,
+    keywords: Object,
+) -> Option<()> {
     let py = object.py();
     if let Some(base) = record.base {
         initialise(base, object, arguments, keywords)?;
     }
-    let Some(Hooks { cinit: Some(cinit), cinit_ignores_arguments, .. }) = record.hooks.get() else { return Some(()) };
+    let Some(Hooks { cinit: Some(cinit), cinit_ignores_arguments, .. }) = record.hooks.get() else {
+        return Some(());
+    };
     let mut all = smallvec::SmallVec::<[Object; 8]>::from_slice(&[object.as_ptr()]);
     if !cinit_ignores_arguments && let Some(arguments) = Borrowed::from_ptr_or_opt(py, arguments) {
         all.extend(arguments.cast_unchecked::<PyTuple>().as_slice().iter().map(Bound::as_ptr));
     }
     let keywords = if *cinit_ignores_arguments { null_mut() } else { keywords };
-    Bound::from_owned_ptr_or_opt(py, ffi::PyObject_VectorcallDict(cinit.as_ptr(), all.as_ptr(), all.len(), keywords)).map(drop)
+    Bound::from_owned_ptr_or_opt(
+        py,
+        ffi::PyObject_VectorcallDict(cinit.as_ptr(), all.as_ptr(), all.len(), keywords),
+    )
+    .map(drop)
 }
 
 /// Calls a hook where an exception can neither be raised nor be lost.
@@ -67,7 +85,10 @@ pub unsafe extern "C" fn dealloc(object: Object) {
     let Some(record) = Record::of(class) else { return };
     // A subclass in Python has already run `__del__`.
     let is_ours = (*class).tp_methods.cast_const().cast() == std::ptr::from_ref(record);
-    if is_ours && (*class).tp_finalize.is_some() && ffi::PyObject_CallFinalizerFromDealloc(object) != 0 {
+    if is_ours
+        && (*class).tp_finalize.is_some()
+        && ffi::PyObject_CallFinalizerFromDealloc(object) != 0
+    {
         return;
     }
     if ffi::PyType_IS_GC(class) != 0 {
@@ -82,7 +103,10 @@ pub unsafe extern "C" fn dealloc(object: Object) {
         call_quietly(hook, &[object]);
         *object.cast::<isize>() -= 1;
     }
-    record.objects.iter().for_each(|offset| ffi::Py_XDECREF(field::<Object>(object, *offset).replace(null_mut())));
+    record
+        .objects
+        .iter()
+        .for_each(|offset| ffi::Py_XDECREF(field::<Object>(object, *offset).replace(null_mut())));
     record.views.iter().for_each(|offset| views::release(*field(object, *offset)));
     match ((*record.root()).tp_dealloc, (*class).tp_free) {
         (Some(dealloc), _) if record.root() != &raw mut ffi::PyBaseObject_Type => {
@@ -96,7 +120,11 @@ pub unsafe extern "C" fn dealloc(object: Object) {
     ffi::Py_DECREF(class.cast());
 }
 
-pub unsafe extern "C" fn traverse(object: Object, visit: ffi::visitproc, argument: *mut c_void) -> c_int {
+pub unsafe extern "C" fn traverse(
+    object: Object,
+    visit: ffi::visitproc,
+    argument: *mut c_void,
+) -> c_int {
     let Some(record) = Record::of(ffi::Py_TYPE(object)) else { return 0 };
     let held = record.objects.iter().map(|offset| *field::<Object>(object, *offset));
     let mut held = held.chain([ffi::Py_TYPE(object).cast()]).filter(|held| !held.is_null());
@@ -112,16 +140,27 @@ pub unsafe extern "C" fn clear(object: Object) -> c_int {
     }
     let dictionary = (*ffi::Py_TYPE(object)).tp_dictoffset;
     for &offset in record.objects.iter().filter(|offset| **offset as isize != dictionary) {
-        ffi::Py_XDECREF(field::<Object>(object, offset).replace(Python::assume_attached().None().into_ptr()));
+        ffi::Py_XDECREF(
+            field::<Object>(object, offset).replace(Python::assume_attached().None().into_ptr()),
+        );
     }
     (*record.root()).tp_clear.map_or(0, |clear| clear(object))
 }
 
-unsafe fn hook(object: Object, pick: fn(&Hooks) -> &Option<Py<PyAny>>) -> Option<&'static Py<PyAny>> {
-    Record::of(ffi::Py_TYPE(object))?.lineage().find_map(|record| pick(record.hooks.get()?).as_ref())
+unsafe fn hook(
+    object: Object,
+    pick: fn(&Hooks) -> &Option<Py<PyAny>>,
+) -> Option<&'static Py<PyAny>> {
+    Record::of(ffi::Py_TYPE(object))?
+        .lineage()
+        .find_map(|record| pick(record.hooks.get()?).as_ref())
 }
 
-pub unsafe extern "C" fn get_buffer(object: Object, buffer: *mut ffi::Py_buffer, flags: c_int) -> c_int {
+pub unsafe extern "C" fn get_buffer(
+    object: Object,
+    buffer: *mut ffi::Py_buffer,
+    flags: c_int,
+) -> c_int {
     let py = Python::assume_attached();
     let Some(hook) = hook(object, |hooks| &hooks.get_buffer) else { return -1 };
     *buffer = ffi::Py_buffer { obj: py.None().into_ptr(), ..ffi::Py_buffer::new() };
@@ -135,7 +174,10 @@ pub unsafe extern "C" fn get_buffer(object: Object, buffer: *mut ffi::Py_buffer,
 
 pub unsafe extern "C" fn release_buffer(object: Object, buffer: *mut ffi::Py_buffer) {
     if let Some(hook) = hook(object, |hooks| &hooks.release_buffer)
-        && let Some(address) = Bound::from_owned_ptr_or_opt(Python::assume_attached(), ffi::PyLong_FromVoidPtr(buffer.cast()))
+        && let Some(address) = Bound::from_owned_ptr_or_opt(
+            Python::assume_attached(),
+            ffi::PyLong_FromVoidPtr(buffer.cast()),
+        )
     {
         call_quietly(hook, &[object, address.as_ptr()]);
     }

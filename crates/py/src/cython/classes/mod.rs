@@ -60,7 +60,10 @@ impl Record {
     #[inline]
     unsafe fn of(mut class: *mut ffi::PyTypeObject) -> Option<&'static Self> {
         while !class.is_null() {
-            if (*class).tp_dealloc.is_some_and(|it| ptr::fn_addr_eq(it, lifetime::dealloc as ffi::destructor)) {
+            if (*class)
+                .tp_dealloc
+                .is_some_and(|it| ptr::fn_addr_eq(it, lifetime::dealloc as ffi::destructor))
+            {
                 return Some(&*(*class).tp_methods.cast());
             }
             class = (*class).tp_base;
@@ -107,15 +110,31 @@ impl Instance {
                 }
                 create(self, name, definition, base.cast()?)?
             }
-            ClassSource::Extern(module) => {
-                Class { object: py.import(module)?.getattr(name)?.cast_into::<PyType>()?.into_any().unbind(), record: None }
-            }
+            ClassSource::Extern(module) => Class {
+                object: py
+                    .import(module)?
+                    .getattr(name)?
+                    .cast_into::<PyType>()?
+                    .into_any()
+                    .unbind(),
+                record: None,
+            },
             ClassSource::Imported(module) => {
-                let refuse = |reason| PyImportError::new_err(format!("cannot cimport {name} from {module}: {reason}"));
-                let other = instance_of(&py.import(module)?).ok_or_else(|| refuse("hotloop must build that module too"))?;
-                let is_it = |it: &tables::Class| it.name == *name && it.layout == *layout && matches!(it.source, ClassSource::Defined(_));
+                let refuse = |reason| {
+                    PyImportError::new_err(format!("cannot cimport {name} from {module}: {reason}"))
+                };
+                let other = instance_of(&py.import(module)?)
+                    .ok_or_else(|| refuse("hotloop must build that module too"))?;
+                let is_it = |it: &tables::Class| {
+                    it.name == *name
+                        && it.layout == *layout
+                        && matches!(it.source, ClassSource::Defined(_))
+                };
                 let row = other.tables.classes.iter().position(is_it);
-                let found = other.class(py, row.ok_or_else(|| refuse("it has changed; build both modules again"))? as u32)?;
+                let found = other.class(
+                    py,
+                    row.ok_or_else(|| refuse("it has changed; build both modules again"))? as u32,
+                )?;
                 Class { object: found.object.clone_ref(py), record: found.record }
             }
         };
@@ -123,7 +142,12 @@ impl Instance {
     }
 }
 
-fn create(instance: &'static Instance, name: &str, definition: &'static ClassDefinition, base: &Bound<'_, PyType>) -> PyResult<Class> {
+fn create(
+    instance: &'static Instance,
+    name: &str,
+    definition: &'static ClassDefinition,
+    base: &Bound<'_, PyType>,
+) -> PyResult<Class> {
     let py = base.py();
     // SAFETY: a live type.
     let parent = unsafe { Record::of(base.as_type_ptr()) };
@@ -150,7 +174,10 @@ fn create(instance: &'static Instance, name: &str, definition: &'static ClassDef
         }
     }
     let record = &*Box::leak(Box::new(record));
-    let slot = |slot, pfunc: *const ()| ffi::PyType_Slot { slot, pfunc: pfunc.cast::<c_void>().cast_mut() };
+    let slot = |slot, pfunc: *const ()| ffi::PyType_Slot {
+        slot,
+        pfunc: pfunc.cast::<c_void>().cast_mut(),
+    };
     let mut members = fields::members(definition);
     let mut slots = [
         slot(ffi::Py_tp_new, lifetime::new as _),
@@ -164,13 +191,16 @@ fn create(instance: &'static Instance, name: &str, definition: &'static ClassDef
     ];
     // SAFETY: the spec is complete, and all that the type keeps of it is leaked.
     let object = unsafe {
-        let is_collected = (!record.objects.is_empty() && !definition.no_gc) || ffi::PyType_IS_GC(base.as_type_ptr()) != 0;
+        let is_collected = (!record.objects.is_empty() && !definition.no_gc)
+            || ffi::PyType_IS_GC(base.as_type_ptr()) != 0;
         let flag = |holds, flag| if holds { flag } else { 0 };
         let mut spec = ffi::PyType_Spec {
             name: CString::new(format!("{}.{name}", instance.name))?.into_raw(),
             basicsize: definition.size as c_int,
             itemsize: 0,
-            flags: (ffi::Py_TPFLAGS_DEFAULT | flag(!definition.is_final, ffi::Py_TPFLAGS_BASETYPE) | flag(is_collected, ffi::Py_TPFLAGS_HAVE_GC)) as _,
+            flags: (ffi::Py_TPFLAGS_DEFAULT
+                | flag(!definition.is_final, ffi::Py_TPFLAGS_BASETYPE)
+                | flag(is_collected, ffi::Py_TPFLAGS_HAVE_GC)) as _,
             slots: slots.as_mut_ptr(),
         };
         Bound::from_owned_ptr_or_err(py, ffi::PyType_FromSpecWithBases(&mut spec, base.as_ptr()))?
@@ -193,7 +223,11 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
     }
     let cinit = take(pyo3::intern!(py, "__cinit__"))?;
     let hooks = Hooks {
-        cinit_ignores_arguments: cinit.as_ref().map(|it| takes_only_self(it.bind(py))).transpose()?.unwrap_or(false),
+        cinit_ignores_arguments: cinit
+            .as_ref()
+            .map(|it| takes_only_self(it.bind(py)))
+            .transpose()?
+            .unwrap_or(false),
         cinit,
         dealloc: take(pyo3::intern!(py, "__dealloc__"))?,
         get_buffer: take(pyo3::intern!(py, "__getbuffer__"))?,
@@ -201,14 +235,22 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
     };
     _ = record.hooks.set(hooks);
     let has = |name: &str| namespace.contains(name);
-    if has("__richcmp__")? || has("__eq__")? || has("__init_subclass__")? || has("__class_getitem__")? {
+    if has("__richcmp__")?
+        || has("__eq__")?
+        || has("__init_subclass__")?
+        || has("__class_getitem__")?
+    {
         let support = py.import("hotloop._cython.support")?;
         support.call_method1("add_implied_methods", (namespace,))?;
     }
     for (name, value) in namespace.iter() {
         object.setattr(name.cast::<PyString>()?, value)?;
     }
-    for (name, value) in namespace.copy()?.iter().filter(|(_, value)| !value.is_instance_of::<super::function::Function>()) {
+    for (name, value) in namespace
+        .copy()?
+        .iter()
+        .filter(|(_, value)| !value.is_instance_of::<super::function::Function>())
+    {
         if let Some(set_name) = value.get_type().getattr_opt(pyo3::intern!(py, "__set_name__"))? {
             set_name.call1((value, object, name))?;
         }
@@ -220,7 +262,10 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
     // SAFETY: a heap type has its own buffer slots, and the flag only stops `setattr`.
     unsafe {
         let class = object.as_ptr().cast::<ffi::PyTypeObject>();
-        if record.lineage().any(|record| record.hooks.get().is_some_and(|hooks| hooks.get_buffer.is_some())) {
+        if record
+            .lineage()
+            .any(|record| record.hooks.get().is_some_and(|hooks| hooks.get_buffer.is_some()))
+        {
             (*(*class).tp_as_buffer).bf_getbuffer = Some(lifetime::get_buffer);
             (*(*class).tp_as_buffer).bf_releasebuffer = Some(lifetime::release_buffer);
         }

@@ -37,7 +37,8 @@ pub unsafe extern "C" fn extend_list(list: Object, iterable: Object) -> c_int {
 
 /// `**mapping` into the keywords of a call.
 pub unsafe extern "C" fn merge_keywords(keywords: Object, mapping: Object) -> c_int {
-    if ffi::PyDict_Check(mapping) == 0 && ffi::PyObject_HasAttrString(mapping, c"keys".as_ptr()) == 0
+    if ffi::PyDict_Check(mapping) == 0
+        && ffi::PyObject_HasAttrString(mapping, c"keys".as_ptr()) == 0
     {
         let message = format!("argument after ** must be a mapping, not {}", type_name(mapping));
         return fail(ffi::PyExc_TypeError, &message);

@@ -38,12 +38,11 @@ pub unsafe fn restore(exception: Object) {
 /// Adds a frame to the traceback of the exception that is set.
 pub unsafe fn add_traceback(file: &CStr, function: &CStr, line: c_int, globals: Object) {
     let exception = fetch();
-    let frame = own(ffi::PyCode_NewEmpty(file.as_ptr(), function.as_ptr(), line).cast()).and_then(
-        |code| {
+    let frame =
+        own(ffi::PyCode_NewEmpty(file.as_ptr(), function.as_ptr(), line).cast()).and_then(|code| {
             let state = ffi::PyThreadState_Get();
             own(ffi::PyFrame_New(state, code.as_ptr().cast(), globals, null_mut()).cast())
-        },
-    );
+        });
     restore(exception);
     if let Some(frame) = frame {
         ffi::PyTraceBack_Here(frame.as_ptr().cast());

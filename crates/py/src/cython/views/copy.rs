@@ -32,16 +32,27 @@ pub unsafe extern "C" fn copy(shape: &Shape, from: *const u8, to: *mut u8) -> c_
 }
 
 /// Needs no GIL.
-pub unsafe extern "C" fn assign(shape: &Shape, to: *const u8, from: *const u8, from_ndim: u32) -> c_int {
+pub unsafe extern "C" fn assign(
+    shape: &Shape,
+    to: *const u8,
+    from: *const u8,
+    from_ndim: u32,
+) -> c_int {
     let Shape::View(view) = shape else { return -1 };
-    status(fill(&Slice::read(to, view.ndim.into()), &Slice::read(from, from_ndim as usize), &view.element))
+    status(fill(
+        &Slice::read(to, view.ndim.into()),
+        &Slice::read(from, from_ndim as usize),
+        &view.element,
+    ))
 }
 
 /// The result holds one reference to its new owner.
 pub unsafe fn duplicate(from: &Slice, element: &Shape, layout: Layout) -> PyResult<Slice> {
     let (count, mut words) = (from.count() as usize, Vec::new());
     let length = count.saturating_mul(element.size() as usize).div_ceil(8);
-    words.try_reserve_exact(length).map_err(|_| PyMemoryError::new_err("unable to allocate array data."))?;
+    words
+        .try_reserve_exact(length)
+        .map_err(|_| PyMemoryError::new_err("unable to allocate array data."))?;
     words.resize(length, 0u64);
     let objects = if matches!(element, Shape::Object(_)) { count } else { 0 };
     let mut words = words.into_boxed_slice();
@@ -61,7 +72,9 @@ pub unsafe fn fill(to: &Slice, from: &Slice, element: &Shape) -> PyResult<()> {
             (wanted, given) if wanted == given => {}
             (wanted, 1) => (source.shape[axis], source.strides[axis]) = (wanted, 0),
             (wanted, given) => {
-                return Err(PyValueError::new_err(format!("got differing extents in dimension {axis} (got {wanted} and {given})")));
+                return Err(PyValueError::new_err(format!(
+                    "got differing extents in dimension {axis} (got {wanted} and {given})"
+                )));
             }
         }
     }
@@ -88,8 +101,10 @@ impl Slice {
 
     /// The addresses that its elements span.
     fn extent(&self, element: &Shape) -> std::ops::Range<isize> {
-        let reaches = || (0..self.ndim).map(|axis| (self.shape[axis] - 1).max(0) * self.strides[axis]);
-        let (down, up): (isize, isize) = (reaches().map(|it| it.min(0)).sum(), reaches().map(|it| it.max(0)).sum());
+        let reaches =
+            || (0..self.ndim).map(|axis| (self.shape[axis] - 1).max(0) * self.strides[axis]);
+        let (down, up): (isize, isize) =
+            (reaches().map(|it| it.min(0)).sum(), reaches().map(|it| it.max(0)).sum());
         self.data as isize + down..self.data as isize + up + element.size() as isize
     }
 }
@@ -97,7 +112,8 @@ impl Slice {
 /// Both have one shape, and they do not overlap.
 unsafe fn transfer(to: &Slice, from: &Slice, element: &Shape) {
     let size = element.size() as usize;
-    let both = |layout| to.has_layout(layout, size as isize) && from.has_layout(layout, size as isize);
+    let both =
+        |layout| to.has_layout(layout, size as isize) && from.has_layout(layout, size as isize);
     match size {
         _ if to.count() == 0 => {}
         _ if matches!(element, Shape::Object(_)) => {
@@ -110,18 +126,30 @@ unsafe fn transfer(to: &Slice, from: &Slice, element: &Shape) {
                 ffi::Py_XDECREF(old);
             });
         }
-        _ if both(Layout::C) || both(Layout::Fortran) => from.data.copy_to_nonoverlapping(to.data, to.count() as usize * size),
+        _ if both(Layout::C) || both(Layout::Fortran) => {
+            from.data.copy_to_nonoverlapping(to.data, to.count() as usize * size)
+        }
         4 => each(to, from, 0, to.data, from.data, &|to, from| from.copy_to_nonoverlapping(to, 4)),
         8 => each(to, from, 0, to.data, from.data, &|to, from| from.copy_to_nonoverlapping(to, 8)),
-        _ => each(to, from, 0, to.data, from.data, &|to, from| from.copy_to_nonoverlapping(to, size)),
+        _ => {
+            each(to, from, 0, to.data, from.data, &|to, from| from.copy_to_nonoverlapping(to, size))
+        }
     }
 }
 
-unsafe fn each(to: &Slice, from: &Slice, axis: usize, target: *mut u8, source: *mut u8, act: &impl Fn(*mut u8, *mut u8)) {
+unsafe fn each(
+    to: &Slice,
+    from: &Slice,
+    axis: usize,
+    target: *mut u8,
+    source: *mut u8,
+    act: &impl Fn(*mut u8, *mut u8),
+) {
     if axis == to.ndim {
         return act(target, source);
     }
-    let pairs = (0..to.shape[axis]).map(|at| (target.offset(at * to.strides[axis]), source.offset(at * from.strides[axis])));
+    let pairs = (0..to.shape[axis])
+        .map(|at| (target.offset(at * to.strides[axis]), source.offset(at * from.strides[axis])));
     match axis + 1 == to.ndim {
         true => pairs.for_each(|(target, source)| act(target, source)),
         false => pairs.for_each(|(target, source)| each(to, from, axis + 1, target, source, act)),

@@ -87,10 +87,14 @@ fn flatten(shape: &Shape, offset: usize, items: &mut Vec<Item>) {
     match shape {
         _ if items.len() >= MAX_ITEMS => {}
         Shape::Array(element, length) => {
-            (0..*length as usize).for_each(|at| flatten(element, offset + at * element.size() as usize, items));
+            (0..*length as usize)
+                .for_each(|at| flatten(element, offset + at * element.size() as usize, items));
         }
         Shape::Record(record) => {
-            record.fields.iter().for_each(|(_, start, field)| flatten(field, offset + *start as usize, items));
+            record
+                .fields
+                .iter()
+                .for_each(|(_, start, field)| flatten(field, offset + *start as usize, items));
         }
         _ => items.extend(item_of_shape(shape).map(|item| Item { offset, ..item })),
     }
@@ -121,7 +125,9 @@ impl Parser<'_> {
             match code {
                 b'}' => break,
                 b' ' | b'\r' | b'\n' => continue,
-                b'>' | b'!' => return Err("Big-endian buffer not supported on little-endian compiler".into()),
+                b'>' | b'!' => {
+                    return Err("Big-endian buffer not supported on little-endian compiler".into());
+                }
                 b'@' | b'^' | b'=' | b'<' => {
                     self.mode = code;
                     continue;
@@ -131,12 +137,16 @@ impl Parser<'_> {
                     continue;
                 }
                 b'0'..=b'9' => {
-                    digits = Some(digits.unwrap_or(0).saturating_mul(10).saturating_add((code - b'0').into()));
+                    digits = Some(
+                        digits.unwrap_or(0).saturating_mul(10).saturating_add((code - b'0').into()),
+                    );
                     continue;
                 }
                 b'(' => {
                     let extents = String::from_utf8_lossy(self.take_until(b')')).into_owned();
-                    dimensions = extents.split(',').fold(1, |all, it| all.saturating_mul(it.trim().parse().unwrap_or(0)));
+                    dimensions = extents
+                        .split(',')
+                        .fold(1, |all, it| all.saturating_mul(it.trim().parse().unwrap_or(0)));
                     continue;
                 }
                 b':' => _ = self.take_until(b':'),
@@ -150,7 +160,12 @@ impl Parser<'_> {
                 }
                 _ => {
                     let item = item_of_code(code, is_complex, matches!(self.mode, b'@' | b'^'));
-                    let unknown = || format!("Does not understand character buffer dtype format string ('{}')", char::from(code));
+                    let unknown = || {
+                        format!(
+                            "Does not understand character buffer dtype format string ('{}')",
+                            char::from(code)
+                        )
+                    };
                     self.repeat(item.ok_or_else(unknown)?, count);
                 }
             }
@@ -175,7 +190,8 @@ impl Parser<'_> {
 pub fn matches(format: &[u8], itemsize: isize, element: &Shape) -> bool {
     match (format, item_of_shape(element)) {
         (&[code], Some(wanted)) => {
-            item_of_code(code, false, true).is_some_and(|given| given.suits(&wanted)) && itemsize as usize == wanted.size
+            item_of_code(code, false, true).is_some_and(|given| given.suits(&wanted))
+                && itemsize as usize == wanted.size
         }
         _ => compare(format, itemsize, element).is_ok(),
     }
@@ -199,17 +215,33 @@ fn compare(format: &[u8], itemsize: isize, element: &Shape) -> Result<(), String
     };
     for at in 0..wanted.len().max(parser.items.len()) {
         match (wanted.get(at), parser.items.get(at)) {
-            (Some(wanted), Some(given)) if wanted.suits(given) && wanted.offset == given.offset => {}
+            (Some(wanted), Some(given)) if wanted.suits(given) && wanted.offset == given.offset => {
+            }
             (Some(wanted), Some(given)) if wanted.suits(given) => {
                 let (given, wanted) = (given.offset, wanted.offset);
-                return Err(format!("Buffer dtype mismatch; next field is at offset {given} but {wanted} expected"));
+                return Err(format!(
+                    "Buffer dtype mismatch; next field is at offset {given} but {wanted} expected"
+                ));
             }
-            (wanted, given) => return Err(format!("Buffer dtype mismatch, expected {} but got {}", name(wanted), name(given))),
+            (wanted, given) => {
+                return Err(format!(
+                    "Buffer dtype mismatch, expected {} but got {}",
+                    name(wanted),
+                    name(given)
+                ));
+            }
         }
     }
     if itemsize as usize != element.size() as usize {
-        let name = if let Shape::Record(record) = element { format!("'{}'", record.name) } else { name(wanted.first()) };
-        return Err(format!("Item size of buffer ({itemsize} bytes) does not match size of {name} ({} bytes)", element.size()));
+        let name = if let Shape::Record(record) = element {
+            format!("'{}'", record.name)
+        } else {
+            name(wanted.first())
+        };
+        return Err(format!(
+            "Item size of buffer ({itemsize} bytes) does not match size of {name} ({} bytes)",
+            element.size()
+        ));
     }
     Ok(())
 }
@@ -247,7 +279,9 @@ pub fn describe(shape: &Shape, format: &mut String) {
                 wanted.kind = Kind::Signed;
             }
             let is_complex = wanted.kind == Kind::Complex;
-            let fits = |code: &&u8| item_of_code(**code, is_complex, true).is_some_and(|item| item.suits(&wanted));
+            let fits = |code: &&u8| {
+                item_of_code(**code, is_complex, true).is_some_and(|item| item.suits(&wanted))
+            };
             format.extend(is_complex.then_some('Z'));
             format.extend(b"bBhHiIlLfdOP".iter().find(fits).map(|code| char::from(*code)));
         }

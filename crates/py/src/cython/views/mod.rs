@@ -29,7 +29,10 @@ pub enum Owner {
     /// Memory of the user's, with the function that frees it.
     Foreign(*mut u8, Option<unsafe extern "C" fn(*mut c_void)>),
     /// A copy. `objects` counts its elements if they are references.
-    Copy { words: Box<[u64]>, objects: usize },
+    Copy {
+        words: Box<[u64]>,
+        objects: usize,
+    },
 }
 
 // SAFETY: an owner is only read, and takes the GIL to let go of Python's things.
@@ -53,7 +56,9 @@ impl Drop for Owner {
             Self::Copy { words, objects } if *objects > 0 => {
                 let _attached = Attached::new();
                 // SAFETY: each element is null or a reference of ours.
-                words[..*objects].iter().for_each(|word| unsafe { ffi::Py_XDECREF(*word as Object) });
+                words[..*objects]
+                    .iter()
+                    .for_each(|word| unsafe { ffi::Py_XDECREF(*word as Object) });
             }
             _ => {}
         }
@@ -73,7 +78,11 @@ pub unsafe extern "C" fn release(owner: *const Owner) {
 }
 
 /// Gives an owner to a view of the user's memory.
-pub unsafe extern "C" fn wrap(_: &Shape, value: *mut u8, free: Option<unsafe extern "C" fn(*mut c_void)>) -> c_int {
+pub unsafe extern "C" fn wrap(
+    _: &Shape,
+    value: *mut u8,
+    free: Option<unsafe extern "C" fn(*mut c_void)>,
+) -> c_int {
     let data = value.add(view::DATA as usize).cast::<*mut u8>().read();
     value.cast::<*const Owner>().write(Arc::into_raw(Arc::new(Owner::Foreign(data, free))));
     0
@@ -113,7 +122,8 @@ impl Slice {
         let words = value.cast::<isize>();
         (*words.cast(), *words.add(1).cast()) = (self.owner, self.data);
         for axis in 0..self.ndim {
-            (*words.add(2 + axis), *words.add(2 + self.ndim + axis)) = (self.shape[axis], self.strides[axis]);
+            (*words.add(2 + axis), *words.add(2 + self.ndim + axis)) =
+                (self.shape[axis], self.strides[axis]);
         }
     }
 
@@ -140,7 +150,8 @@ impl Slice {
         }
         let mut packed = *self;
         packed.pack(layout, itemsize);
-        (0..self.ndim).all(|axis| self.shape[axis] == 1 || self.strides[axis] == packed.strides[axis])
+        (0..self.ndim)
+            .all(|axis| self.shape[axis] == 1 || self.strides[axis] == packed.strides[axis])
     }
 }
 
@@ -166,19 +177,25 @@ impl Buffer {
 
     fn format(&self) -> &[u8] {
         // SAFETY: the protocol says that it is null or a C string.
-        if self.0.format.is_null() { b"B" } else { unsafe { CStr::from_ptr(self.0.format) }.to_bytes() }
+        if self.0.format.is_null() {
+            b"B"
+        } else {
+            unsafe { CStr::from_ptr(self.0.format) }.to_bytes()
+        }
     }
 
     /// It has no owner yet. The buffer has no more dimensions than a view may.
     #[inline]
     fn slice(&self) -> Slice {
         let buffer = &*self.0;
-        let mut slice = Slice { data: buffer.buf.cast(), ndim: buffer.ndim as usize, ..Slice::NONE };
+        let mut slice =
+            Slice { data: buffer.buf.cast(), ndim: buffer.ndim as usize, ..Slice::NONE };
         for axis in 0..slice.ndim {
             // SAFETY: both were asked for, and have one entry for each dimension.
             unsafe {
                 slice.shape[axis] = *buffer.shape.add(axis);
-                slice.strides[axis] = if buffer.strides.is_null() { 0 } else { *buffer.strides.add(axis) };
+                slice.strides[axis] =
+                    if buffer.strides.is_null() { 0 } else { *buffer.strides.add(axis) };
             }
         }
         if buffer.strides.is_null() {
@@ -189,7 +206,8 @@ impl Buffer {
 
     /// How well it suits a view, if its elements and dimensions do.
     pub fn fitness(&self, view: &View) -> Option<u32> {
-        let suits = self.0.ndim == c_int::from(view.ndim) && format::matches(self.format(), self.0.itemsize, &view.element);
+        let suits = self.0.ndim == c_int::from(view.ndim)
+            && format::matches(self.format(), self.0.itemsize, &view.element);
         suits.then(|| match self.slice().has_layout(view.layout, self.0.itemsize) {
             true => 2 + u32::from(view.layout != Layout::Strided),
             false => 1,
@@ -212,10 +230,16 @@ pub unsafe fn acquire(view: &View, object: &Bound<'_, PyAny>, out: *mut u8) -> P
     let buffer = Buffer::get(object, flags).ok_or_else(|| PyErr::fetch(object.py()))?;
     if buffer.0.ndim != c_int::from(view.ndim) {
         let (expected, given) = (view.ndim, buffer.0.ndim);
-        return Err(PyValueError::new_err(format!("Buffer has wrong number of dimensions (expected {expected}, got {given})")));
+        return Err(PyValueError::new_err(format!(
+            "Buffer has wrong number of dimensions (expected {expected}, got {given})"
+        )));
     }
     if !format::matches(buffer.format(), buffer.0.itemsize, &view.element) {
-        return Err(PyValueError::new_err(format::complaint(buffer.format(), buffer.0.itemsize, &view.element)));
+        return Err(PyValueError::new_err(format::complaint(
+            buffer.format(),
+            buffer.0.itemsize,
+            &view.element,
+        )));
     }
     let mut slice = buffer.slice();
     if !slice.has_layout(view.layout, buffer.0.itemsize) {

@@ -37,13 +37,24 @@ impl Drop for ViewObject {
     }
 }
 
-pub unsafe fn create<'py>(py: Python<'py>, instance: &'static Instance, view: &'static View, value: *const u8) -> PyResult<Bound<'py, PyAny>> {
+pub unsafe fn create<'py>(
+    py: Python<'py>,
+    instance: &'static Instance,
+    view: &'static View,
+    value: *const u8,
+) -> PyResult<Bound<'py, PyAny>> {
     let slice = Slice::read(value, view.ndim.into());
     if slice.owner.is_null() {
         return Ok(py.None().into_bound(py));
     }
     super::retain(slice.owner);
-    let object = ViewObject { instance, element: &view.element, slice, is_const: view.is_const, format: OnceLock::new() };
+    let object = ViewObject {
+        instance,
+        element: &view.element,
+        slice,
+        is_const: view.is_const,
+        format: OnceLock::new(),
+    };
     Ok(Bound::new(py, object)?.into_any())
 }
 
@@ -71,17 +82,25 @@ impl ViewObject {
 
     /// What an index selects. It has no dimensions if that is one element.
     fn select(&self, index: &Bound<'_, PyAny>) -> PyResult<Slice> {
-        let indices = index.cast::<PyTuple>().map_or(std::slice::from_ref(index), |all| all.as_slice());
+        let indices =
+            index.cast::<PyTuple>().map_or(std::slice::from_ref(index), |all| all.as_slice());
         let is_ellipsis = |index: &Bound<'_, PyAny>| index.is_instance_of::<PyEllipsis>();
         let used = indices.iter().filter(|index| !index.is_none() && !is_ellipsis(index)).count();
         let whole = &self.slice;
-        let mut skipped = whole.ndim.checked_sub(used).ok_or_else(|| PyIndexError::new_err("too many indices"))?;
+        let mut skipped = whole
+            .ndim
+            .checked_sub(used)
+            .ok_or_else(|| PyIndexError::new_err("too many indices"))?;
         let (mut axes, mut data, mut axis) = (Vec::new(), whole.data, 0);
-        for index in indices.iter().chain([&*index.py().Ellipsis().into_bound(index.py()).as_borrowed()]) {
+        for index in
+            indices.iter().chain([&*index.py().Ellipsis().into_bound(index.py()).as_borrowed()])
+        {
             if index.is_none() {
                 axes.push((1, 0));
             } else if is_ellipsis(index) {
-                axes.extend((axis..axis + skipped).map(|axis| (whole.shape[axis], whole.strides[axis])));
+                axes.extend(
+                    (axis..axis + skipped).map(|axis| (whole.shape[axis], whole.strides[axis])),
+                );
                 axis += std::mem::take(&mut skipped);
             } else {
                 let (length, stride) = (whole.shape[axis], whole.strides[axis]);
@@ -90,11 +109,20 @@ impl ViewObject {
                     axes.push((range.slicelength as isize, stride.wrapping_mul(range.step)));
                     range.start
                 } else {
-                    let wrong = |_| PyTypeError::new_err(format!("Cannot index with type '{}'", index.get_type()));
+                    let wrong = |_| {
+                        PyTypeError::new_err(format!(
+                            "Cannot index with type '{}'",
+                            index.get_type()
+                        ))
+                    };
                     let position: isize = index.extract().map_err(wrong)?;
                     Some(if position < 0 { position + length } else { position })
                         .filter(|position| (0..length).contains(position))
-                        .ok_or_else(|| PyIndexError::new_err(format!("Out of bounds on buffer access (axis {axis})")))?
+                        .ok_or_else(|| {
+                            PyIndexError::new_err(format!(
+                                "Out of bounds on buffer access (axis {axis})"
+                            ))
+                        })?
                 };
                 (data, axis) = (data.wrapping_offset(start * stride), axis + 1);
             }
@@ -103,31 +131,43 @@ impl ViewObject {
             return Err(PyValueError::new_err("a memoryview has at most 8 dimensions"));
         }
         let mut part = Slice { data, ndim: axes.len(), ..*whole };
-        axes.into_iter().enumerate().for_each(|(axis, extent)| (part.shape[axis], part.strides[axis]) = extent);
+        axes.into_iter()
+            .enumerate()
+            .for_each(|(axis, extent)| (part.shape[axis], part.strides[axis]) = extent);
         Ok(part)
     }
 }
 
 #[pymethods]
 impl ViewObject {
-    unsafe fn __getbuffer__(this: Bound<'_, Self>, buffer: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
+    unsafe fn __getbuffer__(
+        this: Bound<'_, Self>,
+        buffer: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
         let (view, wants) = (this.get(), |flag| flags & flag == flag);
         let is_readonly = view.is_const && view.source().is_some_and(|source| source.readonly != 0);
         if wants(ffi::PyBUF_WRITABLE) && is_readonly {
-            return Err(PyValueError::new_err("Cannot create writable memory view from read-only memoryview"));
+            return Err(PyValueError::new_err(
+                "Cannot create writable memory view from read-only memoryview",
+            ));
         }
         if !wants(ffi::PyBUF_STRIDES) && !view.is_c_contig() {
             return Err(PyBufferError::new_err("the memoryview is not contiguous"));
         }
-        let format = view.format.get_or_init(|| match view.source().filter(|source| !source.format.is_null()) {
-            Some(source) => std::ffi::CStr::from_ptr(source.format).into(),
-            None => {
-                let mut text = String::new();
-                format::describe(view.element, &mut text);
-                CString::new(text).unwrap_or_default()
+        let format = view.format.get_or_init(|| {
+            match view.source().filter(|source| !source.format.is_null()) {
+                Some(source) => std::ffi::CStr::from_ptr(source.format).into(),
+                None => {
+                    let mut text = String::new();
+                    format::describe(view.element, &mut text);
+                    CString::new(text).unwrap_or_default()
+                }
             }
         });
-        let if_wanted = |flag, values: &[isize]| if wants(flag) { values.as_ptr().cast_mut() } else { null_mut() };
+        let if_wanted = |flag, values: &[isize]| {
+            if wants(flag) { values.as_ptr().cast_mut() } else { null_mut() }
+        };
         *buffer = ffi::Py_buffer {
             buf: view.slice.data.cast(),
             len: view.nbytes(),
@@ -150,7 +190,9 @@ impl ViewObject {
     fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         match self.select(index)? {
             // SAFETY: the index was checked.
-            Slice { ndim: 0, data, .. } => unsafe { values::read(index.py(), self.instance, self.element, data) },
+            Slice { ndim: 0, data, .. } => unsafe {
+                values::read(index.py(), self.instance, self.element, data)
+            },
             part => Ok(Bound::new(index.py(), self.part(part))?.into_any()),
         }
     }
@@ -160,13 +202,23 @@ impl ViewObject {
             return Err(PyTypeError::new_err("Cannot assign to read-only memoryview"));
         }
         let part = self.select(index)?;
-        let array = Buffer::inspect(value).filter(|buffer| part.ndim > 0 && (1..=MAX_DIMENSIONS as c_int).contains(&buffer.0.ndim));
+        let array = Buffer::inspect(value).filter(|buffer| {
+            part.ndim > 0 && (1..=MAX_DIMENSIONS as c_int).contains(&buffer.0.ndim)
+        });
         let mut scalar = Temporary::new(self.element.size());
         // SAFETY: the index was checked, and the source holds elements of our type.
         unsafe {
             let source = match &array {
-                Some(array) if format::matches(array.format(), array.0.itemsize, self.element) => array.slice(),
-                Some(array) => return Err(PyValueError::new_err(format::complaint(array.format(), array.0.itemsize, self.element))),
+                Some(array) if format::matches(array.format(), array.0.itemsize, self.element) => {
+                    array.slice()
+                }
+                Some(array) => {
+                    return Err(PyValueError::new_err(format::complaint(
+                        array.format(),
+                        array.0.itemsize,
+                        self.element,
+                    )));
+                }
                 None => {
                     values::write(self.instance, self.element, value, scalar.address())?;
                     Slice { data: scalar.address(), ..Slice::NONE }
@@ -185,10 +237,15 @@ impl ViewObject {
     #[getter]
     fn base<'py>(&self, py: Python<'py>) -> Bound<'py, PyAny> {
         // SAFETY: the buffer holds a reference to its object.
-        let exporter = self.source().and_then(|source| unsafe { Bound::from_borrowed_ptr_or_opt(py, source.obj) });
+        let exporter = self
+            .source()
+            .and_then(|source| unsafe { Bound::from_borrowed_ptr_or_opt(py, source.obj) });
         match exporter {
-            Some(exporter) => exporter.cast::<Self>().map_or_else(|_| exporter.clone(), |inner| inner.get().base(py)),
-            None => Bound::new(py, self.part(self.slice)).map_or_else(|_| py.None().into_bound(py), Bound::into_any),
+            Some(exporter) => exporter
+                .cast::<Self>()
+                .map_or_else(|_| exporter.clone(), |inner| inner.get().base(py)),
+            None => Bound::new(py, self.part(self.slice))
+                .map_or_else(|_| py.None().into_bound(py), Bound::into_any),
         }
     }
 

@@ -51,8 +51,11 @@ impl Declarer<'_> {
         let (was_declared, is_final) = (known.is_complete, known.directives.is_final);
         let mut directives = self.declarations[file.scope].directives;
         directives.is_final = is_final;
-        self.declarations[id].directives =
-            self.apply_directives(file.scope, directives, &definition.decorator_list)?;
+        self.declarations[id].directives = self.declarations.apply_directives(
+            file.scope,
+            directives,
+            &definition.decorator_list,
+        )?;
         let mut variables = Vec::new();
         let mut methods = Vec::new();
         for statement in &definition.body {

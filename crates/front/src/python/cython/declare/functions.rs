@@ -139,8 +139,11 @@ impl Declarer<'_> {
         definition: &FunctionDef,
         origin: Origin,
     ) -> Result<Vec<Function>> {
-        let directives =
-            self.apply_directives(home.scope, home.directives, &definition.decorator_list)?;
+        let directives = self.declarations.apply_directives(
+            home.scope,
+            home.directives,
+            &definition.decorator_list,
+        )?;
         let home = Home { directives, ..home };
         let kind = match &definition.c {
             None => FunctionKind::Def,

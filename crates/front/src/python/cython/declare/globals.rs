@@ -8,19 +8,28 @@ use crate::python::syntax::visit::{walk_expressions, walk_statements};
 pub(super) fn bound_names(module: &[Stmt]) -> HashSet<String> {
     let mut names = HashSet::new();
     walk_statements(module, &mut |statement| match &statement.kind {
-        StmtKind::Assign { targets, .. } => targets.iter().for_each(|it| add_target(it, &mut names)),
-        StmtKind::AugAssign { target, .. } | StmtKind::AnnAssign { target, .. } | StmtKind::For { target, .. } => {
+        StmtKind::Assign { targets, .. } => {
+            targets.iter().for_each(|it| add_target(it, &mut names))
+        }
+        StmtKind::AugAssign { target, .. }
+        | StmtKind::AnnAssign { target, .. }
+        | StmtKind::For { target, .. } => {
             add_target(target, &mut names);
         }
         StmtKind::With { items, .. } => {
-            items.iter().flat_map(|item| &item.optional_vars).for_each(|it| add_target(it, &mut names));
+            items
+                .iter()
+                .flat_map(|item| &item.optional_vars)
+                .for_each(|it| add_target(it, &mut names));
         }
         StmtKind::FunctionDef(function) if function.c.as_ref().is_none_or(|c| c.overridable) => {
             names.insert(function.name.clone());
         }
         StmtKind::ClassDef(class) => _ = names.insert(class.name.clone()),
         StmtKind::Import(aliases) | StmtKind::ImportFrom { names: aliases, .. } => {
-            let bound = aliases.iter().flat_map(|alias| alias.asname.as_deref().or(alias.name.split('.').next()));
+            let bound = aliases
+                .iter()
+                .flat_map(|alias| alias.asname.as_deref().or(alias.name.split('.').next()));
             names.extend(bound.map(str::to_owned));
         }
         _ => {}
@@ -37,7 +46,9 @@ pub(super) fn bound_names(module: &[Stmt]) -> HashSet<String> {
 fn add_target(target: &Expr, names: &mut HashSet<String>) {
     match &target.kind {
         ExprKind::Name(name) => _ = names.insert(name.clone()),
-        ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => target.children(|it| add_target(it, names)),
+        ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
+            target.children(|it| add_target(it, names))
+        }
         _ => {}
     }
 }

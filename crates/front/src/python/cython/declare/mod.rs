@@ -261,19 +261,21 @@ impl Declarer<'_> {
             _ => Ok(()),
         }
     }
+}
 
+impl Declarations {
     /// `directives` after those of `expressions` that are directives: decorators or `with` items.
-    fn apply_directives<'e>(
+    pub(super) fn apply_directives<'e>(
         &self,
         scope: ScopeId,
         mut directives: Directives,
         expressions: impl IntoIterator<Item = &'e Expr>,
     ) -> Result<Directives> {
         for expression in expressions {
-            let Some(name) = self.declarations.special(scope, expression) else { continue };
+            let Some(name) = self.special(scope, expression) else { continue };
             let value = match &expression.kind {
                 ExprKind::Call { args, .. } if args.len() == 1 => {
-                    self.declarations.evaluate(scope.into(), &args[0])?
+                    self.evaluate(scope.into(), &args[0])?
                 }
                 _ => Value::Bool(true),
             };

@@ -163,7 +163,7 @@ impl Declarer<'_> {
                     _ if is_c => return Ok(()),
                     _ => None,
                 };
-                let directives = self.apply_directives(
+                let directives = self.declarations.apply_directives(
                     ScopeId::MAIN,
                     context.directives,
                     &definition.decorator_list,
@@ -210,7 +210,8 @@ impl Declarer<'_> {
         let saved = (context.directives, context.is_nested);
         if let StmtKind::With { items, .. } = &statement.kind {
             let items = items.iter().map(|item| &item.context_expr);
-            context.directives = self.apply_directives(ScopeId::MAIN, context.directives, items)?;
+            context.directives =
+                self.declarations.apply_directives(ScopeId::MAIN, context.directives, items)?;
         }
         context.is_nested = true;
         let mut blocks = Vec::new();

@@ -41,7 +41,12 @@ impl Lowering<'_, '_> {
 
     /// Adds to `after` what must follow the binding of `name`. A C global is bound under another
     /// name first, which is returned.
-    pub(super) fn bind(&mut self, name: &str, span: Span, after: &mut Vec<Stmt>) -> Result<Option<String>> {
+    pub(super) fn bind(
+        &mut self,
+        name: &str,
+        span: Span,
+        after: &mut Vec<Stmt>,
+    ) -> Result<Option<String>> {
         if let Some(Local::Typed(_)) = self.names.local(name) {
             let converted = self.convert_for(name, Expr::name(name, span))?;
             after.push(Expr::name(name, span).assign(converted));
@@ -65,7 +70,10 @@ impl Lowering<'_, '_> {
         let renamed = match &target.kind {
             ExprKind::Name(name) => self.bind(name, target.span, after)?,
             ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
-                return super::try_each(|each| target.children_mut(each), |part| self.target(part, after));
+                return super::try_each(
+                    |each| target.children_mut(each),
+                    |part| self.target(part, after),
+                );
             }
             _ if matches!(self.names.symbol(target), Some(Symbol::Variable(_))) => {
                 self.bind_global(target, after)?

@@ -32,8 +32,14 @@ impl Lowering<'_, '_> {
         }
         if let Some(row) = native {
             function.body.truncate(docstring(&function.body).is_some().into());
-            function.body.push(Stmt { kind: StmtKind::Pass, span: Span { end: span.start, ..span } });
-            function.decorator_list.push(runtime_call("function", row, Span { end: span.start, ..span }));
+            function
+                .body
+                .push(Stmt { kind: StmtKind::Pass, span: Span { end: span.start, ..span } });
+            function.decorator_list.push(runtime_call(
+                "function",
+                row,
+                Span { end: span.start, ..span },
+            ));
             return Ok(true);
         }
         let scope = self.names.function_scope(function)?;
@@ -88,15 +94,29 @@ impl Lowering<'_, '_> {
             Type::Int(_) | Type::Enum(_) => ExprKind::Constant(Constant::Int(0)),
             Type::Float(_) => ExprKind::Constant(Constant::Float(0.0)),
             Type::Complex(_) => ExprKind::Constant(Constant::Imaginary(0.0)),
-            Type::Tuple(items) => ExprKind::Tuple(items.iter().map(|it| self.zero(it, span)).collect()),
+            Type::Tuple(items) => {
+                ExprKind::Tuple(items.iter().map(|it| self.zero(it, span)).collect())
+            }
             Type::Struct(id) => {
                 let fields = self.declarations[*id].fields.iter();
-                ExprKind::Dict(fields.map(|it| (Some(Expr::string(&it.name, span)), self.zero(&it.ty, span))).collect())
+                ExprKind::Dict(
+                    fields
+                        .map(|it| (Some(Expr::string(&it.name, span)), self.zero(&it.ty, span)))
+                        .collect(),
+                )
             }
             Type::Array(element, length) => {
                 let iter = Expr::name("range", span).call([Expr::integer(*length, span)]);
-                let each = Comprehension { target: Expr::name("_", span), iter, ifs: vec![], is_async: false };
-                ExprKind::ListComp { elt: Box::new(self.zero(element, span)), generators: vec![each] }
+                let each = Comprehension {
+                    target: Expr::name("_", span),
+                    iter,
+                    ifs: vec![],
+                    is_async: false,
+                };
+                ExprKind::ListComp {
+                    elt: Box::new(self.zero(element, span)),
+                    generators: vec![each],
+                }
             }
             _ => ExprKind::Constant(Constant::None),
         };
@@ -118,7 +138,13 @@ impl Lowering<'_, '_> {
     }
 
     /// The old `property name:` block.
-    pub(super) fn property(&mut self, name: &str, body: &mut Vec<Stmt>, span: Span, out: &mut Vec<Stmt>) -> Result {
+    pub(super) fn property(
+        &mut self,
+        name: &str,
+        body: &mut Vec<Stmt>,
+        span: Span,
+        out: &mut Vec<Stmt>,
+    ) -> Result {
         let span = Span { end: span.start, ..span };
         let documentation = docstring(body).map(|text| Expr::string(text, span));
         let mut defined = Vec::new();
@@ -129,7 +155,8 @@ impl Lowering<'_, '_> {
         self.block(body)?;
         out.append(body);
         let args = methods.iter().cloned().chain([documentation]);
-        let args: Vec<_> = args.map(|it| it.unwrap_or(Expr::constant(Constant::None, span))).collect();
+        let args: Vec<_> =
+            args.map(|it| it.unwrap_or(Expr::constant(Constant::None, span))).collect();
         out.push(Expr::name(name, span).assign(Expr::name("property", span).call(args)));
         out.extend(methods.into_iter().flatten().map(Expr::delete));
         Ok(())
@@ -178,8 +205,12 @@ impl Lowering<'_, '_> {
 
         let parameters = island.parameters.iter().map(|name| Parameter::new(name, None, span));
         let function = FunctionDef::new(&home.name, parameters.collect(), body, span);
-        let hand_over = runtime("island", span).call([Expr::integer(row, span), Expr::name(&home.name, span)]);
-        let mut statements = vec![Stmt { kind: StmtKind::FunctionDef(Arc::new(function)), span }, hand_over.into_statement()];
+        let hand_over =
+            runtime("island", span).call([Expr::integer(row, span), Expr::name(&home.name, span)]);
+        let mut statements = vec![
+            Stmt { kind: StmtKind::FunctionDef(Arc::new(function)), span },
+            hand_over.into_statement(),
+        ];
         let mut name = &home.name;
         for class in home.enclosing.iter().rev() {
             statements.push(Expr::name(std::mem::replace(&mut name, class), span).delete());
@@ -204,7 +235,10 @@ fn refuse_none(name: &str, span: Span) -> Stmt {
     let message = Expr::string(format!("Argument '{name}' must not be None"), span);
     let exc = Some(Expr::name("TypeError", span).call([message]));
     let (left, none) = (Box::new(Expr::name(name, span)), Expr::constant(Constant::None, span));
-    let test = Expr { kind: ExprKind::Compare { left, ops: vec![CmpOp::Is], comparators: vec![none] }, span };
+    let test = Expr {
+        kind: ExprKind::Compare { left, ops: vec![CmpOp::Is], comparators: vec![none] },
+        span,
+    };
     let body = vec![Stmt { kind: StmtKind::Raise { exc, cause: None }, span }];
     Stmt { kind: StmtKind::If { test, body, orelse: Vec::new() }, span }
 }

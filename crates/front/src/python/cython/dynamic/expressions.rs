@@ -63,8 +63,10 @@ impl Lowering<'_, '_> {
             ExprKind::Call { func, args, keywords } => match self.names.symbol(func) {
                 Some(Symbol::Special(name)) => return self.special(&name, args, span).map(Some),
                 Some(Symbol::Type(ty @ Type::Struct(id))) => {
-                    let names = self.declarations[id].fields.iter().map(|field| Some(field.name.clone()));
-                    let given = names.zip(args.drain(..)).map(|(arg, value)| Keyword { arg, value, span });
+                    let names =
+                        self.declarations[id].fields.iter().map(|field| Some(field.name.clone()));
+                    let given =
+                        names.zip(args.drain(..)).map(|(arg, value)| Keyword { arg, value, span });
                     keywords.splice(..0, given);
                     **func = Expr::name("dict", span);
                     self.expression(expression)?;
@@ -102,13 +104,16 @@ impl Lowering<'_, '_> {
                 let scope = self.names.comprehension_scope(generators);
                 let mut outermost = Some(outermost);
                 self.within(scope, |this| {
-                    try_each(|each| expression.children_mut(each), |child| match outermost.take() {
-                        Some(first) => {
-                            *child = first;
-                            Ok(())
-                        }
-                        None => this.expression(child),
-                    })
+                    try_each(
+                        |each| expression.children_mut(each),
+                        |child| match outermost.take() {
+                            Some(first) => {
+                                *child = first;
+                                Ok(())
+                            }
+                            None => this.expression(child),
+                        },
+                    )
                 })?;
                 return Ok(None);
             }
@@ -127,16 +132,22 @@ impl Lowering<'_, '_> {
             }
             _ => {}
         }
-        try_each(|each| expression.children_mut(each), |child| self.expression(child)).map(|()| None)
+        try_each(|each| expression.children_mut(each), |child| self.expression(child))
+            .map(|()| None)
     }
 
     /// Lowers an attribute or an item that is assigned or deleted.
     pub(super) fn stored_into(&mut self, target: &mut Expr) -> Result {
         let mut container = &*target;
-        while let ExprKind::Attribute { value, .. } | ExprKind::Subscript { value, .. } = &container.kind {
+        while let ExprKind::Attribute { value, .. } | ExprKind::Subscript { value, .. } =
+            &container.kind
+        {
             container = value;
             if let Some(Symbol::Variable(id)) = self.names.symbol(container)
-                && matches!(self.declarations[id].ty, Type::Array(..) | Type::Struct(_) | Type::Pointer { .. })
+                && matches!(
+                    self.declarations[id].ty,
+                    Type::Array(..) | Type::Struct(_) | Type::Pointer { .. }
+                )
             {
                 // Python would change a copy.
                 return refuse("an assignment to part of a C global", target.span);
@@ -164,7 +175,10 @@ impl Lowering<'_, '_> {
             Symbol::Constant(value, _) => literal(value, span)?,
             Symbol::Variable(id) => self.accessor(Access::Get(*id), span)?.call([]),
             Symbol::Function(ids) => {
-                let is_ours = |id| declarations[id].scope == ScopeId::MAIN && declarations[id].kind != FunctionKind::Cdef;
+                let is_ours = |id: FunctionId| {
+                    declarations[id].scope == ScopeId::MAIN
+                        && declarations[id].kind != FunctionKind::Cdef
+                };
                 if ids.first().copied().is_some_and(is_ours) {
                     return Ok(None);
                 }
@@ -173,20 +187,25 @@ impl Lowering<'_, '_> {
             Symbol::Type(Type::Object { class: ObjectClass::Class(id), .. }) => {
                 // A class exists before its statement has run, and so before it has its name.
                 let class = &declarations[*id];
-                let is_named = class.scope == ScopeId::MAIN && class.extern_module.is_none() && !class.directives.internal;
+                let is_named = class.scope == ScopeId::MAIN
+                    && class.extern_module.is_none()
+                    && !class.directives.internal;
                 if is_named && self.names.in_function() {
                     Expr::name(&class.name, span)
                 } else {
                     runtime_call("type", self.unit.class_row(*id), span)
                 }
             }
-            Symbol::Type(Type::Object { class: ObjectClass::Builtin(name), .. }) => Expr::name(*name, span),
+            Symbol::Type(Type::Object { class: ObjectClass::Builtin(name), .. }) => {
+                Expr::name(*name, span)
+            }
             Symbol::Type(Type::Enum(id)) if declarations[*id].is_visible => {
                 let visible = &declarations[*id];
                 if visible.scope == ScopeId::MAIN {
                     return Ok(Some(Expr::name(&visible.name, span)));
                 }
-                let importlib = Expr::name("__import__", span).call([Expr::string("importlib", span)]);
+                let importlib =
+                    Expr::name("__import__", span).call([Expr::string("importlib", span)]);
                 let home = Expr::string(&declarations[visible.scope].name, span);
                 importlib.attribute("import_module").call([home]).attribute(&visible.name)
             }
@@ -196,11 +215,21 @@ impl Lowering<'_, '_> {
     }
 
     /// `function[types]`.
-    fn specialisation(&mut self, ids: &[FunctionId], index: &Expr, function: &mut Expr) -> Result<Expr> {
+    fn specialisation(
+        &mut self,
+        ids: &[FunctionId],
+        index: &Expr,
+        function: &mut Expr,
+    ) -> Result<Expr> {
         let declarations = self.declarations;
-        let types: Option<Vec<_>> = index.as_elements().iter().map(|it| declarations.as_type(ScopeId::MAIN.into(), it)).collect();
+        let types: Option<Vec<_>> = index
+            .as_elements()
+            .iter()
+            .map(|it| declarations.as_type(ScopeId::MAIN.into(), it))
+            .collect();
         let chosen = types.and_then(|types| {
-            ids.iter().find(|id| declarations[**id].specialisation.iter().map(|it| &it.ty).eq(&types))
+            ids.iter()
+                .find(|id| declarations[**id].specialisation.iter().map(|it| &it.ty).eq(&types))
         });
         let mut index = index.clone();
         match chosen {
@@ -217,7 +246,9 @@ impl Lowering<'_, '_> {
 
     /// A call of a function of the `cython` module.
     fn special(&mut self, name: &str, args: &mut [Expr], span: Span) -> Result<Expr> {
-        if name == "typeof" && let [operand] = args {
+        if name == "typeof"
+            && let [operand] = args
+        {
             let ty = self.declared_type(operand).filter(|ty| *ty != Type::OBJECT);
             let name = ty.map_or("Python object".to_owned(), |ty| self.declarations.type_name(&ty));
             return Ok(Expr::string(name, span));
@@ -231,7 +262,10 @@ impl Lowering<'_, '_> {
     }
 
     fn declared_type(&self, variable: &Expr) -> Option<Type> {
-        match (variable.as_name().and_then(|name| self.names.local(name)), self.names.symbol(variable)) {
+        match (
+            variable.as_name().and_then(|name| self.names.local(name)),
+            self.names.symbol(variable),
+        ) {
             (Some(Local::Typed(ty)), _) => Some(ty.clone()),
             (_, Some(Symbol::Variable(id))) => Some(self.declarations[id].ty.clone()),
             _ => None,
@@ -239,7 +273,10 @@ impl Lowering<'_, '_> {
     }
 
     fn size_of(&self, operand: &Expr) -> Result<Expr> {
-        match self.declared_type(operand).or_else(|| self.declarations.as_type(ScopeId::MAIN.into(), operand)) {
+        match self
+            .declared_type(operand)
+            .or_else(|| self.declarations.as_type(ScopeId::MAIN.into(), operand))
+        {
             Some(ty) => Ok(Expr::integer(self.declarations.size_of(&ty), operand.span)),
             None => refuse("the size of an expression", operand.span),
         }
@@ -249,7 +286,9 @@ impl Lowering<'_, '_> {
         let span = operand.span;
         match self.names.declared(target)? {
             Local::Typed(Type::Object { .. }) if !checked => Ok(operand),
-            Local::Typed(ty @ Type::Int(integer)) if !matches!(integer, Integer::Bint | Integer::Ucs4) => {
+            Local::Typed(ty @ Type::Int(integer))
+                if !matches!(integer, Integer::Bint | Integer::Ucs4) =>
+            {
                 self.convert(&ty, Expr::name("int", span).call([operand]))
             }
             Local::Typed(ty) => self.convert(&ty, operand),

@@ -16,7 +16,10 @@ pub(super) enum Local {
     Typed(Type),
     /// A pointer, a struct, an array or a number whose address is taken. It lives in its
     /// function's frame, and this expression of excerpts stands for it.
-    Framed { place: Expr, frame: String },
+    Framed {
+        place: Expr,
+        frame: String,
+    },
     /// Named in a `global` statement.
     Global,
 }
@@ -58,7 +61,8 @@ impl<'a> Names<'a> {
     }
 
     pub fn local(&self, name: &str) -> Option<&Local> {
-        let visible = self.scopes.iter().rev().enumerate().filter(|(depth, it)| *depth == 0 || !it.is_class);
+        let visible =
+            self.scopes.iter().rev().enumerate().filter(|(depth, it)| *depth == 0 || !it.is_class);
         let found = visible.into_iter().find_map(|(_, scope)| scope.names.get(name));
         found.filter(|local| !matches!(local, Local::Global))
     }
@@ -71,7 +75,9 @@ impl<'a> Names<'a> {
     pub fn symbol(&self, expression: &Expr) -> Option<Symbol> {
         match &expression.kind {
             ExprKind::Name(name) => self.global_symbol(name),
-            ExprKind::Attribute { value, attr } => self.declarations.member(&self.symbol(value)?, attr),
+            ExprKind::Attribute { value, attr } => {
+                self.declarations.member(&self.symbol(value)?, attr)
+            }
             _ => None,
         }
     }
@@ -103,7 +109,13 @@ impl<'a> Names<'a> {
         match (self.symbol(value), &value.kind) {
             (Some(symbol), _) => !matches!(symbol, Symbol::Module(_)),
             (_, ExprKind::Name(name)) => {
-                matches!(self.local(name), Some(Local::Inferred | Local::Typed(Type::Object { class: ObjectClass::Class(_), .. })))
+                matches!(
+                    self.local(name),
+                    Some(
+                        Local::Inferred
+                            | Local::Typed(Type::Object { class: ObjectClass::Class(_), .. })
+                    )
+                )
             }
             (_, ExprKind::Cast { .. }) => true,
             (_, ExprKind::Attribute { value: inner, .. } | ExprKind::Call { func: inner, .. }) => {
@@ -130,8 +142,10 @@ impl<'a> Names<'a> {
 
     pub fn function_scope(&self, function: &FunctionDef) -> Result<Scope> {
         let is_static = |it: &Expr| matches!(it.as_name(), Some("staticmethod" | "classmethod"));
-        let is_method = function.name != "<lambda>" && !function.decorator_list.iter().any(is_static);
-        let mut instance = self.scopes.last().filter(|_| is_method).and_then(|it| it.instance.clone());
+        let is_method =
+            function.name != "<lambda>" && !function.decorator_list.iter().any(is_static);
+        let mut instance =
+            self.scopes.last().filter(|_| is_method).and_then(|it| it.instance.clone());
         let mut scope = Scope::of(&function.body);
         for parameter in &function.parameters {
             let implied = instance.take().map_or(Local::Plain, Local::Typed);
@@ -185,4 +199,3 @@ pub(super) fn variables(body: &[Stmt]) -> Vec<&CVariable> {
     });
     found
 }
-

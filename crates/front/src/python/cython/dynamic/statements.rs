@@ -14,7 +14,9 @@ impl Lowering<'_, '_> {
         for statement in std::mem::take(body) {
             stacker::maybe_grow(128 << 10, 1 << 20, || self.statement(statement, body))?;
         }
-        body.extend(first.filter(|_| body.is_empty()).map(|span| Stmt { kind: StmtKind::Pass, span }));
+        body.extend(
+            first.filter(|_| body.is_empty()).map(|span| Stmt { kind: StmtKind::Pass, span }),
+        );
         Ok(())
     }
 
@@ -50,12 +52,18 @@ impl Lowering<'_, '_> {
                 out.extend(row.map(|row| runtime_call("enumeration", row, span).into_statement()));
                 return Ok(());
             }
-            StmtKind::CTypedef { .. } | StmtKind::CFused { .. } | StmtKind::CStruct(_) => return Ok(()),
+            StmtKind::CTypedef { .. } | StmtKind::CFused { .. } | StmtKind::CStruct(_) => {
+                return Ok(());
+            }
             StmtKind::CImport(_) | StmtKind::CImportFrom { .. } => return Ok(()),
             StmtKind::CompileTimeDef { .. } => return Ok(()),
             StmtKind::CExtern { body, .. } => {
-                let is_visible = |it: &Stmt| matches!(it.kind, StmtKind::FunctionDef(_) | StmtKind::CEnum(_));
-                return body.drain(..).filter(is_visible).try_for_each(|it| self.statement(it, out));
+                let is_visible =
+                    |it: &Stmt| matches!(it.kind, StmtKind::FunctionDef(_) | StmtKind::CEnum(_));
+                return body
+                    .drain(..)
+                    .filter(is_visible)
+                    .try_for_each(|it| self.statement(it, out));
             }
             StmtKind::Gil { body, .. } => return self.inline(body, out),
             StmtKind::Unsupported(what) => {
@@ -69,7 +77,9 @@ impl Lowering<'_, '_> {
                 let mut first = Vec::new();
                 for WithItem { context_expr, optional_vars } in items {
                     self.expression(context_expr)?;
-                    optional_vars.iter_mut().try_for_each(|target| self.target(target, &mut first))?;
+                    optional_vars
+                        .iter_mut()
+                        .try_for_each(|target| self.target(target, &mut first))?;
                 }
                 self.block(body)?;
                 body.splice(..0, first);
@@ -117,7 +127,9 @@ impl Lowering<'_, '_> {
                 targets.iter_mut().try_for_each(|target| self.stored_into(target))?;
             }
             StmtKind::Import(aliases) | StmtKind::ImportFrom { names: aliases, .. } => {
-                for alias in aliases.iter_mut().filter(|it| it.asname.is_some() || !it.name.contains('.')) {
+                for alias in
+                    aliases.iter_mut().filter(|it| it.asname.is_some() || !it.name.contains('.'))
+                {
                     let renamed = self.bind(alias.bound_name(), alias.span, &mut after)?;
                     alias.asname = renamed.or(alias.asname.take());
                 }
@@ -151,7 +163,8 @@ fn over_range(header: &mut ForFrom) -> StmtKind {
     };
     let start = moved(header.start.take(), is_strict(header.start_op));
     let stop = moved(header.stop.take(), !is_strict(header.stop_op));
-    let step = header.step.take().unwrap_or(Expr::integer(1, span)).binary(Operator::Mult, direction);
+    let step =
+        header.step.take().unwrap_or(Expr::integer(1, span)).binary(Operator::Mult, direction);
     StmtKind::For {
         target: header.target.take(),
         iter: Expr::name("range", span).call([start, stop, step]),

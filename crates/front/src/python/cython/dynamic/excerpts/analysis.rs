@@ -1,14 +1,18 @@
 //! Which code needs to be an excerpt, and which can be one.
 
-use crate::python::cython::symbols::{FunctionKind, ScopeId, Symbol};
-use crate::python::cython::types::Type;
 use super::super::scopes::Local;
 use super::{Extractor, Host};
+use crate::python::cython::symbols::{FunctionKind, ScopeId, Symbol};
+use crate::python::cython::types::Type;
 use crate::python::syntax::ast::*;
 use crate::python::syntax::visit::{bound_names, walk_expressions, walk_statements};
 
 /// Calls `visit` on each name in `body`, and says whether it is in a nested function.
-pub(super) fn each_name<'a>(body: &'a [Stmt], is_nested: bool, visit: &mut dyn FnMut(&'a str, bool)) {
+pub(super) fn each_name<'a>(
+    body: &'a [Stmt],
+    is_nested: bool,
+    visit: &mut dyn FnMut(&'a str, bool),
+) {
     walk_expressions(body, &mut |expression| match &expression.kind {
         ExprKind::Name(name) => visit(name, is_nested),
         ExprKind::Lambda(function) => each_name(&function.body, true, visit),
@@ -53,11 +57,15 @@ pub(super) fn is_loop(statement: &Stmt) -> bool {
 fn is_movable(expression: &Expr) -> bool {
     use ExprKind::*;
     match &expression.kind {
-        Yield(_) | YieldFrom(_) | Await(_) | Lambda(_) | GeneratorExp { .. } | NamedExpr { .. } => false,
+        Yield(_) | YieldFrom(_) | Await(_) | Lambda(_) | GeneratorExp { .. } | NamedExpr { .. } => {
+            false
+        }
         ListComp { generators, .. } | SetComp { generators, .. } | DictComp { generators, .. } => {
             generators.iter().all(|generator| !generator.is_async)
         }
-        Name(name) => !matches!(&**name, "super" | "__class__" | "locals" | "vars" | "eval" | "exec"),
+        Name(name) => {
+            !matches!(&**name, "super" | "__class__" | "locals" | "vars" | "eval" | "exec")
+        }
         _ => true,
     }
 }
@@ -97,15 +105,21 @@ impl Extractor<'_> {
         match (self.names.symbol(expression), &expression.kind) {
             (Some(Symbol::Variable(_)), _) => true,
             (Some(Symbol::Function(ids)), _) => ids.iter().any(|&id| {
-                self.declarations[id].kind == FunctionKind::Cdef || self.declarations[id].scope != ScopeId::MAIN
+                self.declarations[id].kind == FunctionKind::Cdef
+                    || self.declarations[id].scope != ScopeId::MAIN
             }),
             (Some(Symbol::Special(name)), _) => matches!(&*name, "cdiv" | "cmod" | "typeof"),
             (_, Name(name)) => self.is_framed(name),
             (_, Cast { .. } | AddressOf(_) | SizeOf(_) | Null) => true,
-            (_, Attribute { value, attr }) => self.names.is_private(value, attr) || self.is_c_value(value),
-            (_, Subscript { value: operand, .. } | UnaryOp { operand, .. }) => self.is_c_value(operand),
+            (_, Attribute { value, attr }) => {
+                self.names.is_private(value, attr) || self.is_c_value(value)
+            }
+            (_, Subscript { value: operand, .. } | UnaryOp { operand, .. }) => {
+                self.is_c_value(operand)
+            }
             (_, BinOp { left, right, .. }) => {
-                (self.is_c_value(left) && !is_object(right)) || (self.is_c_value(right) && !is_object(left))
+                (self.is_c_value(left) && !is_object(right))
+                    || (self.is_c_value(right) && !is_object(left))
             }
             (_, Lambda(function)) => {
                 let mut found = false;
@@ -166,7 +180,8 @@ impl Extractor<'_> {
         if count > 1 && !releases_gil {
             // Until it returns, nobody else can see what it assigns, nor it what they assign.
             let is_shared = |name: &str| {
-                let is_own = self.names.scopes.last().is_some_and(|scope| scope.names.contains_key(name));
+                let is_own =
+                    self.names.scopes.last().is_some_and(|scope| scope.names.contains_key(name));
                 self.host.captured.contains(name) || !is_own
             };
             bound_names(alone, &mut |name| {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use hotloop_ir::Span;
 
-use crate::python::cython::symbols::{self, Function, FunctionKind, Origin, ScopeId};
-use crate::python::cython::types::{Exceptions, Integer, Signature, Type};
 use super::super::scopes::Local;
 use super::analysis::each_name;
 use super::{Extractor, excerpt_name, held};
+use crate::python::cython::symbols::{self, Function, FunctionKind, Origin, ScopeId};
+use crate::python::cython::types::{Exceptions, Integer, Signature, Type};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::visit::bound_names;
 
@@ -17,7 +17,8 @@ impl Extractor<'_> {
     pub(super) fn cut_expression(&mut self, mut value: Expr, is_test: bool) -> Expr {
         let span = value.span;
         if is_test {
-            let [body, orelse] = [true, false].map(|it| Box::new(Expr::constant(Constant::Bool(it), span)));
+            let [body, orelse] =
+                [true, false].map(|it| Box::new(Expr::constant(Constant::Bool(it), span)));
             value = Expr { kind: ExprKind::IfExp { test: Box::new(value), body, orelse }, span };
         }
         self.cut(vec![value.into_return()], &BTreeSet::new(), span)
@@ -27,7 +28,8 @@ impl Extractor<'_> {
         let (span, mut body) = (statement.span, vec![statement]);
         let mut mentions = BTreeMap::<&str, usize>::new();
         each_name(&body, false, &mut |name, _| *mentions.entry(name).or_default() += 1);
-        let (mut results, mut globals, mut own) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut results, mut globals, mut own) =
+            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let starts_afresh = !self.host.is_in_loop || matches!(body[0].kind, StmtKind::Gil { .. });
         bound_names(&body, &mut |name| {
             let is_only_here = self.host.mentions.get(name) == mentions.get(name)
@@ -100,7 +102,12 @@ impl Extractor<'_> {
                 nogil: false,
                 with_gil: false,
             }),
-            origin: Origin::Defined(Arc::new(FunctionDef::new(&self.host.name, written, body, span))),
+            origin: Origin::Defined(Arc::new(FunctionDef::new(
+                &self.host.name,
+                written,
+                body,
+                span,
+            ))),
             specialisation: Vec::new(),
             directives: self.directives,
             is_inline: false,

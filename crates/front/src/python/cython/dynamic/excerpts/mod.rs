@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use hotloop_ir::Span;
 
+use super::scopes::{Local, Names, Scope, variables};
+use super::{Result, try_each};
 use crate::python::cython::directives::Directives;
 use crate::python::cython::symbols::{Declarations, Declared, Function, ScopeId, Symbol};
 use crate::python::cython::types::Type;
-use super::scopes::{Local, Names, Scope, variables};
-use super::{Result, try_each};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
 use crate::python::syntax::visit::walk_expressions;
@@ -110,7 +110,8 @@ impl Extractor<'_> {
     }
 
     fn direct<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result {
-        self.directives = self.declarations.apply_directives(ScopeId::MAIN, self.directives, expressions)?;
+        self.directives =
+            self.declarations.apply_directives(ScopeId::MAIN, self.directives, expressions)?;
         Ok(())
     }
 
@@ -130,7 +131,8 @@ impl Extractor<'_> {
             match scope.names.get(&name) {
                 _ if function.parameters.iter().any(|parameter| parameter.name == name) => {}
                 Some(Local::Plain | Local::Inferred) => {
-                    prologue.push(Expr::name(name, span).assign(Expr::constant(Constant::None, span)));
+                    prologue
+                        .push(Expr::name(name, span).assign(Expr::constant(Constant::None, span)));
                 }
                 _ => {}
             }
@@ -141,7 +143,11 @@ impl Extractor<'_> {
 
     /// Moves variables into the frame. Returns the statement that makes it, if there is one, and
     /// the parameters to be copied there.
-    fn lay_out_frame(&self, function: &mut FunctionDef, scope: &mut Scope) -> Result<(Vec<Stmt>, Vec<Expr>)> {
+    fn lay_out_frame(
+        &self,
+        function: &mut FunctionDef,
+        scope: &mut Scope,
+    ) -> Result<(Vec<Stmt>, Vec<Expr>)> {
         let mut addressed = HashSet::new();
         walk_expressions(&function.body, &mut |expression| {
             if let ExprKind::AddressOf(operand) = &expression.kind {
@@ -149,14 +155,19 @@ impl Extractor<'_> {
             }
         });
         let declared = variables(&function.body).into_iter().map(|it| (&it.name, &it.c_type));
-        let parameters = function.parameters.iter().filter_map(|it| Some((&it.name, it.c_type.as_ref()?)));
-        let framed = parameters.chain(declared).filter_map(|(name, written)| match scope.names.get(name)? {
-            Local::Typed(Type::Object { .. } | Type::View(_)) => None,
-            Local::Typed(ty @ (Type::Pointer { .. } | Type::Struct(_) | Type::Array(..))) => {
-                Some((name.clone(), written.clone(), ty.clone()))
+        let parameters =
+            function.parameters.iter().filter_map(|it| Some((&it.name, it.c_type.as_ref()?)));
+        let framed = parameters.chain(declared).filter_map(|(name, written)| {
+            match scope.names.get(name)? {
+                Local::Typed(Type::Object { .. } | Type::View(_)) => None,
+                Local::Typed(ty @ (Type::Pointer { .. } | Type::Struct(_) | Type::Array(..))) => {
+                    Some((name.clone(), written.clone(), ty.clone()))
+                }
+                Local::Typed(ty) => {
+                    addressed.contains(&**name).then(|| (name.clone(), written.clone(), ty.clone()))
+                }
+                _ => None,
             }
-            Local::Typed(ty) => addressed.contains(&**name).then(|| (name.clone(), written.clone(), ty.clone())),
-            _ => None,
         });
         let framed: Vec<_> = framed.collect();
         if framed.is_empty() {
@@ -167,7 +178,8 @@ impl Extractor<'_> {
         let mut arrivals = Vec::new();
         for ((name, written, _), offset) in framed.into_iter().zip(offsets) {
             let span = written.span;
-            let address = Expr::name(&frame, span).binary(Operator::Add, Expr::integer(offset, span));
+            let address =
+                Expr::name(&frame, span).binary(Operator::Add, Expr::integer(offset, span));
             let target = Box::new(CType { kind: CTypeKind::Pointer(Box::new(written)), span });
             let kind = ExprKind::Cast { target, operand: Box::new(address), checked: false };
             let place = Expr { kind, span }.subscript(Expr::integer(0, span));
@@ -225,14 +237,17 @@ impl Extractor<'_> {
                 self.expression(value, false)?;
                 if targets.iter().any(|target| self.stores_to_c(target)) {
                     let targets = std::mem::replace(targets, vec![held(span)]);
-                    after = Some(Stmt { kind: StmtKind::Assign { targets, value: held(span) }, span });
+                    after =
+                        Some(Stmt { kind: StmtKind::Assign { targets, value: held(span) }, span });
                 }
             }
             StmtKind::AugAssign { target, op, value } => {
                 self.expression(value, false)?;
                 if self.stores_to_c(target) {
-                    let kind = StmtKind::AugAssign { target: target.take(), op: *op, value: held(span) };
-                    (statement, after) = (held(span).assign(value.take()), Some(Stmt { kind, span }));
+                    let kind =
+                        StmtKind::AugAssign { target: target.take(), op: *op, value: held(span) };
+                    (statement, after) =
+                        (held(span).assign(value.take()), Some(Stmt { kind, span }));
                 }
             }
             StmtKind::For { target, iter, body, .. } => {
@@ -241,22 +256,30 @@ impl Extractor<'_> {
                     body.insert(0, std::mem::replace(target, held(span)).assign(held(span)));
                 }
             }
-            StmtKind::If { test, .. } | StmtKind::While { test, .. } => self.expression(test, true)?,
+            StmtKind::If { test, .. } | StmtKind::While { test, .. } => {
+                self.expression(test, true)?
+            }
             StmtKind::With { items, .. } => {
                 self.direct(items.iter().map(|item| &item.context_expr))?;
                 items.retain(|item| !self.names.is_directive(&item.context_expr));
-                items.iter_mut().try_for_each(|item| self.expression(&mut item.context_expr, false))?;
+                items
+                    .iter_mut()
+                    .try_for_each(|item| self.expression(&mut item.context_expr, false))?;
             }
             // These hold targets and patterns, which are no values.
             StmtKind::Delete(_) | StmtKind::AnnAssign { .. } | StmtKind::Gil { .. } => {}
             StmtKind::Match { subject, .. } => self.expression(subject, false)?,
             StmtKind::ForFrom(header) => {
                 let ForFrom { start, stop, step, .. } = &mut **header;
-                [start, stop].into_iter().chain(step).try_for_each(|it| self.expression(it, false))?;
+                [start, stop]
+                    .into_iter()
+                    .chain(step)
+                    .try_for_each(|it| self.expression(it, false))?;
             }
             _ => try_each(|each| statement.expressions_mut(each), |it| self.expression(it, false))?,
         }
-        self.host.is_guarded |= matches!(statement.kind, StmtKind::Try { .. } | StmtKind::With { .. });
+        self.host.is_guarded |=
+            matches!(statement.kind, StmtKind::Try { .. } | StmtKind::With { .. });
         self.host.is_in_loop |= analysis::is_loop(&statement);
         try_each(|each| statement.blocks_mut(each), |block| self.block(block))?;
         (self.directives, self.host.is_guarded, self.host.is_in_loop) = saved;
@@ -289,7 +312,10 @@ impl Extractor<'_> {
                 for at in 0..generators.len() {
                     self.expression(&mut generators[at].iter, false)?;
                     self.names.scopes.push(self.names.comprehension_scope(&generators[at..=at]));
-                    generators[at].ifs.iter_mut().try_for_each(|test| self.expression(test, true))?;
+                    generators[at]
+                        .ifs
+                        .iter_mut()
+                        .try_for_each(|test| self.expression(test, true))?;
                 }
                 self.expression(elt, false)?;
             }
