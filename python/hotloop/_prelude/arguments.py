@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from hotloop._prelude import Array, Const, Number, Type, Value
-from hotloop._prelude.intrinsics import kind, tuple_set, type_of, unsupported
+from hotloop._prelude import Array, Const, Elements, Number, Type, Value
+from hotloop._prelude.intrinsics import item_types, kind, tuple_set, type_of, unsupported, zero
 
 
 def is_number(x: Value) -> Const:
@@ -65,6 +65,50 @@ def with_inserted(items: Value, index: int, item: int) -> Value:
     longer = (*items, item)
     shifted = tuple(longer[k] if k < index else longer[k - 1] for k in range(len(longer)))
     return tuple_set(shifted, index, item)
+
+
+def dtype_of(x: Elements) -> Type:
+    """The dtype that `np.array(x)` has."""
+    if kind(x) == "array":
+        return x.dtype
+    if is_number(x) or kind(x) == "record":
+        return np.dtype(type_of(x))
+    if kind(x) == "range":
+        return np.dtype(np.int64)
+    if kind(x) == "list":
+        return dtype_of(zero(item_types(x)[0]))
+    if kind(x) != "tuple":
+        return unsupported(f"cannot make an array from {type_of(x)}")
+    if len(x) == 0:
+        return np.dtype(np.float64)
+    return np.result_type(*tuple(dtype_of(item) for item in x))
+
+
+def shape_of(x: Value) -> Value:
+    """The shape that `np.array(x)` has, going by the first item at each depth."""
+    if kind(x) == "array":
+        return x.shape
+    if kind(x) == "range":
+        return (len(x),)
+    if kind(x) == "tuple":
+        if len(x) == 0:
+            return (0,)
+        return (len(x), *shape_of(x[0]))
+    if kind(x) != "list":
+        return ()
+    if is_number(zero(item_types(x)[0])):
+        return (len(x),)
+    if len(x) == 0:
+        return (0, *zero(type_of(shape_of(x[0]))))
+    return (len(x), *shape_of(x[0]))
+
+
+def c_strides(shape: Value, itemsize: int) -> Value:
+    if len(shape) == 0:
+        return ()
+    if len(shape) == 1:
+        return (itemsize,)
+    return (*c_strides(shape[:-1], itemsize * shape[-1]), itemsize)
 
 
 def dtype_or(dtype: Type, default: Type) -> Type:

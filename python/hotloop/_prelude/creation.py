@@ -7,8 +7,16 @@ import math
 import numpy as np
 
 from hotloop._prelude import Array, Const, Elements, Number, Type, Value, implements, unchecked
-from hotloop._prelude.arguments import dtype_or, inexact, is_integer, is_number
-from hotloop._prelude.intrinsics import item_types, kind, layout, type_of, unsupported, view, zero
+from hotloop._prelude.arguments import (
+    c_strides,
+    dtype_of,
+    dtype_or,
+    inexact,
+    is_integer,
+    is_number,
+    shape_of,
+)
+from hotloop._prelude.intrinsics import kind, layout, unsupported, view
 
 
 def memory_of(a: Array) -> Array:
@@ -110,49 +118,13 @@ def astype(a: Elements, dtype: Type, order: str = "K", *, copy: bool = True) -> 
 
 
 @implements("ndarray.copy")
-def copy_method(a: Elements, order: str = "K") -> Array:
+def copy_method(a: Elements, order: str = "C") -> Array:
     return astype(a, a.dtype, order)
 
 
 @implements("numpy.copy")
 def copy(a: Elements, order: str = "K") -> Array:
     return array(a, None, order=order)
-
-
-def dtype_of(x: Elements) -> Type:
-    """The dtype that `np.array(x)` has."""
-    if kind(x) == "array":
-        return x.dtype
-    if is_number(x) or kind(x) == "record":
-        return np.dtype(type_of(x))
-    if kind(x) == "range":
-        return np.dtype(np.int64)
-    if kind(x) == "list":
-        return dtype_of(zero(item_types(x)[0]))
-    if kind(x) != "tuple":
-        return unsupported(f"cannot make an array from {type_of(x)}")
-    if len(x) == 0:
-        return np.dtype(np.float64)
-    return np.result_type(*tuple(dtype_of(item) for item in x))
-
-
-def shape_of(x: Value) -> Value:
-    """The shape that `np.array(x)` has, going by the first item at each depth."""
-    if kind(x) == "array":
-        return x.shape
-    if kind(x) == "range":
-        return (len(x),)
-    if kind(x) == "tuple":
-        if len(x) == 0:
-            return (0,)
-        return (len(x), *shape_of(x[0]))
-    if kind(x) != "list":
-        return ()
-    if is_number(zero(item_types(x)[0])):
-        return (len(x),)
-    if len(x) == 0:
-        return (0, *zero(type_of(shape_of(x[0]))))
-    return (len(x), *shape_of(x[0]))
 
 
 @unchecked
@@ -216,16 +188,7 @@ def asfortranarray(a: Value, dtype: Type = None) -> Array:
     return ascontiguousarray(asarray(a).T, dtype).T
 
 
-def c_strides(shape: Value, itemsize: int) -> Value:
-    if len(shape) == 0:
-        return ()
-    if len(shape) == 1:
-        return (itemsize,)
-    return (*c_strides(shape[:-1], itemsize * shape[-1]), itemsize)
-
-
 @implements("numpy.arange")
-@unchecked
 def arange(start: Number, stop: Number = None, step: Number = 1, dtype: Type = None) -> Array:
     if stop is None:
         return _arange(0, start, step, dtype)

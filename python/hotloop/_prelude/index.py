@@ -2,12 +2,65 @@
 
 # fmt: off
 NAMES_BY_MODULE = {
+    "complex_math": (
+        "cmath.acos", "cmath.acosh", "cmath.asin", "cmath.asinh", "cmath.atan", "cmath.atanh",
+        "cmath.cos", "cmath.cosh", "cmath.exp", "cmath.exp2", "cmath.expm1", "cmath.isfinite",
+        "cmath.isinf", "cmath.isnan", "cmath.log", "cmath.log10", "cmath.log1p", "cmath.log2",
+        "cmath.phase", "cmath.polar", "cmath.pow", "cmath.rect", "cmath.rint", "cmath.sin",
+        "cmath.sinh", "cmath.sqrt", "cmath.tan", "cmath.tanh",
+    ),
     "creation": (
         "ndarray.astype", "ndarray.copy", "numpy.arange", "numpy.array", "numpy.asanyarray",
         "numpy.asarray", "numpy.ascontiguousarray", "numpy.asfortranarray", "numpy.astype",
         "numpy.copy", "numpy.empty_like", "numpy.frombuffer", "numpy.fromiter", "numpy.full",
         "numpy.full_like", "numpy.geomspace", "numpy.linspace", "numpy.logspace", "numpy.ones",
         "numpy.ones_like", "numpy.zeros", "numpy.zeros_like",
+    ),
+    "dicts": (
+        "builtins.dict", "dict.__delitem__", "dict.__eq__", "dict.__getitem__", "dict.__ne__",
+        "dict.__or__", "dict.__setitem__", "dict.copy", "dict.get", "dict.items", "dict.keys",
+        "dict.pop", "dict.popitem", "dict.setdefault", "dict.update", "dict.values",
+        "hotloop.typed.Dict",
+    ),
+    "distinct": (
+        "numpy.in1d", "numpy.intersect1d", "numpy.isin", "numpy.setdiff1d", "numpy.setxor1d",
+        "numpy.union1d", "numpy.unique",
+    ),
+    "indexing": (
+        "ndarray._compress", "ndarray._gather", "ndarray._place", "ndarray._scatter",
+        "ndarray.compress", "numpy._choose", "numpy.add.at", "numpy.argwhere", "numpy.compress",
+        "numpy.copyto", "numpy.extract", "numpy.flatnonzero", "numpy.nonzero", "numpy.place",
+        "numpy.put", "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index",
+        "numpy.select", "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
+    ),
+    "iterables": (
+        "builtins.all", "builtins.any", "builtins.filter", "builtins.map", "builtins.max",
+        "builtins.min", "builtins.sum", "functools.reduce", "heapq.heapify", "heapq.heappop",
+        "heapq.heappush", "heapq.heappushpop", "heapq.heapreplace", "heapq.nlargest",
+        "heapq.nsmallest",
+    ),
+    "joining": (
+        "numpy.append", "numpy.array_split", "numpy.column_stack", "numpy.concat",
+        "numpy.concatenate", "numpy.delete", "numpy.dsplit", "numpy.dstack", "numpy.hsplit",
+        "numpy.hstack", "numpy.insert", "numpy.pad", "numpy.repeat", "numpy.resize", "numpy.roll",
+        "numpy.row_stack", "numpy.split", "numpy.stack", "numpy.tile", "numpy.trim_zeros",
+        "numpy.vsplit", "numpy.vstack",
+    ),
+    "linalg.decompositions": (
+        "numpy.linalg.eig", "numpy.linalg.eigh", "numpy.linalg.eigvals", "numpy.linalg.eigvalsh",
+        "numpy.linalg.lstsq", "numpy.linalg.matrix_rank", "numpy.linalg.pinv", "numpy.linalg.qr",
+        "numpy.linalg.svd", "numpy.linalg.svdvals",
+    ),
+    "linalg.norms": (
+        "numpy.linalg.cond", "numpy.linalg.norm",
+    ),
+    "linalg.products": (
+        "numpy.dot", "numpy.inner", "numpy.linalg.matmul", "numpy.matmul", "numpy.tensordot",
+        "numpy.vdot",
+    ),
+    "linalg.solving": (
+        "numpy.linalg.cholesky", "numpy.linalg.det", "numpy.linalg.inv",
+        "numpy.linalg.matrix_power", "numpy.linalg.slogdet", "numpy.linalg.solve",
     ),
     "lists": (
         "builtins.list", "hotloop.typed.List", "list.__add__", "list.__contains__",
@@ -17,8 +70,128 @@ NAMES_BY_MODULE = {
         "list.clear", "list.copy", "list.count", "list.extend", "list.index", "list.insert",
         "list.pop", "list.remove", "list.reverse", "tuple.count", "tuple.index",
     ),
+    "matrices": (
+        "numpy.bartlett", "numpy.blackman", "numpy.diag", "numpy.diag_indices", "numpy.diagflat",
+        "numpy.eye", "numpy.fill_diagonal", "numpy.hamming", "numpy.hanning", "numpy.identity",
+        "numpy.indices", "numpy.ix_", "numpy.kaiser", "numpy.meshgrid", "numpy.trace", "numpy.tri",
+        "numpy.tril", "numpy.tril_indices", "numpy.tril_indices_from", "numpy.triu",
+        "numpy.triu_indices", "numpy.triu_indices_from", "numpy.vander",
+    ),
+    "nan_reductions": (
+        "numpy.nanargmax", "numpy.nanargmin", "numpy.nancumprod", "numpy.nancumsum", "numpy.nanmax",
+        "numpy.nanmean", "numpy.nanmin", "numpy.nanprod", "numpy.nanstd", "numpy.nansum",
+        "numpy.nanvar",
+    ),
+    "numerics": (
+        "numpy.convolve", "numpy.corrcoef", "numpy.correlate", "numpy.cov", "numpy.cross",
+        "numpy.diff", "numpy.ediff1d", "numpy.gradient", "numpy.kron", "numpy.linalg.cross",
+        "numpy.linalg.outer", "numpy.outer", "numpy.polyadd", "numpy.polyder", "numpy.polyfit",
+        "numpy.polynomial.polynomial.polyval", "numpy.polysub", "numpy.polyval", "numpy.roots",
+        "numpy.trapezoid", "numpy.trapz", "numpy.unwrap",
+    ),
+    "ordering": (
+        "numpy.clip", "numpy.fmax", "numpy.fmin", "numpy.maximum", "numpy.minimum",
+    ),
     "pointers": (
         "hotloop.carray", "hotloop.farray",
+    ),
+    "quantiles": (
+        "numpy.median", "numpy.nanmedian", "numpy.nanpercentile", "numpy.nanquantile",
+        "numpy.percentile", "numpy.quantile",
+    ),
+    "random.continuous": (
+        "numpy.random.beta", "numpy.random.chisquare", "numpy.random.dirichlet",
+        "numpy.random.exponential", "numpy.random.f", "numpy.random.gamma", "numpy.random.gumbel",
+        "numpy.random.laplace", "numpy.random.logistic", "numpy.random.lognormal",
+        "numpy.random.multivariate_normal", "numpy.random.noncentral_chisquare",
+        "numpy.random.noncentral_f", "numpy.random.pareto", "numpy.random.power",
+        "numpy.random.rayleigh", "numpy.random.standard_cauchy",
+        "numpy.random.standard_exponential", "numpy.random.standard_gamma",
+        "numpy.random.standard_t", "numpy.random.triangular", "numpy.random.vonmises",
+        "numpy.random.wald", "numpy.random.weibull",
+    ),
+    "random.discrete": (
+        "numpy.random.binomial", "numpy.random.geometric", "numpy.random.hypergeometric",
+        "numpy.random.logseries", "numpy.random.multinomial", "numpy.random.negative_binomial",
+        "numpy.random.poisson", "numpy.random.zipf",
+    ),
+    "random.sampling": (
+        "numpy.random.choice", "numpy.random.normal", "numpy.random.permutation",
+        "numpy.random.rand", "numpy.random.randint", "numpy.random.randn", "numpy.random.random",
+        "numpy.random.random_sample", "numpy.random.ranf", "numpy.random.sample",
+        "numpy.random.seed", "numpy.random.shuffle", "numpy.random.standard_normal",
+        "numpy.random.uniform",
+    ),
+    "random.standard": (
+        "random.betavariate", "random.choice", "random.expovariate", "random.gammavariate",
+        "random.gauss", "random.getrandbits", "random.lognormvariate", "random.normalvariate",
+        "random.paretovariate", "random.randint", "random.random", "random.randrange",
+        "random.seed", "random.shuffle", "random.triangular", "random.uniform",
+        "random.vonmisesvariate", "random.weibullvariate",
+    ),
+    "reductions": (
+        "ndarray.__contains__", "numpy.all", "numpy.amax", "numpy.amin", "numpy.any",
+        "numpy.argmax", "numpy.argmin", "numpy.average", "numpy.count_nonzero", "numpy.cumprod",
+        "numpy.cumsum", "numpy.max", "numpy.mean", "numpy.min", "numpy.prod", "numpy.ptp",
+        "numpy.std", "numpy.sum", "numpy.var",
+    ),
+    "scalars": (
+        "builtins.divmod", "builtins.round", "cmath.isclose", "math.comb", "math.dist",
+        "math.factorial", "math.fsum", "math.gcd", "math.isclose", "math.isqrt", "math.lcm",
+        "math.perm", "math.prod", "number.astype", "number.bit_count", "number.bit_length",
+        "number.is_integer", "number.item", "number.view",
+    ),
+    "searching": (
+        "numpy.bincount", "numpy.digitize", "numpy.histogram", "numpy.histogram_bin_edges",
+        "numpy.interp", "numpy.searchsorted",
+    ),
+    "sets": (
+        "builtins.frozenset", "builtins.set", "set.__and__", "set.__eq__", "set.__ge__",
+        "set.__gt__", "set.__iand__", "set.__ior__", "set.__isub__", "set.__ixor__", "set.__le__",
+        "set.__lt__", "set.__ne__", "set.__or__", "set.__sub__", "set.__xor__", "set.add",
+        "set.copy", "set.difference", "set.difference_update", "set.discard", "set.intersection",
+        "set.intersection_update", "set.isdisjoint", "set.issubset", "set.issuperset", "set.keys",
+        "set.pop", "set.remove", "set.symmetric_difference", "set.symmetric_difference_update",
+        "set.union", "set.update",
+    ),
+    "shapes": (
+        "ndarray.fill", "ndarray.flatten", "ndarray.item", "ndarray.reshape", "ndarray.tolist",
+        "ndarray.transpose", "numpy.atleast_1d", "numpy.atleast_2d", "numpy.atleast_3d",
+        "numpy.expand_dims", "numpy.imag", "numpy.iscomplexobj", "numpy.isrealobj",
+        "numpy.isscalar", "numpy.moveaxis", "numpy.ndim", "numpy.permute_dims", "numpy.ravel",
+        "numpy.real", "numpy.reshape", "numpy.rollaxis", "numpy.shape", "numpy.size",
+        "numpy.squeeze", "numpy.swapaxes", "numpy.transpose",
+    ),
+    "sorting": (
+        "builtins.sorted", "list.sort", "ndarray.partition", "ndarray.sort", "numpy.argpartition",
+        "numpy.argsort", "numpy.lexsort", "numpy.partition", "numpy.sort",
+    ),
+    "tables": (
+        "builtins.hash", "dict.__contains__", "dict.__len__", "dict.clear", "set.__contains__",
+        "set.__len__", "set.clear",
+    ),
+    "ufunc_methods": (
+        "numpy.add.accumulate", "numpy.add.outer", "numpy.add.reduce", "numpy.logical_and.reduce",
+        "numpy.logical_or.reduce", "numpy.maximum.accumulate", "numpy.maximum.reduce",
+        "numpy.minimum.accumulate", "numpy.minimum.reduce", "numpy.multiply.accumulate",
+        "numpy.multiply.outer", "numpy.multiply.reduce", "numpy.subtract.outer",
+    ),
+    "ufuncs": (
+        "math.degrees", "math.frexp", "math.modf", "math.radians", "numpy.allclose", "numpy.angle",
+        "numpy.around", "numpy.array_equal", "numpy.bitwise_count", "numpy.conj", "numpy.conjugate",
+        "numpy.deg2rad", "numpy.degrees", "numpy.divmod", "numpy.fix", "numpy.float_power",
+        "numpy.frexp", "numpy.gcd", "numpy.heaviside", "numpy.isclose", "numpy.iscomplex",
+        "numpy.isneginf", "numpy.isposinf", "numpy.isreal", "numpy.lcm", "numpy.logaddexp",
+        "numpy.logaddexp2", "numpy.logical_and", "numpy.logical_not", "numpy.logical_or",
+        "numpy.logical_xor", "numpy.modf", "numpy.nan_to_num", "numpy.rad2deg", "numpy.radians",
+        "numpy.reciprocal", "numpy.round", "numpy.sign", "numpy.signbit", "numpy.sinc",
+        "numpy.spacing", "numpy.square",
+    ),
+    "views": (
+        "ndarray.view", "numpy.broadcast_arrays", "numpy.broadcast_shapes", "numpy.broadcast_to",
+        "numpy.diagonal", "numpy.flip", "numpy.fliplr", "numpy.flipud",
+        "numpy.lib.stride_tricks.as_strided", "numpy.lib.stride_tricks.sliding_window_view",
+        "numpy.may_share_memory", "numpy.rot90",
     ),
 }
 # fmt: on

@@ -110,9 +110,7 @@ def set_item(self: Value, index: Value, item: Value) -> None:
         _truncate(self, positions.start)
         extend(self, new)
     else:
-        raise ValueError(
-            f"attempt to assign sequence of size {len(new)} to extended slice of size {len(positions)}"
-        )
+        raise ValueError(f"cannot assign {len(new)} items to an extended slice of {len(positions)}")
 
 
 @implements("list.__delitem__")

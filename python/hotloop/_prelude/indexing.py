@@ -1,0 +1,398 @@
+"""Indexing by arrays of integers and by masks, and the functions that find and convert indices."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hotloop._prelude import (
+    Array,
+    Const,
+    Elements,
+    Number,
+    Value,
+    elementwise,
+    implements,
+    unchecked,
+)
+from hotloop._prelude.arguments import (
+    as_index,
+    as_tuple,
+    checked_axis,
+    deliver,
+    is_number,
+    product,
+    scalar_if_0d,
+)
+from hotloop._prelude.intrinsics import cast, kind, tuple_set, type_of, unsupported, view
+from hotloop._prelude.lanes import blocks, shaped
+
+
+def _position(index: Number, extent: int) -> Number:
+    i = as_index(index)
+    if kind(index) == "int" and i < 0:
+        i += extent
+    if np.uint64(i) >= np.uint64(extent):
+        raise IndexError(f"index {index} is out of bounds for an axis with size {extent}")
+    return i
+
+
+@elementwise()
+def _byte_offset(index: Number, extent: int, stride: int) -> Number:
+    return _position(index, extent) * stride
+
+
+def _byte_offsets(a: Array, indices: Value) -> Array:
+    """Where each selected part of the array starts."""
+    last = len(indices) - 1
+    if last == 0:
+        return _byte_offset(indices[0], a.shape[0], a.strides[0])
+    return _byte_offsets(a, indices[:-1]) + _byte_offset(
+        indices[-1], a.shape[last], a.strides[last]
+    )
+
+
+def _part(a: Array, offset: int, indexed: Const) -> Array:
+    return view(a, offset, a.shape[indexed:], a.strides[indexed:], "A")
+
+
+@implements("ndarray._gather")
+@unchecked
+def gather(a: Array, indices: Value) -> Array:
+    count = len(indices)
+    places = indices[0] if count == 1 else np.asarray(_byte_offsets(a, indices))
+    result = np.empty(places.shape + a.shape[count:], a.dtype)
+    flat, i = shaped(result, (result.size,)), 0
+    for place in places.flat:
+        if a.ndim == 1:
+            flat[i] = a[_position(place, len(a))]
+            i += 1
+        else:
+            part = a[_position(place, len(a))] if count == 1 else _part(a, place, count)
+            for x in part.flat:
+                flat[i] = x
+                i += 1
+    return result
+
+
+def _spread(values: Value, shape: Value, target: Array) -> Array:
+    """The values to assign, in C order, where assigning them cannot change them."""
+    source = np.asarray(values)
+    if source.ndim > len(shape):
+        return _spread(np.squeeze(source, 0), shape, target)
+    spread = np.broadcast_to(source, shape)
+    if np.may_share_memory(source, target):
+        return spread.flatten()
+    return spread.ravel()
+
+
+@unchecked
+def _assign(part: Array, values: Value, start: int) -> None:
+    """Fill a part of an array with a number, or with values from this position on."""
+    if is_number(values):
+        part[...] = values
+    elif part.ndim == 0:
+        part[()] = values[start]
+    else:
+        for i in range(len(part)):
+            if part.ndim == 1:
+                part[i] = values[start + i]
+            else:
+                _assign(part[i], values, start + i * part[i].size)
+
+
+@implements("ndarray._scatter")
+def scatter(a: Array, indices: Value, values: Value) -> None:
+    count = len(indices)
+    # Every index is read and checked before anything is written, as in NumPy.
+    offsets = np.asarray(_byte_offsets(a, indices))
+    source = values if is_number(values) else _spread(values, offsets.shape + a.shape[count:], a)
+    start, step = 0, product(a.shape[count:])
+    for offset in offsets.flat:
+        _assign(_part(a, offset, count), source, start)
+        start += step
+
+
+def _check_mask(a: Array, mask: Elements) -> None:
+    if mask.shape != a.shape[: mask.ndim]:
+        raise IndexError(f"a mask of shape {mask.shape} cannot index an array of shape {a.shape}")
+
+
+def _count(mask: Array) -> int:
+    count = 0
+    for x in mask.flat:
+        count += x != 0
+    return count
+
+
+@implements("ndarray._compress")
+@unchecked
+def masked(a: Array, mask: Array) -> Array:
+    _check_mask(a, mask)
+    if mask.ndim < a.ndim:
+        return gather(a, nonzero(mask))
+    flags = shaped(mask, (mask.size,))
+    count = _count(flags)
+    # Each element is stored, and kept or overwritten, since a branch would be mispredicted.
+    result = np.empty(count + 1, a.dtype)
+    i = k = 0
+    for x in a.flat:
+        result[min(i, count)] = x
+        i += flags[k]
+        k += 1
+    return result[:count]
+
+
+@implements("ndarray._place")
+def assign_masked(a: Array, mask: Array, values: Value) -> None:
+    _check_mask(a, mask)
+    if is_number(values) and mask.ndim == a.ndim and a.dtype.kind != "b":
+        _fill_where(a, mask, values)
+    else:
+        scatter(a, nonzero(mask), values)
+
+
+@unchecked
+def _fill_where(a: Array, mask: Array, value: Number) -> None:
+    for i in range(len(a)):
+        if a.ndim > 1:
+            _fill_where(a[i], mask[i], value)
+        elif mask[i]:
+            a[i] = value
+
+
+@implements("numpy.flatnonzero")
+@unchecked
+def flatnonzero(a: Value) -> Array:
+    a = np.asarray(a)
+    count = _count(a)
+    result = np.empty(count + 1, np.int64)
+    i = k = 0
+    for x in a.flat:
+        result[min(i, count)] = k
+        i += x != 0
+        k += 1
+    return result[:count]
+
+
+@implements("numpy.nonzero")
+def nonzero(a: Value) -> Value:
+    a = np.asarray(a)
+    if a.ndim == 0:
+        return unsupported("`nonzero` needs at least one dimension", "use `np.atleast_1d`")
+    return _unraveled(flatnonzero(a), a.shape)
+
+
+def _unraveled(flat: Value, shape: Value) -> Value:
+    if len(shape) == 1:
+        return (flat,)
+    quotient = flat // shape[-1]
+    return (*_unraveled(quotient, shape[:-1]), flat - quotient * shape[-1])
+
+
+@implements("numpy.argwhere")
+def argwhere(a: Value) -> Array:
+    if np.ndim(a) == 0:
+        return np.empty((flatnonzero(a).size, 0), np.int64)
+    return np.stack(nonzero(a), 1)
+
+
+@implements("numpy.unravel_index")
+def unravel_index(indices: Value, shape: Value, order: str = "C") -> Value:
+    extents = as_tuple(shape)
+    if order == "F":
+        return unravel_index(indices, extents[::-1])[::-1]
+    flat = as_index(indices) if is_number(indices) else np.array(indices, np.int64)
+    if np.any((flat < 0) | (flat >= product(extents))):
+        raise ValueError(f"an index is out of bounds for array with size {product(extents)}")
+    return _unraveled(flat, extents)
+
+
+@elementwise()
+def _coordinate(index: Number, extent: int) -> Number:
+    if index < 0 or index >= extent:
+        raise ValueError("invalid entry in coordinates array")
+    return as_index(index)
+
+
+@implements("numpy.ravel_multi_index")
+def ravel_multi_index(multi_index: Value, dims: Value, *, order: str = "C") -> Value:
+    if order == "F":
+        return ravel_multi_index(multi_index[::-1], dims[::-1])
+    if len(multi_index) != len(dims):
+        raise ValueError("there must be one index for each dimension")
+    last = _coordinate(multi_index[-1], dims[-1])
+    if len(dims) == 1:
+        return last
+    return ravel_multi_index(multi_index[:-1], dims[:-1]) * dims[-1] + last
+
+
+@elementwise("numpy._choose")
+def _either(condition: Number, x: Number, y: Number) -> Number:
+    dtype = np.result_type(type_of(x), type_of(y))
+    return cast(x, dtype) if condition else cast(y, dtype)
+
+
+@implements("numpy.where")
+def where(condition: Elements, x: Elements = None, y: Elements = None) -> Value:
+    if x is None and y is None:
+        return nonzero(condition)
+    if x is None or y is None:
+        return unsupported("either both or neither of x and y should be given")
+    return _either(
+        condition if kind(condition) == "array" else _operand(condition),
+        x if kind(x) == "array" else _operand(x),
+        y if kind(y) == "array" else _operand(y),
+    )
+
+
+def _operand(x: Value) -> Value:
+    return x if is_number(x) else np.asarray(x)
+
+
+@implements("numpy.select")
+def select(condlist: Value, choicelist: Value, default: Value = 0) -> Array:
+    if len(condlist) != len(choicelist):
+        raise ValueError("list of cases must be same length as list of conditions")
+    if len(condlist) == 0:
+        raise ValueError("select with an empty condition list is not possible")
+    if kind(condlist) == "tuple" and kind(choicelist) == "tuple":
+        if len(condlist) > 1:
+            default = select(condlist[1:], choicelist[1:], default)
+        return where(condlist[0], choicelist[0], default)
+    result = where(condlist[-1], choicelist[-1], default)
+    for k in range(len(condlist) - 2, -1, -1):
+        result = where(condlist[k], choicelist[k], result)
+    return result
+
+
+def _position_by(mode: Const, index: Number, extent: int) -> Number:
+    if mode == "raise":
+        return _position(index, extent)
+    if mode != "wrap" and mode != "clip":
+        unsupported('`mode` must be "raise", "wrap" or "clip"')
+    if extent == 0:
+        raise IndexError("cannot index an empty axis")
+    return as_index(index) % extent if mode == "wrap" else min(max(as_index(index), 0), extent - 1)
+
+
+@implements("numpy.take")
+@unchecked
+def take(
+    a: Value, indices: Value, axis: Value = None, out: Array = None, mode: str = "raise"
+) -> Value:
+    if axis is None:
+        return take(np.ravel(a), indices, 0, out, mode)
+    a, places = np.asarray(a), np.asarray(indices)
+    along = checked_axis(axis, a.ndim)
+    source = blocks(a, along)
+    result = np.empty(_spliced(a.shape, along, places.shape), a.dtype)
+    flat, i = shaped(result, (result.size,)), 0
+    for block in source:
+        for index in places.flat:
+            k = _position_by(mode, index, len(block))
+            for j in range(1 if a.ndim == 1 else block.shape[1]):
+                flat[i] = block[k, j]
+                i += 1
+    return deliver(scalar_if_0d(result), out)
+
+
+def _spliced(shape: Value, axis: int, inner: Value) -> Value:
+    """The shape with one axis replaced by any number of others."""
+    result = (0,) * (len(shape) + len(inner) - 1)
+    if len(result) > 0:
+        joined = shape + inner
+        for k in range(len(result)):
+            if k < axis:
+                source = k
+            elif k < axis + len(inner):
+                source = len(shape) + k - axis
+            else:
+                source = k - len(inner) + 1
+            result = tuple_set(result, k, joined[source])
+    return result
+
+
+@implements("numpy.put")
+def put(a: Array, ind: Value, v: Value, mode: str = "raise") -> None:
+    places, values = np.array(ind).ravel(), np.array(v).ravel()
+    for k in range(places.size if values.size > 0 else 0):
+        a[_unraveled(_position_by(mode, places[k], a.size), a.shape)] = values[k % values.size]
+
+
+def _marked(a: Array, mask: Value) -> Array:
+    if np.size(mask) != a.size:
+        raise ValueError("mask and data must be the same size")
+    return flatnonzero(mask)
+
+
+@implements("numpy.place")
+def place(arr: Array, mask: Value, vals: Value) -> None:
+    places = _marked(arr, mask)
+    if np.size(vals) == 0 and places.size > 0:
+        raise ValueError("Cannot insert from an empty array!")
+    put(arr, places, vals)
+
+
+@implements("numpy.putmask")
+def putmask(a: Array, mask: Value, values: Value) -> None:
+    places = _marked(a, mask)
+    if np.size(values) > 0:
+        put(a, places, take(values, places, mode="wrap"))
+
+
+@implements("numpy.copyto")
+def copyto(dst: Array, src: Value, *, where: Value = None) -> None:
+    dst[...] = _operand(src) if where is None else np.where(where, src, dst)
+
+
+@implements("numpy.compress")
+def compress(condition: Value, a: Value, axis: Value = None, out: Array = None) -> Array:
+    return take(a, flatnonzero(condition), axis, out)
+
+
+@implements("ndarray.compress")
+def compress_method(a: Array, condition: Value, axis: Value = None, out: Array = None) -> Array:
+    return compress(condition, a, axis, out)
+
+
+@implements("numpy.extract")
+def extract(condition: Value, arr: Value) -> Array:
+    return compress(condition, arr)
+
+
+def _grid_along(a: Array, indices: Array, axis: int) -> Value:
+    """Index arrays that take `indices` on one axis and every position on the others."""
+    if indices.ndim != a.ndim:
+        unsupported("`indices` and `arr` must have the same number of dimensions")
+    if indices.dtype.kind not in ("i", "u"):
+        unsupported("`indices` must be an array of integers")
+    along = checked_axis(axis, a.ndim)
+    ones = (1,) * a.ndim
+    return tuple(
+        np.ascontiguousarray(indices, np.int64)
+        if k == along
+        else np.arange(a.shape[k]).reshape(tuple_set(ones, k, a.shape[k]))
+        for k in range(a.ndim)
+    )
+
+
+@implements("numpy.take_along_axis")
+def take_along_axis(arr: Array, indices: Array, axis: Value = -1) -> Array:
+    if axis is None:
+        return take_along_axis(arr.ravel(), indices, 0)
+    return gather(arr, _grid_along(arr, indices, axis))
+
+
+@implements("numpy.put_along_axis")
+def put_along_axis(arr: Array, indices: Array, values: Value, axis: int) -> None:
+    scatter(arr, _grid_along(arr, indices, axis), values)
+
+
+@implements("numpy.add.at")
+def add_at(a: Array, indices: Value, b: Value) -> None:
+    arrays = tuple(np.asarray(i) for i in (indices if kind(indices) == "tuple" else (indices,)))
+    offsets = np.asarray(_byte_offsets(a, arrays))
+    shape = a.shape[len(arrays) :]
+    values = _spread(b, offsets.shape + shape, a).reshape((offsets.size, *shape))
+    for k, offset in enumerate(offsets.ravel()):
+        _part(a, offset, len(arrays))[...] += values[k]

@@ -1,0 +1,153 @@
+"""The builtins that take an iterable, and `heapq`. `map` and `filter` give lists."""
+
+from __future__ import annotations
+
+from hotloop._prelude import Const, Value, implements
+from hotloop._prelude.intrinsics import item_types, kind, zero
+
+
+@implements("builtins.sum")
+def builtin_sum(iterable: Value, start: Value = 0) -> Value:
+    if kind(iterable) != "tuple" and _holds_arrays(iterable) and kind(start) != "array":
+        if len(iterable) == 0:
+            raise ValueError("the sum of no arrays has no shape")
+        return builtin_sum(iterable[1:], start + iterable[0])
+    total = start
+    for item in iterable:
+        total = total + item
+    return total
+
+
+def _holds_arrays(iterable: Value) -> Const:
+    if kind(iterable) == "list":
+        return kind(zero(item_types(iterable)[0])) == "array"
+    return kind(iterable) == "array" and iterable.ndim > 1
+
+
+@implements("builtins.any")
+def builtin_any(iterable: Value) -> bool:
+    for item in iterable:
+        if item:
+            return True
+    return False
+
+
+@implements("builtins.all")
+def builtin_all(iterable: Value) -> bool:
+    for item in iterable:
+        if not item:
+            return False
+    return True
+
+
+def _extreme(iterable: Value, key: Value, default: Value, largest: Const) -> Value:
+    items = iterable if kind(iterable) in ("tuple", "list", "array") else list(iterable)
+    if len(items) == 0:
+        if default is None:
+            raise ValueError("the iterable argument of `min` or `max` is empty")
+        return default
+    best = items[0]
+    if key is None:
+        for item in items:
+            best = item if (item > best if largest else item < best) else best
+        return best
+    best_key = key(best)
+    for item in items[1:]:
+        item_key = key(item)
+        if item_key > best_key if largest else item_key < best_key:
+            best, best_key = item, item_key
+    return best
+
+
+@implements("builtins.max")
+def builtin_max(*args: Value, key: Value = None, default: Value = None) -> Value:
+    return _extreme(args[0] if len(args) == 1 else args, key, default, True)
+
+
+@implements("builtins.min")
+def builtin_min(*args: Value, key: Value = None, default: Value = None) -> Value:
+    return _extreme(args[0] if len(args) == 1 else args, key, default, False)
+
+
+@implements("builtins.map")
+def builtin_map(function: Value, *iterables: Value) -> Value:
+    if len(iterables) == 1:
+        return [function(item) for item in iterables[0]]
+    return [function(*items) for items in zip(*iterables)]
+
+
+@implements("builtins.filter")
+def builtin_filter(function: Value, iterable: Value) -> Value:
+    return [item for item in iterable if (item if function is None else function(item))]
+
+
+@implements("functools.reduce")
+def reduce(function: Value, iterable: Value, initial: Value = None) -> Value:
+    if initial is None:
+        items = list(iterable)
+        if len(items) == 0:
+            raise TypeError("reduce() of empty iterable with no initial value")
+        return reduce(function, items[1:], items[0])
+    total = initial
+    for item in iterable:
+        total = function(total, item)
+    return total
+
+
+def _rise(items: Value, top: int, position: int, item: Value) -> None:
+    while position > top and item < items[(position - 1) >> 1]:
+        items[position] = items[(position - 1) >> 1]
+        position = (position - 1) >> 1
+    items[position] = item
+
+
+def _sink(heap: Value, top: int, item: Value) -> None:
+    """Move the hole at `top` down to a leaf and let the item rise from there, as CPython does."""
+    items, size, position = heap._items, heap._size, top
+    while 2 * position + 1 < size:
+        child = 2 * position + 1
+        if child + 1 < size:
+            child += not items[child] < items[child + 1]
+        items[position] = items[child]
+        position = child
+    _rise(items, top, position, item)
+
+
+@implements("heapq.heappush")
+def heappush(heap: Value, item: Value) -> None:
+    heap.append(item)
+    _rise(heap._items, 0, heap._size - 1, heap._items[heap._size - 1])
+
+
+@implements("heapq.heappop")
+def heappop(heap: Value) -> Value:
+    last = heap.pop()
+    return last if len(heap) == 0 else heapreplace(heap, last)
+
+
+@implements("heapq.heapreplace")
+def heapreplace(heap: Value, item: Value) -> Value:
+    smallest = heap[0]
+    _sink(heap, 0, item)
+    return smallest
+
+
+@implements("heapq.heappushpop")
+def heappushpop(heap: Value, item: Value) -> Value:
+    return heapreplace(heap, item) if len(heap) > 0 and heap[0] < item else item
+
+
+@implements("heapq.heapify")
+def heapify(heap: Value) -> None:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, top, heap[top])
+
+
+@implements("heapq.nsmallest")
+def nsmallest(n: int, iterable: Value, key: Value = None) -> Value:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@implements("heapq.nlargest")
+def nlargest(n: int, iterable: Value, key: Value = None) -> Value:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]

@@ -1,0 +1,159 @@
+"""Products of vectors and matrices. Floats go to BLAS, and contiguous operands are not copied."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hotloop._prelude import Array, Const, Number, Type, Value, implements, unchecked
+from hotloop._prelude.arguments import deliver, is_number, product, scalar_if_0d
+from hotloop._prelude.intrinsics import cast, layout, unsupported
+from hotloop._prelude.lanes import shaped
+from hotloop._prelude.linalg import blas, fortran_int, leading
+
+
+def _has_blas(dtype: Type) -> Const:
+    return dtype.kind == "f" or dtype.kind == "c"
+
+
+def _by_columns(a: Array) -> Value:
+    """A matrix in Fortran order, and the letter that tells BLAS how to get `a` from it."""
+    if layout(a) == "F":
+        return a, np.uint8(78)  # N
+    if layout(a) == "C":
+        return a.T, np.uint8(84)  # T
+    if a.flags.f_contiguous:
+        return np.asfortranarray(a), np.uint8(78)
+    return np.ascontiguousarray(a).T, np.uint8(84)
+
+
+def _stepped(x: Array) -> Value:
+    """A vector that BLAS can walk, and its step in elements."""
+    if layout(x) == "C":
+        return x, np.int32(1)
+    if 0 < x.strides[0] < 1 << 31 and x.strides[0] % x.itemsize == 0:
+        return x, np.int32(x.strides[0] // x.itemsize)
+    return x.copy(), np.int32(1)
+
+
+@unchecked
+def _vector_vector(a: Array, b: Array) -> Number:
+    if a.dtype.kind == "f":
+        return blas(a.dtype, "dot", a.dtype, fortran_int(len(a)), *_stepped(a), *_stepped(b))
+    total = cast(0, a.dtype)
+    for i in range(len(a)):
+        total = cast(total + a[i] * b[i], a.dtype)
+    return total
+
+
+def _matrix_vector(a: Array, x: Array) -> Array:
+    result = np.zeros(len(a), a.dtype)
+    if not _has_blas(a.dtype):
+        for i in range(len(a)):
+            result[i] = _vector_vector(a[i], x)
+    elif a.size > 0:
+        matrix, letter = _by_columns(a)
+        sizes = fortran_int(matrix.shape[0]), fortran_int(matrix.shape[1])
+        scaled = cast(1, a.dtype), matrix, leading(matrix), *_stepped(x)
+        blas(a.dtype, "gemv", None, letter, *sizes, *scaled, cast(0, a.dtype), result, np.int32(1))
+    return result
+
+
+@unchecked
+def _matrix_matrix(a: Array, b: Array, result: Array) -> None:
+    """`result` is in C order, so BLAS is asked for its transpose."""
+    if _has_blas(a.dtype) and a.size > 0 and b.size > 0:
+        (left, left_letter), (right, right_letter) = _by_columns(b.T), _by_columns(a.T)
+        sizes = fortran_int(b.shape[1]), fortran_int(len(a)), fortran_int(len(b))
+        factors = cast(1, a.dtype), left, leading(left), right, leading(right)
+        target = cast(0, a.dtype), result, sizes[0]
+        blas(a.dtype, "gemm", None, left_letter, right_letter, *sizes, *factors, *target)
+        return
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            result[i, j] = 0
+        for k in range(0 if _has_blas(a.dtype) else len(b)):
+            for j in range(b.shape[1]):
+                result[i, j] += a[i, k] * b[k, j]
+
+
+def _stacked(a: Array, b: Array, result: Array) -> None:
+    if result.ndim == 2:
+        _matrix_matrix(a, b, result)
+    else:
+        for i in range(len(result)):
+            _stacked(_layer(a, i, result.ndim), _layer(b, i, result.ndim), result[i])
+
+
+def _layer(a: Array, i: int, ndim: Const) -> Array:
+    return a if a.ndim < ndim else a[min(i, len(a) - 1)]
+
+
+@implements("numpy.matmul", "numpy.linalg.matmul")
+def matmul(x1: Value, x2: Value, out: Array = None) -> Value:
+    a, b = np.asarray(x1), np.asarray(x2)
+    if a.ndim == 0 or b.ndim == 0:
+        return unsupported("`@` does not take scalars", "use `*`")
+    dtype = np.result_type(a.dtype, b.dtype)
+    a, b = np.asarray(a, dtype), np.asarray(b, dtype)
+    if a.shape[-1] != b.shape[0 if b.ndim == 1 else -2]:
+        raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned for a matrix product")
+    if a.ndim == 1 and b.ndim == 1:
+        return deliver(_vector_vector(a, b), out)
+    if a.ndim == 2 and b.ndim == 1:
+        return deliver(_matrix_vector(a, b), out)
+    if a.ndim == 1 and b.ndim == 2:
+        return deliver(_matrix_vector(b.T, a), out)
+    if a.ndim == 1:
+        return deliver(matmul(a[None], b)[..., 0, :], out)
+    if b.ndim == 1:
+        return deliver(matmul(a, b[:, None])[..., 0], out)
+    shape = a.shape[-2], b.shape[-1]
+    if a.ndim > 2 or b.ndim > 2:
+        shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + shape
+    if out is not None and layout(out) == "C" and out.dtype == dtype:
+        overlaps = np.may_share_memory(out, a) or np.may_share_memory(out, b)
+        if out.shape == shape and not overlaps:
+            _stacked(a, b, out)
+            return out
+    result = np.empty(shape, dtype)
+    _stacked(a, b, result)
+    return deliver(result, out)
+
+
+def _contracted(a: Array, b: Array, count: Const) -> Value:
+    """Sum products over the last `count` axes of `a` and the first of `b`."""
+    outer, inner = a.shape[: a.ndim - count], a.shape[a.ndim - count :]
+    if inner != b.shape[:count]:
+        raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned for a product")
+    left = shaped(a, (product(outer), product(inner)))
+    right = shaped(b, (product(inner), product(b.shape[count:])))
+    return shaped(matmul(left, right), outer + b.shape[count:])
+
+
+@implements("numpy.dot")
+def dot(a: Value, b: Value, out: Array = None) -> Value:
+    if is_number(a) or is_number(b):
+        return deliver(a * b, out)
+    if np.ndim(b) <= 2:
+        return matmul(a, b, out)
+    return deliver(_contracted(np.asarray(a), np.moveaxis(b, -2, 0), 1), out)
+
+
+@implements("numpy.vdot")
+def vdot(a: Value, b: Value) -> Number:
+    left = np.ravel(a)
+    return matmul(np.conj(left) if left.dtype.kind == "c" else left, np.ravel(b))
+
+
+@implements("numpy.inner")
+def inner(a: Value, b: Value) -> Value:
+    return dot(a, b) if np.ndim(b) < 2 else _contracted(np.asarray(a), np.moveaxis(b, -1, 0), 1)
+
+
+@implements("numpy.tensordot")
+def tensordot(a: Array, b: Array, axes: Const = 2) -> Value:
+    if is_number(axes):
+        return scalar_if_0d(_contracted(a, b, axes))
+    count = 1 if is_number(axes[0]) else len(axes[0])
+    left = np.moveaxis(a, axes[0], tuple(k - count for k in range(count)))
+    return tensordot(left, np.moveaxis(b, axes[1], tuple(k for k in range(count))), count)

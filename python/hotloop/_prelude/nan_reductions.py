@@ -1,0 +1,137 @@
+"""Reductions that skip NaN."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hotloop._prelude import Array, Elements, Number, Type, Value, elementwise, implements
+from hotloop._prelude.arguments import deliver, dtype_of, dtype_or, inexact, real_dtype
+from hotloop._prelude.intrinsics import cast, type_of
+from hotloop._prelude.lanes import fold, reduce_lanes, scan
+from hotloop._prelude.ordering import fmax, fmin, greatest, is_nan, least, less
+from hotloop._prelude.reductions import (
+    add,
+    check_not_empty,
+    double,
+    multiply,
+    squared_distance,
+    start_of_sum,
+    statistic,
+)
+
+
+def _add(total: Number, x: Number) -> Number:
+    return add(total, cast(0, type_of(x)) if is_nan(x) else x)
+
+
+def _multiply(total: Number, x: Number) -> Number:
+    return multiply(total, cast(1, type_of(x)) if is_nan(x) else x)
+
+
+def _count(count: int, x: Number) -> int:
+    return count + (not is_nan(x))
+
+
+@implements("numpy.nansum")
+def nansum(
+    a: Elements, axis: Value = None, dtype: Type = None, out: Array = None, keepdims: bool = False
+) -> Value:
+    return deliver(fold(a, _add, start_of_sum(a, dtype, 0), axis, keepdims), out)
+
+
+@implements("numpy.nanprod")
+def nanprod(
+    a: Elements, axis: Value = None, dtype: Type = None, out: Array = None, keepdims: bool = False
+) -> Value:
+    return deliver(fold(a, _multiply, start_of_sum(a, dtype, 1), axis, keepdims), out)
+
+
+@implements("numpy.nancumsum")
+def nancumsum(a: Elements, axis: Value = None, dtype: Type = None, out: Array = None) -> Array:
+    return deliver(scan(a, _add, start_of_sum(a, dtype, 0), axis), out)
+
+
+@implements("numpy.nancumprod")
+def nancumprod(a: Elements, axis: Value = None, dtype: Type = None, out: Array = None) -> Array:
+    return deliver(scan(a, _multiply, start_of_sum(a, dtype, 1), axis), out)
+
+
+def _nan_or(number: Number, dtype: Type) -> Number:
+    return cast(np.nan, dtype) if dtype.kind == "f" or dtype.kind == "c" else number
+
+
+@implements("numpy.nanmax")
+def nanmax(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+    check_not_empty(a, axis)
+    return deliver(fold(a, fmax, _nan_or(least(dtype_of(a)), dtype_of(a)), axis, keepdims), out)
+
+
+@implements("numpy.nanmin")
+def nanmin(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+    check_not_empty(a, axis)
+    return deliver(fold(a, fmin, _nan_or(greatest(dtype_of(a)), dtype_of(a)), axis, keepdims), out)
+
+
+def _first_extreme(a: Elements, largest: bool) -> int:
+    best = least(a.dtype)
+    found, i = -1, 0
+    for x in a.flat:
+        if not is_nan(x) and (found < 0 or (less(best, x) if largest else less(x, best))):
+            best, found = x, i
+        i += 1
+    if found < 0:
+        raise ValueError("All-NaN slice encountered")
+    return found
+
+
+@implements("numpy.nanargmax")
+def nanargmax(a: Elements, axis: Value = None, *, keepdims: bool = False) -> Value:
+    return reduce_lanes(a, lambda lane: _first_extreme(lane, True), np.int64, axis, keepdims)
+
+
+@implements("numpy.nanargmin")
+def nanargmin(a: Elements, axis: Value = None, *, keepdims: bool = False) -> Value:
+    return reduce_lanes(a, lambda lane: _first_extreme(lane, False), np.int64, axis, keepdims)
+
+
+@implements("numpy.nanmean")
+def nanmean(
+    a: Value, axis: Value = None, dtype: Type = None, out: Array = None, keepdims: bool = False
+) -> Value:
+    total = fold(a, _add, cast(0, double(dtype_of(a))), axis, keepdims)
+    result = total / fold(a, _count, 0, axis, keepdims)
+    return deliver(statistic(result, dtype_or(dtype, inexact(dtype_of(a)))), out)
+
+
+@elementwise()
+def _deviation(x: Number, center: Number) -> Number:
+    return 0.0 if is_nan(x) else squared_distance(x, center)
+
+
+@implements("numpy.nanvar")
+def nanvar(
+    a: Value,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    ddof: Number = 0,
+    keepdims: bool = False,
+) -> Value:
+    a = np.asarray(a)
+    center = nanmean(a, axis, double(a.dtype), None, axis is not None)
+    total = fold(_deviation(a, center), add, 0.0, axis, keepdims)
+    freedom = fold(a, _count, 0, axis, keepdims) - ddof
+    result = np.where(freedom > 0, total / freedom, np.nan)
+    return deliver(statistic(result, dtype_or(dtype, real_dtype(a.dtype))), out)
+
+
+@implements("numpy.nanstd")
+def nanstd(
+    a: Value,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    ddof: Number = 0,
+    keepdims: bool = False,
+) -> Value:
+    return deliver(np.sqrt(nanvar(a, axis, dtype, None, ddof, keepdims)), out)

@@ -1,0 +1,275 @@
+"""Sums, extremes, means and truth tests, of a whole array or along axes.
+
+Every one combines elements from the left in C order, so no result depends on the layout.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hotloop._prelude import Array, Const, Elements, Number, Type, Value, elementwise, implements
+from hotloop._prelude.arguments import deliver, dtype_of, dtype_or, inexact, real_dtype, widened
+from hotloop._prelude.intrinsics import cast, kind, type_of
+from hotloop._prelude.lanes import fold, lane_length, reduce_lanes, scan
+from hotloop._prelude.ordering import greatest, is_nan, least, less, maximum, minimum
+
+
+def add(total: Number, x: Number) -> Number:
+    return total + cast(x, type_of(total))
+
+
+def multiply(total: Number, x: Number) -> Number:
+    return total * cast(x, type_of(total))
+
+
+def start_of_sum(a: Elements, dtype: Type, value: Number) -> Number:
+    return cast(value, dtype_or(dtype, widened(dtype_of(a))))
+
+
+@implements("numpy.sum")
+def sum(
+    a: Elements,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    keepdims: bool = False,
+    initial: Number = 0,
+) -> Value:
+    return deliver(fold(a, add, start_of_sum(a, dtype, initial), axis, keepdims), out)
+
+
+@implements("numpy.prod")
+def prod(
+    a: Elements,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    keepdims: bool = False,
+    initial: Number = 1,
+) -> Value:
+    return deliver(fold(a, multiply, start_of_sum(a, dtype, initial), axis, keepdims), out)
+
+
+@implements("numpy.cumsum")
+def cumsum(a: Elements, axis: Value = None, dtype: Type = None, out: Array = None) -> Array:
+    return deliver(scan(a, add, start_of_sum(a, dtype, 0), axis), out)
+
+
+@implements("numpy.cumprod")
+def cumprod(a: Elements, axis: Value = None, dtype: Type = None, out: Array = None) -> Array:
+    return deliver(scan(a, multiply, start_of_sum(a, dtype, 1), axis), out)
+
+
+def check_not_empty(a: Elements, axis: Value) -> None:
+    if lane_length(a, axis) == 0:
+        raise ValueError("zero-size array to a reduction that has no identity")
+
+
+def _extreme(a: Elements, axis: Value, keepdims: Const, initial: Number, largest: Const) -> Value:
+    if initial is None:
+        check_not_empty(a, axis)
+        start = least(dtype_of(a)) if largest else greatest(dtype_of(a))
+    else:
+        start = cast(initial, dtype_of(a))
+    if kind(a) != "array" or axis is not None or keepdims or initial is not None:
+        return fold(a, maximum if largest else minimum, start, axis, keepdims)
+    # Leaving at a NaN keeps its test out of the chain from one element to the next.
+    best = start
+    for x in a.flat:
+        if is_nan(x):
+            return x
+        best = x if (less(best, x) if largest else less(x, best)) else best
+    return best
+
+
+@implements("numpy.max", "numpy.amax")
+def amax(
+    a: Elements,
+    axis: Value = None,
+    out: Array = None,
+    keepdims: bool = False,
+    initial: Number = None,
+) -> Value:
+    return deliver(_extreme(a, axis, keepdims, initial, True), out)
+
+
+@implements("numpy.min", "numpy.amin")
+def amin(
+    a: Elements,
+    axis: Value = None,
+    out: Array = None,
+    keepdims: bool = False,
+    initial: Number = None,
+) -> Value:
+    return deliver(_extreme(a, axis, keepdims, initial, False), out)
+
+
+@implements("numpy.ptp")
+def ptp(a: Value, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+    return deliver(np.subtract(amax(a, axis, None, keepdims), amin(a, axis, None, keepdims)), out)
+
+
+def _first_extreme(a: Elements, largest: Const) -> int:
+    best = least(a.dtype) if largest else greatest(a.dtype)
+    found = i = 0
+    for x in a.flat:
+        if is_nan(x):
+            return i
+        if less(best, x) if largest else less(x, best):
+            best, found = x, i
+        i += 1
+    return found
+
+
+def _first_largest(a: Elements) -> int:
+    return _first_extreme(a, True)
+
+
+def _first_smallest(a: Elements) -> int:
+    return _first_extreme(a, False)
+
+
+@implements("numpy.argmax")
+def argmax(a: Elements, axis: Value = None, out: Array = None, *, keepdims: bool = False) -> Value:
+    if lane_length(a, axis) == 0:
+        raise ValueError("attempt to get argmax of an empty sequence")
+    return deliver(reduce_lanes(a, _first_largest, np.int64, axis, keepdims), out)
+
+
+@implements("numpy.argmin")
+def argmin(a: Elements, axis: Value = None, out: Array = None, *, keepdims: bool = False) -> Value:
+    if lane_length(a, axis) == 0:
+        raise ValueError("attempt to get argmin of an empty sequence")
+    return deliver(reduce_lanes(a, _first_smallest, np.int64, axis, keepdims), out)
+
+
+def _has_true(a: Elements) -> bool:
+    for x in a.flat:
+        if x:
+            return True
+    return False
+
+
+def _has_no_false(a: Elements) -> bool:
+    for x in a.flat:
+        if not x:
+            return False
+    return True
+
+
+@implements("numpy.any")
+def any_true(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+    return deliver(reduce_lanes(a, _has_true, np.bool_, axis, keepdims), out)
+
+
+@implements("numpy.all")
+def all_true(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+    return deliver(reduce_lanes(a, _has_no_false, np.bool_, axis, keepdims), out)
+
+
+@implements("ndarray.__contains__")
+def contains(a: Elements, value: Value) -> bool:
+    return _has_true(a == value)
+
+
+def _count_true(count: int, x: Number) -> Number:
+    return count + (x != 0)
+
+
+@implements("numpy.count_nonzero")
+def count_nonzero(a: Elements, axis: Value = None, *, keepdims: bool = False) -> Value:
+    return fold(a, _count_true, 0, axis, keepdims)
+
+
+def double(dtype: Type) -> Type:
+    """The dtype in which moments are summed."""
+    return np.result_type(dtype, np.float64)
+
+
+def converted(result: Value, dtype: Type) -> Value:
+    return np.asarray(result, dtype) if kind(result) == "array" else cast(result, dtype)
+
+
+def statistic(result: Value, dtype: Type) -> Value:
+    """Arrays take NumPy's dtype. A single number stays in double precision, as in Numba."""
+    return np.asarray(result, dtype) if kind(result) == "array" else result
+
+
+@implements("numpy.mean")
+def mean(
+    a: Elements, axis: Value = None, dtype: Type = None, out: Array = None, keepdims: bool = False
+) -> Value:
+    total = fold(a, add, cast(0, double(dtype_of(a))), axis, keepdims)
+    result = converted(total / lane_length(a, axis), dtype_or(dtype, inexact(dtype_of(a))))
+    return deliver(result, out)
+
+
+@elementwise()
+def squared_distance(x: Number, center: Number) -> Number:
+    d = x - center
+    return d.real * d.real + d.imag * d.imag if kind(d) == "complex" else d * d
+
+
+@implements("numpy.var")
+def var(
+    a: Value,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    ddof: Number = 0,
+    keepdims: bool = False,
+) -> Value:
+    a = np.asarray(a)
+    center = mean(a, axis, double(a.dtype), None, axis is not None)
+    total = fold(squared_distance(a, center), add, 0.0, axis, keepdims)
+    result = total / max(lane_length(a, axis) - ddof, 0)
+    return deliver(statistic(result, dtype_or(dtype, real_dtype(a.dtype))), out)
+
+
+@implements("numpy.std")
+def std(
+    a: Value,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    ddof: Number = 0,
+    keepdims: bool = False,
+) -> Value:
+    return deliver(np.sqrt(var(a, axis, dtype, None, ddof, keepdims)), out)
+
+
+@implements("numpy.average")
+def average(
+    a: Value,
+    axis: Value = None,
+    weights: Value = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Value:
+    a = np.asarray(a)
+    if weights is None:
+        result = mean(a, axis, None, None, keepdims)
+        scale = converted(np.isnan(result) * 0 + lane_length(a, axis), inexact(a.dtype))
+    else:
+        spread = _weights_for(a, np.asarray(weights), axis)
+        dtype = inexact(np.result_type(a.dtype, spread.dtype))
+        scale = sum(spread, axis, dtype, None, keepdims)
+        if any_true(scale == 0):
+            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+        result = sum(np.asarray(a, dtype) * spread, axis, dtype, None, keepdims) / scale
+    if returned:
+        return result, scale
+    return result
+
+
+def _weights_for(a: Array, weights: Array, axis: Value) -> Array:
+    if weights.ndim == a.ndim:
+        if weights.shape != a.shape:
+            raise TypeError("`a` and `weights` must have the same shape, or `weights` one axis")
+        return weights
+    if axis is None:
+        raise TypeError("Axis must be specified when shapes of a and weights differ.")
+    if weights.shape != (lane_length(a, axis),):
+        raise ValueError("Shape of weights must be consistent with shape of a along the axis.")
+    return np.moveaxis(np.broadcast_to(weights, np.moveaxis(a, axis, -1).shape), -1, axis)

@@ -1,0 +1,211 @@
+"""The rest of `math`, the builtins that take numbers, and the methods of numbers."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hotloop._prelude import Number, Type, Value, implements
+from hotloop._prelude.arguments import as_index, is_integer
+from hotloop._prelude.intrinsics import (
+    bitcast,
+    cast,
+    fma,
+    leading_zeros,
+    mul_high,
+    type_of,
+    unsupported,
+)
+
+
+@implements("math.gcd")
+def gcd(*integers: Number) -> Number:
+    result = 0
+    for n in integers:
+        result = np.gcd(result, as_index(n))
+    return result
+
+
+@implements("math.lcm")
+def lcm(*integers: Number) -> Number:
+    result = 1
+    for n in integers:
+        result = np.lcm(result, as_index(n))
+    return result
+
+
+@implements("math.isqrt")
+def isqrt(n: Number) -> Number:
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    square = np.uint64(as_index(n))
+    root = np.uint64(min(math.sqrt(square), 4294967295.0))
+    return np.int64(root) - (root * root > square)
+
+
+def _checked_product(a: int, b: int) -> int:
+    if mul_high(a, b) != 0 or a * b < 0:
+        raise OverflowError("the result does not fit in 64 bits")
+    return a * b
+
+
+@implements("math.perm")
+def perm(n: int, k: Value = None) -> int:
+    count = as_index(n if k is None else k)
+    if n < 0 or count < 0:
+        raise ValueError("the arguments must be non-negative integers")
+    result = int(count <= n)
+    for i in range(count * result):
+        result = _checked_product(result, as_index(n) - i)
+    return result
+
+
+@implements("math.factorial")
+def factorial(n: int) -> int:
+    return perm(n)
+
+
+@implements("math.comb")
+def comb(n: int, k: int) -> int:
+    total, count = as_index(n), as_index(k)
+    if total < 0 or count < 0:
+        raise ValueError("the arguments must be non-negative integers")
+    result = int(count <= total)
+    for i in range(min(count, total - count)):
+        # Dividing first keeps every step within the result.
+        shared = np.gcd(result, i + 1)
+        result = _checked_product(result // shared, (total - i) // ((i + 1) // shared))
+    return result
+
+
+@implements("math.isclose", "cmath.isclose")
+def isclose(a: Number, b: Number, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Number:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    if a == b or np.isinf(a) or np.isinf(b):
+        return a == b
+    return abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+
+
+@implements("math.prod")
+def prod(iterable: Value, *, start: Number = 1) -> Number:
+    total = start
+    for x in iterable:
+        total = total * x
+    return total
+
+
+@implements("math.dist")
+def dist(p: Value, q: Value) -> float:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    total = 0.0
+    for i in range(len(p)):
+        total = math.hypot(total, np.float64(p[i]) - q[i])
+    return total
+
+
+@implements("math.fsum")
+def fsum(iterable: Value) -> float:
+    """Shewchuk's method: the exact sum is kept as floats that do not overlap."""
+    partials, special = [0.0], 0.0
+    for item in iterable:
+        x, kept = np.float64(item), 0
+        if not math.isfinite(x):
+            special += x
+            continue
+        for i in range(len(partials)):
+            x, error = _two_sum(x, partials[i])
+            if error != 0:
+                partials[kept] = error
+                kept += 1
+        if not math.isfinite(x):
+            raise OverflowError("intermediate overflow in fsum")
+        del partials[kept:]
+        partials.append(x)
+    total, error = partials.pop(), 0.0
+    while len(partials) > 0 and error == 0:
+        total, error = _two_sum(total, partials.pop())
+    # What is left breaks a tie in the last rounding.
+    is_tie = total + 2 * error - total == 2 * error
+    if len(partials) > 0 and is_tie and (error < 0) == (partials[-1] < 0):
+        total += 2 * error
+    return total if special == 0 else special
+
+
+def _two_sum(a: float, b: float) -> Value:
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+@implements("builtins.divmod")
+def builtin_divmod(x: Value, y: Value) -> Value:
+    if np.isscalar(x) and np.isscalar(y) and y == 0:
+        raise ZeroDivisionError("division by zero")
+    return x // y, x % y
+
+
+@implements("builtins.round")
+def builtin_round(number: Number, ndigits: Value = None) -> Number:
+    if is_integer(number):
+        return number if ndigits is None or ndigits >= 0 else _round_integer(number, -ndigits)
+    if ndigits is None:
+        return np.int64(np.rint(number))
+    if ndigits < -308:
+        return cast(0.0 * number, type_of(number))
+    x, scale = np.float64(number), 1.0
+    for _ in range(min(abs(ndigits), 309)):
+        scale *= 10
+    scaled = x * scale if ndigits >= 0 else x / scale
+    if not abs(scaled) < 2.0**53:
+        return number
+    nearest = np.rint(scaled)
+    if abs(scaled - nearest) == 0.5:
+        # Scaling may have made the tie. Its rounding error tells on which side the number lies.
+        error = fma(x, scale, -scaled) if ndigits >= 0 else fma(-scaled, scale, x)
+        if error != 0:
+            nearest = scaled + math.copysign(0.5, error)
+    return cast(nearest / scale if ndigits >= 0 else nearest * scale, type_of(number))
+
+
+def _round_integer(number: Number, zeros: int) -> Number:
+    if zeros > 18:
+        return cast(0, type_of(number))
+    unit = 10**zeros
+    quotient, twice_rest = number // unit, 2 * (number % unit)
+    up = twice_rest > unit or (twice_rest == unit and quotient % 2 == 1)
+    return cast((quotient + up) * unit, type_of(number))
+
+
+@implements("number.item")
+def item(x: Number) -> Number:
+    return x
+
+
+@implements("number.astype")
+def astype(x: Number, dtype: Type) -> Number:
+    return cast(x, np.dtype(dtype))
+
+
+@implements("number.view")
+def reinterpreted(x: Number, dtype: Type) -> Number:
+    if np.dtype(dtype).itemsize != np.dtype(type_of(x)).itemsize:
+        unsupported("a number can be viewed only as a dtype of the same size")
+    return bitcast(x, np.dtype(dtype))
+
+
+@implements("number.is_integer")
+def is_whole(x: Number) -> Number:
+    return is_integer(x) or x - np.floor(x) == 0
+
+
+@implements("number.bit_length")
+def bit_length(x: Number) -> Number:
+    return 64 - np.int64(leading_zeros(as_index(abs(x + 0))))
+
+
+@implements("number.bit_count")
+def bit_count(x: Number) -> Number:
+    return np.int64(np.bitwise_count(x))

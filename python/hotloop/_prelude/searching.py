@@ -1,0 +1,187 @@
+"""Binary search, and what is built on it: bins, histograms and interpolation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hotloop._prelude import Array, Number, Value, implements, unchecked
+from hotloop._prelude.arguments import as_index, is_integer, is_number
+from hotloop._prelude.intrinsics import unsupported
+from hotloop._prelude.ordering import before
+
+
+@unchecked
+def _search(a: Array, x: Number, right: bool) -> int:
+    """The number of steps does not depend on the data, and a step needs no branch."""
+    base, length = 0, len(a)
+    if length == 0:
+        return 0
+    while length > 1:
+        half = length >> 1
+        y = a[base + half - 1]
+        base = base + half if (not before(x, y) if right else before(y, x)) else base
+        length -= half
+    return base + (not before(x, a[base]) if right else before(a[base], x))
+
+
+@unchecked
+def _map(values: Value, function: Value, dtype: Value) -> Value:
+    if is_number(values):
+        return function(values)
+    array = np.asarray(values)
+    result = np.empty(array.shape, dtype)
+    flat, i = result.ravel(), 0
+    for x in array.flat:
+        flat[i] = function(x)
+        i += 1
+    return result
+
+
+@implements("numpy.searchsorted")
+def searchsorted(a: Value, v: Value, side: str = "left", sorter: Array = None) -> Value:
+    if side != "left" and side != "right":
+        raise ValueError("search side must be 'left' or 'right'")
+    line = np.asarray(a) if sorter is None else np.take(a, sorter)
+    if line.ndim != 1:
+        unsupported("`searchsorted` searches an array of one dimension")
+    if is_number(v):
+        return _search(line, v, side == "right")
+    return _map(v, lambda x: _search(line, x, side == "right"), np.int64)
+
+
+@implements("numpy.digitize")
+def digitize(x: Value, bins: Value, right: bool = False) -> Value:
+    edges = np.asarray(bins)
+    rises = falls = False
+    for i in range(1, len(edges)):
+        rises |= before(edges[i - 1], edges[i])
+        falls |= before(edges[i], edges[i - 1])
+    if rises and falls:
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    if falls:
+        return _map(x, lambda y: len(edges) - _search(edges[::-1], y, not right), np.int64)
+    return _map(x, lambda y: _search(edges, y, not right), np.int64)
+
+
+@implements("numpy.bincount")
+def bincount(x: Value, weights: Value = None, minlength: int = 0) -> Array:
+    values = np.asarray(x)
+    if values.ndim != 1 or values.dtype.kind not in ("i", "u", "b"):
+        unsupported("`bincount` takes integers in one dimension")
+    if minlength < 0:
+        raise ValueError("'minlength' must not be negative")
+    low, high = 0, -1
+    for value in values:
+        low, high = min(low, as_index(value)), max(high, as_index(value))
+    if low < 0:
+        raise ValueError("'list' argument must have no negative elements")
+    if weights is not None and len(weights) != len(values):
+        raise ValueError("The weights and list don't have the same length.")
+    counts = np.zeros(max(high + 1, minlength), np.int64 if weights is None else np.float64)
+    for i in range(len(values)):
+        counts[as_index(values[i])] += 1 if weights is None else weights[i]
+    return counts
+
+
+@implements("numpy.histogram_bin_edges")
+def histogram_bin_edges(a: Value, bins: Value = 10, range: Value = None) -> Array:
+    if not is_integer(bins):
+        edges = np.array(bins)
+        if np.any(edges[:-1] > edges[1:]):
+            raise ValueError("`bins` must increase monotonically, when an array")
+        return edges
+    if bins < 1:
+        raise ValueError("`bins` must be positive, when an integer")
+    if range is not None:
+        low, high = np.float64(range[0]), np.float64(range[1])
+    elif np.size(a) == 0:
+        low, high = 0.0, 1.0
+    else:
+        low, high = np.float64(np.min(a)), np.float64(np.max(a))
+    if low > high:
+        raise ValueError("max must be larger than min in range parameter.")
+    if not np.isfinite(high - low):
+        raise ValueError(f"range of [{low}, {high}] is not finite")
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    return np.linspace(low, high, bins + 1)
+
+
+@unchecked
+def _bin_of(x: Number, edges: Array, scale: Number) -> int:
+    """For a value within the edges. `scale` is the number of equal bins in a unit, or None."""
+    last = len(edges) - 2
+    if scale is None:
+        return min(max(_search(edges, x, True) - 1, 0), last)
+    # The estimate can be one off, since the edges were rounded.
+    i = min(max(int((x - edges[0]) * scale), 0), last)
+    if i > 0 and x < edges[i]:
+        return i - 1
+    return i + 1 if i < last and x >= edges[i + 1] else i
+
+
+@implements("numpy.histogram")
+def histogram(
+    a: Value, bins: Value = 10, range: Value = None, density: Value = None, weights: Value = None
+) -> Value:
+    values = np.asarray(a)
+    edges = histogram_bin_edges(values, bins, range)
+    if weights is not None and np.shape(weights) != values.shape:
+        raise ValueError("weights should have the same shape as a.")
+    amounts = None if weights is None else np.ravel(weights)
+    counts = np.zeros(len(edges) - 1, np.int64 if amounts is None else amounts.dtype)
+    low, high, i = edges[0], edges[-1], 0
+    scale = len(counts) / (high - low) if is_integer(bins) else None
+    for x in values.flat:
+        if low <= x <= high and len(counts) > 0:
+            counts[_bin_of(x, edges, scale)] += 1 if amounts is None else amounts[i]
+        i += 1
+    if density is not None and density:
+        return counts / (edges[1:] - edges[:-1]) / counts.sum(), edges
+    return counts, edges
+
+
+@unchecked
+def _interpolate(x: float, xp: Array, fp: Array, j: int, left: Number, right: Number) -> Number:
+    """`j` is the last point that is not beyond `x`, or -1."""
+    last = len(xp) - 1
+    if x != x and last > 0:
+        return x
+    if j < 0:
+        return left
+    if j == last:
+        return right if x > xp[last] else fp[last]
+    if x == xp[j]:
+        return fp[j]
+    slope = (fp[j + 1] - fp[j]) / (xp[j + 1] - xp[j])
+    y = slope * (x - xp[j]) + fp[j]
+    if y != y:
+        y = slope * (x - xp[j + 1]) + fp[j + 1]
+    return fp[j] if y != y and fp[j] == fp[j + 1] else y
+
+
+@implements("numpy.interp")
+@unchecked
+def interp(x: Value, xp: Value, fp: Value, left: Number = None, right: Number = None) -> Value:
+    points, values = np.asarray(xp, np.float64), np.asarray(fp)
+    values = np.asarray(values, np.result_type(values.dtype, np.float64))
+    if len(points) != len(values):
+        raise ValueError("fp and xp are not of the same length.")
+    if len(points) == 0:
+        raise ValueError("array of sample points is empty")
+    below = values[0] if left is None else values.dtype.type(left)
+    above = values[len(values) - 1] if right is None else values.dtype.type(right)
+    if is_number(x):
+        return _interpolate(
+            np.float64(x), points, values, _search(points, x, True) - 1, below, above
+        )
+    wanted = np.asarray(x)
+    result = np.empty(wanted.shape, values.dtype)
+    flat, i, j = result.ravel(), 0, -1
+    for at in wanted.flat:
+        # Neighbours usually fall in the same interval.
+        if not (0 <= j < len(points) - 1 and points[j] <= at < points[j + 1]):
+            j = _search(points, at, True) - 1
+        flat[i] = _interpolate(np.float64(at), points, values, j, below, above)
+        i += 1
+    return result

@@ -1,0 +1,163 @@
+"""Sorting and partitioning arrays and lists. NaN goes last, and `argsort` is always stable."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hotloop._prelude import Array, Const, Value, implements, unchecked
+from hotloop._prelude.arguments import as_index
+from hotloop._prelude.intrinsics import cells, item_types, layout
+from hotloop._prelude.lanes import from_rows, rows
+from hotloop._prelude.ordering import before
+from hotloop._prelude.sorts import merge_sort, move_nans_last, select, sort_in_place
+
+
+def _is_stable(kind: Value, stable: Value) -> Const:
+    if kind is None:
+        return stable is not None and stable
+    if kind not in ("quicksort", "heapsort", "mergesort", "stable"):
+        raise ValueError("sort kind must be 'quicksort', 'heapsort', 'mergesort' or 'stable'")
+    return kind == "mergesort" or kind == "stable"
+
+
+def _stable_order(line: Array) -> Array:
+    length = len(line)
+    order, spare = np.empty(length, np.int64), np.empty(length, np.int64)
+    return merge_sort(line.copy(), order, np.empty(length, line.dtype), spare, before)
+
+
+def _map_lanes(a: Array, function: Value, dtype: Value, axis: Value) -> Array:
+    """Apply a function that gives a new array as long as its lane."""
+    if axis is None:
+        return function(a.ravel())
+    if a.ndim == 1:
+        if axis != 0 and axis != -1:
+            raise np.exceptions.AxisError(axis, 1)
+        return function(a)
+    lanes = rows(a, axis)
+    result = np.empty(lanes.shape, dtype)
+    for i in range(len(lanes)):
+        result[i] = function(lanes[i])
+    return from_rows(result, a.shape, axis)
+
+
+def _sorted_copy(line: Array) -> Array:
+    result = line.copy()
+    sort_in_place(result)
+    return result
+
+
+@implements("numpy.sort")
+def sort(a: Value, axis: Value = -1, kind: Value = None, *, stable: Value = None) -> Array:
+    a = np.asarray(a)
+    # Only zeros of either sign, and NaN, can be equal and yet told apart.
+    if _is_stable(kind, stable) and a.dtype.kind in ("f", "c"):
+        return _map_lanes(a, lambda line: line[_stable_order(line)], a.dtype, axis)
+    return _map_lanes(a, _sorted_copy, a.dtype, axis)
+
+
+@implements("ndarray.sort")
+def sort_method(a: Array, axis: Value = None, kind: Value = None, *, stable: Value = None) -> None:
+    if a.ndim == 1 and layout(a) == "C" and axis is None and kind is None and stable is None:
+        sort_in_place(a)
+    else:
+        a[...] = sort(a, -1 if axis is None else axis, kind, stable=stable)
+
+
+@implements("numpy.argsort")
+def argsort(a: Value, axis: Value = -1, kind: Value = None, *, stable: Value = None) -> Array:
+    _is_stable(kind, stable)
+    return _map_lanes(np.asarray(a), _stable_order, np.int64, axis)
+
+
+@implements("numpy.lexsort")
+def lexsort(keys: Value) -> Array:
+    order = np.arange(len(keys[0]))
+    for key in keys:
+        if len(key) != len(order):
+            raise ValueError("all keys need to be the same shape")
+        order = order[_stable_order(np.asarray(key)[order])]
+    return order
+
+
+def _partitioned(line: Array, kth: Value) -> Array:
+    places = np.array(kth).ravel()
+    for i, k in enumerate(places):
+        if as_index(k) < -len(line) or k >= len(line):
+            raise ValueError(f"kth(={k}) out of bounds ({len(line)})")
+        places[i] = k % len(line)
+    sort_in_place(places)
+    result = line.copy()
+    start, stop = 0, move_nans_last(result)
+    for k in places:
+        if start <= k < stop:
+            select(result, start, stop, np.int64(k))
+            start = np.int64(k) + 1
+    return result
+
+
+@implements("numpy.partition")
+def partition(a: Value, kth: Value, axis: Value = -1) -> Array:
+    a = np.asarray(a)
+    return _map_lanes(a, lambda line: _partitioned(line, kth), a.dtype, axis)
+
+
+@implements("ndarray.partition")
+def partition_method(a: Array, kth: Value, axis: int = -1) -> None:
+    a[...] = partition(a, kth, axis)
+
+
+def _partition_order(line: Array, kth: Value) -> Array:
+    values = _partitioned(line, kth)
+    if np.ndim(kth) > 0:
+        return _stable_order(line)
+    pivot = values[kth]
+    order = np.empty(len(line), np.int64)
+    low, high = 0, len(line)
+    for i, x in enumerate(line):
+        if before(x, pivot):
+            order[low] = i
+            low += 1
+        elif before(pivot, x):
+            high -= 1
+            order[high] = i
+    for i, x in enumerate(line):
+        if not before(x, pivot) and not before(pivot, x):
+            order[low] = i
+            low += 1
+    return order
+
+
+@implements("numpy.argpartition")
+def argpartition(a: Value, kth: Value, axis: Value = -1) -> Array:
+    return _map_lanes(np.asarray(a), lambda line: _partition_order(line, kth), np.int64, axis)
+
+
+@implements("list.sort")
+@unchecked
+def sort_list(self: Value, key: Value = None, reverse: bool = False) -> None:
+    # The key function may change the list, so the work is done on a copy.
+    items = self.copy()
+    keys = items.copy() if key is None else [key(item) for item in items]
+    length = len(items)
+    first, spare = cells(item_types(keys)[0], length), cells(item_types(keys)[0], length)
+    for i in range(length):
+        first[i] = keys._items[i]
+    order = merge_sort(
+        first,
+        cells(np.int64, length),
+        spare,
+        cells(np.int64, length),
+        lambda a, b: b < a if reverse else a < b,
+    )
+    if len(self) != length:
+        raise ValueError("list modified during sort")
+    for i in range(length):
+        self._items[i] = items._items[order[i]]
+
+
+@implements("builtins.sorted")
+def sorted_list(iterable: Value, key: Value = None, reverse: bool = False) -> Value:
+    items = list(iterable)
+    sort_list(items, key, reverse)
+    return items

@@ -1,0 +1,165 @@
+"""The hash table behind dicts and sets, and `hash`.
+
+`_entries` holds (code, key, value) in order of insertion; the first `_used` have been filled, and a
+removed one has code 0. `_slots` has a power of two of places, each 0 if never used or else one more
+than an entry's index, and then one cell for `pop` and `popitem`. Integers are their own codes, and
+probing brings in a code's high bits, as in CPython.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hotloop._prelude import Number, Value, implements
+from hotloop._prelude.arguments import is_integer
+from hotloop._prelude.intrinsics import (
+    bitcast,
+    cast,
+    cells,
+    item_types,
+    kind,
+    type_of,
+    unsupported,
+    zero,
+)
+
+_LIVE = -(1 << 63)
+_MODULUS = (1 << 61) - 1
+#: Those of xxHash, less 2**64 where they do not fit `int64`.
+_PRIME_1, _PRIME_2, _PRIME_5 = -7046029288634856825, -4417276706812531889, 2870177450012600261
+
+
+def _mixed(state: int, lane: int) -> Number:
+    total = state + lane * _PRIME_2
+    return (total << 31 | np.int64(np.uint64(total) >> 33)) * _PRIME_1
+
+
+def _code(key: Value) -> Number:
+    if is_integer(key):
+        return np.int64(key)
+    if kind(key) == "str":
+        return _mixed(0, bitcast(key, np.int64))
+    if kind(key) == "float":
+        bits = bitcast(np.float64(key) + 0.0, np.int64)
+        return _mixed(0, bits ^ bits >> 32)
+    if kind(key) == "complex":
+        return _code((key.real, key.imag))
+    if key is None:
+        return 0
+    if kind(key) != "tuple":
+        return unsupported(f"{type_of(key)} is not hashable")
+    state = _PRIME_5
+    for item in key:
+        state = _mixed(state, _code(item))
+    return state
+
+
+def _next_slot(slot: int, rest: Number, mask: int) -> Value:
+    return (5 * slot + 1 + np.int64(rest >> 5)) & mask, rest >> 5
+
+
+def find(self: Value, key: Value) -> int:
+    """The index of the key's entry, or -1."""
+    if self._size == 0:
+        return -1
+    wanted = cast(key, item_types(self)[0])
+    if is_integer(wanted) and wanted != key:
+        return -1
+    slots, entries, code = self._slots, self._entries, _code(wanted) | _LIVE
+    mask = len(slots) - 2
+    slot, rest = code & mask, np.uint64(code)
+    while slots[slot] != 0:
+        index: int = slots[slot] - 1
+        if entries[index][0] == code and entries[index][1] == wanted:
+            return index
+        slot, rest = _next_slot(slot, rest, mask)
+    return -1
+
+
+def _link(slots: Value, code: int, index: int) -> None:
+    mask = len(slots) - 2
+    slot, rest = code & mask, np.uint64(code)
+    while slots[slot] != 0:
+        slot, rest = _next_slot(slot, rest, mask)
+    slots[slot] = index + 1
+
+
+def _rebuild(self: Value) -> None:
+    """Make room, and drop removed entries. At most half of the slots are ever used."""
+    capacity = 8
+    while capacity < 2 * self._size:
+        capacity *= 2
+    old, used = self._entries, 0
+    slots, entries = cells(np.int64, 2 * capacity + 1), cells(item_types(old)[0], capacity)
+    for index in range(self._used):
+        if old[index][0] != 0:
+            entries[used] = old[index]
+            _link(slots, old[index][0], used)
+            used += 1
+    self._slots, self._entries, self._used = slots, entries, used
+
+
+def insert_new(self: Value, key: Value, value: Value) -> None:
+    """Add a key that the table does not have."""
+    if self._used == len(self._entries):
+        _rebuild(self)
+    stored = cast(key, item_types(self)[0])
+    code = _code(stored) | _LIVE
+    self._entries[self._used] = code, stored, value
+    _link(self._slots, code, self._used)
+    self._used += 1
+    self._size += 1
+
+
+def remove_at(self: Value, index: int) -> None:
+    self._entries[index] = zero(item_types(self._entries)[0])
+    self._size -= 1
+
+
+@implements("dict.__len__", "set.__len__")
+def length(self: Value) -> Value:
+    return self._size
+
+
+@implements("dict.__contains__", "set.__contains__")
+def contains(self: Value, key: Value) -> bool:
+    return find(self, key) >= 0
+
+
+@implements("dict.clear", "set.clear")
+def clear(self: Value) -> None:
+    self._size = self._used = 0
+    _rebuild(self)
+
+
+@implements("builtins.hash")
+def builtin_hash(x: Value) -> Number:
+    """Python's own value, for numbers and tuples of them."""
+    if kind(x) == "tuple":
+        state = _PRIME_5
+        for item in x:
+            state = _mixed(state, builtin_hash(item))
+        state += len(x) ^ _PRIME_5 ^ 3527539
+        return 1546275796 if state == -1 else state
+    if kind(x) == "complex":
+        result = builtin_hash(x.real) + 1000003 * builtin_hash(x.imag)
+    elif kind(x) == "float":
+        result = _hash_float(np.float64(x))
+    elif is_integer(x):
+        magnitude = np.int64(np.uint64(abs(x + 0)) % np.uint64(_MODULUS))
+        result = -magnitude if x < 0 else magnitude
+    else:
+        result = _code(x)
+    return -2 if result == -1 else result
+
+
+def _hash_float(x: float) -> Number:
+    if not math.isfinite(x):
+        return 0 if x != x else int(math.copysign(314159, x))
+    fraction, exponent = math.frexp(abs(x))
+    digits, shift = int(fraction * 2.0**53), (exponent - 53) % 61
+    # Modulo 2**61 - 1, a product with a power of two is a rotation.
+    magnitude = (digits << shift & _MODULUS) | digits >> (61 - shift)
+    return -magnitude if x < 0 else magnitude
