@@ -17,6 +17,8 @@ SUITES = [
     "threads",
     "neighbours",
     "memory",
+    "cython",
+    "cython_large",
     "cuda",
 ]
 
