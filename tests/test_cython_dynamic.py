@@ -1,0 +1,87 @@
+"""Generators, closures and pure-Python mode behave as in Cython's build of the same text."""
+
+import asyncio
+import dataclasses
+import inspect
+import shutil
+import traceback
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.cython_builds import build, load
+
+SOURCES = Path(__file__).with_name("cython_sources")
+
+CASES = {
+    "dynamic.pyx": [
+        "order, __doc__, Plain.size, Plain.colour, 'hidden' in globals()",
+        "chosen(), chosen.__doc__, chosen.__annotations__, str(inspect.signature(chosen))",
+        "list(Plain().roots(4)), Plain.roots.__qualname__",
+        "list(Ring(3)), Ring(2).lazily()",
+        "[(f(1), f(0), f.__qualname__) for f in [Ring(2).labeller()]]",
+        "[(setattr(r, 'name', 5), r.name, Ring.name.__doc__) for r in [Ring(1)]]",
+        "list(peek(Ring(1)))",
+        "list(converted(0, 0.1)), list(converted(1, 1, [2]))",
+        "list(converted(0, 'text'))",
+        "list(converted(0, 1, ()))",
+        "list(converted(2**40, 1))",
+        "list(hashes(b'hotloop'))",
+        "list(hashes(None))",
+        "list(quotients(-7, 2))",
+        "[(next(g), g.send(2), list(g)) for g in [walk({'x': 0, 'y': 1})]]",
+        "list(running(np.arange(4.0)))",
+        "list(running(np.arange(4)))",
+        "list(counting()), list(guarded(3))",
+        "[(add(1), add(2)) for add in [accumulator(5)]]",
+        "accumulator(5)(-1)",
+        "[f(2) for f in scalers(1.5)]",
+        "asyncio.run(later(3))",
+    ],
+    "pure.py": [
+        "roots(4), roots(9), triangle(5), 'root' in globals(), 'halve' in globals()",
+        "roots(-1)",
+        "roots('text')",
+        "triangle(2**40)",
+        "memory(255)",
+        "memory(256)",
+        "total(np.ones(3, 'f4')), total(np.ones(2), [1]), length([1]), hinted('text')",
+        "total(np.ones(2), ())",
+        "length(None)",
+        "Account('a').merge(Account('b')), Account('a').balance",
+        "Account('a').merge(None)",
+        "Account('a').owner",
+        "setattr(Account('a'), 'balance', 1)",
+        "type('Child', (Account,), {})",
+        "Item(1), Item(2, tags=[1]) == Item(2), Item(1) < Item(1, 2), dataclasses.asdict(Item(3))",
+        "Item('heavy')",
+        "Stack().push(2), Stack().depth",
+        "Stack().push(2**20)",
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def builds(tmp_path_factory):
+    """Each source's module from Cython, then from hotloop."""
+    folder = shutil.copytree(SOURCES, tmp_path_factory.mktemp("dynamic") / "sources")
+    return {
+        name: [load(build(it, folder / name, folder).path) for it in ("Cython", "baseline")]
+        for name in CASES
+    }
+
+
+def outcome(module, expression):
+    tools = {"asyncio": asyncio, "dataclasses": dataclasses, "inspect": inspect, "np": np}
+    try:
+        return repr(eval(expression, vars(module) | tools))
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)[2:]
+        return type(error), {Path(frame.filename).name for frame in frames} - {"<stringsource>"}
+
+
+@pytest.mark.parametrize(("name", "case"), [(name, it) for name in CASES for it in CASES[name]])
+def test_as_in_cython(builds, name, case):
+    theirs, ours = builds[name]
+    assert outcome(ours, case) == outcome(theirs, case)
