@@ -69,7 +69,7 @@ def total(values: Real[:], names: list | None = None):
     i: cython.Py_ssize_t
     for i in range(values.shape[0]):
         result += values[i]
-    return result, cython.sizeof(Real), names
+    return result, cython.sizeof(result), names
 
 
 def length(items: list[int]):
