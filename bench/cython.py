@@ -160,7 +160,9 @@ def _call_rows(modules: dict[str, ModuleType]) -> Iterator[list[str]]:
     for builder, module in modules.items():
         names |= {builder: module, f"{builder}_meter": module.Meter()}
     for title, call in _CALLS.items():
-        rivals = {it: call.replace("m.", f"{it}.").replace("meter", f"{it}_meter") for it in modules}
+        rivals = {
+            it: call.replace("m.", f"{it}.").replace("meter", f"{it}_meter") for it in modules
+        }
         best = race(rivals, names)
         yield [title, *map(duration, best.values()), times(best["Cython"] / best["optimized"])]
 

@@ -81,7 +81,9 @@ def test_options_and_included_files(build):
         }
     )
     build("m.pyx", "-I", "parts", "-X", "cdivision=True,binding=False")
-    script = "import m; c = m.fail.__code__; print(m.divide(-7, 2), c.co_firstlineno, c.co_filename)"
+    script = (
+        "import m; c = m.fail.__code__; print(m.divide(-7, 2), c.co_firstlineno, c.co_filename)"
+    )
     assert python("-c", script) == f"-3 3 {Path('parts/part.pxi').absolute()}"
 
 
@@ -139,7 +141,8 @@ def test_setup_py_makes_a_pure_wheel_or_builds_in_place():
 import hotloop as hl
 from setuptools import Extension, setup
 modules = ["shop/**/*.pyx", "shop/pure.py", Extension("top", ["source/top.pyx"])]
-setup(name="shop", packages=["shop", "shop.till"], ext_modules=hl.build.cythonize(modules, tier="baseline"))
+built = hl.build.cythonize(modules, tier="baseline")
+setup(name="shop", packages=["shop", "shop.till"], ext_modules=built)
 """
     write(PACKAGE | {"setup.py": setup, "source/top.pyx": TRIPLE})
     python("setup.py", "bdist_wheel")
@@ -147,7 +150,10 @@ setup(name="shop", packages=["shop", "shop.till"], ext_modules=hl.build.cythoniz
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall("site")
     script = f"import top; {USE_PACKAGE}"
-    assert python("-c", f"import shop.pure as p; assert p.mode(1); {script}", cwd="site") == FROM_PACKAGE
+    assert (
+        python("-c", f"import shop.pure as p; assert p.mode(1); {script}", cwd="site")
+        == FROM_PACKAGE
+    )
     python("setup.py", "build_ext", "--inplace")
     assert python("-c", f"import sys; sys.path.append('source'); {script}") == FROM_PACKAGE
 
@@ -155,7 +161,7 @@ setup(name="shop", packages=["shop", "shop.till"], ext_modules=hl.build.cythoniz
 def test_the_cell_magic():
     cells = ["%load_ext hotloop", f"%%hotloop --tier baseline\n{TRIPLE}", "print(triple(2))"]
     cells.append("%%hotloop\ncdef nothing x")
-    script = f"import IPython; s = IPython.InteractiveShell(ipython_dir='.'); [*map(s.run_cell, {cells})]"
+    script = f"import IPython; [*map(IPython.InteractiveShell(ipython_dir='.').run_cell, {cells})]"
     printed = python("-c", script)
     assert printed.startswith("6\n")
     assert "`nothing` is not a type" in printed

@@ -57,7 +57,8 @@ b", b'\xff\u0041'""",
         "match, case, type = match(x), match[y], type(z)\nmatch[x]: int = 1\nprint >>a, b",
         "match a, *b:\n case [1 | -2, 3+4j, *_] | (x, y) as z if z: pass\n case None, : pass\n"
         " case {'a': a.b, **r}: pass\n case C.D(1, e=_) | (): pass",
-        "from ... import (a as b,)\nfrom .a.b import *\nimport a.b as c, d\n(x): int\ndel (a), [b],",
+        "from ... import (a as b,)\nfrom .a.b import *\nimport a.b as c, d",
+        "(x): int\ndel (a), [b],",
         "@a.b(c)\n\n@d := e\nclass C(A, *b, m=1): ...",
     ],
 )

@@ -16,7 +16,7 @@ Byte = cython.typedef(cython.uchar)
 Real = cython.fused_type(cython.float, cython.double)
 calls = cython.declare(cython.int, 0)
 cython.declare(scale=cython.double, anything=object)
-scale = 2
+scale, anything = 2, "at all"
 
 
 @c_function

@@ -21,7 +21,7 @@ from hotloop._cython import builder, jobs, module
 _COMMAND = "build_hotloop"
 
 
-class _Module(setuptools.Extension):  # type: ignore[misc, unused-ignore]
+class _Module(setuptools.Extension):  # type: ignore[misc]
     def __init__(self, name: str, source: Path, options: module.Options, run: Any) -> None:
         super().__init__(name, [])
         self.source, self.options, self.run = source, options, run
@@ -111,7 +111,7 @@ def _hook_into_setuptools() -> None:
             _adopt(distribution, ours)
         run_commands(distribution)
 
-    setuptools.Distribution.run_commands = adopt_and_run  # type: ignore[method-assign, assignment, unused-ignore]
+    setuptools.Distribution.run_commands = adopt_and_run
 
 
 def _adopt(distribution: Any, ours: list[_Module]) -> None:
@@ -136,7 +136,7 @@ def _adopt(distribution: Any, ours: list[_Module]) -> None:
     }
 
 
-class _BuildModules(setuptools.Command):  # type: ignore[misc, unused-ignore]
+class _BuildModules(setuptools.Command):  # type: ignore[misc]
     modules: list[_Module]
     editable_mode = False
 
