@@ -1,0 +1,74 @@
+"""Compares a compiled function with the undecorated one."""
+
+import copy
+import gc
+
+import numpy as np
+import pytest
+
+import hotloop as hl
+from hotloop import _hotloop
+
+
+def assert_same(got, expected):
+    if isinstance(expected, np.ndarray):
+        assert isinstance(got, np.ndarray)
+        assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+        if expected.dtype.kind in "fc":
+            np.testing.assert_allclose(got, expected, rtol=8 * np.finfo(expected.dtype).eps)
+        else:
+            np.testing.assert_array_equal(got, expected)
+    elif isinstance(expected, tuple | list):
+        assert type(got) is type(expected)
+        assert len(got) == len(expected)
+        for one, other in zip(got, expected, strict=True):
+            assert_same(one, other)
+    elif isinstance(expected, dict):
+        assert_same(list(got.items()), list(expected.items()))
+    elif isinstance(expected, float | complex | np.inexact):
+        assert isinstance(got, float | complex)
+        tolerance = 8 * np.finfo(type(expected)).eps
+        assert got == pytest.approx(expected, rel=tolerance, abs=0, nan_ok=True)
+    else:
+        assert got == expected
+
+
+def agree(function, *calls, **options):
+    """Each call is a tuple of arguments. Results, exceptions and what becomes of the arguments must
+    agree, and no block may be left on the heap."""
+    compiled = hl.njit(**options)(function)
+    gc.collect(0)
+    blocks = _hotloop.live_blocks()
+    for arguments in calls or [()]:
+        ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
+        try:
+            with np.errstate(all="ignore"):
+                expected = function(*theirs)
+        except Exception as error:
+            with pytest.raises(type(error)):
+                compiled(*ours)
+        else:
+            assert_same(compiled(*ours), expected)
+            assert_same(ours, theirs)
+    assert _hotloop.live_blocks() == blocks
+
+
+class Programs:
+    """Collects functions with their calls, and makes one test of each."""
+
+    def __init__(self):
+        self.cases = []
+
+    def __call__(self, *calls, **options):
+        def add(function):
+            self.cases.append(pytest.param(function, calls, options, id=function.__name__))
+            return function
+
+        return add
+
+    def test(self):
+        @pytest.mark.parametrize(("function", "calls", "options"), self.cases)
+        def test(function, calls, options):
+            agree(function, *calls, **options)
+
+        return test

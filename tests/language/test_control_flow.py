@@ -1,0 +1,358 @@
+"""Statements, and the types of variables where paths meet."""
+
+import collections
+import math
+
+import numpy as np
+from oracle import Programs
+
+import hotloop as hl
+
+program = Programs()
+RAMP = np.arange(6.0)
+Point = collections.namedtuple("Point", "x y")
+SCALE, TABLE, NAMES = 2.5, np.array([3, 1, 4, 1, 5]), ("mean", "sum")
+
+
+@program((0,), (1,), (27,))
+def collatz(n):
+    steps = 0
+    while n > 1:
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        steps += 1
+    return steps
+
+
+@program((2, 11, 3), (11, 2, -3), (5, 5, 1), (0, 5, 0), (-(2**63), 2**63 - 1, 2**62))
+def ranges(start, stop, step):
+    total, count = 0.0, 0
+    for i in range(start, stop, step):
+        total += i
+        count += 1
+    return total, count, 5 in range(start, stop, step)
+
+
+@program((RAMP, 3.0), (RAMP, 9.0), (RAMP[:0], 1.0))
+def loop_else(a, wanted):
+    for i, x in enumerate(a):
+        if x < 1:
+            continue
+        if x == wanted:
+            found = i
+            break
+    else:
+        found = -1
+    n = 0
+    while n < found:
+        n += 2
+        if n == 100:
+            break
+    else:
+        n += 0.5
+    return found, n
+
+
+@program((4,), (0,))
+def widening_takes_several_passes(n):
+    a = b = c = d = 0
+    for _ in range(n):
+        d = c + d
+        c = b + c
+        b = a + b
+        a += 0.5
+    return a, b, c, d
+
+
+@program((3,), (0,))
+def unbound_after_an_empty_loop(n):
+    for i in range(n):
+        last = i * 2
+    return last
+
+
+@program((RAMP,))
+def read_before_its_assignment_in_the_loop(a):
+    total = 0.0
+    for i in range(len(a)):
+        if i > 0:
+            total += a[i] * previous  # noqa: F821
+        previous = a[i]  # noqa: F841
+    return total
+
+
+@program((RAMP,), (RAMP[:0],))
+def none_until_found(a):
+    best = previous = None
+    for x in a:
+        if previous is not None and (best is None or x - previous >= best):
+            best = x - previous
+        previous = x
+    return best
+
+
+@program((RAMP, True), (RAMP, False))
+def a_name_changes_type(a, flag):
+    x = 1
+    x = a * x
+    x = x[2]
+    if flag:
+        unused = a
+        x = x + 1
+    else:
+        unused = 3  # noqa: F841
+    a = a.reshape(2, 3)
+    return x, a
+
+
+@program((RAMP, None), (RAMP, RAMP + 1), (RAMP[:, None], None))
+def branches_on_types_are_pruned(a, weights):
+    if weights is None:
+        weights = np.ones(len(a))
+    if a.ndim == 1:
+        return a[1] * weights[1]
+    return a[1, 0] * weights[1]
+
+
+@program((1,), (2.5,), ((1, 2),), (RAMP,), ("text",))
+def isinstance_is_constant(x):
+    if isinstance(x, (int, float)):
+        return x + 1
+    if isinstance(x, tuple):
+        return x[1]
+    return len(x)
+
+
+@program((0, 5), (3, 0), (3, 4), (-1, 7))
+def boolean_operators(a, b):
+    return a or b, a and b, not a, 0 < a < b, a != b != 4, bool(b and a // b)
+
+
+@program((1, 2.5, RAMP))
+def unpacking(a, b, c):
+    a, b = b, a
+    (p, q), r = (a, b), c
+    first, *rest = 1, 2.0, 3
+    x, y = r[:2]
+    u = v = c * 2
+    u[0] = 7
+    return p, q, first, rest[0], x, y, v
+
+
+@program((RAMP[:2],), (RAMP[:3],))
+def unpacking_checks_length(a):
+    x, y = a
+    return x + y
+
+
+@program(((1, 2.5, 3), 1), ((1, 2, 3), -1), ((1, 2, 3), 3))
+def tuples(t, i):
+    total = 0
+    for item in t:
+        if item == 2:
+            continue
+        total += item
+    longer = t + (total,) * 2
+    return t[i], t[::-1], longer[1:-1], t < (1, 3), t == (1, 2, 3), 3 in t, max(t), len(longer)
+
+
+@program((2,), (7,))
+def constant_table(i):
+    return (1.5, 2.5, 3.5, 4.5, 5.5, 6.5)[i]
+
+
+@program((Point(1, 2.0),))
+def named_tuples(p):
+    q = Point(y=p.x, x=p[1])
+    x, y = q
+    return Point(x + 1, y), q.y
+
+
+@program(("mean",), ("sum",), ("other",))
+def globals_and_strings(how):
+    if how not in NAMES:
+        raise ValueError("unknown method")
+    label = "first" if how == NAMES[0] else "second"
+    return TABLE[2] * SCALE + math.pi, label, f"{label}:{TABLE[0]:03d}", how.upper() + "!"
+
+
+@program((RAMP, 2.0))
+def closures(a, k):
+    def scaled(x, offset=1.0):
+        return x * k + offset
+
+    def twice(f, x):
+        return f(f(x))
+
+    before = scaled(1.0)
+    k = 10
+    return before, twice(scaled, 1.0), twice(lambda v: v + a[1], 0.0), scaled(a, offset=0.0)
+
+
+@hl.njit
+def fibonacci(n):
+    return fibonacci(n - 1) + fibonacci(n - 2) if n > 1 else n
+
+
+@hl.njit
+def is_even(n):
+    if n > 0:
+        return is_odd(n - 1)
+    return True
+
+
+@hl.njit
+def is_odd(n):
+    if n == 0:
+        return False
+    return is_even(n - 1)
+
+
+@hl.njit
+def halves(n):
+    if n == 0:
+        return 1
+    return halves(n - 1) / 2
+
+
+@hl.njit
+def merged(a):
+    if len(a) < 2:
+        return a.copy()
+    return np.concatenate((merged(a[len(a) // 2 :]), merged(a[: len(a) // 2])))
+
+
+def test_recursion():
+    assert [fibonacci(n) for n in range(8)] == [0, 1, 1, 2, 3, 5, 8, 13]
+    assert (is_even(10), is_odd(10), is_odd(7)) == (True, False, True)
+    assert halves(3) == 0.125
+    assert merged(RAMP).tolist() == RAMP[::-1].tolist()
+
+
+@hl.njit
+def summed(first, *rest, scale=1):
+    for item in rest:
+        first += item
+    return first * scale
+
+
+@program((1, (2, 3.5)))
+def star_arguments(a, more):
+    return summed(a), summed(a, *more, scale=2), summed(*more)
+
+
+@program((RAMP, 2, 1), (RAMP, 9, 1), (RAMP, 2, 0), (RAMP, -1, 2))
+def catching(a, i, divisor):
+    stage, result = 0, -1
+    try:
+        scratch = a * 2
+        stage = 1
+        if i < 0:
+            raise KeyError(i)
+        result = (scratch + 1)[i]
+        stage = 2
+        result += 1 // divisor
+    except IndexError:
+        stage += 10
+    except (ArithmeticError, ValueError):
+        stage += 20
+    else:
+        stage += 0.5
+    finally:
+        a[0] = stage
+    return stage, result
+
+
+@program((5,))
+def catching_in_a_loop(n):
+    caught = 0
+    for i in range(n):
+        try:
+            try:
+                assert i % 2, "even"
+                if i == 3:
+                    break
+            except AssertionError:
+                caught += 1
+                raise
+        except Exception:
+            continue
+        finally:
+            caught += 10
+    return caught
+
+
+@program((RAMP,))
+def iterators(a):
+    total = 0.0
+    for i, (x, y) in enumerate(zip(a, reversed(range(4)), strict=False), 1):
+        total += i * x - y
+    for x in [1, 2.5]:
+        total += x
+    grid = a.reshape(2, 3).T
+    for index in np.ndindex(grid.shape):
+        total = total * 1.5 + grid[index]
+    for (i, j), x in np.ndenumerate(grid):
+        total += i - j * x
+    for k, x in enumerate(grid.flat):
+        if k == 4:
+            break
+        total = total * 2 + x
+    for row in grid:
+        total += row[1]
+    return total
+
+
+@program((RAMP,))
+def walrus_and_del(a):
+    if (n := len(a)) > 2:
+        b = a[:n] + 1
+        total = b[1]
+        del b
+        return total
+    return 0.0
+
+
+@program((5,))
+def lists(n):
+    squares, nested = [], [[] for _ in range(2)]
+    for i in range(n):
+        if squares and squares[-1] > 3:
+            nested[i % 2].append(squares.pop())
+        squares.append(i * i)
+    mixed = [0]
+    mixed.append(0.5)
+    pairs = [(i, j) for i in range(n) for j in range(i) if (i + j) % 2]
+    queue = [1]
+    for item in queue:
+        if item < 9:
+            queue += [item * 2]
+    return squares, nested, mixed[1], pairs, queue, [0.0] * n, i
+
+
+@program((np.array([1, 2, 1, 3, 1]),))
+def dicts_and_sets(a):
+    counts, seen, weights = {}, set(), {}
+    for x in a:
+        if x in counts:
+            counts[x] += 1
+        else:
+            counts[x] = 1
+        if x not in seen:
+            seen.add(x)
+        weights[x] = weights.get(x, 0) + 0.5
+    del counts[2]
+    return counts, seen, weights, {k: v * 2 for k, v in counts.items()}, {"a": 1}["a"]
+
+
+@program((3,))
+def arrays_in_containers(n):
+    rows = [np.full(2, i) for i in range(n)]
+    rows[0], rows[1] = rows[1], rows[0]
+    rows[2] += 1
+    a, b = np.zeros(2), np.ones(2)
+    for _ in range(n):
+        a, b = b, a + b
+    return rows, a, b, tuple(k * 2 for k in a.shape)
+
+
+test_programs = program.test()

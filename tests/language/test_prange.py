@@ -1,0 +1,93 @@
+"""Parallel loops: what they reduce, and what they keep private."""
+
+import numpy as np
+import pytest
+from oracle import Programs
+
+import hotloop as hl
+from hotloop import prange
+
+program = Programs()
+# Small integers, so that sums are exact in any order.
+DATA = np.random.default_rng(0).integers(-9, 9, (301, 5)).astype(float)
+
+
+@program((DATA,), (DATA[:1],), (DATA[:0],), parallel=True)
+def scalar_reductions(a):
+    total, count, product, low, high, mixed, seen = 0, 1, 1.0, np.inf, -99, 0j, False
+    for i in prange(len(a)):
+        if a[i, 0] == 0:
+            continue
+        for x in a[i]:
+            total = total + x - 1
+            low = min(low, x)
+        count -= 2
+        product *= 2 if i % 50 else 0.5
+        product /= 2
+        high = max(a[i, 1], high)
+        mixed += a[i, 2] * 1j
+        seen |= a[i, 3] > 7
+    return total, count, product, low, high, mixed, seen
+
+
+@program((DATA,), (DATA[:3],), (DATA[:0],), parallel=True)
+def array_reductions(a):
+    sums, signs, count = np.ones(5), np.ones(5), 0
+    for i in prange(len(a)):
+        sums += a[i] * 2
+        sums -= 1
+        signs *= np.where(a[i] < 0, -1.0, 1.0)
+        count += 1
+    return sums, signs, count
+
+
+@program((DATA,), parallel=True)
+def private_variables(a):
+    out, row = np.zeros(len(a)), 1
+    for i in prange(len(a) - 1, -1, -2):
+        row = np.sort(a[i]) + 1
+        kept = [x for x in row if x > 0]
+        kept.append(1.0)
+        best = 0.0
+        for j in prange(len(kept)):
+            best += kept[j]
+        out[i] = best
+    return out, out * 2 + a[:, 0], a * a
+
+
+@program((DATA, 200), parallel=True)
+def failure(a, limit):
+    for i in prange(len(a)):
+        scratch = a[i] * 2
+        if i >= limit:
+            raise ValueError("row", i, scratch[0], "is too far")
+
+
+@program((DATA,), parallel=True)
+def a_loop_that_leaves_early_runs_in_order(a):
+    for i in prange(len(a)):
+        if a[i, 0] > 5:
+            return i
+    return -1
+
+
+test_programs = program.test()
+
+
+def test_a_sum_has_the_same_bits_for_any_thread_count_and_tier():
+    def total(a):
+        result, columns = 0.0, np.zeros(2)
+        for i in prange(len(a)):
+            result += a[i]
+        for i in prange(len(a)):
+            columns += a[i]
+        return result, columns[0]
+
+    a = np.random.default_rng(1).normal(size=100_003)
+    results = set()
+    for compiled in hl.njit(parallel=True)(total), hl.njit(parallel=True)(total).optimize():
+        for threads in 1, 2, 3:
+            with hl.num_threads(threads):
+                results.add(compiled(a))
+    assert len(results) == 1
+    assert results.pop() == pytest.approx((a.sum(), a.sum()))
