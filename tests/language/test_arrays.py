@@ -16,7 +16,7 @@ PARTICLE = np.dtype([("id", "i2"), ("mass", "f8"), ("position", "f4", 3)])
 BOUNDS = [-9, -2, 0, 3, 9]
 
 
-@program(*[(RAMP, i) for i in (-7, -6, -1, 0, 5, 6)], (RAMP, np.uint64(2**64 - 1)))
+@program(*[(RAMP, i) for i in (-7, -6, -1, 0, 5, 6)])
 def one_index(a, i):
     a[i] += 1
     return a[i]

@@ -60,7 +60,7 @@ def failure(a, limit):
     for i in prange(len(a)):
         scratch = a[i] * 2
         if i >= limit:
-            raise ValueError("row", i, scratch[0], "is too far")
+            raise ValueError(f"row {i} starts with {scratch[0]}")
 
 
 @program((DATA,), parallel=True)

@@ -103,9 +103,9 @@ def assigned_global(a):
     CASES = 1
 
 
-@refused("keep growing")
-def growing(a):  # here
-    items = []
+@refused("nothing says what this list holds")
+def list_in_itself(a):
+    items = []  # here
     items.append(items)
 
 

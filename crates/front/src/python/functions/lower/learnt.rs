@@ -157,10 +157,4 @@ impl Learnt {
     pub(super) fn remember(&mut self, span: Span, items: &Arc<[Type]>) {
         self.containers.insert(span, Some(items.clone()));
     }
-
-    /// Where the function makes its only container with these item types.
-    pub(super) fn maker_of(&self, items: &Arc<[Type]>) -> Option<Span> {
-        let mut found = self.containers.iter().filter(|(_, known)| known.as_ref() == Some(items));
-        found.next().filter(|_| found.next().is_none()).map(|(span, _)| *span)
-    }
 }

@@ -73,7 +73,8 @@ impl Lowering<'_, '_> {
             }
             (_, Type::Str | Type::Text(..), _) => self.string_operator(op, left, right),
             _ if is_container(&left) => {
-                self.method(left, &format!("__{}__", method_name(op)), [right])
+                let (maker, name) = (left.maker, format!("__{}__", method_name(op)));
+                Ok(Term { maker, ..self.method(left, &name, [right])? })
             }
             (_, a, b) => refuse!(self, "{} is not defined for {a} and {b}", op.symbol()),
         }

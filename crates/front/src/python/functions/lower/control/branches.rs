@@ -3,7 +3,7 @@
 use hotloop_ir::{Stmt, Value};
 
 use super::joins::is_same;
-use crate::python::functions::error::{Result, refuse};
+use crate::python::functions::error::{Error, Result, refuse};
 use crate::python::functions::lower::Lowering;
 use crate::python::functions::lower::learnt::{BRANCH, Wanted};
 use crate::python::functions::lower::values::{State, Term};
@@ -32,10 +32,20 @@ impl Lowering<'_, '_> {
             None => {}
         }
         let mut join = self.join(BRANCH);
-        let (then, first) = self.block(then)?;
+        let first = self.block(then);
         let after_then = self.variables.replace(join.entry.clone());
-        let (otherwise, second) = self.block(otherwise)?;
+        let second = self.block(otherwise);
         let paths = [after_then, self.variables.take()];
+        let ((then, first), (otherwise, second)) = match (first, second) {
+            // One way alone may settle what the other needs, as the base case of a recursion does.
+            (Err(error @ Error::Unsettled(_)), Ok((_, term)))
+            | (Ok((_, term)), Err(error @ Error::Unsettled(_))) => {
+                self.variables = Some(join.entry);
+                self.record(error);
+                return Ok(self.placeholder(&term.ty));
+            }
+            (first, second) => (first?, second?),
+        };
         let (mut blocks, mut terms) = ([then, otherwise], [first, second]);
         self.adapt_literals(&mut terms);
         let wanted = self.wanted_for(&terms[0]).meet(&self.wanted_for(&terms[1]));

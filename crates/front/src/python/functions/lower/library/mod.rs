@@ -52,7 +52,9 @@ impl Lowering<'_, '_> {
         else {
             return Ok(None);
         };
-        arguments.positional.iter().try_for_each(|term| self.settled(term))?;
+        // A container may be put in another before anything says what it holds.
+        let settled = if matches!(module, "list" | "dict") { 1 } else { usize::MAX };
+        arguments.positional.iter().take(settled).try_for_each(|term| self.settled(term))?;
         self.call_function(implementation, arguments).map(Some)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hotloop_ir::{DType, Value};
+use hotloop_ir::{DType, Span, Value};
 
 use crate::python::core::Number;
 use crate::python::functions::{ArrayType, Internal, Static, Type};
@@ -42,11 +42,14 @@ pub struct Term {
     pub origin: Origin,
     /// Whether its owners stay alive to the end of the function, or of the parallel iteration.
     pub is_stable: bool,
+    /// For a container whose item types are inferred, the expression that they are inferred for.
+    pub maker: Option<Span>,
 }
 
 impl Term {
     pub fn new(ty: Type, parts: Vec<Value>) -> Self {
-        Self { ty, parts, strength: Strength::Plain, origin: Origin::Unknown, is_stable: false }
+        let (strength, origin) = (Strength::Plain, Origin::Unknown);
+        Self { ty, parts, strength, origin, is_stable: false, maker: None }
     }
 
     pub fn none() -> Self {
