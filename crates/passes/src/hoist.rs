@@ -65,7 +65,7 @@ fn assigned(stmt: &Stmt) -> FxHashSet<Local> {
     locals
 }
 
-fn may_move(expr: &Expr) -> bool {
+pub(crate) fn may_move(expr: &Expr) -> bool {
     expr.is_pure()
         && !matches!(expr, Expr::Library(..) | Expr::Math(MathFn::BesselJn | MathFn::BesselYn, _))
 }

@@ -20,7 +20,7 @@ pub(super) enum Stride {
     Fixed(i64),
     /// Known only at run time, and likely to be the size of an item.
     Variable,
-    /// Known only at run time, and along another axis than the contiguous one.
+    /// Along another axis than the contiguous one, or by an index that is data.
     Across,
 }
 
@@ -66,7 +66,8 @@ impl Accesses {
         let has_stores = found.iter().any(|access| access.2);
         let mut places: Vec<Place> = Vec::new();
         for (position, (address, scalar, is_store)) in found.into_iter().enumerate() {
-            let Some(form) = nest.form(builder, address) else {
+            let form = nest.form(builder, address);
+            let Some(form) = form.filter(|form| !is_store || !nest.depends_on_data(form)) else {
                 match (is_store, has_stores) {
                     (true, _) => return Err(Obstacle::IndirectStore),
                     (false, true) => return Err(Obstacle::IndirectLoad),
@@ -76,7 +77,7 @@ impl Accesses {
             let known =
                 places.iter().position(|place| place.form == form && place.scalar == scalar);
             let number = known.unwrap_or_else(|| {
-                let stride = stride(&form, nest.index(), scalar);
+                let stride = stride(&form, nest, scalar);
                 let (last_load, first_store, addresses) = Default::default();
                 places.push(Place { form, scalar, stride, last_load, first_store, addresses });
                 places.len() - 1
@@ -218,12 +219,13 @@ fn collect(
     })
 }
 
-fn stride(form: &Polynomial, index: Value, scalar: Scalar) -> Stride {
-    let slope = form.slope(index);
+fn stride(form: &Polynomial, nest: &Nest, scalar: Scalar) -> Stride {
+    let slope = form.slope(nest.index());
     let is_other_axis = |(factors, coefficient): (&[Value], i64)| {
         !factors.is_empty() && coefficient == i64::from(scalar.bytes()) && coefficient > 1
     };
     match slope.as_constant() {
+        _ if nest.depends_on_data(form) => Stride::Across,
         Some(bytes) => Stride::Fixed(bytes),
         None if form.terms().any(is_other_axis) => Stride::Across,
         None => Stride::Variable,
@@ -287,18 +289,33 @@ fn require_apart(
             require_outside(builder, gap, (low - stored.size() + 1, high + other.size() - 1), test);
         }
         _ => {
-            let [[first, last], [other_first, other_last]] =
-                [stored, other].map(|place| nest.bounds(builder, &place.form));
-            let above = Polynomial::from(first) - other_last - other.size();
-            let below = Polynomial::from(other_first) - last - stored.size();
-            let [above, below] = [above, below].map(|room| {
-                let room = room.emit(builder);
-                builder.compare_with(CompareOp::Ge, room, 0)
-            });
-            let is_apart = builder.or(above, below);
-            test.require(builder, is_apart);
+            let places = [stored, other].map(|place| (&place.form, place.scalar));
+            return require_disjoint(builder, nest, places, test);
         }
     }
+    Ok(())
+}
+
+/// Requires that the spans of memory which two accesses cover in the whole loop are apart.
+pub(super) fn require_disjoint(
+    builder: &mut Builder,
+    nest: &Nest,
+    [a, b]: [(&Polynomial, Scalar); 2],
+    test: &mut Test,
+) -> Result<(), Obstacle> {
+    let ([a_first, a_last], [b_first, b_last]) =
+        (nest.bounds(builder, a.0), nest.bounds(builder, b.0));
+    let rooms =
+        [a_first - b_last - i64::from(b.1.bytes()), b_first - a_last - i64::from(a.1.bytes())];
+    if rooms.iter().all(|room| room.as_constant().is_some_and(|room| room < 0)) {
+        return Err(Obstacle::Dependence);
+    }
+    let [above, below] = rooms.map(|room| {
+        let room = room.emit(builder);
+        builder.compare_with(CompareOp::Ge, room, 0)
+    });
+    let is_apart = builder.or(above, below);
+    test.require(builder, is_apart);
     Ok(())
 }
 

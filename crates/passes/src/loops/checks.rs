@@ -5,16 +5,18 @@
 
 use hotloop_ir::visit::{any, walk};
 use hotloop_ir::{
-    BinaryOp, Block, Builder, CompareOp, Expr, Label, Local, Scalar, Stmt, UnaryOp, Value,
+    BinaryOp, Block, Builder, CompareOp, Expr, For, Label, Local, Scalar, Stmt, UnaryOp, Value,
 };
 use rustc_hash::FxHashMap;
 
+use super::cells::{self, Cell};
 use super::nest::{Definitions, Nest, Test};
 use super::polynomial::Polynomial;
 use crate::control::{ends_in_failure, rewrite_block};
+use crate::hoist;
 
 #[derive(PartialEq)]
-pub(super) enum Fact {
+enum Fact {
     /// In every iteration the form is at least zero, and below the limit if there is one.
     Within(Polynomial, Option<Polynomial>),
     /// A condition from outside the loop is false.
@@ -22,7 +24,7 @@ pub(super) enum Fact {
 }
 
 impl Fact {
-    pub fn require(&self, builder: &mut Builder, nest: &Nest, test: &mut Test) {
+    fn require(&self, builder: &mut Builder, nest: &Nest, test: &mut Test) {
         match self {
             Self::Never(condition) => {
                 let holds = builder.not(*condition);
@@ -71,15 +73,47 @@ fn wraparound<'a>(
     (is_sign_test && (a == index || b == index)).then_some((index, if a == index { b } else { a }))
 }
 
+/// Rewrites a loop's body, and collects what must precede the loop.
 pub(super) struct Remover<'a, 'b> {
-    pub builder: &'a mut Builder,
-    pub nest: &'a mut Nest<'b>,
+    builder: &'a mut Builder,
+    nest: &'a mut Nest<'b>,
     /// In a loop that may stop at any iteration, its label. Whatever would fail stops it instead.
-    pub give_up: Option<Label>,
-    pub facts: Vec<Fact>,
+    give_up: Option<Label>,
+    /// The addresses that the loop stores to, if cells may be read before it.
+    stored: Option<Vec<Value>>,
+    /// Whether a load from an address that never changes is sure to be valid, given the facts.
+    may_read_early: bool,
+    /// The addresses that were stored to before they could become cells.
+    passed: Vec<Value>,
+    is_entered: Value,
+    facts: Vec<Fact>,
+    pub cells: Vec<Cell>,
+    pub preheader: Block,
+    pub test: Test,
 }
 
-impl Remover<'_, '_> {
+impl<'a, 'b> Remover<'a, 'b> {
+    pub fn new(
+        builder: &'a mut Builder,
+        nest: &'a mut Nest<'b>,
+        counted: &For,
+        (gives_up, makes_cells): (bool, bool),
+    ) -> Self {
+        Self {
+            nest,
+            give_up: gives_up.then_some(counted.label),
+            stored: cells::stored_addresses(&counted.body).filter(|_| makes_cells),
+            may_read_early: true,
+            passed: Vec::new(),
+            is_entered: builder.lt(counted.start, counted.end),
+            facts: Vec::new(),
+            cells: Vec::new(),
+            preheader: Vec::new(),
+            test: Test::new(builder),
+            builder,
+        }
+    }
+
     /// `is_guarded` means that the program itself may be keeping an index in range, so that a fact
     /// about all iterations would be false.
     pub fn block(&mut self, block: Block, mut is_guarded: bool) -> Block {
@@ -87,17 +121,54 @@ impl Remover<'_, '_> {
         for stmt in block {
             let guards = matches!(&stmt, Stmt::If { condition, then, .. }
                 if !ends_in_failure(then) && self.is_guard(*condition));
-            let leaves = |inner: &Stmt| matches!(inner, Stmt::Break(_) | Stmt::Continue(_));
-            let guards_rest =
-                guards && any(std::slice::from_ref(&stmt), &mut |inner| leaves(inner));
+            let leaves = any(std::slice::from_ref(&stmt), &mut |inner| {
+                matches!(inner, Stmt::Break(_) | Stmt::Continue(_) | Stmt::Return(_))
+            });
             self.statement(stmt, is_guarded || guards);
-            is_guarded |= guards_rest;
+            is_guarded |= guards && leaves;
+            self.may_read_early &= !leaves;
         }
         self.builder.close()
     }
 
+    fn before_loop<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+        self.builder.open();
+        let result = emit(self);
+        self.preheader.extend(self.builder.close());
+        result
+    }
+
     fn statement(&mut self, mut stmt: Stmt, is_guarded: bool) {
         match stmt {
+            Stmt::Let(value, Expr::Load { address, .. })
+                if let Some(cell) = self.cell(address, self.builder.scalar_of(value)) =>
+            {
+                let Cell { first, local, .. } = self.cells[cell];
+                stmt = Stmt::Let(
+                    value,
+                    local.map_or(Expr::Select(self.is_entered, first, first), Expr::Get),
+                );
+            }
+            Stmt::Store { address, value, .. } => {
+                let is_it = |cell: &&Cell| {
+                    cell.address == address
+                        && self.builder.type_of(cell.first) == self.builder.type_of(value)
+                };
+                self.passed.push(address);
+                if let Some(local) = self.cells.iter().find(is_it).and_then(|cell| cell.local) {
+                    self.builder.set(local, value);
+                    if self.give_up.is_some() {
+                        return;
+                    }
+                }
+            }
+            _ => {}
+        }
+        match stmt {
+            Stmt::Let(value, ref expr) if self.is_invariant(expr) => {
+                self.nest.hoist(value, expr);
+                return self.before_loop(|this| this.builder.push(stmt));
+            }
             Stmt::Let(value, ref expr)
                 if let Some(form) = self.simpler(value, expr, is_guarded) =>
             {
@@ -122,10 +193,43 @@ impl Remover<'_, '_> {
             _ => {}
         }
         self.nest.learn(self.builder, &stmt);
+        let (may_read_early, is_sure) = (self.may_read_early, matches!(stmt, Stmt::Block { .. }));
         for inner in stmt.blocks_mut() {
+            self.may_read_early = may_read_early && is_sure;
             *inner = self.block(std::mem::take(inner), is_guarded);
         }
+        self.may_read_early = may_read_early;
         self.builder.push(stmt);
+    }
+
+    fn is_invariant(&self, expr: &Expr) -> bool {
+        let mut is_invariant = hoist::may_move(expr);
+        expr.operands(|operand| is_invariant &= self.nest.is_invariant(*operand));
+        is_invariant
+    }
+
+    /// The number of the cell at `address`, if there is one or can be one.
+    fn cell(&mut self, address: Value, scalar: Scalar) -> Option<usize> {
+        let is_it =
+            |cell: &Cell| cell.address == address && self.builder.scalar_of(cell.first) == scalar;
+        if let Some(known) = self.cells.iter().position(is_it) {
+            return Some(known);
+        }
+        let stored = self.stored.as_ref()?;
+        let is_stored = stored.contains(&address);
+        // A float that is merely read costs less to load again than to test for overlap.
+        let pays = is_stored || stored.is_empty() || !scalar.is_float();
+        let is_possible = self.may_read_early
+            && self.nest.is_invariant(address)
+            && !self.passed.contains(&address);
+        (pays && is_possible).then(|| {
+            let cell = self.before_loop(|this| {
+                let condition = this.builder.and(this.test.0, this.is_entered);
+                Cell::read(this.builder, condition, (address, scalar), is_stored)
+            });
+            self.cells.push(cell);
+            self.cells.len() - 1
+        })
     }
 
     /// Whether a condition is about indices rather than data.
@@ -147,6 +251,9 @@ impl Remover<'_, '_> {
 
     /// Returns whether the fact may now be relied on.
     fn assume(&mut self, fact: Fact, is_guarded: bool) -> bool {
+        if matches!(&fact, Fact::Within(form, _) if self.nest.depends_on_data(form)) {
+            return false;
+        }
         if fact.is_evident(self.nest) || self.facts.contains(&fact) {
             return true;
         }
@@ -154,14 +261,19 @@ impl Remover<'_, '_> {
         let is_plain = matches!(&fact, Fact::Within(form, _)
             if self.nest.ranges.iter().any(|range| *form == range.index.into()));
         let is_likely = !is_guarded || is_plain;
-        self.facts.extend(is_likely.then_some(fact));
+        if is_likely {
+            self.before_loop(|this| fact.require(this.builder, this.nest, &mut this.test));
+            self.facts.push(fact);
+        }
         is_likely
     }
 
     /// The form of a wrapped index or a widened integer, given a fact.
     fn simpler(&mut self, value: Value, expr: &Expr, is_guarded: bool) -> Option<Polynomial> {
         let varying = |this: &Self, value| {
-            this.nest.form(this.builder, value).filter(|form| this.nest.varies(form))
+            this.nest
+                .form(this.builder, value)
+                .filter(|form| this.nest.varies(form) && !this.nest.depends_on_data(form))
         };
         if let Expr::Convert(narrow) = *expr {
             let (from, to) = (self.builder.scalar_of(narrow), self.builder.scalar_of(value));
@@ -186,23 +298,33 @@ impl Remover<'_, '_> {
     /// Whether the condition of a failure is false, given a fact.
     fn is_never(&mut self, condition: Value, is_guarded: bool) -> bool {
         if self.nest.is_invariant(condition) {
+            let is_bounds_check =
+                matches!(self.nest.definition(condition), Some(Expr::Compare(CompareOp::Ge, ..)));
+            self.may_read_early |= is_bounds_check;
             return self.assume(Fact::Never(condition), false);
         }
         let Some(&Expr::Compare(CompareOp::Ge, index, length)) = self.nest.definition(condition)
         else {
             return false;
         };
-        let [index, length] = [index, length].map(|value| {
-            self.nest
-                .form(self.builder, value)
-                .filter(|_| self.builder.scalar_of(value) == Scalar::U64)
-        });
-        match (index, length) {
-            (Some(index), Some(length)) if !self.nest.varies(&length) => {
-                self.assume(Fact::Within(index, Some(length)), is_guarded)
+        let limit = self.nest.form(self.builder, length).filter(|limit| !self.nest.varies(limit));
+        let Some(limit) = limit.filter(|_| self.builder.scalar_of(index) == Scalar::U64) else {
+            return false;
+        };
+        match (self.nest.form(self.builder, index), self.nest.definition(index)) {
+            (Some(form), _) => return self.assume(Fact::Within(form, Some(limit)), is_guarded),
+            // A wrapped index exists for the sake of this check, so only checked code uses it.
+            (None, Some(&Expr::Convert(signed)))
+                if let Some(expr) = self.nest.definition(signed)
+                    && let Some((_, wraps_at)) =
+                        wraparound(self.builder, |value| self.nest.definition(value), expr)
+                    && self.nest.form(self.builder, wraps_at).as_ref() == Some(&limit) =>
+            {
+                self.nest.bound(signed, limit);
             }
-            _ => false,
+            _ => {}
         }
+        false
     }
 }
 

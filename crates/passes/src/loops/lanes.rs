@@ -58,14 +58,15 @@ impl Optimiser<'_> {
     fn copy_for_lanes(&mut self, original: &For, reached: Local) -> Result<Width, Obstacle> {
         let (builder, options) = (&mut self.builder, self.options);
         let is_users = builder.function.label_span(original.label).is_some();
-        let Unchecked { mut counted, nest, counters, mut test, .. } =
+        let Unchecked { mut counted, nest, counters, cells, mut test } =
             Unchecked::new(builder, &self.definitions, original, true);
         if any(&counted.body, &mut |stmt| matches!(stmt, Stmt::Fail { .. })) {
             return Err(Obstacle::EarlyExit);
         }
         let mut locals = Locals::default();
         for local in carried::assigned(&counted.body) {
-            match self.liveness.role(original.label, local) {
+            let is_cell = cells.iter().any(|cell| cell.local == Some(local));
+            match if is_cell { Role::Carried } else { self.liveness.role(original.label, local) } {
                 _ if counters.iter().any(|counter| counter.local == local) => {}
                 Role::Private => {}
                 Role::LeftBehind if carried::is_always_set(&counted, local) => {
@@ -118,6 +119,7 @@ impl Optimiser<'_> {
         builder.when(condition, |builder| {
             let end = builder.binary_with(BinaryOp::Sub, counted.end, locals.leaves_last.into());
             builder.push(Stmt::For(For { end, ..counted }));
+            cells.iter().for_each(|cell| cell.write_back(builder));
             let reached = builder.get(reached);
             for counter in &counters {
                 let value = Counter::at(counter, builder, original.start, reached);

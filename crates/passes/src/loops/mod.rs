@@ -11,6 +11,7 @@
 
 mod accesses;
 mod carried;
+mod cells;
 mod checks;
 mod lanes;
 mod liveness;
@@ -28,6 +29,7 @@ use crate::vectorise::serial::{Plan, Plans};
 use crate::vectorise::{Obstacle, Outcome};
 use crate::{cost, hoist, simplify};
 use carried::Counter;
+use cells::Cell;
 use checks::Remover;
 use liveness::Liveness;
 use nest::{Definitions, Nest, Test};
@@ -115,17 +117,36 @@ struct Unchecked<'a> {
     counted: For,
     nest: Nest<'a>,
     counters: Vec<Counter>,
+    cells: Vec<Cell>,
     test: Test,
-    needs_test: bool,
 }
 
 impl<'a> Unchecked<'a> {
-    /// If `gives_up`, the checks that remain end the loop instead of failing.
+    /// Emits what must precede the copy. If `gives_up`, the checks that remain end the loop instead
+    /// of failing, and stores to cells are left for [`Cell::write_back`].
     fn new(
         builder: &mut Builder,
         definitions: &'a Definitions,
         original: &For,
         gives_up: bool,
+    ) -> Self {
+        builder.open();
+        let mut copy = Self::attempt(builder, definitions, original, (gives_up, true));
+        let cells = (&copy.cells[..], &copy.counted.body);
+        let private = cells::require_private(builder, &copy.nest, cells, gives_up, &mut copy.test);
+        let preheader = builder.close();
+        if private.is_none() {
+            return Self::attempt(builder, definitions, original, (gives_up, false));
+        }
+        builder.extend(preheader);
+        copy
+    }
+
+    fn attempt(
+        builder: &mut Builder,
+        definitions: &'a Definitions,
+        original: &For,
+        ways: (bool, bool),
     ) -> Self {
         let (label, index) = (builder.label(), builder.function.new_value(hotloop_ir::Scalar::I64));
         let mut renaming = Renaming::default();
@@ -136,12 +157,11 @@ impl<'a> Unchecked<'a> {
         let nest = Nest::new(builder, definitions, &counted);
         let counters = Counter::replace_all(builder, &nest, &mut counted);
         let mut nest = Nest::new(builder, definitions, &counted);
-        let (give_up, facts) = (gives_up.then_some(label), Vec::new());
-        let mut remover = Remover { builder, nest: &mut nest, give_up, facts };
+        let mut remover = Remover::new(builder, &mut nest, &counted, ways);
         counted.body = remover.block(std::mem::take(&mut counted.body), false);
-        let (facts, mut test) = (remover.facts, Test::new(builder));
-        facts.iter().for_each(|fact| fact.require(builder, &nest, &mut test));
-        Self { counted, nest, counters, test, needs_test: !facts.is_empty() }
+        let Remover { preheader, cells, test, .. } = remover;
+        builder.extend(preheader);
+        Self { counted, nest, counters, cells, test }
     }
 }
 
@@ -213,9 +233,9 @@ impl Optimiser<'_> {
         if cost::of_block(&original.body).operations > MAX_COPIED_OPERATIONS {
             return self.builder.push(Stmt::For(original));
         }
-        let Unchecked { counted, test: Test(condition), needs_test, .. } =
+        let Unchecked { counted, test: Test(condition), .. } =
             Unchecked::new(&mut self.builder, &self.definitions, &original, false);
-        if needs_test {
+        if self.builder.constant_of(condition) != Some(1) {
             let (then, otherwise) =
                 (vec![Stmt::For(counted)], vec![Stmt::Rare, Stmt::For(original)]);
             self.builder.push(Stmt::If { condition, then, otherwise });

@@ -18,12 +18,14 @@ const MODEST: i64 = 1 << 30;
 
 pub(super) type Definitions = FxHashMap<Value, Expr>;
 
-/// The first and the last value of a loop's index.
+/// The first and the last value of an index.
 #[derive(Clone)]
 pub(super) struct Range {
     pub index: Value,
     pub first: Polynomial,
     pub last: Polynomial,
+    /// Whether it is no loop's index, but a value that has passed a bounds check.
+    is_data: bool,
 }
 
 pub(super) struct Nest<'a> {
@@ -67,6 +69,24 @@ impl<'a> Nest<'a> {
         self.ranges_in(form).next().is_some()
     }
 
+    pub fn depends_on_data(&self, form: &Polynomial) -> bool {
+        self.ranges_in(form).any(|range| range.is_data)
+    }
+
+    /// Notes that from here on `index`, an `i64`, is known to lie below `length`.
+    pub fn bound(&mut self, index: Value, length: Polynomial) {
+        if self.ranges.iter().all(|range| range.index != index) {
+            self.ranges.push(Range { index, first: 0.into(), last: length - 1, is_data: true });
+            self.forms.insert(index, index.into());
+        }
+    }
+
+    /// Notes that a value is now defined before the loop.
+    pub fn hoist(&mut self, value: Value, expr: &Expr) {
+        self.inside.remove(&value);
+        self.inner.insert(value, expr.clone());
+    }
+
     pub fn form(&self, builder: &Builder, value: Value) -> Option<Polynomial> {
         self.form_within(builder, value, MAX_DEPTH)
     }
@@ -82,7 +102,7 @@ impl<'a> Nest<'a> {
         if !self.is_invariant(value) {
             return self.forms.get(&value).cloned();
         }
-        let expr = self.outer.get(&value).filter(|_| depth > 0 && scalar.bytes() == 8);
+        let expr = self.definition(value).filter(|_| depth > 0 && scalar.bytes() == 8);
         let form = expr.and_then(|expr| self.derive(builder, scalar, expr, depth - 1));
         Some(form.unwrap_or_else(|| value.into()))
     }
@@ -136,13 +156,13 @@ impl<'a> Nest<'a> {
     fn enter(&mut self, builder: &Builder, counted: &For) {
         let fixed = |value| self.form(builder, value).filter(|form| !self.varies(form));
         if let (Some(first), Some(end)) = (fixed(counted.start), fixed(counted.end)) {
-            self.ranges.push(Range { index: counted.index, first, last: end - 1 });
+            self.ranges.push(Range { index: counted.index, first, last: end - 1, is_data: false });
             self.forms.insert(counted.index, counted.index.into());
         }
     }
 
-    /// Emits the least and the greatest value of `form`, if no loop is empty and nothing overflows.
-    pub fn bounds(&self, builder: &mut Builder, form: &Polynomial) -> [Value; 2] {
+    /// The least and the greatest value of `form`, if no loop is empty and nothing overflows.
+    pub fn bounds(&self, builder: &mut Builder, form: &Polynomial) -> [Polynomial; 2] {
         let (mut lowest, mut highest) = (form.clone(), form.clone());
         for range in self.ranges_in(form) {
             let slope = form.slope(range.index);
@@ -157,7 +177,7 @@ impl<'a> Nest<'a> {
                 (lowest, highest) = (lowest + backwards, highest - backwards);
             }
         }
-        [lowest, highest].map(|bound| bound.emit(builder))
+        [lowest, highest]
     }
 
     /// Requires that the bounds of `form` are true ones, provided that they are not negative.
@@ -167,7 +187,7 @@ impl<'a> Nest<'a> {
         form: &Polynomial,
         test: &mut Test,
     ) -> [Value; 2] {
-        let [lowest, highest] = self.bounds(builder, form);
+        let [lowest, highest] = self.bounds(builder, form).map(|bound| bound.emit(builder));
         test.compare(builder, CompareOp::Le, lowest, highest);
         let slopes =
             Vec::from_iter(self.ranges_in(form).map(|range| (range, form.slope(range.index))));

@@ -64,7 +64,13 @@ impl Generator {
             }
             10 => b.mul(index, self.numbers[1]),
             11 => b.binary_with(BinaryOp::Mul, index, Self::pick(&mut self.rng, &[-1, 2, 1 << 62])),
-            12 => self.numbers[1],
+            5 => self.numbers[1],
+            12 => {
+                let address = self.address_at(2, self.numbers[1]);
+                let shift = self.builder.load(Scalar::I32, address);
+                let shift = self.builder.convert(shift, Scalar::I64);
+                self.builder.sub(index, shift)
+            }
             13 => {
                 let value = self.value(1);
                 self.builder.convert(value, Scalar::I64)
@@ -74,8 +80,12 @@ impl Generator {
     }
 
     fn address(&mut self, array: usize) -> Value {
-        let (Array { data, length, stride }, index) = (self.arrays[array], self.index());
-        let b = &mut self.builder;
+        let index = self.index();
+        self.address_at(array, index)
+    }
+
+    fn address_at(&mut self, array: usize, index: Value) -> Value {
+        let (Array { data, length, stride }, b) = (self.arrays[array], &mut self.builder);
         let (is_negative, wrapped) =
             (b.compare_with(CompareOp::Lt, index, 0), b.add(index, length));
         let position = b.select(is_negative, wrapped, index);
@@ -140,6 +150,14 @@ impl Generator {
                 let array = self.rng.usize(..2);
                 let address = self.address(array);
                 self.builder.store(address, value);
+            }
+            4 => {
+                let (array, index) = (self.rng.usize(..2), self.builder.index(self.rng.i64(-1..2)));
+                let index = Self::pick(&mut self.rng, &[index, self.numbers[1]]);
+                let address = self.address_at(array, index);
+                let before = self.builder.load(Scalar::I32, address);
+                let after = self.builder.add(before, value);
+                self.builder.store(address, after);
             }
             1..6 => {
                 let (mut op, local) = Self::pick(&mut self.rng, &self.totals);
