@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod allocations;
+mod programs;
 mod same_bits;
 mod snippets;
 
@@ -36,6 +37,6 @@ fn configure_optimiser() {
     let root = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..");
     let program = std::env::var_os("HOTLOOP_TEST_PYTHON")
         .map_or(root.join(".venv/bin/python"), PathBuf::from);
-    let arguments = vec![root.join("python/hotloop/_optimizer.py").into()];
+    let arguments = vec!["-I".into(), root.join("python/hotloop/_optimizer.py").into()];
     optimiser::configure(optimiser::Launcher { program, arguments });
 }

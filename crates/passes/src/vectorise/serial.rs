@@ -76,12 +76,8 @@ fn widen(builder: &mut Builder, mut counted: For, plan: &Plan, options: Options)
     });
     builder.push(Stmt::Block { label: counted.label, body });
     for Accumulator { op, total, lanes } in accumulators.into_iter().flatten() {
-        let mut value = builder.get(lanes);
-        while builder.type_of(value).is_vector() {
-            let half = builder.type_of(value).lanes / 2;
-            let [low, high] = [0, half].map(|first| part(builder, value, first, half));
-            value = builder.fold(op, low, high);
-        }
+        let lanes = builder.get(lanes);
+        let value = fold_lanes(builder, op, lanes);
         let before = builder.get(total);
         let after = builder.fold(op, before, value);
         builder.set(total, after);
@@ -114,6 +110,15 @@ fn accumulators(
     found
 }
 
+fn fold_lanes(builder: &mut Builder, op: ReduceOp, mut value: Value) -> Value {
+    while builder.type_of(value).is_vector() {
+        let half = builder.type_of(value).lanes / 2;
+        let [low, high] = [0, half].map(|first| part(builder, value, first, half));
+        value = builder.fold(op, low, high);
+    }
+    value
+}
+
 /// Some consecutive lanes of a vector.
 fn part(builder: &mut Builder, vector: Value, first: u32, count: u32) -> Value {
     let ty = Type::new(builder.scalar_of(vector), count);
@@ -121,13 +126,28 @@ fn part(builder: &mut Builder, vector: Value, first: u32, count: u32) -> Value {
 }
 
 impl Widener<'_> {
+    /// The lanes of `value`, with the identity of `op` in those that are not active.
+    fn terms(&mut self, op: ReduceOp, value: Value) -> Value {
+        let (scalar, terms) = (self.builder.scalar_of(value), self.vector(value));
+        let Some(mask) = self.mask() else { return terms };
+        let identity = self.builder.constant(self.wide(scalar), op.identity(scalar));
+        self.builder.select(mask, terms, identity)
+    }
+
+    /// Pays for the lane with the most work, to within a factor of two.
+    pub(super) fn poll(&mut self, work: Value) {
+        let work = if self.uniformity.is_varying(work) {
+            let each = self.terms(ReduceOp::Or, work);
+            fold_lanes(self.builder, ReduceOp::Or, each)
+        } else {
+            self.scalar(work)
+        };
+        self.builder.push(Stmt::Poll(work));
+    }
+
     /// Folds the active lanes of `value` into the accumulator of `total`, or else into it, in order.
     pub(super) fn reduce(&mut self, op: ReduceOp, total: Local, value: Value) {
-        let (scalar, mut terms) = (self.builder.scalar_of(value), self.vector(value));
-        if let Some(mask) = self.mask() {
-            let identity = self.builder.constant(self.wide(scalar), op.identity(scalar));
-            terms = self.builder.select(mask, terms, identity);
-        }
+        let (scalar, terms) = (self.builder.scalar_of(value), self.terms(op, value));
         let accumulator = self.accumulators.get(&total).copied();
         let terms = match op {
             _ if accumulator.is_some() => vec![terms],

@@ -150,11 +150,7 @@ impl<'a> Widener<'a> {
                 Stmt::Break(label) => self.exit(*label),
                 Stmt::Rare => self.builder.push(Stmt::Rare),
                 Stmt::Reduce(op, total, value) => self.reduce(*op, *total, *value),
-                Stmt::Poll(work) if self.uniformity.is_varying(*work) => {
-                    let guess = self.builder.index(self.lanes.into());
-                    self.builder.push(Stmt::Poll(guess));
-                }
-                Stmt::Poll(work) => self.builder.push(Stmt::Poll(self.scalar(*work))),
+                Stmt::Poll(work) => self.poll(*work),
                 Stmt::If { condition, then, otherwise }
                     if otherwise.is_empty()
                         && self.give_up.is_some_and(|to| *then == [Stmt::Break(to)]) =>
