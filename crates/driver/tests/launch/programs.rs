@@ -17,7 +17,9 @@ fn in_both_tiers(program: &Program, mut check: impl FnMut(&Code)) {
     let stored = baseline::image(&program.scalar_module(), program.isa).unwrap().to_bytes();
     let symbols = symbols(&program.module.bindings);
     check(&loader::load(&stored, &symbols).unwrap());
-    assert!((0..stored.len()).step_by(7).all(|end| loader::load(&stored[..end], &symbols).is_err()));
+    assert!(
+        (0..stored.len()).step_by(7).all(|end| loader::load(&stored[..end], &symbols).is_err())
+    );
     program.code(Urgency::Now, true, &mut || false).unwrap();
     check(program.optimised().unwrap());
 }
