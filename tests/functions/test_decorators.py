@@ -134,8 +134,8 @@ def test_misuse_of_the_decorator(decorate, error, message):
     ("function", "error", "message"),
     [
         (hl.jit(forceobj=True)(lambda x: x), hl.CompileError, "no object mode"),
-        (hl.njit("f9(f8)")(lambda x: x), TypeError, "cannot read the signature"),
-        (hl.njit("f8(f8, f8)")(lambda x: x), TypeError, "has 1 parameter"),
+        (hl.njit("f9(f8)")(lambda x: x), hl.CompileError, "cannot read the signature"),
+        (hl.njit("f8(f8, f8)")(lambda x: x), hl.CompileError, "has 1 parameter"),
         (hl.njit("f8(f8)")(lambda x: open(x)), hl.errors.TypingError, "open"),  # noqa: SIM115
     ],
 )

@@ -171,9 +171,16 @@ def native(array: Any) -> Any:
     return copy
 
 
-def write_back(original: Any, copy: Any) -> None:
-    if copy.flags.writeable and native(original).tobytes() != copy.tobytes():
-        original[...] = copy
+def write_back(copies: list[tuple[Any, Any]]) -> None:
+    """Write only what changed, and find all of that first, since the originals may overlap."""
+    changes = [
+        (original, copy, native(original).view(raw) != copy.view(raw))
+        for original, copy in copies
+        if copy.flags.writeable
+        for raw in [f"V{copy.itemsize}"]
+    ]
+    for original, copy, is_changed in changes:
+        np.copyto(original, copy, where=is_changed)
 
 
 def element_type(dtype: Any) -> types.Type:

@@ -156,8 +156,8 @@ impl Origins<'_> {
     #[cold]
     pub fn write_back(&self, changes_lists: bool) -> PyResult<()> {
         let Some(made) = &self.made else { return Ok(()) };
-        for (original, copy) in &made.copies {
-            helper(self.py, "write_back")?.call1((original, copy))?;
+        if !made.copies.is_empty() {
+            helper(self.py, "write_back")?.call1((&made.copies,))?;
         }
         for Reflected { object, block, key, items } in &made.reflected.all {
             match Token::decode(if changes_lists { key } else { &[] }).first() {
