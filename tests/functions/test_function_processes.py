@@ -101,7 +101,7 @@ def test_a_long_call_lets_other_threads_run(nogil):
     @hl.njit(nogil=nogil)
     def wait_for(flags):
         flags[0] = 1
-        while np.sort(flags)[0] == 0:
+        while flags.copy()[1] == 0:
             pass
 
     flags = np.zeros(2, int)

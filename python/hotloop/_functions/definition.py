@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from hotloop import types
+from hotloop._functions.locks import cached
 from hotloop._hotloop import CompileError
 
 _OPTIONS = {
@@ -65,7 +65,7 @@ class Definition:
         self.options = options or {}
         self.elementwise = elementwise
 
-    @cached_property
+    @cached
     def signatures(self) -> list[types.Signature]:
         signatures = [types.parse_signature(signature) for signature in self.given_signatures]
         count = len(self.parameters.names)
@@ -79,7 +79,7 @@ class Definition:
         arguments = [argument for signature in signatures for argument in signature.args]
         return [] if any(isinstance(it, types.FunctionType) for it in arguments) else signatures
 
-    @cached_property
+    @cached
     def source(self) -> tuple[str, str, int]:
         """Its file's name and text, and where in the text's UTF-8 it starts."""
         from hotloop._functions import source
@@ -91,7 +91,7 @@ class Definition:
             )
         return source.find(self.function)
 
-    @cached_property
+    @cached
     def parameters(self) -> Parameters:
         code, defaults = self.function.__code__, self.defaults
         count, has_rest = code.co_argcount, bool(code.co_flags & _HAS_REST)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from hotloop._functions import types
 from hotloop._functions.definition import Definition, check_options
 from hotloop._functions.dispatcher import Dispatcher
+from hotloop._functions.locks import cached
 from hotloop._hotloop import CompileError
 from hotloop.types import parse_signature, uint8, uint64
 
@@ -50,12 +50,12 @@ class CFunc:
         self._compiled = Dispatcher(self._definition)
         vars(self).update(vars(self._compiled))
 
-    @cached_property
+    @cached
     def address(self) -> int:
         """The address of the C function, which stays valid until the process ends."""
         return self._compiled._export(self._definition.signatures[0])
 
-    @cached_property
+    @cached
     def ctypes(self) -> Any:
         """The C function as a ctypes object, which `scipy.LowLevelCallable` takes."""
         address, parts = self.address, (self._signature.return_type, *self._signature.args)

@@ -28,10 +28,27 @@ pub struct Interpreter<'py> {
     texts: HashMap<usize, Arc<str>>,
     /// An exception such as `KeyboardInterrupt`, which is no fault of the code being compiled.
     interruption: Option<PyErr>,
+    /// `hotloop._functions.locks.COMPILING`, which is held as long as this lives.
+    lock: Option<Bound<'py, PyAny>>,
+}
+
+impl Drop for Interpreter<'_> {
+    fn drop(&mut self) {
+        let pending = PyErr::take(self.py);
+        self.lock.iter().for_each(|lock| _ = lock.call_method0("release"));
+        pending.into_iter().for_each(|error| error.restore(self.py));
+    }
 }
 
 impl<'py> Interpreter<'py> {
     pub fn new(kept: Bound<'py, PyDict>) -> Self {
+        let lock = kept.py().import("hotloop._functions.locks").and_then(|locks| {
+            locks.getattr("COMPILING").and_then(|lock| lock.call_method0("acquire").map(|_| lock))
+        });
+        let (lock, interruption) = match lock {
+            Ok(lock) => (Some(lock), None),
+            Err(error) => (None, Some(error)),
+        };
         Self {
             py: kept.py(),
             kept,
@@ -39,7 +56,8 @@ impl<'py> Interpreter<'py> {
             constants: HashMap::new(),
             evaluated: Vec::new(),
             texts: HashMap::new(),
-            interruption: None,
+            interruption,
+            lock,
         }
     }
 
