@@ -32,6 +32,7 @@ named_enum! {
     /// The Python exception that a failure becomes.
     ErrorKind {
         Assertion = "AssertionError",
+        Attribute = "AttributeError",
         Index = "IndexError",
         Interrupt = "KeyboardInterrupt",
         Key = "KeyError",

@@ -32,6 +32,7 @@ pub fn to_python(py: Python<'_>, error: Error) -> PyErr {
         }
         Error::Failed(kind, message) => match kind {
             ErrorKind::Assertion => PyAssertionError::new_err(message),
+            ErrorKind::Attribute => PyAttributeError::new_err(message),
             ErrorKind::Index => PyIndexError::new_err(message),
             ErrorKind::Interrupt => PyKeyboardInterrupt::new_err(()),
             ErrorKind::Memory => PyMemoryError::new_err(message),

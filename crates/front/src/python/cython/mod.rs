@@ -1,14 +1,7 @@
 //! Cython modules. Functions with C types become IR, and everything that describes them becomes
 //! rows of [`tables`]. The rest of a module is Python, and is left to Python's compiler.
 
-mod body {
-    pub fn lower(
-        _: &mut super::unit::Unit,
-        _: super::symbols::FunctionId,
-    ) -> Result<hotloop_ir::Function, hotloop_ir::Diagnostic> {
-        Err(hotloop_ir::Diagnostic::new("typed functions are not supported yet", None))
-    }
-}
+mod body;
 mod constants;
 mod declare;
 pub mod directives;

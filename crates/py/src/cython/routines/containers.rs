@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use pyo3::ffi;
 
+use super::numbers::as_integer;
 use super::references::replace;
 use super::{Object, fail, new_reference, own, status, text_of, type_name};
 
@@ -37,9 +38,7 @@ pub unsafe extern "C" fn extend_list(list: Object, iterable: Object) -> c_int {
 
 /// `**mapping` into the keywords of a call.
 pub unsafe extern "C" fn merge_keywords(keywords: Object, mapping: Object) -> c_int {
-    if ffi::PyDict_Check(mapping) == 0
-        && ffi::PyObject_HasAttrString(mapping, c"keys".as_ptr()) == 0
-    {
+    if !is_mapping(mapping) {
         let message = format!("argument after ** must be a mapping, not {}", type_name(mapping));
         return fail(ffi::PyExc_TypeError, &message);
     }
@@ -66,6 +65,42 @@ pub unsafe extern "C" fn add_keyword(keywords: Object, name: Object, value: Obje
 fn position(index: isize, length: isize) -> Option<isize> {
     let position = if index < 0 { index + length } else { index };
     (0..length).contains(&position).then_some(position)
+}
+
+/// `container.append(item)`, where `name` is that method's.
+pub unsafe extern "C" fn append(container: Object, item: Object, name: Object) -> Object {
+    if ffi::PyList_CheckExact(container) == 0 {
+        return ffi::PyObject_VectorcallMethod(name, [container, item].as_ptr(), 2, null_mut());
+    }
+    if ffi::PyList_Append(container, item) == 0 {
+        new_reference(ffi::Py_None())
+    } else {
+        null_mut()
+    }
+}
+
+/// `{**mapping}` into a dict.
+pub unsafe extern "C" fn update_dict(dict: Object, mapping: Object) -> c_int {
+    if !is_mapping(mapping) {
+        return fail(
+            ffi::PyExc_TypeError,
+            &format!("'{}' object is not a mapping", type_name(mapping)),
+        );
+    }
+    ffi::PyDict_Update(dict, mapping)
+}
+
+unsafe fn is_mapping(object: Object) -> bool {
+    ffi::PyDict_Check(object) != 0 || ffi::PyObject_HasAttrString(object, c"keys".as_ptr()) != 0
+}
+
+pub unsafe extern "C" fn get_item(container: Object, key: Object) -> Object {
+    let is_sequence =
+        ffi::PyList_CheckExact(container) != 0 || ffi::PyTuple_CheckExact(container) != 0;
+    match is_sequence.then(|| as_integer(key)).flatten() {
+        Some(index) => get_item_at(container, index as isize),
+        None => ffi::PyObject_GetItem(container, key),
+    }
 }
 
 /// `container[index]` for a C integer.

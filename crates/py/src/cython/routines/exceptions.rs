@@ -6,15 +6,16 @@
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
-use pyo3::ffi;
+use pyo3::{Python, ffi};
 
 use super::gil::Attached;
 use super::references::{clear, replace};
 use super::{Object, fail, new_reference, own, status, type_name, vectorcall};
+use crate::cython::instance::Instance;
 
 /// Takes the exception out of the thread state, as an instance that carries its traceback.
 #[allow(deprecated, reason = "the replacement needs Python 3.12")]
-pub unsafe fn fetch() -> Object {
+unsafe fn fetch() -> Object {
     let (mut class, mut value, mut traceback) = (null_mut(), null_mut(), null_mut());
     ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
     ffi::PyErr_NormalizeException(&mut class, &mut value, &mut traceback);
@@ -28,25 +29,23 @@ pub unsafe fn fetch() -> Object {
 
 /// The reverse of [`fetch`]. It takes over the reference.
 #[allow(deprecated, reason = "the replacement needs Python 3.12")]
-pub unsafe fn restore(exception: Object) {
+unsafe fn restore(exception: Object) {
     if !exception.is_null() {
         let class = new_reference(ffi::Py_TYPE(exception).cast());
         ffi::PyErr_Restore(class, exception, ffi::PyException_GetTraceback(exception));
     }
 }
 
-/// Adds a frame to the traceback of the exception that is set.
-pub unsafe fn add_traceback(file: &CStr, function: &CStr, line: c_int, globals: Object) {
-    let exception = fetch();
-    let frame =
-        own(ffi::PyCode_NewEmpty(file.as_ptr(), function.as_ptr(), line).cast()).and_then(|code| {
-            let state = ffi::PyThreadState_Get();
-            own(ffi::PyFrame_New(state, code.as_ptr().cast(), globals, null_mut()).cast())
-        });
-    restore(exception);
-    if let Some(frame) = frame {
-        ffi::PyTraceBack_Here(frame.as_ptr().cast());
-    }
+/// Sets the exception of a site that has failed, and adds its line to the traceback. Needs no GIL.
+pub unsafe extern "C" fn fail_at(instance: &Instance, site: u32) {
+    let _attached = Attached::new();
+    instance.raise_at(Python::assume_attached(), site);
+}
+
+/// Whether `assert` statements run, as they do without `-O`. Needs no GIL.
+#[allow(deprecated, reason = "only this flag can be read without the GIL")]
+pub unsafe extern "C" fn has_assertions() -> c_int {
+    (ffi::Py_OptimizeFlag == 0).into()
 }
 
 /// What `raise` makes of a class or an instance.
@@ -115,12 +114,10 @@ pub unsafe extern "C" fn resume_exception(slots: *mut Object) {
     restore(new_reference(*slots));
 }
 
-/// Reports the exception of a function that cannot pass it on.
-pub unsafe fn write_unraisable(function: &CStr) {
-    let exception = fetch();
-    let name = own(ffi::PyUnicode_FromString(function.as_ptr()));
-    restore(exception);
-    ffi::PyErr_WriteUnraisable(name.as_ref().map_or(null_mut(), |name| name.as_ptr()));
+/// Reports the exception of a function that cannot pass it on. Needs no GIL.
+pub unsafe extern "C" fn write_unraisable(function: Object) {
+    let _attached = Attached::new();
+    ffi::PyErr_WriteUnraisable(function);
 }
 
 /// A special method, looked up on the type and bound.

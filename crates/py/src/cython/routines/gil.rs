@@ -100,3 +100,8 @@ impl Drop for Attached {
         unsafe { give_gil(self.0) }
     }
 }
+
+/// The size of a `parallel()` block's team. Anything but a positive request means the default.
+pub extern "C" fn team_size(requested: i64) -> i64 {
+    if requested > 0 { requested } else { hotloop_rt::threads::get() as i64 }
+}

@@ -33,16 +33,16 @@ pub fn address(name: &str) -> Option<usize> {
         };
     }
     table! {
-        containers: add_keyword build_list build_tuple extend_list get_item_at join_strings
-            merge_keywords next_item set_item_at unpack;
-        exceptions: begin_handler end_handler enter_context exit_context keep_first_exception raise
-            raise_kept_exception reraise resume_exception;
-        gil: give_gil has_exception release_gil_if_held restore_gil_if_held take_gil;
-        names: allocate check_exact check_instance delete_global import_from is_instance
-            load_global;
-        numbers: add add_in_place compare format_value multiply multiply_in_place power
-            power_in_place subtract subtract_in_place;
-        references: assign clear clear_all clear_all_detached replace transfer;
+        containers: add_keyword append build_list build_tuple extend_list get_item get_item_at
+            join_strings merge_keywords next_item set_item_at unpack update_dict;
+        exceptions: begin_handler end_handler enter_context exit_context fail_at has_assertions
+            keep_first_exception raise raise_kept_exception reraise resume_exception
+            write_unraisable;
+        gil: give_gil has_exception release_gil_if_held restore_gil_if_held take_gil team_size;
+        names: allocate delete_global import_from is_instance load_global;
+        numbers: add add_in_place compare complex_power format_value multiply multiply_in_place
+            power power_in_place subtract subtract_in_place;
+        references: assign assign_owner clear clear_all clear_all_detached collapse leave;
     }
 }
 

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use pyo3::ffi;
 
-use super::{Object, class_name, fail, new_reference, own, text_of, type_name};
+use super::{Object, class_name, fail, new_reference, own, text_of};
 
 unsafe fn undefined<T: super::Outcome>(name: Object) -> T {
     fail(ffi::PyExc_NameError, &format!("name '{}' is not defined", text_of(name)))
@@ -64,24 +64,6 @@ pub unsafe extern "C" fn import_from(module: Object, name: Object) -> Object {
         || fail(ffi::PyExc_ImportError, &format!("cannot import name {}", text_of(name))),
         |submodule| submodule.into_ptr(),
     )
-}
-
-/// Passes None and instances of an extension type.
-pub unsafe extern "C" fn check_instance(object: Object, class: Object) -> c_int {
-    if object == ffi::Py_None() || ffi::PyObject_TypeCheck(object, class.cast()) != 0 {
-        return 0;
-    }
-    let message = format!("Cannot convert {} to {}", type_name(object), class_name(class.cast()));
-    fail(ffi::PyExc_TypeError, &message)
-}
-
-/// Passes None and objects of exactly this builtin type.
-pub unsafe extern "C" fn check_exact(object: Object, class: Object) -> c_int {
-    if object == ffi::Py_None() || ffi::Py_TYPE(object) == class.cast() {
-        return 0;
-    }
-    let message = format!("Expected {}, got {}", class_name(class.cast()), type_name(object));
-    fail(ffi::PyExc_TypeError, &message)
 }
 
 /// `isinstance` for a type that is known when compiling: `__instancecheck__` has no say.

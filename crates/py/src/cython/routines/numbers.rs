@@ -12,7 +12,7 @@ unsafe fn as_float(object: Object) -> Option<f64> {
     (ffi::PyFloat_CheckExact(object) != 0).then(|| ffi::PyFloat_AS_DOUBLE(object))
 }
 
-unsafe fn as_integer(object: Object) -> Option<c_long> {
+pub unsafe fn as_integer(object: Object) -> Option<c_long> {
     if ffi::PyLong_CheckExact(object) == 0 {
         return None;
     }
@@ -88,4 +88,15 @@ pub unsafe extern "C" fn format_value(
         _ => return ffi::PyObject_Format(value, specification),
     };
     own(converted).map_or(null_mut(), |text| ffi::PyObject_Format(text.as_ptr(), specification))
+}
+
+/// Raises the first of two complex numbers to the power of the second, in place. Needs no GIL.
+pub extern "C" fn complex_power(parts: &mut [f64; 4]) {
+    let [a, b, c, d] = *parts;
+    let (size, angle) = (a.hypot(b), b.atan2(a));
+    let length = size.powf(c) * (-d * angle).exp();
+    let phase = c * angle + if d == 0.0 { 0.0 } else { d * size.ln() };
+    let result =
+        if length == 0.0 { [0.0; 2] } else { [length * phase.cos(), length * phase.sin()] };
+    parts[..2].copy_from_slice(&result);
 }

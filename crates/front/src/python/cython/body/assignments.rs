@@ -1,0 +1,164 @@
+//! Assignment, unpacking, augmented assignment and `del`.
+
+use hotloop_ir::{self as ir, ReduceOp};
+
+use super::places::Place;
+use super::term::{Form, Term};
+use super::variables::Storage;
+use super::{Lowering, Result};
+use crate::python::cython::types::Type;
+use crate::python::syntax::ast::{Expr, ExprKind, Operator};
+
+impl Lowering<'_, '_> {
+    pub(super) fn assignment(&mut self, targets: &[Expr], value: &Expr) -> Result<()> {
+        let wanted = match targets {
+            [only] => self.target_type(only, value),
+            _ => None,
+        };
+        let mut term = self.expression_for(value, wanted.as_ref())?;
+        let is_temporary = term.ty.is_object()
+            && matches!(
+                value.kind,
+                ExprKind::Call { .. } | ExprKind::BinOp { .. } | ExprKind::JoinedStr(_)
+            );
+        if is_temporary
+            && term.as_literal().is_none()
+            && wanted.as_ref().is_some_and(Type::is_string)
+        {
+            let error =
+                self.error("this `char *` would point into an object that is freed at once");
+            return Err(
+                error.with_help("keep the object in a variable, and take the pointer from that")
+            );
+        }
+        if targets.len() > 1 {
+            term = self.built(term)?;
+            term = self.snapshot(term)?;
+        }
+        targets.iter().try_for_each(|target| self.assign(target, term.clone()))
+    }
+
+    /// The type of the target, if finding it is cheap or `value` can depend on it.
+    pub(super) fn target_type(&mut self, target: &Expr, value: &Expr) -> Option<Type> {
+        let heeds = match &value.kind {
+            ExprKind::Call { func, .. } => func.as_name() == Some("int"),
+            ExprKind::BinOp { op, .. } => *op == Operator::Pow,
+            other => matches!(
+                other,
+                ExprKind::Dict(_) | ExprKind::IfExp { .. } | ExprKind::BoolOp { .. }
+            ),
+        };
+        match &target.kind {
+            ExprKind::Name(name) => {
+                let place = self.named_place(name);
+                self.place_type(&place)
+            }
+            ExprKind::Attribute { .. } | ExprKind::Subscript { .. } if heeds => {
+                let place = self.block_with(|this| this.scoped(|this| this.place(target))).ok()?.1;
+                self.place_type(&place)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn assign(&mut self, target: &Expr, value: Term) -> Result<()> {
+        if let ExprKind::Tuple(targets) | ExprKind::List(targets) = &target.kind {
+            return self.unpack(targets, value);
+        }
+        let place = match target.as_name() {
+            Some(name) if self.symbol(target).is_none() => self.named_place(name),
+            _ => self.place(target)?,
+        };
+        self.write(&place, value)
+    }
+
+    fn unpack(&mut self, targets: &[Expr], value: Term) -> Result<()> {
+        let starred = targets.iter().position(|target| matches!(target.kind, ExprKind::Starred(_)));
+        let items = match &value.form {
+            Form::Items(items) => Some(items.clone()),
+            _ => self.tuple_items(&value),
+        };
+        let items = match items.filter(|items| starred.is_none() && items.len() == targets.len()) {
+            Some(items) => {
+                items.into_iter().map(|item| self.snapshot(item)).collect::<Result<_>>()?
+            }
+            None => self.unpack_object(value, targets.len() as u32, starred)?,
+        };
+        targets.iter().zip(items).try_for_each(|(target, item)| match &target.kind {
+            ExprKind::Starred(inner) => {
+                self.assign(inner, Term { ty: Type::builtin("list"), ..item })
+            }
+            _ => self.assign(target, item),
+        })
+    }
+
+    fn unpack_object(
+        &mut self,
+        value: Term,
+        count: u32,
+        starred: Option<usize>,
+    ) -> Result<Vec<Term>> {
+        let (object, first) = (self.object(value)?, self.frame.reserve(count));
+        let starred = self.builder.index(starred.map_or(-1, |position| position as i64));
+        let arguments =
+            [object, self.slot_address(first), self.builder.index(count.into()), starred];
+        self.api_status("unpack", &arguments)?;
+        let items = (0..count).map(|position| self.slot_value(first.next(position)));
+        Ok(items.map(Term::object).collect())
+    }
+
+    pub(super) fn augmented_assignment(
+        &mut self,
+        target: &Expr,
+        op: Operator,
+        value: &Expr,
+    ) -> Result<()> {
+        let place = self.place(target)?;
+        if let Place::Variable(id) = place
+            && let Storage::Reduction(reduction, locals) = self.variable(id).storage.clone()
+        {
+            let (ty, value) = (self.variable(id).ty.clone(), self.expression(value)?);
+            let value = self.cast(value, &ty, false)?;
+            let mut number = self.number(&value)?;
+            if (reduction, op) == (ReduceOp::Add, Operator::Sub) {
+                number = number.negate(&mut self.builder);
+            }
+            locals.iter().zip(number.parts()).for_each(|(local, part)| {
+                self.builder.push(ir::Stmt::Reduce(reduction, *local, part))
+            });
+            return Ok(());
+        }
+        // C reads its target last, so that a call on the right may have changed it.
+        let is_c = self.place_type(&place).is_some_and(|ty| !ty.is_object());
+        let before = if is_c { None } else { Some(self.read(&place)?) };
+        let value = self.expression(value)?;
+        let before = before.map_or_else(|| self.read(&place), Ok)?;
+        self.update(&place, op, before, value)
+    }
+
+    /// `place op= value`, where the place held `before`.
+    pub(super) fn update(
+        &mut self,
+        place: &Place,
+        op: Operator,
+        before: Term,
+        value: Term,
+    ) -> Result<()> {
+        let ty = self.place_type(place);
+        let mut after = self.binary(op, before, value, true, ty.as_ref())?;
+        if let Some(ty) = ty.filter(|ty| {
+            matches!(place, Place::Memory { .. }) && ty.is_real() && after.ty.is_real()
+        }) {
+            after = Term::number(ty.clone(), self.number_as(&after, &ty)?);
+        }
+        self.write(place, after)
+    }
+
+    pub(super) fn deletion(&mut self, target: &Expr) -> Result<()> {
+        if let ExprKind::Tuple(targets) | ExprKind::List(targets) = &target.kind {
+            return targets.iter().try_for_each(|target| self.deletion(target));
+        }
+        let place = self.place(target)?;
+        self.delete(&place)
+    }
+}

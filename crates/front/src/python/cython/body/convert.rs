@@ -1,0 +1,351 @@
+//! Conversions: those that an assignment makes, casts, and to and from Python objects.
+
+use hotloop_ir::{self as ir, CompareOp, Diagnostic, ErrorKind, Scalar, Table, Value};
+
+use super::term::{Form, Term};
+use super::{Lowering, Result};
+use crate::python::core::Number;
+use crate::python::cython::symbols::Value as Literal;
+use crate::python::cython::tables::{Constant, Slot};
+use crate::python::cython::types::{Integer, ObjectClass, Type};
+
+impl Type {
+    /// Whether it is an integer whose Python form is something other than a plain `int`.
+    pub(super) fn boxes_specially(&self) -> bool {
+        matches!(self, Self::Int(Integer::Bint | Integer::Ucs4) | Self::Enum(_))
+    }
+}
+
+impl Term {
+    pub fn number(ty: Type, number: Number) -> Self {
+        let form = number
+            .imaginary
+            .map_or(Form::Scalar(number.real), |imaginary| Form::Complex([number.real, imaginary]));
+        Self { ty, form }
+    }
+
+    /// The Python constant that it is, if it is one.
+    fn as_constant(&self) -> Option<Constant> {
+        Some(match &self.form {
+            Form::Literal(Literal::None) => Constant::None,
+            Form::Literal(Literal::Bool(flag)) => Constant::Bool(*flag),
+            Form::Literal(Literal::Int(number)) => i64::try_from(*number)
+                .map_or_else(|_| Constant::BigInt(number.to_string()), Constant::Int),
+            Form::Literal(Literal::Float(number)) => Constant::Float(number.to_bits()),
+            Form::Literal(Literal::Str(text)) => Constant::Str(text.clone()),
+            Form::Literal(Literal::Bytes(bytes)) => Constant::Bytes(bytes.clone()),
+            Form::Items(items) if self.ty == Type::builtin("tuple") => {
+                Constant::Tuple(items.iter().map(Self::as_constant).collect::<Option<_>>()?)
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn mismatch(&self, from: &Type, to: &Type) -> Diagnostic {
+        let [from, to] = [from, to].map(|ty| self.declarations.type_name(ty));
+        self.error(format!("`{from}` cannot be converted to `{to}`"))
+    }
+
+    /// A C number in its own type.
+    pub(super) fn number(&mut self, term: &Term) -> Result<Number> {
+        let not_a_number = || self.mismatch(&term.ty, &Type::DOUBLE);
+        let dtype = term.ty.dtype().ok_or_else(not_a_number)?;
+        Ok(match &term.form {
+            Form::Scalar(value) => Number::real(dtype, *value),
+            Form::Complex(parts) => Number::new(dtype, parts),
+            Form::Literal(literal) => {
+                let bits = term.ty.bits(literal).ok_or_else(not_a_number)?;
+                Number::real(dtype, self.builder.constant(dtype.part(), bits))
+            }
+            _ => return Err(not_a_number()),
+        })
+    }
+
+    /// A C number, cast to another type of number.
+    pub(super) fn number_as(&mut self, term: &Term, to: &Type) -> Result<Number> {
+        let dtype = to.dtype().ok_or_else(|| self.mismatch(&term.ty, to))?;
+        let mut number = self.number(term)?;
+        if let Some(wide) = self.widened.get(&number.real).filter(|_| dtype.bytes() == 8) {
+            number = Number::real(ir::DType::Int64, *wide);
+        }
+        Ok(number.convert(&mut self.builder, dtype))
+    }
+
+    /// A truth value as a `bint`.
+    pub(super) fn bint(&mut self, truth: Value) -> Term {
+        match self.builder.constant_of(truth) {
+            Some(bits) => Term::literal(Literal::Bool(bits != 0)),
+            None => Term::scalar(Type::BINT, self.builder.convert(truth, Scalar::I32)),
+        }
+    }
+
+    /// The register that holds `term` once it has been converted to the scalar type `to`.
+    pub(super) fn scalar_as(&mut self, term: Term, to: &Type) -> Result<Value> {
+        match self.coerce(term, to)? {
+            Term { form: Form::Scalar(value), .. } => Ok(value),
+            other => Err(self.mismatch(&other.ty, &Type::LONG)),
+        }
+    }
+
+    /// The address that a pointer or an array stands for.
+    pub(super) fn pointer(&mut self, term: Term) -> Result<Value> {
+        let ty = term.ty.decayed();
+        self.scalar_as(term, &ty)
+    }
+
+    /// Converts as an assignment does. The result is no literal or display.
+    pub(super) fn coerce(&mut self, term: Term, to: &Type) -> Result<Term> {
+        let from = term.ty.clone();
+        let form = match (&term.form, to) {
+            (_, Type::Object { class, .. }) => Form::Scalar(self.instance_of(term, *class)?),
+            (_, Type::View(_)) => return self.view_as(term, to),
+            (Form::Functions(functions), Type::Pointer { .. }) => {
+                Form::Scalar(self.function_pointer(functions, to)?)
+            }
+            (Form::Items(items), _) if !to.is_number() => return self.aggregate(items, &from, to),
+            (Form::Literal(Literal::Null), Type::Pointer { .. }) => Form::Scalar(self.null()),
+            (Form::Literal(Literal::Str(text)), _) if to.is_string() => {
+                Form::Scalar(self.c_string(text.as_bytes()))
+            }
+            (Form::Literal(Literal::Bytes(bytes)), _) if to.is_string() => {
+                Form::Scalar(self.c_string(bytes))
+            }
+            (_, Type::Int(_))
+                if *to != Type::BINT
+                    && let Some(code) = term.as_character() =>
+            {
+                return self.coerce(Term::literal(Literal::Int(code)), to);
+            }
+            (Form::Scalar(_), _) if from == *to => return Ok(term),
+            (_, &Type::BINT)
+                if !from.is_integer() || from.scalar().is_some_and(|scalar| scalar.bytes() > 4) =>
+            {
+                let truth = self.truth(&term)?;
+                Form::Scalar(self.builder.convert(truth, Scalar::I32))
+            }
+            _ if from.is_object() => return self.unbox(term, to),
+            _ if from.is_number() && to.is_number() => {
+                let is_whole = matches!(term.as_literal(), Some(Literal::Float(number)) if number.fract() == 0.0);
+                if (to.is_integer() && !from.is_integer() && !is_whole)
+                    || (to.is_real() && !from.is_real())
+                {
+                    return Err(self.mismatch(&from, to).with_help("cast it, if that is meant"));
+                }
+                return Ok(Term::number(to.clone(), self.number_as(&term, to)?));
+            }
+            (Form::Scalar(address) | Form::Memory(address) | Form::Run { address, .. }, _)
+                if from.points_like(to) =>
+            {
+                Form::Scalar(*address)
+            }
+            (Form::Memory(address), _) if from.is_like(to) => Form::Memory(*address),
+            (Form::Scalar(address) | Form::Run { address, .. }, Type::Array(..))
+                if from.points_like(&to.decayed()) =>
+            {
+                Form::Memory(*address)
+            }
+            (Form::Memory(_), Type::Tuple(_)) if let Some(items) = self.tuple_items(&term) => {
+                return self.aggregate(&items, &from, to);
+            }
+            _ => return Err(self.mismatch(&from, to)),
+        };
+        Ok(Term { ty: to.clone(), form })
+    }
+
+    /// `<to>term`, or `<to?>term` if `is_checked`.
+    pub(super) fn cast(&mut self, term: Term, to: &Type, is_checked: bool) -> Result<Term> {
+        let from = term.ty.clone();
+        let is_pointer = matches!(to, Type::Pointer { .. });
+        let value = match &term.form {
+            _ if to.is_object() && is_checked => {
+                let object = self.scalar_as(term, to)?;
+                let is_none = self.is_none(object);
+                let message =
+                    format!("Cannot convert NoneType to {}", self.declarations.type_name(to));
+                if *to != Type::OBJECT {
+                    self.fail_if(is_none, ErrorKind::Type, &message);
+                }
+                object
+            }
+            Form::Scalar(pointer) if to.is_object() && term.is_address() && !from.is_string() => {
+                if self.gil == super::Gil::Held {
+                    self.hold(*pointer)?;
+                }
+                *pointer
+            }
+            _ if to.is_object() => self.object(term)?,
+            _ if *to == Type::BINT => {
+                let truth = self.truth(&term)?;
+                self.builder.convert(truth, Scalar::I32)
+            }
+            _ if *to == Type::Void => return Ok(Term::VOID),
+            _ if from.is_number() && to.is_number() => {
+                return Ok(Term::number(to.clone(), self.number_as(&term, to)?));
+            }
+            Form::Scalar(_) | Form::Literal(Literal::None)
+                if from.is_object() && is_pointer && !to.is_string() =>
+            {
+                self.object(term)?
+            }
+            _ if from.is_integer() && is_pointer => {
+                let bits = self.number_as(&term, &Type::SSIZE_T)?.real;
+                self.builder.convert(bits, Scalar::Ptr)
+            }
+            _ if term.is_address() && is_pointer && !matches!(term.form, Form::Functions(_)) => {
+                self.pointer(term)?
+            }
+            Form::Functions(functions) if is_pointer && functions.candidates.len() == 1 => {
+                self.pointer(term)?
+            }
+            _ if term.is_address() && to.is_integer() => {
+                let address = self.pointer(term)?;
+                let bits = Term::scalar(Type::SIZE_T, self.builder.convert(address, Scalar::U64));
+                self.number_as(&bits, to)?.real
+            }
+            _ => return self.coerce(term, to),
+        };
+        Ok(Term::scalar(to.clone(), value))
+    }
+
+    fn c_string(&mut self, bytes: &[u8]) -> Value {
+        let entries = bytes.iter().chain(&[0]).map(|byte| u64::from(*byte)).collect();
+        let table = self.unit.module.add_table(Table { scalar: Scalar::U8, entries });
+        self.builder.emit(Scalar::Ptr, ir::Expr::TableAddress(table))
+    }
+
+    pub(super) fn is_none(&mut self, object: Value) -> Value {
+        let none = self.constant_object(Constant::None);
+        self.builder.compare(CompareOp::Eq, object, none)
+    }
+
+    pub(super) fn class_object(&mut self, class: ObjectClass) -> Value {
+        let offset = match class {
+            ObjectClass::Any => self.unit.slot(Slot::Builtin("object".into())),
+            ObjectClass::Builtin(name) => self.unit.slot(Slot::Builtin(name.into())),
+            ObjectClass::Class(id) => self.unit.class(id),
+        };
+        self.state_word(offset)
+    }
+
+    /// `term` as an object, checked to be `None` or of this class.
+    fn instance_of(&mut self, term: Term, class: ObjectClass) -> Result<Value> {
+        let is_known = term.is_none()
+            || class == ObjectClass::Any
+            || matches!(term.ty, Type::Object { class: from, .. } if self.declarations.is_within(from, class));
+        let object = self.object(term)?;
+        if !is_known {
+            self.unbox(Term::object(object), &Type::Object { class, buffer: None })?;
+        }
+        Ok(object)
+    }
+
+    /// `term` as a Python object.
+    pub(super) fn object(&mut self, term: Term) -> Result<Value> {
+        if let Some(constant) = term.as_constant() {
+            return Ok(self.constant_object(constant));
+        }
+        let (routine, wide) = match (&term.form, &term.ty) {
+            (Form::Scalar(object), Type::Object { .. }) => return Ok(*object),
+            (Form::Items(items), ty) => return self.sequence(items, ty),
+            (Form::Functions(functions), _) => return self.function_object(functions),
+            (Form::Run { address, count }, ty) => return self.run_object(ty, *address, *count),
+            (Form::Void, _) => return Err(self.error("a `void` function gives no value")),
+            (_, &Type::BINT) => {
+                let truth = self.truth(&term)?;
+                let [yes, no] =
+                    [true, false].map(|flag| self.constant_object(Constant::Bool(flag)));
+                return Ok(self.builder.select(truth, yes, no));
+            }
+            (_, Type::Array(..)) if term.ty.decayed().is_string() => {
+                let text = self.coerce(term.clone(), &term.ty.decayed())?;
+                return self.object(text);
+            }
+            (_, Type::Float(_)) => ("PyFloat_FromDouble", Type::DOUBLE),
+            (_, Type::Int(integer)) if integer.scalar() == Scalar::U64 => {
+                ("PyLong_FromSize_t", Type::SIZE_T)
+            }
+            (_, Type::Int(_)) if !term.ty.boxes_specially() => ("PyLong_FromLong", Type::LONG),
+            (_, ty) => {
+                let arguments = [self.instance(), self.shape(ty)?, self.spill(&term)?];
+                return self.api_object("to_object", &arguments);
+            }
+        };
+        let number = self.number_as(&term, &wide)?;
+        self.api_object(routine, &[number.real])
+    }
+
+    /// Converts an object to a C value. A memoryview belongs to a new temporary.
+    pub(super) fn unbox(&mut self, term: Term, to: &Type) -> Result<Term> {
+        let (object, size) = (self.object(term)?, self.size_of(to)?);
+        let in_registers = to.scalar().is_some() || matches!(to, Type::View(_) | Type::Complex(_));
+        let address = if in_registers { self.scratch(size.div_ceil(8)) } else { self.memory(size) };
+        let arguments = [self.instance(), self.shape(to)?, object, address];
+        self.api_status("from_object", &arguments)?;
+        let mut value = self.load(to, address);
+        if let Form::View(view) = &mut value.form {
+            view.home = None;
+            self.adopt_owner(view.owner);
+        }
+        Ok(value)
+    }
+
+    /// The items of a C tuple.
+    pub(super) fn tuple_items(&mut self, term: &Term) -> Option<Vec<Term>> {
+        let (Type::Tuple(types), Form::Memory(address)) = (&term.ty, &term.form) else {
+            return None;
+        };
+        let members = types.iter().zip(self.declarations.lay_out(types.iter(), 0).0);
+        let load = |(ty, offset): (&Type, u32)| {
+            let address = self.builder.offset_by(*address, offset.into());
+            self.load(ty, address)
+        };
+        Some(members.map(load).collect())
+    }
+
+    /// A C array, tuple or struct from the items of a display. A pointer gets an array.
+    pub(super) fn aggregate(&mut self, items: &[Term], from: &Type, to: &Type) -> Result<Term> {
+        let members: Vec<(Type, u32)> = match to {
+            Type::Pointer { target, .. } => {
+                let array =
+                    self.aggregate(items, from, &Type::Array(target.clone(), items.len() as u32))?;
+                return self.coerce(array, to);
+            }
+            Type::Array(element, length) => {
+                let size = self.size_of(element)?;
+                let count = (*length).min(items.len() as u32 + 1);
+                (0..count).map(|index| ((**element).clone(), index * size)).collect()
+            }
+            Type::Tuple(types) => {
+                types.iter().cloned().zip(self.declarations.lay_out(types.iter(), 0).0).collect()
+            }
+            Type::Struct(id) => self.declarations[*id]
+                .fields
+                .iter()
+                .map(|field| (field.ty.clone(), field.offset))
+                .collect(),
+            _ => return Err(self.mismatch(from, to)),
+        };
+        if members.len() != items.len() {
+            let name = self.declarations.type_name(to);
+            return Err(self.error(format!("`{name}` cannot be made of {} items", items.len())));
+        }
+        self.record(to, members.into_iter().zip(items.iter().cloned()))
+    }
+
+    /// A new value of type `ty` with these members, each with its type and offset.
+    pub(super) fn record(
+        &mut self,
+        ty: &Type,
+        members: impl IntoIterator<Item = ((Type, u32), Term)>,
+    ) -> Result<Term> {
+        let address = self.memory(self.size_of(ty)?);
+        for ((ty, offset), value) in members {
+            let (value, member) =
+                (self.coerce(value, &ty)?, self.builder.offset_by(address, offset.into()));
+            self.store_bits(member, &value)?;
+        }
+        Ok(Term { ty: ty.clone(), form: Form::Memory(address) })
+    }
+}

@@ -1,0 +1,221 @@
+//! `raise`, `assert`, `try` and `with`.
+
+use hotloop_ir::{self as ir, CompareOp, ErrorKind, Scalar, Value};
+
+use super::exits::Cleanup;
+use super::frame::Slot;
+use super::places::Place;
+use super::term::Term;
+use super::{Lowering, Result};
+use crate::python::cython::tables;
+use crate::python::syntax::ast::{ExceptHandler, Expr, Stmt, WithItem};
+
+/// What a `finally` records, beside the numbers of exits, when its body has raised.
+const RAISED: i64 = -1;
+
+impl Lowering<'_, '_> {
+    /// Without the GIL, this takes it.
+    pub(super) fn raise(&mut self, exception: Option<&Expr>, cause: Option<&Expr>) -> Result<()> {
+        self.builder.push(ir::Stmt::Rare);
+        self.with_gil(|this| match exception {
+            Some(exception) => {
+                let arguments = [
+                    this.object_of(exception)?,
+                    cause.map_or(Ok(this.null()), |cause| this.object_of(cause))?,
+                ];
+                this.api_void("raise", &arguments)
+            }
+            None => this.api_void("reraise", &[]),
+        })?;
+        self.propagate();
+        Ok(())
+    }
+
+    pub(super) fn assertion(&mut self, test: &Expr, message: Option<&Expr>) -> Result<()> {
+        let holds = self.condition(test)?;
+        let fails = self.builder.not(holds);
+        self.when(fails, |this| {
+            this.builder.push(ir::Stmt::Rare);
+            let is_enabled = this.routine_for(Scalar::I32, "has_assertions", &[]);
+            let is_enabled = this.builder.convert(is_enabled, Scalar::Bool);
+            let Some(message) = message else {
+                this.fail_if(is_enabled, ErrorKind::Assertion, "");
+                return Ok(());
+            };
+            this.when(is_enabled, |this| {
+                this.scoped(|this| {
+                    this.with_gil(|this| {
+                        let class = this.unit.slot(tables::Slot::Builtin("AssertionError".into()));
+                        let (class, message) = (this.state_word(class), this.expression(message)?);
+                        let exception = this.call_object(class, &[message], &[])?;
+                        let arguments = [this.object(exception)?, this.null()];
+                        this.api_void("raise", &arguments)
+                    })?;
+                    this.propagate();
+                    Ok(())
+                })
+            })
+        })
+    }
+
+    pub(super) fn try_statement(
+        &mut self,
+        body: &[Stmt],
+        handlers: &[ExceptHandler],
+        orelse: &[Stmt],
+        last: &[Stmt],
+    ) -> Result<()> {
+        let inner = |this: &mut Self| {
+            if handlers.is_empty() {
+                this.statements(body)
+            } else {
+                this.try_except(body, handlers, orelse)
+            }
+        };
+        if last.is_empty() {
+            return inner(self);
+        }
+        let (caught, taken) = (self.frame.reserve(2), self.exit_record());
+        let exits = self.intercepting(taken, |this| {
+            this.catching(inner, |this, start, end| {
+                this.begin_handler(caught, start, end);
+                this.record_raised(taken);
+                Ok(())
+            })
+        })?;
+        self.finally_clause(caught, taken, last)?;
+        self.resume(taken, &exits)
+    }
+
+    /// Memory in which an interception records the exit that was taken.
+    pub(super) fn exit_record(&mut self) -> Value {
+        let (taken, none) = (self.memory(8), self.builder.index(0));
+        self.builder.store(taken, none);
+        taken
+    }
+
+    fn record_raised(&mut self, taken: Value) {
+        let raised = self.builder.index(RAISED);
+        self.builder.store(taken, raised);
+    }
+
+    fn compare_exit(&mut self, taken: Value, op: CompareOp) -> Value {
+        let number = self.builder.load(Scalar::I64, taken);
+        self.builder.compare_with(op, number, RAISED)
+    }
+
+    fn finally_clause(&mut self, caught: Slot, taken: Value, body: &[Stmt]) -> Result<()> {
+        self.guarded(Cleanup::Handler(caught), |this| {
+            this.statements(body)?;
+            let has_raised = this.compare_exit(taken, CompareOp::Eq);
+            this.when(has_raised, |this| this.pass_on(caught))
+        })
+    }
+
+    /// Catches the failure into `caught`, once the slots from `start` to `end` are released.
+    fn begin_handler(&mut self, caught: Slot, start: u32, end: u32) {
+        self.make_exception();
+        self.clear_slots(start, end);
+        let slots = self.slot_address(caught);
+        self.routine("begin_handler", &[slots]);
+    }
+
+    /// Fails with the exception that was caught.
+    fn pass_on(&mut self, caught: Slot) -> Result<()> {
+        let slots = self.slot_address(caught);
+        self.routine("resume_exception", &[slots]);
+        self.propagate_silently();
+        Ok(())
+    }
+
+    fn try_except(
+        &mut self,
+        body: &[Stmt],
+        handlers: &[ExceptHandler],
+        orelse: &[Stmt],
+    ) -> Result<()> {
+        self.require_gil()?;
+        self.scoped(|this| {
+            let caught = this.frame.reserve(2);
+            this.labelled(|this, done| {
+                let handle = |this: &mut Self, start, end| {
+                    this.begin_handler(caught, start, end);
+                    this.guarded(Cleanup::Handler(caught), |this| {
+                        this.labelled(|this, handled| {
+                            handlers.iter().try_for_each(|one| {
+                                this.at(one.span, |this| this.except_clause(one, caught, handled))
+                            })?;
+                            this.pass_on(caught)
+                        })
+                    })?;
+                    this.builder.push(ir::Stmt::Break(done));
+                    Ok(())
+                };
+                this.catching(|this| this.statements(body), handle)?;
+                this.statements(orelse)
+            })
+        })
+    }
+
+    fn except_clause(
+        &mut self,
+        clause: &ExceptHandler,
+        caught: Slot,
+        handled: ir::Label,
+    ) -> Result<()> {
+        let exception = self.slot_value(caught);
+        let matches = match &clause.class {
+            Some(class) => self.scoped(|this| {
+                let class = this.object_of(class)?;
+                this.api_test("PyErr_GivenExceptionMatches", &[exception, class])
+            })?,
+            None => self.builder.bool(true),
+        };
+        self.when(matches, |this| {
+            let place = clause.name.as_ref().map(|name| this.named_place(name));
+            place.iter().try_for_each(|place| this.write(place, Term::object(exception)))?;
+            match place {
+                Some(Place::Variable(id)) => {
+                    this.guarded(Cleanup::Unbind(id), |this| this.statements(&clause.body))?
+                }
+                _ => this.statements(&clause.body)?,
+            }
+            this.builder.push(ir::Stmt::Break(handled));
+            Ok(())
+        })
+    }
+
+    pub(super) fn context_manager(
+        &mut self,
+        item: &WithItem,
+        body: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let (exit, caught, taken) =
+            (self.frame.reserve(1), self.frame.reserve(2), self.exit_record());
+        let arguments = [self.object_of(&item.context_expr)?, self.slot_address(exit)];
+        let entered = self.api_term("enter_context", &arguments)?;
+        let guarded = |this: &mut Self| {
+            item.optional_vars
+                .iter()
+                .try_for_each(|target| this.scoped(|this| this.assign(target, entered.clone())))?;
+            body(this)
+        };
+        let handle = |this: &mut Self, start, end| {
+            this.begin_handler(caught, start, end);
+            this.record_raised(taken);
+            this.guarded(Cleanup::Handler(caught), |this| {
+                let arguments = [this.slot_value(exit), this.slot_value(caught)];
+                let is_swallowed = this.api_test("exit_context", &arguments)?;
+                let goes_on = this.builder.not(is_swallowed);
+                this.when(goes_on, |this| this.pass_on(caught))
+            })
+        };
+        let exits = self.intercepting(taken, |this| this.catching(guarded, handle))?;
+        let is_clean = self.compare_exit(taken, CompareOp::Ne);
+        self.when(is_clean, |this| {
+            let arguments = [this.slot_value(exit), this.null()];
+            this.api_status("exit_context", &arguments).map(drop)
+        })?;
+        self.resume(taken, &exits)
+    }
+}

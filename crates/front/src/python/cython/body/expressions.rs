@@ -1,0 +1,190 @@
+//! Expressions: the dispatch on their kind, and those too small for a file of their own.
+
+use hotloop_ir::Scalar;
+
+use super::places::Place;
+use super::term::{Form, Term};
+use super::{Lowering, Result};
+use crate::python::cython::symbols::Value as Literal;
+use crate::python::cython::tables;
+use crate::python::cython::types::{Float, Integer, ObjectClass, Type};
+use crate::python::syntax::ast::{CTypeKind, Constant, Expr, ExprKind};
+
+impl Lowering<'_, '_> {
+    pub(super) fn expression(&mut self, expression: &Expr) -> Result<Term> {
+        self.expression_for(expression, None)
+    }
+
+    /// Evaluates and converts.
+    pub(super) fn expression_as(&mut self, expression: &Expr, ty: &Type) -> Result<Term> {
+        let term = self.expression_for(expression, Some(ty))?;
+        self.at(expression.span, |this| this.coerce(term, ty))
+    }
+
+    pub(super) fn object_of(&mut self, expression: &Expr) -> Result<hotloop_ir::Value> {
+        let term = self.expression_for(expression, Some(&Type::OBJECT))?;
+        self.at(expression.span, |this| this.object(term))
+    }
+
+    /// Evaluates for a use that will convert the result to `wanted`, which some expressions heed.
+    pub(super) fn expression_for(
+        &mut self,
+        expression: &Expr,
+        wanted: Option<&Type>,
+    ) -> Result<Term> {
+        let mark = self.frame.top;
+        let term = self.at(expression.span, |this| this.evaluate(expression, wanted))?;
+        if let (Form::Scalar(object), true) = (&term.form, term.ty.is_object()) {
+            self.release_operands(mark, *object);
+        }
+        Ok(term)
+    }
+
+    /// As [`Self::expression`], for the object or memoryview whose member is about to be read.
+    pub(super) fn base(&mut self, expression: &Expr) -> Result<(Term, Place)> {
+        let place = self.place(expression)?;
+        Ok((self.at(expression.span, |this| this.peek(&place))?, place))
+    }
+
+    /// The type of an expression that is not evaluated.
+    pub(super) fn type_of(&mut self, expression: &Expr) -> Result<Type> {
+        let gil = std::mem::replace(&mut self.gil, super::Gil::Held);
+        let outcome = self.block_with(|this| this.scoped(|this| this.expression(expression)));
+        self.gil = gil;
+        Ok(outcome?.1.ty)
+    }
+
+    fn evaluate(&mut self, expression: &Expr, wanted: Option<&Type>) -> Result<Term> {
+        match &expression.kind {
+            ExprKind::Name(_) | ExprKind::Attribute { .. } | ExprKind::Subscript { .. } => {
+                let place = self.place(expression)?;
+                self.read(&place)
+            }
+            ExprKind::Constant(constant) => self.constant(constant),
+            ExprKind::Null => Ok(Term::literal(Literal::Null)),
+            ExprKind::CInteger { value, unsigned, longness } => {
+                let integer = match (unsigned, *longness > 0 || u32::try_from(*value).is_err()) {
+                    (true, false) => Integer::UnsignedInt,
+                    (true, true) => Integer::UnsignedLong,
+                    (false, _) => Integer::Long,
+                };
+                Ok(Term::scalar(
+                    Type::Int(integer),
+                    self.builder.constant(integer.scalar(), *value),
+                ))
+            }
+            ExprKind::CCharacter(character) => {
+                let value = self.builder.constant(Scalar::I8, (*character).into());
+                Ok(Term::scalar(Type::Int(Integer::Char), value))
+            }
+            ExprKind::BinOp { left, op, right } => {
+                let (left, right) = (self.expression(left)?, self.expression(right)?);
+                self.binary(*op, left, right, false, wanted)
+            }
+            ExprKind::UnaryOp { op, operand } => self.unary(*op, operand),
+            ExprKind::BoolOp { op, values } => self.logical(*op, values, wanted),
+            ExprKind::Compare { left, ops, comparators } => {
+                self.comparison(left, ops, comparators, false)
+            }
+            ExprKind::IfExp { test, body, orelse } => {
+                let condition = self.condition(test)?;
+                let branch = |this: &mut Self, side| this.expression_for(side, wanted);
+                self.choose(
+                    condition,
+                    wanted,
+                    |this| branch(this, body),
+                    |this| branch(this, orelse),
+                )
+            }
+            ExprKind::NamedExpr { target, value } => self.named_expression(target, value),
+            ExprKind::Call { func, args, keywords } => self.call(func, args, keywords, wanted),
+            ExprKind::Cast { target, operand, checked } => {
+                if let CTypeKind::MemoryView { element, axes } = &target.kind
+                    && axes
+                        .iter()
+                        .any(|axis| matches!(axis.kind, ExprKind::Slice { upper: Some(_), .. }))
+                {
+                    return self.view_of_pointer(element, axes, operand);
+                }
+                let ty = self.resolve_type(target)?;
+                let term = self.expression_for(operand, Some(&ty).filter(|ty| ty.is_number()))?;
+                self.cast(term, &ty, *checked)
+            }
+            ExprKind::AddressOf(operand) => {
+                let place = self.place(operand)?;
+                self.address_of(&place)
+            }
+            ExprKind::SizeOf(operand) => self.size_expression(operand),
+            ExprKind::Tuple(items) => self.display("tuple", items),
+            ExprKind::List(items) => self.display("list", items),
+            ExprKind::Set(items) => self.set_display(items),
+            ExprKind::Dict(items) => self.dict_display(items, wanted),
+            ExprKind::ListComp { elt, generators } => self.list_comprehension(elt, generators),
+            ExprKind::SetComp { elt, generators } => self.set_comprehension(elt, generators),
+            ExprKind::DictComp { key, value, generators } => {
+                self.dict_comprehension(key, value, generators)
+            }
+            ExprKind::JoinedStr(parts) => self.joined_string(parts),
+            ExprKind::FormattedValue { value, conversion, format_spec } => {
+                self.formatted_value(value, *conversion, format_spec.as_deref())
+            }
+            ExprKind::Slice { lower, upper, step } => self.slice_object([lower, upper, step]),
+            ExprKind::Lambda(_) | ExprKind::GeneratorExp { .. } | ExprKind::TemplateStr(_) => {
+                self.expression_island(expression)
+            }
+            ExprKind::Await(_) | ExprKind::Yield(_) | ExprKind::YieldFrom(_) => Err(self
+                .error("a `cdef` function cannot be a generator or a coroutine")
+                .with_help("make it a `def`")),
+            ExprKind::Starred(_) => Err(self.error("a starred expression is not allowed here")),
+            ExprKind::Type(_) => Err(self.error("this is a C type, and not a value")),
+        }
+    }
+
+    fn constant(&mut self, constant: &Constant) -> Result<Term> {
+        let object = match constant {
+            Constant::None => return Ok(Term::NONE),
+            Constant::Bool(flag) => return Ok(Term::literal(Literal::Bool(*flag))),
+            Constant::Int(number) => return Ok(Term::literal(Literal::Int(*number))),
+            Constant::Float(number) => return Ok(Term::literal(Literal::Float(*number))),
+            Constant::Str(text) => return Ok(Term::literal(Literal::Str(text.clone()))),
+            Constant::Bytes(bytes) => return Ok(Term::literal(Literal::Bytes(bytes.clone()))),
+            Constant::Imaginary(number) => {
+                let parts = [0.0, *number].map(|part| self.builder.float(Scalar::F64, part));
+                return Ok(Term { ty: Type::Complex(Float::Double), form: Form::Complex(parts) });
+            }
+            Constant::Ellipsis => tables::Constant::Ellipsis,
+            Constant::BigInt(text) => tables::Constant::BigInt(text.clone()),
+            Constant::CodePoints(points) => tables::Constant::CodePoints(points.clone()),
+        };
+        Ok(Term::object(self.constant_object(object)))
+    }
+
+    fn named_expression(&mut self, target: &Expr, value: &Expr) -> Result<Term> {
+        let place = self.place(target)?;
+        let value = self.expression_for(value, self.place_type(&place).as_ref())?;
+        let value = self.built(value)?;
+        self.write(&place, value.clone())?;
+        if self.is_rehearsal {
+            Ok(value)
+        } else {
+            self.read(&place).and_then(|now| self.snapshot(now))
+        }
+    }
+
+    pub(super) fn size_expression(&mut self, operand: &Expr) -> Result<Term> {
+        let ty = match self.named_type(operand) {
+            Some(ty) => ty,
+            None => match &operand.kind {
+                ExprKind::Type(written) => self.resolve_type(written)?,
+                _ => self.type_of(operand)?,
+            },
+        };
+        let size = match (&ty, self.named_type(operand)) {
+            (Type::Object { class: ObjectClass::Class(id), .. }, Some(_)) => {
+                self.declarations[*id].size
+            }
+            _ => self.size_of(&ty)?,
+        };
+        Ok(Term::scalar(Type::SIZE_T, self.builder.int(Scalar::U64, size.into())))
+    }
+}

@@ -1,0 +1,234 @@
+//! The start and the end of a function: parameters, defaults, overrides, results and errors.
+
+use hotloop_ir::{BinaryOp, CompareOp, Scalar, Stmt, Value};
+
+use super::exits::{Exit, ScopeKind};
+use super::gil::Gil;
+use super::term::{Form, Term};
+use super::variables::Storage;
+use super::{Lowering, Result};
+use crate::python::cython::symbols::FunctionKind;
+use crate::python::cython::types::{Exceptions, Passed, Type, mode};
+
+/// Where an object keeps its type, and a type its flags, in every CPython with a GIL.
+const TYPE_OFFSET: u32 = 8;
+const FLAGS_OFFSET: u32 = 168;
+/// Set for our classes, and for none that a `class` statement makes.
+const IMMUTABLE_TYPE: i64 = 1 << 8;
+
+/// The parameters of the machine code.
+#[derive(Default)]
+struct Incoming {
+    arguments: Vec<Value>,
+    mode: Option<Value>,
+    result: Option<Value>,
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn function(&mut self) -> Result<()> {
+        let signature = &self.function.signature;
+        let abi = signature.abi();
+        let mut incoming = Incoming::default();
+        for (passed, scalar) in abi.parameters {
+            let value = self.builder.parameter(scalar);
+            match passed {
+                Passed::Result => incoming.result = Some(value),
+                Passed::Mode => incoming.mode = Some(value),
+                Passed::Parameter(_) => incoming.arguments.push(value),
+            }
+        }
+        self.builder.function.results.extend(abi.result);
+        let token = signature.with_gil.then(|| self.take_gil());
+        if signature.nogil && !signature.with_gil {
+            self.gil = Gil::Unknown;
+        }
+        let finish = |this: &mut Self, result: Option<Value>| {
+            token.into_iter().for_each(|token| this.routine("give_gil", &[token]));
+            this.builder.push(Stmt::Return(result.into_iter().collect()));
+            Ok(())
+        };
+        self.framed(|this| {
+            this.declare_result(incoming.result)?;
+            this.labelled(|this, label| {
+                this.catching(
+                    |this| {
+                        this.within(ScopeKind::Function(label), |this| this.body(&incoming))
+                            .map(drop)
+                    },
+                    |this, _, _| {
+                        let result = this.failed_result(incoming.result)?;
+                        finish(this, result)
+                    },
+                )
+            })?;
+            let result = this.successful_result(incoming.result)?;
+            finish(this, result)
+        })
+    }
+
+    /// An object or a memoryview that is to be returned takes the frame's first slot.
+    fn declare_result(&mut self, address: Option<Value>) -> Result<()> {
+        let ty = &self.function.signature.result;
+        let storage = match (ty, address) {
+            (Type::Void, _) => return Ok(()),
+            (Type::View(_) | Type::Object { .. }, _) => self.allocate("", ty)?,
+            (_, Some(address)) => Storage::Memory(address),
+            // The threads of a parallel loop cannot set the function's registers.
+            _ if self.has_parallel_code(self.survey.body) => {
+                let address = self.memory(8);
+                self.zero(address, 8);
+                Storage::Memory(address)
+            }
+            _ => self.allocate("", ty)?,
+        };
+        self.result = Some(self.add_variable("", ty.clone(), storage));
+        Ok(())
+    }
+
+    fn body(&mut self, incoming: &Incoming) -> Result<()> {
+        let function = self.function;
+        let arguments =
+            (0..function.parameters.len()).map(|position| self.argument(incoming, position));
+        let arguments: Vec<_> = arguments.collect::<Result<_>>()?;
+        self.call_override(incoming, &arguments)?;
+        for (parameter, value) in function.parameters.iter().zip(arguments) {
+            self.at(parameter.span, |this| this.declare_parameter(&parameter.name, value))?;
+        }
+        self.declare_locals()?;
+        self.statements(self.survey.body)
+    }
+
+    /// What the caller passed, or else the default.
+    fn argument(&mut self, incoming: &Incoming, position: usize) -> Result<Term> {
+        let function = self.function;
+        let (ty, value) = (&function.signature.parameters[position], incoming.arguments[position]);
+        let given = |this: &mut Self| {
+            Ok(if ty.is_aggregate() {
+                this.load(ty, value)
+            } else {
+                Term::scalar(ty.clone(), value)
+            })
+        };
+        let rank = position.checked_sub(function.signature.required());
+        let (Some(rank), Some(word), Some(default)) =
+            (rank, incoming.mode, &function.parameters[position].default)
+        else {
+            return given(self);
+        };
+        let count = self.builder.binary_with(BinaryOp::Shr, word, mode::GIVEN_SHIFT.into());
+        let is_given = self.builder.compare_with(CompareOp::Gt, count, rank as i64);
+        self.choose(is_given, Some(ty), given, |this| this.expression_as(default, ty))
+    }
+
+    fn declare_parameter(&mut self, name: &str, value: Term) -> Result<()> {
+        let is_fixed = !self.survey.last_bound.contains_key(name)
+            && !self.survey.addressed.contains(name)
+            && !matches!(value.form, Form::Memory(_));
+        let id = self.declare(name, &value.ty, is_fixed.then(|| value.clone()))?;
+        self.variable_mut(id).is_declared = true;
+        self.mark_bound(id);
+        if !is_fixed && value.ty.is_object() {
+            return self.with_gil(|this| this.scoped(|this| this.write_variable(id, value)));
+        }
+        self.scoped(|this| {
+            if is_fixed { this.acquire_buffer(id, &value) } else { this.write_variable(id, value) }
+        })
+    }
+
+    /// A `cpdef` method hands the call to a Python subclass's method of the same name.
+    fn call_override(&mut self, incoming: &Incoming, arguments: &[Term]) -> Result<()> {
+        let function = self.function;
+        let is_virtual = function.class.is_some_and(|class| {
+            let mut methods = self.declarations[class].methods.iter();
+            methods
+                .any(|method| method.function == self.id && !method.is_final && !method.is_static)
+        });
+        let (Some(word), Some(&receiver), true) = (
+            incoming.mode,
+            incoming.arguments.first(),
+            is_virtual && function.kind == FunctionKind::Cpdef,
+        ) else {
+            return Ok(());
+        };
+        let class = self.load_at(Scalar::Ptr, receiver, TYPE_OFFSET);
+        let flags = self.load_at(Scalar::U32, class, FLAGS_OFFSET);
+        let is_ours = self.builder.binary_with(BinaryOp::And, flags, IMMUTABLE_TYPE);
+        let is_skipped = self.builder.binary_with(BinaryOp::And, word, mode::SKIP_OVERRIDE.into());
+        let reasons = self.builder.or(is_ours, is_skipped);
+        let may_be_overridden = self.builder.compare_with(CompareOp::Eq, reasons, 0);
+        let look = |this: &mut Self| {
+            let name = this.string_object(&function.name);
+            let method = this.routine_for(Scalar::Ptr, "override", &[receiver, name]);
+            let is_overridden = this.builder.compare_with(CompareOp::Ne, method, 0);
+            this.when(is_overridden, |this| {
+                this.scoped(|this| {
+                    this.adopt(method);
+                    let result = this.call_object(method, &arguments[1..], &[])?;
+                    this.return_value(Some(result).filter(|_| this.result.is_some()))
+                })
+            })
+        };
+        self.when(may_be_overridden, |this| {
+            this.builder.push(Stmt::Rare);
+            this.with_gil(look)
+        })
+    }
+
+    pub(super) fn return_value(&mut self, value: Option<Term>) -> Result<()> {
+        match (self.result, value) {
+            (Some(result), Some(value))
+                if !value.is_none()
+                    || self.gil == Gil::Held
+                    || !self.variable(result).ty.is_object() =>
+            {
+                self.write_variable(result, value)?;
+            }
+            (None, Some(value)) if value.ty != Type::Void => {
+                return Err(self.error("a `void` function cannot return a value"));
+            }
+            _ => {}
+        }
+        self.jump(Exit::Return)
+    }
+
+    fn successful_result(&mut self, address: Option<Value>) -> Result<Option<Value>> {
+        let high = self.frame.high;
+        if self.function.signature.result.is_object() {
+            let (slots, count) =
+                (self.slot_address(self.frame.slot(0)), self.builder.index(high.into()));
+            return Ok(Some(self.routine_for(Scalar::Ptr, "leave", &[slots, count])));
+        }
+        let result = self.result.map(|result| self.read_variable(result)).transpose()?;
+        let (kept, value) = match (result.map(|result| result.form), address) {
+            (Some(Form::View(view)), Some(address)) => {
+                self.store_words(address, &view.parts());
+                (1, None)
+            }
+            (Some(Form::Scalar(value)), _) => (0, Some(value)),
+            _ => (0, None),
+        };
+        self.clear_slots(kept, high);
+        Ok(value)
+    }
+
+    fn failed_result(&mut self, address: Option<Value>) -> Result<Option<Value>> {
+        let signature = &self.function.signature;
+        self.make_exception();
+        self.clear_slots(0, self.frame.high);
+        if let (Type::View(_), Some(address)) = (&signature.result, address) {
+            self.zero(address, self.size_of(&signature.result)?);
+        }
+        let bits = match signature.exceptions {
+            Exceptions::Value(bits) | Exceptions::MaybeValue(bits) => bits,
+            Exceptions::Implied | Exceptions::Check => 0,
+            Exceptions::Never => {
+                let module = &self.declarations[self.function.scope].name;
+                let name =
+                    self.string_object(&format!("{module}.{}", self.function.qualified_name()));
+                self.routine("write_unraisable", &[name]);
+                0
+            }
+        };
+        Ok(signature.result.scalar().map(|scalar| self.builder.constant(scalar, bits)))
+    }
+}

@@ -1,0 +1,108 @@
+//! The types of variables that have no declaration.
+//!
+//! The body is lowered in rehearsal until no variable's type changes. Each assignment widens its
+//! variable's type to hold the value, as far as `object`, so this ends. A statement that cannot be
+//! lowered yet is skipped; if it never can be, the final walk reports why.
+
+use std::collections::HashMap;
+
+use super::Lowering;
+use super::term::{Form, Term};
+use crate::python::cython::symbols::FunctionKind;
+use crate::python::cython::types::Type;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Guess {
+    #[default]
+    Unassigned,
+    /// Only `None` has been assigned, which any type of object holds.
+    None,
+    Type(Type),
+}
+
+#[derive(Default)]
+pub struct Guesses {
+    by_name: HashMap<String, Guess>,
+    /// The latest rehearsal relied on a type that it then changed, or lacked one.
+    is_stale: bool,
+    has_changed: bool,
+    is_settled: bool,
+}
+
+impl Guesses {
+    /// The type of an undeclared variable, once no more rehearsals are needed.
+    pub fn settled(&mut self, name: &str) -> Option<Type> {
+        match self.by_name.entry(name.into()).or_default() {
+            _ if !self.is_settled => None,
+            Guess::Type(ty) => Some(ty.clone()),
+            _ => Some(Type::OBJECT),
+        }
+    }
+
+    pub fn current(&mut self, name: &str) -> Guess {
+        let guess = self.by_name.get(name).cloned().unwrap_or_default();
+        self.is_stale |= !matches!(guess, Guess::Type(_));
+        guess
+    }
+
+    pub fn after_rehearsal(mut self) -> Self {
+        self.is_settled = !self.is_stale;
+        if self.is_stale && !self.has_changed {
+            // What is still unknown depends only on itself.
+            let unknown =
+                self.by_name.values_mut().filter(|guess| !matches!(guess, Guess::Type(_)));
+            unknown.for_each(|guess| *guess = Guess::Type(Type::OBJECT));
+        }
+        Self { is_stale: false, has_changed: false, ..self }
+    }
+}
+
+impl Lowering<'_, '_> {
+    /// Widens the type of `name` to hold `value`.
+    pub(super) fn observe(&mut self, name: &str, value: &Term) {
+        let before = self.guesses.by_name.get(name).cloned().unwrap_or_default();
+        let holds_none = |ty: Type| match ty {
+            Type::Object { .. } | Type::View(_) => ty,
+            _ => Type::OBJECT,
+        };
+        let after = match (&before, value.is_none()) {
+            (Guess::Unassigned | Guess::None, true) => Guess::None,
+            (Guess::Type(ty), true) => Guess::Type(holds_none(ty.clone())),
+            (Guess::Unassigned, false) => Guess::Type(self.inferred_type(name, value)),
+            (Guess::None, false) => Guess::Type(holds_none(self.inferred_type(name, value))),
+            (Guess::Type(ty @ Type::Pointer { .. }), false) if is_null(value) => {
+                Guess::Type(ty.clone())
+            }
+            (Guess::Type(ty), false) => {
+                Guess::Type(self.declarations.spanning(ty, &self.inferred_type(name, value)))
+            }
+        };
+        if after != before {
+            self.guesses.has_changed = true;
+            self.guesses.is_stale |= matches!(before, Guess::Type(_));
+            self.guesses.by_name.insert(name.into(), after);
+        }
+    }
+
+    /// The type that `name` may safely have if it is given only `value`.
+    pub(super) fn inferred_type(&self, name: &str, value: &Term) -> Type {
+        let is_safe = !self.survey.in_arithmetic.contains(name) && !value.is_long_literal();
+        match (&value.form, &value.ty, self.directives.infer_types) {
+            (_, _, Some(false)) | (Form::Run { .. } | Form::Void, ..) => Type::OBJECT,
+            (Form::Functions(functions), ..) => {
+                let mut all =
+                    functions.candidates.iter().map(|one| &self.declarations[one.function]);
+                let is_plain =
+                    functions.receiver.is_none() && all.all(|one| one.kind == FunctionKind::Cdef);
+                if is_plain { value.ty.clone() } else { Type::OBJECT }
+            }
+            (_, Type::Object { class, .. }, _) => Type::Object { class: *class, buffer: None },
+            (_, ty, None) if ty.is_integer() && *ty != Type::BINT && !is_safe => Type::OBJECT,
+            (_, ty, _) => ty.decayed(),
+        }
+    }
+}
+
+fn is_null(value: &Term) -> bool {
+    value.as_literal() == Some(&crate::python::cython::symbols::Value::Null)
+}

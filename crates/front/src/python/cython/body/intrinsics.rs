@@ -1,0 +1,151 @@
+//! Functions that become instructions: the exact ones of libm, and those of the `cython` module.
+//!
+//! The rest of libm is called, so that results have the bits that they have under Cython.
+
+use hotloop_ir::{BinaryOp, CompareOp, MathFn, Scalar, UnaryOp};
+
+use super::arithmetic::promoted;
+use super::calls::Arguments;
+use super::term::{Form, Term};
+use super::{Lowering, Result};
+use crate::python::cython::symbols::Value as Literal;
+use crate::python::cython::types::{ObjectClass, Type};
+use crate::python::syntax::ast::{Constant, Expr, ExprKind, Operator};
+
+const UNARY: &[(&str, UnaryOp)] = &[
+    ("abs", UnaryOp::Abs),
+    ("ceil", UnaryOp::Ceil),
+    ("fabs", UnaryOp::Abs),
+    ("floor", UnaryOp::Floor),
+    ("labs", UnaryOp::Abs),
+    ("llabs", UnaryOp::Abs),
+    ("nearbyint", UnaryOp::Rint),
+    ("rint", UnaryOp::Rint),
+    ("sqrt", UnaryOp::Sqrt),
+    ("trunc", UnaryOp::Trunc),
+];
+
+impl Lowering<'_, '_> {
+    /// The value of the C function `symbol`, if instructions compute it exactly.
+    pub(super) fn intrinsic(
+        &mut self,
+        symbol: &str,
+        arguments: &[Term],
+        result: &Type,
+    ) -> Result<Option<Term>> {
+        let scalars = arguments.iter().map(|argument| match argument.form {
+            Form::Scalar(value) if argument.ty.is_real() => Some(value),
+            _ => None,
+        });
+        let Some(values) = scalars.collect::<Option<Vec<_>>>().filter(|values| !values.is_empty())
+        else {
+            return Ok(None);
+        };
+        let builder = &mut self.builder;
+        let scalar = builder.scalar_of(values[0]);
+        let is_named = |name: &str| symbol == name || symbol.strip_suffix('f') == Some(name);
+        let is_float =
+            scalar.is_float() && values.iter().all(|value| builder.scalar_of(*value) == scalar);
+        let unary = UNARY.iter().find(|(name, op)| is_named(name) && op.accepts(scalar));
+        let value = match (&values[..], unary) {
+            (&[x], Some((_, op))) => builder.unary(*op, x),
+            _ if !is_float => return Ok(None),
+            (&[x], _) if is_named("isnan") => builder.ne(x, x),
+            (&[x], _) if is_named("isinf") || is_named("isfinite") => {
+                let (size, infinity) =
+                    (builder.unary(UnaryOp::Abs, x), builder.float(scalar, f64::INFINITY));
+                builder.compare(
+                    if is_named("isinf") { CompareOp::Eq } else { CompareOp::Lt },
+                    size,
+                    infinity,
+                )
+            }
+            (&[x], _) if is_named("signbit") => {
+                let bits = builder.bitcast(x, scalar.signed());
+                builder.compare_with(CompareOp::Lt, bits, 0)
+            }
+            (&[x, y], _) if is_named("copysign") => builder.binary(BinaryOp::CopySign, x, y),
+            (&[x, y], _) if is_named("fmax") => builder.math(MathFn::Fmax, &[x, y]),
+            (&[x, y], _) if is_named("fmin") => builder.math(MathFn::Fmin, &[x, y]),
+            (&[x, y], _)
+                if is_named("pow") && builder.constant_of(y) == Some(scalar.float_bits(2.0)) =>
+            {
+                builder.mul(x, x)
+            }
+            _ => return Ok(None),
+        };
+        let scalar = result.scalar().filter(|_| result.is_real());
+        Ok(scalar.map(|scalar| Term::scalar(result.clone(), builder.convert(value, scalar))))
+    }
+
+    /// A name of the `cython` module, used as a value.
+    pub(super) fn special_value(&mut self, name: &str) -> Result<Term> {
+        match name {
+            "NULL" => Ok(Term::literal(Literal::Null)),
+            _ => Err(self.error(format!("`cython.{name}` cannot be used as a value"))),
+        }
+    }
+
+    /// A call of a name of the `cython` module.
+    pub(super) fn special_call(&mut self, name: &str, arguments: Arguments) -> Result<Term> {
+        match (name, arguments.positional, arguments.keywords) {
+            ("cdiv" | "cmod", [left, right], []) => {
+                let (left, right) = (self.expression(left)?, self.expression(right)?);
+                let op = if name == "cdiv" { Operator::Div } else { Operator::Mod };
+                let outer = std::mem::replace(&mut self.directives.cdivision, true);
+                let result = self.division(op, &left, &right, promoted(&left, &right));
+                self.directives.cdivision = outer;
+                result
+            }
+            ("typeof", [operand], []) => {
+                let name = match self.type_of(operand)? {
+                    Type::OBJECT => "Python object".into(),
+                    ty @ Type::Object { class: ObjectClass::Builtin(_), .. } => {
+                        format!("{} object", self.declarations.type_name(&ty))
+                    }
+                    ty => self.declarations.type_name(&ty),
+                };
+                Ok(Term::literal(Literal::Str(name)))
+            }
+            ("sizeof", [operand], []) => self.size_expression(operand),
+            ("likely" | "unlikely", [operand], []) => self.expression(operand),
+            ("operator.dereference", [pointer], []) => {
+                let place = self.subscript(
+                    pointer,
+                    &Expr { kind: ExprKind::Constant(Constant::Int(0)), span: self.span },
+                )?;
+                self.read(&place)
+            }
+            (
+                "operator.preincrement"
+                | "operator.predecrement"
+                | "operator.postincrement"
+                | "operator.postdecrement",
+                [operand],
+                [],
+            ) => {
+                let place = self.place(operand)?;
+                let before = self.read(&place)?;
+                let op = if name.ends_with("increment") { Operator::Add } else { Operator::Sub };
+                self.update(&place, op, before.clone(), Term::literal(Literal::Int(1)))?;
+                if name.starts_with("operator.pre") { self.read(&place) } else { Ok(before) }
+            }
+            ("parallel.threadid", [], []) => {
+                let number = self.thread_number();
+                Ok(Term::scalar(Type::INT, self.builder.convert(number, Scalar::I32)))
+            }
+            ("parallel.prange", ..) => {
+                Err(self.error("`prange` can only be what a `for` loop iterates over"))
+            }
+            ("view.array", ..) => self.call_support("array", arguments),
+            _ => Err(self.error(format!("`cython.{name}` cannot be called like this"))),
+        }
+    }
+
+    /// Calls something that the package implements in Python.
+    fn call_support(&mut self, name: &str, arguments: Arguments) -> Result<Term> {
+        let module = self.string_object("hotloop._cython.view");
+        let module = self.api_object("PyImport_Import", &[module])?;
+        self.call_method(module, name, arguments)
+    }
+}

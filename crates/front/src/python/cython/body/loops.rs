@@ -1,0 +1,383 @@
+//! `while` and `for`. Ranges, memoryviews and C arrays become counted loops.
+
+use hotloop_ir::{
+    self as ir, BinaryOp, CompareOp, ErrorKind, For, Label, Local, Scalar, Schedule, Value,
+};
+
+use super::exits::ScopeKind;
+use super::survey::bindings;
+use super::term::{Form, Term};
+use super::variables::Storage;
+use super::{Lowering, Result};
+use crate::python::core::Range;
+use crate::python::cython::symbols::Value as Literal;
+use crate::python::cython::types::Type;
+use crate::python::syntax::ast::{CmpOp, Expr, ExprKind, ForFrom, Operator, Stmt};
+
+/// What a `for` loop runs over.
+pub enum Source {
+    Counted(Range, Items),
+    Iterator(Value),
+    /// The counter holds the next item's number.
+    Enumerated(Box<Source>, Local),
+}
+
+/// What the numbers of a counted source stand for.
+pub enum Items {
+    /// Themselves, in this type.
+    Numbers(Type),
+    /// Positions in this memoryview, or from this pointer.
+    Elements(Term),
+}
+
+/// What happens to each item.
+pub type Visit<'v, L> = &'v mut dyn FnMut(&mut L, Term) -> Result<()>;
+
+impl Lowering<'_, '_> {
+    /// Emits a loop, then its `else` clause. `emit` is given where `break` goes, if not simply to
+    /// the loop's end.
+    pub(super) fn with_else(
+        &mut self,
+        orelse: &[Stmt],
+        emit: impl FnOnce(&mut Self, Option<Label>) -> Result<()>,
+    ) -> Result<()> {
+        if orelse.is_empty() {
+            return emit(self, None);
+        }
+        self.labelled(|this, exit| {
+            emit(this, Some(exit))?;
+            this.statements(orelse)
+        })
+    }
+
+    /// The body of the loop `label`.
+    fn iteration(
+        &mut self,
+        label: Label,
+        exit: Option<Label>,
+        body: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<ir::Block> {
+        let scope = ScopeKind::Loop { exit: exit.unwrap_or(label), next: label };
+        self.block(|this| this.within(scope, |this| this.scoped(body)).map(drop))
+    }
+
+    /// A loop that `body` must leave, by the label that it is given.
+    fn endless(
+        &mut self,
+        exit: Option<Label>,
+        body: impl FnOnce(&mut Self, Label) -> Result<()>,
+    ) -> Result<()> {
+        let label = self.builder.function.new_label(Some(self.span));
+        let body = self.iteration(label, exit, |this| body(this, label))?;
+        self.builder.push(ir::Stmt::Loop { label, body });
+        Ok(())
+    }
+
+    fn leave_unless(&mut self, goes_on: Value, label: Label) -> Result<()> {
+        let ends = self.builder.not(goes_on);
+        self.when(ends, |this| {
+            this.builder.push(ir::Stmt::Break(label));
+            Ok(())
+        })
+    }
+
+    pub(super) fn while_loop(&mut self, test: &Expr, body: &[Stmt], orelse: &[Stmt]) -> Result<()> {
+        self.with_else(orelse, |this, exit| {
+            this.endless(exit, |this, label| {
+                match this.condition(test) {
+                    Err(_) if this.is_rehearsal => {}
+                    goes_on => this.leave_unless(goes_on?, label)?,
+                }
+                this.statements(body)
+            })
+        })
+    }
+
+    pub(super) fn for_loop(
+        &mut self,
+        target: &Expr,
+        iterable: &Expr,
+        body: &[Stmt],
+        orelse: &[Stmt],
+    ) -> Result<()> {
+        if let ExprKind::Call { func, args, keywords } = &iterable.kind
+            && self.special(func).as_deref() == Some("parallel.prange")
+        {
+            return self.parallel_loop(target, args, keywords, body, orelse);
+        }
+        let wanted = self.target_type(target, iterable);
+        let source = self.source(iterable, wanted.as_ref())?;
+        self.with_else(orelse, |this, exit| {
+            this.repeat(source, exit, &mut |this, item| this.loop_body(target, item, body))
+        })
+    }
+
+    /// Assigns the item and emits the body. If that leaves the variable alone, it reads the item
+    /// itself, so that what is known of a loop's index is known of the variable.
+    pub(super) fn loop_body(&mut self, target: &Expr, item: Term, body: &[Stmt]) -> Result<()> {
+        let name = target
+            .as_name()
+            .filter(|name| !bindings(body).iter().any(|binding| binding.name == *name));
+        let id = name.and_then(|name| self.names.get(name).copied());
+        let Some(id) = id.filter(|id| matches!(self.variable(*id).storage, Storage::Registers(_)))
+        else {
+            self.scoped(|this| this.assign(target, item))?;
+            return self.statements(body);
+        };
+        let ty = self.variable(id).ty.clone();
+        let item = self.coerce(item, &ty)?;
+        self.write_variable(id, item.clone())?;
+        let storage = std::mem::replace(&mut self.variable_mut(id).storage, Storage::Fixed(item));
+        let outcome = self.statements(body);
+        self.variable_mut(id).storage = storage;
+        outcome
+    }
+
+    /// `wanted` is the type of the loop's variable, if that is decided.
+    pub(super) fn source(&mut self, iterable: &Expr, wanted: Option<&Type>) -> Result<Source> {
+        if let ExprKind::Call { func, args, keywords } = &iterable.kind
+            && keywords.is_empty()
+            && !args.iter().any(|argument| matches!(argument.kind, ExprKind::Starred(_)))
+        {
+            match (self.builtin_name(func), &args[..]) {
+                (Some("range" | "xrange"), [_] | [_, _] | [_, _, _]) => {
+                    return self.range_source(func, args, wanted);
+                }
+                (Some("enumerate"), [inner]) => {
+                    let (inner, zero) = (self.source(inner, None)?, self.builder.index(0));
+                    return Ok(Source::Enumerated(inner.into(), self.builder.var(zero)));
+                }
+                (Some("reversed"), [inner]) => {
+                    if let Some(source) = self.reversed(inner, wanted)? {
+                        return Ok(source);
+                    }
+                }
+                _ => {}
+            }
+        }
+        let iterable = self.expression(iterable)?;
+        self.source_of(iterable)
+    }
+
+    /// `None`, with nothing evaluated, unless `inner` is counted.
+    fn reversed(&mut self, inner: &Expr, wanted: Option<&Type>) -> Result<Option<Source>> {
+        let (block, source) = self.block_with(|this| this.source(inner, wanted))?;
+        let Source::Counted(range, items) = source else { return Ok(None) };
+        self.builder.extend(block);
+        let count = range.count(&mut self.builder);
+        let last = self.builder.binary_with(BinaryOp::Sub, count, 1);
+        let (start, stop) =
+            (range.item(&mut self.builder, last), self.builder.sub(range.start, range.step));
+        let step = self.builder.unary(ir::UnaryOp::Neg, range.step);
+        Ok(Some(Source::Counted(Range { start, stop, step }, items)))
+    }
+
+    fn range_source(
+        &mut self,
+        callee: &Expr,
+        arguments: &[Expr],
+        wanted: Option<&Type>,
+    ) -> Result<Source> {
+        let wanted = wanted.filter(|ty| ty.is_integer());
+        let bounds: Vec<_> = arguments
+            .iter()
+            .map(|bound| self.expression_for(bound, wanted))
+            .collect::<Result<_>>()?;
+        if wanted.is_none() && !bounds.iter().all(|bound| bound.ty.is_integer()) {
+            let function = self.object_of(callee)?;
+            let range = self.call_object(function, &bounds, &[])?;
+            return self.source_of(range);
+        }
+        self.range_of(bounds, wanted).map(|(range, ty)| Source::Counted(range, Items::Numbers(ty)))
+    }
+
+    /// The range with these arguments, and the type of its items.
+    pub(super) fn range_of(
+        &mut self,
+        bounds: Vec<Term>,
+        wanted: Option<&Type>,
+    ) -> Result<(Range, Type)> {
+        let own = bounds
+            .iter()
+            .take(2)
+            .map(|bound| if bound.ty.is_integer() { bound.ty.clone() } else { Type::SSIZE_T });
+        let ty = wanted.cloned().or(own.reduce(|a, b| a.widest(&b))).unwrap_or(Type::LONG);
+        let values = bounds.into_iter().map(|bound| {
+            let bound = if bound.ty.is_object() { self.coerce(bound, &Type::LONG)? } else { bound };
+            self.cast(bound, &Type::LONG, false)
+                .and_then(|bound| self.scalar_as(bound, &Type::LONG))
+        });
+        let values: Vec<_> = values.collect::<Result<_>>()?;
+        let [zero, one] = [0, 1].map(|value| self.builder.index(value));
+        let range = match values[..] {
+            [stop] => Range { start: zero, stop, step: one },
+            [start, stop] => Range { start, stop, step: one },
+            [start, stop, step] => Range { start, stop, step },
+            _ => return Err(self.error("a range takes one to three arguments")),
+        };
+        let is_stuck = self.builder.compare_with(CompareOp::Eq, range.step, 0);
+        self.fail_if(is_stuck, ErrorKind::Value, "range() arg 3 must not be zero");
+        Ok((range, ty))
+    }
+
+    pub(super) fn source_of(&mut self, iterable: Term) -> Result<Source> {
+        let (stop, elements) = match (&iterable.form, &iterable.ty) {
+            (Form::View(view), _) => (view.axes.shape[0], self.snapshot(iterable)?),
+            (Form::Run { address, count }, ty) => (*count, Term::scalar(ty.clone(), *address)),
+            (_, Type::Array(_, length)) => (self.builder.index((*length).into()), iterable),
+            (Form::Items(items), ty)
+                if let [first, ..] = &items[..]
+                    && first.ty.is_number()
+                    && items.iter().all(|item| item.ty == first.ty) =>
+            {
+                let array = self.aggregate(
+                    items,
+                    ty,
+                    &Type::Array(first.ty.clone().into(), items.len() as u32),
+                )?;
+                return self.source_of(array);
+            }
+            _ => {
+                let iterable = self.object(iterable)?;
+                return self.api_object("PyObject_GetIter", &[iterable]).map(Source::Iterator);
+            }
+        };
+        let [start, step] = [0, 1].map(|value| self.builder.index(value));
+        Ok(Source::Counted(Range { start, stop, step }, Items::Elements(elements)))
+    }
+
+    /// Emits a loop in which `visit` gets each item.
+    pub(super) fn repeat(
+        &mut self,
+        source: Source,
+        exit: Option<Label>,
+        visit: Visit<Self>,
+    ) -> Result<()> {
+        match source {
+            Source::Counted(range, items) => {
+                let bounds = range.bounds(&mut self.builder);
+                self.counted(bounds, exit, |this, index| {
+                    let item = this.counted_item(range, &items, index)?;
+                    visit(this, item)
+                })
+            }
+            Source::Iterator(iterator) => self.endless(exit, |this, label| {
+                let slot = this.frame.reserve(1);
+                let address = this.slot_address(slot);
+                let goes_on = this.api_test("next_item", &[iterator, address])?;
+                this.leave_unless(goes_on, label)?;
+                let item = Term::object(this.slot_value(slot));
+                visit(this, item)
+            }),
+            Source::Enumerated(inner, counter) => self.repeat(*inner, exit, &mut |this, item| {
+                let number = this.builder.get(counter);
+                let next = this.builder.binary_with(BinaryOp::Add, number, 1);
+                this.builder.set(counter, next);
+                visit(this, Term::tuple(vec![Term::scalar(Type::SSIZE_T, number), item]))
+            }),
+        }
+    }
+
+    pub(super) fn counted(
+        &mut self,
+        (start, end): (Value, Value),
+        exit: Option<Label>,
+        body: impl FnOnce(&mut Self, Value) -> Result<()>,
+    ) -> Result<()> {
+        let label = self.builder.function.new_label(Some(self.span));
+        let index = self.builder.function.new_value(Scalar::I64);
+        let body = self.iteration(label, exit, |this| body(this, index))?;
+        self.builder.push(ir::Stmt::For(For {
+            label,
+            index,
+            start,
+            end,
+            step: 1,
+            schedule: Schedule::Serial,
+            body,
+        }));
+        Ok(())
+    }
+
+    /// The item at an index within [`Range::bounds`].
+    pub(super) fn counted_item(
+        &mut self,
+        range: Range,
+        items: &Items,
+        index: Value,
+    ) -> Result<Term> {
+        let number = range.at(&mut self.builder, index);
+        let is_at_least = |value, least| {
+            self.non_negative.contains(&value) && least <= 0
+                || self.builder.constant_of(value).is_some_and(|bits| bits as i64 >= least)
+        };
+        if is_at_least(range.start, 0) && is_at_least(range.step, 1)
+            || is_at_least(range.stop, -1)
+                && self.builder.constant_of(range.step).is_some_and(|bits| (bits as i64) < 0)
+        {
+            self.non_negative.insert(number);
+        }
+        let wide = Term::scalar(Type::SSIZE_T, number);
+        match items {
+            Items::Numbers(ty) => {
+                let narrow = self.number_as(&wide, ty)?;
+                // C's loop would overflow before the two could differ.
+                if narrow.dtype.bytes() == 4 {
+                    self.widened.insert(narrow.real, number);
+                }
+                Ok(Term::number(ty.clone(), narrow))
+            }
+            Items::Elements(view @ Term { form: Form::View(_), .. }) => {
+                self.view_item(view, number)
+            }
+            Items::Elements(pointer) => {
+                let element = self.displaced(pointer.clone(), wide, false)?;
+                let address = self.pointer(element)?;
+                Ok(self.load(pointer.ty.pointee().unwrap_or(&Type::Void), address))
+            }
+        }
+    }
+
+    /// C's `for`: the variable ends one step past the last value, and the body may change it.
+    pub(super) fn for_from_loop(&mut self, header: &ForFrom) -> Result<()> {
+        let ForFrom { target, start, start_op, stop_op, stop, step, body, orelse } = header;
+        let rises = matches!(stop_op, CmpOp::Lt | CmpOp::LtE);
+        let op = if rises { Operator::Add } else { Operator::Sub };
+        let ty = self.target_type(target, start).filter(|ty| !ty.is_object()).unwrap_or(Type::LONG);
+        let one = Term::literal(Literal::Int(1));
+        let mut first = self.expression_as(start, &ty)?;
+        let stop = self.expression(stop)?;
+        let stop = if stop.ty.is_object() { self.coerce(stop, &ty)? } else { stop };
+        let step = match step {
+            Some(step) => {
+                self.expression_as(step, if ty.is_number() { &ty } else { &Type::LONG })?
+            }
+            None => one.clone(),
+        };
+        if matches!(start_op, CmpOp::Lt | CmpOp::Gt) {
+            first = self.binary(op, first, one, false, None)?;
+        }
+        // An unsigned variable that counts down to zero is tested in a signed type.
+        let counter = self.temporary(&if ty.is_integer() { Type::LONG } else { ty.clone() })?;
+        self.write_variable(counter, first)?;
+        self.with_else(orelse, |this, exit| {
+            this.endless(exit, |this, label| {
+                let now = this.read_variable(counter)?;
+                let goes_on = this.compare(*stop_op, now.clone(), stop, true)?;
+                let goes_on = this.truth(&goes_on)?;
+                let is_c = this.target_type(target, start) == Some(ty.clone());
+                if is_c {
+                    this.assign(target, now.clone())?;
+                }
+                this.leave_unless(goes_on, label)?;
+                this.scoped(|this| this.assign(target, now.clone()))?;
+                this.round(|this| this.statements(body))?;
+                let is_changed = is_c
+                    && bindings(body).iter().any(|binding| Some(binding.name) == target.as_name());
+                let now = if is_changed { this.expression(target)? } else { now };
+                let next = this.binary(op, now, step, false, None)?;
+                this.write_variable(counter, next)
+            })
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! Calls of Python objects and their methods.
+
+use hotloop_ir::{Scalar, Value};
+
+use super::calls::Arguments;
+use super::term::Term;
+use super::{Lowering, Result};
+use crate::python::cython::tables::Constant;
+use crate::python::cython::types::Type;
+use crate::python::syntax::ast::{Expr, ExprKind, Keyword};
+
+/// `PY_VECTORCALL_ARGUMENTS_OFFSET`: the callee may use the word before the arguments.
+const HAS_SPARE_WORD: u64 = 1 << 63;
+
+/// These methods run through their one argument at once, so a generator can be a list.
+const CONSUMING_METHODS: &[&str] = &["extend", "join", "update"];
+
+impl Lowering<'_, '_> {
+    pub(super) fn call_python(&mut self, function: Value, arguments: Arguments) -> Result<Term> {
+        if arguments.are_unpacked() {
+            return self.call_unpacking(function, arguments);
+        }
+        let (values, names) = self.python_arguments(arguments, false)?;
+        self.call_object(function, &values, &names)
+    }
+
+    /// The last of `values` are passed by these `names`.
+    pub(super) fn call_object(
+        &mut self,
+        function: Value,
+        values: &[Term],
+        names: &[&str],
+    ) -> Result<Term> {
+        self.vectorcall("PyObject_Vectorcall", function, values, names)
+    }
+
+    pub(super) fn call_method(
+        &mut self,
+        receiver: Value,
+        name: &str,
+        arguments: Arguments,
+    ) -> Result<Term> {
+        let method = self.string_object(&self.mangled(name));
+        if arguments.are_unpacked() {
+            let function = self.api_object("PyObject_GetAttr", &[receiver, method])?;
+            return self.call_unpacking(function, arguments);
+        }
+        let (mut values, names) =
+            self.python_arguments(arguments, CONSUMING_METHODS.contains(&name))?;
+        if let ("append", [item], []) = (name, &values[..], &names[..]) {
+            let item = self.object(item.clone())?;
+            return self.api_term("append", &[receiver, item, method]);
+        }
+        values.insert(0, Term::object(receiver));
+        self.vectorcall("PyObject_VectorcallMethod", method, &values, &names)
+    }
+
+    /// With `is_consumed`, the first argument is run through at once.
+    pub(super) fn python_arguments<'k>(
+        &mut self,
+        arguments: Arguments<'k>,
+        is_consumed: bool,
+    ) -> Result<(Vec<Term>, Vec<&'k str>)> {
+        let named = arguments.keywords.iter().map(|keyword| &keyword.value);
+        let values =
+            arguments.positional.iter().chain(named).enumerate().map(|(position, value)| {
+                match &value.kind {
+                    ExprKind::GeneratorExp { elt, generators } if is_consumed && position == 0 => {
+                        self.list_comprehension(elt, generators)
+                    }
+                    ExprKind::Lambda(_) | ExprKind::GeneratorExp { .. } => {
+                        self.at(value.span, |this| this.argument_island(value))
+                    }
+                    _ => self.object_of(value).map(Term::object),
+                }
+            });
+        let values = values.collect::<Result<_>>()?;
+        Ok((
+            values,
+            arguments.keywords.iter().filter_map(|keyword| keyword.arg.as_deref()).collect(),
+        ))
+    }
+
+    fn vectorcall(
+        &mut self,
+        routine: &str,
+        target: Value,
+        values: &[Term],
+        names: &[&str],
+    ) -> Result<Term> {
+        let objects = self.objects(values)?;
+        let count = self
+            .builder
+            .constant(Scalar::U64, (values.len() - names.len()) as u64 | HAS_SPARE_WORD);
+        let names = match names {
+            [] => self.null(),
+            _ => self.constant_object(Constant::Tuple(
+                names.iter().map(|name| Constant::Str((*name).into())).collect(),
+            )),
+        };
+        let array = self.word_array(1, &objects);
+        self.api_term(routine, &[target, array, count, names])
+    }
+
+    pub(super) fn objects(&mut self, values: &[Term]) -> Result<Vec<Value>> {
+        values.iter().map(|value| self.object(value.clone())).collect()
+    }
+
+    fn call_unpacking(&mut self, function: Value, arguments: Arguments) -> Result<Term> {
+        let positional = self.display("tuple", arguments.positional)?;
+        let positional = self.object(positional)?;
+        let keywords = if arguments.keywords.is_empty() {
+            self.null()
+        } else {
+            self.api_object("PyDict_New", &[])?
+        };
+        for Keyword { arg, value, .. } in arguments.keywords {
+            let value = self.object_of(value)?;
+            match arg.as_deref().map(|name| self.string_object(name)) {
+                Some(name) => self.api_status("add_keyword", &[keywords, name, value])?,
+                None => self.api_status("merge_keywords", &[keywords, value])?,
+            };
+        }
+        self.api_term("PyObject_Call", &[function, positional, keywords])
+    }
+
+    pub(super) fn slice_object(&mut self, parts: [&Option<Box<Expr>>; 3]) -> Result<Term> {
+        let parts = parts
+            .into_iter()
+            .map(|part| part.as_ref().map_or(Ok(self.null()), |part| self.object_of(part)));
+        let parts: Vec<_> = parts.collect::<Result<_>>()?;
+        Ok(Term::scalar(Type::builtin("slice"), self.api_object("PySlice_New", &parts)?))
+    }
+}

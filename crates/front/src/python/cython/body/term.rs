@@ -1,0 +1,131 @@
+//! What an expression evaluates to: its C type, and where its value is.
+
+use std::rc::Rc;
+
+use hotloop_ir::Value;
+
+use crate::python::core;
+use crate::python::cython::symbols::{FunctionId, Value as Literal};
+use crate::python::cython::types::{Integer, Type};
+
+/// A term owns nothing. An object or a buffer in it is kept alive by a variable, or by a slot of
+/// the frame until the end of the statement.
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub ty: Type,
+    pub form: Form,
+}
+
+#[derive(Clone, Debug)]
+pub enum Form {
+    Void,
+    /// It takes whatever type its use asks for. Never a tuple.
+    Literal(Literal),
+    /// A real number, a pointer or an object.
+    Scalar(Value),
+    Complex([Value; 2]),
+    /// The address of a struct, an array or a C tuple.
+    Memory(Value),
+    View(ViewValue),
+    /// A tuple or list display that has not been built, since C values may be wanted of it.
+    Items(Vec<Term>),
+    /// `pointer[start:stop]`.
+    Run {
+        address: Value,
+        count: Value,
+    },
+    Functions(Rc<Functions>),
+}
+
+#[derive(Clone, Debug)]
+pub struct ViewValue {
+    /// Null if the view is `None`.
+    pub owner: Value,
+    pub axes: core::View,
+    /// Where this very view already lies in memory.
+    pub home: Option<Value>,
+}
+
+/// A C function or method that has been named and not yet called.
+#[derive(Clone, Debug)]
+pub struct Functions {
+    /// One for each specialisation.
+    pub candidates: Vec<Candidate>,
+    pub receiver: Option<Term>,
+    /// It was named through its class, as in `Base.method(self)`.
+    pub skips_override: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Candidate {
+    pub function: FunctionId,
+    /// For a virtual call: where the receiver holds its table, and the position in that.
+    pub dispatch: Option<(u32, u32)>,
+}
+
+impl Term {
+    pub const VOID: Self = Self { ty: Type::Void, form: Form::Void };
+    pub const NONE: Self = Self { ty: Type::OBJECT, form: Form::Literal(Literal::None) };
+
+    pub fn scalar(ty: Type, value: Value) -> Self {
+        Self { ty, form: Form::Scalar(value) }
+    }
+
+    pub fn object(value: Value) -> Self {
+        Self::scalar(Type::OBJECT, value)
+    }
+
+    pub fn tuple(items: Vec<Self>) -> Self {
+        Self { ty: Type::builtin("tuple"), form: Form::Items(items) }
+    }
+
+    pub fn literal(literal: Literal) -> Self {
+        let ty = match literal {
+            Literal::None => Type::OBJECT,
+            Literal::Null => Type::Void.pointer(),
+            Literal::Bool(_) => Type::BINT,
+            Literal::Int(number) if i64::try_from(number).is_ok() => Type::LONG,
+            Literal::Int(number) if u64::try_from(number).is_ok() => {
+                Type::Int(Integer::UnsignedLong)
+            }
+            Literal::Int(_) => Type::OBJECT,
+            Literal::Float(_) => Type::DOUBLE,
+            Literal::Str(_) => Type::builtin("str"),
+            Literal::Bytes(_) => Type::builtin("bytes"),
+            Literal::Tuple(items) => {
+                return Self::tuple(items.into_iter().map(Self::literal).collect());
+            }
+        };
+        Self { ty, form: Form::Literal(literal) }
+    }
+
+    pub fn as_literal(&self) -> Option<&Literal> {
+        match &self.form {
+            Form::Literal(literal) => Some(literal),
+            _ => None,
+        }
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.as_literal() == Some(&Literal::None)
+    }
+
+    /// Whether it is an integer literal that C's `int` cannot hold, which Cython leaves to Python.
+    pub fn is_long_literal(&self) -> bool {
+        matches!(self.as_literal(), Some(Literal::Int(number)) if i32::try_from(*number).is_err())
+    }
+
+    /// The code of a string literal of one character.
+    pub fn as_character(&self) -> Option<i128> {
+        match self.as_literal()? {
+            Literal::Bytes(bytes) if bytes.len() == 1 => Some(bytes[0].into()),
+            Literal::Str(text) => text.parse::<char>().ok().map(|only| u32::from(only).into()),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a pointer, or an array that acts as one.
+    pub fn is_address(&self) -> bool {
+        self.ty.pointee().is_some() && !matches!(self.form, Form::Run { .. })
+    }
+}
