@@ -3,6 +3,7 @@
 use hotloop_ir::{BinaryOp, CompareOp, Expr, Isa, MathFn, Scalar, ShortFloat, UnaryOp, Value};
 
 use super::function::{Emitter, symbol};
+use super::heat;
 use super::syntax::{Element, Operand, Source, Ty, global};
 use super::writer::Writer;
 use crate::Error;
@@ -160,9 +161,35 @@ impl Emitter<'_> {
         // Vectors have been clamped, since LLVM would saturate them one lane at a time.
         if from.is_float() && to.is_integer() && ty.lanes == 1 {
             let name = format!("{op}.sat.{}.{}", ty.suffix(), a.ty.suffix());
-            return self.out.intrinsic(&name, ty, &[a]);
+            return self.saturate(&name, a, to);
         }
         self.out.cast(op, a, ty)
+    }
+
+    /// The CPU's own conversion yields the least integer for whatever is out of range, so only that
+    /// result needs the slower intrinsic called `name`.
+    fn saturate(&mut self, name: &str, a: Operand, to: Scalar) -> Operand {
+        let (out, ty) = (&mut self.out, Ty::int(to.bits()));
+        let native = match (a.ty.element, to) {
+            (Element::Double, Scalar::I64) => "x86.sse2.cvttsd2si64",
+            (Element::Double, Scalar::I32) => "x86.sse2.cvttsd2si",
+            (Element::Float, Scalar::I64) => "x86.sse.cvttss2si64",
+            (Element::Float, Scalar::I32) => "x86.sse.cvttss2si",
+            _ => return out.intrinsic(name, ty, &[a]),
+        };
+        let register = out.splat(a, 128 / a.ty.bits());
+        let quick = out.intrinsic(native, ty, &[register]);
+        let is_suspect = out.compare_with("icmp eq", quick, 1 << (to.bits() - 1));
+        let (before, [slow, end]) = (out.current, [(); 2].map(|()| out.new_block()));
+        out.branch(is_suspect, [slow, end], heat::RARELY);
+        out.start(slow);
+        let careful = out.intrinsic(name, ty, &[a]);
+        out.jump(end);
+        out.start(end);
+        out.assign(
+            ty,
+            format_args!("phi {ty} [{}, {before}], [{}, {slow}]", quick.bare(), careful.bare()),
+        )
     }
 
     /// F16C by name. Given `fptrunc`, LLVM would move arithmetic into `half`, and emulate that.

@@ -12,6 +12,9 @@ pub(super) const METADATA: &str = "\
 !3 = !{!\"llvm.loop.unroll.disable\"}
 ";
 
+/// The metadata of a branch whose condition seldom holds.
+pub(super) const RARELY: &str = ", !prof !0";
+
 /// Whether a value is a constant.
 pub(super) struct Heat(Vec<bool>);
 
@@ -33,7 +36,7 @@ impl Heat {
     /// The metadata of the branch between two blocks.
     pub fn branch(&self, then: &[Stmt], otherwise: &[Stmt]) -> &'static str {
         match (self.is_cold(then), self.is_cold(otherwise)) {
-            (true, false) => ", !prof !0",
+            (true, false) => RARELY,
             (false, true) => ", !prof !1",
             _ => "",
         }

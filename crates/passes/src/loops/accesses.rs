@@ -102,6 +102,19 @@ impl Accesses {
         stored.map(|place| (place.scalar, place.stride))
     }
 
+    /// Whether the loop relies on an unknown stride, or stores to an array that it also accesses at
+    /// an unknown distance.
+    pub fn are_doubtful(&self, builder: &Builder, policy: Policy) -> bool {
+        self.0.iter().any(|place| {
+            let may_meet = |other: &Place| {
+                other.form.base(builder) == place.form.base(builder)
+                    && (other.form.clone() - &place.form).as_constant().is_none()
+            };
+            (place.stride == Stride::Variable && policy != Policy::Any)
+                || (place.first_store.is_some() && self.0.iter().any(may_meet))
+        })
+    }
+
     /// Requires that `width` iterations at a time do what they would do in turn.
     pub fn require_independence(
         &mut self,

@@ -47,19 +47,19 @@ impl Cell {
     }
 }
 
-/// The addresses that `body` stores to, unless it can also change memory in other ways.
-pub(super) fn stored_addresses(body: &Block) -> Option<Vec<Value>> {
+/// The address and the value of each store in `body`, unless it can also change memory in other ways.
+pub(super) fn stores(body: &Block) -> Option<Vec<(Value, Value)>> {
     let mut found = Vec::new();
     for stmt in body {
         match stmt {
-            Stmt::Store { address, .. } => found.push(*address),
+            Stmt::Store { address, value, .. } => found.push((*address, *value)),
             Stmt::Call { .. } | Stmt::Atomic { .. } | Stmt::Gil { .. } | Stmt::Try { .. } => {
                 return None;
             }
             _ => {}
         }
         for inner in stmt.blocks().filter(|inner| !ends_in_failure(inner)) {
-            found.extend(stored_addresses(inner)?);
+            found.extend(stores(inner)?);
         }
     }
     Some(found)

@@ -79,8 +79,8 @@ pub(super) struct Remover<'a, 'b> {
     nest: &'a mut Nest<'b>,
     /// In a loop that may stop at any iteration, its label. Whatever would fail stops it instead.
     give_up: Option<Label>,
-    /// The addresses that the loop stores to, if cells may be read before it.
-    stored: Option<Vec<Value>>,
+    /// The loop's stores, if cells may be read before it.
+    stored: Option<Vec<(Value, Value)>>,
     /// Whether a load from an address that never changes is sure to be valid, given the facts.
     may_read_early: bool,
     /// The addresses that were stored to before they could become cells.
@@ -102,7 +102,7 @@ impl<'a, 'b> Remover<'a, 'b> {
         Self {
             nest,
             give_up: gives_up.then_some(counted.label),
-            stored: cells::stored_addresses(&counted.body).filter(|_| makes_cells),
+            stored: cells::stores(&counted.body).filter(|_| makes_cells),
             may_read_early: true,
             passed: Vec::new(),
             is_entered: builder.lt(counted.start, counted.end),
@@ -216,7 +216,7 @@ impl<'a, 'b> Remover<'a, 'b> {
             return Some(known);
         }
         let stored = self.stored.as_ref()?;
-        let is_stored = stored.contains(&address);
+        let is_stored = stored.iter().any(|store| store.0 == address);
         // A float that is merely read costs less to load again than to test for overlap.
         let pays = is_stored || stored.is_empty() || !scalar.is_float();
         let is_possible = self.may_read_early

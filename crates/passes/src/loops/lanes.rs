@@ -5,7 +5,9 @@
 //! left. That is also how the original comes to run the last few iterations.
 
 use hotloop_ir::visit::{any, walk_mut};
-use hotloop_ir::{BinaryOp, Block, CompareOp, Expr, For, Local, ReduceOp, Scalar, Stmt, Value};
+use hotloop_ir::{
+    BinaryOp, Block, Builder, CompareOp, Expr, For, Label, Local, ReduceOp, Scalar, Stmt, Value,
+};
 
 use super::accesses::{Accesses, Policy};
 use super::carried::{self, Counter};
@@ -15,10 +17,16 @@ use super::profit::{Estimate, Width};
 use super::{Optimiser, Unchecked};
 use crate::control::{continues_to_breaks, ends_in_failure, leaves_early};
 use crate::vectorise::Obstacle;
-use crate::vectorise::serial::Plan;
+use crate::vectorise::serial::{Plan, is_ordered};
 
 /// LLVM unrolls a loop with a constant count of up to this, which suits a cheap body better.
 const UNROLLED: i64 = 16;
+
+pub(super) struct Lanes {
+    pub width: Width,
+    /// Whether the test may well fail in a correct program, and leave everything to the original.
+    pub is_doubtful: bool,
+}
 
 /// What becomes of the locals from outside that a loop sets.
 #[derive(Default)]
@@ -31,7 +39,7 @@ struct Locals {
 
 impl Optimiser<'_> {
     /// Emits the copy, and returns the index at which the original loop is to start.
-    pub(super) fn lanes(&mut self, original: &For) -> Result<(Value, Width), Obstacle> {
+    pub(super) fn lanes(&mut self, original: &For) -> Result<(Value, Lanes), Obstacle> {
         if original.step != 1 {
             return Err(Obstacle::Stepped);
         }
@@ -43,7 +51,8 @@ impl Optimiser<'_> {
         self.builder.open();
         let copy = self.copy_for_lanes(original, reached);
         let then = self.builder.close();
-        let width = copy?;
+        let copy = copy?;
+        let width = &copy.width;
         let builder = &mut self.builder;
         builder.push(Stmt::Var(reached, original.start));
         let count = builder.sub(original.end, original.start);
@@ -52,10 +61,10 @@ impl Optimiser<'_> {
         let is_forward = builder.lt(original.start, original.end);
         let condition = builder.and(is_long, is_forward);
         builder.push(Stmt::If { condition, then, otherwise: Vec::new() });
-        Ok((builder.get(reached), width))
+        Ok((builder.get(reached), copy))
     }
 
-    fn copy_for_lanes(&mut self, original: &For, reached: Local) -> Result<Width, Obstacle> {
+    fn copy_for_lanes(&mut self, original: &For, reached: Local) -> Result<Lanes, Obstacle> {
         let (builder, options) = (&mut self.builder, self.options);
         let is_users = builder.function.label_span(original.label).is_some();
         let Unchecked { mut counted, nest, counters, cells, mut test } =
@@ -84,11 +93,19 @@ impl Optimiser<'_> {
             locals.private.push(local);
         }
         let mut accesses = Accesses::of(builder, &nest, &counted.body)?;
-        let is_ordered =
-            |local| !options.fast && builder.function.local_type(local).scalar.is_float();
-        let ordered = locals.reductions.iter().filter(|each| is_ordered(each.1)).count() as u32;
-        let width =
-            Estimate::width((builder, &nest, &accesses), &counted.body, (options.isa, ordered))?;
+        let totals = locals
+            .reductions
+            .iter()
+            .map(|(op, total)| (*op, builder.function.local_type(*total).scalar));
+        let ordered =
+            totals.clone().filter(|(op, scalar)| is_ordered(*op, *scalar, options)).count();
+        let widest = totals.map(|(_, scalar)| scalar.bytes()).max();
+        let width = Estimate::width(
+            (builder, &nest, &accesses),
+            &counted.body,
+            options.isa,
+            (ordered as u32, widest),
+        )?;
         let count = (nest.ranges[0].last.clone() - &nest.ranges[0].first + 1).as_constant();
         if count.is_some_and(|count| count <= if width.is_costly { 3 } else { UNROLLED }) {
             return Err(Obstacle::Short);
@@ -98,6 +115,7 @@ impl Optimiser<'_> {
             (false, true) => Policy::Contiguous,
             (false, false) => Policy::Broadcast,
         };
+        let is_doubtful = is_users && accesses.are_doubtful(builder, policy);
         let whole = i64::from(width.lanes * width.interleave);
         accesses.require_independence(builder, &nest, (whole, policy), &mut test)?;
         let Test(condition) = test;
@@ -107,7 +125,13 @@ impl Optimiser<'_> {
         counted.body = builder.block(|builder| {
             let (body, terms) = make_private(builder, body, &locals);
             accesses.emit(builder, (index, policy), body, |builder, body| {
-                continues_to_breaks(builder, body, label)
+                let mut body = continues_to_breaks(builder, body, label);
+                for ((op, _), term) in locals.reductions.iter().zip(&terms) {
+                    body.extend(
+                        builder.block(|builder| refuse_negative_zero(builder, *op, *term, label)),
+                    );
+                }
+                body
             });
             for ((op, total), term) in locals.reductions.iter().zip(terms) {
                 let term = builder.get(term);
@@ -128,7 +152,19 @@ impl Optimiser<'_> {
         });
         let Width { lanes, interleave, is_costly } = width;
         self.plans.insert(label, Plan { reached, lanes, interleave, masks_tail: is_costly });
-        Ok(width)
+        Ok(Lanes { width, is_doubtful })
+    }
+}
+
+/// The least or greatest of some floats depends on their order only if zeros of both signs tie.
+fn refuse_negative_zero(builder: &mut Builder, op: ReduceOp, term: Local, give_up: Label) {
+    let scalar = builder.function.local_type(term).scalar;
+    if scalar.is_float() && matches!(op, ReduceOp::Min | ReduceOp::Max) {
+        let term = builder.get(term);
+        let bits = builder.bitcast(term, scalar.unsigned());
+        let is_negative_zero =
+            builder.compare_with(CompareOp::Eq, bits, scalar.float_bits(-0.0) as i64);
+        builder.when(is_negative_zero, |builder| builder.push(Stmt::Break(give_up)));
     }
 }
 
@@ -146,11 +182,7 @@ fn refuse_effects(block: &Block) -> Result<(), Obstacle> {
 }
 
 /// Declares a local of each iteration's own for each from outside. Returns those of the reductions.
-fn make_private(
-    builder: &mut hotloop_ir::Builder,
-    mut body: Block,
-    locals: &Locals,
-) -> (Block, Vec<Local>) {
+fn make_private(builder: &mut Builder, mut body: Block, locals: &Locals) -> (Block, Vec<Local>) {
     let private = locals.private.iter().map(|local| (*local, None));
     let all = locals.reductions.iter().map(|(op, local)| (*local, Some(*op))).chain(private);
     let declare = |(outer, op): (Local, Option<ReduceOp>)| {

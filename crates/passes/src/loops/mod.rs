@@ -3,7 +3,7 @@
 //! Each counted loop, outermost first, gets one of three treatments:
 //!
 //! - [`lanes`]: a copy for the vectoriser, followed by the loop itself for what that leaves.
-//! - If it is innermost, a copy without the [`checks`] that a test before it can make.
+//! - If it is innermost, a [`scalar`] copy without the [`checks`] that a test before it can make.
 //! - None.
 //!
 //! So no statement is copied more than once for each loop around it. The tests never raise, and
@@ -18,6 +18,7 @@ mod liveness;
 mod nest;
 mod polynomial;
 mod profit;
+mod scalar;
 
 use hotloop_ir::visit::{any, walk_mut};
 use hotloop_ir::{Block, Builder, Callee, Expr, For, Function, Label, Module, Schedule, Stmt};
@@ -27,15 +28,14 @@ use crate::copy::Renaming;
 use crate::pipeline::{Kind, Options};
 use crate::vectorise::serial::{Plan, Plans};
 use crate::vectorise::{Obstacle, Outcome};
-use crate::{cost, hoist, simplify};
+use crate::{hoist, simplify};
 use carried::Counter;
 use cells::Cell;
 use checks::Remover;
+use lanes::Lanes;
 use liveness::Liveness;
 use nest::{Definitions, Nest, Test};
 
-/// A longer body is not copied to save its checks, which are then a small part of it.
-const MAX_COPIED_OPERATIONS: u32 = 600;
 /// How deep a nest may be whose outermost loop runs in lanes.
 const MAX_HEIGHT: usize = 3;
 
@@ -53,8 +53,11 @@ pub(crate) fn run(module: &mut Module, options: Options, outcomes: &mut Vec<Outc
             continue;
         }
         // What is hoisted can be merged, and a read of a local that then folds can be hoisted.
-        hoist::function(slot);
-        let mut function = simplify::function(std::mem::take(slot));
+        let (mut builder, body) = Builder::resume(std::mem::take(slot));
+        scalar::write_out(&mut builder, body);
+        let mut function = builder.finish();
+        hoist::function(&mut function);
+        let mut function = simplify::function(function);
         hoist::function(&mut function);
         let liveness = Liveness::of(&function);
         let (builder, body) = Builder::resume(function);
@@ -214,9 +217,12 @@ impl Optimiser<'_> {
         let outcome =
             if height < MAX_HEIGHT { self.lanes(&counted) } else { Err(Obstacle::InnerLoops) };
         match outcome {
-            Ok((start, width)) => {
+            Ok((start, Lanes { width, is_doubtful })) => {
                 let (lanes, interleave) = (width.lanes, width.interleave);
                 self.outcomes.push(Outcome::Vectorised { lanes, interleave });
+                if is_doubtful && height == 0 {
+                    return self.scalar(For { start, ..counted });
+                }
                 let reported = self.outcomes.len();
                 self.descend(Stmt::For(For { start, ..counted }));
                 self.outcomes.truncate(reported);
@@ -224,23 +230,8 @@ impl Optimiser<'_> {
             Err(_) if height > 0 => self.descend(Stmt::For(counted)),
             Err(obstacle) => {
                 self.report(counted.label, obstacle);
-                self.without_checks(counted);
+                self.scalar(counted);
             }
-        }
-    }
-
-    fn without_checks(&mut self, original: For) {
-        if cost::of_block(&original.body).operations > MAX_COPIED_OPERATIONS {
-            return self.builder.push(Stmt::For(original));
-        }
-        let Unchecked { counted, test: Test(condition), .. } =
-            Unchecked::new(&mut self.builder, &self.definitions, &original, false);
-        if self.builder.constant_of(condition) != Some(1) {
-            let (then, otherwise) =
-                (vec![Stmt::For(counted)], vec![Stmt::Rare, Stmt::For(original)]);
-            self.builder.push(Stmt::If { condition, then, otherwise });
-        } else {
-            self.builder.push(Stmt::For(counted));
         }
     }
 }

@@ -21,6 +21,8 @@ const SCATTERED: f32 = 3.0;
 const MIN_GAIN: f32 = 1.3;
 /// From this time for an iteration on, a masked group is quicker than a few single iterations.
 const COSTLY: f32 = 28.0;
+/// The most operations on narrow integers that are expected to stay narrow.
+const NARROWED: u32 = 2;
 /// LLVM's time grows faster than the length of vector code.
 const MAX_OPERATIONS: u32 = 1500;
 
@@ -45,18 +47,21 @@ pub(super) struct Estimate<'a> {
 }
 
 impl<'a> Estimate<'a> {
-    /// `ordered` counts the reductions that take their terms one at a time.
+    /// `ordered` counts the reductions that take their terms one at a time, and `widest_total` is
+    /// the size of the largest that there is.
     pub fn width(
         (builder, nest, accesses): (&'a Builder, &'a Nest<'a>, &'a Accesses),
         body: &Block,
-        (isa, ordered): (Isa, u32),
+        isa: Isa,
+        (ordered, widest_total): (u32, Option<u32>),
     ) -> Result<Width, Obstacle> {
         let operations = cost::of_block(body).operations;
         if operations > MAX_OPERATIONS {
             return Err(Obstacle::LargeBody);
         }
         let varying = varying(nest.index(), body);
-        let mut widest = accesses.stored().map(|(scalar, _)| scalar.bytes()).max().unwrap_or(1);
+        let mut widest =
+            accesses.stored().map(|(scalar, _)| scalar.bytes()).max().max(widest_total);
         let mut has_loops = false;
         walk(body, &mut |stmt| {
             has_loops |= stmt.is_loop();
@@ -64,11 +69,14 @@ impl<'a> Estimate<'a> {
                 && (builder.scalar_of(*value).is_float() || matches!(expr, Expr::Load { .. }))
                 && varying.contains(value)
             {
-                widest = widest.max(builder.scalar_of(*value).bytes());
+                widest = widest.max(Some(builder.scalar_of(*value).bytes()));
             }
         });
-        // Narrow integers are mostly widened at once, and a loop that has none counts in 64 bits.
-        let lanes = isa.vector_bytes() / if widest == 1 && operations > 12 { 4 } else { widest };
+        // Python computes on narrow integers in 64 bits, and LLVM narrows only the simplest of that.
+        let arithmetic =
+            count_arithmetic(body, &varying, |value| nest.form(builder, value).is_none());
+        let least = if arithmetic > NARROWED { 4 } else { 1 };
+        let lanes = isa.vector_bytes() / widest.unwrap_or(8).max(least);
         let (scalar, vector, has_gathers) = (1.0, 1.0, false);
         let mut estimate = Self {
             builder,
@@ -194,6 +202,19 @@ impl<'a> Estimate<'a> {
             }
         }
     }
+}
+
+/// How many operations of `body` vary, and pass `test`.
+fn count_arithmetic(body: &Block, varying: &FxHashSet<Value>, test: impl Fn(Value) -> bool) -> u32 {
+    let mut count = 0;
+    walk(body, &mut |stmt| {
+        if let Stmt::Let(value, expr @ (Expr::Binary(..) | Expr::Unary(..))) = stmt {
+            let is_simple = matches!(expr, Expr::Binary(op, ..) if !matches!(op, BinaryOp::Div | BinaryOp::Rem | BinaryOp::Shr));
+            count += u32::from(varying.contains(value) && test(*value))
+                * if is_simple { 1 } else { NARROWED + 1 };
+        }
+    });
+    count
 }
 
 /// The values that depend on `index`, through operands or locals.

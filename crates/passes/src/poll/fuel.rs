@@ -90,6 +90,13 @@ impl Inserter<'_> {
             _ => matches!(stmt, Stmt::Call { callee: Callee::Indirect(_), .. }),
         };
         let work = if always_runs(body, &is_foreign) { FOREIGN_CALL } else { 1 };
+        let skips =
+            |stmt: &&Stmt| any(std::slice::from_ref(stmt), &mut |s| matches!(s, Stmt::Continue(_)));
+        if work == 1
+            && body.iter().take_while(|stmt| !skips(stmt)).any(|stmt| matches!(stmt, Stmt::Poll(_)))
+        {
+            return;
+        }
         let poll = self.builder.block(|builder| {
             let work = builder.index(work);
             builder.push(Stmt::Poll(work));
@@ -109,8 +116,8 @@ impl Inserter<'_> {
             self.builder.push(Stmt::For(counted));
         } else if counted.step > 1 || self.walks_memory(&counted) {
             let builder = &mut self.builder;
-            let (count, zero) = (builder.sub(counted.end, counted.start), builder.index(0));
-            let count = builder.max(count, zero);
+            let (count, one) = (builder.sub(counted.end, counted.start), builder.index(1));
+            let count = builder.max(count, one);
             builder.push(Stmt::Poll(count));
             builder.push(Stmt::For(counted));
         } else {

@@ -84,6 +84,12 @@ fn widen(builder: &mut Builder, mut counted: For, plan: &Plan, options: Options)
     }
 }
 
+/// Whether a reduction must take its terms one at a time. The loop gives up before the sign of a
+/// zero could show the order of a minimum or a maximum.
+pub(crate) fn is_ordered(op: ReduceOp, scalar: Scalar, options: Options) -> bool {
+    scalar.is_float() && !options.fast && matches!(op, ReduceOp::Add | ReduceOp::Mul)
+}
+
 /// A vector that collects a reduction's terms until the loop ends.
 struct Accumulator {
     op: ReduceOp,
@@ -101,7 +107,8 @@ fn accumulators(
     walk(body, &mut |stmt| {
         if let Stmt::Reduce(op, total, value) = *stmt
             && let scalar = builder.scalar_of(value)
-            && (scalar.is_integer() || (scalar.is_float() && options.fast))
+            && scalar != Scalar::Bool
+            && !is_ordered(op, scalar, options)
         {
             let identity = builder.constant(Type::new(scalar, lanes), op.identity(scalar));
             found.push(Accumulator { op, total, lanes: builder.var(identity) });

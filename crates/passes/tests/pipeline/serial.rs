@@ -6,7 +6,7 @@
 use fastrand::Rng;
 use hotloop_ir::{
     BinaryOp, Builder, CompareOp, ErrorKind, For, Isa, Label, Local, Module, ReduceOp, Scalar,
-    Schedule, Site, SiteId, SourceId, Span, Stmt, Value, verify,
+    Schedule, Site, SiteId, SourceId, Span, Stmt, UnaryOp, Value, verify,
 };
 use hotloop_passes::pipeline::Kind;
 use hotloop_passes::vectorise::Outcome;
@@ -159,6 +159,14 @@ impl Generator {
                 let after = self.builder.add(before, value);
                 self.builder.store(address, after);
             }
+            5 if self.indices.len() == 1 && self.rng.bool() => {
+                let index = self.indices[0];
+                let before = self.builder.binary_with(BinaryOp::Sub, index, 1);
+                let from = self.address_at(0, before);
+                let previous = self.builder.load(Scalar::I32, from);
+                let (next, to) = (self.builder.add(previous, value), self.address_at(0, index));
+                self.builder.store(to, next);
+            }
             1..6 => {
                 let (mut op, local) = Self::pick(&mut self.rng, &self.totals);
                 if self.is_odd() {
@@ -166,6 +174,10 @@ impl Generator {
                 }
                 let (total, swaps) = (self.builder.get(local), self.rng.u32(0..4) == 0);
                 let value = self.builder.convert(value, self.builder.scalar_of(total));
+                // Some floats become negative zeros.
+                let negated = self.builder.unary(UnaryOp::Neg, value);
+                let is_negated = self.condition();
+                let value = self.builder.select(is_negated, negated, value);
                 let (a, b) = if swaps { (value, total) } else { (total, value) };
                 let total = self.builder.fold(op, a, b);
                 self.builder.set(local, total);
@@ -191,7 +203,8 @@ impl Generator {
             _ => {
                 let short = self.builder.binary_with(BinaryOp::And, value, 3);
                 let short = self.builder.convert(short, Scalar::I64);
-                let end = Self::pick(&mut self.rng, &[short, self.numbers[1]]);
+                let end =
+                    Self::pick(&mut self.rng, &[short, self.numbers[1], self.builder.index(3)]);
                 self.counted(end, depth - 1);
             }
         }
