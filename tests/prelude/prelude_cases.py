@@ -1,0 +1,133 @@
+"""Runs a line of Python both compiled and interpreted, and compares what happens.
+
+A case is statements and a last expression, separated by `;`. Its free variables come from
+`VALUES`. Results, changes to those values and the classes of exceptions must agree. `A ==> B`
+compares compiled A with interpreted B, and `A ==> SomeError` names the exception that A raises.
+"""
+
+import ast
+import cmath
+import copy
+import functools
+import heapq
+import linecache
+import math
+import random
+import warnings
+
+import numpy as np
+import pytest
+
+import hotloop
+
+nan, inf = np.nan, np.inf
+_rng = np.random.default_rng(0)
+_m = _rng.normal(size=(3, 4))
+_square = _rng.normal(size=(3, 3))
+
+VALUES = {
+    "x": np.array([0.5, -1.25, 3.0, 2.5, -0.75, 3.0]),
+    "y": np.array([1.5, 0.25, -2.0, 2.5, 4.0, 0.0]),
+    "up": np.array([-1.0, 0.5, 0.5, 2.0, 3.0]),
+    "odd": np.array([1.0, nan, -inf, 0.0, inf, -2.5, nan]),
+    "gaps": np.array([[1.0, nan, 3.0], [nan, nan, -2.0], [4.0, 0.5, 8.0]]),
+    "empty": np.empty(0),
+    "flat": np.empty((0, 3)),
+    "f4": np.array([0.5, -1.25, 3.0, 2.75], np.float32),
+    "i": np.array([3, 0, 2, 2, 5, 1]),
+    "i1": np.array([100, -128, 127, 0, 7], np.int8),
+    "u1": np.array([200, 3, 255, 0], np.uint8),
+    "b": np.array([True, False, True, True, False, False]),
+    "z": np.array([1 + 2j, -0.5 + 0.25j, 1 - 3j, 0.5j]),
+    "m": _m,
+    "mf": np.asfortranarray(_m),
+    "ma": _rng.normal(size=(6, 9))[::2, 7::-2],
+    "mi": np.array([[3, 1, 2, 1], [0, 5, 4, 4], [2, 2, 7, 0]]),
+    "t": _rng.normal(size=(2, 3, 4)),
+    "sq": _square,
+    "spd": _square @ _square.T + np.eye(3),
+    "sz": _square + 1j * _rng.normal(size=(3, 3)),
+    "v": np.array([1.0, -2.0, 0.5]),
+    "long": _rng.normal(size=300).round(1),
+    "n": 3,
+    "k": -2,
+    "r": 2.5,
+    "c": 0.5 - 1.5j,
+    "items": [3, 1, 4, 1, 5, 9, 2, 6],
+}
+_MODULES = {"np": np, "math": math, "cmath": cmath, "heapq": heapq, "random": random}
+_GLOBALS = _MODULES | {"functools": functools, "hotloop": hotloop, "nan": nan, "inf": inf}
+_ERRORS = {"CompileError": hotloop.CompileError, "LinAlgError": np.linalg.LinAlgError}
+
+
+def function_of(case, parameters=None):
+    """Return the case as a function whose source can be found, and the names of its parameters."""
+    tree = ast.parse(case.strip())
+    *statements, result = map(ast.unparse, tree.body)
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    names = parameters or sorted(used & VALUES.keys())
+    lines = [f"def case({', '.join(names)}):", *statements, f"return {result}"]
+    source, filename = "\n    ".join(lines) + "\n", f"<case {hash(case)}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(True), filename
+    scope = dict(_GLOBALS, __name__=__name__)
+    exec(compile(source, filename, "exec"), scope)
+    return scope["case"], names
+
+
+def _fresh(value):
+    if isinstance(value, np.ndarray) and not value.flags.forc:
+        spaced = np.empty([2 * extent for extent in value.shape])[::2, ::-2]
+        spaced[...] = value
+        return spaced
+    return copy.deepcopy(value)
+
+
+def _outcome(function, names):
+    arguments = {name: _fresh(VALUES[name]) for name in names}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return function(**arguments), arguments
+    except hotloop.CompileError:
+        raise
+    except Exception as error:
+        return error, arguments
+
+
+def assert_same(got, wanted, tolerance=1e-12):
+    if isinstance(wanted, tuple | list):
+        assert isinstance(got, tuple if isinstance(wanted, tuple) else list), got
+        assert len(got) == len(wanted), (got, wanted)
+        for pair in zip(got, wanted, strict=True):
+            assert_same(*pair, tolerance)
+    elif isinstance(wanted, np.ndarray | np.number | np.bool_ | int | float | complex):
+        actual, expected = np.asarray(got), np.asarray(wanted)
+        assert actual.shape == expected.shape
+        if expected.ndim:
+            assert actual.dtype == expected.dtype
+        assert actual.dtype.kind.replace("u", "i") == expected.dtype.kind.replace("u", "i")
+        if expected.dtype.kind in "fc":
+            tolerance = max(tolerance, 50 * np.finfo(expected.dtype).eps)
+            np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+        else:
+            np.testing.assert_array_equal(actual, expected)
+    else:
+        assert got == wanted
+
+
+def check(case):
+    source, _, reference = (part.strip() for part in case.partition("==>"))
+    function, names = function_of(source)
+    if reference.endswith("Error"):
+        with pytest.raises(eval(reference, dict(_ERRORS))):
+            hotloop.njit(function)(*(_fresh(VALUES[name]) for name in names))
+        return
+    wanted, expected_after = _outcome(*function_of(reference or source))
+    got, after = _outcome(hotloop.njit(function), names)
+    if isinstance(wanted, Exception):
+        assert isinstance(got, type(wanted)), f"{got!r} is not {wanted!r}"
+    elif isinstance(got, Exception):
+        raise got
+    else:
+        assert_same(got, wanted)
+        for name in after.keys() & expected_after.keys():
+            assert_same(after[name], expected_after[name])
