@@ -7,10 +7,13 @@ nothing, and exits with status 1 if either list is out of date.
 from __future__ import annotations
 
 import ast
+import cmath
 import sys
 import textwrap
 from collections import defaultdict
 from pathlib import Path
+
+import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 PRELUDE = ROOT / "python" / "hotloop" / "_prelude"
@@ -46,9 +49,10 @@ def table(names: list[str]) -> str:
     members = defaultdict(list)
     for name in sorted(names):
         owner, _, member = name.rpartition(".")
-        if member in ("reduce", "accumulate", "outer") and owner != "numpy":
+        if isinstance(getattr(np, owner.removeprefix("numpy."), None), np.ufunc):
             owner, member = "numpy", name.removeprefix("numpy.")
-        if not member.startswith("_"):
+        # Some of the names in `cmath` are there only for NumPy's functions of complex numbers.
+        if not member.startswith("_") and (owner != "cmath" or hasattr(cmath, member)):
             members[owner].append(member)
     return "".join(f"| `{owner}` | {', '.join(row)} |\n" for owner, row in sorted(members.items()))
 

@@ -6,13 +6,13 @@ compares compiled A with interpreted B, and `A ==> SomeError` names the exceptio
 """
 
 import ast
+import bisect
 import cmath
 import copy
 import functools
 import heapq
 import linecache
 import math
-import random
 import warnings
 
 import numpy as np
@@ -55,8 +55,8 @@ VALUES = {
     "c": 0.5 - 1.5j,
     "items": [3, 1, 4, 1, 5, 9, 2, 6],
 }
-_MODULES = {"np": np, "math": math, "cmath": cmath, "heapq": heapq, "random": random}
-_GLOBALS = _MODULES | {"functools": functools, "hotloop": hotloop, "nan": nan, "inf": inf}
+_MODULES = [bisect, cmath, functools, heapq, hotloop, math]
+_GLOBALS = {module.__name__: module for module in _MODULES} | {"np": np, "nan": nan, "inf": inf}
 _ERRORS = {"CompileError": hotloop.CompileError, "LinAlgError": np.linalg.LinAlgError}
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from prelude_cases import check
 
@@ -20,11 +21,13 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_case(case):
+    if absent := [name for name in re.findall(r"np\.(\w+)", case) if not hasattr(np, name)]:
+        pytest.skip(f"this NumPy has no {absent[0]}")
     check(case)
 
 
 def test_every_name_is_in_some_test():
-    texts = [*CASES.values(), *(path.read_text() for path in HERE.glob("test_*.py"))]
+    texts = [*CASES.values(), *(path.read_text() for path in HERE.parent.rglob("test_*.py"))]
     words = set(re.findall(r"\w+", " ".join(texts)))
     members = {name.rpartition(".")[2] for names in NAMES_BY_MODULE.values() for name in names}
     assert {member for member in members - words if not member.startswith("_")} == set()

@@ -10,7 +10,7 @@ from typing import Any
 _MODULES = (
     *("builtins", "math", "cmath", "operator", "heapq", "bisect", "random"),
     *("numpy", "numpy.linalg", "numpy.random", "numpy.lib.stride_tricks", "numpy.exceptions"),
-    *("hotloop", "hotloop.typed"),
+    *("numpy.polynomial.polynomial", "functools", "hotloop", "hotloop.typed"),
 )
 _INTRINSICS = "hotloop._prelude.intrinsics"
 

@@ -81,6 +81,8 @@ def dtype_of(x: Elements) -> Type:
         return unsupported(f"cannot make an array from {type_of(x)}")
     if len(x) == 0:
         return np.dtype(np.float64)
+    if dtype_of(x[0]).kind == "V":
+        return dtype_of(x[0])
     return np.result_type(*tuple(dtype_of(item) for item in x))
 
 

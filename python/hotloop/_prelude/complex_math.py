@@ -94,7 +94,8 @@ def _exp(x: float, y: float, scale: float) -> Value:
 
 @elementwise("cmath.exp")
 def exp(z: Number) -> Number:
-    return _like(z, *_exp(*_parts(z), 1.0))
+    x, y = _parts(z)
+    return _like(z, *_exp(x, y, 1.0))
 
 
 @elementwise("cmath.exp2")
@@ -206,12 +207,14 @@ def _hyperbolic(x: float, y: float, odd: bool) -> Value:
 
 @elementwise("cmath.sinh")
 def sinh(z: Number) -> Number:
-    return _like(z, *_hyperbolic(*_parts(z), True))
+    x, y = _parts(z)
+    return _like(z, *_hyperbolic(x, y, True))
 
 
 @elementwise("cmath.cosh")
 def cosh(z: Number) -> Number:
-    return _like(z, *_hyperbolic(*_parts(z), False))
+    x, y = _parts(z)
+    return _like(z, *_hyperbolic(x, y, False))
 
 
 def _tanh(x: float, y: float) -> Value:
@@ -255,7 +258,7 @@ def tan(z: Number) -> Number:
 
 
 def _is_huge(x: float, y: float) -> bool:
-    return abs(x) > _HUGE or abs(y) > _HUGE
+    return math.hypot(x / 2, y / 2) > _HUGE
 
 
 def _asinh(x: float, y: float) -> Value:

@@ -292,3 +292,11 @@ def frombuffer(buffer: Array, dtype: Type = None, count: int = -1, offset: int =
         raise ValueError("buffer is smaller than requested size")
     length = available // dtype.itemsize if count < 0 else count
     return view(buffer, offset, (length,), (dtype.itemsize,), "C", dtype)
+
+
+@implements("numpy.asarray_chkfinite")
+def asarray_chkfinite(a: Value, dtype: Type = None) -> Array:
+    result = asarray(a, dtype)
+    if not np.all(np.isfinite(result)):
+        raise ValueError("array must not contain infs or NaNs")
+    return result

@@ -21,7 +21,7 @@ def unique(
     ar: Value, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
 ) -> Value:
     flat = np.ravel(ar)
-    order = np.argsort(flat) if return_index or return_inverse else None
+    order: Array = np.argsort(flat) if return_index or return_inverse else None
     ordered = np.sort(flat) if order is None else flat[order]
     starts = _starts(ordered)
     result = (ordered[starts],)

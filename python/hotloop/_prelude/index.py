@@ -11,10 +11,11 @@ NAMES_BY_MODULE = {
     ),
     "creation": (
         "ndarray.astype", "ndarray.copy", "numpy.arange", "numpy.array", "numpy.asanyarray",
-        "numpy.asarray", "numpy.ascontiguousarray", "numpy.asfortranarray", "numpy.astype",
-        "numpy.copy", "numpy.empty_like", "numpy.frombuffer", "numpy.fromiter", "numpy.full",
-        "numpy.full_like", "numpy.geomspace", "numpy.linspace", "numpy.logspace", "numpy.ones",
-        "numpy.ones_like", "numpy.zeros", "numpy.zeros_like",
+        "numpy.asarray", "numpy.asarray_chkfinite", "numpy.ascontiguousarray",
+        "numpy.asfortranarray", "numpy.astype", "numpy.copy", "numpy.empty_like",
+        "numpy.frombuffer", "numpy.fromiter", "numpy.full", "numpy.full_like", "numpy.geomspace",
+        "numpy.linspace", "numpy.logspace", "numpy.ones", "numpy.ones_like", "numpy.zeros",
+        "numpy.zeros_like",
     ),
     "dicts": (
         "builtins.dict", "dict.__delitem__", "dict.__eq__", "dict.__getitem__", "dict.__ne__",
@@ -28,12 +29,13 @@ NAMES_BY_MODULE = {
     ),
     "indexing": (
         "ndarray._compress", "ndarray._gather", "ndarray._place", "ndarray._scatter",
-        "ndarray.compress", "numpy._choose", "numpy.add.at", "numpy.argwhere", "numpy.compress",
-        "numpy.copyto", "numpy.extract", "numpy.flatnonzero", "numpy.nonzero", "numpy.place",
-        "numpy.put", "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index",
-        "numpy.select", "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
+        "ndarray.compress", "numpy.add.at", "numpy.argwhere", "numpy.compress", "numpy.copyto",
+        "numpy.extract", "numpy.flatnonzero", "numpy.nonzero", "numpy.place", "numpy.put",
+        "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index", "numpy.select",
+        "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
     ),
     "iterables": (
+        "bisect.bisect_left", "bisect.bisect_right", "bisect.insort_left", "bisect.insort_right",
         "builtins.all", "builtins.any", "builtins.filter", "builtins.map", "builtins.max",
         "builtins.min", "builtins.sum", "functools.reduce", "heapq.heapify", "heapq.heappop",
         "heapq.heappush", "heapq.heappushpop", "heapq.heapreplace", "heapq.nlargest",
@@ -90,7 +92,7 @@ NAMES_BY_MODULE = {
         "numpy.trapezoid", "numpy.trapz", "numpy.unwrap",
     ),
     "ordering": (
-        "numpy.clip", "numpy.fmax", "numpy.fmin", "numpy.maximum", "numpy.minimum",
+        "ndarray.clip", "numpy.clip", "numpy.fmax", "numpy.fmin", "numpy.maximum", "numpy.minimum",
     ),
     "pointers": (
         "hotloop.carray", "hotloop.farray",
@@ -158,8 +160,8 @@ NAMES_BY_MODULE = {
         "ndarray.fill", "ndarray.flatten", "ndarray.item", "ndarray.reshape", "ndarray.tolist",
         "ndarray.transpose", "numpy.atleast_1d", "numpy.atleast_2d", "numpy.atleast_3d",
         "numpy.expand_dims", "numpy.imag", "numpy.iscomplexobj", "numpy.isrealobj",
-        "numpy.isscalar", "numpy.moveaxis", "numpy.ndim", "numpy.permute_dims", "numpy.ravel",
-        "numpy.real", "numpy.reshape", "numpy.rollaxis", "numpy.shape", "numpy.size",
+        "numpy.isscalar", "numpy.moveaxis", "numpy.ndim", "numpy.nditer", "numpy.permute_dims",
+        "numpy.ravel", "numpy.real", "numpy.reshape", "numpy.rollaxis", "numpy.shape", "numpy.size",
         "numpy.squeeze", "numpy.swapaxes", "numpy.transpose",
     ),
     "sorting": (

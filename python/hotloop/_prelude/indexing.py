@@ -46,9 +46,11 @@ def _byte_offsets(a: Array, indices: Value) -> Array:
     last = len(indices) - 1
     if last == 0:
         return _byte_offset(indices[0], a.shape[0], a.strides[0])
-    return _byte_offsets(a, indices[:-1]) + _byte_offset(
-        indices[-1], a.shape[last], a.strides[last]
-    )
+    earlier, index = _byte_offsets(a, indices[:-1]), indices[-1]
+    for first, second in zip((*np.shape(earlier)[::-1], 1), (*np.shape(index)[::-1], 1)):
+        if first != second and first != 1 and second != 1:
+            raise IndexError("shape mismatch: indexing arrays could not be broadcast together")
+    return earlier + _byte_offset(index, a.shape[last], a.strides[last])
 
 
 def _part(a: Array, offset: int, indexed: Const) -> Array:
@@ -226,27 +228,11 @@ def ravel_multi_index(multi_index: Value, dims: Value, *, order: str = "C") -> V
     return ravel_multi_index(multi_index[:-1], dims[:-1]) * dims[-1] + last
 
 
-@elementwise("numpy._choose")
-def _either(condition: Number, x: Number, y: Number) -> Number:
+@elementwise("numpy.where")
+def where(condition: Number, x: Number, y: Number) -> Number:
+    """The compiler sends a call with one argument to `nonzero`."""
     dtype = np.result_type(type_of(x), type_of(y))
     return cast(x, dtype) if condition else cast(y, dtype)
-
-
-@implements("numpy.where")
-def where(condition: Elements, x: Elements = None, y: Elements = None) -> Value:
-    if x is None and y is None:
-        return nonzero(condition)
-    if x is None or y is None:
-        return unsupported("either both or neither of x and y should be given")
-    return _either(
-        condition if kind(condition) == "array" else _operand(condition),
-        x if kind(x) == "array" else _operand(x),
-        y if kind(y) == "array" else _operand(y),
-    )
-
-
-def _operand(x: Value) -> Value:
-    return x if is_number(x) else np.asarray(x)
 
 
 @implements("numpy.select")
@@ -342,7 +328,9 @@ def putmask(a: Array, mask: Value, values: Value) -> None:
 
 @implements("numpy.copyto")
 def copyto(dst: Array, src: Value, *, where: Value = None) -> None:
-    dst[...] = _operand(src) if where is None else np.where(where, src, dst)
+    dst[...] = (
+        (src if is_number(src) else np.asarray(src)) if where is None else np.where(where, src, dst)
+    )
 
 
 @implements("numpy.compress")

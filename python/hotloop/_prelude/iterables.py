@@ -1,4 +1,4 @@
-"""The builtins that take an iterable, and `heapq`. `map` and `filter` give lists."""
+"""The builtins that take an iterable, `heapq` and `bisect`. `map` and `filter` give lists."""
 
 from __future__ import annotations
 
@@ -151,3 +151,37 @@ def nsmallest(n: int, iterable: Value, key: Value = None) -> Value:
 @implements("heapq.nlargest")
 def nlargest(n: int, iterable: Value, key: Value = None) -> Value:
     return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+def _bisect(a: Value, x: Value, lo: int, hi: Value, key: Value, right: Const) -> int:
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    low, high = int(lo), len(a) if hi is None else int(hi)
+    while low < high:
+        middle = (low + high) >> 1
+        item = a[middle] if key is None else key(a[middle])
+        if not x < item if right else item < x:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@implements("bisect.bisect_left")
+def bisect_left(a: Value, x: Value, lo: int = 0, hi: Value = None, *, key: Value = None) -> int:
+    return _bisect(a, x, lo, hi, key, False)
+
+
+@implements("bisect.bisect_right")
+def bisect_right(a: Value, x: Value, lo: int = 0, hi: Value = None, *, key: Value = None) -> int:
+    return _bisect(a, x, lo, hi, key, True)
+
+
+@implements("bisect.insort_left")
+def insort_left(a: Value, x: Value) -> None:
+    a.insert(bisect_left(a, x), x)
+
+
+@implements("bisect.insort_right")
+def insort_right(a: Value, x: Value) -> None:
+    a.insert(bisect_right(a, x), x)

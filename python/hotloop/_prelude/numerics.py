@@ -153,13 +153,14 @@ def _vectors(a: Value, v: Value) -> Value:
 
 @implements("numpy.convolve")
 def convolve(a: Value, v: Value, mode: str = "full") -> Array:
-    return _convolved(*_vectors(a, v), mode, False)
+    first, second = _vectors(a, v)
+    return _convolved(first, second, mode, False)
 
 
 @implements("numpy.correlate")
 def correlate(a: Value, v: Value, mode: str = "valid") -> Array:
     first, second = _vectors(a, v)
-    return _convolved(*_vectors(first, np.conj(second[::-1])), mode, len(second) > len(first))
+    return _convolved(first, np.conj(second[::-1]), mode, len(second) > len(first))
 
 
 def _variables(m: Value, rowvar: bool) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Number, Type, elementwise
+from hotloop._prelude.arguments import is_integer
 from hotloop._prelude.intrinsics import cast, kind, type_of
 
 
@@ -75,13 +76,13 @@ def fmin(x1: Number, x2: Number) -> Number:
 
 
 @elementwise("numpy.clip")
-def clip(
-    a: Number, a_min: Number = None, a_max: Number = None, *, min: Number = None, max: Number = None
-) -> Number:
-    low = min if a_min is None else a_min
-    high = max if a_max is None else a_max
-    if low is not None:
-        a = maximum(a, low)
-    if high is not None:
-        a = minimum(a, high)
-    return a
+def clip(a: Number, a_min: Number = None, a_max: Number = None) -> Number:
+    x = a if a_min is None else maximum(a, a_min)
+    x = x if a_max is None else minimum(x, a_max)
+    # The bounds do not widen the result, unless they are floats and `a` is an integer.
+    return cast(x, type_of(a)) if is_integer(x) == is_integer(a) else x
+
+
+@elementwise("ndarray.clip")
+def clip_method(a: Number, min: Number = None, max: Number = None) -> Number:
+    return clip(a, min, max)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Type, Value, implements
-from hotloop._prelude.creation import c_strides
+from hotloop._prelude.arguments import c_strides
 from hotloop._prelude.intrinsics import kind, view
 
 

@@ -291,3 +291,11 @@ def tolist(a: Array) -> Value:
 @implements("ndarray.fill")
 def fill(a: Array, value: Number) -> None:
     a[...] = value
+
+
+@implements("numpy.nditer")
+def nditer(op: Value) -> Value:
+    """The elements as numbers, so they can be read but not assigned."""
+    if kind(op) != "tuple":
+        return ravel(op, "K")
+    return zip(*tuple(ravel(a) for a in np.broadcast_arrays(*op)))

@@ -138,7 +138,7 @@ def argpartition(a: Value, kth: Value, axis: Value = -1) -> Array:
 def sort_list(self: Value, key: Value = None, reverse: bool = False) -> None:
     # The key function may change the list, so the work is done on a copy.
     items = self.copy()
-    keys = items.copy() if key is None else [key(item) for item in items]
+    keys: Value = items.copy() if key is None else [key(item) for item in items]
     length = len(items)
     first, spare = cells(item_types(keys)[0], length), cells(item_types(keys)[0], length)
     for i in range(length):

@@ -119,7 +119,7 @@ def sort_in_place(a: Array) -> None:
         _quicksort(a, 0, stop, _depth_limit(stop))
 
 
-def select(a: Array, start: int, stop: int, k: int) -> None:
+def select(a: Array, start: int, stop: int, k: Number) -> None:
     """Partition a stretch without NaN around its element `k`. Nothing before it may be larger."""
     depth = _depth_limit(stop - start)
     while stop - start > _SHORT and depth > 0:

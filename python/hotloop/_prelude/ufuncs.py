@@ -142,11 +142,7 @@ def isclose(
 def allclose(
     a: Value, b: Value, rtol: Number = 1e-5, atol: Number = 1e-8, equal_nan: bool = False
 ) -> Number:
-    return np.all(isclose(_operand(a), _operand(b), rtol, atol, equal_nan))
-
-
-def _operand(x: Value) -> Value:
-    return x if is_number(x) else np.asarray(x)
+    return np.all(isclose(a, b, rtol, atol, equal_nan))
 
 
 @implements("numpy.array_equal")
@@ -197,9 +193,7 @@ def _finite(x: Number, nan: Number, posinf: Number, neginf: Number) -> Number:
 def nan_to_num(
     x: Elements, copy: bool = True, nan: Number = 0.0, posinf: Number = None, neginf: Number = None
 ) -> Value:
-    if kind(x) != "array":
-        return _finite(_operand(x), nan, posinf, neginf)
-    if copy:
+    if copy or kind(x) != "array":
         return _finite(x, nan, posinf, neginf)
     x[...] = _finite(x, nan, posinf, neginf)
     return x

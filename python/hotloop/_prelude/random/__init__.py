@@ -146,6 +146,6 @@ def draw(size: Value, dtype: Type, sampler: Value, *parameters: Value) -> Value:
     return result
 
 
-def require(condition: bool, message: Const) -> None:
+def require(condition: Value, message: Const) -> None:
     if not condition:
         raise ValueError(message)

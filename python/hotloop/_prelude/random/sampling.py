@@ -119,7 +119,7 @@ def shuffle(x: Value) -> None:
         swap(x, i, np.int64(up_to(np.uint64(i))))
 
 
-def swap(x: Value, i: int, j: int) -> None:
+def swap(x: Value, i: int, j: Number) -> None:
     if kind(x) == "array" and (x.ndim > 1 or x.dtype.kind == "V"):
         kept = x[i : i + 1].copy()
         x[i] = x[j]
@@ -152,7 +152,7 @@ def _weighted(population: int, count: int, replace: bool, p: Value) -> Array:
     require(np.count_nonzero(weights) >= count, "Fewer non-zero entries in p than size")
     chosen, found = np.empty(count, np.int64), 0
     while found < count:
-        for i in np.searchsorted(_cumulative(weights), random(count - found), "right"):
+        for i in _cumulative(weights).searchsorted(random(count - found), "right"):
             if weights[i] > 0:
                 chosen[found], weights[i] = i, 0
                 found += 1

@@ -32,6 +32,9 @@ impl Lowering<'_, '_> {
                 let shape = self.as_shape(shape)?;
                 self.allocate(element, &shape, layout)
             }
+            "where" if arguments.positional.len() == 1 => {
+                self.call_library("numpy.nonzero", std::mem::take(arguments))?
+            }
             "ndindex" => {
                 let extents = std::mem::take(&mut arguments.positional);
                 let shape =

@@ -49,6 +49,7 @@ fn real(name: &str) -> Option<Real> {
         "isnan" => Real::IsNan,
         "isinf" => Real::IsInf,
         "isfinite" => Real::IsFinite,
+        "i0" => Real::Math(MathFn::BesselI0),
         "gamma" => Real::Math(MathFn::Tgamma),
         // C's rounds ties away from zero, and NumPy's to even.
         "round" => return None,
