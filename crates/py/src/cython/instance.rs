@@ -84,8 +84,14 @@ impl Instance {
         if self.text(site.kind) != ErrorKind::Raised.name() {
             let class =
                 py.import("builtins").and_then(|builtins| builtins.getattr(self.text(site.kind)));
-            let exception = class.and_then(|class| class.call1((self.text(site.message),)));
-            super::raise(exception.map_or_else(|error| error, PyErr::from_value));
+            let message = Some(self.text(site.message)).filter(|message| !message.is_empty());
+            match class.and_then(|class| Ok((class, message.into_pyobject(py)?))) {
+                // SAFETY: `py` says that the GIL is held. This call also sets `__context__`.
+                Ok((class, message)) => unsafe {
+                    ffi::PyErr_SetObject(class.as_ptr(), message.as_ptr())
+                },
+                Err(error) => super::raise(error),
+            }
         }
         // SAFETY: `py` says that the GIL is held.
         unsafe { self.add_traceback(number) };

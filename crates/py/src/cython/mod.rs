@@ -14,7 +14,6 @@ mod handle;
 mod instance;
 mod libraries;
 mod load;
-#[allow(dead_code)]
 mod routines;
 mod values;
 mod views;

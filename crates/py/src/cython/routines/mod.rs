@@ -13,6 +13,7 @@ pub mod gil;
 mod names;
 mod numbers;
 mod references;
+mod variadic;
 
 use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;
@@ -43,6 +44,7 @@ pub fn address(name: &str) -> Option<usize> {
         numbers: add add_in_place compare complex_power format_value multiply multiply_in_place
             power power_in_place subtract subtract_in_place;
         references: assign assign_owner clear clear_all clear_all_detached collapse leave;
+        variadic: fprintf printf snprintf sprintf;
     }
 }
 

@@ -115,6 +115,17 @@ impl Lowering<'_, '_> {
         {
             return self.arithmetic(op, left, right, wanted);
         }
+        let is_plain = matches!(op, Operator::Add | Operator::Sub | Operator::Mult | Operator::Div);
+        match (&left.ty, &right.ty) {
+            (&Type::BIG_INTEGER, Type::Float(_)) | (Type::Float(_), &Type::BIG_INTEGER)
+                if is_plain =>
+            {
+                let (left, right) =
+                    (self.coerce(left, &Type::DOUBLE)?, self.coerce(right, &Type::DOUBLE)?);
+                return self.arithmetic(op, left, right, wanted);
+            }
+            _ => {}
+        }
         match (op, left.is_address(), right.is_address()) {
             (Operator::Add | Operator::Sub, true, false)
                 if right.ty.is_integer() || !left.ty.decayed().is_string() =>
@@ -126,8 +137,12 @@ impl Lowering<'_, '_> {
             }
             (Operator::Sub, true, true) => self.distance(left, right),
             _ => {
+                let stays_whole = left.ty.is_any_integer()
+                    && right.ty.is_any_integer()
+                    && !matches!(op, Operator::Div | Operator::Pow);
                 let operands = [self.object(left)?, self.object(right)?];
-                self.api_term(routines(op)[usize::from(in_place)], &operands)
+                let result = self.api_object(routines(op)[usize::from(in_place)], &operands)?;
+                Ok(Term::scalar(if stays_whole { Type::BIG_INTEGER } else { Type::OBJECT }, result))
             }
         }
     }

@@ -255,6 +255,8 @@ impl Lowering<'_, '_> {
                 Target::Direct(id) => Callee::Function(id),
                 // It has no one signature to be declared with.
                 Target::Extern(symbol) if signature.variadic => {
+                    let symbol =
+                        self.variadic_symbol(symbol, &values[signature.parameters.len()..])?;
                     Callee::Indirect(self.symbol_address(&symbol))
                 }
                 Target::Extern(symbol) => {
@@ -271,6 +273,15 @@ impl Lowering<'_, '_> {
             },
         };
         self.call_with(callee, signature, values, skips_override)
+    }
+
+    /// What to call in place of a variadic function, given these further arguments.
+    fn variadic_symbol(&self, symbol: String, further: &[Term]) -> Result<String> {
+        match &*symbol {
+            _ if !further.iter().any(|value| value.ty == Type::DOUBLE) => Ok(symbol),
+            "fprintf" | "printf" | "snprintf" | "sprintf" => Ok(format!("hotloop_cython_{symbol}")),
+            _ => Err(self.error("floats can be passed through `...` only to the `printf` family")),
+        }
     }
 
     fn convert_arguments(&mut self, signature: &Signature, values: Vec<Term>) -> Result<Vec<Term>> {

@@ -140,7 +140,7 @@ impl Lowering<'_, '_> {
         };
         match wanted {
             Some(ty) if are_numbers && ty.is_number() => a.ty.widest(&b.ty),
-            Some(ty) if !are_numbers => ty.clone(),
+            Some(ty) if !are_numbers || ty.is_object() && a.ty != b.ty => ty.clone(),
             _ => own,
         }
     }

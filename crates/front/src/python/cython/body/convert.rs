@@ -233,6 +233,7 @@ impl Lowering<'_, '_> {
     fn instance_of(&mut self, term: Term, class: ObjectClass) -> Result<Value> {
         let is_known = term.is_none()
             || class == ObjectClass::Any
+            || class == ObjectClass::Builtin("int") && term.ty.is_integer()
             || matches!(term.ty, Type::Object { class: from, .. } if self.declarations.is_within(from, class));
         let object = self.object(term)?;
         if !is_known {

@@ -12,10 +12,18 @@ use crate::python::syntax::ast::{Comprehension, Expr, ExprKind};
 
 impl Lowering<'_, '_> {
     /// A tuple or a list. Without a `*` it is built only if an object is wanted of it.
-    pub(super) fn display(&mut self, class: &'static str, items: &[Expr]) -> Result<Term> {
+    pub(super) fn display(
+        &mut self,
+        class: &'static str,
+        items: &[Expr],
+        wanted: Option<&Type>,
+    ) -> Result<Term> {
         let ty = Type::builtin(class);
         if !items.iter().any(|item| matches!(item.kind, ExprKind::Starred(_))) {
-            let items = items.iter().map(|item| self.expression(item)).collect::<Result<_>>()?;
+            let each = wanted
+                .and_then(|ty| if ty.is_object() { Some(&Type::OBJECT) } else { ty.pointee() });
+            let items =
+                items.iter().map(|item| self.expression_for(item, each)).collect::<Result<_>>()?;
             return Ok(Term { ty, form: Form::Items(items) });
         }
         let list = self.sequence(&[], &Type::builtin("list"))?;
@@ -66,7 +74,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn set_display(&mut self, items: &[Expr]) -> Result<Term> {
-        let items = self.display("tuple", items)?;
+        let items = self.display("tuple", items, Some(&Type::OBJECT))?;
         let items = self.object(items)?;
         Ok(Term::scalar(Type::builtin("set"), self.api_object("PySet_New", &[items])?))
     }

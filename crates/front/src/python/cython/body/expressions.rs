@@ -115,8 +115,8 @@ impl Lowering<'_, '_> {
                 self.address_of(&place)
             }
             ExprKind::SizeOf(operand) => self.size_expression(operand),
-            ExprKind::Tuple(items) => self.display("tuple", items),
-            ExprKind::List(items) => self.display("list", items),
+            ExprKind::Tuple(items) => self.display("tuple", items, wanted),
+            ExprKind::List(items) => self.display("list", items, wanted),
             ExprKind::Set(items) => self.set_display(items),
             ExprKind::Dict(items) => self.dict_display(items, wanted),
             ExprKind::ListComp { elt, generators } => self.list_comprehension(elt, generators),

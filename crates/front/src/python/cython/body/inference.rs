@@ -62,7 +62,7 @@ impl Lowering<'_, '_> {
     pub(super) fn observe(&mut self, name: &str, value: &Term) {
         let before = self.guesses.by_name.get(name).cloned().unwrap_or_default();
         let holds_none = |ty: Type| match ty {
-            Type::Object { .. } | Type::View(_) => ty,
+            Type::Object { .. } | Type::View(_) if ty != Type::BIG_INTEGER => ty,
             _ => Type::OBJECT,
         };
         let after = match (&before, value.is_none()) {
@@ -97,7 +97,9 @@ impl Lowering<'_, '_> {
                 if is_plain { value.ty.clone() } else { Type::OBJECT }
             }
             (_, Type::Object { class, .. }, _) => Type::Object { class: *class, buffer: None },
-            (_, ty, None) if ty.is_integer() && *ty != Type::BINT && !is_safe => Type::OBJECT,
+            (_, ty, None) if ty.is_integer() && *ty != Type::BINT && !is_safe => {
+                if ty.boxes_specially() { Type::OBJECT } else { Type::BIG_INTEGER }
+            }
             (_, ty, _) => ty.decayed(),
         }
     }

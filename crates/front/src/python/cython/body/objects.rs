@@ -107,7 +107,7 @@ impl Lowering<'_, '_> {
     }
 
     fn call_unpacking(&mut self, function: Value, arguments: Arguments) -> Result<Term> {
-        let positional = self.display("tuple", arguments.positional)?;
+        let positional = self.display("tuple", arguments.positional, Some(&Type::OBJECT))?;
         let positional = self.object(positional)?;
         let keywords = if arguments.keywords.is_empty() {
             self.null()

@@ -6,6 +6,13 @@ use crate::python::cython::symbols::Declarations;
 use crate::python::cython::types::{Exceptions, Float, Integer, Layout, ObjectClass, Type, View};
 
 impl Type {
+    /// An object that is known to be an `int`: a variable that could overflow any C integer.
+    pub(super) const BIG_INTEGER: Self = Self::builtin("int");
+
+    pub(super) fn is_any_integer(&self) -> bool {
+        self.is_integer() || *self == Self::BIG_INTEGER
+    }
+
     pub(super) fn is_integer(&self) -> bool {
         matches!(self, Self::Int(_) | Self::Enum(_))
     }
@@ -139,6 +146,7 @@ impl Declarations {
             // A truth value must still turn into `True` or `False`.
             _ if [a, b].contains(&&Type::BINT) => Type::OBJECT,
             _ if a.is_number() && b.is_number() => a.widest(b),
+            _ if a.is_any_integer() && b.is_any_integer() => Type::BIG_INTEGER,
             (Type::Object { class: a, .. }, Type::Object { class: b, .. }) => {
                 let mut class = *a;
                 while !self.is_within(*b, class) {

@@ -1,0 +1,304 @@
+# C arithmetic, inference, pointers, structs and calls of C functions.
+
+#: integers(7, 2), integers(-7, 2), integers(7, -2), integers(0, 5)
+#: integers(1, 0)
+#: integers(2**40, 1)
+#: integers("a", 1)
+def integers(int a, int b):
+    return a + b, a - b, a * b, a / b, a // b, a % b, a & b, a | b, a ^ b, -a, ~a, a << 2, a >> 1
+
+
+#: c_division(7, 2), c_division(-7, 2), c_division(7, -2)
+@cython.cdivision(True)
+def c_division(long a, long b):
+    cdef double x = a
+    return a / b, a // b, a % b, x % b, x / 0, cython.cdiv(a, b), cython.cmod(a, b)
+
+
+#: floats(7.5, 2), floats(-7.5, 2), floats(7.5, -2)
+#: floats(1, 0)
+def floats(double x, float y):
+    return x / y, x // y, x % y, y * y, y * 0.1, x**2, x**-1, abs(x), <int>x, min(x, y, 3), max(y, 1)
+
+
+#: unsigned_wraps(0, 200), unsigned_wraps(4000000000, 255)
+def unsigned_wraps(unsigned int u, unsigned char c):
+    cdef unsigned long long wide = u
+    cdef unsigned int below = u - 1
+    c += 100
+    return below, u * u, c, c + c, wide * wide, <signed char>c, u >> 31, wide << 40, u > 5U
+
+
+#: powers(2, 3), powers(-2, 3), powers(2, -1)
+def powers(int a, int b):
+    cdef double x = a
+    cdef unsigned int n = abs(b)
+    return a**b, a**2, a**n, x**b, 2.0**x, round(fabs(x) ** 0.5, 9)
+
+
+#: c_power(4, 0.5), c_power(-4, 0.5)
+def c_power(double x, double y):
+    with cython.cpow(True):
+        return x**y
+
+
+#: overflows(3, 4), overflows(-3, 4)
+#: overflows(2**30, 2**30)
+#: overflows(70000, 70000)
+#: overflows(-2**31, 1)
+@cython.overflowcheck(True)
+def overflows(int a, int b):
+    return a + b, a - b, a * b
+
+
+#: least_by_minus_one(-2**63, -1)
+def least_by_minus_one(long a, long b):
+    return a // b
+
+
+#: inferred(5)
+def inferred(int n):
+    total = 0.0
+    big = 1
+    flag = n > 2
+    index = 3
+    items = []
+    for i in range(n):
+        total += i * 0.5
+        big *= 2**20
+        items.append(index)
+    kinds = cython.typeof(total), cython.typeof(index), cython.typeof(items)
+    return total, big, flag, i, items, kinds
+
+
+#: logic(0, 2), logic(1, 0), logic(3, 3)
+def logic(int a, int b):
+    cdef bint both = a and b
+    chained = 0 <= a < b <= 2
+    return a and b, a or b, not a, bool(both), chained, a if a > b else 0.5, a in (1, 3), b not in [0]
+
+
+#: complexes(1 + 2j, 3 - 1j)
+def complexes(double complex z, float complex w):
+    cdef double complex u = z
+    u.imag = 4
+    u += 1j
+    return z + w, z * w, z / 2, -z, z.conjugate(), z.real, abs(z), z == w, u, round(abs(z**w), 6)
+
+
+cdef struct Point:
+    double x
+    double y
+
+cdef struct Shape:
+    Point corner
+    int sides[3]
+
+cdef union Bits:
+    float value
+    unsigned int word
+
+cpdef enum Colour:
+    RED = 1
+    GREEN = 2
+
+cdef enum:
+    WIDTH = 4
+
+
+cdef Point moved(Point point, double by) noexcept nogil:
+    point.x += by
+    return point
+
+
+#: structs({"x": 1, "y": 2})
+#: structs({"x": 1})
+def structs(Point p):
+    cdef Shape shape
+    cdef Shape *pointer = &shape
+    cdef Point q = Point(5, y=6), r = {"x": 7, "y": 8}
+    cdef Bits bits
+    shape.corner = moved(p, 0.5)
+    pointer.sides = [1, 2, 3]
+    pointer[0].sides[1] += 10
+    q, r = r, q
+    bits.value = 1
+    return p, shape, q, r, bits.word, sizeof(Shape), sizeof(p.x), sizeof(Point *)
+
+
+#: enums(1), enums(2)
+def enums(Colour colour):
+    return colour, colour == GREEN, colour + WIDTH, Colour.RED, <int>colour
+
+
+cdef (int, double) halves(int n) noexcept nogil:
+    return n // 2, n / 2.0
+
+
+#: c_tuples(5, (1, 2))
+#: c_tuples(5, (1, 2, 3))
+def c_tuples(int n, (long, long) pair):
+    cdef int whole
+    whole, exact = halves(n)
+    return whole, exact, halves(n)[1], pair, pair[-1]
+
+
+cdef void swap(int *a, int *b) noexcept nogil:
+    a[0], b[0] = b[0], a[0]
+
+
+#: pointers(5)
+def pointers(int n):
+    cdef int a = 1, b = 2, i
+    cdef int grid[2][WIDTH]
+    cdef double *heap = <double *>malloc(n * sizeof(double))
+    cdef double *end = heap + n
+    cdef void *nothing = NULL
+    swap(&a, &b)
+    for i in range(2 * WIDTH):
+        grid[i // WIDTH][i % WIDTH] = i
+    try:
+        for i in range(n):
+            heap[i] = i * i
+        end -= 1
+        squares = [x for x in heap[:n]]
+        return a, b, grid, squares, end - heap, end[-1], end > heap, nothing is NULL, not heap
+    finally:
+        free(heap)
+
+
+#: strings(b"hello", "é")
+def strings(bytes data, Py_UCS4 letter):
+    cdef char *text = data
+    cdef const char *fixed = "abc"
+    cdef char room[32]
+    snprintf(room, 32, "%d %.1f %s", 5, 2.5, fixed)
+    first = text[0] == b"h", text[1] in b"aeiou", letter == "é", letter in "xyz", ord(letter)
+    return text, text[1:3], len(text), strlen(fixed), text.decode("ascii"), room, first, letter
+
+
+ctypedef double (*Unary)(double) noexcept nogil
+
+cdef double twice(double x) noexcept nogil:
+    return 2 * x
+
+cdef int descending(const void *a, const void *b) noexcept nogil:
+    return (<const int *>b)[0] - (<const int *>a)[0]
+
+
+#: function_pointers(0), function_pointers(1)
+def function_pointers(int which):
+    cdef Unary table[2]
+    cdef int[4] values = [2, 9, 4, 1]
+    table[0] = twice
+    table[1] = &sqrt
+    qsort(values, 4, sizeof(int), descending)
+    chosen = table[which]
+    return chosen(16), values, exp(1.5), isnan(NAN), floor(-1.5)
+
+
+cdef long optional(long a, long b=10, label=None, double c=0.5) except? -1:
+    return a + b + <long>(4 * c) + (len(label) if label is not None else 0)
+
+
+#: optionals()
+def optionals():
+    return optional(1), optional(1, 2), optional(b=2, a=1), optional(1, 2, "abc", c=2), optional(-13)
+
+
+cdef int by_value(int x) except -1:
+    if x < 0:
+        raise ValueError(x)
+    return x
+
+cdef double maybe(double x) except? -1 nogil:
+    if x == 0:
+        raise KeyError("zero")
+    return x
+
+cdef void always(int x) except *:
+    assert x != 2, "two"
+
+cdef int implied(int x):
+    return 6 // x
+
+cdef int swallowed(int x) noexcept:
+    raise OSError(x)
+
+
+#: [specifications(which, x) for which, x in [(0, 1), (1, -1), (2, 1), (3, -6), (4, 1)]]
+#: specifications(0, -1)
+#: specifications(1, 0)
+#: specifications(2, 2)
+#: specifications(3, 0)
+def specifications(int which, int x):
+    if which == 0:
+        return by_value(x)
+    elif which == 1:
+        return maybe(x)
+    elif which == 2:
+        always(x)
+    elif which == 3:
+        return implied(x)
+    else:
+        return swallowed(x)
+
+
+cdef long factorial(long n) noexcept nogil:
+    return 1 if n < 2 else n * factorial(n - 1)
+
+cdef long counter = 5
+
+
+#: recursion_and_globals(10)
+def recursion_and_globals(n):
+    global counter
+    counter += 1
+    counter -= 1
+    return factorial(n), counter
+
+
+#: loops(0), loops(7)
+def loops(int n):
+    cdef int i = -1, j = -1, k
+    cdef size_t u
+    seen = []
+    for i in range(n):
+        if i == 1:
+            continue
+        if i == 5:
+            break
+        seen.append(i)
+    else:
+        seen.append("done")
+    for j in range(n, -3, -3):
+        seen.append(j)
+    for u in reversed(range(1, n)):
+        seen.append(u)
+    for k from 0 <= k < n by 3:
+        if k == 3:
+            continue
+        seen.append(k)
+    while n > 4:
+        n -= 1
+    else:
+        seen.append(n)
+    return seen, i, j, k
+
+
+ctypedef fused number:
+    int
+    long long
+    double
+
+cdef number doubled(number x) noexcept nogil:
+    if number is double:
+        return x + fabs(x)
+    else:
+        return x << 1
+
+
+#: fused(3), fused(-2.5), fused["int"](4)
+def fused(number x):
+    cdef int small = 2
+    return doubled(x), doubled(small), doubled[double](1), number is double, number in cython.integral

@@ -1,0 +1,166 @@
+"""The bodies of typed functions: behaviour and references against Cython, the GIL, and errors."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import traceback
+import types
+from pathlib import Path
+
+import pytest
+
+from cython_bodies.observe import CASES
+from cython_oracle import cython_build
+from hotloop import CompileError
+from hotloop._cython import module
+
+SOURCES = Path(__file__).with_name("cython_bodies")
+
+
+def python(folder, *arguments):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
+def outcomes(folder):
+    finished = python(folder, SOURCES / "observe.py")
+    results = list(map(json.loads, finished.stdout.splitlines()))
+    assert results, finished.stderr
+    return dict(zip(CASES, results + [finished.stderr or "died"] * len(CASES), strict=False))
+
+
+@pytest.fixture(scope="module")
+def expected(pytestconfig):
+    return outcomes(cython_build(pytestconfig, SOURCES, ["bodies"]))
+
+
+@pytest.fixture(scope="module", params=["baseline", "optimized"])
+def built(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    options = module.Options(tier=request.param)
+    module.write(module.build(SOURCES / "bodies.pyx", "bodies", options), folder, "bodies")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def actual(built):
+    return outcomes(built)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[:50])
+def test_as_in_cython(expected, actual, case):
+    assert actual[case] == expected[case]
+
+
+def test_only_a_path_that_runs_python_takes_the_gil(built):
+    script = """
+        import bodies, numpy as np
+        from hotloop._hotloop import _gil_acquisitions as count
+
+        bodies.without_gil(np.ones((3, 4)), 10_000)
+        print(count())
+        try:
+            bodies.without_gil(np.ones((3, 2)), 1)
+        except AssertionError:
+            print(count() > 0)
+    """
+    finished = python(built, "-c", textwrap.dedent(script))
+    assert finished.stdout.split() == ["0", "True"], finished.stderr
+
+
+def load(folder, text):
+    (folder / "one.pyx").write_text(textwrap.dedent(text))
+    loaded = types.ModuleType("one")
+    module.execute(
+        module.build(folder / "one.pyx", "one", module.Options(tier="baseline")).data, loaded
+    )
+    return loaded
+
+
+def test_tracebacks_have_a_line_for_each_function(tmp_path):
+    text = """\
+        cdef int inner(int n) nogil:
+            return 1 // n
+        def outer(int n):
+            try:
+                with nogil:
+                    inner(n)
+            finally:
+                n += 1
+    """
+    with pytest.raises(ZeroDivisionError) as caught:
+        load(tmp_path, text).outer(0)
+    frames = traceback.extract_tb(caught.tb)[1:]
+    places = [(Path(frame.filename).name, frame.lineno, frame.name) for frame in frames]
+    assert places == [("one.pyx", 6, "one.outer"), ("one.pyx", 2, "one.inner")]
+
+
+def test_match_keeps_guards_and_bodies_typed(tmp_path):
+    text = """
+        def kind(subject, int limit):
+            cdef int first
+            match subject:
+                case [first, *rest] if first < limit:
+                    return first + 1, rest
+                case {"key": value} | (value,):
+                    return value
+                case _:
+                    limit += 1
+            return limit
+    """
+    kind = load(tmp_path, text).kind
+    results = [kind(subject, 5) for subject in [[1, 2], [7], {"key": 3}, "text"]]
+    assert results == [(2, [2]), 7, 3, 6]
+
+
+PREAMBLE = """\
+from cython.parallel cimport prange
+cdef struct Pair:
+    int first
+cdef int locked(int x):
+    return x
+def f(x, int n, double[:] view, const double[::1] fixed):
+    cdef int i, total = 0
+    cdef int *pointer = &n
+    cdef char *text
+    cdef Pair pair
+"""
+
+ERRORS = {
+    "with nogil: x.name": "not allowed without the GIL",
+    "with nogil: x = n": "not allowed without the GIL",
+    "with nogil: n = len(x)": "not allowed without the GIL",
+    "with nogil: print(n)": "not allowed without the GIL",
+    "with nogil: view = x": "not allowed without the GIL",
+    "with nogil: locked(n)": "needs the GIL",
+    "with gil: pass": "already held",
+    "with nogil(n > 1): pass": "must be known when compiling",
+    "for i in prange(n): pass": "runs without the GIL",
+    "for i in prange(n, nogil=True): total += 1; view[i] = total": "cannot be read",
+    "for i in prange(n, nogil=True): total += 1; total *= 2": "cannot be a reduction",
+    "n = view[0]": "`double` cannot be converted to `int`",
+    "x = pointer": "`int \\*` cannot be converted to or from a Python object",
+    "text = pointer": "`int \\*` cannot be converted to `char \\*`",
+    "text = x.encode()": "freed at once",
+    "fixed = view": "cannot be converted",
+    "fixed[0] = 1": "`const`",
+    "view[0, 0]": "too many indices",
+    "pair.second": "no field `second`",
+    "locked(1, 2)": "takes 1 arguments, not 2",
+    "locked(y=2)": "no parameter of this name",
+    "pointer = &(n + 1)": "has an address",
+    "view[0] << 1": "not defined for `double`",
+    "del n": "can be deleted",
+    "break": "inside a loop|outside",
+    "cdef long i": "declared twice",
+}
+
+
+@pytest.mark.parametrize("line", ERRORS)
+def test_errors_name_their_line(tmp_path, line):
+    with pytest.raises(CompileError, match=ERRORS[line]) as caught:
+        load(tmp_path, f"{PREAMBLE}    {line}\n")
+    assert line in str(caught.value)
