@@ -39,6 +39,7 @@ bench: $(VENV)/bench.installed release
 conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 	$(RUN) -m conformance
 	$(RUN) -m conformance.numba_suites
+	$(RUN) -m conformance.sklearn_modules
 
 accuracy: $(VENV)/test.installed develop
 	$(RUN) tools/accuracy.py

@@ -14,11 +14,13 @@ CHAINER = "chainer==7.8.1"
 CUPY = "cupy-cuda12x==14.3.0"
 NUMBAGG = "numbagg==0.9.6"
 QUANTECON = "quantecon==0.11.4"
+SCIKIT_LEARN = "scikit-learn==1.9.1"
 
 #: What Chainer needs to be built and imported.
 _CHAINER_NEEDS = ["setuptools<70", "wheel", "packaging", "six", "filelock", "typing_extensions"]
 _NUMBAGG_NEEDS = ["bottleneck", "jq", "py-cpuinfo", "pytest-benchmark", "tabulate"]
 _QUANTECON_NEEDS = ["sympy", "requests", "urllib3", "idna", "certifi", "charset_normalizer"]
+_SCIKIT_LEARN_NEEDS = ["joblib", "narwhals", "threadpoolctl"]
 
 _PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 _FOLDER = Path(__file__).resolve().parent.parent / "build" / "conformance"
@@ -51,6 +53,11 @@ def numbagg() -> Path:
 def quantecon() -> Path:
     """Return a folder from which QuantEcon, with its tests, can be imported."""
     return _install(QUANTECON, [QUANTECON, *_QUANTECON_NEEDS])
+
+
+def scikit_learn() -> Path:
+    """Return the folder of scikit-learn's unpacked wheel, which has its Cython sources too."""
+    return _install(SCIKIT_LEARN, [SCIKIT_LEARN, *_SCIKIT_LEARN_NEEDS])
 
 
 def _install(requirement: str, *steps: list[str]) -> Path:

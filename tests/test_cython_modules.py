@@ -1,0 +1,189 @@
+"""Wrappers, classes and cimports against Cython's build; declarations; and the data file."""
+
+import hashlib
+import importlib.metadata
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import textwrap
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cython_modules.run_cases import CASES
+from hotloop import CompileError
+from hotloop._cython import module
+
+SOURCES = Path(__file__).with_name("cython_modules")
+NAMES = ["shapes", "calls"]
+
+
+def python(folder, *arguments, **variables):
+    path = os.pathsep.join([str(folder), *sys.path])
+    environment = os.environ | {"PYTHONPATH": path} | variables
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def outcomes(folder):
+    finished = python(folder, SOURCES / "run_cases.py")
+    assert finished.stdout, finished.stderr
+    results = list(map(json.loads, finished.stdout.splitlines()))
+    return dict(zip(CASES, results + [finished.stderr or "died"] * len(CASES), strict=False))
+
+
+@pytest.fixture(scope="module")
+def expected(pytestconfig):
+    """Cython's outcomes. Its build is slow, so it is kept between runs."""
+    texts = b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.p[xy][dx]")))
+    versions = [sys.version, *map(importlib.metadata.version, ["cython", "numpy", "scipy"])]
+    digest = hashlib.sha256(texts + repr(versions).encode()).hexdigest()
+    folder = pytestconfig.cache.mkdir(f"cython-{digest[:16]}")
+    headers = [f"-I{sysconfig.get_path('include')}", f"-I{np.get_include()}"]
+    for name in [name for name in NAMES if not (folder / f"{name}.so").exists()]:
+        source, c_file = SOURCES / f"{name}.pyx", folder / f"{name}.c"
+        subprocess.run([sys.executable, "-m", "cython", "-3", source, "-o", c_file], check=True)
+        options = ["-w", "-shared", "-fPIC", *headers, "-o", folder / f"{name}.so"]
+        subprocess.run(["gcc", c_file, *options], check=True)
+    return outcomes(folder)
+
+
+def build(source, folder=None, tier="baseline", **options):
+    built = module.build(source, source.stem, module.Options(tier=tier, **options))
+    module.write(built, folder or source.parent, source.stem)
+
+
+@pytest.fixture(scope="module", params=["baseline", "optimized"])
+def actual(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    for name in NAMES:
+        build(SOURCES / f"{name}.pyx", folder, request.param)
+    return outcomes(folder)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[:50])
+def test_as_in_cython(expected, actual, case):
+    assert actual[case] == expected[case]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_text(textwrap.dedent(text))
+        return tmp_path / name
+
+    return write
+
+
+def load(source, **options):
+    loaded = types.ModuleType(source.stem)
+    built = module.build(source, source.stem, module.Options(tier="baseline", **options))
+    module.execute(built.data, loaded)
+    return loaded
+
+
+EXTERN = "cdef extern from 'mine.h':\n    "
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "line"),
+    [
+        ("from libcpp.vector cimport vector", "is C\\+\\+", 1),
+        (EXTERN + "cdef cppclass A:\n        pass", "not supported", 2),
+        (EXTERN + "int abs(int) except +", "is C\\+\\+", 2),
+        ("cdef extern from *:\n    '''#define A 1'''\n    int A", "verbatim C", 2),
+        (EXTERN + "int MY_MACRO(int)\ndef f():\n    return MY_MACRO(1)", "`MY_MACRO`.*macro", 4),
+        (EXTERN + "enum:\n        MY_FLAG\nx = MY_FLAG", "`MY_FLAG`.*macro", 4),
+        (EXTERN + "struct Mine:\n        int a\ncdef Mine mine", "size of `Mine`", 4),
+        ("cimport nowhere.at_all", "cannot find `nowhere/at_all.pxd`", 1),
+        ("from libc.math cimport nothing", "does not declare `nothing`", 1),
+        ("include 'bad.pyx'", "includes itself", 1),
+        ("# cython: boundcheck=False", "no directive `boundcheck`", 1),
+        ("cdef Nothing x", "`Nothing` is not a type", 1),
+        ("cdef long double x", "long double", 1),
+        ("cdef int x[2**40]", "array's size", 1),
+        ("n = 1\ncdef int x[n]", "not a constant", 2),
+        ("cdef struct A:\n    A inner", "size of `A`", 2),
+        ("cdef int f(int x)", "declared and not defined", 1),
+        ("cdef f(): pass\ncdef f(): pass", "declared twice", 2),
+        ("def f(int *p): pass", "`int \\*` cannot be converted", 1),
+        ("if True:\n    cdef int x", "not allowed here", 2),
+        ("cdef class A(A): pass", "defined before", 1),
+        ("cdef class A(tuple): pass", "cannot derive", 1),
+        ("cdef class A:\n cdef f(self): pass\ncdef class B(A):\n cdef int f(self): pass", "differs", 4),
+        ("cdef double[::1, ::1] x", "contiguous", 1),
+    ],
+)
+def test_what_cannot_be_declared(write, text, message, line):
+    with pytest.raises(CompileError, match=message) as raised:
+        load(write("bad.pyx", text + "\n"))
+    assert f"bad.pyx:{line}:" in str(raised.value)
+
+
+def test_a_cimported_file_may_hold_what_we_cannot_compile(write):
+    write("mixed.pxd", "from libcpp.vector cimport vector\nctypedef vector[int] many\nctypedef int one\n")
+    assert load(write("fine.pyx", "from mixed cimport one\nx = sizeof(one)\n")).x == 4
+    with pytest.raises(CompileError, match="libcpp"):
+        load(write("bad.pyx", "from mixed cimport many\n"))
+
+
+def test_a_named_library(write, tmp_path):
+    c_file = write("tiny.c", "int calls; double halve(double x) { calls++; return x / 2; }")
+    subprocess.run(["gcc", "-shared", "-fPIC", c_file, "-o", tmp_path / "libtiny.so"], check=True)
+    source = write("user.pyx", EXTERN + "int calls\n    double halve(double)\nx = halve(3), calls\n")
+    assert load(source, libraries=["tiny"], library_dirs=[tmp_path]).x == (1.5, 1)
+    with pytest.raises(CompileError, match="libnot_there"):
+        load(source, libraries=["not_there"])
+
+
+def test_modules_may_cimport_each_other(write, tmp_path):
+    for name, other, base in [("even", "odd", True), ("odd", "even", False)]:
+        write(f"{name}.pxd", "cpdef bint test(int n)\n")
+        text = f"cimport {other}\ncpdef bint test(int n): return {other}.test(n - 1) if n else {base}\n"
+        write(f"{name}.pyx", text)
+    for name in "even", "odd":
+        build(tmp_path / f"{name}.pyx")
+    assert python(tmp_path, "-c", "import odd; print(odd.test(7))").stdout == "True\n"
+
+
+@pytest.mark.parametrize(
+    "text", ["cdef class A:\n    cdef {} x\n", "cdef {} f({} x){}\n"], ids=["class", "function"]
+)
+def test_a_module_that_is_out_of_step_is_refused(write, tmp_path, text):
+    def provide(kind):
+        write("base.pxd", text.format(kind, kind, ""))
+        is_class = "class" in text
+        build(write("base.pyx", "cdef class A: pass" if is_class else text.format(kind, kind, ": pass")))
+
+    provide("int")
+    use = "base.A()" if "class" in text else "base.f(1)"
+    build(write("user.pyx", f"cimport base\nx = {use}\n"))
+    assert python(tmp_path, "-c", "import user").returncode == 0
+    provide("double")
+    assert "again" in python(tmp_path, "-c", "import user").stderr.splitlines()[-1]
+
+
+def test_elsewhere_a_module_builds_itself_again_from_the_sources_it_carries(write, tmp_path):
+    part = write("part.pxi", "cdef double half(double x):\n    return 1 / x\n")
+    source = write("moved.pyx", "include 'part.pxi'\ndef f(double x):\n    return half(x)  # here\n")
+    build(source)
+    part.unlink(), source.unlink()
+    cache = tmp_path / "cache"
+    elsewhere = {"HOTLOOP_ISA": "sse4", "HOTLOOP_CACHE_DIR": str(cache)}
+    for _ in range(2):
+        finished = python(tmp_path, "-c", "import moved; print(moved.f(2)); moved.f(0)", **elsewhere)
+        assert finished.stdout == "0.5\n"
+        assert "# here" in finished.stderr
+        assert any(path.is_file() for path in cache.rglob("*"))
+
+
+def test_a_damaged_data_file_is_an_import_error(write):
+    data = module.build(write("one.pyx", "x = 1\n"), "one", module.Options()).data
+    middle = len(data) // 2
+    for damaged in b"", data[:middle], data[:middle] + b"\xff\xfe" + data[middle + 2 :]:
+        with pytest.raises(ImportError, match="damaged"):
+            module.execute(damaged, types.ModuleType("one"))
