@@ -235,11 +235,9 @@ pub unsafe fn acquire(view: &View, object: &Bound<'_, PyAny>, out: *mut u8) -> P
         )));
     }
     if !format::matches(buffer.format(), buffer.0.itemsize, &view.element) {
-        return Err(PyValueError::new_err(format::complaint(
-            buffer.format(),
-            buffer.0.itemsize,
-            &view.element,
-        )));
+        let complaint = format::complaint(buffer.format(), buffer.0.itemsize, &view.element);
+        let expected = if view.is_const { "expected 'const " } else { "expected '" };
+        return Err(PyValueError::new_err(complaint.replace("expected '", expected)));
     }
     let mut slice = buffer.slice();
     if !slice.has_layout(view.layout, buffer.0.itemsize) {
