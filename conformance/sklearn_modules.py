@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -105,7 +106,19 @@ def _copy(original: Path) -> Path:
     for template in copy.rglob("*.tp"):
         if not (expanded := template.with_suffix("")).exists():
             expanded.write_text(Tempita.sub(template.read_text()))
+    # scikit-learn's own build writes this file.
+    (copy / "sklearn/utils/_blas_int.pxi").write_text("ctypedef int blas_int\n")
+    _define_constants_in_cython(copy / "sklearn/linear_model/_sgd_fast.pyx")
     return copy
+
+
+def _define_constants_in_cython(source: Path) -> None:
+    """The one edit: ten `#define`s in verbatim C become an enum.
+
+    Four other modules share classes with this one, and could not be replaced without it.
+    """
+    text = re.sub(r'cdef extern from \*:\s*""".*?"""', "cdef enum:", source.read_text(), flags=re.S)
+    source.write_text(re.sub(r"^    int (?=[A-Z_\d]+ = \d$)", "    ", text, flags=re.M))
 
 
 def _replace(folder: Path, name: str, tier: str) -> str | None:

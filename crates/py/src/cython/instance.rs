@@ -139,6 +139,7 @@ pub fn external(py: Python<'_>, libraries: &Libraries, name: &str) -> Option<usi
         Some("view_copy") => views::copy::copy as *const (),
         Some("view_assign") => views::copy::assign as *const (),
         Some("max_threads") => libraries::max_threads as *const (),
+        Some("set_threads") => libraries::set_threads as *const (),
         Some(_) => return super::routines::address(name),
         None => return numpy_function(py, name).or_else(|| libraries.address(name)),
     };

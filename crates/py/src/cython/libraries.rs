@@ -67,3 +67,8 @@ pub fn numpy_function(py: Python<'_>, name: &str) -> Option<usize> {
 pub extern "C" fn max_threads() -> c_int {
     hotloop_rt::threads::get() as c_int
 }
+
+/// `omp_set_num_threads`.
+pub extern "C" fn set_threads(count: c_int) {
+    hotloop_rt::threads::set(count.max(1) as usize);
+}

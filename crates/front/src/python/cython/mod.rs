@@ -35,6 +35,15 @@ pub struct Request {
     pub directives: directives::Directives,
 }
 
+impl Request {
+    /// The folder that holds the module's top-level package, and then those to search.
+    fn folders(&self) -> impl Iterator<Item = &Path> {
+        let is_package = self.path.file_stem().is_some_and(|stem| stem == "__init__");
+        let root = self.path.ancestors().nth(self.name.split('.').count() + usize::from(is_package));
+        root.into_iter().chain(self.search.iter().map(PathBuf::as_path))
+    }
+}
+
 /// What the compiler asks of the world around it.
 pub trait Host {
     fn read(&mut self, path: &Path) -> Option<String>;

@@ -56,8 +56,7 @@ impl Declarer<'_> {
     }
 
     fn include(&mut self, file: File, name: &str, span: Span) -> Result<Vec<Stmt>> {
-        let folders =
-            file.path.parent().into_iter().chain(self.request.search.iter().map(|it| &**it));
+        let folders = file.path.parent().into_iter().chain(self.request.folders());
         let found = folders
             .map(|folder| folder.join(name))
             .find_map(|path| Some((self.host.read(&path)?, path)));

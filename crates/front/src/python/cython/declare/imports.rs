@@ -185,17 +185,12 @@ impl Declarer<'_> {
     }
 
     fn find_pxd(&mut self, name: &str) -> Option<(String, PathBuf)> {
-        let request = self.request;
-        let is_package = request.path.file_stem().is_some_and(|stem| stem == "__init__");
-        let root =
-            request.path.ancestors().nth(request.name.split('.').count() + usize::from(is_package));
         let relative = name.replace('.', "/");
         let candidates = |folder: &Path| {
             [format!("{relative}.pxd"), format!("{relative}/__init__.pxd"), format!("{name}.pxd")]
                 .map(|file| folder.join(file))
         };
-        let folders = root.into_iter().chain(request.search.iter().map(|folder| &**folder));
-        folders.flat_map(candidates).find_map(|path| Some((self.host.read(&path)?, path)))
+        self.request.folders().flat_map(candidates).find_map(|path| Some((self.host.read(&path)?, path)))
     }
 }
 

@@ -90,9 +90,12 @@ impl Declarer<'_> {
         let annotation_typing = self.declarations[ScopeId::MAIN].directives.annotation_typing;
         pure::rewrite(&mut body, &declared, self.sources, annotation_typing)?;
         self.declarations[ScopeId::MAIN].python_names = bound_names(&body);
+        let start = Span { source, start: 0, end: 0 };
+        // The one part of the `cython` module that is written in Cython.
+        self.load("cython.view", start)?;
         // The buffer protocol's struct needs no cimport.
         if text.contains("Py_buffer")
-            && let Some(api) = self.load("cpython", Span { source, start: 0, end: 0 })?
+            && let Some(api) = self.load("cpython", start)?
         {
             self.declarations
                 .lookup(api, "Py_buffer")

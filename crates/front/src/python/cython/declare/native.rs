@@ -40,6 +40,7 @@ struct Traits {
     suspends: bool,
     has_definitions: bool,
     has_imports: bool,
+    has_variables: bool,
 }
 
 impl Declarations {
@@ -51,7 +52,7 @@ impl Declarations {
             StmtKind::Gil { .. } => traits.needs_machine = true,
             StmtKind::ForFrom(_) | StmtKind::Unsupported(_) => traits.mentions_c = true,
             StmtKind::CVariables(variables) => {
-                traits.mentions_c = true;
+                (traits.mentions_c, traits.has_variables) = (true, true);
                 let types =
                     variables.iter().map(|it| self.generic_type(ScopeId::MAIN.into(), &it.c_type));
                 traits.needs_machine |= types.flatten().any(|ty| lives_in_memory(&ty));
@@ -201,7 +202,7 @@ impl Declarer<'_> {
     ) -> Result {
         let alone = std::slice::from_ref(statement);
         let traits = self.declarations.traits(alone);
-        if context.enclosing.is_empty() && !traits.has_definitions && !traits.has_imports {
+        if context.enclosing.is_empty() && !traits.has_definitions && !traits.has_imports && !traits.has_variables {
             if traits.mentions_c || (traits.mentions_shared && uses_attribute(alone, private)) {
                 self.native_run(statement, alone.to_vec(), context);
             }

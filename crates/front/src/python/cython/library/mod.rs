@@ -23,6 +23,7 @@ modules! {
     "numpy" "numpy.pxd" ["numpy/"]
     "cpython" "cpython.pxd" ["Python.h" "pythread.h"]
     "cpython.array" "array.pxd" []
+    "cython.view" "view.pxd" []
     "openmp" "openmp.pxd" ["omp.h"]
 }
 
@@ -32,6 +33,7 @@ const MISSING: &[&str] = &["cpython.datetime", "cpython.contextvars"];
 /// The text that declares a module, and the name that it goes by.
 pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
     let name = match name {
+        "posix.time" => "libc.time",
         "libc.stddef" => "libc.stdint",
         _ if name.starts_with("cpython.") && !is_module(name) && !MISSING.contains(&name) => {
             "cpython"

@@ -5,6 +5,9 @@ ctypedef long time_t
 
 cdef const clock_t CLOCKS_PER_SEC = 1000000
 
+cdef enum:
+    CLOCK_REALTIME, CLOCK_MONOTONIC
+
 cdef struct timespec:
     time_t tv_sec
     long tv_nsec
@@ -13,4 +16,5 @@ cdef extern from "<time.h>" nogil:
     clock_t clock()
     time_t time(time_t *now)
     double difftime(time_t later, time_t earlier)
+    int clock_gettime(int clock, timespec *now)
     int nanosleep(const timespec *duration, timespec *remaining)
