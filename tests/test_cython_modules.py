@@ -114,7 +114,11 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         ("if True:\n    cdef int x", "not allowed here", 2),
         ("cdef class A(A): pass", "defined before", 1),
         ("cdef class A(tuple): pass", "cannot derive", 1),
-        ("cdef class A:\n cdef f(self): pass\ncdef class B(A):\n cdef int f(self): pass", "differs", 4),
+        (
+            "cdef class A:\n cdef f(a): pass\ncdef class B(A):\n cdef int f(a): pass",
+            "differs",
+            4,
+        ),
         ("cdef double[::1, ::1] x", "contiguous", 1),
     ],
 )
@@ -125,7 +129,10 @@ def test_what_cannot_be_declared(write, text, message, line):
 
 
 def test_a_cimported_file_may_hold_what_we_cannot_compile(write):
-    write("mixed.pxd", "from libcpp.vector cimport vector\nctypedef vector[int] many\nctypedef int one\n")
+    write(
+        "mixed.pxd",
+        "from libcpp.vector cimport vector\nctypedef vector[int] many\nctypedef int one\n",
+    )
     assert load(write("fine.pyx", "from mixed cimport one\nx = sizeof(one)\n")).x == 4
     with pytest.raises(CompileError, match="libcpp"):
         load(write("bad.pyx", "from mixed cimport many\n"))
@@ -134,7 +141,9 @@ def test_a_cimported_file_may_hold_what_we_cannot_compile(write):
 def test_a_named_library(write, tmp_path):
     c_file = write("tiny.c", "int calls; double halve(double x) { calls++; return x / 2; }")
     subprocess.run(["gcc", "-shared", "-fPIC", c_file, "-o", tmp_path / "libtiny.so"], check=True)
-    source = write("user.pyx", EXTERN + "int calls\n    double halve(double)\nx = halve(3), calls\n")
+    source = write(
+        "user.pyx", EXTERN + "int calls\n    double halve(double)\nx = halve(3), calls\n"
+    )
     assert load(source, libraries=["tiny"], library_dirs=[tmp_path]).x == (1.5, 1)
     with pytest.raises(CompileError, match="libnot_there"):
         load(source, libraries=["not_there"])
@@ -157,7 +166,11 @@ def test_a_module_that_is_out_of_step_is_refused(write, tmp_path, text):
     def provide(kind):
         write("base.pxd", text.format(kind, kind, ""))
         is_class = "class" in text
-        build(write("base.pyx", "cdef class A: pass" if is_class else text.format(kind, kind, ": pass")))
+        build(
+            write(
+                "base.pyx", "cdef class A: pass" if is_class else text.format(kind, kind, ": pass")
+            )
+        )
 
     provide("int")
     use = "base.A()" if "class" in text else "base.f(1)"
@@ -169,13 +182,16 @@ def test_a_module_that_is_out_of_step_is_refused(write, tmp_path, text):
 
 def test_elsewhere_a_module_builds_itself_again_from_the_sources_it_carries(write, tmp_path):
     part = write("part.pxi", "cdef double half(double x):\n    return 1 / x\n")
-    source = write("moved.pyx", "include 'part.pxi'\ndef f(double x):\n    return half(x)  # here\n")
+    source = write(
+        "moved.pyx", "include 'part.pxi'\ndef f(double x):\n    return half(x)  # here\n"
+    )
     build(source)
     part.unlink(), source.unlink()
     cache = tmp_path / "cache"
     elsewhere = {"HOTLOOP_ISA": "sse4", "HOTLOOP_CACHE_DIR": str(cache)}
+    script = "import moved, sys, traceback; sys.excepthook = traceback.print_exception; "
     for _ in range(2):
-        finished = python(tmp_path, "-c", "import moved; print(moved.f(2)); moved.f(0)", **elsewhere)
+        finished = python(tmp_path, "-c", script + "print(moved.f(2)); moved.f(0)", **elsewhere)
         assert finished.stdout == "0.5\n"
         assert "# here" in finished.stderr
         assert any(path.is_file() for path in cache.rglob("*"))

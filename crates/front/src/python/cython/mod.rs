@@ -39,7 +39,8 @@ impl Request {
     /// The folder that holds the module's top-level package, and then those to search.
     fn folders(&self) -> impl Iterator<Item = &Path> {
         let is_package = self.path.file_stem().is_some_and(|stem| stem == "__init__");
-        let root = self.path.ancestors().nth(self.name.split('.').count() + usize::from(is_package));
+        let root =
+            self.path.ancestors().nth(self.name.split('.').count() + usize::from(is_package));
         root.into_iter().chain(self.search.iter().map(PathBuf::as_path))
     }
 }

@@ -146,9 +146,13 @@ impl Declarations {
                     _ => ty.map_or_else(|| Symbol::Special(name.into()), Symbol::Type),
                 })
             }
-            Symbol::Special(path) if &**path == "view" && name == "array" => {
-                self.scopes.iter().find(|scope| scope.name == "cython.view")?.symbols.get(name).cloned()
-            }
+            Symbol::Special(path) if &**path == "view" && name == "array" => self
+                .scopes
+                .iter()
+                .find(|scope| scope.name == "cython.view")?
+                .symbols
+                .get(name)
+                .cloned(),
             Symbol::Special(path) => Some(Symbol::Special(format!("{path}.{name}").into())),
             Symbol::Type(ty @ Type::Enum(id)) => {
                 let (_, value) = self[*id].members.iter().find(|(member, _)| member == name)?;

@@ -190,7 +190,10 @@ impl Declarer<'_> {
             [format!("{relative}.pxd"), format!("{relative}/__init__.pxd"), format!("{name}.pxd")]
                 .map(|file| folder.join(file))
         };
-        self.request.folders().flat_map(candidates).find_map(|path| Some((self.host.read(&path)?, path)))
+        self.request
+            .folders()
+            .flat_map(candidates)
+            .find_map(|path| Some((self.host.read(&path)?, path)))
     }
 }
 

@@ -202,7 +202,11 @@ impl Declarer<'_> {
     ) -> Result {
         let alone = std::slice::from_ref(statement);
         let traits = self.declarations.traits(alone);
-        if context.enclosing.is_empty() && !traits.has_definitions && !traits.has_imports && !traits.has_variables {
+        if context.enclosing.is_empty()
+            && !traits.has_definitions
+            && !traits.has_imports
+            && !traits.has_variables
+        {
             if traits.mentions_c || (traits.mentions_shared && uses_attribute(alone, private)) {
                 self.native_run(statement, alone.to_vec(), context);
             }

@@ -7,10 +7,10 @@ cdef enum:
 
 cdef extern from "<stdlib.h>" nogil:
     void *malloc(size_t size)
-    void *calloc(size_t count, size_t size)
-    void *realloc(void *block, size_t size)
+    void *calloc(size_t count, size_t eltsize)
+    void *realloc(void *ptr, size_t newsize)
     void *aligned_alloc(size_t alignment, size_t size)
-    void free(void *block)
+    void free(void *ptr)
     void abort()
     void exit(int status)
     char *getenv(const char *name)
@@ -27,8 +27,8 @@ cdef extern from "<stdlib.h>" nogil:
     double strtod(const char *text, char **end)
     int rand()
     void srand(unsigned int seed)
-    void qsort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
-    void *bsearch(const void *key, const void *items, size_t count, size_t size,
+    void qsort(void *array, size_t count, size_t size, int (*compare)(const void *, const void *))
+    void *bsearch(const void *key, const void *array, size_t count, size_t size,
                   int (*compare)(const void *, const void *))
 
 cdef inline int abs(int x) noexcept nogil:

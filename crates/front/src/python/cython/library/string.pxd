@@ -1,11 +1,11 @@
 # <string.h>
 
 cdef extern from "<string.h>" nogil:
-    void *memcpy(void *target, const void *source, size_t size)
-    void *memmove(void *target, const void *source, size_t size)
-    void *memset(void *block, int byte, size_t size)
-    void *memchr(const void *block, int byte, size_t size)
-    void *memrchr(const void *block, int byte, size_t size)
+    void *memcpy(void *pto, const void *pfrom, size_t size)
+    void *memmove(void *pto, const void *pfrom, size_t size)
+    void *memset(void *block, int c, size_t size)
+    void *memchr(const void *block, int c, size_t size)
+    void *memrchr(const void *block, int c, size_t size)
     int memcmp(const void *a, const void *b, size_t size)
     size_t strlen(const char *text)
     size_t strnlen(const char *text, size_t size)
