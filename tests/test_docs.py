@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/kernels.md", "docs/ufuncs.md", "docs/ecosystem.md"]
+    "page", ["README.md", "docs/functions.md", "docs/kernels.md", "docs/ufuncs.md", "docs/ecosystem.md"]
 )
 def test_examples(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -10,36 +10,51 @@ from hotloop._functions.definition import Definition as _Definition
 from hotloop._functions.definition import check_options as _check_options
 from hotloop._functions.dispatcher import Dispatcher as _Dispatcher
 
-__all__ = ["is_jitted", "overload", "overload_method", "register_jitable"]
+__all__ = [
+    "get_cython_function_address",
+    "is_jitted",
+    "overload",
+    "overload_attribute",
+    "overload_method",
+    "register_jitable",
+]
 
+_Options = Mapping[str, Any] | None
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def overload(
-    func: Any, jit_options: Mapping[str, Any] | None = None, **_hints: Any
+    func: Any, jit_options: _Options = None, **_hints: Any
 ) -> Callable[[_Function], _Function]:
     """Say what a call of `func` means in compiled code.
 
     The decorated function takes the types of the arguments. It returns a function to compile for
     them, or None. Numba's other keywords, such as `inline` and `strict`, change nothing.
     """
-    _check_options(jit_options or {})
-
-    def register(choose: _Function) -> _Function:
-        _overloads.add_function(func, _overloads.Overload(choose, jit_options or {}))
-        return choose
-
-    return register
+    return _registrar(_overloads.add_function, func, jit_options)
 
 
 def overload_method(
-    typ: Any, attr: str, jit_options: Mapping[str, Any] | None = None, **_hints: Any
+    typ: Any, attr: str, jit_options: _Options = None, **_hints: Any
 ) -> Callable[[_Function], _Function]:
     """Like `overload`, for a method of the values whose type is a `typ`, such as `types.Array`."""
-    _check_options(jit_options or {})
+    return _registrar(_overloads.add_member, f"method.{attr}", jit_options, typ)
+
+
+def overload_attribute(
+    typ: Any, attr: str, jit_options: _Options = None, **_hints: Any
+) -> Callable[[_Function], _Function]:
+    """Like `overload_method`, for an attribute."""
+    return _registrar(_overloads.add_member, f"attribute.{attr}", jit_options, typ)
+
+
+def _registrar(
+    add: Callable[..., None], target: Any, options: _Options, receiver: Any = None
+) -> Callable[[_Function], _Function]:
+    _check_options(options or {})
 
     def register(choose: _Function) -> _Function:
-        _overloads.add_method(attr, _overloads.Overload(choose, jit_options or {}, typ))
+        add(target, _overloads.Overload(choose, options or {}, receiver))
         return choose
 
     return register
@@ -57,3 +72,17 @@ def register_jitable(function: Any = None, /, **options: Any) -> Any:
 def is_jitted(function: object) -> bool:
     """Return whether `function` was made by `njit` or `jit`."""
     return isinstance(function, _Dispatcher)
+
+
+def get_cython_function_address(module_name: str, function_name: str) -> int:
+    """Return the address of a C function that an extension module exports to Cython."""
+    import ctypes
+    import importlib
+
+    capsule = importlib.import_module(module_name).__pyx_capi__.get(function_name)
+    if capsule is None:
+        raise ValueError(f"{module_name} exports no C function {function_name!r}")
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    signature = name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, MutableSequence
 from typing import Any, Self
 
 from hotloop import _hotloop, types
@@ -59,7 +59,9 @@ class _Container(_hotloop.Container):
 class List(_Container, MutableSequence[Any]):
     """A list whose items have one type."""
 
-    def __init__(self, iterable: Iterable[Any] = (), /) -> None:
+    def __init__(self, iterable: Iterable[Any] = (), /, *, lsttype: Any = None) -> None:
+        if lsttype is not None:
+            self._create(types.ListType(lsttype.item_type))
         self.extend(iterable)
 
     @classmethod
@@ -157,7 +159,9 @@ class List(_Container, MutableSequence[Any]):
 class Dict(_Container, MutableMapping[Any, Any]):
     """A dict whose keys have one type, and whose values have one type."""
 
-    def __init__(self, items: Mapping[Any, Any] | Iterable[tuple[Any, Any]] = (), /) -> None:
+    def __init__(self, items: Any = (), /, *, dcttype: Any = None) -> None:
+        if dcttype is not None:
+            self._create(types.DictType(dcttype.key_type, dcttype.value_type))
         self.update(items)
 
     @classmethod

@@ -33,10 +33,17 @@ def test_it_looks_like_the_function():
     assert (add_up.__name__, add_up.__doc__) == ("add_up", "Sum an array.")
     assert add_up.__module__ == __name__
     assert inspect.signature(add_up) == inspect.signature(add_up.py_func)
+    assert add_up.__annotations__ == {"a": np.ndarray}
     assert add_up.__wrapped__ is add_up.py_func
     assert pickle.loads(pickle.dumps(add_up)) is copy.deepcopy(add_up) is add_up
     assert (is_jitted(add_up), is_jitted(add_up.py_func)) == (True, False)
     assert add_up(np.arange(4.0), start=1) == 7
+
+
+def test_a_function_that_is_loaded_again_is_not_compiled_again():
+    data = pickle.dumps(hl.njit(lambda x: x * SCALE))
+    assert pickle.loads(data)(4) == 8
+    assert pickle.loads(data).signatures == [(hl.int64,)]
 
 
 def test_it_binds_as_a_method():
@@ -282,6 +289,13 @@ def test_a_ctypes_function_can_be_called():
     hypot = ctypes.CDLL("libm.so.6").hypot
     hypot.argtypes, hypot.restype = [ctypes.c_double] * 2, ctypes.c_double
     assert hl.njit(lambda x: hypot(x, 4))(3.0) == 5
+
+
+def test_a_function_that_cython_exports_can_be_called():
+    special = pytest.importorskip("scipy.special")
+    address = hl.extending.get_cython_function_address("scipy.special.cython_special", "j0")
+    j0 = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(address)
+    assert hl.njit(lambda x: j0(x))(1.5) == special.j0(1.5)
 
 
 def test_a_cfunc_is_a_callback_for_scipy():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -101,6 +102,11 @@ class Definition:
         given = [[defaults[name]] if name in defaults else [] for name in names]
         name = self.function.__name__
         return Parameters(name, names, given, code.co_posonlyargcount, count, has_rest)
+
+    @cached
+    def identity(self) -> bytes:
+        """What its pickles have in common, in any process."""
+        return os.urandom(16)
 
     @property
     def defaults(self) -> dict[str, Any]:

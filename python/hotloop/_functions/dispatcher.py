@@ -11,7 +11,7 @@ from hotloop._functions.definition import Definition, check_options
 if TYPE_CHECKING:
     from hotloop._explain import Explanation
 
-_COPIED_ATTRIBUTES = "__module__", "__name__", "__qualname__", "__doc__"
+COPIED_ATTRIBUTES = "__module__", "__name__", "__qualname__", "__doc__"
 
 
 class Dispatcher(_hotloop.Dispatcher):
@@ -20,8 +20,9 @@ class Dispatcher(_hotloop.Dispatcher):
     # In slots, so that `functools.wraps` does not copy them from one function to another.
     __slots__ = "__dict__", "__weakref__", "_definition", "_kept"
 
-    __name__: str
-    __qualname__: str
+    if TYPE_CHECKING:
+        __name__: str
+        __qualname__: str
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
@@ -29,7 +30,7 @@ class Dispatcher(_hotloop.Dispatcher):
         self._kept: dict[int, Any] = {}
         function, attributes = definition.function, vars(self)
         attributes.update(vars(function), __wrapped__=function)
-        for name in _COPIED_ATTRIBUTES:
+        for name in COPIED_ATTRIBUTES:
             attributes[name] = getattr(function, name)
 
     @property
@@ -40,6 +41,10 @@ class Dispatcher(_hotloop.Dispatcher):
     @property
     def __code__(self) -> Any:
         return self.py_func.__code__
+
+    @property
+    def __annotations__(self) -> Any:  # type: ignore[override]
+        return self.py_func.__annotations__
 
     @property
     def __defaults__(self) -> Any:
@@ -75,6 +80,7 @@ class Dispatcher(_hotloop.Dispatcher):
         """Compile it again for the same types, with the present values of its globals."""
         compiled = self._compiled()
         self._forget()
+        vars(self._definition).pop("identity", None)
         for arguments, _ in compiled if not self._definition.signatures else ():
             self._compile(types.Signature(None, arguments))
 

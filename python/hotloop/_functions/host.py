@@ -20,6 +20,7 @@ from hotloop._functions.definition import Definition
 from hotloop._hotloop import THREAD_ROUTINES, CompileError
 
 type_from_key = types.from_key
+element_type = types.from_dtype
 library_value = library.value_of
 function_at = source.function_at
 is_overloaded = overloads.is_overloaded
@@ -74,7 +75,10 @@ def look_up(function: Any, name: str) -> tuple[Any, ...]:
 
 
 def attribute(owner: types.Static, name: str) -> tuple[Any, ...]:
-    """Return a tuple of an attribute's value, or an empty one."""
+    """Return a tuple of an attribute's value, or an empty one. A field gives its default."""
+    if owner._kind == "tuple class" and name in owner._value._fields:
+        defaults = owner._value._field_defaults
+        return (defaults[name],) if name in defaults else ()
     holders = [value_of(owner), *([owner.dtype] if isinstance(owner, types.DTypeSpec) else [])]
     for holder in holders:
         try:
@@ -181,10 +185,6 @@ def write_back(copies: list[tuple[Any, Any]]) -> None:
     ]
     for original, copy, is_changed in changes:
         np.copyto(original, copy, where=is_changed)
-
-
-def element_type(dtype: Any) -> types.Type:
-    return types.from_dtype(dtype)
 
 
 def prelude_function(callee: types.Static) -> Any:

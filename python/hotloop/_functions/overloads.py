@@ -54,7 +54,7 @@ class Overload:
         return chosen
 
 
-#: By the identity of the function, which is kept beside its overloads, or by a method's name.
+#: By the identity of the function, which is kept here, or by `method.NAME` or `attribute.NAME`.
 _OVERLOADS: dict[int | str, tuple[Any, list[Overload]]] = {}
 
 
@@ -62,18 +62,23 @@ def add_function(function: Any, overload: Overload) -> None:
     _OVERLOADS.setdefault(id(function), (function, []))[1].append(overload)
 
 
-def add_method(name: str, overload: Overload) -> None:
+def add_member(name: str, overload: Overload) -> None:
     _OVERLOADS.setdefault(name, (None, []))[1].append(overload)
 
 
 def _overloads_of(callee: types.Static) -> list[Overload]:
     key: int | str = id(callee._value)
     if callee._kind == "library" and _OVERLOADS:
-        receiver, _, method = callee._value.partition(".")
-        try:
-            key = method if receiver in _RECEIVERS else id(library.value_of(callee._value))
-        except (AttributeError, ImportError):
-            return []
+        receiver, _, name = callee._value.partition(".")
+        if receiver in _RECEIVERS:
+            key = f"method.{name}"
+        elif receiver == "attribute":
+            key = callee._value
+        else:
+            try:
+                key = id(library.value_of(callee._value))
+            except (AttributeError, ImportError):
+                return []
     return _OVERLOADS.get(key, (None, []))[1]
 
 

@@ -15,11 +15,14 @@ from typing import Any
 
 from hotloop._functions import overloads
 from hotloop._functions.definition import Definition
-from hotloop._functions.dispatcher import Dispatcher
+from hotloop._functions.dispatcher import COPIED_ATTRIBUTES, Dispatcher
 from hotloop._hotloop import CompileError
 
 _FORMAT = 1
-_COPIED_ATTRIBUTES = "__module__", "__name__", "__qualname__", "__doc__"
+
+#: The functions loaded most recently. A worker gets one with every task, and compiles it once.
+_LOADED: dict[bytes, Dispatcher] = {}
+_MAX_LOADED = 128
 
 
 def importable_name(value: Any) -> str | None:
@@ -46,7 +49,7 @@ def reduce_definition(definition: Definition) -> tuple[Any, ...]:
 
 def reduce_dispatcher(dispatcher: Dispatcher) -> tuple[Any, ...]:
     definition = dispatcher._definition
-    arguments = _outline(definition), dispatcher._is_optimized
+    arguments = _outline(definition), definition.identity, dispatcher._is_optimized
     return _make_dispatcher, arguments, _surroundings(definition), None, None, _fill
 
 
@@ -61,7 +64,7 @@ def _outline(definition: Definition) -> dict[str, Any]:
         "python": sys.implementation.cache_tag,
         "code": marshal.dumps(function.__code__),
         "source": source,
-        "attributes": {name: getattr(function, name) for name in _COPIED_ATTRIBUTES},
+        "attributes": {name: getattr(function, name) for name in COPIED_ATTRIBUTES},
         "definition": (definition.given_signatures, definition.options, definition.elementwise),
     }
 
@@ -116,8 +119,11 @@ def _make_definition(outline: dict[str, Any]) -> Definition:
     return definition
 
 
-def _make_dispatcher(outline: dict[str, Any], is_optimized: bool) -> Dispatcher:
-    dispatcher = Dispatcher(_make_definition(outline))
+def _make_dispatcher(outline: dict[str, Any], identity: bytes, is_optimized: bool) -> Dispatcher:
+    dispatcher = _LOADED.pop(identity, None) or Dispatcher(_make_definition(outline))
+    _LOADED[identity] = dispatcher
+    for oldest in list(_LOADED)[:-_MAX_LOADED]:
+        _LOADED.pop(oldest, None)
     return dispatcher.optimize() if is_optimized else dispatcher
 
 
