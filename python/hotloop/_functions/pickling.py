@@ -6,6 +6,7 @@ Those are set after the function is made, so that it may refer to itself.
 
 from __future__ import annotations
 
+import builtins
 import importlib
 import marshal
 import sys
@@ -107,10 +108,9 @@ def _make_definition(outline: dict[str, Any]) -> Definition:
     if outline["python"] != sys.implementation.cache_tag:
         raise ValueError(f"{name} was pickled by {outline['python']}, and loads only there")
     code = marshal.loads(outline["code"])
+    namespace = {"__name__": outline["attributes"]["__module__"], "__builtins__": builtins}
     closure = tuple(CellType() for _ in code.co_freevars)
-    function = FunctionType(
-        code, {"__name__": outline["attributes"]["__module__"]}, closure=closure
-    )
+    function = FunctionType(code, namespace, closure=closure)
     for attribute, value in outline["attributes"].items():
         setattr(function, attribute, value)
     definition = Definition(function, *outline["definition"])

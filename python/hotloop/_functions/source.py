@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import accumulate
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -17,8 +19,6 @@ from hotloop._hotloop import CompileError
 
 #: The texts that each file has been seen with, oldest first, by its size and time of change.
 _FILES: dict[str, dict[tuple[int, int], str]] = {}
-#: Where each line of a text starts, in bytes.
-_LINE_STARTS: dict[str, tuple[bytes, list[int]]] = {}
 
 #: `ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT`, which a notebook's cell may need.
 _ONLY_TREE, _TOP_LEVEL_AWAIT = 0x400, 0x2000
@@ -28,7 +28,7 @@ def find(function: FunctionType) -> tuple[str, str, int]:
     """Return the file's name, its text, and the byte at which the function starts."""
     code = function.__code__
     file, has_text = code.co_filename, False
-    for text, is_trusted in _texts(file, function.__globals__):
+    for text, is_trusted in _texts(code, function.__globals__):
         has_text = True
         twin = code if is_trusted else _twin(code, text)
         if twin is not None and (offset := _offset(twin, text)) is not None:
@@ -45,8 +45,9 @@ def find(function: FunctionType) -> tuple[str, str, int]:
     )
 
 
-def _texts(file: str, namespace: dict[str, Any]) -> Iterator[tuple[str, bool]]:
-    """Yield each text that may be the file's, and whether it surely is."""
+def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Yield each text that the code may come from, and whether it surely does."""
+    file = code.co_filename
     try:
         status = os.stat(file)
         versions = _FILES.setdefault(file, {})
@@ -61,7 +62,9 @@ def _texts(file: str, namespace: dict[str, Any]) -> Iterator[tuple[str, bool]]:
         yield from ((_normal(argument), False) for argument in sys.orig_argv if "(" in argument)
     import linecache
 
-    if lines := linecache.getlines(file, namespace):
+    # From 3.13 on, Python keeps what was typed at its prompt, by code and not by name.
+    typed = getattr(linecache, "_getlines_from_code", lambda code: [])
+    if lines := linecache.getlines(file, namespace) or typed(code):
         # Some notebooks store their lines without the endings.
         text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
         yield _normal(text), file not in _FILES and file != "<string>"
@@ -79,6 +82,7 @@ def _normal(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
+@lru_cache(maxsize=16)
 def _compile(text: str, file: str, flags: int = 0) -> Any:
     import warnings
 
@@ -116,14 +120,11 @@ def _essence(code: CodeType) -> tuple[Any, ...]:
     return code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
 
 
+@lru_cache(maxsize=64)
 def _lines(text: str) -> tuple[bytes, list[int]]:
-    if text not in _LINE_STARTS:
-        from itertools import accumulate
-
-        data = text.encode()
-        lengths = map(len, data.splitlines(keepends=True))
-        _LINE_STARTS[text] = data, list(accumulate(lengths, initial=0))
-    return _LINE_STARTS[text]
+    """Return the text's bytes, and where each line starts in them."""
+    data = text.encode()
+    return data, list(accumulate(map(len, data.splitlines(keepends=True)), initial=0))
 
 
 def _offset(code: CodeType, text: str) -> int | None:
