@@ -33,7 +33,6 @@ fn parse_python<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyAny>>
 }
 
 /// The code object of a module.
-#[allow(dead_code, reason = "until the builder calls it")]
 pub fn compile<'py>(py: Python<'py>, tree: &Tree) -> PyResult<Bound<'py, PyAny>> {
     let (module, file) = (build(py, tree)?, &tree.files[0].name);
     let (flags, dont_inherit) = (0, true);
