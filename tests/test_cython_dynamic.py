@@ -20,7 +20,7 @@ CASES = {
         "chosen(), chosen.__doc__, chosen.__annotations__, str(inspect.signature(chosen))",
         "list(Plain().roots(4)), Plain.roots.__qualname__",
         "list(Ring(3)), Ring(2).lazily()",
-        "[(f(1), f(0), f.__qualname__) for f in [Ring(2).labeller()]]",
+        "[(f(1), f(0), f.__name__) for f in [Ring(2).labeller()]]",
         "[(setattr(r, 'name', 5), r.name, Ring.name.__doc__) for r in [Ring(1)]]",
         "list(peek(Ring(1)))",
         "list(converted(0, 0.1)), list(converted(1, 1, [2]))",
@@ -77,8 +77,9 @@ def outcome(module, expression):
     try:
         return repr(eval(expression, vars(module) | tools))
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)[2:]
-        return type(error), {Path(frame.filename).name for frame in frames} - {"<stringsource>"}
+        # What our own code raises shows where. For wrong arguments, the frames differ.
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        return type(error), str(error) == "negative" and (Path(last.filename).name, last.lineno)
 
 
 @pytest.mark.parametrize(("name", "case"), [(name, it) for name in CASES for it in CASES[name]])

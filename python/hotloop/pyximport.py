@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib as _contextlib
+import dataclasses as _dataclasses
 import importlib.util as _util
 import os as _os
 import sys as _sys
@@ -39,7 +40,8 @@ class _Importer:
 
     def exec_module(self, module: ModuleType) -> None:
         source = _Path(str(module.__file__))
-        job = _jobs.plan(source, self._options, source.parent / "__pycache__", module.__name__)
+        job = _jobs.plan(source, self._options, None, module.__name__)
+        job = _dataclasses.replace(job, folder=source.parent / "__pycache__")
         if _module.is_current(job.folder, job.stem, source, job.name, job.options):
             data = job.data.read_bytes()
         else:

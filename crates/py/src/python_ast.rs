@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use hotloop_driver::syntax::ast::Constant;
 use hotloop_driver::syntax::export::{Instruction, Tree};
 use hotloop_driver::syntax::{self, Dialect};
-use pyo3::exceptions::{PyRecursionError, PySyntaxError};
+use pyo3::exceptions::{PyRecursionError, PySyntaxError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyComplex, PyDict, PyInt, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
@@ -50,6 +50,10 @@ pub fn compile<'py>(py: Python<'py>, tree: &Tree) -> PyResult<Bound<'py, PyAny>>
         }
         Err(error) if error.is_instance_of::<PyRecursionError>(py) => {
             Err(CompileError::new_err(format!("{file} is nested too deeply for Python's compiler")))
+        }
+        // Python checks a few rules of its grammar as rules of the tree.
+        Err(error) if error.is_instance_of::<PyValueError>(py) => {
+            Err(CompileError::new_err(format!("{file}: {}", error.value(py))))
         }
         outcome => outcome,
     }

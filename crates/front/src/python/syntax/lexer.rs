@@ -141,7 +141,7 @@ fn symbol(rest: &[u8]) -> (Token, usize) {
         [b'*', b'*', b'=', ..] | [b'/', b'/', b'=', ..] | [b'.', b'.', b'.', ..] => 3,
         [b'<', b'<', b'=', ..] | [b'>', b'>', b'=', ..] => 3,
         [b'*', b'*', ..] | [b'/', b'/', ..] | [b'<', b'<', ..] | [b'>', b'>', ..] => 2,
-        [b'-', b'>', ..] => 2,
+        [b'-' | b'<', b'>', ..] => 2,
         [first, b'=', ..] if b"=+-*/%&|^@<>!:".contains(first) => 2,
         [b',' | b'.' | b':' | b'=' | b';' | b'~' | b'!' | b'?' | b'@' | b'<' | b'>', ..] => 1,
         [b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^', ..] => 1,
@@ -174,7 +174,7 @@ fn word(rest: &str) -> (Token, usize) {
 }
 
 fn is_string_prefix(word: &str) -> bool {
-    let prefixes = ["r", "b", "u", "f", "t", "c", "rb", "br", "rf", "fr", "rt", "tr"];
+    let prefixes = ["r", "b", "u", "f", "t", "c", "rb", "br", "rf", "fr", "rt", "tr", "ur"];
     prefixes.iter().any(|prefix| prefix.eq_ignore_ascii_case(word))
 }
 

@@ -87,6 +87,13 @@ impl Declarer<'_> {
                 self.declarations[ScopeId::MAIN].symbols.clone().into_iter().collect();
         }
         self.expand(file, &mut body)?;
+        let divides_truly = body.iter().any(|statement| match &statement.kind {
+            StmtKind::ImportFrom { module: Some(module), names, .. } => {
+                module == "__future__" && names.iter().any(|alias| alias.name == "division")
+            }
+            _ => false,
+        });
+        self.declarations[ScopeId::MAIN].directives.is_python2 &= !divides_truly;
         let annotation_typing = self.declarations[ScopeId::MAIN].directives.annotation_typing;
         pure::rewrite(&mut body, &declared, self.sources, annotation_typing)?;
         self.declarations[ScopeId::MAIN].python_names = bound_names(&body);

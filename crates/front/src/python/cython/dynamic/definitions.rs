@@ -60,7 +60,11 @@ impl Lowering<'_, '_> {
     pub(super) fn annotation(&self, annotation: &mut Expr) {
         let Span { source, start, end } = annotation.span;
         let text = self.unit.sources.text(source).get(start as usize..end as usize);
-        *annotation = Expr::string(text.unwrap_or_default(), annotation.span);
+        let text = match annotation.as_str() {
+            Some(quoted) if !quoted.contains(['\'', '\\', '\n']) => format!("'{quoted}'"),
+            _ => text.unwrap_or_default().to_owned(),
+        };
+        *annotation = Expr::string(text, annotation.span);
     }
 
     /// Converts the arguments, and gives declared variables their first values.

@@ -92,7 +92,7 @@ impl Lowering<'_, '_> {
                 let mut defaults = function.parameters.iter_mut().flat_map(|it| &mut it.default);
                 defaults.try_for_each(|default| self.expression(default))?;
                 let scope = self.names.function_scope(function)?;
-                return self.within(scope, |this| this.block(&mut function.body)).map(|()| None);
+                return self.within(scope, |this| this.lambda_body(function)).map(|()| None);
             }
             ExprKind::ListComp { generators, .. }
             | ExprKind::SetComp { generators, .. }
@@ -134,6 +134,24 @@ impl Lowering<'_, '_> {
         }
         try_each(|each| expression.children_mut(each), |child| self.expression(child))
             .map(|()| None)
+    }
+
+    fn lambda_body(&mut self, function: &mut FunctionDef) -> Result {
+        let StmtKind::Return(Some(value)) = &mut function.body[0].kind else { return Ok(()) };
+        self.expression(value)?;
+        // A lambda has no statements, so its arguments are converted in `(x := ..., value)[-1]`.
+        let mut steps = Vec::new();
+        for Parameter { name, span, .. } in function.parameters.iter().filter(|it| it.c_type.is_some()) {
+            let target = Box::new(Expr::name(name, *span));
+            let value = Box::new(self.convert_for(name, (*target).clone())?);
+            steps.push(Expr { kind: ExprKind::NamedExpr { target, value }, span: *span });
+        }
+        if !steps.is_empty() {
+            let span = value.span;
+            steps.push(value.take());
+            *value = Expr { kind: ExprKind::Tuple(steps), span }.subscript(Expr::integer(-1, span));
+        }
+        Ok(())
     }
 
     /// Lowers an attribute or an item that is assigned or deleted.

@@ -126,6 +126,10 @@ impl Lowering<'_, '_> {
             StmtKind::Delete(targets) => {
                 targets.iter_mut().try_for_each(|target| self.stored_into(target))?;
             }
+            // All is the present by now but for annotations, which are strings already.
+            StmtKind::ImportFrom { module: Some(module), .. } if module == "__future__" => {
+                return Ok(());
+            }
             StmtKind::Import(aliases) | StmtKind::ImportFrom { names: aliases, .. } => {
                 for alias in
                     aliases.iter_mut().filter(|it| it.asname.is_some() || !it.name.contains('.'))

@@ -9,6 +9,9 @@ use super::{Result, Rewriter, is_true};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::visit::bound_names;
 
+/// A field may be called `self`.
+const SELF: &str = "__dataclass_self__";
+
 /// Whether this is the standard library's decorator, with or without options.
 pub(super) fn is_decorator(decorator: &Expr) -> bool {
     let named = match &decorator.kind {
@@ -19,10 +22,20 @@ pub(super) fn is_decorator(decorator: &Expr) -> bool {
 }
 
 /// The keyword arguments of `dataclass(...)` or `field(...)`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Options(Vec<Keyword>);
 
 impl Options {
+    /// Of a field that is assigned `value`.
+    fn of_field(value: Option<Expr>) -> Self {
+        Self(match value {
+            Some(Expr { kind: ExprKind::Call { func, keywords, .. }, .. }) if is_named(&func, "field") => keywords,
+            Some(value) => vec![Keyword { arg: Some("default".into()), span: value.span, value }],
+            None => Vec::new(),
+        })
+    }
+
+    
     fn get(&self, name: &str) -> Option<&Expr> {
         self.0.iter().find(|it| it.arg.as_deref() == Some(name)).map(|keyword| &keyword.value)
     }
@@ -32,25 +45,29 @@ impl Options {
     }
 }
 
-struct Field {
+#[derive(Clone)]
+pub(super) struct Field {
     name: String,
     c_type: CType,
     options: Options,
+    /// An `InitVar` is only handed to `__post_init__`.
+    is_stored: bool,
+    /// Unless its own options say otherwise.
+    is_keyword_only: bool,
 }
 
 impl Rewriter<'_> {
-    pub(super) fn dataclass(&self, class: &mut ClassDef, decorator: &Expr) -> Result<()> {
-        if class.bases.iter().any(|base| base.as_name() != Some("object")) {
-            let message = "an extension class that is a dataclass cannot have a base class";
-            return Err(Diagnostic::new(message, class.span));
-        }
+    pub(super) fn dataclass(&mut self, class: &mut ClassDef, decorator: &Expr) -> Result<()> {
         let span = decorator.span;
         let options = match &decorator.kind {
             ExprKind::Call { keywords, .. } => Options(keywords.clone()),
             _ => Options::default(),
         };
         let is_frozen = options.flag("frozen", false);
-        let fields = self.take_fields(&mut class.body, is_frozen);
+        let base = class.bases.first().and_then(|base| self.dataclasses.get(base.as_name()?));
+        let mut fields = base.cloned().unwrap_or_default();
+        self.take_fields(&mut class.body, &options, &mut fields);
+        self.dataclasses.insert(class.name.clone(), fields.clone());
         let mut defined = Vec::new();
         bound_names(&class.body, &mut |name| defined.push(name.to_owned()));
         let defines = |name: &str| defined.iter().any(|it| it == name);
@@ -58,7 +75,7 @@ impl Rewriter<'_> {
         let writer = Writer { class: &class.name, fields: &fields, span };
         let mut methods = Vec::new();
         if options.flag("init", true) {
-            methods.push(writer.init(options.flag("kw_only", false), defines("__post_init__")));
+            methods.push(writer.init(defines("__post_init__"))?);
         }
         if options.flag("repr", true) {
             methods.push(writer.repr());
@@ -69,7 +86,7 @@ impl Rewriter<'_> {
         let comparisons = orders.chain(has_equality.then_some(("eq", CmpOp::Eq)));
         methods.extend(comparisons.map(|(name, op)| writer.comparison(name, op)));
         if options.flag("unsafe_hash", false) || (has_equality && is_frozen) {
-            let hash = Expr::name("hash", span).call([writer.compared("self")]);
+            let hash = Expr::name("hash", span).call([writer.compared(SELF)]);
             methods.push(writer.method("__hash__", [], vec![hash.into_return()]));
         }
         methods.retain(|method| !defines(&method.name));
@@ -83,43 +100,59 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    /// Turns the annotated names of `body` into visible attributes.
-    fn take_fields(&self, body: &mut [Stmt], is_frozen: bool) -> Vec<Field> {
-        let mut fields = Vec::new();
+    /// Adds to `fields` those of `body`, whose annotated names become visible attributes.
+    fn take_fields(&self, body: &mut [Stmt], options: &Options, fields: &mut Vec<Field>) {
+        let is_frozen = options.flag("frozen", false);
+        let visibility = if is_frozen { Visibility::Readonly } else { Visibility::Public };
+        let mut is_keyword_only = options.flag("kw_only", false);
+        let add = |fields: &mut Vec<Field>, field: Field| match fields.iter_mut().find(|it| it.name == field.name) {
+            Some(inherited) => std::mem::replace(inherited, field).is_stored,
+            None => {
+                fields.push(field);
+                false
+            }
+        };
         for Stmt { kind, span } in body {
-            if let StmtKind::AnnAssign { target, annotation, value, simple: true } = kind
-                && let (Some(name), Some(c_type)) = (target.as_name(), self.field_type(annotation))
-            {
-                let options = Options(match value.take() {
-                    Some(Expr { kind: ExprKind::Call { func, keywords, .. }, .. })
-                        if func.as_path().is_some_and(|path| path.ends_with(&["field"])) =>
-                    {
-                        keywords
+            match kind {
+                StmtKind::AnnAssign { annotation, .. } if is_named(annotation, "KW_ONLY") => {
+                    (is_keyword_only, *kind) = (true, StmtKind::Pass);
+                }
+                StmtKind::AnnAssign { target, annotation, value, simple: true } => {
+                    let (annotation, is_stored) = match &annotation.kind {
+                        ExprKind::Subscript { value, slice } if is_named(value, "InitVar") => (&**slice, false),
+                        _ => (&*annotation, !is_named(annotation, "InitVar")),
+                    };
+                    let (Some(name), Some(c_type)) = (target.as_name(), self.field_type(annotation)) else {
+                        continue;
+                    };
+                    let variable = CVariable { visibility, ..CVariable::new(name, c_type.clone(), *span) };
+                    let (name, options) = (name.to_owned(), Options::of_field(value.take()));
+                    let is_inherited = add(fields, Field { name, c_type, options, is_stored, is_keyword_only });
+                    *kind = match is_stored && !is_inherited {
+                        true => StmtKind::CVariables(vec![variable]),
+                        false => StmtKind::Pass,
+                    };
+                }
+                StmtKind::CVariables(variables) => {
+                    for CVariable { name, c_type, value, .. } in variables {
+                        let (name, c_type, options) = (name.clone(), c_type.clone(), Options::of_field(value.take()));
+                        add(fields, Field { name, c_type, options, is_stored: true, is_keyword_only });
                     }
-                    Some(value) => {
-                        vec![Keyword { arg: Some("default".into()), value, span: *span }]
+                }
+                // The default of a `cdef` attribute is on a line of its own.
+                StmtKind::Assign { targets, value } => {
+                    if let Some(field) = fields.iter_mut().find(|it| targets[0].as_name() == Some(&it.name)) {
+                        (field.options, *kind) = (Options::of_field(Some(value.take())), StmtKind::Pass);
                     }
-                    None => Vec::new(),
-                });
-                fields.push(Field { name: name.to_owned(), c_type: c_type.clone(), options });
-                let visibility = if is_frozen { Visibility::Readonly } else { Visibility::Public };
-                let variable = CVariable { visibility, ..CVariable::new(name, c_type, *span) };
-                *kind = StmtKind::CVariables(vec![variable]);
-            } else if let StmtKind::CVariables(variables) = kind {
-                fields.extend(variables.iter_mut().map(|variable| {
-                    let default = variable.value.take().into_iter();
-                    let default = default.map(|value| Keyword {
-                        arg: Some("default".into()),
-                        value,
-                        span: *span,
-                    });
-                    let (name, c_type) = (variable.name.clone(), variable.c_type.clone());
-                    Field { name, c_type, options: Options(default.collect()) }
-                }));
+                }
+                _ => {}
             }
         }
-        fields
     }
+}
+
+fn is_named(expression: &Expr, last: &str) -> bool {
+    expression.as_path().is_some_and(|path| path.ends_with(&[last]))
 }
 
 struct Writer<'a> {
@@ -150,7 +183,7 @@ impl Writer<'_> {
     }
 
     fn with(&self, option: &str) -> impl Iterator<Item = &Field> {
-        self.fields.iter().filter(move |field| field.options.flag(option, true))
+        self.fields.iter().filter(move |field| field.is_stored && field.options.flag(option, true))
     }
 
     fn method(
@@ -159,13 +192,14 @@ impl Writer<'_> {
         rest: impl IntoIterator<Item = Parameter>,
         body: Vec<Stmt>,
     ) -> FunctionDef {
-        let parameters = [Parameter::new("self", None, self.span)].into_iter().chain(rest);
+        let parameters = [Parameter::new(SELF, None, self.span)].into_iter().chain(rest);
         FunctionDef::new(name, parameters.collect(), body, self.span)
     }
 
-    fn init(&self, is_keyword_only: bool, has_post_init: bool) -> FunctionDef {
+    fn init(&self, has_post_init: bool) -> Result<FunctionDef> {
+ let mut handed_on = Vec::new();
         let (mut parameters, mut body) = (Vec::new(), Vec::new());
-        for Field { name, c_type, options } in self.fields {
+        for Field { name, c_type, options, is_stored, is_keyword_only } in self.fields {
             let made = options.get("default_factory").map(|factory| factory.clone().call([]));
             let mut value = made.clone().or(options.get("default").cloned());
             if options.flag("init", true) {
@@ -178,25 +212,31 @@ impl Writer<'_> {
                     let (body, orelse) = (Box::new(made), Box::new(self.name(name)));
                     value = Some(self.expr(ExprKind::IfExp { test, body, orelse }));
                 }
-                if options.flag("kw_only", is_keyword_only) {
+                if options.flag("kw_only", *is_keyword_only) {
                     parameter.kind = ParameterKind::KeywordOnly;
                 }
                 parameters.push(parameter);
             }
-            body.extend(value.map(|value| self.name("self").attribute(name).assign(value)));
+            if *is_stored {
+ body.extend(value.map(|value| self.name(SELF).attribute(name).assign(value))); } else { handed_on.extend(value); }
         }
         parameters.sort_by_key(|parameter| parameter.kind == ParameterKind::KeywordOnly);
+        let positional = parameters.iter().filter(|it| it.kind != ParameterKind::KeywordOnly);
+        if let Some(late) = positional.skip_while(|it| it.default.is_none()).find(|it| it.default.is_none()) {
+            let message = format!("the field `{}` needs a default, as one before it has one", late.name);
+            return Err(Diagnostic::new(message, self.span));
+        }
         body.push(match has_post_init {
-            true => self.name("self").attribute("__post_init__").call([]).into_statement(),
+            true => self.name(SELF).attribute("__post_init__").call(handed_on).into_statement(),
             false => Stmt { kind: StmtKind::Pass, span: self.span },
         });
-        self.method("__init__", parameters, body)
+        Ok(self.method("__init__", parameters, body))
     }
 
     fn repr(&self) -> FunctionDef {
         let shown: Vec<_> = self.with("repr").map(|field| format!("{}=%r", field.name)).collect();
-        let class = self.name("type").call([self.name("self")]).attribute("__qualname__");
-        let values = self.with("repr").map(|field| self.name("self").attribute(&field.name));
+        let class = self.name("type").call([self.name(SELF)]).attribute("__qualname__");
+        let values = self.with("repr").map(|field| self.name(SELF).attribute(&field.name));
         let values = self.expr(ExprKind::Tuple([class].into_iter().chain(values).collect()));
         let text = Expr::string(format!("%s({})", shown.join(", ")), self.span);
         self.method("__repr__", [], vec![text.binary(Operator::Mod, values).into_return()])
@@ -217,8 +257,8 @@ impl Writer<'_> {
     fn comparison(&self, name: &str, op: CmpOp) -> FunctionDef {
         let class_of = |owner| self.name("type").call([self.name(owner)]);
         let result = ExprKind::IfExp {
-            test: Box::new(self.compare(class_of("other"), CmpOp::Is, class_of("self"))),
-            body: Box::new(self.compare(self.compared("self"), op, self.compared("other"))),
+            test: Box::new(self.compare(class_of("other"), CmpOp::Is, class_of(SELF))),
+            body: Box::new(self.compare(self.compared(SELF), op, self.compared("other"))),
             orelse: Box::new(self.name("NotImplemented")),
         };
         let other = Parameter::new("other", None, self.span);
@@ -235,9 +275,15 @@ impl Writer<'_> {
             })
         };
         let fields = self.fields.iter().map(|field| {
-            let described = call("field", Vec::new(), field.options.0.clone());
+            let mut keywords = field.options.0.clone();
+            if field.is_keyword_only && field.options.get("kw_only").is_none() {
+                let value = Expr::constant(Constant::Bool(true), self.span);
+                keywords.push(Keyword { arg: Some("kw_only".into()), value, span: self.span });
+            }
+            let described = call("field", Vec::new(), keywords);
+            let kind = if field.is_stored { self.name("object") } else { self.module().attribute("InitVar") };
             let name = Expr::string(&field.name, self.span);
-            self.expr(ExprKind::Tuple(vec![name, self.name("object"), described]))
+            self.expr(ExprKind::Tuple(vec![name, kind, described]))
         });
         let args =
             vec![Expr::string(self.class, self.span), self.expr(ExprKind::List(fields.collect()))];

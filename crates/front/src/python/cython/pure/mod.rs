@@ -8,6 +8,7 @@ mod definitions;
 mod names;
 mod types;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Sources, Span};
@@ -26,7 +27,7 @@ pub fn rewrite(
     annotation_typing: bool,
 ) -> Result<()> {
     let (names, cimports) = Names::collect(body, pxd);
-    let mut rewriter = Rewriter { sources, names, annotation_typing };
+    let mut rewriter = Rewriter { sources, names, annotation_typing, dataclasses: HashMap::new() };
     let mut scope = Scope { kind: ScopeKind::Module, pxd, hoisted: Vec::new() };
     rewriter.block(body, &mut scope)?;
     let start_as_none = scope.hoisted.into_iter().map(|CVariable { name, span, .. }| {
@@ -40,6 +41,8 @@ struct Rewriter<'a> {
     sources: &'a Sources,
     names: Names,
     annotation_typing: bool,
+    /// The fields of each dataclass so far, for the classes that derive from it.
+    dataclasses: HashMap<String, Vec<dataclasses::Field>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -256,6 +259,8 @@ impl Rewriter<'_> {
             && let Some(kind) = self.c_expression(&special, expression)?
         {
             expression.kind = kind;
+        } else if let Some(modern) = expression.as_name().and_then(|name| self.names.modern(name)) {
+            expression.kind = ExprKind::Name(modern.to_owned());
         }
         let mut result = Ok(());
         let mut visit = |inner: &mut Expr| {

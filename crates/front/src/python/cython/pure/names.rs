@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::python::syntax::ast::*;
-use crate::python::syntax::visit::walk_statements;
+use crate::python::syntax::visit::{bound_names, walk_statements};
 
 #[derive(Default)]
 pub(super) struct Names {
@@ -13,7 +13,18 @@ pub(super) struct Names {
     /// C types, and whatever is cimported.
     declared: HashSet<String>,
     imported: HashSet<String>,
+    /// Those of [`OLD_BUILTINS`] that the module binds itself, in any scope.
+    rebound: HashSet<&'static str>,
 }
+
+/// Python 2's builtins that Cython still knows, and their names today.
+const OLD_BUILTINS: &[(&str, &str)] = &[
+    ("basestring", "str"),
+    ("raw_input", "input"),
+    ("unichr", "chr"),
+    ("unicode", "str"),
+    ("xrange", "range"),
+];
 
 /// The rest of a dotted name that starts with `package`.
 fn within<'a>(name: &'a str, package: &str) -> Option<&'a str> {
@@ -29,7 +40,30 @@ impl Names {
         for statements in [&cimports, pxd, body] {
             walk_statements(statements, &mut |statement| names.learn(statement));
         }
+        names.find_rebound(body);
         (names, cimports)
+    }
+
+    fn find_rebound(&mut self, body: &[Stmt]) {
+        bound_names(body, &mut |name| self.rebind(name));
+        walk_statements(body, &mut |statement| match &statement.kind {
+            StmtKind::FunctionDef(function) => {
+                function.parameters.iter().for_each(|parameter| self.rebind(&parameter.name));
+                self.find_rebound(&function.body);
+            }
+            StmtKind::ClassDef(class) => self.find_rebound(&class.body),
+            _ => {}
+        });
+    }
+
+    fn rebind(&mut self, name: &str) {
+        self.rebound.extend(OLD_BUILTINS.iter().map(|(old, _)| *old).find(|old| *old == name));
+    }
+
+    /// Today's name for `name`, if that is one of Python 2's builtins.
+    pub fn modern(&self, name: &str) -> Option<&'static str> {
+        let (old, modern) = OLD_BUILTINS.iter().find(|(old, _)| *old == name)?;
+        (!self.rebound.contains(old)).then_some(modern)
     }
 
     fn learn(&mut self, statement: &Stmt) {

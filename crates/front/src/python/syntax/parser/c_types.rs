@@ -120,12 +120,12 @@ impl Parser<'_> {
     pub(super) fn typed_parameter(&mut self, owner: Owner) -> Parsed<(String, Option<CType>)> {
         let start = self.lexer.start;
         let is_alone = matches!(self.lexer.following().text, "," | ")" | "=" | ":" | "not" | "or");
-        if is_alone && (owner == Owner::Def || !is_builtin(self.lexer.text)) {
+        if is_alone && (owner != Owner::CFunction || !is_builtin(self.lexer.text)) {
             return Ok((self.name()?, None));
         }
         let base = self.base_type()?;
         let mut declarator = self.declarator()?;
-        if owner == Owner::Def && declarator.name.is_empty() {
+        if owner != Owner::CFunction && declarator.name.is_empty() {
             return self.expected("a name");
         }
         let declared = self.declared_type(Some(base), &mut declarator, start);

@@ -140,7 +140,7 @@ impl Parser<'_> {
         let start = self.lexer.start;
         let is_starred = matches!(kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
         let (name, c_type, accepts_none) =
-            if self.is_cython() && owner != Owner::Lambda && !is_starred {
+            if self.is_cython() && !is_starred {
                 let (name, c_type) = self.typed_parameter(owner)?;
                 let accepts_none =
                     [("not", false), ("or", true)].into_iter().find(|(word, _)| self.eat(word));

@@ -34,7 +34,7 @@ fn infix(text: &str) -> Option<(Infix, Precedence, Precedence)> {
     Some(match text {
         "or" => (Infix::Boolean(BoolOp::Or), Or, And),
         "and" => (Infix::Boolean(BoolOp::And), And, Not),
-        "==" | "!=" | "<" | "<=" | ">" | ">=" | "is" | "in" | "not" => {
+        "==" | "!=" | "<>" | "<" | "<=" | ">" | ">=" | "is" | "in" | "not" => {
             (Infix::Comparison, Comparison, BitOr)
         }
         "|" => binary(Operator::BitOr, BitOr, BitXor),
@@ -199,6 +199,13 @@ impl Parser<'_> {
         if self.eat("not") {
             self.expect("in")?;
             return Ok(Some(CmpOp::NotIn));
+        }
+        if self.at("<>") {
+            if !self.is_cython() {
+                return fail("write `!=` for `<>`", self.here());
+            }
+            self.advance();
+            return Ok(Some(CmpOp::NotEq));
         }
         let op = CmpOp::ALL.iter().copied().find(|op| self.eat(op.symbol()));
         Ok(if op == Some(CmpOp::Is) && self.eat("not") { Some(CmpOp::IsNot) } else { op })

@@ -217,13 +217,30 @@ impl Parser<'_> {
             "cdef" | "cpdef" | "ctypedef" | "cimport" if next().token == Token::Name => {
                 return fail("a Cython declaration cannot appear here", self.here());
             }
-            "print" if matches!(next().token, Token::String | Token::Name) => {
-                return fail("`print` needs brackets: the language is Python 3", self.here());
+            "print" if matches!(next().token, Token::String | Token::FormatStart | Token::Name | Token::Number) => {
+                if !self.is_cython() {
+                    return fail("`print` needs brackets: the language is Python 3", self.here());
+                }
+                Self::print
             }
             _ => return self.expression_statement(),
         };
         self.advance();
         rest(self)
+    }
+
+    /// Python 2's statement, which old Cython modules still have.
+    fn print(&mut self) -> Parsed<StmtKind> {
+        let start = self.lexer.previous_end - "print".len();
+        let (span, mut args, mut keywords) = (self.since(start), vec![self.expression()?], Vec::new());
+        while self.eat(",") {
+            match self.optional(Self::expression)? {
+                Some(next) => args.push(next),
+                None => keywords = vec![Keyword { arg: Some("end".into()), value: Expr::string(" ", span), span }],
+            }
+        }
+        let func = Box::new(Expr::name("print", span));
+        Ok(StmtKind::Expr(self.expr(start, ExprKind::Call { func, args, keywords })))
     }
 
     fn raise(&mut self) -> Parsed<StmtKind> {
