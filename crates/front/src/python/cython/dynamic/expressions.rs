@@ -141,7 +141,9 @@ impl Lowering<'_, '_> {
         self.expression(value)?;
         // A lambda has no statements, so its arguments are converted in `(x := ..., value)[-1]`.
         let mut steps = Vec::new();
-        for Parameter { name, span, .. } in function.parameters.iter().filter(|it| it.c_type.is_some()) {
+        for Parameter { name, span, .. } in
+            function.parameters.iter().filter(|it| it.c_type.is_some())
+        {
             let target = Box::new(Expr::name(name, *span));
             let value = Box::new(self.convert_for(name, (*target).clone())?);
             steps.push(Expr { kind: ExprKind::NamedExpr { target, value }, span: *span });

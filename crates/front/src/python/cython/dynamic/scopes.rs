@@ -148,7 +148,8 @@ impl<'a> Names<'a> {
             self.scopes.last().filter(|_| is_method).and_then(|it| it.instance.clone());
         let mut scope = Scope::of(&function.body);
         for parameter in &function.parameters {
-            let is_single = !matches!(parameter.kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
+            let is_single =
+                !matches!(parameter.kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
             let implied = instance.take().filter(|_| is_single).map_or(Local::Plain, Local::Typed);
             let local = parameter.c_type.as_ref().map_or(Ok(implied), |it| self.declared(it))?;
             scope.names.insert(parameter.name.clone(), local);

@@ -29,13 +29,16 @@ impl Options {
     /// Of a field that is assigned `value`.
     fn of_field(value: Option<Expr>) -> Self {
         Self(match value {
-            Some(Expr { kind: ExprKind::Call { func, keywords, .. }, .. }) if is_named(&func, "field") => keywords,
+            Some(Expr { kind: ExprKind::Call { func, keywords, .. }, .. })
+                if is_named(&func, "field") =>
+            {
+                keywords
+            }
             Some(value) => vec![Keyword { arg: Some("default".into()), span: value.span, value }],
             None => Vec::new(),
         })
     }
 
-    
     fn get(&self, name: &str) -> Option<&Expr> {
         self.0.iter().find(|it| it.arg.as_deref() == Some(name)).map(|keyword| &keyword.value)
     }
@@ -105,7 +108,10 @@ impl Rewriter<'_> {
         let is_frozen = options.flag("frozen", false);
         let visibility = if is_frozen { Visibility::Readonly } else { Visibility::Public };
         let mut is_keyword_only = options.flag("kw_only", false);
-        let add = |fields: &mut Vec<Field>, field: Field| match fields.iter_mut().find(|it| it.name == field.name) {
+        let add = |fields: &mut Vec<Field>, field: Field| match fields
+            .iter_mut()
+            .find(|it| it.name == field.name)
+        {
             Some(inherited) => std::mem::replace(inherited, field).is_stored,
             None => {
                 fields.push(field);
@@ -119,15 +125,21 @@ impl Rewriter<'_> {
                 }
                 StmtKind::AnnAssign { target, annotation, value, simple: true } => {
                     let (annotation, is_stored) = match &annotation.kind {
-                        ExprKind::Subscript { value, slice } if is_named(value, "InitVar") => (&**slice, false),
+                        ExprKind::Subscript { value, slice } if is_named(value, "InitVar") => {
+                            (&**slice, false)
+                        }
                         _ => (&*annotation, !is_named(annotation, "InitVar")),
                     };
-                    let (Some(name), Some(c_type)) = (target.as_name(), self.field_type(annotation)) else {
+                    let (Some(name), Some(c_type)) =
+                        (target.as_name(), self.field_type(annotation))
+                    else {
                         continue;
                     };
-                    let variable = CVariable { visibility, ..CVariable::new(name, c_type.clone(), *span) };
+                    let variable =
+                        CVariable { visibility, ..CVariable::new(name, c_type.clone(), *span) };
                     let (name, options) = (name.to_owned(), Options::of_field(value.take()));
-                    let is_inherited = add(fields, Field { name, c_type, options, is_stored, is_keyword_only });
+                    let is_inherited =
+                        add(fields, Field { name, c_type, options, is_stored, is_keyword_only });
                     *kind = match is_stored && !is_inherited {
                         true => StmtKind::CVariables(vec![variable]),
                         false => StmtKind::Pass,
@@ -135,14 +147,21 @@ impl Rewriter<'_> {
                 }
                 StmtKind::CVariables(variables) => {
                     for CVariable { name, c_type, value, .. } in variables {
-                        let (name, c_type, options) = (name.clone(), c_type.clone(), Options::of_field(value.take()));
-                        add(fields, Field { name, c_type, options, is_stored: true, is_keyword_only });
+                        let (name, c_type, options) =
+                            (name.clone(), c_type.clone(), Options::of_field(value.take()));
+                        add(
+                            fields,
+                            Field { name, c_type, options, is_stored: true, is_keyword_only },
+                        );
                     }
                 }
                 // The default of a `cdef` attribute is on a line of its own.
                 StmtKind::Assign { targets, value } => {
-                    if let Some(field) = fields.iter_mut().find(|it| targets[0].as_name() == Some(&it.name)) {
-                        (field.options, *kind) = (Options::of_field(Some(value.take())), StmtKind::Pass);
+                    if let Some(field) =
+                        fields.iter_mut().find(|it| targets[0].as_name() == Some(&it.name))
+                    {
+                        (field.options, *kind) =
+                            (Options::of_field(Some(value.take())), StmtKind::Pass);
                     }
                 }
                 _ => {}
@@ -197,7 +216,7 @@ impl Writer<'_> {
     }
 
     fn init(&self, has_post_init: bool) -> Result<FunctionDef> {
- let mut handed_on = Vec::new();
+        let mut handed_on = Vec::new();
         let (mut parameters, mut body) = (Vec::new(), Vec::new());
         for Field { name, c_type, options, is_stored, is_keyword_only } in self.fields {
             let made = options.get("default_factory").map(|factory| factory.clone().call([]));
@@ -218,12 +237,18 @@ impl Writer<'_> {
                 parameters.push(parameter);
             }
             if *is_stored {
- body.extend(value.map(|value| self.name(SELF).attribute(name).assign(value))); } else { handed_on.extend(value); }
+                body.extend(value.map(|value| self.name(SELF).attribute(name).assign(value)));
+            } else {
+                handed_on.extend(value);
+            }
         }
         parameters.sort_by_key(|parameter| parameter.kind == ParameterKind::KeywordOnly);
         let positional = parameters.iter().filter(|it| it.kind != ParameterKind::KeywordOnly);
-        if let Some(late) = positional.skip_while(|it| it.default.is_none()).find(|it| it.default.is_none()) {
-            let message = format!("the field `{}` needs a default, as one before it has one", late.name);
+        if let Some(late) =
+            positional.skip_while(|it| it.default.is_none()).find(|it| it.default.is_none())
+        {
+            let message =
+                format!("the field `{}` needs a default, as one before it has one", late.name);
             return Err(Diagnostic::new(message, self.span));
         }
         body.push(match has_post_init {
@@ -281,7 +306,11 @@ impl Writer<'_> {
                 keywords.push(Keyword { arg: Some("kw_only".into()), value, span: self.span });
             }
             let described = call("field", Vec::new(), keywords);
-            let kind = if field.is_stored { self.name("object") } else { self.module().attribute("InitVar") };
+            let kind = if field.is_stored {
+                self.name("object")
+            } else {
+                self.module().attribute("InitVar")
+            };
             let name = Expr::string(&field.name, self.span);
             self.expr(ExprKind::Tuple(vec![name, kind, described]))
         });

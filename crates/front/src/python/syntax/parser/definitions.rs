@@ -139,18 +139,17 @@ impl Parser<'_> {
     fn parameter(&mut self, owner: Owner, kind: ParameterKind) -> Parsed<Parameter> {
         let start = self.lexer.start;
         let is_starred = matches!(kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
-        let (name, c_type, accepts_none) =
-            if self.is_cython() && !is_starred {
-                let (name, c_type) = self.typed_parameter(owner)?;
-                let accepts_none =
-                    [("not", false), ("or", true)].into_iter().find(|(word, _)| self.eat(word));
-                if accepts_none.is_some() {
-                    self.expect("None")?;
-                }
-                (name, c_type, accepts_none.map(|(_, accepts)| accepts))
-            } else {
-                (self.name()?, None, None)
-            };
+        let (name, c_type, accepts_none) = if self.is_cython() && !is_starred {
+            let (name, c_type) = self.typed_parameter(owner)?;
+            let accepts_none =
+                [("not", false), ("or", true)].into_iter().find(|(word, _)| self.eat(word));
+            if accepts_none.is_some() {
+                self.expect("None")?;
+            }
+            (name, c_type, accepts_none.map(|(_, accepts)| accepts))
+        } else {
+            (self.name()?, None, None)
+        };
         let annotation = match owner {
             Owner::Lambda => None,
             _ => self.after(":", |parser| parser.starred_or(Self::type_or_expression))?,

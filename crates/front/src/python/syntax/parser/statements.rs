@@ -217,7 +217,10 @@ impl Parser<'_> {
             "cdef" | "cpdef" | "ctypedef" | "cimport" if next().token == Token::Name => {
                 return fail("a Cython declaration cannot appear here", self.here());
             }
-            "print" if matches!(next().token, Token::String | Token::FormatStart | Token::Name | Token::Number) => {
+            "print"
+                if !matches!(next().token, Token::Symbol | Token::Newline)
+                    && !matches!(next().text, "if" | "is" | "in" | "and" | "or") =>
+            {
                 if !self.is_cython() {
                     return fail("`print` needs brackets: the language is Python 3", self.here());
                 }
@@ -232,11 +235,18 @@ impl Parser<'_> {
     /// Python 2's statement, which old Cython modules still have.
     fn print(&mut self) -> Parsed<StmtKind> {
         let start = self.lexer.previous_end - "print".len();
-        let (span, mut args, mut keywords) = (self.since(start), vec![self.expression()?], Vec::new());
+        let (span, mut args, mut keywords) =
+            (self.since(start), vec![self.expression()?], Vec::new());
         while self.eat(",") {
             match self.optional(Self::expression)? {
                 Some(next) => args.push(next),
-                None => keywords = vec![Keyword { arg: Some("end".into()), value: Expr::string(" ", span), span }],
+                None => {
+                    keywords = vec![Keyword {
+                        arg: Some("end".into()),
+                        value: Expr::string(" ", span),
+                        span,
+                    }]
+                }
             }
         }
         let func = Box::new(Expr::name("print", span));
