@@ -83,15 +83,13 @@ def test_a_cluster_gets_no_threads_beside_its_own(run, processes):
             names = [f"/proc/self/task/{{task}}/comm" for task in os.listdir("/proc/self/task")]
             return sum(open(name).read().startswith("hotloop") for name in names)
 
-        options = dict(host="127.0.0.1", dashboard_address=None, processes={processes})
-        with Client(n_workers=2, threads_per_worker=1, **options) as client:
+        options = dict(host="127.0.0.1", protocol="tcp", dashboard_address=None)
+        with Client(n_workers=2, threads_per_worker=1, processes={processes}, **options) as client:
             lazy = da.from_array(X, (len(X) // 2, 16))
             check([kernel(*[lazy] * len(args)).compute() for kernel, *args in CALLS])
             np.testing.assert_allclose(scaled_by(1).reduce(lazy, None).compute(), X.sum())
             print(sum(client.run(pool_threads).values()))
     """
-    if not processes:
-        main = main.replace('host="127.0.0.1", ', 'host="127.0.0.1", protocol="inproc", ')
     assert run(main=main) == "0"
 
 

@@ -41,10 +41,10 @@ def nvrtc():
 
 
 def test_device_arrays(cp):
-    assert_allclose(cp.asnumpy(swish(cp.asarray(X), 1.5)), swish(X, 1.5), 1e-14)
+    assert_allclose(swish(cp.asarray(X), 1.5).get(), swish(X, 1.5), 1e-14)
     sums, last = running(cp.asarray(X), 40)
-    assert_allclose(cp.asnumpy(sums), X.cumsum(1))
-    assert_allclose(cp.asnumpy(last), X.sum(1))
+    assert_allclose(sums.get(), X.cumsum(1))
+    assert_allclose(last.get(), X.sum(1))
 
 
 def test_failures_arrive(cp):

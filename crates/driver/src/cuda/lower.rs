@@ -7,13 +7,14 @@ use hotloop_ir::{
 };
 use hotloop_passes::{failure, inline, pipeline, simplify};
 
+use super::failure::Sites;
 use super::run::Loaded;
 use crate::error::bail;
 use crate::function::routines;
 use crate::shell::convert::cast;
 use crate::specialise::{Body, Specialisation};
 use crate::table::Table;
-use crate::{Error, Result};
+use crate::{Error, Kernel, Result};
 
 pub(super) enum Functions {
     Map(Module),
@@ -34,11 +35,11 @@ impl Lowered {
     /// `is_number` says which operands are scalars, as even a `raw` one may be.
     #[cold]
     pub fn new(
-        name: &str,
+        kernel: &Kernel,
         specialisation: &Specialisation,
         is_number: impl Fn(usize) -> bool,
     ) -> Result<Self> {
-        let mut signature = specialisation.signature.clone();
+        let (name, mut signature) = (kernel.name(), specialisation.signature.clone());
         if specialisation.masked {
             let (dtype, form) = (DType::Bool, Form::Element);
             signature.operands.push(Operand {
@@ -97,7 +98,11 @@ impl Lowered {
             }
         };
         let program_number =
-            can_fail.then(|| super::failure::register(&module.sites, &specialisation.sources));
+            can_fail.then(|| {
+let (sites, sources) = (module.sites.clone(), specialisation.sources.clone());
+let function = specialisation.function.clone().zip(kernel.function().cloned());
+super::failure::register(Sites { sites, sources, function })
+});
         Ok(Self { signature, functions, program_number, loaded: Table::default() })
     }
 

@@ -81,7 +81,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
     #[inline]
     fn lowered<'s>(&self, specialisation: &'s Specialisation) -> Result<&'s Lowered> {
         let is_number = |operand: usize| matches!(self.arguments[operand], Argument::Number(_));
-        let lower = || Lowered::new(&self.kernel.name, specialisation, is_number);
+        let lower = || Lowered::new(self.kernel, specialisation, is_number);
         Ok(specialisation.on_device.find_or(&[], lower)?)
     }
 
