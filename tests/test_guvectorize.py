@@ -196,6 +196,23 @@ def test_bodies_allocate_call_and_raise_on_any_thread(tier):
     assert _hotloop.live_blocks() == blocks
 
 
+def test_compiled_functions_call_it():
+    @hl.njit
+    def both(x, scale, sums, values):
+        RUNNING(x, scale, sums)
+        peak(sums, values, np.empty(values.shape, np.int64))
+
+    for x, scale in [(X, 2.0), (X, X[0, :, 0]), (X[0, 0], 1.0)]:
+        sums, values = np.empty_like(x), np.empty(x.shape[:-1])
+        both(x, scale, sums, values)
+        assert_same_bits(sums, np.cumsum(x * np.asarray(scale)[..., None], axis=-1))
+        assert_same_bits(values, sums.max(-1))
+    with pytest.raises(ValueError, match="core dimensions"):
+        both(X, 1.0, np.empty((4, 3, 6)), np.empty((4, 3)))
+    with pytest.raises(hl.CompileError, match="outputs must be given"):
+        hl.njit(lambda x: RUNNING(x, 1.0))(X)
+
+
 def test_indices_are_checked():
     @hl.guvectorize(["f8[:], i8, f8[:]"], "(n),()->()")
     def pick(x, k, out):

@@ -45,6 +45,8 @@ class Kernel(_hotloop.Launcher):
             raise ValueError(f"unknown target {target!r}: use 'cpu' or 'cuda'")
         from hotloop._interop import arrays
 
+        if any(getattr(arg, "chunks", None) for arg in args if hasattr(arg, "__dask_graph__")):
+            raise TypeError(f"{self.name}.explain would have to compute a Dask array; pass a chunk")
         args, kwargs, _ = self._adapt(*arrays.plain_call(self, args, kwargs))
         if target == "cuda" or any(map(is_on_gpu, args)):
             from hotloop._cuda.explain import explanation

@@ -167,6 +167,23 @@ class Generalized(_OfFunction):
     def signature(self) -> str:
         return self._layout()
 
+    @cached_property
+    def _definition(self) -> Definition:
+        """What compiled functions call. They pass the outputs, and nothing is cast."""
+        from hotloop._prelude.gufuncs import loop_over
+
+        own: Definition = self._recipe[1][0]
+        declared = [signature.args for signature in own.signatures]
+        is_view = [
+            number >= self.nin or any(hasattr(types[number], "ndim") for types in declared)
+            for number in range(self.nargs)
+        ]
+        body = Definition(own.function, (), own.options)
+        body.source = own.source
+        loop = Definition(loop_over(body, [core or [] for core in self._cores], is_view))
+        loop.is_library = True
+        return loop
+
 
 class _Tree(Kernel):
     def __init__(self, ufunc: Vectorized) -> None:

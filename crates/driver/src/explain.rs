@@ -78,7 +78,10 @@ impl Report {
         (elements, threads, tier): (usize, usize, Tier),
     ) -> Self {
         let (vector_module, outcomes) = program.vector_module();
-        let whole = format!("{}, line 1", sources.name(hotloop_ir::SourceId::new(0)));
+        let whole = match specialisation.function {
+Some(_) => "the loop over elements".into(),
+None => format!("{}, line 1", sources.name(hotloop_ir::SourceId::new(0))),
+};
         let mut scalar_loops: Vec<_> =
             kept_scalar.iter().map(|reason| format!("{whole}: {reason}")).collect();
         let mut width = None;
