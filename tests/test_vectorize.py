@@ -67,6 +67,13 @@ def test_python_scalars_are_weak():
         ufunc(np.int8([1]), 256)
 
 
+def test_every_float16_has_numpys_bits():
+    x = np.arange(1 << 16, dtype="u2").view("f2")
+    with np.errstate(all="ignore"):
+        assert_same_bits(hl.vectorize(plus)(x, x[::-1]), x + x[::-1])
+    assert_same_bits(hl.vectorize(lambda a: a)(x), x)
+
+
 def test_the_first_signature_that_is_safe_runs():
     for a, b, result in [
         ("i2", "u1", "i4"),

@@ -97,6 +97,7 @@ class _OfFunction(TypedLoops):
         layout: str | None = None,
         writable: tuple[int | str, ...] = (),
     ) -> None:
+        self._body = definition
         function = self.py_func = definition.function
         code = function.__code__
         parameters = code.co_varnames[: code.co_argcount]
@@ -146,9 +147,9 @@ class _OfFunction(TypedLoops):
 class Vectorized(_OfFunction, Ufunc):
     """A ufunc made by `vectorize`. Compiled functions can call it too."""
 
-    def __init__(self, definition: Definition, *rest: Any) -> None:
-        super().__init__(definition, *rest)
-        self._definition = definition
+    @property
+    def _definition(self) -> Definition:
+        return self._body
 
     @cached_property
     def _reduction(self) -> Kernel:
@@ -172,7 +173,7 @@ class Generalized(_OfFunction):
         """What compiled functions call. They pass the outputs, and nothing is cast."""
         from hotloop._prelude.gufuncs import loop_over
 
-        own: Definition = self._recipe[1][0]
+        own = self._body
         declared = [signature.args for signature in own.signatures]
         is_view = [
             number >= self.nin or any(hasattr(types[number], "ndim") for types in declared)

@@ -67,7 +67,14 @@ impl Report {
         plan: (usize, usize, Tier),
     ) -> Self {
         let types = types(&specialisation.signature);
-        Self::of_program(program, &specialisation.sources, types, kept_scalar, plan)
+        if specialisation.function.is_none() {
+            return Self::of_program(program, &specialisation.sources, types, kept_scalar, plan);
+        }
+        // A Python function's first line is not that of its file.
+        let mut report = Self::of_program(program, &specialisation.sources, types, None, plan);
+        let own = kept_scalar.map(|reason| format!("the loop over elements: {reason}"));
+        report.scalar_loops.splice(..0, own);
+        report
     }
 
     pub(crate) fn of_program(
@@ -78,10 +85,7 @@ impl Report {
         (elements, threads, tier): (usize, usize, Tier),
     ) -> Self {
         let (vector_module, outcomes) = program.vector_module();
-        let whole = match specialisation.function {
-Some(_) => "the loop over elements".into(),
-None => format!("{}, line 1", sources.name(hotloop_ir::SourceId::new(0))),
-};
+        let whole = format!("{}, line 1", sources.name(hotloop_ir::SourceId::new(0)));
         let mut scalar_loops: Vec<_> =
             kept_scalar.iter().map(|reason| format!("{whole}: {reason}")).collect();
         let mut width = None;

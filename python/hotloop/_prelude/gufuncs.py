@@ -24,7 +24,9 @@ def loop_over(body: Any, cores: list[list[str]], is_view: list[bool]) -> Callabl
 
     def gufunc(*args: Value) -> None:
         if len(args) != count:
-            unsupported(f"this gufunc takes {count} arguments here, since its outputs must be given")
+            unsupported(
+                f"this gufunc takes {count} arguments here, since its outputs must be given"
+            )
         lengths = _core_lengths(args, ndims)
         for axis in range(len(lengths)):
             if lengths[axis] != (lengths[firsts[axis]] if fixed[axis] < 0 else fixed[axis]):

@@ -44,7 +44,11 @@ pub fn check(entered: &Entered) -> Result<()> {
         let Sites { sites, sources, function } = programs.get(failure.program as usize)?;
         let site = sites.get(failure.site)?;
         if let Some((compiled, _)) = function {
-            return Some(Error::Raised(Raised::new(compiled, (failure.site, site), failure.values)));
+            return Some(Error::Raised(Raised::new(
+                compiled,
+                (failure.site, site),
+                failure.values,
+            )));
         }
         let message = format!("{} (in an earlier GPU launch)", site.format(&failure.values));
         Some(Error::Failed(site.kind, Diagnostic::new(message, site.span).render(sources)))

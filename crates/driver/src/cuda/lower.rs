@@ -97,12 +97,11 @@ impl Lowered {
                 (Functions::Reduce(functions.into()), &body.module)
             }
         };
-        let program_number =
-            can_fail.then(|| {
-let (sites, sources) = (module.sites.clone(), specialisation.sources.clone());
-let function = specialisation.function.clone().zip(kernel.function().cloned());
-super::failure::register(Sites { sites, sources, function })
-});
+        let program_number = can_fail.then(|| {
+            let (sites, sources) = (module.sites.clone(), specialisation.sources.clone());
+            let function = specialisation.function.clone().zip(kernel.function().cloned());
+            super::failure::register(Sites { sites, sources, function })
+        });
         Ok(Self { signature, functions, program_number, loaded: Table::default() })
     }
 

@@ -4,13 +4,12 @@
 //! reduction's own inputs, then [`POSITION`], and then the partial results if it reads any. Only
 //! the first phase looks at inputs that are broadcast, so the others may be given any number there.
 
-use std::sync::Arc;
-
-use hotloop_ir::element::{Argument, Arguments, Form, MapBody, ReduceBody, Signature};
-use hotloop_ir::{Builder, Callee, DType, FunctionId, Scalar, Stmt, Value};
+use hotloop_ir::element::{Argument, Arguments, MapBody, ReduceBody, Signature};
+use hotloop_ir::{Builder, Callee, DType, FunctionId, Scalar, Value};
 
 use super::{Code, Kernel, Kind, Parameter};
 use crate::error::bail;
+use crate::shell::add_element_function;
 use crate::specialise::{Body, Specialisation};
 use crate::{Error, Options, Result};
 
@@ -67,59 +66,55 @@ impl Kernel {
 }
 
 /// The code of a phase, for its own `signature`.
-pub(crate) fn lower(
-    whole: &Arc<Specialisation>,
-    phase: Phase,
-    signature: &Signature,
-) -> Result<Body> {
+pub(crate) fn lower(whole: &Specialisation, phase: Phase, signature: &Signature) -> Result<Body> {
     let Body::Reduce(inner) = &whole.body else { return Err(Error::internal("no reduction")) };
     let (mut module, accumulator) = (inner.module.clone(), inner.accumulator.clone());
     let inputs = whole.signature.operands.iter().filter(|operand| !operand.is_output).count();
-    // Adds a function that takes `accumulators`, and returns what `finish` makes of the arguments
-    // for the reduction's own functions, of the partial results among the operands, and of those.
-    type Finish<'f> = &'f dyn Fn(&mut Builder, Vec<Value>, Vec<Value>, Vec<Value>) -> Vec<Value>;
-    let mut add = |accumulators: usize, finish: Finish| {
-        let mut b = Builder::new("phase");
-        let mut operands = Arguments::declare(&mut b, signature).operands;
-        let passed = accumulator.repeat(accumulators).into_iter().map(|part| b.parameter(part));
-        let passed = passed.collect();
-        let mut rest = operands.split_off(inputs).into_iter();
-        let mut scalars = |count| -> Vec<Value> {
-            let parts =
-                |argument| if let Argument::Element(parts) = argument { parts } else { Vec::new() };
-            rest.by_ref().take(count).flat_map(parts).collect()
-        };
-        let position = scalars(POSITION.len());
-        let partials = scalars(if phase == Phase::Start { 0 } else { accumulator.len() });
-        for output in whole.signature.operands[inputs..].iter() {
-            debug_assert_eq!(output.form, Form::Element);
+    // The parts of the operands that follow the reduction's own: the position, then partial results.
+    let added = |operands: &[Argument]| -> Vec<Value> {
+        let parts = operands[inputs..].iter().map(|operand| match operand {
+            Argument::Element(parts) => &parts[..],
+            Argument::Array(_) => &[],
+        });
+        parts.flatten().copied().collect()
+    };
+    let partials =
+        |operands: &[Argument]| added(operands)[POSITION.len()..][..accumulator.len()].to_vec();
+    let call = |b: &mut Builder, function: FunctionId, mut operands: Vec<Argument>, extra| {
+        let position = added(&operands);
+        let [index, size, reduced_index, output_size] = [0, 1, 2, 3].map(|at| position[at]);
+        operands.truncate(inputs);
+        for output in &whole.signature.operands[inputs..] {
             let zero = b.constant(output.dtype.part(), 0);
             operands.push(Argument::Element(vec![zero; output.dtype.part_count()]));
         }
-        let [index, size, reduced_index, output_size] = [0, 1, 2, 3].map(|at| position[at]);
         let seen =
             Arguments { index, size, reduced_index, output_size, shape: Vec::new(), operands };
-        let results = finish(&mut b, seen.flatten(), partials, passed);
-        b.function.results = results.iter().map(|value| b.scalar_of(*value)).collect();
-        b.push(Stmt::Return(results));
-        module.add_function(b.finish())
-    };
-    let call = |b: &mut Builder, function: FunctionId, seen: Vec<Value>, extra: Vec<Value>| {
         let results = &inner.module.function(function).results;
-        b.call(Callee::Function(function), [seen, extra].concat(), results)
+        b.call(Callee::Function(function), [seen.flatten(), extra].concat(), results)
     };
     let written_inputs = inner.written_inputs.clone();
     if phase == Phase::Finish {
-        let element = add(0, &|b, seen, partials, _| call(b, inner.finish, seen, partials));
+        let element = add_element_function(&mut module, signature, &[], |b, operands, _| {
+            let total = partials(&operands);
+            call(b, inner.finish, operands, total)
+        });
         return Ok(Body::Map(MapBody { module, element, written_inputs }));
     }
-    let identity = add(0, &|b, seen, _, none| call(b, inner.identity, seen, none));
-    let map = add(0, &|b, seen, partials, none| match phase {
-        Phase::Start => call(b, inner.map, seen, none),
-        _ => partials,
-    });
-    let combine = add(2, &|b, seen, _, both| call(b, inner.combine, seen, both));
-    let finish = add(1, &|_, _, _, total| total);
+    let mut forward = |function: FunctionId, accumulators: usize| {
+        let extra = accumulator.repeat(accumulators);
+        add_element_function(&mut module, signature, &extra, |b, operands, extra| {
+            call(b, function, operands, extra)
+        })
+    };
+    let (identity, combine) = (forward(inner.identity, 0), forward(inner.combine, 2));
+    let map = match phase {
+        Phase::Start => forward(inner.map, 0),
+        _ => {
+            add_element_function(&mut module, signature, &[], |_, operands, _| partials(&operands))
+        }
+    };
+    let finish = add_element_function(&mut module, signature, &accumulator, |_, _, total| total);
     Ok(Body::Reduce(ReduceBody {
         module,
         accumulator,

@@ -8,8 +8,8 @@ pub(crate) mod convert;
 pub(crate) mod map;
 pub(crate) mod reduce;
 
-use hotloop_ir::element::{Argument, ArrayView, Form};
-use hotloop_ir::{Builder, For, Scalar, Schedule, Stmt, Value};
+use hotloop_ir::element::{Argument, Arguments, ArrayView, Form, Signature};
+use hotloop_ir::{Builder, For, FunctionId, Module, Scalar, Schedule, Stmt, Value};
 use hotloop_rt::abi::{ROW_LENGTH, stream_word};
 
 use crate::specialise::Specialisation;
@@ -42,6 +42,22 @@ impl Access {
     pub fn from_key(key: u32) -> Self {
         u8::try_from(key).map_or(Self::Strided, |step| Self::Step(step as i8))
     }
+}
+
+/// Adds an element function that also takes `extra`, and returns what `build` gives.
+pub(crate) fn add_element_function(
+    module: &mut Module,
+    signature: &Signature,
+    extra: &[Scalar],
+    build: impl FnOnce(&mut Builder, Vec<Argument>, Vec<Value>) -> Vec<Value>,
+) -> FunctionId {
+    let mut b = Builder::new("element");
+    let operands = Arguments::declare(&mut b, signature).operands;
+    let extra = extra.iter().map(|scalar| b.parameter(*scalar)).collect();
+    let results = build(&mut b, operands, extra);
+    b.function.results = results.iter().map(|value| b.scalar_of(*value)).collect();
+    b.push(Stmt::Return(results));
+    module.add_function(b.finish())
 }
 
 /// An entry function under construction.

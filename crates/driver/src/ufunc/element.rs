@@ -1,6 +1,6 @@
 //! Wraps a compiled Python function as the element functions that the shells call.
 
-use hotloop_ir::element::{Argument, Arguments, ArrayView, Form, MapBody, ReduceBody, Signature};
+use hotloop_ir::element::{Argument, ArrayView, Form, MapBody, ReduceBody, Signature};
 use hotloop_ir::{
     BinaryOp, Builder, Callee, DType, FunctionId, Module, Scalar, Stmt, Value, visit,
 };
@@ -8,7 +8,7 @@ use hotloop_passes::{inline, pipeline};
 
 use super::Effects;
 use crate::function::{ArrayType, Compiled, Element, Layout, Type, routines};
-use crate::shell::convert;
+use crate::shell::{add_element_function, convert};
 use crate::specialise::Storage;
 
 /// `parameters` are the types that `compiled` takes. `written_inputs` lists all that it may write.
@@ -18,7 +18,7 @@ pub(super) fn map(
     signature: &Signature,
 ) -> (MapBody, Effects) {
     let mut module = compiled.module.clone();
-    let mut element = add(&mut module, signature, &[], |b, operands, _| {
+    let mut element = add_element_function(&mut module, signature, &[], |b, operands, _| {
         let pairs = operands.into_iter().zip(parameters);
         let arguments = pairs.flat_map(|(operand, ty)| parts(b, operand, ty)).collect();
         call(b, compiled, arguments)
@@ -66,36 +66,23 @@ pub(super) fn tree(
         [Argument::Element(value), Argument::Element(counts), ..] => [&counts[..], value].concat(),
         _ => Vec::new(),
     };
-    let identity = add(&mut module, signature, &[], |b, _, _| {
+    let identity = add_element_function(&mut module, signature, &[], |b, _, _| {
         accumulator.iter().map(|part| b.constant(*part, 0)).collect()
     });
-    let map = add(&mut module, signature, &[], |_, operands, _| item(&operands, 0));
-    let combine = add(&mut module, signature, &accumulator.repeat(2), |b, _, both| {
-        let (left, right) = both.split_at(accumulator.len());
-        join(b, left, right)
-    });
-    let finish = add(&mut module, signature, &accumulator, |b, operands, total| {
-        join(b, &item(&operands, 2), &total).split_off(1)
-    });
+    let map =
+        add_element_function(&mut module, signature, &[], |_, operands, _| item(&operands, 0));
+    let combine =
+        add_element_function(&mut module, signature, &accumulator.repeat(2), |b, _, both| {
+            let (left, right) = both.split_at(accumulator.len());
+            join(b, left, right)
+        });
+    let finish =
+        add_element_function(&mut module, signature, &accumulator, |b, operands, total| {
+            join(b, &item(&operands, 2), &total).split_off(1)
+        });
     let effects = Effects::of(&module, combine, signature);
     let written_inputs = Vec::new();
     (ReduceBody { module, accumulator, identity, map, combine, finish, written_inputs }, effects)
-}
-
-/// Adds an element function that also takes `extra`, and returns what `build` gives.
-fn add(
-    module: &mut Module,
-    signature: &Signature,
-    extra: &[Scalar],
-    build: impl FnOnce(&mut Builder, Vec<Argument>, Vec<Value>) -> Vec<Value>,
-) -> FunctionId {
-    let mut b = Builder::new("element");
-    let operands = Arguments::declare(&mut b, signature).operands;
-    let extra = extra.iter().map(|scalar| b.parameter(*scalar)).collect();
-    let results = build(&mut b, operands, extra);
-    b.function.results = results.iter().map(|value| b.scalar_of(*value)).collect();
-    b.push(Stmt::Return(results));
-    module.add_function(b.finish())
 }
 
 fn call(b: &mut Builder, compiled: &Compiled, arguments: Vec<Value>) -> Vec<Value> {

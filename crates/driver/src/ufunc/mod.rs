@@ -13,7 +13,7 @@ mod element;
 use std::sync::Arc;
 
 use hotloop_ir::element::{Form, Signature};
-use hotloop_ir::{DType, Site, SiteId, Sources};
+use hotloop_ir::{DType, DTypeKind, Site, SiteId, Sources};
 use hotloop_rt::fork::OnceCell;
 
 pub use define::UfuncText;
@@ -86,6 +86,15 @@ fn dtype_of(ty: &Type) -> Option<DType> {
     }
 }
 
+/// The 16-bit float that all the floats among `types` are, if there is one.
+fn only_short_float(types: &[Type]) -> Option<DType> {
+    let mut floats =
+        types.iter().filter_map(dtype_of).filter(|dtype| dtype.kind() >= DTypeKind::Float);
+    floats
+        .next()
+        .filter(|first| first.short_float().is_some() && floats.all(|other| other == *first))
+}
+
 fn numbers(dtypes: &[DType]) -> Vec<Type> {
     dtypes.iter().copied().map(Type::Number).collect()
 }
@@ -105,9 +114,15 @@ impl Function {
         let key: Vec<_> = parameters.iter().chain(&result).map(code).collect();
         let variant = self.compiled.find_or(&key, || {
             let mut compiled = (self.compile)(parameters, result.as_ref())?;
-            // As for a chain of `if`s with no `else`. The paths that give None then raise.
+            // Converting it makes the compiler point at the path that gives None.
             if let (Type::Optional(inner), false) = (&compiled.result, self.is_generalised) {
                 compiled = (self.compile)(parameters, Some(inner))?;
+            }
+            // A 16-bit float is computed as `float32`, and comes back in its own type as in NumPy.
+            if let (None, Type::Number(DType::Float32), Some(short)) =
+                (&result, &compiled.result, only_short_float(parameters))
+            {
+                compiled = (self.compile)(parameters, Some(&Type::Number(short)))?;
             }
             match (&compiled.result, self.is_generalised) {
                 (Type::Number(_), false) | (Type::None, true) => {}
