@@ -20,6 +20,7 @@ def patterns(length):
     rng, ramp = np.random.default_rng(length), np.arange(length, dtype=float)
     shuffled = rng.permutation(ramp)
     yield from (shuffled, ramp, ramp[::-1].copy(), ramp % 7, ramp * 0, shuffled % 3)
+    yield np.where(ramp % 4 == 0, -1e300, 1 + shuffled // 2 * 2.0**-52)
     yield np.minimum(ramp, length - ramp)
     yield np.where(shuffled % 5 == 0, np.nan, shuffled)
 

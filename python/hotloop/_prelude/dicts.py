@@ -25,7 +25,8 @@ def _existing(self: Value, key: Value) -> int:
 
 @implements("dict.__getitem__")
 def get_item(self: Value, key: Value) -> Value:
-    return self._entries[_existing(self, key)][2]
+    index = _existing(self, key)
+    return self._entries[index][2]
 
 
 @implements("dict.__setitem__")

@@ -103,9 +103,15 @@ def _assign(part: Array, values: Value, start: int) -> None:
 
 
 @implements("ndarray._scatter")
+@unchecked
 def scatter(a: Array, indices: Value, values: Value) -> None:
     count = len(indices)
-    # Every index is read and checked before anything is written, as in NumPy.
+    if a.ndim == 1:
+        places = np.ravel(indices[0].copy() if np.may_share_memory(indices[0], a) else indices[0])
+        source = values if is_number(values) else _spread(values, indices[0].shape, a)
+        for k in range(len(places)):
+            a[_position(places[k], len(a))] = source if is_number(source) else source[k]
+        return
     offsets = np.asarray(_byte_offsets(a, indices))
     source = values if is_number(values) else _spread(values, offsets.shape + a.shape[count:], a)
     start, step = 0, product(a.shape[count:])

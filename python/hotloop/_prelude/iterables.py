@@ -94,29 +94,30 @@ def reduce(function: Value, iterable: Value, initial: Value = None) -> Value:
     return total
 
 
-def _rise(items: Value, top: int, position: int, item: Value) -> None:
-    while position > top and item < items[(position - 1) >> 1]:
-        items[position] = items[(position - 1) >> 1]
+def _rise(heap: Value, top: int, position: int, item: Value) -> None:
+    while position > top and item < heap._items[(position - 1) >> 1]:
+        heap._items[position] = heap._items[(position - 1) >> 1]
         position = (position - 1) >> 1
-    items[position] = item
+    heap._items[position] = item
 
 
 def _sink(heap: Value, top: int, item: Value) -> None:
     """Move the hole at `top` down to a leaf and let the item rise from there, as CPython does."""
-    items, size, position = heap._items, heap._size, top
+    size, position = heap._size, top
     while 2 * position + 1 < size:
         child = 2 * position + 1
         if child + 1 < size:
-            child += not items[child] < items[child + 1]
-        items[position] = items[child]
+            child += not heap._items[child] < heap._items[child + 1]
+        heap._items[position] = heap._items[child]
         position = child
-    _rise(items, top, position, item)
+    _rise(heap, top, position, item)
 
 
 @implements("heapq.heappush")
 def heappush(heap: Value, item: Value) -> None:
     heap.append(item)
-    _rise(heap._items, 0, heap._size - 1, heap._items[heap._size - 1])
+    stored = heap._items[heap._size - 1]
+    _rise(heap, 0, heap._size - 1, stored)
 
 
 @implements("heapq.heappop")

@@ -1,6 +1,7 @@
 """The methods and operators of `list` and `typed.List`, and the methods of tuples.
 
-A list has `_size` items at the start of the cells `_items`. The cells after them are zero.
+A list has `_size` items at the start of the cells `_items`. The cells after them are zero. A
+variable that holds the cells costs a counted reference, so the short operations go through the list.
 """
 
 from __future__ import annotations
@@ -37,9 +38,9 @@ def _reserve(self: Value, capacity: int) -> None:
 
 
 def _truncate(self: Value, size: int) -> None:
-    items = self._items
+    blank = zero(item_types(self)[0])
     for i in range(size, self._size):
-        items[i] = zero(item_types(self)[0])
+        self._items[i] = blank
     self._size = size
 
 
@@ -85,7 +86,8 @@ def append(self: Value, item: Value) -> None:
 @implements("list.__getitem__")
 def get_item(self: Value, index: Value) -> Value:
     if kind(index) != "slice":
-        return self._items[_position(self, index)]
+        position = _position(self, index)
+        return self._items[position]
     positions = _positions(self, index)
     result = new_like(self)
     _reserve(result, len(positions))
@@ -97,7 +99,8 @@ def get_item(self: Value, index: Value) -> Value:
 @implements("list.__setitem__")
 def set_item(self: Value, index: Value, item: Value) -> None:
     if kind(index) != "slice":
-        self._items[_position(self, index)] = item
+        position = _position(self, index)
+        self._items[position] = item
         return
     positions = _positions(self, index)
     new = new_like(self)
@@ -143,7 +146,8 @@ def pop(self: Value, index: Value = None) -> Value:
         return item
     last = self._size - 1
     item = self._items[last]
-    self._items[last] = zero(item_types(self)[0])
+    blank = zero(item_types(self)[0])
+    self._items[last] = blank
     self._size = last
     return item
 

@@ -6,8 +6,13 @@ import numpy as np
 
 from hotloop._prelude import Array, Number, Value, implements, unchecked
 from hotloop._prelude.arguments import as_index, is_integer, is_number
-from hotloop._prelude.intrinsics import unsupported
+from hotloop._prelude.intrinsics import kind, unsupported
 from hotloop._prelude.ordering import before
+
+
+def _precedes(y: Number, x: Number, right: bool) -> Number:
+    """Whether `x` would be inserted after `y`."""
+    return not before(x, y) if right else before(y, x)
 
 
 @unchecked
@@ -18,21 +23,28 @@ def _search(a: Array, x: Number, right: bool) -> int:
         return 0
     while length > 1:
         half = length >> 1
-        y = a[base + half - 1]
-        base = base + half if (not before(x, y) if right else before(y, x)) else base
+        base = base + half if _precedes(a[base + half - 1], x, right) else base
         length -= half
-    return base + (not before(x, a[base]) if right else before(a[base], x))
+    return base + _precedes(a[base], x, right)
 
 
 @unchecked
-def _map(values: Value, function: Value, dtype: Value) -> Value:
+def _search_near(a: Array, x: Number, right: bool, guess: int) -> int:
+    """Neighbours in an array of values often have the same place."""
+    if 0 < guess < len(a) and _precedes(a[guess - 1], x, right) > _precedes(a[guess], x, right):
+        return guess
+    return _search(a, x, right)
+
+
+@unchecked
+def _places(a: Array, values: Value, right: bool) -> Value:
     if is_number(values):
-        return function(values)
+        return _search(a, values, right)
     array = np.asarray(values)
-    result = np.empty(array.shape, dtype)
-    flat, i = result.ravel(), 0
+    result = np.empty(array.shape, np.int64)
+    flat, i, place = result.ravel(), 0, 0
     for x in array.flat:
-        flat[i] = function(x)
+        flat[i] = place = _search_near(a, x, right, place)
         i += 1
     return result
 
@@ -41,12 +53,11 @@ def _map(values: Value, function: Value, dtype: Value) -> Value:
 def searchsorted(a: Value, v: Value, side: str = "left", sorter: Array = None) -> Value:
     if side != "left" and side != "right":
         raise ValueError("search side must be 'left' or 'right'")
-    line = np.asarray(a) if sorter is None else np.take(a, sorter)
-    if line.ndim != 1:
+    if kind(a) != "array" or sorter is not None:
+        return searchsorted(np.asarray(a) if sorter is None else np.take(a, sorter), v, side)
+    if a.ndim != 1:
         unsupported("`searchsorted` searches an array of one dimension")
-    if is_number(v):
-        return _search(line, v, side == "right")
-    return _map(v, lambda x: _search(line, x, side == "right"), np.int64)
+    return _places(a, v, side == "right")
 
 
 @implements("numpy.digitize")
@@ -58,9 +69,9 @@ def digitize(x: Value, bins: Value, right: bool = False) -> Value:
         falls |= before(edges[i], edges[i - 1])
     if rises and falls:
         raise ValueError("bins must be monotonically increasing or decreasing")
-    if falls:
-        return _map(x, lambda y: len(edges) - _search(edges[::-1], y, not right), np.int64)
-    return _map(x, lambda y: _search(edges, y, not right), np.int64)
+    return (
+        len(edges) - _places(edges[::-1], x, not right) if falls else _places(edges, x, not right)
+    )
 
 
 @implements("numpy.bincount")
@@ -179,9 +190,7 @@ def interp(x: Value, xp: Value, fp: Value, left: Number = None, right: Number = 
     result = np.empty(wanted.shape, values.dtype)
     flat, i, j = result.ravel(), 0, -1
     for at in wanted.flat:
-        # Neighbours usually fall in the same interval.
-        if not (0 <= j < len(points) - 1 and points[j] <= at < points[j + 1]):
-            j = _search(points, at, True) - 1
+        j = _search_near(points, at, True, j + 1) - 1
         flat[i] = _interpolate(np.float64(at), points, values, j, below, above)
         i += 1
     return result

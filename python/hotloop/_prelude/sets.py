@@ -62,6 +62,8 @@ def keys(self: Value) -> Value:
 
 @implements("builtins.set", "builtins.frozenset")
 def set_of(iterable: Value) -> Value:
+    if kind(iterable) == "array" and iterable.ndim == 1:
+        return _updated(new_set(iterable.dtype), iterable)
     items = iterable if kind(iterable) == "list" else list(iterable)
     return _updated(new_set(item_types(items)[0]), items)
 

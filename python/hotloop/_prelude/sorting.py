@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from hotloop._prelude import Array, Const, Value, implements, unchecked
-from hotloop._prelude.arguments import as_index
-from hotloop._prelude.intrinsics import cells, item_types, layout
+from hotloop._prelude import Array, Const, Value, implements
+from hotloop._prelude.arguments import as_index, is_number
+from hotloop._prelude.intrinsics import item_types, layout, zero
 from hotloop._prelude.lanes import from_rows, rows
 from hotloop._prelude.ordering import before
-from hotloop._prelude.sorts import merge_sort, move_nans_last, select, sort_in_place
+from hotloop._prelude.sorts import merged_order, move_nans_last, select, sort_in_place, sort_indices
 
 
 def _is_stable(kind: Value, stable: Value) -> Const:
@@ -21,9 +21,11 @@ def _is_stable(kind: Value, stable: Value) -> Const:
 
 
 def _stable_order(line: Array) -> Array:
-    length = len(line)
-    order, spare = np.empty(length, np.int64), np.empty(length, np.int64)
-    return merge_sort(line.copy(), order, np.empty(length, line.dtype), spare, before)
+    if line.dtype.kind == "c":
+        return merged_order(len(line), lambda i, j: before(line[i], line[j]))
+    order = np.arange(len(line))
+    sort_indices(line, order)
+    return order
 
 
 def _map_lanes(a: Array, function: Value, dtype: Value, axis: Value) -> Array:
@@ -133,27 +135,25 @@ def argpartition(a: Value, kth: Value, axis: Value = -1) -> Array:
     return _map_lanes(np.asarray(a), lambda line: _partition_order(line, kth), np.int64, axis)
 
 
+def _order_of_list(keys: Value, reverse: bool) -> Array:
+    if not is_number(zero(item_types(keys)[0])):
+        items = keys._items
+        return merged_order(
+            len(keys), lambda i, j: items[j] < items[i] if reverse else items[i] < items[j]
+        )
+    line = np.array(keys)
+    return len(line) - 1 - _stable_order(line[::-1])[::-1] if reverse else _stable_order(line)
+
+
 @implements("list.sort")
-@unchecked
 def sort_list(self: Value, key: Value = None, reverse: bool = False) -> None:
     # The key function may change the list, so the work is done on a copy.
     items = self.copy()
-    keys: Value = items.copy() if key is None else [key(item) for item in items]
-    length = len(items)
-    first, spare = cells(item_types(keys)[0], length), cells(item_types(keys)[0], length)
-    for i in range(length):
-        first[i] = keys._items[i]
-    order = merge_sort(
-        first,
-        cells(np.int64, length),
-        spare,
-        cells(np.int64, length),
-        lambda a, b: b < a if reverse else a < b,
-    )
-    if len(self) != length:
+    order = _order_of_list(items if key is None else [key(item) for item in items], reverse)
+    if len(self) != len(items):
         raise ValueError("list modified during sort")
-    for i in range(length):
-        self._items[i] = items._items[order[i]]
+    for i, source in enumerate(order):
+        self._items[i] = items._items[source]
 
 
 @implements("builtins.sorted")

@@ -1,17 +1,20 @@
 """Sorting and selection algorithms. None is quadratic, and none leaves its array on any data.
 
-Their inner loops move every element whatever a comparison says, and use the outcome only to
-advance an index: on shuffled data a branch would be mispredicted every second time.
+The inner loops of quicksort move every element whatever a comparison says, and use the outcome
+only to advance an index: on shuffled data a branch would be mispredicted every second time.
 """
 
 from __future__ import annotations
 
+import numpy as np
+
 from hotloop._prelude import Array, Number, Value, unchecked
-from hotloop._prelude.intrinsics import leading_zeros
+from hotloop._prelude.intrinsics import bitcast, kind, leading_zeros
 from hotloop._prelude.ordering import is_nan, less
 
 #: Runs up to this length are sorted by insertion.
 _SHORT = 12
+_LARGEST = (1 << 63) - 1
 
 
 @unchecked
@@ -137,37 +140,55 @@ def select(a: Array, start: int, stop: int, k: Number) -> None:
         _insertion_sort(a, start, stop)
 
 
+def _rank(x: Number) -> Number:
+    """An `int64` that has the place of this real number in the order."""
+    if kind(x) != "float":
+        return np.int64(x) ^ ~_LARGEST if kind(x) == "uint" else np.int64(x)
+    bits = bitcast(np.float64(x) + 0.0, np.int64)
+    return bits ^ (bits >> 63 & _LARGEST) if x == x else _LARGEST
+
+
 @unchecked
-def merge_sort(
-    keys: Value, order: Value, spare_keys: Value, spare_order: Value, before: Value
-) -> Value:
-    """Return the stable order of the keys. All four are arrays or cells of one length, used up."""
-    length = len(keys)
-    for i in range(length):
-        key, j = keys[i], i
-        while j & 3 != 0 and before(key, keys[j - 1]):
-            keys[j], order[j] = keys[j - 1], order[j - 1]
-            j -= 1
-        keys[j], order[j] = key, i
-    width = 4
+def sort_indices(line: Array, order: Array) -> None:
+    """Order indices by their real elements, and those of equal elements by themselves.
+
+    Each index is sorted with the leading bits of its element's rank above it, in one integer.
+    Where those bits are equal and others were cut off, the same is done with that run.
+    """
+    low, high = _LARGEST, ~_LARGEST
+    for i in order:
+        low, high = min(low, _rank(line[i])), max(high, _rank(line[i]))
+    width = 64 - leading_zeros(len(line))
+    cut = max(width + 1 - leading_zeros(high - low), 0)
+    for k in range(len(order)):
+        order[k] |= np.int64(np.uint64(_rank(line[order[k]]) - low) >> np.uint64(cut)) << width
+    sort_in_place(order)
+    start = 0
+    for k in range(len(order)):
+        ends_run = k + 1 == len(order) or order[k + 1] >> width != order[k] >> width
+        order[k] &= (1 << width) - 1
+        if ends_run:
+            if cut > 0 and 0 < k - start < len(order) - 1:
+                sort_indices(line, order[start : k + 1])
+            start = k + 1
+
+
+@unchecked
+def merged_order(length: int, before: Value) -> Array:
+    """The stable order of any items, given whether one index's comes before another's."""
+    order, spare = np.arange(length), np.empty(length, np.int64)
+    width = 1
     while width < length:
         for start in range(0, length, 2 * width):
             middle, stop = min(start + width, length), min(start + 2 * width, length)
-            left, right, i = start, middle, start
-            if middle < stop and before(keys[middle], keys[middle - 1]):
-                while left < middle and right < stop:
-                    from_right = before(keys[right], keys[left])
-                    source = right if from_right else left
-                    spare_keys[i], spare_order[i] = keys[source], order[source]
-                    right += from_right
-                    left += not from_right
-                    i += 1
-            for source in range(left, middle):
-                spare_keys[i], spare_order[i] = keys[source], order[source]
-                i += 1
-            for source in range(right, stop):
-                spare_keys[source], spare_order[source] = keys[source], order[source]
-        keys, spare_keys = spare_keys, keys
-        order, spare_order = spare_order, order
+            left, right = start, middle
+            for i in range(start, stop):
+                if left == middle or (right < stop and before(order[right], order[left])):
+                    spare[i] = order[right]
+                    right += 1
+                else:
+                    spare[i] = order[left]
+                    left += 1
+        order, spare = spare, order
         width *= 2
     return order

@@ -67,23 +67,22 @@ def find(self: Value, key: Value) -> int:
     wanted = cast(key, item_types(self)[0])
     if is_integer(wanted) and wanted != key:
         return -1
-    slots, entries, code = self._slots, self._entries, _code(wanted) | _LIVE
-    mask = len(slots) - 2
+    code, mask = _code(wanted) | _LIVE, len(self._slots) - 2
     slot, rest = code & mask, np.uint64(code)
-    while slots[slot] != 0:
-        index: int = slots[slot] - 1
-        if entries[index][0] == code and entries[index][1] == wanted:
+    while self._slots[slot] != 0:
+        index = self._slots[slot] - 1
+        if self._entries[index][0] == code and self._entries[index][1] == wanted:
             return index
         slot, rest = _next_slot(slot, rest, mask)
     return -1
 
 
-def _link(slots: Value, code: int, index: int) -> None:
-    mask = len(slots) - 2
+def _link(self: Value, code: int, index: int) -> None:
+    mask = len(self._slots) - 2
     slot, rest = code & mask, np.uint64(code)
-    while slots[slot] != 0:
+    while self._slots[slot] != 0:
         slot, rest = _next_slot(slot, rest, mask)
-    slots[slot] = index + 1
+    self._slots[slot] = index + 1
 
 
 def _rebuild(self: Value) -> None:
@@ -93,12 +92,13 @@ def _rebuild(self: Value) -> None:
         capacity *= 2
     old, used = self._entries, 0
     slots, entries = cells(np.int64, 2 * capacity + 1), cells(item_types(old)[0], capacity)
+    self._slots, self._entries = slots, entries
     for index in range(self._used):
         if old[index][0] != 0:
             entries[used] = old[index]
-            _link(slots, old[index][0], used)
+            _link(self, old[index][0], used)
             used += 1
-    self._slots, self._entries, self._used = slots, entries, used
+    self._used = used
 
 
 def insert_new(self: Value, key: Value, value: Value) -> None:
@@ -108,13 +108,14 @@ def insert_new(self: Value, key: Value, value: Value) -> None:
     stored = cast(key, item_types(self)[0])
     code = _code(stored) | _LIVE
     self._entries[self._used] = code, stored, value
-    _link(self._slots, code, self._used)
+    _link(self, code, self._used)
     self._used += 1
     self._size += 1
 
 
 def remove_at(self: Value, index: int) -> None:
-    self._entries[index] = zero(item_types(self._entries)[0])
+    blank = zero(item_types(self._entries)[0])
+    self._entries[index] = blank
     self._size -= 1
 
 

@@ -12,37 +12,51 @@ import numpy as np
 
 from hotloop._prelude import Array, Const, Number, Type, Value, unchecked
 from hotloop._prelude.arguments import is_number
-from hotloop._prelude.intrinsics import bitcast, leading_zeros, thread_state
+from hotloop._prelude.intrinsics import bitcast, leading_zeros, thread_state, view
 
 NUMPY, PYTHON = 8, 648
 
 _LENGTH, _SHIFT = 624, 397
-#: The words after the key: how many of it are unused, and the second of a pair of normal deviates.
+#: The key and its tempered outputs take 32 bits each. Then come whole words: how many outputs are
+#: unused, and the second of a pair of normal deviates.
 _UNUSED, _IS_SEEDED, _HAS_SPARE, _SPARE = 624, 625, 626, 627
+
+
+def _key(state: Array, generator: Const) -> Array:
+    return view(state, 8 * generator, (_LENGTH,), (4,), "C", np.uint32)
+
+
+def _outputs(state: Array, generator: Const) -> Array:
+    return view(state, 8 * generator + 4 * _LENGTH, (_LENGTH,), (4,), "C", np.uint32)
+
+
+@unchecked
+def _restart(state: Array, generator: Const) -> None:
+    state[generator + _UNUSED] = state[generator + _HAS_SPARE] = 0
+    state[generator + _IS_SEEDED] = 1
 
 
 @unchecked
 def seed_with(generator: Const, seed: int) -> None:
     state = thread_state()
-    word = np.uint64(seed) & 0xFFFFFFFF
+    key, word = _key(state, generator), seed & 0xFFFFFFFF
     for i in range(_LENGTH):
-        state[generator + i] = word
-        word = (1812433253 * (word ^ word >> 30) + np.uint64(i + 1)) & 0xFFFFFFFF
-    state[generator + _UNUSED] = state[generator + _HAS_SPARE] = 0
-    state[generator + _IS_SEEDED] = 1
+        key[i] = word
+        word = (1812433253 * (word ^ word >> 30) + i + 1) & 0xFFFFFFFF
+    _restart(state, generator)
 
 
 @unchecked
 def seed_at_random(generator: Const) -> None:
     """Fill the key from the thread's own words, which advance as SplitMix64 does."""
     state = thread_state()
+    key = _key(state, generator)
     for i in range(_LENGTH):
         state[i & 3] += np.uint64(-0x61C8864680B583EB)
         word = state[i & 3]
         word = (word ^ word >> 30) * np.uint64(-0x40A7B892E31B1A47)
-        state[generator + i] = (word ^ word >> 27) * np.uint64(-0x6B2FB644ECCEEE15) >> 32
-    state[generator + _UNUSED] = state[generator + _HAS_SPARE] = 0
-    state[generator + _IS_SEEDED] = 1
+        key[i] = (word ^ word >> 27) * np.uint64(-0x6B2FB644ECCEEE15) >> 32
+    _restart(state, generator)
 
 
 def _twisted(word: Number, following: Number, distant: Number) -> Number:
@@ -51,41 +65,38 @@ def _twisted(word: Number, following: Number, distant: Number) -> Number:
 
 
 @unchecked
-def _refill(generator: Const) -> None:
-    key = thread_state()[generator:]
-    if key[_IS_SEEDED] == 0:
+def _refill(state: Array, generator: Const) -> None:
+    if state[generator + _IS_SEEDED] == 0:
         seed_at_random(generator)
+    key, outputs = _key(state, generator), _outputs(state, generator)
     for i in range(_LENGTH - _SHIFT):
         key[i] = _twisted(key[i], key[i + 1], key[i + _SHIFT])
     for i in range(_LENGTH - _SHIFT, _LENGTH - 1):
         key[i] = _twisted(key[i], key[i + 1], key[i + _SHIFT - _LENGTH])
     key[_LENGTH - 1] = _twisted(key[_LENGTH - 1], key[0], key[_SHIFT - 1])
+    for i in range(_LENGTH):
+        y = key[i] ^ key[i] >> 11
+        y ^= y << 7 & 0x9D2C5680
+        y ^= y << 15 & 0xEFC60000
+        outputs[i] = y ^ y >> 18
 
 
 @unchecked
-def _next(state: Array, generator: Const) -> Number:
+def word(state: Array, generator: Const = NUMPY) -> Number:
+    """32 bits, as `int64`. `state` is the thread's."""
     unused = np.int64(state[generator + _UNUSED])
     if unused == 0:
-        _refill(generator)
+        _refill(state, generator)
         unused = _LENGTH
     state[generator + _UNUSED] = unused - 1
-    y = state[generator + _LENGTH - unused]
-    y ^= y >> 11
-    y ^= y << 7 & 0x9D2C5680
-    y ^= y << 15 & 0xEFC60000
-    return np.int64(y ^ y >> 18)
-
-
-def word(generator: Const) -> Number:
-    """32 bits, as `int64`."""
-    return _next(thread_state(), generator)
+    return np.int64(_outputs(state, generator)[_LENGTH - unused])
 
 
 def unit(generator: Const = NUMPY) -> Number:
     """Uniform in [0, 1), with 53 bits."""
     state = thread_state()
-    high = _next(state, generator) >> 5
-    return ((high << 26) + (_next(state, generator) >> 6)) * 1.1102230246251565e-16
+    high = word(state, generator) >> 5
+    return ((high << 26) + (word(state, generator) >> 6)) * 1.1102230246251565e-16
 
 
 def mask_for(largest: Number) -> Number:
@@ -96,11 +107,11 @@ def up_to(largest: Number) -> Number:
     """NumPy's uniform `uint64` from 0 to `largest` inclusive: masked bits, tried until they fit."""
     if largest == 0:
         return largest
-    mask = mask_for(largest)
+    state, mask = thread_state(), mask_for(largest)
     while True:
-        bits = word(NUMPY)
+        bits = word(state)
         if largest > 0xFFFFFFFF:
-            bits = bits << 32 | word(NUMPY)
+            bits = bits << 32 | word(state)
         if np.uint64(bits) & mask <= largest:
             return np.uint64(bits) & mask
 

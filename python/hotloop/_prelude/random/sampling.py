@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from hotloop._prelude import Array, Number, Type, Value, implements
+from hotloop._prelude import Array, Number, Type, Value, implements, unchecked
 from hotloop._prelude.arguments import as_index, as_tuple, dtype_or, is_integer, is_number, product
-from hotloop._prelude.intrinsics import cast, kind, unsupported
+from hotloop._prelude.intrinsics import cast, kind, thread_state, unsupported
 from hotloop._prelude.random import (
     NUMPY,
     draw,
@@ -84,19 +84,20 @@ def _integer(low: int, high: int, dtype: Type) -> Number:
     return cast(as_index(low) + np.int64(up_to(_span(low, high, dtype))), dtype)
 
 
-def _narrow_integers(low: int, high: int, size: Value, dtype: Type) -> Array:
-    """Integers of under 32 bits, several of which are cut from each word."""
+@unchecked
+def _integers(low: int, high: int, size: Value, dtype: Type) -> Array:
+    """Integers of under 32 bits are cut from a word several at a time."""
     span, width = _span(low, high, dtype), 1 if dtype.kind == "b" else 8 * dtype.itemsize
-    result = np.full(size, low, dtype)
+    if span == 0 or span > 0xFFFFFFFF:
+        return draw(size, dtype, lambda: _integer(low, high, dtype))
+    result, state, mask = np.empty(size, dtype), thread_state(), np.int64(mask_for(span))
     flat, i, bits, unused = result.ravel(), 0, 0, 0
-    while span > 0 and i < len(flat):
-        if unused == 0:
-            bits, unused = word(NUMPY), 32
-        candidate = np.uint64(bits) & mask_for(span)
+    while i < len(flat):
+        if width >= 32 or unused == 0:
+            bits, unused = word(state), 32
+        flat[i] = as_index(low) + (bits & mask)
+        i += bits & mask <= np.int64(span)
         bits, unused = bits >> width, unused - width
-        if candidate <= span:
-            flat[i] = low + np.int64(candidate)
-            i += 1
     return result
 
 
@@ -107,9 +108,8 @@ def randint(low: Value, high: Value = None, size: Value = None, dtype: Type = No
     dtype = dtype_or(dtype, np.int64)
     if dtype.kind not in ("i", "u", "b"):
         unsupported("`randint` gives integers")
-    if dtype.itemsize < 4 and is_number(low) and is_number(high):
-        values = _narrow_integers(low, high, 1 if size is None else size, dtype)
-        return values[0] if size is None else values
+    if is_number(low) and is_number(high) and size is not None:
+        return _integers(low, high, size, dtype)
     return draw(size, dtype, lambda a, b: _integer(a, b, dtype), low, high)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hotloop._prelude import Number, Value, implements
 from hotloop._prelude.arguments import as_index
-from hotloop._prelude.intrinsics import leading_zeros
+from hotloop._prelude.intrinsics import leading_zeros, thread_state
 from hotloop._prelude.random import PYTHON, gauss, require, seed_at_random, seed_with, unit, word
 from hotloop._prelude.random.continuous import von_mises_angle
 from hotloop._prelude.random.sampling import swap
@@ -38,9 +38,9 @@ def getrandbits(k: int) -> Number:
     if count > 64:
         raise OverflowError("getrandbits() is limited to 64 bits")
     if count <= 32:
-        return np.uint64(word(PYTHON) >> (32 - count) if count > 0 else 0)
-    low = word(PYTHON)
-    return np.uint64(low | word(PYTHON) >> (64 - count) << 32)
+        return np.uint64(word(thread_state(), PYTHON) >> (32 - count) if count > 0 else 0)
+    low = word(thread_state(), PYTHON)
+    return np.uint64(low | word(thread_state(), PYTHON) >> (64 - count) << 32)
 
 
 def _below(limit: int) -> Number:
