@@ -59,6 +59,8 @@ def concatenate(arrays: Value, axis: Value = 0, out: Array = None, *, dtype: Typ
         if len(shape) > 1 and tuple_set(shape, along, first[along]) != first:
             raise ValueError(f"cannot join shapes {first} and {shape} along axis {along}")
         total += shape[along]
+        if total < 0:
+            raise ValueError("array is too big")
     result = np.empty(tuple_set(first, along, total), dtype_or(dtype, dtype_of(arrays)))
     start = 0
     for a in arrays:

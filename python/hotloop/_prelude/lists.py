@@ -1,7 +1,7 @@
 """The methods and operators of `list` and `typed.List`, and the methods of tuples.
 
 A list has `_size` items at the start of the cells `_items`. The cells after them are zero. A
-variable that holds the cells costs a counted reference, so the short operations go through the list.
+variable that holds the cells costs a counted reference, so the short operations do without.
 """
 
 from __future__ import annotations

@@ -92,11 +92,19 @@ def word(state: Array, generator: Const = NUMPY) -> Number:
     return np.int64(_outputs(state, generator)[_LENGTH - unused])
 
 
+@unchecked
 def unit(generator: Const = NUMPY) -> Number:
     """Uniform in [0, 1), with 53 bits."""
     state = thread_state()
-    high = word(state, generator) >> 5
-    return ((high << 26) + (word(state, generator) >> 6)) * 1.1102230246251565e-16
+    unused = np.int64(state[generator + _UNUSED])
+    if unused < 2:
+        high, low = word(state, generator), word(state, generator)
+    else:
+        # The usual case calls nothing.
+        state[generator + _UNUSED] = unused - 2
+        outputs = _outputs(state, generator)
+        high, low = np.int64(outputs[_LENGTH - unused]), np.int64(outputs[_LENGTH - unused + 1])
+    return ((high >> 5 << 26) + (low >> 6)) * 1.1102230246251565e-16
 
 
 def mask_for(largest: Number) -> Number:
