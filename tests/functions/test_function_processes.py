@@ -176,6 +176,19 @@ def test_children_compile_and_run_in_parallel_whatever_other_threads_are_doing()
     assert python(PARALLEL + script, HOTLOOP_NUM_THREADS=2) == ""
 
 
+def test_exit_is_clean_while_daemon_threads_compile_and_run():
+    script = """
+    def repeat(action):
+        threading.Thread(target=lambda: [action() for _ in iter(int, 1)], daemon=True).start()
+
+    check()
+    repeat(check)
+    repeat(lambda: hl.njit(lambda x: x + np.ones(2).sum())(1))
+    time.sleep(0.1)
+    """
+    assert python(PARALLEL + script) == ""
+
+
 def test_a_forked_child_has_its_own_random_numbers():
     script = """
         draw = hl.njit(lambda: np.random.random())

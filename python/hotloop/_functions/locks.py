@@ -1,7 +1,8 @@
-"""Keeps compilation safe among threads and across `fork`."""
+"""Keeps compilation safe among threads, across `fork` and at exit."""
 
 from __future__ import annotations
 
+import atexit
 import os
 from _thread import RLock
 from collections.abc import Callable
@@ -15,6 +16,18 @@ COMPILING = RLock()
 os.register_at_fork(
     before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release
 )
+
+
+class _StopsCompiling:
+    """At exit Python ends a daemon thread by unwinding its stack, and aborts if the compiler is on
+    that. So the lock is taken for good when `atexit` drops this, after its last callback has run.
+    """
+
+    def __del__(self) -> None:
+        COMPILING.acquire(timeout=1)
+
+
+atexit.register(id, _StopsCompiling())
 
 
 class cached(Generic[_Value]):
