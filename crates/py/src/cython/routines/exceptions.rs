@@ -97,15 +97,13 @@ pub unsafe extern "C" fn begin_handler(slots: *mut Object) {
     ffi::PyErr_SetHandledException(*slots);
 }
 
-/// Leaves a handler, if one was entered, and forgets its exception.
+/// Leaves a handler, and forgets its exception.
 pub unsafe extern "C" fn end_handler(slots: *mut Object) {
-    if !(*slots).is_null() {
-        let _attached = Attached::new();
-        let previous = *slots.add(1);
-        ffi::PyErr_SetHandledException(if previous.is_null() { ffi::Py_None() } else { previous });
-        clear(slots.add(1));
-        clear(slots);
-    }
+    let _attached = Attached::new();
+    let previous = *slots.add(1);
+    ffi::PyErr_SetHandledException(if previous.is_null() { ffi::Py_None() } else { previous });
+    clear(slots.add(1));
+    clear(slots);
 }
 
 /// Sets a handler's exception again.

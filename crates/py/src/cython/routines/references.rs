@@ -30,6 +30,11 @@ pub unsafe extern "C" fn assign(slot: *mut Object, borrowed: Object) {
     replace(slot, new_reference(borrowed));
 }
 
+/// Moves the reference of `source` to `slot`.
+pub unsafe extern "C" fn transfer(slot: *mut Object, source: *mut Object) {
+    replace(slot, source.replace(null_mut()));
+}
+
 /// Needs no GIL.
 pub unsafe extern "C" fn assign_owner(slot: *mut Object, owner: *const Owner) {
     views::retain(owner);

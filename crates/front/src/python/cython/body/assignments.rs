@@ -15,6 +15,7 @@ impl Lowering<'_, '_> {
             [only] => self.target_type(only, value),
             _ => None,
         };
+        let mark = self.frame.top;
         let mut term = self.expression_for(value, wanted.as_ref())?;
         let is_temporary = term.ty.is_object()
             && matches!(
@@ -30,6 +31,11 @@ impl Lowering<'_, '_> {
             return Err(
                 error.with_help("keep the object in a variable, and take the pointer from that")
             );
+        }
+        if let [only] = targets
+            && self.move_to_variable(only, &term, mark)
+        {
+            return Ok(());
         }
         if targets.len() > 1 {
             term = self.built(term)?;
@@ -76,7 +82,7 @@ impl Lowering<'_, '_> {
         let starred = targets.iter().position(|target| matches!(target.kind, ExprKind::Starred(_)));
         let items = match &value.form {
             Form::Items(items) => Some(items.clone()),
-            _ => self.tuple_items(&value),
+            _ => self.tuple_items(&value).or_else(|| self.array_items(&value, targets.len())),
         };
         let items = match items.filter(|items| starred.is_none() && items.len() == targets.len()) {
             Some(items) => {
@@ -90,6 +96,22 @@ impl Lowering<'_, '_> {
             }
             _ => self.assign(target, item),
         })
+    }
+
+    /// The elements of a C array, or of a slice of one, that is known to have `count` of them.
+    fn array_items(&mut self, value: &Term, count: usize) -> Option<Vec<Term>> {
+        let (address, length) = match (&value.form, &value.ty) {
+            (Form::Memory(address), Type::Array(_, length)) => (*address, u64::from(*length)),
+            (Form::Run { address, count }, _) => (*address, self.builder.constant_of(*count)?),
+            _ => return None,
+        };
+        let element = value.ty.pointee().filter(|_| length == count as u64)?;
+        let size = i64::from(self.declarations.size_of(element));
+        let load = |position| {
+            let address = self.builder.offset_by(address, position * size);
+            self.load(element, address)
+        };
+        Some((0..count as i64).map(load).collect())
     }
 
     fn unpack_object(

@@ -8,7 +8,7 @@ use super::gil::Gil;
 use super::places::Place;
 use super::term::{Candidate, Form, Functions, Term};
 use super::{Lowering, Result};
-use crate::python::cython::symbols::{ClassId, FunctionId, Symbol};
+use crate::python::cython::symbols::{ClassId, FunctionId, Symbol, Value as Literal};
 use crate::python::cython::types::{ObjectClass, Type};
 use crate::python::syntax::ast::Expr;
 
@@ -59,6 +59,17 @@ impl Lowering<'_, '_> {
                     Place::Value(base.clone())
                 };
                 Ok(Some(Place::Part(whole.into(), part)))
+            }
+            (ty, _)
+                if ty.is_real()
+                    && let Some(part) = part =>
+            {
+                let value = if part == 0 {
+                    base.clone()
+                } else {
+                    self.cast(Term::literal(Literal::Int(0)), ty, false)?
+                };
+                Ok(Some(Place::Value(value)))
             }
             (Type::View(_), _) => {
                 self.view_attribute(base, name).map(|term| term.map(Place::Value))

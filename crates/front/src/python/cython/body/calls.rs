@@ -107,6 +107,7 @@ impl Lowering<'_, '_> {
     fn c_method(&mut self, base: &Term, name: &str) -> Result<Option<Term>> {
         match base.form {
             Form::View(_) => self.view_method(base, name),
+            _ if name == "conjugate" && base.ty.is_real() => Ok(Some(base.clone())),
             Form::Complex([real, imaginary]) if name == "conjugate" => {
                 let form = Form::Complex([real, self.builder.unary(ir::UnaryOp::Neg, imaginary)]);
                 Ok(Some(Term { ty: base.ty.clone(), form }))

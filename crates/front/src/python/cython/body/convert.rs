@@ -2,6 +2,7 @@
 
 use hotloop_ir::{self as ir, CompareOp, Diagnostic, ErrorKind, Scalar, Table, Value};
 
+use super::objects::layout;
 use super::term::{Form, Term};
 use super::{Lowering, Result};
 use crate::python::core::Number;
@@ -124,6 +125,9 @@ impl Lowering<'_, '_> {
             {
                 let truth = self.truth(&term)?;
                 Form::Scalar(self.builder.convert(truth, Scalar::I32))
+            }
+            (&Form::Scalar(object), Type::Float(_)) if from.is_object() => {
+                return self.unbox_float(object, to);
             }
             _ if from.is_object() => return self.unbox(term, to),
             _ if from.is_number() && to.is_number() => {
@@ -290,6 +294,20 @@ impl Lowering<'_, '_> {
             self.adopt_owner(view.owner);
         }
         Ok(value)
+    }
+
+    /// As [`Self::unbox`], with no call for a `float`.
+    fn unbox_float(&mut self, object: Value, to: &Type) -> Result<Term> {
+        let (class, float) =
+            (self.load_at(Scalar::Ptr, object, layout::TYPE), self.symbol_address("PyFloat_Type"));
+        let is_float = self.builder.eq(class, float);
+        let direct = |this: &mut Self| {
+            Ok(Term::scalar(Type::DOUBLE, this.load_at(Scalar::F64, object, layout::FLOAT_VALUE)))
+        };
+        let number = self.choose(is_float, None, direct, |this| {
+            this.unbox(Term::object(object), &Type::DOUBLE)
+        })?;
+        self.coerce(number, to)
     }
 
     /// The items of a C tuple.

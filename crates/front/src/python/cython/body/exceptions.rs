@@ -8,14 +8,25 @@ use super::places::Place;
 use super::term::Term;
 use super::{Lowering, Result};
 use crate::python::cython::tables;
-use crate::python::syntax::ast::{ExceptHandler, Expr, Stmt, WithItem};
+use crate::python::syntax::ast::{ExceptHandler, Expr, ExprKind, Stmt, WithItem};
 
 /// What a `finally` records, beside the numbers of exits, when its body has raised.
 const RAISED: i64 = -1;
 
+/// A site's empty message stands for none.
+fn plain_message(message: &Expr) -> Option<&str> {
+    message.as_str().filter(|text| !text.is_empty())
+}
+
 impl Lowering<'_, '_> {
     /// Without the GIL, this takes it.
     pub(super) fn raise(&mut self, exception: Option<&Expr>, cause: Option<&Expr>) -> Result<()> {
+        if let (Some((kind, message)), None) =
+            (exception.and_then(|one| self.plain_exception(one)), cause)
+        {
+            self.fail(kind, message);
+            return Ok(());
+        }
         self.builder.push(ir::Stmt::Rare);
         self.with_gil(|this| match exception {
             Some(exception) => {
@@ -31,6 +42,20 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
+    /// The class and the message, if a site can describe the exception. It then costs no code.
+    fn plain_exception<'e>(&self, exception: &'e Expr) -> Option<(ErrorKind, &'e str)> {
+        let (class, message) = match &exception.kind {
+            ExprKind::Call { func, args, keywords } if keywords.is_empty() => match &args[..] {
+                [] => (&**func, ""),
+                [message] => (&**func, plain_message(message)?),
+                _ => return None,
+            },
+            _ => (exception, ""),
+        };
+        let kind = ErrorKind::from_name(self.builtin_name(class)?)?;
+        (kind != ErrorKind::Raised).then_some((kind, message))
+    }
+
     pub(super) fn assertion(&mut self, test: &Expr, message: Option<&Expr>) -> Result<()> {
         let holds = self.condition(test)?;
         let fails = self.builder.not(holds);
@@ -38,8 +63,12 @@ impl Lowering<'_, '_> {
             this.builder.push(ir::Stmt::Rare);
             let is_enabled = this.routine_for(Scalar::I32, "has_assertions", &[]);
             let is_enabled = this.builder.convert(is_enabled, Scalar::Bool);
-            let Some(message) = message else {
-                this.fail_if(is_enabled, ErrorKind::Assertion, "");
+            let Some(message) = message.filter(|message| plain_message(message).is_none()) else {
+                this.fail_if(
+                    is_enabled,
+                    ErrorKind::Assertion,
+                    message.and_then(plain_message).unwrap_or(""),
+                );
                 return Ok(());
             };
             this.when(is_enabled, |this| {
@@ -84,6 +113,7 @@ impl Lowering<'_, '_> {
             })
         })?;
         self.finally_clause(caught, taken, last)?;
+        self.frame.top = caught.index;
         self.resume(taken, &exits)
     }
 
@@ -135,26 +165,27 @@ impl Lowering<'_, '_> {
         orelse: &[Stmt],
     ) -> Result<()> {
         self.require_gil()?;
-        self.scoped(|this| {
-            let caught = this.frame.reserve(2);
-            this.labelled(|this, done| {
-                let handle = |this: &mut Self, start, end| {
-                    this.begin_handler(caught, start, end);
-                    this.guarded(Cleanup::Handler(caught), |this| {
-                        this.labelled(|this, handled| {
-                            handlers.iter().try_for_each(|one| {
-                                this.at(one.span, |this| this.except_clause(one, caught, handled))
-                            })?;
-                            this.pass_on(caught)
-                        })
-                    })?;
-                    this.builder.push(ir::Stmt::Break(done));
-                    Ok(())
-                };
-                this.catching(|this| this.statements(body), handle)?;
-                this.statements(orelse)
-            })
-        })
+        let caught = self.frame.reserve(2);
+        self.labelled(|this, done| {
+            let handle = |this: &mut Self, start, end| {
+                this.begin_handler(caught, start, end);
+                this.guarded(Cleanup::Handler(caught), |this| {
+                    this.labelled(|this, handled| {
+                        handlers.iter().try_for_each(|one| {
+                            this.at(one.span, |this| this.except_clause(one, caught, handled))
+                        })?;
+                        this.pass_on(caught)
+                    })
+                })?;
+                this.builder.push(ir::Stmt::Break(done));
+                Ok(())
+            };
+            this.catching(|this| this.statements(body), handle)?;
+            this.statements(orelse)
+        })?;
+        // Every way out of a handler empties its slots.
+        self.frame.top = caught.index;
+        Ok(())
     }
 
     fn except_clause(

@@ -52,6 +52,8 @@ pub struct Interception {
 #[derive(Clone, Debug)]
 pub enum ScopeKind {
     Function(Label),
+    /// The start of a frame, with the top of the one around it.
+    Frame(Slot),
     Loop {
         exit: Label,
         next: Label,
@@ -134,12 +136,16 @@ impl Lowering<'_, '_> {
         handler: impl FnOnce(&mut Self, u32, u32) -> Result<()>,
     ) -> Result<()> {
         let (failures, mark) = (self.failures, self.frame.top);
-        let body = self.block(body)?;
+        let high = std::mem::replace(&mut self.frame.high, mark);
+        let body = self.block(body);
+        let end = self.frame.high;
+        self.frame.high = high.max(end);
+        let body = body?;
         if self.failures == failures && !self.is_rehearsal {
             let label = self.builder.label();
             self.builder.push(Stmt::Block { label, body });
         } else {
-            let handler = self.block(|this| handler(this, mark, this.frame.high))?;
+            let handler = self.block(|this| handler(this, mark, end))?;
             self.builder.push(Stmt::Try { body, handler });
         }
         Ok(())
@@ -199,8 +205,12 @@ impl Lowering<'_, '_> {
                 self.gil = outer;
             }
             Cleanup::Handler(slot) => {
-                let slots = self.slot_address(slot);
-                self.routine("end_handler", &[slots]);
+                let (slots, caught) = (self.slot_address(slot), self.slot_value(slot));
+                let was_entered = self.builder.compare_with(CompareOp::Ne, caught, 0);
+                self.when(was_entered, |this| {
+                    this.routine("end_handler", &[slots]);
+                    Ok(())
+                })?;
             }
             Cleanup::Unbind(variable) => self.unbind(variable)?,
             Cleanup::Free(address) => _ = self.external("free", &[address], None),
@@ -250,15 +260,18 @@ impl Lowering<'_, '_> {
 
     /// The label to go to, and whether that is a loop to continue.
     fn unwind(&mut self, exit: Exit) -> Result<(Label, bool)> {
-        let mut top = self.frame.top;
+        let mut top = self.frame.slot(self.frame.top);
         for depth in (0..self.scopes.len()).rev() {
             let Scope { kind, mark } = self.scopes[depth].clone();
             match (&kind, exit) {
-                (ScopeKind::Function(label), Exit::Return) => return Ok((*label, false)),
+                (ScopeKind::Function(label), Exit::Return) => {
+                    self.at_return = self.at_return.max(top.index);
+                    return Ok((*label, false));
+                }
                 (ScopeKind::Function(_), _) => break,
                 (ScopeKind::Loop { .. }, Exit::Return)
                 | (ScopeKind::Round(_), Exit::Return | Exit::Break) => continue,
-                _ => self.clear_slots(mark, std::mem::replace(&mut top, mark)),
+                _ => top = self.clear_below(top, mark),
             }
             match kind {
                 ScopeKind::Loop { exit: label, .. } if exit == Exit::Break => {
@@ -278,6 +291,7 @@ impl Lowering<'_, '_> {
                     self.builder.store(taken, number);
                     return Ok((label, false));
                 }
+                ScopeKind::Frame(outer) => top = outer,
                 ScopeKind::Function(_) => {}
             }
         }

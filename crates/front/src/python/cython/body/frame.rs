@@ -7,6 +7,7 @@
 
 use hotloop_ir::{BinaryOp, Block, Builder, Callee, CompareOp, Expr, Scalar, Stmt, Value};
 
+use super::exits::ScopeKind;
 use super::gil::Gil;
 use super::term::Term;
 use super::{Lowering, Result};
@@ -34,7 +35,7 @@ pub struct Frame {
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
     base: Value,
-    index: u32,
+    pub index: u32,
 }
 
 impl Slot {
@@ -64,18 +65,44 @@ impl Frame {
 impl Lowering<'_, '_> {
     /// Emits what `lower` does, inside a frame of its own. It must release that frame's slots.
     pub(super) fn framed(&mut self, lower: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let outer = std::mem::replace(&mut self.frame, Frame::new(&mut self.builder));
-        let body = self.block(lower);
-        let frame = std::mem::replace(&mut self.frame, outer);
-        for (value, words) in [(frame.slots, frame.high), (frame.scratch, frame.scratch_words)] {
-            if words > 0 {
-                self.builder.push(Stmt::Let(value, Expr::Slot(8 * words)));
-            }
-        }
-        self.builder.extend(frame.memory);
-        self.zero(frame.slots, 8 * frame.high);
-        self.builder.extend(body?);
+        let (memory, body) = self.inner_frame(lower)?;
+        self.builder.extend(memory);
+        self.builder.extend(body);
         Ok(())
+    }
+
+    /// As [`Self::framed`], for a block that seldom runs, so that no other path pays for its slots.
+    /// Its C values last as long as the outer frame's.
+    pub(super) fn with_own_slots(
+        &mut self,
+        lower: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let (memory, body) = self.inner_frame(lower)?;
+        self.frame.memory.extend(memory);
+        self.builder.extend(body);
+        Ok(())
+    }
+
+    /// The declarations of a new frame's memory, and its code.
+    fn inner_frame(
+        &mut self,
+        lower: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<(Block, Block)> {
+        let outer = std::mem::replace(&mut self.frame, Frame::new(&mut self.builder));
+        let scope = ScopeKind::Frame(outer.slot(outer.top));
+        let body = self.block(|this| this.within(scope, lower).map(drop));
+        let frame = std::mem::replace(&mut self.frame, outer);
+        let code = self.block(|this| {
+            for (value, words) in [(frame.slots, frame.high), (frame.scratch, frame.scratch_words)]
+            {
+                if words > 0 {
+                    this.builder.push(Stmt::Let(value, Expr::Slot(8 * words)));
+                }
+            }
+            this.zero(frame.slots, 8 * frame.high);
+            body.map(|body| this.builder.extend(body))
+        })?;
+        Ok((frame.memory, code))
     }
 
     /// Zeroes whole words.
@@ -143,15 +170,42 @@ impl Lowering<'_, '_> {
 
     /// Emits the release of the slots from `start` up to `end`.
     pub(super) fn clear_slots(&mut self, start: u32, end: u32) {
-        if start < end {
-            let first = self.slot_address(self.frame.slot(start));
-            let count = self.builder.index((end - start).into());
+        self.clear_below(self.frame.slot(end), start);
+    }
+
+    /// Emits the release of the slots from `start` up to `end`, in the frame of the latter.
+    pub(super) fn clear_below(&mut self, end: Slot, start: u32) -> Slot {
+        let first = Slot { index: start, ..end };
+        if start < end.index {
+            let (address, count) =
+                (self.slot_address(first), self.builder.index((end.index - start).into()));
             match self.gil {
-                Gil::Held if end == start + 1 => self.routine("clear", &[first]),
-                Gil::Held => self.routine("clear_all", &[first, count]),
-                _ => self.routine("clear_all_detached", &[first, count]),
+                Gil::Held if end.index == start + 1 => self.routine("clear", &[address]),
+                Gil::Held => self.routine("clear_all", &[address, count]),
+                _ => self.routine("clear_all_detached", &[address, count]),
             }
         }
+        first
+    }
+
+    /// Moves `object` to `slot`, if it is the topmost temporary and that lies at or above `mark`.
+    pub(super) fn transfer(&mut self, object: Value, mark: u32, slot: Slot) -> bool {
+        let top = self.frame.top;
+        let is_movable = top > mark && self.frame.newest == Some((object, top - 1));
+        if is_movable {
+            let arguments = [self.slot_address(slot), self.slot_address(self.frame.slot(top - 1))];
+            self.routine("transfer", &arguments);
+            (self.frame.top, self.frame.newest) = (top - 1, None);
+        }
+        is_movable
+    }
+
+    /// The object that a routine has put in the topmost slot.
+    pub(super) fn topmost(&mut self) -> Value {
+        let index = self.frame.top - 1;
+        let object = self.slot_value(self.frame.slot(index));
+        self.frame.newest = Some((object, index));
+        object
     }
 
     /// Runs `lower`, then releases the temporaries that it made.
@@ -193,7 +247,11 @@ impl Lowering<'_, '_> {
     /// Keeps a borrowed object alive for the rest of the statement.
     pub(super) fn hold(&mut self, object: Value) -> Result<()> {
         if self.frame.newest.is_none_or(|(newest, _)| newest != object) {
-            self.api_void("Py_IncRef", &[object])?;
+            self.require_gil()?;
+            // As in the stable ABI of Python 3.11, which later versions honour.
+            let count = self.builder.load(Scalar::I64, object);
+            let count = self.builder.binary_with(BinaryOp::Add, count, 1);
+            self.builder.store(object, count);
             self.adopt(object);
         }
         Ok(())

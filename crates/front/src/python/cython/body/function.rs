@@ -4,17 +4,12 @@ use hotloop_ir::{BinaryOp, CompareOp, Scalar, Stmt, Value};
 
 use super::exits::{Exit, ScopeKind};
 use super::gil::Gil;
+use super::objects::layout;
 use super::term::{Form, Term};
 use super::variables::Storage;
 use super::{Lowering, Result};
 use crate::python::cython::symbols::FunctionKind;
 use crate::python::cython::types::{Exceptions, Passed, Type, mode};
-
-/// Where an object keeps its type, and a type its flags, in every CPython with a GIL.
-const TYPE_OFFSET: u32 = 8;
-const FLAGS_OFFSET: u32 = 168;
-/// Set for our classes, and for none that a `class` statement makes.
-const IMMUTABLE_TYPE: i64 = 1 << 8;
 
 /// The parameters of the machine code.
 #[derive(Default)]
@@ -150,9 +145,9 @@ impl Lowering<'_, '_> {
         ) else {
             return Ok(());
         };
-        let class = self.load_at(Scalar::Ptr, receiver, TYPE_OFFSET);
-        let flags = self.load_at(Scalar::U32, class, FLAGS_OFFSET);
-        let is_ours = self.builder.binary_with(BinaryOp::And, flags, IMMUTABLE_TYPE);
+        let class = self.load_at(Scalar::Ptr, receiver, layout::TYPE);
+        let flags = self.load_at(Scalar::U32, class, layout::TYPE_FLAGS);
+        let is_ours = self.builder.binary_with(BinaryOp::And, flags, layout::IMMUTABLE_TYPE);
         let is_skipped = self.builder.binary_with(BinaryOp::And, word, mode::SKIP_OVERRIDE.into());
         let reasons = self.builder.or(is_ours, is_skipped);
         let may_be_overridden = self.builder.compare_with(CompareOp::Eq, reasons, 0);
@@ -192,7 +187,7 @@ impl Lowering<'_, '_> {
     }
 
     fn successful_result(&mut self, address: Option<Value>) -> Result<Option<Value>> {
-        let high = self.frame.high;
+        let high = self.frame.top.max(self.at_return);
         if self.function.signature.result.is_object() {
             let (slots, count) =
                 (self.slot_address(self.frame.slot(0)), self.builder.index(high.into()));

@@ -5,7 +5,7 @@ use hotloop_ir::{Scalar, Value};
 use super::exits::Cleanup;
 use super::{Lowering, Result};
 use crate::python::cython::unit::Touch;
-use crate::python::syntax::ast::{Expr, Stmt};
+use crate::python::syntax::ast::{Expr, Stmt, StmtKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gil {
@@ -40,7 +40,7 @@ impl Lowering<'_, '_> {
             return body(self);
         }
         let token = self.take_gil();
-        self.switched(Gil::Held, "give_gil", token, body)
+        self.with_own_slots(|this| this.switched(Gil::Held, "give_gil", token, body))
     }
 
     pub(super) fn take_gil(&mut self) -> Value {
@@ -84,6 +84,10 @@ impl Lowering<'_, '_> {
         match (acquire, self.gil) {
             (true, Gil::Held) => Err(self.error("the GIL is already held here")),
             (false, Gil::Released) => Err(self.error("the GIL is already released here")),
+            // A `raise` takes the GIL by itself, and only if it must.
+            (true, _) if matches!(body, [Stmt { kind: StmtKind::Raise { .. }, .. }]) => {
+                self.statements(body)
+            }
             (true, _) => self.with_gil(|this| this.statements(body)),
             (false, _) => self.without_gil(|this| this.statements(body)),
         }

@@ -121,7 +121,9 @@ impl Lowering<'_, '_> {
         let id = name.and_then(|name| self.names.get(name).copied());
         let Some(id) = id.filter(|id| matches!(self.variable(*id).storage, Storage::Registers(_)))
         else {
-            self.scoped(|this| this.assign(target, item))?;
+            if !self.move_to_variable(target, &item, self.frame.top.saturating_sub(1)) {
+                self.scoped(|this| this.assign(target, item))?;
+            }
             return self.statements(body);
         };
         let ty = self.variable(id).ty.clone();
@@ -266,7 +268,7 @@ impl Lowering<'_, '_> {
                 let address = this.slot_address(slot);
                 let goes_on = this.api_test("next_item", &[iterator, address])?;
                 this.leave_unless(goes_on, label)?;
-                let item = Term::object(this.slot_value(slot));
+                let item = Term::object(this.topmost());
                 visit(this, item)
             }),
             Source::Enumerated(inner, counter) => self.repeat(*inner, exit, &mut |this, item| {

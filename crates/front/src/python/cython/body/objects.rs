@@ -9,6 +9,15 @@ use crate::python::cython::tables::Constant;
 use crate::python::cython::types::Type;
 use crate::python::syntax::ast::{Expr, ExprKind, Keyword};
 
+/// What code reads of objects by itself. It is the same in every CPython with a GIL.
+pub mod layout {
+    pub const TYPE: u32 = 8;
+    pub const FLOAT_VALUE: u32 = 16;
+    pub const TYPE_FLAGS: u32 = 168;
+    /// A flag that our classes have, and none that a `class` statement makes.
+    pub const IMMUTABLE_TYPE: i64 = 1 << 8;
+}
+
 /// `PY_VECTORCALL_ARGUMENTS_OFFSET`: the callee may use the word before the arguments.
 const HAS_SPARE_WORD: u64 = 1 << 63;
 

@@ -7,7 +7,7 @@ use super::inference::Guess;
 use super::term::{Form, Term, ViewValue};
 use super::{Lowering, Result};
 use crate::python::cython::types::{Type, View};
-use crate::python::syntax::ast::{CType, CTypeKind};
+use crate::python::syntax::ast::{CType, CTypeKind, Expr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VariableId(usize);
@@ -285,6 +285,25 @@ impl Lowering<'_, '_> {
         }
         self.mark_bound(id);
         Ok(())
+    }
+
+    /// Hands a temporary at or above `mark` to the variable `target`, if that is all that assigning
+    /// `value` would do.
+    pub(super) fn move_to_variable(&mut self, target: &Expr, value: &Term, mark: u32) -> bool {
+        let Some(&id) = target.as_name().and_then(|name| self.names.get(name)) else {
+            return false;
+        };
+        let is_moved = match (self.variable(id), value) {
+            (
+                Variable { ty, storage: Storage::Object(slot), buffer: None, .. },
+                Term { form: Form::Scalar(object), ty: given @ Type::Object { .. } },
+            ) if ty == given || *ty == Type::OBJECT => self.transfer(*object, mark, *slot),
+            _ => false,
+        };
+        if is_moved {
+            self.mark_bound(id);
+        }
+        is_moved
     }
 
     /// Makes the memoryview beside an `ndarray[...]` variable that of `value`.
