@@ -1,6 +1,5 @@
 from collections.abc import Sequence
 from pathlib import Path
-from pathlib import Path
 from typing import Any, final
 
 __version__: str
