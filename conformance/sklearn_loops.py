@@ -65,17 +65,12 @@ def _sparse(random: np.random.Generator) -> Iterator[_Case]:
 
 def _estimators(random: np.random.Generator) -> Iterator[_Case]:
     from sklearn.ensemble import HistGradientBoostingRegressor
-    from sklearn.manifold._barnes_hut_tsne import gradient
 
     samples = random.random((20_000, 20))
     target = np.sin(samples @ random.standard_normal(20))
     boosted = HistGradientBoostingRegressor(max_iter=10, early_stopping=False).fit(samples, target)
-    points, forces = random.random((2, 3000, 2), np.float32)
-    weights, neighbours = random.random(30_000, np.float32), random.integers(0, 3000, 30_000)
-    graph = weights, points, neighbours, np.arange(0, 30_001, 10)
     yield "_hist_gradient_boosting, fit", lambda: boosted.fit(samples, target)
     yield "_hist_gradient_boosting, predict", lambda: boosted.predict(samples)
-    yield "_barnes_hut_tsne", lambda: gradient(*graph, forces, 0.5, 2, 0)
 
 
 def main() -> None:

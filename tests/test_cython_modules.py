@@ -1,20 +1,17 @@
 """Wrappers, classes and cimports against Cython's build; declarations; and the data file."""
 
-import hashlib
-import importlib.metadata
 import json
 import os
 import subprocess
 import sys
-import sysconfig
 import textwrap
 import types
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from cython_modules.run_cases import CASES
+from cython_oracle import cython_build
 from hotloop import CompileError
 from hotloop._cython import module
 
@@ -38,18 +35,7 @@ def outcomes(folder):
 
 @pytest.fixture(scope="module")
 def expected(pytestconfig):
-    """Cython's outcomes. Its build is slow, so it is kept between runs."""
-    texts = b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.p[xy][dx]")))
-    versions = [sys.version, *map(importlib.metadata.version, ["cython", "numpy", "scipy"])]
-    digest = hashlib.sha256(texts + repr(versions).encode()).hexdigest()
-    folder = pytestconfig.cache.mkdir(f"cython-{digest[:16]}")
-    headers = [f"-I{sysconfig.get_path('include')}", f"-I{np.get_include()}"]
-    for name in [name for name in NAMES if not (folder / f"{name}.so").exists()]:
-        source, c_file = SOURCES / f"{name}.pyx", folder / f"{name}.c"
-        subprocess.run([sys.executable, "-m", "cython", "-3", source, "-o", c_file], check=True)
-        options = ["-w", "-shared", "-fPIC", *headers, "-o", folder / f"{name}.so"]
-        subprocess.run(["gcc", c_file, *options], check=True)
-    return outcomes(folder)
+    return outcomes(cython_build(pytestconfig, SOURCES, NAMES))
 
 
 def build(source, folder=None, tier="baseline", **options):
@@ -100,7 +86,7 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         (EXTERN + "enum:\n        MY_FLAG\nx = MY_FLAG", "`MY_FLAG`.*macro", 4),
         (EXTERN + "struct Mine:\n        int a\ncdef Mine mine", "size of `Mine`", 4),
         ("cimport nowhere.at_all", "cannot find `nowhere/at_all.pxd`", 1),
-        ("from libc.math cimport nothing", "does not declare `nothing`", 1),
+        ("from libc.math cimport nothing\nnothing()", "does not declare `nothing`", 2),
         ("include 'bad.pyx'", "includes itself", 1),
         ("# cython: boundcheck=False", "no directive `boundcheck`", 1),
         ("cdef Nothing x", "`Nothing` is not a type", 1),
@@ -135,7 +121,7 @@ def test_a_cimported_file_may_hold_what_we_cannot_compile(write):
     )
     assert load(write("fine.pyx", "from mixed cimport one\nx = sizeof(one)\n")).x == 4
     with pytest.raises(CompileError, match="libcpp"):
-        load(write("bad.pyx", "from mixed cimport many\n"))
+        load(write("bad.pyx", "from mixed cimport many\ncdef many x\n"))
 
 
 def test_a_named_library(write, tmp_path):

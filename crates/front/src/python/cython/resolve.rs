@@ -17,8 +17,10 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 /// No single C value may be larger, so that offsets fit in 32 bits.
 const MAX_SIZE: u64 = 1 << 30;
 
+pub(super) const NO_LONG_DOUBLE: &str = "`long double` is not supported";
+
 /// A type that needs no declaration.
-fn fundamental(name: &str) -> Option<Type> {
+pub(super) fn fundamental(name: &str) -> Option<Type> {
     let name = match name {
         "signed" | "signed int" => "int",
         "unsigned" => "unsigned int",
@@ -258,8 +260,8 @@ impl Declarations {
         match self.lookup_path(environment.scope, path) {
             Some(Symbol::Type(ty)) => Ok(ty.specialise(environment.specialisation)),
             Some(Symbol::Broken(error)) => Err(used_at(&error, span)),
-            _ if name.contains("long double") || name.ends_with("longdouble") => {
-                Err(Diagnostic::new("`long double` is not supported", span)
+            _ if name.contains("long double") || name.contains("longdouble") => {
+                Err(Diagnostic::new(NO_LONG_DOUBLE, span)
                     .with_help("use `double`"))
             }
             _ => fundamental(&name)

@@ -7,6 +7,7 @@ use hotloop_ir::{Diagnostic, Span};
 
 use super::{Declarer, File, Result, declared_names, unsupported};
 use crate::python::cython::library;
+use crate::python::cython::resolve::NO_LONG_DOUBLE;
 use crate::python::cython::symbols::{Origin, ScopeId, Symbol};
 use crate::python::cython::types::Signature;
 use crate::python::syntax::ast::{CVariable, FunctionDef, Stmt, StmtKind};
@@ -82,7 +83,7 @@ impl Declarer<'_> {
             Err(error)
                 if !declared_names(statement).is_empty()
                     && !file.is_library
-                    && error.message.contains("long double") =>
+                    && error.message == NO_LONG_DOUBLE =>
             {
                 this.break_names(file.scope, statement, error);
                 Ok(())

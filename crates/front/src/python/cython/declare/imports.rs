@@ -6,7 +6,7 @@ use hotloop_ir::{Diagnostic, Span};
 
 use super::{Declarer, File, Result};
 use crate::python::cython::library;
-use crate::python::cython::resolve::used_at;
+use crate::python::cython::resolve::fundamental;
 use crate::python::cython::symbols::{Declared, Scope, ScopeId, Symbol};
 use crate::python::syntax::ast::{Alias, Stmt, StmtKind};
 
@@ -98,22 +98,20 @@ impl Declarer<'_> {
                     Symbol::Module(inner)
                 }
                 (_, None) => return Err(not_found(module, alias.span)),
-                (_, Some(_)) => {
-                    let error = Diagnostic::new(
-                        format!("`{module}` does not declare `{}`", alias.name),
-                        alias.span,
-                    );
-                    return Err(match library::find(module) {
-                        Some(_) => error.with_help(
-                            "if it is a C function, declare it in a `cdef extern` block",
-                        ),
-                        None => error,
-                    });
+                // Builtins can be cimported from any module, to no effect.
+            _ if let Some(ty) = fundamental(&alias.name) => Symbol::Type(ty),
+            _ if alias.name == "abs" && alias.asname.is_none() => return Ok(()),
+            _ => {
+                let message = format!("`{module}` does not declare `{}`", alias.name);
+                let error = Diagnostic::new(message, alias.span);
+                if library::find(module).is_none() {
+                    return Err(error);
                 }
-            };
-        if let (Symbol::Broken(error), false) = (&symbol, file.is_pxd) {
-            return Err(used_at(error, alias.span));
-        }
+                // Cython's own file may have it, and code often cimports more than it uses.
+                let help = "if it is a C function, declare it in a `cdef extern` block";
+                Symbol::Broken(error.with_help(help).into())
+            }
+        };
         self.bind(file.scope, alias.asname.as_ref().unwrap_or(&alias.name), symbol);
         Ok(())
     }

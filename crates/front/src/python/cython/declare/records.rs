@@ -3,6 +3,7 @@
 use hotloop_ir::{Diagnostic, Span};
 
 use super::{Declarer, File, Result, redeclared};
+use crate::python::cython::resolve::NO_LONG_DOUBLE;
 use crate::python::cython::symbols::{
     Binding, Declared, Enum, Field, Fused, FusedId, Place, ScopeId, Struct, StructId, Symbol, Value,
 };
@@ -122,8 +123,9 @@ impl Declarer<'_> {
         let mut members = Vec::new();
         for written in types {
             let ty = match self.declarations.generic_type(file.scope.into(), written) {
-                // It keeps its place, which the names of exported specialisations count.
-                Err(_) if file.scope != ScopeId::MAIN => Type::Void,
+                // It gets no specialisation, so a call that needs one fails. It keeps its place,
+                // which the names of exported specialisations count.
+                Err(error) if file.scope != ScopeId::MAIN || error.message == NO_LONG_DOUBLE => Type::Void,
                 ty => ty?,
             };
             let mut inner = Vec::new();

@@ -6,6 +6,7 @@ ctypedef int PyGILState_STATE
 
 cdef const Py_ssize_t PY_SSIZE_T_MAX = 2**63 - 1
 cdef const Py_ssize_t PY_SSIZE_T_MIN = -2**63
+cdef const double Py_HUGE_VAL = float("inf")
 cdef const int PY_MAJOR_VERSION = 3
 
 cdef enum:
@@ -245,6 +246,8 @@ cdef extern from "Python.h":
     object PyCapsule_New(void *, const char *, PyCapsule_Destructor)
     void *PyCapsule_GetPointer(object, const char *) except? NULL
     const char *PyCapsule_GetName(object) except? NULL
+    void *PyCapsule_GetContext(object) except? NULL
+    int PyCapsule_SetContext(object, void *) except -1
     bint PyCapsule_IsValid(object, const char *)
 
     PyGILState_STATE PyGILState_Ensure() nogil
@@ -360,6 +363,3 @@ cdef inline bint PySlice_Check(object value) noexcept:
 
 cdef inline bint PyType_Check(object value) noexcept:
     return isinstance(value, type)
-
-# `from cpython cimport bool` names the builtin.
-ctypedef bool bool
