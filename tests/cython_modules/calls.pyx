@@ -3,11 +3,12 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.complex cimport cabs, csqrt
 from libc.limits cimport INT_MAX
 from libc.math cimport M_PI, isinf
 from libc.stdint cimport uint8_t, uint64_t
-from scipy.linalg.cython_blas cimport ddot
-from scipy.special.cython_special cimport xlogy
+from scipy.linalg.cython_blas cimport cdotu, ddot, zdotc
+from scipy.special.cython_special cimport spherical_jn, xlogy
 
 cimport shapes
 from shapes cimport Colour, Point, Shape, Square, checked, length, real
@@ -78,6 +79,12 @@ def zeros(cnp.npy_intp count):
 def from_scipy(double[::1] values):
     cdef int count = values.shape[0], step = 1
     return ddot(&count, &values[0], &step, &values[0], &step), xlogy(2.0, values[1])
+
+def by_value(double complex z, float complex c):
+    cdef int one = 1
+    products = zdotc(&one, &z, &one, &z, &one), cdotu(&one, &c, &one, &c, &one)
+    bessel = spherical_jn(1, z.real), spherical_jn(1, z.real, True), spherical_jn(1, z, True)
+    return products, bessel, xlogy(z, z), cabs(z), csqrt(z), shapes.rotated(z)
 
 def from_shapes(Point point, int x):
     return length(point), shapes.square(3), shapes.twice(<float>1.5), checked(x), checked(x, 5)

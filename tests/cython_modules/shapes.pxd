@@ -14,6 +14,7 @@ ctypedef fused real:
 cdef int made
 cdef double length(Point point) noexcept nogil
 cdef real twice(real x) noexcept nogil
+cdef double complex rotated(double complex z) noexcept nogil
 cdef int checked(int x, int limit=*) except -1
 
 cdef inline double square(double x) noexcept nogil:

@@ -12,6 +12,9 @@ cdef double length(Point point) noexcept nogil:
 cdef real twice(real x) noexcept nogil:
     return 2 * x
 
+cdef double complex rotated(double complex z) noexcept nogil:
+    return z * 1j
+
 cdef int checked(int x, int limit=10) except -1:
     if x > limit:
         raise ValueError(f"over {limit}")

@@ -85,9 +85,17 @@ pub fn compile<'py>(
     let Built { tables, code, dynamic, files, mut phases, sizes, touches } = checked(py, outcome?)?;
     errors::issue_warnings(py)?;
     let start = Instant::now();
+    // Python's tree is many objects and no cycles, which a collector would only visit again and again.
+    let gc = py.import("gc")?;
+    let was_collecting = gc.call_method0("isenabled")?.is_truthy()?;
+    gc.call_method0("disable")?;
+    let code_object = crate::python_ast::compile(py, &dynamic);
+    if was_collecting {
+        gc.call_method0("enable")?;
+    }
     let python = py
         .import("marshal")?
-        .call_method1("dumps", (crate::python_ast::compile(py, &dynamic)?,))?;
+        .call_method1("dumps", (code_object?,))?;
     phases.push(("Python's compiler", start.elapsed()));
     let product = Product { tables, code: &code, python: python.cast::<PyBytes>()?.as_bytes() };
 

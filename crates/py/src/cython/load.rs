@@ -93,7 +93,7 @@ fn initialise(py: Python<'_>, instance: &'static Instance) -> PyResult<()> {
             Slot::Builtin(name) => keep(builtins.getattr(name)?),
             Slot::Object | Slot::Island(_) => keep(py.None().into_bound(py)),
             Slot::Shape(row) => std::ptr::from_ref(instance.shape(*row)).expose_provenance(),
-            Slot::Class(_) | Slot::Import { .. } | Slot::Method { .. } => continue,
+            Slot::Class(_) | Slot::IsOurs(_) | Slot::Import { .. } | Slot::Method { .. } => continue,
         };
         instance.set_word(*offset, value);
     }
@@ -104,9 +104,10 @@ fn initialise(py: Python<'_>, instance: &'static Instance) -> PyResult<()> {
                 .class(py, *class)?
                 .record
                 .map_or(0, |record| record.vtable[*index as usize]),
-            Slot::Import { module, name, signature, is_plain } => {
-                import(py, module, name, signature, *is_plain)?
+            Slot::Import { module, name, signature, suits_c } => {
+                import(py, module, name, signature, *suits_c)?
             }
+            Slot::IsOurs(module) => instance_of(&py.import(module)?).is_some().into(),
             _ => continue,
         };
         instance.set_word(*offset, value);
@@ -158,7 +159,7 @@ fn import(
     module_name: &str,
     name: &str,
     signature: &str,
-    is_plain: bool,
+    suits_c: bool,
 ) -> PyResult<usize> {
     let module = py.import(module_name)?;
     let refuse = |reason: &str| {
@@ -174,7 +175,7 @@ fn import(
             None => Err(refuse("it is not exported; build both modules again")),
         };
     }
-    if !is_plain {
+    if !suits_c {
         return Err(refuse("its signature is not plain C, so hotloop must build that module too"));
     }
     let capsule = module.getattr("__pyx_capi__").and_then(|table| table.get_item(name));

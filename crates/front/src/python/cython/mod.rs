@@ -1,6 +1,7 @@
 //! Cython modules. Functions with C types become IR, and everything that describes them becomes
 //! rows of [`tables`]. The rest of a module is Python, and is left to Python's compiler.
 
+mod adapters;
 mod body;
 mod constants;
 mod declare;

@@ -28,6 +28,8 @@ pub(super) fn fundamental(name: &str) -> Option<Type> {
         "signed long" => "long",
         "signed long long" | "PY_LONG_LONG" => "long long",
         "ssize_t" | "ptrdiff_t" | "Py_hash_t" => "Py_ssize_t",
+        "floatcomplex" => "float complex",
+        "doublecomplex" => "double complex",
         "Py_UNICODE" => "Py_UCS4",
         "unicode" | "basestring" => "str",
         _ => name,
@@ -63,8 +65,6 @@ fn shadow_type(name: &str) -> Option<Type> {
         "longlong" => "long long",
         "ulonglong" => "unsigned long long",
         "sshort" | "sint" | "slong" => &name[1..],
-        "floatcomplex" => "float complex",
-        "doublecomplex" => "double complex",
         _ => name,
     })
 }

@@ -59,8 +59,10 @@ rows! {
         /// A C global that holds an object, and owns a reference to it. It starts as `None`.
         Object,
         /// The address of another module's function or variable. `signature` is compared with
-        /// its [`Export`]'s. Only if `is_plain` may a module that Cython built supply it.
-        Import { module: String, name: String, signature: String, is_plain: bool },
+        /// its [`Export`]'s. Only if `suits_c` may a module that Cython built supply it.
+        Import { module: String, name: String, signature: String, suits_c: bool },
+        /// Whether hotloop built the module of this name.
+        IsOurs(String),
         /// An entry of a class's virtual table.
         Method { class: u32, index: u32 },
     }

@@ -166,7 +166,7 @@ impl<'a> Unit<'a> {
                 module: declarations[variable.scope].name.clone(),
                 name: variable.name.clone(),
                 signature: declarations.type_name(&variable.ty),
-                is_plain: !matches!(variable.ty, Type::View(_)),
+                suits_c: !matches!(variable.ty, Type::View(_)),
             }));
         }
         let offset = match self.variables.get(&id) {
@@ -183,24 +183,30 @@ impl<'a> Unit<'a> {
         let declarations = self.declarations;
         let id = declarations.aliases.get(&id).copied().unwrap_or(id);
         let function = &declarations[id];
-        let slot = match (&function.origin, function.class) {
-            (Origin::Extern(symbol), _) => return Target::Extern(symbol.clone()),
+        let target = match (&function.origin, function.class) {
+            (Origin::Extern(symbol), _) => Target::Extern(symbol.clone()),
             (Origin::Defined(_) | Origin::Statements(_), _) => {
                 return Target::Direct(self.reserve(id));
             }
             (Origin::Imported, Some(class)) => {
                 let index =
                     declarations[class].methods.iter().position(|method| method.function == id);
-                Slot::Method { class: self.class_row(class), index: index.unwrap_or(0) as u32 }
+                let slot = Slot::Method { class: self.class_row(class), index: index.unwrap_or(0) as u32 };
+ return Target::Slot(self.slot(slot));
             }
-            (Origin::Imported, None) => Slot::Import {
+            (Origin::Imported, None) => Target::Slot(self.slot(Slot::Import {
                 module: declarations[function.scope].name.clone(),
                 name: export_name(function),
                 signature: declarations.type_name(&Type::Function(function.signature.clone())),
-                is_plain: function.signature.is_plain(),
-            },
+                suits_c: function.signature.suits_c(),
+            })),
         };
-        Target::Slot(self.slot(slot))
+        if function.signature.is_plain() || !function.signature.suits_c() {
+            return target;
+        }
+        let adapter = self.functions.get(&id).copied().unwrap_or_else(|| self.adapter(id, target));
+        self.functions.insert(id, adapter);
+        Target::Direct(adapter)
     }
 
     pub(super) fn reserve(&mut self, id: FunctionId) -> ir::FunctionId {

@@ -235,17 +235,10 @@ impl Lowering<'_, '_> {
         let function = &self.declarations[candidate.function];
         let signature = &function.signature;
         let values = self.convert_arguments(signature, values)?;
-        if let Origin::Extern(symbol) = &function.origin {
-            if let Some(result) = self.intrinsic(symbol, &values, &signature.result)? {
-                return Ok(result);
-            }
-            if !signature.is_plain() {
-                let message = format!(
-                    "`{}` passes a struct or a complex number by value, which external functions cannot",
-                    function.name
-                );
-                return Err(self.error(message));
-            }
+        if let Origin::Extern(symbol) = &function.origin
+            && let Some(result) = self.intrinsic(symbol, &values, &signature.result)?
+        {
+            return Ok(result);
         }
         let callee = match (candidate.dispatch, values.first().map(|receiver| &receiver.form)) {
             (Some((table, index)), Some(Form::Scalar(receiver))) => {

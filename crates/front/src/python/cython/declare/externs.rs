@@ -180,9 +180,9 @@ impl Declarer<'_> {
             }
             (None, declared) => {
                 let declared = declared?;
-                if !declared.iter().all(|function| function.signature.is_plain()) {
+                if !declared.iter().all(|function| function.signature.suits_c()) {
                     let error = unsupported(
-                        "passing a struct or a complex number to or from a C library by value",
+                        "passing a struct to or from a C library by value",
                         definition.span,
                     );
                     self.bind(file.scope, name, Symbol::Broken(Arc::new(error)));

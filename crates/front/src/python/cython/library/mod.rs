@@ -12,6 +12,7 @@ macro_rules! modules {
 
 modules! {
     "libc.math" "math.pxd" ["math.h" "cmath" "numpy/npy_math.h"]
+    "libc.complex" "complex.pxd" ["complex.h"]
     "libc.stdlib" "stdlib.pxd" ["stdlib.h" "malloc.h"]
     "libc.string" "string.pxd" ["string.h" "strings.h" "memory.h"]
     "libc.stdint" "stdint.pxd" ["stdint.h" "inttypes.h" "stddef.h"]
