@@ -20,6 +20,7 @@ cdef int checked(int x, int limit=10) except -1:
         raise ValueError(f"over {limit}")
     return x
 
+@cython.trashcan(True)
 cdef class Shape:
     """Any shape."""
     kind = "shape"
@@ -137,7 +138,10 @@ cdef class Money:
         return self.cents * percent // 100
 
     def __bool__(self):
-        return self.cents != 0
+        return self.cents
+
+    def __pow__(self, exponent, modulus):
+        return exponent, modulus
 
     def __repr__(self):
         return f"Money({self.cents})"

@@ -223,7 +223,8 @@ impl<'a> Verifier<'a> {
                 }),
                 Callee::Indirect(address) => {
                     // C returns a complex number in two registers.
-                    self.are(&[*address], &[Scalar::Ptr]) && (results.len() <= 1 || self.are(results, &[Scalar::F64; 2]))
+                    self.are(&[*address], &[Scalar::Ptr])
+                        && (results.len() <= 1 || self.are(results, &[Scalar::F64; 2]))
                 }
             },
             Stmt::If { condition, .. } => self.are(&[*condition], &[Scalar::Bool]),

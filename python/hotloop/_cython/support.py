@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,12 +25,17 @@ def _comparison(rich: Callable[..., Any], code: int) -> Callable[[Any, Any], Any
 
 
 def add_implied_methods(namespace: dict[str, Any]) -> None:
-    """Do to a `cdef class`'s namespace what `type` does to a class's, and expand `__richcmp__`."""
+    """Make the special methods of a `cdef class` what Python's slots expect."""
     if rich := namespace.pop("__richcmp__", None):
         for code, name in enumerate(_COMPARISONS):
             namespace.setdefault(name, _comparison(rich, code))
     if "__eq__" in namespace:
         namespace.setdefault("__hash__", None)
+    if truth := namespace.get("__bool__", namespace.get("__nonzero__")):
+        namespace["__bool__"] = functools.wraps(truth)(lambda self: bool(truth(self)))
+    for power in filter(None, map(namespace.get, ["__pow__", "__rpow__", "__ipow__"])):
+        if power.__code__.co_argcount == 3 and not power.__defaults__:
+            power.__defaults__ = (None,)
     for name in ["__init_subclass__", "__class_getitem__"]:
         if name in namespace and not isinstance(namespace[name], classmethod):
             namespace[name] = classmethod(namespace[name])

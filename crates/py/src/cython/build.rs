@@ -93,9 +93,7 @@ pub fn compile<'py>(
     if was_collecting {
         gc.call_method0("enable")?;
     }
-    let python = py
-        .import("marshal")?
-        .call_method1("dumps", (code_object?,))?;
+    let python = py.import("marshal")?.call_method1("dumps", (code_object?,))?;
     phases.push(("Python's compiler", start.elapsed()));
     let product = Product { tables, code: &code, python: python.cast::<PyBytes>()?.as_bytes() };
 

@@ -93,7 +93,9 @@ fn initialise(py: Python<'_>, instance: &'static Instance) -> PyResult<()> {
             Slot::Builtin(name) => keep(builtins.getattr(name)?),
             Slot::Object | Slot::Island(_) => keep(py.None().into_bound(py)),
             Slot::Shape(row) => std::ptr::from_ref(instance.shape(*row)).expose_provenance(),
-            Slot::Class(_) | Slot::IsOurs(_) | Slot::Import { .. } | Slot::Method { .. } => continue,
+            Slot::Class(_) | Slot::IsOurs(_) | Slot::Import { .. } | Slot::Method { .. } => {
+                continue;
+            }
         };
         instance.set_word(*offset, value);
     }

@@ -62,11 +62,13 @@ unsafe fn get<T>(value: *const u8) -> T {
     value.cast::<T>().read_unaligned()
 }
 
+unsafe fn name_of(class: *mut ffi::PyTypeObject) -> String {
+    CStr::from_ptr((*class).tp_name).to_string_lossy().into_owned()
+}
+
 pub fn type_name(object: &Bound<'_, PyAny>) -> String {
-    // SAFETY: a live object's type has a name.
-    unsafe {
-        CStr::from_ptr((*ffi::Py_TYPE(object.as_ptr())).tp_name).to_string_lossy().into_owned()
-    }
+    // SAFETY: a live object has a type.
+    unsafe { name_of(ffi::Py_TYPE(object.as_ptr())) }
 }
 
 /// Stores `object` as a C value. An object or a string is borrowed; a memoryview is owned.
@@ -329,17 +331,11 @@ pub fn class_name(py: Python<'_>, instance: &'static Instance, class: &tables::I
     match class {
         tables::Instance::Any => "object".into(),
         tables::Instance::Builtin(name) => name.clone(),
-        tables::Instance::Class(row) => instance.class(py, *row).map_or_else(
-            |_| instance.tables.classes[*row as usize].name.clone(),
-            // SAFETY: a type has a name.
-            |class| {
-                unsafe {
-                    CStr::from_ptr((*class.object.as_ptr().cast::<ffi::PyTypeObject>()).tp_name)
-                }
-                .to_string_lossy()
-                .into_owned()
-            },
-        ),
+        tables::Instance::Class(row) => match instance.class(py, *row) {
+            // SAFETY: it is a type.
+            Ok(class) => unsafe { name_of(class.object.as_ptr().cast()) },
+            Err(_) => instance.tables.classes[*row as usize].name.clone(),
+        },
     }
 }
 

@@ -40,10 +40,16 @@ impl Unit<'_> {
         let abi = function.signature.abi();
         let mut builder = Builder::new(format!("{}.{}", function.name, id.0));
         builder.function.results = abi.result.into_iter().collect();
-        let given: Vec<_> = abi.parameters.iter().map(|&(passed, scalar)| (passed, builder.parameter(scalar))).collect();
+        let given: Vec<_> = abi
+            .parameters
+            .iter()
+            .map(|&(passed, scalar)| (passed, builder.parameter(scalar)))
+            .collect();
         let address = match target {
             Target::Direct(direct) => return direct,
-            Target::Extern(name) => builder.emit(Scalar::Ptr, Expr::Symbol(self.module.add_external(&name, &[], None))),
+            Target::Extern(name) => {
+                builder.emit(Scalar::Ptr, Expr::Symbol(self.module.add_external(&name, &[], None)))
+            }
             Target::Slot(offset) => {
                 let flag = self.slot(Slot::IsOurs(declarations[function.scope].name.clone()));
                 let state = builder.emit(Scalar::Ptr, Expr::Symbol(self.state()));
@@ -55,7 +61,8 @@ impl Unit<'_> {
                 let is_ours = builder.convert(is_ours, Scalar::Bool);
                 builder.when(is_ours, |builder| {
                     let arguments = given.iter().map(|(_, value)| *value).collect();
-                    let results = builder.call(Callee::Indirect(address), arguments, abi.result.as_slice());
+                    let results =
+                        builder.call(Callee::Indirect(address), arguments, abi.result.as_slice());
                     builder.push(Stmt::Return(results));
                 });
                 address
@@ -64,7 +71,11 @@ impl Unit<'_> {
         let arguments = self.c_arguments(&mut builder, function, &given);
         let results = match (registers(&function.signature.result), given.first()) {
             (Some(count), Some(&(_, place))) => {
-                let words = builder.call(Callee::Indirect(address), arguments, &vec![Scalar::F64; count as usize]);
+                let words = builder.call(
+                    Callee::Indirect(address),
+                    arguments,
+                    &vec![Scalar::F64; count as usize],
+                );
                 store_words(&mut builder, place, &words);
                 Vec::new()
             }
@@ -74,7 +85,12 @@ impl Unit<'_> {
         self.module.add_function(builder.finish())
     }
 
-    fn c_arguments(&self, builder: &mut Builder, function: &Function, given: &[(Passed, Value)]) -> Vec<Value> {
+    fn c_arguments(
+        &self,
+        builder: &mut Builder,
+        function: &Function,
+        given: &[(Passed, Value)],
+    ) -> Vec<Value> {
         let signature = &function.signature;
         let (required, optional) = signature.parameters.split_at(signature.required());
         // Cython's struct starts with how many arguments it holds.
@@ -89,7 +105,8 @@ impl Unit<'_> {
                         arguments.push(builder.int(Scalar::I32, 0));
                     }
                     if let Some(gathered) = gathered {
-                        let count = builder.binary_with(BinaryOp::Shr, value, mode::GIVEN_SHIFT.into());
+                        let count =
+                            builder.binary_with(BinaryOp::Shr, value, mode::GIVEN_SHIFT.into());
                         builder.store(gathered, count);
                         arguments.push(gathered);
                     }
@@ -99,7 +116,9 @@ impl Unit<'_> {
                     let words = load_words(builder, &signature.parameters[at], value);
                     store_words(builder, place, &words);
                 }
-                (Passed::Parameter(at), _) => arguments.extend(load_words(builder, &required[at], value)),
+                (Passed::Parameter(at), _) => {
+                    arguments.extend(load_words(builder, &required[at], value))
+                }
             }
         }
         arguments

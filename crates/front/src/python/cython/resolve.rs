@@ -261,8 +261,7 @@ impl Declarations {
             Some(Symbol::Type(ty)) => Ok(ty.specialise(environment.specialisation)),
             Some(Symbol::Broken(error)) => Err(used_at(&error, span)),
             _ if name.contains("long double") || name.contains("longdouble") => {
-                Err(Diagnostic::new(NO_LONG_DOUBLE, span)
-                    .with_help("use `double`"))
+                Err(Diagnostic::new(NO_LONG_DOUBLE, span).with_help("use `double`"))
             }
             _ => fundamental(&name)
                 .ok_or_else(|| Diagnostic::new(format!("`{name}` is not a type"), span)),

@@ -191,8 +191,9 @@ impl<'a> Unit<'a> {
             (Origin::Imported, Some(class)) => {
                 let index =
                     declarations[class].methods.iter().position(|method| method.function == id);
-                let slot = Slot::Method { class: self.class_row(class), index: index.unwrap_or(0) as u32 };
- return Target::Slot(self.slot(slot));
+                let slot =
+                    Slot::Method { class: self.class_row(class), index: index.unwrap_or(0) as u32 };
+                return Target::Slot(self.slot(slot));
             }
             (Origin::Imported, None) => Target::Slot(self.slot(Slot::Import {
                 module: declarations[function.scope].name.clone(),

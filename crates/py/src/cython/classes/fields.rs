@@ -204,10 +204,10 @@ fn pickled_of(object: &Bound<'_, PyAny>) -> PyResult<Vec<(&'static str, Attribut
 #[pyfunction]
 pub fn cython_get_fields<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
     let fields = PyDict::new(object.py());
-    // SAFETY: the fields are those of the object's class.
-    pickled_of(object)?.iter().try_for_each(|(name, attribute)| {
-        fields.set_item(name, unsafe { attribute.get(object)? })
-    })?;
+    for (name, attribute) in pickled_of(object)? {
+        // SAFETY: the field is one of the object's class.
+        fields.set_item(name, unsafe { attribute.get(object)? })?;
+    }
     Ok(fields)
 }
 

@@ -1,5 +1,6 @@
 //! The slots that all our types share: allocation, deallocation, garbage collection and buffers.
 
+use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
@@ -80,6 +81,31 @@ unsafe fn call_quietly(hook: &Py<PyAny>, arguments: &[Object]) {
     ffi::PyErr_Restore(class, value, traceback);
 }
 
+/// Drops a reference. Objects deep in a chain of deallocations wait for the outermost one, so
+/// that a long linked list does not overflow the stack.
+unsafe fn let_go(held: Object) {
+    const MAX_DEPTH: usize = 50;
+    thread_local! {
+        static DEPTH: Cell<usize> = const { Cell::new(0) };
+        static WAITING: RefCell<Vec<Object>> = const { RefCell::new(Vec::new()) };
+    }
+    if held.is_null() || ffi::Py_REFCNT(held) > 1 {
+        return ffi::Py_XDECREF(held);
+    }
+    let depth = DEPTH.get();
+    if depth >= MAX_DEPTH && WAITING.try_with(|waiting| waiting.borrow_mut().push(held)).is_ok() {
+        return;
+    }
+    DEPTH.set(depth + 1);
+    ffi::Py_DECREF(held);
+    while depth == 0
+        && let Ok(Some(next)) = WAITING.try_with(|waiting| waiting.borrow_mut().pop())
+    {
+        ffi::Py_DECREF(next);
+    }
+    DEPTH.set(depth);
+}
+
 pub unsafe extern "C" fn dealloc(object: Object) {
     let class = ffi::Py_TYPE(object);
     let Some(record) = Record::of(class) else { return };
@@ -103,10 +129,9 @@ pub unsafe extern "C" fn dealloc(object: Object) {
         call_quietly(hook, &[object]);
         *object.cast::<isize>() -= 1;
     }
-    record
-        .objects
-        .iter()
-        .for_each(|offset| ffi::Py_XDECREF(field::<Object>(object, *offset).replace(null_mut())));
+    for &offset in &record.objects {
+        let_go(field::<Object>(object, offset).replace(null_mut()));
+    }
     record.views.iter().for_each(|offset| views::release(*field(object, *offset)));
     match ((*record.root()).tp_dealloc, (*class).tp_free) {
         (Some(dealloc), _) if record.root() != &raw mut ffi::PyBaseObject_Type => {

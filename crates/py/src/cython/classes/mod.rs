@@ -21,6 +21,19 @@ use pyo3::types::{PyDict, PyString, PyType};
 use super::instance::Instance;
 use super::load::instance_of;
 
+/// The methods that `add_implied_methods`, in Python, has something to do about.
+const IMPLYING: &[&str] = &[
+    "__bool__",
+    "__class_getitem__",
+    "__eq__",
+    "__init_subclass__",
+    "__ipow__",
+    "__nonzero__",
+    "__pow__",
+    "__richcmp__",
+    "__rpow__",
+];
+
 /// A row of a module's classes, made or imported.
 pub struct Class {
     pub object: Py<PyAny>,
@@ -234,12 +247,9 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
         release_buffer: take(pyo3::intern!(py, "__releasebuffer__"))?,
     };
     _ = record.hooks.set(hooks);
-    let has = |name: &str| namespace.contains(name);
-    if has("__richcmp__")?
-        || has("__eq__")?
-        || has("__init_subclass__")?
-        || has("__class_getitem__")?
-    {
+    let is_implying =
+        |name: Bound<'_, PyAny>| name.extract::<&str>().is_ok_and(|name| IMPLYING.contains(&name));
+    if namespace.iter().any(|(name, _)| is_implying(name)) {
         let support = py.import("hotloop._cython.support")?;
         support.call_method1("add_implied_methods", (namespace,))?;
     }

@@ -176,10 +176,10 @@ impl Buffer {
     }
 
     fn format(&self) -> &[u8] {
-        // SAFETY: the protocol says that it is null or a C string.
         if self.0.format.is_null() {
             b"B"
         } else {
+            // SAFETY: the protocol says that it is a C string.
             unsafe { CStr::from_ptr(self.0.format) }.to_bytes()
         }
     }

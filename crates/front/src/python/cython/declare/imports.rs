@@ -99,19 +99,19 @@ impl Declarer<'_> {
                 }
                 (_, None) => return Err(not_found(module, alias.span)),
                 // Builtins can be cimported from any module, to no effect.
-            _ if let Some(ty) = fundamental(&alias.name) => Symbol::Type(ty),
-            _ if alias.name == "abs" && alias.asname.is_none() => return Ok(()),
-            _ => {
-                let message = format!("`{module}` does not declare `{}`", alias.name);
-                let error = Diagnostic::new(message, alias.span);
-                if library::find(module).is_none() {
-                    return Err(error);
+                _ if let Some(ty) = fundamental(&alias.name) => Symbol::Type(ty),
+                _ if alias.name == "abs" && alias.asname.is_none() => return Ok(()),
+                _ => {
+                    let message = format!("`{module}` does not declare `{}`", alias.name);
+                    let error = Diagnostic::new(message, alias.span);
+                    if library::find(module).is_none() {
+                        return Err(error);
+                    }
+                    // Cython's own file may have it, and code often cimports more than it uses.
+                    let help = "if it is a C function, declare it in a `cdef extern` block";
+                    Symbol::Broken(error.with_help(help).into())
                 }
-                // Cython's own file may have it, and code often cimports more than it uses.
-                let help = "if it is a C function, declare it in a `cdef extern` block";
-                Symbol::Broken(error.with_help(help).into())
-            }
-        };
+            };
         self.bind(file.scope, alias.asname.as_ref().unwrap_or(&alias.name), symbol);
         Ok(())
     }

@@ -125,7 +125,9 @@ impl Declarer<'_> {
             let ty = match self.declarations.generic_type(file.scope.into(), written) {
                 // It gets no specialisation, so a call that needs one fails. It keeps its place,
                 // which the names of exported specialisations count.
-                Err(error) if file.scope != ScopeId::MAIN || error.message == NO_LONG_DOUBLE => Type::Void,
+                Err(error) if file.scope != ScopeId::MAIN || error.message == NO_LONG_DOUBLE => {
+                    Type::Void
+                }
                 ty => ty?,
             };
             let mut inner = Vec::new();
