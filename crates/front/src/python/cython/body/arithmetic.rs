@@ -42,6 +42,11 @@ pub fn promoted(left: &Term, right: &Term) -> Type {
     }
 }
 
+/// The value of a literal number. A truth value keeps its type in some operations, so it is none.
+fn foldable(term: &Term) -> Option<&Literal> {
+    term.as_literal().filter(|_| term.ty.is_number() && term.ty != Type::BINT)
+}
+
 impl Lowering<'_, '_> {
     pub(super) fn unary(&mut self, op: UnaryOp, operand: &Expr) -> Result<Term> {
         if op == UnaryOp::Not {
@@ -50,8 +55,7 @@ impl Lowering<'_, '_> {
             return Ok(self.bint(opposite));
         }
         let operand = self.expression(operand)?;
-        if let Some(folded) = operand.as_literal().and_then(|literal| constants::unary(op, literal))
-        {
+        if let Some(folded) = foldable(&operand).and_then(|literal| constants::unary(op, literal)) {
             return Ok(Term::literal(folded));
         }
         if !operand.ty.is_number() {
@@ -63,7 +67,10 @@ impl Lowering<'_, '_> {
             let object = self.object(operand)?;
             return self.api_term(routine, &[object]);
         }
-        let ty = promoted(&operand, &operand);
+        let ty = match (op, promoted(&operand, &operand)) {
+            (UnaryOp::USub, Type::Int(Integer::UnsignedInt)) => Type::LONG,
+            (_, ty) => ty,
+        };
         let number = self.number_as(&operand, &ty)?;
         let result = match op {
             UnaryOp::USub => number.negate(&mut self.builder),
@@ -90,8 +97,7 @@ impl Lowering<'_, '_> {
         } else {
             op
         };
-        if let (Some(a), Some(b), true) =
-            (left.as_literal(), right.as_literal(), left.ty.is_number() && right.ty.is_number())
+        if let (Some(a), Some(b)) = (foldable(&left), foldable(&right))
             && let Some(folded) = constants::binary(op, a, b)
         {
             return Ok(Term::literal(folded));
@@ -105,7 +111,9 @@ impl Lowering<'_, '_> {
             && grows
             && self.gil == Gil::Held
             && (left.is_long_literal() || right.is_long_literal());
-        let is_text = [&left, &right].iter().any(|side| side.ty == Type::Int(Integer::Ucs4))
+        let letters =
+            [&left, &right].iter().filter(|side| side.ty == Type::Int(Integer::Ucs4)).count();
+        let is_text = matches!((op, letters), (Operator::Add, 2) | (Operator::Mult, 1))
             && self.gil == Gil::Held;
         if left.ty.is_number()
             && right.ty.is_number()

@@ -1,6 +1,6 @@
 //! The builtins that work on C values, give C values, or need the function's variables.
 
-use hotloop_ir::{Scalar, Stmt};
+use hotloop_ir::{CompareOp, ErrorKind, Scalar, Stmt};
 
 use super::calls::Arguments;
 use super::gil::Gil;
@@ -55,6 +55,10 @@ impl Lowering<'_, '_> {
             ("isinstance", [object, classes], [], _) => self.is_instance(object, classes)?,
             ("globals", [], [], _) => Term::object(self.state_word(state::GLOBALS)),
             ("locals" | "vars", [], [], _) => self.locals()?,
+            ("dir", [], [], _) => {
+                let variables = self.locals()?;
+                self.call_builtin("sorted", &[variables], &[])?
+            }
             ("eval" | "exec", [code], [], _) => {
                 let values = [
                     self.expression(code)?,
@@ -100,12 +104,16 @@ impl Lowering<'_, '_> {
             ("abs", [value]) if value.ty.is_number() => {
                 let ty = value.ty.widest(&Type::INT);
                 let size = self.number_as(value, &ty)?.abs(&mut self.builder);
+                if self.directives.overflowcheck && ty.is_integer() {
+                    let has_wrapped = self.builder.compare_with(CompareOp::Lt, size.real, 0);
+                    self.fail_if(has_wrapped, ErrorKind::Overflow, "value too large");
+                }
                 Term::number(
                     if let Type::Complex(part) = ty { Type::Float(part) } else { ty },
                     size,
                 )
             }
-            ("float", [value]) if value.ty.is_real() => {
+            ("float", [value]) if value.ty.is_real() && value.ty != Type::Int(Integer::Ucs4) => {
                 self.cast(value.clone(), &Type::DOUBLE, false)?
             }
             ("float", [value]) => {
@@ -156,6 +164,9 @@ impl Lowering<'_, '_> {
             (Form::Run { count, .. }, _) => *count,
             (_, ty) if ty.decayed().is_string() => self.string_length(value.clone())?,
             (_, Type::Array(_, length)) => self.builder.index((*length).into()),
+            _ if let Some((_, sequence)) = value.as_sequence() => {
+                self.sequence_length(sequence, "object of type 'NoneType' has no len()")
+            }
             (_, Type::Tuple(items)) => self.builder.index(items.len() as i64),
             _ => {
                 let object = self.object(value.clone())?;

@@ -60,7 +60,7 @@ impl Lowering<'_, '_> {
                 if self.symbol(callee).is_none()
                     && !matches!(self.symbol(value), Some(Symbol::Type(_))) =>
             {
-                let (base, place) = self.base(value)?;
+                let (base, place) = self.receiver(value, attr)?;
                 if positional.is_empty()
                     && keywords.is_empty()
                     && let Some(result) = self.c_method(&base, attr)?
@@ -68,8 +68,12 @@ impl Lowering<'_, '_> {
                     return Ok(result);
                 }
                 let Some(member) = self.c_member(&base, &place, attr)? else {
+                    // Cython still gives a declared `dict` the methods of Python 2.
+                    let is_old = base.ty == Type::builtin("dict")
+                        && ["iteritems", "iterkeys", "itervalues"].contains(&&**attr);
+                    let name = if is_old { &attr["iter".len()..] } else { attr };
                     let receiver = self.kept(base, &place)?;
-                    return self.call_method(receiver, attr, arguments);
+                    return self.call_method(receiver, name, arguments);
                 };
                 self.read(&member)?
             }
@@ -101,6 +105,20 @@ impl Lowering<'_, '_> {
                 self.call_python(function, arguments)
             }
         }
+    }
+
+    /// What a method is called on. Only `decode` lets a slice of a `char *` count from its end.
+    fn receiver(&mut self, value: &Expr, method: &str) -> Result<(Term, Place)> {
+        if let ExprKind::Subscript { value: text, slice } = &value.kind
+            && method == "decode"
+            && matches!(slice.kind, ExprKind::Slice { .. })
+            && self.type_of(text)?.decayed().is_string()
+        {
+            let text = self.expression(text)?;
+            let place = self.run(text, slice, true)?;
+            return Ok((self.peek(&place)?, place));
+        }
+        self.base(value)
     }
 
     /// A method, without arguments, of a memoryview or a complex number.
@@ -307,7 +325,9 @@ impl Lowering<'_, '_> {
         }
         let (values, abi) = (self.convert_arguments(signature, values)?, signature.abi());
         let (mut words, mut result) = (Vec::new(), None);
-        let extra = (signature.parameters.len()..values.len())
+        // A function of ours has no way to read what `...` stands for.
+        let passed = if matches!(callee, Callee::Function(_)) { 0 } else { values.len() };
+        let extra = (signature.parameters.len()..passed)
             .map(|position| (Passed::Parameter(position), Scalar::Ptr));
         for (passed, scalar) in abi.parameters.into_iter().chain(extra) {
             words.push(match passed {

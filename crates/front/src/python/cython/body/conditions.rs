@@ -88,6 +88,7 @@ impl Lowering<'_, '_> {
         Ok(match &term.form {
             Form::Literal(literal) => self.builder.bool(literal.is_true()),
             _ if term.ty.is_number() => self.number(term)?.is_true(&mut self.builder),
+            _ if let Some((_, sequence)) = term.as_sequence() => self.sequence_truth(sequence),
             _ if term.is_address() => {
                 let address = self.pointer(term.clone())?;
                 self.builder.compare_with(CompareOp::Ne, address, 0)
@@ -208,7 +209,10 @@ impl Lowering<'_, '_> {
             Symbol::Type(Type::Fused(id)) => Some(id),
             _ => None,
         };
-        fused(left).or(fused(right))?;
+        let is_generic = |side| matches!(self.symbol(side), Some(Symbol::Type(ty)) if ty.specialise(&self.function.specialisation) != ty);
+        if !is_generic(left) && !is_generic(right) && fused(right).is_none() {
+            return None;
+        }
         let ty = self.named_type(left)?;
         let holds = match (op, fused(right), &right.kind) {
             (CmpOp::In | CmpOp::NotIn, Some(id), _) => {

@@ -6,7 +6,7 @@ use super::objects::layout;
 use super::term::{Form, Term};
 use super::{Lowering, Result};
 use crate::python::core::Number;
-use crate::python::cython::symbols::Value as Literal;
+use crate::python::cython::symbols::{Origin, Value as Literal};
 use crate::python::cython::tables::{Constant, Slot};
 use crate::python::cython::types::{Integer, ObjectClass, Type};
 
@@ -179,6 +179,9 @@ impl Lowering<'_, '_> {
                 }
                 *pointer
             }
+            _ if to.is_object() && (from.is_number() || matches!(from, Type::Array(..))) => {
+                self.scalar_as(term, to)?
+            }
             _ if to.is_object() => self.object(term)?,
             _ if *to == Type::BINT => {
                 let truth = self.truth(&term)?;
@@ -235,6 +238,19 @@ impl Lowering<'_, '_> {
 
     /// `term` as an object, checked to be `None` or of this class.
     fn instance_of(&mut self, term: Term, class: ObjectClass) -> Result<Value> {
+        match (class, &term.ty) {
+            (ObjectClass::Builtin("bytes"), Type::Int(_)) => return self.single_byte(&term),
+            (ObjectClass::Builtin("bool"), ty) if ty.is_number() => {
+                let truth = self.truth(&term)?;
+                let truth = self.bint(truth);
+                return self.object(truth);
+            }
+            (ObjectClass::Builtin("tuple"), Type::Array(..)) => {
+                let list = self.object(term)?;
+                return self.api_object("PySequence_Tuple", &[list]);
+            }
+            _ => {}
+        }
         let is_known = term.is_none()
             || class == ObjectClass::Any
             || class == ObjectClass::Builtin("int") && term.ty.is_integer()
@@ -271,7 +287,8 @@ impl Lowering<'_, '_> {
             (_, Type::Int(integer)) if integer.scalar() == Scalar::U64 => {
                 ("PyLong_FromSize_t", Type::SIZE_T)
             }
-            (_, Type::Int(_)) if !term.ty.boxes_specially() => ("PyLong_FromLong", Type::LONG),
+            (_, Type::Int(Integer::Ucs4)) => ("PyUnicode_FromOrdinal", Type::INT),
+            (_, Type::Int(_)) => ("PyLong_FromLong", Type::LONG),
             (_, ty) => {
                 let arguments = [self.instance(), self.shape(ty)?, self.spill(&term)?];
                 return self.api_object("to_object", &arguments);
@@ -359,7 +376,15 @@ impl Lowering<'_, '_> {
         ty: &Type,
         members: impl IntoIterator<Item = ((Type, u32), Term)>,
     ) -> Result<Term> {
-        let address = self.memory(self.size_of(ty)?);
+        let size = self.size_of(ty)?;
+        // A global pointer may be given this address.
+        let address =
+            if matches!(self.function.origin, Origin::Statements(_)) && self.region.is_none() {
+                let offset = self.unit.scratch(size);
+                self.state_address(offset)
+            } else {
+                self.memory(size)
+            };
         for ((ty, offset), value) in members {
             let (value, member) =
                 (self.coerce(value, &ty)?, self.builder.offset_by(address, offset.into()));

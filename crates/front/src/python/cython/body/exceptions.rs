@@ -206,7 +206,7 @@ impl Lowering<'_, '_> {
             let place = clause.name.as_ref().map(|name| this.named_place(name));
             place.iter().try_for_each(|place| this.write(place, Term::object(exception)))?;
             match place {
-                Some(Place::Variable(id)) => {
+                Some(Place::Variable(id)) if !this.directives.is_python2 => {
                     this.guarded(Cleanup::Unbind(id), |this| this.statements(&clause.body))?
                 }
                 _ => this.statements(&clause.body)?,

@@ -118,7 +118,9 @@ impl Lowering<'_, '_> {
     fn declare_parameter(&mut self, name: &str, value: Term) -> Result<()> {
         let is_fixed = !self.survey.last_bound.contains_key(name)
             && !self.survey.addressed.contains(name)
-            && !matches!(value.form, Form::Memory(_));
+            && !matches!(value.form, Form::Memory(_))
+            // A caller without the GIL cannot keep an object alive.
+            && !(self.function.signature.with_gil && value.ty.is_object());
         let id = self.declare(name, &value.ty, is_fixed.then(|| value.clone()))?;
         self.variable_mut(id).is_declared = true;
         self.mark_bound(id);

@@ -137,15 +137,8 @@ impl Lowering<'_, '_> {
             ("parallel.prange", ..) => {
                 Err(self.error("`prange` can only be what a `for` loop iterates over"))
             }
-            ("view.array", ..) => self.call_support("array", arguments),
+
             _ => Err(self.error(format!("`cython.{name}` cannot be called like this"))),
         }
-    }
-
-    /// Calls something that the package implements in Python.
-    fn call_support(&mut self, name: &str, arguments: Arguments) -> Result<Term> {
-        let module = self.string_object("hotloop._cython.view");
-        let module = self.api_object("PyImport_Import", &[module])?;
-        self.call_method(module, name, arguments)
     }
 }

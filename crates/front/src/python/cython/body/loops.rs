@@ -345,7 +345,11 @@ impl Lowering<'_, '_> {
         let ForFrom { target, start, start_op, stop_op, stop, step, body, orelse } = header;
         let rises = matches!(stop_op, CmpOp::Lt | CmpOp::LtE);
         let op = if rises { Operator::Add } else { Operator::Sub };
-        let ty = self.target_type(target, start).filter(|ty| !ty.is_object()).unwrap_or(Type::LONG);
+        let bounds = [start, stop].into_iter().chain(step).map(|bound| self.type_of(bound));
+        let is_real =
+            bounds.collect::<Result<Vec<_>>>()?.iter().any(|ty| matches!(ty, Type::Float(_)));
+        let own = if is_real { Type::DOUBLE } else { Type::LONG };
+        let ty = self.target_type(target, start).filter(|ty| !ty.is_object()).unwrap_or(own);
         let one = Term::literal(Literal::Int(1));
         let mut first = self.expression_as(start, &ty)?;
         let stop = self.expression(stop)?;
@@ -374,9 +378,9 @@ impl Lowering<'_, '_> {
                 this.leave_unless(goes_on, label)?;
                 this.scoped(|this| this.assign(target, now.clone()))?;
                 this.round(|this| this.statements(body))?;
-                let is_changed = is_c
-                    && bindings(body).iter().any(|binding| Some(binding.name) == target.as_name());
-                let now = if is_changed { this.expression(target)? } else { now };
+                let is_changed =
+                    bindings(body).iter().any(|binding| Some(binding.name) == target.as_name());
+                let now = if is_changed { this.expression_as(target, &ty)? } else { now };
                 let next = this.binary(op, now, step, false, None)?;
                 this.write_variable(counter, next)
             })

@@ -27,6 +27,7 @@ mod objects;
 mod overloads;
 mod parallel;
 mod places;
+mod sequences;
 mod statements;
 mod subscripts;
 mod survey;
@@ -56,7 +57,7 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 /// The caller sets the name and the linkage of the result.
 pub fn lower(unit: &mut Unit, id: FunctionId) -> Result<ir::Function> {
     let declarations = unit.declarations;
-    let survey = Survey::of(&declarations[id]);
+    let survey = Survey::of(declarations, &declarations[id]);
     let mut guesses = Guesses::default();
     loop {
         let mut lowering = Lowering::new(unit, id, &survey, guesses);

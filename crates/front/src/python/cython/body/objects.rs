@@ -13,6 +13,10 @@ use crate::python::syntax::ast::{Expr, ExprKind, Keyword};
 pub mod layout {
     pub const TYPE: u32 = 8;
     pub const FLOAT_VALUE: u32 = 16;
+    /// Of a string of any kind, a list or a tuple.
+    pub const LENGTH: u32 = 16;
+    pub const BYTES: u32 = 32;
+    pub const BYTEARRAY_START: u32 = 40;
     pub const TYPE_FLAGS: u32 = 168;
     /// A flag that our classes have, and none that a `class` statement makes.
     pub const IMMUTABLE_TYPE: i64 = 1 << 8;

@@ -130,17 +130,19 @@ impl Lowering<'_, '_> {
                     span: target.span,
                     operator: None,
                 }));
-                let sharing = this.sharing(&assigned)?;
-                this.labelled(|this, done| {
-                    this.within(
-                        ScopeKind::Loop { exit: exit.unwrap_or(done), next: done },
-                        |this| {
-                            this.limited(threads, |this| {
-                                this.parallel_iterations(ends, &sharing, iteration)
-                            })
-                        },
-                    )
-                    .map(drop)
+                this.with_local_copies(&assigned, |this| {
+                    let sharing = this.sharing(&assigned)?;
+                    this.labelled(|this, done| {
+                        this.within(
+                            ScopeKind::Loop { exit: exit.unwrap_or(done), next: done },
+                            |this| {
+                                this.limited(threads, |this| {
+                                    this.parallel_iterations(ends, &sharing, iteration)
+                                })
+                            },
+                        )
+                        .map(drop)
+                    })
                 })
             }
         };
@@ -189,16 +191,18 @@ impl Lowering<'_, '_> {
                 expression.span.start >= here.end || repeats && expression.span.end <= here.start;
             is_used |= is_later && expression.as_name() == Some(&variable.name);
         });
-        is_used && !matches!(variable.ty, Type::View(_))
+        (is_used || self.is_copy(id)) && !matches!(variable.ty, Type::View(_))
     }
 
     pub(super) fn parallel_block(&mut self, keywords: &[Keyword], body: &[Stmt]) -> Result<()> {
-        if self.gil == Gil::Held || self.region.is_some() {
-            return Err(self.error(
-                "`parallel()` must be inside `with nogil`, and outside other parallel code",
-            ));
+        if self.gil == Gil::Held {
+            return Err(self.error("`parallel()` must be inside `with nogil`"));
         }
         let threads = self.parallel_options(keywords)?.0;
+        self.with_local_copies(&bindings(body), |this| this.team(threads, body))
+    }
+
+    fn team(&mut self, threads: Option<Value>, body: &[Stmt]) -> Result<()> {
         let sharing = self.sharing(&bindings(body))?;
         let is_prange = |statement: &Stmt| matches!(&statement.kind, StmtKind::For { iter, .. } if self.is_special_call(iter, "parallel."));
         let has_buried_prange = body
@@ -209,7 +213,7 @@ impl Lowering<'_, '_> {
             && sharing.private.iter().any(|id| {
                 matches!(self.variable(*id).ty, Type::View(_)) && self.spans_phases(*id, &phases)
             });
-        if has_buried_prange || keeps_views {
+        if has_buried_prange || keeps_views || self.region.is_some() {
             // Its barriers would need all members to run at once, so the team has only one.
             let member = Some(self.builder.index(0));
             return self.in_region(Region::Loop { member }, |this| this.statements(body));
@@ -230,6 +234,7 @@ impl Lowering<'_, '_> {
         self.fail_if(has_no_room, ErrorKind::Memory, "");
         self.guarded(Cleanup::Free(records), |this| {
             phases.iter().enumerate().try_for_each(|(number, phase)| {
+                let sharing = this.sharing_in(&sharing, &bindings(phase));
                 this.limited(Some(size), |this| {
                     this.tasks((zero, size), &sharing, |this, member| {
                         let offset = this.builder.mul(member, stride);

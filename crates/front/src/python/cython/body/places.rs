@@ -36,6 +36,12 @@ pub enum Place {
     Attribute(Value, Value),
     /// An object, and a key or a C integer.
     Item(Value, Term),
+    /// An item of a `str`, `bytes` or `bytearray`, by an index that has not been checked.
+    Character {
+        class: &'static str,
+        object: Value,
+        index: Value,
+    },
     /// Part of a memoryview or of a C array. Assigning to it assigns to its elements.
     Slice(Term),
     /// It cannot be assigned to.
@@ -142,9 +148,9 @@ impl Lowering<'_, '_> {
         self.builder.emit(Scalar::Ptr, ir::Expr::Symbol(symbol))
     }
 
-    /// A private name as a Python class changes it.
+    /// A private name as a class changes it.
     pub(super) fn mangled(&self, name: &str) -> String {
-        let class = self.function.enclosing.last().filter(|_| self.function.class.is_none());
+        let class = self.function.enclosing.last();
         match class.map(|class| class.trim_start_matches('_')) {
             Some(class) if name.starts_with("__") && !name.ends_with("__") && !class.is_empty() => {
                 format!("_{class}{name}")
@@ -159,7 +165,7 @@ impl Lowering<'_, '_> {
             Place::Variable(id) => self.variable_type(*id),
             Place::Memory { ty, .. } => Some(ty.clone()),
             Place::Global(_) | Place::Attribute(..) | Place::Item(..) => Some(Type::OBJECT),
-            Place::Part(..) | Place::Slice(_) | Place::Value(_) => None,
+            Place::Part(..) | Place::Character { .. } | Place::Slice(_) | Place::Value(_) => None,
         }
     }
 
@@ -201,6 +207,9 @@ impl Lowering<'_, '_> {
                 (index, true) => self.api_term("get_item_at", &[*object, index]),
                 (key, false) => self.api_term("get_item", &[*object, key]),
             },
+            Place::Character { class, object, index } => {
+                Ok(self.read_character(class, *object, *index))
+            }
             Place::Slice(term) | Place::Value(term) => Ok(term.clone()),
         }
     }
@@ -232,6 +241,9 @@ impl Lowering<'_, '_> {
                     parts[*part] = self.scalar_as(value, &Type::Float(*precision))?;
                 }
                 return self.write(whole, number);
+            }
+            Place::Character { class, object, index } => {
+                return self.write_character(class, *object, *index, value);
             }
             Place::Slice(slice) => return self.assign_slice(slice, value),
             Place::Value(_) => return Err(self.error("this cannot be assigned to")),
@@ -273,6 +285,9 @@ impl Lowering<'_, '_> {
             Place::Item(object, key) => {
                 let key = self.object(key.clone())?;
                 self.api_status("PyObject_DelItem", &[*object, key])?
+            }
+            Place::Character { object, index, .. } => {
+                return self.delete(&Place::Item(*object, Term::scalar(Type::SSIZE_T, *index)));
             }
             _ => return Err(self.error("a C value cannot be deleted")),
         };

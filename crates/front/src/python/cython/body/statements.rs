@@ -26,6 +26,12 @@ impl Lowering<'_, '_> {
             StmtKind::Expr(Expr { kind: ExprKind::Constant(_), .. })
             | StmtKind::Pass
             | StmtKind::Global(_) => Ok(()),
+            // Python 2's statement takes the GIL by itself.
+            StmtKind::Expr(call @ Expr { kind: ExprKind::Call { func, .. }, .. })
+                if self.directives.is_python2 && self.builtin_name(func) == Some("print") =>
+            {
+                self.with_gil(|this| this.expression(call).map(drop))
+            }
             StmtKind::Expr(expression) => self.expression(expression).map(drop),
             StmtKind::Assign { targets, value } => self.assignment(targets, value),
             StmtKind::AugAssign { target, op, value } => {

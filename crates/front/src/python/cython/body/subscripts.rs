@@ -1,6 +1,6 @@
 //! `value[index]` on pointers, arrays, C tuples, fused functions and objects.
 
-use hotloop_ir::{Scalar, Value};
+use hotloop_ir::{CompareOp, ErrorKind, Scalar, Value};
 
 use super::places::Place;
 use super::term::{Form, Functions, Term};
@@ -25,7 +25,7 @@ impl Lowering<'_, '_> {
                 return self.specialisation(functions, index).map(Place::Value);
             }
             (Type::Pointer { .. } | Type::Array(..), _) if is_slice => {
-                return self.run(base, index);
+                return self.run(base, index, false);
             }
             (Type::Pointer { .. } | Type::Array(..), _) => {
                 let is_const = match (&base.ty, &place) {
@@ -70,12 +70,15 @@ impl Lowering<'_, '_> {
             };
             return Ok(Place::memory(ty, self.builder.offset_by(*address, offset.into())));
         }
+        if let Some(character) = self.character(&base, &key)? {
+            return Ok(character);
+        }
         let key = self.built(key)?;
         Ok(Place::Item(self.object(base)?, key))
     }
 
-    /// `pointer[start:stop]`. Constant bounds give an array.
-    fn run(&mut self, base: Term, slice: &Expr) -> Result<Place> {
+    /// `pointer[start:stop]`. With `is_text`, a negative bound counts from the terminating zero.
+    pub(super) fn run(&mut self, base: Term, slice: &Expr, is_text: bool) -> Result<Place> {
         let ExprKind::Slice { lower, upper, step: None } = &slice.kind else {
             return Err(self.error("a slice of a pointer or a C array cannot have a step"));
         };
@@ -86,11 +89,29 @@ impl Lowering<'_, '_> {
             (None, ty) if ty.is_string() => self.string_length(base.clone())?,
             (None, _) => return Err(self.error("a slice of a pointer needs an end")),
         };
+        let [start, stop] = if is_text {
+            [self.in_text(&base, start)?, self.in_text(&base, stop)?]
+        } else {
+            [start, stop]
+        };
         let (count, zero) = (self.builder.sub(stop, start), self.builder.index(0));
         let count = self.builder.max(count, zero);
         let first = self.displaced(base, Term::scalar(Type::SSIZE_T, start), false)?;
         let ty = first.ty.clone();
         Ok(Place::Slice(Term { ty, form: Form::Run { address: self.pointer(first)?, count } }))
+    }
+
+    fn in_text(&mut self, text: &Term, bound: Value) -> Result<Value> {
+        let zero = self.builder.index(0);
+        let (is_negative, position) = (self.builder.lt(bound, zero), self.builder.var(bound));
+        self.when(is_negative, |this| {
+            let length = this.string_length(text.clone())?;
+            let wrapped = this.builder.add(bound, length);
+            let clamped = this.builder.max(wrapped, zero);
+            this.builder.set(position, clamped);
+            Ok(())
+        })?;
+        Ok(self.builder.get(position))
     }
 
     pub(super) fn string_length(&mut self, text: Term) -> Result<Value> {
@@ -138,6 +159,14 @@ impl Lowering<'_, '_> {
             return self.write(
                 &Place::memory(&Type::Array(element.clone().into(), length), *address),
                 value,
+            );
+        }
+        if let Type::Array(_, length) = value.ty {
+            let differs = self.builder.compare_with(CompareOp::Ne, *count, length.into());
+            self.fail_if(
+                differs,
+                ErrorKind::Value,
+                &format!("Assignment to slice of wrong length, expected {length}"),
             );
         }
         let size = self.builder.index(self.size_of(element)?.into());

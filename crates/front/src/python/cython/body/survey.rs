@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use hotloop_ir::Span;
 
-use crate::python::cython::symbols::{Function, Origin};
+use crate::python::cython::symbols::{Declarations, Function, Origin};
 use crate::python::syntax::ast::{
     Alias, CType, Expr, ExprKind, Operator, Pattern, PatternKind, Stmt, StmtKind, UnaryOp,
 };
@@ -39,7 +39,7 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn of(function: &'a Function) -> Self {
+    pub fn of(declarations: &Declarations, function: &'a Function) -> Self {
         let (body, has_locals) = match &function.origin {
             Origin::Defined(definition) => (&definition.body[..], true),
             Origin::Statements(body) => (&body[..], false),
@@ -81,6 +81,15 @@ impl<'a> Survey<'a> {
                     survey.deleted.extend(handlers.iter().filter_map(|one| one.name.as_deref()));
                 }
                 _ => {}
+            }
+        });
+        walk_expressions(body, &mut |expression| {
+            if let ExprKind::Call { args, .. } = &expression.kind
+                && declarations
+                    .special(function.scope, expression)
+                    .is_some_and(|name| name.ends_with("crement"))
+            {
+                survey.addressed.extend(args.iter().filter_map(Expr::as_name));
             }
         });
         for Binding { name, span, .. } in bindings(body) {

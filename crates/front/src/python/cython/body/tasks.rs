@@ -7,6 +7,7 @@ use hotloop_ir::{self as ir, CompareOp, For, ReduceOp, Scalar, Schedule, Value};
 
 use super::exits::Exit;
 use super::gil::Gil;
+use super::places::Place;
 use super::survey::Binding;
 use super::term::Term;
 use super::variables::{Storage, VariableId};
@@ -70,6 +71,46 @@ impl Lowering<'_, '_> {
             sharing.reductions.push((id, op.ok_or_else(|| ir::Diagnostic::new(message(), *span))?));
         }
         Ok(sharing)
+    }
+
+    /// As `whole`, for a part of its code: what that does not update, it may read.
+    pub(super) fn sharing_in(&self, whole: &Sharing, assigned: &[Binding]) -> Sharing {
+        let is_updated = |id| assigned.iter().any(|binding| binding.name == self.variable(id).name);
+        let reductions = whole.reductions.iter().copied().filter(|(id, _)| is_updated(*id));
+        Sharing { private: whole.private.clone(), reductions: reductions.collect() }
+    }
+
+    /// Emits `body` with a variable in place of each C global that it assigns to, so that those
+    /// too can be private or reductions.
+    pub(super) fn with_local_copies(
+        &mut self,
+        assigned: &[Binding],
+        body: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let mut copies = Vec::new();
+        for Binding { name, .. } in assigned {
+            let global = self.named_place(name);
+            if let Place::Memory { ty, .. } = &global
+                && !ty.is_object()
+            {
+                let (value, id) = (self.read(&global)?, self.declare(name, ty, None)?);
+                self.write_variable(id, value)?;
+                copies.push((*name, id, global));
+            }
+        }
+        let outcome = body(self);
+        copies.iter().for_each(|(name, ..)| _ = self.names.remove(*name));
+        outcome?;
+        copies.iter().try_for_each(|(_, id, global)| {
+            let value = self.read_variable(*id)?;
+            self.write(global, value)
+        })
+    }
+
+    /// Whether the variable stands for a global.
+    pub(super) fn is_copy(&self, id: VariableId) -> bool {
+        let variable = self.variable(id);
+        !variable.is_declared && !self.survey.locals.contains(&&*variable.name)
     }
 
     pub(super) fn layout(&self, variables: &[VariableId]) -> (Vec<u32>, u32) {

@@ -161,6 +161,18 @@ impl Lowering<'_, '_> {
         self.fail_if(is_unset, kind, message);
     }
 
+    fn check_not_none(&mut self, term: &Term, kind: ErrorKind, message: &str) {
+        if let (Form::View(view), true) = (&term.form, self.directives.nonecheck) {
+            let is_none = self.is_null(view.owner);
+            self.fail_if(is_none, kind, message);
+        }
+    }
+
+    fn check_attribute(&mut self, term: &Term, name: &str) {
+        let message = format!("Cannot access '{name}' attribute of None memoryview slice");
+        self.check_not_none(term, ErrorKind::Attribute, &message);
+    }
+
     /// An index along an axis, wrapped and checked as the directives say.
     fn position(
         &mut self,
@@ -209,6 +221,7 @@ impl Lowering<'_, '_> {
         {
             return Ok(None);
         }
+        self.check_not_none(&view, ErrorKind::Type, "'NoneType' object is not subscriptable");
         // Its address may be taken for writing, though the buffer was asked for as read-only.
         Ok(Some(match self.element(&view, indices)? {
             Place::Memory { ty, address, .. } => Place::memory(&ty, address),
@@ -374,6 +387,7 @@ impl Lowering<'_, '_> {
             return Ok(None);
         }
         let term = self.base(value)?.0;
+        self.check_attribute(&term, attr);
         let axes = self.view_parts(&term)?.1.axes;
         let entries = if attr == "shape" { axes.shape } else { axes.strides };
         let entry = usize::try_from(*axis).ok().and_then(|axis| entries.get(axis).copied());
@@ -383,6 +397,7 @@ impl Lowering<'_, '_> {
     /// `None` if only the view's Python object has the attribute.
     pub(super) fn view_attribute(&mut self, term: &Term, name: &str) -> Result<Option<Term>> {
         let (view, value) = self.view_parts(term)?;
+        self.check_attribute(term, name);
         let item_bytes = self.builder.index(self.size_of(&view.element)?.into());
         let number = match name {
             "shape" | "strides" | "suboffsets" => {
@@ -432,6 +447,7 @@ impl Lowering<'_, '_> {
             "copy_fortran" | "is_f_contig" => Layout::Fortran,
             _ => return Ok(None),
         };
+        self.check_attribute(term, name);
         if name.starts_with("is_") {
             let item_bytes = self.size_of(&view.element)? as usize;
             let is_dense = value.axes.is_dense(&mut self.builder, layout.into(), item_bytes);
