@@ -53,6 +53,7 @@ VALUES = {
     "k": -2,
     "r": 2.5,
     "c": 0.5 - 1.5j,
+    "rng": _rng,
     "items": [3, 1, 4, 1, 5, 9, 2, 6],
 }
 _MODULES = [bisect, cmath, functools, heapq, hotloop, math]
@@ -110,6 +111,8 @@ def assert_same(got, wanted, tolerance=1e-12):
             np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
         else:
             np.testing.assert_array_equal(actual, expected)
+    elif isinstance(wanted, np.random.Generator):
+        assert got.bit_generator.state == wanted.bit_generator.state
     else:
         assert got == wanted
 

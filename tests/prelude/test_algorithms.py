@@ -1,6 +1,7 @@
 """The library's algorithms, on enough data to reach all their paths."""
 
 import cmath
+import gc
 import itertools
 import math
 import random
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from prelude_cases import assert_same, function_of
 
-from hotloop import _hotloop, njit
+from hotloop import _hotloop, njit, typed
 from hotloop._prelude import sorts
 
 
@@ -178,6 +179,13 @@ def test_each_thread_has_its_own_random_state():
         thread.join()
     assert [first, draw(-1)] == np.random.RandomState(5).random(2).tolist()
     assert others[0] != others[1]
+
+
+def test_a_generator_lives_as_long_as_compiled_code_holds_it():
+    held = njit(lambda rng: typed.List([rng]))(np.random.default_rng(3))
+    gc.collect()
+    assert njit(lambda held: held[0].random())(held) == np.random.default_rng(3).random()
+    assert isinstance(held[0], np.random.Generator)
 
 
 def test_without_scipy_only_blas_and_lapack_are_refused(tmp_path):

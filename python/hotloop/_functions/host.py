@@ -152,7 +152,11 @@ def _static(value: Any) -> Any:
 
 
 def adapt(value: Any) -> Any:
-    """Return an argument that the extension cannot read as an array, or else its static type."""
+    """Return an argument that the extension cannot read, as an array, a tuple or a static type."""
+    if "numpy.random" in sys.modules and isinstance(value, np.random.Generator):
+        from hotloop._functions import generators
+
+        return generators.as_argument(value)
     if not isinstance(value, np.generic):
         try:
             return np.asarray(memoryview(value)) if not callable(value) else _static(value)

@@ -87,15 +87,20 @@ NAMES_BY_MODULE = {
     "numerics": (
         "numpy.convolve", "numpy.corrcoef", "numpy.correlate", "numpy.cov", "numpy.cross",
         "numpy.diff", "numpy.ediff1d", "numpy.gradient", "numpy.kron", "numpy.linalg.cross",
-        "numpy.linalg.outer", "numpy.outer", "numpy.polyadd", "numpy.polyder", "numpy.polyfit",
-        "numpy.polynomial.polynomial.polyval", "numpy.polysub", "numpy.polyval", "numpy.roots",
-        "numpy.trapezoid", "numpy.trapz", "numpy.unwrap",
+        "numpy.linalg.outer", "numpy.outer", "numpy.trapezoid", "numpy.trapz", "numpy.unwrap",
     ),
     "ordering": (
-        "ndarray.clip", "numpy.clip", "numpy.fmax", "numpy.fmin", "numpy.maximum", "numpy.minimum",
+        "cmath.fmax", "cmath.fmin", "ndarray.clip", "numpy.clip", "numpy.maximum", "numpy.minimum",
     ),
     "pointers": (
         "hotloop.carray", "hotloop.farray",
+    ),
+    "polynomials": (
+        "numpy.polyadd", "numpy.polyder", "numpy.polyfit", "numpy.polyint", "numpy.polymul",
+        "numpy.polynomial.polynomial.polyadd", "numpy.polynomial.polynomial.polydiv",
+        "numpy.polynomial.polynomial.polyint", "numpy.polynomial.polynomial.polymul",
+        "numpy.polynomial.polynomial.polysub", "numpy.polynomial.polynomial.polyval",
+        "numpy.polysub", "numpy.polyval", "numpy.roots",
     ),
     "quantiles": (
         "numpy.median", "numpy.nanmedian", "numpy.nanpercentile", "numpy.nanquantile",
@@ -116,6 +121,18 @@ NAMES_BY_MODULE = {
         "numpy.random.binomial", "numpy.random.geometric", "numpy.random.hypergeometric",
         "numpy.random.logseries", "numpy.random.multinomial", "numpy.random.negative_binomial",
         "numpy.random.poisson", "numpy.random.zipf",
+    ),
+    "random.generator": (
+        "Generator.beta", "Generator.binomial", "Generator.chisquare", "Generator.choice",
+        "Generator.exponential", "Generator.f", "Generator.gamma", "Generator.geometric",
+        "Generator.gumbel", "Generator.integers", "Generator.laplace", "Generator.logistic",
+        "Generator.lognormal", "Generator.logseries", "Generator.negative_binomial",
+        "Generator.noncentral_chisquare", "Generator.noncentral_f", "Generator.normal",
+        "Generator.pareto", "Generator.permutation", "Generator.poisson", "Generator.power",
+        "Generator.random", "Generator.rayleigh", "Generator.shuffle", "Generator.standard_cauchy",
+        "Generator.standard_exponential", "Generator.standard_gamma", "Generator.standard_normal",
+        "Generator.standard_t", "Generator.triangular", "Generator.uniform", "Generator.vonmises",
+        "Generator.wald", "Generator.weibull", "Generator.zipf",
     ),
     "random.sampling": (
         "numpy.random.choice", "numpy.random.normal", "numpy.random.permutation",

@@ -1,4 +1,4 @@
-"""Differences, integrals, convolutions, covariances, products of vectors, and polynomials."""
+"""Differences, integrals, convolutions, covariances, and products of vectors."""
 
 from __future__ import annotations
 
@@ -144,22 +144,22 @@ def _convolved(a: Array, v: Array, mode: str, mirrored: bool) -> Array:
     return result
 
 
-def _vectors(a: Value, v: Value) -> Value:
+def common_vectors(a: Value, v: Value) -> Value:
     if np.ndim(a) > 1 or np.ndim(v) > 1:
-        unsupported("a convolution takes arrays of one dimension")
+        unsupported("this function takes arrays of one dimension")
     dtype = np.result_type(np.asarray(a).dtype, np.asarray(v).dtype)
     return np.ascontiguousarray(a, dtype), np.ascontiguousarray(v, dtype)
 
 
 @implements("numpy.convolve")
 def convolve(a: Value, v: Value, mode: str = "full") -> Array:
-    first, second = _vectors(a, v)
+    first, second = common_vectors(a, v)
     return _convolved(first, second, mode, False)
 
 
 @implements("numpy.correlate")
 def correlate(a: Value, v: Value, mode: str = "valid") -> Array:
-    first, second = _vectors(a, v)
+    first, second = common_vectors(a, v)
     return _convolved(first, np.conj(second[::-1]), mode, len(second) > len(first))
 
 
@@ -236,67 +236,3 @@ def kron(a: Value, b: Value) -> Array:
     ndim = left.ndim if left.ndim > right.ndim else right.ndim
     pairs = _spaced(left, ndim, 0) * _spaced(right, ndim, 1)
     return shaped(pairs, tuple(pairs.shape[2 * k] * pairs.shape[2 * k + 1] for k in range(ndim)))
-
-
-@implements("numpy.polyval")
-def polyval(p: Value, x: Value) -> Value:
-    coefficients = np.asarray(p)
-    at = x if is_number(x) else np.asarray(x)
-    zero = cast(0, coefficients.dtype)
-    y = zero * cast(0, np.asarray(at).dtype) if is_number(at) else np.zeros_like(at) + zero
-    for coefficient in coefficients:
-        y = y * at + coefficient
-    return y
-
-
-@implements("numpy.polynomial.polynomial.polyval")
-def polyval_ascending(x: Value, c: Value) -> Value:
-    coefficients = np.asarray(c)
-    return polyval(np.asarray(coefficients, inexact(coefficients.dtype))[::-1], x)
-
-
-@implements("numpy.polyadd")
-def polyadd(a1: Value, a2: Value) -> Array:
-    first, second = _vectors(a1, a2)
-    result = np.zeros(max(len(first), len(second)), first.dtype)
-    result[len(result) - len(first) :] = first
-    result[len(result) - len(second) :] += second
-    return result
-
-
-@implements("numpy.polysub")
-def polysub(a1: Value, a2: Value) -> Array:
-    return polyadd(a1, -np.asarray(a2))
-
-
-@implements("numpy.polyder")
-def polyder(p: Value, m: int = 1) -> Array:
-    if m < 0:
-        raise ValueError("Order of derivative must be positive (see polyint)")
-    result = np.asarray(p) * np.ones(len(p), np.int64)
-    for _ in range(min(m, len(result))):
-        result = result[:-1] * np.arange(len(result) - 1, 0, -1)
-    return result
-
-
-@implements("numpy.polyfit")
-def polyfit(x: Value, y: Value, deg: int) -> Array:
-    if deg < 0:
-        raise ValueError("expected deg >= 0")
-    powers = np.vander(np.asarray(x, np.float64), deg + 1)
-    scale = np.sqrt(np.sum(powers * powers, 0))
-    solution = np.linalg.lstsq(powers / scale, np.asarray(y), len(x) * np.finfo(np.float64).eps)[0]
-    return (solution.T / scale).T
-
-
-@implements("numpy.roots")
-def roots(p: Value) -> Array:
-    given = np.trim_zeros(np.asarray(p), "f")
-    coefficients = np.trim_zeros(given, "b").astype(inexact(given.dtype))
-    degree = max(len(coefficients) - 1, 0)
-    result = np.zeros(max(len(given) - 1, 0), coefficients.dtype)
-    if degree > 0:
-        companion = np.eye(degree, degree, -1, coefficients.dtype)
-        companion[0] = -coefficients[1:] / coefficients[0]
-        result[:degree] = np.linalg.eigvals(companion)
-    return result

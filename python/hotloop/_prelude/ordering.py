@@ -63,13 +63,13 @@ def minimum(x1: Number, x2: Number) -> Number:
     return a if less(a, b) | is_nan(a) else b
 
 
-@elementwise("numpy.fmax")
+@elementwise("cmath.fmax")
 def fmax(x1: Number, x2: Number) -> Number:
     a, b = promoted(x1, x2)
     return b if less(a, b) | is_nan(a) else a
 
 
-@elementwise("numpy.fmin")
+@elementwise("cmath.fmin")
 def fmin(x1: Number, x2: Number) -> Number:
     a, b = promoted(x1, x2)
     return b if less(b, a) | is_nan(a) else a

@@ -226,7 +226,7 @@ impl<'py> Reader<'py> {
         Ok(())
     }
 
-    /// A buffer, or a value that the code is compiled for, such as a function or a dtype.
+    /// A buffer, a random generator, or a value that the code is compiled for, like a function.
     fn other(&mut self, object: &Bound<'py, PyAny>) -> PyResult<()> {
         static STATICS: Tokens = Tokens::new();
         if let Some(token) = STATICS.get(object)? {
@@ -236,6 +236,7 @@ impl<'py> Reader<'py> {
         let adapted = helper(object.py(), "adapt")?.call1((object,))?;
         match self.origins.as_array(&adapted) {
             Some(array) => self.array(&adapted, array)?,
+            None if adapted.is_instance_of::<PyTuple>() => self.read(adapted.as_borrowed())?,
             None => self.key.push(STATICS.add(object, &adapted)?.0),
         }
         self.origins.made().objects.push(adapted);

@@ -71,23 +71,25 @@ def normal(loc: Value = 0.0, scale: Value = 1.0, size: Value = None) -> Value:
     return draw(size, np.float64, _normal, loc, scale)
 
 
-def _span(low: int, high: int, dtype: Type) -> Number:
-    """How far the largest result lies above the smallest."""
-    require(low < high, "low >= high")
-    if dtype != np.int64:
-        fits = cast(low, dtype) == low and cast(high - 1, dtype) == high - 1
-        require(fits, "low or high is out of bounds for the dtype")
-    return np.uint64(as_index(high) - 1 - as_index(low))
+def span_of(low: int, high: int, dtype: Type, inclusive: bool = False) -> Number:
+    """How far the largest integer to draw lies above the smallest."""
+    if dtype.kind not in ("i", "u", "b"):
+        unsupported("`dtype` must be an integer type")
+    require(low <= high if inclusive else low < high, "low >= high")
+    largest = high if inclusive else high - 1
+    fits = cast(low, dtype) == low and cast(largest, dtype) == largest
+    require(fits, "low or high is out of bounds for the dtype")
+    return np.uint64(as_index(largest) - as_index(low))
 
 
 def _integer(low: int, high: int, dtype: Type) -> Number:
-    return cast(as_index(low) + np.int64(up_to(_span(low, high, dtype))), dtype)
+    return cast(as_index(low) + np.int64(up_to(span_of(low, high, dtype))), dtype)
 
 
 @unchecked
 def _integers(low: int, high: int, size: Value, dtype: Type) -> Array:
     """Integers of under 32 bits are cut from a word several at a time."""
-    span, width = _span(low, high, dtype), 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    span, width = span_of(low, high, dtype), 1 if dtype.kind == "b" else 8 * dtype.itemsize
     if span == 0 or span > 0xFFFFFFFF:
         return draw(size, dtype, lambda: _integer(low, high, dtype))
     result, state, mask = np.empty(size, dtype), thread_state(), np.int64(mask_for(span))
@@ -106,8 +108,6 @@ def randint(low: Value, high: Value = None, size: Value = None, dtype: Type = No
     if high is None:
         return randint(0, low, size, dtype)
     dtype = dtype_or(dtype, np.int64)
-    if dtype.kind not in ("i", "u", "b"):
-        unsupported("`randint` gives integers")
     if is_number(low) and is_number(high) and size is not None:
         return _integers(low, high, size, dtype)
     return draw(size, dtype, lambda a, b: _integer(a, b, dtype), low, high)
@@ -135,24 +135,29 @@ def permutation(x: Value) -> Array:
     return result
 
 
-def _cumulative(p: Array) -> Array:
+def cumulative(p: Array) -> Array:
     cdf = np.cumsum(p)
     cdf /= cdf[-1]
     return cdf
 
 
-def _weighted(population: int, count: int, replace: bool, p: Value) -> Array:
+def checked_chances(p: Value, population: int) -> Array:
     weights = np.array(p, np.float64)
     require(weights.shape == (population,), "'a' and 'p' must have same size")
     require(np.all(weights >= 0), "probabilities are negative or NaN")
     tolerance = 3.5e-4 if np.asarray(p).dtype == np.float32 else 1.5e-8
     require(abs(weights.sum() - 1) <= tolerance, "probabilities do not sum to 1")
+    return weights
+
+
+def _weighted(population: int, count: int, replace: bool, p: Value) -> Array:
+    weights = checked_chances(p, population)
     if replace:
-        return np.searchsorted(_cumulative(weights), random(count), "right")
+        return np.searchsorted(cumulative(weights), random(count), "right")
     require(np.count_nonzero(weights) >= count, "Fewer non-zero entries in p than size")
     chosen, found = np.empty(count, np.int64), 0
     while found < count:
-        for i in _cumulative(weights).searchsorted(random(count - found), "right"):
+        for i in cumulative(weights).searchsorted(random(count - found), "right"):
             if weights[i] > 0:
                 chosen[found], weights[i] = i, 0
                 found += 1

@@ -213,6 +213,7 @@ impl Lowering<'_, '_> {
         let prefixes: &[&str] = match &ty {
             _ if is_array => &["ndarray", "numpy"],
             Type::Number(_) => &["number", "numpy"],
+            Type::Tuple(Some(class), _) if class.fields == ["_bitgen"] => &["Generator"],
             Type::Tuple(..) => &["tuple"],
             Type::Container(container, _) => &[container.facts().0],
             Type::Str | Type::Text(..) => return self.string_method(name, arguments),
