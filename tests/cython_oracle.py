@@ -11,13 +11,13 @@ import numpy as np
 
 def cython_build(config, sources, names):
     """The folder of the extension modules. The build is slow, so it is kept between runs."""
-    texts = b"".join(path.read_bytes() for path in sorted(sources.glob("*.p[xy][dix]")))
+    texts = b"".join(path.read_bytes() for path in sorted(sources.glob("*.p[xy]*")))
     versions = [sys.version, *map(importlib.metadata.version, ["cython", "numpy", "scipy"])]
     digest = hashlib.sha256(texts + repr(versions).encode()).hexdigest()
     folder = config.cache.mkdir(f"cython-{digest[:16]}")
     headers = [f"-I{sysconfig.get_path('include')}", f"-I{np.get_include()}"]
     for name in [name for name in names if not (folder / f"{name}.so").exists()]:
-        source, c_file = sources / f"{name}.pyx", folder / f"{name}.c"
+        (source,), c_file = sources.glob(f"{name}.py*"), folder / f"{name}.c"
         subprocess.run([sys.executable, "-m", "cython", "-3", source, "-o", c_file], check=True)
         options = ["-w", "-shared", "-fPIC", "-fopenmp", *headers, "-o", folder / f"{name}.so"]
         subprocess.run(["gcc", c_file, *options], check=True)

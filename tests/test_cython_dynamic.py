@@ -2,17 +2,19 @@
 
 import asyncio
 import dataclasses
+import importlib.util
 import inspect
-import shutil
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
 
-from bench.cython_builds import build, load
+from cython_oracle import cython_build
+from hotloop._cython.module import Options, build, execute
 
-SOURCES = Path(__file__).with_name("cython_sources")
+SOURCES = Path(__file__).with_name("cython_dynamic")
 
 CASES = {
     "dynamic.pyx": [
@@ -63,13 +65,17 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def builds(tmp_path_factory):
+def builds(pytestconfig):
     """Each source's module from Cython, then from hotloop."""
-    folder = shutil.copytree(SOURCES, tmp_path_factory.mktemp("dynamic") / "sources")
-    return {
-        name: [load(build(it, folder / name, folder).path) for it in ("Cython", "baseline")]
-        for name in CASES
-    }
+    folder = cython_build(pytestconfig, SOURCES, [Path(name).stem for name in CASES])
+    modules = {}
+    for source in [SOURCES / name for name in CASES]:
+        spec = importlib.util.spec_from_file_location(source.stem, folder / f"{source.stem}.so")
+        theirs, ours = importlib.util.module_from_spec(spec), ModuleType(source.stem)
+        spec.loader.exec_module(theirs)
+        execute(build(source, source.stem, Options(tier="baseline")).data, ours)
+        modules[source.name] = theirs, ours
+    return modules
 
 
 def outcome(module, expression):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -59,9 +60,14 @@ def _build(flags: argparse.Namespace) -> int:
     except (OSError, ValueError) as error:
         print(f"hotloop: {error}", file=sys.stderr)
         return 2
-    failures = builder.build_all(
-        planned, force=flags.force, workers=flags.jobs, quiet=flags.quiet, report=flags.report
-    )
+    try:
+        failures = builder.build_all(
+            planned, force=flags.force, workers=flags.jobs, quiet=flags.quiet, report=flags.report
+        )
+    except BrokenPipeError:
+        # The reader has gone, and Python would flush what is left at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     if failures and len(planned) > 1:
         print(f"hotloop: {failures} of {len(planned)} modules failed", file=sys.stderr)
     return 1 if failures else 0

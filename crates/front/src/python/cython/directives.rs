@@ -83,6 +83,7 @@ const WITHOUT_EFFECT: &[&str] = &[
     "inline",
     "iterable_coroutine",
     "linetrace",
+    "locals",
     "profile",
     "py2_import",
     "remove_unreachable",

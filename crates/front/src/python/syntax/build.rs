@@ -97,6 +97,28 @@ impl FunctionDef {
     }
 }
 
+impl ForFrom {
+    /// The call of `range` that counts as this loop does.
+    pub fn as_range(&self) -> Expr {
+        let span = self.target.span;
+        let is_upward = matches!(self.start_op, CmpOp::Lt | CmpOp::LtE);
+        let is_strict = |op| matches!(op, CmpOp::Lt | CmpOp::Gt);
+        let (one, onward) =
+            (Expr::integer(1, span), if is_upward { Operator::Add } else { Operator::Sub });
+        let bound = |written: &Expr, is_moved| match is_moved {
+            true => written.clone().binary(onward, one.clone()),
+            false => written.clone(),
+        };
+        let step =
+            Expr::integer(0, span).binary(onward, self.step.as_ref().unwrap_or(&one).clone());
+        let (start, stop) = (
+            bound(&self.start, is_strict(self.start_op)),
+            bound(&self.stop, !is_strict(self.stop_op)),
+        );
+        Expr::name("range", span).call([start, stop, step])
+    }
+}
+
 impl CVariable {
     pub fn new(name: impl Into<String>, c_type: CType, span: Span) -> Self {
         let (name, visibility) = (name.into(), Visibility::Private);

@@ -93,7 +93,10 @@ impl Lowering<'_, '_> {
                 body.splice(..0, first);
             }
             StmtKind::ForFrom(header) => {
-                return self.statement(Stmt { kind: over_range(header), span }, out);
+                let iter = header.as_range();
+                let ForFrom { target, body, orelse, .. } = (**header).clone();
+                let kind = StmtKind::For { target, iter, body, orelse, is_async: false };
+                return self.statement(Stmt { kind, span }, out);
             }
             StmtKind::Assign { targets, value } => {
                 targets.iter().for_each(|target| self.names.infer(target, value));
@@ -152,28 +155,5 @@ impl Lowering<'_, '_> {
         self.block(body)?;
         out.append(body);
         Ok(())
-    }
-}
-
-/// `for i from a <= i < b` as a loop over a `range`.
-fn over_range(header: &mut ForFrom) -> StmtKind {
-    let span = header.target.span;
-    let is_upward = matches!(header.start_op, CmpOp::Lt | CmpOp::LtE);
-    let direction = Expr::integer(if is_upward { 1 } else { -1 }, span);
-    let is_strict = |op| matches!(op, CmpOp::Lt | CmpOp::Gt);
-    let moved = |bound: Expr, needed| match needed {
-        true => bound.binary(Operator::Add, direction.clone()),
-        false => bound,
-    };
-    let start = moved(header.start.take(), is_strict(header.start_op));
-    let stop = moved(header.stop.take(), !is_strict(header.stop_op));
-    let step =
-        header.step.take().unwrap_or(Expr::integer(1, span)).binary(Operator::Mult, direction);
-    StmtKind::For {
-        target: header.target.take(),
-        iter: Expr::name("range", span).call([start, stop, step]),
-        body: std::mem::take(&mut header.body),
-        orelse: std::mem::take(&mut header.orelse),
-        is_async: false,
     }
 }

@@ -1,6 +1,7 @@
 //! Functions and classes: what their decorators, annotations and `.pxd` make of them.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
@@ -134,6 +135,10 @@ impl Rewriter<'_> {
             class.decorator_list.extract_if(.., is_named).last()
         };
         let (cclass, dataclass) = (take(&["cclass"]), take(&["dataclasses.dataclass"]));
+        let (typing, outer_typing) = (take(&["annotation_typing"]), self.annotation_typing);
+        if let Some(decorator) = typing {
+            self.decorate(&decorator, &mut Decorated::default())?;
+        }
         if cclass.is_some() || declared.is_some() || dataclass.is_some() {
             class.c.get_or_insert_default();
         }
@@ -144,7 +149,33 @@ impl Rewriter<'_> {
         }
         let kind = if class.c.is_some() { ScopeKind::ExtensionClass } else { ScopeKind::Class };
         let pxd = declared.map_or(&[][..], |declared| &declared.body);
-        self.block(&mut class.body, &mut Scope { kind, pxd, hoisted: Vec::new() })
+        self.block(&mut class.body, &mut Scope { kind, pxd, hoisted: Vec::new() })?;
+        self.annotation_typing = outer_typing;
+        Ok(())
+    }
+
+    /// Moves the items of `with cython.cfunc:` and its like to the definitions in its body.
+    pub(super) fn hand_down(&self, items: &mut Vec<WithItem>, body: &mut [Stmt]) {
+        let is_decorator = |item: &mut WithItem| {
+            let name = self.special(&item.context_expr).map(|special| special.name);
+            matches!(name.as_deref(), Some("cfunc" | "ccall" | "cclass" | "inline"))
+        };
+        for item in items.extract_if(.., is_decorator) {
+            let is_for_classes =
+                self.names.in_cython(&item.context_expr).is_some_and(|it| it == "cclass");
+            for statement in &mut *body {
+                let decorators = match &mut statement.kind {
+                    StmtKind::FunctionDef(it) if !is_for_classes => {
+                        &mut Arc::make_mut(it).decorator_list
+                    }
+                    StmtKind::ClassDef(it) if is_for_classes => {
+                        &mut Arc::make_mut(it).decorator_list
+                    }
+                    _ => continue,
+                };
+                decorators.push(item.context_expr.clone());
+            }
+        }
     }
 }
 

@@ -127,6 +127,12 @@ impl Rewriter<'_> {
                 }
             }
             StmtKind::With { items, body, is_async: false } => {
+                self.hand_down(items, body);
+                if items.is_empty() {
+                    self.block(body, scope)?;
+                    out.append(body);
+                    return Ok(());
+                }
                 if let Some(kind) = self.split_at_gil(items, body, span) {
                     return self.statement(Stmt { kind, span }, scope, out);
                 }
@@ -141,7 +147,8 @@ impl Rewriter<'_> {
                 if let (Some(c_type), Some(name)) = (declared, target.as_name()) {
                     self.declare(CVariable::new(name, c_type, span), scope, out);
                     let Some(value) = value.take() else { return Ok(()) };
-                    statement.kind = target.take().assign(value).kind;
+                    let kind = target.take().assign(value).kind;
+                    return self.statement(Stmt { kind, span }, scope, out);
                 }
             }
             StmtKind::Assign { targets, value } => {

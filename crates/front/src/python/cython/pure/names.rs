@@ -150,7 +150,7 @@ fn extract_cimports(body: &mut [Stmt], cimports: &mut Vec<Stmt>) {
     for statement in body {
         let mut add = |kind| cimports.push(Stmt { kind, span: statement.span });
         let is_emptied = match &mut statement.kind {
-            StmtKind::Import(aliases) => {
+            StmtKind::Import(aliases) | StmtKind::CImport(aliases) => {
                 for mut alias in
                     aliases.extract_if(.., |alias| within(&alias.name, "cython").is_some())
                 {
@@ -162,6 +162,7 @@ fn extract_cimports(body: &mut [Stmt], cimports: &mut Vec<Stmt>) {
                 aliases.is_empty()
             }
             StmtKind::ImportFrom { module: Some(module), names, level: 0 }
+            | StmtKind::CImportFrom { module: Some(module), names, level: 0 }
                 if within(module, "cython").is_some() =>
             {
                 let names = std::mem::take(names);

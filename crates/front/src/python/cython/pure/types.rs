@@ -79,6 +79,7 @@ impl Rewriter<'_> {
         let plain = |c_type| Some(Annotated { c_type, is_optional: false });
         let optional = |inner: &Expr| match inner.as_name() {
             Some("float") => None,
+            _ if self.names.in_cython(inner).is_some() => None,
             _ => Some(Annotated { is_optional: true, ..self.annotated(inner)? }),
         };
         let either = |first: &Expr, second: &Expr| match (first.is_none(), second.is_none()) {
@@ -128,9 +129,7 @@ impl Rewriter<'_> {
                     || self.is_c_type(value)
                     || self.is_c_tuple(value, slice.as_elements())
             }
-            ExprKind::Tuple(items) => {
-                !items.is_empty() && items.iter().all(|item| self.is_c_type(item))
-            }
+
             ExprKind::Name(name) if BARE_C_TYPES.contains(&&**name) => true,
             _ => {
                 self.names.in_cython(annotation).is_some()

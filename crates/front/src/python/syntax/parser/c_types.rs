@@ -178,10 +178,16 @@ impl Parser<'_> {
         })
     }
 
+    /// These words are not reserved, and one that ends a declaration is its name.
+    fn at_qualifier(&self) -> bool {
+        matches!(self.lexer.text, "const" | "volatile" | "restrict")
+            && !matches!(self.lexer.following().text, "," | "=" | "\n" | "")
+    }
+
     /// Skips `const` and `volatile`, and says whether the first was there.
     fn qualifiers(&mut self) -> bool {
         let mut is_const = false;
-        while matches!(self.lexer.text, "const" | "volatile" | "restrict") {
+        while self.at_qualifier() {
             is_const |= self.at("const");
             self.advance();
         }
@@ -241,9 +247,8 @@ impl Parser<'_> {
                     "*" => layers.push(Layer::Pointer),
                     "**" => layers.extend([Layer::Pointer, Layer::Pointer]),
                     "&" => layers.push(Layer::Reference),
-                    "const" => layers.push(Layer::Const),
-                    word if word == "volatile" || is_calling_convention(word) => {}
-                    "restrict" if parser.lexer.following().token == Token::Name => {}
+                    "const" if parser.at_qualifier() => layers.push(Layer::Const),
+                    word if parser.at_qualifier() || is_calling_convention(word) => {}
                     _ => break,
                 }
                 parser.advance();
@@ -260,8 +265,12 @@ impl Parser<'_> {
             let mut suffixes = Vec::new();
             loop {
                 if parser.eat("[") {
-                    suffixes.push(Layer::Array(parser.optional(Self::expression)?.map(Box::new)));
+                    let size = parser.optional(Self::expression)?.map(Box::new);
+                    if parser.at(",") || parser.lexer.following().text == "(" {
+                        return fail("C++ templates are not supported", parser.here());
+                    }
                     parser.expect("]")?;
+                    suffixes.push(Layer::Array(size));
                 } else if parser.eat("(") {
                     suffixes.push(parser.function_layer()?);
                 } else {

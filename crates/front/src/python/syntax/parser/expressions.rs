@@ -437,8 +437,12 @@ impl Parser<'_> {
             let is_async = self.eat("async");
             self.expect("for")?;
             let target = self.tuple_of(Self::target)?;
-            self.expect("in")?;
-            let iter = self.binary(Precedence::Or)?;
+            let iter = if self.is_cython() && self.at("from") {
+                self.for_from(target.clone())?.as_range()
+            } else {
+                self.expect("in")?;
+                self.binary(Precedence::Or)?
+            };
             let mut ifs = Vec::new();
             while self.eat("if") {
                 ifs.push(self.binary(Precedence::Or)?);

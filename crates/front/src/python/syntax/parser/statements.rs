@@ -77,8 +77,9 @@ impl Parser<'_> {
         self.advance();
         let first = self.tuple_of(|parser| parser.starred_or(Self::operand))?;
         if self.is_cython() && !self.at("in") {
-            let start = self.after("from", Self::operand)?.unwrap_or(first);
-            return self.for_from(start);
+            let mut header = self.for_from(first)?;
+            (header.body, header.orelse) = (self.block()?, self.clause("else")?);
+            return Ok(StmtKind::ForFrom(Box::new(header)));
         }
         check_target(&first)?;
         self.expect("in")?;
@@ -86,7 +87,9 @@ impl Parser<'_> {
         Ok(StmtKind::For { target: first, iter, body, orelse: self.clause("else")?, is_async })
     }
 
-    fn for_from(&mut self, start: Expr) -> Parsed<StmtKind> {
+    /// The rest of `for first from 0 <= i < n` or of `for first <= i < n`, without the blocks.
+    pub(super) fn for_from(&mut self, first: Expr) -> Parsed<ForFrom> {
+        let start = self.after("from", Self::operand)?.unwrap_or(first);
         let from = self.lexer.start;
         let (start_op, target, stop_op) = (self.comparison()?, self.target()?, self.comparison()?);
         let (start_op, stop_op) = match (start_op, stop_op) {
@@ -97,9 +100,8 @@ impl Parser<'_> {
             _ => return fail("expected bounds such as `0 <= i < n`", self.since(from)),
         };
         let (stop, step) = (self.operand()?, self.after("by", Self::operand)?);
-        let (body, orelse) = (self.block()?, self.clause("else")?);
-        let header = ForFrom { target, start, start_op, stop_op, stop, step, body, orelse };
-        Ok(StmtKind::ForFrom(Box::new(header)))
+        let (body, orelse) = Default::default();
+        Ok(ForFrom { target, start, start_op, stop_op, stop, step, body, orelse })
     }
 
     fn with_statement(&mut self, start: usize, is_async: bool) -> Parsed<StmtKind> {
