@@ -142,6 +142,8 @@ def records(particles):
         particle["id"] = i
         particle["mass"] += i + 0.5
         particle["position"][:] = i
+    for name in ("id", "mass"):
+        particles[1][name] += 1
     particles[0] = particles[2]
     particles["position"][1, 2] = 7
     fresh = np.zeros(2, PARTICLE)

@@ -164,7 +164,7 @@ def constant_table(i):
 def named_tuples(p):
     q = Point(y=p.x, x=p[1])
     x, y = q
-    return Point(x + 1, y), q.y
+    return Point(x + 1, y), type(p)(*q), q.y
 
 
 @program(("mean",), ("sum",), ("other",))
@@ -342,6 +342,16 @@ def dicts_and_sets(a):
         weights[x] = weights.get(x, 0) + 0.5
     del counts[2]
     return counts, seen, weights, {k: v * 2 for k, v in counts.items()}, {"a": 1}["a"]
+
+
+@program((RAMP,))
+def a_list_that_stays_empty(a):
+    missing = []
+    if a.dtype.kind == "i":
+        missing.append(0)
+    for i in missing:
+        a[i] = 0
+    return missing
 
 
 @program((3,))

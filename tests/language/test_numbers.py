@@ -48,6 +48,11 @@ def min_and_max(a, b):
     return min(a, b), max(a, b), max(a, 0, b), operator.sub(a, b), float("inf")
 
 
+@program((np.uint8(1),), (np.int8(-128),), (np.uint32(0),))
+def unary_operators_keep_to_the_width(a):
+    return ~a, -a, +a
+
+
 @program((np.uint64(2**63 + 1), -1), (np.uint64(5), 5))
 def unsigned_against_signed(a, b):
     return a > b, a == b, b <= a, a + 1, a // 2, a & 0xFFFFFFFFFFFFFFFE

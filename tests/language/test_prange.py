@@ -55,6 +55,20 @@ def private_variables(a):
     return out, out * 2 + a[:, 0], a * a
 
 
+@program((DATA, False), (DATA, True), parallel=True)
+def a_private_variable_starts_with_its_outer_value(a, is_own):
+    if not is_own:
+        weights = a[0] + 1
+    j, out = 0, np.zeros(len(a))
+    for i in prange(len(a)):
+        for j in range(2):
+            if is_own:
+                weights = a[i] * 2
+            out[i] += weights[j]
+        out[i] += j
+    return out
+
+
 @program((DATA, 200), parallel=True)
 def failure(a, limit):
     for i in prange(len(a)):

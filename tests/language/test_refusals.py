@@ -84,7 +84,7 @@ def float_into_integers(a):
 @refused("nothing says what this list holds")
 def untyped_list(a):
     items = []  # here
-    return items[0]
+    return items[0].shape[0]
 
 
 @refused("must have one type")

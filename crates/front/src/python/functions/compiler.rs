@@ -213,6 +213,7 @@ impl<'h> Compiler<'h> {
     /// Lowers the function on top of the stack until a pass learns nothing new.
     fn settle(&mut self, source: &Rc<Source>, key: &Key, id: FunctionId) -> Result<Instance> {
         let (depth, mark) = (self.stack.len() - 1, self.history.len());
+        let mut before_guessing = None;
         for _ in 0..MAX_PASSES {
             let outcome = Lowering::function(self, source, key, id);
             let (frame, outer) = (&self.stack[depth], &self.stack[..depth]);
@@ -224,6 +225,16 @@ impl<'h> Compiler<'h> {
                 }
                 continue;
             }
+            // A function that others call may return an empty list for them to fill.
+            let is_stuck = match &outcome {
+                Ok(_) => depth == 0 && result.as_ref().is_some_and(Type::is_open),
+                Err(error) => matches!(error, Error::Unsettled(_)) && !is_awaited,
+            };
+            if is_stuck && self.stack[depth].learnt.type_empty_lists() {
+                before_guessing = before_guessing.or(outcome.err());
+                self.forget_since(mark);
+                continue;
+            }
             return match (outcome, result) {
                 (Ok((function, effects)), result) => {
                     self.module.functions[id.index()] = function;
@@ -233,7 +244,7 @@ impl<'h> Compiler<'h> {
                 (Err(Error::Unsettled(_)), Some(result)) if is_awaited => {
                     Ok(Instance { id, result, effects: Effects::default() })
                 }
-                (Err(error), _) => Err(error),
+                (Err(error), _) => Err(before_guessing.unwrap_or(error)),
             };
         }
         let message = format!("the types in {} keep growing", source.tree.name);

@@ -431,6 +431,7 @@ impl Lowering<'_, '_> {
     /// A call of a dtype or a type object, which casts.
     fn construct(&mut self, ty: &Type, arguments: Arguments) -> Result<Term> {
         match (ty, &arguments.positional[..]) {
+            (Type::Tuple(Some(class), _), _) => self.named_tuple(class, arguments),
             _ if !arguments.keywords.is_empty() => {
                 refuse!(self, "a cast takes no keyword arguments")
             }

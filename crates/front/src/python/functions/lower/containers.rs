@@ -139,6 +139,7 @@ impl Lowering<'_, '_> {
         let unknown =
             Type::Container(container, vec![Type::Unknown(span); container.facts().2].into());
         self.learnt().container(span);
+        self.learnt().lists.extend((container == Container::List).then_some(span));
         let Type::Container(_, mut known) = self.refreshed(&unknown) else {
             return Err(Error::Consequent);
         };

@@ -50,6 +50,8 @@ pub(in super::super) struct Learnt {
     joins: FxHashMap<Place, BTreeMap<Rc<str>, Wanted>>,
     /// The item types of the containers that the function makes, by where it makes them.
     containers: FxHashMap<Span, Option<Arc<[Type]>>>,
+    /// Where it makes Python lists.
+    pub(super) lists: Vec<Span>,
     result: Option<Wanted>,
     is_result_given: bool,
     /// Whether this pass has emitted code for the result's type, or has found it missing.
@@ -151,6 +153,18 @@ impl Learnt {
         self.has_changed |= known.as_ref() != Some(items);
         self.has_retyped |= known.replace(items.clone()).is_some_and(|old| old != *items);
         true
+    }
+
+    /// Gives a type to each list that nothing is put in, and says whether there was one. Such a
+    /// list stays empty, as when the branch that appends to it has been pruned, so any type will do.
+    pub fn type_empty_lists(&mut self) -> bool {
+        let mut found = false;
+        for span in std::mem::take(&mut self.lists) {
+            if let Some(unknown @ None) = self.containers.get_mut(&span) {
+                (*unknown, found) = (Some(Arc::new([Type::INT])), true);
+            }
+        }
+        found
     }
 
     /// Records item types that the current pass already goes by.

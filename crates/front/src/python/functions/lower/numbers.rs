@@ -274,18 +274,20 @@ impl Lowering<'_, '_> {
 
     fn unary_number(&mut self, op: UnaryOp, a: Number, rules: Rules) -> Result<Number> {
         let dtype = match (op, a.dtype) {
-            (UnaryOp::Not, _) | (UnaryOp::Invert, DType::Bool) => DType::Bool,
+            (UnaryOp::Invert, DType::Bool) => DType::Bool,
             _ if rules == Rules::Python => rules::scalar_operands(a.dtype, a.dtype),
             (_, DType::Bool) => DType::Int8,
             (_, dtype) => dtype,
         };
-        let a = a.convert(&mut self.builder, dtype);
-        Ok(match op {
+        // An integer is widened afterwards, so that `~` and `-` of an unsigned one keep to its bits.
+        let a = if a.dtype == DType::Bool { a.convert(&mut self.builder, dtype) } else { a };
+        let result = match op {
             UnaryOp::UAdd => a,
             UnaryOp::USub => a.negate(&mut self.builder),
-            _ if is_integral(dtype) => Number::real(dtype, self.builder.not(a.real)),
+            _ if is_integral(dtype) => Number::real(a.dtype, self.builder.not(a.real)),
             _ => refuse!(self, "~ is not defined for {dtype}"),
-        })
+        };
+        Ok(result.convert(&mut self.builder, dtype))
     }
 
     fn real(&mut self, function: Real, numbers: &[Number], rules: Rules) -> Result<Term> {

@@ -159,7 +159,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Each item, if a loop over them needs a copy of its body for each. The library's loops over
-    /// tuples always do, which keeps their items constant.
+    /// tuples always do, as do loops over strings, which keeps their items constant.
     pub fn unrolled_items(&mut self, term: &Term) -> Option<Vec<Term>> {
         fn has_tuple(ty: &Type, test: &impl Fn(&[Type]) -> bool) -> bool {
             match ty {
@@ -173,7 +173,7 @@ impl Lowering<'_, '_> {
         }
         let is_library = self.options().is_library;
         let is_mixed = |items: &[Type]| {
-            is_library || items.is_empty() || items.iter().any(|item| *item != items[0])
+            is_library || items.is_empty() || items.iter().any(|item| *item != items[0] || *item == Type::Str)
         };
         if has_tuple(&term.ty, &is_mixed) { self.known_items(term) } else { None }
     }

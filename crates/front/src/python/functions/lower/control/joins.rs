@@ -141,6 +141,8 @@ impl Lowering<'_, '_> {
             && binding.bound_flag.is_none();
         let mut merged = self.unknown_state(name, &binding.term.ty, is_certain);
         let (a, b) = (&binding.term, &other.as_ref().unwrap_or(&binding).term);
+        merged.is_inherited =
+            binding.is_inherited && other.as_ref().is_none_or(|other| other.is_inherited);
         merged.term.origin = a.origin.meet(b.origin);
         merged.term.is_stable = a.is_stable && b.is_stable;
         if a.strength == Strength::Widened || b.strength == Strength::Widened {
@@ -168,6 +170,7 @@ impl Lowering<'_, '_> {
                             let is_certain = is_kept && binding.bound_flag.is_none();
                             let mut state = self.unknown_state(&name, &carried.term.ty, is_certain);
                             state.term.strength = binding.term.strength;
+state.is_inherited = binding.is_inherited;
                             State::Bound(Rc::new(state))
                         }
                         other => other,
@@ -202,6 +205,12 @@ impl Lowering<'_, '_> {
             }
         }
         for (name, state) in head.merged.into_iter().flatten() {
+            if let (Some(State::Bound(own)), State::Bound(merged)) = (variables.get_mut(&name), &state)
+                && own.is_inherited
+                && !merged.is_inherited
+            {
+                Rc::make_mut(own).is_inherited = false;
+            }
             variables.entry(name).or_insert(state);
         }
         variables

@@ -137,20 +137,20 @@ impl Lowering<'_, '_> {
         let mut inner = shared(&outer);
         let mut private = scope::assigned(body);
         scope::bound_by(target, &mut |name| _ = private.insert(name));
-        for name in private {
-            inner.entry(name.into()).and_modify(|state| *state = State::Racy);
-            let is_reduced =
-                reductions.iter().any(|reduction: &Reduction| *reduction.name == *name);
-            if !is_reduced && !arrays.iter().any(|array| *array.0 == *name) {
-                outer.insert(name.into(), State::Racy);
-            }
+        let reduced: Vec<_> = reductions.iter().map(|reduction: &Reduction| &reduction.name).collect();
+        private.retain(|name| !arrays.iter().any(|array| *array.0 == **name));
+        for name in reduced {
+            private.remove(&**name);
+            inner.insert(name.clone(), State::Racy);
         }
+        outer.extend(private.iter().map(|name| (Rc::from(*name), State::Racy)));
         self.variables = Some(outer.clone());
         let handlers = std::mem::take(&mut self.handlers);
         let iteration = |this: &mut Self, item: Value, label, partials: &[(Rc<str>, Term)]| {
             this.variables = Some(inner.clone());
             this.regions.push(Region::reducing(reductions.clone()));
             let lowered = this.block(|this| {
+                private.iter().for_each(|name| this.inherit(name));
                 for (name, partial) in partials {
                     this.assign_name(name, partial.clone(), false)?;
                 }

@@ -17,7 +17,7 @@ pub enum State {
     Bound(Rc<Binding>),
     /// Paths give it types that have nothing in common.
     Conflict(Rc<[Type; 2]>),
-    /// Its value would come from another iteration of a parallel loop.
+    /// A parallel loop has assigned it, and no iteration's value is the last.
     Racy,
     /// Its statement has an error.
     Failed,
@@ -32,6 +32,9 @@ pub struct Binding {
     pub locals: Rc<[Local]>,
     /// If some path leaves it unbound, the local that says whether this one did not.
     pub bound_flag: Option<Local>,
+    /// Whether a parallel loop assigns it, and no path of this iteration has yet. It then has the
+    /// value from before the loop, where a serial loop would see that of an earlier iteration.
+    pub is_inherited: bool,
 }
 
 impl Lowering<'_, '_> {
@@ -84,7 +87,7 @@ impl Lowering<'_, '_> {
     /// `None` if it is no variable of this function.
     pub fn read_variable(&mut self, name: &str) -> Result<Option<Term>> {
         match self.state(&self.variable_name(name)).cloned() {
-            Some(State::Bound(binding)) => {
+            Some(State::Bound(binding)) if !binding.is_inherited => {
                 if let Some(flag) = binding.bound_flag {
                     let is_bound = self.builder.get(flag);
                     let message = format!("the variable '{name}' has no value here");
@@ -96,7 +99,7 @@ impl Lowering<'_, '_> {
                 self, "'{name}' is {} on one path to here and {} on another", types[0], types[1];
                 "give it one type on every path, or use two names"
             ),
-            Some(State::Racy) => refuse!(
+            Some(State::Racy | State::Bound(_)) => refuse!(
                 self, "'{name}' would get its value from another iteration of a prange loop";
                 "update it only by one of += -= *= /= &= |= ^= min max and read it after the \
                 loop, or assign it first in each iteration, or use range"
@@ -132,9 +135,24 @@ impl Lowering<'_, '_> {
         if term.is_literal() {
             term.strength = Strength::Plain;
         }
-        let binding = Binding { term, is_direct: true, locals, bound_flag: None };
+        let binding = Binding { term, is_direct: true, locals, bound_flag: None, is_inherited: false };
         self.set_state(name.clone(), State::Bound(Rc::new(binding)));
         self.carry_to_handlers(&name)
+    }
+
+    /// Gives an iteration of a parallel loop its own copy of a variable.
+    pub fn inherit(&mut self, name: &str) {
+        let Some(State::Bound(outer)) = self.state(name).cloned() else { return };
+        let (name, term) = (Rc::from(name), self.value_of(&outer));
+        let own = self.unknown_state(&name, &term.ty, outer.bound_flag.is_none());
+        self.set_all(&own.locals, &term);
+        let is_bound = match outer.bound_flag {
+            Some(flag) => self.builder.get(flag),
+            None => self.builder.bool(true),
+        };
+        let flag = self.bound_flag(&name);
+        self.builder.set(flag, is_bound);
+        self.set_state(name, State::Bound(Rc::new(Binding { is_inherited: true, ..own })));
     }
 
     pub fn delete_name(&mut self, name: &str) -> Result<()> {
@@ -154,6 +172,7 @@ impl Lowering<'_, '_> {
             is_direct: false,
             locals: self.storage(name, ty),
             bound_flag: (!is_certain).then(|| self.bound_flag(name)),
+is_inherited: false,
         }
     }
 }
