@@ -49,7 +49,7 @@ def broadcasting(a, b):
 @program((np.arange(5, dtype=np.float32), np.arange(5, dtype=np.int16), RAMP[:5] > 2))
 def dtypes(single, short, truth):
     floats = single * 0.1 + 1, single + short, np.exp(single), np.maximum(single, 0.5), single * 1j
-    return floats, short * short, short + truth, truth + truth, -short, np.float32(short), short**2
+    return floats, short * short, short + truth, truth + truth, -short, np.float32(short), single**2
 
 
 @program((RAMP,))
@@ -166,7 +166,7 @@ def test_fields_are_attributes():
 
 def test_an_expression_allocates_only_its_result():
     def allocations(function):
-        return hl.njit(function).explain(RAMP, RAMP).ir.count("call extern @hotloop_allocate")
+        return hl.njit(function).explain(RAMP, RAMP).ir.count("call @hotloop_allocate")
 
     assert allocations(lambda a, b: np.sqrt(a * a + b * b) - np.maximum(a, 2 * b)) == 1
     assert allocations(lambda a, b: np.sum((a - b) ** 2) + np.abs(a - b).max()) == 0

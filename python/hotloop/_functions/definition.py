@@ -80,6 +80,11 @@ class Definition:
         arguments = [argument for signature in signatures for argument in signature.args]
         return [] if any(isinstance(it, types.FunctionType) for it in arguments) else signatures
 
+    @property
+    def callee_signatures(self) -> list[types.Signature]:
+        """Those that bind compiled callers. Numba inlines before it types, and so skips them."""
+        return [] if self.options.get("inline") == "always" else self.signatures
+
     @cached
     def source(self) -> tuple[str, str, int]:
         """Its file's name and text, and where in the text's UTF-8 it starts."""

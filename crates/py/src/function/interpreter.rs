@@ -154,7 +154,7 @@ impl<'py> Interpreter<'py> {
             is_library: flag("is_library")?,
             locals: locals.collect::<PyResult<_>>()?,
         };
-        let signatures = definition.getattr("signatures")?.try_iter()?;
+        let signatures = definition.getattr("callee_signatures")?.try_iter()?;
         let signatures = signatures.map(|signature| types::signature(&signature?, &self.kept));
         let signatures = signatures.collect::<PyResult<_>>()?;
         let defaults = named("defaults")?.into_iter();

@@ -148,7 +148,9 @@ impl Lowering<'_, '_> {
             known = wider.collect::<Option<_>>().unwrap_or_else(|| items.into());
             self.learnt().remember(span, &known);
         }
-        Ok(Term { maker: Some(span), ..self.new_container(container, known)? })
+        let made = self.new_container(container, known)?;
+self.makers.insert(made.parts[0], span);
+Ok(made)
     }
 
     fn teach(&mut self, span: hotloop_ir::Span, items: &Arc<[Type]>) {
@@ -229,7 +231,7 @@ impl Lowering<'_, '_> {
             items.iter().zip(&*types).map(|(held, ty)| unify(held, ty)).collect();
         let may_widen =
             !self.options().is_library && (is_lossy || !added.iter().all(Term::is_literal));
-        match (wider.filter(|wider| wider != items && may_widen), container.maker) {
+        match (wider.filter(|wider| wider != items && may_widen), self.makers.get(&container.parts[0]).copied()) {
             (Some(wider), Some(span)) => self.teach(span, &wider),
             (Some(_), None) if is_lossy && *kind == Container::List => {
                 refuse!(self, "{} cannot hold {}", container.ty, types[types.len() - 1]; "start the list with a float")

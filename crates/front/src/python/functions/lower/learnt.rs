@@ -161,7 +161,7 @@ impl Learnt {
         let mut found = false;
         for span in std::mem::take(&mut self.lists) {
             if let Some(unknown @ None) = self.containers.get_mut(&span) {
-                (*unknown, found) = (Some(Arc::new([Type::INT])), true);
+                (*unknown, found) = (Some([Type::INT].into()), true);
             }
         }
         found

@@ -25,6 +25,8 @@ use hotloop_ir::{
     Block, Builder, Callee, Diagnostic, Expr, Function, FunctionId, Scalar, Span, Stmt, Value,
 };
 
+use rustc_hash::FxHashMap;
+
 pub use arrays::Formula;
 use control::Loop;
 pub(super) use learnt::Learnt;
@@ -57,6 +59,8 @@ pub(super) struct Lowering<'c, 'h> {
     has_caught: bool,
     /// Tells apart the copies of a statement in unrolled loops.
     copy: u64,
+    /// The containers whose item types are inferred, each with the expression that made it.
+    makers: FxHashMap<Value, Span>,
     /// `None` until the first `return`.
     returned: Option<Vec<Option<u64>>>,
     effects: Effects,
@@ -81,7 +85,8 @@ impl<'c, 'h> Lowering<'c, 'h> {
             depth: 0,
             has_caught: false,
             copy: 0,
-            returned: None,
+            makers: FxHashMap::default(),
+returned: None,
             effects: Effects::default(),
             error: None,
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hotloop_ir::{DType, Span, Value};
+use hotloop_ir::{DType, Value};
 
 use crate::python::core::Number;
 use crate::python::functions::{ArrayType, Internal, Static, Type};
@@ -42,14 +42,12 @@ pub struct Term {
     pub origin: Origin,
     /// Whether its owners stay alive to the end of the function, or of the parallel iteration.
     pub is_stable: bool,
-    /// For a container whose item types are inferred, the expression that they are inferred for.
-    pub maker: Option<Span>,
 }
 
 impl Term {
     pub fn new(ty: Type, parts: Vec<Value>) -> Self {
         let (strength, origin) = (Strength::Plain, Origin::Unknown);
-        Self { ty, parts, strength, origin, is_stable: false, maker: None }
+        Self { ty, parts, strength, origin, is_stable: false }
     }
 
     pub fn none() -> Self {
