@@ -5,6 +5,8 @@ import os
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("oracle")
+
 for variable in [name for name in os.environ if name.startswith("HOTLOOP_")]:
     if not variable.startswith("HOTLOOP_TEST_"):
         del os.environ[variable]

@@ -1,6 +1,7 @@
 """Statements, and the types of variables where paths meet."""
 
 import collections
+import enum
 import math
 
 import numpy as np
@@ -10,7 +11,8 @@ import hotloop as hl
 
 program = Programs()
 RAMP = np.arange(6.0)
-Point = collections.namedtuple("Point", "x y")
+Point = collections.namedtuple("Point", "x y", defaults=[0.5])
+Level = enum.IntEnum("Level", "LOW HIGH")
 SCALE, TABLE, NAMES = 2.5, np.array([3, 1, 4, 1, 5]), ("mean", "sum")
 
 
@@ -164,7 +166,7 @@ def constant_table(i):
 def named_tuples(p):
     q = Point(y=p.x, x=p[1])
     x, y = q
-    return Point(x + 1, y), type(p)(*q), q.y
+    return Point(x + 1, y), type(p)(*q), q.y, Point(Level.HIGH.value)
 
 
 @program(("mean",), ("sum",), ("other",))

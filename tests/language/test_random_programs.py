@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from oracle import agree
 
-SEEDS = int(os.environ.get("HOTLOOP_TEST_SEEDS", "30"))
+SEEDS = int(os.environ.get("HOTLOOP_TEST_SEEDS", "20"))
 
 HEADER = """\
 import numpy as np

@@ -56,6 +56,8 @@ pub(super) struct Effects {
     pub constants: Vec<Option<u64>>,
     /// Whether the result may be memory that the caller can already reach.
     pub may_alias: bool,
+    /// Whether it may write to an array that the caller can reach.
+    pub writes: bool,
     pub names_call_site: bool,
     pub resizes_arguments: bool,
 }
@@ -187,7 +189,7 @@ impl<'h> Compiler<'h> {
                 let help = "give it a case that returns without recursion, or a signature";
                 return Err(Error::from(Diagnostic::new(message, span)).help(help).unsettled());
             };
-            let effects = Effects { may_alias: true, ..Effects::default() };
+            let effects = Effects { may_alias: true, writes: true, ..Effects::default() };
             return Ok(Instance { id: frame.id, result, effects });
         }
         if self.stack.len() >= MAX_CALL_DEPTH {

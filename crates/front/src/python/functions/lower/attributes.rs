@@ -18,7 +18,10 @@ impl Lowering<'_, '_> {
                     let object = self.compiler.host.describe(*object);
                     refuse!(self, "{object} has no attribute '{name}'")
                 }
-                other => refuse!(self, "{other} has no attribute '{name}' in compiled code"),
+                other => match self.try_library(&format!("attribute.{name}"), vec![whole.clone()].into())? {
+                    Some(value) => Ok(value),
+                    None => refuse!(self, "{other} has no attribute '{name}' in compiled code"),
+                },
             },
         }
     }
@@ -79,6 +82,8 @@ impl Lowering<'_, '_> {
                 number.imaginary.unwrap_or_else(|| self.builder.constant(part.part(), 0)),
             )
             .into(),
+            // A member of an `IntEnum` arrives as its value.
+            "value" if number.dtype == DType::Int64 => number.into(),
             "dtype" => Term::class(Type::Number(number.dtype)),
             "ndim" => self.int(0),
             "size" => self.int(1),

@@ -70,9 +70,10 @@ impl Lowering<'_, '_> {
         args: &[Expr],
         keywords: &[Keyword],
     ) -> Result<Term> {
+        let outer = self.waiting.len();
         let callee = match &func.kind {
             ExprKind::Attribute { value, attr } => {
-                let receiver = self.operand(value, args)?;
+                let receiver = self.operand(value)?;
                 let receiver = self.present(receiver);
                 if matches!(receiver.ty, Type::Static(_)) {
                     self.at(func.span, |this| this.attribute(receiver, attr))?
@@ -82,6 +83,7 @@ impl Lowering<'_, '_> {
                     self.attribute(receiver, attr)?
                 } else {
                     let arguments = self.arguments(Vec::new(), args, keywords)?;
+                    self.waiting.truncate(outer);
                     return self.call_method(receiver, attr, arguments);
                 }
             }
@@ -109,6 +111,7 @@ impl Lowering<'_, '_> {
             }
             _ => self.arguments(Vec::new(), args, keywords)?,
         };
+        self.waiting.truncate(outer);
         self.call(callee, arguments)
     }
 
@@ -119,13 +122,9 @@ impl Lowering<'_, '_> {
         keywords: &[Keyword],
     ) -> Result<Arguments> {
         let mut arguments = Arguments::from([first, self.lazy_items(args)?].concat());
-        if keywords.iter().any(|keyword| self.has_effects(&keyword.value)) {
-            self.force_all(&mut arguments)?;
-        }
-        for (position, keyword) in keywords.iter().enumerate() {
+        for keyword in keywords {
             let Some(name) = &keyword.arg else { refuse!(self, "** cannot be compiled in a call") };
-            let later = keywords[position + 1..].iter().map(|later| &later.value);
-            arguments.keywords.push((name.clone(), self.operand(&keyword.value, later)?));
+            arguments.keywords.push((name.clone(), self.operand(&keyword.value)?));
         }
         Ok(arguments)
     }
@@ -375,6 +374,9 @@ impl Lowering<'_, '_> {
             .instance(source, key)
             .map_err(|error| error.edit(|diagnostic| self.trace(diagnostic, source, &arguments)))?;
         self.effects.names_call_site |= instance.effects.names_call_site;
+        if instance.effects.writes {
+            self.note_write(Term::tuple(&arguments).origin);
+        }
         if instance.effects.resizes_arguments {
             let mut containers = arguments
                 .iter()
@@ -452,7 +454,9 @@ impl Lowering<'_, '_> {
         self.force_all(&mut arguments)?;
         let mut items = std::mem::take(&mut arguments.positional);
         for field in class.fields.iter().skip(items.len()) {
-            let Some(item) = arguments.remove(field) else {
+            let default = self.compiler.host.attribute(&Static::TupleClass(class.clone()), field);
+            let default = self.answer(default)?.map(|default| self.frozen(&default));
+            let Some(item) = arguments.remove(field).or(default) else {
                 refuse!(self, "{} is missing its field '{field}'", class.name);
             };
             items.push(item);
@@ -472,6 +476,7 @@ impl Lowering<'_, '_> {
                 function.parameters.len()
             );
         }
+        self.note_write(Origin::Unknown);
         let mut parts = Vec::new();
         for (mut argument, dtype) in arguments.positional.into_iter().zip(&function.parameters) {
             if matches!(argument.ty, Type::Internal(Internal::Flags, _)) && *dtype == DType::UInt64

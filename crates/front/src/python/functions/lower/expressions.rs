@@ -3,15 +3,11 @@
 use hotloop_ir::{DType, Scalar};
 
 use super::Lowering;
-use super::values::Term;
+use super::values::{Origin, Term};
 use crate::python::core::Number;
 use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::{Container, Internal, Type};
 use crate::python::syntax::ast::{BoolOp, CmpOp, Constant, Expr, ExprKind, UnaryOp};
-
-/// Calls of these names, or of the functions of these modules, are taken to change no array.
-const PURE: [&str; 12] =
-    ["np", "numpy", "math", "len", "abs", "min", "max", "int", "float", "range", "round", "sum"];
 
 impl Lowering<'_, '_> {
     pub(super) fn expression(&mut self, expr: &Expr) -> Result<Term> {
@@ -21,33 +17,17 @@ impl Lowering<'_, '_> {
 
     /// As `expression`, but an array expression or an f-string is left for its user to compute.
     pub(super) fn lazy(&mut self, expr: &Expr) -> Result<Term> {
-        self.at(expr.span, |this| this.lower_expression(expr))
+        self.at(expr.span, |this| this.operands(|this| this.lower_expression(expr)))
     }
 
-    /// Whether evaluating `expr` might change an array or a variable.
-    pub(super) fn has_effects(&self, expr: &Expr) -> bool {
-        let mut found = false;
-        expr.walk(&mut |inner| match &inner.kind {
-            ExprKind::NamedExpr { .. } => found = true,
-            ExprKind::Call { func, .. } => match func.as_path().as_deref() {
-                Some([first, ..]) if PURE.contains(first) => {}
-                Some([receiver, _]) if self.state(receiver).is_some() => {}
-                Some(_) => found = true,
-                None => found |= !matches!(func.kind, ExprKind::Attribute { .. }),
-            },
-            _ => {}
-        });
-        found
-    }
-
-    /// An operand that `later` ones follow, which must not change it.
-    pub(super) fn operand<'tree>(
-        &mut self,
-        expr: &Expr,
-        later: impl IntoIterator<Item = &'tree Expr>,
-    ) -> Result<Term> {
+    /// An operand that later ones follow. It is computed at once only if the last pass saw one of
+    /// those write to an array or a variable.
+    pub(super) fn operand(&mut self, expr: &Expr) -> Result<Term> {
         let term = self.lazy(expr)?;
-        if term.owners().is_empty() || !later.into_iter().any(|later| self.has_effects(later)) {
+        if term.owners().is_empty() || (term.is_stable && term.ty == term.computed_type()) {
+            return Ok(term);
+        } else if !self.learnt().is_eager(expr.span) {
+            self.waiting.push(expr.span);
             return Ok(term);
         }
         let term = self.force(term)?;
@@ -55,12 +35,28 @@ impl Lowering<'_, '_> {
         Ok(term)
     }
 
+    /// Runs `lower`, which evaluates operands for something that is about to use them.
+    pub(super) fn operands<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.waiting.len();
+        let outcome = lower(self);
+        self.waiting.truncate(outer);
+        outcome
+    }
+
+    /// Notes a write that may change what an earlier operand reads.
+    pub(super) fn note_write(&mut self, origin: Origin) {
+        self.effects.writes |= origin != Origin::Fresh;
+        for span in self.waiting.clone() {
+            self.learnt().make_eager(span);
+        }
+    }
+
     /// The values of a display or of a call's arguments, with starred tuples spread out.
     pub(super) fn lazy_items(&mut self, exprs: &[Expr]) -> Result<Vec<Term>> {
         let mut items = Vec::new();
-        for (position, expr) in exprs.iter().enumerate() {
+        for expr in exprs {
             let ExprKind::Starred(inner) = &expr.kind else {
-                items.push(self.operand(expr, &exprs[position + 1..])?);
+                items.push(self.operand(expr)?);
                 continue;
             };
             let whole = self.expression(inner)?;
@@ -76,7 +72,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn items(&mut self, exprs: &[Expr]) -> Result<Vec<Term>> {
-        self.lazy_items(exprs)?.into_iter().map(|item| self.force(item)).collect()
+        self.operands(|this| this.lazy_items(exprs))?.into_iter().map(|item| self.force(item)).collect()
     }
 
     fn lower_expression(&mut self, expr: &Expr) -> Result<Term> {
@@ -94,12 +90,12 @@ impl Lowering<'_, '_> {
                 }
             },
             ExprKind::BinOp { left, op, right } => {
-                let (left, right) = (self.operand(left, [&**right])?, self.lazy(right)?);
+                let (left, right) = (self.operand(left)?, self.lazy(right)?);
                 self.binary(*op, left, right)
             }
             ExprKind::BoolOp { op, values } => self.first_deciding(*op, values),
             ExprKind::Compare { left, ops, comparators } => {
-                let left = self.operand(left, comparators)?;
+                let left = self.operand(left)?;
                 self.chain(left, ops, comparators)
             }
             ExprKind::IfExp { test, body, orelse } => {
@@ -118,6 +114,7 @@ impl Lowering<'_, '_> {
                     refuse!(self, ":= cannot be compiled inside a comprehension"; "write a loop");
                 }
                 let value = self.expression(value)?;
+                self.note_write(Origin::Fresh);
                 self.assign(target, value.clone(), false).map(|()| value)
             }
             ExprKind::Call { func, args, keywords } => self.call_expression(func, args, keywords),

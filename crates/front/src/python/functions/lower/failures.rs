@@ -95,7 +95,7 @@ impl Lowering<'_, '_> {
     }
 
     fn raise(&mut self, class: Static, arguments: &[Expr]) -> Result<()> {
-        let arguments = self.lazy_items(arguments)?;
+        let arguments = self.operands(|this| this.lazy_items(arguments))?;
         let arguments = Term::tuple(&self.for_python(arguments)?);
         let is_in_block = arguments.parts.len() > hotloop_ir::MAX_FAILURE_VALUES
             || arguments.ty.scalars().contains(&Scalar::Ptr);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use hotloop_ir::{DType, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::Type;
 use super::super::rules::unify;
@@ -52,6 +52,8 @@ pub(in super::super) struct Learnt {
     containers: FxHashMap<Span, Option<Arc<[Type]>>>,
     /// Where it makes Python lists.
     pub(super) lists: Vec<Span>,
+    /// The operands that must be computed before those that follow them.
+    eager: FxHashSet<Span>,
     result: Option<Wanted>,
     is_result_given: bool,
     /// Whether this pass has emitted code for the result's type, or has found it missing.
@@ -127,6 +129,14 @@ impl Learnt {
 
     pub(super) fn wanted(&self, place: Place, name: &str) -> Option<&Wanted> {
         self.joins.get(&place)?.get(name)
+    }
+
+    pub(super) fn is_eager(&self, operand: Span) -> bool {
+        self.eager.contains(&operand)
+    }
+
+    pub(super) fn make_eager(&mut self, operand: Span) {
+        self.has_changed |= self.eager.insert(operand);
     }
 
     pub(super) fn names_at(&self, place: Place) -> Vec<Rc<str>> {

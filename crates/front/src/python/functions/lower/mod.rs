@@ -61,6 +61,8 @@ pub(super) struct Lowering<'c, 'h> {
     copy: u64,
     /// The containers whose item types are inferred, each with the expression that made it.
     makers: FxHashMap<Value, Span>,
+    /// The operands that have been passed over and not yet used, and that refer to memory.
+    waiting: Vec<Span>,
     /// `None` until the first `return`.
     returned: Option<Vec<Option<u64>>>,
     effects: Effects,
@@ -86,6 +88,7 @@ impl<'c, 'h> Lowering<'c, 'h> {
             has_caught: false,
             copy: 0,
             makers: FxHashMap::default(),
+waiting: Vec::new(),
 returned: None,
             effects: Effects::default(),
             error: None,

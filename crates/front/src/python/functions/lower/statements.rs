@@ -4,7 +4,7 @@ use hotloop_ir::Stmt as Instruction;
 
 use super::Lowering;
 use super::values::{Origin, State, Term};
-use crate::python::functions::error::{Result, refuse};
+use crate::python::functions::error::{Error, Result, refuse};
 use crate::python::functions::{Type, scope};
 use crate::python::syntax::ast::{Expr, ExprKind, Operator, Stmt, StmtKind};
 
@@ -137,10 +137,11 @@ impl Lowering<'_, '_> {
             ([Expr { kind: ExprKind::Subscript { .. }, .. }], ExprKind::List(_)) => {
                 return self.assign_display(&targets[0], value);
             }
-            ([Expr { kind: ExprKind::Subscript { .. }, .. }], _)
-                if !self.has_effects(&targets[0]) =>
-            {
-                self.lazy(value)?
+            ([Expr { kind: ExprKind::Subscript { value: whole, slice }, span }], _) => {
+                let (value, (whole, index)) = self.operands(|this| {
+                    Ok::<_, Error>((this.operand(value)?, this.subscripted(whole, slice)?))
+                })?;
+                return self.at(*span, |this| this.assign_item_of(whole, index, value));
             }
             ([Expr { kind: ExprKind::Name(_), .. }], ExprKind::Lambda(function)) => {
                 self.open_closure(function)?

@@ -103,7 +103,9 @@ impl Lowering<'_, '_> {
         self.with_view(array, &view, if is_dense { Layout::C } else { Layout::Any })
     }
 
-    pub fn writable(&self, array: &Term) -> Result<ArrayType> {
+    /// The type of an array that is about to be written to.
+    pub fn writable(&mut self, array: &Term) -> Result<ArrayType> {
+        self.note_write(array.origin);
         match &array.ty {
             Type::Array(ty) if ty.writable => Ok(ty.clone()),
             Type::Array(_) => refuse!(

@@ -158,7 +158,7 @@ impl Lowering<'_, '_> {
     }
 
     fn fill(&mut self, target: &Term, node: &Node, leaves: &[Term]) -> Result<()> {
-        let ArrayType { element, layout, .. } = self.writable(target)?;
+        let ArrayType { element, layout, .. } = target.array().ok_or(Error::Consequent)?;
         let arrays = [vec![target.clone()], arrays_of(leaves)].concat();
         let schedule = match element {
             Element::Record(_) => Schedule::Serial,

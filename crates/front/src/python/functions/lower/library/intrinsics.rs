@@ -204,6 +204,7 @@ impl Lowering<'_, '_> {
         let (module, function) = (self.required_text(names[0])?, self.required_text(names[1])?);
         let address = self.compiler.host.exported(&module, &function);
         let address = self.address(self.answer(address)?);
+        self.note_write(Term::tuple(arguments).origin);
         let mut pointers = Vec::new();
         for argument in arguments {
             let argument = self.force(argument.clone())?;
