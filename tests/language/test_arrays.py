@@ -92,7 +92,15 @@ def cleared(a):
 def an_expression_is_computed_before_a_later_call(a):
     b, c, d = a[::-1].copy(), a - 3, a * 2
     c[int(cleared(d)) :] = d[1:] + 1
-    return (a + 1) * cleared(a), b * 2, b.sort(), c + 1, np.maximum(c, 5, out=c), c * 2, (c := c[:1])
+    return (
+        (a + 1) * cleared(a),
+        b * 2,
+        b.sort(),
+        c + 1,
+        np.maximum(c, 5, out=c),
+        c * 2,
+        (c := c[:1]),
+    )
 
 
 @program((CUBE, np.array([1, 0, -1])), (CUBE, np.array([5, 0, 0])))

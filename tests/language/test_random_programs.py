@@ -31,7 +31,17 @@ def program(a, n):
 RESULT = "return i, j, x + 0.0, y + 0.0, b.copy(), c.copy(), maybe is None, len(kept), kept[-1]"
 
 GRAMMAR = {
-    "I": ["i", "j", "n", "2", "(I + I) % 7", "(I * I) % 5", "I // I", "(I if C else I)", "len(kept)"],
+    "I": [
+        "i",
+        "j",
+        "n",
+        "2",
+        "(I + I) % 7",
+        "(I * I) % 5",
+        "I // I",
+        "(I if C else I)",
+        "len(kept)",
+    ],
     "F": ["x", "y", "0.25", "I", "A[I]", "(F + F) / 2", "min(F, F)", "A.sum() / 8", "(F or F)"],
     "A": [
         *["a", "b", "c", "b", "c", "A[::-1]", "((A + A) / 2)", "(A - F)", "np.full(4, 1.5)"],
@@ -40,7 +50,17 @@ GRAMMAR = {
     "C": ["I < I", "F > F", "I % 2", "(C and C)", "(C or C)", "not C", "maybe is None"],
 }
 SIMPLE = [
-    *["i = I", "j = I", "x = F", "y = F", "x += 0.5", "b = A", "c = A", "b, c = A, A", "i, x = j, F"],
+    *[
+        "i = I",
+        "j = I",
+        "x = F",
+        "y = F",
+        "x += 0.5",
+        "b = A",
+        "c = A",
+        "b, c = A, A",
+        "i, x = j, F",
+    ],
     *["b, c = c, b", "b[I] = F", "c[:] = A", "c[1:] -= A[:-1]", "kept.append(A.copy())"],
     *["maybe = A", "maybe = None", "c = c if maybe is None else maybe", "kept[-1] = A * 1"],
     *["assert C", "y = sum([v + j for v in A if v > x]) / 4"],
@@ -87,7 +107,9 @@ class Writer:
         else:
             self.line(level, "try:")
             self.block(level + 1, exits)
-            caught = self.random.choice(["IndexError", "(KeyError, ZeroDivisionError)", "Exception"])
+            caught = self.random.choice(
+                ["IndexError", "(KeyError, ZeroDivisionError)", "Exception"]
+            )
             self.line(level, f"except {caught}:")
             self.block(level + 1, exits)
             self.clause(level, "else:", exits)

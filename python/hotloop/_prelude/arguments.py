@@ -86,7 +86,7 @@ def dtype_of(x: Elements) -> Type:
     return np.result_type(*tuple(dtype_of(item) for item in x))
 
 
-def shape_of(x: Value) -> Value:
+def shape_of(x: Elements) -> Value:
     """The shape that `np.array(x)` has, going by the first item at each depth."""
     if kind(x) == "array":
         return x.shape

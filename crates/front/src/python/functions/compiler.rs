@@ -54,6 +54,8 @@ pub(super) struct Instance {
 pub(super) struct Effects {
     /// For each part of the result, its bits if every return agrees on them.
     pub constants: Vec<Option<u64>>,
+    /// Whether it does nothing but return those, and so need not be called.
+    pub is_constant: bool,
     /// Whether the result may be memory that the caller can already reach.
     pub may_alias: bool,
     /// Whether it may write to an array that the caller can reach.

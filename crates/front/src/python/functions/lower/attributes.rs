@@ -18,7 +18,9 @@ impl Lowering<'_, '_> {
                     let object = self.compiler.host.describe(*object);
                     refuse!(self, "{object} has no attribute '{name}'")
                 }
-                other => match self.try_library(&format!("attribute.{name}"), vec![whole.clone()].into())? {
+                other => match self
+                    .try_library(&format!("attribute.{name}"), vec![whole.clone()].into())?
+                {
                     Some(value) => Ok(value),
                     None => refuse!(self, "{other} has no attribute '{name}' in compiled code"),
                 },

@@ -389,8 +389,12 @@ impl Lowering<'_, '_> {
                 .try_for_each(|container| self.note_resize(container))?;
         }
         let parts = arguments.iter().flat_map(|argument| argument.parts.clone()).collect();
-        let mut parts =
-            self.builder.call(Callee::Function(instance.id), parts, &instance.result.scalars());
+        let mut parts = match instance.effects.is_constant {
+            true => self.zero(&instance.result).parts,
+            false => {
+                self.builder.call(Callee::Function(instance.id), parts, &instance.result.scalars())
+            }
+        };
         for (part, bits) in parts.iter_mut().zip(instance.effects.constants) {
             *part =
                 bits.map_or(*part, |bits| self.builder.constant(self.builder.type_of(*part), bits));

@@ -149,8 +149,8 @@ impl Lowering<'_, '_> {
             self.learnt().remember(span, &known);
         }
         let made = self.new_container(container, known)?;
-self.makers.insert(made.parts[0], span);
-Ok(made)
+        self.makers.insert(made.parts[0], span);
+        Ok(made)
     }
 
     fn teach(&mut self, span: hotloop_ir::Span, items: &Arc<[Type]>) {
@@ -231,7 +231,10 @@ Ok(made)
             items.iter().zip(&*types).map(|(held, ty)| unify(held, ty)).collect();
         let may_widen =
             !self.options().is_library && (is_lossy || !added.iter().all(Term::is_literal));
-        match (wider.filter(|wider| wider != items && may_widen), self.makers.get(&container.parts[0]).copied()) {
+        match (
+            wider.filter(|wider| wider != items && may_widen),
+            self.makers.get(&container.parts[0]).copied(),
+        ) {
             (Some(wider), Some(span)) => self.teach(span, &wider),
             (Some(_), None) if is_lossy && *kind == Container::List => {
                 refuse!(self, "{} cannot hold {}", container.ty, types[types.len() - 1]; "start the list with a float")

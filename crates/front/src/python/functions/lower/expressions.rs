@@ -72,7 +72,10 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn items(&mut self, exprs: &[Expr]) -> Result<Vec<Term>> {
-        self.operands(|this| this.lazy_items(exprs))?.into_iter().map(|item| self.force(item)).collect()
+        self.operands(|this| this.lazy_items(exprs))?
+            .into_iter()
+            .map(|item| self.force(item))
+            .collect()
     }
 
     fn lower_expression(&mut self, expr: &Expr) -> Result<Term> {

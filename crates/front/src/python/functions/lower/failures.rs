@@ -142,7 +142,17 @@ impl Lowering<'_, '_> {
         let (mut body, at_cleanup) = self.guarded(body, 0, lower)?;
         let at_end = self.variables.replace(at_cleanup);
         let (block, ()) = self.block(|this| {
-            this.statements(cleanup);
+            this.release_abandoned();
+            let (body, ()) = this.block(|this| {
+                this.statements(cleanup);
+                Ok(())
+            })?;
+            let (mut handler, ()) = this.block(|this| {
+                this.release_result();
+                Ok(())
+            })?;
+            handler.push(Stmt::Reraise);
+            this.builder.push(Stmt::Try { body, handler });
             Ok(())
         })?;
         if self.variables.is_none() {

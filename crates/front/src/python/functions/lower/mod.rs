@@ -88,8 +88,8 @@ impl<'c, 'h> Lowering<'c, 'h> {
             has_caught: false,
             copy: 0,
             makers: FxHashMap::default(),
-waiting: Vec::new(),
-returned: None,
+            waiting: Vec::new(),
+            returned: None,
             effects: Effects::default(),
             error: None,
         }
@@ -133,8 +133,14 @@ returned: None,
         }
         let result = this.learnt().result().cloned().unwrap_or(Type::None);
         let constants = this.returned.take().unwrap_or_default();
-        let effects = Effects { constants, ..this.effects.clone() };
-        Ok((this.finish(&result), effects))
+        let mut effects = Effects { constants, ..this.effects.clone() };
+        let function = this.finish(&result);
+        let is_plain = |stmt: &Stmt| {
+            matches!(stmt, Stmt::Let(..) | Stmt::Var(..) | Stmt::Set(..) | Stmt::Return(_))
+        };
+        effects.is_constant =
+            effects.constants.iter().all(Option::is_some) && function.body.iter().all(is_plain);
+        Ok((function, effects))
     }
 
     /// Declares a parameter, which the caller keeps alive.

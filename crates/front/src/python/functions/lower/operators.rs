@@ -74,9 +74,9 @@ impl Lowering<'_, '_> {
             (_, Type::Str | Type::Text(..), _) => self.string_operator(op, left, right),
             _ if is_container(&left) => {
                 let maker = self.makers.get(&left.parts[0]).copied();
-let result = self.method(left, &format!("__{}__", method_name(op)), [right])?;
-self.makers.extend(result.parts.first().copied().zip(maker));
-Ok(result)
+                let result = self.method(left, &format!("__{}__", method_name(op)), [right])?;
+                self.makers.extend(result.parts.first().copied().zip(maker));
+                Ok(result)
             }
             (_, a, b) => refuse!(self, "{} is not defined for {a} and {b}", op.symbol()),
         }

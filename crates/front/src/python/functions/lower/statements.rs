@@ -119,9 +119,8 @@ impl Lowering<'_, '_> {
         };
         // A signature that says `void` drops the result.
         let value = if ty == Type::None { Term::none() } else { self.convert(value, &ty)? };
-        let owners = value.owners();
-        self.effects.may_alias |= !owners.is_empty() && value.origin != Origin::Fresh;
-        owners.into_iter().for_each(|owner| self.acquire(owner, true));
+        self.effects.may_alias |= !value.owners().is_empty() && value.origin != Origin::Fresh;
+        self.acquire_result(&value);
         let constants = value.parts.iter().map(|part| self.builder.constant_of(*part));
         self.returned = Some(match self.returned.take() {
             Some(earlier) => constants.zip(earlier).map(|(a, b)| a.filter(|_| a == b)).collect(),

@@ -173,7 +173,9 @@ impl Lowering<'_, '_> {
         }
         let is_library = self.options().is_library;
         let is_mixed = |items: &[Type]| {
-            is_library || items.is_empty() || items.iter().any(|item| *item != items[0] || *item == Type::Str)
+            is_library
+                || items.is_empty()
+                || items.iter().any(|item| *item != items[0] || *item == Type::Str)
         };
         if has_tuple(&term.ty, &is_mixed) { self.known_items(term) } else { None }
     }

@@ -170,7 +170,7 @@ impl Lowering<'_, '_> {
                             let is_certain = is_kept && binding.bound_flag.is_none();
                             let mut state = self.unknown_state(&name, &carried.term.ty, is_certain);
                             state.term.strength = binding.term.strength;
-state.is_inherited = binding.is_inherited;
+                            state.is_inherited = binding.is_inherited;
                             State::Bound(Rc::new(state))
                         }
                         other => other,
@@ -205,7 +205,8 @@ state.is_inherited = binding.is_inherited;
             }
         }
         for (name, state) in head.merged.into_iter().flatten() {
-            if let (Some(State::Bound(own)), State::Bound(merged)) = (variables.get_mut(&name), &state)
+            if let (Some(State::Bound(own)), State::Bound(merged)) =
+                (variables.get_mut(&name), &state)
                 && own.is_inherited
                 && !merged.is_inherited
             {

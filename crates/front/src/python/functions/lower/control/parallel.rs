@@ -137,7 +137,8 @@ impl Lowering<'_, '_> {
         let mut inner = shared(&outer);
         let mut private = scope::assigned(body);
         scope::bound_by(target, &mut |name| _ = private.insert(name));
-        let reduced: Vec<_> = reductions.iter().map(|reduction: &Reduction| &reduction.name).collect();
+        let reduced: Vec<_> =
+            reductions.iter().map(|reduction: &Reduction| &reduction.name).collect();
         private.retain(|name| !arrays.iter().any(|array| *array.0 == **name));
         for name in reduced {
             private.remove(&**name);

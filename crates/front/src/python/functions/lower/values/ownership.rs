@@ -24,6 +24,8 @@ pub struct Region {
     parked: Vec<Option<Value>>,
     /// The temporaries before this one belong to a statement around the current one, such as a loop.
     first_movable: usize,
+    /// The owners of a result that is on its way out through `finally` clauses.
+    result: Vec<Local>,
     held_by: FxHashMap<Rc<str>, Vec<Local>>,
     pub storage: FxHashMap<(Rc<str>, Type), Rc<[Local]>>,
     pub bound_flags: FxHashMap<Rc<str>, Local>,
@@ -173,6 +175,29 @@ impl Lowering<'_, '_> {
         for position in in_use..self.region().temporaries.len() {
             let (holder, null) = (self.region().temporaries[position], self.address(0));
             self.replace(holder, null);
+        }
+    }
+
+    /// Gets the references that the caller is given with a result.
+    pub fn acquire_result(&mut self, result: &Term) {
+        for (position, owner) in result.owners().into_iter().enumerate() {
+            self.acquire(owner, true);
+            if !self.handlers.is_empty() {
+                if position == self.region().result.len() {
+                    let local = self.local(Scalar::Ptr);
+                    self.region().result.push(local);
+                }
+                let local = self.region().result[position];
+                self.builder.set(local, owner);
+            }
+        }
+    }
+
+    /// Releases them again, because a `finally` clause has failed.
+    pub fn release_result(&mut self) {
+        for local in self.region().result.clone() {
+            let null = self.address(0);
+            self.replace(local, null);
         }
     }
 

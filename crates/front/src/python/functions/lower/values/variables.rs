@@ -135,7 +135,8 @@ impl Lowering<'_, '_> {
         if term.is_literal() {
             term.strength = Strength::Plain;
         }
-        let binding = Binding { term, is_direct: true, locals, bound_flag: None, is_inherited: false };
+        let binding =
+            Binding { term, is_direct: true, locals, bound_flag: None, is_inherited: false };
         self.set_state(name.clone(), State::Bound(Rc::new(binding)));
         self.carry_to_handlers(&name)
     }
@@ -172,7 +173,7 @@ impl Lowering<'_, '_> {
             is_direct: false,
             locals: self.storage(name, ty),
             bound_flag: (!is_certain).then(|| self.bound_flag(name)),
-is_inherited: false,
+            is_inherited: false,
         }
     }
 }
