@@ -11,7 +11,14 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/functions.md", "docs/kernels.md", "docs/ufuncs.md", "docs/ecosystem.md"],
+    [
+        "README.md",
+        "docs/functions.md",
+        "docs/numba.md",
+        "docs/kernels.md",
+        "docs/ufuncs.md",
+        "docs/ecosystem.md",
+    ],
 )
 def test_examples(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
