@@ -32,6 +32,8 @@ class _Compiler:
 
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
+        # LLVM would turn a select that a loop waits for into a branch, which data seldom favours.
+        llvm.set_option("hotloop", "-x86-cmov-converter=false")
         self._llvm = llvm
         self._tuning = f'"tune-cpu"="{llvm.get_host_cpu_name()}"'
         target = llvm.Target.from_triple("x86_64-unknown-linux-gnu")

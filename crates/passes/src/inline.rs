@@ -19,6 +19,8 @@ const MAX_SIZE_WITH_LOOPS: [usize; 3] = [0, 60, 150];
 const MAX_SIZE_IF_ONLY_CALL: usize = 600;
 /// The same where a call would keep a loop from running in lanes.
 const MAX_SIZE_IN_LANES: usize = 5000;
+/// The same for a function that is inlined into itself, once.
+const MAX_SIZE_IF_RECURSIVE: usize = 40;
 /// A caller that has taken in this much takes only the smallest callees.
 const MAX_GROWTH: usize = 10_000;
 
@@ -50,6 +52,9 @@ pub fn run(module: &mut Module, inlining: Inlining) {
         if inlining == Inlining::BySize && calls[id.index()] > 0 {
             function = simplify::function(function);
         }
+        if inlining == Inlining::BySize && recursive[id.index()] {
+            function = inline_into_itself(module, &mut candidates, id, function);
+        }
         candidates[id.index()] =
             (!recursive[id.index()]).then(|| Candidate::new(&function, calls[id.index()]));
         module.functions[id.index()] = function;
@@ -58,6 +63,26 @@ pub fn run(module: &mut Module, inlining: Inlining) {
     let reached = CallGraph::new(module).callees_first(kept.clone());
     kept.extend(reached.iter().filter(|id| module.function(**id).linkage == Linkage::Private));
     reorder(module, &kept);
+}
+
+/// Halves the depth of a small function's recursion, and so spares most of its calls.
+fn inline_into_itself(
+    module: &mut Module,
+    candidates: &mut [Option<Candidate>],
+    id: FunctionId,
+    function: Function,
+) -> Function {
+    let own = Candidate::new(&function, 1);
+    if own.size > MAX_SIZE_IF_RECURSIVE || own.has_loops {
+        return function;
+    }
+    module.functions[id.index()] = function.clone();
+    candidates[id.index()] = Some(own);
+    let (builder, body) = Builder::resume(function);
+    let mut inliner =
+        Inliner { module, inlining: Inlining::BySize, candidates, builder, growth: 0 };
+    inliner.block(body, Place::default());
+    inliner.builder.finish()
 }
 
 fn exports(module: &Module) -> Vec<FunctionId> {
@@ -112,7 +137,7 @@ fn separate_called_exports(module: &mut Module) {
     }
 }
 
-/// A function that is finished and not recursive.
+/// A function that is finished, and may be inlined.
 #[derive(Clone, Copy)]
 struct Candidate {
     size: usize,

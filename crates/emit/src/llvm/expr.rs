@@ -11,6 +11,7 @@ use crate::Error;
 impl Emitter<'_> {
     pub fn define_as(&mut self, value: Value, expr: &Expr) -> Result<(), Error> {
         let result = self.expr(value, expr)?;
+        self.note_ramp(value, expr);
         let held = self.hold(value, result);
         self.define(value, held);
         Ok(())

@@ -3,6 +3,8 @@
 //! Locals are stack allocations, which LLVM turns into registers. After an exit comes a block that
 //! nothing reaches, so that there is always somewhere to write.
 
+use std::collections::HashMap;
+
 use hotloop_ir::{
     Callee, Expr, For, Function, FunctionId, Isa, Label, Linkage, Module, Scalar, Stmt, Value,
     context,
@@ -11,6 +13,7 @@ use hotloop_ir::{
 use super::Declarations;
 use super::heat::Heat;
 use super::mask::Masks;
+use super::memory::Ramp;
 use super::syntax::{Element, Operand, Ty, global, list};
 use super::writer::{BasicBlock, Writer};
 use crate::Error;
@@ -26,6 +29,8 @@ pub(super) struct Emitter<'a> {
     pub locals: Vec<Operand>,
     /// For each `Expr::Splat`, its scalar.
     pub splats: Vec<Option<Operand>>,
+    /// The vectors whose lanes are evenly spaced.
+    pub ramps: HashMap<Value, Ramp>,
     values: Vec<Operand>,
     heat: Heat,
     targets: Vec<Targets>,
@@ -57,6 +62,7 @@ pub(super) fn emit(
         masks: Masks::new(function, isa),
         locals: vec![unset; function.local_count()],
         splats: vec![None; function.value_count()],
+        ramps: HashMap::new(),
         values: vec![unset; function.value_count()],
         heat: Heat::new(function),
         targets: Vec::new(),

@@ -4,10 +4,10 @@
 //! compile and to predict. Such a gather or scatter sends its idle lanes to a spare address
 //! instead, and such a consecutive access goes through a buffer and one shared loop.
 
-use hotloop_ir::{AtomicOp, Isa, Value};
+use hotloop_ir::{AtomicOp, BinaryOp, Expr, Isa, Value};
 
 use super::function::Emitter;
-use super::syntax::{Element, Operand, Ty};
+use super::syntax::{Element, Operand, Source, Ty};
 use crate::Error;
 
 const UNALIGNED: Operand = Operand::constant(Ty::int(32), 1);
@@ -34,7 +34,53 @@ end:
   ret void
 }";
 
+/// A vector that rises by the same step from lane to lane.
+#[derive(Clone, Copy)]
+pub(super) enum Ramp {
+    /// 0, 1, 2 and so on.
+    Lanes,
+    /// From zero.
+    Multiples(Operand),
+    Addresses {
+        first: Operand,
+        step: Operand,
+    },
+}
+
 impl Emitter<'_> {
+    pub fn note_ramp(&mut self, value: Value, expr: &Expr) {
+        let uniform = |value: Value| match self.value(value) {
+            constant @ Operand { source: Source::Constant(_), ty } => {
+                Some(Operand { ty: ty.with_lanes(1), ..constant })
+            }
+            _ => self.splats[value.index()],
+        };
+        let ramp = match *expr {
+            Expr::Iota => Some(Ramp::Lanes),
+            Expr::Binary(BinaryOp::Mul, a, b) if let Some(Ramp::Lanes) = self.ramps.get(&a) => {
+                uniform(b).map(Ramp::Multiples)
+            }
+            Expr::Offset(a, b) if let Some(&Ramp::Multiples(step)) = self.ramps.get(&b) => {
+                uniform(a).map(|first| Ramp::Addresses { first, step })
+            }
+            _ => None,
+        };
+        self.ramps.extend(ramp.map(|ramp| (value, ramp)));
+    }
+
+    /// Each lane's address, if scalar arithmetic gives them. Without an instruction for a gather or
+    /// a scatter, LLVM would compute them in a vector only to take it apart.
+    fn lane_addresses(&mut self, ty: Ty, address: Value) -> Option<Vec<Operand>> {
+        let is_emulated = !self.has_masked_gather(ty) && ty.element != Element::Int(1);
+        let &Ramp::Addresses { first, step } = self.ramps.get(&address).filter(|_| is_emulated)?
+        else {
+            return None;
+        };
+        let each =
+            std::iter::successors(Some(first), |before| Some(self.out.offset(*before, step)));
+        Some(each.take(ty.lanes as usize).collect())
+    }
+
     /// `edge` is `start` or `end`.
     pub fn lifetime(&mut self, edge: &str, slot: Operand) {
         let whole = Operand::ones(Ty::int(64));
@@ -50,6 +96,14 @@ impl Emitter<'_> {
     }
 
     pub fn load(&mut self, ty: Ty, address: Value, mask: Option<Value>) -> Operand {
+        if mask.is_none()
+            && let Some(addresses) = self.lane_addresses(ty, address)
+        {
+            return (0..).zip(addresses).fold(Operand::poison(ty), |vector, (lane, address)| {
+                let item = self.out.load(ty.with_lanes(1), address);
+                self.out.assign(ty, format_args!("insertelement {vector}, {item}, i32 {lane}"))
+            });
+        }
         let (address, mask) = (self.value(address), mask.map(|mask| self.plain(mask)));
         self.load_from(ty, address, mask)
     }
@@ -92,6 +146,16 @@ impl Emitter<'_> {
     }
 
     pub fn store(&mut self, address: Value, value: Value, mask: Option<Value>) {
+        let ty = self.function.type_of(value).into();
+        if mask.is_none()
+            && let Some(addresses) = self.lane_addresses(ty, address)
+        {
+            for (lane, address) in (0..).zip(addresses) {
+                let item = self.out.shuffle(self.value(value), self.value(value), [lane]);
+                self.out.store(address, item);
+            }
+            return;
+        }
         let (address, mask) = (self.value(address), mask.map(|mask| self.plain(mask)));
         let mut value = self.plain(value);
         if value.ty.element == Element::Int(1) {

@@ -165,6 +165,12 @@ impl<'a, 'b> Remover<'a, 'b> {
             _ => {}
         }
         match stmt {
+            Stmt::If { condition, then, otherwise }
+                if let Some(bits) = self.builder.constant_of(condition) =>
+            {
+                let taken = self.block(if bits != 0 { then } else { otherwise }, is_guarded);
+                return self.builder.extend(taken);
+            }
             Stmt::Let(value, ref expr) if self.is_invariant(expr) => {
                 self.nest.hoist(value, expr);
                 return self.before_loop(|this| this.builder.push(stmt));
@@ -236,7 +242,7 @@ impl<'a, 'b> Remover<'a, 'b> {
     fn is_guard(&self, condition: Value) -> bool {
         let form = |value| self.nest.form(self.builder, value);
         match self.nest.definition(condition) {
-            _ if self.nest.is_invariant(condition) => true,
+            _ if self.nest.is_invariant(condition) => self.builder.constant_of(condition).is_none(),
             Some(&Expr::Compare(op, a, b)) => form(a).zip(form(b)).is_some_and(|(a, b)| {
                 // `i != j` is about the diagonal, and `i != n - 1` about an edge.
                 let is_index = |form: &Polynomial| matches!(form.terms().next(), Some(([_], 1)));
@@ -283,6 +289,11 @@ impl<'a, 'b> Remover<'a, 'b> {
             let count = (most - least + 1) as i64;
             self.assume(Fact::Within(form.clone() - least as i64, Some(count.into())), false);
             return Some(form);
+        }
+        if let Expr::Select(condition, a, b) = *expr
+            && let Some(bits) = self.builder.constant_of(condition)
+        {
+            return varying(self, if bits != 0 { a } else { b });
         }
         let (index, _) = wraparound(self.builder, |value| self.nest.definition(value), expr)?;
         let form = varying(self, index)?;

@@ -13,6 +13,7 @@ mod accesses;
 mod carried;
 mod cells;
 mod checks;
+mod edges;
 mod lanes;
 mod liveness;
 mod nest;
@@ -21,8 +22,10 @@ mod profit;
 mod scalar;
 
 use hotloop_ir::visit::{any, walk_mut};
-use hotloop_ir::{Block, Builder, Callee, Expr, For, Function, Label, Module, Schedule, Stmt};
-use rustc_hash::FxHashMap;
+use hotloop_ir::{
+    Block, Builder, Callee, Expr, For, Function, Label, Module, Schedule, Stmt, Value,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::copy::Renaming;
 use crate::pipeline::{Kind, Options};
@@ -35,6 +38,7 @@ use checks::Remover;
 use lanes::Lanes;
 use liveness::Liveness;
 use nest::{Definitions, Nest, Test};
+use polynomial::Polynomial;
 
 /// How deep a nest may be whose outermost loop runs in lanes.
 const MAX_HEIGHT: usize = 3;
@@ -164,6 +168,7 @@ impl<'a> Unchecked<'a> {
         counted.body = remover.block(std::mem::take(&mut counted.body), false);
         let Remover { preheader, cells, test, .. } = remover;
         builder.extend(preheader);
+        prune(&mut counted.body, &mut FxHashSet::default());
         Self { counted, nest, counters, cells, test }
     }
 }
@@ -212,8 +217,14 @@ impl Optimiser<'_> {
         self.outcomes.extend(span.map(|span| Outcome::Scalar(obstacle, Some(span))));
     }
 
-    fn counted(&mut self, counted: For) {
+    fn counted(&mut self, mut counted: For) {
         let height = height(&counted.body);
+        let last_iterations = if height == 0 { self.split_edges(&mut counted) } else { None };
+        self.choose(counted, height);
+        self.builder.extend(Vec::from_iter(last_iterations));
+    }
+
+    fn choose(&mut self, counted: For, height: usize) {
         let outcome =
             if height < MAX_HEIGHT { self.lanes(&counted) } else { Err(Obstacle::InnerLoops) };
         match outcome {
@@ -234,6 +245,20 @@ impl Optimiser<'_> {
             }
         }
     }
+}
+
+/// Removes the values that nothing uses, such as what was left of checks, before they are weighed.
+fn prune(block: &mut Block, used: &mut FxHashSet<Value>) {
+    block.reverse();
+    block.retain_mut(|stmt| {
+        let is_needed = !matches!(stmt, Stmt::Let(value, _) if !used.contains(value));
+        if is_needed {
+            stmt.blocks_mut().for_each(|inner| prune(inner, used));
+            stmt.operands(|operand| _ = used.insert(*operand));
+        }
+        is_needed
+    });
+    block.reverse();
 }
 
 /// How many loops lie within each other in `block`.

@@ -97,15 +97,7 @@ impl Optimiser<'_> {
 /// The operations of a body apart from its index arithmetic, or very many if it makes a call.
 fn work(builder: &Builder, nest: &Nest, body: &Block) -> u32 {
     let needed = |stmt: &Stmt| match stmt {
-        Stmt::Let(value, expr) => {
-            let mut is_dead_check = matches!(expr, Expr::Compare(..));
-            expr.operands(|operand| is_dead_check &= nest.form(builder, *operand).is_some());
-            if is_dead_check || nest.form(builder, *value).is_some() {
-                0
-            } else {
-                cost::of_expr(expr)
-            }
-        }
+        Stmt::Let(value, _) if nest.form(builder, *value).is_some() => 0,
         Stmt::If { then, otherwise, .. } => {
             1 + work(builder, nest, then) + work(builder, nest, otherwise)
         }

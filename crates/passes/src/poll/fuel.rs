@@ -6,8 +6,8 @@
 
 use hotloop_ir::visit::any;
 use hotloop_ir::{
-    BinaryOp, Block, Builder, Callee, CompareOp, Expr, For, Linkage, Module, Scalar, Schedule,
-    Stmt, Value, context,
+    BinaryOp, Block, Builder, Callee, CompareOp, Expr, For, Linkage, Local, Module, Scalar,
+    Schedule, Stmt, UnaryOp, Value, context,
 };
 use rustc_hash::FxHashSet;
 
@@ -72,6 +72,19 @@ impl Inserter<'_> {
             Stmt::Loop { ref mut body, .. } if self.is_kernel => {
                 elements::insert(self.module, &mut self.builder, body);
             }
+            Stmt::Loop { ref body, .. }
+                if !polls_inside && let Some(cursor) = cursor(&self.builder, body) =>
+            {
+                let builder = &mut self.builder;
+                let before = builder.get(cursor);
+                builder.push(stmt);
+                let after = builder.get(cursor);
+                let distance = builder.sub(after, before);
+                let distance = builder.unary(UnaryOp::Abs, distance);
+                let work = builder.binary_with(BinaryOp::Add, distance, 1);
+                builder.push(Stmt::Poll(work));
+                return true;
+            }
             Stmt::Loop { ref mut body, .. } => {
                 self.each_iteration(body);
                 polls_inside = true;
@@ -114,7 +127,7 @@ impl Inserter<'_> {
         if polls_inside || leaves_early(&counted) || calls(&counted.body) {
             self.each_iteration(&mut counted.body);
             self.builder.push(Stmt::For(counted));
-        } else if counted.step > 1 || self.walks_memory(&counted) {
+        } else if counted.step > 1 || walks_memory(&counted.body, [counted.index]) {
             let builder = &mut self.builder;
             let (count, one) = (builder.sub(counted.end, counted.start), builder.index(1));
             let count = builder.max(count, one);
@@ -125,33 +138,63 @@ impl Inserter<'_> {
         }
         true
     }
+}
 
-    /// Whether each iteration accesses a place that moves with the index, so that the size of
-    /// memory bounds the loop.
-    fn walks_memory(&self, counted: &For) -> bool {
-        let (mut moving, mut walks) = (FxHashSet::from_iter([counted.index]), false);
-        for stmt in &counted.body {
-            let moves = |value: &Value| moving.contains(value);
-            match stmt {
-                Stmt::Let(_, Expr::Load { address, .. }) | Stmt::Store { address, .. } => {
-                    walks |= moves(address)
-                }
-                Stmt::Let(value, expr) => {
-                    let follows = match expr {
-                        Expr::Offset(a, b)
-                        | Expr::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, a, b) => {
-                            moves(a) || moves(b)
-                        }
-                        Expr::Convert(a) | Expr::Select(_, _, a) => moves(a),
-                        _ => false,
-                    };
-                    moving.extend(follows.then_some(*value));
-                }
-                _ => {}
+/// Whether each iteration accesses a place that moves with an index, so that the size of
+/// memory bounds the loop.
+fn walks_memory(body: &Block, indices: impl IntoIterator<Item = Value>) -> bool {
+    let (mut moving, mut walks) = (FxHashSet::from_iter(indices), false);
+    for stmt in body {
+        let moves = |value: &Value| moving.contains(value);
+        match stmt {
+            Stmt::Let(_, Expr::Load { address, .. }) | Stmt::Store { address, .. } => {
+                walks |= moves(address)
             }
+            Stmt::Let(value, expr) => {
+                let follows = match expr {
+                    Expr::Offset(a, b)
+                    | Expr::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, a, b) => {
+                        moves(a) || moves(b)
+                    }
+                    Expr::Convert(a) | Expr::Select(_, _, a) => moves(a),
+                    _ => false,
+                };
+                moving.extend(follows.then_some(*value));
+            }
+            _ => {}
         }
-        walks
     }
+    walks
+}
+
+/// A local that every iteration of a loop moves by a constant, and uses to walk memory. The loop can
+/// pay for the distance when it ends.
+fn cursor(builder: &Builder, body: &Block) -> Option<Local> {
+    if calls(body) || any(body, &mut |stmt| matches!(stmt, Stmt::Continue(_))) {
+        return None;
+    }
+    let definition = |wanted: Value| {
+        body.iter().find_map(|stmt| match stmt {
+            Stmt::Let(value, expr) if *value == wanted => Some(expr),
+            _ => None,
+        })
+    };
+    body.iter().find_map(|stmt| {
+        let &Stmt::Set(local, next) = stmt else { return None };
+        let &Expr::Binary(BinaryOp::Add | BinaryOp::Sub, current, step) = definition(next)? else {
+            return None;
+        };
+        let is_rival = |other: &Stmt| {
+            matches!(other, Stmt::Var(set, _) | Stmt::Set(set, _) if *set == local)
+                && !std::ptr::eq(other, stmt)
+        };
+        let is_cursor = builder.scalar_of(next) == Scalar::I64
+            && builder.constant_of(step)? != 0
+            && *definition(current)? == Expr::Get(local)
+            && !any(body, &mut |other| is_rival(other))
+            && walks_memory(body, [current]);
+        is_cursor.then_some(local)
+    })
 }
 
 /// Whether a statement of `block` that no branch or loop encloses passes `test`.

@@ -30,7 +30,27 @@ impl Widener<'_> {
     }
 
     pub(super) fn load(&mut self, scalar: Scalar, address: Value) -> Value {
-        let (ty, mask) = (self.wide(scalar), self.mask());
+        let mask = self.mask();
+        let is_strided = matches!(self.form(address), Form::Linear { .. })
+            && !matches!(self.step(address, scalar), Some((_, -1 | 1)));
+        let Some(lanes) = mask.filter(|_| is_strided && self.expects_full_masks) else {
+            return self.load_under(mask, scalar, address);
+        };
+        let zeros = self.builder.constant(self.wide(scalar), 0);
+        let (loaded, inactive) = (self.builder.var(zeros), self.builder.not(lanes));
+        let condition = self.any_lane(inactive);
+        let [then, otherwise] = [mask, None].map(|mask| {
+            self.builder.open();
+            let value = self.load_under(mask, scalar, address);
+            self.builder.set(loaded, value);
+            self.builder.close()
+        });
+        self.builder.push(Stmt::If { condition, then, otherwise });
+        self.builder.get(loaded)
+    }
+
+    fn load_under(&mut self, mask: Option<Value>, scalar: Scalar, address: Value) -> Value {
+        let ty = self.wide(scalar);
         match self.step(address, scalar) {
             Some((first, 1)) => self.builder.emit(ty, Expr::Load { address: first, mask }),
             Some((first, -1)) => {

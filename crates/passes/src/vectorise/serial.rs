@@ -16,6 +16,9 @@ use super::{plain_loop, tail_mask};
 use crate::control::rewrite_block;
 use crate::pipeline::Options;
 
+/// The most lanes in the last stage, unless it is masked: scalar code does what that leaves.
+const MAX_FEW: u32 = 8;
+
 pub(crate) struct Plan {
     /// The first iteration that has not been run.
     pub reached: Local,
@@ -50,7 +53,8 @@ fn widen(builder: &mut Builder, mut counted: For, plan: &Plan, options: Options)
         });
     });
     let uniformity = Uniformity::of(&builder.function, &counted);
-    let mut stages = vec![(plan.lanes * plan.interleave, false), (plan.lanes, plan.masks_tail)];
+    let few = if plan.masks_tail { plan.lanes } else { plan.lanes.min(MAX_FEW) };
+    let mut stages = vec![(plan.lanes * plan.interleave, false), (few, plan.masks_tail)];
     stages.dedup();
     let accumulators =
         stages.iter().map(|stage| accumulators(builder, &counted.body, stage.0, options));
@@ -66,6 +70,7 @@ fn widen(builder: &mut Builder, mut counted: For, plan: &Plan, options: Options)
                 let mask = is_masked.then(|| tail_mask(builder, first, end, lanes));
                 let mut widener = Widener::new(builder, &uniformity, options.isa, lanes, mask);
                 widener.give_up = Some(counted.label);
+                widener.expects_full_masks = !is_masked;
                 widener.accumulators =
                     accumulators.iter().map(|each| (each.total, each.lanes)).collect();
                 widener.body(&counted, first);

@@ -31,6 +31,8 @@ pub(super) struct Widener<'a> {
     pub targets: Vec<Target>,
     /// Where an optimistic body goes when any lane would fail.
     pub give_up: Option<Label>,
+    /// Whether a strided load under a mask is worth a copy for when no lane is masked off.
+    pub expects_full_masks: bool,
     /// For each local that is reduced out of order, the vector that collects its terms.
     pub accumulators: FxHashMap<Local, Local>,
     /// The addresses of the scalar body that lie a constant number of bytes after another.
@@ -63,6 +65,7 @@ impl<'a> Widener<'a> {
             all_active,
             targets: Vec::new(),
             give_up: None,
+            expects_full_masks: false,
             accumulators: FxHashMap::default(),
             displacements: FxHashMap::default(),
             bounds_checks: FxHashMap::default(),

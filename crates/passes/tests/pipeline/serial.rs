@@ -128,7 +128,14 @@ impl Generator {
 
     fn condition(&mut self) -> Value {
         let (a, b) = match self.rng.bool() {
-            true => (self.value(0), self.value(0)),
+            true if self.rng.bool() => (self.value(0), self.value(0)),
+            true => {
+                let edge = Self::pick(&mut self.rng, &[self.numbers[0], self.builder.index(1)]);
+                (
+                    self.indices[0],
+                    self.builder.binary_with(BinaryOp::Add, edge, self.rng.i64(-3..2)),
+                )
+            }
             false => {
                 (Self::pick(&mut self.rng, &self.indices), self.builder.index(self.rng.i64(0..40)))
             }
