@@ -12,7 +12,7 @@ use crate::copy::Renaming;
 use crate::simplify;
 
 /// The largest callee that is inlined outside loops, in one loop, and in more.
-const MAX_SIZE: [usize; 3] = [24, 150, 400];
+const MAX_SIZE: [usize; 3] = [24, 250, 400];
 /// The same for a callee with loops of its own, which make the cost of a call matter less.
 const MAX_SIZE_WITH_LOOPS: [usize; 3] = [0, 60, 150];
 /// The same for a callee that is called once. Larger functions would only slow the back ends.
@@ -165,6 +165,7 @@ impl Candidate {
 struct Place {
     loops: usize,
     in_lanes: bool,
+    in_branch: bool,
 }
 
 struct Inliner<'a> {
@@ -180,6 +181,7 @@ impl Inliner<'_> {
         for mut stmt in block {
             let inside = Place {
                 loops: place.loops + usize::from(stmt.is_loop()),
+                in_branch: place.in_branch || matches!(stmt, Stmt::If { .. }),
                 in_lanes: place.in_lanes
                     || matches!(&stmt, Stmt::For(each) if each.schedule == Schedule::Independent),
             };
@@ -216,6 +218,8 @@ impl Inliner<'_> {
             _ if self.inlining == Inlining::Everything => usize::MAX,
             _ if self.growth > MAX_GROWTH => limits[0],
             _ if place.in_lanes => MAX_SIZE_IN_LANES,
+            // Probably a slow path, which would make its caller too large to inline in turn.
+            _ if callee.has_loops && place.in_branch && place.loops == 0 => limits[0],
             1 => MAX_SIZE_IF_ONLY_CALL,
             _ => limits[place.loops.min(limits.len() - 1)],
         };

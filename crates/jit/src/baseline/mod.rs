@@ -8,16 +8,18 @@ mod expr;
 mod function;
 pub(crate) mod image;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{ExternalName, LibCall};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{CompiledCode, Context, FinalizedRelocTarget};
+use cranelift_codegen::{Context, FinalizedRelocTarget};
 use cranelift_frontend::FunctionBuilderContext;
-use hotloop_ir::{CallGraph, FunctionId, Isa, Module};
+use hotloop_ir::{CallGraph, Function, FunctionId, Isa, Module};
 
 use crate::code::{Export, append, patch_relative};
 use crate::{Code, Error, Symbols};
@@ -43,21 +45,33 @@ const WITHIN_IMAGE: u32 = 0;
 /// Cranelift's namespace for the entries of [`Imports`].
 const IMPORTED: u32 = 1;
 
-/// The C names that the code refers to, each with the places that want its address.
+/// A module with more values than this is worth starting threads for.
+const LARGE_MODULE: usize = 10_000;
+/// Translation recurses as deeply as blocks nest.
+const STACK_BYTES: usize = 8 << 20;
+
+/// The C names that a function refers to.
 #[derive(Default)]
-struct Imports {
-    numbers: HashMap<String, usize>,
-    places: Vec<(String, Vec<usize>)>,
-}
+struct Imports(Vec<String>);
 
 impl Imports {
     fn number(&mut self, name: &str) -> usize {
-        self.numbers.get(name).copied().unwrap_or_else(|| {
-            self.numbers.insert(name.into(), self.places.len());
-            self.places.push((name.into(), Vec::new()));
-            self.places.len() - 1
+        self.0.iter().position(|known| known == name).unwrap_or_else(|| {
+            self.0.push(name.into());
+            self.0.len() - 1
         })
     }
+}
+
+/// One function's machine code, before it has a place.
+#[derive(Default)]
+struct Piece {
+    bytes: Vec<u8>,
+    /// Where it refers to a function or a table of the image, which one, and with what addend.
+    references: Vec<(usize, usize, i64)>,
+    /// Where it wants the address of a C name.
+    imports: Vec<(usize, String)>,
+    assembly: String,
 }
 
 pub fn compile(module: &Module, isa: Isa, symbols: Symbols) -> Result<Code, Error> {
@@ -65,81 +79,103 @@ pub fn compile(module: &Module, isa: Isa, symbols: Symbols) -> Result<Code, Erro
 }
 
 pub fn image(module: &Module, isa: Isa) -> Result<Image, Error> {
-    let (mut image, mut imports) = (Image::default(), Imports::default());
-    let (mut starts, mut references) = (Vec::new(), Vec::new());
-    compile_each(module, isa, &mut imports, false, |context, code, imports| {
-        let (id, size) = (FunctionId::new(starts.len()), code.code_buffer().len());
-        let start = append(&mut image.bytes, FUNCTION_ALIGNMENT, code.code_buffer());
-        starts.push(start);
-        if module.is_exported(id) {
-            image.exports.push(Export { name: module.function(id).name.clone(), start, size });
+    let (pieces, mut image) = (compile_all(module, isa, false)?, Image::default());
+    let mut place = |bytes: &[u8]| append(&mut image.bytes, FUNCTION_ALIGNMENT, bytes);
+    let mut starts = Vec::from_iter(pieces.iter().map(|piece| place(&piece.bytes)));
+    starts.extend(module.tables.iter().map(|table| place(&table.to_bytes())));
+    let mut imports = BTreeMap::<String, Vec<usize>>::new();
+    for (number, (piece, &start)) in pieces.into_iter().zip(&starts).enumerate() {
+        if module.is_exported(FunctionId::new(number)) {
+            let (name, size) = (module.functions[number].name.clone(), piece.bytes.len());
+            image.exports.push(Export { name, start, size });
         }
-        for relocation in code.buffer.relocs() {
-            let place = start + relocation.offset as usize;
-            let FinalizedRelocTarget::ExternalName(target) = &relocation.target else {
-                return Err(failed("a relocation within a function"));
-            };
-            let index = |name| context.func.params.user_named_funcs()[name].index as usize;
-            match (relocation.kind, target) {
-                (Reloc::X86CallPCRel4 | Reloc::X86PCRel4, ExternalName::User(name)) => {
-                    references.push((place, index(*name), relocation.addend));
-                }
-                (Reloc::Abs8, ExternalName::User(name)) => {
-                    imports.places[index(*name)].1.push(place)
-                }
-                (Reloc::Abs8, ExternalName::LibCall(routine)) => {
-                    let number = imports.number(fallback(*routine)?);
-                    imports.places[number].1.push(place);
-                }
-                (kind, _) => return Err(failed(format_args!("a relocation of type {kind}"))),
-            }
+        for (offset, target, addend) in piece.references {
+            patch_relative(&mut image.bytes, start + offset, starts[target], addend)
+                .ok_or_else(|| failed("a call is out of reach"))?;
         }
-        Ok(())
-    })?;
-    for table in &module.tables {
-        starts.push(append(&mut image.bytes, FUNCTION_ALIGNMENT, &table.to_bytes()));
+        for (offset, name) in piece.imports {
+            imports.entry(name).or_default().push(start + offset);
+        }
     }
-    for (place, target, addend) in references {
-        patch_relative(&mut image.bytes, place, starts[target], addend)
-            .ok_or_else(|| failed("a call is out of reach"))?;
-    }
-    Ok(Image { imports: imports.places, ..image })
+    Ok(Image { imports: imports.into_iter().collect(), ..image })
 }
 
 /// The instructions that [`compile`] would produce.
 pub fn assembly(module: &Module, isa: Isa) -> Result<String, Error> {
-    let (mut text, mut functions) = (String::new(), module.functions.iter());
-    compile_each(module, isa, &mut Imports::default(), true, |_, code, _| {
-        let name = functions.next().map_or("", |function| &function.name);
-        text += &format!("{name}:\n{}\n", code.vcode.as_deref().unwrap_or_default());
-        Ok(())
-    })?;
-    Ok(text)
+    let pieces = compile_all(module, isa, true)?.into_iter().zip(&module.functions);
+    Ok(pieces
+        .map(|(piece, function)| format!("{}:\n{}\n", function.name, piece.assembly))
+        .collect())
 }
 
-fn compile_each(
-    module: &Module,
-    isa: Isa,
-    imports: &mut Imports,
-    wants_assembly: bool,
-    mut accept: impl FnMut(&Context, &CompiledCode, &mut Imports) -> Result<(), Error>,
-) -> Result<(), Error> {
+/// The result does not depend on how many threads there were.
+fn compile_all(module: &Module, isa: Isa, wants_assembly: bool) -> Result<Vec<Piece>, Error> {
     if module.functions.is_empty() {
         return Err(Error::NoEntry);
     }
-    let target = target(isa)?;
-    let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
-    let mut functions = module.functions.iter().zip(CallGraph::context_users(module));
-    functions.try_for_each(|(function, needs_context)| {
-        context.clear();
-        context.set_disasm(wants_assembly);
-        let builder = cranelift_frontend::FunctionBuilder::new(&mut context.func, &mut scratch);
-        function::translate(module, function, needs_context, imports, builder)?
-            .finalize(target.frontend_config());
-        let outcome = context.compile(&*target, &mut ControlPlane::default());
-        outcome.map_err(|error| failed(format_args!("{:?}", error.inner)))?;
-        accept(&context, context.compiled_code().ok_or_else(|| failed("no code"))?, imports)
-    })
+    let (target, context_users) = (target(isa)?, CallGraph::context_users(module));
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
+        let mut done = Vec::new();
+        while let number = next.fetch_add(1, Relaxed)
+            && let Some(function) = module.functions.get(number)
+        {
+            context.clear();
+            context.set_disasm(wants_assembly);
+            let builder = cranelift_frontend::FunctionBuilder::new(&mut context.func, &mut scratch);
+            let mut imports = Imports::default();
+            function::translate(module, function, context_users[number], &mut imports, builder)?
+                .finalize(target.frontend_config());
+            let outcome = context.compile(&*target, &mut ControlPlane::default());
+            outcome.map_err(|error| failed(format_args!("{:?}", error.inner)))?;
+            done.push((number, piece(&context, &imports)?));
+        }
+        Ok::<_, Error>(done)
+    };
+    let values: usize = module.functions.iter().map(Function::value_count).sum();
+    let threads = match (values / LARGE_MODULE).min(module.functions.len() - 1) {
+        0 => 1,
+        spare => thread::available_parallelism().map_or(1, |cores| cores.get().min(spare + 1)),
+    };
+    let mut pieces = thread::scope(|scope| {
+        let start =
+            |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
+        let helpers = Vec::from_iter((1..threads).filter_map(start));
+        let mut all = work()?;
+        for helper in helpers {
+            all.extend(helper.join().map_err(|_| failed("a panic"))??);
+        }
+        Ok::<_, Error>(all)
+    })?;
+    pieces.sort_unstable_by_key(|piece| piece.0);
+    Ok(pieces.into_iter().map(|piece| piece.1).collect())
+}
+
+fn piece(context: &Context, imports: &Imports) -> Result<Piece, Error> {
+    let code = context.compiled_code().ok_or_else(|| failed("no code"))?;
+    let (bytes, assembly) = (code.code_buffer().into(), code.vcode.clone().unwrap_or_default());
+    let mut piece = Piece { bytes, assembly, ..Piece::default() };
+    for relocation in code.buffer.relocs() {
+        let offset = relocation.offset as usize;
+        let FinalizedRelocTarget::ExternalName(target) = &relocation.target else {
+            return Err(failed("a relocation within a function"));
+        };
+        let index = |name| context.func.params.user_named_funcs()[name].index as usize;
+        match (relocation.kind, target) {
+            (Reloc::X86CallPCRel4 | Reloc::X86PCRel4, ExternalName::User(name)) => {
+                piece.references.push((offset, index(*name), relocation.addend));
+            }
+            (Reloc::Abs8, ExternalName::User(name)) => {
+                piece.imports.push((offset, imports.0[index(*name)].clone()));
+            }
+            (Reloc::Abs8, ExternalName::LibCall(routine)) => {
+                piece.imports.push((offset, fallback(*routine)?.into()));
+            }
+            (kind, _) => return Err(failed(format_args!("a relocation of type {kind}"))),
+        }
+    }
+    Ok(piece)
 }
 
 fn target(isa: Isa) -> Result<OwnedTargetIsa, Error> {

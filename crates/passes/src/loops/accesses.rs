@@ -20,8 +20,10 @@ pub(super) enum Stride {
     Fixed(i64),
     /// Known only at run time, and likely to be the size of an item.
     Variable,
-    /// Along another axis than the contiguous one, or by an index that is data.
+    /// Known only at run time, and along another axis than the contiguous one.
     Across,
+    /// By an index that is data.
+    Irregular,
 }
 
 /// What to do about [`Stride::Variable`].
@@ -238,7 +240,7 @@ fn stride(form: &Polynomial, nest: &Nest, scalar: Scalar) -> Stride {
         !factors.is_empty() && coefficient == i64::from(scalar.bytes()) && coefficient > 1
     };
     match slope.as_constant() {
-        _ if nest.depends_on_data(form) => Stride::Across,
+        _ if nest.depends_on_data(form) => Stride::Irregular,
         Some(bytes) => Stride::Fixed(bytes),
         None if form.terms().any(is_other_axis) => Stride::Across,
         None => Stride::Variable,

@@ -73,10 +73,21 @@ fn wraparound<'a>(
     (is_sign_test && (a == index || b == index)).then_some((index, if a == index { b } else { a }))
 }
 
+/// What a [`Remover`] may do beyond removing the checks that are evidently idle.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ways {
+    /// Rely on a test before the loop.
+    pub assumes: bool,
+    /// End the loop where it would fail, and leave the stores to cells for later.
+    pub gives_up: bool,
+    pub makes_cells: bool,
+}
+
 /// Rewrites a loop's body, and collects what must precede the loop.
 pub(super) struct Remover<'a, 'b> {
     builder: &'a mut Builder,
     nest: &'a mut Nest<'b>,
+    assumes: bool,
     /// In a loop that may stop at any iteration, its label. Whatever would fail stops it instead.
     give_up: Option<Label>,
     /// The loop's stores, if cells may be read before it.
@@ -97,10 +108,11 @@ impl<'a, 'b> Remover<'a, 'b> {
         builder: &'a mut Builder,
         nest: &'a mut Nest<'b>,
         counted: &For,
-        (gives_up, makes_cells): (bool, bool),
+        Ways { assumes, gives_up, makes_cells }: Ways,
     ) -> Self {
         Self {
             nest,
+            assumes,
             give_up: gives_up.then_some(counted.label),
             stored: cells::stores(&counted.body).filter(|_| makes_cells),
             may_read_early: true,
@@ -266,7 +278,7 @@ impl<'a, 'b> Remover<'a, 'b> {
         // Guards are mostly there for an index's neighbours.
         let is_plain = matches!(&fact, Fact::Within(form, _)
             if self.nest.ranges.iter().any(|range| *form == range.index.into()));
-        let is_likely = !is_guarded || is_plain;
+        let is_likely = self.assumes && (!is_guarded || is_plain);
         if is_likely {
             self.before_loop(|this| fact.require(this.builder, this.nest, &mut this.test));
             self.facts.push(fact);
@@ -287,8 +299,8 @@ impl<'a, 'b> Remover<'a, 'b> {
                 varying(self, narrow).filter(|_| to.is_integer() && to.bytes() > from.bytes())?;
             let (least, most) = from.range();
             let count = (most - least + 1) as i64;
-            self.assume(Fact::Within(form.clone() - least as i64, Some(count.into())), false);
-            return Some(form);
+            let fits = Fact::Within(form.clone() - least as i64, Some(count.into()));
+            return self.assume(fits, false).then_some(form);
         }
         if let Expr::Select(condition, a, b) = *expr
             && let Some(bits) = self.builder.constant_of(condition)

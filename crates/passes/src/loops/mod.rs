@@ -34,7 +34,7 @@ use crate::vectorise::{Obstacle, Outcome};
 use crate::{hoist, simplify};
 use carried::Counter;
 use cells::Cell;
-use checks::Remover;
+use checks::{Remover, Ways};
 use lanes::Lanes;
 use liveness::Liveness;
 use nest::{Definitions, Nest, Test};
@@ -137,13 +137,19 @@ impl<'a> Unchecked<'a> {
         original: &For,
         gives_up: bool,
     ) -> Self {
+        let ways = Ways { assumes: true, gives_up, makes_cells: true };
         builder.open();
-        let mut copy = Self::attempt(builder, definitions, original, (gives_up, true));
+        let mut copy = Self::attempt(builder, definitions, original, ways);
         let cells = (&copy.cells[..], &copy.counted.body);
         let private = cells::require_private(builder, &copy.nest, cells, gives_up, &mut copy.test);
         let preheader = builder.close();
         if private.is_none() {
-            return Self::attempt(builder, definitions, original, (gives_up, false));
+            return Self::attempt(
+                builder,
+                definitions,
+                original,
+                Ways { makes_cells: false, ..ways },
+            );
         }
         builder.extend(preheader);
         copy
@@ -153,7 +159,7 @@ impl<'a> Unchecked<'a> {
         builder: &mut Builder,
         definitions: &'a Definitions,
         original: &For,
-        ways: (bool, bool),
+        ways: Ways,
     ) -> Self {
         let (label, index) = (builder.label(), builder.function.new_value(hotloop_ir::Scalar::I64));
         let mut renaming = Renaming::default();
@@ -219,9 +225,22 @@ impl Optimiser<'_> {
 
     fn counted(&mut self, mut counted: For) {
         let height = height(&counted.body);
+        if height == 0 {
+            self.remove_idle_checks(&mut counted);
+        }
         let last_iterations = if height == 0 { self.split_edges(&mut counted) } else { None };
         self.choose(counted, height);
         self.builder.extend(Vec::from_iter(last_iterations));
+    }
+
+    /// What the loop's bounds imply would no longer be evident once it starts where a copy stopped.
+    fn remove_idle_checks(&mut self, counted: &mut For) {
+        let mut nest = Nest::new(&self.builder, &self.definitions, counted);
+        let mut remover = Remover::new(&mut self.builder, &mut nest, counted, Ways::default());
+        counted.body = remover.block(std::mem::take(&mut counted.body), false);
+        let preheader = remover.preheader;
+        self.block(preheader);
+        prune(&mut counted.body, &mut FxHashSet::default());
     }
 
     fn choose(&mut self, counted: For, height: usize) {

@@ -7,6 +7,7 @@ use hotloop_ir::{BinaryOp, Block, Builder, Expr, Isa, Local, Scalar, Stmt, Value
 use rustc_hash::FxHashSet;
 
 use super::accesses::{Accesses, Stride};
+use super::carried::assigned;
 use super::nest::Nest;
 use crate::cost;
 use crate::vectorise::Obstacle;
@@ -15,8 +16,9 @@ use crate::vectorise::Obstacle;
 const LATENCY: f32 = 9.0;
 /// The assumed count of an inner loop.
 const INNER_COUNT: f32 = 16.0;
-/// What each lane of a gather or a scatter costs.
-const SCATTERED: f32 = 3.0;
+/// What each lane costs of a load with a stride, and of a gather or a scatter.
+const STRIDED: f32 = 1.75;
+const SCATTERED: f32 = 3.5;
 /// The least speed-up that is worth the tests, the remainder and the compiler's time.
 const MIN_GAIN: f32 = 1.3;
 /// From this time for an iteration on, a masked group is quicker than a few single iterations.
@@ -138,7 +140,14 @@ impl<'a> Estimate<'a> {
                 _ if stmt.is_loop() => (count * INNER_COUNT, share * 0.7),
                 _ => (count, share),
             };
+            let before = (self.scalar, self.vector);
             stmt.blocks().for_each(|inner| self.block(inner, count, share));
+            let is_float =
+                |local: &Local| self.builder.function.local_type(*local).scalar.is_float();
+            if stmt.is_loop() && assigned(std::slice::from_ref(stmt)).iter().any(is_float) {
+                self.scalar = self.scalar.max(before.0 + LATENCY * count * share);
+                self.vector = self.vector.max(before.1 + LATENCY * count);
+            }
         }
     }
 
@@ -198,7 +207,8 @@ impl<'a> Estimate<'a> {
             }
             _ => {
                 self.has_gathers = true;
-                SCATTERED * self.lanes
+                let is_even = !is_store && stride.is_some_and(|stride| stride != Stride::Irregular);
+                self.lanes * if is_even { STRIDED } else { SCATTERED }
             }
         }
     }
@@ -231,9 +241,7 @@ pub(super) fn varying(index: Value, body: &Block) -> FxHashSet<Value> {
                 match stmt {
                     Stmt::Var(local, _) | Stmt::Set(local, _) => _ = locals.insert(*local),
                     Stmt::If { then, otherwise, .. } => {
-                        locals.extend(
-                            [then, otherwise].into_iter().flat_map(|b| super::carried::assigned(b)),
-                        );
+                        locals.extend([then, otherwise].into_iter().flat_map(|b| assigned(b)));
                     }
                     _ => {}
                 }

@@ -62,36 +62,30 @@ impl Optimiser<'_> {
             Unchecked::new(builder, &self.definitions, &original, false);
         forward_stores(builder, &nest, &mut counted, &mut test);
         let (Test(condition), cost) = (test, work(builder, &nest, &counted.body));
-        if cost <= MAX_UNROLLED_OPERATIONS && counted.step == 1 && !leaves_early(&counted) {
-            let reached = builder.var(counted.start);
-            let count = builder.sub(counted.end, counted.start);
-            let mut test = Test(condition);
-            let least = builder.index(UNROLLING.into());
-            test.compare(builder, CompareOp::Ge, count, least);
-            test.compare(builder, CompareOp::Lt, counted.start, counted.end);
-            builder.when(test.0, |builder| {
-                let covered = builder.binary_with(BinaryOp::And, count, -i64::from(UNROLLING));
-                let end = builder.add(counted.start, covered);
-                builder.counted(
-                    Schedule::Serial,
-                    (counted.start, end),
-                    UNROLLING,
-                    |builder, first| {
-                        iterations(builder, &counted, first, UNROLLING.into());
-                    },
-                );
-                builder.set(reached, end);
-            });
-            let start = builder.get(reached);
-            builder.push(Stmt::For(For { start, ..original }));
-        } else if builder.constant_of(condition) == Some(1) {
+        let then = builder.block(|builder| {
+            if cost <= MAX_UNROLLED_OPERATIONS && counted.step == 1 && !leaves_early(&counted) {
+                counted.start = unroll(builder, &counted);
+            }
             builder.push(Stmt::For(counted));
-        } else {
-            let (then, otherwise) =
-                (vec![Stmt::For(counted)], vec![Stmt::Rare, Stmt::For(original)]);
-            builder.push(Stmt::If { condition, then, otherwise });
-        }
+        });
+        builder.push(Stmt::If {
+            condition,
+            then,
+            otherwise: vec![Stmt::Rare, Stmt::For(original)],
+        });
     }
+}
+
+/// Emits a loop over whole groups of iterations, and returns where it ends.
+fn unroll(builder: &mut Builder, counted: &For) -> Value {
+    let end = builder.max(counted.end, counted.start);
+    let count = builder.sub(end, counted.start);
+    let covered = builder.binary_with(BinaryOp::And, count, -i64::from(UNROLLING));
+    let end = builder.add(counted.start, covered);
+    builder.counted(Schedule::Serial, (counted.start, end), UNROLLING, |builder, first| {
+        iterations(builder, counted, first, UNROLLING.into());
+    });
+    end
 }
 
 /// The operations of a body apart from its index arithmetic, or very many if it makes a call.
