@@ -30,6 +30,9 @@ pub const PARALLEL: &str = "hotloop_parallel";
 /// threads of a loop have the same number at one time, and each is below the loop's limit.
 pub const THREAD_NUMBER: &str = "hotloop_thread_number";
 
+/// `() -> ptr`. Memory that belongs to this thread. Every call gives the same, so calls may be merged.
+pub const THREAD_STATE: &str = "hotloop_thread_state";
+
 /// `(limit: i64) -> i64`. Limits the threads of this thread's parallel loops, or with 0 lifts the
 /// limit. It returns the limit before.
 pub const LIMIT_THREADS: &str = "hotloop_limit_threads";

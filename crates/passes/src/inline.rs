@@ -40,13 +40,17 @@ pub fn run(module: &mut Module, inlining: Inlining) {
     let mut calls = vec![0; module.functions.len()];
     order.iter().flat_map(|id| graph.callees(*id)).for_each(|id| calls[id.index()] += 1);
     let mut candidates = vec![None; module.functions.len()];
+    let mut depths = Vec::from_iter(recursive.iter().copied().map(usize::from));
+    for id in order.iter().rev() {
+        pass_on_depth(&module.function(*id).body, depths[id.index()], &mut depths);
+    }
     for id in order {
         let mut function = std::mem::take(&mut module.functions[id.index()]);
         if !graph.callees(id).is_empty() {
             let (builder, body) = Builder::resume(function);
             let mut inliner =
                 Inliner { module, inlining, candidates: &candidates, builder, growth: 0 };
-            inliner.block(body, Place::default());
+            inliner.block(body, Place { outer_loops: depths[id.index()], ..Place::default() });
             function = inliner.builder.finish();
         }
         if inlining == Inlining::BySize && calls[id.index()] > 0 {
@@ -63,6 +67,17 @@ pub fn run(module: &mut Module, inlining: Inlining) {
     let reached = CallGraph::new(module).callees_first(kept.clone());
     kept.extend(reached.iter().filter(|id| module.function(**id).linkage == Linkage::Private));
     reorder(module, &kept);
+}
+
+/// Raises, for each function that `block` calls, the most loops that it is known to run in.
+fn pass_on_depth(block: &Block, depth: usize, depths: &mut [usize]) {
+    for stmt in block {
+        if let Stmt::Call { callee: Callee::Function(id), .. } = stmt {
+            depths[id.index()] = depths[id.index()].max(depth);
+        }
+        let inside = depth + usize::from(stmt.is_loop());
+        stmt.blocks().for_each(|inner| pass_on_depth(inner, inside, depths));
+    }
 }
 
 /// Halves the depth of a small function's recursion, and so spares most of its calls.
@@ -164,6 +179,8 @@ impl Candidate {
 #[derive(Clone, Copy, Default)]
 struct Place {
     loops: usize,
+    /// The loops around calls of the caller.
+    outer_loops: usize,
     in_lanes: bool,
     in_branch: bool,
 }
@@ -180,6 +197,7 @@ impl Inliner<'_> {
     fn block(&mut self, block: Block, place: Place) {
         for mut stmt in block {
             let inside = Place {
+                outer_loops: place.outer_loops,
                 loops: place.loops + usize::from(stmt.is_loop()),
                 in_branch: place.in_branch || matches!(stmt, Stmt::If { .. }),
                 in_lanes: place.in_lanes
@@ -221,6 +239,7 @@ impl Inliner<'_> {
             // Probably a slow path, which would make its caller too large to inline in turn.
             _ if callee.has_loops && place.in_branch && place.loops == 0 => limits[0],
             1 => MAX_SIZE_IF_ONLY_CALL,
+            _ if place.loops == 0 && place.outer_loops > 0 => limits[0].max(limits[1] / 4),
             _ => limits[place.loops.min(limits.len() - 1)],
         };
         callee.size <= limit

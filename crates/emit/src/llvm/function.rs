@@ -289,9 +289,12 @@ impl Emitter<'_> {
                 let external = &self.module.externals[id.index()];
                 let (name, arguments) = (global(&external.name), c_arguments());
                 let parameters = external.parameters.iter().map(|scalar| Element::from(*scalar));
+                let is_constant = external.name == context::THREAD_STATE;
+                let promise =
+                    if is_constant { " willreturn speculatable memory(none)" } else { "" };
                 // Whatever its name, LLVM must not take it for a function that it knows.
                 self.out.declare(&name, || {
-                    format!("declare {ty} {name}({}) nounwind nobuiltin", list(parameters))
+                    format!("declare {ty} {name}({}) nounwind nobuiltin{promise}", list(parameters))
                 });
                 format!("call {ty} {name}({arguments})")
             }

@@ -199,7 +199,7 @@ impl<'a> Estimate<'a> {
         match stride {
             Some(Stride::Variable) => 1.5,
             Some(Stride::Fixed(bytes)) if bytes == size || bytes == 0 => 1.5,
-            Some(Stride::Fixed(bytes)) if !is_store && bytes == -size => 2.5,
+            Some(Stride::Fixed(bytes)) if bytes == -size => 2.0,
             Some(Stride::Fixed(bytes))
                 if !is_store && bytes % size == 0 && (2..=4).contains(&(bytes / size)) =>
             {

@@ -127,6 +127,11 @@ impl Widener<'_> {
         let value = self.vector(value);
         match self.step(address, scalar) {
             Some((first, 1)) => self.store_contiguous(first, value, mask),
+            Some((first, -1)) => {
+                let address = self.elements_on(first, scalar, 1 - i64::from(self.lanes));
+                let (value, mask) = (self.reverse(value), mask.map(|mask| self.reverse(mask)));
+                self.store_contiguous(address, value, mask);
+            }
             _ => self.scattered(address, scalar, |this, address| {
                 if this.builder.type_of(address).is_vector() {
                     this.builder.push(Stmt::Store { address, value, mask });

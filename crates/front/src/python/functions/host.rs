@@ -117,7 +117,7 @@ pub mod routines {
     pub const RELEASE: &str = "hotloop_release";
     /// `() -> ptr`: [`THREAD_STATE_WORDS`] words that belong to this thread. At first, and again
     /// in a forked child, the first four are random and the rest are zero.
-    pub const THREAD_STATE: &str = "hotloop_thread_state";
+    pub const THREAD_STATE: &str = hotloop_ir::context::THREAD_STATE;
     pub const THREAD_STATE_WORDS: i64 = 2048;
     /// `(context: ptr, record: ptr, words: ptr) -> bool`, from any thread. Reads the arguments'
     /// words, which it borrows, and overwrites them with the result's. After `false` the code
