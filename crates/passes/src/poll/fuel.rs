@@ -20,14 +20,16 @@ const FUEL: i64 = 4096;
 const STRIP: i64 = 1 << 16;
 /// A loop with a constant count of up to this many iterations is as good as straight code.
 const SHORT: i64 = 64;
-/// What an iteration pays if it always calls a foreign function, which may take any time.
-const FOREIGN_CALL: i64 = 1024;
+/// What a call of a foreign function pays. One that is given memory may run for any time, as those
+/// of BLAS do, and is always followed by a poll.
+const FOREIGN_CALL: i64 = 256;
+const FOREIGN_CALL_ON_MEMORY: i64 = 1 << 20;
 
 /// In a kernel, counted loops that stand for no loop of the user's are left alone, since the
 /// runtime bounds them.
 pub(crate) fn insert(module: &mut Module, is_kernel: bool) {
     module.rewrite_functions(|module, function| {
-        if !any(&function.body, &mut Stmt::is_loop) {
+        if !any(&function.body, &mut |stmt| stmt.is_loop() || is_foreign_call(module, stmt)) {
             return function;
         }
         let (builder, body) = Builder::resume(function);
@@ -35,6 +37,15 @@ pub(crate) fn insert(module: &mut Module, is_kernel: bool) {
         inserter.block(body);
         inserter.builder.finish()
     });
+}
+
+fn is_foreign_call(module: &Module, stmt: &Stmt) -> bool {
+    match stmt {
+        Stmt::Call { callee: Callee::External(id), .. } => {
+            !module.externals[id.index()].name.starts_with("hotloop_")
+        }
+        _ => matches!(stmt, Stmt::Call { callee: Callee::Indirect(_), .. }),
+    }
 }
 
 struct Inserter<'a> {
@@ -63,6 +74,19 @@ impl Inserter<'_> {
         }
         self.in_lanes = in_lanes;
         match stmt {
+            Stmt::Call { ref arguments, .. }
+                if !in_lanes && is_foreign_call(self.module, &stmt) =>
+            {
+                let has_memory =
+                    arguments.iter().any(|value| self.builder.scalar_of(*value) == Scalar::Ptr);
+                let work = self.builder.index(if has_memory {
+                    FOREIGN_CALL_ON_MEMORY
+                } else {
+                    FOREIGN_CALL
+                });
+                self.builder.extend(vec![stmt, Stmt::Poll(work)]);
+                return true;
+            }
             Stmt::For(For { label, .. })
                 if self.is_kernel && self.builder.function.label_span(label).is_none() => {}
             Stmt::For(For { ref mut body, .. }) if in_lanes => {
@@ -96,22 +120,13 @@ impl Inserter<'_> {
     }
 
     fn each_iteration(&mut self, body: &mut Block) {
-        let is_foreign = |stmt: &Stmt| match stmt {
-            Stmt::Call { callee: Callee::External(id), .. } => {
-                !self.module.externals[id.index()].name.starts_with("hotloop_")
-            }
-            _ => matches!(stmt, Stmt::Call { callee: Callee::Indirect(_), .. }),
-        };
-        let work = if always_runs(body, &is_foreign) { FOREIGN_CALL } else { 1 };
         let skips =
             |stmt: &&Stmt| any(std::slice::from_ref(stmt), &mut |s| matches!(s, Stmt::Continue(_)));
-        if work == 1
-            && body.iter().take_while(|stmt| !skips(stmt)).any(|stmt| matches!(stmt, Stmt::Poll(_)))
-        {
+        if body.iter().take_while(|stmt| !skips(stmt)).any(|stmt| matches!(stmt, Stmt::Poll(_))) {
             return;
         }
         let poll = self.builder.block(|builder| {
-            let work = builder.index(work);
+            let work = builder.index(1);
             builder.push(Stmt::Poll(work));
         });
         body.splice(0..0, poll);
@@ -194,16 +209,6 @@ fn cursor(builder: &Builder, body: &Block) -> Option<Local> {
             && !any(body, &mut |other| is_rival(other))
             && walks_memory(body, [current]);
         is_cursor.then_some(local)
-    })
-}
-
-/// Whether a statement of `block` that no branch or loop encloses passes `test`.
-fn always_runs(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
-    block.iter().any(|stmt| match stmt {
-        Stmt::Block { body, .. } | Stmt::Finally { body, .. } | Stmt::Try { body, .. } => {
-            always_runs(body, test)
-        }
-        _ => test(stmt),
     })
 }
 

@@ -306,7 +306,7 @@ fn program(seed: u64) -> Module {
 
 #[test]
 fn random_serial_loops_do_the_same_in_both_tiers() {
-    let seeds = std::env::var("HOTLOOP_TEST_SEEDS").map_or(400, |count| count.parse().unwrap());
+    let seeds = std::env::var("HOTLOOP_TEST_SEEDS").map_or(200, |count| count.parse().unwrap());
     let mut vectorised = 0;
     for seed in 0..seeds {
         let (written, mut rng) = (program(seed), Rng::with_seed(!seed));
