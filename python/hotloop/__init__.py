@@ -1,4 +1,4 @@
-"""A kernel compiler and runtime: CuPy's C snippets on NumPy arrays, with no C compiler."""
+"""A compiler and runtime for fast loops: C snippets, Numba-style functions and Cython modules."""
 
 import sys as _sys
 import typing as _typing
