@@ -178,7 +178,8 @@ def ascontiguousarray(a: Value, dtype: Type = None) -> Array:
         return array(a, dtype, order="C", ndmin=1)
     if layout(a) == "C":
         return a
-    if a.flags.c_contiguous:
+    # A view of a read-only array would make the type of the copy read-only too.
+    if a.flags.writeable and a.flags.c_contiguous:
         return view(a, 0, a.shape, c_strides(a.shape, a.itemsize), "C")
     return astype(a, a.dtype, "C")
 
@@ -189,14 +190,17 @@ def asfortranarray(a: Value, dtype: Type = None) -> Array:
 
 
 @implements("numpy.arange")
-def arange(start: Number, stop: Number = None, step: Number = 1, dtype: Type = None) -> Array:
-    if stop is None:
-        return _arange(0, start, step, dtype)
-    return _arange(start, stop, step, dtype)
+def arange(
+    start: Number = 0, stop: Number = None, step: Number = None, dtype: Type = None
+) -> Array:
+    stride = 1 if step is None else step
+    return _arange(0, start, stride, dtype) if stop is None else _arange(start, stop, stride, dtype)
 
 
 @unchecked
 def _arange(start: Number, stop: Number, step: Number, dtype: Type) -> Array:
+    if kind(start + stop + step) == "complex":
+        unsupported("`arange` takes real numbers")
     if step == 0:
         raise ZeroDivisionError("the step of `arange` is zero")
     if is_integer(start) and is_integer(stop) and is_integer(step):

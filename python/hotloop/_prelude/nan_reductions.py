@@ -73,13 +73,15 @@ def nanmin(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = 
 
 
 def _first_extreme(a: Elements, largest: bool) -> int:
-    best = least(a.dtype)
-    found, i = -1, 0
+    """As in NumPy, NaN counts as the infinity at the other end."""
+    best = least(a.dtype) if largest else greatest(a.dtype)
+    found, i, has_number = 0, 0, False
     for x in a.flat:
-        if not is_nan(x) and (found < 0 or (less(best, x) if largest else less(x, best))):
+        has_number |= not is_nan(x)
+        if not is_nan(x) and (less(best, x) if largest else less(x, best)):
             best, found = x, i
         i += 1
-    if found < 0:
+    if not has_number:
         raise ValueError("All-NaN slice encountered")
     return found
 
