@@ -117,6 +117,7 @@ def _between(a: Array, axis: int, start: int, stop: int) -> Array:
 
 @implements("numpy.array_split")
 def array_split(ary: Array, indices_or_sections: Value, axis: int = 0) -> Value:
+    ary = np.asarray(ary)
     along = checked_axis(axis, ary.ndim)
     if is_integer(indices_or_sections):
         count = as_index(indices_or_sections)
@@ -133,7 +134,7 @@ def array_split(ary: Array, indices_or_sections: Value, axis: int = 0) -> Value:
 @implements("numpy.split")
 def split(ary: Array, indices_or_sections: Value, axis: int = 0) -> Value:
     parts = array_split(ary, indices_or_sections, axis)
-    if is_integer(indices_or_sections) and ary.shape[axis] % len(parts) != 0:
+    if is_integer(indices_or_sections) and np.shape(ary)[axis] % len(parts) != 0:
         raise ValueError("array split does not result in an equal division")
     return parts
 

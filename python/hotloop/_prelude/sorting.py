@@ -83,6 +83,8 @@ def lexsort(keys: Value) -> Array:
 
 
 def _partitioned(line: Array, kth: Value) -> Array:
+    if len(line) == 0:
+        return line.copy()
     places = np.array(kth).ravel()
     for i, k in enumerate(places):
         if as_index(k) < -len(line) or k >= len(line):
@@ -111,7 +113,7 @@ def partition_method(a: Array, kth: Value, axis: int = -1) -> None:
 
 def _partition_order(line: Array, kth: Value) -> Array:
     values = _partitioned(line, kth)
-    if np.ndim(kth) > 0:
+    if np.ndim(kth) > 0 or len(line) == 0:
         return _stable_order(line)
     pivot = values[kth]
     order = np.empty(len(line), np.int64)
