@@ -1,7 +1,9 @@
 """Functions that Python calls, and uses of other modules' C names."""
 
 cimport cython
+from cython.view cimport array as view_array
 cimport numpy as cnp
+from cpython.datetime cimport PyDate_Check, date, date_new, date_year, import_datetime
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.complex cimport cabs, csqrt
 from libc.limits cimport INT_MAX
@@ -14,6 +16,7 @@ cimport shapes
 from shapes cimport Colour, Point, Shape, Square, checked, length, real
 
 cnp.import_array()
+import_datetime()
 
 cdef extern from "math.h":
     double tgamma(double)
@@ -76,6 +79,14 @@ def zeros(cnp.npy_intp count):
     PyMem_Free(PyMem_Malloc(8))
     return made
 
+def next_year(date day):
+    return date_new(date_year(day) + 1, day.month, 1), PyDate_Check(day)
+
+def allocated():
+    cdef int[:, ::1] values = view_array(shape=(2, 3), itemsize=sizeof(int), format="i")
+    values[:, :] = 7
+    return values
+
 def from_scipy(double[::1] values):
     cdef int count = values.shape[0], step = 1
     return ddot(&count, &values[0], &step, &values[0], &step), xlogy(2.0, values[1])
@@ -103,3 +114,20 @@ cdef class Cube(Square):
 
     def fused(self, real x):
         return cython.typeof(x)
+
+cdef class Early
+
+cdef class Late(Early):
+    def owner(cls):
+        return cls.__name__
+    owner = classmethod(owner)
+
+@cython.total_ordering
+cdef class Early:
+    cdef public int rank
+
+    def __eq__(self, Early other):
+        return self.rank == other.rank
+
+    def __lt__(self, Early other):
+        return self.rank < other.rank

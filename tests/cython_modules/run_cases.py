@@ -51,7 +51,7 @@ def outcome(case, names):
 
 def main():
     names = {"np": np, "attempt": attempt, "kept": kept, "frames": frames}
-    for name in ["array", "copy", "functools", "gc", "inspect", "pickle", "weakref"]:
+    for name in ["array", "copy", "datetime", "functools", "gc", "inspect", "pickle", "weakref"]:
         names[name] = importlib.import_module(name)
     for name in ["shapes", "calls"]:
         names[name] = importlib.import_module(name)

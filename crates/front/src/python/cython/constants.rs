@@ -105,7 +105,8 @@ impl Value {
             _ if scalar.is_float() => {
                 Some(Self::Float(scalar.to_float(scalar.float_bits(self.as_float()?))))
             }
-            _ if !scalar.is_integer() => (!self.is_true() && !ty.is_object()).then_some(Self::Null),
+            _ if ty.is_object() => None,
+            _ if !scalar.is_integer() && !self.is_true() => Some(Self::Null),
             Self::Float(number) => Self::Int(*number as i128).converted(ty),
             _ => Some(Self::Int(scalar.to_integer(ty.bits(self)?))),
         }

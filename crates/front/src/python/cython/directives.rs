@@ -74,6 +74,7 @@ const WITHOUT_EFFECT: &[&str] = &[
     "cdivision_warnings",
     "collection_type",
     "cpp_locals",
+    "critical_section",
     "embedsignature",
     "emit_code_comments",
     "fast_getattr",
@@ -122,6 +123,9 @@ impl Directives {
             "c_string_encoding" => {
                 self.encodes_strings =
                     matches!(text.as_str(), "ascii" | "utf8" | "utf-8" | "default");
+            }
+            "ufunc" => {
+                return Err("`cython.ufunc` is not supported; use `hotloop.vectorize`".into());
             }
             _ if name.contains('.') || WITHOUT_EFFECT.contains(&name) => {}
             _ => return Err(format!("there is no directive `{name}`")),

@@ -1,5 +1,6 @@
 //! `cdef class`: the layout of its instances and of its virtual table.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Span};
@@ -10,7 +11,9 @@ use crate::python::cython::symbols::{
     Class, ClassId, Declared, Field, Function, FunctionId, Method, Origin, Place, ScopeId, Symbol,
 };
 use crate::python::cython::types::{ObjectClass, Signature, Type};
-use crate::python::syntax::ast::{CType, CVariable, ClassDef, FunctionDef, StmtKind, Visibility};
+use crate::python::syntax::ast::{
+    CType, CVariable, ClassDef, Expr, FunctionDef, Stmt, StmtKind, Visibility,
+};
 
 /// A reference count and a type.
 const OBJECT_HEADER: u32 = 16;
@@ -27,7 +30,11 @@ impl Declarer<'_> {
             name: definition.name.clone(),
             span: definition.span,
             scope,
-            extern_module: definition.c.as_ref().and_then(|c| c.module.clone()),
+            extern_module: definition
+                .c
+                .as_ref()
+                .and_then(|c| c.module.as_ref())
+                .map(|module| module.replace("__builtin__", "builtins")),
             base: ObjectClass::Any,
             fields: Vec::new(),
             methods: Vec::new(),
@@ -56,6 +63,10 @@ impl Declarer<'_> {
             directives,
             &definition.decorator_list,
         )?;
+        let mut decorators = definition.decorator_list.iter().filter_map(Expr::as_path);
+        if decorators.any(|path| path.last() == Some(&"total_ordering")) {
+            self.declarations[id].directives.total_ordering = true;
+        }
         let mut variables = Vec::new();
         let mut methods = Vec::new();
         for statement in &definition.body {
@@ -287,4 +298,25 @@ impl Declarer<'_> {
             }
         }
     }
+}
+
+/// The statements in their order, except that a class follows its base.
+pub(super) fn bases_first(body: &[Stmt]) -> Vec<&Stmt> {
+    fn defined(statement: &Stmt) -> Option<&ClassDef> {
+        match &statement.kind {
+            StmtKind::ClassDef(class) if class.c.is_some() && !class.body.is_empty() => Some(class),
+            _ => None,
+        }
+    }
+    let positions: HashMap<_, _> =
+        body.iter().enumerate().filter_map(|(at, it)| Some((&*defined(it)?.name, at))).collect();
+    let base = |at: &usize| positions.get(defined(&body[*at])?.bases.first()?.as_name()?).copied();
+    let (mut order, mut is_placed) = (Vec::new(), vec![false; body.len()]);
+    for start in 0..body.len() {
+        let lineage = std::iter::successors(Some(start), base);
+        let lineage: Vec<_> =
+            lineage.take_while(|at| !std::mem::replace(&mut is_placed[*at], true)).collect();
+        order.extend(lineage.into_iter().rev().map(|at| &body[at]));
+    }
+    order
 }

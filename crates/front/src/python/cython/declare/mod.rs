@@ -158,14 +158,16 @@ impl Declarer<'_> {
     fn declare_all(&mut self, file: File, body: &[Stmt]) -> Result {
         body.iter().for_each(|statement| self.announce(file, statement));
         self.each(file, body, |this, statement| this.declare_type(file, statement))?;
-        self.each(file, body, |this, statement| this.declare_value(file, statement))
+        self.each(file, classes::bases_first(body), |this, statement| {
+            this.declare_value(file, statement)
+        })
     }
 
     /// Declares each statement. In a cimported file, one that fails leaves its names broken.
-    fn each(
+    fn each<'s>(
         &mut self,
         file: File,
-        body: &[Stmt],
+        body: impl IntoIterator<Item = &'s Stmt>,
         declare: impl Fn(&mut Self, &Stmt) -> Result,
     ) -> Result {
         for statement in body {

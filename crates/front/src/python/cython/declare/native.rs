@@ -21,11 +21,19 @@ pub(super) struct Context {
     enclosing: Vec<String>,
     directives: Directives,
     is_nested: bool,
+    /// The methods that the class rebinds, as in `f = classmethod(f)`. They take no instance.
+    rebound: Vec<String>,
 }
 
 impl Context {
     pub fn module(directives: Directives) -> Self {
-        Self { class: None, enclosing: Vec::new(), directives, is_nested: false }
+        Self {
+            class: None,
+            enclosing: Vec::new(),
+            directives,
+            is_nested: false,
+            rebound: Vec::new(),
+        }
     }
 }
 
@@ -100,6 +108,13 @@ impl Declarations {
     }
 }
 
+fn rebound_method(statement: &Stmt) -> Option<String> {
+    let StmtKind::Assign { value, .. } = &statement.kind else { return None };
+    let ExprKind::Call { func, args, .. } = &value.kind else { return None };
+    let method = args.first()?.as_name()?;
+    matches!(func.as_name()?, "classmethod" | "staticmethod").then(|| method.into())
+}
+
 fn lives_in_memory(ty: &Type) -> bool {
     matches!(ty, Type::Pointer { .. } | Type::Struct(_) | Type::Array(..)) && !ty.is_string()
 }
@@ -169,11 +184,12 @@ impl Declarer<'_> {
                     context.directives,
                     &definition.decorator_list,
                 )?;
+                let rebound = definition.body.iter().filter_map(rebound_method).collect();
                 let enclosing =
                     [&context.enclosing[..], std::slice::from_ref(&definition.name)].concat();
                 self.native_block(
                     &definition.body,
-                    &mut Context { class, enclosing, directives, is_nested: false },
+                    &mut Context { class, enclosing, directives, is_nested: false, rebound },
                     private,
                 )
             }
@@ -234,6 +250,7 @@ impl Declarer<'_> {
         private: &BTreeSet<String>,
     ) -> Result {
         let Context { class, ref enclosing, directives, .. } = *context;
+        let class = class.filter(|_| !context.rebound.contains(&definition.name));
         let home = Home { scope: ScopeId::MAIN, class, enclosing, directives };
         let mut traits = self.declarations.traits(&definition.body);
         for parameter in &definition.parameters {
@@ -244,7 +261,7 @@ impl Declarer<'_> {
             traits.needs_machine |= lives_in_memory(&ty);
         }
         let involves_c = traits.mentions_c
-            || class.is_some()
+            || context.class.is_some()
             || (traits.mentions_shared && uses_attribute(&definition.body, private));
         let is_closure = traits.has_definitions && !traits.needs_machine;
         if involves_c && !traits.suspends && !definition.is_async && !is_closure {

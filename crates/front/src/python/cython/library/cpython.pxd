@@ -1,4 +1,4 @@
-# The common parts of Python's C API. Every `cpython.*` module but `array` is this file.
+# The common parts of Python's C API. Every `cpython.*` module but two is this file.
 
 ctypedef void (*PyCapsule_Destructor)(object) noexcept
 ctypedef void *PyThread_type_lock
@@ -37,6 +37,8 @@ cdef enum:
     PyBUF_WRITE = 0x200
 
 cdef extern from "Python.h":
+    const unsigned long PY_VERSION_HEX "Py_Version"
+
     ctypedef struct PyThreadState
 
     ctypedef struct PyTypeObject:
@@ -133,6 +135,22 @@ cdef extern from "Python.h":
     object PyNumber_Add(object, object)
     object PyNumber_Subtract(object, object)
     object PyNumber_Multiply(object, object)
+    object PyNumber_TrueDivide(object, object)
+    object PyNumber_FloorDivide(object, object)
+    object PyNumber_Remainder(object, object)
+    object PyNumber_MatrixMultiply(object, object)
+    object PyNumber_Lshift(object, object)
+    object PyNumber_Rshift(object, object)
+    object PyNumber_And(object, object)
+    object PyNumber_Or(object, object)
+    object PyNumber_Xor(object, object)
+    object PyNumber_InPlaceAdd(object, object)
+    object PyNumber_InPlaceSubtract(object, object)
+    object PyNumber_InPlaceMultiply(object, object)
+    object PyNumber_Power(object, object, object)
+    object PyNumber_InPlacePower(object, object, object)
+    object PyNumber_Negative(object)
+    object PyNumber_Absolute(object)
     Py_ssize_t PyNumber_AsSsize_t(object, object) except? -1
     object PyBool_FromLong(long)
     object PyFloat_FromDouble(double)

@@ -26,21 +26,18 @@ modules! {
     "numpy" "numpy.pxd" ["numpy/"]
     "cpython" "cpython.pxd" ["Python.h" "pythread.h" "pyport.h" "pymath.h"]
     "cpython.array" "array.pxd" []
+    "cpython.datetime" "datetime.pxd" ["datetime.h"]
     "cython.view" "view.pxd" []
     "openmp" "openmp.pxd" ["omp.h"]
 }
 
-/// Parts of `cpython` that we do not declare. All others are in one file.
-const MISSING: &[&str] = &["cpython.datetime", "cpython.contextvars"];
-
 /// The text that declares a module, and the name that it goes by.
 pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
     let name = match name {
+        "posix.stdlib" => "libc.stdlib",
         "posix.time" => "libc.time",
         "libc.stddef" => "libc.stdint",
-        _ if name.starts_with("cpython.") && !is_module(name) && !MISSING.contains(&name) => {
-            "cpython"
-        }
+        _ if name.starts_with("cpython.") && !is_module(name) => "cpython",
         _ => name,
     };
     MODULES.iter().find(|(module, ..)| *module == name).map(|&(module, text, _)| (module, text))

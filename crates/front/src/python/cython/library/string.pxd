@@ -1,5 +1,9 @@
 # <string.h>
 
+ctypedef const char const_char
+ctypedef const unsigned char const_uchar
+ctypedef const void const_void
+
 cdef extern from "<string.h>" nogil:
     void *memcpy(void *pto, const void *pfrom, size_t size)
     void *memmove(void *pto, const void *pfrom, size_t size)

@@ -15,6 +15,7 @@ cdef struct timespec:
 cdef extern from "<time.h>" nogil:
     clock_t clock()
     time_t time(time_t *now)
+    char *ctime(const time_t *moment)
     double difftime(time_t later, time_t earlier)
     int clock_gettime(int clock, timespec *now)
     int nanosleep(const timespec *duration, timespec *remaining)
