@@ -38,6 +38,7 @@ _DIRECTIVES = {
 _BOOSTING = "ensemble/_hist_gradient_boosting"
 _K_MEANS = ["cluster/tests/test_k_means.py"]
 _HDBSCAN = ["cluster/tests/test_hdbscan.py"]
+_SEARCHES = ["search", "search_underflow", "search_neighbors", "perplexity_stability"]
 _LOSS = ["_loss/tests/test_loss.py"]
 _SAG, _SGD = ["linear_model/tests/test_sag.py"], ["linear_model/tests/test_sgd.py"]
 
@@ -62,7 +63,7 @@ _MODULES = {
     "linear_model/_cd_fast": ["linear_model/tests/test_sparse_coordinate_descent.py"],
     "linear_model/_sag_fast": _SAG,
     "linear_model/_sgd_fast": _SGD,
-    "manifold/_utils": ["manifold/tests/test_t_sne.py"],
+    "manifold/_utils": [f"manifold/tests/test_t_sne.py::test_binary_{it}" for it in _SEARCHES],
     "metrics/_pairwise_fast": ["metrics/tests/test_pairwise.py"],
     "metrics/cluster/_expected_mutual_info_fast": ["metrics/cluster/tests/test_supervised.py"],
     "utils/_bitset": ["utils/tests/test_bitset.py"],

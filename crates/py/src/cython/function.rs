@@ -54,6 +54,8 @@ struct Entry {
     /// Each one's offset and shape, and whether it takes `None`.
     arguments: Vec<(usize, &'static Shape, bool)>,
     result: &'static Shape,
+    /// How many arguments the code cannot supply itself.
+    required: usize,
     has_views: bool,
 }
 
@@ -105,6 +107,7 @@ impl Function {
                 // SAFETY: that is the signature of a thunk.
                 thunk: unsafe { std::mem::transmute::<usize, Thunk>(thunk) },
                 function: instance.address(py, &variant.function)?,
+                required: self.callable.parameters.iter().filter(|it| !it.is_optional).count(),
                 has_views: arguments.iter().any(|(_, shape, _)| matches!(shape, Shape::View(_))),
                 result: instance.shape(variant.result.shape),
                 arguments,
@@ -176,13 +179,8 @@ impl Function {
                 _ => values::write(self.instance, shape, &value, frame.add(offset))?,
             }
         }
-        if self.callable.is_c {
-            let required =
-                self.callable.parameters.iter().filter(|parameter| !parameter.is_optional).count();
-            frame.cast::<u32>().write(
-                ((values.len() - required) as u32) << mode::GIVEN_SHIFT | mode::SKIP_OVERRIDE,
-            );
-        }
+        let given = (values.len() - entry.required) as u32;
+        frame.cast::<u32>().write(given << mode::GIVEN_SHIFT | mode::SKIP_OVERRIDE);
         let suspect = (entry.thunk)(frame, entry.function) != 0;
         let result = frame.add(entry.variant.result.offset as usize);
         match entry.result {
