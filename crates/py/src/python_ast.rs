@@ -34,7 +34,15 @@ fn parse_python<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyAny>>
 
 /// The code object of a module.
 pub fn compile<'py>(py: Python<'py>, tree: &Tree) -> PyResult<Bound<'py, PyAny>> {
-    let (module, file) = (build(py, tree)?, &tree.files[0].name);
+    // The collector would walk the growing tree again and again, and it has no cycles.
+    let collector = py.import("gc")?;
+    let was_enabled = collector.call_method0("isenabled")?.is_truthy()?;
+    collector.call_method0("disable")?;
+    let module = build(py, tree);
+    if was_enabled {
+        collector.call_method0("enable")?;
+    }
+    let (module, file) = (module?, &tree.files[0].name);
     let (flags, dont_inherit) = (0, true);
     let arguments = (module, file, "exec", flags, dont_inherit);
     match py.import("builtins")?.call_method1("compile", arguments) {

@@ -57,7 +57,8 @@ fn shadow_type(name: &str) -> Option<Type> {
         return Some(stars.bytes().fold(target, |ty, _| ty.pointer()));
     }
     fundamental(match name {
-        "schar" => "signed char",
+        "py_int" | "py_long" | "py_float" | "py_complex" => "object",
+"schar" => "signed char",
         "uchar" => "unsigned char",
         "ushort" => "unsigned short",
         "uint" => "unsigned int",

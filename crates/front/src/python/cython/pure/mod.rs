@@ -247,7 +247,8 @@ impl Rewriter<'_> {
             StmtKind::CVariables(all) => all.iter().any(|each| each.name == variable.name),
             _ => false,
         };
-        if scope.pxd.iter().any(declares) {
+        let is_cimported = scope.kind == ScopeKind::Module && self.names.is_declared(&[&variable.name]);
+ if is_cimported || scope.pxd.iter().any(declares) {
             return;
         }
         // Such a global is only a hint for faster lookups, which Python has by now. As a C

@@ -44,9 +44,7 @@ impl Rewriter<'_> {
             (Some("array"), [element, size], _) => {
                 CTypeKind::Array { element: inner(element)?, size: Some(Box::new(size.clone())) }
             }
-            (Some("py_int" | "py_long" | "py_float" | "py_complex"), [], _) => {
-                return Ok(CType::named("object", span));
-            }
+            
             (_, items, ExprKind::Subscript { .. }) if self.is_c_tuple(head, items) => {
                 CTypeKind::Tuple(items.iter().map(|item| self.c_type(item)).collect::<Result<_>>()?)
             }
