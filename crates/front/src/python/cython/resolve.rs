@@ -58,7 +58,7 @@ fn shadow_type(name: &str) -> Option<Type> {
     }
     fundamental(match name {
         "py_int" | "py_long" | "py_float" | "py_complex" => "object",
-"schar" => "signed char",
+        "schar" => "signed char",
         "uchar" => "unsigned char",
         "ushort" => "unsigned short",
         "uint" => "unsigned int",

@@ -179,6 +179,16 @@ impl Lowering<'_, '_> {
             .ok_or_else(|| self.error("this fused function has no specialisations"))?;
         let function = &declarations[first.function];
         let names: Vec<_> = function.parameters.iter().map(|parameter| &*parameter.name).collect();
+        // C can leave out only the last arguments, and Python any.
+        let leading = usize::from(functions.receiver.is_some()) + arguments.positional.len();
+        let position =
+            |keyword: &Keyword| names.iter().position(|it| Some(*it) == keyword.arg.as_deref());
+        let given = leading + arguments.keywords.len();
+        let skips_one = arguments.keywords.iter().filter_map(position).any(|at| at >= given);
+        if skips_one && function.kind == FunctionKind::Cpdef && self.gil == Gil::Held {
+            let callable = self.function_object(functions)?;
+            return self.call_python(callable, arguments);
+        }
         let types = (functions.candidates.len() == 1).then_some(&function.signature.parameters[..]);
         let values =
             self.bind(&names, types, &function.signature, functions.receiver.clone(), arguments)?;

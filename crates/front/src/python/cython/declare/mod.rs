@@ -250,7 +250,10 @@ impl Declarer<'_> {
         self.check_complete(&ty, written.span)?;
         match self.declarations.lookup(file.scope, &written.name) {
             Some(Symbol::Variable(id)) if self.declarations[id].ty == ty => return Ok(()),
-            Some(Symbol::Variable(_)) => return Err(redeclared(&written.name, written.span)),
+            // Within a `.pxd` the last declaration counts, as in Cython.
+            Some(Symbol::Variable(_)) if !file.is_pxd => {
+                return Err(redeclared(&written.name, written.span));
+            }
             _ => {}
         }
         let symbol = (written.visibility == Visibility::Extern)

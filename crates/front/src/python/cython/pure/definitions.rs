@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
+use super::types::checked_builtin;
 use super::{Result, Rewriter, Scope, ScopeKind, Special, is_true};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
@@ -141,6 +142,13 @@ impl Rewriter<'_> {
         }
         if cclass.is_some() || declared.is_some() || dataclass.is_some() {
             class.c.get_or_insert_default();
+        }
+        for base in class.bases.iter_mut().filter(|_| class.c.is_some()) {
+            // `Dict[K, V]` and `Base[T]` derive from what they are made of.
+            if let ExprKind::Subscript { value, .. } = &mut base.kind {
+                let builtin = value.as_path().and_then(|path| checked_builtin(path.last()?));
+                *base = builtin.map_or(value.take(), |name| Expr::name(name, base.span));
+            }
         }
         let is_standard = |it: &mut Expr| class.c.is_some() && super::dataclasses::is_decorator(it);
         let standard = class.decorator_list.extract_if(.., is_standard).last();

@@ -137,6 +137,12 @@ impl Rewriter<'_> {
                     return self.statement(Stmt { kind, span }, scope, out);
                 }
             }
+            // Such an annotation is for other tools.
+            StmtKind::AnnAssign { target, value: Some(value), .. }
+                if self.special(value).is_some_and(|call| call.name == "declare") =>
+            {
+                return self.statement(target.take().assign(value.take()), scope, out);
+            }
             StmtKind::AnnAssign { target, annotation, value, simple: true } => {
                 let is_field = scope.kind == ScopeKind::ExtensionClass && value.is_none();
                 let declared = match scope.kind {
@@ -247,8 +253,9 @@ impl Rewriter<'_> {
             StmtKind::CVariables(all) => all.iter().any(|each| each.name == variable.name),
             _ => false,
         };
-        let is_cimported = scope.kind == ScopeKind::Module && self.names.is_declared(&[&variable.name]);
- if is_cimported || scope.pxd.iter().any(declares) {
+        let is_cimported =
+            scope.kind == ScopeKind::Module && self.names.is_declared(&[&variable.name]);
+        if is_cimported || scope.pxd.iter().any(declares) {
             return;
         }
         // Such a global is only a hint for faster lookups, which Python has by now. As a C

@@ -13,6 +13,11 @@ const CHECKED_BUILTINS: &[&str] =
 const BARE_C_TYPES: &[&str] =
     &["Py_UCS4", "Py_hash_t", "Py_ssize_t", "bint", "char", "double", "short", "size_t", "void"];
 
+/// The builtin that `name` is, or is `typing`'s alias of.
+pub(super) fn checked_builtin(name: &str) -> Option<&'static str> {
+    CHECKED_BUILTINS.iter().copied().find(|builtin| builtin.eq_ignore_ascii_case(name))
+}
+
 pub(super) struct Annotated {
     pub c_type: CType,
     pub is_optional: bool,
@@ -44,7 +49,7 @@ impl Rewriter<'_> {
             (Some("array"), [element, size], _) => {
                 CTypeKind::Array { element: inner(element)?, size: Some(Box::new(size.clone())) }
             }
-            
+
             (_, items, ExprKind::Subscript { .. }) if self.is_c_tuple(head, items) => {
                 CTypeKind::Tuple(items.iter().map(|item| self.c_type(item)).collect::<Result<_>>()?)
             }
@@ -103,12 +108,7 @@ impl Rewriter<'_> {
                     ("Optional", [inner]) => optional(inner),
                     ("Union", [first, second]) => either(first, second),
                     ("Final", [inner]) => self.annotated(inner),
-                    (generic, _) => {
-                        let builtin = generic.to_lowercase();
-                        CHECKED_BUILTINS
-                            .contains(&&*builtin)
-                            .then(|| plain(CType::named(&builtin, value.span)))?
-                    }
+                    (generic, _) => plain(CType::named(checked_builtin(generic)?, value.span)),
                 }
             }
             _ => None,
