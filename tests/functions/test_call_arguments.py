@@ -181,8 +181,9 @@ def test_lists_and_sets_are_copied_in_and_back():
     ids=lambda value: type(value).__name__,
 )
 def test_what_has_no_type_is_refused(value, message):
-    with pytest.raises(hl.CompileError, match=message):
+    with pytest.raises(hl.CompileError, match=message) as caught:
         same(value)
+    assert caught.value.__notes__ == ["in the argument 'x' of same()"]
 
 
 def test_a_list_that_holds_itself_is_refused():

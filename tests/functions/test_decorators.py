@@ -141,6 +141,7 @@ def test_misuse_of_the_decorator(decorate, error, message):
     ("function", "error", "message"),
     [
         (hl.jit(forceobj=True)(lambda x: x), hl.CompileError, "no object mode"),
+        (hl.njit(lambda x, **named: x), hl.CompileError, "with ..kwargs"),
         (hl.njit("f9(f8)")(lambda x: x), hl.CompileError, "cannot read the signature"),
         (hl.njit("f8(f8, f8)")(lambda x: x), hl.CompileError, "has 1 parameter"),
         (hl.njit("f8(f8)")(lambda x: open(x)), hl.errors.TypingError, "open"),  # noqa: SIM115
@@ -272,6 +273,11 @@ def _last(a):
     return lambda a: a[-1]
 
 
+@hl.extending.overload_attribute(types.Array, "middle")
+def _middle(a):
+    return lambda a: a[len(a) // 2]
+
+
 @register_jitable
 def twice(x):
     return 2 * x
@@ -279,7 +285,7 @@ def twice(x):
 
 def test_overloads():
     assert hl.njit(lambda a: size_of(a + 1, extra=twice(size_of(3))))(np.ones((2, 2))) == 10
-    assert hl.njit(lambda a: a.last())(np.arange(3)) == twice(1)
+    assert hl.njit(lambda a: a.last() + a.middle)(np.arange(3)) == twice(1) + 1
     for value, message in [(1.0, "no overload of size_of takes"), (1j, "have no size")]:
         with pytest.raises(hl.CompileError, match=message):
             hl.njit(lambda x: size_of(x))(value)

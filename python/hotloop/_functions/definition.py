@@ -20,7 +20,8 @@ _OPTIONS = {
 
 _FASTMATH_FLAGS = frozenset(["afn", "arcp", "contract", "fast", "ninf", "nnan", "nsz", "reassoc"])
 
-_HAS_REST = 0x04
+#: The flags of code that has `*args`, and `**kwargs`.
+_HAS_REST, _HAS_KEYWORDS = 0x04, 0x08
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -100,6 +101,8 @@ class Definition:
     @cached
     def parameters(self) -> Parameters:
         code, defaults = self.function.__code__, self.defaults
+        if code.co_flags & _HAS_KEYWORDS:
+            raise CompileError(f"{code.co_name} cannot be compiled with **kwargs; name each one")
         count, has_rest = code.co_argcount, bool(code.co_flags & _HAS_REST)
         names = list(code.co_varnames[: count + code.co_kwonlyargcount + has_rest])
         if has_rest:

@@ -31,7 +31,9 @@ impl Parameters {
         reader: &mut Reader<'py>,
     ) -> PyResult<()> {
         if names.is_none() && values.len() == self.positional && values.len() == self.names.len() {
-            values.iter().try_for_each(|value| reader.read(*value))
+            values.iter().enumerate().try_for_each(|(position, value)| {
+                reader.read(*value).map_err(|error| self.blame(value.py(), position, error))
+            })
         } else {
             self.bind_any(values, names, reader)
         }
@@ -64,13 +66,14 @@ impl Parameters {
         for (position, value) in bound.into_iter().enumerate() {
             let default = || self.defaults[position].first().map(|it| it.bind_borrowed(py));
             match value.or_else(default) {
-                Some(value) => reader.read(value)?,
-                None if self.is_rest(position) => reader.tuple(rest.iter().copied())?,
+                Some(value) => reader.read(value),
+                None if self.is_rest(position) => reader.tuple(rest.iter().copied()),
                 None => {
                     let name = self.names[position].bind(py);
                     return self.refuse(format_args!("is missing the argument '{name}'"));
                 }
             }
+            .map_err(|error| self.blame(py, position, error))?;
         }
         Ok(())
     }
@@ -84,6 +87,14 @@ impl Parameters {
         let mut open = (self.positional_only..self.names.len()).filter(|at| !self.is_rest(*at));
         let same = open.clone().find(|at| self.names[*at].is(name));
         same.or_else(|| open.find(|at| name.eq(&self.names[*at]).unwrap_or(false)))
+    }
+
+    /// Says which argument could not be read.
+    #[cold]
+    fn blame(&self, py: Python<'_>, position: usize, error: PyErr) -> PyErr {
+        let (name, function) = (self.names[position].bind(py), &self.function);
+        _ = error.add_note(py, format!("in the argument '{name}' of {function}()"));
+        error
     }
 
     #[cold]
