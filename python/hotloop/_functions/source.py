@@ -63,7 +63,7 @@ def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, boo
     import linecache
 
     # From 3.13 on, Python keeps what was typed at its prompt, by code and not by name.
-    typed = getattr(linecache, "_getlines_from_code", lambda code: [])
+    typed: Any = getattr(linecache, "_getlines_from_code", lambda code: [])
     if lines := linecache.getlines(file, namespace) or typed(code):
         # Some notebooks store their lines without the endings.
         text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
