@@ -6,19 +6,30 @@ VENV := $(CURDIR)/.venv
 RUN := $(VENV)/bin/python
 DEVELOP = VIRTUAL_ENV=$(VENV) $(VENV)/bin/maturin develop --quiet --profile
 
-.PHONY: demo test lint develop release bench conformance accuracy pythons dist
+.PHONY: demo test test-rust test-python lint lint-rust lint-python
+.PHONY: develop release bench conformance accuracy pythons dist
 
 demo: develop
 	$(RUN) examples/demo.py
 
-test: $(VENV)/test.installed develop lint
+# The two halves run side by side, since neither keeps every core busy.
+test: $(VENV)/test.installed $(VENV)/build.installed
+	$(MAKE) --jobs=2 --output-sync=line test-python test-rust
+
+lint: lint-rust lint-python
+
+test-rust: $(VENV)/test.installed lint-rust
 	cargo test --workspace --exclude hotloop-py
 	cargo test -p hotloop-rt --features loom --lib pool::model
-	$(RUN) -m pytest
 
-lint: $(VENV)/test.installed develop
+test-python: lint-python
+	$(RUN) -m pytest --numprocesses=2 --dist=loadfile
+
+lint-rust: $(VENV)/build.installed
 	cargo fmt --all --check
 	PYO3_PYTHON=$(RUN) cargo clippy --workspace --all-targets -- -D warnings
+
+lint-python: $(VENV)/test.installed develop
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy $(wildcard python bench conformance examples tools)
