@@ -73,6 +73,12 @@ def pick(real[:] values, cython.integral count, real scale=1):
 def pick_array(cnp.ndarray[real, ndim=2] values):
     return sizeof(real), values.shape[1], values.size
 
+def bits(cnp.ndarray[cnp.int8_t, cast=True] values):
+    return values[0]
+
+def copied(Entry[:] values):
+    return values.copy()
+
 def zeros(cnp.npy_intp count):
     cdef cnp.ndarray made = cnp.PyArray_ZEROS(1, &count, cnp.NPY_INT32, 0)
     (<int *>cnp.PyArray_DATA(made))[0] = cnp.PyArray_NDIM(made)

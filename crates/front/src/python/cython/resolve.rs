@@ -224,7 +224,7 @@ impl Declarations {
             CTypeKind::MemoryView { element, axes } => {
                 let (ndim, layout) = self.axes(environment, axes, span)?;
                 let (is_const, element) = (is_const(element), inner(element)?);
-                Ok(Type::View(Arc::new(View { element, ndim, layout, is_const })))
+                Ok(Type::View(Arc::new(View { element, ndim, layout, is_const, is_cast: false })))
             }
             CTypeKind::Indexed { base, args, keywords } => match (inner(base)?, args.as_slice()) {
                 (ty @ Type::Object { class: ObjectClass::Builtin(_), .. }, _) => Ok(ty),
@@ -261,6 +261,11 @@ impl Declarations {
         match self.lookup_path(environment.scope, path) {
             Some(Symbol::Type(ty)) => Ok(ty.specialise(environment.specialisation)),
             Some(Symbol::Broken(error)) => Err(used_at(&error, span)),
+            Some(Symbol::Function(ids))
+                if ids.iter().any(|id| self[self[*id].scope].name == "cython.view") =>
+            {
+                Ok(Type::OBJECT)
+            }
             _ if name.contains("long double") || name.contains("longdouble") => {
                 Err(Diagnostic::new(NO_LONG_DOUBLE, span).with_help("use `double`"))
             }
@@ -350,6 +355,7 @@ impl Declarations {
             ndim,
             layout,
             is_const: true,
+            is_cast: value(4, "cast").transpose()?.is_some_and(|cast| cast.is_true()),
         })
     }
 

@@ -62,6 +62,7 @@ impl Unit<'_> {
                 ndim: view.ndim,
                 layout: view.layout,
                 is_const: view.is_const,
+                is_cast: view.is_cast,
             }),
             Type::Object { class, .. } => Shape::Object(self.instance_of(*class)),
             Type::Pointer { .. } | Type::Struct(_) | Type::Function(_) | Type::Fused(_) => {

@@ -128,6 +128,7 @@ rows! {
         pub ndim: u8,
         pub layout: Layout,
         pub is_const: bool,
+        pub is_cast: bool,
     }
 
     /// A function that Python calls, or a run of statements that the module's top level does.

@@ -141,6 +141,8 @@ pub struct View {
     pub ndim: u8,
     pub layout: Layout,
     pub is_const: bool,
+    /// `cast=True`: a buffer's elements need only have the right size.
+    pub is_cast: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

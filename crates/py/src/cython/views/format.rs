@@ -260,7 +260,7 @@ pub fn describe(shape: &Shape, format: &mut String) {
         }
         Shape::Record(record) => {
             let mut end = 0;
-            format.push_str("T{^");
+            format.push_str("T{");
             for (name, offset, field) in &record.fields {
                 if *offset < end {
                     continue;

@@ -234,7 +234,8 @@ pub unsafe fn acquire(view: &View, object: &Bound<'_, PyAny>, out: *mut u8) -> P
             "Buffer has wrong number of dimensions (expected {expected}, got {given})"
         )));
     }
-    if !format::matches(buffer.format(), buffer.0.itemsize, &view.element) {
+    let is_cast = view.is_cast && buffer.0.itemsize == view.element.size() as isize;
+    if !is_cast && !format::matches(buffer.format(), buffer.0.itemsize, &view.element) {
         let complaint = format::complaint(buffer.format(), buffer.0.itemsize, &view.element);
         let expected = if view.is_const { "expected 'const " } else { "expected '" };
         return Err(PyValueError::new_err(complaint.replace("expected '", expected)));

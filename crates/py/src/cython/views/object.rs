@@ -159,7 +159,12 @@ impl ViewObject {
             match view.source().filter(|source| !source.format.is_null()) {
                 Some(source) => std::ffi::CStr::from_ptr(source.format).into(),
                 None => {
-                    let mut text = String::new();
+                    // Padding is spelled out, so none may be implied.
+                    let mut text = String::from(if matches!(view.element, Shape::Record(_)) {
+                        "^"
+                    } else {
+                        ""
+                    });
                     format::describe(view.element, &mut text);
                     CString::new(text).unwrap_or_default()
                 }

@@ -126,8 +126,13 @@ impl Lowering<'_, '_> {
         }
         let item_bytes = self.size_of(element)? as usize;
         let axes = core::View::dense(&mut self.builder, data, shape, layout.into(), item_bytes);
-        let view =
-            View { element: element.clone(), ndim: shape.len() as u8, layout, is_const: false };
+        let view = View {
+            element: element.clone(),
+            ndim: shape.len() as u8,
+            layout,
+            is_const: false,
+            is_cast: false,
+        };
         let unowned = ViewValue { owner: self.null(), axes, home: None }.typed(view);
         let arguments = [self.shape(&unowned.ty)?, self.spill(&unowned)?, self.null()];
         self.api_status("view_wrap", &arguments)?;

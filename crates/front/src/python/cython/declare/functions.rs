@@ -98,8 +98,8 @@ impl Declarer<'_> {
                 return Err(redeclared(&definition.name, definition.span));
             }
             let (old, new) = (&declared.signature, &function.signature);
-            let is_same = old.parameters.len() == new.parameters.len()
-                && old.optional == new.optional
+            let is_same = old.required() == new.required()
+                && old.optional <= new.optional
                 && declared.kind == function.kind
                 && agree(old, new, 0);
             if !is_same {
