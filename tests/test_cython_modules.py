@@ -138,8 +138,8 @@ def test_a_named_library(write, tmp_path):
 def test_modules_may_cimport_each_other(write, tmp_path):
     for name, other, base in [("even", "odd", True), ("odd", "even", False)]:
         write(f"{name}.pxd", "cpdef bint test(int n)\n")
-        text = f"cimport {other}\ncpdef bint test(int n): return {other}.test(n - 1) if n else {base}\n"
-        write(f"{name}.pyx", text)
+        body = f"return {other}.test(n - 1) if n else {base}"
+        write(f"{name}.pyx", f"cimport {other}\ncpdef bint test(int n): {body}\n")
     for name in "even", "odd":
         build(tmp_path / f"{name}.pyx")
     assert python(tmp_path, "-c", "import odd; print(odd.test(7))").stdout == "True\n"

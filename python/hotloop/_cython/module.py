@@ -66,7 +66,7 @@ def _library_names(name: str, folders: Sequence[Path]) -> list[str]:
 
 
 def _recipe(source: Path, name: str, options: Options) -> _Recipe:
-    folders = [*options.include_dirs, source.parent, *sys.path]
+    folders: list[str | Path] = [*options.include_dirs, source.parent, *sys.path]
     search = list(dict.fromkeys(os.path.abspath(it) for it in folders if os.path.isdir(it or ".")))
     directives = sorted((key, str(value)) for key, value in options.directives.items())
     named = [it for it in options.libraries if it not in _ALWAYS_THERE]
