@@ -40,6 +40,7 @@ CASES = {
         "accumulator(5)(-1)",
         "[f(2) for f in scalers(1.5)]",
         "asyncio.run(later(3))",
+        "Named(2**40 + 5).short_hash, Named(1).__qualname__, Named.__qualname__, older(5)",
     ],
     "pure.py": [
         "roots(4), roots(9), triangle(5), 'root' in globals(), 'halve' in globals()",

@@ -159,3 +159,19 @@ async def later(int n):
 
 async def ready(n):
     return twice(n)
+
+cdef class Named:
+    cdef readonly int short_hash
+
+    def __init__(self, key, *, int __offset=1):
+        self.short_hash = hash(key) + __offset
+
+    property __qualname__:
+        def __get__(self):
+            return "of the instance"
+
+cpdef int skipping(int first=1, int second=2):
+    return 10 * first + second
+
+def older(int n):
+    return [unicode(i) for i from n >= i > 0 by 2], (lambda int x: x <> 1)(True), skipping(second=n)

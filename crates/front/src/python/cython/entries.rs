@@ -148,7 +148,7 @@ impl Unit<'_> {
         }
         let function = &declarations[first];
         let parameters = function.parameters.iter().map(|parameter| Parameter {
-            name: parameter.name.clone(),
+            name: function.mangled(&parameter.name),
             kind: match parameter.kind {
                 ast::ParameterKind::PositionalOnly => ParameterKind::PositionalOnly,
                 ast::ParameterKind::PositionalOrKeyword => ParameterKind::PositionalOrKeyword,

@@ -216,6 +216,17 @@ impl Function {
         Environment { scope: self.scope, specialisation: &self.specialisation }
     }
 
+    /// What Python makes of a private name such as `__x` in this function.
+    pub fn mangled(&self, name: &str) -> String {
+        let class = self.enclosing.last();
+        match class.map(|class| class.trim_start_matches('_')) {
+            Some(class) if name.starts_with("__") && !name.ends_with("__") && !class.is_empty() => {
+                format!("_{class}{name}")
+            }
+            _ => name.into(),
+        }
+    }
+
     pub fn qualified_name(&self) -> String {
         self.enclosing.iter().chain([&self.name]).cloned().collect::<Vec<_>>().join(".")
     }

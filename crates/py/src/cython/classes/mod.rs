@@ -254,7 +254,20 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
         support.call_method1("add_implied_methods", (namespace,))?;
     }
     for (name, value) in namespace.iter() {
-        object.setattr(name.cast::<PyString>()?, value)?;
+        let name = name.cast::<PyString>()?;
+        if matches!(name.to_str()?, "__name__" | "__qualname__")
+            && !value.is_instance_of::<PyString>()
+        {
+            // A property for instances, which `setattr` would take for the type's own name.
+            // SAFETY: a heap type has a dictionary, and is told that it has changed.
+            unsafe {
+                let class = object.as_ptr().cast::<ffi::PyTypeObject>();
+                Bound::from_borrowed_ptr(py, (*class).tp_dict).set_item(name, value)?;
+                ffi::PyType_Modified(class);
+            }
+        } else {
+            object.setattr(name, value)?;
+        }
     }
     for (name, value) in namespace
         .copy()?

@@ -17,7 +17,7 @@ const CONSUMERS: &[&str] =
     &["dict", "frozenset", "list", "max", "min", "set", "sorted", "sum", "tuple"];
 
 /// These take the values of their arguments as they are, unboxed.
-const ON_C_VALUES: &[&str] = &["abs", "bool", "float", "int", "len", "max", "min", "ord"];
+const ON_C_VALUES: &[&str] = &["abs", "bool", "float", "hash", "int", "len", "max", "min", "ord"];
 
 impl Lowering<'_, '_> {
     /// The name of the builtin that `expression` is, if nothing hides it.
@@ -97,6 +97,14 @@ impl Lowering<'_, '_> {
     ) -> Result<Option<Term>> {
         Ok(Some(match (name, values) {
             ("len", [value]) => Term::scalar(Type::SSIZE_T, self.length(value)?),
+            ("hash", [value]) => {
+                let object = self.object(value.clone())?;
+                self.require_gil()?;
+                let hash = self.routine_for(Scalar::I64, "PyObject_Hash", &[object]);
+                let failed = self.builder.compare_with(CompareOp::Eq, hash, -1);
+                self.propagate_if(failed);
+                Term::scalar(Type::SSIZE_T, hash)
+            }
             ("bool", [value]) => {
                 let truth = self.truth(value)?;
                 self.bint(truth)

@@ -150,13 +150,7 @@ impl Lowering<'_, '_> {
 
     /// A private name as a class changes it.
     pub(super) fn mangled(&self, name: &str) -> String {
-        let class = self.function.enclosing.last();
-        match class.map(|class| class.trim_start_matches('_')) {
-            Some(class) if name.starts_with("__") && !name.ends_with("__") && !class.is_empty() => {
-                format!("_{class}{name}")
-            }
-            _ => name.into(),
-        }
+        self.function.mangled(name)
     }
 
     /// The C type that values assigned to the place are converted to, if there is one.

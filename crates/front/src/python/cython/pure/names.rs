@@ -13,6 +13,8 @@ pub(super) struct Names {
     /// C types, and whatever is cimported.
     declared: HashSet<String>,
     imported: HashSet<String>,
+    /// The extension classes of this module.
+    pub classes: HashSet<String>,
     /// Those of [`OLD_BUILTINS`] that the module binds itself, in any scope.
     rebound: HashSet<&'static str>,
 }
@@ -105,6 +107,7 @@ impl Names {
                 if class.c.is_none() && !class.decorator_list.iter().any(is_cclass) {
                     return;
                 }
+                self.classes.insert(class.name.clone());
                 &class.name
             }
             StmtKind::Assign { targets, value: Expr { kind: ExprKind::Call { func, .. }, .. } } => {

@@ -102,6 +102,12 @@ impl Rewriter<'_> {
             ExprKind::Name(name) if CHECKED_BUILTINS.contains(&&**name) => {
                 plain(CType::named(name, annotation.span))
             }
+            // The arguments of a generic class are for other tools.
+            ExprKind::Subscript { value, .. }
+                if value.as_name().is_some_and(|name| self.names.classes.contains(name)) =>
+            {
+                self.annotated(value)
+            }
             _ if self.is_c_type(annotation) => plain(self.c_type(annotation).ok()?),
             ExprKind::Subscript { value, slice } => {
                 match (*value.as_path()?.last()?, slice.as_elements()) {
