@@ -36,7 +36,8 @@ def programs(library: str) -> dict[str, Any]:
     """Return each program's function, the maker of its arguments, and whether math dominates."""
     path = Path(__file__).with_name("programs.py")
     spec = importlib.util.spec_from_file_location(f"programs_for_{library}", path)
-    assert spec and spec.loader
+    assert spec is not None
+    assert spec.loader is not None
     module, names = importlib.util.module_from_spec(spec), importlib.import_module(library)
     vars(module).update(njit=names.njit, prange=names.prange)
     sys.modules[spec.name] = module

@@ -4,17 +4,19 @@
 A maker takes a generator and a size, which is 1 for timing loops and tiny for timing first results.
 """
 
+# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
+
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
     from hotloop import njit, prange
 
-PROGRAMS = {}
+PROGRAMS: dict[str, Any] = {}
 
 
 def program(title, make, is_math=False):

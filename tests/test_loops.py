@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from support import assert_same_bits, python
 
 import hotloop as hl
+from support import assert_same_bits, python
 
 
 def shifted_sum(a, b, out, shift):

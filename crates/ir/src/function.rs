@@ -58,7 +58,8 @@ pub enum Expr {
         address: Value,
         mask: Option<Value>,
     },
-    /// The address of this many bytes of stack, 64-byte aligned, until the end of the block.
+    /// The address of this many bytes of stack, until the end of the block. It is aligned to 16
+    /// bytes, and to 64 if there are that many.
     /// Their contents are unspecified. With no bytes, it only tells how deep the stack is.
     Slot(u32),
     /// The address of a constant table.

@@ -19,7 +19,7 @@ const MAX_SIZE_WITH_LOOPS: [usize; 3] = [0, 60, 150];
 const MAX_SIZE_IF_ONLY_CALL: usize = 600;
 /// The same where a call would keep a loop from running in lanes.
 const MAX_SIZE_IN_LANES: usize = 5000;
-/// The same for a function that is inlined into itself, once.
+/// The same for a function that is inlined into itself.
 const MAX_SIZE_IF_RECURSIVE: usize = 40;
 /// A caller that has taken in this much takes only the smallest callees.
 const MAX_GROWTH: usize = 10_000;
@@ -57,7 +57,9 @@ pub fn run(module: &mut Module, inlining: Inlining) {
             function = simplify::function(function);
         }
         if inlining == Inlining::BySize && recursive[id.index()] {
-            function = inline_into_itself(module, &mut candidates, id, function);
+            for _ in 0..2 {
+                function = inline_into_itself(module, &mut candidates, id, function);
+            }
         }
         candidates[id.index()] =
             (!recursive[id.index()]).then(|| Candidate::new(&function, calls[id.index()]));
@@ -97,7 +99,7 @@ fn inline_into_itself(
     let mut inliner =
         Inliner { module, inlining: Inlining::BySize, candidates, builder, growth: 0 };
     inliner.block(body, Place::default());
-    inliner.builder.finish()
+    simplify::function(inliner.builder.finish())
 }
 
 fn exports(module: &Module) -> Vec<FunctionId> {

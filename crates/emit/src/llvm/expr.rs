@@ -59,7 +59,9 @@ impl Emitter<'_> {
             Expr::Load { address, mask } => self.load(ty, address, mask),
             Expr::Slot(0) => self.out.intrinsic("stacksave.p0", ty, &[]),
             Expr::Slot(bytes) => {
-                let slot = self.out.allocate(format_args!("[{bytes} x i8], align 64"));
+                // More than 16 makes the function realign its stack.
+                let alignment = if bytes < 64 { 16 } else { 64 };
+                let slot = self.out.allocate(format_args!("[{bytes} x i8], align {alignment}"));
                 self.lifetime("start", slot);
                 slot
             }

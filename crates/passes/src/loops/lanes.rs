@@ -56,7 +56,7 @@ impl Optimiser<'_> {
         let builder = &mut self.builder;
         builder.push(Stmt::Var(reached, original.start));
         let count = builder.sub(original.end, original.start);
-        let least = if width.is_costly { 3 } else { 2 * width.lanes.min(8) };
+        let least = if width.is_costly { 3 } else { width.lanes.clamp(4, 8) };
         let is_long = builder.compare_with(CompareOp::Ge, count, least.into());
         let is_forward = builder.lt(original.start, original.end);
         let condition = builder.and(is_long, is_forward);

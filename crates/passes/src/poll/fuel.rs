@@ -142,7 +142,7 @@ impl Inserter<'_> {
         if polls_inside || leaves_early(&counted) || calls(&counted.body) {
             self.each_iteration(&mut counted.body);
             self.builder.push(Stmt::For(counted));
-        } else if counted.step > 1 || walks_memory(&counted.body, [counted.index]) {
+        } else if counted.step > 1 || walks_memory(&self.builder, &counted.body, [counted.index]) {
             let builder = &mut self.builder;
             let (count, one) = (builder.sub(counted.end, counted.start), builder.index(1));
             let count = builder.max(count, one);
@@ -157,7 +157,7 @@ impl Inserter<'_> {
 
 /// Whether each iteration accesses a place that moves with an index, so that the size of
 /// memory bounds the loop.
-fn walks_memory(body: &Block, indices: impl IntoIterator<Item = Value>) -> bool {
+fn walks_memory(builder: &Builder, body: &Block, indices: impl IntoIterator<Item = Value>) -> bool {
     let (mut moving, mut walks) = (FxHashSet::from_iter(indices), false);
     for stmt in body {
         let moves = |value: &Value| moving.contains(value);
@@ -171,7 +171,8 @@ fn walks_memory(body: &Block, indices: impl IntoIterator<Item = Value>) -> bool 
                     | Expr::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, a, b) => {
                         moves(a) || moves(b)
                     }
-                    Expr::Convert(a) | Expr::Select(_, _, a) => moves(a),
+                    Expr::Select(_, a, b) => moves(a) && moves(b),
+                    Expr::Convert(a) => moves(a) && builder.scalar_of(*value).bytes() == 8,
                     _ => false,
                 };
                 moving.extend(follows.then_some(*value));
@@ -207,7 +208,7 @@ fn cursor(builder: &Builder, body: &Block) -> Option<Local> {
             && builder.constant_of(step)? != 0
             && *definition(current)? == Expr::Get(local)
             && !any(body, &mut |other| is_rival(other))
-            && walks_memory(body, [current]);
+            && walks_memory(builder, body, [current]);
         is_cursor.then_some(local)
     })
 }
