@@ -54,9 +54,8 @@ def _speeds() -> Iterator[list[str]]:
             "hotloop": partial(function.optimize(), *arguments),
             "numba": partial(theirs[title][0], *arguments),
         }
-        np.testing.assert_allclose(
-            *(call() for call in rivals.values()), 1e-9, 1e-12, err_msg=title
-        )
+        actual, expected = (call() for call in rivals.values())
+        np.testing.assert_allclose(actual, expected, 1e-9, 1e-12, err_msg=title)
         best = race(rivals)
         ratios[is_math].append(best["numba"] / best["hotloop"])
         yield [title, *map(duration, best.values()), times(ratios[is_math][-1])]
