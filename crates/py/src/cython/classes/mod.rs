@@ -255,6 +255,13 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
     }
     for (name, value) in namespace.iter() {
         let name = name.cast::<PyString>()?;
+        // Every body defines these two, but a field of the same name matters more.
+        if matches!(name.to_str()?, "__doc__" | "__module__")
+            && let Ok(present) = object.getattr("__dict__")?.get_item(name)
+            && present.hasattr("__set__")?
+        {
+            continue;
+        }
         if matches!(name.to_str()?, "__name__" | "__qualname__")
             && !value.is_instance_of::<PyString>()
         {
