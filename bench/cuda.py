@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from bench.measure import duration, table, times
+from bench.measure import duration, race, table, times
+from hotloop import _hotloop
 from hotloop._cuda.explain import describe_gpus, describe_nvrtc
 
 Call = Callable[[], Any]
@@ -68,7 +69,7 @@ def device_time(cp: Any, call: Call) -> float:
     return float(statistics.median(laps)) / 1e3
 
 
-def launches(module: Any, arrays: list[Any]) -> dict[str, Call]:
+def launches(module: Any, arrays: list[Any]) -> dict[str, partial[Any]]:
     """Return the small calls, made with the kernels of hotloop or of CuPy."""
     x, y, z, scalar = arrays
     add, total = module.ElementwiseKernel(*ADD), module.ReductionKernel(*SUM)
@@ -164,9 +165,15 @@ def own_share() -> None:
             if "given" in name or name == "raw":
                 call()
                 driver.library.double_idle(True)
-                rows.append([name, duration(launch_time(call, lambda: None))])
+                given = call.args[-1] if name == "raw" else call.args
+                read, idle = (partial(_hotloop.read_gpu_arrays, some) for some in (given, ()))
+                took = race({"whole": call, "read": read, "idle": idle}, rounds=15, seconds=0.002)
                 driver.library.double_idle(False)
-    table("A warm launch on a driver that does nothing", ["Call", "With reading its arrays"], rows)
+                protocol = took["read"] - took["idle"]
+                shares = took["whole"], protocol, took["whole"] - protocol
+                rows.append([name, *map(duration, shares)])
+    header = ["Call", "In all", "Reading arrays and their stream", "hotloop's own share"]
+    table("A warm launch on a driver that does nothing", header, rows)
 
 
 def run() -> None:

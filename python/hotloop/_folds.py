@@ -1,7 +1,8 @@
 """The methods of a ufunc, as views of their arguments for the one launcher.
 
 A fold is a serial launch whose output is also its first input. Where many folds run side by side,
-it is instead one ordinary launch for each step, which uses lanes and threads.
+it is instead one ordinary launch for each step, which uses lanes and threads. The functions
+that settle types, axes and indices also serve `hotloop._cuda.folds`.
 """
 
 from __future__ import annotations
@@ -15,10 +16,11 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from hotloop._interop.arrays import is_masked, plain
-from hotloop._kernel import Kernel, Keywords, is_on_gpu
+from hotloop._kernel import Kernel, Keywords
 from hotloop._ufunc import Ufunc
 
 Array = NDArray[Any]
+Shape = tuple[int, ...]
 
 #: This many folds side by side pay for a call from Python at each step.
 _MANY_FOLDS = 128
@@ -37,36 +39,49 @@ def reduce(
     where: Any = True,
 ) -> Any:
     array, out, dtype = _prepare(ufunc, "reduce", array, out, dtype)
-    # As in NumPy, a 0-d array may be reduced along axis 0 or -1.
-    every = axis is None or (array.ndim == 0 and axis in (0, -1))
-    axes = sorted(
-        range(array.ndim) if every or axis is None else normalize_axis_tuple(axis, array.ndim)
-    )
-    initial = ufunc.identity if initial is None else initial
     mask = None if where is True else np.broadcast_to(np.asarray(where, bool), array.shape)
-    if initial is None and mask is not None:
-        raise ValueError(f"'{ufunc.name}' has no identity, so 'where' needs 'initial'")
-    if initial is None and any(array.shape[number] == 0 for number in axes):
-        raise ValueError(
-            f"zero-size array to reduction operation {ufunc.name} which has no identity"
-        )
-    tree = ufunc._tree()
-    if tree is not None and _is_closed(ufunc, dtype):
-        start = np.zeros((), dtype)
-        start[...] = 0 if initial is None else initial
-        total = tree(array, mask is None or mask, start[()], initial is not None, axis=axes)
+    axes, initial = plan_reduction(ufunc, array.shape, axis, initial, mask is not None)
+    if (tree := tree_for(ufunc, dtype)) is not None:
+        start = first_total(initial, dtype)
+        total = tree(array, mask is None or mask, start, initial is not None, axis=axes)
     else:
         total = _reduce_from_left(ufunc, array, axes, dtype, initial, mask)
     result = _deliver(ufunc, np.expand_dims(total, axes) if keepdims else total, out)
     return result[()] if out is None else result
 
 
-def _is_closed(ufunc: Kernel, dtype: np.dtype[Any]) -> bool:
-    """Whether a loop takes two of `dtype` and gives it back, as joining partial results needs."""
-    sample = np.empty(0, dtype)
-    return set(ufunc._resolve((sample, sample), {"dtype": dtype, "casting": "unsafe"})) == {
-        dtype.name
-    }
+def plan_reduction(
+    ufunc: Ufunc, shape: Shape, axis: int | Shape | None, initial: Any, has_mask: bool
+) -> tuple[list[int], Any]:
+    """Return the axes to reduce, and the value to start from if there is one."""
+    # As in NumPy, a 0-d array may be reduced along axis 0 or -1.
+    every = axis is None or (not shape and axis in (0, -1))
+    axes = sorted(
+        range(len(shape)) if every or axis is None else normalize_axis_tuple(axis, len(shape))
+    )
+    initial = ufunc.identity if initial is None else initial
+    if initial is None and has_mask:
+        raise ValueError(f"'{ufunc.name}' has no identity, so 'where' needs 'initial'")
+    if initial is None and any(shape[number] == 0 for number in axes):
+        raise ValueError(
+            f"zero-size array to reduction operation {ufunc.name} which has no identity"
+        )
+    return axes, initial
+
+
+def first_total(initial: Any, dtype: np.dtype[Any]) -> Any:
+    start = np.zeros((), dtype)
+    start[...] = 0 if initial is None else initial
+    return start[()]
+
+
+def tree_for(ufunc: Ufunc, dtype: np.dtype[Any]) -> Kernel | None:
+    """Joining partial results also needs a loop that takes two of `dtype` and gives it back."""
+    tree, sample = ufunc._tree(), np.empty(0, dtype)
+    if tree is None:
+        return None
+    loop = ufunc._resolve((sample, sample), {"dtype": dtype, "casting": "unsafe"})
+    return tree if set(loop) == {dtype.name} else None
 
 
 def _reduce_from_left(
@@ -108,12 +123,7 @@ def reduceat(
     if array.ndim == 0:
         raise TypeError("cannot reduceat on a scalar")
     axis = normalize_axis_index(axis, array.ndim)
-    items, starts = np.moveaxis(array, axis, 0), np.asarray(indices)
-    starts = starts.astype(np.intp, casting="same_kind" if starts.size else "unsafe")
-    if starts.ndim != 1:
-        raise ValueError(f"{ufunc.name}.reduceat: indices must have one dimension")
-    for start in starts[(starts < 0) | (starts >= len(items))][:1]:
-        raise IndexError(f"index {start} out-of-bounds in {ufunc.name}.reduceat [0, {len(items)})")
+    items, starts = np.moveaxis(array, axis, 0), slice_starts(ufunc, indices, array.shape[axis])
     # Each slice starts as its first item, and then takes in the others in order.
     totals = items[starts].astype(dtype)
     others = np.maximum(np.diff(starts, append=len(items)) - 1, 0)
@@ -123,9 +133,23 @@ def reduceat(
     return _deliver(ufunc, np.moveaxis(totals, 0, axis), out)
 
 
-def outer(ufunc: Kernel, a: Any, b: Any, **keywords: Any) -> Any:
+def slice_starts(ufunc: Kernel, indices: Any, length: int) -> Array:
+    starts = np.asarray(indices)
+    starts = starts.astype(np.intp, casting="same_kind" if starts.size else "unsafe")
+    if starts.ndim != 1:
+        raise ValueError(f"{ufunc.name}.reduceat: indices must have one dimension")
+    for start in starts[(starts < 0) | (starts >= length)][:1]:
+        raise IndexError(f"index {start} out-of-bounds in {ufunc.name}.reduceat [0, {length})")
+    return starts
+
+
+def check_outer(ufunc: Kernel) -> None:
     if ufunc.nin != 2:
         raise ValueError("outer product only supported for binary functions")
+
+
+def outer(ufunc: Kernel, a: Any, b: Any, **keywords: Any) -> Any:
+    check_outer(ufunc)
     a, b = (x if is_masked(x) else _on_host(ufunc, "outer", x) for x in (a, b))
     return ufunc(a[(..., *[None] * b.ndim)], b, **keywords)
 
@@ -158,8 +182,6 @@ def _apply_at(
 
 
 def _on_host(ufunc: Kernel, method: str, array: Any) -> Array:
-    if is_on_gpu(array):
-        raise TypeError(f"{ufunc.name}.{method} takes only host arrays; on a GPU, call a kernel")
     if is_masked(array):
         raise TypeError(
             f"{ufunc.name}.{method} cannot carry the mask of a masked array; "
@@ -172,22 +194,30 @@ def _prepare(
     ufunc: Kernel, method: str, array: Any, out: Any, dtype: Any
 ) -> tuple[Array, Array | None, np.dtype[Any]]:
     """Return the array, the output if one is given, and the type to fold in."""
-    if ufunc.nin != 2 or ufunc.nout != 1:
-        raise ValueError(f"{method} only supported for binary functions with one output")
     array = _on_host(ufunc, method, array)
     (out,) = out if isinstance(out, tuple) else (out,)
     if out is not None and not isinstance(out, np.ndarray):
         raise TypeError(f"{ufunc.name}.{method}: 'out' must be an array")
     if out is not None:
         _on_host(ufunc, method, out)
-    first = array if out is None or dtype is not None else np.empty(0, out.dtype)
+    return array, out, fold_type(ufunc, method, array.dtype, getattr(out, "dtype", None), dtype)
+
+
+def fold_type(
+    ufunc: Kernel, method: str, items: np.dtype[Any], out: np.dtype[Any] | None, dtype: Any
+) -> np.dtype[Any]:
+    """Return the type to fold in, given those of the array and the output, and `dtype=`."""
+    if ufunc.nin != 2 or ufunc.nout != 1:
+        raise ValueError(f"{method} only supported for binary functions with one output")
+    array = np.empty(0, items)
+    first = array if out is None or dtype is not None else np.empty(0, out)
     total, _, result = ufunc._resolve((first, array), {"dtype": dtype, "casting": "unsafe"})
     if total != result and dtype is None:
         # As for a division of integers: the next step starts from the first one's result.
         total, _, result = ufunc._resolve((np.empty(0, result), array), {})
     if total != result:
         raise TypeError(f"{ufunc.name}.{method} needs a loop that gives {total} back, not {result}")
-    return array, out, np.dtype(result)
+    return np.dtype(result)
 
 
 def _fold(ufunc: Kernel, before: Array, items: Array, after: Array, mask: Array | None) -> None:
@@ -206,10 +236,14 @@ def _fold(ufunc: Kernel, before: Array, items: Array, after: Array, mask: Array 
     )
 
 
+def check_shape(ufunc: Kernel, result: Shape, out: Shape) -> None:
+    if out != result:
+        raise ValueError(f"{ufunc.name}: 'out' has shape {out}, but must have {result}")
+
+
 def _deliver(ufunc: Kernel, result: Array, out: Array | None) -> Array:
     if out is None:
         return result
-    if out.shape != result.shape:
-        raise ValueError(f"{ufunc.name}: 'out' has shape {out.shape}, but must have {result.shape}")
+    check_shape(ufunc, result.shape, out.shape)
     np.copyto(out, result, casting="unsafe")
     return out

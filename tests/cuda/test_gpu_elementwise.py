@@ -166,8 +166,6 @@ def test_ufuncs_cast_and_mask(cp):
     x = sample(100, "f4")
     result = add(cp.asarray(x), np.array(2, "f4"), out=cp.asarray(out), where=cp.asarray(mask))
     np.testing.assert_array_equal(result.get(), np.where(mask, x + 2, out))
-    with pytest.raises(TypeError, match=r"add\.reduce takes only host arrays"):
-        add.reduce(cp.asarray(x))
 
 
 def test_a_failure_arrives_later_and_the_lowest_index_wins(cp):

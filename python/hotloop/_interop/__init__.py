@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hotloop._interop import arrays, overrides
-from hotloop._kernel import Arguments, Kernel, Keywords
+from hotloop._kernel import Arguments, Kernel, Keywords, is_on_gpu
 
 #: A keyword with this value is not passed on, since NumPy would not have passed it.
 _DEFAULTS: Keywords = {
@@ -56,6 +56,10 @@ def call_method(ufunc: Kernel, method: str, inputs: Arguments, kwargs: Keywords)
         kwargs["out"] = (kwargs["out"],)
     if owners := overrides.find(inputs, kwargs):
         return overrides.delegate(ufunc, method, owners, inputs, kwargs)
+    if any(map(is_on_gpu, (*inputs, *kwargs.get("out", ()), kwargs.get("where")))):
+        from hotloop._cuda import folds
+
+        return getattr(folds, method)(ufunc, *inputs, **kwargs)
     function: Callable[..., Any] = getattr(_folds, method)
     result = function(ufunc, *inputs, **kwargs)
     is_new = method not in ("at", "outer") and "out" not in kwargs

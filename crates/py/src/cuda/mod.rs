@@ -21,6 +21,7 @@ use hotloop_driver::Argument;
 use hotloop_rt::cuda::{self, Device, nvrtc};
 use pyo3::Borrowed;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 pub use call::{Report, explain, launch};
 
@@ -31,6 +32,7 @@ use crate::host::Gil;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<raw::RawLauncher>()?;
     module.add_function(wrap_pyfunction!(synchronize_gpus, module)?)?;
+    module.add_function(wrap_pyfunction!(read_gpu_arrays, module)?)?;
     module.add_function(wrap_pyfunction!(describe_gpus, module)?)?;
     module.add_function(wrap_pyfunction!(describe_nvrtc, module)?)
 }
@@ -69,6 +71,20 @@ fn synchronize_gpus(py: Python<'_>, wait: bool) -> PyResult<()> {
         hotloop_driver::cuda::check(&entered)
     });
     outcome.map_err(|cause| error(gil.take(), cause))
+}
+
+/// Asks the arrays' library what a launch would ask it, and does no more. The benchmark times this
+/// to tell the library's share of a launch from ours.
+#[pyfunction]
+fn read_gpu_arrays(arrays: &Bound<'_, PyTuple>) -> PyResult<()> {
+    let mut last = None;
+    for object in arrays.iter_borrowed() {
+        if let Some(library) = library::Library::known(&object) {
+            let array = array::DeviceArray::read(&object, library)?;
+            last = array.and_then(|array| Some((library, array.layout.device?)));
+        }
+    }
+    last.map_or(Ok(()), |(library, device)| library.current_stream(arrays.py(), device).map(drop))
 }
 
 /// The driver's CUDA version, and each device's name and compute capability.
