@@ -288,3 +288,15 @@ def test_pickles_of_format_1_open():
     assert_array_equal(pickle.loads(data)(X), 2 * X)
     with pytest.raises(ValueError, match="newer hotloop"):
         pickle.loads(data.replace(b"Vformat\nI1", b"Vformat\nI2"))
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(3, "f4"), (16, "c8"), (23, "c16"), (63, "u1")])
+def test_many_short_rows(width, dtype):
+    """Each of these widths has a program of its own."""
+    mix = hl.ElementwiseKernel("T x, T row, T column", "T y", "y = x * row + column + T(i % 4)")
+    wide = np.random.default_rng(0).integers(0, 9, (2, 1500, width + 2)).astype(dtype)
+    x, row, column = wide[:, :1499, :width], wide[0, 0, :width], wide[:, 1:, -1:]
+    expected = x * row + column + (np.arange(x.size) % 4).reshape(x.shape).astype(dtype)
+    out = np.zeros_like(wide)
+    mix.optimize()(x, row, column, out[:, 1:, 1:-1])
+    np.testing.assert_array_equal(out, np.pad(expected, [(0, 0), (1, 0), (1, 1)]))

@@ -175,3 +175,13 @@ def test_out_may_overlap_the_input():
 def test_bad_calls(keywords, error, message):
     with pytest.raises(error, match=message):
         SUM(np.ones((2, 3)), **keywords)
+
+
+@pytest.mark.parametrize("length", [543, 544, 2000])
+def test_lines_that_end_in_a_short_block_have_the_same_bits_in_any_layout(length):
+    weighted = hl.ReductionKernel("T x", "T y", "x * (_J % 3)", "a + b", "y = a", "0").optimize()
+    x = np.random.default_rng(0).random((70, length), "f4")
+    sums = weighted(x, axis=1)
+    np.testing.assert_allclose(sums, x @ (np.arange(length) % 3), 1e-6)
+    np.testing.assert_array_equal(sums, weighted(np.asfortranarray(x), axis=1))
+    np.testing.assert_array_equal(sums[:2], weighted(x[:2], axis=1))

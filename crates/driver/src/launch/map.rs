@@ -1,9 +1,9 @@
 //! Launches an elementwise kernel, a ufunc or a gufunc.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use hotloop_ir::Schedule;
 use hotloop_rt::abi::stream_word;
 use hotloop_rt::nest::Nest;
 
@@ -13,6 +13,7 @@ use super::schedule::{self, Extent, Job};
 use super::{Launch, Shape, overlap};
 use crate::error::bail;
 use crate::program::Program;
+use crate::shell::map::Walk;
 use crate::shell::{self, Access};
 use crate::specialise::{Body, Specialisation};
 use crate::{Argument, Error, Host, Kind, MAX_OPERANDS, Order, Result};
@@ -21,6 +22,12 @@ const IN_ORDER: &str = "each element depends on the ones before it";
 const COLLIDING: &str = "several elements write to the same memory";
 const CORE: &str = "each element has core dimensions of its own, which lanes would have to gather";
 const RUNTIME: &str = "the function allocates, writes to an input or calls the runtime";
+
+/// Rows of these widths get a program that knows the width, if the elements are many and so cheap
+/// that a call and a masked tail for each row would take most of the time.
+const KNOWN_WIDTHS: Range<usize> = 2..64;
+const MIN_COUNT_FOR_KNOWN_WIDTH: usize = 1 << 13;
+const MAX_OPERATIONS_FOR_KNOWN_WIDTH: u32 = 20;
 
 impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
     #[inline]
@@ -83,6 +90,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             .then_some(IN_ORDER)
             .or(outputs_collide.then_some(COLLIDING))
             .or_else(|| self.shares_state(specialisation, &shape));
+        let mut may_reorder = false;
         if is_flat {
             nest.push(count, |stream| match self.arguments.get(stream) {
                 Some(Argument::Array(view)) if self.core_ndim(stream) == Some(0) => {
@@ -94,21 +102,32 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         } else {
             serial = serial.or(self.repeats_an_output().then_some(COLLIDING));
             // Of several failures the first in C order is reported, so then that is the order.
-            self.arrange(
-                &mut nest,
-                &shape,
-                specialisation.uses_index[0],
-                serial.is_none() && !specialisation.can_fail,
-            );
+            may_reorder = serial.is_none() && !specialisation.can_fail;
+            self.arrange(&mut nest, &shape, specialisation.uses_index[0], may_reorder);
         }
-        frame::write_row(&mut frame, &nest);
-
         let kept_scalar = serial
             .or(has_core.then_some(CORE))
             .or(specialisation.effects.needs_one_lane().then_some(RUNTIME));
-        let program = self.program(specialisation, &nest, kept_scalar.is_some())?;
-        let weight = if has_core { self.largest_core() } else { 1 };
-        let grain = if kept_scalar.is_some() { 1 } else { schedule::VECTOR_GRAIN };
+        let walk = match kept_scalar {
+            Some(_) => Walk::Scalar,
+            None if may_reorder && has_short_rows(specialisation, &nest) => {
+                Walk::Rows(nest.row_length() as u32)
+            }
+            None => Walk::Lanes,
+        };
+        if may_reorder && !matches!(walk, Walk::Rows(_)) {
+            nest.tile(self.arguments.len());
+        }
+        let program = self.program(specialisation, &nest, walk)?;
+        let (count, weight, grain) = match walk {
+            Walk::Scalar => (count, if has_core { self.largest_core() } else { 1 }, 1),
+            Walk::Lanes => (count, 1, schedule::VECTOR_GRAIN),
+            Walk::Rows(width) => {
+                nest.remove_row();
+                (nest.element_count(), width as usize, 1)
+            }
+        };
+        frame::write_row(&mut frame, &nest);
         let extent = &Extent { count, weight, grain, is_serial: serial.is_some(), kept_scalar };
         let job = Job { kernel, specialisation, program, nest: &nest, frame: &frame, extent };
         self.is_replayable &= !outputs_collide && cells.is_empty();
@@ -124,25 +143,21 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         &self,
         specialisation: &'s Specialisation,
         nest: &Nest,
-        is_scalar: bool,
+        walk: Walk,
     ) -> Result<&'s Arc<Program>> {
-        let mut key = ArrayVec::<u32, { MAX_OPERANDS + 4 }>::new();
-        key.push(is_scalar.into());
-        for (stream, stride) in nest.row_strides().iter().enumerate() {
-            let item_bytes =
-                specialisation.storage.get(stream).map_or(1, |storage| storage.dtype.bytes());
+        let (mut key, is_scalar) =
+            (ArrayVec::<u32, { MAX_OPERANDS + 4 }>::new(), walk == Walk::Scalar);
+        key.push(walk.key());
+        for access in accesses(specialisation, nest) {
             // Scalar code gains little from knowing a stride, so one program serves all layouts.
-            key.push(
-                if is_scalar { Access::Strided } else { Access::of(*stride, item_bytes) }.key(),
-            );
+            key.push(if is_scalar { Access::Strided } else { access }.key());
         }
         specialisation.programs.find_or(&key, || {
             let Body::Map(body) = &specialisation.body else {
                 return Err(Error::internal("not a map"));
             };
             let accesses: Vec<_> = key[1..].iter().copied().map(Access::from_key).collect();
-            let schedule = if is_scalar { Schedule::Serial } else { Schedule::Independent };
-            let entry = shell::map::build(specialisation, body, &accesses, schedule);
+            let entry = shell::map::build(specialisation, body, &accesses, walk);
             schedule::program(self.kernel, specialisation, entry, is_scalar)
         })
     }
@@ -204,9 +219,6 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             nest.sort(operands);
         }
         nest.coalesce();
-        if may_reorder {
-            nest.tile(operands);
-        }
     }
 
     /// The shape that `_ind` shows.
@@ -227,4 +239,22 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         };
         (0..self.arguments.len()).filter_map(elements).max().unwrap_or(1).max(1)
     }
+}
+
+/// How each stream moves along the row.
+#[inline]
+fn accesses(specialisation: &Specialisation, nest: &Nest) -> impl Iterator<Item = Access> {
+    nest.row_strides().iter().enumerate().map(|(stream, stride)| {
+        let storage = specialisation.storage.get(stream);
+        Access::of(*stride, storage.map_or(1, |storage| storage.dtype.bytes()))
+    })
+}
+
+/// Whether [`Walk::Rows`] suits the nest.
+fn has_short_rows(specialisation: &Specialisation, nest: &Nest) -> bool {
+    KNOWN_WIDTHS.contains(&nest.row_length())
+        && nest.element_count() >= MIN_COUNT_FOR_KNOWN_WIDTH
+        && specialisation.cost.operations <= MAX_OPERATIONS_FOR_KNOWN_WIDTH
+        && !specialisation.cost.is_open_ended
+        && accesses(specialisation, nest).all(|access| matches!(access, Access::Step(0 | 1)))
 }

@@ -27,6 +27,10 @@ const MIN_ROW_ACROSS: usize = 8;
 /// Tasks of `Walk::Across` cut every item short, and the prefetcher needs long runs.
 const GRAIN_ACROSS: usize = 2048;
 
+/// A task takes whole lines of the reduced axis only if they are this short and this many.
+const MAX_WHOLE_LINE: usize = 32 * BLOCK;
+const MIN_WHOLE_LINES: usize = 64;
+
 /// Which of the extras holds the number of items. That of columns and their strides follow it.
 const ITEMS_EXTRA: usize = 2;
 
@@ -228,7 +232,11 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         }
         let mut partials = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
         reduction.lay_out(chosen, &mut partials)?;
-        for blocks in [(0, length / BLOCK, BLOCK), (length / BLOCK, 1, length % BLOCK)] {
+        let passes: &[_] = match reduction.takes_whole_lines(chosen) {
+            true => &[(0, 1, length)],
+            false => &[(0, length / BLOCK, BLOCK), (length / BLOCK, 1, length % BLOCK)],
+        };
+        for &blocks in passes {
             if blocks.1 * blocks.2 > 0 {
                 self.stage(reduction, chosen, blocks, is_first, false)?;
             }
@@ -252,7 +260,8 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         Ok(())
     }
 
-    /// Folds `blocks` blocks of `items` each, from block `first` of the chosen axis on.
+    /// Folds `blocks` blocks of `items` each, from block `first` of the chosen axis on. More items
+    /// than a block holds are the whole axis, which the program cuts up itself.
     fn stage(
         &mut self,
         reduction: &Reduction,
@@ -297,14 +306,17 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         };
         let walk = match items {
             ..ACCUMULATORS => Walk::Fold,
-            _ if row_gap >= item_gap || columns == 1 => Walk::Along,
+            _ if items > BLOCK || row_gap >= item_gap || columns == 1 => Walk::Along,
             _ if columns <= max_columns(reduction.body) && (0..streams.count).all(interleaves) => {
                 Walk::Interleaved
             }
             _ if columns >= MIN_ROW_ACROSS => Walk::Across,
             _ => Walk::Along,
         };
-        let column_strides = Strides::from_slice(nest.row_strides());
+        let column_strides = match walk {
+            Walk::Along => (0..streams.count).map(block_stride).collect(),
+            _ => Strides::from_slice(nest.row_strides()),
+        };
         match walk {
             Walk::Fold if !reduction.is_in_order => nest.tile(streams.count),
             Walk::Interleaved => nest.remove_row(),
@@ -365,6 +377,19 @@ impl Reduction<'_> {
     /// The stream whose layout matters most: the first that moves along the chosen axis.
     fn lead(&self, chosen: usize) -> usize {
         self.axes[chosen].strides.iter().position(|stride| *stride != 0).unwrap_or(0)
+    }
+
+    /// Whether one pass should take every block of each line along the chosen axis. A second pass
+    /// for the short last blocks would read again what the prefetcher fetched in vain in the first.
+    fn takes_whole_lines(&self, chosen: usize) -> bool {
+        let (lead, length) = (self.lead(chosen), self.axes[chosen].extent);
+        let gap = |axis: &Axis| axis.strides[lead].abs();
+        let elements = self.axes.iter().map(|axis| axis.extent).fold(1, usize::saturating_mul);
+        // A block of fewer items than there are accumulators has a tree of its own.
+        length % BLOCK >= ACCUMULATORS
+            && (BLOCK..MAX_WHOLE_LINE).contains(&length)
+            && elements / length >= MIN_WHOLE_LINES
+            && self.axes.iter().all(|axis| gap(axis) >= gap(&self.axes[chosen]))
     }
 
     /// If a stage would leave too many partial results, a kept axis to cut and how thick. Outputs

@@ -41,7 +41,8 @@ pub(crate) fn max_columns(body: &ReduceBody) -> usize {
 pub(crate) enum Walk {
     /// Few items, with a position of the row in each lane.
     Fold,
-    /// An accumulator in each lane: for items that are neighbours in memory.
+    /// An accumulator in each lane: for items that are neighbours in memory. It can also take
+    /// several blocks at each position, as columns, of which the last may be short.
     Along,
     /// The same for several results at each position, whose items alternate in memory, as the
     /// columns of a narrow matrix do.
@@ -125,12 +126,12 @@ pub(crate) fn build(
         *lanes = shell.assume(*lanes, *access, streams.item_bytes(stream, specialisation, body));
         paths.push((first, strides));
     }
-    let (zero, one) = (shell.builder.index(0), shell.builder.index(1));
+    let zero = shell.builder.index(0);
     let reducer = Reducer { body, stage, streams, paths, size, output_size, items, zero };
     match stage.walk {
         Walk::Fold => reducer.fold(&mut shell),
-        Walk::Along => reducer.along(&mut shell, one, 1),
-        Walk::Interleaved => reducer.along(&mut shell, columns, max_columns(body)),
+        Walk::Along => reducer.along(&mut shell),
+        Walk::Interleaved => reducer.interleaved(&mut shell, columns),
         Walk::Across => reducer.across(&mut shell),
     }
     let mut module = body.module.clone();
@@ -165,52 +166,86 @@ impl Reducer<'_> {
         });
     }
 
-    /// A lane is an accumulator of one column. Items follow each other as evenly as columns do.
-    fn along(&self, shell: &mut Shell, columns: Value, max_columns: usize) {
-        let (row, width) = (shell.row(), ACCUMULATORS as i64);
-        let whole = shell.builder.binary_with(BinaryOp::And, self.items, -width);
-        let rest = shell.builder.sub(self.items, whole);
-        let (rest, scratch) =
-            (shell.builder.mul(rest, columns), self.scratch(shell, ACCUMULATORS * max_columns));
+    fn along(&self, shell: &mut Shell) {
+        let (row, scratch) = (shell.row(), self.scratch(shell, ACCUMULATORS));
+        let (one, most) = (shell.builder.index(1), shell.builder.index(BLOCK as i64));
         shell.counted(Schedule::Serial, row, 1, |shell, position| {
-            let lanes = (self.zero, shell.builder.binary_with(BinaryOp::Mul, columns, width));
-            shell.counted(Schedule::Independent, lanes, 1, |shell, lane| {
-                let total = self.start(shell);
-                let absorb = |shell: &mut Shell, group| {
-                    let place = match self.stage.walk {
-                        Walk::Along => [position, shell.builder.add(group, lane), self.zero],
-                        _ => [position, group, lane],
-                    };
-                    self.absorb(shell, &total, place);
-                };
-                shell.counted(Schedule::Serial, (self.zero, whole), ACCUMULATORS as u32, absorb);
-                let has_one_more = shell.builder.lt(lane, rest);
-                shell.when(has_one_more, |shell| absorb(shell, whole));
-                let total = current(shell, &total);
-                self.put(shell, &scratch, lane, total);
+            shell.counted(
+                Schedule::Serial,
+                (self.zero, self.items),
+                BLOCK as u32,
+                |shell, start| {
+                    let block =
+                        shell.builder.binary_with(BinaryOp::Shr, start, BLOCK.ilog2().into());
+                    let remaining = shell.builder.sub(self.items, start);
+                    let items = shell.builder.min(remaining, most);
+                    self.tree(shell, &scratch, (items, one), |shell, group, lane| {
+                        [position, shell.builder.add(group, lane), block]
+                    });
+                    let total = self.take(shell, &scratch, self.zero);
+                    self.deliver(shell, [position, self.zero, block], total);
+                },
+            );
+        });
+    }
+
+    /// Items follow each other as evenly as columns do.
+    fn interleaved(&self, shell: &mut Shell, columns: Value) {
+        let row = shell.row();
+        let scratch = self.scratch(shell, ACCUMULATORS * max_columns(self.body));
+        shell.counted(Schedule::Serial, row, 1, |shell, position| {
+            self.tree(shell, &scratch, (self.items, columns), |_, group, lane| {
+                [position, group, lane]
             });
-            let fold_level = |shell: &mut Shell, level| {
-                let half = shell.builder.binary_with(BinaryOp::Mul, columns, width / 2);
-                let half = shell.builder.binary(BinaryOp::Shr, half, level);
-                shell.counted(Schedule::Independent, (self.zero, half), 1, |shell, near| {
-                    let far = shell.builder.add(near, half);
-                    let both = [self.take(shell, &scratch, near), self.take(shell, &scratch, far)];
-                    let combined = self.call(shell, self.body.combine, None, both.concat());
-                    self.put(shell, &scratch, near, combined);
-                });
-            };
-            // Written out where the halves are constant, so that they stay in registers.
-            let levels: Vec<_> =
-                (0..=LEVELS).map(|level| shell.builder.index(level as i64)).collect();
-            match self.stage.walk {
-                Walk::Along => levels[..LEVELS].iter().for_each(|level| fold_level(shell, *level)),
-                _ => shell.counted(Schedule::Serial, (self.zero, levels[LEVELS]), 1, fold_level),
-            }
             shell.counted(Schedule::Serial, (self.zero, columns), 1, |shell, column| {
                 let total = self.take(shell, &scratch, column);
                 self.deliver(shell, [position, self.zero, column], total);
             });
         });
+    }
+
+    /// Leaves each column's total at the start of `scratch`. A lane is an accumulator of one
+    /// column, and `place` finds its item in the group that starts at a given one.
+    fn tree(
+        &self,
+        shell: &mut Shell,
+        scratch: &[Value],
+        (items, columns): (Value, Value),
+        place: impl Fn(&mut Shell, Value, Value) -> Place,
+    ) {
+        let width = ACCUMULATORS as i64;
+        let whole = shell.builder.binary_with(BinaryOp::And, items, -width);
+        let rest = shell.builder.sub(items, whole);
+        let rest = shell.builder.mul(rest, columns);
+        let lanes = (self.zero, shell.builder.binary_with(BinaryOp::Mul, columns, width));
+        shell.counted(Schedule::Independent, lanes, 1, |shell, lane| {
+            let total = self.start(shell);
+            let absorb = |shell: &mut Shell, group| {
+                let place = place(shell, group, lane);
+                self.absorb(shell, &total, place);
+            };
+            shell.counted(Schedule::Serial, (self.zero, whole), ACCUMULATORS as u32, absorb);
+            let has_one_more = shell.builder.lt(lane, rest);
+            shell.when(has_one_more, |shell| absorb(shell, whole));
+            let total = current(shell, &total);
+            self.put(shell, scratch, lane, total);
+        });
+        let fold_level = |shell: &mut Shell, level| {
+            let half = shell.builder.binary_with(BinaryOp::Mul, columns, width / 2);
+            let half = shell.builder.binary(BinaryOp::Shr, half, level);
+            shell.counted(Schedule::Independent, (self.zero, half), 1, |shell, near| {
+                let far = shell.builder.add(near, half);
+                let both = [self.take(shell, scratch, near), self.take(shell, scratch, far)];
+                let combined = self.call(shell, self.body.combine, None, both.concat());
+                self.put(shell, scratch, near, combined);
+            });
+        };
+        // Written out where the halves are constant, so that they stay in registers.
+        let levels: Vec<_> = (0..=LEVELS).map(|level| shell.builder.index(level as i64)).collect();
+        match self.stage.walk {
+            Walk::Along => levels[..LEVELS].iter().for_each(|level| fold_level(shell, *level)),
+            _ => shell.counted(Schedule::Serial, (self.zero, levels[LEVELS]), 1, fold_level),
+        }
     }
 
     /// Takes the row in strips, and one accumulator at a time, so that memory is read in runs.

@@ -1,6 +1,6 @@
 //! Loads, stores and calls in vector code. Inactive lanes never touch memory.
 
-use hotloop_ir::{BinaryOp, Builder, Expr, Isa, Scalar, Schedule, Stmt, Value};
+use hotloop_ir::{BinaryOp, Builder, Expr, Isa, Scalar, Schedule, Stmt, Type, Value};
 
 use super::values::{Form, Widener};
 
@@ -186,13 +186,42 @@ impl Widener<'_> {
         Some(())
     }
 
+    /// How many elements fill half a register, if pairs should be moved in such halves: AVX2 is
+    /// quick to shuffle within one, and to load or store one, but slow to cross between them.
+    fn half_register(&self, scalar: Scalar) -> Option<u32> {
+        let half = 16 / scalar.bytes();
+        (self.isa == Isa::Avx2 && self.lanes >= 2 * half && self.all_active).then_some(half)
+    }
+
+    /// Lays a power of two of vectors end to end.
+    fn join(&mut self, pieces: &[Value]) -> Value {
+        if let [whole] = pieces {
+            return *whole;
+        }
+        let (low, high) = pieces.split_at(pieces.len() / 2);
+        let [low, high] = [low, high].map(|half| self.join(half));
+        let Type { scalar, lanes } = self.builder.type_of(low);
+        let expr = Expr::Shuffle(low, high, (0..2 * lanes).collect());
+        self.builder.emit(Type::new(scalar, 2 * lanes), expr)
+    }
+
     fn load_pair(&mut self, first: Value, even: Value, odd: Value) {
         let scalar = self.builder.scalar_of(even);
-        let second = self.elements_on(first, scalar, self.lanes.into());
-        let [low, high] =
-            [first, second].map(|address| self.builder.load(self.wide(scalar), address));
+        let (lanes, piece) = (self.lanes, self.half_register(scalar).unwrap_or(self.lanes));
+        // The pieces of memory go to two vectors in turn.
+        let [low, high] = [0, piece].map(|start| {
+            let starts = (start..2 * lanes).step_by(2 * piece as usize);
+            let pieces = Vec::from_iter(starts.map(|start| {
+                let address = self.elements_on(first, scalar, start.into());
+                self.builder.load(Type::new(scalar, piece), address)
+            }));
+            self.join(&pieces)
+        });
         for (value, parity) in [(even, 0), (odd, 1)] {
-            let picked = self.shuffle(low, high, |lane| 2 * lane + parity);
+            let picked = self.shuffle(low, high, |lane| {
+                let element = 2 * lane + parity;
+                element / piece % 2 * lanes + element / (2 * piece) * piece + element % piece
+            });
             self.define(value, Form::Vector(picked));
             self.from_memory.insert(value);
         }

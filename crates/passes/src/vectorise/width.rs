@@ -16,6 +16,10 @@ const MAX_SLOT_BYTES: u64 = 128 << 10;
 /// interleaving would mostly slow the compiler.
 const FOURFOLD_OPERATIONS: u32 = 600;
 
+/// A body this short has no latency to hide, and four copies of this many loads would spill.
+const SHORT_BODY: u32 = 32;
+const MANY_LOADS: u32 = 4;
+
 /// LLVM's time grows faster than the length of masked code, and reaches seconds here.
 const MAX_OPERATIONS: u32 = 5000;
 
@@ -99,11 +103,13 @@ pub(super) fn choose(
     // wide integers are mostly addresses that never become vectors.
     let mut votes = [0; 4];
     let (mut operations, mut slot_bytes, mut spin_lock, mut diverges) = (0, 0, None, false);
+    let (mut loads, has_loops) = (0, any(&counted.body, &mut Stmt::is_loop));
     walk(&counted.body, &mut |stmt| match stmt {
         Stmt::Let(_, Expr::Slot(bytes)) => slot_bytes += u64::from(*bytes),
         Stmt::Let(value, expr) if uniformity.is_varying(*value) => {
             let scalar = function.type_of(*value).scalar;
             operations += 1;
+            loads += u32::from(matches!(expr, Expr::Load { .. }));
             votes[scalar.bytes().ilog2() as usize] += match scalar {
                 Scalar::F32 | Scalar::F64 => 8,
                 _ if matches!(expr, Expr::Load { .. }) => 4,
@@ -138,6 +144,7 @@ pub(super) fn choose(
     let most_lanes = if diverges { MAX_LANES / 2 } else { MAX_LANES };
     let interleave = match operations {
         _ if slot_bytes > 0 => 1,
+        ..=SHORT_BODY if loads >= MANY_LOADS && !has_loops => 2,
         0..=FOURFOLD_OPERATIONS => 4,
         _ => 1 + u32::from(operations <= 2 * FOURFOLD_OPERATIONS),
     };
