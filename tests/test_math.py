@@ -16,6 +16,7 @@ import hotloop as hl
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
 
+import accuracy_complex
 from accuracy_reference import (
     FUNCTIONS,
     PRECISIONS,
@@ -98,6 +99,13 @@ def test_samples_are_within_the_bounds(function: Function, precision: Precision)
         error = errors(function, arguments[0], results, exact)
         worst = [argument[error.argmax()] for argument in arguments]
         assert error.max() <= function.bound_for(precision, fast), f"at {worst}, {fast=}"
+
+
+@pytest.mark.parametrize("name", ["exp2", "expm1", "log1p"])
+def test_complex_samples_are_within_the_bound(name: str) -> None:
+    """Other tests compare complex functions with NumPy's, which are too rough for these."""
+    (function,) = (each for each in accuracy_complex.FUNCTIONS if each.name == name)
+    assert max(accuracy_complex.worst_errors(function, 100)) <= accuracy_complex.BOUND
 
 
 @each_precision

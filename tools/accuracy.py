@@ -1,4 +1,4 @@
-"""Measures the error of the math functions, and writes the table in docs/math.md.
+"""Measures the error of the math functions, and writes the tables in docs/math.md.
 
 Exits with status 1 if a function exceeds its stated bound.
 """
@@ -7,8 +7,10 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+import accuracy_complex
 import numpy as np
 from accuracy_reference import (
     FUNCTIONS,
@@ -26,9 +28,10 @@ from accuracy_reference import (
 import hotloop as hl
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/math.md"
-BEGIN, END = "<!-- accuracy: begin -->\n", "<!-- accuracy: end -->\n"
 MODES = (False, True)
 CHUNK = 1 << 18
+# mpmath takes much longer over a complex argument, so those get one sample in this many.
+COMPLEX_SHARE = 4
 
 # The error of `result` in ULP, as `accuracy_reference.errors` counts it. A wrong sign, a zero that
 # is not one and a NaN on one side only are infinitely wrong.
@@ -82,6 +85,10 @@ def sample(function: Function, precision: Precision, count: int) -> list[float]:
     return [float(errors(function, arguments[0], result, exact).max()) for result in results]
 
 
+def rounded_up(error: float) -> str:
+    return f"{np.ceil(error * 100) / 100:.2f}"
+
+
 def measure_row(function: Function, stride: int, count: int) -> tuple[str, bool]:
     """A row of the table, and whether it is within the bounds."""
     worst = {precision: sample(function, precision, count) for precision in PRECISIONS}
@@ -93,7 +100,7 @@ def measure_row(function: Function, stride: int, count: int) -> tuple[str, bool]
         measured = [worst[precision][fast] for precision in PRECISIONS]
         passed &= all(error <= bound for error, bound in zip(measured, bounds, strict=True))
         cells.append(" / ".join(f"{bound:g}" for bound in dict.fromkeys(bounds)))
-        cells += [f"{np.ceil(error * 100) / 100:.2f}" for error in measured]
+        cells += map(rounded_up, measured)
     return f"| {' | '.join(cells)} |\n", passed
 
 
@@ -114,28 +121,59 @@ def describe_method(stride: int, count: int) -> str:
     )
 
 
+def complex_heading(count: int) -> str:
+    return (
+        f"Measured by `python tools/accuracy.py --only complex --samples {count}`, against mpmath\n"
+        f"at {count // COMPLEX_SHARE:,} seeded arguments in each precision.\n\n"
+        "| Function | Snippets, complex64 | complex128 | Python, complex64 | complex128 |\n"
+        "|---|--:|--:|--:|--:|\n"
+    )
+
+
+def complex_row(function: accuracy_complex.Function, count: int) -> tuple[str, bool]:
+    worst = accuracy_complex.worst_errors(function, max(count // COMPLEX_SHARE, 1))
+    cells = " | ".join(map(rounded_up, worst))
+    return f"| `{function.name}` | {cells} |\n", max(worst) <= accuracy_complex.BOUND
+
+
+def write_table(marker: str, table: str) -> None:
+    begin, end = f"<!-- {marker}: begin -->\n", f"<!-- {marker}: end -->\n"
+    before, _, rest = PAGE.read_text(encoding="utf-8").partition(begin)
+    PAGE.write_text(before + begin + table + end + rest.partition(end)[2], encoding="utf-8")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="measure only these, and leave the page alone")
+    parser.add_argument("--only", choices=["real", "complex"], help="measure one table")
     parser.add_argument("--stride", type=int, default=1, help="take every Nth float32; best odd")
     parser.add_argument("--samples", type=int, default=20_000, help="arguments given to mpmath")
     options = parser.parse_args()
-    if unknown := set(options.names) - {function.name for function in FUNCTIONS}:
+    known = {f.name for f in FUNCTIONS} | {f.name for f in accuracy_complex.FUNCTIONS}
+    if unknown := set(options.names) - known:
         parser.error(f"no function named {', '.join(sorted(unknown))}")
-    if min(options.stride, options.samples) < 1:
+    stride, count = options.stride, options.samples
+    if min(stride, count) < 1:
         parser.error("--stride and --samples must be positive")
 
-    table, failed = describe_method(options.stride, options.samples), []
-    print(table, end="")
-    for function in FUNCTIONS:
-        if function.name in options.names or not options.names:
-            row, passed = measure_row(function, options.stride, options.samples)
-            print(row, end="", flush=True)
-            table += row
-            failed += [] if passed else [function.name]
-    if not options.names:
-        before, _, rest = PAGE.read_text(encoding="utf-8").partition(BEGIN)
-        PAGE.write_text(before + BEGIN + table + END + rest.partition(END)[2], encoding="utf-8")
+    real_rows = {f.name: partial(measure_row, f, stride, count) for f in FUNCTIONS}
+    complex_rows = {f.name: partial(complex_row, f, count) for f in accuracy_complex.FUNCTIONS}
+    tables = {
+        "real": (describe_method(stride, count), real_rows),
+        "complex": (complex_heading(count), complex_rows),
+    }
+    failed = []
+    for kind in [options.only] if options.only else tables:
+        table, rows = tables[kind]
+        print(table, end="")
+        for name, measure in rows.items():
+            if name in options.names or not options.names:
+                row, passed = measure()
+                print(row, end="", flush=True)
+                table += row
+                failed += [] if passed else [f"{kind} {name}"]
+        if not options.names:
+            write_table(f"{kind} accuracy", table)
     if failed:
         print(f"beyond their bounds: {', '.join(failed)}", file=sys.stderr)
     return int(bool(failed))

@@ -19,6 +19,8 @@ _HUGE = 1e150
 #: Beyond this, `exp` overflows although its product with a sine might not.
 _EXP_LIMIT = 709.0
 _LOG_2, _LOG_10 = math.log(2), math.log(10)
+#: The first has 21 bits, so its product with a whole number is exact.
+_LOG_2_HEAD, _LOG_2_REST = 0.6931471824645996, -1.904654299957768e-09
 
 
 def _parts(z: Number) -> Value:
@@ -101,12 +103,21 @@ def exp(z: Number) -> Number:
 @elementwise("cmath.exp2")
 def exp2(z: Number) -> Number:
     x, y = _parts(z)
-    return _like(z, *_exp(x * _LOG_2, y * _LOG_2, 1.0))
+    if not (math.isfinite(x) and math.isfinite(y)):
+        return _like(z, *_exp(x * _LOG_2, y * _LOG_2, 1.0))
+    # The whole part of each product with log(2) is taken exactly, and the rest is small.
+    x = min(max(x, -4000.0), 4000.0)
+    m, n = np.rint(x), np.rint(y)
+    rest = (y - n) * _LOG_2 + n * _LOG_2_REST
+    w = rect(2.0 ** (x - m), n * _LOG_2_HEAD) * rect(1.0, rest)
+    return _like(z, math.ldexp(w.real, int(m)), y if y == 0 else math.ldexp(w.imag, int(m)))
 
 
 @elementwise("cmath.expm1")
 def expm1(z: Number) -> Number:
     x, y = _parts(z)
+    if x > _EXP_LIMIT:
+        return _like(z, *_exp(x, y, 1.0))
     sine = math.sin(y / 2)
     return _like(z, math.expm1(x) * math.cos(y) - 2 * sine * sine, math.exp(x) * math.sin(y))
 

@@ -28,8 +28,18 @@ template <class T> complex<T> exp(const complex<T>& z) {
     return z._re < 0 ? complex<T>(0, 0) : complex<T>(z._re, NAN);
   return __complex(__scaled_exp(z._re, cos(z._im)), __scaled_exp(z._re, sin(z._im)));
 }
-template <class T> complex<T> exp2(const complex<T>& z) { return exp(z * T(M_LN2)); }
+template <class T> complex<T> exp2(const complex<T>& z) {
+  if (!isfinite(z)) return exp(z * T(M_LN2));
+  // What rounding takes from the angle is made up for by a second turn.
+  const T y = z._im, angle = y * T(M_LN2);
+  const T ln2_rest = sizeof(T) == 4 ? T(M_LN2 - float(M_LN2)) : T(0x1.abc9e3b39803fp-56);
+  const T rest = fma(y, ln2_rest, fma(y, T(M_LN2), -angle));
+  const T x = fmin(fmax(z._re, T(-4000)), T(4000)), whole = rint(x);
+  const complex<T> w = polar(exp2(x - whole), angle) * polar(T(1), rest);
+  return __complex(ldexp(w._re, int(whole)), y == 0 ? y : ldexp(w._im, int(whole)));
+}
 template <class T> complex<T> expm1(const complex<T>& z) {
+  if (z._re > 40) return exp(z) - 1;
   const T s = sin(z._im / 2);
   return __complex(expm1(z._re) * cos(z._im) - 2 * s * s, exp(z._re) * sin(z._im));
 }
@@ -147,9 +157,10 @@ template <class T> complex<T> atanh(const complex<T>& z) {
   const T x = fabs(z._re), y = z._im;
   T re, im;
   if (fmax(x, fabs(y)) > T(0x1p40)) {
+    // This far out the function is 1/z, and a quarter turn.
     const T length = hypot(x / 2, y / 2);
     re = isinf(length) ? T(0) : x / 4 / length / length;
-    im = isnan(y) ? y : copysign(T(M_PI_2), y);
+    im = isnan(y) ? y : copysign(T(M_PI_2), y) - (isinf(length) ? T(0) : y / 4 / length / length);
     if (isnan(x) && !isinf(y)) im = NAN;
   } else {
     // At the pole, the square of a tiny y would vanish.
