@@ -43,7 +43,7 @@ develop: $(VENV)/build.installed
 release: $(VENV)/build.installed
 	$(DEVELOP) release
 
-# SUITES picks some, as in `make bench SUITES="launch formulas"`.
+# SUITES picks some and takes options, as in `make bench SUITES="launch formulas --one-thread"`.
 bench: $(VENV)/bench.installed release
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) -m bench $(SUITES)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
-import platform
-from importlib import metadata
+
+from bench.catalogue import FORMULAS
+from bench.measure import describe_machine
 
 SUITES = [
     "startup",
@@ -22,26 +23,48 @@ SUITES = [
     "cuda",
 ]
 
+#: What each library reads as it starts. JAX follows the affinity mask.
+_ONE_THREAD = dict.fromkeys(["NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS", "OMP_NUM_THREADS"], "1")
+_AVX2 = {
+    "HOTLOOP_ISA": "avx2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 
-def main() -> None:
+
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench")
     parser.add_argument("suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}")
-    chosen = parser.parse_args().suites or SUITES
-    if unknown := set(chosen) - set(SUITES):
+    parser.add_argument("--one-thread", action="store_true", help="keep every library to one core")
+    parser.add_argument("--avx2", action="store_true", help="keep every library from AVX-512")
+    formulas = parser.add_argument_group("the formulas suite")
+    formulas.add_argument("--elements", type=float, default=1e6, help="a million by default")
+    choice = formulas.add_mutually_exclusive_group()
+    choice.add_argument("--only", action="append", metavar="NAME", help="one formula; repeatable")
+    choice.add_argument("--write", action="store_true", help="put the results into docs/")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite: {', '.join(unknown)}")
-    os.environ["HOTLOOP_CACHE_DIR"] = "off"
-    from hotloop import _hotloop, get_num_threads
+    if unknown := set(options.only or ()) - {formula.name for formula in FORMULAS}:
+        parser.error(f"unknown formula: {', '.join(unknown)}")
+    if not 1 <= options.elements < 1e12:
+        parser.error("--elements must be a positive number of elements")
+    return options
 
-    model, isa, _ = _hotloop.describe_cpu()
-    versions = ", ".join(
-        f"{name} {metadata.version(name)}" for name in ["numpy", "numexpr", "numba"]
-    )
-    print(
-        f"{model}, {get_num_threads()} threads, {isa}; "
-        f"Python {platform.python_version()}, {versions}"
-    )
-    for name in chosen:
-        importlib.import_module(f"bench.{name}").run()
+
+def main() -> None:
+    options = _options()
+    os.environ["HOTLOOP_CACHE_DIR"] = "off"
+    if options.one_thread:
+        os.environ.update(_ONE_THREAD)
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    if options.avx2:
+        os.environ.update(_AVX2)
+    print(describe_machine())
+    for name in options.suites or SUITES:
+        importlib.import_module(f"bench.{name}").run(*([options] if name == "formulas" else []))
 
 
 main()

@@ -7,6 +7,7 @@ A formula assigns names and ends by assigning ``y``. It may use arithmetic, one 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,13 @@ class Formula:
     #: An element leaves the loop early once this is false.
     proceed: str = ""
     is_compute_bound: bool = True
+
+    def draw(self, dtype: Any, count: int) -> list[Any]:
+        """Return an array for each input."""
+        import numpy as np
+
+        random = np.random.default_rng(0)
+        return [random.uniform(*bounds, count).astype(dtype) for bounds in self.inputs.values()]
 
 
 _X = {"x": (-4.0, 4.0)}

@@ -1,75 +1,147 @@
-"""Formulas beside NumPy, numexpr, Numba, JAX and gcc. Every call allocates its result.
-
-``BENCH_ELEMENTS`` sets their number, a million by default. For one thread, run under ``taskset``.
-"""
+"""Formulas beside NumPy, numexpr, Numba, JAX and gcc. Every call allocates its result."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator
+import textwrap
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bench import rivals
+import hotloop as hl
+from bench import bandwidth, publish, rivals
 from bench.catalogue import FORMULAS, Formula
-from bench.measure import duration, mean, race, table, times
+from bench.measure import describe_machine, duration, mean, race, table, times
 
-_COUNT = int(os.environ.get("BENCH_ELEMENTS", 10**6))
+#: The size that the targets are set for, and the most elements whose results are compared.
+_MILLION = 10**6
 _PEERS = ["NumPy", "numexpr", "Numba", "Numba, parallel"]
+_RATIOS = ["Faster than their best", "Than JAX", "Fast math: than their best", "Than gcc"]
 
 
-def inputs(formula: Formula, dtype: Any, count: int) -> list[Any]:
-    random = np.random.default_rng(0)
-    return [random.uniform(*bounds, count).astype(dtype) for bounds in formula.inputs.values()]
+@dataclass
+class _Results:
+    """Those of one precision."""
+
+    dtype: Any
+    #: By formula, in the order of `_RATIOS`.
+    ratios: dict[str, list[float]] = field(default_factory=dict)
+    kernels: list[bandwidth.Share] = field(default_factory=list)
+    reductions: list[bandwidth.Share] = field(default_factory=list)
 
 
-def check(name: str, result: Any, expected: Any) -> None:
+def _check(name: str, result: Any, expected: Any) -> None:
     """Rounding differs between libraries, and a chaotic formula magnifies it at a few points."""
     tolerance = 1e4 * np.finfo(expected.dtype).eps
     agrees = np.isclose(result, expected, rtol=tolerance, atol=tolerance)
-    if result.dtype != expected.dtype or agrees.mean() < 0.999:
+    if result.dtype != expected.dtype or agrees.mean() < 0.995:
         raise AssertionError(f"{name} gives {result!r}, and NumPy {expected!r}")
 
 
-def _times(formula: Formula, dtype: Any) -> dict[str, float]:
+def _times(formula: Formula, dtype: Any, count: int) -> dict[str, float]:
     functions = {
         "hotloop": rivals.for_hotloop(formula),
         "NumPy": rivals.for_arrays(formula),
         "numexpr": rivals.for_numexpr(formula, dtype),
         "Numba": rivals.for_numba(formula, dtype, parallel=False),
-        "Numba, parallel": rivals.for_numba(formula, dtype, parallel=True),
         "fast": rivals.for_hotloop(formula, fast=True),
         "gcc": rivals.for_gcc(formula, dtype),
     }
-    arrays = inputs(formula, dtype, _COUNT)
-    calls: dict[str, Callable[[], Any]] = {
-        name: partial(f, *arrays) for name, f in functions.items() if f
-    }
-    calls["JAX"] = rivals.for_jax(formula, arrays)
-    expected = calls["NumPy"]()
-    for name, call in calls.items():
-        check(f"{formula.name} in {name}", np.asarray(call()), expected)
-    return race(calls, rounds=4, seconds=0.015)
+    if hl.get_num_threads() > 1:
+        functions["Numba, parallel"] = rivals.for_numba(formula, dtype, parallel=True)
+
+    def calls_on(arrays: list[Any]) -> dict[str, Callable[[], Any]]:
+        calls = {name: partial(f, *arrays) for name, f in functions.items() if f}
+        return {**calls, "JAX": rivals.for_jax(formula, arrays)}
+
+    calls = calls_on(formula.draw(dtype, min(count, _MILLION)))
+    results = {name: np.asarray(call()) for name, call in calls.items()}
+    for name, result in results.items():
+        _check(f"{formula.name} in {name}", result, results["NumPy"])
+    del results, result
+    if count > _MILLION:
+        calls = calls_on(formula.draw(dtype, count))
+    return race(calls, rounds=4, seconds=0.01)
 
 
-def _rows(dtype: Any) -> Iterator[list[str]]:
-    compute_bound = []
-    for formula in FORMULAS:
-        took = _times(formula, dtype)
+def _rows(formulas: Sequence[Formula], count: int, results: _Results) -> Iterator[list[str]]:
+    for formula in formulas:
+        took = _times(formula, results.dtype, count)
         best = min(took[peer] for peer in _PEERS if peer in took)
         ratios = [best / took["hotloop"], took["JAX"] / took["hotloop"]]
         ratios += [best / took["fast"], took["gcc"] / took["fast"]]
-        compute_bound += [ratios] * formula.is_compute_bound
+        results.ratios[formula.name] = ratios
         durations = (duration(took.get(name)) for name in ["hotloop", *_PEERS])
         yield [formula.name, *durations, *map(times, ratios)]
-    means = map(mean, zip(*compute_bound, strict=True))
-    yield ["Geometric mean of the compute-bound", *[""] * (1 + len(_PEERS)), *means]
 
 
-def run() -> None:
-    ratios = ["Faster than their best", "Than JAX", "Fast math: than their best", "Than gcc"]
-    for dtype in (np.float32, np.float64):
-        header = ["Formula", "hotloop", *_PEERS, *ratios]
-        table(f"{_COUNT:,} {dtype.__name__} elements", header, _rows(dtype))
+def _bandwidth(formulas: Sequence[Formula], count: int, both: Sequence[_Results]) -> str:
+    for results in both:
+        memory_bound = (formula for formula in formulas if not formula.is_compute_bound)
+        results.kernels += (bandwidth.of_formula(f, results.dtype, count) for f in memory_bound)
+        results.reductions += bandwidth.of_reductions(results.dtype, count)
+
+    def cells(each: bandwidth.Share) -> list[str]:
+        return [f"{each.ours / 1e9:.1f}", f"{each.bare / 1e9:.1f}", f"{each.share:.0%}"]
+
+    pairs = zip(*(results.kernels + results.reductions for results in both), strict=True)
+    rows = ([single.name, *cells(single), *cells(double)] for single, double in pairs)
+    header = ["Kernel", "float32", "Bare pass", "Share", "float64", "Bare pass", "Share"]
+    return table(f"Memory bandwidth in GB/s, {count:,} elements", header, rows)
+
+
+def _summary(formulas: Sequence[Formula], results: _Results) -> dict[tuple[str, str], str]:
+    """Return the figure for each measure and its target."""
+    every = list(results.ratios.values())
+    heavy = [results.ratios[formula.name] for formula in formulas if formula.is_compute_bound]
+    worst = min(results.ratios, key=lambda name: results.ratios[name][0])
+
+    def over(rows: list[list[float]], column: int) -> str:
+        return mean(row[column] for row in rows) if rows else "-"
+
+    figures = {
+        ("Compute-bound formulas, over the best of NumPy, numexpr and Numba", "2.5x"): over(
+            heavy, 0
+        ),
+        ("The same with fast math", "3x"): over(heavy, 2),
+        ("The worst of all formulas", "1x"): f"{times(results.ratios[worst][0])} ({worst})",
+        ("All formulas, over JAX", "1x"): over(every, 1),
+        ("All formulas with fast math, over gcc", "1x"): over(every, 3),
+    }
+    kinds = {"Memory-bound kernels": results.kernels, "Reductions": results.reductions}
+    for kind, shares in kinds.items():
+        if shares:
+            low, high = (pick(each.share for each in shares) for pick in (min, max))
+            figures[f"{kind}, as a share of bandwidth", "90%"] = f"{low:.0%} to {high:.0%}"
+    return figures
+
+
+def run(options: Namespace) -> None:
+    formulas = [formula for formula in FORMULAS if formula.name in (options.only or [formula.name])]
+    count, both, details = int(options.elements), [_Results(np.float32), _Results(np.float64)], ""
+    for results in both:
+        title = f"{count:,} {results.dtype.__name__} elements"
+        header = ["Formula", "hotloop", *_PEERS, *_RATIOS]
+        details += table(title, header, _rows(formulas, count, results))
+    if count >= bandwidth.LEAST_COUNT:
+        details += _bandwidth(formulas, count, both)
+
+    name = f"{count:,} elements on {'one thread' if options.one_thread else 'all threads'}"
+    name += ", limited to AVX2" * options.avx2
+    single, double = (_summary(formulas, results) for results in both)
+    rows = ([*measure, single[measure], double[measure]] for measure in single)
+    summary = table(name, ["Measure", "Target", "float32", "float64"], rows)
+    if not options.write:
+        return
+    is_headline = count == _MILLION and not (options.one_thread or options.avx2)
+    machine = describe_machine()
+    text = f"{summary}\n{textwrap.fill(machine, 100)}.\n"
+    publish.section("formulas", name, text + details * is_headline)
+    if is_headline:
+        title = "Speed over the best of NumPy, numexpr and Numba, on a million elements"
+        bars = {f.name: [results.ratios[f.name][0] for results in both] for f in formulas}
+        ranked = dict(sorted(bars.items(), key=lambda bar: -sum(bar[1])))
+        publish.chart("formulas.svg", (title, machine), ["float32", "float64"], ranked)

@@ -7,6 +7,7 @@ them alike, and only ratios within one row mean much.
 from __future__ import annotations
 
 import os
+import platform
 import statistics
 import subprocess
 import sys
@@ -14,10 +15,25 @@ import textwrap
 import time
 import timeit
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import metadata
 from typing import Any
 
 #: Between rivals, so that one's spinning threads have gone to sleep before the next starts.
 _SETTLE_SECONDS = 0.02
+#: A call this long averages out disturbances by itself, so it keeps the better of its first two.
+_LONG_SECONDS = 0.3
+
+
+def describe_machine() -> str:
+    from hotloop import _hotloop, get_num_threads
+
+    (model, isa, _), threads = _hotloop.describe_cpu(), get_num_threads()
+    names = ["numpy", "numexpr", "numba", "jax"]
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
+    return (
+        f"{model}, {threads} thread{'s' * (threads > 1)}, {isa}; "
+        f"Python {platform.python_version()}, {versions}"
+    )
 
 
 def race(
@@ -28,18 +44,19 @@ def race(
 ) -> dict[str, float]:
     """Return the seconds that one call of each takes. A string is a statement over `names`."""
     timers = {name: timeit.Timer(call, globals=names) for name, call in rivals.items()}
-    counts = {}
+    counts, best = {}, dict.fromkeys(timers, float("inf"))
     for name, timer in timers.items():
-        timer.timeit(1)
-        count = 1
+        first, count = timer.timeit(1), 1
         while (took := timer.timeit(count)) < seconds / 4:
             count *= 4
-        counts[name] = max(1, round(count * seconds / took))
-    best = dict.fromkeys(timers, float("inf"))
+        if min(first, took / count) > _LONG_SECONDS:
+            best[name] = min(first, took)
+        else:
+            counts[name] = max(1, round(count * seconds / took))
     for _ in range(rounds):
-        for name, timer in timers.items():
+        for name, count in counts.items():
             time.sleep(_SETTLE_SECONDS)
-            best[name] = min(best[name], timer.timeit(counts[name]) / counts[name])
+            best[name] = min(best[name], timers[name].timeit(count) / count)
     return best
 
 
@@ -69,9 +86,11 @@ def mean(ratios: Iterable[float]) -> str:
     return times(statistics.geometric_mean(ratios))
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print each row as soon as it has been measured."""
-    print(f"\n### {title}\n")
-    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Print each row as soon as it has been measured, and return all that was printed."""
+    lines = [f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}"]
+    print(lines[0])
     for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+        lines.append(f"| {' | '.join(map(str, row))} |")
+        print(lines[-1], flush=True)
+    return "\n".join(lines) + "\n"

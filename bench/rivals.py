@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import ctypes
 import math
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -80,6 +81,19 @@ def for_hotloop(formula: Formula, fast: bool = False) -> Function:
     return hl.ElementwiseKernel(inputs, "T y", c_body(formula), options=options).optimize()
 
 
+def gcc_function(source: str) -> Any:
+    """Return the function ``run`` of some C++."""
+    target = "haswell" if os.environ.get("HOTLOOP_ISA") == "avx2" else "native"
+    with tempfile.TemporaryDirectory() as folder:
+        # Linked without -ffast-math, which would flush subnormals in the whole process.
+        compile_ = f"g++ -O3 -march={target} -ffast-math -fopenmp -fPIC -c -xc++ - -o loop.o"
+        link = "g++ -shared -fopenmp loop.o -lm -o loop.so"
+        subprocess.run(
+            f"{compile_} && {link}", shell=True, input=source, text=True, cwd=folder, check=True
+        )
+        return ctypes.CDLL(f"{folder}/loop.so").run
+
+
 def for_gcc(formula: Formula, dtype: Any) -> Function:
     """Return the same loop from ``g++ -O3 -march=native -ffast-math -fopenmp``, with libmvec."""
     arrays = "".join(f", const T* __restrict {name}_" for name in formula.inputs)
@@ -91,14 +105,7 @@ def for_gcc(formula: Formula, dtype: Any) -> Function:
             #pragma omp parallel for simd if(parallel: count > 20000)
             for (long i = 0; i < count; i++) {{ {loads} T y; {c_body(formula)} out[i] = y; }}
         }}"""
-    with tempfile.TemporaryDirectory() as folder:
-        # Linked without -ffast-math, which would flush subnormals in the whole process.
-        compile_ = "g++ -O3 -march=native -ffast-math -fopenmp -fPIC -c -xc++ - -o loop.o"
-        link = "g++ -shared -fopenmp loop.o -lm -o loop.so"
-        subprocess.run(
-            f"{compile_} && {link}", shell=True, input=source, text=True, cwd=folder, check=True
-        )
-        run = ctypes.CDLL(f"{folder}/loop.so").run
+    run = gcc_function(source)
     run.argtypes = [ctypes.c_long, *[ctypes.c_void_p] * (1 + len(formula.inputs))]
 
     def call(*inputs: Any) -> Any:
