@@ -64,11 +64,8 @@ impl Lowering<'_, '_> {
                 if ty.is_real()
                     && let Some(part) = part =>
             {
-                let value = if part == 0 {
-                    base.clone()
-                } else {
-                    self.cast(Term::literal(Literal::Int(0)), ty, false)?
-                };
+                let value = if part == 0 { base.clone() } else { Term::literal(Literal::Int(0)) };
+                let value = self.cast(value, &ty.widest(&Type::INT), false)?;
                 Ok(Some(Place::Value(value)))
             }
             (Type::View(_), _) => {

@@ -48,7 +48,9 @@ impl Lowering<'_, '_> {
             ("any" | "all", [_], [], Some((element, loops))) => {
                 self.any_or_all(name == "any", element, loops)?
             }
-            (_, _, _, Some(_)) if CONSUMERS.contains(&name) => {
+            _ if CONSUMERS.contains(&name)
+                && (generator.is_some() || !ON_C_VALUES.contains(&name)) =>
+            {
                 let (values, names) = self.python_arguments(arguments, true)?;
                 self.call_builtin(name, &values, &names)?
             }
@@ -86,7 +88,10 @@ impl Lowering<'_, '_> {
     fn call_builtin(&mut self, name: &str, values: &[Term], names: &[&str]) -> Result<Term> {
         let offset = self.unit.slot(Slot::Builtin(name.into()));
         let function = self.state_word(offset);
-        self.call_object(function, values, names)
+        let result = self.call_object(function, values, names)?;
+        let class = ["dict", "list", "set", "tuple"].into_iter().find(|class| *class == name);
+        let class = class.or((name == "sorted").then_some("list"));
+        Ok(Term { ty: class.map_or(Type::OBJECT, Type::builtin), ..result })
     }
 
     fn on_values(

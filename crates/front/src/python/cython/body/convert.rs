@@ -179,7 +179,9 @@ impl Lowering<'_, '_> {
                 }
                 *pointer
             }
-            _ if to.is_object() && (from.is_number() || matches!(from, Type::Array(..))) => {
+            _ if to.is_object()
+                && (from.is_number() || from.is_string() || matches!(from, Type::Array(..))) =>
+            {
                 self.scalar_as(term, to)?
             }
             _ if to.is_object() => self.object(term)?,
@@ -244,6 +246,21 @@ impl Lowering<'_, '_> {
                 let truth = self.truth(&term)?;
                 let truth = self.bint(truth);
                 return self.object(truth);
+            }
+            (ObjectClass::Builtin(name @ ("bytearray" | "bytes" | "str")), ty)
+                if ty.decayed().is_string() =>
+            {
+                let length = match term.form {
+                    Form::Run { count, .. } => count,
+                    _ => self.string_length(term.clone())?,
+                };
+                let routine = match name {
+                    "bytearray" => "PyByteArray_FromStringAndSize",
+                    "bytes" => "PyBytes_FromStringAndSize",
+                    _ => "PyUnicode_FromStringAndSize",
+                };
+                let address = self.pointer(term)?;
+                return self.api_object(routine, &[address, length]);
             }
             (ObjectClass::Builtin("tuple"), Type::Array(..)) => {
                 let list = self.object(term)?;

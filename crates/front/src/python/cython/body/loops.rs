@@ -371,12 +371,8 @@ impl Lowering<'_, '_> {
                 let now = this.read_variable(counter)?;
                 let goes_on = this.compare(*stop_op, now.clone(), stop, true)?;
                 let goes_on = this.truth(&goes_on)?;
-                let is_c = this.target_type(target, start) == Some(ty.clone());
-                if is_c {
-                    this.assign(target, now.clone())?;
-                }
-                this.leave_unless(goes_on, label)?;
                 this.scoped(|this| this.assign(target, now.clone()))?;
+                this.leave_unless(goes_on, label)?;
                 this.round(|this| this.statements(body))?;
                 let is_changed =
                     bindings(body).iter().any(|binding| Some(binding.name) == target.as_name());

@@ -2,6 +2,7 @@
 
 use super::term::{Candidate, Term};
 use super::{Lowering, Result};
+use crate::python::cython::symbols::Value as Literal;
 use crate::python::cython::types::{ObjectClass, Type};
 
 /// How well an argument suits a parameter, from worst to best.
@@ -87,6 +88,9 @@ impl Lowering<'_, '_> {
                     true => Some(if parameter.is_integer() { Fit::Widened } else { Fit::Narrowed }),
                     false => (!parameter.is_integer()).then_some(Fit::Widened),
                 }
+            }
+            _ if parameter.is_string() && matches!(value.as_literal(), Some(Literal::Bytes(_))) => {
+                Some(Fit::Literal)
             }
             (
                 Type::Object { buffer: Some(given), .. } | Type::View(given),

@@ -123,7 +123,14 @@ impl Lowering<'_, '_> {
                     return Err(self.error(format!("`{name}` is a C type, and not a value")));
                 }
             },
-            Symbol::Module(_) => return Ok(None),
+            Symbol::Module(_) if self.is_python_name(expression) => return Ok(None),
+            Symbol::Module(scope) => {
+                let name = &self.declarations[scope].name;
+                let error = self.error(format!(
+                    "`{name}` is only cimported, and declares nothing of this name"
+                ));
+                return Err(error.with_help("to use its Python names, `import` it too"));
+            }
             Symbol::Special(name) => self.special_value(&name)?,
         })))
     }
