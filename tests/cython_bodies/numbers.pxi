@@ -302,3 +302,27 @@ cdef number doubled(number x) noexcept nogil:
 def fused(number x):
     cdef int small = 2
     return doubled(x), doubled(small), doubled[double](1), number is double, number in cython.integral
+
+
+cdef int *STATIC = [4, 5]
+
+
+#: characters(b"abc", bytearray(b"xy"), "é€", -1)
+#: characters(b"abc", bytearray(b"xy"), "é€", 2)
+#: characters(None, bytearray(b"xy"), "é€", 0)
+def characters(bytes data, bytearray room, str text, int i):
+    cdef char *address = data
+    room[i] = data[0] + 1
+    tail = address[-2:].decode()
+    return data[i], room, text[i], text[i] == "€", len(text), <bytes>address[0], tail, STATIC[1]
+
+
+#: unboxing(255, 2**63 - 1), unboxing(True, -2**63), unboxing(np.int8(3), 1)
+#: unboxing(256, 0)
+#: unboxing(-1, 0)
+#: unboxing(0, 2**63)
+def unboxing(a, b):
+    cdef unsigned char small = a
+    cdef long large = b
+    cdef float real = a
+    return small, large, real

@@ -213,6 +213,42 @@ def searches(double[:] values):
     return find(values, 6), find(values, 60)
 
 
+#: normalised(A[1].copy())
+def normalised(double[:] x):
+    cdef Py_ssize_t i
+    cdef double total = 0, norm
+    cdef Py_ssize_t *extent = &x.shape[0]
+    with nogil, parallel():
+        for i in prange(extent[0]):
+            total += x[i] * x[i]
+        norm = sqrt(total)
+        for i in prange(x.shape[0]):
+            x[i] /= norm
+    return list(x)
+
+
+cdef int leaves_the_gil(list items, int how) except -1 nogil:
+    while True:
+        with gil:
+            for item in items:
+                if how == 0:
+                    return len([item])
+                if how == 1:
+                    break
+                item.missing
+            break
+    return 5
+
+
+#: leaving(0, T), leaving(1, T)
+#: leaving(2, T)
+def leaving(int how, keep):
+    cdef list items = [keep]
+    with nogil:
+        how = leaves_the_gil(items, how)
+    return how
+
+
 #: teams(100, 3)
 def teams(int n, int threads):
     cdef long[::1] sums = np.zeros(threads, dtype=int), marks = np.zeros(n, dtype=int)

@@ -42,7 +42,7 @@ pub fn address(name: &str) -> Option<usize> {
         gil: give_gil has_exception release_gil_if_held restore_gil_if_held take_gil team_size;
         names: allocate delete_global import_from is_instance load_global;
         numbers: add add_in_place compare complex_power format_value multiply multiply_in_place
-            power power_in_place subtract subtract_in_place;
+            power power_in_place small_integer subtract subtract_in_place;
         references: assign assign_owner clear clear_all clear_all_detached collapse leave
             transfer;
         variadic: fprintf printf snprintf sprintf;

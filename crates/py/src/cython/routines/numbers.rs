@@ -21,6 +21,11 @@ pub unsafe fn as_integer(object: Object) -> Option<c_long> {
     (overflow == 0).then_some(value)
 }
 
+/// The value of an exact `int` that has 64 bits, and `i64::MIN` for any other object.
+pub unsafe extern "C" fn small_integer(object: Object) -> i64 {
+    as_integer(object).unwrap_or(i64::MIN)
+}
+
 /// Defines an operator that tries two floats, then the slot of two ints, then the general rule.
 macro_rules! arithmetic {
     ($($name:ident, $in_place:ident: $op:tt, $slot:ident, $general:ident, $general_in_place:ident;)*) => {$(

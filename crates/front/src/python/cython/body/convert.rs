@@ -1,21 +1,12 @@
-//! Conversions: those that an assignment makes, casts, and to and from Python objects.
+//! Conversions: those that an assignment makes, and casts.
 
-use hotloop_ir::{self as ir, CompareOp, Diagnostic, ErrorKind, Scalar, Table, Value};
+use hotloop_ir::{self as ir, Diagnostic, ErrorKind, Scalar, Table, Value};
 
-use super::objects::layout;
 use super::term::{Form, Term};
 use super::{Lowering, Result};
 use crate::python::core::Number;
 use crate::python::cython::symbols::{Origin, Value as Literal};
-use crate::python::cython::tables::{Constant, Slot};
-use crate::python::cython::types::{Integer, ObjectClass, Type};
-
-impl Type {
-    /// Whether it is an integer whose Python form is something other than a plain `int`.
-    pub(super) fn boxes_specially(&self) -> bool {
-        matches!(self, Self::Int(Integer::Bint | Integer::Ucs4) | Self::Enum(_))
-    }
-}
+use crate::python::cython::types::Type;
 
 impl Term {
     pub fn number(ty: Type, number: Number) -> Self {
@@ -23,23 +14,6 @@ impl Term {
             .imaginary
             .map_or(Form::Scalar(number.real), |imaginary| Form::Complex([number.real, imaginary]));
         Self { ty, form }
-    }
-
-    /// The Python constant that it is, if it is one.
-    fn as_constant(&self) -> Option<Constant> {
-        Some(match &self.form {
-            Form::Literal(Literal::None) => Constant::None,
-            Form::Literal(Literal::Bool(flag)) => Constant::Bool(*flag),
-            Form::Literal(Literal::Int(number)) => i64::try_from(*number)
-                .map_or_else(|_| Constant::BigInt(number.to_string()), Constant::Int),
-            Form::Literal(Literal::Float(number)) => Constant::Float(number.to_bits()),
-            Form::Literal(Literal::Str(text)) => Constant::Str(text.clone()),
-            Form::Literal(Literal::Bytes(bytes)) => Constant::Bytes(bytes.clone()),
-            Form::Items(items) if self.ty == Type::builtin("tuple") => {
-                Constant::Tuple(items.iter().map(Self::as_constant).collect::<Option<_>>()?)
-            }
-            _ => return None,
-        })
     }
 }
 
@@ -128,6 +102,11 @@ impl Lowering<'_, '_> {
             }
             (&Form::Scalar(object), Type::Float(_)) if from.is_object() => {
                 return self.unbox_float(object, to);
+            }
+            (&Form::Scalar(object), Type::Int(integer))
+                if from.is_object() && !to.boxes_specially() =>
+            {
+                return self.unbox_integer(object, *integer);
             }
             _ if from.is_object() => return self.unbox(term, to),
             _ if from.is_number() && to.is_number() => {
@@ -222,126 +201,6 @@ impl Lowering<'_, '_> {
         let entries = bytes.iter().chain(&[0]).map(|byte| u64::from(*byte)).collect();
         let table = self.unit.module.add_table(Table { scalar: Scalar::U8, entries });
         self.builder.emit(Scalar::Ptr, ir::Expr::TableAddress(table))
-    }
-
-    pub(super) fn is_none(&mut self, object: Value) -> Value {
-        let none = self.constant_object(Constant::None);
-        self.builder.compare(CompareOp::Eq, object, none)
-    }
-
-    pub(super) fn class_object(&mut self, class: ObjectClass) -> Value {
-        let offset = match class {
-            ObjectClass::Any => self.unit.slot(Slot::Builtin("object".into())),
-            ObjectClass::Builtin(name) => self.unit.slot(Slot::Builtin(name.into())),
-            ObjectClass::Class(id) => self.unit.class(id),
-        };
-        self.state_word(offset)
-    }
-
-    /// `term` as an object, checked to be `None` or of this class.
-    fn instance_of(&mut self, term: Term, class: ObjectClass) -> Result<Value> {
-        match (class, &term.ty) {
-            (ObjectClass::Builtin("bytes"), Type::Int(_)) => return self.single_byte(&term),
-            (ObjectClass::Builtin("bool"), ty) if ty.is_number() => {
-                let truth = self.truth(&term)?;
-                let truth = self.bint(truth);
-                return self.object(truth);
-            }
-            (ObjectClass::Builtin(name @ ("bytearray" | "bytes" | "str")), ty)
-                if ty.decayed().is_string() =>
-            {
-                let length = match term.form {
-                    Form::Run { count, .. } => count,
-                    _ => self.string_length(term.clone())?,
-                };
-                let routine = match name {
-                    "bytearray" => "PyByteArray_FromStringAndSize",
-                    "bytes" => "PyBytes_FromStringAndSize",
-                    _ => "PyUnicode_FromStringAndSize",
-                };
-                let address = self.pointer(term)?;
-                return self.api_object(routine, &[address, length]);
-            }
-            (ObjectClass::Builtin("tuple"), Type::Array(..)) => {
-                let list = self.object(term)?;
-                return self.api_object("PySequence_Tuple", &[list]);
-            }
-            _ => {}
-        }
-        let is_known = term.is_none()
-            || class == ObjectClass::Any
-            || class == ObjectClass::Builtin("int") && term.ty.is_integer()
-            || matches!(term.ty, Type::Object { class: from, .. } if self.declarations.is_within(from, class));
-        let object = self.object(term)?;
-        if !is_known {
-            self.unbox(Term::object(object), &Type::Object { class, buffer: None })?;
-        }
-        Ok(object)
-    }
-
-    /// `term` as a Python object.
-    pub(super) fn object(&mut self, term: Term) -> Result<Value> {
-        if let Some(constant) = term.as_constant() {
-            return Ok(self.constant_object(constant));
-        }
-        let (routine, wide) = match (&term.form, &term.ty) {
-            (Form::Scalar(object), Type::Object { .. }) => return Ok(*object),
-            (Form::Items(items), ty) => return self.sequence(items, ty),
-            (Form::Functions(functions), _) => return self.function_object(functions),
-            (Form::Run { address, count }, ty) => return self.run_object(ty, *address, *count),
-            (Form::Void, _) => return Err(self.error("a `void` function gives no value")),
-            (_, &Type::BINT) => {
-                let truth = self.truth(&term)?;
-                let [yes, no] =
-                    [true, false].map(|flag| self.constant_object(Constant::Bool(flag)));
-                return Ok(self.builder.select(truth, yes, no));
-            }
-            (_, Type::Array(..)) if term.ty.decayed().is_string() => {
-                let text = self.coerce(term.clone(), &term.ty.decayed())?;
-                return self.object(text);
-            }
-            (_, Type::Float(_)) => ("PyFloat_FromDouble", Type::DOUBLE),
-            (_, Type::Int(integer)) if integer.scalar() == Scalar::U64 => {
-                ("PyLong_FromSize_t", Type::SIZE_T)
-            }
-            (_, Type::Int(Integer::Ucs4)) => ("PyUnicode_FromOrdinal", Type::INT),
-            (_, Type::Int(_)) => ("PyLong_FromLong", Type::LONG),
-            (_, ty) => {
-                let arguments = [self.instance(), self.shape(ty)?, self.spill(&term)?];
-                return self.api_object("to_object", &arguments);
-            }
-        };
-        let number = self.number_as(&term, &wide)?;
-        self.api_object(routine, &[number.real])
-    }
-
-    /// Converts an object to a C value. A memoryview belongs to a new temporary.
-    pub(super) fn unbox(&mut self, term: Term, to: &Type) -> Result<Term> {
-        let (object, size) = (self.object(term)?, self.size_of(to)?);
-        let in_registers = to.scalar().is_some() || matches!(to, Type::View(_) | Type::Complex(_));
-        let address = if in_registers { self.scratch(size.div_ceil(8)) } else { self.memory(size) };
-        let arguments = [self.instance(), self.shape(to)?, object, address];
-        self.api_status("from_object", &arguments)?;
-        let mut value = self.load(to, address);
-        if let Form::View(view) = &mut value.form {
-            view.home = None;
-            self.adopt_owner(view.owner);
-        }
-        Ok(value)
-    }
-
-    /// As [`Self::unbox`], with no call for a `float`.
-    fn unbox_float(&mut self, object: Value, to: &Type) -> Result<Term> {
-        let (class, float) =
-            (self.load_at(Scalar::Ptr, object, layout::TYPE), self.symbol_address("PyFloat_Type"));
-        let is_float = self.builder.eq(class, float);
-        let direct = |this: &mut Self| {
-            Ok(Term::scalar(Type::DOUBLE, this.load_at(Scalar::F64, object, layout::FLOAT_VALUE)))
-        };
-        let number = self.choose(is_float, None, direct, |this| {
-            this.unbox(Term::object(object), &Type::DOUBLE)
-        })?;
-        self.coerce(number, to)
     }
 
     /// The items of a C tuple.

@@ -56,6 +56,11 @@ impl Lowering<'_, '_> {
 
     fn evaluate(&mut self, expression: &Expr, wanted: Option<&Type>) -> Result<Term> {
         match &expression.kind {
+            ExprKind::Subscript { value, slice }
+                if let Some(entry) = self.axis_entry(value, slice)? =>
+            {
+                Ok(entry)
+            }
             ExprKind::Name(_) | ExprKind::Attribute { .. } | ExprKind::Subscript { .. } => {
                 let place = self.place(expression)?;
                 self.read(&place)

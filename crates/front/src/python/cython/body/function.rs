@@ -178,7 +178,10 @@ impl Lowering<'_, '_> {
                     || self.gil == Gil::Held
                     || !self.variable(result).ty.is_object() =>
             {
-                self.write_variable(result, value)?;
+                let value = self.coerce(value, &self.function.signature.result)?;
+                if !self.move_into(result, &value, self.frame.top.saturating_sub(1)) {
+                    self.write_variable(result, value)?;
+                }
             }
             (None, Some(value)) if value.ty != Type::Void => {
                 return Err(self.error("a `void` function cannot return a value"));

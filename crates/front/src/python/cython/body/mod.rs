@@ -8,6 +8,7 @@
 mod arithmetic;
 mod assignments;
 mod attributes;
+mod boxing;
 mod builtins;
 mod calls;
 mod conditions;

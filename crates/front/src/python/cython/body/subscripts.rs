@@ -11,9 +11,6 @@ use crate::python::syntax::ast::{Expr, ExprKind};
 
 impl Lowering<'_, '_> {
     pub(super) fn subscript(&mut self, owner: &Expr, index: &Expr) -> Result<Place> {
-        if let Some(entry) = self.axis_entry(owner, index)? {
-            return Ok(Place::Value(entry));
-        }
         let (base, place) = self.base(owner)?;
         let is_slice = matches!(index.kind, ExprKind::Slice { .. });
         match (&base.ty, &base.form) {

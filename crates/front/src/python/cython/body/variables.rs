@@ -290,9 +290,11 @@ impl Lowering<'_, '_> {
     /// Hands a temporary at or above `mark` to the variable `target`, if that is all that assigning
     /// `value` would do.
     pub(super) fn move_to_variable(&mut self, target: &Expr, value: &Term, mark: u32) -> bool {
-        let Some(&id) = target.as_name().and_then(|name| self.names.get(name)) else {
-            return false;
-        };
+        let id = target.as_name().and_then(|name| self.names.get(name).copied());
+        id.is_some_and(|id| self.move_into(id, value, mark))
+    }
+
+    pub(super) fn move_into(&mut self, id: VariableId, value: &Term, mark: u32) -> bool {
         let is_moved = match (self.variable(id), value) {
             (
                 Variable { ty, storage: Storage::Object(slot), buffer: None, .. },
