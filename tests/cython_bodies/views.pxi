@@ -218,7 +218,7 @@ def normalised(double[:] x):
     cdef Py_ssize_t i
     cdef double total = 0, norm
     cdef Py_ssize_t *extent = &x.shape[0]
-    with nogil, parallel():
+    with nogil, parallel(num_threads=1):
         for i in prange(extent[0]):
             total += x[i] * x[i]
         norm = sqrt(total)

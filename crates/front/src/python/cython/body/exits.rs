@@ -163,6 +163,11 @@ impl Lowering<'_, '_> {
         outcome.map(|()| scope.map(|scope| scope.kind))
     }
 
+    /// Makes the slots now in use last until the innermost scope has been left.
+    pub(super) fn keep_slots(&mut self) {
+        self.scopes.last_mut().into_iter().for_each(|scope| scope.mark = self.frame.top);
+    }
+
     /// Emits `body`, with `cleanup` on every way out of it.
     pub(super) fn guarded(
         &mut self,
@@ -264,11 +269,7 @@ impl Lowering<'_, '_> {
         for depth in (0..self.scopes.len()).rev() {
             let Scope { kind, mark } = self.scopes[depth].clone();
             match (&kind, exit) {
-                (ScopeKind::Function(label), Exit::Return) => {
-                    self.at_return = self.at_return.max(top.index);
-                    return Ok((*label, false));
-                }
-                (ScopeKind::Function(_), _) => break,
+                (ScopeKind::Function(_), Exit::Break | Exit::Continue) => break,
                 (ScopeKind::Loop { .. }, Exit::Return)
                 | (ScopeKind::Round(_), Exit::Return | Exit::Break) => continue,
                 _ => top = self.clear_below(top, mark),
@@ -278,7 +279,7 @@ impl Lowering<'_, '_> {
                     return Ok((label, false));
                 }
                 ScopeKind::Loop { next, .. } => return Ok((next, true)),
-                ScopeKind::Round(label) => return Ok((label, false)),
+                ScopeKind::Round(label) | ScopeKind::Function(label) => return Ok((label, false)),
                 ScopeKind::Cleanup(cleanup) => self.clean_up(cleanup)?,
                 ScopeKind::Interception(Interception { label, taken, .. }) => {
                     if let ScopeKind::Interception(Interception { exits, .. }) =
@@ -292,7 +293,6 @@ impl Lowering<'_, '_> {
                     return Ok((label, false));
                 }
                 ScopeKind::Frame(outer) => top = outer,
-                ScopeKind::Function(_) => {}
             }
         }
         Err(self.error("`break` and `continue` must be inside a loop"))

@@ -85,11 +85,13 @@ impl Lowering<'_, '_> {
         let arguments =
             (0..function.parameters.len()).map(|position| self.argument(incoming, position));
         let arguments: Vec<_> = arguments.collect::<Result<_>>()?;
+        self.keep_slots();
         self.call_override(incoming, &arguments)?;
         for (parameter, value) in function.parameters.iter().zip(arguments) {
             self.at(parameter.span, |this| this.declare_parameter(&parameter.name, value))?;
         }
         self.declare_locals()?;
+        self.keep_slots();
         self.statements(self.survey.body)
     }
 
@@ -116,11 +118,11 @@ impl Lowering<'_, '_> {
     }
 
     fn declare_parameter(&mut self, name: &str, value: Term) -> Result<()> {
-        let is_fixed = !self.survey.last_bound.contains_key(name)
-            && !self.survey.addressed.contains(name)
-            && !matches!(value.form, Form::Memory(_))
-            // A caller without the GIL cannot keep an object alive.
-            && !(self.function.signature.with_gil && value.ty.is_object());
+        let can_change =
+            self.survey.last_bound.contains_key(name) || self.survey.addressed.contains(name);
+        // A caller without the GIL cannot keep an object alive.
+        let needs_reference = self.function.signature.with_gil && value.ty.is_object();
+        let is_fixed = !(can_change || needs_reference || matches!(value.form, Form::Memory(_)));
         let id = self.declare(name, &value.ty, is_fixed.then(|| value.clone()))?;
         self.variable_mut(id).is_declared = true;
         self.mark_bound(id);
@@ -192,7 +194,7 @@ impl Lowering<'_, '_> {
     }
 
     fn successful_result(&mut self, address: Option<Value>) -> Result<Option<Value>> {
-        let high = self.frame.top.max(self.at_return);
+        let high = self.frame.top;
         if self.function.signature.result.is_object() {
             let (slots, count) =
                 (self.slot_address(self.frame.slot(0)), self.builder.index(high.into()));

@@ -84,8 +84,6 @@ struct Lowering<'a, 'unit> {
     /// The variables that certainly have a value here.
     bound: Vec<VariableId>,
     result: Option<VariableId>,
-    /// The most slots that a `return` leaves in use.
-    at_return: u32,
     guesses: Guesses,
     /// The code will be thrown away: only the types that variables are given matter.
     is_rehearsal: bool,
@@ -127,7 +125,6 @@ impl<'a, 'unit> Lowering<'a, 'unit> {
             names: HashMap::new(),
             bound: Vec::new(),
             result: None,
-            at_return: 0,
             guesses,
             is_rehearsal: false,
             span: function.span,
