@@ -58,6 +58,12 @@ def unsigned_against_signed(a, b):
     return a > b, a == b, b <= a, a + 1, a // 2, a & 0xFFFFFFFFFFFFFFFE
 
 
+@program((3,))
+def literals_alone_have_python_s_arithmetic(n):
+    small = n * 2**-53, 10**-3, n * (1 / 2**64), 1.0 / (1 << 200), (-2) ** -1
+    return small, (1 << 64) - 1, 1 << 63, 2**64 // 3, -(2**63), 10**30 % 7, ~5 >> 1, 7 // -2
+
+
 test_programs = program.test()
 
 

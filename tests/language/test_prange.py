@@ -85,6 +85,27 @@ def a_loop_that_leaves_early_runs_in_order(a):
     return -1
 
 
+@program((DATA[:9],), parallel=True)
+def reductions_that_run_in_order(a):
+    product, row = 1, np.zeros(5)
+    for i in prange(len(a)):
+        product *= a[i, 0] + 1j
+    for i in prange(len(a)):
+        row = row + a[i]
+    least = np.inf
+    for i in prange(len(a)):
+        least = np.minimum(least, np.nan if i == 3 else a[i, 0])
+    return product, row, least
+
+
+@program((DATA,), parallel=True)
+def a_reduced_array_is_measured(a):
+    row = np.zeros(3)
+    for i in prange(len(a)):
+        row += a[i, : len(row)] * row.shape[0]
+    return row
+
+
 test_programs = program.test()
 
 

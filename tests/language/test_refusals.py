@@ -7,6 +7,8 @@ import hotloop as hl
 from hotloop import prange
 
 RAMP = np.arange(4.0)
+RECORDS = np.zeros(2, [("count", "i4"), ("point", "f8", 2)])
+NAMES = {"a": 1}
 CASES = []
 
 
@@ -27,6 +29,22 @@ def undecorated(x):
 @refused("an index must be an integer, not float64")
 def float_index(a):
     return a[len(a) / 2]  # here
+
+
+@refused("read-only")
+def write_to_a_global_record(a):
+    for record in RECORDS:
+        record["point"][0] = a[0]  # here
+
+
+@refused("cannot read the global dict 'NAMES'")
+def global_dict(a):
+    return NAMES["a"]  # here
+
+
+@refused("does not fit in 64 bits")
+def literals_that_overflow(a):
+    return len(a) % 2**64  # here
 
 
 @refused("has 1 dimensions, but 2 indices")
@@ -194,6 +212,15 @@ def endless(n):
 @hl.njit
 def nesting(x):
     return nesting((x,))
+
+
+def test_a_read_only_record_is_not_written():
+    def count(record):
+        record["count"] += 1
+
+    records = np.frombuffer(RECORDS.tobytes(), RECORDS.dtype)
+    with pytest.raises(hl.CompileError, match="read-only"):
+        hl.njit(count)(records[0])
 
 
 def test_recursion_that_cannot_be_typed():

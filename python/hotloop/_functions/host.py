@@ -65,13 +65,24 @@ def look_up(function: Any, name: str) -> tuple[Any, ...]:
     function = definition_of(function).function
     if name in function.__code__.co_freevars:
         try:
-            return (function.__closure__[function.__code__.co_freevars.index(name)].cell_contents,)
+            cell = function.__closure__[function.__code__.co_freevars.index(name)]
+            return (_readable(name, cell.cell_contents),)
         except ValueError:
             return ()
     for namespace in (function.__globals__, vars(builtins)):
         if name in namespace:
-            return (namespace[name],)
+            return (_readable(name, namespace[name]),)
     return ()
+
+
+def _readable(name: str, value: Any) -> Any:
+    """A list is read as a tuple, since compiled code cannot change it."""
+    if type(value) in (dict, set):
+        raise CompileError(
+            f"compiled code cannot read the global {type(value).__name__} {name!r}; "
+            "pass a typed.Dict as an argument, or use a tuple or an array"
+        )
+    return tuple(_readable(name, item) for item in value) if type(value) is list else value
 
 
 def attribute(owner: types.Static, name: str) -> tuple[Any, ...]:

@@ -76,7 +76,7 @@ impl Effects {
         };
         let is_mutable = |ty: &Type| match ty {
             Type::Array(array) => array.writable,
-            _ => matches!(ty, Type::Record(_) | Type::Container(..)),
+            _ => matches!(ty, Type::Record(_, true) | Type::Container(..)),
         };
         Self {
             changes_lists,
@@ -100,7 +100,7 @@ fn is_shared(ty: &Type) -> bool {
 }
 
 fn is_memory(ty: &Type) -> bool {
-    matches!(ty, Type::Array(_) | Type::Record(_))
+    matches!(ty, Type::Array(_) | Type::Record(..))
 }
 
 impl Specialisation {

@@ -102,7 +102,7 @@ fn next(tokens: &mut &[u32]) -> Option<Type> {
         ARRAY => Type::Array(ArrayType {
             element: match next(tokens)? {
                 Type::Number(dtype) => Element::Number(dtype),
-                Type::Record(record) => Element::Record(record),
+                Type::Record(record, _) => Element::Record(record),
                 _ => return None,
             },
             ndim: payload >> 3,

@@ -13,7 +13,7 @@ use hotloop_rt::heap::Block;
 use hotloop_rt::routines::Callback;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::IntoPyDict;
+use pyo3::types::{IntoPyDict, PyList};
 
 use super::read::{Origins, Reader};
 use super::{helper, types};
@@ -102,6 +102,9 @@ impl Call {
         if self.result == Type::None {
             return Ok(());
         }
+        // An empty list has no type to be read by.
+        let is_empty = result.cast::<PyList>().is_ok_and(|list| list.is_empty());
+        let result = if is_empty { py.None().into_bound(py) } else { result };
         let mut reader = Reader::new(py, NumPy::get(py)?);
         reader.read(result.as_borrowed())?;
         reader.lend(0)?;

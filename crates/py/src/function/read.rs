@@ -8,7 +8,7 @@
 use std::ptr::NonNull;
 use std::slice;
 
-use hotloop_driver::function::{Frame, Layout, Token, number_words, strings};
+use hotloop_driver::function::{Frame, Layout, Token, Type, number_words, strings};
 use hotloop_driver::{Argument, DType};
 use hotloop_rt::heap::{self, Block};
 use numpy::npyffi::{self, NpyTypes, PyArrayObject, PyArrayObject_fields, flags};
@@ -200,7 +200,12 @@ impl<'py> Reader<'py> {
             ffi::PyObject_TypeCheck(object.as_ptr(), void) != 0
         };
         if is_void {
-            let token = element_token(&object.getattr("dtype")?)?;
+            let mut token = element_token(&object.getattr("dtype")?)?;
+            if !object.getattr("flags")?.getattr("writeable")?.is_truthy()?
+                && let [Type::Record(record, _)] = &Token::decode(&[token.0])[..]
+            {
+                token = Token::intern(&Type::Record(record.clone(), false));
+            }
             self.origins.unowned.push((self.words.len(), object.as_ptr()));
             self.push(token, 0);
             // SAFETY: a structured scalar holds the address of its bytes after its header.

@@ -79,7 +79,7 @@ fn unsupported(name: impl std::fmt::Display) -> PyErr {
 fn element(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyResult<Element> {
     match from_python(described, kept)? {
         Type::Number(dtype) => Ok(Element::Number(dtype)),
-        Type::Record(record) => Ok(Element::Record(record)),
+        Type::Record(record, _) => Ok(Element::Record(record)),
         other => Err(unsupported(format_args!("'array of {other}'"))),
     }
 }
@@ -122,11 +122,12 @@ pub fn from_python(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> Py
                 let (name, offset, item, shape): (_, _, Bound<PyAny>, _) = field?.extract()?;
                 Ok(Field { name, offset, element: element(&item, kept)?, shape })
             });
-            Type::Record(Arc::new(RecordType {
+            let record = RecordType {
                 dtype: handle(&at(1)?, kept_for_ever(described.py()))?,
                 bytes: described.getattr("size")?.extract()?,
                 fields: fields.collect::<PyResult<_>>()?,
-            }))
+            };
+            Type::Record(Arc::new(record), true)
         }
         "tuple" => {
             let class = Some(at(1)?).filter(|class| !class.is_none());
@@ -181,7 +182,7 @@ pub fn to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>>
             ("array", to_python(py, &element.ty())?, ndim, name_of(&LAYOUTS, layout), writable)
                 .into_bound_py_any(py)
         }
-        Type::Record(record) => with("record", record.dtype),
+        Type::Record(record, _) => with("record", record.dtype),
         Type::Tuple(class, items) => {
             let class = class.as_ref().map(|class| object(py, class.class));
             ("tuple", class, each_to_python(py, items)?).into_bound_py_any(py)

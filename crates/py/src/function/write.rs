@@ -7,7 +7,7 @@
 use std::ptr;
 
 use hotloop_driver::function::{
-    ArrayType, Container, Element, Layout, Type, number, strings, word_count,
+    ArrayType, Container, Element, Internal, Layout, Type, number, strings, word_count,
 };
 use hotloop_driver::{DType, NumberValue};
 use hotloop_rt::heap::Block;
@@ -77,7 +77,7 @@ impl<'py> Origins<'py> {
                 },
                 Type::Str => Ok(PyString::new(py, &strings::text(words[0])).into_any()),
                 Type::Array(array) => self.array(array, words),
-                Type::Record(record) => {
+                Type::Record(record, _) => {
                     let element = Element::Record(record.clone());
                     let holder = ArrayType { element, ndim: 0, layout: Layout::C, writable: true };
                     self.array(&holder, words)?.call_method0("copy")?.get_item(())
@@ -96,6 +96,9 @@ impl<'py> Origins<'py> {
                 Type::Slice(bounds) => py.get_type::<PySlice>().call1(self.values(bounds, words)?),
                 Type::Text(template, arguments) => PyString::new(py, template)
                     .call_method1("format", self.values(arguments, words)?),
+                Type::Internal(Internal::Choice, _) => {
+                    self.value(&ty.alternatives()[words[0] as usize], &[])
+                }
                 Type::Static(value) => types::static_value(py, value),
                 Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => {
                     Err(PyTypeError::new_err(format!("{ty} cannot leave compiled code")))

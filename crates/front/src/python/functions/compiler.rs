@@ -1,6 +1,6 @@
 //! One compilation: the functions that it reaches, each lowered once for each list of types.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,14 +9,15 @@ use rustc_hash::FxHashMap;
 
 use super::error::{Error, Result};
 use super::lower::{Learnt, Lowering};
-use super::{Compiled, Definition, Handle, Host, Raise, Type, scope};
+use super::{Compiled, Definition, Handle, Host, Internal, Raise, Type, scope};
 use crate::python::syntax::ast::FunctionDef;
 use crate::python::syntax::parse_callable;
 
-/// Deeper than this, a chain of calls is taken for a recursion whose types never repeat.
+/// A function that is this often in one chain of calls is a recursion whose types never repeat.
 const MAX_CALL_DEPTH: usize = 100;
 
-/// Types only widen, so passes end long before this unless a tuple or a list nests itself.
+/// Types only widen, and at worst a pass settles one variable. Passes that go on for this many more
+/// mean that a tuple or a list nests itself.
 const MAX_PASSES: usize = 50;
 
 /// A function's text, parsed.
@@ -26,6 +27,9 @@ pub(super) struct Source {
     pub handle: Handle,
     pub definition: Rc<Definition>,
     pub variables: BTreeMap<String, usize>,
+    pub rebound: BTreeSet<String>,
+    /// Whether it or a function around it has a variable that an inner one declares `nonlocal`.
+    pub has_cells: bool,
 }
 
 /// What a function is specialised for.
@@ -133,7 +137,7 @@ impl<'h> Compiler<'h> {
                 ty if ty.is_open() => {
                     (format!("{name} returns a {ty}, and nothing says what it holds"), Type::HINT)
                 }
-                ty if ty.contains(&|inner| matches!(inner, Type::Internal(..))) => {
+                ty if ty.is_internal() => {
                     (format!("{name} cannot return {ty} to Python"), "return an array or a list")
                 }
                 _ => return Ok(instance),
@@ -172,8 +176,10 @@ impl<'h> Compiler<'h> {
             id
         });
         let tree = parse_callable(&self.sources, file, definition.offset)?;
-        let variables = scope::variables(&tree);
-        let source = Rc::new(Source { tree, handle, definition: Rc::new(definition), variables });
+        let (variables, definition) = (scope::variables(&tree), Rc::new(definition));
+        let has_cells = !scope::shared_names(&tree).is_empty();
+        let rebound = scope::rebound(&tree.body);
+        let source = Rc::new(Source { tree, handle, definition, variables, rebound, has_cells });
         self.functions.insert(handle, source.clone());
         Ok(source)
     }
@@ -194,7 +200,8 @@ impl<'h> Compiler<'h> {
             let effects = Effects { may_alias: true, writes: true, ..Effects::default() };
             return Ok(Instance { id: frame.id, result, effects });
         }
-        if self.stack.len() >= MAX_CALL_DEPTH {
+        let own_frames = self.stack.iter().filter(|frame| frame.key.function == key.function);
+        if own_frames.count() >= MAX_CALL_DEPTH {
             let message = format!("{name} is called with new types {MAX_CALL_DEPTH} calls deep");
             return Err(Diagnostic::new(message, span).into());
         }
@@ -204,8 +211,11 @@ impl<'h> Compiler<'h> {
         self.stack.push(Frame { key: key.clone(), id, learnt, is_reentered: false });
         let outcome = self.settle(source, &key, id);
         self.stack.pop();
-        // Lowering a call teaches the caller what its empty containers hold, so it is not skipped.
-        if !key.arguments.iter().any(Type::is_open) {
+        // Lowering a call teaches the caller what its empty containers and its cells hold, so it is
+        // not skipped.
+        let is_cell = |ty: &Type| matches!(ty, Type::Internal(Internal::Nonlocal(_), _));
+        let teaches = |ty: &Type| ty.is_open() || (outcome.is_err() && ty.contains(&is_cell));
+        if !key.arguments.iter().any(teaches) {
             let is_general = outcome.as_ref().is_ok_and(|made| !made.effects.names_call_site);
             let key = if is_general { anywhere } else { key };
             self.history.push(key.clone());
@@ -218,7 +228,7 @@ impl<'h> Compiler<'h> {
     fn settle(&mut self, source: &Rc<Source>, key: &Key, id: FunctionId) -> Result<Instance> {
         let (depth, mark) = (self.stack.len() - 1, self.history.len());
         let mut before_guessing = None;
-        for _ in 0..MAX_PASSES {
+        for _ in 0..MAX_PASSES + source.variables.len() {
             let outcome = Lowering::function(self, source, key, id);
             let (frame, outer) = (&self.stack[depth], &self.stack[..depth]);
             let is_awaited = outer.iter().any(|frame| frame.learnt.is_result_awaited());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hotloop_ir::{DType, DTypeKind};
 
-use super::{ArrayType, Layout, Signature, Type};
+use super::{ArrayType, Internal, Layout, Signature, Type};
 
 pub(super) fn is_integral(dtype: DType) -> bool {
     dtype.kind() < DTypeKind::Float
@@ -64,6 +64,7 @@ pub(super) fn unify(a: &Type, b: &Type) -> Option<Type> {
             let layout = if a.layout == b.layout { a.layout } else { Layout::Any };
             Type::Array(ArrayType { layout, writable: a.writable && b.writable, ..a.clone() })
         }
+        (Type::Record(a, _), Type::Record(b, _)) if a == b => Type::Record(a.clone(), false),
         (Type::Tuple(class, a), Type::Tuple(other, b)) => {
             Type::Tuple(class.clone().filter(|_| class == other), each(a, b, unify)?)
         }
@@ -71,7 +72,12 @@ pub(super) fn unify(a: &Type, b: &Type) -> Option<Type> {
         (Type::Container(kind, a), Type::Container(other, b)) if kind == other => {
             Type::Container(*kind, each(a, b, complete)?)
         }
-        _ => return None,
+        _ if a.alternatives().is_empty() || b.alternatives().is_empty() => return None,
+        _ => {
+            let new = b.alternatives().iter().filter(|ty| !a.alternatives().contains(ty));
+            let members = [Type::INT].iter().chain(a.alternatives()).chain(new).cloned().collect();
+            Type::Internal(Internal::Choice, members)
+        }
     })
 }
 
@@ -119,6 +125,8 @@ pub(super) fn distance(from: &Type, to: &Type) -> Option<u32> {
             each(from, to)
         }
         (Type::Tuple(class, from), Type::Tuple(other, to)) if class == other => each(from, to),
+        (Type::Record(from, true), Type::Record(to, false)) if from == to => Some(1),
+        (_, Type::Internal(Internal::Choice, _)) => (unify(to, from)? == *to).then_some(1),
         (Type::Container(..), Type::Container(..)) => unify(from, to).map(|_| 0),
         _ => None,
     }

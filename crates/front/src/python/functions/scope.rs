@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hotloop_ir::Span;
+
 use crate::python::syntax::ast::{Expr, ExprKind, FunctionDef, Stmt, StmtKind};
 use crate::python::syntax::visit::{walk_expressions, walk_statements};
 
@@ -38,6 +40,17 @@ pub(super) fn assignments<'tree>(body: &'tree [Stmt], found: &mut impl FnMut(&'t
     });
 }
 
+/// The names that `:=` binds, and that can therefore change in the middle of an expression.
+pub(super) fn rebound(body: &[Stmt]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    walk_expressions(body, &mut |expr| {
+        if let ExprKind::NamedExpr { target, .. } = &expr.kind {
+            names.extend(target.as_name().map(str::to_string));
+        }
+    });
+    names
+}
+
 pub(super) fn assigned(body: &[Stmt]) -> BTreeSet<&str> {
     let mut names = BTreeSet::new();
     assignments(body, &mut |name| _ = names.insert(name));
@@ -50,7 +63,34 @@ pub(super) fn variables(function: &FunctionDef) -> BTreeMap<String, usize> {
     let mut count = |name: &str| *counts.entry(name.to_string()).or_default() += 1;
     function.parameters.iter().for_each(|parameter| count(&parameter.name));
     assignments(&function.body, &mut count);
+    nonlocal_names(function).into_keys().for_each(|name| _ = counts.remove(name));
     counts
+}
+
+/// The names that a function declares `nonlocal`, each with a place of its own in the declaration.
+fn nonlocal_names(function: &FunctionDef) -> BTreeMap<&str, Span> {
+    let mut declared = BTreeMap::new();
+    walk_statements(&function.body, &mut |statement| {
+        if let StmtKind::Nonlocal(names) = &statement.kind {
+            let place = |skipped| Span { start: statement.span.start + skipped, ..statement.span };
+            declared.extend(names.iter().map(String::as_str).zip((0..).map(place)));
+        }
+    });
+    declared
+}
+
+/// The names that the functions inside `function` declare `nonlocal`, and do not find among
+/// themselves.
+pub(super) fn shared_names(function: &FunctionDef) -> BTreeMap<&str, Span> {
+    let mut shared = BTreeMap::new();
+    walk_statements(&function.body, &mut |statement| {
+        if let StmtKind::FunctionDef(inner) = &statement.kind {
+            let own = variables(inner);
+            shared.extend(shared_names(inner).into_iter().filter(|it| !own.contains_key(it.0)));
+            shared.extend(nonlocal_names(inner));
+        }
+    });
+    shared
 }
 
 /// The names that a function, or one inside it, reads and does not bind.

@@ -102,8 +102,8 @@ pub enum Type {
     Str,
     /// An owner, the address of the first element, each extent, and each stride in bytes.
     Array(ArrayType),
-    /// One element of a structured array: an owner and an address.
-    Record(Arc<RecordType>),
+    /// One element of a structured array: an owner and an address. With `true` it is writable.
+    Record(Arc<RecordType>, bool),
     /// The parts of each item.
     Tuple(Option<Arc<TupleClass>>, Arc<[Type]>),
     /// A `bool`, then the parts of the value, which are all zero for `None`.
@@ -135,6 +135,14 @@ pub enum Internal {
     Fused(Arc<super::Formula>),
     /// A range whose iterations may run on several threads.
     ParallelRange,
+    /// One of several static values: its position as `int64`, and then those values.
+    Choice,
+    /// The cell of the variable that is declared `nonlocal` here.
+    Nonlocal(Span),
+    /// What `iter` gives: an iterable, and a cell with the number of items taken.
+    Cursor,
+    /// A dict as a loop sees it: these members of each entry, which is a code, a key and a value.
+    Entries(std::ops::Range<usize>),
     Enumerate,
     Zip,
     Reversed,
@@ -157,7 +165,8 @@ pub const BLOCK_HEADER: i64 = 64;
 
 impl Internal {
     pub fn is_iterator(&self) -> bool {
-        !matches!(self, Self::Closure(..) | Self::Fused(_) | Self::Flags | Self::Ellipsis)
+        use Internal::*;
+        !matches!(self, Closure(..) | Fused(_) | Choice | Nonlocal(_) | Flags | Ellipsis)
     }
 }
 
@@ -177,7 +186,7 @@ impl Element {
     pub fn ty(&self) -> Type {
         match self {
             Self::Number(dtype) => Type::Number(*dtype),
-            Self::Record(record) => Type::Record(record.clone()),
+            Self::Record(record) => Type::Record(record.clone(), true),
         }
     }
 }
@@ -203,7 +212,7 @@ impl Type {
     pub fn as_element(&self) -> Option<Element> {
         match self {
             Self::Number(dtype) => Some(Element::Number(*dtype)),
-            Self::Record(record) => Some(Element::Record(record.clone())),
+            Self::Record(record, _) => Some(Element::Record(record.clone())),
             _ => None,
         }
     }
@@ -219,6 +228,22 @@ impl Type {
         }
     }
 
+    /// The static values that this may be. Types are left out, since code depends on which it is.
+    pub fn alternatives(&self) -> &[Self] {
+        match self {
+            Self::Internal(Internal::Choice, members) => &members[1..],
+            Self::Static(Static::Function(_) | Static::Library(_) | Static::Opaque(_)) => {
+                std::slice::from_ref(self)
+            }
+            _ => &[],
+        }
+    }
+
+    /// Whether Python has no value for it, or for something in it.
+    pub(super) fn is_internal(&self) -> bool {
+        self.contains(&|ty| matches!(ty, Self::Internal(kind, _) if *kind != Internal::Choice))
+    }
+
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = Vec::new();
         self.add_parts(&mut parts);
@@ -227,7 +252,7 @@ impl Type {
 
     fn add_parts(&self, parts: &mut Vec<Part>) {
         let plain = |scalar, count| std::iter::repeat_n(Part { scalar, is_owner: false }, count);
-        if let Self::Array(_) | Self::Record(_) | Self::Container(..) | Self::Cells(_) = self {
+        if let Self::Array(_) | Self::Record(..) | Self::Container(..) | Self::Cells(_) = self {
             parts.push(Part { scalar: Scalar::Ptr, is_owner: true });
         }
         match self {
@@ -237,7 +262,7 @@ impl Type {
             Self::Array(array) => {
                 parts.extend(plain(Scalar::Ptr, 1).chain(plain(Scalar::I64, 2 * array.ndim)))
             }
-            Self::Record(_) => parts.extend(plain(Scalar::Ptr, 1)),
+            Self::Record(..) => parts.extend(plain(Scalar::Ptr, 1)),
             Self::Optional(inner) => {
                 parts.extend(plain(Scalar::Bool, 1));
                 inner.add_parts(parts);
@@ -299,9 +324,10 @@ impl fmt::Display for Type {
                 let access = if array.writable { "" } else { "read-only " };
                 write!(f, "{access}{}[{}]", array.element.ty(), axes.join(", "))
             }
-            Self::Record(record) => {
+            Self::Record(record, writable) => {
+                let access = if *writable { "" } else { "read-only " };
                 let names: Vec<_> = record.fields.iter().map(|field| &*field.name).collect();
-                write!(f, "record({})", names.join(", "))
+                write!(f, "{access}record({})", names.join(", "))
             }
             Self::Tuple(None, items) if items.len() == 1 => write!(f, "({},)", items[0]),
             Self::Tuple(class, items) => {
@@ -329,6 +355,7 @@ impl fmt::Display for Type {
             Self::Static(Static::Opaque(_)) => f.write_str("a Python object"),
             Self::Static(_) | Self::Internal(Internal::Closure(..), _) => f.write_str("a function"),
             Self::Internal(Internal::Fused(formula), _) => Self::Array(formula.array()).fmt(f),
+            Self::Internal(Internal::Choice, members) => members[1].fmt(f),
             Self::Internal(Internal::Flags, _) => f.write_str("an array's flags"),
             Self::Internal(Internal::Ellipsis, _) => f.write_str("..."),
             Self::Internal(..) => f.write_str("an iterator"),

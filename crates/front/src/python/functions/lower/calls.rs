@@ -11,7 +11,9 @@ use super::values::{Origin, Term};
 use crate::python::core::Number;
 use crate::python::functions::compiler::{Key, Source};
 use crate::python::functions::error::{Error, Result, refuse};
-use crate::python::functions::{Foreign, Handle, Internal, Static, TupleClass, Type, select};
+use crate::python::functions::{
+    Container, Foreign, Handle, Internal, Static, TupleClass, Type, select,
+};
 use crate::python::syntax::ast::{Expr, ExprKind, Keyword, Parameter, ParameterKind};
 
 /// These only read a list that is written out as their first argument, so it is made a tuple.
@@ -93,6 +95,10 @@ impl Lowering<'_, '_> {
         let takes_display =
             name.strip_prefix("numpy.").is_some_and(|name| TAKE_DISPLAYS.contains(&name));
         let arguments = match args.first().map(|first| &first.kind) {
+            Some(ExprKind::List(items)) if items.is_empty() && name.ends_with("array") => {
+                let floats = self.new_container(Container::List, [Type::FLOAT].into())?;
+                self.arguments(vec![floats], &args[1..], keywords)?
+            }
             Some(ExprKind::List(_)) if takes_display => {
                 let first = self.display_as_tuple(&args[0])?;
                 self.arguments(vec![first], &args[1..], keywords)?
@@ -108,6 +114,18 @@ impl Lowering<'_, '_> {
                     Ok(())
                 })?;
                 return Ok(Term::tuple(&items));
+            }
+            Some(ExprKind::GeneratorExp { elt, generators })
+                if matches!(name, "builtins.any" | "builtins.all") && args.len() == 1 =>
+            {
+                return self.any_or_all(name == "builtins.any", elt, generators);
+            }
+            Some(ExprKind::GeneratorExp { elt, generators }) if name == "builtins.next" => {
+                let first = self.at(args[0].span, |this| {
+                    let list = this.comprehension(Container::List, &[elt], generators, true)?;
+                    this.cursor(list)
+                })?;
+                self.arguments(vec![first], &args[1..], keywords)?
             }
             _ => self.arguments(Vec::new(), args, keywords)?,
         };
@@ -154,6 +172,10 @@ impl Lowering<'_, '_> {
                     self, "compiled code cannot call {object}";
                     "decorate it with njit, or give it an overload, or call it outside"
                 )
+            }
+            Type::Internal(Internal::Choice, _) => {
+                self.force_all(&mut arguments)?;
+                self.each_alternative(&callee, &|this, one| this.call(one, arguments.clone()))
             }
             Type::Internal(Internal::Closure(span, captured), _) => {
                 let (source, _) =

@@ -4,12 +4,12 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hotloop_ir::{BinaryOp, DTypeKind, Scalar, Value};
+use hotloop_ir::{BinaryOp, DType, DTypeKind, Scalar, Value};
 
 use super::Lowering;
 use super::values::{Origin, Term};
 use crate::python::functions::error::{Error, Result, refuse};
-use crate::python::functions::rules::{unify, unify_all};
+use crate::python::functions::rules::{is_integral, unify, unify_all};
 use crate::python::functions::{BLOCK_HEADER, Container, Type, routines, scope};
 use crate::python::syntax::ast::{Comprehension, Expr};
 
@@ -21,6 +21,13 @@ impl Container {
             Self::Set => ("set", "add", 1),
             Self::Dict => ("dict", "__setitem__", 2),
         }
+    }
+}
+
+fn loses_fraction(from: &Type, to: &Type) -> bool {
+    match (from, to) {
+        (Type::Number(from), Type::Number(to)) => from.kind() > to.kind().max(DTypeKind::Signed),
+        _ => from.members().iter().zip(to.members()).any(|(from, to)| loses_fraction(from, to)),
     }
 }
 
@@ -153,8 +160,9 @@ impl Lowering<'_, '_> {
         Ok(made)
     }
 
-    fn teach(&mut self, span: hotloop_ir::Span, items: &Arc<[Type]>) {
-        self.compiler.stack.iter_mut().rev().any(|frame| frame.learnt.teach(span, items));
+    /// Says whether the function that makes the container is still being lowered, and so can learn.
+    pub(super) fn teach(&mut self, span: hotloop_ir::Span, items: &Arc<[Type]>) -> bool {
+        self.compiler.stack.iter_mut().rev().any(|frame| frame.learnt.teach(span, items))
     }
 
     /// Learns the item types that are unknown in `open` from the same places in `known`.
@@ -162,7 +170,7 @@ impl Lowering<'_, '_> {
         match (open, known) {
             (Type::Container(_, open), Type::Container(_, known)) => match (&open[0], &known[0]) {
                 (Type::Unknown(_), Type::Unknown(_)) => {}
-                (Type::Unknown(span), _) => self.teach(*span, known),
+                (Type::Unknown(span), _) => _ = self.teach(*span, known),
                 _ => {
                     open.iter().zip(&**known).for_each(|(open, known)| self.teach_from(open, known))
                 }
@@ -225,17 +233,24 @@ impl Lowering<'_, '_> {
             self.teach(span, &types);
             return self.settled(container);
         }
-        let loses_fraction = |(item, held): (&Term, &Type)| matches!((&item.ty, held), (Type::Number(from), Type::Number(to)) if from.kind() > to.kind().max(DTypeKind::Signed));
-        let is_lossy = added.iter().zip(&**items).any(loses_fraction);
+        let is_lossy = types.iter().zip(&**items).any(|(ty, held)| loses_fraction(ty, held));
         let wider: Option<Arc<[Type]>> =
             items.iter().zip(&*types).map(|(held, ty)| unify(held, ty)).collect();
+        let fits = |(item, held): (&Term, &Type)| match (self.constant_int(item), held) {
+            (Some(value), Type::Number(dtype)) if is_integral(*dtype) => {
+                let bits = if *dtype == DType::Bool { 1 } else { 8 * dtype.bytes() };
+                let least = if dtype.part().is_signed() { -1 << (bits - 1) } else { 0 };
+                item.is_literal() && (least..least + (1 << bits)).contains(&value)
+            }
+            _ => item.is_literal(),
+        };
         let may_widen =
-            !self.options().is_library && (is_lossy || !added.iter().all(Term::is_literal));
+            !self.options().is_library && (is_lossy || !added.iter().zip(&**items).all(fits));
         match (
             wider.filter(|wider| wider != items && may_widen),
             self.makers.get(&container.parts[0]).copied(),
         ) {
-            (Some(wider), Some(span)) => self.teach(span, &wider),
+            (Some(wider), Some(span)) => _ = self.teach(span, &wider),
             (Some(_), None) if is_lossy && *kind == Container::List => {
                 refuse!(self, "{} cannot hold {}", container.ty, types[types.len() - 1]; "start the list with a float")
             }
@@ -287,14 +302,16 @@ impl Lowering<'_, '_> {
         self.filled(Container::Dict, rows)
     }
 
+    /// With `is_first_only`, it ends after one item.
     pub(super) fn comprehension(
         &mut self,
         container: Container,
         row: &[&Expr],
         generators: &[Comprehension],
+        is_first_only: bool,
     ) -> Result<Term> {
         let (mut whole, span) = (self.empty(container, None)?, self.span);
-        self.generate(generators, false, &mut |this| {
+        let mut add = |this: &mut Self| {
             let row = row.iter().map(|item| this.expression(item)).collect::<Result<Vec<_>>>()?;
             let Type::Container(_, held) = &whole.ty else { return Err(Error::Consequent) };
             let wider: Option<Arc<[Type]>> =
@@ -308,7 +325,13 @@ impl Lowering<'_, '_> {
             }
             whole.ty = Type::Container(container, wider);
             this.add(container, &whole, row)
-        })?;
+        };
+        if is_first_only {
+            let mut add_one = |this: &mut Self| add(this).map(|()| this.builder.bool(true));
+            self.generate_until(generators, &mut add_one)?;
+        } else {
+            self.generate(generators, false, &mut add)?;
+        }
         Ok(whole)
     }
 

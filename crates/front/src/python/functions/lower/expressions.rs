@@ -3,11 +3,15 @@
 use hotloop_ir::{DType, Scalar};
 
 use super::Lowering;
+use super::folding::fold;
 use super::values::{Origin, Term};
 use crate::python::core::Number;
 use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::{Container, Internal, Type};
 use crate::python::syntax::ast::{BoolOp, CmpOp, Constant, Expr, ExprKind, UnaryOp};
+
+/// Only a tuple that is nested in itself again and again has more parts than this.
+const MAX_PARTS: usize = 1 << 16;
 
 impl Lowering<'_, '_> {
     pub(super) fn expression(&mut self, expr: &Expr) -> Result<Term> {
@@ -17,11 +21,17 @@ impl Lowering<'_, '_> {
 
     /// As `expression`, but an array expression or an f-string is left for its user to compute.
     pub(super) fn lazy(&mut self, expr: &Expr) -> Result<Term> {
-        self.at(expr.span, |this| this.operands(|this| this.lower_expression(expr)))
+        self.at(expr.span, |this| {
+            let term = this.operands(|this| this.lower_expression(expr))?;
+            if term.parts.len() > MAX_PARTS {
+                refuse!(this, "this tuple is too large"; "use a list or an array");
+            }
+            Ok(term)
+        })
     }
 
     /// An operand that later ones follow. It is computed at once only if the last pass saw one of
-    /// those write to an array or a variable.
+    /// those write to an array.
     pub(super) fn operand(&mut self, expr: &Expr) -> Result<Term> {
         let term = self.lazy(expr)?;
         if term.owners().is_empty() || (term.is_stable && term.ty == term.computed_type()) {
@@ -81,17 +91,13 @@ impl Lowering<'_, '_> {
     fn lower_expression(&mut self, expr: &Expr) -> Result<Term> {
         match &expr.kind {
             ExprKind::Name(name) => self.name(name),
-            ExprKind::Constant(constant) => self.literal(constant, false),
+            ExprKind::Constant(constant) => self.literal(constant),
+            _ if let Some(constant) = fold(expr) => self.literal(&constant),
             ExprKind::UnaryOp { op: UnaryOp::Not, .. } => self.truth_of(expr).map(Term::bool),
-            ExprKind::UnaryOp { op, operand } => match (op, &operand.kind) {
-                (UnaryOp::USub, ExprKind::Constant(number @ Constant::Int(_))) => {
-                    self.literal(number, true)
-                }
-                _ => {
-                    let operand = self.lazy(operand)?;
-                    self.unary(*op, operand)
-                }
-            },
+            ExprKind::UnaryOp { op, operand } => {
+                let operand = self.lazy(operand)?;
+                self.unary(*op, operand)
+            }
             ExprKind::BinOp { left, op, right } => {
                 let (left, right) = (self.operand(left)?, self.lazy(right)?);
                 self.binary(*op, left, right)
@@ -117,7 +123,6 @@ impl Lowering<'_, '_> {
                     refuse!(self, ":= cannot be compiled inside a comprehension"; "write a loop");
                 }
                 let value = self.expression(value)?;
-                self.note_write(Origin::Fresh);
                 self.assign(target, value.clone(), false).map(|()| value)
             }
             ExprKind::Call { func, args, keywords } => self.call_expression(func, args, keywords),
@@ -141,13 +146,13 @@ impl Lowering<'_, '_> {
             ExprKind::Set(items) => self.display(Container::Set, items),
             ExprKind::Dict(entries) => self.dict_display(entries),
             ExprKind::ListComp { elt, generators } | ExprKind::GeneratorExp { elt, generators } => {
-                self.comprehension(Container::List, &[elt], generators)
+                self.comprehension(Container::List, &[elt], generators, false)
             }
             ExprKind::SetComp { elt, generators } => {
-                self.comprehension(Container::Set, &[elt], generators)
+                self.comprehension(Container::Set, &[elt], generators, false)
             }
             ExprKind::DictComp { key, value, generators } => {
-                self.comprehension(Container::Dict, &[key, value], generators)
+                self.comprehension(Container::Dict, &[key, value], generators, false)
             }
             ExprKind::Lambda(function) => {
                 let closure = self.open_closure(function)?;
@@ -164,31 +169,28 @@ impl Lowering<'_, '_> {
     pub(super) fn slice(&mut self, bounds: [Term; 3]) -> Result<Term> {
         let as_bound = |bound: Term| match bound.ty {
             Type::None => Ok(bound),
+            Type::Optional(ref inner) if **inner == Type::INT => Ok(bound),
             _ => self.as_index(bound, "a slice's bound").map(Term::int),
         };
         let bounds = bounds.into_iter().map(as_bound).collect::<Result<Vec<_>>>()?;
         Ok(Term::compose(&bounds, Type::Slice))
     }
 
-    fn literal(&mut self, constant: &Constant, is_negated: bool) -> Result<Term> {
+    fn literal(&mut self, constant: &Constant) -> Result<Term> {
         let number: Term = match constant {
             Constant::None => return Ok(Term::none()),
             Constant::Ellipsis => return Ok(Term::internal(Internal::Ellipsis, &[])),
             Constant::Str(text) => return Ok(self.string(text)),
             Constant::Bool(truth) => self.bool(*truth),
-            Constant::Int(size) => {
-                let value = if is_negated { -size } else { *size };
-                match (i64::try_from(value), u64::try_from(value)) {
-                    (Ok(value), _) => self.int(value),
-                    (_, Ok(value)) => {
-                        Number::real(DType::UInt64, self.builder.constant(Scalar::U64, value))
-                            .into()
-                    }
-                    _ => {
-                        refuse!(self, "this integer does not fit in 64 bits"; "write it as a float")
-                    }
+            &Constant::Int(value) => match (i64::try_from(value), u64::try_from(value)) {
+                (Ok(value), _) => self.int(value),
+                (_, Ok(value)) => {
+                    Number::real(DType::UInt64, self.builder.constant(Scalar::U64, value)).into()
                 }
-            }
+                _ => {
+                    refuse!(self, "this integer does not fit in 64 bits"; "write it as a float")
+                }
+            },
             Constant::BigInt(_) => {
                 refuse!(self, "this integer does not fit in 64 bits"; "write it as a float")
             }
@@ -209,15 +211,16 @@ impl Lowering<'_, '_> {
     /// `a or b` and `a and b` as values.
     fn first_deciding(&mut self, op: BoolOp, values: &[Expr]) -> Result<Term> {
         let first = self.expression(&values[0])?;
-        if values.len() == 1 {
-            return Ok(first);
-        }
+        values[1..].iter().try_fold(first, |so_far, next| self.either(op, so_far, next))
+    }
+
+    fn either(&mut self, op: BoolOp, first: Term, second: &Expr) -> Result<Term> {
         let truth = self.truth(first.clone())?;
         let goes_on = if op == BoolOp::Or { self.builder.not(truth) } else { truth };
         let is_truth = first.ty == Type::BOOL;
         let mut known = None;
         let rest = |this: &mut Self| {
-            let rest = this.first_deciding(op, &values[1..])?;
+            let rest = this.expression(second)?;
             known = this.constant_int(&rest).filter(|_| is_truth && rest.ty == Type::BOOL);
             Ok(rest)
         };

@@ -94,8 +94,24 @@ impl Lowering<'_, '_> {
         self.branch(holds, |_| Ok(()), |this| this.scoped(|this| this.raise(class, arguments)))
     }
 
+    /// As `fail_if`, for a builtin class that is no [`ErrorKind`].
+    pub(super) fn raise_if(&mut self, condition: Value, class: &str, message: &str) -> Result<()> {
+        let (class, variables) = (format!("builtins.{class}"), self.variables.clone());
+        let (then, ()) = self.block(|this| {
+            let message = this.string(message);
+            this.raise_with(Static::Library(class.into()), vec![message])
+        })?;
+        self.variables = variables;
+        self.builder.push(Stmt::If { condition, then, otherwise: Vec::new() });
+        Ok(())
+    }
+
     fn raise(&mut self, class: Static, arguments: &[Expr]) -> Result<()> {
         let arguments = self.operands(|this| this.lazy_items(arguments))?;
+        self.raise_with(class, arguments)
+    }
+
+    fn raise_with(&mut self, class: Static, arguments: Vec<Term>) -> Result<()> {
         let arguments = Term::tuple(&self.for_python(arguments)?);
         let is_in_block = arguments.parts.len() > hotloop_ir::MAX_FAILURE_VALUES
             || arguments.ty.scalars().contains(&Scalar::Ptr);

@@ -7,6 +7,7 @@ mod containers;
 mod control;
 mod expressions;
 mod failures;
+mod folding;
 mod learnt;
 mod library;
 mod names;
@@ -34,7 +35,7 @@ use values::{Origin, Region, Term, Variables};
 
 use super::compiler::{Compiler, Effects, Key, Source};
 use super::error::{Error, Result, refuse};
-use super::{Options, Type};
+use super::{Options, Type, scope};
 
 pub(super) struct Lowering<'c, 'h> {
     compiler: &'c mut Compiler<'h>,
@@ -67,6 +68,11 @@ pub(super) struct Lowering<'c, 'h> {
     returned: Option<Vec<Option<u64>>>,
     effects: Effects,
     error: Option<Error>,
+}
+
+/// Runs a step of the recursion over the tree, with room on the stack for the interpreter too.
+fn with_room<T>(step: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(1 << 20, 8 << 20, step)
 }
 
 impl<'c, 'h> Lowering<'c, 'h> {
@@ -112,14 +118,25 @@ impl<'c, 'h> Lowering<'c, 'h> {
         if names.clone().count() != key.arguments.len() {
             refuse!(this, "{} does not take {} arguments", tree.name, key.arguments.len());
         }
-        let mut constants = key.constants.iter();
-        for (name, ty) in names.zip(&key.arguments) {
+        let (mut constants, mut arguments) = (key.constants.iter(), Vec::new());
+        for ty in &key.arguments {
             let mut argument = this.parameter(ty);
             for (part, constant) in argument.parts.iter_mut().zip(&mut constants) {
                 if let Some(bits) = constant {
                     *part = this.builder.constant(this.builder.type_of(*part), *bits);
                 }
             }
+            arguments.push(argument);
+        }
+        if source.has_cells {
+            for (name, span) in scope::shared_names(tree) {
+                if source.variables.contains_key(name) {
+                    this.declare_cell(name, span)?;
+                }
+            }
+        }
+        this.name_itself(&key.captured, &arguments[tree.parameters.len()..])?;
+        for (name, argument) in names.zip(arguments) {
             this.assign_name(name, argument, false)?;
         }
         this.statements(&tree.body);
@@ -188,7 +205,7 @@ impl<'c, 'h> Lowering<'c, 'h> {
     /// Runs `lower` with errors and failures pointing at `span`.
     fn at<T>(&mut self, span: Span, lower: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.span, span);
-        let outcome = lower(self);
+        let outcome = with_room(|| lower(self));
         self.span = outer;
         outcome
     }
@@ -197,7 +214,7 @@ impl<'c, 'h> Lowering<'c, 'h> {
     fn block<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<(Block, T)> {
         self.builder.open();
         self.depth += 1;
-        let outcome = lower(self);
+        let outcome = with_room(|| lower(self));
         self.depth -= 1;
         let block = self.builder.close();
         Ok((block, outcome?))

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use hotloop_ir::{DType, Scalar, Span};
 
 use super::Lowering;
-use super::values::{Origin, State, Term};
+use super::values::{Origin, State, Term, cell_name};
 use crate::python::functions::compiler::Source;
 use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::{Answer, Constant, Internal, Static, Type, scope};
 use crate::python::syntax::ast::FunctionDef;
+
+/// What a recursive inner function captures in place of itself.
+const ITSELF: &str = "@itself";
 
 impl Lowering<'_, '_> {
     pub(super) fn answer<T>(&self, answer: Answer<T>) -> Result<T> {
@@ -19,6 +22,9 @@ impl Lowering<'_, '_> {
 
     pub(super) fn name(&mut self, name: &str) -> Result<Term> {
         if let Some(term) = self.read_variable(name)? {
+            if self.source.rebound.contains(name) {
+                self.secure(&term);
+            }
             return self.close(term, &mut Vec::new());
         }
         let global = self.compiler.host.global(self.source.handle, name);
@@ -84,12 +90,24 @@ impl Lowering<'_, '_> {
             handle: self.source.handle,
             definition: self.source.definition.clone(),
             variables: scope::variables(tree),
+            rebound: scope::rebound(&tree.body),
+            has_cells: self.source.has_cells || !scope::shared_names(tree).is_empty(),
         };
         self.compiler.closures.insert(tree.span, (Rc::new(source), self.source.tree.span));
         let defaults = tree.parameters.iter().filter_map(|parameter| parameter.default.as_ref());
         let defaults =
             defaults.map(|default| self.expression(default)).collect::<Result<Vec<_>>>()?;
         Ok(Term::internal(Internal::Closure(tree.span, Arc::default()), &defaults))
+    }
+
+    /// Binds a recursive inner function's name, inside it.
+    pub(super) fn name_itself(&mut self, names: &Arc<[String]>, captured: &[Term]) -> Result<()> {
+        if !names.iter().any(|name| name == ITSELF) {
+            return Ok(());
+        }
+        let tree = self.source.tree.clone();
+        let closure = Term::internal(Internal::Closure(tree.span, names.clone()), captured);
+        self.assign_name(&tree.name, closure, false)
     }
 
     /// Adds to one of this function's own closures the variables that it reads. `closing` are the
@@ -105,18 +123,28 @@ impl Lowering<'_, '_> {
         };
         if closing.contains(span) {
             refuse!(
-                self, "the inner function {} is recursive", source.tree.name;
-                "move it to the top level, and decorate it"
+                self, "the inner function {} cannot be recursive in this way", source.tree.name;
+                "let it call itself directly and have no defaults, or move it to the top level"
             );
         }
         closing.push(*span);
         let (mut members, mut names) = (term.members(), Vec::new());
-        for name in scope::free_names(&source.tree) {
+        let has_defaults = !members.is_empty();
+        for mut name in scope::free_names(&source.tree) {
+            if let Some(cell) = self.cell(&name) {
+                self.refuse_to_share(&name, &cell)?;
+                name = cell_name(&name);
+            }
             if let Some(State::Bound(_) | State::Failed) = self.state(&self.variable_name(&name))
                 && let Some(value) = self.read_variable(&name)?
             {
-                members.push(self.close(value, closing)?);
-                names.push(name);
+                if name == source.tree.name && value.ty == term.ty && !has_defaults {
+                    members.push(Term::none());
+                    names.push(ITSELF.into());
+                } else {
+                    members.push(self.close(value, closing)?);
+                    names.push(name);
+                }
             }
         }
         closing.pop();

@@ -6,8 +6,8 @@ use super::Lowering;
 use super::learnt::Wanted;
 use super::numbers::{Operation, Rules};
 use super::values::Term;
-use crate::python::functions::Type;
 use crate::python::functions::error::{Result, refuse};
+use crate::python::functions::{Internal, Type};
 use crate::python::syntax::ast::{BoolOp, CmpOp, Operator, UnaryOp};
 
 /// No tuple is made longer than this by repeating it.
@@ -24,6 +24,15 @@ fn method_name(op: Operator) -> &'static str {
         Operator::BitXor => "xor",
         _ => op.symbol(),
     }
+}
+
+fn has_only_identity(ty: &Type) -> bool {
+    matches!(ty, Type::None | Type::Static(_) | Type::Internal(Internal::Choice, _))
+}
+
+/// Whether what sort of value it is varies at run time.
+fn varies(ty: &Type) -> bool {
+    matches!(ty, Type::Optional(_) | Type::Internal(Internal::Choice, _))
 }
 
 fn is_container(term: &Term) -> bool {
@@ -134,9 +143,7 @@ impl Lowering<'_, '_> {
             Ok(Term::bool(if op == CompareOp::Eq { is_equal } else { this.builder.not(is_equal) }))
         };
         match (&left.ty, &right.ty) {
-            (Type::None | Type::Static(_), _) | (_, Type::None | Type::Static(_))
-                if is_equality =>
-            {
+            (a, b) if is_equality && (has_only_identity(a) || has_only_identity(b)) => {
                 let is_equal = self.is_same(left, right)?;
                 verdict(self, is_equal)
             }
@@ -178,7 +185,9 @@ impl Lowering<'_, '_> {
             (Type::Container(..), Type::Container(..)) => {
                 self.method(left, &format!("__{op}__"), [right])
             }
-            (Type::Str | Type::Tuple(..), _) | (_, Type::Str | Type::Tuple(..)) if is_equality => {
+            (Type::Str | Type::Tuple(..), other) | (other, Type::Str | Type::Tuple(..))
+                if is_equality && !matches!(other, Type::Container(..)) =>
+            {
                 Ok(self.bool(op == CompareOp::Ne))
             }
             (a, b) => refuse!(self, "{a} cannot be compared with {b}"),
@@ -207,7 +216,7 @@ impl Lowering<'_, '_> {
         Ok(match (&left.ty, &right.ty) {
             (Type::Optional(_), Type::None) => self.builder.not(left.parts[0]),
             (Type::None, Type::Optional(_)) => self.builder.not(right.parts[0]),
-            (Type::Static(_), _) | (_, Type::Static(_)) => {
+            (Type::Static(_), other) | (other, Type::Static(_)) if !varies(other) => {
                 let types = [&left, &right].map(|term| self.try_type(term));
                 self.builder
                     .bool(left.ty == right.ty || (types[0].is_some() && types[0] == types[1]))
@@ -217,7 +226,7 @@ impl Lowering<'_, '_> {
                 self.all_equal(&a, &b)
             }
             (a, b) if a == b => self.all_equal(&left.parts, &right.parts),
-            (Type::Optional(_), _) | (_, Type::Optional(_)) => {
+            (a, b) if varies(a) || varies(b) => {
                 let Wanted::Type(ty, _) = self.wanted_for(&left).meet(&self.wanted_for(&right))
                 else {
                     return Ok(self.builder.bool(false));

@@ -87,7 +87,11 @@ impl Lowering<'_, '_> {
             StmtKind::Delete(targets) => targets.iter().try_for_each(|target| self.delete(target)),
             StmtKind::Pass | StmtKind::AnnAssign { .. } => Ok(()),
             StmtKind::Global(names) | StmtKind::Nonlocal(names) => {
-                match names.iter().find(|name| self.source.variables.contains_key(*name)) {
+                let source = self.source.clone();
+                let assigned = scope::assigned(&source.tree.body);
+                let is_outer =
+                    |name: &&String| assigned.contains(name.as_str()) && self.cell(name).is_none();
+                match names.iter().find(is_outer) {
                     Some(name) => refuse!(
                         self, "compiled code cannot assign to the outer variable '{name}'";
                         "return the new value, or keep it in an array"
@@ -166,7 +170,10 @@ impl Lowering<'_, '_> {
     /// With `may_move`, a variable may take a temporary's reference for its own.
     pub(super) fn assign(&mut self, target: &Expr, value: Term, may_move: bool) -> Result<()> {
         self.at(target.span, |this| match &target.kind {
-            ExprKind::Name(name) => this.assign_name(name, value, may_move),
+            ExprKind::Name(name) => {
+                let value = this.resumable(value)?;
+                this.assign_name(name, value, may_move)
+            }
             ExprKind::Tuple(targets) | ExprKind::List(targets) => this.unpack(targets, value),
             ExprKind::Subscript { value: whole, slice } => {
                 let (whole, index) = this.subscripted(whole, slice)?;
@@ -206,7 +213,11 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 let old = self.expression(target)?;
-                let is_in_place = matches!(old.ty, Type::Array(_) | Type::Container(..));
+                let may_change = target.as_name().is_some_and(|name| {
+                    self.source.rebound.contains(name) || self.cell(name).is_some()
+                });
+                let is_in_place =
+                    matches!(old.ty, Type::Array(_) | Type::Container(..)) && !may_change;
                 let new = update(self, old)?;
                 if is_in_place { Ok(()) } else { self.assign(target, new, true) }
             }

@@ -6,7 +6,7 @@ use super::Lowering;
 use super::calls::Arguments;
 use super::values::{Origin, Term};
 use crate::python::functions::error::{Result, refuse};
-use crate::python::functions::{Internal, Static, Type, routines};
+use crate::python::functions::{Container, Internal, Static, Type, routines};
 use crate::python::syntax::ast::{Expr, ExprKind, Operator};
 
 fn method_result(name: &str) -> Option<Type> {
@@ -27,7 +27,7 @@ impl Lowering<'_, '_> {
     pub(super) fn for_python(&mut self, terms: Vec<Term>) -> Result<Vec<Term>> {
         let prepare = |term: Term| match &term.ty {
             Type::Internal(Internal::Fused(_), _) => self.force(term),
-            ty if ty.contains(&|inner| matches!(inner, Type::Internal(..))) => {
+            ty if ty.is_internal() => {
                 refuse!(self, "{ty} cannot be handed to Python")
             }
             _ => self.settled(&term).map(|()| term),
@@ -57,6 +57,15 @@ impl Lowering<'_, '_> {
         let result = Term { origin: Origin::Fresh, ..self.load_words(result, words) };
         self.park(&result);
         Ok(result)
+    }
+
+    /// Calls a function that returns a list of strings. An empty one arrives as `None`.
+    pub(super) fn strings_from(&mut self, function: &str, arguments: &[Term]) -> Result<Term> {
+        let list = Type::Container(Container::List, [Type::Str].into());
+        let found =
+            self.call_python(function, arguments, &[], &Type::Optional(list.clone().into()))?;
+        let empty = |this: &mut Self| this.new_container(Container::List, [Type::Str].into());
+        self.choose(found.parts[0], |_| Ok(found.derive(list, found.parts[1..].into())), empty)
     }
 
     pub(super) fn print(&mut self, arguments: Arguments) -> Result<Term> {
@@ -151,6 +160,9 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn string_method(&mut self, name: &str, arguments: Arguments) -> Result<Term> {
+        if matches!(name, "split" | "rsplit" | "splitlines") && arguments.keywords.is_empty() {
+            return self.strings_from(&format!("builtins.str.{name}"), &arguments.positional);
+        }
         let Some(result) = method_result(name).filter(|_| arguments.keywords.is_empty()) else {
             refuse!(self, "str.{name} cannot be compiled");
         };

@@ -12,6 +12,9 @@ use crate::python::functions::lower::numbers::{Operation, Rules};
 use crate::python::functions::lower::values::Term;
 use crate::python::functions::{ArrayType, Element, Internal, Type};
 
+/// A longer expression is computed in pieces, lest the work of compiling it grow as its square.
+const MAX_NODES: usize = 200;
+
 /// An array expression, without the values of its operands.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Formula {
@@ -35,6 +38,11 @@ impl Formula {
 }
 
 impl Node {
+    fn size(&self) -> usize {
+        let Self::Apply(_, operands) = self else { return 1 };
+        1 + operands.iter().map(Self::size).sum::<usize>()
+    }
+
     pub fn has_call(&self) -> bool {
         let Self::Apply(operation, operands) = self else { return false };
         matches!(operation, Operation::Call(_)) || operands.iter().any(Self::has_call)
@@ -112,6 +120,9 @@ impl Lowering<'_, '_> {
             Type::Tuple(..) | Type::Container(..) | Type::Range => {
                 let array = self.call_library("numpy.asarray", vec![term].into())?;
                 self.force(array)
+            }
+            Type::Internal(Internal::Fused(ref formula), _) if formula.root.size() > MAX_NODES => {
+                self.force(term)
             }
             _ => Ok(term),
         }

@@ -59,14 +59,34 @@ impl Lowering<'_, '_> {
         Ok(position)
     }
 
-    pub fn as_slice(&mut self, term: &Term) -> Result<Slice> {
-        let mut bounds = [None; 3];
-        for (bound, member) in bounds.iter_mut().zip(term.members()) {
-            if member.ty != Type::None {
-                *bound = Some(self.as_index(member, "a slice's bound")?);
+    /// `default` stands for a bound that turns out to be `None` at run time.
+    fn slice_bound(
+        &mut self,
+        bound: &Term,
+        default: impl FnOnce(&mut Self) -> Value,
+    ) -> Result<Option<Value>> {
+        Ok(match bound.ty {
+            Type::None => None,
+            Type::Optional(_) => {
+                let default = default(self);
+                Some(self.builder.select(bound.parts[0], bound.parts[1], default))
             }
-        }
-        let [start, stop, step] = bounds;
+            _ => Some(self.as_index(bound.clone(), "a slice's bound")?),
+        })
+    }
+
+    pub fn as_slice(&mut self, term: &Term) -> Result<Slice> {
+        let (members, one) = (term.members(), self.builder.index(1));
+        let step = self.slice_bound(&members[2], |_| one)?;
+        let is_backward = self.builder.compare_with(CompareOp::Lt, step.unwrap_or(one), 0);
+        let far_end = |ends: [i64; 2]| {
+            move |this: &mut Self| {
+                let [forward, backward] = ends.map(|end| this.builder.index(end));
+                this.builder.select(is_backward, backward, forward)
+            }
+        };
+        let start = self.slice_bound(&members[0], far_end([0, i64::MAX]))?;
+        let stop = self.slice_bound(&members[1], far_end([i64::MAX, -i64::MAX]))?;
         if let Some(step) = step {
             let is_zero = self.builder.compare_with(CompareOp::Eq, step, 0);
             self.fail_if(is_zero, ErrorKind::Value, "slice step cannot be zero", &[]);

@@ -21,6 +21,10 @@ impl ArrayType {
     }
 }
 
+fn is_writable(base: &Term) -> bool {
+    !matches!(base.ty, Type::Array(ArrayType { writable: false, .. }) | Type::Record(_, false))
+}
+
 impl Lowering<'_, '_> {
     /// The memory of an array.
     pub fn view(&mut self, array: &Term) -> View {
@@ -44,7 +48,7 @@ impl Lowering<'_, '_> {
         element: Element,
         layout: Layout,
     ) -> Term {
-        let writable = base.array().is_none_or(|ty| ty.writable);
+        let writable = is_writable(base);
         let ty = ArrayType { writable, ..ArrayType::new(element, view.shape.len(), layout) };
         base.derive(Type::Array(ty), [vec![base.parts[0]], view.parts()].concat())
     }
@@ -88,7 +92,10 @@ impl Lowering<'_, '_> {
     fn load(&mut self, base: &Term, element: &Element, address: Value) -> Term {
         match element {
             Element::Number(dtype) => Number::load(&mut self.builder, *dtype, address).into(),
-            Element::Record(_) => base.derive(element.ty(), vec![base.parts[0], address]),
+            Element::Record(record) => {
+                let ty = Type::Record(record.clone(), is_writable(base));
+                base.derive(ty, vec![base.parts[0], address])
+            }
         }
     }
 
@@ -124,7 +131,7 @@ impl Lowering<'_, '_> {
                 let value = self.convert(value, &element.ty())?;
                 Number::new(*dtype, &value.parts).store(&mut self.builder, address);
             }
-            (Element::Record(record), Type::Record(other)) if record == other => {
+            (Element::Record(record), Type::Record(other, _)) if record == other => {
                 let bytes = self.builder.index(record.bytes as i64);
                 self.routine("memmove", &[address, value.parts[1], bytes], Some(Scalar::Ptr));
             }
@@ -154,7 +161,7 @@ impl Lowering<'_, '_> {
     /// The dtype of a record or of a structured array.
     pub fn record_type(term: &Term) -> Option<Arc<RecordType>> {
         match &term.ty {
-            Type::Record(record)
+            Type::Record(record, _)
             | Type::Array(ArrayType { element: Element::Record(record), .. }) => {
                 Some(record.clone())
             }

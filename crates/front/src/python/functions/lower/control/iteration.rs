@@ -26,6 +26,7 @@ impl Lowering<'_, '_> {
         let term = self.present(term);
         match &term.ty {
             Type::Container(Container::Dict | Container::Set, _) => self.method(term, "keys", []),
+            Type::Str => self.strings_from("builtins.list", &[term]),
             Type::Container(..) => self.settled(&term).map(|()| term),
             Type::Array(array) if array.ndim == 0 => refuse!(self, "a 0-d array has no items"),
             Type::Array(_) | Type::Tuple(..) | Type::Range | Type::Cells(_) => Ok(term),
@@ -53,6 +54,12 @@ impl Lowering<'_, '_> {
             },
             Type::Internal(Internal::Enumerate | Internal::Reversed, _) => {
                 self.length(&members[0])?
+            }
+            Type::Internal(Internal::Cursor, _) => {
+                let (inner, taken, _) = self.open_cursor(term);
+                let length = self.length(&inner)?;
+                let taken = self.builder.min(taken, length);
+                self.builder.sub(length, taken)
             }
             Type::Internal(Internal::NdIndex, _) => View::count(&mut self.builder, &term.parts),
             Type::Internal(Internal::Flat | Internal::NdEnumerate, _) => {
@@ -120,6 +127,7 @@ impl Lowering<'_, '_> {
                 let items = members.iter().map(|member| self.item_at(member, position));
                 Term::tuple(&items.collect::<Result<Vec<_>>>()?)
             }
+            Type::Internal(Internal::Cursor, _) => self.advance(term, position, None)?,
             Type::Internal(Internal::Reversed, _) => {
                 let length = self.length(&members[0])?;
                 let last = self.builder.binary_with(BinaryOp::Sub, length, 1);
@@ -203,6 +211,9 @@ impl Lowering<'_, '_> {
         }
         let members = term.members();
         match &term.ty {
+            Type::Internal(Internal::Entries(picked), _) => {
+                self.each_entry(&members[0], picked.clone(), each)
+            }
             Type::Internal(Internal::Flat, _) => self.each_element(&members[0], each),
             Type::Internal(Internal::NdIndex, _) => self
                 .each_index(&term.parts, &mut |this, indices, label| {
@@ -236,7 +247,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// The body may change a list's length, which is therefore read each time.
+    /// The body may change a list's length or move a cursor, so the end is looked for each time.
     fn iterate_growing(&mut self, term: &Term, each: Each<Self>) -> Result<()> {
         let (zero, label) =
             (self.builder.index(0), self.builder.function.new_label(Some(self.span)));
@@ -250,12 +261,10 @@ impl Lowering<'_, '_> {
         };
         let counter = self.builder.var(start);
         let (body, ()) = self.block(|this| {
-            let (position, length) = (this.builder.get(counter), this.length(inner)?);
-            let is_done = View::is_outside(&mut this.builder, position, length);
-            this.builder.when(is_done, |builder| builder.push(Stmt::Break(label)));
+            let position = this.builder.get(counter);
+            let item = this.advance(inner, position, Some(label))?;
             let next = this.builder.binary_with(BinaryOp::Add, position, step);
             this.builder.set(counter, next);
-            let item = this.item_at(inner, position)?;
             each(this, item, label)
         })?;
         self.builder.push(Stmt::Loop { label, body });
@@ -275,7 +284,7 @@ fn is_nest(ty: &Type) -> bool {
 
 fn may_change_length(ty: &Type) -> bool {
     match ty {
-        Type::Container(..) => true,
+        Type::Container(..) | Type::Internal(Internal::Cursor, _) => true,
         Type::Internal(_, members) => members.iter().any(may_change_length),
         _ => false,
     }

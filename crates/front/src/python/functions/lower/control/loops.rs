@@ -3,6 +3,7 @@
 use hotloop_ir::{Label, Stmt};
 
 use super::Join;
+use super::cursors::{KEYS, dict_view};
 use crate::python::functions::error::{Error, Result, refuse};
 use crate::python::functions::lower::Lowering;
 use crate::python::functions::lower::values::{State, Term};
@@ -122,11 +123,11 @@ impl Lowering<'_, '_> {
             if matches!(iterable.ty, Type::Internal(Internal::ParallelRange, _))
                 && (self.may_start_threads() && is_whole)
             {
-                self.at(target.span.to(iter.span), |this| {
-                    this.parallel_for(target, iterable, body)
-                })?;
-                self.statements(orelse);
-                return Ok(());
+                let span = target.span.to(iter.span);
+                if self.at(span, |this| this.parallel_for(target, iterable, body))? {
+                    self.statements(orelse);
+                    return Ok(());
+                }
             }
         }
         self.breakable((body, orelse), |this| {
@@ -216,9 +217,22 @@ impl Lowering<'_, '_> {
         self.at(iter.span, |this| {
             let term = match &iter.kind {
                 ExprKind::List(_) => this.display_as_tuple(iter)?,
+                ExprKind::Call { func, args, keywords }
+                    if let ExprKind::Attribute { value, attr } = &func.kind
+                        && let Some(members) = dict_view(attr)
+                        && args.is_empty()
+                        && keywords.is_empty() =>
+                {
+                    let whole = this.expression(value)?;
+                    let whole = this.present(whole);
+                    match this.entries(&whole, members)? {
+                        Some(entries) => entries,
+                        None => this.method(whole, attr, [])?,
+                    }
+                }
                 _ => this.expression(iter)?,
             };
-            this.iterable(term)
+            this.entries(&term, KEYS)?.map_or_else(|| this.iterable(term), Ok)
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Branches and loops, and the types of variables where their paths meet.
 
 mod branches;
+mod cursors;
 mod iteration;
 mod joins;
 mod loops;

@@ -7,10 +7,11 @@ use hotloop_ir::{BinaryOp, DType, DTypeKind, Local, ReduceOp, Schedule, Stmt, Va
 
 use super::iteration::range_of;
 use crate::python::core::{Layout, Number, Range, View};
-use crate::python::functions::error::{Error, Result, refuse};
+use crate::python::functions::error::{Error, Result};
 use crate::python::functions::lower::Lowering;
 use crate::python::functions::lower::learnt::{Place, Wanted};
 use crate::python::functions::lower::values::{Binding, Origin, Region, State, Term, Variables};
+use crate::python::functions::rules::is_integral;
 use crate::python::functions::{ArrayType, Type, scope};
 use crate::python::syntax::ast::{self, Expr, ExprKind, Operator, StmtKind};
 use crate::python::syntax::visit::{walk_expressions, walk_statements};
@@ -89,6 +90,33 @@ fn updated_value<'tree>(name: &'tree str, value: &'tree Expr) -> Option<Update<'
     Some(update)
 }
 
+/// Whether `body` updates a variable by `np.minimum` or `np.maximum`. They pass NaN on, and the
+/// reductions of the IR do not.
+fn keeps_nan(body: &[ast::Stmt], name: &str) -> bool {
+    let mut found = false;
+    walk_expressions(body, &mut |expr| {
+        if let ExprKind::Call { func, .. } = &expr.kind
+            && matches!(func.as_path().as_deref(), Some([_, "minimum" | "maximum"]))
+        {
+            found |= updated_value(name, expr).is_some();
+        }
+    });
+    found
+}
+
+/// The array whose shape or dtype `expr` is. A block's own copy has the same.
+fn measured(expr: &Expr) -> Option<&str> {
+    match &expr.kind {
+        ExprKind::Attribute { value, attr } if ["shape", "size", "dtype"].contains(&&**attr) => {
+            value.as_name()
+        }
+        ExprKind::Call { func, args, .. } if func.as_name() == Some("len") => {
+            args.first()?.as_name()
+        }
+        _ => None,
+    }
+}
+
 /// The variables that `body` only ever updates, each by one operation.
 fn reduced_names(body: &[ast::Stmt]) -> BTreeMap<&str, (ReduceOp, bool)> {
     let mut updates: BTreeMap<&str, Vec<(ReduceOp, bool)>> = BTreeMap::new();
@@ -101,7 +129,8 @@ fn reduced_names(body: &[ast::Stmt]) -> BTreeMap<&str, (ReduceOp, bool)> {
     let summarise = |(name, found): (&'_ str, &Vec<(ReduceOp, bool)>)| {
         let mut mentions = 0;
         walk_expressions(body, &mut |expr| mentions += usize::from(expr.as_name() == Some(name)));
-        let expected: usize = found.iter().map(|update| if update.1 { 1 } else { 2 }).sum();
+        let mut expected: usize = found.iter().map(|update| if update.1 { 1 } else { 2 }).sum();
+        walk_expressions(body, &mut |expr| expected += usize::from(measured(expr) == Some(name)));
         let is_pure = mentions == expected && found.iter().all(|update| update.0 == found[0].0);
         is_pure.then(|| (found[0].0, found.iter().all(|update| update.1)))
     };
@@ -114,12 +143,13 @@ impl Lowering<'_, '_> {
         self.options().parallel && self.regions.len() == 1
     }
 
+    /// Gives false, and no loop, if it has a reduction that can only be done in order.
     pub fn parallel_for(
         &mut self,
         target: &Expr,
         iterable: &Term,
         body: &[ast::Stmt],
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let range = range_of(iterable).ok_or(Error::Consequent)?;
         let place = self.join(5).place;
         let (mut reductions, mut arrays) = (Vec::new(), Vec::new());
@@ -129,7 +159,16 @@ impl Lowering<'_, '_> {
             let name = Rc::from(name);
             match &term.ty {
                 Type::Array(_) if is_in_place => arrays.push((name, op, term)),
-                Type::Number(_) => reductions.extend(self.start_reduction(place, name, term)?),
+                Type::Array(_) => return Ok(false),
+                Type::Number(dtype) if !is_integral(*dtype) && keeps_nan(body, &name) => {
+                    return Ok(false);
+                }
+                Type::Number(_) => match self.start_reduction(place, name, term)? {
+                    Some(it) if it.dtype.kind() == DTypeKind::Complex && op != ReduceOp::Add => {
+                        return Ok(false);
+                    }
+                    reduction => reductions.extend(reduction),
+                },
                 _ => {}
             }
         }
@@ -175,7 +214,8 @@ impl Lowering<'_, '_> {
         };
         self.handlers = handlers;
         outcome?;
-        reductions.iter().try_for_each(|reduction| self.carry_to_handlers(&reduction.name))
+        reductions.iter().try_for_each(|reduction| self.carry_to_handlers(&reduction.name))?;
+        Ok(true)
     }
 
     /// Gives the variable a type that holds every contribution seen so far.
@@ -227,9 +267,6 @@ impl Lowering<'_, '_> {
         let dtype = self.as_number(combined, "a contribution to a reduction")?.dtype;
         let found = Wanted::Type(Type::Number(dtype), false);
         self.learnt().widen(reduction.place, &reduction.name, found, true);
-        if dtype.kind() == DTypeKind::Complex && op != ReduceOp::Add {
-            refuse!(self, "prange cannot reduce a complex product"; "use range for this loop");
-        }
         let mut term = self.convert(term, &Type::Number(reduction.dtype))?;
         if is_inverted && op == ReduceOp::Mul {
             let one = self.int(1).literal_if(true);

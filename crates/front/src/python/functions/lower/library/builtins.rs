@@ -64,6 +64,10 @@ impl Lowering<'_, '_> {
                 Term::internal(Internal::Enumerate, &[self.iterable(iterable)?, Term::int(start)])
             }
             "zip" => self.zip(arguments)?,
+            "next" => {
+                let [iterator, default] = self.take(arguments, ["iterator", "default"], 1)?;
+                self.next(iterator, (count == 2).then_some(default))?
+            }
             "isinstance" => {
                 let [value, classes] = self.take(arguments, ["object", "classinfo"], 2)?;
                 self.is_instance(&value, classes)?
@@ -159,6 +163,10 @@ impl Lowering<'_, '_> {
             "str" => self.as_text(value)?,
             "type" | "typeof" => Term::class(value.computed_type()),
             "literal_unroll" | "literally" => value,
+            "iter" => self.cursor(value)?,
+            "reversed" if let Type::Internal(Internal::Cursor, _) = value.ty => {
+                refuse!(self, "an iterator cannot be reversed"; "make a list of it first")
+            }
             "reversed" => Term::internal(Internal::Reversed, &[self.iterable(value)?]),
             "tuple" => {
                 let value = self.iterable(value)?;

@@ -25,14 +25,14 @@ fn kind(ty: &Type) -> &'static str {
         },
         Type::Str | Type::Text(..) => "str",
         Type::Array(_) => "array",
-        Type::Record(_) => "record",
+        Type::Record(..) => "record",
         Type::Tuple(..) => "tuple",
         Type::Container(container, _) => container.facts().0,
         Type::Range => "range",
         Type::Slice(_) => "slice",
         Type::Optional(_) => "optional",
         Type::Static(Static::Type(_)) => "type",
-        Type::Static(_) | Type::Internal(Internal::Closure(..), _) => "function",
+        Type::Static(_) | Type::Internal(Internal::Closure(..) | Internal::Choice, _) => "function",
         Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => "iterator",
     }
 }

@@ -141,6 +141,7 @@ impl Lowering<'_, '_> {
                 let members = members.map(|(member, to)| Ok(self.convert(member, to)?.parts));
                 members.collect::<Result<Vec<_>>>()?.concat()
             }
+            (_, Type::Internal(Internal::Choice, _)) => vec![self.position_among(&term, to)?],
             (Type::Array(_), _) => [vec![term.parts[0]], self.view(&term).parts()].concat(),
             (from, to) => {
                 self.teach_from(from, to);

@@ -1,10 +1,13 @@
 //! Typed values, and where they are kept.
 
+mod choices;
 mod convert;
+mod nonlocals;
 mod ownership;
 mod term;
 mod variables;
 
+pub(super) use nonlocals::cell_name;
 pub(super) use ownership::Region;
 pub(super) use term::{Origin, Strength, Term};
 pub(super) use variables::{Binding, State, Variables};

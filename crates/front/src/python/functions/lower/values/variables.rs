@@ -86,6 +86,9 @@ impl Lowering<'_, '_> {
 
     /// `None` if it is no variable of this function.
     pub fn read_variable(&mut self, name: &str) -> Result<Option<Term>> {
+        if let Some(cell) = self.cell(name) {
+            return self.read_cell(name, cell).map(Some);
+        }
         match self.state(&self.variable_name(name)).cloned() {
             Some(State::Bound(binding)) if !binding.is_inherited => {
                 if let Some(flag) = binding.bound_flag {
@@ -116,6 +119,9 @@ impl Lowering<'_, '_> {
     pub fn assign_name(&mut self, name: &str, mut term: Term, may_move: bool) -> Result<()> {
         if let Some((_, ty)) = self.options().locals.iter().find(|given| given.0 == name).cloned() {
             term = self.convert(term, &ty)?;
+        }
+        if let Some(cell) = self.cell(name) {
+            return self.assign_cell(name, cell, term);
         }
         let is_only = self.source.variables.get(name).is_none_or(|places| *places == 1);
         let is_final = is_only && self.loops.is_empty() && self.renamed.is_empty();
@@ -157,6 +163,9 @@ impl Lowering<'_, '_> {
     }
 
     pub fn delete_name(&mut self, name: &str) -> Result<()> {
+        if self.cell(name).is_some() {
+            refuse!(self, "the nonlocal variable '{name}' cannot be deleted in compiled code");
+        }
         self.read_variable(name)?;
         let name = self.variable_name(name);
         self.hold(&name, &Term::none(), false);
