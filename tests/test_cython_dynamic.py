@@ -39,7 +39,7 @@ CASES = {
         "[(add(1), add(2)) for add in [accumulator(5)]]",
         "accumulator(5)(-1)",
         "[f(2) for f in scalers(1.5)]",
-        "asyncio.run(later(3))",
+        "asyncio.run(later(3)), spread(2, [1])",
         "Named(2**40 + 5).short_hash, Named(1).__qualname__, Named.__qualname__, older(5)",
     ],
     "pure.py": [

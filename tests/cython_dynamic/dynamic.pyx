@@ -175,3 +175,7 @@ cpdef int skipping(int first=1, int second=2):
 
 def older(int n):
     return [unicode(i) for i from n >= i > 0 by 2], (lambda int x: x <> 1)(True), skipping(second=n)
+
+def spread(int count, *rest):
+    rest = rest[0]
+    return rest * count

@@ -167,6 +167,8 @@ impl Declarer<'_> {
                 Some(class) if is_method && position == 0 && is_named => {
                     (Type::instance(class), false)
                 }
+                // `*args` is known to be a tuple only while nothing else is assigned to it.
+                _ if !is_named && is_assigned(&written.name, definition) => (Type::OBJECT, true),
                 _ => self.parameter(home, written, definition.body.is_empty())?,
             };
             if ty != Type::Void {
@@ -281,4 +283,12 @@ pub(super) fn agree(old: &Signature, new: &Signature, skip: usize) -> bool {
     let narrows = old.result.is_object() && new.result.is_object();
     (narrows || alike((&old.result, &new.result)))
         && old.parameters.iter().zip(&new.parameters).skip(skip).all(alike)
+}
+
+fn is_assigned(name: &str, definition: &FunctionDef) -> bool {
+    let mut found = false;
+    crate::python::syntax::visit::bound_names(&definition.body, &mut |bound| {
+        found |= bound == name
+    });
+    found
 }

@@ -86,6 +86,7 @@ cdef extern from "Python.h":
     void PyErr_Clear()
     void PyErr_Print()
     bint PyErr_ExceptionMatches(object)
+    bint PyErr_GivenExceptionMatches(object, object)
     void PyErr_SetString(object, const char *) except *
     void PyErr_SetObject(object, object) except *
     void PyErr_SetNone(object) except *
@@ -249,6 +250,7 @@ cdef extern from "Python.h":
     list PyDict_Values(object)
     list PyDict_Items(object)
     object PySet_New(object)
+    object PyFrozenSet_New(object)
     Py_ssize_t PySet_Size(object) except -1
     int PySet_Add(object, object) except -1
     bint PySet_Contains(object, object) except -1
@@ -317,7 +319,9 @@ cdef inline PyObject *PyTuple_GET_ITEM(object items, Py_ssize_t index) noexcept:
     return PyTuple_GetItem(items, index)
 
 cdef inline void PyTuple_SET_ITEM(object items, Py_ssize_t index, object item) noexcept:
-    PyTuple_SetItem(items, index, item)
+    # The items follow the fixed part, whose size is the fifth word of the type.
+    cdef Py_ssize_t start = (<Py_ssize_t *><PyObject *>tuple)[4]
+    (<PyObject **>(<char *><PyObject *>items + start))[index] = <PyObject *>item
 
 cdef inline PyObject *PySequence_Fast_GET_ITEM(object items, Py_ssize_t index) noexcept:
     return PyList_GET_ITEM(items, index) if isinstance(items, list) else PyTuple_GetItem(items, index)
