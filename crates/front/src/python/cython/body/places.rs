@@ -361,19 +361,38 @@ impl Lowering<'_, '_> {
             Form::Scalar(scalar) => self.builder.store(address, *scalar),
             Form::Complex(_) => self.number(value)?.store(&mut self.builder, address),
             Form::View(view) => self.store_words(address, &view.parts()),
-            Form::Memory(source) => self.copy(address, *source, self.size_of(&value.ty)?),
+            Form::Memory(source) => {
+                self.copy(address, *source, &value.ty, self.size_of(&value.ty)?)
+            }
             _ => return Err(self.error("this has no value that can be stored")),
         }
         Ok(())
     }
 
-    fn copy(&mut self, to: Value, from: Value, bytes: u32) {
+    fn copy(&mut self, to: Value, from: Value, ty: &Type, bytes: u32) {
         if bytes > INLINE_COPY_BYTES {
             let count = self.builder.int(Scalar::U64, bytes.into());
             self.external("memmove", &[to, from, count], Some(Scalar::Ptr));
             return;
         }
         let (mut offset, mut pieces) = (0, Vec::new());
+        // Copied field by field, a struct can live in registers. Words that straddle the fields of
+        // a packed one would stall the loads that follow.
+        if let Type::Struct(id) = ty
+            && let record = &self.declarations[*id]
+            && !record.is_union
+            && record.fields.iter().all(|field| field.ty.scalar().is_some())
+        {
+            for field in &record.fields {
+                pieces.extend(
+                    field
+                        .ty
+                        .scalar()
+                        .map(|it| (field.offset, self.load_at(it, from, field.offset))),
+                );
+            }
+            offset = bytes;
+        }
         for scalar in [Scalar::U64, Scalar::U32, Scalar::U16, Scalar::U8] {
             while offset + scalar.bytes() <= bytes {
                 pieces.push((offset, self.load_at(scalar, from, offset)));
