@@ -1,7 +1,7 @@
 """`python -m conformance.sklearn_modules [-v] [WORD...]`: scikit-learn on modules that we build.
 
 It builds the `.pyx` files in scikit-learn's wheel, puts the results in place of its binaries, runs
-its own tests, and times some loops against the binaries. Words choose modules by name. The exit
+its own tests, and times some loops against the binaries. Words choose modules to test. The exit
 status is 1 if fewer than 20 modules pass, or if a chosen one does not.
 """
 
@@ -185,9 +185,10 @@ def main() -> int:
     chosen = [name for name in _MODULES if any(word in name for word in options.words or [""])]
     original = packages.scikit_learn()
     copy, start = _copy(original), time.perf_counter()
-    refused = {name: why for name in chosen if (why := _replace(copy, name, options.tier))}
+    # All are built, since some cimport what only we can share with them.
+    refused = {name: why for name in _MODULES if (why := _replace(copy, name, options.tier))}
     taken = time.perf_counter() - start
-    print(f"{packages.SCIKIT_LEARN}: built {len(chosen) - len(refused)} modules in {taken:.1f} s")
+    print(f"{packages.SCIKIT_LEARN}: built {len(_MODULES) - len(refused)} modules in {taken:.1f} s")
     for name, why in refused.items():
         print(f"  does not compile: {name}\n{textwrap.indent(why, ' ' * 6)}")
 
