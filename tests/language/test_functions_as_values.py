@@ -71,6 +71,22 @@ def nonlocal_that_may_be_unbound(n):
     return seen
 
 
+@program((RAMP,))
+def nonlocal_list_that_starts_empty(a):
+    batch, count = [], 0
+
+    def flush():
+        nonlocal batch, count
+        count += len(batch)
+        batch = []
+
+    for x in a:
+        batch.append(x)
+        if x % 2 == 0:
+            flush()
+    return count, batch
+
+
 @program((3,))
 def counters_with_their_own_state(n):
     def counter(count):

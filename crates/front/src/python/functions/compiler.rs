@@ -95,6 +95,10 @@ pub(super) struct Compiler<'h> {
     history: Vec<Key>,
 }
 
+fn has_cell(ty: &Type) -> bool {
+    ty.contains(&|ty| matches!(ty, Type::Internal(Internal::Nonlocal(_), _)))
+}
+
 impl<'h> Compiler<'h> {
     pub fn new(host: &'h mut dyn Host) -> Self {
         let (module, sources, raises, stack, closures, copiers) = Default::default();
@@ -213,8 +217,7 @@ impl<'h> Compiler<'h> {
         self.stack.pop();
         // Lowering a call teaches the caller what its empty containers and its cells hold, so it is
         // not skipped.
-        let is_cell = |ty: &Type| matches!(ty, Type::Internal(Internal::Nonlocal(_), _));
-        let teaches = |ty: &Type| ty.is_open() || (outcome.is_err() && ty.contains(&is_cell));
+        let teaches = |ty: &Type| ty.is_open() || (outcome.is_err() && has_cell(ty));
         if !key.arguments.iter().any(teaches) {
             let is_general = outcome.as_ref().is_ok_and(|made| !made.effects.names_call_site);
             let key = if is_general { anywhere } else { key };
@@ -242,6 +245,8 @@ impl<'h> Compiler<'h> {
             // A function that others call may return an empty list for them to fill.
             let is_stuck = match &outcome {
                 Ok(_) => depth == 0 && result.as_ref().is_some_and(Type::is_open),
+                // A guess would be taught to the cell, whose owner may yet know better.
+                Err(_) if key.arguments.iter().any(|ty| has_cell(ty) && ty.is_open()) => false,
                 Err(error) => matches!(error, Error::Unsettled(_)) && !is_awaited,
             };
             if is_stuck && self.stack[depth].learnt.type_empty_lists() {

@@ -157,6 +157,10 @@ impl Learnt {
         self.containers.entry(span).or_default().clone()
     }
 
+    pub(super) fn items_of(&self, span: Span) -> Option<&[Type]> {
+        self.containers.get(&span)?.as_deref()
+    }
+
     /// Sets the item types of the container made at `span`, if this function makes it.
     pub(super) fn teach(&mut self, span: Span, items: &Arc<[Type]>) -> bool {
         let Some(known) = self.containers.get_mut(&span) else { return false };
