@@ -24,16 +24,10 @@ LEAST_COUNT = 100_000
 _COLUMNS = 1000
 
 _READ = """
-    typedef long Line __attribute__((vector_size(64), aligned(1)));
-    extern "C" long run(long bytes, const Line* a, const Line* b) {
+    extern "C" long run(long bytes, const long* a, const long* b) {
         long all = 0;
-        #pragma omp parallel reduction(|: all)
-        {
-            Line seen = {};
-            #pragma omp for nowait
-            for (long i = 0; i < bytes / 64; i++) seen |= b ? a[i] | b[i] : a[i];
-            for (int k = 0; k < 8; k++) all |= seen[k];
-        }
+        #pragma omp parallel for reduction(|: all)
+        for (long i = 0; i < bytes / 8; i++) all |= b ? a[i] | b[i] : a[i];
         return all;
     }"""
 
