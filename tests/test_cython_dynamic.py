@@ -59,7 +59,7 @@ CASES = {
         "type('Child', (Account,), {})",
         "Item(1), Item(2, tags=[1]) == Item(2), Item(1) < Item(1, 2), dataclasses.asdict(Item(3))",
         "Item('heavy')",
-        "Stack().push(2), Stack().depth",
+        "Stack().push(2), Stack().depth, Square().corners()",
         "Stack().push(2**20)",
     ],
 }

@@ -118,3 +118,16 @@ class Stack:
     def push(self, count):
         self.depth += count
         return self.depth
+
+
+class Shape:
+    def sides(self):
+        return 0
+
+    def corners(self):
+        return self.sides()
+
+
+class Square(Shape):
+    def sides(self):
+        return 4

@@ -126,10 +126,16 @@ impl Rewriter<'_> {
     }
 
     pub(super) fn class(&mut self, class: &mut ClassDef, outer: &Scope) -> Result<()> {
-        let declared = outer.pxd.iter().rev().find_map(|statement| match &statement.kind {
-            StmtKind::ClassDef(it) if it.name == class.name => Some(it),
-            _ => None,
-        });
+        let find = |name: &str| {
+            outer.pxd.iter().rev().find_map(|statement| match &statement.kind {
+                StmtKind::ClassDef(it) if it.name == name => Some(it),
+                _ => None,
+            })
+        };
+        let declared = find(&class.name);
+        // A `def` also overrides the C methods that only its bases declare. Bases may be circular.
+        let lineage = std::iter::successors(declared, |it| find(it.bases.first()?.as_name()?));
+        let pxd: &Vec<_> = &lineage.take(outer.pxd.len()).flat_map(|it| it.body.clone()).collect();
         let mut take = |names: &[&str]| {
             let is_named =
                 |it: &mut Expr| self.special(it).is_some_and(|it| names.contains(&&*it.name));
@@ -156,7 +162,7 @@ impl Rewriter<'_> {
             self.dataclass(class, &decorator)?;
         }
         let kind = if class.c.is_some() { ScopeKind::ExtensionClass } else { ScopeKind::Class };
-        let pxd = declared.map_or(&[][..], |declared| &declared.body);
+
         self.block(&mut class.body, &mut Scope { kind, pxd, hoisted: Vec::new() })?;
         self.annotation_typing = outer_typing;
         Ok(())
