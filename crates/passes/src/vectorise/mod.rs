@@ -26,6 +26,10 @@ pub use width::Obstacle;
 /// The analysis is quadratic in the worst case, and a body this long would be refused after it.
 const MAX_ANALYSED_OPERATIONS: u32 = 20_000;
 
+/// A body this short takes twice the usual lanes if that covers its whole loop. The accumulators of
+/// a float64 sum then cross their block of memory once, not in two passes with gaps.
+const ONE_GO_OPERATIONS: u32 = 40;
+
 /// What became of one loop.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -79,7 +83,8 @@ fn find_loops(
 }
 
 fn vectorise(builder: &mut Builder, mut counted: For, (isa, context): (Isa, &Scratch)) -> Outcome {
-    if cost::of_block(&counted.body).operations > MAX_ANALYSED_OPERATIONS {
+    let operations = cost::of_block(&counted.body).operations;
+    if operations > MAX_ANALYSED_OPERATIONS {
         builder.push(Stmt::For(counted));
         return Outcome::Scalar(Obstacle::LargeBody, None);
     }
@@ -98,7 +103,8 @@ fn vectorise(builder: &mut Builder, mut counted: For, (isa, context): (Isa, &Scr
     match builder.constant_of(count).map(|count| count as i64) {
         Some(..=1) => builder.push(Stmt::For(counted)),
         Some(count) if count.count_ones() == 1 => {
-            let lanes = count.min(whole.into()) as u32;
+            let in_one_go = count == 2 * i64::from(whole) && operations <= ONE_GO_OPERATIONS;
+            let lanes = if in_one_go { count } else { count.min(whole.into()) } as u32;
             builder.counted(Schedule::Serial, (start, end), lanes, |builder, first| {
                 Widener::new(builder, &uniformity, isa, lanes, None).body(&counted, first);
             });
