@@ -55,7 +55,7 @@ def double(a):
         *("", "naïve", (), (1, (2.5, None, "a")), Point(1, 2.5), Point(Point(1, 2), True)),
         *(range(9, 2, -3), slice(1, None, 2), np.dtype("i2"), np.sum, math.sqrt, ValueError, Point),
     ],
-    ids=repr,
+    ids=lambda value: getattr(value, "__name__", repr(value)),
 )
 def test_a_value_comes_back_as_it_went(value):
     assert repr(same(value)) == repr(value)
