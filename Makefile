@@ -22,8 +22,9 @@ test-rust: $(VENV)/test.installed lint-rust
 	cargo test --workspace --exclude hotloop-py
 	cargo test -p hotloop-rt --features loom --lib pool::model
 
+# Files start in their own order, which puts the longest test, on the GPU's double, first.
 test-python: lint-python
-	$(RUN) -m pytest --numprocesses=2 --dist=loadfile
+	$(RUN) -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint-rust: $(VENV)/build.installed
 	cargo fmt --all --check
