@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 import statistics
 import tempfile
 import threading
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import large_module
+from bench import cython_objects, large_module
 from bench.cython_builds import BUILDERS, against_cython, build, load, megabytes
 from bench.measure import duration, in_process, race, table, times
 
@@ -26,14 +27,6 @@ sys.path.insert(0, {folder!r})
 start = time.perf_counter()
 import large
 print(time.perf_counter() - start, large.checksum(np.linspace(0, 1, 100)))
-"""
-
-_ON_OBJECTS = """
-def count_words(words):
-    counts = {}
-    for word in words:
-        counts[word] = counts.get(word, 0) + 1
-    return counts
 """
 
 _TYPED = """\
@@ -86,16 +79,23 @@ cdef class Meter:
         self.total += x
         return self.total
 
+cdef class Pair:
+    cdef double first, second
+
+    def __init__(self, double first, double second):
+        self.first, self.second = first, second
+
+    def __getitem__(self, Py_ssize_t index):
+        return self.second if index else self.first
+
+    @property
+    def total(self):
+        return self.first + self.second
+
 def fill(Meter meter, int count):
     cdef int i
     for i in range(count):
         meter.add(i)
-
-def count_typed(list words):
-    cdef dict counts = {}
-    for word in words:
-        counts[word] = counts.get(word, 0) + 1
-    return counts
 """
 
 _CALLS = {
@@ -105,10 +105,14 @@ _CALLS = {
     "1,000 virtual calls": "m.fill(meter, 1000)",
     "Call with two numbers": "m.add(1.5, 2)",
     "Call with a keyword": "m.add(1.5, b=2)",
+    "Call with a default": "m.add(1.5)",
     "Call with a memoryview": "m.roots(one)",
     "Call of a method": "meter.add(1.5)",
     "Reading a field": "meter.total",
+    "Reading a property": "pair.total",
+    "Call of a special method": "pair[1]",
     "Making an instance": "m.Meter()",
+    "Making one with `__init__`": "m.Pair(1.5, 2.5)",
 }
 
 
@@ -158,23 +162,26 @@ def _call_rows(modules: dict[str, ModuleType]) -> Iterator[list[str]]:
     names: dict[str, Any] = {"values": values, "one": values[:1], "square": square}
     names["out"] = np.zeros_like(square)
     for builder, module in modules.items():
-        names |= {builder: module, f"{builder}_meter": module.Meter()}
+        own = {"m": module, "meter": module.Meter(), "pair": module.Pair(1, 2)}
+        names |= {f"{builder}_{name}": value for name, value in own.items()}
     for title, call in _CALLS.items():
-        rivals = {
-            it: call.replace("m.", f"{it}.").replace("meter", f"{it}_meter") for it in modules
-        }
+        rivals = {it: re.sub(r"\b(m|meter|pair)\b", rf"{it}_\1", call) for it in modules}
         best = race(rivals, names)
         yield [title, *map(duration, best.values()), times(best["Cython"] / best["optimized"])]
 
 
 def _object_rows(modules: dict[str, ModuleType]) -> Iterator[list[str]]:
-    words = [str(number % 100) for number in range(1000)]
     plain: dict[str, Any] = {}
-    exec(_ON_OBJECTS, plain)
-    for title, name in [("Untyped", "count_words"), ("With list and dict declared", "count_typed")]:
-        functions = {"CPython": plain["count_words"]}
-        functions |= {builder: getattr(module, name) for builder, module in modules.items()}
-        best = race({key: functools.partial(it, words) for key, it in functions.items()})
+    exec(cython_objects.PLAIN, plain)
+    namespaces = {"CPython": plain} | {builder: vars(it) for builder, it in modules.items()}
+    for title, (function, parameters) in cython_objects.CASES.items():
+        calls = {}
+        for rival, names in namespaces.items():
+            arguments = cython_objects.arguments(names["Point"])
+            calls[rival] = functools.partial(names[function], *map(arguments.get, parameters.split()))
+        results = [call() for call in calls.values()]
+        assert all(result == results[0] for result in results), title
+        best = race(calls)
         yield [title, *map(duration, best.values()), times(best["CPython"] / best["optimized"])]
 
 
@@ -214,11 +221,11 @@ def _thread_rows(modules: dict[str, ModuleType]) -> Iterator[list[str]]:
 def run_tables() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "calls.pyx")
-        source.write_text(_TYPED + _ON_OBJECTS)
+        source.write_text(_TYPED + cython_objects.TYPED)
         modules = {it: load(build(it, source, Path(folder)).path) for it in BUILDERS}
     table("Typed code", ["", *BUILDERS, "Faster than Cython"], _call_rows(modules))
     header = ["", "CPython", *BUILDERS, "Faster than CPython"]
-    table("Counting 1,000 words in a dict", header, _object_rows(modules))
+    table("Loops over 1,000 Python objects", header, _object_rows(modules))
     header = ["", "One thread", "Two threads", "Two, and one that hogs the GIL", "Scaling"]
     table("A nogil loop in each thread", header, _thread_rows(modules))
 
