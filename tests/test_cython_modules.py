@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -189,3 +190,13 @@ def test_a_damaged_data_file_is_an_import_error(write):
     for damaged in b"", data[:middle], data[:middle] + b"\xff\xfe" + data[middle + 2 :]:
         with pytest.raises(ImportError, match="damaged"):
             module.execute(damaged, types.ModuleType("one"))
+
+
+def test_a_module_that_an_earlier_version_built_still_imports(write, tmp_path):
+    """The data file is one that was written then, and must never be replaced."""
+    shutil.copy(SOURCES / "earlier.hotloop", tmp_path)
+    loader = "from hotloop._cython.loader import load as __hotloop__\n\n__hotloop__(globals())\n"
+    write("earlier.py", loader)
+    script = "import earlier, pickle; print(pickle.loads(earlier.PICKLED).doubled(['a', 1]))"
+    finished = python(tmp_path, "-c", script, HOTLOOP_CACHE_DIR="off")
+    assert finished.stdout == "['aa', 2, 2.5]\n", finished.stderr

@@ -1,20 +1,27 @@
-//! Gives the compiler a fingerprint, so that cached machine code never outlives a change to it.
+//! Gives the compiler fingerprints, so that stored machine code never outlives a change to it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
 /// Everything between a lowered module and its object file.
-const SOURCES: [&str; 4] =
-    ["../ir/src", "../passes/src", "../emit/src", "../../python/hotloop/_optimizer.py"];
+const BACK_END: &[&str] =
+    &["../ir/src", "../passes/src", "../emit/src", "../../python/hotloop/_optimizer.py"];
+
+/// What else shapes a built Cython module, and the runtime that its tables and code expect.
+const CYTHON: &[&str] =
+    &["../front/src/python", "../jit/src", "../rt/src", "src/cython", "../py/src/cython"];
 
 fn main() -> io::Result<()> {
+    // Each fingerprint also covers the sources of the one before.
     let mut hasher = DefaultHasher::new();
-    for source in SOURCES {
-        println!("cargo::rerun-if-changed={source}");
-        absorb(Path::new(source), &mut hasher)?;
+    for (name, sources) in [("FINGERPRINT", BACK_END), ("CYTHON_FINGERPRINT", CYTHON)] {
+        for source in sources {
+            println!("cargo::rerun-if-changed={source}");
+            absorb(Path::new(source), &mut hasher)?;
+        }
+        println!("cargo::rustc-env=HOTLOOP_{name}={:016x}", hasher.finish());
     }
-    println!("cargo::rustc-env=HOTLOOP_FINGERPRINT={:016x}", hasher.finish());
     Ok(())
 }
 

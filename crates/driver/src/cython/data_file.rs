@@ -14,9 +14,6 @@ use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"hotloop\x01";
 
-/// The version of [`Product`], and of what its code expects of the runtime.
-const PRODUCT_VERSION: u32 = 1;
-
 /// Sources hardly shrink further at higher levels, which take several times as long.
 const COMPRESSION_LEVEL: u8 = 2;
 
@@ -39,11 +36,8 @@ pub struct Product<'a> {
 
 /// Says where a product can run. `python` names the interpreter's bytecode and ABI.
 pub fn stamp(python: &str) -> Result<String> {
-    Ok(format!(
-        "hotloop {}/{PRODUCT_VERSION} {} {python}",
-        env!("CARGO_PKG_VERSION"),
-        isa()?.name()
-    ))
+    let (version, sources) = (env!("CARGO_PKG_VERSION"), env!("HOTLOOP_CYTHON_FINGERPRINT"));
+    Ok(format!("hotloop {version}/{sources} {} {python}", isa()?.name()))
 }
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! What a built module holds in place of initialisation code: rows that shared code reads.
 //!
-//! Rows refer to each other by position. A change here needs a new version of the data file.
+//! Rows refer to each other by position.
 
 use serde::{Deserialize, Serialize};
 
