@@ -178,7 +178,9 @@ def _object_rows(modules: dict[str, ModuleType]) -> Iterator[list[str]]:
         calls = {}
         for rival, names in namespaces.items():
             arguments = cython_objects.arguments(names["Point"])
-            calls[rival] = functools.partial(names[function], *map(arguments.get, parameters.split()))
+            calls[rival] = functools.partial(
+                names[function], *map(arguments.get, parameters.split())
+            )
         results = [call() for call in calls.values()]
         assert all(result == results[0] for result in results), title
         best = race(calls)

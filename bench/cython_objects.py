@@ -1,4 +1,4 @@
-"""Code on Python objects, written once with Cython's declarations and stripped of them for CPython."""
+"""Code on Python objects, written with Cython's declarations and stripped of them for CPython."""
 
 from __future__ import annotations
 

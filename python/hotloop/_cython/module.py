@@ -15,7 +15,7 @@ from hotloop import _hotloop
 # The text never varies, so replacing the data file replaces the module in one step.
 _FIRST_LINE = b"# Built by hotloop. The module is in the .hotloop file of the same name.\n"
 _LOADER = _FIRST_LINE + (
-    b"from hotloop._cython.loader import load as __hotloop__\n\n__hotloop__(globals())\n"
+    b"from hotloop._hotloop import cython_load as __hotloop__\n\n__hotloop__(globals())\n"
 )
 _DATA_MAGIC = b"hotloop"
 

@@ -9,137 +9,217 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
-use smallvec::SmallVec;
 
-use super::Object;
+use super::{Object, guard};
 
 /// A callable's parameters, arranged for matching.
 pub struct Parameters {
     callable: &'static Callable,
-    names: Vec<Py<PyString>>,
+    /// The interned name of each that can be given by keyword.
+    keywords: Vec<Option<Py<PyString>>>,
     /// How many can be given by position.
     positional: usize,
-    /// Whether those are all that it has.
-    pub is_plain: bool,
+    /// The positions of `*args` and `**kwargs`.
+    surplus_values: Option<usize>,
+    surplus_keywords: Option<usize>,
 }
 
-/// One object for each parameter. Only an optional parameter of a C function may have none.
-#[derive(Default)]
-pub struct Matched<'py> {
-    pub values: SmallVec<[Object; 12]>,
-    /// Keeps alive what the caller did not pass.
-    made: SmallVec<[Bound<'py, PyAny>; 4]>,
+/// One object for each parameter, in memory of the caller's.
+pub struct Matched<'a> {
+    parameters: &'a Parameters,
+    values: *mut Object,
+    /// References that keep alive what the caller did not pass.
+    held: *mut Object,
+    held_count: usize,
+}
+
+impl Drop for Matched<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: `hold` has put that many references there.
+        (0..self.held_count).for_each(|at| unsafe { ffi::Py_DECREF(*self.held.add(at)) });
+    }
+}
+
+impl Matched<'_> {
+    pub fn values(&self) -> *const Object {
+        self.values
+    }
+
+    /// Matches arguments as `vectorcall` has them, with the defaults of `stub` unless that is null.
+    /// Returns how many parameters have a value: a C function supplies its own last ones.
+    #[inline(always)]
+    pub unsafe fn bind(
+        &mut self,
+        values: *const Object,
+        count: usize,
+        keywords: Object,
+        stub: Object,
+    ) -> Option<usize> {
+        let parameters = self.parameters;
+        let (total, fixed) = (parameters.keywords.len(), count.min(parameters.positional));
+        for at in 0..total {
+            // As one loop with a test, this does not become calls of `memcpy` and `memset`.
+            self.values.add(at).write_volatile(if at < fixed {
+                *values.add(at)
+            } else {
+                null_mut()
+            });
+        }
+        if count > fixed || !parameters.is_plain() {
+            self.collect_surplus(values, count, stub)?;
+        }
+        for index in 0..if keywords.is_null() { 0 } else { ffi::PyTuple_GET_SIZE(keywords) } {
+            let name = ffi::PyTuple_GET_ITEM(keywords, index);
+            let value = *values.add(count).offset(index);
+            match parameters
+                .keywords
+                .iter()
+                .position(|it| it.as_ref().map(Py::as_ptr) == Some(name))
+            {
+                Some(at) if (*self.values.add(at)).is_null() => *self.values.add(at) = value,
+                _ => self.bind_by_text(name, value)?,
+            }
+        }
+        for at in fixed..total {
+            if (*self.values.add(at)).is_null() {
+                match parameters.default(at, stub) {
+                    Some(default) => self.hold(at, ffi::Py_NewRef(default)),
+                    None => return self.end_at(at, stub),
+                }
+            }
+        }
+        Some(total)
+    }
+
+    #[inline(always)]
+    unsafe fn hold(&mut self, at: usize, value: Object) {
+        (*self.values.add(at), *self.held.add(self.held_count)) = (value, value);
+        self.held_count += 1;
+    }
+
+    /// Makes `*args` and `**kwargs`.
+    #[inline(never)]
+    unsafe fn collect_surplus(
+        &mut self,
+        values: *const Object,
+        count: usize,
+        stub: Object,
+    ) -> Option<()> {
+        let (py, parameters) = (Python::assume_attached(), self.parameters);
+        let surplus = parameters.positional.min(count)..count;
+        guard(None, || {
+            if let Some(at) = parameters.surplus_values {
+                let items = surplus.map(|at| Borrowed::from_ptr(py, *values.add(at)));
+                self.hold(at, PyTuple::new(py, items)?.into_ptr());
+            } else if !surplus.is_empty() {
+                return Err(parameters.wrong_count(defaults(stub).len(), count));
+            }
+            if let Some(at) = parameters.surplus_keywords {
+                self.hold(at, PyDict::new(py).into_ptr());
+            }
+            Ok(Some(()))
+        })
+    }
+
+    /// A keyword that is not interned, is given twice, or names no parameter.
+    #[inline(never)]
+    unsafe fn bind_by_text(&mut self, name: Object, value: Object) -> Option<()> {
+        let (py, parameters) = (Python::assume_attached(), self.parameters);
+        let is_it = |known: &Option<Py<PyString>>| {
+            known.as_ref().is_some_and(|known| ffi::PyUnicode_Compare(known.as_ptr(), name) == 0)
+        };
+        guard(None, || {
+            let name = Borrowed::from_ptr(py, name).cast::<PyString>()?;
+            let refuse = |problem| {
+                Err(parameters.error(&format!("got {problem} keyword argument '{}'", *name)))
+            };
+            match (parameters.keywords.iter().position(is_it), parameters.surplus_keywords) {
+                (Some(at), _) if (*self.values.add(at)).is_null() => *self.values.add(at) = value,
+                (Some(_), _) => return refuse("multiple values for"),
+                (None, Some(at)) => Borrowed::from_ptr(py, *self.values.add(at))
+                    .set_item(name, Borrowed::from_ptr(py, value))?,
+                (None, None) => return refuse("an unexpected"),
+            }
+            Ok(Some(()))
+        })
+    }
+
+    /// The parameter `at` has no value, which only the last optional ones of a C function may lack.
+    #[inline(never)]
+    unsafe fn end_at(&self, at: usize, stub: Object) -> Option<usize> {
+        let parameters = self.parameters;
+        let parameter = &parameters.callable.parameters[at];
+        let is_last = (at..parameters.keywords.len()).all(|at| (*self.values.add(at)).is_null());
+        guard(None, || match at < parameters.positional {
+            _ if parameter.is_optional && is_last => Ok(Some(at)),
+            true => Err(parameters.wrong_count(defaults(stub).len(), at)),
+            false => {
+                Err(parameters.error(&format!("needs keyword-only argument {}", parameter.name)))
+            }
+        })
+    }
+}
+
+/// The defaults of a stub's last positional parameters. They last until Python code runs.
+#[inline(always)]
+unsafe fn defaults<'a>(stub: Object) -> &'a [Object] {
+    let tuple = stub.cast::<ffi::PyFunctionObject>().as_ref().map(|stub| stub.func_defaults);
+    match tuple.filter(|tuple| !tuple.is_null()) {
+        Some(tuple) => std::slice::from_raw_parts(
+            (&raw const (*tuple.cast::<ffi::PyTupleObject>()).ob_item).cast(),
+            ffi::PyTuple_GET_SIZE(tuple) as usize,
+        ),
+        None => &[],
+    }
 }
 
 impl Parameters {
     pub fn new(py: Python<'_>, callable: &'static Callable) -> Self {
-        use ParameterKind::{PositionalOnly, PositionalOrKeyword};
-        let parameters = &callable.parameters;
-        let positional = parameters
-            .iter()
-            .take_while(|it| matches!(it.kind, PositionalOnly | PositionalOrKeyword))
-            .count();
-        let names = parameters.iter().map(|it| PyString::intern(py, &it.name).unbind()).collect();
-        Self { callable, names, positional, is_plain: positional == parameters.len() }
-    }
-
-    fn position_of(&self, kind: &ParameterKind) -> Option<usize> {
-        self.callable.parameters.iter().position(|parameter| parameter.kind == *kind)
-    }
-
-    /// `values` ends with one value for each of `keywords`. Defaults are those of `stub`.
-    pub unsafe fn bind<'py>(
-        &self,
-        py: Python<'py>,
-        values: &[Object],
-        keywords: Option<Borrowed<'_, 'py, PyTuple>>,
-        stub: Option<&Py<PyAny>>,
-        matched: &mut Matched<'py>,
-    ) -> PyResult<()> {
-        let (given, named) =
-            values.split_at(values.len() - keywords.map_or(0, |names| names.len()));
-        let (fixed, extra) = given.split_at(given.len().min(self.positional));
-        matched.values.extend_from_slice(fixed);
-        matched.values.resize(self.names.len(), null_mut());
-        let defaults = stub.and_then(|stub| {
-            Borrowed::from_ptr_or_opt(py, ffi::PyFunction_GetDefaults(stub.as_ptr()))
+        use ParameterKind::*;
+        let kinds = || callable.parameters.iter().map(|parameter| &parameter.kind);
+        let keywords = callable.parameters.iter().map(|it| {
+            matches!(it.kind, PositionalOrKeyword | KeywordOnly)
+                .then(|| PyString::intern(py, &it.name).unbind())
         });
-        let defaults = defaults.as_ref().and_then(|defaults| defaults.cast::<PyTuple>().ok());
-        let defaults = defaults.as_deref().map_or(&[][..], |defaults| defaults.as_slice());
-        let mut surplus = None;
-        if !self.is_plain {
-            if let Some(at) = self.position_of(&ParameterKind::VarPositional) {
-                matched.keep(
-                    at,
-                    PyTuple::new(py, extra.iter().map(|value| Borrowed::from_ptr(py, *value)))?
-                        .into_any(),
-                );
-            }
-            if let Some(at) = self.position_of(&ParameterKind::VarKeyword) {
-                matched.keep(at, surplus.insert(PyDict::new(py)).clone().into_any());
-            }
+        Self {
+            callable,
+            keywords: keywords.collect(),
+            positional: kinds()
+                .take_while(|kind| matches!(kind, PositionalOnly | PositionalOrKeyword))
+                .count(),
+            surplus_values: kinds().position(|kind| *kind == VarPositional),
+            surplus_keywords: kinds().position(|kind| *kind == VarKeyword),
         }
-        if !extra.is_empty() && self.position_of(&ParameterKind::VarPositional).is_none() {
-            return Err(self.wrong_count(defaults.len(), given.len()));
-        }
-        for (name, &value) in keywords.iter().flat_map(|names| names.as_slice()).zip(named) {
-            match (self.keyword(name)?, &surplus) {
-                (Some(at), _) if matched.values[at].is_null() => matched.values[at] = value,
-                (Some(_), _) => {
-                    return Err(
-                        self.error(&format!("got multiple values for keyword argument '{name}'"))
-                    );
-                }
-                (None, Some(surplus)) => surplus.set_item(name, Borrowed::from_ptr(py, value))?,
-                (None, None) => {
-                    return Err(self.error(&format!("got an unexpected keyword argument '{name}'")));
-                }
-            }
-        }
-        for (at, parameter) in self.callable.parameters.iter().enumerate().skip(fixed.len()) {
-            if !matched.values[at].is_null() {
-                continue;
-            }
-            let default = match (at < self.positional, stub) {
-                (true, _) => (at + defaults.len())
-                    .checked_sub(self.positional)
-                    .map(|at| defaults[at].clone()),
-                (false, Some(stub)) => {
-                    Borrowed::from_ptr_or_opt(py, ffi::PyFunction_GetKwDefaults(stub.as_ptr()))
-                        .and_then(|defaults| defaults.get_item(&self.names[at]).ok())
-                }
-                (false, None) => None,
-            };
-            match default {
-                Some(default) => matched.keep(at, default),
-                None if parameter.is_optional
-                    && matched.values[at..].iter().all(|value| value.is_null()) =>
-                {
-                    break;
-                }
-                None if at < self.positional => return Err(self.wrong_count(defaults.len(), at)),
-                None => {
-                    return Err(
-                        self.error(&format!("needs keyword-only argument {}", parameter.name))
-                    );
-                }
-            }
-        }
-        Ok(())
     }
 
-    /// The parameter that this keyword names.
-    fn keyword(&self, name: &Bound<'_, PyAny>) -> PyResult<Option<usize>> {
-        use ParameterKind::{KeywordOnly, PositionalOrKeyword};
-        let parameters = &self.callable.parameters;
-        let found = match self.names.iter().position(|known| known.is(name)) {
-            Some(at) => Some(at),
-            None => {
-                let name = name.cast::<PyString>()?.to_string_lossy();
-                parameters.iter().position(|parameter| parameter.name == name)
-            }
-        };
-        Ok(found.filter(|at| matches!(parameters[*at].kind, PositionalOrKeyword | KeywordOnly)))
+    /// Whether all can be given by position.
+    pub fn is_plain(&self) -> bool {
+        self.positional == self.keywords.len()
+    }
+
+    /// The words that matching needs.
+    pub fn room(&self) -> usize {
+        2 * self.keywords.len()
+    }
+
+    /// `room` has [`Self::room`] words, which outlast the result.
+    #[inline(always)]
+    pub unsafe fn start(&self, room: *mut Object) -> Matched<'_> {
+        let held = room.add(self.keywords.len());
+        Matched { parameters: self, values: room, held, held_count: 0 }
+    }
+
+    /// Borrowed from `stub`.
+    #[inline(always)]
+    unsafe fn default(&self, at: usize, stub: Object) -> Option<Object> {
+        if at < self.positional {
+            let defaults = defaults(stub);
+            return defaults.get((at + defaults.len()).checked_sub(self.positional)?).copied();
+        }
+        let by_name = stub.cast::<ffi::PyFunctionObject>().as_ref()?.func_kwdefaults;
+        let name = self.keywords[at].as_ref().filter(|_| !by_name.is_null())?;
+        Some(ffi::PyDict_GetItem(by_name, name.as_ptr())).filter(|found| !found.is_null())
     }
 
     #[cold]
@@ -154,20 +234,11 @@ impl Parameters {
         let most = self.positional.saturating_sub(is_method);
         let (least, given) = (most.saturating_sub(defaults), given - is_method);
         let (bound, count) = match given < least {
-            _ if least == most && self.position_of(&ParameterKind::VarPositional).is_none() => {
-                ("exactly", most)
-            }
+            _ if least == most && self.surplus_values.is_none() => ("exactly", most),
             true => ("at least", least),
             false => ("at most", most),
         };
         let plural = if count == 1 { "" } else { "s" };
         self.error(&format!("takes {bound} {count} positional argument{plural} ({given} given)"))
-    }
-}
-
-impl<'py> Matched<'py> {
-    fn keep(&mut self, at: usize, value: Bound<'py, PyAny>) {
-        self.values[at] = value.as_ptr();
-        self.made.push(value);
     }
 }

@@ -5,23 +5,19 @@
 
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
-use std::ffi::{c_int, c_ulong};
+use std::ffi::c_ulong;
 use std::ptr::{self, null_mut};
 use std::sync::{Once, OnceLock};
 
-use hotloop_driver::cython::tables::{self, Callable, Shape, Variant};
-use hotloop_driver::cython::types::mode;
+use hotloop_driver::cython::tables::Callable;
 use pyo3::exceptions::{PyAttributeError, PyKeyError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyFunction, PyString, PyTuple};
 
-use super::arguments::{Matched, Parameters};
 use super::instance::Instance;
-use super::values::{self, Temporary};
-use super::{Object, fused, guard};
-
-type Thunk = unsafe extern "C" fn(frame: *mut u8, function: usize) -> c_int;
+use super::plan::Plan;
+use super::{Object, guard};
 
 unsafe extern "C" {
     fn PyMethod_New(function: Object, receiver: Object) -> Object;
@@ -38,25 +34,7 @@ pub struct Function {
     chosen: Option<usize>,
     stub: Option<Py<PyAny>>,
     /// Made by the first call, so that importing costs nothing for it.
-    plan: OnceLock<Plan>,
-}
-
-struct Plan {
-    parameters: Parameters,
-    variants: Vec<Entry>,
-}
-
-/// A variant, with its rows and symbols looked up.
-struct Entry {
-    thunk: Thunk,
-    function: usize,
-    variant: &'static Variant,
-    /// Each one's offset and shape, and whether it takes `None`.
-    arguments: Vec<(usize, &'static Shape, bool)>,
-    result: &'static Shape,
-    /// How many arguments the code cannot supply itself.
-    required: usize,
-    has_views: bool,
+    plan: OnceLock<Box<Plan>>,
 }
 
 impl Function {
@@ -93,118 +71,11 @@ impl Function {
     }
 
     #[cold]
-    fn make_plan(&self, py: Python<'_>) -> PyResult<&Plan> {
-        let instance = self.instance;
-        let entry = |variant: &'static Variant| {
-            let thunk = instance.symbol(py, &instance.tables.thunks[variant.thunk as usize])?;
-            let arguments = variant.arguments.iter().zip(&self.callable.parameters);
-            let arguments: Vec<_> = arguments
-                .map(|(place, parameter)| {
-                    (place.offset as usize, instance.shape(place.shape), parameter.accepts_none)
-                })
-                .collect();
-            Ok(Entry {
-                // SAFETY: that is the signature of a thunk.
-                thunk: unsafe { std::mem::transmute::<usize, Thunk>(thunk) },
-                function: instance.address(py, &variant.function)?,
-                required: self.callable.parameters.iter().filter(|it| !it.is_optional).count(),
-                has_views: arguments.iter().any(|(_, shape, _)| matches!(shape, Shape::View(_))),
-                result: instance.shape(variant.result.shape),
-                arguments,
-                variant,
-            })
-        };
-        let variants = self.callable.variants.iter().map(entry).collect::<PyResult<_>>()?;
-        let plan = Plan { parameters: Parameters::new(py, self.callable), variants };
-        Ok(self.plan.get_or_init(|| plan))
-    }
-
-    /// Null means that the function itself raised.
-    #[inline(always)]
-    unsafe fn call(&self, py: Python<'_>, values: &[Object], keywords: Object) -> PyResult<Object> {
-        let plan = match self.plan.get() {
-            Some(plan) => plan,
-            None => self.make_plan(py)?,
-        };
-        let mut matched;
-        let mut values = values;
-        if !(keywords.is_null()
-            && plan.parameters.is_plain
-            && values.len() == self.callable.parameters.len())
-        {
-            let keywords =
-                Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked());
-            matched = Matched::default();
-            plan.parameters.bind(py, values, keywords, self.stub.as_ref(), &mut matched)?;
-            let given = matched.values.iter().take_while(|value| !value.is_null()).count();
-            values = &matched.values[..given];
-        }
-        let entry = match (self.chosen, &*plan.variants) {
-            (None, [only]) => only,
-            (Some(chosen), all) => &all[chosen],
-            (None, all) => &all[fused::choose(py, self.instance, self.callable, values)?],
-        };
-        let mut frame = Temporary::new(entry.variant.frame_size);
-        let frame = frame.address();
-        let outcome = self.run(py, entry, values, frame);
-        if entry.has_views {
-            entry
-                .arguments
-                .iter()
-                .for_each(|(offset, shape, _)| values::release(shape, frame.add(*offset)));
-        }
-        outcome
-    }
-
-    #[inline(always)]
-    unsafe fn run(
-        &self,
-        py: Python<'_>,
-        entry: &Entry,
-        values: &[Object],
-        frame: *mut u8,
-    ) -> PyResult<Object> {
-        for (position, (&(offset, shape, accepts_none), &value)) in
-            entry.arguments.iter().zip(values).enumerate()
-        {
-            let value = Borrowed::from_ptr(py, value);
-            let fits = match shape {
-                Shape::Object(_) | Shape::View(_) if value.is_none() => accepts_none,
-                Shape::Object(class) => values::is_instance(self.instance, class, &value)?,
-                _ => true,
-            };
-            match shape {
-                _ if !fits => return Err(self.wrong_type(position, shape, &value)),
-                Shape::Object(_) => frame.add(offset).cast::<Object>().write(value.as_ptr()),
-                _ => values::write(self.instance, shape, &value, frame.add(offset))?,
-            }
-        }
-        let given = (values.len() - entry.required) as u32;
-        frame.cast::<u32>().write(given << mode::GIVEN_SHIFT | mode::SKIP_OVERRIDE);
-        let suspect = (entry.thunk)(frame, entry.function) != 0;
-        let result = frame.add(entry.variant.result.offset as usize);
-        match entry.result {
-            Shape::Object(_) => Ok(result.cast::<Object>().read()),
-            _ if suspect && PyErr::occurred(py) => Ok(null_mut()),
-            shape => {
-                let object = values::read(py, self.instance, shape, result);
-                values::release(shape, result);
-                object.map(Bound::into_ptr)
-            }
-        }
-    }
-
-    #[cold]
-    fn wrong_type(&self, position: usize, shape: &Shape, value: &Bound<'_, PyAny>) -> PyErr {
-        let name = &self.callable.parameters[position].name;
-        PyTypeError::new_err(match shape {
-            Shape::Object(class) if *class != tables::Instance::Any => format!(
-                "Argument '{name}' has incorrect type (expected {}, got {})",
-                values::class_name(value.py(), self.instance, class),
-                values::type_name(value)
-            ),
-            _ => format!("Argument '{name}' must not be None"),
-        })
+    unsafe fn make_plan(&self) -> Option<&Plan> {
+        let py = Python::assume_attached();
+        let plan =
+            guard(None, || Plan::new(py, self.instance, self.callable, self.chosen).map(Some))?;
+        Some(self.plan.get_or_init(|| plan.into()))
     }
 
     fn specialisation<'py>(&self, py: Python<'py>, chosen: usize) -> PyResult<Bound<'py, Self>> {
@@ -227,21 +98,31 @@ unsafe extern "C" fn vectorcall(
     count: usize,
     keywords: Object,
 ) -> Object {
-    let py = Python::assume_attached();
-    let function = Borrowed::from_ptr(py, callable).cast_unchecked::<Function>();
-    let named = if keywords.is_null() { 0 } else { ffi::PyTuple_GET_SIZE(keywords) };
-    let values = match ffi::PyVectorcall_NARGS(count) + named {
-        0 => &[],
-        total => std::slice::from_raw_parts(values, total as usize),
+    let function = Borrowed::from_ptr(Python::assume_attached(), callable);
+    let function = function.cast_unchecked::<Function>().get();
+    let Some(plan) = function.plan.get().map(Box::as_ref).or_else(|| function.make_plan()) else {
+        return null_mut();
     };
-    let mut was_refused = true;
-    let result = guard(null_mut(), || {
-        function.get().call(py, values, keywords).inspect(|_| was_refused = false)
-    });
-    if was_refused {
-        function.get().instance.add_traceback(function.get().callable.site);
+    let stub = function.stub.as_ref().map_or(null_mut(), Py::as_ptr);
+    plan.call(values, ffi::PyVectorcall_NARGS(count) as usize, keywords, stub)
+}
+
+/// A [`Function`] or a Python function: what takes its receiver as its first argument.
+pub struct Method(Py<PyAny>, ffi::vectorcallfunc);
+
+impl Method {
+    pub fn new(method: &Bound<'_, PyAny>) -> Option<Self> {
+        let is_plain = method.is_instance_of::<Function>() || method.is_instance_of::<PyFunction>();
+        // SAFETY: a live object. A Python function's entry changes only for tools that replace it.
+        let entry = is_plain.then(|| unsafe { ffi::PyVectorcall_Function(method.as_ptr()) })??;
+        Some(Self(method.clone().unbind(), entry))
     }
-    result
+
+    /// The receiver is the first of `values`, and `count` of them are by position.
+    #[inline(always)]
+    pub unsafe fn call(&self, values: *const Object, count: usize, names: Object) -> Object {
+        self.1(self.0.as_ptr(), values, count, names)
+    }
 }
 
 #[pymethods]

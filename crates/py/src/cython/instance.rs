@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use hotloop_driver::ErrorKind;
 use hotloop_driver::cython::Code;
-use hotloop_driver::cython::tables::{Address, Shape, Tables};
+use hotloop_driver::cython::tables::{Address, Shape, Site, Tables, state};
 use pyo3::exceptions::PyImportError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -33,6 +33,8 @@ pub struct Instance {
     pub accessors: PyOnceLock<Py<PyTuple>>,
     /// The offset of each island's slot.
     pub islands: Vec<u32>,
+    /// The frame of each site that has been in a traceback. It holds nothing of any one call.
+    pub frames: OnceLock<Vec<OnceLock<Py<PyAny>>>>,
 }
 
 impl Instance {
@@ -82,8 +84,9 @@ impl Instance {
     pub fn raise_at(&self, py: Python<'_>, number: u32) {
         let site = &self.tables.sites[number as usize];
         if self.text(site.kind) != ErrorKind::Raised.name() {
-            let class =
-                py.import("builtins").and_then(|builtins| builtins.getattr(self.text(site.kind)));
+            // SAFETY: the loader has put the dictionary of `builtins` there, for good.
+            let builtins = unsafe { Borrowed::from_ptr(py, self.word(state::BUILTINS) as Object) };
+            let class = builtins.get_item(self.text(site.kind));
             let message = Some(self.text(site.message)).filter(|message| !message.is_empty());
             match class.and_then(|class| Ok((class, message.into_pyobject(py)?))) {
                 // SAFETY: `py` says that the GIL is held. This call also sets `__context__`.
@@ -101,28 +104,40 @@ impl Instance {
     ///
     /// # Safety
     /// The GIL is held.
-    #[allow(deprecated, reason = "the replacements need Python 3.12")]
     pub unsafe fn add_traceback(&self, number: u32) {
-        let site = &self.tables.sites[number as usize];
-        let (file, function, line) = (self.text(site.file), self.text(site.function), site.line);
-        if line == 0 {
+        let sites = &self.tables.sites;
+        if sites[number as usize].line == 0 || ffi::PyErr_Occurred().is_null() {
             return;
         }
-        let [file, function] = [file.to_owned(), format!("{}.{function}", self.name)]
-            .map(|text| CString::new(text).unwrap_or_default());
+        let frames = self.frames.get_or_init(|| sites.iter().map(|_| OnceLock::new()).collect());
+        let cell = &frames[number as usize];
+        if cell.get().is_none()
+            && let Some(frame) = self.make_frame(&sites[number as usize])
+        {
+            _ = cell.set(frame.unbind());
+        }
+        if let Some(frame) = cell.get() {
+            ffi::PyTraceBack_Here(frame.as_ptr().cast());
+        }
+    }
+
+    /// Leaves the exception that is set as it is.
+    #[cold]
+    #[allow(deprecated, reason = "the replacements need Python 3.12")]
+    unsafe fn make_frame(&self, site: &Site) -> Option<Bound<'_, PyAny>> {
+        let function = format!("{}.{}", self.name, self.text(site.function));
+        let [file, function] =
+            [self.text(site.file), &function].map(|text| CString::new(text).unwrap_or_default());
         let (mut class, mut value, mut traceback) = (null_mut(), null_mut(), null_mut());
         ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
-        let code = ffi::PyCode_NewEmpty(file.as_ptr(), function.as_ptr(), line as i32);
+        let code = ffi::PyCode_NewEmpty(file.as_ptr(), function.as_ptr(), site.line as i32);
         let frame = match code.is_null() {
             true => null_mut(),
             false => ffi::PyFrame_New(ffi::PyThreadState_Get(), code, self.globals(), null_mut()),
         };
         ffi::PyErr_Restore(class, value, traceback);
-        if !frame.is_null() && !class.is_null() {
-            ffi::PyTraceBack_Here(frame);
-        }
-        ffi::Py_XDECREF(frame.cast());
         ffi::Py_XDECREF(code.cast());
+        Bound::from_owned_ptr_or_opt(Python::assume_attached(), frame.cast())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Loads a data file into a module: links its code, walks its tables, and runs its top level.
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use hotloop_driver::cython::data_file::{DataFile, Product};
@@ -7,7 +8,7 @@ use hotloop_driver::cython::link;
 use hotloop_driver::cython::tables::{ClassSource, Constant, Slot, state};
 use hotloop_rt::cache;
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyImportError;
+use pyo3::exceptions::{PyImportError, PyOSError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyComplex, PyDict, PyInt, PyString, PyTuple};
 
@@ -15,6 +16,50 @@ use super::build::{self, checked};
 use super::handle::Handle;
 use super::instance::{Instance, external};
 use super::libraries::{Libraries, capsule_pointer};
+
+/// What a built module's `NAME.py` calls: runs the data file beside it, with its globals. Those files
+/// outlive this version, so the name must stay. It is not in Python, which would cost two imports.
+#[pyfunction]
+pub fn cython_load(globals: &Bound<'_, PyDict>) -> PyResult<()> {
+    let (py, item) = (globals.py(), |name| globals.as_any().get_item(name));
+    let path = item("__file__")?.extract::<PathBuf>()?.with_extension("hotloop");
+    let importer = globals.get_item("__loader__")?.filter(|importer| !importer.is_none());
+    let importer = match importer {
+        Some(importer) if importer.get_type().name()? == "SourceFileLoader" => {
+            importer.setattr("get_source", CarriedSource(path.clone()))?;
+            None
+        }
+        other => other,
+    };
+    let data = match importer.map(|it| it.getattr_opt("get_data")).transpose()?.flatten() {
+        Some(get_data) => get_data.call1((path.as_os_str(),)).and_then(|data| data.extract()),
+        None => std::fs::read(&path)
+            .map_err(|error| PyOSError::new_err(format!("{}: {error}", path.display()))),
+    };
+    match data {
+        Err(error) if error.is_instance_of::<PyOSError>(py) => {
+            let name = item("__name__")?;
+            let refusal =
+                PyImportError::new_err(format!("cannot load {name}: {}", error.value(py)));
+            refusal.value(py).setattr("name", name)?;
+            Err(refusal)
+        }
+        data => cython_execute(&data?, globals),
+    }
+}
+
+/// An importer's `get_source`, which tracebacks ask when the source file is gone.
+#[pyclass(frozen, module = "hotloop")]
+struct CarriedSource(PathBuf);
+
+#[pymethods]
+impl CarriedSource {
+    fn __call__(&self, name: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
+        let (py, data) = (name.py(), std::fs::read(&self.0)?);
+        let file = checked(py, DataFile::read(&data))?;
+        Ok(checked(py, file.files())?.remove(&file.recipe.path).flatten())
+    }
+}
 
 /// Runs the module in `data` in the dictionary `globals`, building it again if it was built for
 /// another CPU, Python or hotloop.
@@ -46,6 +91,7 @@ pub fn cython_execute(data: &[u8], globals: &Bound<'_, PyDict>) -> PyResult<()> 
         enums: tables.enums.iter().map(|_| OnceLock::new()).collect(),
         accessors: pyo3::sync::PyOnceLock::new(),
         islands: islands.map(|(offset, _)| *offset).collect(),
+        frames: OnceLock::new(),
         name,
         tables,
         state,
@@ -55,7 +101,7 @@ pub fn cython_execute(data: &[u8], globals: &Bound<'_, PyDict>) -> PyResult<()> 
     // From here on a module that cimports this one can reach it, even if this one cimports that.
     globals.set_item("__hotloop__", Handle { instance })?;
     initialise(py, instance)?;
-    let code = py.import("marshal")?.call_method1("loads", (PyBytes::new(py, product.python),))?;
+    let code = pyo3::marshal::loads(py, product.python)?;
     py.import("builtins")?.call_method1("exec", (code, globals)).map(drop)
 }
 
@@ -71,13 +117,6 @@ fn rebuild_if_foreign(py: Python<'_>, file: &DataFile) -> PyResult<Option<Vec<u8
     let product = build::compile(py, &file.recipe, Some(checked(py, file.files())?))?.product;
     cache::store(&key, &product);
     Ok(Some(product))
-}
-
-/// The text that a data file carries for its main source.
-#[pyfunction]
-pub fn cython_source(py: Python<'_>, data: &[u8]) -> PyResult<Option<String>> {
-    let file = checked(py, DataFile::read(data))?;
-    Ok(checked(py, file.files())?.remove(&file.recipe.path).flatten())
 }
 
 fn initialise(py: Python<'_>, instance: &'static Instance) -> PyResult<()> {

@@ -12,9 +12,12 @@ mod function;
 mod fused;
 mod handle;
 mod instance;
+mod interpreter;
 mod libraries;
 mod load;
+mod plan;
 mod routines;
+mod shortcut;
 mod values;
 mod views;
 
@@ -28,9 +31,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(build::cython_build, module)?)?;
     module.add_function(wrap_pyfunction!(build::cython_is_current, module)?)?;
     module.add_function(wrap_pyfunction!(load::cython_execute, module)?)?;
-    module.add_function(wrap_pyfunction!(load::cython_source, module)?)?;
-    module.add_function(wrap_pyfunction!(classes::fields::cython_get_fields, module)?)?;
-    module.add_function(wrap_pyfunction!(classes::fields::cython_set_fields, module)?)?;
+    module.add_function(wrap_pyfunction!(load::cython_load, module)?)?;
     module.add_function(wrap_pyfunction!(routines::gil::_gil_acquisitions, module)?)
 }
 

@@ -44,6 +44,7 @@ pub unsafe extern "C" fn from_object(
     guard(-1, || write(instance, shape, &object, out).map(|()| 0))
 }
 
+#[inline(never)]
 pub unsafe extern "C" fn to_object(
     instance: &'static Instance,
     shape: &'static Shape,
@@ -303,17 +304,23 @@ pub fn is_instance(
                     instance.class(py, *row)?.object.as_ptr().cast(),
                 ) != 0
             }
-            tables::Instance::Builtin(name) => match exact_builtin(name) {
-                Some(class) => ffi::Py_TYPE(object.as_ptr()) == class,
+            tables::Instance::Builtin(name) => match builtin_type(name) {
+                Some((class, true)) => ffi::Py_TYPE(object.as_ptr()) == class,
+                Some((class, false)) => ffi::PyObject_TypeCheck(object.as_ptr(), class) != 0,
                 None => object.is_instance(&py.import("builtins")?.getattr(name)?)?,
             },
         })
     }
 }
 
-/// The builtin types whose subclasses do not pass for them.
-fn exact_builtin(name: &str) -> Option<*mut ffi::PyTypeObject> {
-    Some(match name {
+/// A common builtin type, and whether its subclasses fail to pass for it.
+pub fn builtin_type(name: &str) -> Option<(*mut ffi::PyTypeObject, bool)> {
+    let exact = match name {
+        "complex" => return Some((&raw mut ffi::PyComplex_Type, false)),
+        "float" => return Some((&raw mut ffi::PyFloat_Type, false)),
+        "int" => return Some((&raw mut ffi::PyLong_Type, false)),
+        "slice" => return Some((&raw mut ffi::PySlice_Type, false)),
+        "type" => return Some((&raw mut ffi::PyType_Type, false)),
         "bool" => &raw mut ffi::PyBool_Type,
         "bytearray" => &raw mut ffi::PyByteArray_Type,
         "bytes" => &raw mut ffi::PyBytes_Type,
@@ -324,7 +331,8 @@ fn exact_builtin(name: &str) -> Option<*mut ffi::PyTypeObject> {
         "str" => &raw mut ffi::PyUnicode_Type,
         "tuple" => &raw mut ffi::PyTuple_Type,
         _ => return None,
-    })
+    };
+    Some((exact, true))
 }
 
 pub fn class_name(py: Python<'_>, instance: &'static Instance, class: &tables::Instance) -> String {

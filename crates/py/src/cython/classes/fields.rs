@@ -1,38 +1,39 @@
-//! The fields of a `cdef class` as Python sees them: attributes, private access and pickles.
+//! The fields of a `cdef class` as Python sees them: attributes and private access.
 
 use std::ffi::{CString, c_int, c_void};
-use std::ptr::{self, null_mut};
+use std::ptr;
 
 use hotloop_driver::cython::tables::{Access, ClassDefinition, Field, Shape};
-use pyo3::exceptions::{PyNotImplementedError, PyTypeError, PyValueError};
+use pyo3::exceptions::PyNotImplementedError;
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString, PyTuple};
-use pyo3::{ffi, intern};
+use pyo3::types::PyString;
 
 use super::Record;
 use crate::cython::function::Function;
 use crate::cython::instance::Instance;
+use crate::cython::shortcut::Shortcut;
 use crate::cython::{Object, guard, values};
 
 /// A field that converts.
-struct Attribute {
+pub(super) struct Attribute {
     instance: &'static Instance,
-    shape: &'static Shape,
+    pub shape: &'static Shape,
+    shortcut: Shortcut,
     offset: usize,
 }
 
 impl Attribute {
-    fn new(record: &Record, field: &Field) -> Option<Self> {
-        Some(Self {
-            instance: record.instance,
-            shape: record.shape(field)?,
-            offset: field.offset as usize,
-        })
+    pub fn new(record: &Record, field: &Field) -> Option<Self> {
+        let (instance, shape) = (record.instance, record.shape(field)?);
+        // An object's field counts its references, which no shortcut does.
+        let is_object = matches!(shape, Shape::Object(_));
+        let shortcut = if is_object { Shortcut::Missing } else { Shortcut::of(instance, shape) };
+        Some(Self { instance, shape, shortcut, offset: field.offset as usize })
     }
 
     /// `object` is an instance of the field's class.
-    unsafe fn get<'py>(&self, object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    pub unsafe fn get<'py>(&self, object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         values::read(
             object.py(),
             self.instance,
@@ -41,7 +42,7 @@ impl Attribute {
         )
     }
 
-    unsafe fn set(&self, object: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+    pub unsafe fn set(&self, object: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
         values::assign(
             self.instance,
             self.shape,
@@ -52,12 +53,24 @@ impl Attribute {
 }
 
 unsafe extern "C" fn get(object: Object, attribute: *mut c_void) -> Object {
-    let object = Borrowed::from_ptr(Python::assume_attached(), object);
-    guard(null_mut(), || (*attribute.cast::<Attribute>()).get(&object).map(Bound::into_ptr))
+    let Attribute { instance, shape, shortcut, offset } = *attribute.cast();
+    let place = object.byte_add(offset).cast::<u8>();
+    match shape {
+        Shape::Object(_) if !(*place.cast::<Object>()).is_null() => ffi::Py_NewRef(*place.cast()),
+        _ => shortcut.read(place).unwrap_or_else(|| values::to_object(instance, shape, place)),
+    }
 }
 
 unsafe extern "C" fn set(object: Object, value: Object, attribute: *mut c_void) -> c_int {
-    let (py, attribute) = (Python::assume_attached(), &*attribute.cast::<Attribute>());
+    let attribute = &*attribute.cast::<Attribute>();
+    let place = object.byte_add(attribute.offset).cast();
+    let is_set = !value.is_null() && attribute.shortcut.write(value, place).is_some();
+    if is_set { 0 } else { set_or_delete(object, value, attribute) }
+}
+
+#[inline(never)]
+unsafe fn set_or_delete(object: Object, value: Object, attribute: &Attribute) -> c_int {
+    let py = Python::assume_attached();
     let value = match attribute.shape {
         _ if !value.is_null() => value,
         Shape::Object(_) => ffi::Py_None(),
@@ -107,12 +120,14 @@ pub(super) fn members(definition: &ClassDefinition) -> Vec<ffi::PyMemberDef> {
     definition.fields.iter().filter_map(member).chain([ffi::PyMemberDef::default()]).collect()
 }
 
-fn record_of(object: &Bound<'_, PyAny>) -> Option<&'static Record> {
+pub(super) fn record_of(object: &Bound<'_, PyAny>) -> Option<&'static Record> {
     // SAFETY: a live object's type.
     unsafe { Record::of(ffi::Py_TYPE(object.as_ptr())) }
 }
 
-fn all_fields(record: &'static Record) -> impl Iterator<Item = (&'static Record, &'static Field)> {
+pub(super) fn all_fields(
+    record: &'static Record,
+) -> impl Iterator<Item = (&'static Record, &'static Field)> {
     record
         .lineage()
         .flat_map(|record| record.definition.fields.iter().map(move |field| (record, field)))
@@ -162,107 +177,4 @@ impl Private {
             None => object.setattr(name, value),
         }
     }
-}
-
-/// The fields that a pickle holds, in order of name, or why there can be none.
-fn pickled(record: &'static Record) -> Result<Vec<(&'static str, Attribute)>, String> {
-    if record.lineage().any(|record| record.hooks.get().is_some_and(|hooks| hooks.cinit.is_some()))
-    {
-        return Err("no default __reduce__ due to non-trivial __cinit__".into());
-    }
-    let mut fields = Vec::new();
-    for (owner, field) in
-        all_fields(record).filter(|(_, field)| !matches!(&*field.name, "__weakref__" | "__dict__"))
-    {
-        let name = &*field.name;
-        match Attribute::new(owner, field) {
-            Some(Attribute { shape: Shape::Record(_), .. })
-                if record.definition.auto_pickle != Some(true) =>
-            {
-                return Err(format!(
-                    "Pickling of struct members such as self.{name} must be explicitly requested with @auto_pickle(True)"
-                ));
-            }
-            Some(attribute) if !matches!(attribute.shape, Shape::String { .. }) => {
-                fields.push((name, attribute))
-            }
-            _ => {
-                return Err(format!(
-                    "self.{name} cannot be converted to a Python object for pickling"
-                ));
-            }
-        }
-    }
-    fields.sort_by_key(|(name, _)| *name);
-    Ok(fields)
-}
-
-fn pickled_of(object: &Bound<'_, PyAny>) -> PyResult<Vec<(&'static str, Attribute)>> {
-    record_of(object).map_or(Ok(Vec::new()), pickled).map_err(PyTypeError::new_err)
-}
-
-#[pyfunction]
-pub fn cython_get_fields<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-    let fields = PyDict::new(object.py());
-    for (name, attribute) in pickled_of(object)? {
-        // SAFETY: the field is one of the object's class.
-        fields.set_item(name, unsafe { attribute.get(object)? })?;
-    }
-    Ok(fields)
-}
-
-#[pyfunction]
-pub fn cython_set_fields(object: &Bound<'_, PyAny>, values: &Bound<'_, PyDict>) -> PyResult<()> {
-    let fields = pickled_of(object)?;
-    let changed =
-        || PyValueError::new_err("the class's attributes have changed since this was pickled");
-    if fields.len() != values.len() {
-        return Err(changed());
-    }
-    // SAFETY: the fields are those of the object's class.
-    fields.iter().try_for_each(|(name, attribute)| unsafe {
-        attribute.set(object, &values.get_item(name)?.ok_or_else(changed)?)
-    })
-}
-
-/// Gives a class `__reduce__` and `__setstate__`, unless it or a base pickles in its own way.
-pub(super) fn add_pickling(
-    record: &Record,
-    class: &Bound<'_, PyAny>,
-    namespace: &Bound<'_, PyDict>,
-) -> PyResult<()> {
-    static METHODS: PyOnceLock<Py<PyTuple>> = PyOnceLock::new();
-    let (py, plain) = (class.py(), class.py().get_type::<PyAny>());
-    let load = || {
-        Ok::<_, PyErr>(
-            py.import("hotloop._cython.loader")?
-                .getattr("PICKLING")?
-                .cast_into::<PyTuple>()?
-                .unbind(),
-        )
-    };
-    let [reduce, set_state] = METHODS.get_or_try_init(py, load)?.bind(py).as_slice() else {
-        return Ok(());
-    };
-    let is_default = |name: &Bound<'_, PyString>| -> PyResult<bool> {
-        Ok(match (class.getattr_opt(name)?, plain.getattr_opt(name)?) {
-            (Some(own), default) => {
-                own.is(reduce) || default.is_some_and(|default| own.is(default))
-            }
-            (None, _) => true,
-        })
-    };
-    let [reduce_name, reduce_ex, get_state] =
-        [intern!(py, "__reduce__"), intern!(py, "__reduce_ex__"), intern!(py, "__getstate__")];
-    if !is_default(reduce_name)? || !is_default(reduce_ex)? {
-        return Ok(());
-    }
-    if !is_default(get_state)? || record.definition.auto_pickle == Some(false) {
-        return class.setattr(reduce_name, plain.getattr(reduce_name)?);
-    }
-    class.setattr(reduce_name, reduce)?;
-    if !namespace.contains("__setstate__")? {
-        class.setattr(intern!(py, "__setstate__"), set_state)?;
-    }
-    Ok(())
 }

@@ -29,17 +29,23 @@ pub unsafe extern "C" fn new(
         _ => (*class).tp_alloc.unwrap_or(ffi::PyType_GenericAlloc)(class, 0),
     };
     let Some(object) = Bound::from_owned_ptr_or_opt(py, object) else { return null_mut() };
-    if let Some(offset) = record.definition.vtable_offset {
-        *field(object.as_ptr(), offset as usize) = record.vtable.as_ptr();
-    }
-    for &offset in &record.objects {
-        let is_dictionary = offset as isize == (*class).tp_dictoffset;
-        *field(object.as_ptr(), offset) =
-            if is_dictionary { ffi::PyDict_New() } else { py.None().into_ptr() };
-    }
+    fill(record, object.as_ptr());
     match initialise(record, &object, arguments, keywords) {
         Some(()) => object.into_ptr(),
         None => null_mut(),
+    }
+}
+
+/// Gives a zeroed instance its virtual table and its first objects.
+#[inline(always)]
+pub unsafe fn fill(record: &Record, object: Object) {
+    if let Some(offset) = record.definition.vtable_offset {
+        *field(object, offset as usize) = record.vtable.as_ptr();
+    }
+    for &offset in &record.objects {
+        let is_dictionary = offset as isize == (*ffi::Py_TYPE(object)).tp_dictoffset;
+        *field(object, offset) =
+            if is_dictionary { ffi::PyDict_New() } else { ffi::Py_NewRef(ffi::Py_None()) };
     }
 }
 

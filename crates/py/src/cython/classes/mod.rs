@@ -1,12 +1,14 @@
 //! `cdef class`: a heap type made from a row of the tables before the module's code runs.
 //!
 //! Its statement later runs the body like any class's, and [`complete`] moves the result into the
-//! type. So Python itself fills the slots of special methods.
+//! type. So Python itself fills the slots of special methods, of which [`slots`] then shortens some.
 
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
 pub mod fields;
 mod lifetime;
+mod pickling;
+mod slots;
 
 use std::ffi::{CString, c_int, c_ulong, c_void};
 use std::ptr;
@@ -56,6 +58,7 @@ pub struct Record {
     objects: Vec<usize>,
     views: Vec<usize>,
     hooks: OnceLock<Hooks>,
+    shortcuts: OnceLock<slots::Shortcuts>,
 }
 
 /// The special methods that Python has no slot for.
@@ -178,6 +181,7 @@ fn create(
         objects: parent.map(|parent| parent.objects.clone()).unwrap_or_default(),
         views: parent.map(|parent| parent.views.clone()).unwrap_or_default(),
         hooks: OnceLock::new(),
+        shortcuts: OnceLock::new(),
     };
     for field in definition.fields.iter().filter(|field| field.name != "__weakref__") {
         match record.shape(field) {
@@ -288,7 +292,7 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
     if record.definition.total_ordering {
         py.import("functools")?.call_method1("total_ordering", (object,))?;
     }
-    fields::add_pickling(record, object, namespace)?;
+    pickling::add_pickling(record, object, namespace)?;
     // SAFETY: a heap type has its own buffer slots, and the flag only stops `setattr`.
     unsafe {
         let class = object.as_ptr().cast::<ffi::PyTypeObject>();
@@ -300,6 +304,7 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
             (*(*class).tp_as_buffer).bf_releasebuffer = Some(lifetime::release_buffer);
         }
         *ptr::addr_of_mut!((*class).tp_flags).cast::<c_ulong>() |= ffi::Py_TPFLAGS_IMMUTABLETYPE;
+        slots::install(record, object);
     }
     Ok(())
 }

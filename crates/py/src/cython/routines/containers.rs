@@ -5,9 +5,9 @@ use std::ptr::null_mut;
 
 use pyo3::ffi;
 
-use super::numbers::as_integer;
 use super::references::replace;
 use super::{Object, fail, new_reference, own, status, text_of, type_name};
+use crate::cython::interpreter::{HAS_GIL, short_integer};
 
 pub unsafe extern "C" fn build_tuple(items: *const Object, count: isize) -> Object {
     let tuple = ffi::PyTuple_New(count);
@@ -23,12 +23,6 @@ pub unsafe extern "C" fn build_list(items: *const Object, count: isize) -> Objec
         ffi::PyList_SET_ITEM(list, index, new_reference(*items.offset(index)));
     }
     list
-}
-
-pub unsafe extern "C" fn join_strings(items: *const Object, count: isize) -> Object {
-    let Some(parts) = own(build_tuple(items, count)) else { return null_mut() };
-    let Some(empty) = own(ffi::PyUnicode_New(0, 0)) else { return null_mut() };
-    ffi::PyUnicode_Join(empty.as_ptr(), parts.as_ptr())
 }
 
 /// `[*iterable]` onto the end of a list.
@@ -95,12 +89,29 @@ unsafe fn is_mapping(object: Object) -> bool {
 }
 
 pub unsafe extern "C" fn get_item(container: Object, key: Object) -> Object {
-    let is_sequence =
-        ffi::PyList_CheckExact(container) != 0 || ffi::PyTuple_CheckExact(container) != 0;
-    match is_sequence.then(|| as_integer(key)).flatten() {
-        Some(index) => get_item_at(container, index as isize),
-        None => ffi::PyObject_GetItem(container, key),
+    let class = ffi::Py_TYPE(container);
+    if (class == &raw mut ffi::PyList_Type || class == &raw mut ffi::PyTuple_Type)
+        && let Some(index) = short_integer(key)
+    {
+        return get_item_at(container, index as isize);
     }
+    let subscript = (*class).tp_as_mapping.as_ref().and_then(|mapping| mapping.mp_subscript);
+    subscript.unwrap_or(ffi::PyObject_GetItem)(container, key)
+}
+
+pub unsafe extern "C" fn set_item(container: Object, key: Object, value: Object) -> c_int {
+    if ffi::PyDict_CheckExact(container) != 0 {
+        return ffi::PyDict_SetItem(container, key, value);
+    }
+    match short_integer(key).filter(|_| ffi::PyList_CheckExact(container) != 0) {
+        Some(index) => set_item_at(container, index as isize, value),
+        None => ffi::PyObject_SetItem(container, key, value),
+    }
+}
+
+pub unsafe extern "C" fn contains(container: Object, item: Object) -> c_int {
+    let methods = (*ffi::Py_TYPE(container)).tp_as_sequence.as_ref();
+    methods.and_then(|it| it.sq_contains).unwrap_or(ffi::PySequence_Contains)(container, item)
 }
 
 /// `container[index]` for a C integer.
@@ -129,37 +140,76 @@ pub unsafe extern "C" fn set_item_at(container: Object, index: isize, value: Obj
         .map_or(-1, |key| ffi::PyObject_SetItem(container, key.as_ptr(), value))
 }
 
-/// Puts an iterator's next item in a slot: 1, or 0 at the end.
-pub unsafe extern "C" fn next_item(iterator: Object, slot: *mut Object) -> c_int {
-    let item = ffi::PyIter_Next(iterator);
-    if item.is_null() {
-        return -c_int::from(!ffi::PyErr_Occurred().is_null());
-    }
-    replace(slot, item);
+/// The items of an exact tuple, or of an exact list that no other thread can change.
+#[inline(always)]
+unsafe fn items_of<'a>(object: Object) -> Option<&'a [Object]> {
+    let first = if HAS_GIL && ffi::PyList_CheckExact(object) != 0 {
+        (*object.cast::<ffi::PyListObject>()).ob_item.cast_const()
+    } else if ffi::PyTuple_CheckExact(object) != 0 {
+        (&raw const (*object.cast::<ffi::PyTupleObject>()).ob_item).cast()
+    } else {
+        return None;
+    };
+    let length = ffi::Py_SIZE(object) as usize;
+    Some(if length == 0 { &[] } else { std::slice::from_raw_parts(first, length) })
+}
+
+/// What [`next_item`] runs through: an iterator, unless the object needs none.
+pub unsafe extern "C" fn iterate(object: Object) -> Object {
+    if items_of(object).is_some() { new_reference(object) } else { ffi::PyObject_GetIter(object) }
+}
+
+/// Puts the next item in an empty slot: 1, or 0 at the end. `taken` starts as zero.
+pub unsafe extern "C" fn next_item(source: Object, slot: *mut Object, taken: &mut usize) -> c_int {
+    let Some(items) = items_of(source) else { return advance(source, slot) };
+    let Some(&item) = items.get(*taken) else { return 0 };
+    (*slot, *taken) = (ffi::Py_NewRef(item), *taken + 1);
     1
 }
 
-/// Unpacks into `count` slots. The one at `starred`, unless that is negative, gets a list.
+/// As [`next_item`], for an iterator.
+#[inline(never)]
+unsafe fn advance(iterator: Object, slot: *mut Object) -> c_int {
+    *slot = (*ffi::Py_TYPE(iterator)).tp_iternext.unwrap_or(ffi::PyIter_Next)(iterator);
+    if !(*slot).is_null() {
+        return 1;
+    }
+    if ffi::PyErr_ExceptionMatches(ffi::PyExc_StopIteration) != 0 {
+        ffi::PyErr_Clear();
+    }
+    -c_int::from(!ffi::PyErr_Occurred().is_null())
+}
+
+/// Unpacks into `count` empty slots. The one at `starred`, unless that is negative, gets a list.
 pub unsafe extern "C" fn unpack(
     iterable: Object,
     slots: *mut Object,
     count: isize,
     starred: isize,
 ) -> c_int {
-    let is_tuple = ffi::PyTuple_CheckExact(iterable) != 0;
-    if starred < 0 && is_tuple && ffi::PyTuple_GET_SIZE(iterable) == count {
-        for index in 0..count {
-            replace(slots.offset(index), new_reference(ffi::PyTuple_GET_ITEM(iterable, index)));
+    match items_of(iterable) {
+        Some(items) if starred < 0 && items.len() == count as usize => {
+            items.iter().enumerate().for_each(|(at, item)| *slots.add(at) = ffi::Py_NewRef(*item));
+            0
         }
-        return 0;
+        _ => unpack_iterable(iterable, slots, count, starred),
     }
+}
+
+#[inline(never)]
+unsafe fn unpack_iterable(
+    iterable: Object,
+    slots: *mut Object,
+    count: isize,
+    starred: isize,
+) -> c_int {
     let too_few = |found: isize| {
         let plural = if found == 1 { "" } else { "s" };
         fail(ffi::PyExc_ValueError, &format!("need more than {found} value{plural} to unpack"))
     };
     let Some(iterator) = own(ffi::PyObject_GetIter(iterable)) else { return -1 };
     for index in 0..if starred < 0 { count } else { starred } {
-        match next_item(iterator.as_ptr(), slots.offset(index)) {
+        match advance(iterator.as_ptr(), slots.offset(index)) {
             1 => {}
             0 => return too_few(index),
             _ => return -1,
@@ -167,7 +217,7 @@ pub unsafe extern "C" fn unpack(
     }
     if starred < 0 {
         let mut extra = null_mut();
-        let found = next_item(iterator.as_ptr(), &mut extra);
+        let found = advance(iterator.as_ptr(), &mut extra);
         ffi::Py_XDECREF(extra);
         let message = || format!("too many values to unpack (expected {count})");
         return if found == 1 { fail(ffi::PyExc_ValueError, &message()) } else { found };

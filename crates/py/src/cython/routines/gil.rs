@@ -58,7 +58,9 @@ pub unsafe extern "C" fn has_exception() -> c_int {
 pub unsafe extern "C" fn take_gil() -> c_int {
     let new_state = if ffi::PyGILState_GetThisThreadState().is_null() { NEW_STATE } else { 0 };
     let was_released = ffi::PyGILState_Ensure() == ffi::PyGILState_STATE::PyGILState_UNLOCKED;
-    ACQUISITIONS.fetch_add(was_released.into(), Relaxed);
+    if was_released {
+        ACQUISITIONS.fetch_add(1, Relaxed);
+    }
     new_state + c_int::from(was_released)
 }
 
@@ -84,20 +86,24 @@ pub unsafe extern "C" fn restore_gil_if_held(state: *mut ffi::PyThreadState) {
     }
 }
 
-/// Holds the GIL while it lives.
-pub struct Attached(c_int);
+/// Holds the GIL while it lives. It has a token unless the thread held the GIL already.
+pub struct Attached(Option<c_int>);
 
 impl Attached {
     pub fn new() -> Self {
         // SAFETY: compiled modules run only while the interpreter does.
-        Self(unsafe { take_gil() })
+        unsafe {
+            let current = ffi::compat::PyThreadState_GetUnchecked();
+            let is_held = !current.is_null() && current == ffi::PyGILState_GetThisThreadState();
+            Self((!is_held).then(|| take_gil()))
+        }
     }
 }
 
 impl Drop for Attached {
     fn drop(&mut self) {
         // SAFETY: the token is this thread's, from `new`.
-        unsafe { give_gil(self.0) }
+        self.0.into_iter().for_each(|token| unsafe { give_gil(token) });
     }
 }
 

@@ -7,12 +7,15 @@
 
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
+mod attributes;
+mod calls;
 mod containers;
 mod exceptions;
 pub mod gil;
 mod names;
 mod numbers;
 mod references;
+mod strings;
 mod variadic;
 
 use std::ffi::{CStr, CString, c_int};
@@ -34,17 +37,20 @@ pub fn address(name: &str) -> Option<usize> {
         };
     }
     table! {
+        attributes: call_method get_attribute set_attribute;
+        calls: call;
         containers: add_keyword append build_list build_tuple extend_list get_item get_item_at
-            join_strings merge_keywords next_item set_item_at unpack update_dict;
+            contains iterate merge_keywords next_item set_item set_item_at unpack update_dict;
         exceptions: begin_handler end_handler enter_context exit_context fail_at has_assertions
             keep_first_exception raise raise_kept_exception reraise resume_exception
             write_unraisable;
         gil: give_gil has_exception release_gil_if_held restore_gil_if_held take_gil team_size;
         names: allocate delete_global import_from is_instance load_global;
-        numbers: add add_in_place compare complex_power format_value multiply multiply_in_place
+        numbers: add add_in_place compare complex_power multiply multiply_in_place
             power power_in_place small_integer subtract subtract_in_place;
         references: assign assign_owner clear clear_all clear_all_detached collapse leave
             transfer;
+        strings: add_to_variable format_value join_strings;
         variadic: fprintf printf snprintf sprintf;
     }
 }

@@ -1,18 +1,22 @@
-//! Arithmetic, comparison and formatting of objects, with short cuts for exact ints and floats.
+//! Arithmetic and comparison of objects, with short cuts for exact ints and floats.
 
 use std::cmp::Ordering;
 use std::ffi::{c_int, c_long};
-use std::ptr::null_mut;
 
 use pyo3::ffi;
 
 use super::{Object, own};
+use crate::cython::interpreter::short_integer;
 
 unsafe fn as_float(object: Object) -> Option<f64> {
     (ffi::PyFloat_CheckExact(object) != 0).then(|| ffi::PyFloat_AS_DOUBLE(object))
 }
 
+#[inline(always)]
 pub unsafe fn as_integer(object: Object) -> Option<c_long> {
+    if let Some(value) = short_integer(object) {
+        return Some(value.into());
+    }
     if ffi::PyLong_CheckExact(object) == 0 {
         return None;
     }
@@ -26,7 +30,7 @@ pub unsafe extern "C" fn small_integer(object: Object) -> i64 {
     as_integer(object).unwrap_or(i64::MIN)
 }
 
-/// Defines an operator that tries two floats, then the slot of two ints, then the general rule.
+/// Defines an operator that tries two floats, two short ints, the slot of two ints, then the general rule.
 macro_rules! arithmetic {
     ($($name:ident, $in_place:ident: $op:tt, $slot:ident, $general:ident, $general_in_place:ident;)*) => {$(
         arithmetic!(@one $name, $op, $slot, $general);
@@ -36,6 +40,9 @@ macro_rules! arithmetic {
         pub unsafe extern "C" fn $name(a: Object, b: Object) -> Object {
             if let (Some(a), Some(b)) = (as_float(a), as_float(b)) {
                 return ffi::PyFloat_FromDouble(a $op b);
+            }
+            if let (Some(a), Some(b)) = (short_integer(a), short_integer(b)) {
+                return ffi::PyLong_FromLong(c_long::from(a) $op c_long::from(b));
             }
             if ffi::PyLong_CheckExact(a) != 0
                 && ffi::PyLong_CheckExact(b) != 0
@@ -78,21 +85,6 @@ pub unsafe extern "C" fn compare(a: Object, b: Object, op: c_int) -> c_int {
         Some(Ordering::Greater) => matches!(op, ffi::Py_GT | ffi::Py_GE | ffi::Py_NE),
         None => op == ffi::Py_NE,
     })
-}
-
-/// One field of an f-string. `conversion` is a letter or 0, and `specification` may be null.
-pub unsafe extern "C" fn format_value(
-    value: Object,
-    conversion: c_int,
-    specification: Object,
-) -> Object {
-    let converted = match u8::try_from(conversion) {
-        Ok(b'r') => ffi::PyObject_Repr(value),
-        Ok(b's') => ffi::PyObject_Str(value),
-        Ok(b'a') => ffi::PyObject_ASCII(value),
-        _ => return ffi::PyObject_Format(value, specification),
-    };
-    own(converted).map_or(null_mut(), |text| ffi::PyObject_Format(text.as_ptr(), specification))
 }
 
 /// Raises the first of two complex numbers to the power of the second, in place. Needs no GIL.

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
+mod array;
 pub mod copy;
 mod format;
 pub mod object;
@@ -148,16 +149,21 @@ impl Slice {
         if layout == Layout::Strided || self.count() == 0 {
             return true;
         }
-        let mut packed = *self;
-        packed.pack(layout, itemsize);
-        (0..self.ndim)
-            .all(|axis| self.shape[axis] == 1 || self.strides[axis] == packed.strides[axis])
+        let mut packed = itemsize;
+        self.axes(layout).all(|axis| {
+            let (length, stride) = (self.shape[axis], packed);
+            packed = packed.saturating_mul(length);
+            length == 1 || self.strides[axis] == stride
+        })
     }
 }
 
 impl Buffer {
     /// An exception is set if there is none.
     unsafe fn get(object: &Bound<'_, PyAny>, flags: c_int) -> Option<Self> {
+        if let Some(buffer) = array::describe(object, flags) {
+            return Some(Self(Box::new(buffer)));
+        }
         let mut buffer = Self(Box::new(ffi::Py_buffer::new()));
         (ffi::PyObject_GetBuffer(object.as_ptr(), &mut *buffer.0, flags) == 0).then_some(buffer)
     }

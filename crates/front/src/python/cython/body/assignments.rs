@@ -155,6 +155,17 @@ impl Lowering<'_, '_> {
         let before = if is_c { None } else { Some(self.read(&place)?) };
         let value = self.expression(value)?;
         let before = before.map_or_else(|| self.read(&place), Ok)?;
+        let may_be_text = |term: &Term| term.ty == Type::OBJECT || term.ty == Type::builtin("str");
+        if let Place::Variable(id) = place
+            && let Storage::Object(slot) = self.variable(id).storage
+            && op == Operator::Add
+            && may_be_text(&before)
+            && may_be_text(&value)
+        {
+            let arguments = [self.slot_address(slot), self.object(before)?, self.object(value)?];
+            let sum = self.api_term("add_to_variable", &arguments)?;
+            return self.write(&place, sum);
+        }
         self.update(&place, op, before, value)
     }
 

@@ -87,7 +87,12 @@ impl Lowering<'_, '_> {
             || matches!(term.ty, Type::Object { class: from, .. } if self.declarations.is_within(from, class));
         let object = self.object(term)?;
         if !is_known {
-            self.unbox(Term::object(object), &Type::Object { class, buffer: None })?;
+            let (given, wanted) =
+                (self.load_at(Scalar::Ptr, object, layout::TYPE), self.class_object(class));
+            let is_another = self.builder.ne(given, wanted);
+            self.when(is_another, |this| {
+                this.unbox(Term::object(object), &Type::Object { class, buffer: None }).map(drop)
+            })?;
         }
         Ok(object)
     }

@@ -319,7 +319,7 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 let [item, container] = [self.object(item)?, self.object(container)?];
-                return self.api_test("PySequence_Contains", &[container, item]);
+                return self.api_test("contains", &[container, item]);
             }
         };
         let (item, start) = (self.built(item)?, self.builder.bool(false));

@@ -17,7 +17,8 @@ use crate::python::syntax::ast::{CmpOp, Expr, ExprKind, ForFrom, Operator, Stmt}
 /// What a `for` loop runs over.
 pub enum Source {
     Counted(Range, Items),
-    Iterator(Value),
+    /// What `next_item` runs through, and the address of the number of items taken.
+    Iterator(Value, Value),
     /// The counter holds the next item's number.
     Enumerated(Box<Source>, Local),
 }
@@ -241,7 +242,9 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 let iterable = self.object(iterable)?;
-                return self.api_object("PyObject_GetIter", &[iterable]).map(Source::Iterator);
+                let (source, taken) = (self.api_object("iterate", &[iterable])?, self.memory(8));
+                self.zero(taken, 8);
+                return Ok(Source::Iterator(source, taken));
             }
         };
         let [start, step] = [0, 1].map(|value| self.builder.index(value));
@@ -263,10 +266,10 @@ impl Lowering<'_, '_> {
                     visit(this, item)
                 })
             }
-            Source::Iterator(iterator) => self.endless(exit, |this, label| {
+            Source::Iterator(source, taken) => self.endless(exit, |this, label| {
                 let slot = this.frame.reserve(1);
                 let address = this.slot_address(slot);
-                let goes_on = this.api_test("next_item", &[iterator, address])?;
+                let goes_on = this.api_test("next_item", &[source, address, taken])?;
                 this.leave_unless(goes_on, label)?;
                 let item = Term::object(this.topmost());
                 visit(this, item)

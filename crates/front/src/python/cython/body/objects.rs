@@ -22,8 +22,8 @@ pub mod layout {
     pub const IMMUTABLE_TYPE: i64 = 1 << 8;
 }
 
-/// `PY_VECTORCALL_ARGUMENTS_OFFSET`: the callee may use the word before the arguments.
-const HAS_SPARE_WORD: u64 = 1 << 63;
+/// The size of the record in which a lookup of a name remembers its result.
+const LOOKUP_BYTES: u32 = 24;
 
 /// These methods run through their one argument at once, so a generator can be a list.
 const CONSUMING_METHODS: &[&str] = &["extend", "join", "update"];
@@ -44,7 +44,8 @@ impl Lowering<'_, '_> {
         values: &[Term],
         names: &[&str],
     ) -> Result<Term> {
-        self.vectorcall("PyObject_Vectorcall", function, values, names)
+        let arguments = self.vector_arguments(function, values, names)?;
+        self.api_term("call", &arguments)
     }
 
     pub(super) fn call_method(
@@ -65,7 +66,15 @@ impl Lowering<'_, '_> {
             return self.api_term("append", &[receiver, item, method]);
         }
         values.insert(0, Term::object(receiver));
-        self.vectorcall("PyObject_VectorcallMethod", method, &values, &names)
+        let arguments = self.vector_arguments(method, &values, &names)?;
+        let record = self.lookup_record();
+        self.api_term("call_method", &[&arguments[..], &[record]].concat())
+    }
+
+    /// Zeroed memory in which one lookup of a global or an attribute remembers what it found.
+    pub(super) fn lookup_record(&mut self) -> Value {
+        let offset = if self.is_rehearsal { 0 } else { self.unit.scratch(LOOKUP_BYTES) };
+        self.state_address(offset)
     }
 
     /// With `is_consumed`, the first argument is run through at once.
@@ -94,17 +103,15 @@ impl Lowering<'_, '_> {
         ))
     }
 
-    fn vectorcall(
+    /// The four arguments of a `vectorcall`, with a spare word before the values.
+    fn vector_arguments(
         &mut self,
-        routine: &str,
         target: Value,
         values: &[Term],
         names: &[&str],
-    ) -> Result<Term> {
+    ) -> Result<[Value; 4]> {
         let objects = self.objects(values)?;
-        let count = self
-            .builder
-            .constant(Scalar::U64, (values.len() - names.len()) as u64 | HAS_SPARE_WORD);
+        let count = self.builder.constant(Scalar::U64, (values.len() - names.len()) as u64);
         let names = match names {
             [] => self.null(),
             _ => self.constant_object(Constant::Tuple(
@@ -112,7 +119,7 @@ impl Lowering<'_, '_> {
             )),
         };
         let array = self.word_array(1, &objects);
-        self.api_term(routine, &[target, array, count, names])
+        Ok([target, array, count, names])
     }
 
     pub(super) fn objects(&mut self, values: &[Term]) -> Result<Vec<Value>> {

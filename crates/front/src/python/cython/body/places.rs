@@ -16,9 +16,6 @@ use crate::python::syntax::ast::{Expr, ExprKind};
 /// A larger struct is copied by a call.
 const INLINE_COPY_BYTES: u32 = 64;
 
-/// The size of the record in which a lookup of a global remembers its result.
-const LOOKUP_BYTES: u32 = 24;
-
 #[derive(Clone, Debug)]
 pub enum Place {
     Variable(VariableId),
@@ -195,15 +192,17 @@ impl Lowering<'_, '_> {
                 Ok(Term::scalar(Type::Float(precision), parts[*part]))
             }
             Place::Global(name) => {
-                let record = if self.is_rehearsal { 0 } else { self.unit.scratch(LOOKUP_BYTES) };
                 let arguments = [
                     self.state_address(state::GLOBALS),
                     self.string_object(name),
-                    self.state_address(record),
+                    self.lookup_record(),
                 ];
                 self.api_term("load_global", &arguments)
             }
-            Place::Attribute(object, name) => self.api_term("PyObject_GetAttr", &[*object, *name]),
+            Place::Attribute(object, name) => {
+                let record = self.lookup_record();
+                self.api_term("get_attribute", &[*object, *name, record])
+            }
             Place::Item(object, key) => match self.item_key(key)? {
                 (index, true) => self.api_term("get_item_at", &[*object, index]),
                 (key, false) => self.api_term("get_item", &[*object, key]),
@@ -257,12 +256,12 @@ impl Lowering<'_, '_> {
                 self.api_status("PyDict_SetItem", &arguments)?
             }
             Place::Attribute(object, name) => {
-                let value = self.object(value)?;
-                self.api_status("PyObject_SetAttr", &[*object, *name, value])?
+                let arguments = [*object, *name, self.object(value)?, self.lookup_record()];
+                self.api_status("set_attribute", &arguments)?
             }
             Place::Item(object, key) => {
                 let (value, (key, is_index)) = (self.object(value)?, self.item_key(key)?);
-                let routine = if is_index { "set_item_at" } else { "PyObject_SetItem" };
+                let routine = if is_index { "set_item_at" } else { "set_item" };
                 self.api_status(routine, &[*object, key, value])?
             }
         };
