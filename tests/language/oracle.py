@@ -2,12 +2,19 @@
 
 import copy
 import gc
+import os
 
 import numpy as np
 import pytest
 
 import hotloop as hl
 from hotloop import _hotloop
+
+
+def seeds(usual_count):
+    """The seeds of a test of random programs, which `tools/random_programs.py` can move."""
+    first = int(os.environ.get("HOTLOOP_TEST_FIRST_SEED", 0))
+    return range(first, first + int(os.environ.get("HOTLOOP_TEST_SEEDS", usual_count)))
 
 
 def assert_same(got, expected):
@@ -33,13 +40,16 @@ def assert_same(got, expected):
         assert got == expected
 
 
-def agree(function, *calls, **options):
+def agree(function, *calls, both_tiers=False, **options):
     """Each call is a tuple of arguments. Results, exceptions and what becomes of the arguments must
     agree, and no block may be left on the heap."""
     compiled = hl.njit(**options)(function)
     gc.collect(0)
     blocks = _hotloop.live_blocks()
-    for arguments in calls or [()]:
+    calls = calls or [()]
+    for number, arguments in enumerate(calls * (1 + both_tiers)):
+        if number == len(calls):
+            compiled.optimize()
         ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
         try:
             with np.errstate(all="ignore"):

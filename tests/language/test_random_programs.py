@@ -10,9 +10,7 @@ import runpy
 
 import numpy as np
 import pytest
-from oracle import agree
-
-SEEDS = int(os.environ.get("HOTLOOP_TEST_SEEDS", "20"))
+from oracle import agree, seeds
 
 HEADER = """\
 import numpy as np
@@ -121,7 +119,7 @@ class Writer:
             self.block(level + 1, exits)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_random_program(seed, tmp_path):
     writer = Writer(seed)
     writer.block(1, [RESULT])
@@ -129,4 +127,6 @@ def test_random_program(seed, tmp_path):
     path = tmp_path / "program.py"
     path.write_text(HEADER + "\n".join(writer.lines) + "\n")
     program = runpy.run_path(str(path))["program"]
-    agree(program, *[(np.array([0.5, 2, -1, 3]), n) for n in range(5)])
+    # LLVM takes most of a second over each, so only a run that asks for seeds pays for it.
+    both_tiers = "HOTLOOP_TEST_SEEDS" in os.environ
+    agree(program, *[(np.array([0.5, 2, -1, 3]), n) for n in range(5)], both_tiers=both_tiers)

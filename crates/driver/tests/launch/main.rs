@@ -35,8 +35,9 @@ impl<'a> Host<'a> for Bare {
 
 fn configure_optimiser() {
     let root = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let program = std::env::var_os("HOTLOOP_TEST_PYTHON")
-        .map_or(root.join(".venv/bin/python"), PathBuf::from);
-    let arguments = vec!["-I".into(), root.join("python/hotloop/_optimizer.py").into()];
+    let from = |name, default| std::env::var_os(name).map_or(root.join(default), PathBuf::from);
+    let program = from("HOTLOOP_TEST_PYTHON", ".venv/bin/python");
+    let script = from("HOTLOOP_TEST_OPTIMIZER", "python/hotloop/_optimizer.py");
+    let arguments = vec!["-I".into(), script.into()];
     optimiser::configure(optimiser::Launcher { program, arguments });
 }

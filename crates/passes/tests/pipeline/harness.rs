@@ -1,6 +1,7 @@
 //! Runs a program as written and after each stage of the pipeline.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use hotloop_ir::interpret::{Failure, Interpreter, Memory, Request, Trap};
 use hotloop_ir::{FunctionId, Isa, Module, Scalar, SiteId, context, verify};
@@ -8,6 +9,13 @@ use hotloop_passes::pipeline::{self, Kind, Options};
 use hotloop_passes::vectorise::Outcome;
 
 pub const ENTRY: FunctionId = FunctionId::new(0);
+
+/// The seeds of a test of random programs, which `tools/random_programs.py` can move.
+pub fn seeds(usual_count: u64) -> Range<u64> {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let first = number("HOTLOOP_TEST_FIRST_SEED").unwrap_or(0);
+    first..first + number("HOTLOOP_TEST_SEEDS").unwrap_or(usual_count)
+}
 
 fn prepared(module: &Module, options: Options) -> Module {
     let mut module = module.clone();

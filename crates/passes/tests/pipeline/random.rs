@@ -6,7 +6,7 @@ use hotloop_ir::{
     Schedule, Site, SiteId, Stmt, Value,
 };
 
-use crate::harness::{Events, Machine, stages};
+use crate::harness::{Events, Machine, seeds, stages};
 
 /// Each element owns this many consecutive inputs and outputs, less a random few.
 const MAX_STEP: i64 = 5;
@@ -194,8 +194,7 @@ fn program(seed: u64) -> Module {
 
 #[test]
 fn random_programs_do_the_same_at_every_stage() {
-    let seeds = std::env::var("HOTLOOP_TEST_SEEDS").map_or(250, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in seeds(250) {
         let mut rng = Rng::with_seed(!seed);
         let count = rng.choice([1, 3, 8, 15, 17, 33, 64, 67]).unwrap();
         let input: Vec<_> = (0..count * MAX_STEP).map(|_| rng.i32(-2..6)).collect();

@@ -11,7 +11,7 @@ use hotloop_ir::{
 use hotloop_passes::pipeline::Kind;
 use hotloop_passes::vectorise::Outcome;
 
-use crate::harness::{Events, Machine, baseline, optimised};
+use crate::harness::{Events, Machine, baseline, optimised, seeds};
 
 /// The items of the one allocation that all arrays lie in.
 const MEMORY: i64 = 1200;
@@ -306,9 +306,8 @@ fn program(seed: u64) -> Module {
 
 #[test]
 fn random_serial_loops_do_the_same_in_both_tiers() {
-    let seeds = std::env::var("HOTLOOP_TEST_SEEDS").map_or(200, |count| count.parse().unwrap());
-    let mut vectorised = 0;
-    for seed in 0..seeds {
+    let (seeds, mut vectorised) = (seeds(200), 0);
+    for seed in seeds.clone() {
         let (written, mut rng) = (program(seed), Rng::with_seed(!seed));
         let (wide, outcomes) =
             optimised(&written, Kind::Function, Generator::pick(&mut rng, Isa::ALL));
@@ -349,5 +348,5 @@ fn random_serial_loops_do_the_same_in_both_tiers() {
             }
         }
     }
-    assert!(vectorised * 5 > seeds, "only {vectorised} loops ran in lanes");
+    assert!(vectorised * 5 > seeds.end - seeds.start, "only {vectorised} loops ran in lanes");
 }
