@@ -18,6 +18,7 @@ SUITES = [
     "threads",
     "neighbours",
     "memory",
+    "growth",
     "cython",
     "cython_large",
     "cuda",

@@ -47,12 +47,23 @@ complex_domain = frozenset([complex64, complex128])
 number_domain = integer_domain | real_domain | complex_domain
 
 
+def _evaluate(text: str) -> Any:
+    """Evaluate an expression that can reach the public names of this module, and nothing else."""
+    code = compile(text.strip(), "<signature>", "eval")
+    for name in code.co_names:
+        if name.startswith("_") or name not in globals():
+            raise NameError(f"name {name!r} is not defined")
+    if any(isinstance(constant, type(code)) for constant in code.co_consts):
+        raise SyntaxError("it may only name types")
+    return eval(code, {"__builtins__": {}}, dict(globals()))
+
+
 def parse_signature(signature: Any) -> Signature:
     """Read `"float64(int64)"`, `"(int64,)"`, `float64(int64)` or `(int64,)`."""
     parsed = signature
     if isinstance(signature, str):
         try:
-            parsed = eval(signature, {"__builtins__": {}}, globals())
+            parsed = _evaluate(signature)
         except (NameError, SyntaxError, KeyError) as error:
             raise TypeError(f"cannot read the signature {signature!r}: {error}") from None
     if isinstance(parsed, tuple):

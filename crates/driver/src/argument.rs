@@ -6,9 +6,6 @@ use hotloop_ir::DType;
 
 use crate::{Casting, Number, Report, Result};
 
-/// The most parameters that a kernel can have, as in NumPy.
-pub const MAX_OPERANDS: usize = 64;
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ViewFlags {
     /// In C order, without gaps.

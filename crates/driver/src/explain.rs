@@ -116,7 +116,7 @@ impl Report {
 
     /// Compiles once more, to text.
     pub fn assembly(&self, should_stop: &mut dyn FnMut() -> bool) -> Result<String> {
-        stack::with_ample_room(|| self.compile_to_text(should_stop))
+        stack::with_vast_room(|| self.compile_to_text(should_stop))
     }
 
     fn compile_to_text(&self, should_stop: &mut dyn FnMut() -> bool) -> Result<String> {

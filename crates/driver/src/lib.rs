@@ -21,13 +21,14 @@ mod specialise;
 mod table;
 mod ufunc;
 
-pub use argument::{Argument, Host, MAX_OPERANDS, Options, Order, View, ViewFlags};
+pub use argument::{Argument, Host, Options, Order, View, ViewFlags};
 pub use describe::{Kernel, Kind, Parameter, Phase};
 pub use error::{Error, Result};
 pub use explain::{Report, Traits};
 pub use hotloop_front::c::{MapText, ReduceText};
 pub use hotloop_front::python::syntax;
-pub use hotloop_ir::{DType, DTypeKind, ErrorKind, Sources};
+pub use hotloop_ir::limits::MAX_OPERANDS;
+pub use hotloop_ir::{DType, DTypeKind, ErrorKind, Sources, limits};
 pub use number::{Number, NumberValue, Origin};
 pub use program::{Tier, isa};
 pub use resolve::Casting;

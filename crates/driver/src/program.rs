@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
+use hotloop_ir::limits::MAX_STATEMENTS;
 use hotloop_ir::{
-    ErrorKind, Expr, FunctionId, Isa, Module, Schedule, Stmt, context, verify, visit,
+    ErrorKind, Expr, Function, FunctionId, Isa, Module, Schedule, Stmt, context, verify, visit,
 };
 use hotloop_jit::{Code, baseline, loader};
 use hotloop_passes::pipeline::{self, Kind, Options};
@@ -18,8 +19,9 @@ use hotloop_rt::fork::{OnceCell, PerProcess};
 use hotloop_rt::optimiser::{self, Output, Ticket};
 use hotloop_rt::settings::{self, IsaSetting, TierSetting};
 use hotloop_rt::system::{self, stack};
-use hotloop_rt::{cache, parallel, warnings};
+use hotloop_rt::{cache, parallel, perf_map, warnings};
 
+use crate::error::bail;
 use crate::{Error, Result};
 
 const _: () = assert!(
@@ -36,6 +38,9 @@ const SMALL_VECTOR_PROGRAM: usize = 100;
 
 /// The statements that a typical math function expands to.
 const MATH_SIZE: usize = 80;
+
+/// A module with no more values than this cannot nest deeply.
+const SHALLOW_MODULE: usize = 2000;
 
 /// How often a wait for the optimiser looks for Ctrl-C.
 const WAIT_SLICE: Duration = Duration::from_millis(20);
@@ -81,7 +86,34 @@ pub fn symbols(bindings: &[(String, usize)]) -> impl Fn(&str) -> Option<usize> {
     move |name| addresses.get(name).copied()
 }
 
+/// Tells `perf` of new code, if the settings ask for that. `owner` is the user's name for it.
+pub(crate) fn announce(code: &Code, owner: &str, tier: Tier) {
+    if settings::get().perf_map {
+        let tier = if tier == Tier::Baseline { "baseline" } else { "optimized" };
+        perf_map::record(code.pin_functions().map(|(name, address, size)| {
+            let is_shell = address == code.entry().addr() && name.starts_with("hotloop_");
+            let path = if is_shell { owner.into() } else { format!("{owner}::{name}") };
+            (address, size, format!("hotloop::{path} [{tier}]"))
+        }));
+    }
+}
+
+fn value_count(module: &Module) -> usize {
+    module.functions.iter().map(Function::value_count).sum()
+}
+
+/// Runs passes or a back end on a module of this many values.
+fn with_room<R>(values: usize, action: impl FnOnce() -> R) -> R {
+    if values > SHALLOW_MODULE {
+        stack::with_vast_room(action)
+    } else {
+        stack::with_ample_room(action)
+    }
+}
+
 pub struct Program {
+    /// The user's name for it, which only profilers and messages see.
+    name: String,
     /// Lowered, and still scalar.
     pub module: Module,
     pub isa: Isa,
@@ -107,30 +139,43 @@ pub struct Program {
 impl Program {
     /// A kernel's shell. `pace` is a first guess for each tier.
     pub fn new(
+        name: &str,
         (mut module, entry): (Module, FunctionId),
         fast: bool,
         pace: [f32; 2],
     ) -> Result<Self> {
         pipeline::set_entry(&mut module, entry);
-        Self::lower(module, Kind::Kernel, fast, pace)
+        Self::lower(name, module, Kind::Kernel, fast, pace)
     }
 
     /// A function of the user's, with all that it calls.
-    pub fn function((mut module, entry): (Module, FunctionId), fast: bool) -> Result<Self> {
+    pub fn function(
+        name: &str,
+        (mut module, entry): (Module, FunctionId),
+        fast: bool,
+    ) -> Result<Self> {
         pipeline::set_entry(&mut module, entry);
-        Self::lower(module, Kind::Function, fast, [1.0; 2])
+        Self::lower(name, module, Kind::Function, fast, [1.0; 2])
     }
 
     /// Every export of a module, with neither polls nor checks of the stack.
-    pub fn library(module: Module, fast: bool) -> Result<Self> {
-        Self::lower(module, Kind::Library, fast, [1.0; 2])
+    pub fn library(name: &str, module: Module, fast: bool) -> Result<Self> {
+        Self::lower(name, module, Kind::Library, fast, [1.0; 2])
     }
 
-    fn lower(mut module: Module, kind: Kind, fast: bool, pace: [f32; 2]) -> Result<Self> {
+    fn lower(
+        name: &str,
+        mut module: Module,
+        kind: Kind,
+        fast: bool,
+        pace: [f32; 2],
+    ) -> Result<Self> {
         let isa = isa()?;
         let options = Options { kind, isa, fast };
-        pipeline::lower(&mut module, options);
-        verify(&module).map_err(Error::internal)?;
+        with_room(value_count(&module), || {
+            pipeline::lower(&mut module, options);
+            verify(&module).map_err(Error::internal)
+        })?;
         let is_recursive = module.sites.iter().any(|site| site.kind == ErrorKind::Recursion);
         let (mut size, mut has_slots, mut has_lanes) = (0, false, false);
         let mut has_loops = is_recursive;
@@ -144,9 +189,13 @@ impl Program {
                     matches!(stmt, Stmt::Let(_, Expr::Slot(bytes)) if *bytes > SMALL_SLOT_BYTES);
             });
         }
+        if size > MAX_STATEMENTS {
+            bail!(Compile, "{name} is too large to compile; use loops in place of repeated code");
+        }
         let settings = settings::get();
         let key = settings.cache_dir.is_some().then(|| cache_key(&module, options));
         let program = Self {
+            name: name.into(),
             options,
             key,
             is_recursive,
@@ -165,11 +214,16 @@ impl Program {
         };
         if settings.tier != TierSetting::Baseline
             && let Some(object) = program.key.as_ref().and_then(cache::load)
-            && let Ok(code) = loader::load(&object, &symbols(&program.module.bindings))
+            && let Ok(code) = program.load(&object)
         {
             program.optimised.get_or_init(|| Some(code));
         }
         Ok(program)
+    }
+
+    fn load(&self, object: &[u8]) -> std::result::Result<Code, hotloop_jit::Error> {
+        loader::load(object, &symbols(&self.module.bindings))
+            .inspect(|code| announce(code, &self.name, Tier::Optimised))
     }
 
     #[inline]
@@ -222,7 +276,9 @@ impl Program {
                 let bindings = &self.module.bindings;
                 let compile =
                     || baseline::compile(&self.scalar_module(), self.isa, &symbols(bindings));
-                let code = stack::with_ample_room(compile).map_err(Error::internal)?;
+                let code =
+                    with_room(value_count(&self.module), compile).map_err(Error::internal)?;
+                announce(&code, &self.name, Tier::Baseline);
                 self.baseline.get_or_init(|| code)
             }
         };
@@ -237,13 +293,14 @@ impl Program {
             None => {
                 // The process takes far longer to start than the text to write.
                 optimiser::start();
-                let text = stack::with_ample_room(|| self.llvm_text())?;
+                let text = with_room(value_count(&self.module), || self.llvm_text())?;
                 request.get_or_init(|| optimiser::submit(text, self.isa.name(), Output::Object))
             }
         };
         if wait || ticket.is_ready() {
             let code = match await_reply(ticket, should_stop)? {
-                Ok(object) => loader::load(&object, &symbols(&self.module.bindings))
+                Ok(object) => self
+                    .load(&object)
                     .inspect(|_| self.key.iter().for_each(|key| cache::store(key, &object)))
                     .map_err(|e| e.to_string()),
                 // A signal handler forked while this thread waited.

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
+use crate::limits::{MAX_SOURCE_BYTES, in_units};
+
 entity! {
     /// One text of a [`Sources`].
     SourceId
@@ -48,6 +50,15 @@ impl Sources {
 
     pub fn text(&self, source: SourceId) -> &str {
         &self.texts[source.index()].1
+    }
+
+    /// A parser calls this first, and its spans then fit in 32 bits.
+    pub fn check_size(&self, source: SourceId) -> Result<(), Diagnostic> {
+        if self.text(source).len() <= MAX_SOURCE_BYTES {
+            return Ok(());
+        }
+        let (name, most) = (self.name(source), in_units(MAX_SOURCE_BYTES));
+        Err(Diagnostic::new(format!("{name} is too large: the limit is {most}"), None))
     }
 
     /// The number, from 1, of the line on which `span` starts.

@@ -27,6 +27,8 @@ pub mod element;
 pub mod evaluate;
 mod function;
 pub mod interpret;
+mod ladders;
+pub mod limits;
 mod math;
 mod module;
 mod ops;
@@ -43,6 +45,7 @@ pub use dtype::{DType, DTypeKind};
 pub use function::{
     Block, Callee, Expr, For, Function, Label, Linkage, Local, Schedule, Stmt, Value,
 };
+pub use ladders::MAX_NESTED_ARMS;
 pub use math::{MathFn, Routine};
 pub use module::{
     ErrorKind, External, ExternalId, FunctionId, MAX_FAILURE_VALUES, Module, Site, SiteId, Table,

@@ -1,13 +1,15 @@
 //! Executable memory. It is filled while it cannot run, and can run only once it cannot be written.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use memmap2::{Mmap, MmapMut};
 
 use crate::Error;
 
-/// Where an exported function lies in an image.
-pub(crate) struct Export {
+/// Where a function lies in an image.
+#[derive(Debug)]
+pub(crate) struct Placement {
     pub name: String,
     pub start: usize,
     pub size: usize,
@@ -16,21 +18,26 @@ pub(crate) struct Export {
 /// Machine code with its constants. Dropping it unmaps them, so nothing may still be running it.
 #[derive(Debug)]
 pub struct Code {
-    memory: Mmap,
+    memory: Arc<Mmap>,
     entry: usize,
     /// The start and the size of each.
     exports: HashMap<String, (usize, usize)>,
+    private: Vec<Placement>,
 }
 
 impl Code {
     /// `image` must work at any page-aligned address. `exports` starts with the entry.
-    pub(crate) fn new(image: &[u8], exports: Vec<Export>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        image: &[u8],
+        exports: Vec<Placement>,
+        private: Vec<Placement>,
+    ) -> Result<Self, Error> {
         let entry = exports.first().ok_or(Error::NoEntry)?.start;
         let exports =
             exports.into_iter().map(|each| (each.name, (each.start, each.size))).collect();
         let mut memory = MmapMut::map_anon(image.len())?;
         memory.copy_from_slice(image);
-        Ok(Self { memory: memory.make_exec()?, entry, exports })
+        Ok(Self { memory: memory.make_exec()?.into(), entry, exports, private })
     }
 
     /// The address of the exported function called `name`.
@@ -46,6 +53,16 @@ impl Code {
     /// The address of function 0.
     pub fn entry(&self) -> *const u8 {
         self.memory.as_ptr().wrapping_add(self.entry)
+    }
+
+    /// The name, address and size of every function, for a profiler. From now on the code is never
+    /// unmapped, so that no other can come to lie at these addresses.
+    pub fn pin_functions(&self) -> impl Iterator<Item = (&str, usize, usize)> {
+        std::mem::forget(self.memory.clone());
+        let exports = self.exports.iter().map(|(name, place)| (name, place.0, place.1));
+        let private = self.private.iter().map(|it| (&it.name, it.start, it.size));
+        let base = self.memory.as_ptr().addr();
+        exports.chain(private).map(move |(name, start, size)| (&**name, base + start, size))
     }
 
     /// The number of bytes of code and constants.

@@ -14,7 +14,7 @@ use object::{
 };
 
 use crate::baseline::image::{self, Image};
-use crate::code::{Export, append, patch_relative};
+use crate::code::{Placement, append, patch_relative};
 use crate::{Code, Error, Symbols, symbols};
 
 const PAGE: u64 = 4096;
@@ -22,6 +22,11 @@ const PAGE: u64 = 4096;
 const MAX_IMAGE: usize = 1 << 30;
 /// `jmp [rip + 2]` and padding. The address to jump to follows.
 const STUB: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
+
+/// Whether [`load`] would give baseline code.
+pub fn is_baseline(object: &[u8]) -> bool {
+    object.starts_with(image::MAGIC)
+}
 
 /// Takes an object, or a stored [`Image`]. `symbols` is asked first for each import. Library
 /// routines, `memcpy` and the like need no answer.
@@ -41,18 +46,21 @@ pub fn load(object: &[u8], symbols: Symbols) -> Result<Code, Error> {
             section.relocations().try_for_each(|(at, how)| linker.relocate(placed, at, &how))?;
         }
     }
-    let mut exports = Vec::new();
-    for symbol in file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition()) {
+    let (mut exports, mut private) = (Vec::new(), Vec::new());
+    for symbol in file.symbols().filter(|symbol| symbol.is_definition()) {
         let parts = symbol.name()?.strip_prefix('f').and_then(|rest| rest.split_once('.'));
         let numbered = parts.and_then(|(number, name)| Some((number.parse::<u32>().ok()?, name)));
-        let (number, name) = numbered
-            .filter(|_| symbol.kind() == SymbolKind::Text)
-            .ok_or_else(|| bad("it exports something other than a function of a module"))?;
-        let (start, size) = (linker.locate(&symbol, 1)?, symbol.size() as usize);
-        exports.push((number, Export { name: name.into(), start, size }));
+        let (number, name) = match numbered.filter(|_| symbol.kind() == SymbolKind::Text) {
+            Some(function) => function,
+            None if symbol.is_local() => continue,
+            None => return Err(bad("it exports something other than a function of a module")),
+        };
+        let start = linker.locate(&symbol, symbol.size().max(1))?;
+        let function = Placement { name: name.into(), start, size: symbol.size() as usize };
+        if symbol.is_global() { exports.push((number, function)) } else { private.push(function) }
     }
     exports.sort_unstable_by_key(|export| export.0);
-    Code::new(&linker.image, exports.into_iter().map(|export| export.1).collect())
+    Code::new(&linker.image, exports.into_iter().map(|export| export.1).collect(), private)
 }
 
 fn bad(reason: &str) -> Error {

@@ -8,15 +8,25 @@ use hotloop_ir::{Block, Expr, Function, Local, MathFn, Module, Stmt};
 use rustc_hash::FxHashSet;
 
 pub fn run(module: &mut Module) {
-    module.functions.iter_mut().for_each(function);
+    run_within(module, usize::MAX);
+}
+
+/// Puts at most `limit` statements before each loop.
+pub(crate) fn run_within(module: &mut Module, limit: usize) {
+    module.functions.iter_mut().for_each(|function| hoist(function, limit));
 }
 
 pub(crate) fn function(function: &mut Function) {
+    hoist(function, usize::MAX);
+}
+
+fn hoist(function: &mut Function, limit: usize) {
     let depths = vec![0; function.value_count()];
-    Hoister { depths, hoisted: Vec::new(), assigned: Vec::new() }.block(&mut function.body);
+    Hoister { limit, depths, hoisted: Vec::new(), assigned: Vec::new() }.block(&mut function.body);
 }
 
 struct Hoister {
+    limit: usize,
     /// How many loops enclose each value's definition.
     depths: Vec<usize>,
     /// For each enclosing loop, outermost first, what will stand just before it.
@@ -43,6 +53,9 @@ impl Hoister {
                     stmt.operands(|value| depth = depth.max(self.depths[value.index()]));
                 }
                 _ => {}
+            }
+            while self.hoisted.get(depth).is_some_and(|before| before.len() >= self.limit) {
+                depth += 1;
             }
             stmt.definitions(|value| self.depths[value.index()] = depth);
             stmt.blocks_mut().for_each(|inner| self.block(inner));

@@ -7,6 +7,9 @@ use crate::inline::Inlining;
 use crate::vectorise::Outcome;
 use crate::{failure, hoist, inline, legalise, loops, math, parallel, poll, simplify, vectorise};
 
+/// What leaves a loop is live all through it, and Cranelift pays for that in each of its blocks.
+const MAX_HOISTED_IN_BASELINE: usize = 128;
+
 /// What a module is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -87,7 +90,7 @@ fn forget_independence(function: &mut Function) {
 
 /// Finishes lowered code for the baseline tier.
 pub fn for_baseline(module: &mut Module, options: Options) {
-    make_plain(module);
+    make_plain(module, MAX_HOISTED_IN_BASELINE);
     expand_math(module, options);
     legalise::run(module, options.isa);
 }
@@ -98,14 +101,14 @@ pub fn for_optimiser(module: &mut Module, options: Options) -> Vec<Outcome> {
     let plans = loops::run(module, options, &mut outcomes);
     if plans.is_empty() {
         loops::finish(module, options);
-        make_plain(module);
+        make_plain(module, usize::MAX);
         expand_math(module, options);
     } else {
         expand_math(module, options);
         hoist::run(module);
         vectorise::serial::run(module, options, &plans);
         loops::finish(module, options);
-        make_plain(module);
+        make_plain(module, usize::MAX);
     }
     hoist::run(module);
     outcomes.splice(0..0, vectorise::run(module, options.isa));
@@ -115,11 +118,11 @@ pub fn for_optimiser(module: &mut Module, options: Options) -> Vec<Outcome> {
 }
 
 /// Leaves no control flow but branches, loops and exits.
-fn make_plain(module: &mut Module) {
+fn make_plain(module: &mut Module, max_hoisted: usize) {
     poll::fuel::expand(module);
     failure::lower(module);
     // Before math is expanded into branches, a uniform call can leave its loop whole.
-    hoist::run(module);
+    hoist::run_within(module, max_hoisted);
     simplify::run(module);
 }
 

@@ -9,6 +9,7 @@ pub mod interrupt;
 pub mod nest;
 pub mod optimiser;
 pub mod parallel;
+pub mod perf_map;
 pub mod pool;
 pub mod routines;
 pub mod settings;

@@ -25,6 +25,8 @@ pub struct Settings {
     pub isa: IsaSetting,
     /// An absolute path, or `None` if the cache is off or there is no home to put it in.
     pub cache_dir: Option<PathBuf>,
+    /// Whether the names of compiled code go to [`crate::perf_map`].
+    pub perf_map: bool,
     /// The variables that held a good value.
     from_environment: Vec<&'static str>,
 }
@@ -90,7 +92,7 @@ const TIERS: Words<TierSetting> = &[
 const ISAS: Words<IsaSetting> =
     &[("native", IsaSetting::Native), ("avx2", IsaSetting::Avx2), ("sse4", IsaSetting::Sse4)];
 
-pub static TABLE: [Setting; 7] = [
+pub static TABLE: [Setting; 8] = [
     Setting {
         name: NUM_THREADS,
         default: "OMP_NUM_THREADS, else the smaller of the affinity mask and the cgroup quota",
@@ -158,6 +160,13 @@ pub static TABLE: [Setting; 7] = [
         },
         show: |all| all.cache_dir.as_ref().map_or("off".into(), |it| it.display().to_string()),
     },
+    Setting {
+        name: "HOTLOOP_PERF_MAP",
+        default: "0",
+        help: "1 or 0",
+        parse: |all, value| choose(SWITCH, value).map(|writes| all.perf_map = writes),
+        show: |all| spell(SWITCH, &all.perf_map),
+    },
 ];
 
 fn text(value: &OsStr) -> Option<&str> {
@@ -193,6 +202,7 @@ impl Settings {
             tier: TierSetting::Auto,
             isa: IsaSetting::Native,
             cache_dir: user_cache.map(|folder| folder.join("hotloop")),
+            perf_map: false,
             from_environment: Vec::new(),
         };
 
@@ -287,8 +297,8 @@ mod tests {
 
     #[test]
     fn good_values_apply() {
-        let given = [" 3 ", "4,0-1", "0", "0", "Optimized", "sse4", "/a b"];
-        let shown = ["3", "4,0,1", "0", "0", "optimized", "sse4", "/a b"];
+        let given = [" 3 ", "4,0-1", "0", "0", "Optimized", "sse4", "/a b", "1"];
+        let shown = ["3", "4,0,1", "0", "0", "optimized", "sse4", "/a b", "1"];
         let (all, complaints) = read(&Vec::from_iter(TABLE.iter().map(|it| it.name).zip(given)));
         assert!(complaints.is_empty());
         assert_eq!(TABLE.each_ref().map(|it| (it.show)(&all)), shown);

@@ -54,6 +54,8 @@ def module_name(source: Path) -> str:
 def plan(source: Path, options: Options, output: Path | None, name: str | None = None) -> Job:
     """Return the job that builds `source` beside itself, or into its package under `output`."""
     name = name or module_name(source)
+    if not all(part and os.sep not in part for part in name.split(".")):
+        raise ValueError(f"{source}: {name!r} is not the name of a module")
     packages = name.split(".")[: None if source.stem == "__init__" else -1]
     folder = source.parent if output is None else output.joinpath(*packages)
     job = Job(source, name, folder, _with_header_settings(source, options))

@@ -4,6 +4,7 @@
 //! must be able to read. Its [`Product`] is read only where the stamp matches; anywhere else the
 //! module is built again from the sources beside it.
 
+use hotloop_ir::limits::MAX_SOURCE_BYTES;
 use hotloop_rt::cache;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,9 @@ use crate::program::isa;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"hotloop\x01";
+
+/// The sources, with ample room for the paths at which a build looked for them.
+const MAX_FILES_BYTES: usize = 4 * MAX_SOURCE_BYTES;
 
 /// Sources hardly shrink further at higher levels, which take several times as long.
 const COMPRESSION_LEVEL: u8 = 2;
@@ -66,7 +70,9 @@ impl<'a> DataFile<'a> {
     }
 
     pub fn files(&self) -> Result<Files> {
-        let bytes = miniz_oxide::inflate::decompress_to_vec(self.sources).map_err(damaged)?;
+        let bytes =
+            miniz_oxide::inflate::decompress_to_vec_with_limit(self.sources, MAX_FILES_BYTES)
+                .map_err(damaged)?;
         postcard::from_bytes(&bytes).map_err(damaged)
     }
 

@@ -3,12 +3,15 @@
 pub mod data_file;
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use hotloop_front::python::cython::{self as front, Request, directives::Directives};
 pub use hotloop_front::python::cython::{tables, types, unit::Touch};
 use hotloop_front::python::syntax::export::Tree;
+use hotloop_ir::limits::MAX_SOURCE_BYTES;
 use hotloop_ir::{Module, Sources, verify};
 pub use hotloop_jit::Code;
 use hotloop_jit::{baseline, loader};
@@ -18,7 +21,7 @@ use hotloop_rt::system::stack;
 use serde::{Deserialize, Serialize};
 
 use crate::error::bail;
-use crate::program::{await_reply, isa, symbols};
+use crate::program::{Tier, announce, await_reply, isa, symbols};
 use crate::{Error, Result};
 
 /// All that decides what a module is. Data files of every version of hotloop hold one, so its
@@ -93,7 +96,12 @@ pub fn read_source(path: &Path) -> Option<String> {
     let as_latin1 = |error: std::string::FromUtf8Error| {
         error.as_bytes().iter().map(|byte| char::from(*byte)).collect()
     };
-    Some(String::from_utf8(std::fs::read(path).ok()?).unwrap_or_else(as_latin1))
+    // A pipe or a device might never end. One byte too many is enough for the parser to refuse.
+    let (size, most) =
+        (path.metadata().ok().filter(|it| it.is_file())?.len(), MAX_SOURCE_BYTES as u64);
+    let mut bytes = Vec::with_capacity(size.min(most) as usize);
+    File::open(path).ok()?.take(most + 1).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8(bytes).unwrap_or_else(as_latin1))
 }
 
 /// Reads the sources from `carried` if it is given, and otherwise from the disk.
@@ -120,7 +128,7 @@ pub fn build(
         phases: Vec::new(),
         phase_start: Instant::now(),
     };
-    stack::with_ample_room(|| {
+    stack::with_vast_room(|| {
         let mut sources = Sources::default();
         let compiled = front::compile(&request, &mut session, &mut sources);
         let front::Compiled { module, tables, dynamic, touches } =
@@ -183,6 +191,16 @@ fn machine_code(
     let image = baseline::image(&module, options.isa).map_err(Error::internal)?;
     session.phase("Cranelift");
     Ok(image.to_bytes())
+}
+
+/// As [`link`], for code that will run as the module `name`.
+pub fn load(
+    name: &str,
+    code: &[u8],
+    resolve: &dyn Fn(&str) -> Option<usize>,
+) -> Result<Option<Code>> {
+    let tier = if loader::is_baseline(code) { Tier::Baseline } else { Tier::Optimised };
+    Ok(link(code, resolve)?.inspect(|code| announce(code, name, tier)))
 }
 
 /// Makes a module's code executable. `resolve` is asked for what the runtime does not supply.

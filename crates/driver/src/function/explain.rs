@@ -14,7 +14,7 @@ impl Specialisation {
         insisted: bool,
         should_stop: &mut dyn FnMut() -> bool,
     ) -> Result<Report> {
-        stack::with_ample_room(|| {
+        stack::with_vast_room(|| {
             let tier = self.code(frame, insisted, should_stop)?.1;
             let types = names.iter().cloned().zip(self.parameters.iter().map(Type::to_string));
             let threads = if self.effects.is_parallel { threads::refresh() } else { 1 };

@@ -50,7 +50,7 @@ pub fn export(specialisation: &Specialisation, record: usize) -> Result<usize> {
     module.add_function(builder.finish());
     bind_routines(&mut module);
     module.bind(RECORD, record);
-    let program = Box::leak(Box::new(Program::library(module, false)?));
+    let program = Box::leak(Box::new(Program::library("cfunc", module, false)?));
     Ok(program.code(Urgency::IfCalledAgain, false, &mut || false)?.0.entry().expose_provenance())
 }
 

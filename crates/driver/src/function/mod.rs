@@ -73,7 +73,8 @@ impl Function {
     #[cold]
     pub fn add_route(&self, key: &[u32], compiler: &mut Compiler) -> Result<&Route> {
         let given = Token::decode(&key[1..]);
-        let definition = compiler.host.definition(compiler.function);
+        // Finding the source may run Python's own compiler.
+        let definition = stack::with_ample_room(|| compiler.host.definition(compiler.function));
         let signatures = definition.map_err(crate::Error::Compile)?.signatures;
         let signature = match select(&signatures, &given) {
             Some(signature) => signature.clone(),

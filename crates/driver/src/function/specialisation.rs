@@ -111,8 +111,10 @@ impl Specialisation {
             compiled.map_err(Error::Compile)?;
         let effects = Effects::of(&module, parameters, &result, changes_lists);
         entry::bind_routines(&mut module);
+        let numbered = module.function(function).name.clone();
+        let name = numbered.split('.').next().unwrap_or_default();
         let entry = entry::over_frame(&mut module, function);
-        let program = Program::function((module, entry), compiler.fastmath)?;
+        let program = Program::function(name, (module, entry), compiler.fastmath)?;
         Ok(Self {
             parameters: parameters.clone(),
             effects,

@@ -62,10 +62,10 @@ pub(super) fn program(
 ) -> Result<Program> {
     let pace = guess_pace(specialisation, is_scalar);
     if specialisation.function.is_none() || !is_scalar {
-        return Program::new(shell, kernel.fast_math, pace);
+        return Program::new(kernel.name(), shell, kernel.fast_math, pace);
     }
     // A Python function may call much of the prelude, which is too large to inline throughout.
-    let mut program = Program::function(shell, kernel.fast_math)?;
+    let mut program = Program::function(kernel.name(), shell, kernel.fast_math)?;
     program.needs_room |= specialisation.effects.calls_python;
     program.set_pace(Tier::Baseline, pace[Tier::Baseline as usize]);
     Ok(program)

@@ -59,7 +59,7 @@ fn exports_call_each_other_and_find_their_symbols() {
     .unwrap();
     assert_eq!(module.to_string().parse::<Module>().unwrap().to_string(), module.to_string());
     module.bind("base", BASE.as_ptr().expose_provenance());
-    in_both_tiers(&Program::library(module, false).unwrap(), |code| {
+    in_both_tiers(&Program::library("test", module, false).unwrap(), |code| {
         assert!(code.address("checked").is_none() && code.size_of("triangle") > Some(0));
         // SAFETY: each export takes an `i64`, and returns an integer in the same register.
         let call = |name, n| unsafe {
@@ -89,7 +89,7 @@ fn parallel_loop(body: &str) -> Program {
           store %frame, %total
         }}"#
     );
-    Program::function((text.parse().unwrap(), FunctionId::new(0)), false).unwrap()
+    Program::function("test", (text.parse().unwrap(), FunctionId::new(0)), false).unwrap()
 }
 
 fn run(code: &Code, items: &[f64], threads: usize, mut polls: usize) -> Result<f64, Stop> {

@@ -1,31 +1,18 @@
-//! The limits that keep any snippet from exhausting time, memory or the stack.
-//! `docs/snippets.md` states them.
+//! Holds a snippet to [`hotloop_ir::limits`], and to the stack that it has.
 
 use hotloop_ir::Span;
 
 use super::error::{Failure, Fallible, advise};
 
-/// Levels of brackets, statements, macro arguments and inlined calls.
-pub const MAX_NESTING: usize = 256;
-/// Tokens that macro expansion may produce, and bytes that `#` and `##` may.
-pub const MAX_EXPANSION: usize = 1_000_000;
-/// Expressions, statements and scalars handled while inlining and instantiating.
-pub const MAX_STEPS: usize = 1_000_000;
-/// IR values in one function.
-pub const MAX_VALUES: usize = 500_000;
-/// Levels of pointer and array in one type, and of `::` in one name.
-pub const MAX_TYPE_DEPTH: usize = 32;
-/// Levels of functions among each other's template arguments, as in `f<g<h<int>>>`.
-pub const MAX_CALLEE_DEPTH: usize = 3;
-/// The size of any type, and so of a constant table.
-pub const MAX_TYPE_BYTES: u32 = 1 << 20;
-/// The size of one local variable.
-pub const MAX_LOCAL_BYTES: u32 = 64 << 10;
-/// The size of all the local arrays of a kernel, counting each inlined copy.
-pub const MAX_FRAME_BYTES: u32 = 256 << 10;
+const MAX_STACK_BYTES: usize = 3 << 20;
+/// For the frames between two checks.
+const SPARE_STACK_BYTES: usize = 512 << 10;
 
-/// Leaves room, in a stack of 1 MiB, for the caller and for the frames between two checks.
-const MAX_STACK_BYTES: usize = 640 << 10;
+/// Runs the front end where a [`StackGauge`] trips before the stack ends.
+pub fn with_room<T>(action: impl FnOnce() -> T) -> T {
+    let needed = MAX_STACK_BYTES + SPARE_STACK_BYTES;
+    stacker::maybe_grow(needed, 2 * needed, action)
+}
 
 /// Measures how much stack the front end is using. Counting levels is not enough, because the
 /// frames of one level differ in size between constructs and between builds.

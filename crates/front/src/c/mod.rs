@@ -108,7 +108,7 @@ impl MapSnippet {
             };
             kernel::lower_map(setting, &code)
         };
-        for_user(lower())
+        for_user(limits::with_room(lower))
     }
 }
 
@@ -165,7 +165,7 @@ impl ReduceSnippet {
             };
             kernel::lower_reduce(setting, &code)
         };
-        for_user(lower())
+        for_user(limits::with_room(lower))
     }
 }
 
@@ -231,6 +231,7 @@ impl<'a> Texts<'a> {
         source: SourceId,
         rule: impl FnOnce(&mut Parser<'a>) -> Fallible<T>,
     ) -> Fallible<T> {
+        self.sources.check_size(source)?;
         self.reader.read(source, self.sources.text(source), rule)
     }
 }

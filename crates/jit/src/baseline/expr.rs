@@ -14,7 +14,7 @@ impl Translator<'_, '_> {
     pub fn expr(&mut self, expr: &Expr, scalar: Scalar) -> Result<clif::Value, Error> {
         Ok(match *expr {
             Expr::Const(bits) => self.constant(scalar, bits),
-            Expr::Get(local) => self.builder.use_var(self.locals[local.index()]),
+            Expr::Get(local) => self.locals.get(&mut self.builder, local),
             Expr::Unary(op, a) => self.unary(op, scalar, self.value(a)),
             Expr::Binary(op, a, b) => self.binary(op, scalar, self.value(a), self.value(b)),
             Expr::Offset(a, b) => self.binary(BinaryOp::Add, scalar, self.value(a), self.value(b)),

@@ -9,11 +9,12 @@ use cranelift_codegen::ir::{
     Signature, StackSlot, StackSlotData, StackSlotKind, TrapCode, UserExternalName,
 };
 use cranelift_codegen::isa::CallConv;
-use cranelift_frontend::{FunctionBuilder, Variable};
+use cranelift_frontend::FunctionBuilder;
 use hotloop_ir::{
     AtomicOp, Callee, For, Function, Label, Linkage, Module, Scalar, Stmt, Value, context,
 };
 
+use super::locals::Locals;
 use super::{IMPORTED, Imports, WITHIN_IMAGE};
 use crate::Error;
 
@@ -58,7 +59,7 @@ pub(super) struct Translator<'a, 'b> {
     imports: &'a mut Imports,
     pub builder: FunctionBuilder<'b>,
     pub context: clif::Value,
-    pub locals: Vec<Variable>,
+    pub locals: Locals,
     values: Vec<clif::Value>,
     targets: Vec<Targets>,
     /// One area holds every `Expr::Slot`, so that those of different blocks share it.
@@ -99,7 +100,7 @@ pub(super) fn translate<'b>(
         stack: builder.create_sized_stack_slot(empty),
         builder,
         context: parameters[0],
-        locals: vec![Variable::from_u32(0); function.local_count()],
+        locals: Locals::new(function.local_count()),
         values: vec![parameters[0]; function.value_count()],
         targets: Vec::new(),
         stack_in_use: 0,
@@ -155,9 +156,10 @@ impl Translator<'_, '_> {
     }
 
     fn block(&mut self, block: &[Stmt]) -> Result<(), Error> {
-        let stack_in_use = self.stack_in_use;
+        let (stack_in_use, scope) = (self.stack_in_use, self.locals.start_scope());
         block.iter().try_for_each(|stmt| self.statement(stmt))?;
         self.stack_in_use = stack_in_use;
+        self.locals.end_scope(scope);
         Ok(())
     }
 
@@ -188,9 +190,9 @@ impl Translator<'_, '_> {
             Stmt::Var(local, value) | Stmt::Set(local, value) => {
                 if matches!(stmt, Stmt::Var(..)) {
                     let ty = machine_type(self.scalar_of(*value));
-                    self.locals[local.index()] = self.builder.declare_var(ty);
+                    self.locals.declare(&mut self.builder, *local, ty);
                 }
-                self.builder.def_var(self.locals[local.index()], self.value(*value));
+                self.locals.set(&mut self.builder, *local, self.values[value.index()]);
             }
             Stmt::Store { address, value, .. } => {
                 let (address, value) = (self.value(*address), self.value(*value));

@@ -1,9 +1,9 @@
 //! Baseline code before it is bound to a process, and the form in which it is stored.
 //!
-//! Stored, it is [`MAGIC`], the bytes, the exports and the imports. Each list starts with its
-//! length, and each number takes four bytes.
+//! Stored, it is [`MAGIC`], the bytes, the exports, the imports and the private functions, which
+//! older files lack. Each list starts with its length, and each number takes four bytes.
 
-use crate::code::Export;
+use crate::code::Placement;
 use crate::{Code, Error, Symbols, symbols};
 
 pub(crate) const MAGIC: &[u8] = b"hotloop baseline 1\n";
@@ -11,7 +11,8 @@ pub(crate) const MAGIC: &[u8] = b"hotloop baseline 1\n";
 #[derive(Default)]
 pub struct Image {
     pub(super) bytes: Vec<u8>,
-    pub(super) exports: Vec<Export>,
+    pub(super) exports: Vec<Placement>,
+    pub(super) private: Vec<Placement>,
     /// Each C name, with the places that are to hold its address.
     pub(super) imports: Vec<(String, Vec<usize>)>,
 }
@@ -25,25 +26,21 @@ impl Image {
                 *room.ok_or_else(damaged)? = address;
             }
         }
-        Code::new(&self.bytes, self.exports)
+        Code::new(&self.bytes, self.exports, self.private)
     }
 
     /// What [`crate::loader::load`] takes.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = Writer(MAGIC.to_vec());
         out.bytes(&self.bytes);
-        out.number(self.exports.len());
-        for export in &self.exports {
-            out.bytes(export.name.as_bytes());
-            out.number(export.start);
-            out.number(export.size);
-        }
+        out.functions(&self.exports);
         out.number(self.imports.len());
         for (name, places) in &self.imports {
             out.bytes(name.as_bytes());
             out.number(places.len());
             places.iter().for_each(|place| out.number(*place));
         }
+        out.functions(&self.private);
         out.0
     }
 
@@ -51,13 +48,10 @@ impl Image {
     pub(crate) fn from_bytes(stored: &[u8]) -> Result<Self, Error> {
         let mut input = Reader(stored);
         let bytes = input.bytes()?.to_vec();
-        let exports = input.list(|input| {
-            let export =
-                Export { name: input.name()?, start: input.number()?, size: input.number()? };
-            if export.start + export.size <= bytes.len() { Ok(export) } else { Err(damaged()) }
-        })?;
+        let exports = input.functions(bytes.len())?;
         let imports = input.list(|input| Ok((input.name()?, input.list(Reader::number)?)))?;
-        Ok(Self { bytes, exports, imports })
+        let private = if input.0.is_empty() { Vec::new() } else { input.functions(bytes.len())? };
+        Ok(Self { bytes, exports, private, imports })
     }
 }
 
@@ -77,6 +71,15 @@ impl Writer {
         self.number(bytes.len());
         self.0.extend(bytes);
     }
+
+    fn functions(&mut self, functions: &[Placement]) {
+        self.number(functions.len());
+        for function in functions {
+            self.bytes(function.name.as_bytes());
+            self.number(function.start);
+            self.number(function.size);
+        }
+    }
 }
 
 struct Reader<'a>(&'a [u8]);
@@ -95,6 +98,15 @@ impl<'a> Reader<'a> {
 
     fn name(&mut self) -> Result<String, Error> {
         Ok(String::from_utf8_lossy(self.bytes()?).into())
+    }
+
+    fn functions(&mut self, image_size: usize) -> Result<Vec<Placement>, Error> {
+        self.list(|input| {
+            let (name, start, size) = (input.name()?, input.number()?, input.number()?);
+            (start + size <= image_size)
+                .then_some(Placement { name, start, size })
+                .ok_or_else(damaged)
+        })
     }
 
     fn list<T>(

@@ -7,6 +7,7 @@
 mod expr;
 mod function;
 pub(crate) mod image;
+mod locals;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -21,7 +22,7 @@ use cranelift_codegen::{Context, FinalizedRelocTarget};
 use cranelift_frontend::FunctionBuilderContext;
 use hotloop_ir::{CallGraph, Function, FunctionId, Isa, Module};
 
-use crate::code::{Export, append, patch_relative};
+use crate::code::{Placement, append, patch_relative};
 use crate::{Code, Error, Symbols};
 pub use image::Image;
 
@@ -48,7 +49,7 @@ const IMPORTED: u32 = 1;
 /// A module with more values than this is worth starting threads for.
 const LARGE_MODULE: usize = 10_000;
 /// Translation recurses as deeply as blocks nest.
-const STACK_BYTES: usize = 8 << 20;
+const STACK_BYTES: usize = 32 << 20;
 
 /// The C names that a function refers to.
 #[derive(Default)]
@@ -85,10 +86,10 @@ pub fn image(module: &Module, isa: Isa) -> Result<Image, Error> {
     starts.extend(module.tables.iter().map(|table| place(&table.to_bytes())));
     let mut imports = BTreeMap::<String, Vec<usize>>::new();
     for (number, (piece, &start)) in pieces.into_iter().zip(&starts).enumerate() {
-        if module.is_exported(FunctionId::new(number)) {
-            let (name, size) = (module.functions[number].name.clone(), piece.bytes.len());
-            image.exports.push(Export { name, start, size });
-        }
+        let is_exported = module.is_exported(FunctionId::new(number));
+        let functions = if is_exported { &mut image.exports } else { &mut image.private };
+        let (name, size) = (module.functions[number].name.clone(), piece.bytes.len());
+        functions.push(Placement { name, start, size });
         for (offset, target, addend) in piece.references {
             patch_relative(&mut image.bytes, start + offset, starts[target], addend)
                 .ok_or_else(|| failed("a call is out of reach"))?;

@@ -15,9 +15,19 @@ const MAX_SELECTED_OPERATIONS: u32 = 16;
 pub(super) fn run(function: Function) -> Function {
     let locals = vec![None; function.local_count()];
     let (builder, body) = Builder::resume(function);
-    let (replacements, definitions, available, in_scope, conditions) = Default::default();
-    let mut simplifier =
-        Simplifier { builder, replacements, definitions, available, in_scope, conditions, locals };
+    let (replacements, definitions, available, in_scope, conditions, decided, overwritten) =
+        Default::default();
+    let mut simplifier = Simplifier {
+        builder,
+        replacements,
+        definitions,
+        available,
+        in_scope,
+        conditions,
+        decided,
+        locals,
+        overwritten,
+    };
     simplifier.statements(body);
     simplifier.builder.finish()
 }
@@ -29,10 +39,13 @@ pub(super) struct Simplifier {
     /// The pure expressions in scope, and their keys in order of definition.
     available: FxHashMap<(Type, Expr), Value>,
     in_scope: Vec<(Type, Expr)>,
-    /// The outcomes of the branches that led here.
-    conditions: Vec<(Value, bool)>,
+    /// The outcomes of the branches that led here, and their conditions in order.
+    conditions: FxHashMap<Value, bool>,
+    decided: Vec<Value>,
     /// The value that each local is known to hold.
     locals: Vec<Option<Value>>,
+    /// What each change to that replaced, for the end of its block to put back.
+    overwritten: Vec<(Local, Option<Value>)>,
 }
 
 impl Simplifier {
@@ -48,7 +61,11 @@ impl Simplifier {
             expr = Expr::Const(bits);
         }
         if let Expr::Get(local) = expr {
-            return *self.locals[local.index()].get_or_insert_with(|| self.builder.get(local));
+            return self.locals[local.index()].unwrap_or_else(|| {
+                let value = self.builder.get(local);
+                self.know(local, Some(value));
+                value
+            });
         }
         if !expr.is_pure() {
             return self.builder.emit(ty, expr);
@@ -64,6 +81,18 @@ impl Simplifier {
         value
     }
 
+    fn know(&mut self, local: Local, value: Option<Value>) {
+        let before = std::mem::replace(&mut self.locals[local.index()], value);
+        if before != value {
+            self.overwritten.push((local, before));
+        }
+    }
+
+    fn decide(&mut self, (condition, outcome): (Value, bool)) {
+        self.conditions.insert(condition, outcome);
+        self.decided.push(condition);
+    }
+
     /// Returns whether control reaches the end.
     fn statements(&mut self, block: Block) -> bool {
         block.into_iter().all(|stmt| self.statement(stmt))
@@ -71,22 +100,26 @@ impl Simplifier {
 
     /// Simplifies a block of its own. What was learnt inside it is forgotten.
     fn block(&mut self, block: Block, condition: Option<(Value, bool)>) -> Block {
-        let before = (self.in_scope.len(), self.conditions.len(), self.locals.clone());
-        self.conditions.extend(condition);
+        let before = (self.in_scope.len(), self.decided.len(), self.overwritten.len());
+        condition.into_iter().for_each(|known| self.decide(known));
         self.builder.open();
         self.statements(block);
         for key in self.in_scope.drain(before.0..) {
             self.available.remove(&key);
         }
-        self.conditions.truncate(before.1);
-        self.locals = before.2;
+        for condition in self.decided.drain(before.1..) {
+            self.conditions.remove(&condition);
+        }
+        for (local, value) in self.overwritten.drain(before.2..).rev() {
+            self.locals[local.index()] = value;
+        }
         self.builder.close()
     }
 
     fn forget_assignments(&mut self, stmt: &Stmt) {
         walk(std::slice::from_ref(stmt), &mut |inner| {
             if let Stmt::Set(local, _) | Stmt::Reduce(_, local, _) = inner {
-                self.locals[local.index()] = None;
+                self.know(*local, None);
             }
         });
     }
@@ -112,7 +145,7 @@ impl Simplifier {
                 true
             }
             Stmt::Var(local, value) | Stmt::Set(local, value) => {
-                self.locals[local.index()] = Some(value);
+                self.know(local, Some(value));
                 self.builder.push(stmt);
                 true
             }
@@ -141,8 +174,7 @@ impl Simplifier {
     }
 
     fn branch(&mut self, condition: Value, then: Block, otherwise: Block) -> bool {
-        let earlier =
-            self.conditions.iter().find(|known| known.0 == condition).map(|known| known.1);
+        let earlier = self.conditions.get(&condition).copied();
         if let Some(outcome) = self.builder.constant_of(condition).map(|bits| bits != 0).or(earlier)
         {
             return self.statements(if outcome { then } else { otherwise });
@@ -155,7 +187,7 @@ impl Simplifier {
         }
         match (falls_through(&then), falls_through(&otherwise)) {
             (true, true) => {}
-            (outcome, _) => self.conditions.push((condition, outcome)),
+            (outcome, _) => self.decide((condition, outcome)),
         }
         self.finish(Stmt::If { condition, then, otherwise })
     }

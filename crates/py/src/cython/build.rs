@@ -7,6 +7,7 @@ use std::time::Instant;
 use hotloop_driver::cython::data_file::{self, DataFile, Product};
 use hotloop_driver::cython::types::BUILTIN_TYPES;
 use hotloop_driver::cython::{self as driver, Built, Files, Interpreter, Recipe, Touch};
+use hotloop_rt::system::stack;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict};
@@ -89,7 +90,7 @@ pub fn compile<'py>(
     let gc = py.import("gc")?;
     let was_collecting = gc.call_method0("isenabled")?.is_truthy()?;
     gc.call_method0("disable")?;
-    let code_object = crate::python_ast::compile(py, &dynamic);
+    let code_object = stack::with_ample_room(|| crate::python_ast::compile(py, &dynamic));
     if was_collecting {
         gc.call_method0("enable")?;
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use hotloop_driver::cython::data_file::{DataFile, Product};
-use hotloop_driver::cython::link;
+use hotloop_driver::cython::load;
 use hotloop_driver::cython::tables::{ClassSource, Constant, Slot, state};
 use hotloop_rt::cache;
 use pyo3::IntoPyObjectExt;
@@ -83,7 +83,7 @@ pub fn cython_execute(data: &[u8], globals: &Bound<'_, PyDict>) -> PyResult<()> 
     let resolve = |name: &str| {
         if name == state::SYMBOL { Some(state) } else { external(py, &libraries, name) }
     };
-    let code = checked(py, link(product.code, &resolve)).map_err(as_import_error)?;
+    let code = checked(py, load(&name, product.code, &resolve)).map_err(as_import_error)?;
     let islands = tables.slots.iter().filter(|(_, slot)| matches!(slot, Slot::Island(_)));
     let instance = Box::leak(Box::new(Instance {
         dictionary: globals.clone().unbind(),

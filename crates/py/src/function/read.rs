@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 use std::slice;
 
 use hotloop_driver::function::{Frame, Layout, Token, Type, number_words, strings};
+use hotloop_driver::limits::MAX_ARGUMENT_NESTING;
 use hotloop_driver::{Argument, DType};
 use hotloop_rt::heap::{self, Block};
 use numpy::npyffi::{self, NpyTypes, PyArrayObject, PyArrayObject_fields, flags};
@@ -24,9 +25,6 @@ use super::reflect::Reflections;
 use super::{helper, types};
 use crate::classify::{self, NumPy};
 use crate::errors;
-
-/// How deeply tuples and lists may nest.
-const MAX_DEPTH: usize = 32;
 
 pub struct Reader<'py> {
     pub key: SmallVec<[u32; 32]>,
@@ -257,7 +255,7 @@ impl<'py> Reader<'py> {
     }
 
     fn nested(&mut self, read: impl FnOnce(&mut Self) -> PyResult<()>) -> PyResult<()> {
-        if self.depth == MAX_DEPTH {
+        if self.depth == MAX_ARGUMENT_NESTING {
             return Err(PyRecursionError::new_err("an argument's tuples or lists nest too deeply"));
         }
         self.depth += 1;

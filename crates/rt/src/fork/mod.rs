@@ -35,7 +35,7 @@ static REGISTER_ON_LOAD: extern "C" fn() = register;
 
 extern "C" fn register() {
     // SAFETY: the handlers take no arguments and do not unwind, and the one for the child uses
-    // only atomics, thread-local integers and system calls.
+    // only atomics, thread-local integers, system calls, and `malloc`, which libc has readied.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
@@ -52,5 +52,6 @@ extern "C" fn in_child() {
     crate::threads::forget_default();
     crate::interrupt::take();
     crate::pool::after_fork();
+    crate::perf_map::after_fork();
     lock::leave();
 }

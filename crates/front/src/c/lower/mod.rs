@@ -19,11 +19,12 @@ use std::collections::HashMap;
 
 use bumpalo::Bump;
 use hotloop_ir::element::{Arguments, Signature};
+use hotloop_ir::limits::{MAX_NESTING, MAX_STEPS, MAX_VALUES};
 use hotloop_ir::{Block, Builder, ErrorKind, Module, Site, SiteId, Sources, Span, Stmt, Value};
 
 use super::error::{Failure, Fallible, advise, error};
 use super::library;
-use super::limits::{MAX_NESTING, MAX_STEPS, MAX_VALUES, StackGauge, too_deep, too_large};
+use super::limits::{StackGauge, too_deep, too_large};
 use code::{Frame, Outlined};
 use memory::{Memory, ObjectId, Objects};
 use names::{Names, ScopeId};

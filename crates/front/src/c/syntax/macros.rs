@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use bumpalo::Bump;
 use hotloop_ir::Span;
+use hotloop_ir::limits::{MAX_EXPANSION, MAX_NESTING};
 
 use super::lex::{Kind, Token, lex};
 use crate::c::error::{Fallible, error};
-use crate::c::limits::{MAX_EXPANSION, MAX_NESTING, StackGauge, too_deep, too_large};
+use crate::c::limits::{StackGauge, too_deep, too_large};
 
 /// What the compiler would define. A snippet is device code on any machine.
 const PREDEFINED: &[(&str, &str)] = &[

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use hotloop_ir::Diagnostic;
+use hotloop_ir::limits::MAX_SOURCE_BYTES;
 
 use super::resolve::used_at;
 use super::symbols::{Declarations, Environment, Symbol, Value};
@@ -125,7 +126,7 @@ pub(super) fn unary(op: UnaryOp, operand: &Value) -> Option<Value> {
 
 pub(super) fn binary(op: Operator, left: &Value, right: &Value) -> Option<Value> {
     if let (Value::Str(a), Operator::Add, Value::Str(b)) = (left, op, right) {
-        return Some(Value::Str(format!("{a}{b}")));
+        return (a.len() + b.len() <= MAX_SOURCE_BYTES).then(|| Value::Str(format!("{a}{b}")));
     }
     if let (Some(a), Some(b)) = (left.as_integer(), right.as_integer())
         && op != Operator::Div

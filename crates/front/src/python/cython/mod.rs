@@ -10,6 +10,7 @@ mod dynamic;
 pub mod entries;
 mod finish;
 mod library;
+mod limits;
 mod pure;
 mod resolve;
 mod shapes;
@@ -20,7 +21,7 @@ pub mod unit;
 
 use std::path::{Path, PathBuf};
 
-use hotloop_ir::{Diagnostic, Module, Sources};
+use hotloop_ir::{Diagnostic, Function, Module, Sources};
 
 use super::syntax::export::Tree;
 pub use resolve::used_at;
@@ -85,6 +86,8 @@ pub fn compile(
     unit.describe_module()?;
     // The dynamic half may have asked for inline functions of other modules.
     unit.lower_pending()?;
+    unit.module.functions.iter_mut().for_each(Function::flatten_ladders);
+    unit.check_storage()?;
     unit.set_linkage();
     let touches = unit.locate();
     host.phase("tables");

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hotloop_ir::limits::MAX_C_DATA_BYTES;
 use hotloop_ir::{Diagnostic, Span};
 
 use super::symbols::{Binding, Declarations, Environment, FusedId, ScopeId, Symbol, Value};
@@ -13,9 +14,6 @@ use crate::python::syntax::ast::{
 };
 
 type Result<T> = std::result::Result<T, Diagnostic>;
-
-/// No single C value may be larger, so that offsets fit in 32 bits.
-const MAX_SIZE: u64 = 1 << 30;
 
 pub(super) const NO_LONG_DOUBLE: &str = "`long double` is not supported";
 
@@ -206,6 +204,11 @@ impl Declarations {
 
     /// Fused types that `environment` does not bind stay in the result.
     pub(super) fn generic_type(&self, environment: Environment, written: &CType) -> Result<Type> {
+        let ty = self.unchecked_type(environment, written)?;
+        self.check_type(&ty, written.span).map(|()| ty)
+    }
+
+    fn unchecked_type(&self, environment: Environment, written: &CType) -> Result<Type> {
         let span = written.span;
         let refuse = |message: &str| Err(Diagnostic::new(message, span));
         let is_const = |ty: &CType| matches!(ty.kind, CTypeKind::Const(_));
@@ -277,7 +280,7 @@ impl Declarations {
     fn array(&self, environment: Environment, element: Type, size: &Expr) -> Result<Type> {
         let length = self.evaluate(environment, size)?.as_integer();
         let fits = |length: &u32| {
-            u64::from(*length) * u64::from(self.size_of(&element).max(1)) <= MAX_SIZE
+            u64::from(*length) * u64::from(self.size_of(&element).max(1)) <= MAX_C_DATA_BYTES as u64
         };
         let Some(length) = length.and_then(|length| u32::try_from(length).ok()).filter(fits) else {
             return Err(Diagnostic::new("an array's size must be between 0 and 1 GiB", size.span));

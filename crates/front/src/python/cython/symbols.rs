@@ -260,6 +260,7 @@ pub struct Struct {
     pub fields: Vec<Field>,
     pub size: u32,
     pub alignment: u32,
+    pub extent: super::limits::Extent,
 }
 
 #[derive(Clone, Debug)]

@@ -154,7 +154,7 @@ pub enum Layout {
 
 /// The byte offsets in a memoryview's value. Strides are in bytes.
 pub mod view {
-    pub const MAX_DIMENSIONS: usize = 8;
+    pub use hotloop_ir::limits::MAX_VIEW_DIMENSIONS as MAX_DIMENSIONS;
 
     /// Null if the view is `None`.
     pub const OWNER: u32 = 0;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hotloop_ir::limits::{MAX_CALL_DEPTH, MAX_TYPING_STEPS, MAX_VARIANTS_IN_CHAIN};
 use hotloop_ir::{Diagnostic, Function, FunctionId, Module, SiteId, SourceId, Sources, Span};
 use rustc_hash::FxHashMap;
 
@@ -12,9 +13,6 @@ use super::lower::{Learnt, Lowering};
 use super::{Compiled, Definition, Handle, Host, Internal, Raise, Type, scope};
 use crate::python::syntax::ast::FunctionDef;
 use crate::python::syntax::parse_callable;
-
-/// A function that is this often in one chain of calls is a recursion whose types never repeat.
-const MAX_CALL_DEPTH: usize = 100;
 
 /// Types only widen, and at worst a pass settles one variable. Passes that go on for this many more
 /// mean that a tuple or a list nests itself.
@@ -93,6 +91,7 @@ pub(super) struct Compiler<'h> {
     instances: FxHashMap<Key, Result<Instance>>,
     /// The keys of `instances`, oldest first.
     history: Vec<Key>,
+    steps: usize,
 }
 
 fn has_cell(ty: &Type) -> bool {
@@ -116,6 +115,7 @@ impl<'h> Compiler<'h> {
             functions,
             instances,
             history,
+            steps: 0,
         }
     }
 
@@ -135,8 +135,13 @@ impl<'h> Compiler<'h> {
                 result: result.cloned(),
                 call_site: None,
             };
-            let instance = self.instance(&source, key)?;
-            let name = &source.tree.name;
+            let (instance, name) = (self.instance(&source, key), &source.tree.name);
+            if self.steps > MAX_TYPING_STEPS {
+                let message = format!("{name} is too large once its loops over tuples are unrolled and its callees are typed");
+                let help = "loop over arrays or lists, and pass fewer combinations of types";
+                return Err(Diagnostic::new(message, source.tree.span).with_help(help).into());
+            }
+            let instance = instance?;
             let (message, help) = match &instance.result {
                 ty if ty.is_open() => {
                     (format!("{name} returns a {ty}, and nothing says what it holds"), Type::HINT)
@@ -162,6 +167,12 @@ impl<'h> Compiler<'h> {
             }
             Err(Error::Consequent) => Err("a variable's type cannot be worked out".into()),
         }
+    }
+
+    /// Counts work. Past the limit every step fails, and [`Self::compile`] says why.
+    pub fn charge(&mut self, steps: usize) -> Result<()> {
+        self.steps += steps;
+        if self.steps > MAX_TYPING_STEPS { Err(Error::Consequent) } else { Ok(()) }
     }
 
     /// `used_at` is where to point if the host has no source for it.
@@ -205,8 +216,13 @@ impl<'h> Compiler<'h> {
             return Ok(Instance { id: frame.id, result, effects });
         }
         let own_frames = self.stack.iter().filter(|frame| frame.key.function == key.function);
-        if own_frames.count() >= MAX_CALL_DEPTH {
-            let message = format!("{name} is called with new types {MAX_CALL_DEPTH} calls deep");
+        if own_frames.count() >= MAX_VARIANTS_IN_CHAIN {
+            let message =
+                format!("{name} is called with new types {MAX_VARIANTS_IN_CHAIN} calls deep");
+            return Err(Diagnostic::new(message, span).into());
+        } else if self.stack.len() >= MAX_CALL_DEPTH {
+            let message =
+                format!("calls are nested too deeply: {name} is {MAX_CALL_DEPTH} calls down");
             return Err(Diagnostic::new(message, span).into());
         }
         let id = self.module.add_function(Function::default());
@@ -255,7 +271,8 @@ impl<'h> Compiler<'h> {
                 continue;
             }
             return match (outcome, result) {
-                (Ok((function, effects)), result) => {
+                (Ok((mut function, effects)), result) => {
+                    function.flatten_ladders();
                     self.module.functions[id.index()] = function;
                     Ok(Instance { id, result: result.unwrap_or(Type::None), effects })
                 }

@@ -294,12 +294,16 @@ impl Type {
 
     /// Whether `test` holds for this type or for one inside it.
     pub fn contains(&self, test: &impl Fn(&Self) -> bool) -> bool {
-        test(self)
-            || match self {
-                Self::Optional(inner) | Self::Cells(inner) => inner.contains(test),
-                Self::Container(_, parameters) => parameters.iter().any(|ty| ty.contains(test)),
-                _ => self.members().iter().any(|member| member.contains(test)),
-            }
+        test(self) || self.inner().iter().any(|inner| inner.contains(test))
+    }
+
+    /// The types directly inside this one.
+    pub fn inner(&self) -> &[Self] {
+        match self {
+            Self::Optional(inner) | Self::Cells(inner) => std::slice::from_ref(inner),
+            Self::Container(_, parameters) => parameters,
+            _ => self.members(),
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! Expressions other than operators and calls.
 
+use hotloop_ir::limits::MAX_CALLEE_DEPTH;
 use hotloop_ir::{Scalar, Span, Stmt, Value};
 
 use super::convert::Conversion;
 use super::is_builtin;
 use crate::c::error::{Fallible, error};
-use crate::c::limits::{MAX_CALLEE_DEPTH, too_deep};
+use crate::c::limits::too_deep;
 use crate::c::lower::memory::Merge;
 use crate::c::lower::names::{Binding, Call, Callee, Qualified, Type};
 use crate::c::lower::term::{Form, Term};

@@ -1,6 +1,6 @@
 //! Statements. In a constant expression they are carried out rather than emitted.
 
-use hotloop_ir::{CompareOp, Label, Scalar, Span, Stmt, Value};
+use hotloop_ir::{CompareOp, Label, MAX_NESTED_ARMS, Scalar, Span, Stmt, Value};
 
 use super::convert::promoted;
 use crate::c::error::{Fallible, error};
@@ -47,6 +47,9 @@ impl<'a> Lowerer<'a> {
             StmtKind::Expr(expr) => self.expression(expr).map(|_| Flow::Next),
             StmtKind::Declare(all) => self.declare_locals(all).map(|()| Flow::Next),
             StmtKind::Block(all) => self.in_new_scope(|this| this.statements(all)),
+            StmtKind::If { .. } if arms(statement).nth(MAX_NESTED_ARMS).is_some() => {
+                self.ladder(statement)
+            }
             StmtKind::If { constexpr, condition, then, otherwise } => {
                 self.if_statement(constexpr, condition, [Some(then), otherwise])
             }
@@ -79,12 +82,7 @@ impl<'a> Lowerer<'a> {
         let branch = |this: &mut Self, taken: Option<_>| {
             taken.map_or(Ok(Flow::Next), |taken| this.scoped_statement(taken))
         };
-        let condition = if constexpr {
-            let holds = self.constant_condition(test)?;
-            self.ir().bool(holds)
-        } else {
-            self.condition(test)?
-        };
+        let condition = self.if_condition(constexpr, test)?;
         if let Some(holds) = self.decided(condition, test.span)? {
             return branch(self, if holds { then } else { otherwise });
         }
@@ -92,6 +90,48 @@ impl<'a> Lowerer<'a> {
         let (otherwise, second) = self.region(|this| branch(this, otherwise))?;
         self.ir().push(Stmt::If { condition, then, otherwise });
         Ok(if first == Flow::Next { first } else { second })
+    }
+
+    fn if_condition(&mut self, constexpr: bool, test: &'a Expr<'a>) -> Fallible<Value> {
+        if !constexpr {
+            return self.condition(test);
+        }
+        let holds = self.constant_condition(test)?;
+        Ok(self.ir().bool(holds))
+    }
+
+    /// A long `else if` ladder, as one block that each arm leaves at its end.
+    fn ladder(&mut self, first: &'a ast::Stmt<'a>) -> Fallible<Flow> {
+        let (label, mut last_flow) = (self.ir().label(), Flow::Next);
+        let (mut has_branches, mut reaches_end) = (false, false);
+        self.open();
+        for arm in arms(first) {
+            let StmtKind::If { constexpr, condition: test, then, .. } = arm.kind else {
+                last_flow = self.scoped_statement(arm)?;
+                break;
+            };
+            let condition = self.if_condition(constexpr, test)?;
+            match self.decided(condition, test.span)? {
+                Some(false) => {}
+                Some(true) => {
+                    last_flow = self.scoped_statement(then)?;
+                    break;
+                }
+                None => {
+                    let (mut then, flow) = self.region(|this| this.scoped_statement(then))?;
+                    then.extend((flow == Flow::Next).then_some(Stmt::Break(label)));
+                    (has_branches, reaches_end) = (true, reaches_end || flow == Flow::Next);
+                    self.ir().push(Stmt::If { condition, then, otherwise: Vec::new() });
+                }
+            }
+        }
+        if has_branches {
+            let body = self.close();
+            self.ir().push(Stmt::Block { label, body });
+        } else {
+            self.splice();
+        }
+        Ok(if reaches_end { Flow::Next } else { last_flow })
     }
 
     fn jump(&mut self, flow: Flow, span: Span) -> Fallible<Flow> {
@@ -292,6 +332,14 @@ impl<'a> Lowerer<'a> {
         }
         Ok(entry)
     }
+}
+
+/// `first`, and the `else` of each `if` that follows from it.
+fn arms<'a>(first: &'a ast::Stmt<'a>) -> impl Iterator<Item = &'a ast::Stmt<'a>> {
+    std::iter::successors(Some(first), |arm| match arm.kind {
+        StmtKind::If { otherwise, .. } => otherwise,
+        _ => None,
+    })
 }
 
 fn is_bare_declaration(statement: &ast::Stmt) -> bool {

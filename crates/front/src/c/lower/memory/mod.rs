@@ -10,6 +10,7 @@ mod pointers;
 
 use std::collections::{HashMap, HashSet};
 
+use hotloop_ir::limits::{MAX_FRAME_BYTES, MAX_LOCAL_BYTES};
 use hotloop_ir::{BinaryOp, Expr, Scalar, Schedule, Span, Table, TableId, Value};
 
 pub use places::Merge;
@@ -19,7 +20,6 @@ use super::names::{Leaf, Type};
 use super::term::{Base, Form, Offset, Place, Term};
 use super::{Lowerer, Mode};
 use crate::c::error::{Failure, Fallible, advise};
-use crate::c::limits::{MAX_FRAME_BYTES, MAX_LOCAL_BYTES};
 use cells::Cell;
 use pointers::Targets;
 
@@ -210,13 +210,13 @@ impl<'a> Lowerer<'a> {
 
     fn new_slot(&mut self, bytes: u32, span: Span) -> Fallible<Value> {
         let help = "pass the space as a `raw` output";
-        if bytes > MAX_LOCAL_BYTES {
+        if bytes > MAX_LOCAL_BYTES as u32 {
             let message =
                 format!("this local variable is larger than {} KiB", MAX_LOCAL_BYTES >> 10);
             return Err(advise(message, help, span));
         }
         self.body.objects.slot_bytes += bytes * u32::from(self.mode == Mode::Run);
-        if self.body.objects.slot_bytes > MAX_FRAME_BYTES {
+        if self.body.objects.slot_bytes > MAX_FRAME_BYTES as u32 {
             let message = format!("the local arrays take more than {} KiB", MAX_FRAME_BYTES >> 10);
             return Err(advise(message, help, span));
         }

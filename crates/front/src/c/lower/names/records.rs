@@ -1,11 +1,11 @@
 //! Structs and unions: their members and their layout.
 
+use hotloop_ir::limits::MAX_TYPE_BYTES;
 use hotloop_ir::{Scalar, Span};
 
 use super::templates::Definition;
 use super::{Argument, Binding, FunctionId, Leaf, Qualified, ScopeId, TemplateId, Type};
 use crate::c::error::{Fallible, error};
-use crate::c::limits::MAX_TYPE_BYTES;
 use crate::c::lower::Lowerer;
 use crate::c::syntax::ast::{self, CONSTRUCTOR, Declaration, Initializer};
 
@@ -203,7 +203,7 @@ impl<'a> Lowerer<'a> {
         let offset = if record.is_union { 0 } else { record.size.next_multiple_of(align) };
         record.size = record.size.max(offset + self.size_of(ty));
         record.align = record.align.max(align);
-        if record.size > MAX_TYPE_BYTES {
+        if record.size > MAX_TYPE_BYTES as u32 {
             return Err(error(
                 format!("this struct is larger than {} KiB", MAX_TYPE_BYTES >> 10),
                 span,

@@ -1,10 +1,11 @@
 //! Types: what they are, how they lie in memory, and what a written type means.
 
+use hotloop_ir::limits::{MAX_DECLARATOR_LAYERS, MAX_TYPE_BYTES};
 use hotloop_ir::{DType, DTypeKind, Scalar, ShortFloat, Span};
 
 use super::{Argument, Binding, LIBRARY, OverloadsId, RecordId};
 use crate::c::error::{Fallible, advise, error};
-use crate::c::limits::{MAX_TYPE_BYTES, MAX_TYPE_DEPTH, too_deep};
+use crate::c::limits::too_deep;
 use crate::c::lower::term::Term;
 use crate::c::lower::{Lowerer, Mode};
 use crate::c::syntax::ast::{Expr, ExprKind, Reference, TypeExpr, TypeOrValue};
@@ -201,7 +202,7 @@ impl<'a> Lowerer<'a> {
 
     /// Fails unless objects of this type can exist.
     pub(in crate::c::lower) fn require_complete(&self, ty: Type, span: Span) -> Fallible<()> {
-        if ty.layers().count() > MAX_TYPE_DEPTH {
+        if ty.layers().count() > MAX_DECLARATOR_LAYERS {
             return Err(too_deep(span));
         }
         let is_complete = match ty {
@@ -226,7 +227,7 @@ impl<'a> Lowerer<'a> {
         span: Span,
     ) -> Fallible<Type<'a>> {
         self.require_complete(element, span)?;
-        let most = i64::from(MAX_TYPE_BYTES / self.size_of(element).max(1));
+        let most = i64::from(MAX_TYPE_BYTES as u32 / self.size_of(element).max(1));
         match length {
             Some(..0) => Err(error("an array cannot have a negative length", span)),
             Some(length) if length > most => Err(advise(
@@ -327,7 +328,7 @@ impl<'a> Lowerer<'a> {
                 Qualified { ty: self.array_of(inner.ty, length, span)?, reference: None, ..inner }
             }
         };
-        if resolved.ty.layers().count() > MAX_TYPE_DEPTH {
+        if resolved.ty.layers().count() > MAX_DECLARATOR_LAYERS {
             Err(too_deep(span))
         } else {
             Ok(resolved)

@@ -13,11 +13,12 @@ use std::collections::HashMap;
 
 use bumpalo::Bump;
 use hotloop_ir::Span;
+use hotloop_ir::limits::MAX_NESTING;
 
 use super::lex::{Kind, Token};
 use crate::c::error::{Failure, Fallible, error, unsupported};
 use crate::c::library;
-use crate::c::limits::{MAX_NESTING, StackGauge, too_deep};
+use crate::c::limits::{StackGauge, too_deep};
 
 /// Keywords of what snippets leave out: the construct, and what to write instead.
 const REFUSED: &[(&str, &str, &str)] = &[

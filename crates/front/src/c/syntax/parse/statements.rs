@@ -1,5 +1,6 @@
 //! Statements.
 
+use hotloop_ir::limits::MAX_CHAIN;
 use hotloop_ir::{Scalar, Span};
 
 use super::declarations::Context;
@@ -145,13 +146,26 @@ impl<'a> Parser<'a> {
         Ok(self.alloc(statement))
     }
 
+    /// A whole ladder, since `else if` is not nesting.
     fn if_statement(&mut self) -> Fallible<StmtKind<'a>> {
-        self.advance();
-        let constexpr = self.eat("constexpr");
-        let (start, condition) = self.header()?;
-        let then = self.branch()?;
-        let otherwise = self.eat("else").then(|| self.branch()).transpose()?;
-        Ok(self.after(start, StmtKind::If { constexpr, condition, then, otherwise }))
+        let mut arms = Vec::new();
+        let mut otherwise = loop {
+            let span = self.advance().span;
+            if arms.len() > MAX_CHAIN {
+                return Err(advise("this chain of `else if` is too long", "use a table", span));
+            }
+            arms.push((span, self.eat("constexpr"), self.header()?, self.branch()?));
+            if !self.eat("else") {
+                break None;
+            } else if !self.at("if") {
+                break Some(self.branch()?);
+            }
+        };
+        for (span, constexpr, (start, condition), then) in arms.into_iter().rev() {
+            let kind = self.after(start, StmtKind::If { constexpr, condition, then, otherwise });
+            otherwise = Some(self.alloc(Stmt { kind, span }));
+        }
+        Ok(otherwise.map_or(StmtKind::Block(&[]), |first| first.kind))
     }
 
     fn switch_statement(&mut self) -> Fallible<StmtKind<'a>> {

@@ -1,10 +1,11 @@
 //! Names, type specifiers and declarators.
 
 use hotloop_ir::Scalar;
+use hotloop_ir::limits::MAX_DECLARATOR_LAYERS;
 
 use super::{NameKind, Parser, is_identifier};
 use crate::c::error::{Fallible, error};
-use crate::c::limits::{MAX_TYPE_DEPTH, too_deep};
+use crate::c::limits::too_deep;
 use crate::c::syntax::ast::{
     Declaration, Expr, Path, Reference, Root, Segment, Specifiers, TypeExpr, TypeOrValue,
 };
@@ -94,7 +95,7 @@ impl<'a> Parser<'a> {
         let mut qualifiers = Vec::new();
         let mut last = self.segment(!matches!(root, Root::Here))?;
         while self.eat("::") {
-            if qualifiers.len() == MAX_TYPE_DEPTH {
+            if qualifiers.len() == MAX_DECLARATOR_LAYERS {
                 return Err(too_deep(start));
             }
             qualifiers.push(std::mem::replace(&mut last, self.segment(true)?));
@@ -286,7 +287,7 @@ impl<'a> Parser<'a> {
         }
         steps.extend(self.array_steps()?);
         steps.extend(inner);
-        if steps.len() > MAX_TYPE_DEPTH {
+        if steps.len() > MAX_DECLARATOR_LAYERS {
             return Err(too_deep(start));
         }
         for step in steps {

@@ -7,6 +7,7 @@ use hotloop_ir::{Diagnostic, Span};
 
 use super::functions::{agree, has_decorator, origin_of, takes_self};
 use super::{Declarer, File, Result, redeclared, unsupported};
+use crate::python::cython::limits::check_bytes;
 use crate::python::cython::symbols::{
     Class, ClassId, Declared, Field, Function, FunctionId, Method, Origin, Place, ScopeId, Symbol,
 };
@@ -172,6 +173,7 @@ impl Declarer<'_> {
             types.push(ty);
         }
         let (offsets, size) = self.declarations.lay_out(types.iter(), self.declarations[id].size);
+        check_bytes("this class", size, variables.last().map(|it| it.span))?;
         let class = &mut self.declarations[id];
         class.size = size.next_multiple_of(8);
         for ((variable, ty), offset) in variables.iter().zip(types).zip(offsets) {

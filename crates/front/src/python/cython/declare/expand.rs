@@ -2,15 +2,31 @@
 
 use std::sync::Arc;
 
+use hotloop_ir::limits::{MAX_CHAIN, MAX_NESTING, MAX_OPEN_FILES};
 use hotloop_ir::{Diagnostic, Span};
 
 use super::{Declarer, File, Result};
+use crate::python::cython::limits::check_constant;
 use crate::python::cython::symbols::Symbol;
 use crate::python::syntax::Dialect;
 use crate::python::syntax::ast::{Stmt, StmtKind};
 
 impl Declarer<'_> {
     pub(super) fn expand(&mut self, file: File, body: &mut Vec<Stmt>) -> Result {
+        // The parser sees one file, and an included one nests in the blocks around its `include`.
+        if self.height > MAX_CHAIN + MAX_NESTING {
+            return Err(Diagnostic::new(
+                "the code is nested too deeply",
+                body.first().map(|it| it.span),
+            ));
+        }
+        self.height += 1;
+        let outcome = self.expand_block(file, body);
+        self.height -= 1;
+        outcome
+    }
+
+    fn expand_block(&mut self, file: File, body: &mut Vec<Stmt>) -> Result {
         let emptied = body.first().map(|first| Stmt { kind: StmtKind::Pass, span: first.span });
         for mut statement in std::mem::take(body) {
             match statement.kind {
@@ -19,6 +35,7 @@ impl Declarer<'_> {
                 }
                 StmtKind::CompileTimeDef { name, value } => {
                     let value = self.declarations.evaluate(file.scope.into(), &value)?;
+                    check_constant(&value, statement.span)?;
                     self.bind(file.scope, &name, Symbol::Constant(value, None));
                 }
                 StmtKind::CompileTimeIf { test, body: then, orelse } => {
@@ -65,7 +82,7 @@ impl Declarer<'_> {
                 .with_help("add its folder with -I")
         })?;
         // Paths that differ may name one file, so depth is what shows a cycle.
-        if self.depth >= super::imports::MAX_OPEN_FILES {
+        if self.depth >= MAX_OPEN_FILES {
             return Err(Diagnostic::new(format!("`{name}` includes itself"), span));
         }
         let (_, mut body) = self.parse(&path, &text, Dialect::Cython)?;

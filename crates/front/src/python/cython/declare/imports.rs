@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use hotloop_ir::limits::MAX_OPEN_FILES;
 use hotloop_ir::{Diagnostic, Span};
 
 use super::{Declarer, File, Result};
@@ -9,9 +10,6 @@ use crate::python::cython::library;
 use crate::python::cython::resolve::fundamental;
 use crate::python::cython::symbols::{Declared, Scope, ScopeId, Symbol};
 use crate::python::syntax::ast::{Alias, Stmt, StmtKind};
-
-/// How deep files may include and cimport each other.
-pub(super) const MAX_OPEN_FILES: usize = 64;
 
 /// The symbol of `cython` or of a name inside it.
 fn special(module: &str) -> Option<Symbol> {

@@ -17,6 +17,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use hotloop_ir::limits::{MAX_SOURCE_BYTES, in_units};
 use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 
 use super::directives::Directives;
@@ -32,6 +33,9 @@ use crate::python::syntax::{self, Dialect};
 use globals::bound_names;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
+
+/// What reading a file counts as, so that tiny ones cannot include each other for long.
+const LEAST_FILE_BYTES: usize = 1 << 10;
 
 /// The file being declared.
 #[derive(Clone, Copy)]
@@ -52,6 +56,9 @@ pub(super) struct Declarer<'a> {
     modules: HashMap<String, (ScopeId, Option<bool>)>,
     /// How many files are being read, one from within another.
     depth: usize,
+    /// How many blocks lie around what is being expanded, in all those files.
+    height: usize,
+    bytes_read: usize,
 }
 
 /// Returns the module's statements too, with `include` and `IF` expanded.
@@ -63,7 +70,16 @@ pub(super) fn declare(
     let mut declarations = Declarations { fused: shadow_fused().collect(), ..Default::default() };
     Scope { name: request.name.clone(), ..Scope::default() }.add_to(&mut declarations);
     let modules = HashMap::from([(request.name.clone(), (ScopeId::MAIN, Some(true)))]);
-    let mut declarer = Declarer { request, host, sources, declarations, modules, depth: 0 };
+    let mut declarer = Declarer {
+        request,
+        host,
+        sources,
+        declarations,
+        modules,
+        depth: 0,
+        height: 0,
+        bytes_read: 0,
+    };
     let (body, source) = declarer.main()?;
     Ok((declarer.declarations, body, source))
 }
@@ -130,6 +146,12 @@ impl Declarer<'_> {
         text: &str,
         dialect: Dialect,
     ) -> Result<(SourceId, Vec<Stmt>)> {
+        self.bytes_read += text.len().max(LEAST_FILE_BYTES);
+        if self.bytes_read > MAX_SOURCE_BYTES {
+            let (path, most) = (path.display(), in_units(MAX_SOURCE_BYTES));
+            let message = format!("the module is too large: with {path}, its sources pass {most}");
+            return Err(Diagnostic::new(message, None));
+        }
         let source = self.sources.add(path.to_string_lossy(), text);
         Ok((source, syntax::parse_module(self.sources, source, dialect)?))
     }

@@ -1,17 +1,16 @@
 //! Structs, unions, enums and fused types.
 
+use hotloop_ir::limits::MAX_SPECIALISATIONS;
 use hotloop_ir::{Diagnostic, Span};
 
 use super::{Declarer, File, Result, redeclared};
+use crate::python::cython::limits::check_bytes;
 use crate::python::cython::resolve::NO_LONG_DOUBLE;
 use crate::python::cython::symbols::{
     Binding, Declared, Enum, Field, Fused, FusedId, Place, ScopeId, Struct, StructId, Symbol, Value,
 };
 use crate::python::cython::types::Type;
 use crate::python::syntax::ast::{CEnum, CStruct, CType, CTypeKind, Stmt, StmtKind};
-
-/// More specialisations of one function than this are surely a mistake.
-const MAX_SPECIALISATIONS: usize = 4096;
 
 impl Declarer<'_> {
     /// Makes a struct's or a class's name known before anything is declared.
@@ -63,9 +62,7 @@ impl Declarer<'_> {
             let needed = if written.packed { 1 } else { self.declarations.alignment_of(&ty) };
             let offset = if written.is_union { 0 } else { size.next_multiple_of(needed) };
             size = size.max(offset + self.declarations.size_of(&ty));
-            if size > i32::MAX as u32 / 2 {
-                return Err(Diagnostic::new("this struct is too large", variable.span));
-            }
+            check_bytes("this struct", size, variable.span)?;
             alignment = alignment.max(needed);
             fields.push(Field {
                 name: variable.name.clone(),
@@ -78,6 +75,7 @@ impl Declarer<'_> {
             name: written.name.clone(),
             is_union: written.is_union,
             is_complete: true,
+            extent: self.declarations.extent_of_struct(fields.iter().map(|it| &it.ty), span)?,
             fields,
             size: size.next_multiple_of(alignment),
             alignment,

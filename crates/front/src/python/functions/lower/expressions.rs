@@ -1,5 +1,6 @@
 //! Expressions, and the order in which their operands are computed.
 
+use hotloop_ir::limits::{MAX_DIMENSIONS, MAX_TYPE_NESTING, MAX_TYPE_PARTS};
 use hotloop_ir::{DType, Scalar};
 
 use super::Lowering;
@@ -10,9 +11,6 @@ use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::{Container, Internal, Type};
 use crate::python::syntax::ast::{BoolOp, CmpOp, Constant, Expr, ExprKind, UnaryOp};
 
-/// Only a tuple that is nested in itself again and again has more parts than this.
-const MAX_PARTS: usize = 1 << 16;
-
 impl Lowering<'_, '_> {
     pub(super) fn expression(&mut self, expr: &Expr) -> Result<Term> {
         let term = self.lazy(expr)?;
@@ -22,12 +20,24 @@ impl Lowering<'_, '_> {
     /// As `expression`, but an array expression or an f-string is left for its user to compute.
     pub(super) fn lazy(&mut self, expr: &Expr) -> Result<Term> {
         self.at(expr.span, |this| {
+            this.compiler.charge(1)?;
             let term = this.operands(|this| this.lower_expression(expr))?;
-            if term.parts.len() > MAX_PARTS {
-                refuse!(this, "this tuple is too large"; "use a list or an array");
-            }
+            this.check_size(&term.ty, 0, &mut 0)?;
             Ok(term)
         })
+    }
+
+    /// A type that is put into itself again and again doubles each time, and later stages walk it.
+    fn check_size(&self, ty: &Type, depth: usize, parts: &mut usize) -> Result<()> {
+        *parts += 1;
+        if *parts > MAX_TYPE_PARTS {
+            refuse!(self, "this tuple is too large"; "use a list or an array");
+        } else if depth > MAX_TYPE_NESTING {
+            refuse!(self, "the tuples or containers in this value are nested too deeply");
+        } else if matches!(ty, Type::Array(array) if array.ndim > MAX_DIMENSIONS) {
+            refuse!(self, "an array has at most {MAX_DIMENSIONS} dimensions");
+        }
+        ty.inner().iter().try_for_each(|inner| self.check_size(inner, depth + 1, parts))
     }
 
     /// An operand that later ones follow. It is computed at once only if the last pass saw one of

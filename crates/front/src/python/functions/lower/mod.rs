@@ -85,7 +85,7 @@ impl<'c, 'h> Lowering<'c, 'h> {
             builder,
             span: source.tree.span,
             call_site: None,
-            variables: Some(Variables::new()),
+            variables: Some(Variables::default()),
             renamed: Vec::new(),
             regions: vec![Region::default()],
             loops: Vec::new(),

@@ -1,5 +1,6 @@
 //! Python's operators, by the types of their operands.
 
+use hotloop_ir::limits::MAX_REPEATED_TUPLE;
 use hotloop_ir::{BinaryOp, CompareOp, DTypeKind, Value};
 
 use super::Lowering;
@@ -9,9 +10,6 @@ use super::values::Term;
 use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::{Internal, Type};
 use crate::python::syntax::ast::{BoolOp, CmpOp, Operator, UnaryOp};
-
-/// No tuple is made longer than this by repeating it.
-const MAX_TUPLE: usize = 1000;
 
 /// The name of an operator's method, without its underscores.
 fn method_name(op: Operator) -> &'static str {
@@ -72,7 +70,8 @@ impl Lowering<'_, '_> {
             (Operator::Mult, Type::Number(_), _) => self.binary(op, right, left),
             (Operator::Mult, Type::Tuple(_, items), Type::Number(_)) => {
                 let count = self.constant_int(&right).map(|count| count.max(0) as usize);
-                match count.filter(|count| count.saturating_mul(items.len()) <= MAX_TUPLE) {
+                match count.filter(|count| count.saturating_mul(items.len()) <= MAX_REPEATED_TUPLE)
+                {
                     Some(count) => Ok(Term::tuple(&vec![left.members(); count].concat())),
                     None => refuse!(
                         self, "a tuple can be repeated only a small, constant number of times";

@@ -1,12 +1,11 @@
 //! Cython's types and C's declarators.
 
+use hotloop_ir::limits::MAX_DECLARATOR_LAYERS;
+
 use super::super::ast::*;
 use super::super::lexer::Token;
 use super::definitions::Owner;
 use super::{Parsed, Parser, fail};
-
-/// Pointers, arrays and functions in one declarator.
-const MAX_LAYERS: usize = 32;
 
 /// The part of a declaration that follows the base type.
 #[derive(Default)]
@@ -278,7 +277,7 @@ impl Parser<'_> {
                 }
             }
             layers.extend(suffixes.into_iter().rev().chain(inner.layers));
-            if layers.len() > MAX_LAYERS {
+            if layers.len() > MAX_DECLARATOR_LAYERS {
                 return fail("this type is nested too deeply", parser.here());
             }
             Ok(Declarator { layers, ..inner })

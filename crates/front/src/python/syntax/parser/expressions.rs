@@ -180,6 +180,7 @@ impl Parser<'_> {
             Infix::Boolean(op) => {
                 let mut values = vec![left];
                 while self.eat(op.symbol()) {
+                    self.lengthen_chain()?;
                     values.push(self.binary(right)?);
                 }
                 ExprKind::BoolOp { op, values }
@@ -187,6 +188,7 @@ impl Parser<'_> {
             Infix::Comparison => {
                 let (mut ops, mut comparators) = (Vec::new(), Vec::new());
                 while let Some(op) = self.comparison()? {
+                    self.lengthen_chain()?;
                     ops.push(op);
                     comparators.push(self.binary(right)?);
                 }
@@ -434,6 +436,7 @@ impl Parser<'_> {
     fn comprehensions(&mut self) -> Parsed<Vec<Comprehension>> {
         let mut generators = Vec::new();
         while self.at_comprehension() {
+            self.lengthen_chain()?;
             let is_async = self.eat("async");
             self.expect("for")?;
             let target = self.tuple_of(Self::target)?;
@@ -445,6 +448,7 @@ impl Parser<'_> {
             };
             let mut ifs = Vec::new();
             while self.eat("if") {
+                self.lengthen_chain()?;
                 ifs.push(self.binary(Precedence::Or)?);
             }
             generators.push(Comprehension { target, iter, ifs, is_async });

@@ -10,6 +10,7 @@ mod strings;
 
 use std::cmp::Ordering;
 
+use hotloop_ir::limits::{MAX_CHAIN, MAX_NESTING};
 use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 use unicode_normalization::UnicodeNormalization;
 
@@ -20,21 +21,16 @@ use super::lexer::{Indent, Lexer, Token};
 /// Boxed to keep the many results on the parser's stack small.
 type Parsed<T> = Result<T, Box<Diagnostic>>;
 
-/// Levels of brackets, blocks and prefix operators. CPython allows 200 brackets and 100 blocks.
-const MAX_NESTING: u32 = 400;
-/// The height of the tree, which `a + b + ...` and `elif` raise with no nesting in the text.
-/// Everything that walks or drops a tree recurses this deep.
-const MAX_HEIGHT: u32 = 3000;
-
 pub struct Parser<'text> {
     lexer: Lexer<'text>,
     source: SourceId,
     dialect: Dialect,
     /// Of the block being parsed.
     indent: Indent,
-    nesting: u32,
+    nesting: usize,
     /// At least the height of the tallest tree finished at this level of nesting.
-    height: u32,
+    /// Operators and `elif` raise it with no nesting in the text, and later stages recurse as deep.
+    height: usize,
 }
 
 impl<'text> Parser<'text> {
@@ -45,10 +41,8 @@ impl<'text> Parser<'text> {
         offset: usize,
         in_brackets: bool,
     ) -> Result<Self, Diagnostic> {
+        sources.check_size(source)?;
         let text = sources.text(source);
-        if i32::try_from(text.len()).is_err() {
-            return Err(Diagnostic::new("the source is larger than 2 GiB", None));
-        }
         let lexer = Lexer::new(text, text.floor_char_boundary(offset), in_brackets.into());
         Ok(Self { lexer, source, dialect, indent: Indent::default(), nesting: 0, height: 0 })
     }
@@ -243,7 +237,7 @@ impl<'text> Parser<'text> {
     /// Accounts for a node that a loop puts on top of what it has parsed.
     fn lengthen_chain(&mut self) -> Parsed<()> {
         self.height += 1;
-        if self.height > MAX_HEIGHT {
+        if self.height > MAX_CHAIN {
             let error = Diagnostic::new("this chain of operations is too long", self.here());
             return Err(Box::new(error.with_help("split it into several statements")));
         }

@@ -2,7 +2,6 @@
 
 use hotloop_ir::{Stmt, Value};
 
-use super::joins::is_same;
 use crate::python::functions::error::{Error, Result, refuse};
 use crate::python::functions::lower::Lowering;
 use crate::python::functions::lower::learnt::{BRANCH, Wanted};
@@ -58,11 +57,11 @@ impl Lowering<'_, '_> {
         };
         // Both paths are at hand, so nothing is guessed here.
         self.learnt().forget(join.place);
-        for (name, state) in paths.iter().flatten().flatten() {
-            if let State::Bound(binding) = state
-                && paths.iter().flatten().any(|path| !is_same(join.entry.get(name), path.get(name)))
-            {
-                self.widen(join.place, name, binding, false);
+        for name in paths.iter().flatten().flat_map(|path| path.differences(&join.entry)) {
+            for path in paths.iter().flatten() {
+                if let Some(State::Bound(binding)) = path.get(&name) {
+                    self.widen(join.place, &name, binding, false);
+                }
             }
         }
         let zero = self.zero(&ty);

@@ -1,5 +1,6 @@
 //! What can be iterated over: its length, its items and the loop that visits them.
 
+use hotloop_ir::limits::MAX_UNROLLED_RANGE;
 use hotloop_ir::{BinaryOp, For, Label, Scalar, Schedule, Stmt, Value};
 
 use crate::python::core::{Layout, Range, View};
@@ -7,9 +8,6 @@ use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::lower::Lowering;
 use crate::python::functions::lower::values::Term;
 use crate::python::functions::{Container, Internal, Type};
-
-/// Longer ranges are not unrolled to make a tuple.
-const MAX_UNROLLED: i64 = 256;
 
 /// Appends a loop's body for an item. The label is that of the loop to continue.
 pub type Each<'a, L> = &'a mut dyn FnMut(&mut L, Term, Label) -> Result<()>;
@@ -158,7 +156,7 @@ impl Lowering<'_, '_> {
         }
         let length = self.length(term).ok()?;
         let count =
-            self.builder.constant_of(length).filter(|count| *count <= MAX_UNROLLED as u64)?;
+            self.builder.constant_of(length).filter(|count| *count <= MAX_UNROLLED_RANGE as u64)?;
         let item = |position| {
             let position = self.builder.index(position);
             self.item_at(term, position).ok()

@@ -7,7 +7,7 @@ use hotloop_ir::{Block, Stmt};
 use crate::python::functions::error::Result;
 use crate::python::functions::lower::Lowering;
 use crate::python::functions::lower::learnt::{Place, Wanted};
-use crate::python::functions::lower::values::{Binding, State, Strength, Term, Variables};
+use crate::python::functions::lower::values::{Binding, State, Strength, Term, Variables, is_same};
 use crate::python::functions::scope;
 use crate::python::syntax::ast::{self, StmtKind};
 use crate::python::syntax::visit::walk_statements;
@@ -19,10 +19,6 @@ pub struct Join {
     pub entry: Variables,
     /// What the paths so far agree on.
     merged: Option<Variables>,
-}
-
-pub fn is_same(a: Option<&State>, b: Option<&State>) -> bool {
-    matches!((a, b), (Some(State::Bound(a)), Some(State::Bound(b))) if Rc::ptr_eq(a, b))
 }
 
 impl Lowering<'_, '_> {
@@ -76,11 +72,13 @@ impl Lowering<'_, '_> {
     /// Ends the current path at `join`.
     pub fn arrive(&mut self, join: &mut Join) -> Result<()> {
         let Some(mut path) = self.variables.take() else { return Ok(()) };
-        for (name, state) in &mut path {
-            let State::Bound(binding) = state.clone() else { continue };
+        let mut names = path.differences(&join.entry);
+        names.extend(self.learnt().names_at(join.place));
+        for name in &names {
+            let Some(State::Bound(binding)) = path.get(name).cloned() else { continue };
             let before = join.entry.get(name);
             if self.learnt().wanted(join.place, name).is_none() {
-                if is_same(before, Some(state)) {
+                if is_same(before, path.get(name)) {
                     continue;
                 }
                 let earlier = join.merged.as_ref().and_then(|merged| merged.get(name));
@@ -89,7 +87,8 @@ impl Lowering<'_, '_> {
                     self.widen(join.place, name, unchanged, false);
                 }
             }
-            *state = self.carry(join.place, name, &binding, join.merged.is_some())?;
+            let state = self.carry(join.place, name, &binding, join.merged.is_some())?;
+            path.insert(name.clone(), state);
         }
         join.merged = Some(match join.merged.take() {
             Some(earlier) => self.merge(earlier, path),
@@ -112,17 +111,16 @@ impl Lowering<'_, '_> {
         self.variables = join.merged;
     }
 
-    fn merge(&mut self, mut earlier: Variables, path: Variables) -> Variables {
-        let mut merged = Variables::new();
-        for (name, state) in path {
-            let state = self.merge_states(&name, state, earlier.remove(&name));
-            merged.insert(name, state);
+    fn merge(&mut self, earlier: Variables, mut path: Variables) -> Variables {
+        for name in path.differences(&earlier) {
+            let mut states =
+                [&path, &earlier].map(|it| it.get(&name).cloned()).into_iter().flatten();
+            if let Some(state) = states.next() {
+                let state = self.merge_states(&name, state, states.next());
+                path.insert(name, state);
+            }
         }
-        for (name, state) in earlier {
-            let state = self.merge_states(&name, state, None);
-            merged.insert(name, state);
-        }
-        merged
+        path
     }
 
     fn merge_states(&mut self, name: &Rc<str>, state: State, other: Option<State>) -> State {
@@ -200,20 +198,24 @@ impl Lowering<'_, '_> {
     pub fn variables_at(&mut self, head: Join) -> Variables {
         let mut variables = head.entry;
         for name in self.learnt().names_at(head.place) {
-            if matches!(variables.get(&name), None | Some(State::Racy | State::Failed)) {
-                variables.extend(self.first_assigned(head.place, &name).map(|state| (name, state)));
+            if matches!(variables.get(&name), None | Some(State::Racy | State::Failed))
+                && let Some(state) = self.first_assigned(head.place, &name)
+            {
+                variables.insert(name, state);
             }
         }
-        for (name, state) in head.merged.into_iter().flatten() {
-            if let (Some(State::Bound(own)), State::Bound(merged)) =
-                (variables.get_mut(&name), &state)
+        let Some(merged) = head.merged else { return variables };
+        for name in variables.differences(&merged) {
+            if let (Some(State::Bound(own)), Some(State::Bound(merged))) =
+                (variables.get(&name), merged.get(&name))
                 && own.is_inherited
                 && !merged.is_inherited
             {
-                Rc::make_mut(own).is_inherited = false;
+                let own = Binding { is_inherited: false, ..(**own).clone() };
+                variables.insert(name, State::Bound(Rc::new(own)));
             }
-            variables.entry(name).or_insert(state);
         }
+        variables.fill_from(&merged);
         variables
     }
 

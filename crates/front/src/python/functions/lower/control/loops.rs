@@ -97,11 +97,7 @@ impl Lowering<'_, '_> {
             this.builder.push(Stmt::Loop { label, body: block });
             this.resume(done);
             let at_head = this.variables_at(head);
-            for (name, state) in at_head {
-                this.variables
-                    .iter_mut()
-                    .for_each(|all| _ = all.entry(name.clone()).or_insert(state.clone()));
-            }
+            this.variables.iter_mut().for_each(|all| all.fill_from(&at_head));
             Ok(())
         })
     }
@@ -206,6 +202,7 @@ impl Lowering<'_, '_> {
         let outer = self.copy;
         let outcome = (1..).zip(items).try_for_each(|(number, item)| {
             self.copy = outer.wrapping_mul(1_000_003).wrapping_add(number);
+            self.compiler.charge(1)?;
             if self.variables.is_some() { lower(self, item) } else { Ok(()) }
         });
         self.copy = outer;

@@ -183,7 +183,7 @@ impl Lowering<'_, '_> {
             private.remove(&**name);
             inner.insert(name.clone(), State::Racy);
         }
-        outer.extend(private.iter().map(|name| (Rc::from(*name), State::Racy)));
+        private.iter().for_each(|name| outer.insert(Rc::from(*name), State::Racy));
         self.variables = Some(outer.clone());
         let handlers = std::mem::take(&mut self.handlers);
         let iteration = |this: &mut Self, item: Value, label, partials: &[(Rc<str>, Term)]| {
@@ -356,12 +356,15 @@ fn combiner(op: ReduceOp) -> Operator {
 
 /// The variables as an iteration sees them: others can reach their memory, and keep it alive.
 fn shared(variables: &Variables) -> Variables {
-    let mut variables = variables.clone();
-    for state in variables.values_mut() {
+    let mut shared = variables.clone();
+    variables.for_each(&mut |name, state| {
         if let State::Bound(binding) = state {
             let term = Term { origin: Origin::Shared, is_stable: true, ..binding.term.clone() };
-            *binding = Rc::new(Binding { term, ..(**binding).clone() });
+            shared.insert(
+                name.clone(),
+                State::Bound(Rc::new(Binding { term, ..(**binding).clone() })),
+            );
         }
-    }
-    variables
+    });
+    shared
 }

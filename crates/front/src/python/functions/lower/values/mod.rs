@@ -4,10 +4,12 @@ mod choices;
 mod convert;
 mod nonlocals;
 mod ownership;
+mod states;
 mod term;
 mod variables;
 
 pub(super) use nonlocals::cell_name;
 pub(super) use ownership::Region;
+pub(super) use states::{Variables, is_same};
 pub(super) use term::{Origin, Strength, Term};
-pub(super) use variables::{Binding, State, Variables};
+pub(super) use variables::{Binding, State};

@@ -1,6 +1,5 @@
 //! Variables. Each has locals for every type that it takes, and the path says which are current.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use hotloop_ir::{ErrorKind, Local, Scalar};
@@ -9,8 +8,6 @@ use super::{Origin, Strength, Term};
 use crate::python::functions::Type;
 use crate::python::functions::error::{Error, Result, refuse};
 use crate::python::functions::lower::Lowering;
-
-pub type Variables = BTreeMap<Rc<str>, State>;
 
 #[derive(Clone)]
 pub enum State {
@@ -49,7 +46,7 @@ impl Lowering<'_, '_> {
     }
 
     pub fn set_state(&mut self, name: Rc<str>, state: State) {
-        self.variables.iter_mut().for_each(|all| _ = all.insert(name.clone(), state.clone()));
+        self.variables.iter_mut().for_each(|all| all.insert(name.clone(), state.clone()));
     }
 
     pub fn storage(&mut self, name: &Rc<str>, ty: &Type) -> Rc<[Local]> {
@@ -171,7 +168,7 @@ impl Lowering<'_, '_> {
         self.hold(&name, &Term::none(), false);
         let (flag, falsehood) = (self.bound_flag(&name), self.builder.bool(false));
         self.builder.set(flag, falsehood);
-        self.variables.iter_mut().for_each(|all| _ = all.remove(&name));
+        self.variables.iter_mut().for_each(|all| all.remove(&name));
         Ok(())
     }
 

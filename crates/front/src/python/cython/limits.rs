@@ -1,0 +1,114 @@
+//! Checks on what a short module can make very large, by building each thing from the last.
+
+use hotloop_ir::limits::{
+    MAX_C_DATA_BYTES, MAX_C_FRAME_BYTES, MAX_CONSTANT_SIZE, MAX_TYPE_NESTING, MAX_TYPE_PARTS,
+    in_units,
+};
+use hotloop_ir::{Diagnostic, Expr, Span, Stmt, visit};
+
+use super::symbols::{Declarations, Value};
+use super::types::Type;
+use super::unit::Unit;
+
+type Result<T = ()> = std::result::Result<T, Diagnostic>;
+
+/// The size of a type or a constant as a tree.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent {
+    depth: usize,
+    parts: usize,
+}
+
+impl Extent {
+    fn around(members: impl IntoIterator<Item = Self>) -> Self {
+        members.into_iter().fold(Self { depth: 0, parts: 1 }, |all, member| Self {
+            depth: all.depth.max(member.depth + 1),
+            parts: all.parts + member.parts,
+        })
+    }
+
+    fn check(self, what: &str, most_parts: usize, span: Span) -> Result<Self> {
+        if self.depth > MAX_TYPE_NESTING {
+            return Err(Diagnostic::new(format!("this {what} is nested too deeply"), span));
+        } else if self.parts > most_parts {
+            return Err(Diagnostic::new(format!("this {what} is too large"), span));
+        }
+        Ok(self)
+    }
+}
+
+impl Declarations {
+    /// Nothing follows a pointer into a struct's fields, so those count only if `is_held`.
+    fn extent(&self, ty: &Type, is_held: bool) -> Extent {
+        let around = |types: &[Type], is_held| {
+            Extent::around(types.iter().map(|member| self.extent(member, is_held)))
+        };
+        match ty {
+            Type::Struct(id) if is_held => self[*id].extent,
+            Type::Pointer { target, .. } => Extent::around([self.extent(target, false)]),
+            Type::Array(element, _) => Extent::around([self.extent(element, is_held)]),
+            Type::Tuple(items) => around(items, is_held),
+            Type::Function(it) => {
+                Extent::around([around(&it.parameters, false), self.extent(&it.result, false)])
+            }
+            Type::View(view) | Type::Object { buffer: Some(view), .. } => {
+                Extent::around([self.extent(&view.element, is_held)])
+            }
+            _ => Extent::around([]),
+        }
+    }
+
+    pub(super) fn check_type(&self, ty: &Type, span: Span) -> Result {
+        self.extent(ty, true).check("type", MAX_TYPE_PARTS, span)?;
+        check_bytes("this type", self.size_of(ty), span)
+    }
+
+    pub(super) fn extent_of_struct<'a>(
+        &self,
+        fields: impl Iterator<Item = &'a Type>,
+        span: Span,
+    ) -> Result<Extent> {
+        Extent::around(fields.map(|ty| self.extent(ty, true))).check("struct", MAX_TYPE_PARTS, span)
+    }
+}
+
+pub(super) fn check_constant(value: &Value, span: Span) -> Result {
+    fn extent(value: &Value) -> Extent {
+        match value {
+            Value::Tuple(items) => Extent::around(items.iter().map(extent)),
+            Value::Str(text) => Extent { depth: 0, parts: text.len().max(1) },
+            Value::Bytes(bytes) => Extent { depth: 0, parts: bytes.len().max(1) },
+            _ => Extent::around([]),
+        }
+    }
+    extent(value).check("constant", MAX_CONSTANT_SIZE, span).map(drop)
+}
+
+pub(super) fn check_bytes(what: &str, bytes: u32, span: impl Into<Option<Span>>) -> Result {
+    if bytes as usize <= MAX_C_DATA_BYTES {
+        return Ok(());
+    }
+    let message = format!("{what} is too large: the limit is {}", in_units(MAX_C_DATA_BYTES));
+    Err(Diagnostic::new(message, span).with_help("allocate large arrays with NumPy or `malloc`"))
+}
+
+impl Unit<'_> {
+    pub(super) fn check_storage(&self) -> Result {
+        for function in &self.module.functions {
+            let mut total = 0;
+            visit::walk(&function.body, &mut |stmt| {
+                if let Stmt::Let(_, Expr::Slot(bytes)) = stmt {
+                    total += *bytes as usize;
+                }
+            });
+            if total > MAX_C_FRAME_BYTES {
+                let name = function.name.rsplit_once('.').map_or(&*function.name, |it| it.0);
+                let most = in_units(MAX_C_FRAME_BYTES);
+                let message = format!("the local variables of `{name}` take more than {most}");
+                let help = "make large arrays global, or allocate them with NumPy or `malloc`";
+                return Err(Diagnostic::new(message, None).with_help(help));
+            }
+        }
+        check_bytes("the memory for C globals", self.tables.state_size, None)
+    }
+}
