@@ -7,7 +7,7 @@ RUN := $(VENV)/bin/python
 DEVELOP = VIRTUAL_ENV=$(VENV) $(VENV)/bin/maturin develop --quiet --profile
 
 .PHONY: demo test test-rust test-python lint lint-rust lint-python
-.PHONY: develop release bench conformance accuracy pythons dist
+.PHONY: develop release bench conformance accuracy random fuzz memcheck pythons dist
 
 demo: develop
 	$(RUN) examples/demo.py
@@ -28,6 +28,7 @@ test-python: lint-python
 
 lint-rust: $(VENV)/build.installed
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 fuzz/src/*.rs fuzz/targets/*.rs
 	PYO3_PYTHON=$(RUN) cargo clippy --workspace --all-targets -- -D warnings
 
 lint-python: $(VENV)/test.installed develop
@@ -55,6 +56,19 @@ conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 
 accuracy: $(VENV)/test.installed develop
 	$(RUN) tools/accuracy.py
+
+# OPTIONS go to the script, as in `make random OPTIONS="--minutes 5 --seed 7"`.
+random: $(VENV)/test.installed develop
+	$(RUN) tools/random_programs.py $(OPTIONS)
+
+fuzz: $(VENV)/bin/cargo-fuzz develop
+	PATH="$(VENV)/bin:$$PATH" $(RUN) tools/fuzz.py $(OPTIONS)
+
+$(VENV)/bin/cargo-fuzz: | $(RUN)
+	cargo install --quiet --locked --root $(VENV) cargo-fuzz
+
+memcheck: $(VENV)/test.installed develop
+	PYTHON=$(RUN) tools/check_memory.sh $(OPTIONS)
 
 # VERSIONS picks some, as in `make pythons VERSIONS="3.13 3.14t"`.
 pythons:

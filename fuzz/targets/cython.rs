@@ -1,0 +1,44 @@
+//! A Cython module, through the parser, its declarations, typing and the passes. After a form feed
+//! comes the text of every `.pxd` or `.pxi` file that it asks for. A module that starts with
+//! `import cython` is in pure Python mode.
+
+#![no_main]
+
+use std::path::Path;
+
+use hotloop_front::python::cython::{Host, Request, compile};
+use hotloop_ir::Sources;
+use hotloop_passes::pipeline::Kind;
+
+struct Files<'a> {
+    main: (&'a Path, &'a str),
+    other: Option<&'a str>,
+}
+
+impl Host for Files<'_> {
+    fn read(&mut self, path: &Path) -> Option<String> {
+        if path == self.main.0 { Some(self.main.1) } else { self.other }.map(Into::into)
+    }
+
+    fn has_symbol(&mut self, _: &str) -> bool {
+        true
+    }
+
+    fn instance_size(&mut self, builtin: &str) -> Option<u32> {
+        ["object", "list", "dict", "Exception"].contains(&builtin).then_some(64)
+    }
+
+    fn phase(&mut self, _: &'static str) {}
+}
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let (main, other) = text.split_once('\x0c').map_or((text, None), |(a, b)| (a, Some(b)));
+    let path = Path::new(if main.starts_with("import cython") { "/m.py" } else { "/m.pyx" });
+    let (search, directives) = Default::default();
+    let request = Request { name: "m".into(), path: path.into(), search, directives };
+    let mut sources = Sources::default();
+    match compile(&request, &mut Files { main: (path, main), other }, &mut sources) {
+        Ok(compiled) => hotloop_fuzz::check_passes(compiled.module, Kind::Library),
+        Err(error) => drop(error.render(&sources)),
+    }
+});

@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Runs the Python tests under memory checkers: `asan`, `valgrind`, or by default both.
+# It needs gcc's libasan and valgrind. Reports are kept in build/memory/reports.
+set -euo pipefail
+
+# cargo calls this script in place of rustc, so that only the crates with `unsafe` are instrumented.
+if [[ ${INSTRUMENTING:-} ]]; then
+    case ${CARGO_CRATE_NAME:-} in
+    hotloop_rt | hotloop_driver | _hotloop)
+        flags=(-Zsanitizer=address -Zexternal-clangrt -Cunsafe-allow-abi-mismatch=sanitizer)
+        RUSTC_BOOTSTRAP=1 exec "$@" "${flags[@]}" -Copt-level=1
+        ;;
+    *) exec "$@" ;;
+    esac
+fi
+
+script=$(realpath "$0")
+cd "$(dirname "$script")/.."
+python=${PYTHON:-python3}
+work=$PWD/build/memory
+reports=$work/reports
+# Python's own allocator would hide its objects from either checker.
+export PYTHONMALLOC=malloc
+
+asan() {
+    INSTRUMENTING=1 RUSTC_WRAPPER=$script PYO3_PYTHON=$python PYO3_BUILD_EXTENSION_MODULE=1 \
+        cargo build --quiet -p hotloop-py --profile quick --target-dir "$work/target" || return
+    rm -rf "$work/python"
+    cp -r python "$work/python"
+    cp "$work/target/quick/lib_hotloop.so" "$work"/python/hotloop/_hotloop.*.so || return
+    # The runtime must find C++'s exceptions as it starts. Python frees little when it exits.
+    LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
+        ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=4:log_path=$reports/asan \
+        PYTHONPATH=$work/python "$python" -m pytest --quiet
+}
+
+# Unlike the sanitiser it sees compiled code, but it is too slow for more than a cross-section.
+valgrind() {
+    command valgrind --quiet --undef-value-errors=no --suppressions=tools/valgrind.supp \
+        --log-file="$reports/valgrind.%p" "$python" -m pytest --quiet \
+        tests/functions/test_call_lifetimes.py tests/functions/test_typed_containers.py \
+        tests/language/test_random_programs.py tests/test_cython_modules.py
+}
+
+rm -rf "$reports"
+mkdir -p "$reports"
+status=0
+for checker in ${*:-asan valgrind}; do
+    "$checker" || status=1
+done
+if grep --recursive --files-with-matches --extended-regexp 'ERROR: |Invalid |Mismatched ' "$reports"; then
+    status=1
+fi
+exit $status
