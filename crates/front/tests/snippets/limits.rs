@@ -26,7 +26,7 @@ fn deep_nesting_is_refused() {
             nested("sizeof(int[", "1", "])"),
             nested("decltype(", "1", ")"),
             format!("int {}", nested("*", "p", "")),
-            format!("#if {}\n#endif", nested("1 + ", "1", "")),
+            format!("#if {}\n#endif", nested(&"1 + ".repeat(20), "1", "")),
             (0..5000)
                 .map(|n| format!("auto x{} = &x{n};", n + 1))
                 .collect::<String>()

@@ -1,7 +1,7 @@
 //! Baseline code before it is bound to a process, and the form in which it is stored.
 //!
-//! Stored, it is [`MAGIC`], the bytes, the exports, the imports and the private functions, which
-//! older files lack. Each list starts with its length, and each number takes four bytes.
+//! Stored, it is [`MAGIC`], the bytes, the exports, the imports and the private functions. Each
+//! list starts with its length, and each number takes four bytes.
 
 use crate::code::Placement;
 use crate::{Code, Error, Symbols, symbols};
@@ -50,7 +50,7 @@ impl Image {
         let bytes = input.bytes()?.to_vec();
         let exports = input.functions(bytes.len())?;
         let imports = input.list(|input| Ok((input.name()?, input.list(Reader::number)?)))?;
-        let private = if input.0.is_empty() { Vec::new() } else { input.functions(bytes.len())? };
+        let private = input.functions(bytes.len())?;
         Ok(Self { bytes, exports, private, imports })
     }
 }
