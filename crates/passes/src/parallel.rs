@@ -4,7 +4,7 @@
 //! Reductions have a shape that depends on the trip count alone. The iterations are cut into at
 //! most [`MAX_BLOCKS`] blocks, whose totals the caller folds in order. Within a block of a simple
 //! body, iteration `k` adds floats to accumulator `k % ACCUMULATORS`, so that the additions can run
-//! in lanes, and the accumulators are then folded by halves.
+//! in lanes, and the accumulators are then folded by halves. So are the totals of such a sum.
 
 use hotloop_ir::visit::{any, walk, walk_mut};
 use hotloop_ir::{
@@ -171,14 +171,22 @@ impl Outliner<'_> {
         let (task, passed) = (task.builder.finish(), task.passed);
         self.call(task, &passed, units, operations);
         let Some(blocks) = blocks else { return };
-        let range = (self.builder.index(0), units);
-        self.builder.counted(Schedule::Serial, range, 1, |builder, block| {
-            for (number, (op, local)) in captures.reductions.iter().enumerate() {
-                let address = blocks.total(builder, number, block);
-                let total = builder.load(builder.function.local_type(*local), address);
-                update(builder, *op, *local, total);
+        let builder = &mut self.builder;
+        let zero = builder.index(0);
+        for (number, &(op, local)) in captures.reductions.iter().enumerate() {
+            let ty = builder.function.local_type(local);
+            if is_simple && ty.scalar.is_float() && op == ReduceOp::Add {
+                let first = blocks.total(builder, number, zero);
+                let total = fold_by_halves(builder, op, ty.scalar, (first, 8), units);
+                update(builder, op, local, total);
+                continue;
             }
-        });
+            builder.counted(Schedule::Serial, (zero, units), 1, |builder, block| {
+                let address = blocks.total(builder, number, block);
+                let total = builder.load(ty, address);
+                update(builder, op, local, total);
+            });
+        }
     }
 
     fn call(&mut self, task: Function, passed: &[Value], units: Value, operations: Value) {
@@ -350,7 +358,8 @@ impl<'a> TaskBuilder<'a> {
         let builder = &mut self.builder;
         let finish = |(op, local, spread)| match spread {
             Some(spread) => {
-                fold_by_halves(builder, op, builder.function.local_type(local).scalar, spread, used)
+                let scalar = builder.function.local_type(local).scalar;
+                fold_by_halves(builder, op, scalar, (spread, scalar.bytes()), used)
             }
             None => builder.get(local),
         };
@@ -389,7 +398,7 @@ fn fold_by_halves(
     builder: &mut Builder,
     op: ReduceOp,
     scalar: Scalar,
-    accumulators: Value,
+    (accumulators, stride): (Value, u32),
     used: Value,
 ) -> Value {
     let (label, left) = (builder.label(), builder.var(used));
@@ -399,10 +408,10 @@ fn fold_by_halves(
         builder.when(is_done, |builder| builder.push(Stmt::Break(label)));
         let pairs = builder.binary_with(BinaryOp::Shr, count, 1);
         let (kept, zero) = (builder.sub(count, pairs), builder.index(0));
-        let upper = element(builder, accumulators, kept, scalar.bytes());
+        let upper = element(builder, accumulators, kept, stride);
         builder.counted(Schedule::Serial, (zero, pairs), 1, |builder, lane| {
             let [near, far] =
-                [accumulators, upper].map(|half| element(builder, half, lane, scalar.bytes()));
+                [accumulators, upper].map(|half| element(builder, half, lane, stride));
             let value = builder.load(scalar, far);
             update_at(builder, op, near, value);
         });
