@@ -3,7 +3,7 @@
 use hotloop_ir::{BinaryOp, Scalar, Span, Stmt, UnaryOp, Value};
 
 use super::convert::{Conversion, promoted, usual};
-use crate::c::error::{Failure, Fallible, error};
+use crate::c::error::{Failure, Fallible, advise, error};
 use crate::c::lower::Lowerer;
 use crate::c::lower::memory::Merge;
 use crate::c::lower::names::{Call, Type};
@@ -69,6 +69,10 @@ impl<'a> Lowerer<'a> {
         }
         let value = match (prefix, term.ty) {
             (Prefix::Dereference, Type::Function(_)) => return Ok(term),
+            (Prefix::Dereference, Type::Number(_)) => {
+                let message = format!("`{}` is not a pointer", self.describe(term.ty));
+                return Err(advise(message, "C has no `**`; a power is `pow(x, y)`", span));
+            }
             (Prefix::Dereference, _) => return self.dereference(term, span),
             (Prefix::Not, _) => self.truth(term)?,
             _ => {

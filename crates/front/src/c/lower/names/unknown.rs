@@ -68,6 +68,10 @@ impl<'a> Lowerer<'a> {
             };
             return advise(format!("the parameter `{name}` cannot be used here"), help, span);
         }
+        if owner.is_none() && ["cp", "cupy", "math", "np", "numpy"].contains(&name) {
+            let help = "a snippet is C, not Python: write `sin(x)` or `M_PI`, with no module";
+            return advise(format!("unknown name `{name}`"), help, span);
+        }
         // The search below is slow, and trying overloads can ask for it many times.
         self.steps += self.names.bindings.len() / 16;
         let (scopes, message): (Vec<_>, _) = match owner {

@@ -170,7 +170,7 @@ impl Lowering<'_, '_> {
                 let object = self.compiler.host.describe(*object);
                 refuse!(
                     self, "compiled code cannot call {object}";
-                    "decorate it with njit, or give it an overload, or call it outside"
+                    "if it is yours, decorate it with njit; if not, call it outside or give it an overload"
                 )
             }
             Type::Internal(Internal::Choice, _) => {
