@@ -18,7 +18,8 @@ def cython_build(config, sources, names):
     headers = [f"-I{sysconfig.get_path('include')}", f"-I{np.get_include()}"]
     for name in [name for name in names if not (folder / f"{name}.so").exists()]:
         (source,), c_file = sources.glob(f"{name}.py*"), folder / f"{name}.c"
-        subprocess.run([sys.executable, "-m", "cython", "-3", source, "-o", c_file], check=True)
+        cython = [sys.executable, "-m", "cython", "-3", "-Xfreethreading_compatible=True"]
+        subprocess.run([*cython, source, "-o", c_file], check=True)
         options = ["-w", "-shared", "-fPIC", "-fopenmp", *headers, "-o", folder / f"{name}.so"]
         subprocess.run(["gcc", c_file, *options], check=True)
     return folder

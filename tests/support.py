@@ -67,7 +67,7 @@ def finish(process):
 def python(script, prelude=PRELUDE, **variables):
     """Return what a script prints. It must succeed, and warn of nothing."""
     output, errors = finish(start(script, prelude, **variables))
-    assert errors == ""
+    assert errors == "", errors
     return output
 
 

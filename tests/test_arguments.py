@@ -298,7 +298,8 @@ def test_a_warm_call_leaves_no_reference_behind():
                 pass
         def counts():
             return [sys.getrefcount(o) for o in (x, scalar, x.dtype, kernel, TypeError)]
-        calls()
+        for _ in range(1000):
+            calls()
         before, blocks = counts(), sys.getallocatedblocks()
         for _ in range(1000):
             calls()

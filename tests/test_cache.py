@@ -94,7 +94,7 @@ def test_it_works_when_an_entry_cannot_be_written(tmp_path):
             kernel(np.ones(4))
         while "tier: optimized" not in str(later.explain(np.ones(4, "f4"))):
             time.sleep(0.01)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, resource.RLIM_INFINITY))
         x = np.zeros(4)
         print(kernel.optimize()(x)[0], "tier: optimized" in str(kernel.explain(x)))
     """

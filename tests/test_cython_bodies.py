@@ -1,12 +1,12 @@
 """The bodies of typed functions: behaviour and references against Cython, the GIL, and errors."""
 
+import importlib.util
 import json
 import os
 import subprocess
 import sys
 import textwrap
 import traceback
-import types
 from pathlib import Path
 
 import pytest
@@ -73,7 +73,9 @@ def test_only_a_path_that_runs_python_takes_the_gil(built):
 
 def load(folder, text):
     (folder / "one.pyx").write_text(textwrap.dedent(text))
-    loaded = types.ModuleType("one")
+    loaded = importlib.util.module_from_spec(
+        importlib.util.spec_from_file_location("one", "one.py")
+    )
     module.execute(
         module.build(folder / "one.pyx", "one", module.Options(tier="baseline")).data, loaded
     )

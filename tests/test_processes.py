@@ -157,9 +157,9 @@ def test_a_call_runs_on_fewer_threads_when_the_system_refuses_one():
         with hl.num_threads(1):
             expected = kernel(x)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + (4 << 20), -1))
+        resource.setrlimit(resource.RLIMIT_AS, (used + (4 << 20), resource.RLIM_INFINITY))
         kernel(x, y)
-        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
         print(workers(), (y == expected).all())
     """
     assert python(script, HOTLOOP_NUM_THREADS=4) == "0 True"
@@ -177,7 +177,8 @@ def test_a_thread_with_the_smallest_stack_can_compile_and_run():
                 print(kernel(np.ones(99, "f4"))[0], kernel.optimize()(np.ones(99, "f4"))[0])
             total = hl.ReductionKernel("T x", "T y", "x", "a + b", "y = a", "0").optimize()
             print(total(np.ones((600, 600)), axis=0)[0], total(np.ones((600, 600))))
-        threading.stack_size(64 << 10)
+        # From 3.14 on, Python keeps 48 KiB in reserve.
+        threading.stack_size((64 if sys.version_info < (3, 14) else 112) << 10)
         threading.Thread(target=run).start()
     """
     assert [float(word) for word in python(script).split()] == [61, 61, 2, 2, 2, 2, 600, 360000]

@@ -10,13 +10,17 @@ import pytest
 
 from hotloop import CompileError
 from hotloop._hotloop import parse_python
+from support import python
 
 
 def outline(tree):
-    """Everything but the places inside f-strings, which differ between versions of Python."""
-    for string in [node for node in ast.walk(tree) if isinstance(node, ast.JoinedStr)]:
-        for node in ast.walk(string):
-            if node is not string and hasattr(node, "lineno"):
+    """Everything but the places inside f-strings, which differ between versions of Python, and
+    inside `type` statements.
+    """
+    vague = "JoinedStr", "TemplateStr", "TypeAlias"
+    for outer in [node for node in ast.walk(tree) if type(node).__name__ in vague]:
+        for node in ast.walk(outer):
+            if node is not outer and hasattr(node, "lineno"):
                 node.lineno = node.col_offset = node.end_lineno = node.end_col_offset = 0
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant):
@@ -72,6 +76,7 @@ def test_corners_of_the_grammar(text):
         ("type A[T: int, *U, **P] = T\ndef f[T](): pass\nclass C[T]: pass", (3, 12)),
         ("def f[T = int](): pass", (3, 13)),
         ("t'a{b!r:>{c}}'", (3, 14)),
+        ("lazy import a\nlazy from b import c\nlazy = [*d for d in e]", (3, 15)),
     ],
 )
 def test_newer_syntax_needs_a_newer_python(text, version):
@@ -123,3 +128,16 @@ def test_mistakes_are_named_with_their_line(text, message, line):
 def test_no_depth_overflows_the_stack(piece):
     with pytest.raises(CompileError, match=r"too deeply|too long"):
         parse_python(piece * 100_000 + "a")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports came with Python 3.15")
+def test_compiled_code_completes_a_lazy_import(tmp_path):
+    text = "lazy import math\nlazy from math import pi\n"
+    (tmp_path / "typed.pyx").write_text(text + "def f(int n): return math.floor(pi) * n")
+    (tmp_path / "plain.py").write_text(text + "def f(n): return math.floor(pi) * n")
+    script = """
+        hl.pyximport.install(tier="baseline")
+        import plain, typed
+        print(hl.njit(plain.f)(2), typed.f(2))
+    """
+    assert python(script, PYTHONPATH=tmp_path) == "6 6"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from types import FunctionType
-from typing import Any, NamedTuple
+from types import FunctionType, SimpleNamespace
+from typing import Any
 
 from hotloop import types
 from hotloop._functions.locks import cached
@@ -26,7 +27,10 @@ _HAS_REST, _HAS_KEYWORDS = 0x04, 0x08
 
 def check_options(options: Mapping[str, Any]) -> None:
     if unknown := options.keys() - _OPTIONS:
-        raise TypeError(f"unknown option {min(unknown)!r}")
+        from difflib import get_close_matches
+
+        advice = [f"; did you mean {it!r}?" for it in get_close_matches(min(unknown), _OPTIONS, 1)]
+        raise TypeError(f"unknown option {min(unknown)!r}{''.join(advice)}")
     if options.get("error_model", "python") not in ("python", "numpy"):
         raise ValueError(f"error_model must be 'python' or 'numpy', not {options['error_model']!r}")
     flags = options.get("fastmath")
@@ -34,8 +38,19 @@ def check_options(options: Mapping[str, Any]) -> None:
         raise ValueError(f"unknown fastmath flag {min(unknown)!r}")
 
 
-class Parameters(NamedTuple):
-    """What it takes to bind a call's arguments."""
+def read_global(namespace: dict[str, Any], name: str) -> Any:
+    """Return a global as code sees it, which from Python 3.15 on may complete a lazy import."""
+    value = namespace[name]
+    if sys.version_info >= (3, 15):
+        from types import LazyImportType
+
+        if isinstance(value, LazyImportType):
+            return value.resolve()
+    return value
+
+
+class Parameters(SimpleNamespace):
+    """What it takes to bind a call's arguments. A named tuple would import `ast` on Python 3.14."""
 
     function: str
     #: In the order in which they are written, that of `*args` included.
@@ -109,7 +124,14 @@ class Definition:
             names.insert(count, names.pop())
         given = [[defaults[name]] if name in defaults else [] for name in names]
         name = self.function.__name__
-        return Parameters(name, names, given, code.co_posonlyargcount, count, has_rest)
+        return Parameters(
+            function=name,
+            names=names,
+            defaults=given,
+            positional_only=code.co_posonlyargcount,
+            positional=count,
+            has_rest=has_rest,
+        )
 
     @cached
     def identity(self) -> bytes:

@@ -16,7 +16,7 @@ import numpy as np
 
 from hotloop import _prelude
 from hotloop._functions import library, overloads, source, types
-from hotloop._functions.definition import Definition
+from hotloop._functions.definition import Definition, read_global
 from hotloop._hotloop import THREAD_ROUTINES, CompileError
 
 type_from_key = types.from_key
@@ -71,7 +71,7 @@ def look_up(function: Any, name: str) -> tuple[Any, ...]:
             return ()
     for namespace in (function.__globals__, vars(builtins)):
         if name in namespace:
-            return (_readable(name, namespace[name]),)
+            return (_readable(name, read_global(namespace, name)),)
     return ()
 
 

@@ -15,7 +15,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from hotloop._functions import overloads
-from hotloop._functions.definition import Definition
+from hotloop._functions.definition import Definition, read_global
 from hotloop._functions.dispatcher import COPIED_ATTRIBUTES, Dispatcher
 from hotloop._hotloop import CompileError
 
@@ -88,7 +88,7 @@ def _surroundings(definition: Definition) -> tuple[Any, ...]:
             cells[position] = _portable(cell.cell_contents)
         except ValueError:
             continue
-    namespace = {name: _portable(function.__globals__[name]) for name in sorted(named)}
+    namespace = {name: _portable(read_global(function.__globals__, name)) for name in sorted(named)}
     return namespace, cells, function.__defaults__, function.__kwdefaults__
 
 

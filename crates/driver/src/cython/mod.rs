@@ -43,6 +43,8 @@ pub type Files = BTreeMap<PathBuf, Option<String>>;
 /// What a build needs to know of the interpreter.
 pub struct Interpreter<'a> {
     pub has_symbol: &'a (dyn Fn(&str) -> bool + Sync),
+    /// The size of `PyObject`.
+    pub object_header: u32,
     /// The builtin types that can be extended, with the sizes of their instances.
     pub instance_sizes: Vec<(&'static str, u32)>,
 }
@@ -75,6 +77,10 @@ impl front::Host for Session<'_> {
 
     fn has_symbol(&mut self, name: &str) -> bool {
         (self.interpreter.has_symbol)(name)
+    }
+
+    fn object_header(&self) -> u32 {
+        self.interpreter.object_header
     }
 
     fn instance_size(&mut self, builtin: &str) -> Option<u32> {

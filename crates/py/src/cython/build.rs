@@ -76,7 +76,11 @@ pub fn compile<'py>(
 ) -> PyResult<Output<'py>> {
     let libraries = Libraries::open(&recipe.libraries).map_err(CompileError::new_err)?;
     let has_symbol = |name: &str| libraries.address(name).is_some();
-    let interpreter = Interpreter { has_symbol: &has_symbol, instance_sizes: instance_sizes(py)? };
+    let interpreter = Interpreter {
+        has_symbol: &has_symbol,
+        object_header: size_of::<pyo3::ffi::PyObject>() as u32,
+        instance_sizes: instance_sizes(py)?,
+    };
     let mut should_stop =
         || Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
     let build = || driver::build(recipe, carried, &interpreter, &mut should_stop);

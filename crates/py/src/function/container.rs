@@ -7,6 +7,7 @@ use hotloop_rt::fork::OnceCell;
 use hotloop_rt::heap::Block;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::read::{collect, no_memory};
@@ -40,6 +41,16 @@ impl Drop for Container {
         drop(std::mem::take(&mut self.0));
         Python::try_attach(collect);
     }
+}
+
+/// Runs `call`. If it `shares` containers, others that do so wait for it: for the GIL where there is
+/// one, and otherwise for a critical section, which is given up at the same points.
+#[inline(always)]
+pub fn exclusively<R>(py: Python<'_>, shares: bool, call: impl FnOnce() -> R) -> R {
+    if cfg!(Py_GIL_DISABLED) && shares {
+        return with_critical_section(&py.get_type::<Container>(), call);
+    }
+    call()
 }
 
 /// An object for the container in `block`.

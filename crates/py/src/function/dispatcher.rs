@@ -14,7 +14,7 @@ use pyo3::{Borrowed, ffi};
 
 use super::parameters::Parameters;
 use super::read::Reader;
-use super::{Interpreter, export, failure, types};
+use super::{Interpreter, container, export, failure, types};
 use crate::classify::NumPy;
 use crate::errors;
 use crate::host::Gil;
@@ -64,7 +64,9 @@ impl Callable for Dispatcher {
             let mut watch = Watch::new(py, effects, manner.nogil)?;
             // SAFETY: the route converted the words to the parameters' types, and the caller and the
             // reader keep what they refer to alive.
-            unsafe { specialisation.call(&mut reader.words, insisted, &mut || watch.should_stop()) }
+            container::exclusively(py, watch.holds, || unsafe {
+                specialisation.call(&mut reader.words, insisted, &mut || watch.should_stop())
+            })
         };
         let mut result = match outcome {
             // SAFETY: the words are the call's result.

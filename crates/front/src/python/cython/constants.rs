@@ -38,6 +38,10 @@ impl Declarations {
                     (Some(Symbol::Broken(error)), _) => {
                         return Err(used_at(&error, expression.span));
                     }
+                    // For our `cpython.pxd`.
+                    (None, ["_PyObject_WORDS"]) => {
+                        Some(Value::Int((self.object_header / 8).into()))
+                    }
                     (None, ["UNAME_SYSNAME"]) => Some(Value::Str("Linux".into())),
                     (None, ["UNAME_MACHINE"]) => Some(Value::Str(std::env::consts::ARCH.into())),
                     _ => None,

@@ -54,6 +54,9 @@ pub trait Host {
     /// Whether a library has a function or a variable of this name.
     fn has_symbol(&mut self, name: &str) -> bool;
 
+    /// The size of `PyObject`: 16 bytes, or 32 in a Python without a GIL.
+    fn object_header(&self) -> u32;
+
     /// The size of an instance of a builtin type, if fields can be added after it.
     fn instance_size(&mut self, builtin: &str) -> Option<u32>;
 

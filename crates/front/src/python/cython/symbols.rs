@@ -43,6 +43,8 @@ macro_rules! declarations {
         #[derive(Debug, Default)]
         pub struct Declarations {
             $(pub $field: Vec<$item>,)*
+            /// See [`super::Host::object_header`].
+            pub(super) object_header: u32,
             /// What the dynamic half must know about the statement or definition at each place.
             pub(super) places: HashMap<Span, Place>,
             /// What the module's own `.pxd` names.

@@ -375,6 +375,8 @@ pub struct ClassDef {
 pub struct Alias {
     pub name: String,
     pub asname: Option<String>,
+    /// Whether its statement starts with `lazy`.
+    pub is_lazy: bool,
     pub span: Span,
 }
 

@@ -7,6 +7,7 @@ use hotloop_driver::cython::tables::{Access, ClassDefinition, Field, Shape};
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::PyString;
 
 use super::Record;
@@ -52,20 +53,34 @@ impl Attribute {
     }
 }
 
+/// Without a GIL, a thread that sets an attribute could free what another is getting.
+#[inline(always)]
+unsafe fn locked<R>(object: Object, access: impl FnOnce() -> R) -> R {
+    if cfg!(Py_GIL_DISABLED) {
+        return with_critical_section(
+            &Borrowed::from_ptr(Python::assume_attached(), object),
+            access,
+        );
+    }
+    access()
+}
+
 unsafe extern "C" fn get(object: Object, attribute: *mut c_void) -> Object {
     let Attribute { instance, shape, shortcut, offset } = *attribute.cast();
     let place = object.byte_add(offset).cast::<u8>();
-    match shape {
+    locked(object, || match shape {
         Shape::Object(_) if !(*place.cast::<Object>()).is_null() => ffi::Py_NewRef(*place.cast()),
         _ => shortcut.read(place).unwrap_or_else(|| values::to_object(instance, shape, place)),
-    }
+    })
 }
 
 unsafe extern "C" fn set(object: Object, value: Object, attribute: *mut c_void) -> c_int {
     let attribute = &*attribute.cast::<Attribute>();
     let place = object.byte_add(attribute.offset).cast();
-    let is_set = !value.is_null() && attribute.shortcut.write(value, place).is_some();
-    if is_set { 0 } else { set_or_delete(object, value, attribute) }
+    locked(object, || {
+        let is_set = !value.is_null() && attribute.shortcut.write(value, place).is_some();
+        if is_set { 0 } else { set_or_delete(object, value, attribute) }
+    })
 }
 
 #[inline(never)]

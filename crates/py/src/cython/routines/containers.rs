@@ -119,7 +119,11 @@ pub unsafe extern "C" fn get_item_at(container: Object, index: isize) -> Object 
     if ffi::PyList_CheckExact(container) != 0
         && let Some(position) = position(index, ffi::PyList_GET_SIZE(container))
     {
-        return new_reference(ffi::PyList_GET_ITEM(container, position));
+        // Without a GIL, another thread may drop the item before we have our reference.
+        return match cfg!(Py_GIL_DISABLED) {
+            true => ffi::compat::PyList_GetItemRef(container, position),
+            false => new_reference(ffi::PyList_GET_ITEM(container, position)),
+        };
     }
     if ffi::PyTuple_CheckExact(container) != 0
         && let Some(position) = position(index, ffi::PyTuple_GET_SIZE(container))

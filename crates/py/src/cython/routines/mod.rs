@@ -49,7 +49,7 @@ pub fn address(name: &str) -> Option<usize> {
         numbers: add add_in_place compare complex_power multiply multiply_in_place
             power power_in_place small_integer subtract subtract_in_place;
         references: assign assign_owner clear clear_all clear_all_detached collapse leave
-            transfer;
+            reference_count transfer;
         strings: add_to_variable format_value join_strings;
         variadic: fprintf printf snprintf sprintf;
     }

@@ -34,10 +34,34 @@ pub unsafe extern "C" fn load_global(
     if versions == Some((*last).versions) && !(*last).found.is_null() {
         return new_reference((*last).found);
     }
-    let mut candidates = dicts.iter().map(|dict| ffi::PyDict_GetItemWithError(*dict, name));
-    let Some(found) = candidates.find(|found| !found.is_null()) else { return undefined(name) };
-    *last = Lookup { versions: versions.unwrap_or_default(), found };
-    new_reference(found)
+    let mut found = null_mut();
+    if !dicts.iter().any(|dict| ffi::compat::PyDict_GetItemRef(*dict, name, &mut found) != 0) {
+        return undefined(name);
+    }
+    #[cfg(Py_3_15)]
+    if !found.is_null() && ffi::Py_TYPE(found) == &raw mut PyLazyImport_Type {
+        return complete_import(dicts[0], name, found);
+    }
+    if let Some(versions) = versions {
+        *last = Lookup { versions, found };
+    }
+    found
+}
+
+#[cfg(Py_3_15)]
+unsafe extern "C" {
+    static mut PyLazyImport_Type: ffi::PyTypeObject;
+}
+
+/// Binds a global to what its lazy import stands for. It takes over `lazy`.
+#[cfg(Py_3_15)]
+unsafe fn complete_import(globals: Object, name: Object, lazy: Object) -> Object {
+    let resolve = |lazy: pyo3::Bound<'_, _>| {
+        own(ffi::PyObject_CallMethod(lazy.as_ptr(), c"resolve".as_ptr(), std::ptr::null()))
+    };
+    let value = own(lazy).and_then(resolve);
+    let bound = value.filter(|value| ffi::PyDict_SetItem(globals, name, value.as_ptr()) == 0);
+    bound.map_or(null_mut(), pyo3::Bound::into_ptr)
 }
 
 pub unsafe extern "C" fn delete_global(globals: Object, name: Object) -> c_int {

@@ -35,6 +35,10 @@ pub unsafe extern "C" fn transfer(slot: *mut Object, source: *mut Object) {
     replace(slot, source.replace(null_mut()));
 }
 
+pub unsafe extern "C" fn reference_count(object: Object) -> isize {
+    ffi::Py_REFCNT(object)
+}
+
 /// Needs no GIL.
 pub unsafe extern "C" fn assign_owner(slot: *mut Object, owner: *const Owner) {
     views::retain(owner);

@@ -88,7 +88,7 @@ impl Lowering<'_, '_> {
         let object = self.object(term)?;
         if !is_known {
             let (given, wanted) =
-                (self.load_at(Scalar::Ptr, object, layout::TYPE), self.class_object(class));
+                (self.load_member(Scalar::Ptr, object, layout::TYPE), self.class_object(class));
             let is_another = self.builder.ne(given, wanted);
             self.when(is_another, |this| {
                 this.unbox(Term::object(object), &Type::Object { class, buffer: None }).map(drop)
@@ -150,11 +150,16 @@ impl Lowering<'_, '_> {
 
     /// As [`Self::unbox`], with no call for a `float`.
     pub(super) fn unbox_float(&mut self, object: Value, to: &Type) -> Result<Term> {
-        let (class, float) =
-            (self.load_at(Scalar::Ptr, object, layout::TYPE), self.symbol_address("PyFloat_Type"));
+        let (class, float) = (
+            self.load_member(Scalar::Ptr, object, layout::TYPE),
+            self.symbol_address("PyFloat_Type"),
+        );
         let is_float = self.builder.eq(class, float);
         let direct = |this: &mut Self| {
-            Ok(Term::scalar(Type::DOUBLE, this.load_at(Scalar::F64, object, layout::FLOAT_VALUE)))
+            Ok(Term::scalar(
+                Type::DOUBLE,
+                this.load_member(Scalar::F64, object, layout::FLOAT_VALUE),
+            ))
         };
         let number = self.choose(is_float, None, direct, |this| {
             this.unbox(Term::object(object), &Type::DOUBLE)

@@ -248,10 +248,14 @@ impl Lowering<'_, '_> {
     pub(super) fn hold(&mut self, object: Value) -> Result<()> {
         if self.frame.newest.is_none_or(|(newest, _)| newest != object) {
             self.require_gil()?;
-            // As in the stable ABI of Python 3.11, which later versions honour.
-            let count = self.builder.load(Scalar::I64, object);
-            let count = self.builder.binary_with(BinaryOp::Add, count, 1);
-            self.builder.store(object, count);
+            if self.declarations.is_free_threaded() {
+                self.routine("Py_IncRef", &[object]);
+            } else {
+                // As in the stable ABI of Python 3.11, which later versions honour.
+                let count = self.builder.load(Scalar::I64, object);
+                let count = self.builder.binary_with(BinaryOp::Add, count, 1);
+                self.builder.store(object, count);
+            }
             self.adopt(object);
         }
         Ok(())

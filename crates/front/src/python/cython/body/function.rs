@@ -149,8 +149,8 @@ impl Lowering<'_, '_> {
         ) else {
             return Ok(());
         };
-        let class = self.load_at(Scalar::Ptr, receiver, layout::TYPE);
-        let flags = self.load_at(Scalar::U32, class, layout::TYPE_FLAGS);
+        let class = self.load_member(Scalar::Ptr, receiver, layout::TYPE);
+        let flags = self.load_member(Scalar::U32, class, layout::TYPE_FLAGS);
         let is_ours = self.builder.binary_with(BinaryOp::And, flags, layout::IMMUTABLE_TYPE);
         let is_skipped = self.builder.binary_with(BinaryOp::And, word, mode::SKIP_OVERRIDE.into());
         let reasons = self.builder.or(is_ours, is_skipped);

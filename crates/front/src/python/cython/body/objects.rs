@@ -9,15 +9,19 @@ use crate::python::cython::tables::Constant;
 use crate::python::cython::types::Type;
 use crate::python::syntax::ast::{Expr, ExprKind, Keyword};
 
-/// What code reads of objects by itself. It is the same in every CPython with a GIL.
+/// What code reads of objects by itself. Counted from the end of an object's header, these offsets
+/// are the same in every CPython.
 pub mod layout {
-    pub const TYPE: u32 = 8;
-    pub const FLOAT_VALUE: u32 = 16;
+    #[derive(Clone, Copy)]
+    pub struct Member(pub(super) i32);
+
+    pub const TYPE: Member = Member(-8);
+    pub const FLOAT_VALUE: Member = Member(0);
     /// Of a string of any kind, a list or a tuple.
-    pub const LENGTH: u32 = 16;
-    pub const BYTES: u32 = 32;
-    pub const BYTEARRAY_START: u32 = 40;
-    pub const TYPE_FLAGS: u32 = 168;
+    pub const LENGTH: Member = Member(0);
+    pub const BYTES: Member = Member(16);
+    pub const BYTEARRAY_START: Member = Member(24);
+    pub const TYPE_FLAGS: Member = Member(152);
     /// A flag that our classes have, and none that a `class` statement makes.
     pub const IMMUTABLE_TYPE: i64 = 1 << 8;
 }
@@ -29,6 +33,19 @@ const LOOKUP_BYTES: u32 = 24;
 const CONSUMING_METHODS: &[&str] = &["extend", "join", "update"];
 
 impl Lowering<'_, '_> {
+    pub(super) fn member_offset(&self, member: layout::Member) -> u32 {
+        self.declarations.object_header.saturating_add_signed(member.0)
+    }
+
+    pub(super) fn load_member(
+        &mut self,
+        scalar: Scalar,
+        object: Value,
+        member: layout::Member,
+    ) -> Value {
+        self.load_at(scalar, object, self.member_offset(member))
+    }
+
     pub(super) fn call_python(&mut self, function: Value, arguments: Arguments) -> Result<Term> {
         if arguments.are_unpacked() {
             return self.call_unpacking(function, arguments);

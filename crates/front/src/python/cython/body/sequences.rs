@@ -28,15 +28,16 @@ impl Lowering<'_, '_> {
     pub(super) fn sequence_length(&mut self, sequence: Value, complaint: &str) -> Value {
         let is_none = self.is_none(sequence);
         self.fail_if(is_none, ErrorKind::Type, complaint);
-        self.load_at(Scalar::I64, sequence, layout::LENGTH)
+        self.load_member(Scalar::I64, sequence, layout::LENGTH)
     }
 
     pub(super) fn sequence_truth(&mut self, sequence: Value) -> Value {
         let is_none = self.is_none(sequence);
         let is_present = self.builder.not(is_none);
         let truth = self.builder.var(is_present);
+        let offset = self.member_offset(layout::LENGTH);
         self.builder.when(is_present, |builder| {
-            let address = builder.offset_by(sequence, layout::LENGTH.into());
+            let address = builder.offset_by(sequence, offset.into());
             let length = builder.load(Scalar::I64, address);
             let has_items = builder.convert(length, Scalar::Bool);
             builder.set(truth, has_items);
@@ -73,8 +74,8 @@ impl Lowering<'_, '_> {
     fn byte_address(&mut self, class: &str, object: Value, index: Value) -> Value {
         let position = self.character_position(class, object, index);
         let first = match class {
-            "bytes" => self.builder.offset_by(object, layout::BYTES.into()),
-            _ => self.load_at(Scalar::Ptr, object, layout::BYTEARRAY_START),
+            "bytes" => self.builder.offset_by(object, self.member_offset(layout::BYTES).into()),
+            _ => self.load_member(Scalar::Ptr, object, layout::BYTEARRAY_START),
         };
         self.builder.offset(first, position)
     }

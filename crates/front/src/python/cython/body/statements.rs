@@ -130,8 +130,10 @@ impl Lowering<'_, '_> {
             (Some("parallel.parallel"), []) if rest.is_empty() => {
                 self.parallel_block(keywords, body)
             }
-            // They guard against other threads in builds of Python that have no GIL.
-            (Some("critical_section"), _) => self.with_statement(rest, body),
+            (Some("critical_section"), _) => {
+                self.declarations.check_lock(self.function.scope, named)?;
+                self.with_statement(rest, body)
+            }
             (Some(name), [value]) => {
                 let (outer, value) = (
                     self.directives,

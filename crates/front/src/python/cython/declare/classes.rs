@@ -16,9 +16,6 @@ use crate::python::syntax::ast::{
     CType, CVariable, ClassDef, Expr, FunctionDef, Stmt, StmtKind, Visibility,
 };
 
-/// A reference count and a type.
-const OBJECT_HEADER: u32 = 16;
-
 impl Declarer<'_> {
     pub(super) fn class_named(&mut self, scope: ScopeId, definition: &ClassDef) -> ClassId {
         if let Some(Symbol::Type(Type::Object { class: ObjectClass::Class(id), .. })) =
@@ -41,7 +38,7 @@ impl Declarer<'_> {
             methods: Vec::new(),
             properties: Vec::new(),
             vtable_offset: None,
-            size: OBJECT_HEADER,
+            size: self.declarations.object_header,
             is_complete: false,
             directives: self.declarations[scope].directives,
         };

@@ -67,7 +67,11 @@ pub(super) fn declare(
     host: &mut dyn Host,
     sources: &mut Sources,
 ) -> Result<(Declarations, Vec<Stmt>, SourceId)> {
-    let mut declarations = Declarations { fused: shadow_fused().collect(), ..Default::default() };
+    let mut declarations = Declarations {
+        fused: shadow_fused().collect(),
+        object_header: host.object_header(),
+        ..Default::default()
+    };
     Scope { name: request.name.clone(), ..Scope::default() }.add_to(&mut declarations);
     let modules = HashMap::from([(request.name.clone(), (ScopeId::MAIN, Some(true)))]);
     let mut declarer = Declarer {
@@ -310,6 +314,7 @@ impl Declarations {
     ) -> Result<Directives> {
         for expression in expressions {
             let Some(name) = self.special(scope, expression) else { continue };
+            self.check_lock(scope, expression)?;
             let value = match &expression.kind {
                 ExprKind::Call { args, .. } if args.len() == 1 => {
                     self.evaluate(scope.into(), &args[0])?
@@ -321,6 +326,20 @@ impl Declarations {
                 .map_err(|message| Diagnostic::new(message, expression.span))?;
         }
         Ok(directives)
+    }
+
+    pub(super) fn is_free_threaded(&self) -> bool {
+        self.object_header > 16
+    }
+
+    /// Under a GIL a critical section needs no code. Without one, ignoring it would be a race.
+    pub(super) fn check_lock(&self, scope: ScopeId, directive: &Expr) -> Result {
+        let is_lock = |name: Arc<str>| &*name == "critical_section";
+        if self.is_free_threaded() && self.special(scope, directive).is_some_and(is_lock) {
+            let error = unsupported("`cython.critical_section` without a GIL", directive.span);
+            return Err(error.with_help("use a `threading.Lock`"));
+        }
+        Ok(())
     }
 }
 

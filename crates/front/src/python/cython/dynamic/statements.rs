@@ -6,6 +6,7 @@ use hotloop_ir::Diagnostic;
 
 use super::scopes::Local;
 use super::{Lowering, Result, runtime_call, try_each};
+use crate::python::cython::symbols::ScopeId;
 use crate::python::syntax::ast::*;
 
 impl Lowering<'_, '_> {
@@ -70,6 +71,9 @@ impl Lowering<'_, '_> {
                 return Err(Diagnostic::new(format!("{what} is not supported"), span));
             }
             StmtKind::With { items, body, .. } => {
+                for item in items.iter() {
+                    self.declarations.check_lock(ScopeId::MAIN, &item.context_expr)?;
+                }
                 items.retain(|item| !self.names.is_directive(&item.context_expr));
                 if items.is_empty() {
                     return self.inline(body, out);

@@ -42,14 +42,19 @@ cdef extern from "Python.h":
     ctypedef struct PyThreadState
 
     ctypedef struct PyTypeObject:
-        Py_ssize_t _header[3]
+        Py_ssize_t _header[_PyObject_WORDS + 1]
         const char *tp_name
         Py_ssize_t tp_basicsize
         Py_ssize_t tp_itemsize
 
-    ctypedef struct PyObject:
-        Py_ssize_t ob_refcnt
-        PyTypeObject *ob_type
+    IF _PyObject_WORDS == 2:
+        ctypedef struct PyObject:
+            Py_ssize_t ob_refcnt
+            PyTypeObject *ob_type
+    ELSE:
+        ctypedef struct PyObject:
+            Py_ssize_t _owner_and_counts[_PyObject_WORDS - 1]
+            PyTypeObject *ob_type
 
     ctypedef struct Py_buffer:
         void *buf
@@ -64,6 +69,7 @@ cdef extern from "Python.h":
         Py_ssize_t *suboffsets
         void *internal
 
+    Py_ssize_t Py_REFCNT "hotloop_cython_reference_count"(object)
     void Py_INCREF "Py_IncRef"(object)
     void Py_DECREF "Py_DecRef"(object)
     void Py_XINCREF "Py_IncRef"(PyObject *)
@@ -282,45 +288,42 @@ cdef extern from "Python.h":
 cdef inline PyTypeObject *Py_TYPE(object value) noexcept:
     return (<PyObject *>value).ob_type
 
-cdef inline Py_ssize_t Py_REFCNT(object value) noexcept:
-    return (<PyObject *>value).ob_refcnt
-
 cdef inline bint PyObject_TypeCheck(object value, PyTypeObject *kind) noexcept:
     return PyType_IsSubtype(type(value), <type>kind)
 
 cdef inline Py_ssize_t Py_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[2]
+    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
 
 cdef inline Py_ssize_t PyList_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[2]
+    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
 
 cdef inline Py_ssize_t PyTuple_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[2]
+    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
 
 cdef inline Py_ssize_t PyBytes_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[2]
+    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
 
 cdef inline Py_ssize_t PyByteArray_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[2]
+    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
 
 cdef inline Py_ssize_t PySequence_Fast_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[2]
+    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
 
 cdef inline char *PyBytes_AS_STRING(object value) noexcept:
-    return <char *><PyObject *>value + 32
+    return <char *><PyObject *>value + sizeof(PyObject) + 16
 
 cdef inline PyObject *PyList_GET_ITEM(object items, Py_ssize_t index) noexcept:
-    return (<PyObject ***><PyObject *>items)[3][index]
+    return (<PyObject ***><PyObject *>items)[_PyObject_WORDS + 1][index]
 
 cdef inline void PyList_SET_ITEM(object items, Py_ssize_t index, object item) noexcept:
-    (<PyObject ***><PyObject *>items)[3][index] = <PyObject *>item
+    (<PyObject ***><PyObject *>items)[_PyObject_WORDS + 1][index] = <PyObject *>item
 
 cdef inline PyObject *PyTuple_GET_ITEM(object items, Py_ssize_t index) noexcept:
     return PyTuple_GetItem(items, index)
 
 cdef inline void PyTuple_SET_ITEM(object items, Py_ssize_t index, object item) noexcept:
-    # The items follow the fixed part, whose size is the fifth word of the type.
-    cdef Py_ssize_t start = (<Py_ssize_t *><PyObject *>tuple)[4]
+    # The items follow the fixed part, whose size the type has.
+    cdef Py_ssize_t start = (<PyTypeObject *>tuple).tp_basicsize
     (<PyObject **>(<char *><PyObject *>items + start))[index] = <PyObject *>item
 
 cdef inline PyObject *PySequence_Fast_GET_ITEM(object items, Py_ssize_t index) noexcept:

@@ -58,9 +58,9 @@ impl Field for Stmt {
                 );
             }
             StmtKind::Assert { test, msg } => node("Assert", &[test, msg]),
-            StmtKind::Import(names) => node("Import", &[names]),
+            StmtKind::Import(names) => node("Import", &[names, &laziness(names)]),
             StmtKind::ImportFrom { module, names, level } => {
-                node("ImportFrom", &[module, names, &i128::from(*level)]);
+                node("ImportFrom", &[module, names, &i128::from(*level), &laziness(names)]);
             }
             StmtKind::Global(names) => node("Global", &[names]),
             StmtKind::Nonlocal(names) => node("Nonlocal", &[names]),
@@ -71,6 +71,10 @@ impl Field for Stmt {
             _ => writer.refuse(span),
         }
     }
+}
+
+fn laziness(names: &[Alias]) -> i128 {
+    names.iter().any(|alias| alias.is_lazy).into()
 }
 
 impl Field for Alias {

@@ -188,6 +188,13 @@ impl Parser<'_> {
             "nonlocal" => |parser| parser.separated(",", Self::name).map(StmtKind::Nonlocal),
             "import" => |parser| parser.separated(",", Self::alias).map(StmtKind::Import),
             "from" => Self::import_from,
+            "lazy" if matches!(next().text, "import" | "from") => |parser| {
+                let mut kind = parser.simple_statement()?;
+                if let StmtKind::Import(names) | StmtKind::ImportFrom { names, .. } = &mut kind {
+                    names.iter_mut().for_each(|alias| alias.is_lazy = true);
+                }
+                Ok(kind)
+            },
             "del" => |parser| {
                 let mut targets = vec![parser.target()?];
                 while parser.eat(",") && parser.at_expression() {
@@ -308,7 +315,7 @@ impl Parser<'_> {
     fn alias(&mut self) -> Parsed<Alias> {
         let start = self.lexer.start;
         let (name, asname) = (self.dotted_name()?.join("."), self.after("as", Self::name)?);
-        Ok(Alias { name, asname, span: self.since(start) })
+        Ok(Alias { name, asname, is_lazy: false, span: self.since(start) })
     }
 
     fn import_from(&mut self) -> Parsed<StmtKind> {
@@ -325,7 +332,7 @@ impl Parser<'_> {
         }
         let span = self.here();
         let names = if self.eat("*") {
-            vec![Alias { name: "*".to_owned(), asname: None, span }]
+            vec![Alias { name: "*".to_owned(), asname: None, is_lazy: false, span }]
         } else if self.at("(") && self.lexer.following().text != ")" {
             self.advance();
             self.until(")", Self::alias)?
