@@ -14,6 +14,10 @@ from pathlib import Path
 import numpy as np
 
 SOURCES = Path(__file__).parent / "double"
+KERNEL_COMPILER = (
+    "g++ -std=c++17 -w -pipe -fPIC -fno-strict-aliasing "
+    "-fsanitize=undefined -fsanitize-undefined-trap-on-error"
+)
 
 
 class Driver:
@@ -25,9 +29,15 @@ class Driver:
         if build:
             nvrtc.parent.mkdir(parents=True)
             shutil.copy(SOURCES / "device.h", folder)
+            # Precompiled, since parsing math.h takes longer than building most kernels.
+            subprocess.check_call([*KERNEL_COMPILER.split(), folder / "device.h"])
             gxx = ["g++", "-std=c++17", "-O1", "-U_FORTIFY_SOURCE", "-shared", "-fPIC"]
             subprocess.check_call([*gxx, SOURCES / "nvrtc.cpp", "-o", nvrtc])
-            named = [f'-DFOLDER="{folder}"', "-Wl,-soname,libcuda.so.1"]
+            named = [
+                f'-DFOLDER="{folder}"',
+                f'-DKERNEL_COMPILER="{KERNEL_COMPILER}"',
+                "-Wl,-soname,libcuda.so.1",
+            ]
             subprocess.check_call([*gxx, *named, SOURCES / "driver.cpp", "-o", folder / "driver"])
         for real in (Path(entry, "nvidia/cu13/lib/libnvrtc.so.13") for entry in sys.path):
             if real.exists():

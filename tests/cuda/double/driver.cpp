@@ -147,8 +147,9 @@ int cuModuleLoadData(Module** module, const char* source) {
 int cuModuleGetFunction(Function** result, Module* module, const char* name) {
   std::lock_guard lock(mutex);
   const std::string path = FOLDER "/" + std::to_string(getpid()) + "-" + std::to_string(builds++);
-  const std::string command = "g++ -std=c++17 -w -pipe -fPIC -shared -fno-strict-aliasing "
-      "-fsanitize=undefined -fsanitize-undefined-trap-on-error -include " FOLDER "/device.h -x c++ - -o " + path;
+  // This process has the system's libraries already, and linking against them takes long.
+  const std::string command = KERNEL_COMPILER " -shared -nodefaultlibs -include " FOLDER "/device.h "
+      "-x c++ - -lgcc -o " + path;
   FILE* compiler = popen(command.c_str(), "w");
   fprintf(compiler, "%s\nextern \"C\" int double_enter(const char* bytes, size_t* offsets, size_t* sizes) "
       "{ return enter(%s, bytes, offsets, sizes); }\n", module->source.c_str(), name);
