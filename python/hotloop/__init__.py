@@ -1,4 +1,11 @@
-"""A compiler and runtime for fast loops: C snippets, Numba-style functions and Cython modules."""
+"""A compiler and runtime for fast loops: C snippets, Numba-style functions and Cython modules.
+
+    njit, prange, vectorize, guvectorize, cfunc          Python functions, as with Numba
+    ElementwiseKernel, ReductionKernel, create_ufunc     C snippets, as with CuPy
+    pyximport.install, build.cythonize, `hotloop build`  Cython modules, with no C compiler
+
+Each kernel and function compiles at its first call, and ``.explain(*args)`` says how it would run.
+"""
 
 import sys as _sys
 import typing as _typing
@@ -12,11 +19,7 @@ from hotloop._threads import get_num_threads, num_threads, set_num_threads
 from hotloop._ufunc import create_ufunc
 
 if _typing.TYPE_CHECKING:
-    from hotloop._functions.dispatcher import jit as jit
-    from hotloop._functions.dispatcher import njit as njit
-    from hotloop._functions.markers import prange as prange
-    from hotloop._vectorize import guvectorize as guvectorize
-    from hotloop._vectorize import vectorize as vectorize
+    from hotloop._lazy_names import *  # noqa: F403
 
 #: Modules, and names that are imported from each when they are first used.
 _LAZY_NAMES = {
@@ -50,12 +53,30 @@ __all__ = [
 __all__.extend(_HOMES)
 
 
-def __getattr__(name: str) -> _typing.Any:
+#: What to use for the names that people bring along from other libraries.
+_INSTEAD = {
+    "array asarray empty ones zeros": "hotloop has no arrays of its own; use NumPy's or CuPy's",
+    "config": "the settings are environment variables, which `hotloop info` lists",
+    "cuda": "kernels and ufuncs run on a GPU when their arrays are there",
+    "cythonize": "it is hotloop.build.cythonize",
+    "experimental jitclass": "use a named tuple, a structured array or a Cython class",
+    "objmode": "there is no object mode; run that part outside the function",
+    "stencil": "write the loops in an njit function",
+}
+
+
+def _import_name(name: str) -> _typing.Any:
     if name not in _HOMES and name not in _LAZY_MODULES:
-        raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
+        advice = "".join(f": {it}" for names, it in _INSTEAD.items() if name in names.split())
+        raise AttributeError(f"module 'hotloop' has no attribute {name!r}{advice}")
     __import__(home := f"hotloop.{_HOMES.get(name, name)}")
     module = _sys.modules[home]
     return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+
+# A type checker would take it to mean that every name exists.
+if not _typing.TYPE_CHECKING:
+    __getattr__ = _import_name
 
 
 def load_ipython_extension(shell: _typing.Any) -> None:

@@ -15,13 +15,21 @@ from hotloop._cython.flags import add_flags, options_from
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("hotloop", description="A kernel compiler and runtime.")
+    parser = argparse.ArgumentParser(
+        "hotloop",
+        description="Builds Cython modules with no C compiler, and shows how hotloop is set up.",
+        epilog="Functions and snippets need no command: they compile when they are called.",
+    )
     parser.add_argument("--version", action="version", version=f"hotloop {_hotloop.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", title="commands")
     commands.add_parser("info", help="show the CPU, threads, tiers, GPU, cache and settings")
     cache = commands.add_parser("cache", help="show or clear the disk cache")
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
-    build = commands.add_parser("build", help="build Cython modules, with no C compiler")
+    build = commands.add_parser(
+        "build",
+        help="build Cython modules, with no C compiler",
+        description="Writes NAME.py and NAME.hotloop beside each NAME.pyx; then: import NAME",
+    )
     build.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a source or a folder")
     build.add_argument(
         "-o", "--output", type=Path, metavar="DIR", help="build into packages under this folder"
@@ -31,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     build.add_argument("-f", "--force", action="store_true", help="build even what is up to date")
     build.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     arguments = parser.parse_args(argv)
+    if arguments.command is None:
+        parser.print_help(sys.stderr)
+        return 2
     if arguments.command == "build":
         return _build(arguments)
     if arguments.command == "info":
@@ -77,7 +88,7 @@ def _info() -> str:
     model, isa, bits = _hotloop.describe_cpu()
     threads, source = _hotloop.default_num_threads()
     rows = {
-        "hotloop": f"{_hotloop.__version__} on Python {sys.version.split()[0]}",
+        "hotloop": f"{_hotloop.__version__} on Python {sys.version.split()[0]}{sys.abiflags}",
         "CPU": f"{model}; using {isa} ({bits}-bit vectors)",
         "threads": f"{threads}, from {source}",
         "tiers": f"baseline: Cranelift; optimized: {_optimizer()}",

@@ -41,6 +41,9 @@ class TypedLoops(Kernel):
     _is_ufunc = True
     identity: Any = None
 
+    def __repr__(self) -> str:
+        return f"<hotloop.{'gufunc' if self.signature else 'ufunc'} {self.name!r}>"
+
     def _adapt(
         self, args: Arguments, kwargs: Keywords
     ) -> tuple[Arguments, Keywords, Callable[[Any], Any]]:

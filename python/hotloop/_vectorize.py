@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from types import FunctionType
 from typing import Any, overload
 
 from hotloop._functions.definition import Definition, check_options
 from hotloop._kernel import Kernel, Keywords, text
 from hotloop._ufunc import TypedLoops, Ufunc
-from hotloop.types import Signature
+from hotloop.types import Signature, Type
 
 Function = Callable[..., Any]
 
@@ -20,9 +19,11 @@ _REORDERABLE = "reorderable"
 
 
 @overload
-def vectorize(ftylist_or_function: FunctionType, **options: Any) -> Vectorized: ...
+def vectorize(
+    ftylist_or_function: str | Signature | Sequence[Any] | None = (), **options: Any
+) -> Callable[[Function], Vectorized]: ...
 @overload
-def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any: ...
+def vectorize(ftylist_or_function: Function, **options: Any) -> Vectorized: ...
 def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any:
     """Make a ufunc of a function of numbers. Use it bare, or give signatures and options.
 
@@ -34,7 +35,7 @@ def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any:
     ...     return abs(a - b)
     """
     target, identity = _own_options(options)
-    is_bare = isinstance(getattr(ftylist_or_function, "py_func", ftylist_or_function), FunctionType)
+    is_bare = callable(ftylist_or_function) and not isinstance(ftylist_or_function, Type)
     signatures = () if is_bare else ftylist_or_function
 
     def decorate(function: Function) -> Vectorized:
@@ -55,8 +56,8 @@ def guvectorize(
     ... def spread(x, out):
     ...     out[0] = x.max() - x.min()
     """
-    if len(args) not in (1, 2):
-        raise TypeError("guvectorize() takes signatures and a layout, or only a layout")
+    if len(args) not in (1, 2) or callable(args[-1]):
+        raise TypeError("guvectorize() takes signatures and a layout, or only a layout: '(n)->()'")
     signatures, layout = args[0] if len(args) == 2 else (), text("the layout", args[-1])
     target, identity = _own_options(options)
 
@@ -139,9 +140,6 @@ class _OfFunction(TypedLoops):
         from hotloop._functions import pickling
 
         return pickling.importable_name(self) or super().__reduce__()
-
-    def __repr__(self) -> str:
-        return f"<hotloop.{'gufunc' if self.signature else 'ufunc'} {self.name!r}>"
 
 
 class Vectorized(_OfFunction, Ufunc):

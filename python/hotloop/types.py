@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any as _Any
 
 from hotloop._functions.types import *  # noqa: F403
 from hotloop._functions.types import (
@@ -47,7 +47,7 @@ complex_domain = frozenset([complex64, complex128])
 number_domain = integer_domain | real_domain | complex_domain
 
 
-def _evaluate(text: str) -> Any:
+def _evaluate(text: str) -> _Any:
     """Evaluate an expression that can reach the public names of this module, and nothing else."""
     code = compile(text.strip(), "<signature>", "eval")
     for name in code.co_names:
@@ -58,14 +58,15 @@ def _evaluate(text: str) -> Any:
     return eval(code, {"__builtins__": {}}, dict(globals()))
 
 
-def parse_signature(signature: Any) -> Signature:
+def parse_signature(signature: _Any) -> Signature:
     """Read `"float64(int64)"`, `"(int64,)"`, `float64(int64)` or `(int64,)`."""
     parsed = signature
     if isinstance(signature, str):
         try:
             parsed = _evaluate(signature)
         except (NameError, SyntaxError, KeyError) as error:
-            raise TypeError(f"cannot read the signature {signature!r}: {error}") from None
+            advice = "write NumPy's names, as in 'float64(float64[:], int64)'"
+            raise TypeError(f"cannot read the signature {signature!r}: {error}; {advice}") from None
     if isinstance(parsed, tuple):
         return Signature(None, parsed)
     if not isinstance(parsed, Signature):
@@ -74,7 +75,7 @@ def parse_signature(signature: Any) -> Signature:
     return parsed
 
 
-def signature_list(signatures: Any) -> list[Any]:
+def signature_list(signatures: _Any) -> list[_Any]:
     """Return none, one or several signatures as a list, without reading them."""
     if signatures is None:
         return []

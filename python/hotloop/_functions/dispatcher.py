@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from hotloop import _hotloop, types
 from hotloop._functions.definition import Definition, check_options
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from hotloop._explain import Explanation
+    from hotloop._functions.typing import Compiled, Decorator, Parameters, Result, Signatures
 
 COPIED_ATTRIBUTES = "__module__", "__name__", "__qualname__", "__doc__"
 
@@ -125,6 +128,12 @@ class Dispatcher(_hotloop.Dispatcher):
 Dispatcher._enable_vectorcall()
 
 
+@overload
+def jit(signature_or_function: Signatures = None, **options: Any) -> Decorator: ...
+@overload
+def jit(
+    signature_or_function: Callable[Parameters, Result], **options: Any
+) -> Compiled[Parameters, Result]: ...
 def jit(signature_or_function: Any = None, **options: Any) -> Any:
     """Compile a function, for the given signatures or else for the arguments of each call.
 
@@ -137,8 +146,22 @@ def jit(signature_or_function: Any = None, **options: Any) -> Any:
     return lambda function: _decorate(function, types.signature_list(given), options)
 
 
+@overload
+def njit(signature_or_function: Signatures = None, **options: Any) -> Decorator: ...
+@overload
+def njit(
+    signature_or_function: Callable[Parameters, Result], **options: Any
+) -> Compiled[Parameters, Result]: ...
 def njit(signature_or_function: Any = None, **options: Any) -> Any:
-    """The same as `jit`, since hotloop has no object mode."""
+    """Compile a function when it is first called. It is the same as `jit`.
+
+    >>> @njit(parallel=True)
+    ... def total(x):
+    ...     result = 0.0
+    ...     for i in prange(len(x)):
+    ...         result += x[i]
+    ...     return result
+    """
     return jit(signature_or_function, **options)
 
 

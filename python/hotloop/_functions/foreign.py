@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,8 @@ def _c_type(part: Any) -> Any:
 
 def cfunc(sig: Any, **options: Any) -> Callable[[Callable[..., Any]], CFunc]:
     """Compile a function for one signature, as a callback for C. It takes `jit`'s options."""
+    if isinstance(sig, FunctionType):
+        raise TypeError("cfunc needs a signature, as in @cfunc('float64(float64)')")
     check_options(options)
     return lambda function: CFunc(function, sig, options)
 

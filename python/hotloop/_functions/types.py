@@ -7,7 +7,7 @@ extension reads a type from its key, and `from_key` makes the type of a key that
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, overload
 
 __all__ = [
     "Array",
@@ -73,13 +73,17 @@ class Type:
     def __repr__(self) -> str:
         return self.name
 
+    @overload
+    def __call__(self, *arguments: Type) -> Signature: ...
+    @overload
+    def __call__(self, value: complex, /) -> Any: ...
     def __call__(self, *arguments: Any) -> Any:
         """With types, make a signature that returns this type. With a value, convert it."""
         if len(arguments) == 1 and not isinstance(arguments[0], Type):
             return self.cast_python_value(arguments[0])
         return Signature(self, arguments)
 
-    def __getitem__(self, axes: Any) -> Any:
+    def __getitem__(self, axes: Any) -> Array:
         """Make an array type, as in `float64[:, ::1]`."""
         axes = axes if isinstance(axes, tuple | list) else (axes,)
         if not all(isinstance(axis, slice) for axis in axes):
