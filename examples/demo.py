@@ -1,7 +1,11 @@
-"""Prices four million options with the Black-Scholes formula, in NumPy and in one kernel."""
+"""Prices options with the Black-Scholes formula, in NumPy and in one kernel.
+
+An argument gives their number, which is otherwise four million.
+"""
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -56,8 +60,9 @@ def milliseconds(function: Callable[..., Any], *arguments: Any) -> float:
 
 
 def main() -> None:
+    count = int(sys.argv[1]) if sys.argv[1:] else 4_000_000
     spot, strike, years = (
-        np.random.default_rng(0).uniform([10, 10, 0.5], [50, 50, 2], (4_000_000, 3)).T.copy()
+        np.random.default_rng(0).uniform([10, 10, 0.5], [50, 50, 2], (count, 3)).T.copy()
     )
     arguments = spot, strike, years, 0.02, 0.3
     first = milliseconds(with_hotloop, spot[:100], strike[:100], years[:100], 0.02, 0.3)

@@ -2,20 +2,21 @@
 # Usage: tools/check_release.sh [wheel] [sdist] [git]        (default: all three)
 #
 # Builds each form of the package for $PYTHON, the first two into dist/. Each is installed in a clean
-# environment outside the checkout, where the README's examples then run with no compiler on PATH.
+# environment outside the checkout, with no compiler on PATH. There the README's examples run, mypy
+# checks a user's code, and examples/package is built, installed and run.
 # The git form installs the last commit, not the working tree.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-python3}
+export PIP_DISABLE_PIP_VERSION_CHECK=1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 [ $# -gt 0 ] || set -- wheel sdist git
 
 "$python" -m venv "$work/tools"
-"$work/tools/bin/pip" install --quiet 'maturin[zig]>=1.9.4,<2'
+"$work/tools/bin/pip" install --quiet 'maturin[zig]>=1.9.4,<2' mypy
+"$work/tools/bin/pip" install --quiet --target "$work/setuptools" setuptools
 maturin() { (cd "$root" && PATH="$work/tools/bin:$PATH" command maturin "$@"); }
-
-awk '/^```/ { keep = $0 == "```python"; next } keep' "$root/README.md" >"$work/readme.py"
 
 for form in "$@"; do
   case $form in
@@ -36,6 +37,14 @@ for form in "$@"; do
   clean=(env -i -C "$work" PATH="$work/$form/bin" HOME="$work/$form")
   "${clean[@]}" hotloop info
   # A warning would mean, for one, that the optimiser could not start.
-  "${clean[@]}" HOTLOOP_TIER=optimized python -W error readme.py
-  echo "$form: the README's examples ran"
+  "${clean[@]}" HOTLOOP_TIER=optimized PYTHONWARNINGS=error \
+    python "$root/tools/run_examples.py" "$root/README.md"
+  cp "$root/tools/typed_use.py" "$work"
+  "${clean[@]}" "$work/tools/bin/mypy" --strict --python-executable "$work/$form/bin/python" typed_use.py
+  # Without isolation, the hotloop that builds it is this one and not the index's.
+  cp -r "$root/examples/package" "$work/$form-package"
+  "${clean[@]}" PYTHONPATH="$work/setuptools" \
+    pip install --quiet --no-index --no-build-isolation "./$form-package"
+  "${clean[@]}" python -W error -m islands
+  echo "$form: passed"
 done

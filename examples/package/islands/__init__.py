@@ -1,0 +1,1 @@
+"""Finds the islands on a map."""
