@@ -124,3 +124,21 @@ def test_a_short_parallel_loop_starts_no_thread_and_a_long_one_does(tmp_path):
         print(before, workers())
     """
     assert python(script, HOTLOOP_NUM_THREADS=3) == "0 2"
+
+
+def test_constants_that_only_the_optimised_tier_finds_change_no_bits():
+    script = """
+        def powers(a, out):
+            for i in range(len(a)):
+                for k in range(4):
+                    out[i, k] = a[i] ** (k + 2.0)
+                    out[i, k + 4] = np.fmax(k * 1.0, -0.0 * a[i])
+
+        a, first, second = np.linspace(1, 9, 99), np.empty((99, 8)), np.empty((99, 8))
+        hl.njit(powers)(a, first)
+        hl.njit(powers).optimize()(a, second)
+        relu = hl.ElementwiseKernel("T x, T zero", "T y, T z", "y = max(0.0, x); z = max(zero, x)")
+        y, z = relu(np.array([-0.0, 0.0, np.nan, -1, 1]), 0.0)
+        print(first.tobytes() == second.tobytes(), y.tobytes() == z.tobytes())
+    """
+    assert python(script, HOTLOOP_TIER="baseline") == "True True"

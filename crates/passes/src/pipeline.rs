@@ -66,6 +66,9 @@ pub fn lower(module: &mut Module, options: Options) {
         module.functions.iter_mut().for_each(forget_independence);
     }
     simplify::run(module);
+    if !options.fast {
+        math::pin_formulas(module);
+    }
     parallel::lower(module, options.kind != Kind::Library);
     if options.kind == Kind::Kernel {
         module.functions.iter_mut().for_each(loops::prefer_inner_lanes);

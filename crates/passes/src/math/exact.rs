@@ -11,19 +11,24 @@ pub fn round(x: Real) -> Real {
     (x + x.constant(almost_half).copysign(x)).trunc()
 }
 
-/// Whichever of the two `wins`, or the one that is a number.
-fn extreme<'a>(x: Real<'a>, y: Real<'a>, wins: fn(Real<'a>, Real<'a>) -> Mask<'a>) -> Real<'a> {
+type Order<'a> = fn(Real<'a>, Real<'a>) -> Mask<'a>;
+
+/// Whichever of the two `wins`, or the one that is a number. Of two zeros it is `y`.
+fn extreme<'a>(x: Real<'a>, y: Real<'a>, wins: Order<'a>, holds_out: Order<'a>) -> Real<'a> {
     // The comparison alone passes over a NaN on its left, so a constant belongs on the right.
+    if x.known() == Some(0.0) {
+        return holds_out(y, x).select(y, x);
+    }
     let (x, y) = if x.known().is_some() { (y, x) } else { (x, y) };
     y.is_nan().select(x, wins(x, y).select(x, y))
 }
 
 pub fn fmin<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
-    extreme(x, y, Real::lt)
+    extreme(x, y, Real::lt, Real::le)
 }
 
 pub fn fmax<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
-    extreme(x, y, Real::gt)
+    extreme(x, y, Real::gt, Real::ge)
 }
 
 /// `size - quotient divisor` for a whole quotient that is off by at most one, and whether the

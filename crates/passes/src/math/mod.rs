@@ -17,6 +17,7 @@ mod gamma;
 mod hyperbolic;
 mod inverse_trigonometric;
 mod logarithm;
+mod pin;
 mod power;
 mod trigonometric;
 
@@ -24,6 +25,7 @@ use hotloop_ir::{Block, Builder, Expr, Function, MathFn, Module, Stmt, Value};
 
 use contract::Contraction;
 use dsl::{Emitter, Real};
+pub(crate) use pin::pin_formulas;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -137,6 +139,9 @@ impl Pass {
 
     /// The verifier has checked the number of arguments.
     fn call(&self, builder: &mut Builder, function: MathFn, arguments: &[Value]) -> Value {
+        if let Some(operand) = pin::hidden_operand(builder, function, arguments) {
+            return operand;
+        }
         let emitter = Emitter::new(builder, self.options);
         let [first, last] = [0, arguments.len() - 1].map(|index| emitter.real(arguments[index]));
         match expansion(function) {

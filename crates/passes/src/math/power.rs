@@ -13,9 +13,13 @@ use super::logarithm::{Factored, is_irregular, unless_singular};
 /// Beyond this exponent, repeated multiplication saves little.
 const LARGEST_UNROLLED: f64 = 32.0;
 
+pub fn is_unrolled(y: f64) -> bool {
+    y.abs() <= LARGEST_UNROLLED && (2.0 * y).fract() == 0.0
+}
+
 pub fn pow<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
     match (x.known(), y.known()) {
-        (_, Some(y)) if y.abs() <= LARGEST_UNROLLED && (2.0 * y).fract() == 0.0 => unrolled(x, y),
+        (_, Some(y)) if is_unrolled(y) => unrolled(x, y),
         (Some(2.0), _) => exp2(y),
         (Some(base), _) if base > 0.0 && base.is_finite() && base != 1.0 => {
             let power = Factored::finite(x).wide_log().normalise().times(y);
