@@ -283,6 +283,25 @@ def catching_in_a_loop(n):
     return caught
 
 
+@program((0,), (1,), (4,))
+def jumps_through_a_finally_that_changes_types(n):
+    x, y, maybe = 0, 0, None
+    for i in range(n):
+        try:
+            if i == 0:
+                continue
+            if i == 2:
+                break
+        finally:
+            x, maybe = i + 0.5, i
+    for _ in (1, 2.0):
+        try:
+            break
+        finally:
+            y = n + 1
+    return x + 0.0, y, maybe
+
+
 @program((RAMP,))
 def iterators(a):
     total = 0.0

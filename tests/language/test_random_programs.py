@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from oracle import agree, seeds
 
+import hotloop as hl
+
 HEADER = """\
 import numpy as np
 from hotloop.extending import register_jitable
@@ -129,4 +131,9 @@ def test_random_program(seed, tmp_path):
     program = runpy.run_path(str(path))["program"]
     # LLVM takes most of a second over each, so only a run that asks for seeds pays for it.
     both_tiers = "HOTLOOP_TEST_SEEDS" in os.environ
-    agree(program, *[(np.array([0.5, 2, -1, 3]), n) for n in range(5)], both_tiers=both_tiers)
+    try:
+        agree(program, *[(np.array([0.5, 2, -1, 3]), n) for n in range(5)], both_tiers=both_tiers)
+    except hl.CompileError as error:
+        if "a finally clause that always raises" not in str(error):
+            raise
+        pytest.skip("the grammar can make this, and the compiler refuses it")

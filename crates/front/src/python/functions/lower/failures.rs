@@ -5,7 +5,7 @@ use hotloop_ir::{
 };
 
 use super::Lowering;
-use super::values::{State, Term};
+use super::values::{State, Term, Variables};
 use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::{BLOCK_HEADER, Raise, Static, Type, scope};
 use crate::python::syntax::ast::{self, ExceptHandler, Expr, ExprKind, StmtKind};
@@ -154,6 +154,37 @@ impl Lowering<'_, '_> {
         if scope::has_return(cleanup) || scope::has_jump(cleanup, &is_jump) {
             refuse!(self, "a finally clause cannot return, break or continue in compiled code");
         }
+        let assigned = scope::assigned(cleanup);
+        let lower = |this: &mut Self| this.with_cleanup(body, lower, cleanup);
+        // Past the statement, a variable is as the body left it unless the cleanup assigns it.
+        let go_on = |this: &mut Self, cleaned: &Variables| {
+            for &name in &assigned {
+                let state = match cleaned.get(name) {
+                    Some(State::Bound(binding)) => {
+                        let is_certain = binding.bound_flag.is_none();
+                        State::Bound(
+                            this.unknown_state(&name.into(), &binding.term.ty, is_certain).into(),
+                        )
+                    }
+                    other => other.cloned().unwrap_or(State::Failed),
+                };
+                this.set_state(name.into(), state);
+            }
+        };
+        // A jump must not settle those variables for its loop before the cleanup has run.
+        let is_crossed = !assigned.is_empty() && scope::has_jump(body, &is_jump);
+        let cleaned = if is_crossed { self.with_detour(lower, go_on) } else { lower(self) }?;
+        go_on(self, &cleaned);
+        Ok(())
+    }
+
+    /// Gives the variables at the end of the cleanup, and leaves those at the end of the body.
+    fn with_cleanup(
+        &mut self,
+        body: &[ast::Stmt],
+        lower: impl FnOnce(&mut Self) -> Result<()>,
+        cleanup: &[ast::Stmt],
+    ) -> Result<Variables> {
         let mut after = self.join(1);
         let (mut body, at_cleanup) = self.guarded(body, 0, lower)?;
         let at_end = self.variables.replace(at_cleanup);
@@ -174,24 +205,11 @@ impl Lowering<'_, '_> {
         if self.variables.is_none() {
             refuse!(self, "a finally clause that always raises cannot be compiled");
         }
-        // Past the statement, a variable is as the body left it unless the cleanup assigns it.
         let cleaned = std::mem::replace(&mut self.variables, at_end).unwrap_or_default();
         self.append(&mut body, |this| this.arrive(&mut after))?;
         self.builder.push(Stmt::Finally { body, cleanup: block });
         self.resume(after);
-        for name in scope::assigned(cleanup) {
-            let state = match cleaned.get(name) {
-                Some(State::Bound(binding)) => {
-                    let is_certain = binding.bound_flag.is_none();
-                    State::Bound(
-                        self.unknown_state(&name.into(), &binding.term.ty, is_certain).into(),
-                    )
-                }
-                other => other.cloned().unwrap_or(State::Failed),
-            };
-            self.set_state(name.into(), state);
-        }
-        Ok(())
+        Ok(cleaned)
     }
 
     pub(super) fn try_except(

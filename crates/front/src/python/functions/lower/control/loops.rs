@@ -21,6 +21,9 @@ pub struct Loop {
 const NEXT: usize = 0;
 const END: usize = 1;
 
+/// The first number for the joins of a detour, after those of its `try` statement.
+const DETOUR: u32 = 5;
+
 impl Lowering<'_, '_> {
     pub fn jump(&mut self, is_break: bool) -> Result<()> {
         let Some(mut innermost) = self.loops.pop() else {
@@ -31,6 +34,36 @@ impl Lowering<'_, '_> {
         let outcome = self.leave_to(join, exit.clone());
         self.loops.push(innermost);
         outcome
+    }
+
+    /// Runs `lower`, and makes each `break` and `continue` in it reach its loop by way of `detour`,
+    /// which is outside the code of `lower` and is given what that returned.
+    pub fn with_detour<T>(
+        &mut self,
+        lower: impl FnOnce(&mut Self) -> Result<T>,
+        detour: impl Fn(&mut Self, &T),
+    ) -> Result<T> {
+        let (labels, past) = ([NEXT, END].map(|_| self.builder.label()), self.builder.label());
+        let exits =
+            [NEXT, END].map(|way| (self.join(DETOUR + way as u32), Stmt::Break(labels[way])));
+        let temporaries = self.temporaries_in_use();
+        self.loops.push(Loop { exits, temporaries });
+        let lowered = self.block(lower);
+        let taken = self.loops.pop().ok_or(Error::Consequent)?;
+        let (mut body, outcome) = lowered?;
+        let at_end = self.variables.take();
+        body.extend(at_end.is_some().then_some(Stmt::Break(past)));
+        for (way, (join, _)) in taken.exits.into_iter().enumerate() {
+            self.resume(join);
+            if self.variables.is_some() {
+                detour(self, &outcome);
+                body = vec![Stmt::Block { label: labels[way], body }];
+                self.append(&mut body, |this| this.jump(way == END))?;
+            }
+        }
+        self.builder.push(Stmt::Block { label: past, body });
+        self.variables = at_end;
+        Ok(outcome)
     }
 
     /// Appends what `repeat` does, then the `else` clause, and makes `break` skip the rest.
