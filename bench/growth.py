@@ -17,13 +17,13 @@ from bench.measure import duration, in_process, table, times
 SHAPES = {
     "Arithmetic": (200, "y = y * x + {k};", "y = y * x + {k}"),
     "Variables": (
-        100,
+        30,
         "double v{k} = v{j} + x; if (x > {k}) v{k} = a[{k} % n]; y += v{k};",
         "v{k} = v{j} + x\nif x > {k}: v{k} = a[{k} % n]\ny += v{k}",
     ),
-    "`elif` ladder": (100, "else if (x == {k}) y = a[{k} % n];", "elif x == {k}: y = a[{k} % n]"),
+    "`elif` ladder": (30, "else if (x == {k}) y = a[{k} % n];", "elif x == {k}: y = a[{k} % n]"),
     "Loops": (
-        20,
+        10,
         "for (int k = 0; k < n; k++) y += a[k] * {k};",
         "for k in range(n): y += a[k] * {k}",
     ),
@@ -32,7 +32,7 @@ SHAPES = {
         "y = g{k}(y, x);||double g{k}(double p, double q) {{ return p > {k} ? q : p * q; }}",
         "y = g{k}(y, x)||@njit\ndef g{k}(p, q): return q if p > {k} else p * q",
     ),
-    "Array expressions": (10, "", "b{k} = a * x + {k}\ny += b{k}[{k} % n]"),
+    "Array expressions": (5, "", "b{k} = a * x + {k}\ny += b{k}[{k} % n]"),
 }
 LANGUAGES = ["C", "Python", "Cython"]
 

@@ -99,7 +99,7 @@ REFUSED = {
         "too deeply",
         python,
         "return g1100(x)",
-        "g0 = njit(lambda x: x)\n" + repeat("g@ = njit(lambda x: g$(x))\n", 1100),
+        "g0 = njit(lambda x: x)\n" + repeat("def g@(x): return g$(x)\ng@ = njit(g@)\n", 1100),
     ),
     "Cython comparisons": ("too long", cython, "return x" + " < x" * 4000),
     "Cython local": ("more than 8 MiB", cython, "cdef double a[2000000]\nreturn a[0]"),

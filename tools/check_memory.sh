@@ -36,10 +36,12 @@ asan() {
 
 # Unlike the sanitiser it sees compiled code, but it is too slow for more than a cross-section.
 valgrind() {
-    command valgrind --quiet --undef-value-errors=no --suppressions=tools/valgrind.supp \
-        --log-file="$reports/valgrind.%p" "$python" -m pytest --quiet \
-        tests/functions/test_call_lifetimes.py tests/functions/test_typed_containers.py \
-        tests/language/test_random_programs.py tests/test_cython_modules.py
+    command valgrind --quiet --undef-value-errors=no --log-file="$reports/valgrind.%p" \
+        --trace-children=yes --trace-children-skip='*gcc*' \
+        --trace-children-skip-by-arg='*_optimizer.py,cython' \
+        "$python" -m pytest --quiet tests/language/test_random_programs.py \
+        tests/functions/test_{call_lifetimes,typed_containers}.py \
+        tests/test_cython_{bodies,modules}.py::test_as_in_cython
 }
 
 rm -rf "$reports"

@@ -78,7 +78,7 @@ def cache_entries() -> Iterator[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         script = """if True:
             import hotloop as hl, numpy as np
-            for code in "y = x", "y = sin(x)", "while (x > 1) x /= 2; y = fmod(x, 3.0)":
+            for code in "y = x", "y = sin(x)", "for (y = x; y > 1;) y = fmod(x, y)":
                 hl.ElementwiseKernel("T x", "T y", code).optimize()(np.ones(9))
         """
         subprocess.check_call([sys.executable, "-c", script], env=environment(folder))
@@ -123,7 +123,8 @@ def run(target: str, seconds: float) -> None:
     limits = [f"-max_total_time={max(seconds, 1):.0f}", "-timeout=20", "-rss_limit_mb=2048"]
     go_on = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1"]
     command = ["cargo", "fuzz", "run", *build, target, "--", f"-dict=fuzz/corpus/{target}.dict"]
-    with tempfile.TemporaryDirectory() as cache:
+    # A cache on a disk would leave its target waiting for most of the time.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as cache:
         done = subprocess.run([*command, *limits, *go_on], cwd=ROOT, env=environment(cache))
     if done.returncode != 0 and not any(FUZZ.glob(f"artifacts/{target}/*")):
         sys.exit(f"{target} did not run")

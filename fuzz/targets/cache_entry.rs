@@ -11,19 +11,23 @@ use hotloop_rt::cache::{self, Key, Status};
 
 static KEY: LazyLock<Key> = LazyLock::new(|| Key::builder().finish());
 
-/// The entry's file, and what it holds when its payload is empty.
-static ENTRY: LazyLock<(PathBuf, Vec<u8>)> = LazyLock::new(|| {
+/// The entry's file, and the length of its header.
+static ENTRY: LazyLock<(PathBuf, usize)> = LazyLock::new(|| {
     cache::store(&KEY, &[]);
     let Status::On { folder, .. } = cache::status() else { panic!("the cache is off") };
     let mut paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let path = paths.find(|path| path.to_string_lossy().contains(&KEY.to_string())).unwrap();
-    (path.clone(), std::fs::read(path).unwrap())
+    (path.clone(), std::fs::read(path).unwrap().len())
 });
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let (path, sound) = &*ENTRY;
+    let (path, header_bytes) = &*ENTRY;
     std::fs::write(path, file).unwrap();
-    assert_eq!(cache::load(&KEY).is_some(), file == sound);
-    // The checksum has turned that away, so the loader is given the payload directly.
-    drop(link(file.get(sound.len()..).unwrap_or_default(), &|_| Some(1)));
+    // The fuzzer watches comparisons, and so it does find checksums.
+    if let Some(payload) = cache::load(&KEY) {
+        std::fs::remove_file(path).unwrap();
+        cache::store(&KEY, &payload);
+        assert_eq!(std::fs::read(path).unwrap(), file);
+    }
+    drop(link(file.get(*header_bytes..).unwrap_or_default(), &|_| Some(1)));
 });

@@ -29,7 +29,7 @@ limits! {
     MAX_LOCAL_BYTES = 64 << 10, "A local variable";
     MAX_FRAME_BYTES = 256 << 10, "All local arrays, counting each inlined call";
 
-    MAX_TYPING_STEPS = 3_000_000, "Steps of typing, counting each unrolled iteration and each variant of a callee";
+    MAX_TYPING_STEPS = 1_000_000, "Steps of typing, counting each unrolled iteration and each variant of a callee";
     MAX_CALL_DEPTH = 1000, "Functions in one chain of calls";
     MAX_VARIANTS_IN_CHAIN = 100, "Variants of one function in a chain of calls";
     MAX_REPEATED_TUPLE = 1000, "Items of a tuple that is made by `*`";

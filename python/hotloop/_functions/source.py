@@ -96,13 +96,18 @@ def _compile(text: str, file: str, flags: int = 0) -> Any:
 
 def _twin(code: CodeType, text: str) -> CodeType | None:
     """Return the code in `text` that does what `code` does, wherever an edit has moved it."""
-    module, essence = _compile(text, code.co_filename), _essence(code)
-    twins = [
-        other
-        for other in (_nested(module) if module else ())
-        if other.co_qualname == code.co_qualname and _essence(other) == essence
-    ]
+    namesakes, essence = _by_name(text, code.co_filename).get(code.co_qualname, ()), _essence(code)
+    twins = [other for other in namesakes if _essence(other) == essence]
     return min(twins, key=lambda twin: abs(twin.co_firstlineno - code.co_firstlineno), default=None)
+
+
+@lru_cache(maxsize=16)
+def _by_name(text: str, file: str) -> dict[str, list[CodeType]]:
+    module = _compile(text, file)
+    codes: dict[str, list[CodeType]] = {}
+    for code in _nested(module) if module else ():
+        codes.setdefault(code.co_qualname, []).append(code)
+    return codes
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

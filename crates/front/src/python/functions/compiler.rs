@@ -18,6 +18,9 @@ use crate::python::syntax::parse_callable;
 /// mean that a tuple or a list nests itself.
 const MAX_PASSES: usize = 50;
 
+/// What starting and finishing a pass costs, in expressions.
+const STEPS_IN_A_PASS: usize = 20;
+
 /// A function's text, parsed.
 pub(super) struct Source {
     pub tree: Arc<FunctionDef>,
@@ -248,6 +251,7 @@ impl<'h> Compiler<'h> {
         let (depth, mark) = (self.stack.len() - 1, self.history.len());
         let mut before_guessing = None;
         for _ in 0..MAX_PASSES + source.variables.len() {
+            self.charge(STEPS_IN_A_PASS)?;
             let outcome = Lowering::function(self, source, key, id);
             let (frame, outer) = (&self.stack[depth], &self.stack[..depth]);
             let is_awaited = outer.iter().any(|frame| frame.learnt.is_result_awaited());
