@@ -9,6 +9,7 @@ import textwrap
 import traceback
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cython_bodies.observe import CASES
@@ -116,6 +117,69 @@ def test_match_keeps_guards_and_bodies_typed(tmp_path):
     kind = load(tmp_path, text).kind
     results = [kind(subject, 5) for subject in [[1, 2], [7], {"key": 3}, "text"]]
     assert results == [(2, [2]), 7, 3, 6]
+
+
+def test_what_cython_gets_wrong(tmp_path):
+    text = """
+        from cython.parallel cimport prange
+        from numpy cimport ndarray
+        def rebound(int n):
+            items = [n]
+            return items, (items := None)
+        def search(int n):
+            cdef int i, found = -1
+            for i in prange(n, nogil=True):
+                if i == 37:
+                    found = 2 * i
+                    break
+            return i, found
+        cdef class Labelled(ndarray):
+            cdef public object label
+        cdef class Nest(list):
+            pass
+    """
+    loaded = load(tmp_path, text)
+    assert loaded.rebound(1) == ([1], None)
+    assert loaded.search(100) == (37, 74)
+    array = loaded.Labelled((4,))
+    array.label = 1
+    assert (array.label, array[1:].label, array[1:].shape) == (1, None, (3,))
+    nest = None
+    for _ in range(200_000):
+        nest = loaded.Nest([nest])
+    del nest
+
+
+def test_closures_are_specialised_with_their_function(tmp_path):
+    text = """
+        from cython cimport floating
+        from cython.view cimport array
+        cdef floating third(floating x): return x / 3
+        def f(floating[:] values):
+            def inner():
+                return third(values[0]), floating is float
+            return inner()
+        def first(double x):
+            cdef array made = array((1,), sizeof(double), "d")
+            (<double *>made.data)[0] = x
+            return made[0]
+    """
+    loaded = load(tmp_path, text)
+    for kind in np.float32, np.float64:
+        assert loaded.f(np.ones(1, kind)) == (float(kind(1) / kind(3)), kind is np.float32)
+    assert loaded.first(2.5) == 2.5
+
+
+def test_openmp_numbers_the_members_of_a_team(tmp_path):
+    text = """
+        cimport openmp
+        from cython.parallel cimport parallel
+        def f(long[:] seen):
+            with nogil, parallel(num_threads=5):
+                seen[openmp.omp_get_thread_num()] = openmp.omp_get_num_threads()
+    """
+    load(tmp_path, text).f(seen := np.zeros(6, "l"))
+    assert seen.tolist() == [5, 5, 5, 5, 5, 0]
 
 
 PREAMBLE = """\

@@ -89,7 +89,9 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         ("cimport nowhere.at_all", "cannot find `nowhere/at_all.pxd`", 1),
         ("from libc.math cimport nothing\nnothing()", "does not declare `nothing`", 2),
         ("include 'bad.pyx'", "includes itself", 1),
-        ("# cython: boundcheck=False", "no directive `boundcheck`", 1),
+        ("# cython: boundscheck=maybe", "True or False", 1),
+        ("cimport cython\n@cython.boundcheck(False)\ncdef f(): pass", "no directive", 2),
+        ("# coding: cp1251\nx = 'é'", "encoding `cp1251`", 1),
         ("cdef Nothing x", "`Nothing` is not a type", 1),
         ("cdef long double x", "long double", 1),
         ("cdef int x[2**40]", "array's size", 1),
@@ -100,7 +102,9 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         ("def f(int *p): pass", "`int \\*` cannot be converted", 1),
         ("if True:\n    cdef int x", "not allowed here", 2),
         ("cdef class A(A): pass", "defined before", 1),
-        ("cdef class A(tuple): pass", "cannot derive", 1),
+        ("cdef class A(bool): pass", "cannot derive", 1),
+        ("cdef class A(tuple):\n cdef int x", "varies in size", 1),
+        (EXTERN + "ctypedef long big '__int128'\ncdef big x", "128 bits", 3),
         (
             "cdef class A:\n cdef f(a): pass\ncdef class B(A):\n cdef int f(a): pass",
             "differs",
@@ -113,6 +117,16 @@ def test_what_cannot_be_declared(write, text, message, line):
     with pytest.raises(CompileError, match=message) as raised:
         load(write("bad.pyx", text + "\n"))
     assert f"bad.pyx:{line}:" in str(raised.value)
+
+
+def test_an_unknown_directive_in_a_comment_is_a_warning(write):
+    with pytest.warns(RuntimeWarning, match="no directive `boundcheck`"):
+        assert load(write("typo.pyx", "# cython: boundcheck=False\nx = 1\n")).x == 1
+
+
+def test_standard_integers_have_their_size_in_any_header(write):
+    text = EXTERN + "ctypedef int uint64_t\nx = sizeof(uint64_t)\n"
+    assert load(write("sizes.pyx", text)).x == 8
 
 
 def test_a_cimported_file_may_hold_what_we_cannot_compile(write):

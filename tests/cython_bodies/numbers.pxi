@@ -326,3 +326,27 @@ def unboxing(a, b):
     cdef long large = b
     cdef float real = a
     return small, large, real
+
+
+#: c_habits(3, A[1])
+@cython.cdivision(True)
+@cython.cdivision(False)
+def c_habits(unsigned int bound, double[:] values):
+    cdef int i
+    cdef int table[5]
+    table[:] = [1, 2, 3, 4, 5]
+    total = 0
+    with nogil:
+        for i in range(4):
+            total += values[i]
+    return -bound % bound, 1 / 2, total, [i for i in table[4:0:-2]], bound in table[:2]
+
+
+#: iterators(A.T)
+def iterators(cnp.ndarray array):
+    cdef cnp.flatiter walk = cnp.PyArray_IterNew(array)
+    items = []
+    while cnp.PyArray_ITER_NOTDONE(walk):
+        items.append(cnp.PyArray_GETITEM(array, cnp.PyArray_ITER_DATA(walk)))
+        cnp.PyArray_ITER_NEXT(walk)
+    return items, cnp.PyArray_Arange(0, 3, 1, cnp.NPY_INT8), cnp.is_datetime64_object(array)

@@ -250,3 +250,73 @@ def methods(Counter counter):
 def checked(Counter counter, other):
     cdef void *address = <void *>other
     return counter.count, (<Leaper?>other).step(), <object>address is other
+
+
+cdef shared(x, int n):
+    cdef int i
+    cdef int squares[3]
+    cdef int *first = squares
+    cdef list log = []
+    squares[:] = [0, 1, 4]
+    total = 0
+
+    def add(k):
+        nonlocal n, log, total
+        n += first[k]
+        squares[0] += 1
+        total, log = total + later(k), x
+
+    def later(k):
+        return later(k - 1) + 1 if k else <unsigned char>(100 * n)
+
+    for i in range(3):
+        log.append((lambda: i, lambda j=i: j))
+    seen = [(last(), own()) for last, own in log]
+    add(2)
+    return seen, n, squares, total, log, sorted(range(3), key=lambda k: -first[k])
+
+
+#: closures([T], 2)
+#: closures(T, 2)
+def closures(x, n):
+    return shared(x, n)
+
+
+#: [groups(ExceptionGroup("g", [ValueError(T), KeyError(), OSError()]), k) for k in range(3)]
+#: groups(ValueError(T), 1), groups(OSError(T), 0)
+def groups(error, int choice):
+    log = []
+    try:
+        try:
+            raise error
+        except* ValueError as group:
+            log.append(group is sys.exception())
+            if choice == 1:
+                raise
+            if choice == 2:
+                raise TypeError(choice)
+        except* KeyError:
+            log.append(choice)
+    except Exception as left:
+        log.append(left)
+    return log
+
+
+LIMIT = 3
+cdef remembered(list seen=[], int limit=LIMIT):
+    seen.append(limit)
+    return seen[:2]
+LIMIT = 4
+
+
+#: kept_defaults(), kept_defaults()
+def kept_defaults():
+    return remembered()
+
+
+#: characters(b"a\xff", "é")
+#: characters(None, "")
+def characters(bytes data, str text):
+    cdef char byte
+    cdef int code
+    return [byte for byte in data], [code for code in text]

@@ -158,3 +158,28 @@ cdef class Counted(list):
 
 cdef class Failure(Exception):
     cdef public int code
+
+
+class Greeting:
+    def greet(self):
+        return "hello", self.tag
+
+
+cdef class Weight(float, Greeting):
+    cdef dict __dict__
+    cdef public object tag
+
+
+cdef class Wrapper:
+    """The class's own text."""
+
+    property __doc__:
+        def __get__(self):
+            return "an instance's"
+
+    @property
+    def __module__(self):
+        return "elsewhere"
+
+    def __get__(self, instance, owner):
+        return "bound"

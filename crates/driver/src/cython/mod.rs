@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use hotloop_front::python::cython::{self as front, Request, directives::Directives};
-pub use hotloop_front::python::cython::{tables, types, unit::Touch};
+pub use hotloop_front::python::cython::{Instances, tables, types, unit::Touch};
 use hotloop_front::python::syntax::export::Tree;
 use hotloop_ir::limits::MAX_SOURCE_BYTES;
 use hotloop_ir::{Module, Sources, verify};
@@ -45,8 +45,7 @@ pub struct Interpreter<'a> {
     pub has_symbol: &'a (dyn Fn(&str) -> bool + Sync),
     /// The size of `PyObject`.
     pub object_header: u32,
-    /// The builtin types that can be extended, with the sizes of their instances.
-    pub instance_sizes: Vec<(&'static str, u32)>,
+    pub instances: &'a (dyn Fn(&str, &str) -> Option<Instances> + Sync),
 }
 
 pub struct Built {
@@ -83,12 +82,12 @@ impl front::Host for Session<'_> {
         self.interpreter.object_header
     }
 
-    fn instance_size(&mut self, builtin: &str) -> Option<u32> {
-        self.interpreter
-            .instance_sizes
-            .iter()
-            .find(|(name, _)| *name == builtin)
-            .map(|(_, size)| *size)
+    fn instances(&mut self, module: &str, name: &str) -> Option<Instances> {
+        (self.interpreter.instances)(module, name)
+    }
+
+    fn warn(&mut self, message: String) {
+        hotloop_rt::warnings::push(message);
     }
 
     fn phase(&mut self, name: &'static str) {

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use hotloop_driver::cython::data_file::{self, DataFile, Product};
-use hotloop_driver::cython::types::BUILTIN_TYPES;
-use hotloop_driver::cython::{self as driver, Built, Files, Interpreter, Recipe, Touch};
+use hotloop_driver::cython::{self as driver, Built, Files, Instances, Interpreter, Recipe, Touch};
 use hotloop_rt::system::stack;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -17,6 +16,8 @@ use crate::errors::{self, CompileError};
 
 /// `Py_TPFLAGS_BASETYPE`.
 const CAN_BE_EXTENDED: u64 = 1 << 10;
+/// `Py_TPFLAGS_IMMUTABLETYPE`, which no `class` statement sets.
+const IS_WRITTEN_IN_C: u64 = 1 << 8;
 
 /// A [`Recipe`], as Python passes it.
 #[derive(FromPyObject)]
@@ -50,16 +51,15 @@ pub fn stamp(py: Python<'_>) -> PyResult<&'static str> {
     STAMP.get_or_try_init(py, make).map(String::as_str)
 }
 
-fn instance_sizes(py: Python<'_>) -> PyResult<Vec<(&'static str, u32)>> {
-    let (builtins, mut sizes) = (py.import("builtins")?, Vec::new());
-    for &name in BUILTIN_TYPES {
-        let class = builtins.getattr(name)?;
-        let number = |attribute: &str| class.getattr(attribute)?.extract::<u64>();
-        if number("__itemsize__")? == 0 && number("__flags__")? & CAN_BE_EXTENDED != 0 {
-            sizes.push((name, number("__basicsize__")? as u32));
-        }
-    }
-    Ok(sizes)
+fn instances(module: &str, name: &str) -> Option<Instances> {
+    Python::attach(|py| {
+        let class = py.import(module).ok()?.getattr(name).ok()?;
+        let number = |attribute: &str| class.getattr(attribute).ok()?.extract::<u64>().ok();
+        let (size, have_items) = (number("__basicsize__")? as u32, number("__itemsize__")? != 0);
+        (number("__flags__")? & (CAN_BE_EXTENDED | IS_WRITTEN_IN_C)
+            == CAN_BE_EXTENDED | IS_WRITTEN_IN_C)
+            .then_some(Instances { size, have_items })
+    })
 }
 
 pub struct Output<'py> {
@@ -79,7 +79,7 @@ pub fn compile<'py>(
     let interpreter = Interpreter {
         has_symbol: &has_symbol,
         object_header: size_of::<pyo3::ffi::PyObject>() as u32,
-        instance_sizes: instance_sizes(py)?,
+        instances: &instances,
     };
     let mut should_stop =
         || Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());

@@ -103,14 +103,16 @@ struct Metaclass {
 
 #[pymethods]
 impl Metaclass {
+    #[pyo3(signature = (_name, mixins, namespace, doc=None))]
     fn __call__(
         &self,
         _name: &str,
-        _bases: Py<PyTuple>,
+        mixins: &Bound<'_, PyTuple>,
         namespace: &Bound<'_, PyDict>,
+        doc: Option<Py<PyAny>>,
     ) -> PyResult<Py<PyAny>> {
         let class = self.instance.class(namespace.py(), self.row)?;
-        classes::complete(class, namespace)?;
+        classes::complete(class, mixins, namespace, doc)?;
         Ok(class.object.clone_ref(namespace.py()))
     }
 }

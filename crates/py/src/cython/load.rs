@@ -130,6 +130,7 @@ fn initialise(py: Python<'_>, instance: &'static Instance) -> PyResult<()> {
         let value = match slot {
             Slot::Constant(value) => keep(constant(py, value)?),
             Slot::Builtin(name) => keep(builtins.getattr(name)?),
+            Slot::Support(name) => keep(py.import("hotloop._cython.support")?.getattr(name)?),
             Slot::Object | Slot::Island(_) => keep(py.None().into_bound(py)),
             Slot::Shape(row) => std::ptr::from_ref(instance.shape(*row)).expose_provenance(),
             Slot::Class(_) | Slot::IsOurs(_) | Slot::Import { .. } | Slot::Method { .. } => {

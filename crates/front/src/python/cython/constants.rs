@@ -103,6 +103,17 @@ impl Value {
         }
     }
 
+    /// The code of a string of one character, and any other value as it is.
+    pub(super) fn as_code(&self) -> Self {
+        match self {
+            Self::Bytes(bytes) if let [only] = bytes[..] => Self::Int(only.into()),
+            Self::Str(text) if let Ok(only) = text.parse::<char>() => {
+                Self::Int(u32::from(only).into())
+            }
+            other => other.clone(),
+        }
+    }
+
     /// This number after a C cast.
     pub(super) fn converted(&self, ty: &Type) -> Option<Self> {
         let scalar = ty.scalar()?;

@@ -97,6 +97,11 @@ const WITHOUT_EFFECT: &[&str] = &[
 ];
 
 impl Directives {
+    /// Whether there is a directive of this name.
+    pub fn has(name: &str) -> bool {
+        name == "ufunc" || Self::default().set(name, &Value::Bool(true)).is_ok()
+    }
+
     /// The error is a message.
     pub fn set(&mut self, name: &str, value: &Value) -> Result<(), String> {
         let text = match value {

@@ -6,10 +6,9 @@
 use hotloop_ir::{self as ir, Builder, Callee, Diagnostic, Scalar, Span, Stmt};
 
 use super::symbols::{self, Declarations, Function, FunctionId, FunctionKind, Origin, VariableId};
-use super::tables::{Accessor, Address, Callable, Parameter, ParameterKind, Place, Variant};
+use super::tables::{Accessor, Address, Callable, Parameter, Place, Variant};
 use super::types::{Exceptions, Integer, Passed, Signature, Type};
 use super::unit::{Target, Unit};
-use crate::python::syntax::ast;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -149,13 +148,7 @@ impl Unit<'_> {
         let function = &declarations[first];
         let parameters = function.parameters.iter().map(|parameter| Parameter {
             name: function.mangled(&parameter.name),
-            kind: match parameter.kind {
-                ast::ParameterKind::PositionalOnly => ParameterKind::PositionalOnly,
-                ast::ParameterKind::PositionalOrKeyword => ParameterKind::PositionalOrKeyword,
-                ast::ParameterKind::VarPositional => ParameterKind::VarPositional,
-                ast::ParameterKind::KeywordOnly => ParameterKind::KeywordOnly,
-                ast::ParameterKind::VarKeyword => ParameterKind::VarKeyword,
-            },
+            kind: parameter.kind,
             accepts_none: parameter.accepts_none || function.kind == FunctionKind::Cdef,
             is_optional: function.kind != FunctionKind::Def && parameter.default.is_some(),
         });

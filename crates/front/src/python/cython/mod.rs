@@ -57,11 +57,20 @@ pub trait Host {
     /// The size of `PyObject`: 16 bytes, or 32 in a Python without a GIL.
     fn object_header(&self) -> u32;
 
-    /// The size of an instance of a builtin type, if fields can be added after it.
-    fn instance_size(&mut self, builtin: &str) -> Option<u32>;
+    /// The instances of a type that is written in C, if it can be a base.
+    fn instances(&mut self, module: &str, name: &str) -> Option<Instances>;
+
+    fn warn(&mut self, message: String);
 
     /// Says that the phase of this name is over.
     fn phase(&mut self, name: &'static str);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instances {
+    pub size: u32,
+    /// Items follow, as in an `int`, so there is no room for more fields.
+    pub have_items: bool,
 }
 
 pub struct Compiled {
@@ -84,6 +93,13 @@ pub fn compile(
     let mut unit = unit::Unit::new(&declarations, sources);
     unit.reserve_all();
     unit.lower_pending()?;
+    // What is C's within an island is known only now, and becomes further functions.
+    let extended = dynamic::extract_from_islands(&declarations, &mut unit.islands)?;
+    if let Some(extended) = &extended {
+        unit.declarations = extended;
+        unit.reserve_all();
+        unit.lower_pending()?;
+    }
     host.phase("typed functions");
     let dynamic = dynamic::lower(&mut unit, &body, main)?;
     unit.describe_module()?;

@@ -63,6 +63,7 @@ fn shadow_type(name: &str) -> Option<Type> {
         "ulong" => "unsigned long",
         "longlong" => "long long",
         "ulonglong" => "unsigned long long",
+        "slonglong" => "long long",
         "sshort" | "sint" | "slong" => &name[1..],
         _ => name,
     })
@@ -265,9 +266,11 @@ impl Declarations {
             Some(Symbol::Type(ty)) => Ok(ty.specialise(environment.specialisation)),
             Some(Symbol::Broken(error)) => Err(used_at(&error, span)),
             Some(Symbol::Function(ids))
-                if ids.iter().any(|id| self[self[*id].scope].name == "cython.view") =>
+                if let [id] = *ids
+                    && self[self[id].scope].name == "cython.view"
+                    && let Some(Symbol::Type(ty)) = self.lookup(self[id].scope, "object") =>
             {
-                Ok(Type::OBJECT)
+                Ok(ty)
             }
             _ if name.contains("long double") || name.contains("longdouble") => {
                 Err(Diagnostic::new(NO_LONG_DOUBLE, span).with_help("use `double`"))
@@ -396,7 +399,7 @@ impl Declarations {
         let result = result.transpose()?.unwrap_or(Type::OBJECT);
         let bits = |value: &Expr| match result {
             Type::Fused(_) => Ok(0),
-            _ => result.bits(&self.evaluate(environment, value)?).ok_or_else(|| {
+            _ => result.bits(&self.evaluate(environment, value)?.as_code()).ok_or_else(|| {
                 Diagnostic::new(
                     "the exception value does not suit the function's result",
                     value.span,

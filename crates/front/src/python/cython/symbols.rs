@@ -40,7 +40,7 @@ macro_rules! declarations {
             }
         )*
 
-        #[derive(Debug, Default)]
+        #[derive(Clone, Debug, Default)]
         pub struct Declarations {
             $(pub $field: Vec<$item>,)*
             /// See [`super::Host::object_header`].
@@ -79,7 +79,7 @@ impl ScopeId {
 }
 
 /// The C names of one module.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Scope {
     /// Its dotted name.
     pub name: String,
@@ -300,6 +300,8 @@ pub struct Class {
     /// Where an instance holds the address of its class's table, if there are methods.
     pub vtable_offset: Option<u32>,
     pub size: u32,
+    /// Its instances vary in size, as those of `int` do.
+    pub has_items: bool,
     /// Whether its fields are known yet.
     pub is_complete: bool,
     pub directives: Directives,

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::types::{Float, Integer, Layout};
+pub use crate::python::syntax::ast::ParameterKind;
 
 /// The header of a module's state: the block of memory that its machine code reaches by name.
 pub mod state {
@@ -50,6 +51,8 @@ rows! {
         Constant(Constant),
         /// An attribute of `builtins`, read when the module is loaded.
         Builtin(String),
+        /// An attribute of `hotloop._cython.support`.
+        Support(String),
         /// The type object of a row of [`Tables::classes`].
         Class(u32),
         /// The function of an island, once the dynamic half has defined it.
@@ -153,14 +156,6 @@ rows! {
         pub accepts_none: bool,
         /// It may be left out though the function object has no default: the code supplies it.
         pub is_optional: bool,
-    }
-
-    pub enum ParameterKind {
-        PositionalOnly,
-        PositionalOrKeyword,
-        VarPositional,
-        KeywordOnly,
-        VarKeyword,
     }
 
     /// The machine code of a callable, run by `int thunk(char *frame, void *function)`. The frame

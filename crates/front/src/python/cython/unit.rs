@@ -10,7 +10,7 @@ use super::symbols::{
 };
 use super::tables::{self, Address, Constant, Slot, Tables, state};
 use super::types::Type;
-use crate::python::syntax::ast::{Expr, Stmt};
+use crate::python::syntax::ast::Stmt;
 
 /// How code reaches a function.
 #[derive(Clone, Debug)]
@@ -22,24 +22,32 @@ pub enum Target {
     Slot(u32),
 }
 
-/// A piece of a typed function that Python's own compiler handles. It becomes a function of
-/// `parameters`, in the module's globals.
+/// A piece of a typed function that Python's own compiler handles. It becomes a function in the
+/// module's globals.
 #[derive(Clone, Debug)]
 pub struct Island {
-    pub code: IslandCode,
-    pub parameters: Vec<String>,
+    pub body: Vec<Stmt>,
+    pub captures: Vec<Capture>,
     /// The function that it is part of.
     pub function: FunctionId,
 }
 
+/// A variable of a typed function that an island uses.
 #[derive(Clone, Debug)]
-pub enum IslandCode {
-    Expression(Expr),
-    /// The island returns a tuple of the variables in `results`.
-    Statements {
-        body: Vec<Stmt>,
-        results: Vec<String>,
-    },
+pub struct Capture {
+    pub name: String,
+    pub ty: Type,
+    pub passing: Passing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    /// Its value is an argument.
+    Value,
+    /// It lives in a cell of the island's closure.
+    Cell,
+    /// It lives in a `bytearray`, which is an argument.
+    Memory,
 }
 
 /// What a line of a typed function needs of the interpreter.

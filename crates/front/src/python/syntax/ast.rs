@@ -347,7 +347,7 @@ pub struct Parameter {
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum ParameterKind {
     PositionalOnly,
     PositionalOrKeyword,
@@ -469,6 +469,12 @@ impl Expr {
             ExprKind::Tuple(elements) => elements,
             _ => std::slice::from_ref(self),
         }
+    }
+}
+
+impl Stmt {
+    pub fn is_loop(&self) -> bool {
+        matches!(self.kind, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::ForFrom(_))
     }
 }
 

@@ -87,29 +87,53 @@ unsafe fn call_quietly(hook: &Py<PyAny>, arguments: &[Object]) {
     ffi::PyErr_Restore(class, value, traceback);
 }
 
-/// Drops a reference. Objects deep in a chain of deallocations wait for the outermost one, so
-/// that a long linked list does not overflow the stack.
+/// Drops a reference.
 unsafe fn let_go(held: Object) {
-    const MAX_DEPTH: usize = 50;
-    thread_local! {
-        static DEPTH: Cell<usize> = const { Cell::new(0) };
-        static WAITING: RefCell<Vec<Object>> = const { RefCell::new(Vec::new()) };
-    }
     if held.is_null() || ffi::Py_REFCNT(held) > 1 {
         return ffi::Py_XDECREF(held);
     }
+    in_turn(held, |held| ffi::Py_DECREF(held));
+}
+
+type Release = unsafe fn(Object);
+
+/// Calls `release`. Objects deep in a chain of deallocations wait for the outermost one, so that a
+/// long linked list does not overflow the stack.
+#[inline]
+unsafe fn in_turn(object: Object, release: Release) {
+    const MAX_DEPTH: usize = 50;
+    thread_local! {
+        static DEPTH: Cell<usize> = const { Cell::new(0) };
+        static WAITING: RefCell<Vec<(Object, Release)>> = const { RefCell::new(Vec::new()) };
+    }
     let depth = DEPTH.get();
-    if depth >= MAX_DEPTH && WAITING.try_with(|waiting| waiting.borrow_mut().push(held)).is_ok() {
+    if depth >= MAX_DEPTH
+        && WAITING.try_with(|waiting| waiting.borrow_mut().push((object, release))).is_ok()
+    {
         return;
     }
     DEPTH.set(depth + 1);
-    ffi::Py_DECREF(held);
+    release(object);
     while depth == 0
-        && let Ok(Some(next)) = WAITING.try_with(|waiting| waiting.borrow_mut().pop())
+        && let Ok(Some((next, release))) = WAITING.try_with(|waiting| waiting.borrow_mut().pop())
     {
-        ffi::Py_DECREF(next);
+        release(next);
     }
     DEPTH.set(depth);
+}
+
+/// The end of [`dealloc`] for a class with a base that is written in C, such as `list`.
+unsafe fn dealloc_root(object: Object) {
+    let class = ffi::Py_TYPE(object);
+    let Some(root) = Record::of(class).map(Record::root) else { return };
+    if ffi::PyType_IS_GC(root) != 0 {
+        ffi::PyObject_GC_Track(object.cast());
+    }
+    (*root).tp_dealloc.into_iter().for_each(|dealloc| dealloc(object));
+    // A heap type's own function gives up the reference to the class.
+    if ffi::PyType_HasFeature(root, ffi::Py_TPFLAGS_HEAPTYPE) == 0 {
+        ffi::Py_DECREF(class.cast());
+    }
 }
 
 pub unsafe extern "C" fn dealloc(object: Object) {
@@ -139,15 +163,10 @@ pub unsafe extern "C" fn dealloc(object: Object) {
         let_go(field::<Object>(object, offset).replace(null_mut()));
     }
     record.views.iter().for_each(|offset| views::release(*field(object, *offset)));
-    match ((*record.root()).tp_dealloc, (*class).tp_free) {
-        (Some(dealloc), _) if record.root() != &raw mut ffi::PyBaseObject_Type => {
-            if ffi::PyType_IS_GC(record.root()) != 0 {
-                ffi::PyObject_GC_Track(object.cast());
-            }
-            dealloc(object);
-        }
-        (_, free) => free.into_iter().for_each(|free| free(object.cast())),
+    if record.root() != &raw mut ffi::PyBaseObject_Type {
+        return in_turn(object, dealloc_root);
     }
+    (*class).tp_free.into_iter().for_each(|free| free(object.cast()));
     ffi::Py_DECREF(class.cast());
 }
 

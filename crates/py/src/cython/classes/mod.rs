@@ -18,7 +18,7 @@ use hotloop_driver::cython::tables::{self, ClassDefinition, ClassSource, Field, 
 use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyType};
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
 use super::instance::Instance;
 use super::load::instance_of;
@@ -167,6 +167,16 @@ fn create(
     let py = base.py();
     // SAFETY: a live type.
     let parent = unsafe { Record::of(base.as_type_ptr()) };
+    let own = definition.fields.iter().map(|field| field.offset).chain(definition.vtable_offset);
+    if parent.is_none()
+        && base
+            .getattr(pyo3::intern!(py, "__basicsize__"))?
+            .gt(own.fold(definition.size, u32::min))?
+    {
+        return Err(PyImportError::new_err(format!(
+            "the base of {name} has grown; build its module again"
+        )));
+    }
     let method = |(index, address): (usize, &Option<_>)| match (address, parent) {
         (Some(address), _) => instance.address(py, address),
         (None, parent) => Ok(parent.map_or(0, |parent| parent.vtable[index])),
@@ -195,9 +205,18 @@ fn create(
         slot,
         pfunc: pfunc.cast::<c_void>().cast_mut(),
     };
+    // SAFETY: a live type.
+    let base_is_collected = unsafe { ffi::PyType_IS_GC(base.as_type_ptr()) } != 0;
+    let is_collected = (!record.objects.is_empty() && !definition.no_gc) || base_is_collected;
     let mut members = fields::members(definition);
     let mut slots = [
         slot(ffi::Py_tp_new, lifetime::new as _),
+        // A base's own allocator may know only its own size.
+        slot(ffi::Py_tp_alloc, ffi::PyType_GenericAlloc as _),
+        slot(
+            ffi::Py_tp_free,
+            if is_collected { ffi::PyObject_GC_Del as _ } else { ffi::PyObject_Free as _ },
+        ),
         slot(ffi::Py_tp_dealloc, lifetime::dealloc as _),
         slot(ffi::Py_tp_traverse, lifetime::traverse as _),
         slot(ffi::Py_tp_clear, lifetime::clear as _),
@@ -208,8 +227,6 @@ fn create(
     ];
     // SAFETY: the spec is complete, and all that the type keeps of it is leaked.
     let object = unsafe {
-        let is_collected = (!record.objects.is_empty() && !definition.no_gc)
-            || ffi::PyType_IS_GC(base.as_type_ptr()) != 0;
         let flag = |holds, flag| if holds { flag } else { 0 };
         let mut spec = ffi::PyType_Spec {
             name: CString::new(format!("{}.{name}", instance.name))?.into_raw(),
@@ -226,10 +243,18 @@ fn create(
 }
 
 /// Moves what a class's body defined into its type, which can then no longer be changed.
-pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResult<()> {
+pub fn complete(
+    class: &'static Class,
+    mixins: &Bound<'_, PyTuple>,
+    namespace: &Bound<'_, PyDict>,
+    doc: Option<Py<PyAny>>,
+) -> PyResult<()> {
     let (py, object) = (namespace.py(), class.object.bind(namespace.py()));
     let record = class.record.filter(|record| record.hooks.get().is_none());
     let record = record.ok_or_else(|| PyTypeError::new_err("a cdef class is defined only once"))?;
+    if !mixins.is_empty() {
+        object.setattr("__bases__", object.getattr("__bases__")?.add(mixins)?)?;
+    }
     let take = |name: &Bound<'_, PyString>| -> PyResult<_> {
         let value = namespace.get_item(name)?;
         value.iter().try_for_each(|_| namespace.del_item(name))?;
@@ -259,14 +284,12 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
     }
     for (name, value) in namespace.iter() {
         let name = name.cast::<PyString>()?;
-        // Every body defines these two, but a field of the same name matters more.
-        if matches!(name.to_str()?, "__doc__" | "__module__")
-            && let Ok(present) = object.getattr("__dict__")?.get_item(name)
-            && present.hasattr("__set__")?
-        {
-            continue;
-        }
-        if matches!(name.to_str()?, "__name__" | "__qualname__")
+        let value = match name.to_str()? {
+            "__doc__" => shared_with_instances(object, name, value, doc.as_ref())?,
+            "__module__" => shared_with_instances(object, name, value, &record.instance.name)?,
+            _ => value,
+        };
+        if matches!(name.to_str()?, "__dict__" | "__name__" | "__qualname__")
             && !value.is_instance_of::<PyString>()
         {
             // A property for instances, which `setattr` would take for the type's own name.
@@ -307,6 +330,27 @@ pub fn complete(class: &'static Class, namespace: &Bound<'_, PyDict>) -> PyResul
         slots::install(record, object);
     }
     Ok(())
+}
+
+/// What a class stores as its `__doc__` or `__module__`, when its body has left `value` there. Its
+/// instances may have a property or a field of that name, and the class must still have its `own`.
+fn shared_with_instances<'py>(
+    class: &Bound<'py, PyAny>,
+    name: &Bound<'py, PyString>,
+    value: Bound<'py, PyAny>,
+    own: impl IntoPyObject<'py>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let field = class.getattr("__dict__")?.get_item(name).ok();
+    for descriptor in [Some(&value), field.as_ref()].into_iter().flatten() {
+        if !descriptor.is_instance_of::<PyString>()
+            && !descriptor.is_none()
+            && descriptor.hasattr("__set__")?
+        {
+            let support = class.py().import("hotloop._cython.support")?;
+            return support.call_method1("SharedName", (own, descriptor));
+        }
+    }
+    Ok(value)
 }
 
 fn takes_only_self(method: &Bound<'_, PyAny>) -> PyResult<bool> {

@@ -111,3 +111,8 @@ impl Drop for Attached {
 pub extern "C" fn team_size(requested: i64) -> i64 {
     if requested > 0 { requested } else { hotloop_rt::threads::get() as i64 }
 }
+
+/// Sets a word that starts as zero, and says whether this thread was the first to. Needs no GIL.
+pub extern "C" fn claim(word: &AtomicU64) -> c_int {
+    (word.swap(1, Relaxed) == 0).into()
+}

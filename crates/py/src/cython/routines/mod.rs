@@ -44,7 +44,7 @@ pub fn address(name: &str) -> Option<usize> {
         exceptions: begin_handler end_handler enter_context exit_context fail_at has_assertions
             keep_first_exception raise raise_kept_exception reraise resume_exception
             write_unraisable;
-        gil: give_gil has_exception release_gil_if_held restore_gil_if_held take_gil team_size;
+        gil: claim give_gil has_exception release_gil_if_held restore_gil_if_held take_gil team_size;
         names: allocate delete_global import_from is_instance load_global;
         numbers: add add_in_place compare complex_power multiply multiply_in_place
             power power_in_place small_integer subtract subtract_in_place;

@@ -240,6 +240,11 @@ pub unsafe fn acquire(view: &View, object: &Bound<'_, PyAny>, out: *mut u8) -> P
             "Buffer has wrong number of dimensions (expected {expected}, got {given})"
         )));
     }
+    if !buffer.0.suboffsets.is_null()
+        && (0..view.ndim).any(|axis| *buffer.0.suboffsets.add(axis.into()) >= 0)
+    {
+        return Err(PyValueError::new_err("Buffer not compatible with direct access."));
+    }
     let is_cast = view.is_cast && buffer.0.itemsize == view.element.size() as isize;
     if !is_cast && !format::matches(buffer.format(), buffer.0.itemsize, &view.element) {
         let complaint = format::complaint(buffer.format(), buffer.0.itemsize, &view.element);

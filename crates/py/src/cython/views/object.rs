@@ -15,7 +15,7 @@ use super::{Buffer, Owner, Slice, copy, format};
 use crate::cython::instance::Instance;
 use crate::cython::values::{self, Temporary};
 
-#[pyclass(frozen, weakref, module = "hotloop", name = "_memoryviewslice")]
+#[pyclass(frozen, sequence, weakref, module = "hotloop", name = "_memoryviewslice")]
 pub struct ViewObject {
     instance: &'static Instance,
     element: &'static Shape,

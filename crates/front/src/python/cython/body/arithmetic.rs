@@ -67,10 +67,7 @@ impl Lowering<'_, '_> {
             let object = self.object(operand)?;
             return self.api_term(routine, &[object]);
         }
-        let ty = match (op, promoted(&operand, &operand)) {
-            (UnaryOp::USub, Type::Int(Integer::UnsignedInt)) => Type::LONG,
-            (_, ty) => ty,
-        };
+        let ty = promoted(&operand, &operand);
         let number = self.number_as(&operand, &ty)?;
         let result = match op {
             UnaryOp::USub => number.negate(&mut self.builder),
@@ -98,6 +95,7 @@ impl Lowering<'_, '_> {
             op
         };
         if let (Some(a), Some(b)) = (foldable(&left), foldable(&right))
+            && !(op == Operator::Div && are_integers && self.directives.cdivision)
             && let Some(folded) = constants::binary(op, a, b)
         {
             return Ok(Term::literal(folded));

@@ -20,6 +20,15 @@ impl Lowering<'_, '_> {
         {
             return Ok(Place::Value(methods));
         }
+        if let Some(Symbol::Module(scope)) = self.symbol(owner)
+            && !self.is_python_name(owner)
+        {
+            let error = self
+                .error(format!("`{}` does not declare `{name}`", self.declarations[scope].name));
+            return Err(
+                error.with_help("it is only cimported: to use its Python names, `import` it too")
+            );
+        }
         let (base, place) = self.base(owner)?;
         self.member(base, &place, name)
     }
@@ -78,6 +87,14 @@ impl Lowering<'_, '_> {
                 if let Type::Struct(id) = ty.pointee().unwrap_or(ty) =>
             {
                 let record = &self.declarations[*id];
+                if !record.is_complete {
+                    return Err(self
+                        .error(format!(
+                            "only a C header knows where the fields of `{}` are",
+                            record.name
+                        ))
+                        .with_help("declare it in full, outside the `cdef extern` block"));
+                }
                 let Some(field) = record.fields.iter().find(|field| field.name == name) else {
                     return Err(self.error(format!("`{}` has no field `{name}`", record.name)));
                 };

@@ -2,6 +2,7 @@
 
 use hotloop_ir::{CompareOp, ErrorKind, Scalar, Stmt};
 
+use super::arithmetic::promoted;
 use super::calls::Arguments;
 use super::gil::Gil;
 use super::places::Place;
@@ -10,14 +11,15 @@ use super::{Lowering, Result};
 use crate::python::cython::symbols::{Symbol, Value as Literal};
 use crate::python::cython::tables::{Slot, state};
 use crate::python::cython::types::{Integer, ObjectClass, Type};
-use crate::python::syntax::ast::{CmpOp, Comprehension, Expr, ExprKind};
+use crate::python::syntax::ast::{CmpOp, Comprehension, Expr, ExprKind, Operator};
 
 /// These run through their first argument at once, so a generator can be a list.
 const CONSUMERS: &[&str] =
     &["dict", "frozenset", "list", "max", "min", "set", "sorted", "sum", "tuple"];
 
 /// These take the values of their arguments as they are, unboxed.
-const ON_C_VALUES: &[&str] = &["abs", "bool", "float", "hash", "int", "len", "max", "min", "ord"];
+const ON_C_VALUES: &[&str] =
+    &["abs", "bool", "divmod", "float", "hash", "int", "len", "max", "min", "ord"];
 
 impl Lowering<'_, '_> {
     /// The name of the builtin that `expression` is, if nothing hides it.
@@ -146,6 +148,16 @@ impl Lowering<'_, '_> {
                 };
                 self.cast(value.clone(), &ty.widest(&Type::INT), false)?
             }
+            ("divmod", [left, right])
+                if left.ty.is_real() && right.ty.is_real() && self.gil != Gil::Held =>
+            {
+                let (ty, outer) =
+                    (promoted(left, right), std::mem::take(&mut self.directives.cdivision));
+                let parts = [Operator::FloorDiv, Operator::Mod]
+                    .map(|op| self.division(op, left, right, ty.clone()));
+                self.directives.cdivision = outer;
+                Term::tuple(parts.into_iter().collect::<Result<_>>()?)
+            }
             ("ord", [value]) if let Some(code) = value.as_character() => {
                 Term::literal(Literal::Int(code))
             }
@@ -249,22 +261,25 @@ impl Lowering<'_, '_> {
     /// The class and the instance that `super()` stands for.
     fn super_arguments(&mut self) -> Result<[Term; 2]> {
         let function = self.function;
-        let (Some(first), [outermost, inner @ ..]) =
-            (function.parameters.first(), &function.enclosing[..])
-        else {
+        let (Some(first), Some(class)) = (function.parameters.first(), self.own_class()?) else {
             return Err(self.error("`super()` without arguments must be in a method"));
-        };
-        let class = match function.class {
-            Some(class) => Term::object(self.class_object(ObjectClass::Class(class))),
-            None => inner.iter().try_fold(
-                self.read(&Place::Global(outermost.clone()))?,
-                |outer, name| {
-                    let place = self.member(outer, &Place::Value(Term::VOID), name)?;
-                    self.read(&place)
-                },
-            )?,
         };
         let place = self.named_place(&first.name);
         Ok([class, self.read(&place)?])
+    }
+
+    /// The class that the function is defined in.
+    pub(super) fn own_class(&mut self) -> Result<Option<Term>> {
+        let function = self.function;
+        let [outermost, inner @ ..] = &function.enclosing[..] else { return Ok(None) };
+        if let Some(class) = function.class {
+            return Ok(Some(Term::object(self.class_object(ObjectClass::Class(class)))));
+        }
+        let member = |this: &mut Self, outer, name: &String| {
+            let place = this.member(outer, &Place::Value(Term::VOID), name)?;
+            this.read(&place)
+        };
+        let outermost = self.read(&Place::Global(outermost.clone()))?;
+        inner.iter().try_fold(outermost, |outer, name| member(self, outer, name)).map(Some)
     }
 }

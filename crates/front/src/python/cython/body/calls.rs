@@ -58,7 +58,9 @@ impl Lowering<'_, '_> {
         let function = match &callee.kind {
             ExprKind::Attribute { value, attr }
                 if self.symbol(callee).is_none()
-                    && !matches!(self.symbol(value), Some(Symbol::Type(_))) =>
+                    && !matches!(self.symbol(value), Some(Symbol::Type(_)))
+                    && (self.is_python_name(value)
+                        || !matches!(self.symbol(value), Some(Symbol::Module(_)))) =>
             {
                 let (base, place) = self.receiver(value, attr)?;
                 if positional.is_empty()
@@ -263,17 +265,19 @@ impl Lowering<'_, '_> {
         let function = &self.declarations[candidate.function];
         let signature = &function.signature;
         let values = self.convert_arguments(signature, values)?;
+        if self.declarations[function.scope].name == "openmp"
+            && let Some(number) = self.openmp_number(&function.name)?
+        {
+            return Ok(number);
+        }
         if let Origin::Extern(symbol) = &function.origin
             && let Some(result) = self.intrinsic(symbol, &values, &signature.result)?
         {
             return Ok(result);
         }
-        let callee = match (candidate.dispatch, values.first().map(|receiver| &receiver.form)) {
-            (Some((table, index)), Some(Form::Scalar(receiver))) => {
-                let table = self.load_at(Scalar::Ptr, *receiver, table);
-                Callee::Indirect(self.load_at(Scalar::Ptr, table, 8 * index))
-            }
-            _ => match self.unit.callee(candidate.function) {
+        let callee = match candidate.dispatch {
+            Some(_) => Callee::Indirect(self.function_address(candidate, values.first())),
+            None => match self.unit.callee(candidate.function) {
                 Target::Direct(id) => Callee::Function(id),
                 // It has no one signature to be declared with.
                 Target::Extern(symbol) if signature.variadic => {
@@ -406,7 +410,11 @@ impl Lowering<'_, '_> {
     pub(super) fn function_pointer(&mut self, functions: &Functions, to: &Type) -> Result<Value> {
         let declarations = self.declarations;
         let type_of = |candidate: &Candidate| {
-            Type::Function(declarations[candidate.function].signature.clone()).pointer()
+            let function = &declarations[candidate.function];
+            // The mode comes last, and only these read it.
+            let has_mode = function.signature.optional > 0
+                || function.class.is_some() && function.kind == FunctionKind::Cpdef;
+            Type::Function(Signature { has_mode, ..(*function.signature).clone() }.into()).pointer()
         };
         let chosen = functions
             .candidates
@@ -419,11 +427,26 @@ impl Lowering<'_, '_> {
             ));
             return Err(error.with_help("`noexcept`, `except` and `nogil` must agree too"));
         };
-        Ok(match self.unit.callee(chosen.function) {
+        Ok(self.function_address(*chosen, None))
+    }
+
+    /// Where a function starts. For a virtual method, that depends on the receiver.
+    pub(super) fn function_address(
+        &mut self,
+        candidate: Candidate,
+        receiver: Option<&Term>,
+    ) -> Value {
+        if let (Some((table, index)), Some(Term { form: Form::Scalar(receiver), .. })) =
+            (candidate.dispatch, receiver)
+        {
+            let table = self.load_at(Scalar::Ptr, *receiver, table);
+            return self.load_at(Scalar::Ptr, table, 8 * index);
+        }
+        match self.unit.callee(candidate.function) {
             Target::Direct(id) => self.builder.emit(Scalar::Ptr, ir::Expr::FunctionAddress(id)),
             Target::Extern(symbol) => self.symbol_address(&symbol),
             Target::Slot(offset) => self.state_word(offset),
-        })
+        }
     }
 
     /// A C function or method as an object that Python can call.
@@ -434,13 +457,16 @@ impl Lowering<'_, '_> {
             first.ok_or_else(|| self.error("this fused function has no specialisations"))?;
         let owner = match (&functions.receiver, function.class, function.kind) {
             (_, None, FunctionKind::Cdef) => {
-                let name = Expr { kind: ExprKind::Name(function.name.clone()), span: self.span };
-                let wrapper = self.expression_island(&name)?;
+                let wrapper = self.expression_island(&Expr::name(&function.name, self.span))?;
                 return self.object(wrapper);
+            }
+            (Some(receiver), _, FunctionKind::Cdef) => {
+                let bound = self.method_island(receiver.clone(), &function.name)?;
+                return self.object(bound);
             }
             (_, _, FunctionKind::Cdef) => {
                 return Err(self
-                    .error("a `cdef` method is no Python object")
+                    .error("an unbound `cdef` method is no Python object")
                     .with_help("make it `cpdef`"));
             }
             (Some(receiver), ..) => self.object(receiver.clone())?,

@@ -295,6 +295,20 @@ impl Lowering<'_, '_> {
         Ok(a.compare(&mut self.builder, order, b))
     }
 
+    /// `item in array`, for a C array or a slice of a pointer.
+    fn has_element(&mut self, array: Term, item: &Term) -> Result<Value> {
+        let (source, no) = (self.source_of(array)?, self.builder.bool(false));
+        let found = self.builder.var(no);
+        self.repeat(source, None, &mut |this, element| {
+            let is_equal = this.compare(CmpOp::Eq, item.clone(), element, true)?;
+            let (is_equal, before) = (this.truth(&is_equal)?, this.builder.get(found));
+            let now = this.builder.or(before, is_equal);
+            this.builder.set(found, now);
+            Ok(())
+        })?;
+        Ok(self.builder.get(found))
+    }
+
     fn contains(&mut self, container: Term, item: Term) -> Result<Value> {
         let characters: Option<Vec<i128>> =
             match container.as_literal().filter(|_| matches!(item.ty, Type::Int(_))) {
@@ -313,6 +327,11 @@ impl Lowering<'_, '_> {
                 if !item.ty.is_object() || items.iter().all(|one| one.as_literal().is_some()) =>
             {
                 items
+            }
+            (Form::Run { .. } | Form::Memory(_), _)
+                if container.ty.pointee().is_some() && !item.ty.is_object() =>
+            {
+                return self.has_element(container, &item);
             }
             (_, Some(codes)) => {
                 codes.into_iter().map(|code| Term::literal(Literal::Int(code))).collect()

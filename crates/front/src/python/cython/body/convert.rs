@@ -73,6 +73,7 @@ impl Lowering<'_, '_> {
     /// Converts as an assignment does. The result is no literal or display.
     pub(super) fn coerce(&mut self, term: Term, to: &Type) -> Result<Term> {
         let from = term.ty.clone();
+        let takes_text = to.is_string() || to.pointee() == Some(&Type::Void);
         let form = match (&term.form, to) {
             (_, Type::Object { class, .. }) => Form::Scalar(self.instance_of(term, *class)?),
             (_, Type::View(_)) => return self.view_as(term, to),
@@ -81,10 +82,10 @@ impl Lowering<'_, '_> {
             }
             (Form::Items(items), _) if !to.is_number() => return self.aggregate(items, &from, to),
             (Form::Literal(Literal::Null), Type::Pointer { .. }) => Form::Scalar(self.null()),
-            (Form::Literal(Literal::Str(text)), _) if to.is_string() => {
+            (Form::Literal(Literal::Str(text)), _) if takes_text => {
                 Form::Scalar(self.c_string(text.as_bytes()))
             }
-            (Form::Literal(Literal::Bytes(bytes)), _) if to.is_string() => {
+            (Form::Literal(Literal::Bytes(bytes)), _) if takes_text => {
                 Form::Scalar(self.c_string(bytes))
             }
             (_, Type::Int(_))
@@ -184,8 +185,8 @@ impl Lowering<'_, '_> {
             _ if term.is_address() && is_pointer && !matches!(term.form, Form::Functions(_)) => {
                 self.pointer(term)?
             }
-            Form::Functions(functions) if is_pointer && functions.candidates.len() == 1 => {
-                self.pointer(term)?
+            Form::Functions(functions) if is_pointer && let [only] = functions.candidates[..] => {
+                self.function_address(only, functions.receiver.as_ref())
             }
             _ if term.is_address() && to.is_integer() => {
                 let address = self.pointer(term)?;

@@ -2,7 +2,6 @@
 
 use hotloop_ir::{Scalar, Value};
 
-use super::survey::target_names;
 use super::term::{Form, Term};
 use super::variables::Storage;
 use super::{Lowering, Result};
@@ -177,7 +176,7 @@ impl Lowering<'_, '_> {
                 .filter(|name| is_declared(*name))
                 .map(|name| this.variable(this.names[name]).ty.clone());
             let source = this.source(&first.iter, wanted.as_ref())?;
-            target_names(&first.target, &mut |name, _| {
+            first.target.target_names(&mut |name| {
                 let hidden = this
                     .names
                     .get(name)

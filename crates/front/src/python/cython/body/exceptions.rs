@@ -91,6 +91,7 @@ impl Lowering<'_, '_> {
         &mut self,
         body: &[Stmt],
         handlers: &[ExceptHandler],
+        is_star: bool,
         orelse: &[Stmt],
         last: &[Stmt],
     ) -> Result<()> {
@@ -98,7 +99,7 @@ impl Lowering<'_, '_> {
             if handlers.is_empty() {
                 this.statements(body)
             } else {
-                this.try_except(body, handlers, orelse)
+                this.try_except(body, handlers, is_star, orelse)
             }
         };
         if last.is_empty() {
@@ -162,6 +163,7 @@ impl Lowering<'_, '_> {
         &mut self,
         body: &[Stmt],
         handlers: &[ExceptHandler],
+        is_star: bool,
         orelse: &[Stmt],
     ) -> Result<()> {
         self.require_gil()?;
@@ -170,6 +172,9 @@ impl Lowering<'_, '_> {
             let handle = |this: &mut Self, start, end| {
                 this.begin_handler(caught, start, end);
                 this.guarded(Cleanup::Handler(caught), |this| {
+                    if is_star {
+                        return this.scoped(|this| this.star_clauses(handlers, caught));
+                    }
                     this.labelled(|this, handled| {
                         handlers.iter().try_for_each(|one| {
                             this.at(one.span, |this| this.except_clause(one, caught, handled))
@@ -203,17 +208,64 @@ impl Lowering<'_, '_> {
             None => self.builder.bool(true),
         };
         self.when(matches, |this| {
-            let place = clause.name.as_ref().map(|name| this.named_place(name));
-            place.iter().try_for_each(|place| this.write(place, Term::object(exception)))?;
-            match place {
-                Some(Place::Variable(id)) if !this.directives.is_python2 => {
-                    this.guarded(Cleanup::Unbind(id), |this| this.statements(&clause.body))?
-                }
-                _ => this.statements(&clause.body)?,
-            }
+            this.clause_body(clause, exception)?;
             this.builder.push(ir::Stmt::Break(handled));
             Ok(())
         })
+    }
+
+    fn clause_body(&mut self, clause: &ExceptHandler, exception: Value) -> Result<()> {
+        let place = clause.name.as_ref().map(|name| self.named_place(name));
+        place.iter().try_for_each(|place| self.write(place, Term::object(exception)))?;
+        match place {
+            Some(Place::Variable(id)) if !self.directives.is_python2 => {
+                self.guarded(Cleanup::Unbind(id), |this| this.statements(&clause.body))
+            }
+            _ => self.statements(&clause.body),
+        }
+    }
+
+    /// The clauses of `except*`. Python code splits the exception and joins what is left.
+    fn star_clauses(&mut self, clauses: &[ExceptHandler], caught: Slot) -> Result<()> {
+        let (class, exception) = (self.support("StarClauses"), self.slot_value(caught));
+        let dealer = self.call_object(class, &[Term::object(exception)], &[])?;
+        let (dealer, raised) = (self.object(dealer)?, self.frame.reserve(2));
+        for clause in clauses {
+            let class =
+                clause.class.as_ref().ok_or_else(|| self.error("`except*` needs a class"))?;
+            let class = self.expression(class)?;
+            let group = self.call_member(dealer, "take", vec![class], &[])?;
+            self.unless_none(group, |this, group| {
+                this.routine("PyErr_SetHandledException", &[group]);
+                let record = |this: &mut Self, start, end| {
+                    this.begin_handler(raised, start, end);
+                    this.guarded(Cleanup::Handler(raised), |this| {
+                        let error = Term::object(this.slot_value(raised));
+                        this.scoped(|this| {
+                            this.call_member(dealer, "fail", vec![error], &[]).map(drop)
+                        })
+                    })
+                };
+                this.catching(|this| this.clause_body(clause, group), record)
+            })?;
+        }
+        let outcome = self.call_member(dealer, "outcome", Vec::new(), &[])?;
+        self.unless_none(outcome, |this, outcome| {
+            let address = this.slot_address(caught);
+            this.api_void("assign", &[address, outcome])?;
+            this.pass_on(caught)
+        })
+    }
+
+    fn unless_none(
+        &mut self,
+        term: Term,
+        body: impl FnOnce(&mut Self, Value) -> Result<()>,
+    ) -> Result<()> {
+        let object = self.object(term)?;
+        let is_none = self.is_none(object);
+        let is_present = self.builder.not(is_none);
+        self.when(is_present, |this| body(this, object))
     }
 
     pub(super) fn context_manager(

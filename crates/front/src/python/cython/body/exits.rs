@@ -60,6 +60,8 @@ pub enum ScopeKind {
     },
     /// A loop's body with more to do after it, so that `continue` only leaves this block.
     Round(Label),
+    /// An iteration of a `prange`, whose `break` saves these variables in this record.
+    Task(Vec<VariableId>, Value),
     Cleanup(Cleanup),
     Interception(Interception),
 }
@@ -293,6 +295,10 @@ impl Lowering<'_, '_> {
                     return Ok((label, false));
                 }
                 ScopeKind::Frame(outer) => top = outer,
+                ScopeKind::Task(kept, record) if exit == Exit::Break => {
+                    self.save_if_first(&kept, record)?
+                }
+                ScopeKind::Task(..) => {}
             }
         }
         Err(self.error("`break` and `continue` must be inside a loop"))

@@ -39,6 +39,11 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// A word outside any frame that owns a reference.
+    pub fn at(address: Value) -> Self {
+        Self { base: address, index: 0 }
+    }
+
     pub fn next(self, distance: u32) -> Self {
         Self { index: self.index + distance, ..self }
     }

@@ -118,8 +118,9 @@ impl Lowering<'_, '_> {
     }
 
     fn declare_parameter(&mut self, name: &str, value: Term) -> Result<()> {
-        let can_change =
-            self.survey.last_bound.contains_key(name) || self.survey.addressed.contains(name);
+        let can_change = self.survey.last_bound.contains_key(name)
+            || self.survey.addressed.contains(name)
+            || self.guesses.shared.contains(name);
         // A caller without the GIL cannot keep an object alive.
         let needs_reference = self.function.signature.with_gil && value.ty.is_object();
         let is_fixed = !(can_change || needs_reference || matches!(value.form, Form::Memory(_)));

@@ -17,7 +17,8 @@ pub enum Gil {
 
 impl Lowering<'_, '_> {
     pub(super) fn require_gil(&mut self) -> Result<()> {
-        if self.gil != Gil::Held {
+        // In a rehearsal, what looks like an object may yet turn out to be a C number.
+        if self.gil != Gil::Held && !self.is_rehearsal {
             let error =
                 self.error("this uses a Python object, which is not allowed without the GIL");
             return Err(

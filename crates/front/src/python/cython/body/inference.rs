@@ -4,7 +4,7 @@
 //! variable's type to hold the value, as far as `object`, so this ends. A statement that cannot be
 //! lowered yet is skipped; if it never can be, the final walk reports why.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Lowering;
 use super::term::{Form, Term};
@@ -23,6 +23,8 @@ pub enum Guess {
 #[derive(Default)]
 pub struct Guesses {
     by_name: HashMap<String, Guess>,
+    /// The variables that closures share: see [`super::captures`].
+    pub shared: HashSet<String>,
     /// The latest rehearsal relied on a type that it then changed, or lacked one.
     is_stale: bool,
     has_changed: bool,
@@ -65,17 +67,16 @@ impl Lowering<'_, '_> {
             Type::Object { .. } | Type::View(_) if ty != Type::BIG_INTEGER => ty,
             _ => Type::OBJECT,
         };
+        let own = self.own_type(value);
         let after = match (&before, value.is_none()) {
             (Guess::Unassigned | Guess::None, true) => Guess::None,
             (Guess::Type(ty), true) => Guess::Type(holds_none(ty.clone())),
-            (Guess::Unassigned, false) => Guess::Type(self.inferred_type(name, value)),
-            (Guess::None, false) => Guess::Type(holds_none(self.inferred_type(name, value))),
+            (Guess::Unassigned, false) => Guess::Type(own),
+            (Guess::None, false) => Guess::Type(holds_none(own)),
             (Guess::Type(ty @ Type::Pointer { .. }), false) if is_null(value) => {
                 Guess::Type(ty.clone())
             }
-            (Guess::Type(ty), false) => {
-                Guess::Type(self.declarations.spanning(ty, &self.inferred_type(name, value)))
-            }
+            (Guess::Type(ty), false) => Guess::Type(self.declarations.spanning(ty, &own)),
         };
         if after != before {
             self.guesses.has_changed = true;
@@ -84,9 +85,19 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// The type that `name` may safely have if it is given only `value`.
-    pub(super) fn inferred_type(&self, name: &str, value: &Term) -> Type {
-        let is_safe = !self.survey.in_arithmetic.contains(name) && !value.is_long_literal();
+    /// The type that `name` has if it is given values of type `ty`. A C integer could overflow.
+    pub(super) fn safe_type(&self, name: &str, ty: Type) -> Type {
+        let may_overflow = self.function.directives.infer_types.is_none()
+            && self.survey.in_arithmetic.contains(name);
+        match ty {
+            _ if !may_overflow || !ty.is_integer() || ty == Type::BINT => ty,
+            _ if ty.boxes_specially() => Type::OBJECT,
+            _ => Type::BIG_INTEGER,
+        }
+    }
+
+    /// The type that `value` asks of a variable.
+    pub(super) fn own_type(&self, value: &Term) -> Type {
         match (&value.form, &value.ty, self.directives.infer_types) {
             (_, _, Some(false)) | (Form::Run { .. } | Form::Void, ..) => Type::OBJECT,
             (Form::Functions(functions), ..) => {
@@ -97,9 +108,7 @@ impl Lowering<'_, '_> {
                 if is_plain { value.ty.clone() } else { Type::OBJECT }
             }
             (_, Type::Object { class, .. }, _) => Type::Object { class: *class, buffer: None },
-            (_, ty, None) if ty.is_integer() && *ty != Type::BINT && !is_safe => {
-                if ty.boxes_specially() { Type::OBJECT } else { Type::BIG_INTEGER }
-            }
+            (_, _, None) if value.is_long_literal() => Type::BIG_INTEGER,
             (_, ty, _) => ty.decayed(),
         }
     }

@@ -78,6 +78,16 @@ impl Lowering<'_, '_> {
         Ok(scalar.map(|scalar| Term::scalar(result.clone(), builder.convert(value, scalar))))
     }
 
+    /// The value of a function of OpenMP, if it depends on the parallel code around the call.
+    pub(super) fn openmp_number(&mut self, name: &str) -> Result<Option<Term>> {
+        let number = match name {
+            "omp_get_thread_num" => self.thread_number(),
+            "omp_get_num_threads" => self.thread_count()?,
+            _ => return Ok(None),
+        };
+        Ok(Some(Term::scalar(Type::INT, self.builder.convert(number, Scalar::I32))))
+    }
+
     /// A name of the `cython` module, used as a value.
     pub(super) fn special_value(&mut self, name: &str) -> Result<Term> {
         match name {
@@ -107,6 +117,9 @@ impl Lowering<'_, '_> {
                 };
                 Ok(Term::literal(Literal::Str(name)))
             }
+            ("abs", [_], []) if let Some(size) = self.builtin_call(name, arguments, None)? => {
+                Ok(size)
+            }
             ("sizeof", [operand], []) => self.size_expression(operand),
             ("likely" | "unlikely", [operand], []) => self.expression(operand),
             ("operator.dereference", [pointer], []) => {
@@ -130,9 +143,10 @@ impl Lowering<'_, '_> {
                 self.update(&place, op, before.clone(), Term::literal(Literal::Int(1)))?;
                 if name.starts_with("operator.pre") { self.read(&place) } else { Ok(before) }
             }
-            ("parallel.threadid", [], []) => {
-                let number = self.thread_number();
-                Ok(Term::scalar(Type::INT, self.builder.convert(number, Scalar::I32)))
+            ("parallel.threadid", [], [])
+                if let Some(number) = self.openmp_number("omp_get_thread_num")? =>
+            {
+                Ok(number)
             }
             ("parallel.prange", ..) => {
                 Err(self.error("`prange` can only be what a `for` loop iterates over"))

@@ -1,149 +1,84 @@
 //! Islands: lambdas, generators, inner definitions and patterns, which Python's compiler handles.
 //!
-//! An island becomes a Python function of the local variables that it mentions. It gets their
-//! values, so a closure over a variable that is assigned to later is refused.
+//! An island becomes a Python function of the variables that it [captures](super::captures).
 
-use std::collections::BTreeSet;
-
-use hotloop_ir::{self as ir, Diagnostic, Value};
+use hotloop_ir::{self as ir, Span, Value};
 
 use super::places::Place;
-use super::survey::{bindings, captures, target_names};
 use super::term::Term;
 use super::{Lowering, Result};
 use crate::python::cython::symbols::Value as Literal;
-use crate::python::cython::unit::{Island, IslandCode};
-use crate::python::syntax::ast::{
-    Constant, Expr, ExprKind, FunctionDef, MatchCase, Stmt, StmtKind,
-};
-use crate::python::syntax::visit::{walk_expressions, walk_statements};
+use crate::python::cython::tables::Slot;
+use crate::python::cython::unit::{Capture, Island, Passing};
+use crate::python::syntax::ast::{Constant, Expr, ExprKind, MatchCase, Stmt, StmtKind};
+use crate::python::syntax::scoping::Mentions;
 
-/// Variables of a pattern's island. No program can spell them.
+/// Variables of islands. No program can spell them.
 const SUBJECT: &str = ".subject";
 const MATCHED: &str = ".matched";
 
-/// The names that code reads from the scope around it.
-#[derive(Default)]
-struct Mentions<'a> {
-    names: BTreeSet<&'a str>,
-    nonlocal: Option<&'a Stmt>,
-}
-
-impl<'a> Mentions<'a> {
-    fn expression(&mut self, expression: &'a Expr) {
-        match &expression.kind {
-            ExprKind::Name(name) => _ = self.names.insert(name),
-            ExprKind::Lambda(function) => self.function(function),
-            ExprKind::GeneratorExp { generators, .. }
-            | ExprKind::ListComp { generators, .. }
-            | ExprKind::SetComp { generators, .. }
-            | ExprKind::DictComp { generators, .. } => {
-                let mut inner = Self::default();
-                expression.children(|child| inner.expression(child));
-                for generator in generators {
-                    target_names(&generator.target, &mut |name, _| _ = inner.names.remove(name));
-                }
-                self.names.extend(inner.names);
-                return generators.iter().take(1).for_each(|first| self.expression(&first.iter));
-            }
-            _ => {}
-        }
-        expression.children(|child| self.expression(child));
-    }
-
-    fn function(&mut self, function: &'a FunctionDef) {
-        let mut inner = Self::default();
-        inner.statements(&function.body);
-        let own = bindings(&function.body).into_iter().map(|binding| binding.name);
-        let own: BTreeSet<_> =
-            own.chain(function.parameters.iter().map(|one| &*one.name)).collect();
-        self.names.extend(inner.names.difference(&own));
-        self.nonlocal = self.nonlocal.or(inner.nonlocal);
-    }
-
-    fn statements(&mut self, body: &'a [Stmt]) {
-        walk_statements(body, &mut |statement| {
-            statement.expressions(|expression| self.expression(expression));
-            match &statement.kind {
-                StmtKind::FunctionDef(function) => self.function(function),
-                StmtKind::ClassDef(class) => self.statements(&class.body),
-                StmtKind::Nonlocal(_) => self.nonlocal = Some(statement),
-                _ => {}
-            }
-        });
-    }
+/// `return name, ...`.
+fn return_all(names: &[&str], span: Span) -> Stmt {
+    let kind = ExprKind::Tuple(names.iter().map(|name| Expr::name(*name, span)).collect());
+    Expr { kind, span }.into_return()
 }
 
 impl Lowering<'_, '_> {
-    /// A lambda or a generator that may outlive its statement.
+    /// The value of an expression that only Python can evaluate.
     pub(super) fn expression_island(&mut self, expression: &Expr) -> Result<Term> {
-        let mut mentions = Mentions::default();
-        mentions.expression(expression);
-        self.refuse_late_assignments(&mentions)?;
-        self.argument_island(expression)
+        let body = vec![expression.clone().into_return()];
+        self.call_island(body.clone(), &Mentions::of(&body), None)
     }
 
-    /// A lambda or a generator that is taken to be used by the call that it is passed to.
-    pub(super) fn argument_island(&mut self, expression: &Expr) -> Result<Term> {
-        let mut mentions = Mentions::default();
-        mentions.expression(expression);
-        self.call_island(IslandCode::Expression(expression.clone()), &mentions, None)
+    /// `receiver.name` as an object, where that is a `cdef` method.
+    pub(super) fn method_island(&mut self, receiver: Term, name: &str) -> Result<Term> {
+        let body = vec![Expr::name(SUBJECT, self.span).attribute(name).into_return()];
+        self.call_island(body, &Mentions::default(), Some(receiver))
     }
 
     /// A `def`, `class` or `type` statement, which binds `name`.
     pub(super) fn definition_island(&mut self, statement: &Stmt, name: &str) -> Result<()> {
-        let mut mentions = Mentions::default();
-        mentions.statements(std::slice::from_ref(statement));
-        mentions.names.remove(name);
-        self.refuse_late_assignments(&mentions)?;
-        let code =
-            IslandCode::Statements { body: vec![statement.clone()], results: vec![name.into()] };
-        let results = self.call_island(code, &mentions, None)?;
+        let body = vec![statement.clone(), return_all(&[name], statement.span)];
+        let results =
+            self.call_island(body, &Mentions::of(std::slice::from_ref(statement)), None)?;
         self.take_results(results, &[name])
     }
 
-    fn refuse_late_assignments(&self, mentions: &Mentions) -> Result<()> {
-        let help = "pass it as an argument, or move this code to a `def` function";
-        if let Some(statement) = mentions.nonlocal {
-            return Err(Diagnostic::new(
-                "`nonlocal` is not supported within a `cdef` function",
-                statement.span,
-            )
-            .with_help(help));
-        }
-        let is_late = |name: &&&str| {
-            self.names.contains_key(**name)
-                && self.survey.last_bound.get(**name).is_some_and(|last| last.start > self.span.end)
-        };
-        match mentions.names.iter().find(is_late) {
-            Some(name) => Err(self
-                .error(format!("this captures `{name}`, which its typed function assigns to later"))
-                .with_help(help)),
-            None => Ok(()),
-        }
+    /// A name of `hotloop._cython.support`.
+    pub(super) fn support(&mut self, name: &str) -> Value {
+        let offset = self.unit.slot(Slot::Support(name.into()));
+        self.state_word(offset)
     }
 
     fn call_island(
         &mut self,
-        code: IslandCode,
+        body: Vec<Stmt>,
         mentions: &Mentions,
         subject: Option<Term>,
     ) -> Result<Term> {
-        let captured =
-            mentions.names.iter().filter_map(|name| Some((*name, *self.names.get(*name)?)));
-        let (mut parameters, mut values) = (Vec::new(), Vec::new());
-        for (name, id) in captured.collect::<Vec<_>>() {
-            parameters.push(name.to_owned());
-            values.push(self.read_variable(id)?);
+        let mut given = self.captures(mentions)?;
+        given.extend(subject.map(|term| {
+            (Capture { name: SUBJECT.into(), ty: term.ty.clone(), passing: Passing::Value }, term)
+        }));
+        let captures = given.iter().map(|(capture, _)| capture.clone()).collect();
+        let island = Island { body, captures, function: self.id };
+        let offset = if self.is_rehearsal { 0 } else { self.unit.island(island) };
+        let mut function = self.state_word(offset);
+        let (mut values, mut closure, mut names) =
+            (Vec::new(), vec![Term::object(function)], Vec::new());
+        for (capture, term) in given {
+            if capture.passing == Passing::Cell {
+                names.push(self.mangled(&capture.name));
+                closure.push(term);
+            } else {
+                values.push(term);
+            }
         }
-        parameters.extend(subject.as_ref().map(|_| SUBJECT.to_owned()));
-        values.extend(subject);
-        let offset = if self.is_rehearsal {
-            0
-        } else {
-            self.unit.island(Island { code, parameters, function: self.id })
-        };
-        let function = self.state_word(offset);
+        if !names.is_empty() {
+            let (enclose, names) = (self.support("enclose"), names.iter().map(String::as_str));
+            let enclosed = self.call_object(enclose, &closure, &names.collect::<Vec<_>>())?;
+            function = self.object(enclosed)?;
+        }
         self.call_object(function, &values, &[])
     }
 
@@ -182,30 +117,25 @@ impl Lowering<'_, '_> {
     /// Whether the pattern matches. If it does, its names have been bound.
     fn match_pattern(&mut self, subject: Value, case: &MatchCase) -> Result<Value> {
         let span = self.span;
-        let name = |name: &str| Expr { kind: ExprKind::Name(name.into()), span };
-        let set = |target: &str, flag| {
-            let value = Expr { kind: ExprKind::Constant(Constant::Bool(flag)), span };
-            Stmt { kind: StmtKind::Assign { targets: vec![name(target)], value }, span }
+        let set = |name: &str, flag| {
+            Expr::name(name, span).assign(Expr::constant(Constant::Bool(flag), span))
         };
         let mut names = Vec::new();
-        captures(&case.pattern, &mut |captured| names.push(captured));
-        let results: Vec<String> =
-            names.iter().chain([&MATCHED]).map(|name| (*name).into()).collect();
+        case.pattern.captures(&mut |captured| names.push(captured));
+        let results = [&names[..], &[MATCHED]].concat();
         let only = MatchCase {
             pattern: case.pattern.clone(),
             guard: None,
             body: vec![set(MATCHED, true)],
         };
-        let test =
-            [Stmt { kind: StmtKind::Match { subject: name(SUBJECT), cases: vec![only] }, span }];
-        let mut mentions = Mentions::default();
-        walk_expressions(&test, &mut |expression| mentions.names.extend(expression.as_name()));
-        let body = results.iter().map(|result| set(result, false)).chain(test.clone()).collect();
-        let outcome = self.call_island(
-            IslandCode::Statements { body, results },
-            &mentions,
-            Some(Term::object(subject)),
-        )?;
+        let test = [Stmt {
+            kind: StmtKind::Match { subject: Expr::name(SUBJECT, span), cases: vec![only] },
+            span,
+        }];
+        let mut body: Vec<_> =
+            results.iter().map(|result| set(result, false)).chain(test.clone()).collect();
+        body.push(return_all(&results, span));
+        let outcome = self.call_island(body, &Mentions::of(&test), Some(Term::object(subject)))?;
         let last = Place::Item(self.object(outcome.clone())?, Term::literal(Literal::Int(-1)));
         let flag = self.read(&last)?;
         let matches = self.truth(&flag)?;

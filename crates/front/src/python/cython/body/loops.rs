@@ -5,14 +5,15 @@ use hotloop_ir::{
 };
 
 use super::exits::ScopeKind;
-use super::survey::bindings;
+use super::gil::Gil;
 use super::term::{Form, Term};
 use super::variables::Storage;
 use super::{Lowering, Result};
 use crate::python::core::Range;
 use crate::python::cython::symbols::Value as Literal;
-use crate::python::cython::types::Type;
+use crate::python::cython::types::{ObjectClass, Type};
 use crate::python::syntax::ast::{CmpOp, Expr, ExprKind, ForFrom, Operator, Stmt};
+use crate::python::syntax::scoping::bindings;
 
 /// What a `for` loop runs over.
 pub enum Source {
@@ -29,6 +30,8 @@ pub enum Items {
     Numbers(Type),
     /// Positions in this memoryview, or from this pointer.
     Elements(Term),
+    /// Positions in a string of this class.
+    Characters(&'static str, Value),
 }
 
 /// What happens to each item.
@@ -106,11 +109,24 @@ impl Lowering<'_, '_> {
         {
             return self.parallel_loop(target, args, keywords, body, orelse);
         }
-        let wanted = self.target_type(target, iterable);
+        let wanted = self.loop_type(target, iterable);
         let source = self.source(iterable, wanted.as_ref())?;
         self.with_else(orelse, |this, exit| {
             this.repeat(source, exit, &mut |this, item| this.loop_body(target, item, body))
         })
+    }
+
+    /// The type of a loop's variable if it is decided, or a C tuple of those of several.
+    fn loop_type(&mut self, target: &Expr, iterable: &Expr) -> Option<Type> {
+        let ExprKind::Tuple(targets) = &target.kind else {
+            return self.target_type(target, iterable);
+        };
+        Some(Type::Tuple(
+            targets
+                .iter()
+                .map(|one| self.loop_type(one, iterable).unwrap_or(Type::OBJECT))
+                .collect(),
+        ))
     }
 
     /// Assigns the item and emits the body. If that leaves the variable alone, it reads the item
@@ -143,11 +159,13 @@ impl Lowering<'_, '_> {
             && !args.iter().any(|argument| matches!(argument.kind, ExprKind::Starred(_)))
         {
             match (self.builtin_name(func), &args[..]) {
-                (Some("range" | "xrange"), [_] | [_, _] | [_, _, _]) => {
+                (Some("range"), [_] | [_, _] | [_, _, _]) => {
                     return self.range_source(func, args, wanted);
                 }
                 (Some("enumerate"), [inner]) => {
-                    let (inner, zero) = (self.source(inner, None)?, self.builder.index(0));
+                    let item =
+                        if let Some(Type::Tuple(types)) = wanted { types.get(1) } else { None };
+                    let (inner, zero) = (self.source(inner, item)?, self.builder.index(0));
                     return Ok(Source::Enumerated(inner.into(), self.builder.var(zero)));
                 }
                 (Some("reversed"), [inner]) => {
@@ -158,8 +176,63 @@ impl Lowering<'_, '_> {
                 _ => {}
             }
         }
+        if let ExprKind::Subscript { value, slice } = &iterable.kind
+            && let ExprKind::Slice { lower, upper, step: step @ Some(_) } = &slice.kind
+            && self.type_of(value)?.pointee().is_some()
+        {
+            return self.stepped(value, [lower, upper, step]);
+        }
         let iterable = self.expression(iterable)?;
+        if wanted.is_some_and(Type::is_integer)
+            && let Some(source) = self.characters(&iterable)?
+        {
+            return Ok(source);
+        }
         self.source_of(iterable)
+    }
+
+    /// `pointer[start:stop:step]`.
+    fn stepped(
+        &mut self,
+        pointer: &Expr,
+        [start, stop, step]: [&Option<Box<Expr>>; 3],
+    ) -> Result<Source> {
+        let pointer = self.expression(pointer)?;
+        let [start, stop, step] =
+            [self.slice_bound(start)?, self.slice_bound(stop)?, self.slice_bound(step)?];
+        let step = step.unwrap_or_else(|| self.builder.index(1));
+        let length =
+            if let Type::Array(_, length) = pointer.ty { Some(i64::from(length)) } else { None };
+        let defaults = match self.builder.constant_of(step).map(|bits| bits as i64) {
+            Some(..0) => [length.map(|length| length - 1), Some(-1)],
+            Some(_) => [Some(0), length],
+            None => [None; 2],
+        };
+        let mut bounds = Vec::new();
+        for (given, default) in [start, stop].into_iter().zip(defaults).chain([(Some(step), None)])
+        {
+            let bound = given.or_else(|| Some(self.builder.index(default?)));
+            bounds.push(Term::scalar(
+                Type::LONG,
+                bound.ok_or_else(|| self.error("this slice needs its start and its end"))?,
+            ));
+        }
+        Ok(Source::Counted(self.range_of(bounds, None)?.0, Items::Elements(pointer)))
+    }
+
+    /// The items of a `bytes` or a `str` as C integers, if `text` is known to be one.
+    fn characters(&mut self, text: &Term) -> Result<Option<Source>> {
+        let Type::Object { class: ObjectClass::Builtin(class @ ("bytes" | "str")), .. } = text.ty
+        else {
+            return Ok(None);
+        };
+        let object = self.object(text.clone())?;
+        if self.gil == Gil::Held {
+            self.hold(object)?;
+        }
+        let stop = self.sequence_length(object, "'NoneType' is not iterable");
+        let [start, step] = [0, 1].map(|value| self.builder.index(value));
+        Ok(Some(Source::Counted(Range { start, stop, step }, Items::Characters(class, object))))
     }
 
     /// `None`, with nothing evaluated, unless `inner` is counted.
@@ -335,6 +408,7 @@ impl Lowering<'_, '_> {
             Items::Elements(view @ Term { form: Form::View(_), .. }) => {
                 self.view_item(view, number)
             }
+            Items::Characters(class, text) => Ok(self.read_character(class, *text, number)),
             Items::Elements(pointer) => {
                 let element = self.displaced(pointer.clone(), wide, false)?;
                 let address = self.pointer(element)?;

@@ -11,6 +11,7 @@ mod attributes;
 mod boxing;
 mod builtins;
 mod calls;
+mod captures;
 mod conditions;
 mod convert;
 mod displays;

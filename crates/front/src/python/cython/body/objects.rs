@@ -17,6 +17,7 @@ pub mod layout {
 
     pub const TYPE: Member = Member(-8);
     pub const FLOAT_VALUE: Member = Member(0);
+    pub const CELL_CONTENTS: Member = Member(0);
     /// Of a string of any kind, a list or a tuple.
     pub const LENGTH: Member = Member(0);
     pub const BYTES: Member = Member(16);
@@ -76,14 +77,26 @@ impl Lowering<'_, '_> {
             let function = self.api_object("PyObject_GetAttr", &[receiver, method])?;
             return self.call_unpacking(function, arguments);
         }
-        let (mut values, names) =
+        let (values, names) =
             self.python_arguments(arguments, CONSUMING_METHODS.contains(&name))?;
         if let ("append", [item], []) = (name, &values[..], &names[..]) {
             let item = self.object(item.clone())?;
             return self.api_term("append", &[receiver, item, method]);
         }
+        self.call_member(receiver, name, values, &names)
+    }
+
+    /// As [`Self::call_object`], for a method.
+    pub(super) fn call_member(
+        &mut self,
+        receiver: Value,
+        name: &str,
+        mut values: Vec<Term>,
+        names: &[&str],
+    ) -> Result<Term> {
+        let method = self.string_object(&self.mangled(name));
         values.insert(0, Term::object(receiver));
-        let arguments = self.vector_arguments(method, &values, &names)?;
+        let arguments = self.vector_arguments(method, &values, names)?;
         let record = self.lookup_record();
         self.api_term("call_method", &[&arguments[..], &[record]].concat())
     }
@@ -107,9 +120,7 @@ impl Lowering<'_, '_> {
                     ExprKind::GeneratorExp { elt, generators } if is_consumed && position == 0 => {
                         self.list_comprehension(elt, generators)
                     }
-                    ExprKind::Lambda(_) | ExprKind::GeneratorExp { .. } => {
-                        self.at(value.span, |this| this.argument_island(value))
-                    }
+
                     _ => self.object_of(value).map(Term::object),
                 }
             });

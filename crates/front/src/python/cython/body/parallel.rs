@@ -6,28 +6,30 @@
 
 use hotloop_ir::{self as ir, BinaryOp, ErrorKind, Scalar, Value, context};
 
-use super::exits::{Cleanup, ScopeKind};
+use super::exits::{Cleanup, Exit, ScopeKind};
 use super::gil::Gil;
 use super::loops::Items;
-use super::survey::{Binding, bindings};
 use super::tasks::Sharing;
 use super::variables::VariableId;
 use super::{Lowering, Result};
 use crate::python::cython::types::Type;
 use crate::python::syntax::ast::{Expr, ExprKind, Keyword, Stmt, StmtKind};
+use crate::python::syntax::scoping::{Binding, bindings};
 use crate::python::syntax::visit::{walk_expressions, walk_statements};
 
 /// The parallel code that is being lowered.
 #[derive(Clone, Copy, Debug)]
 pub enum Region {
     /// Within a `prange`, or a block that one thread runs, where a further `prange` is serial.
-    Loop {
-        member: Option<Value>,
-    },
-    Team {
-        member: Value,
-        size: Value,
-    },
+    Loop(Option<Member>),
+    Team(Member),
+}
+
+/// One of the threads of a `parallel()` block.
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    number: Value,
+    team_size: Value,
 }
 
 impl Lowering<'_, '_> {
@@ -50,10 +52,25 @@ impl Lowering<'_, '_> {
 
     pub(super) fn thread_number(&mut self) -> Value {
         match self.region {
-            Some(Region::Team { member, .. } | Region::Loop { member: Some(member) }) => member,
+            Some(Region::Team(member) | Region::Loop(Some(member))) => member.number,
             _ => self
                 .external(context::THREAD_NUMBER, &[], Some(Scalar::I64))
                 .unwrap_or_else(|| self.builder.index(0)),
+        }
+    }
+
+    /// `omp_get_num_threads()`.
+    pub(super) fn thread_count(&mut self) -> Result<Value> {
+        match self.region {
+            Some(Region::Team(member) | Region::Loop(Some(member))) => Ok(member.team_size),
+            Some(Region::Loop(None)) => {
+                let all = self.builder.index(0);
+                Ok(self.routine_for(Scalar::I64, "team_size", &[all]))
+            }
+            None if self.function.signature.nogil => Err(self
+                .error("`omp_get_num_threads` cannot see the parallel code of a caller")
+                .with_help("call it there, and pass the number")),
+            None => Ok(self.builder.index(1)),
         }
     }
 
@@ -116,13 +133,13 @@ impl Lowering<'_, '_> {
             this.loop_body(target, item, body)
         };
         let emit = |this: &mut Self, exit: Option<ir::Label>| match this.region {
-            Some(Region::Team { member, size }) => {
-                let share = this.share(ends, member, size);
-                this.in_region(Region::Loop { member: Some(member) }, |this| {
+            Some(Region::Team(member)) => {
+                let share = this.share(ends, member);
+                this.in_region(Region::Loop(Some(member)), |this| {
                     this.counted(share, exit, iteration)
                 })
             }
-            Some(Region::Loop { .. }) => this.counted(ends, exit, iteration),
+            Some(Region::Loop(_)) => this.counted(ends, exit, iteration),
             None => {
                 let mut assigned = bindings(body);
                 assigned.extend(target.as_name().map(|name| Binding {
@@ -150,7 +167,8 @@ impl Lowering<'_, '_> {
         if releases { self.without_gil(whole) } else { whole(self) }
     }
 
-    /// The loop, after which each private variable that is used again has its last iteration's value.
+    /// The loop, after which each private variable that is used again has the value that it had
+    /// at a `break`, or else in the last iteration.
     fn parallel_iterations(
         &mut self,
         ends: (Value, Value),
@@ -166,9 +184,13 @@ impl Lowering<'_, '_> {
         let record = self.memory(self.layout(&kept).1);
         self.save(&kept, record)?;
         let last = self.builder.binary_with(BinaryOp::Sub, ends.1, 1);
-        self.tasks(ends, sharing, |this, index| {
-            let region = Region::Loop { member: None };
-            this.round(|this| this.in_region(region, |this| iteration(this, index)))?;
+        let at_break = self.memory(8 + self.layout(&kept).1);
+        self.zero(at_break, 8);
+        let (taken, exits) = self.tasks(ends, sharing, |this, index| {
+            let region = Region::Loop(None);
+            this.within(ScopeKind::Task(kept.clone(), at_break), |this| {
+                this.round(|this| this.in_region(region, |this| iteration(this, index)))
+            })?;
             let is_last = if kept.is_empty() {
                 this.builder.bool(false)
             } else {
@@ -176,7 +198,15 @@ impl Lowering<'_, '_> {
             };
             this.when(is_last, |this| this.save(&kept, record))
         })?;
-        self.restore(&kept, record)
+        let mut record = record;
+        if exits.contains(&Exit::Break) {
+            let claimed = self.builder.load(Scalar::I64, at_break);
+            let (has_broken, values) =
+                (self.builder.convert(claimed, Scalar::Bool), self.builder.offset_by(at_break, 8));
+            record = self.builder.select(has_broken, values, record);
+        }
+        self.restore(&kept, record)?;
+        self.resume(taken, &exits)
     }
 
     fn is_used_later(&self, id: VariableId) -> bool {
@@ -215,8 +245,8 @@ impl Lowering<'_, '_> {
             });
         if has_buried_prange || keeps_views || self.region.is_some() {
             // Its barriers would need all members to run at once, so the team has only one.
-            let member = Some(self.builder.index(0));
-            return self.in_region(Region::Loop { member }, |this| this.statements(body));
+            let member = Member { number: self.builder.index(0), team_size: self.builder.index(1) };
+            return self.in_region(Region::Loop(Some(member)), |this| this.statements(body));
         }
         let wanted = threads.unwrap_or_else(|| self.builder.index(0));
         let (zero, size) =
@@ -236,15 +266,17 @@ impl Lowering<'_, '_> {
             phases.iter().enumerate().try_for_each(|(number, phase)| {
                 let sharing = this.sharing_in(&sharing, &bindings(phase));
                 this.limited(Some(size), |this| {
-                    this.tasks((zero, size), &sharing, |this, member| {
+                    let (taken, exits) = this.tasks((zero, size), &sharing, |this, member| {
                         let offset = this.builder.mul(member, stride);
                         let record = this.builder.offset(records, offset);
                         this.restore(if number == 0 { &[] } else { &kept }, record)?;
-                        this.in_region(Region::Team { member, size }, |this| {
-                            this.statements(phase)
-                        })?;
+                        this.in_region(
+                            Region::Team(Member { number: member, team_size: size }),
+                            |this| this.statements(phase),
+                        )?;
                         this.save(&kept, record)
-                    })
+                    })?;
+                    this.resume(taken, &exits)
                 })
             })?;
             // The last member has run the last iteration of each loop.
@@ -271,8 +303,7 @@ impl Lowering<'_, '_> {
     fn share(
         &mut self,
         (start, end): (Value, Value),
-        member: Value,
-        size: Value,
+        Member { number: member, team_size: size }: Member,
     ) -> (Value, Value) {
         let (count, next) =
             (self.builder.sub(end, start), self.builder.binary_with(BinaryOp::Add, member, 1));

@@ -58,6 +58,13 @@ impl Lowering<'_, '_> {
                 return Ok(place);
             }
             match &expression.kind {
+                ExprKind::Name(name)
+                    if name == "__class__"
+                        && !this.names.contains_key(name)
+                        && let Some(class) = this.own_class()? =>
+                {
+                    Ok(Place::Value(class))
+                }
                 ExprKind::Name(name) => Ok(this.named_place(name)),
                 ExprKind::Attribute { value, attr } => this.attribute(value, attr),
                 ExprKind::Subscript { value, slice } => this.subscript(value, slice),
@@ -123,9 +130,7 @@ impl Lowering<'_, '_> {
             Symbol::Module(_) if self.is_python_name(expression) => return Ok(None),
             Symbol::Module(scope) => {
                 let name = &self.declarations[scope].name;
-                let error = self.error(format!(
-                    "`{name}` is only cimported, and declares nothing of this name"
-                ));
+                let error = self.error(format!("`{name}` is only cimported, so it is no object"));
                 return Err(error.with_help("to use its Python names, `import` it too"));
             }
             Symbol::Special(name) => self.special_value(&name)?,
@@ -133,7 +138,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Whether the module also binds, in Python, the first part of this dotted name.
-    fn is_python_name(&self, expression: &Expr) -> bool {
+    pub(super) fn is_python_name(&self, expression: &Expr) -> bool {
         let names = &self.declarations[self.function.scope].python_names;
         expression.as_path().is_some_and(|path| names.contains(path[0]))
     }
@@ -142,6 +147,10 @@ impl Lowering<'_, '_> {
         let address = match self.unit.variable(id) {
             Address::State(offset) => self.state_address(offset),
             Address::Indirect(offset) => self.state_word(offset),
+            // Each thread has its own.
+            Address::Symbol(name) if name == "errno" => self
+                .external("__errno_location", &[], Some(Scalar::Ptr))
+                .unwrap_or_else(|| self.null()),
             Address::Symbol(name) => self.symbol_address(&name),
         };
         Place::memory(&self.declarations[id].ty, address)

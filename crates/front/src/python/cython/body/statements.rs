@@ -3,7 +3,6 @@
 use hotloop_ir::{self as ir, Scalar};
 
 use super::exits::Exit;
-use super::survey::bound_name;
 use super::term::Term;
 use super::{Lowering, Result};
 use crate::python::cython::tables::{Constant, state};
@@ -65,8 +64,8 @@ impl Lowering<'_, '_> {
             StmtKind::ForFrom(header) => self.for_from_loop(header),
             StmtKind::Raise { exc, cause } => self.raise(exc.as_ref(), cause.as_ref()),
             StmtKind::Assert { test, msg } => self.assertion(test, msg.as_ref()),
-            StmtKind::Try { body, handlers, orelse, finalbody, is_star: false } => {
-                self.try_statement(body, handlers, orelse, finalbody)
+            StmtKind::Try { body, handlers, orelse, finalbody, is_star } => {
+                self.try_statement(body, handlers, *is_star, orelse, finalbody)
             }
             StmtKind::With { items, body, is_async: false } => self.with_statement(items, body),
             StmtKind::Gil { acquire, condition, body } => {
@@ -92,9 +91,7 @@ impl Lowering<'_, '_> {
             StmtKind::For { .. } | StmtKind::With { .. } => {
                 Err(self.error("this statement needs an `async def`"))
             }
-            StmtKind::Try { .. } => {
-                Err(self.error("`except*` is not supported in a function with C types"))
-            }
+
             StmtKind::Nonlocal(_) => Err(self.error("`nonlocal` needs a function around this one")),
             StmtKind::Unsupported(what) => Err(self.error(format!("{what} is not supported"))),
             _ => Err(self.error("this declaration is not allowed inside a function")),
@@ -168,7 +165,7 @@ impl Lowering<'_, '_> {
     }
 
     fn bind_import(&mut self, alias: &Alias, object: ir::Value) -> Result<()> {
-        let place = self.named_place(bound_name(alias));
+        let place = self.named_place(alias.bound_name());
         self.write(&place, Term::object(object))
     }
 

@@ -77,7 +77,9 @@ impl Lowering<'_, '_> {
     /// `pointer[start:stop]`. With `is_text`, a negative bound counts from the terminating zero.
     pub(super) fn run(&mut self, base: Term, slice: &Expr, is_text: bool) -> Result<Place> {
         let ExprKind::Slice { lower, upper, step: None } = &slice.kind else {
-            return Err(self.error("a slice of a pointer or a C array cannot have a step"));
+            return Err(
+                self.error("only a loop can take a slice with a step of a pointer or a C array")
+            );
         };
         let start = self.slice_bound(lower)?.unwrap_or_else(|| self.builder.index(0));
         let stop = match (self.slice_bound(upper)?, &base.ty) {
@@ -158,6 +160,14 @@ impl Lowering<'_, '_> {
                 value,
             );
         }
+        let value = match &value.form {
+            Form::Items(items) => self.aggregate(
+                items,
+                &value.ty,
+                &Type::Array(element.clone().into(), items.len() as u32),
+            )?,
+            _ => value,
+        };
         if let Type::Array(_, length) = value.ty {
             let differs = self.builder.compare_with(CompareOp::Ne, *count, length.into());
             self.fail_if(

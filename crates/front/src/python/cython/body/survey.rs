@@ -5,19 +5,9 @@ use std::collections::{HashMap, HashSet};
 use hotloop_ir::Span;
 
 use crate::python::cython::symbols::{Declarations, Function, Origin};
-use crate::python::syntax::ast::{
-    Alias, CType, Expr, ExprKind, Operator, Pattern, PatternKind, Stmt, StmtKind, UnaryOp,
-};
+use crate::python::syntax::ast::{CType, Expr, ExprKind, Operator, Stmt, StmtKind, UnaryOp};
+use crate::python::syntax::scoping::{Binding, Mentions, bindings};
 use crate::python::syntax::visit::{walk_expressions, walk_statements};
-
-/// One place that gives a name a value, or takes it away.
-#[derive(Clone, Copy, Debug)]
-pub struct Binding<'a> {
-    pub name: &'a str,
-    pub span: Span,
-    /// The operator of an augmented assignment.
-    pub operator: Option<Operator>,
-}
 
 #[derive(Default)]
 pub struct Survey<'a> {
@@ -25,8 +15,12 @@ pub struct Survey<'a> {
     /// The local variables other than parameters, in order of appearance.
     pub locals: Vec<&'a str>,
     pub declared: HashMap<&'a str, &'a CType>,
-    /// The last place that binds each name.
-    pub last_bound: HashMap<&'a str, Span>,
+    /// Where the last statement that binds each name ends.
+    pub last_bound: HashMap<&'a str, u32>,
+    /// Those that `:=` or an inner function assigns to, which can so change within an expression.
+    pub volatile: HashSet<&'a str>,
+    /// Those that an inner function declares `nonlocal`.
+    pub nonlocal: HashSet<&'a str>,
     pub addressed: HashSet<&'a str>,
     /// By `del`, or by the end of an `except` clause.
     pub deleted: HashSet<&'a str>,
@@ -74,9 +68,11 @@ impl<'a> Survey<'a> {
                 }
                 StmtKind::Delete(targets) => {
                     for target in targets {
-                        target_names(target, &mut |name, _| _ = survey.deleted.insert(name));
+                        target.target_names(&mut |name| _ = survey.deleted.insert(name));
                     }
                 }
+                StmtKind::FunctionDef(inner) => survey.inner_scope(&inner.body),
+                StmtKind::ClassDef(inner) => survey.inner_scope(&inner.body),
                 StmtKind::Try { handlers, .. } => {
                     survey.deleted.extend(handlers.iter().filter_map(|one| one.name.as_deref()));
                 }
@@ -94,12 +90,19 @@ impl<'a> Survey<'a> {
         });
         for Binding { name, span, .. } in bindings(body) {
             candidates.push(name);
-            let last = survey.last_bound.entry(name).or_insert(span);
-            *last = if span.start > last.start { span } else { *last };
+            let last = survey.last_bound.entry(name).or_default();
+            *last = span.end.max(*last);
         }
+        survey.nonlocal.extend(Mentions::of(body).assigned);
+        survey.volatile.extend(&survey.nonlocal);
         survey.locals =
             candidates.into_iter().filter(|name| has_locals && known.insert(name)).collect();
         survey
+    }
+
+    /// An inner function computes with the types of the variables that it captures.
+    fn inner_scope(&mut self, body: &'a [Stmt]) {
+        self.in_arithmetic.extend(Mentions::of(body).names);
     }
 
     fn target(&mut self, target: &'a Expr) {
@@ -123,6 +126,14 @@ impl<'a> Survey<'a> {
                 self.in_arithmetic.insert(name);
                 return;
             }
+            ExprKind::Lambda(inner) => {
+                self.inner_scope(&inner.body);
+                false
+            }
+            ExprKind::NamedExpr { target, .. } => {
+                self.volatile.extend(target.as_name());
+                false
+            }
             ExprKind::AddressOf(operand) => {
                 let whole = match &operand.kind {
                     ExprKind::Attribute { value, attr } if attr == "real" || attr == "imag" => {
@@ -143,92 +154,4 @@ impl<'a> Survey<'a> {
         };
         expression.children(|child| self.expression(child, is_arithmetic));
     }
-}
-
-/// Every place in `body` that binds a name of the function's own scope.
-pub fn bindings(body: &[Stmt]) -> Vec<Binding<'_>> {
-    let (mut found, mut augmented) = (Vec::new(), Vec::new());
-    let mut bind = |name, span| found.push(Binding { name, span, operator: None });
-    walk_statements(body, &mut |statement| {
-        let span = statement.span;
-        match &statement.kind {
-            StmtKind::Assign { targets, .. } | StmtKind::Delete(targets) => {
-                targets.iter().for_each(|target| target_names(target, &mut bind));
-            }
-            StmtKind::AugAssign { target, op, .. } => {
-                augmented.extend(target.as_name().map(|name| Binding {
-                    name,
-                    span,
-                    operator: Some(*op),
-                }));
-            }
-            StmtKind::AnnAssign { target, value: Some(_), .. } | StmtKind::For { target, .. } => {
-                target_names(target, &mut bind);
-            }
-            StmtKind::ForFrom(header) => target_names(&header.target, &mut bind),
-            StmtKind::With { items, .. } => {
-                let targets = items.iter().filter_map(|item| item.optional_vars.as_ref());
-                targets.for_each(|target| target_names(target, &mut bind));
-            }
-            StmtKind::Try { handlers, .. } => {
-                let named =
-                    handlers.iter().filter_map(|one| Some((one.name.as_deref()?, one.span)));
-                named.for_each(|(name, span)| bind(name, span));
-            }
-            StmtKind::Import(names) | StmtKind::ImportFrom { names, .. } => {
-                names.iter().for_each(|alias| bind(bound_name(alias), span));
-            }
-            StmtKind::Match { cases, .. } => {
-                cases.iter().for_each(|case| captures(&case.pattern, &mut |name| bind(name, span)));
-            }
-            StmtKind::FunctionDef(function) => bind(&function.name, span),
-            StmtKind::ClassDef(class) => bind(&class.name, span),
-            StmtKind::TypeAlias { name, .. } => bind(name, span),
-            StmtKind::CVariables(variables) => {
-                let initialised = variables.iter().filter(|variable| variable.value.is_some());
-                initialised.for_each(|variable| bind(&variable.name, variable.span));
-            }
-            _ => {}
-        }
-    });
-    walk_expressions(body, &mut |expression| {
-        if let ExprKind::NamedExpr { target, .. } = &expression.kind {
-            target_names(target, &mut bind);
-        }
-    });
-    found.extend(augmented);
-    found
-}
-
-/// The name that an import binds.
-pub fn bound_name(alias: &Alias) -> &str {
-    alias.asname.as_deref().unwrap_or_else(|| alias.name.split('.').next().unwrap_or_default())
-}
-
-pub fn target_names<'a>(target: &'a Expr, visit: &mut impl FnMut(&'a str, Span)) {
-    match &target.kind {
-        ExprKind::Name(name) => visit(name, target.span),
-        ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
-            target.children(|inner| target_names(inner, visit));
-        }
-        _ => {}
-    }
-}
-
-/// The names that a pattern binds.
-pub fn captures<'a>(pattern: &'a Pattern, visit: &mut impl FnMut(&'a str)) {
-    let (inner, name): (Vec<_>, _) = match &pattern.kind {
-        PatternKind::Value(_) | PatternKind::Singleton(_) => return,
-        PatternKind::Sequence(all) => (all.iter().collect(), &None),
-        // Every alternative binds the same names.
-        PatternKind::Or(all) => (all.iter().take(1).collect(), &None),
-        PatternKind::Mapping { patterns, rest, .. } => (patterns.iter().collect(), rest),
-        PatternKind::Class { patterns, keywords, .. } => {
-            (patterns.iter().chain(keywords.iter().map(|(_, one)| one)).collect(), &None)
-        }
-        PatternKind::Star(name) => (Vec::new(), name),
-        PatternKind::As { pattern, name } => (pattern.as_deref().into_iter().collect(), name),
-    };
-    inner.into_iter().for_each(|one| captures(one, visit));
-    name.as_deref().into_iter().for_each(visit);
 }

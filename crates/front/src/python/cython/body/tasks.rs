@@ -8,13 +8,13 @@ use hotloop_ir::{self as ir, CompareOp, For, ReduceOp, Scalar, Schedule, Value};
 use super::exits::Exit;
 use super::gil::Gil;
 use super::places::Place;
-use super::survey::Binding;
 use super::term::Term;
 use super::variables::{Storage, VariableId};
 use super::{Lowering, Result};
 use crate::python::core::Number;
 use crate::python::cython::types::Type;
 use crate::python::syntax::ast::Operator;
+use crate::python::syntax::scoping::Binding;
 
 /// What the iterations of one parallel loop share.
 #[derive(Clone, Copy)]
@@ -125,6 +125,14 @@ impl Lowering<'_, '_> {
         })
     }
 
+    /// Saves the variables after the first word of `record`, unless another thread has set that.
+    pub(super) fn save_if_first(&mut self, variables: &[VariableId], record: Value) -> Result<()> {
+        let is_first = self.routine_for(Scalar::I32, "claim", &[record]);
+        let (is_first, values) =
+            (self.builder.convert(is_first, Scalar::Bool), self.builder.offset_by(record, 8));
+        self.when(is_first, |this| this.save(variables, values))
+    }
+
     pub(super) fn restore(&mut self, variables: &[VariableId], record: Value) -> Result<()> {
         variables.iter().zip(self.layout(variables).0).try_for_each(|(id, offset)| {
             let (ty, address) =
@@ -134,13 +142,14 @@ impl Lowering<'_, '_> {
         })
     }
 
-    /// A parallel loop whose iterations each have a frame and their own private variables.
+    /// A parallel loop whose iterations each have a frame and their own private variables. Returns
+    /// the record of the exits that they may take, and those exits, for the caller to resume.
     pub(super) fn tasks(
         &mut self,
         (start, end): (Value, Value),
         sharing: &Sharing,
         body: impl FnOnce(&mut Self, Value) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<(Value, Vec<Exit>)> {
         let firsts: Vec<_> =
             sharing.private.iter().map(|id| self.read_variable(*id)).collect::<Result<_>>()?;
         let shared = sharing.private.iter().chain(sharing.reductions.iter().map(|(id, _)| id));
@@ -207,7 +216,7 @@ impl Lowering<'_, '_> {
                 Ok(())
             })?;
         }
-        self.resume(task.taken, &exits)
+        Ok((task.taken, exits))
     }
 
     /// One iteration. Gives the exits that it may take, and whether it may keep an exception.

@@ -117,11 +117,10 @@ impl Term {
 
     /// The code of a string literal of one character.
     pub fn as_character(&self) -> Option<i128> {
-        match self.as_literal()? {
-            Literal::Bytes(bytes) if bytes.len() == 1 => Some(bytes[0].into()),
-            Literal::Str(text) => text.parse::<char>().ok().map(|only| u32::from(only).into()),
-            _ => None,
-        }
+        self.as_literal()
+            .filter(|it| matches!(it, Literal::Bytes(_) | Literal::Str(_)))?
+            .as_code()
+            .as_integer()
     }
 
     /// Whether it is a pointer, or an array that acts as one.

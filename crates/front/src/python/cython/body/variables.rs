@@ -3,6 +3,7 @@
 use hotloop_ir::{CompareOp, ErrorKind, Local, ReduceOp, Scalar, Value};
 
 use super::frame::Slot;
+use super::gil::Gil;
 use super::inference::Guess;
 use super::term::{Form, Term, ViewValue};
 use super::{Lowering, Result};
@@ -22,6 +23,17 @@ pub struct Variable {
     pub buffer: Option<VariableId>,
     /// The program gives its type.
     pub is_declared: bool,
+    pub home: Home,
+}
+
+/// What holds a variable, as far as closures care.
+#[derive(Clone, Copy, Debug)]
+pub enum Home {
+    /// Only an expression or a statement has it, so a closure gets its value.
+    Passing,
+    Frame,
+    /// This cell or `bytearray`.
+    Shared(Value),
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +70,7 @@ impl Lowering<'_, '_> {
             storage,
             buffer: None,
             is_declared: false,
+            home: Home::Passing,
         });
         VariableId(self.variables.len() - 1)
     }
@@ -124,8 +137,12 @@ impl Lowering<'_, '_> {
                     let id = self.at(written.span, |this| this.declare(name, &ty, None))?;
                     self.variable_mut(id).is_declared = true;
                 }
+                // An inner function may assign anything to it.
+                None if survey.nonlocal.contains(name) => {
+                    _ = self.declare(name, &Type::OBJECT, None)?
+                }
                 None => match self.guesses.settled(name) {
-                    Some(ty) => _ = self.declare(name, &ty, None)?,
+                    Some(ty) => _ = self.declare(name, &self.safe_type(name, ty), None)?,
                     None => {
                         self.is_rehearsal = true;
                         let id = self.add_variable(name, Type::OBJECT, Storage::Inferred);
@@ -144,11 +161,16 @@ impl Lowering<'_, '_> {
         ty: &Type,
         fixed: Option<Term>,
     ) -> Result<VariableId> {
-        let storage = match &fixed {
-            Some(value) => Storage::Fixed(value.clone()),
-            None => self.allocate(name, ty)?,
+        let (storage, home) = match fixed {
+            Some(value) => (Storage::Fixed(value), Home::Frame),
+            None if self.guesses.shared.contains(name) => {
+                let (storage, holder) = self.allocate_shared(name, ty)?;
+                (storage, Home::Shared(holder))
+            }
+            None => (self.allocate(name, ty)?, Home::Frame),
         };
         let id = self.add_variable(name, ty.clone(), storage);
+        self.variable_mut(id).home = home;
         self.names.insert(name.into(), id);
         if let Type::Object { buffer: Some(view), .. } = ty {
             let is_const = !self.survey.written_through.contains(name);
@@ -167,7 +189,7 @@ impl Lowering<'_, '_> {
             Storage::Inferred => {
                 let nowhere = self.null();
                 return match self.guesses.current(&name) {
-                    Guess::Type(ty) => Ok(self.load(&ty, nowhere)),
+                    Guess::Type(ty) => Ok(self.load(&self.safe_type(&name, ty), nowhere)),
                     Guess::None => Ok(Term::object(nowhere)),
                     Guess::Unassigned => Err(self.error(format!("`{name}` has no type yet"))),
                 };
@@ -191,6 +213,9 @@ impl Lowering<'_, '_> {
             Storage::Object(slot) => {
                 let object = self.slot_value(slot);
                 self.require_bound(id, object);
+                if self.gil == Gil::Held && self.survey.volatile.contains(&*name) {
+                    self.hold(object)?;
+                }
                 Form::Scalar(object)
             }
         };
@@ -223,7 +248,11 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn mark_bound(&mut self, id: VariableId) {
-        if !self.bound.contains(&id) && !self.survey.deleted.contains(&*self.variable(id).name) {
+        let (survey, name) = (self.survey, &*self.variable(id).name);
+        if !self.bound.contains(&id)
+            && !survey.deleted.contains(name)
+            && !survey.nonlocal.contains(name)
+        {
             self.bound.push(id);
         }
     }
@@ -252,7 +281,8 @@ impl Lowering<'_, '_> {
             }
             Storage::Pending => {
                 let Variable { ty, is_declared, .. } = self.variable(id).clone();
-                let ty = if is_declared { ty } else { self.inferred_type(&name, &value) };
+                let ty =
+                    if is_declared { ty } else { self.safe_type(&name, self.own_type(&value)) };
                 let storage = self.allocate(&name, &ty)?;
                 let variable = self.variable_mut(id);
                 (variable.ty, variable.storage) = (ty, storage);
@@ -280,6 +310,7 @@ impl Lowering<'_, '_> {
                     Ok(())
                 })?;
                 self.set_all(&locals, &view.parts());
+                self.mirror(id, &value)?;
             }
             _ => return Err(self.error(format!("`{name}` cannot be assigned to here"))),
         }

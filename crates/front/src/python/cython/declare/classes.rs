@@ -39,6 +39,7 @@ impl Declarer<'_> {
             properties: Vec::new(),
             vtable_offset: None,
             size: self.declarations.object_header,
+            has_items: false,
             is_complete: false,
             directives: self.declarations[scope].directives,
         };
@@ -95,41 +96,62 @@ impl Declarer<'_> {
     }
 
     fn inherit(&mut self, file: File, id: ClassId, definition: &ClassDef) -> Result {
-        let Some((written, others)) = definition.bases.split_first() else { return Ok(()) };
-        if let Some(other) = others.first() {
-            return Err(unsupported("a `cdef class` with more than one base", other.span));
-        }
+        // Further bases are Python classes, which the class statement adds.
+        let Some(written) = definition.bases.first() else { return Ok(()) };
         let refuse = |message: &str| Err(Diagnostic::new(message, written.span));
-        let base = CType::from_expression(written)
-            .map(|base| self.declarations.resolve_type(file.scope.into(), &base));
-        let Some(Type::Object { class: base, .. }) = base.transpose()? else {
-            return refuse("the base of a `cdef class` must be an extension type");
+        let base = match (written.as_name(), CType::from_expression(written)) {
+            // Here these names mean Python's numbers.
+            (Some(name), _)
+                if let Some(name) =
+                    ["complex", "float", "int"].into_iter().find(|it| *it == name)
+                    && self.declarations.lookup(file.scope, name).is_none() =>
+            {
+                Some(Type::builtin(name))
+            }
+            (_, base) => base
+                .map(|base| self.declarations.resolve_type(file.scope.into(), &base))
+                .transpose()?,
+        };
+        let Some(Type::Object { class: base, .. }) = base else {
+            return refuse("the first base of a `cdef class` must be an extension type");
         };
         match base {
             ObjectClass::Any => {}
-            ObjectClass::Builtin(name) => match self.host.instance_size(name) {
-                Some(size) => self.declarations[id].size = size,
-                None => return refuse("a `cdef class` cannot derive from this type"),
-            },
+            ObjectClass::Builtin(name) => self.extend(id, "builtins", name, written.span)?,
             ObjectClass::Class(base) => {
                 let parent = self.declarations[base].clone();
                 if !parent.is_complete {
                     return refuse("a base class must be defined before its subclass");
                 } else if parent.directives.is_final {
                     return refuse("this class is final");
-                } else if parent.extern_module.is_some() && !file.is_library {
-                    return refuse("a `cdef class` cannot derive from a type that is written in C");
                 }
                 let class = &mut self.declarations[id];
                 (class.fields, class.methods, class.properties) =
                     (parent.fields, parent.methods, parent.properties);
                 (class.size, class.vtable_offset) = (parent.size, parent.vtable_offset);
+                class.has_items = parent.has_items;
+                if let (Some(module), None) = (&parent.extern_module, &class.extern_module) {
+                    self.extend(id, module, &parent.name, written.span)?;
+                }
                 if file.scope != ScopeId::MAIN {
                     self.hide_overrides(file.scope, id);
                 }
             }
         }
         self.declarations[id].base = base;
+        Ok(())
+    }
+
+    /// Starts the class's instances with those of a type that is written in C.
+    fn extend(&mut self, id: ClassId, module: &str, name: &str, span: Span) -> Result {
+        let refusal = || {
+            Diagnostic::new(format!("a `cdef class` cannot derive from `{module}.{name}`"), span)
+        };
+        let instances = self.host.instances(module, name).ok_or_else(refusal)?;
+        let class = &mut self.declarations[id];
+        class.has_items = instances.have_items;
+        class.size =
+            if class.has_items { instances.size } else { instances.size.next_multiple_of(8) };
         Ok(())
     }
 
@@ -154,6 +176,15 @@ impl Declarer<'_> {
         if class.extern_module.is_some() && !file.is_library {
             // Only its header knows where the fields are, so they are read as attributes.
             return Ok(());
+        }
+        if class.has_items {
+            let message =
+                "this class's base varies in size, so it can have no C attributes or methods";
+            return if has_table || !variables.is_empty() {
+                Err(Diagnostic::new(message, class.span))
+            } else {
+                Ok(())
+            };
         }
         if has_table && class.vtable_offset.is_none() {
             class.vtable_offset = Some(class.size);

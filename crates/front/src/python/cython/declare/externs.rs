@@ -28,6 +28,13 @@ impl Declarer<'_> {
             match &statement.kind {
                 StmtKind::CTypedef { name, c_name, .. }
                     if this.adopt(file, header, name, c_name, statement.span)? => {}
+                // It is declared as some smaller integer, which is exact enough only for a C compiler.
+                StmtKind::CTypedef { name, c_name, .. }
+                    if c_name.as_ref().unwrap_or(name).contains("int128") =>
+                {
+                    let error = unsupported("an integer of 128 bits", statement.span);
+                    this.bind(file.scope, name, Symbol::Broken(Arc::new(error)));
+                }
                 StmtKind::CStruct(record)
                     if this.adopt(
                         file,
@@ -102,7 +109,7 @@ impl Declarer<'_> {
         c_name: &str,
         span: Span,
     ) -> Result<Option<Symbol>> {
-        for module in library::for_header(header).filter(|_| !file.is_library) {
+        for module in library::for_name(header, c_name).filter(|_| !file.is_library) {
             let scope = self.load(module, span)?;
             if let Some(symbol) = scope.and_then(|scope| self.declarations.lookup(scope, c_name)) {
                 return Ok(Some(symbol));

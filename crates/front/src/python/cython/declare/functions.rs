@@ -12,8 +12,9 @@ use crate::python::cython::symbols::{
 };
 use crate::python::cython::types::{ObjectClass, Signature, Type};
 use crate::python::syntax::ast::{
-    self, CSignature, Constant, ExprKind, FunctionDef, ParameterKind, Visibility,
+    self, CSignature, CType, Constant, ExprKind, FunctionDef, ParameterKind, Visibility,
 };
+use crate::python::syntax::scoping::{Mentions, bindings};
 
 /// Where a function is defined.
 #[derive(Clone, Copy)]
@@ -169,6 +170,13 @@ impl Declarer<'_> {
                 }
                 // `*args` is known to be a tuple only while nothing else is assigned to it.
                 _ if !is_named && is_assigned(&written.name, definition) => (Type::OBJECT, true),
+                _ if let Some(c_type) = self.type_among_locals(home.scope, definition, written) => {
+                    self.parameter(
+                        home,
+                        &ast::Parameter { c_type: Some(c_type), ..written.clone() },
+                        true,
+                    )?
+                }
                 _ => self.parameter(home, written, definition.body.is_empty())?,
             };
             if ty != Type::Void {
@@ -235,6 +243,24 @@ impl Declarer<'_> {
         self.specialisations(&fused, definition.span)?.into_iter().map(one).collect()
     }
 
+    /// The type that `@cython.locals` gives a parameter of a prototype.
+    fn type_among_locals(
+        &self,
+        scope: ScopeId,
+        definition: &FunctionDef,
+        parameter: &ast::Parameter,
+    ) -> Option<CType> {
+        definition.decorator_list.iter().filter(|_| parameter.c_type.is_none()).find_map(
+            |decorator| {
+                let ExprKind::Call { keywords, .. } = &decorator.kind else { return None };
+                self.declarations.special(scope, decorator).filter(|name| &**name == "locals")?;
+                CType::from_expression(
+                    &keywords.iter().find(|it| it.arg.as_ref() == Some(&parameter.name))?.value,
+                )
+            },
+        )
+    }
+
     /// A parameter's type, and whether Python may pass `None`.
     pub(super) fn parameter(
         &self,
@@ -286,9 +312,6 @@ pub(super) fn agree(old: &Signature, new: &Signature, skip: usize) -> bool {
 }
 
 fn is_assigned(name: &str, definition: &FunctionDef) -> bool {
-    let mut found = false;
-    crate::python::syntax::visit::bound_names(&definition.body, &mut |bound| {
-        found |= bound == name
-    });
-    found
+    bindings(&definition.body).iter().any(|binding| binding.name == name)
+        || Mentions::of(&definition.body).assigned.contains(name)
 }

@@ -99,6 +99,8 @@ impl Declarer<'_> {
                 // Builtins can be cimported from any module, to no effect.
                 _ if let Some(ty) = fundamental(&alias.name) => Symbol::Type(ty),
                 _ if alias.name == "abs" && alias.asname.is_none() => return Ok(()),
+                // Under another name it is still the builtin, which takes a number of any type.
+                _ if alias.name == "abs" => Symbol::Special("abs".into()),
                 _ => {
                     let message = format!("`{module}` does not declare `{}`", alias.name);
                     let error = Diagnostic::new(message, alias.span);

@@ -5,6 +5,7 @@
 //! error only where it is used.
 
 mod classes;
+mod defaults;
 mod expand;
 mod externs;
 mod functions;
@@ -13,7 +14,7 @@ mod imports;
 mod native;
 mod records;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,8 +30,6 @@ use crate::python::syntax::ast::{
     CTypeKind, CVariable, Expr, ExprKind, Stmt, StmtKind, Visibility,
 };
 use crate::python::syntax::{self, Dialect};
-
-use globals::bound_names;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
@@ -116,20 +115,12 @@ impl Declarer<'_> {
         self.declarations[ScopeId::MAIN].directives.is_python2 &= !divides_truly;
         let annotation_typing = self.declarations[ScopeId::MAIN].directives.annotation_typing;
         pure::rewrite(&mut body, &declared, self.sources, annotation_typing)?;
-        self.declarations[ScopeId::MAIN].python_names = bound_names(&body);
-        let start = Span { source, start: 0, end: 0 };
+        self.declarations[ScopeId::MAIN].python_names = globals::python_names(&body);
+
         // The one part of the `cython` module that is written in Cython.
-        self.load("cython.view", start)?;
-        // The buffer protocol's struct needs no cimport.
-        if text.contains("Py_buffer")
-            && let Some(api) = self.load("cpython", start)?
-        {
-            self.declarations
-                .lookup(api, "Py_buffer")
-                .into_iter()
-                .for_each(|it| self.bind(ScopeId::MAIN, "Py_buffer", it));
-        }
+        self.load("cython.view", Span { source, start: 0, end: 0 })?;
         self.declare_all(file, &body)?;
+        self.keep_defaults(&mut body, false);
         let directives = self.declarations[ScopeId::MAIN].directives;
         self.choose_native(&body, &mut native::Context::module(directives))?;
         let mut functions = self.declarations.functions.iter();
@@ -157,17 +148,35 @@ impl Declarer<'_> {
             return Err(Diagnostic::new(message, None));
         }
         let source = self.sources.add(path.to_string_lossy(), text);
+        if let Some(name) = syntax::foreign_encoding(text) {
+            return Err(unsupported(
+                &format!("the encoding `{name}`"),
+                Span { source, start: 0, end: 0 },
+            )
+            .with_help("save the file as UTF-8"));
+        }
         Ok((source, syntax::parse_module(self.sources, source, dialect)?))
     }
 
     /// A file's comments outrank the command line.
-    fn file_directives(&self, source: SourceId) -> Result<Directives> {
+    fn file_directives(&mut self, source: SourceId) -> Result<Directives> {
         let mut directives = self.request.directives;
         let text = self.sources.text(source);
         for list in syntax::directive_comments(text) {
             let start = text.find(list).unwrap_or(0) as u32;
             let span = Span { source, start, end: start + list.len() as u32 };
-            directives.set_all(list).map_err(|message| Diagnostic::new(message, span))?;
+            for setting in list.split(',') {
+                match setting.split_once('=').map(|(name, _)| name.trim()) {
+                    // Cython passes over these, so code that it builds has them.
+                    Some(name) if !Directives::has(name) => self.host.warn(format!(
+                        "{}: there is no directive `{name}`",
+                        self.sources.location(span)
+                    )),
+                    _ => directives
+                        .set_all(setting)
+                        .map_err(|message| Diagnostic::new(message, span))?,
+                }
+            }
         }
         Ok(directives)
     }
@@ -182,6 +191,15 @@ impl Declarer<'_> {
     }
 
     fn declare_all(&mut self, file: File, body: &[Stmt]) -> Result {
+        // The buffer protocol's struct needs no cimport.
+        let sources: HashSet<_> = body.iter().map(|statement| statement.span.source).collect();
+        if !file.is_library
+            && sources.into_iter().any(|source| self.sources.text(source).contains("Py_buffer"))
+            && let Some(api) = self.load("cpython", body[0].span)?
+            && let Some(buffer) = self.declarations.lookup(api, "Py_buffer")
+        {
+            self.bind(file.scope, "Py_buffer", buffer);
+        }
         body.iter().for_each(|statement| self.announce(file, statement));
         self.each(file, body, |this, statement| this.declare_type(file, statement))?;
         self.each(file, classes::bases_first(body), |this, statement| {
@@ -305,14 +323,15 @@ impl Declarer<'_> {
 }
 
 impl Declarations {
-    /// `directives` after those of `expressions` that are directives: decorators or `with` items.
+    /// `directives` after those of `expressions` that are directives: decorators or `with` items. Of
+    /// two that disagree, the first counts.
     pub(super) fn apply_directives<'e>(
         &self,
         scope: ScopeId,
         mut directives: Directives,
-        expressions: impl IntoIterator<Item = &'e Expr>,
+        expressions: impl IntoIterator<Item = &'e Expr, IntoIter: DoubleEndedIterator>,
     ) -> Result<Directives> {
-        for expression in expressions {
+        for expression in expressions.into_iter().rev() {
             let Some(name) = self.special(scope, expression) else { continue };
             self.check_lock(scope, expression)?;
             let value = match &expression.kind {

@@ -12,7 +12,7 @@ use crate::python::cython::symbols::{
     ClassId, Declarations, Function, FunctionKind, Origin, Place, ScopeId, Symbol,
 };
 use crate::python::cython::types::{Exceptions, ObjectClass, Signature, Type};
-use crate::python::syntax::ast::{Expr, ExprKind, FunctionDef, Stmt, StmtKind};
+use crate::python::syntax::ast::{Expr, ExprKind, FunctionDef, Operator, Stmt, StmtKind};
 use crate::python::syntax::visit::{walk_expressions, walk_statements};
 
 /// The block that is being looked at.
@@ -46,6 +46,7 @@ struct Traits {
     /// It has something that no Python object can stand for.
     needs_machine: bool,
     suspends: bool,
+    divides: bool,
     has_definitions: bool,
     has_imports: bool,
     has_variables: bool,
@@ -76,6 +77,7 @@ impl Declarations {
         use ExprKind::*;
         match &expression.kind {
             Yield(_) | YieldFrom(_) | Await(_) => traits.suspends = true,
+            BinOp { op: Operator::Div, .. } => traits.divides = true,
             AddressOf(_) | Null => traits.needs_machine = true,
             Cast { .. } | SizeOf(_) | CInteger { .. } | CCharacter(_) | Type(_) => {
                 traits.mentions_c = true
@@ -260,11 +262,17 @@ impl Declarer<'_> {
                 ty != Type::OBJECT && !is_collector || parameter.accepts_none == Some(false);
             traits.needs_machine |= lives_in_memory(&ty);
         }
+        // Literals and lengths are C integers, which `cdivision` divides as C does.
         let involves_c = traits.mentions_c
+            || traits.divides
+                && self
+                    .declarations
+                    .apply_directives(ScopeId::MAIN, directives, &definition.decorator_list)?
+                    .cdivision
             || context.class.is_some()
             || (traits.mentions_shared && uses_attribute(&definition.body, private));
-        let is_closure = traits.has_definitions && !traits.needs_machine;
-        if involves_c && !traits.suspends && !definition.is_async && !is_closure {
+
+        if involves_c && !traits.suspends && !definition.is_async {
             let functions =
                 self.specialise(home, definition, Origin::Defined(definition.clone()))?;
             let ids = self.add_functions(functions);

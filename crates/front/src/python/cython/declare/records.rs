@@ -95,7 +95,9 @@ impl Declarer<'_> {
         let mut next = 0;
         for item in &written.items {
             let value = match &item.value {
-                Some(value) => self.declarations.evaluate(file.scope.into(), value)?.as_integer(),
+                Some(value) => {
+                    self.declarations.evaluate(file.scope.into(), value)?.as_code().as_integer()
+                }
                 None => Some(next),
             };
             let value = value.filter(|value| i64::try_from(*value).is_ok());

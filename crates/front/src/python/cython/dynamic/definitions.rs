@@ -1,17 +1,14 @@
-//! Functions, stubs, classes, properties and islands.
+//! Functions, stubs, classes and properties.
 
 use std::sync::Arc;
 
-use hotloop_ir::Span;
+use hotloop_ir::{Diagnostic, Span};
 
-use super::super::symbols::Origin;
 use super::super::types::{Integer, Type};
-use super::super::unit::{Island, IslandCode};
-use super::scopes::{Local, Scope, variables};
-use super::{Lowering, Result, runtime, runtime_call};
+use super::scopes::{Local, variables};
+use super::{Lowering, Result, runtime_call};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
-use crate::python::syntax::visit::bound_names;
 
 impl Lowering<'_, '_> {
     /// Returns whether Python sees the function.
@@ -132,8 +129,16 @@ impl Lowering<'_, '_> {
         let span = Span { end: class.span.start, ..class.span };
         if let Some(row) = self.unit.class_at(class.span) {
             let value = runtime_call("extension", row, span);
-            class.bases.clear();
-            class.keywords = vec![Keyword { arg: Some("metaclass".into()), value, span }];
+            // A property named `__doc__` would hide it.
+            let text = docstring(&class.body).map(|text| Expr::string(text, span));
+            class.keywords = text
+                .map(|value| Keyword { arg: Some("doc".into()), value, span })
+                .into_iter()
+                .collect();
+            // The first base is in the tables.
+            class.bases.drain(..class.bases.len().min(1));
+            class.bases.iter_mut().try_for_each(|base| self.expression(base))?;
+            class.keywords.push(Keyword { arg: Some("metaclass".into()), value, span });
         } else {
             let keywords = class.keywords.iter_mut().map(|keyword| &mut keyword.value);
             class.bases.iter_mut().chain(keywords).try_for_each(|base| self.expression(base))?;
@@ -151,87 +156,31 @@ impl Lowering<'_, '_> {
     ) -> Result {
         let span = Span { end: span.start, ..span };
         let documentation = docstring(body).map(|text| Expr::string(text, span));
-        let mut defined = Vec::new();
-        bound_names(body, &mut |method| defined.push(method.to_owned()));
-        let methods = ["__get__", "__set__", "__del__"]
-            .map(|method| defined.iter().any(|it| it == method).then(|| Expr::name(method, span)));
-        body.retain(|statement| matches!(statement.kind, StmtKind::FunctionDef(_)));
-        self.block(body)?;
-        out.append(body);
+        // The class may have methods of these very names, so each is defined under the property's.
+        let mut methods = [const { None }; 3];
+        for mut statement in std::mem::take(body) {
+            let StmtKind::FunctionDef(method) = &mut statement.kind else { continue };
+            let position =
+                ["__get__", "__set__", "__del__"].iter().position(|it| *it == method.name);
+            let unknown = || {
+                Diagnostic::new(
+                    "a property has only `__get__`, `__set__` and `__del__`",
+                    method.span,
+                )
+            };
+            let position = position.ok_or_else(unknown)?;
+            let held = Expr::name(format!("__hotloop{}", method.name), span);
+            Arc::make_mut(method).name = name.into();
+            self.inline(&mut vec![statement], out)?;
+            out.push(held.clone().assign(Expr::name(name, span)));
+            methods[position] = Some(held);
+        }
         let args = methods.iter().cloned().chain([documentation]);
         let args: Vec<_> =
             args.map(|it| it.unwrap_or(Expr::constant(Constant::None, span))).collect();
         out.push(Expr::name(name, span).assign(Expr::name("property", span).call(args)));
         out.extend(methods.into_iter().flatten().map(Expr::delete));
         Ok(())
-    }
-
-    pub(super) fn islands(&mut self) -> Result<Vec<Stmt>> {
-        let islands = std::mem::take(&mut self.unit.islands);
-        let lowered = islands.iter().zip(0..).map(|(island, row)| self.island(island, row));
-        let lowered = lowered.collect::<Result<Vec<_>>>();
-        self.unit.islands = islands;
-        Ok(lowered?.into_iter().flatten().collect())
-    }
-
-    /// Defines an island under the names of the function and the classes that it is from, which
-    /// gives what it makes the right qualified names and private names. Islands come first in the
-    /// module, when those names are still free.
-    fn island(&mut self, island: &Island, row: u32) -> Result<Vec<Stmt>> {
-        let home = &self.declarations[island.function];
-        let (mut body, results) = match &island.code {
-            IslandCode::Expression(value) => (vec![value.clone().into_return()], None),
-            IslandCode::Statements { body, results } => (body.clone(), Some(results)),
-        };
-        let span = body.first().map_or(home.span, |first| first.span);
-        let span = Span { end: span.start, ..span };
-        if let Some(results) = results {
-            let kind = ExprKind::Tuple(results.iter().map(|name| Expr::name(name, span)).collect());
-            body.push(Expr { kind, span }.into_return());
-        }
-        let outer = match &home.origin {
-            Origin::Defined(definition) => Scope::of(&definition.body),
-            _ => Scope::default(),
-        };
-        let mut globals = Vec::new();
-        bound_names(&body, &mut |name| {
-            let is_local = outer.names.get(name).is_some_and(|it| !matches!(it, Local::Global));
-            if !is_local && !island.parameters.iter().any(|it| it == name) {
-                globals.push(name.to_owned());
-            }
-        });
-        if !globals.is_empty() {
-            body.insert(0, Stmt { kind: StmtKind::Global(globals), span });
-        }
-        let mut scope = Scope::of(&body);
-        scope.names.extend(island.parameters.iter().map(|name| (name.clone(), Local::Inferred)));
-        self.within(scope, |this| this.block(&mut body))?;
-
-        let parameters = island.parameters.iter().map(|name| Parameter::new(name, None, span));
-        let function = FunctionDef::new(&home.name, parameters.collect(), body, span);
-        let hand_over =
-            runtime("island", span).call([Expr::integer(row, span), Expr::name(&home.name, span)]);
-        let mut statements = vec![
-            Stmt { kind: StmtKind::FunctionDef(Arc::new(function)), span },
-            hand_over.into_statement(),
-        ];
-        let mut name = &home.name;
-        for class in home.enclosing.iter().rev() {
-            statements.push(Expr::name(std::mem::replace(&mut name, class), span).delete());
-            let class = ClassDef {
-                name: class.clone(),
-                bases: Vec::new(),
-                keywords: Vec::new(),
-                body: statements,
-                decorator_list: Vec::new(),
-                type_params: Vec::new(),
-                c: None,
-                span,
-            };
-            statements = vec![Stmt { kind: StmtKind::ClassDef(Arc::new(class)), span }];
-        }
-        statements.push(Expr::name(name, span).delete());
-        Ok(statements)
     }
 }
 

@@ -50,6 +50,16 @@ impl Lowering<'_, '_> {
         {
             return Ok(Some(value));
         }
+        let named = if let ExprKind::NamedExpr { target, .. } = &expression.kind {
+            target
+        } else {
+            &*expression
+        };
+        if let Some(name) = named.as_name()
+            && let Some(Local::Framed { .. }) = self.names.local(name)
+        {
+            return refuse(&format!("the C variable `{name}`"), span);
+        }
         match &mut expression.kind {
             ExprKind::Attribute { value, attr } => {
                 let is_private = self.names.is_private(value, attr);

@@ -9,6 +9,7 @@ mod bindings;
 mod definitions;
 mod excerpts;
 mod expressions;
+mod islands;
 mod scopes;
 mod statements;
 
@@ -20,7 +21,7 @@ use super::unit::Unit;
 use crate::python::syntax::ast::{Expr, Stmt};
 use crate::python::syntax::build::prepend;
 use crate::python::syntax::export::Tree;
-pub use excerpts::extract;
+pub use excerpts::{extract, extract_from_islands};
 use scopes::{Names, Scope};
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;

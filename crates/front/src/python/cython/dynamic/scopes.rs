@@ -6,7 +6,8 @@ use super::super::symbols::{Declarations, ScopeId, Symbol};
 use super::super::types::{ObjectClass, Type};
 use super::Result;
 use crate::python::syntax::ast::*;
-use crate::python::syntax::visit::{bound_names, walk_statements};
+use crate::python::syntax::scoping::bound_names;
+use crate::python::syntax::visit::walk_statements;
 
 #[derive(Clone, Debug)]
 pub(super) enum Local {
@@ -22,6 +23,17 @@ pub(super) enum Local {
     },
     /// Named in a `global` statement.
     Global,
+}
+
+impl Local {
+    /// A variable of type `written` at this offset in the `bytearray` named `frame`.
+    pub fn framed(frame: String, offset: u32, written: CType) -> Self {
+        let span = written.span;
+        let address = Expr::name(&frame, span).binary(Operator::Add, Expr::integer(offset, span));
+        let target = Box::new(CType { kind: CTypeKind::Pointer(Box::new(written)), span });
+        let kind = ExprKind::Cast { target, operand: Box::new(address), checked: false };
+        Self::Framed { place: Expr { kind, span }.subscript(Expr::integer(0, span)), frame }
+    }
 }
 
 #[derive(Default)]

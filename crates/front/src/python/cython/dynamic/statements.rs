@@ -155,7 +155,7 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
-    fn inline(&mut self, body: &mut Vec<Stmt>, out: &mut Vec<Stmt>) -> Result {
+    pub(super) fn inline(&mut self, body: &mut Vec<Stmt>, out: &mut Vec<Stmt>) -> Result {
         self.block(body)?;
         out.append(body);
         Ok(())

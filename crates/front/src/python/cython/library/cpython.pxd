@@ -1,8 +1,10 @@
-# The common parts of Python's C API. Every `cpython.*` module but two is this file.
+# The common parts of Python's C API. Every `cpython.*` module but three is this file.
 
 ctypedef void (*PyCapsule_Destructor)(object) noexcept
 ctypedef void *PyThread_type_lock
 ctypedef int PyGILState_STATE
+ctypedef unsigned char Py_UCS1
+ctypedef unsigned short Py_UCS2
 
 cdef const Py_ssize_t PY_SSIZE_T_MAX = 2**63 - 1
 cdef const Py_ssize_t PY_SSIZE_T_MIN = -2**63
@@ -11,6 +13,11 @@ cdef const int PY_MAJOR_VERSION = 3
 
 cdef enum:
     Py_LT, Py_LE, Py_EQ, Py_NE, Py_GT, Py_GE
+
+cdef enum:
+    PyUnicode_1BYTE_KIND = 1
+    PyUnicode_2BYTE_KIND = 2
+    PyUnicode_4BYTE_KIND = 4
 
 cdef enum:
     NOWAIT_LOCK, WAIT_LOCK
@@ -276,6 +283,55 @@ cdef extern from "Python.h":
     int PyCapsule_SetContext(object, void *) except -1
     bint PyCapsule_IsValid(object, const char *)
 
+    int PyObject_Not(object) except -1
+    object PyObject_Bytes(object)
+    object PyObject_Dir(object)
+    object PyObject_Format(object, object)
+    Py_ssize_t PyObject_LengthHint(object, Py_ssize_t) except -1
+    object PyObject_CallFunctionObjArgs(object, ...)
+    object PyObject_CallMethodObjArgs(object, object, ...)
+    int PyObject_AsFileDescriptor(object) except -1
+    void *PyObject_Calloc(size_t, size_t)
+    PyObject *PyErr_Format(object, const char *, ...) except NULL
+    void PyErr_SetInterrupt() nogil
+    object PyImport_Import(object)
+    object PyMethod_New(object, object)
+    object PyWeakref_NewRef(object, object)
+    object PyLong_FromString(const char *, char **, int)
+    long long PyLong_AsLongLongAndOverflow(object, int *) except? -1
+    unsigned long PyLong_AsUnsignedLongMask(object) except? -1
+    unsigned long long PyLong_AsUnsignedLongLongMask(object) except? -1
+    object PyFloat_FromString(object)
+    bytes PyBytes_FromObject(object)
+    bytes PyBytes_FromFormat(const char *, ...)
+    bytearray PyByteArray_FromObject(object)
+    str PyUnicode_FromFormat(const char *, ...)
+    str PyUnicode_FromEncodedObject(object, const char *, const char *)
+    str PyUnicode_FromKindAndData(int, const void *, Py_ssize_t)
+    str PyUnicode_Concat(object, object)
+    str PyUnicode_Substring(object, Py_ssize_t, Py_ssize_t)
+    Py_ssize_t PyUnicode_FindChar(object, Py_UCS4, Py_ssize_t, Py_ssize_t, int) except -2
+    int PyUnicode_Compare(object, object) except? -1
+    tuple PyTuple_Pack(Py_ssize_t, ...)
+    int PyList_SetSlice(object, Py_ssize_t, Py_ssize_t, object) except -1
+    object PySequence_GetSlice(object, Py_ssize_t, Py_ssize_t)
+    int PySequence_SetItem(object, Py_ssize_t, object) except -1
+    Py_ssize_t PySequence_Index(object, object) except -1
+    object PySlice_New(object, object, object)
+    Py_ssize_t PySlice_AdjustIndices(Py_ssize_t, Py_ssize_t *, Py_ssize_t *, Py_ssize_t) nogil
+    object PyMapping_Keys(object)
+    object PyMapping_Values(object)
+    object PyMapping_Items(object)
+    PyObject *PyDict_SetDefault(object, object, object) except NULL
+    int PyDict_DelItemString(object, const char *) except -1
+    object PySet_Pop(object)
+    int PySet_Clear(object) except -1
+    object PyMemoryView_FromBuffer(Py_buffer *)
+    object PyMemoryView_GetContiguous(object, int, char)
+    int PyCapsule_SetName(object, const char *) except -1
+    void *PyCapsule_Import(const char *, int) except? NULL
+    void *PyType_GetSlot(PyTypeObject *, int) except? NULL
+
     PyGILState_STATE PyGILState_Ensure() nogil
     void PyGILState_Release(PyGILState_STATE) nogil
     int PyGILState_Check() nogil
@@ -388,3 +444,21 @@ cdef inline bint PySlice_Check(object value) noexcept:
 
 cdef inline bint PyType_Check(object value) noexcept:
     return isinstance(value, type)
+
+cdef inline bint PyComplex_CheckExact(object value) noexcept:
+    return type(value) is complex
+
+cdef inline bint PyByteArray_CheckExact(object value) noexcept:
+    return type(value) is bytearray
+
+cdef inline bint PyFrozenSet_Check(object value) noexcept:
+    return isinstance(value, frozenset)
+
+cdef inline bint PyAnySet_Check(object value) noexcept:
+    return isinstance(value, (set, frozenset))
+
+cdef inline bint PyMemoryView_Check(object value) noexcept:
+    return isinstance(value, memoryview)
+
+cdef inline bint PyCapsule_CheckExact(object value) noexcept:
+    return type(value).__name__ == "PyCapsule"

@@ -142,3 +142,33 @@ cdef inline int PyDateTime_DATE_GET_MICROSECOND(object value):
 
 cdef inline double total_seconds(timedelta value):
     return value.total_seconds()
+
+cdef inline int PyDateTime_DELTA_GET_DAYS(object value):
+    return value.days
+
+cdef inline int PyDateTime_DELTA_GET_SECONDS(object value):
+    return value.seconds
+
+cdef inline int PyDateTime_DELTA_GET_MICROSECONDS(object value):
+    return value.microseconds
+
+cdef inline int PyDateTime_DATE_GET_FOLD(object value):
+    return value.fold
+
+cdef inline int datetime_fold(object value):
+    return value.fold
+
+cdef inline int time_fold(object value):
+    return value.fold
+
+cdef inline int PyDateTime_TIME_GET_HOUR(object value):
+    return value.hour
+
+cdef inline int PyDateTime_TIME_GET_MINUTE(object value):
+    return value.minute
+
+cdef inline int PyDateTime_TIME_GET_SECOND(object value):
+    return value.second
+
+cdef inline int PyDateTime_TIME_GET_MICROSECOND(object value):
+    return value.microsecond

@@ -19,14 +19,16 @@ modules! {
     "libc.float" "float.pxd" ["float.h"]
     "libc.limits" "limits.pxd" ["limits.h"]
     "libc.stdio" "stdio.pxd" ["stdio.h"]
-    "libc.time" "time.pxd" ["time.h"]
+    "libc.time" "time.pxd" ["time.h" "sys/time.h"]
+    "libc.errno" "system.pxd" ["errno.h" "signal.h" "sys/types.h"]
     "numpy.math" "numpy_math.pxd" ["numpy/npy_math.h"]
     "numpy.random" "numpy_random.pxd" ["numpy/random/"]
-    "posix.unistd" "unistd.pxd" []
+    "posix.unistd" "unistd.pxd" ["unistd.h" "fcntl.h"]
     "numpy" "numpy.pxd" ["numpy/"]
     "cpython" "cpython.pxd" ["Python.h" "pythread.h" "pyport.h" "pymath.h"]
     "cpython.array" "array.pxd" []
     "cpython.datetime" "datetime.pxd" ["datetime.h"]
+    "cpython.time" "clock.pxd" []
     "cython.view" "view.pxd" []
     "openmp" "openmp.pxd" ["omp.h"]
 }
@@ -35,6 +37,10 @@ modules! {
 pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
     let name = match name {
         "posix.stdlib" => "libc.stdlib",
+        "posix.fcntl" => "posix.unistd",
+        "posix.stdio" => "libc.stdio",
+        "posix.strings" => "libc.string",
+        "posix.types" | "libc.signal" => "libc.errno",
         "posix.time" => "libc.time",
         "libc.stddef" => "libc.stdint",
         _ if name.starts_with("cpython.") && !is_module(name) => "cpython",
@@ -47,13 +53,23 @@ pub fn is_module(name: &str) -> bool {
     MODULES.iter().any(|(module, ..)| *module == name)
 }
 
-/// The modules that may know the names in a header. Without one, a block means what Cython's C
-/// would have included anyway.
-pub fn for_header(header: Option<&str>) -> impl Iterator<Item = &'static str> {
+/// The modules that may know a name in a header. Without one, a block means what Cython's C would
+/// have included anyway.
+pub fn for_name(header: Option<&str>, name: &str) -> impl Iterator<Item = &'static str> {
     let header = header.map(|header| header.trim_matches(['<', '>']));
-    let stands_for = move |known: &&str| match header {
-        Some(header) => header.starts_with(known),
-        None => ["math.h", "stdlib.h", "stdint.h", "limits.h", "Python.h"].contains(known),
+    // A project's own header often passes on the names of these.
+    let is_integer = name.ends_with("_t") && (name.starts_with("int") || name.starts_with("uint"));
+    let passed_on = match name.split('_').next() {
+        Some("NPY" | "npy") => &["numpy/", "numpy/npy_math.h"][..],
+        _ if is_integer => &["stdint.h"],
+        _ => &[],
+    };
+    let stands_for = move |known: &&str| {
+        passed_on.contains(known)
+            || match header {
+                Some(header) => header.starts_with(known),
+                None => ["math.h", "stdlib.h", "stdint.h", "limits.h", "Python.h"].contains(known),
+            }
     };
     MODULES
         .iter()

@@ -31,6 +31,10 @@ cdef extern from "<stdlib.h>" nogil:
     float strtof(const char *text, char **end)
     double strtod(const char *text, char **end)
     int rand()
+    int rand_r(unsigned int *seed)
+    long lrand48()
+    int setenv(const char *name, const char *value, int overwrites)
+    int mkstemp(char *pattern)
     void srand(unsigned int seed)
     void qsort(void *array, size_t count, size_t size, int (*compare)(const void *, const void *))
     void *bsearch(const void *key, const void *array, size_t count, size_t size,

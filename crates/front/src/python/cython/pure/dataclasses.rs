@@ -7,7 +7,7 @@ use hotloop_ir::{Diagnostic, Span};
 
 use super::{Result, Rewriter, is_true};
 use crate::python::syntax::ast::*;
-use crate::python::syntax::visit::bound_names;
+use crate::python::syntax::scoping::bound_names;
 
 /// A field may be called `self`.
 const SELF: &str = "__dataclass_self__";

@@ -4,7 +4,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::python::syntax::ast::*;
-use crate::python::syntax::visit::{bound_names, walk_statements};
+use crate::python::syntax::scoping::bound_names;
+use crate::python::syntax::visit::walk_statements;
 
 #[derive(Default)]
 pub(super) struct Names {

@@ -3,9 +3,10 @@
 use super::super::scopes::Local;
 use super::{Extractor, Host};
 use crate::python::cython::symbols::{FunctionKind, ScopeId, Symbol};
-use crate::python::cython::types::Type;
+use crate::python::cython::types::{self, Type};
 use crate::python::syntax::ast::*;
-use crate::python::syntax::visit::{bound_names, walk_expressions, walk_statements};
+use crate::python::syntax::scoping::{Mentions, bound_names};
+use crate::python::syntax::visit::{walk_expressions, walk_statements};
 
 /// Calls `visit` on each name in `body`, and says whether it is in a nested function.
 pub(super) fn each_name<'a>(
@@ -36,21 +37,10 @@ impl Host {
                 host.captured.insert(name.to_owned());
             }
         });
-        let mut pending = vec![&function.body];
-        while let Some(body) = pending.pop() {
-            walk_statements(body, &mut |statement| match &statement.kind {
-                StmtKind::Nonlocal(names) => host.reassigned.extend(names.iter().cloned()),
-                StmtKind::FunctionDef(inner) => pending.push(&inner.body),
-                StmtKind::ClassDef(inner) => pending.push(&inner.body),
-                _ => {}
-            });
-        }
+        host.reassigned =
+            Mentions::of(&function.body).assigned.into_iter().map(Into::into).collect();
         host
     }
-}
-
-pub(super) fn is_loop(statement: &Stmt) -> bool {
-    matches!(statement.kind, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::ForFrom(_))
 }
 
 /// Whether this node, apart from its children, means the same in another function.
@@ -82,7 +72,7 @@ fn is_closed(statement: &Stmt, is_in_loop: bool) -> bool {
         _ => false,
     };
     // A loop's first block is its body. A `break` in its `else` leaves an outer loop.
-    let (mut is_body, mut blocks_are_closed) = (is_loop(statement), true);
+    let (mut is_body, mut blocks_are_closed) = (statement.is_loop(), true);
     statement.blocks(|block| {
         let is_in_loop = std::mem::take(&mut is_body) || is_in_loop;
         blocks_are_closed &= is_allowed && block.iter().all(|inner| is_closed(inner, is_in_loop));
@@ -108,7 +98,10 @@ impl Extractor<'_> {
                 self.declarations[id].kind == FunctionKind::Cdef
                     || self.declarations[id].scope != ScopeId::MAIN
             }),
-            (Some(Symbol::Special(name)), _) => matches!(&*name, "cdiv" | "cmod" | "typeof"),
+            (Some(Symbol::Special(name)), _) => {
+                matches!(&*name, "abs" | "cdiv" | "cmod" | "typeof")
+            }
+            (Some(Symbol::Type(types::Type::Fused(_))), _) => !self.specialisation.is_empty(),
             (_, Name(name)) => self.is_framed(name),
             (_, Cast { .. } | AddressOf(_) | SizeOf(_) | Null) => true,
             (_, Attribute { value, attr }) => {

@@ -11,7 +11,7 @@ use super::{Extractor, excerpt_name, held};
 use crate::python::cython::symbols::{self, Function, FunctionKind, Origin, ScopeId};
 use crate::python::cython::types::{Exceptions, Integer, Signature, Type};
 use crate::python::syntax::ast::*;
-use crate::python::syntax::visit::bound_names;
+use crate::python::syntax::scoping::bound_names;
 
 impl Extractor<'_> {
     pub(super) fn cut_expression(&mut self, mut value: Expr, is_test: bool) -> Expr {
@@ -33,7 +33,11 @@ impl Extractor<'_> {
         let starts_afresh = !self.host.is_in_loop || matches!(body[0].kind, StmtKind::Gil { .. });
         bound_names(&body, &mut |name| {
             let is_only_here = self.host.mentions.get(name) == mentions.get(name)
-                && self.names.scopes.last().is_some_and(|scope| scope.names.contains_key(name));
+                && self
+                    .names
+                    .scopes
+                    .last()
+                    .is_some_and(|scope| !scope.is_class && scope.names.contains_key(name));
             match self.names.local(name) {
                 Some(Local::Framed { .. }) => false,
                 // As a variable of the excerpt alone, it can have its type inferred.
@@ -74,8 +78,9 @@ impl Extractor<'_> {
         self.host.passed.extend(taken.keys().cloned());
         self.use_frames(&mut body);
 
-        let call = Expr::name(excerpt_name(self.excerpts.len()), span)
-            .call(taken.keys().map(|name| Expr::name(name, span)).collect::<Vec<_>>());
+        let call =
+            Expr::name(excerpt_name(self.declarations.functions.len() + self.excerpts.len()), span)
+                .call(taken.keys().map(|name| Expr::name(name, span)).collect::<Vec<_>>());
         let written = taken.keys().map(|name| Parameter::new(name, None, span)).collect();
         let parameters = taken.keys().map(|name| symbols::Parameter {
             name: name.clone(),
@@ -108,7 +113,7 @@ impl Extractor<'_> {
                 body,
                 span,
             ))),
-            specialisation: Vec::new(),
+            specialisation: self.specialisation.clone(),
             directives: self.directives,
             is_inline: false,
         });

@@ -16,32 +16,74 @@ use hotloop_ir::Span;
 use super::scopes::{Local, Names, Scope, variables};
 use super::{Result, try_each};
 use crate::python::cython::directives::Directives;
-use crate::python::cython::symbols::{Declarations, Declared, Function, ScopeId, Symbol};
+use crate::python::cython::symbols::{Binding, Declarations, Declared, Function, ScopeId, Symbol};
 use crate::python::cython::types::Type;
+use crate::python::cython::unit::{Capture, Island};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
 use crate::python::syntax::visit::walk_expressions;
 
 /// Rewrites the functions of `module` that are not machine code, and declares their excerpts.
 pub fn extract(declarations: &mut Declarations, module: &mut [Stmt]) -> Result {
-    let mut extractor = Extractor {
-        declarations,
-        names: Names::new(declarations),
-        directives: declarations[ScopeId::MAIN].directives,
-        classes: Vec::new(),
-        host: Host::default(),
-        excerpts: Vec::new(),
-    };
+    let mut extractor = Extractor::new(declarations);
     extractor.definitions(module)?;
-    for (number, excerpt) in extractor.excerpts.into_iter().enumerate() {
-        let symbol = Symbol::Function([excerpt.add_to(declarations)].into());
-        declarations[ScopeId::MAIN].symbols.insert(excerpt_name(number), symbol);
-    }
+    let excerpts = extractor.excerpts;
+    declare(declarations, excerpts);
     Ok(())
 }
 
-fn excerpt_name(number: usize) -> String {
-    format!("__hotloop_excerpt{number}__")
+/// As [`extract`], for islands. Returns the declarations with their excerpts, if there are islands.
+pub fn extract_from_islands(
+    declarations: &Declarations,
+    islands: &mut [Island],
+) -> Result<Option<Declarations>> {
+    if islands.is_empty() {
+        return Ok(None);
+    }
+    // Excerpts spell the type of a captured variable by a name that is made for it.
+    let (mut extended, mut spellings) = (declarations.clone(), HashMap::new());
+    for Capture { ty, .. } in islands.iter().flat_map(|island| &island.captures) {
+        let name = format!("__hotloop_type{}__", spellings.len());
+        let name = spellings.entry(ty.clone()).or_insert(name);
+        extended[ScopeId::MAIN].symbols.insert(name.clone(), Symbol::Type(ty.clone()));
+    }
+    let mut extractor = Extractor::new(&extended);
+    // One that only names a C function is there because machine code cannot make its object.
+    let is_name = |island: &Island| matches!(&island.body[0].kind, StmtKind::Return(Some(value)) if value.as_path().is_some());
+    for island in islands.iter_mut().filter(|island| !is_name(island)) {
+        let home = &declarations[island.function];
+        let span = island.span(home);
+        let scope = island.scope(|ty| CType::named(&spellings[ty], span));
+        let parameters =
+            island.captures.iter().map(|it| Parameter::new(it.parameter(), None, span));
+        let mut function = FunctionDef::new(
+            &home.name,
+            parameters.collect(),
+            std::mem::take(&mut island.body),
+            span,
+        );
+        extractor.directives = home.directives;
+        extractor.classes.clone_from(&home.enclosing);
+        extractor.specialisation.clone_from(&home.specialisation);
+        extractor.body(&mut function, scope, Vec::new(), Vec::new())?;
+        island.body = function.body;
+    }
+    let excerpts = extractor.excerpts;
+    declare(&mut extended, excerpts);
+    Ok(Some(extended))
+}
+
+fn declare(declarations: &mut Declarations, excerpts: Vec<Function>) {
+    for excerpt in excerpts {
+        let name = excerpt_name(declarations.functions.len());
+        let symbol = Symbol::Function([excerpt.add_to(declarations)].into());
+        declarations[ScopeId::MAIN].symbols.insert(name, symbol);
+    }
+}
+
+/// `position` is the excerpt's among all functions.
+fn excerpt_name(position: usize) -> String {
+    format!("__hotloop_excerpt{position}__")
 }
 
 struct Extractor<'a> {
@@ -49,6 +91,8 @@ struct Extractor<'a> {
     names: Names<'a>,
     directives: Directives,
     classes: Vec<String>,
+    /// That of the function whose island this is.
+    specialisation: Vec<Binding>,
     host: Host,
     excerpts: Vec<Function>,
 }
@@ -75,7 +119,19 @@ fn held(span: Span) -> Expr {
     Expr::name("__hotloop_value__", span)
 }
 
-impl Extractor<'_> {
+impl<'a> Extractor<'a> {
+    fn new(declarations: &'a Declarations) -> Self {
+        Self {
+            declarations,
+            names: Names::new(declarations),
+            directives: declarations[ScopeId::MAIN].directives,
+            classes: Vec::new(),
+            specialisation: Vec::new(),
+            host: Host::default(),
+            excerpts: Vec::new(),
+        }
+    }
+
     /// Visits the functions that are defined outside any function, or in a class.
     fn definitions(&mut self, body: &mut [Stmt]) -> Result {
         body.iter_mut().try_for_each(|statement| self.definition(statement))
@@ -94,7 +150,12 @@ impl Extractor<'_> {
                 self.direct(&class.decorator_list)?;
                 self.names.scopes.push(self.names.class_scope(class));
                 self.classes.push(class.name.clone());
-                self.definitions(&mut Arc::make_mut(class).body)?;
+                let body = &mut Arc::make_mut(class).body;
+                if self.names.in_function() {
+                    self.block(body)?
+                } else {
+                    self.definitions(body)?
+                }
                 self.classes.pop();
                 self.names.scopes.pop();
             }
@@ -109,7 +170,10 @@ impl Extractor<'_> {
         Ok(())
     }
 
-    fn direct<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result {
+    fn direct<'e>(
+        &mut self,
+        expressions: impl IntoIterator<Item = &'e Expr, IntoIter: DoubleEndedIterator>,
+    ) -> Result {
         self.directives =
             self.declarations.apply_directives(ScopeId::MAIN, self.directives, expressions)?;
         Ok(())
@@ -117,7 +181,17 @@ impl Extractor<'_> {
 
     fn function(&mut self, function: &mut FunctionDef) -> Result {
         let mut scope = self.names.function_scope(function)?;
-        let (mut prologue, arrivals) = self.lay_out_frame(function, &mut scope)?;
+        let (prologue, arrivals) = self.lay_out_frame(function, &mut scope)?;
+        self.body(function, scope, prologue, arrivals)
+    }
+
+    fn body(
+        &mut self,
+        function: &mut FunctionDef,
+        scope: Scope,
+        mut prologue: Vec<Stmt>,
+        arrivals: Vec<Expr>,
+    ) -> Result {
         let outer = std::mem::replace(&mut self.host, Host::new(function));
         self.names.scopes.push(scope);
         for name in arrivals {
@@ -177,17 +251,11 @@ impl Extractor<'_> {
         let frame = format!("__hotloop_frame{}__", self.names.scopes.len());
         let mut arrivals = Vec::new();
         for ((name, written, _), offset) in framed.into_iter().zip(offsets) {
-            let span = written.span;
-            let address =
-                Expr::name(&frame, span).binary(Operator::Add, Expr::integer(offset, span));
-            let target = Box::new(CType { kind: CTypeKind::Pointer(Box::new(written)), span });
-            let kind = ExprKind::Cast { target, operand: Box::new(address), checked: false };
-            let place = Expr { kind, span }.subscript(Expr::integer(0, span));
             if let Some(parameter) = function.parameters.iter_mut().find(|it| it.name == name) {
                 parameter.c_type = None;
                 arrivals.push(Expr::name(&name, parameter.span));
             }
-            scope.names.insert(name, Local::Framed { place, frame: frame.clone() });
+            scope.names.insert(name, Local::framed(frame.clone(), offset, written));
         }
         let span = Span { end: function.span.start, ..function.span };
         let memory = Expr::name("bytearray", span).call([Expr::integer(size, span)]);
@@ -280,7 +348,7 @@ impl Extractor<'_> {
         }
         self.host.is_guarded |=
             matches!(statement.kind, StmtKind::Try { .. } | StmtKind::With { .. });
-        self.host.is_in_loop |= analysis::is_loop(&statement);
+        self.host.is_in_loop |= statement.is_loop();
         try_each(|each| statement.blocks_mut(each), |block| self.block(block))?;
         (self.directives, self.host.is_guarded, self.host.is_in_loop) = saved;
         out.push(statement);
@@ -300,6 +368,9 @@ impl Extractor<'_> {
         let depth = self.names.scopes.len();
         match &mut expression.kind {
             ExprKind::Lambda(function) => {
+                let mut defaults =
+                    Arc::make_mut(function).parameters.iter_mut().flat_map(|it| &mut it.default);
+                defaults.try_for_each(|default| self.expression(default, false))?;
                 self.names.scopes.push(self.names.function_scope(function)?);
                 if let StmtKind::Return(Some(value)) = &mut Arc::make_mut(function).body[0].kind {
                     self.expression(value, false)?;
@@ -318,11 +389,15 @@ impl Extractor<'_> {
                         .try_for_each(|test| self.expression(test, true))?;
                 }
                 self.expression(elt, false)?;
+                if let ExprKind::DictComp { key, .. } = &mut expression.kind {
+                    self.expression(key, false)?;
+                }
             }
             ExprKind::NamedExpr { value, .. } => self.expression(value, false)?,
             ExprKind::Call { func, args, keywords } => {
                 // A C function or method is no value, so it stays where it is called.
-                if func.as_path().is_none() {
+                let is_framed = |path: Vec<&str>| self.is_framed(path[0]);
+                if func.as_path().is_none_or(is_framed) {
                     self.expression(func, false)?;
                 }
                 let keywords = keywords.iter_mut().map(|keyword| &mut keyword.value);

@@ -1,0 +1,25 @@
+# <errno.h>, <signal.h> and <sys/types.h>
+
+ctypedef long off_t
+ctypedef int pid_t
+ctypedef unsigned int mode_t
+ctypedef int sig_atomic_t
+ctypedef void (*sighandler_t)(int) noexcept nogil
+
+cdef enum:
+    EPERM = 1
+    ENOENT, ESRCH, EINTR, EIO, ENXIO, E2BIG, ENOEXEC, EBADF, ECHILD, EAGAIN, ENOMEM, EACCES, EFAULT
+    ENOTBLK, EBUSY, EEXIST, EXDEV, ENODEV, ENOTDIR, EISDIR, EINVAL, ENFILE, EMFILE, ENOTTY, ETXTBSY
+    EFBIG, ENOSPC, ESPIPE, EROFS, EMLINK, EPIPE, EDOM, ERANGE
+
+cdef enum:
+    SIGHUP = 1
+    SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGKILL, SIGUSR1, SIGSEGV, SIGUSR2
+    SIGPIPE, SIGALRM, SIGTERM
+
+cdef extern from "<errno.h>" nogil:
+    int errno
+
+cdef extern from "<signal.h>" nogil:
+    sighandler_t signal(int number, sighandler_t handler)
+    int raise_ "raise"(int number)
