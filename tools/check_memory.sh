@@ -37,7 +37,7 @@ asan() {
 # Unlike the sanitiser it sees compiled code, but it is too slow for more than a cross-section.
 valgrind() {
     command valgrind --quiet --undef-value-errors=no --log-file="$reports/valgrind.%p" \
-        --trace-children=yes --trace-children-skip='*gcc*' \
+        --suppressions="$PWD/tools/valgrind.supp" --trace-children=yes --trace-children-skip='*gcc*' \
         --trace-children-skip-by-arg='*_optimizer.py,cython' \
         "$python" -m pytest --quiet tests/language/test_random_programs.py \
         tests/functions/test_{call_lifetimes,typed_containers}.py \
