@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import re
-import statistics
 import tempfile
 import threading
 import time
@@ -17,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from bench import cython_objects, large_module
-from bench.cython_builds import BUILDERS, against_cython, build, load, megabytes
-from bench.measure import duration, in_process, race, table, times
+from bench.cython_builds import BUILDERS, against_cython, build, load, megabytes, time_import
+from bench.measure import duration, race, table, times
 
 _IMPORT = """
 import sys, time
@@ -127,12 +126,11 @@ def _build_rows(units: int, folder: Path) -> Iterator[list[str]]:
     builds = {builder: build(builder, source, folder) for builder in BUILDERS}
     checksums = []
     for name, built, sooner in against_cython(builds):
-        runs = [in_process(_IMPORT.format(folder=str(built.path.parent))) for _ in range(7)]
-        checksums.append(runs[0][1])
+        importing, checksum = time_import(_IMPORT, built)
+        checksums.append(checksum)
         assert math.isclose(checksums[0], checksums[-1], rel_tol=1e-9), checksums
-        importing = duration(statistics.median(seconds for seconds, _ in runs))
         sizes = map(megabytes, [built.memory, built.size])
-        yield [name, duration(built.seconds), times(sooner), *sizes, importing]
+        yield [name, duration(built.seconds), times(sooner), *sizes, duration(importing)]
 
 
 def _growth_rows(units: int, folder: Path) -> Iterator[list[str]]:
@@ -147,12 +145,12 @@ def build_tables(units: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         table(
             f"Building a module of {units} units, {lines:,} lines (checksums agree to nine digits)",
-            ["Builder", "Command", "Sooner", "Memory", "Output", "Import"],
+            ["Builder", "CPU time", "Sooner", "Memory", "Output", "Import"],
             _build_rows(units, Path(folder)),
         )
         table(
             f"Building ten times as much, {10 * units} units",
-            ["Tier", "Command", "Memory", "Growth of time", "Growth of memory"],
+            ["Tier", "CPU time", "Memory", "Growth of time", "Growth of memory"],
             _growth_rows(units, Path(folder)),
         )
 

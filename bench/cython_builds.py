@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import importlib.util
+import os
+import statistics
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
+from bench.measure import in_process
+
 BUILDERS = ["Cython", "baseline", "optimized"]
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
 class Build:
+    #: CPU time, of all the command's processes and threads.
     seconds: float
     #: The most bytes that the command's processes held at once.
     memory: int
@@ -27,26 +36,49 @@ class Build:
     path: Path
 
 
+def _children(pid: int) -> set[int]:
+    with contextlib.suppress(OSError):
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        return {int(child) for path in lists for child in path.read_text().split()}
+    return set()
+
+
 def _resident(pid: int) -> int:
     """The memory of a process and its descendants."""
-    total = 0
     with contextlib.suppress(OSError):
-        total += int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(map(_resident, map(int, children.read_text().split())))
-    return total
+        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
+        return own + sum(map(_resident, _children(pid)))
+    return 0
 
 
 def _measure(*commands: list[str | Path]) -> tuple[float, int]:
-    start, peak = time.perf_counter(), 0
+    """The CPU seconds and the peak memory of the commands, with every process that they start."""
+    # hotloop's optimiser leaves its parent, and so becomes our child.
+    adopt_orphans = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_CHILD_SUBREAPER)
+    adopt_orphans(1)
+    earlier, seconds, peak = _children(os.getpid()), 0.0, 0
     for command in commands:
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        while process.poll() is None:
-            peak = max(peak, _resident(process.pid))
+        quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+        first = os.posix_spawnp(command[0], command, os.environ, file_actions=quiet)
+        while running := _children(os.getpid()) - earlier:
+            peak = max(peak, sum(map(_resident, running)))
             time.sleep(0.005)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - start, peak
+            for ended, status, usage in (os.wait4(pid, os.WNOHANG) for pid in running):
+                seconds += usage.ru_utime + usage.ru_stime if ended else 0
+                if ended == first and status:
+                    raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+    adopt_orphans(0)
+    return seconds, peak
+
+
+def time_import(script: str, built: Build) -> list[float]:
+    """What `script` prints about the module's folder: a time, of which this is the median of seven
+    processes, and any other numbers. Bytecode is cached, as it is after a first import."""
+    with tempfile.TemporaryDirectory() as cache:
+        variables = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        text = script.format(folder=str(built.path.parent))
+        runs = [in_process(text, **variables) for _ in range(8)][1:]
+    return [statistics.median(run[0] for run in runs), *runs[0][1:]]
 
 
 def build(builder: str, source: Path, output: Path) -> Build:

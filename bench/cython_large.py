@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.cython import build_tables
-from bench.cython_builds import BUILDERS, against_cython, build, megabytes
-from bench.measure import duration, in_process, table, times
+from bench.cython_builds import BUILDERS, against_cython, build, megabytes, time_import
+from bench.measure import duration, table, times
 
 # The package imports the module by its name, and finds the build first.
 _IMPORT = """
@@ -28,7 +28,7 @@ assert ExprNodes.__file__.startswith({folder!r}) and ExprNodes.NameNode(None, na
 def _rows(source: Path, folder: Path) -> Iterator[list[str]]:
     builds = {builder: build(builder, source, folder) for builder in BUILDERS}
     for name, built, sooner in against_cython(builds):
-        importing = min(in_process(_IMPORT.format(folder=str(built.path.parent)))[0] for _ in "123")
+        (importing,) = time_import(_IMPORT, built)
         sizes = map(megabytes, [built.memory, built.size])
         yield [name, duration(built.seconds), times(sooner), *sizes, duration(importing)]
 
@@ -42,6 +42,6 @@ def run() -> None:
     with tempfile.TemporaryDirectory() as folder:
         table(
             f"Building Cython's own ExprNodes.py, {lines:,} lines",
-            ["Builder", "Command", "Sooner", "Memory", "Output", "Import"],
+            ["Builder", "CPU time", "Sooner", "Memory", "Output", "Import"],
             _rows(source, Path(folder)),
         )
