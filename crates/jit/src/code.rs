@@ -1,9 +1,8 @@
 //! Executable memory. It is filled while it cannot run, and can run only once it cannot be written.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use memmap2::{Mmap, MmapMut};
+use memmap2::{Mmap, MmapOptions};
 
 use crate::Error;
 
@@ -20,34 +19,40 @@ pub(crate) struct Placement {
 pub struct Code {
     memory: Arc<Mmap>,
     entry: usize,
-    /// The start and the size of each.
-    exports: HashMap<String, (usize, usize)>,
+    /// In order of name.
+    exports: Vec<Placement>,
     private: Vec<Placement>,
 }
 
 impl Code {
-    /// `image` must work at any page-aligned address. `exports` starts with the entry.
+    /// `image` must work at any page-aligned address. `exports` starts with the entry. `bind`
+    /// may change the copy, which lies where it will run.
     pub(crate) fn new(
         image: &[u8],
-        exports: Vec<Placement>,
+        mut exports: Vec<Placement>,
         private: Vec<Placement>,
+        bind: impl FnOnce(&mut [u8]) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let entry = exports.first().ok_or(Error::NoEntry)?.start;
-        let exports =
-            exports.into_iter().map(|each| (each.name, (each.start, each.size))).collect();
-        let mut memory = MmapMut::map_anon(image.len())?;
+        exports.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut memory = MmapOptions::new().len(image.len()).populate().map_anon()?;
         memory.copy_from_slice(image);
+        bind(&mut memory)?;
         Ok(Self { memory: memory.make_exec()?.into(), entry, exports, private })
+    }
+
+    fn export(&self, name: &str) -> Option<&Placement> {
+        self.exports.get(self.exports.binary_search_by_key(&name, |export| &export.name).ok()?)
     }
 
     /// The address of the exported function called `name`.
     pub fn address(&self, name: &str) -> Option<*const u8> {
-        Some(self.memory.as_ptr().wrapping_add(self.exports.get(name)?.0))
+        Some(self.memory.as_ptr().wrapping_add(self.export(name)?.start))
     }
 
     /// The bytes of the exported function called `name`, with what was inlined into it.
     pub fn size_of(&self, name: &str) -> Option<usize> {
-        Some(self.exports.get(name)?.1)
+        Some(self.export(name)?.size)
     }
 
     /// The address of function 0.
@@ -59,10 +64,11 @@ impl Code {
     /// unmapped, so that no other can come to lie at these addresses.
     pub fn pin_functions(&self) -> impl Iterator<Item = (&str, usize, usize)> {
         std::mem::forget(self.memory.clone());
-        let exports = self.exports.iter().map(|(name, place)| (name, place.0, place.1));
-        let private = self.private.iter().map(|it| (&it.name, it.start, it.size));
         let base = self.memory.as_ptr().addr();
-        exports.chain(private).map(move |(name, start, size)| (&**name, base + start, size))
+        self.exports
+            .iter()
+            .chain(&self.private)
+            .map(move |it| (&*it.name, base + it.start, it.size))
     }
 
     /// The number of bytes of code and constants.

@@ -6,11 +6,13 @@
 pub mod baseline;
 mod code;
 mod host;
+mod image;
 pub mod loader;
 mod symbols;
 
 pub use code::Code;
 pub use host::{UnsupportedCpu, host_isa};
+pub use image::Image;
 
 /// Finds the address of a C function that a module calls by name.
 pub type Symbols<'a> = &'a dyn Fn(&str) -> Option<usize>;

@@ -1,4 +1,4 @@
-//! Links one of LLVM's ELF objects into memory.
+//! Links one of LLVM's ELF objects into an [`Image`].
 //!
 //! The object is position-independent, has no writable data, and exports only functions. Its sections
 //! are laid end to end, with a stub for each function that it imports. Every size and offset is
@@ -13,33 +13,25 @@ use object::{
     RelocationFlags, RelocationTarget, SectionIndex, SymbolIndex, SymbolKind, elf,
 };
 
-use crate::baseline::image::{self, Image};
 use crate::code::{Placement, append, patch_relative};
-use crate::{Code, Error, Symbols, symbols};
+use crate::image::STUB;
+use crate::{Code, Error, Image, Symbols};
 
 const PAGE: u64 = 4096;
 /// Far more than any kernel needs, and within reach of 32-bit distances.
 const MAX_IMAGE: usize = 1 << 30;
-/// `jmp [rip + 2]` and padding. The address to jump to follows.
-const STUB: [u8; 8] = [0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc];
 
-/// Whether [`load`] would give baseline code.
-pub fn is_baseline(object: &[u8]) -> bool {
-    object.starts_with(image::MAGIC)
+pub fn load(object: &[u8], symbols: Symbols) -> Result<Code, Error> {
+    link(object)?.load(symbols)
 }
 
-/// Takes an object, or a stored [`Image`]. `symbols` is asked first for each import. Library
-/// routines, `memcpy` and the like need no answer.
-pub fn load(object: &[u8], symbols: Symbols) -> Result<Code, Error> {
-    if let Some(stored) = object.strip_prefix(image::MAGIC) {
-        return Image::from_bytes(stored)?.load(symbols);
-    }
+pub fn link(object: &[u8]) -> Result<Image<'static>, Error> {
     let file = ElfFile64::<LittleEndian>::parse(object)?;
     if file.architecture() != Architecture::X86_64 || file.kind() != ObjectKind::Relocatable {
         return Err(bad("it is not relocatable x86-64 code"));
     }
-    let (image, sections, stubs) = Default::default();
-    let mut linker = Linker { file: &file, symbols, image, sections, stubs };
+    let (image, sections, stubs, imports, calls) = Default::default();
+    let mut linker = Linker { file: &file, image, sections, stubs, imports, calls };
     linker.place_sections()?;
     for section in file.sections() {
         if let Some(&placed) = linker.sections.get(&section.index()) {
@@ -60,7 +52,9 @@ pub fn load(object: &[u8], symbols: Symbols) -> Result<Code, Error> {
         if symbol.is_global() { exports.push((number, function)) } else { private.push(function) }
     }
     exports.sort_unstable_by_key(|export| export.0);
-    Code::new(&linker.image, exports.into_iter().map(|export| export.1).collect(), private)
+    let exports = exports.into_iter().map(|export| export.1).collect();
+    let Linker { image, imports, calls, .. } = linker;
+    Ok(Image { is_optimised: true, bytes: image.into(), exports, private, imports, calls })
 }
 
 fn bad(reason: &str) -> Error {
@@ -90,10 +84,11 @@ impl Placed {
 
 struct Linker<'a> {
     file: &'a ElfFile64<'a, LittleEndian>,
-    symbols: Symbols<'a>,
     image: Vec<u8>,
     sections: HashMap<SectionIndex, Placed>,
     stubs: HashMap<SymbolIndex, usize>,
+    imports: Vec<(String, Vec<usize>)>,
+    calls: Vec<usize>,
 }
 
 impl Linker<'_> {
@@ -134,8 +129,8 @@ impl Linker<'_> {
         }
         let name = symbol.name()?;
         let name = name.strip_prefix("address.").unwrap_or(name);
-        let address = symbols::resolve(self.symbols, name)?;
-        let stub = append(&mut self.image, 16, &[STUB, address.to_le_bytes()].concat());
+        let stub = append(&mut self.image, 16, &[STUB, [0; 8]].concat());
+        self.imports.push((name.into(), vec![stub + STUB.len()]));
         self.stubs.insert(symbol.index(), stub);
         Ok(stub)
     }
@@ -156,7 +151,11 @@ impl Linker<'_> {
             ) => self.stub(&symbol)? + STUB.len(),
             _ => return Err(Error::BadObject(format!("it has a relocation of type {r_type}"))),
         };
-        patch_relative(&mut self.image, section.at(offset, 4)?, target, how.addend())
+        let place = section.at(offset, 4)?;
+        if r_type == elf::R_X86_64_PLT32 && symbol.is_undefined() && how.addend() == -4 {
+            self.calls.push(place);
+        }
+        patch_relative(&mut self.image, place, target, how.addend())
             .ok_or_else(|| bad("a relocation is out of reach"))
     }
 }

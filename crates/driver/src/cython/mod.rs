@@ -14,7 +14,7 @@ use hotloop_front::python::syntax::export::Tree;
 use hotloop_ir::limits::MAX_SOURCE_BYTES;
 use hotloop_ir::{Module, Sources, verify};
 pub use hotloop_jit::Code;
-use hotloop_jit::{baseline, loader};
+use hotloop_jit::{Image, baseline, loader};
 use hotloop_passes::pipeline::{self, Kind};
 use hotloop_rt::optimiser::{self, Output};
 use hotloop_rt::system::stack;
@@ -50,7 +50,7 @@ pub struct Interpreter<'a> {
 
 pub struct Built {
     pub tables: tables::Tables,
-    /// For [`link`]. Empty if the module has no machine code.
+    /// For [`load`]. Empty if the module has no machine code.
     pub code: Vec<u8>,
     pub dynamic: Tree,
     pub files: Files,
@@ -141,7 +141,7 @@ pub fn build(
         let names: Vec<_> = module.functions.iter().map(|function| function.name.clone()).collect();
         let code = machine_code(module, recipe.is_optimised, &mut session, should_stop)?;
         let linked = link(&code, &|_| Some(1))?;
-        let size = |name: String| linked.as_ref()?.size_of(&name).map(|size| (name, size));
+        let size = |name: String| linked.as_ref()?.0.size_of(&name).map(|size| (name, size));
         let sizes = names.into_iter().filter_map(size).collect();
         Ok(Built {
             tables,
@@ -183,7 +183,7 @@ fn machine_code(
         )? {
             Ok(object) => {
                 session.phase("LLVM");
-                return Ok(object);
+                return Ok(loader::link(&object).map_err(Error::internal)?.to_bytes());
             }
             Err(error) if error.kind == optimiser::ErrorKind::Rejected => {
                 bail!(Internal, "{}", error.message)
@@ -204,18 +204,21 @@ pub fn load(
     code: &[u8],
     resolve: &dyn Fn(&str) -> Option<usize>,
 ) -> Result<Option<Code>> {
-    let tier = if loader::is_baseline(code) { Tier::Baseline } else { Tier::Optimised };
-    Ok(link(code, resolve)?.inspect(|code| announce(code, name, tier)))
+    Ok(link(code, resolve)?.map(|(code, tier)| {
+        announce(&code, name, tier);
+        code
+    }))
 }
 
 /// Makes a module's code executable. `resolve` is asked for what the runtime does not supply.
-pub fn link(code: &[u8], resolve: &dyn Fn(&str) -> Option<usize>) -> Result<Option<Code>> {
+fn link(code: &[u8], resolve: &dyn Fn(&str) -> Option<usize>) -> Result<Option<(Code, Tier)>> {
     if code.is_empty() {
         return Ok(None);
     }
-    let runtime = symbols(&[]);
-    match loader::load(code, &|name| runtime(name).or_else(|| resolve(name))) {
-        Ok(code) => Ok(Some(code)),
+    let (runtime, image) = (symbols(&[]), Image::from_bytes(code).map_err(Error::internal)?);
+    let tier = if image.is_optimised { Tier::Optimised } else { Tier::Baseline };
+    match image.load(&|name| runtime(name).or_else(|| resolve(name))) {
+        Ok(code) => Ok(Some((code, tier))),
         Err(hotloop_jit::Error::UnknownSymbol(name)) => {
             bail!(Value, "no library has the symbol `{name}`")
         }

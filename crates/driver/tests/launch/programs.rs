@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use hotloop_driver::program::{Program, Urgency, symbols};
 use hotloop_ir::{FunctionId, Module};
-use hotloop_jit::{Code, baseline, loader};
+use hotloop_jit::{Code, Image, baseline};
 use hotloop_rt::abi::{Context, Entry, Stop};
 use hotloop_rt::threads;
 
@@ -16,10 +16,8 @@ fn in_both_tiers(program: &Program, mut check: impl FnMut(&Code)) {
     configure_optimiser();
     let stored = baseline::image(&program.scalar_module(), program.isa).unwrap().to_bytes();
     let symbols = symbols(&program.module.bindings);
-    check(&loader::load(&stored, &symbols).unwrap());
-    assert!(
-        (0..stored.len()).step_by(7).all(|end| loader::load(&stored[..end], &symbols).is_err())
-    );
+    check(&Image::from_bytes(&stored).unwrap().load(&symbols).unwrap());
+    assert!((0..stored.len()).step_by(7).all(|end| Image::from_bytes(&stored[..end]).is_err()));
     program.code(Urgency::Now, true, &mut || false).unwrap();
     check(program.optimised().unwrap());
 }

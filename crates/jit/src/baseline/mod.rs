@@ -6,7 +6,6 @@
 
 mod expr;
 mod function;
-pub(crate) mod image;
 mod locals;
 
 use std::collections::BTreeMap;
@@ -23,8 +22,7 @@ use cranelift_frontend::FunctionBuilderContext;
 use hotloop_ir::{CallGraph, Function, FunctionId, Isa, Module};
 
 use crate::code::{Placement, append, patch_relative};
-use crate::{Code, Error, Symbols};
-pub use image::Image;
+use crate::{Code, Error, Image, Symbols};
 
 const SETTINGS: &[(&str, &str)] = &[
     ("opt_level", "none"),
@@ -79,9 +77,9 @@ pub fn compile(module: &Module, isa: Isa, symbols: Symbols) -> Result<Code, Erro
     image(module, isa)?.load(symbols)
 }
 
-pub fn image(module: &Module, isa: Isa) -> Result<Image, Error> {
+pub fn image(module: &Module, isa: Isa) -> Result<Image<'static>, Error> {
     let (pieces, mut image) = (compile_all(module, isa, false)?, Image::default());
-    let mut place = |bytes: &[u8]| append(&mut image.bytes, FUNCTION_ALIGNMENT, bytes);
+    let mut place = |bytes: &[u8]| append(image.bytes.to_mut(), FUNCTION_ALIGNMENT, bytes);
     let mut starts = Vec::from_iter(pieces.iter().map(|piece| place(&piece.bytes)));
     starts.extend(module.tables.iter().map(|table| place(&table.to_bytes())));
     let mut imports = BTreeMap::<String, Vec<usize>>::new();
@@ -91,7 +89,7 @@ pub fn image(module: &Module, isa: Isa) -> Result<Image, Error> {
         let (name, size) = (module.functions[number].name.clone(), piece.bytes.len());
         functions.push(Placement { name, start, size });
         for (offset, target, addend) in piece.references {
-            patch_relative(&mut image.bytes, start + offset, starts[target], addend)
+            patch_relative(image.bytes.to_mut(), start + offset, starts[target], addend)
                 .ok_or_else(|| failed("a call is out of reach"))?;
         }
         for (offset, name) in piece.imports {
