@@ -1,6 +1,7 @@
 """What typed code remembers or reads in line must never show: Python and NumPy are the oracles."""
 
 import array
+import functools
 import gc
 import itertools
 import operator
@@ -117,6 +118,20 @@ def columns(double[::1, :] view):
 
 def defaults(int a, b=[], *, c=3):
     return a, b, c
+
+def short(int a, double b=2.5, tuple c=(), /, bint d=True):
+    return a, b, c, d
+
+cdef class Bare:
+    cdef public int narrow
+    cdef public float single
+    cdef public long wide
+
+def returns_twice(list box):
+    try:
+        return box[0]
+    finally:
+        return [1]
 
 def recurse(int depth):
     return recurse(depth - 1) if depth else 1 // depth
@@ -307,3 +322,33 @@ def test_an_array_is_viewed_as_its_buffer_would_be(typed, name):
         before = sys.getrefcount(given)
         assert outcome(observe, given) == outcome(observe, given.view(ByProtocol)), given
         assert sys.getrefcount(given) == before
+
+
+def test_a_short_call_matches_as_the_general_one_does(typed):
+    def plain(a, b=2.5, c=(), /, d=True):
+        return a, float(b), c, d
+
+    # The first call makes the plan, so the second round takes the short path.
+    for count, names in [*itertools.product(range(6), ["", "a", "d", "e", "de"])] * 2:
+        values, keywords = [1, 2, (3,), False, 5][:count], dict.fromkeys(names, False)
+        ours, theirs = (functools.partial(it, **keywords) for it in (typed.short, plain))
+        assert outcome(ours, *values) == outcome(theirs, *values), (count, names)
+
+
+def test_an_instance_in_reused_memory_starts_as_zeros(typed):
+    before = sys.getrefcount(typed.Bare)
+    for _ in range(3):
+        first, second = typed.Bare(), typed.Bare()
+        assert (first.narrow, first.single, second.wide) == (0, 0, 0)
+        first.wide, first.single, first.narrow, second.wide = 3, 1.5, -1, 4
+        assert (first.narrow, first.single, first.wide) == (-1, 1.5, 3)
+        del first, second
+    after = sys.getrefcount(typed.Bare)
+    assert after == before
+
+
+def test_a_result_that_is_replaced_is_released(typed):
+    value = object()
+    before = sys.getrefcount(value)
+    assert typed.returns_twice([value]) == [1]
+    assert sys.getrefcount(value) == before

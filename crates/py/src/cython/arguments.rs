@@ -10,6 +10,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
+use super::interpreter::tuple_items;
 use super::{Object, guard};
 
 /// A callable's parameters, arranged for matching.
@@ -165,13 +166,14 @@ impl Matched<'_> {
 #[inline(always)]
 unsafe fn defaults<'a>(stub: Object) -> &'a [Object] {
     let tuple = stub.cast::<ffi::PyFunctionObject>().as_ref().map(|stub| stub.func_defaults);
-    match tuple.filter(|tuple| !tuple.is_null()) {
-        Some(tuple) => std::slice::from_raw_parts(
-            (&raw const (*tuple.cast::<ffi::PyTupleObject>()).ob_item).cast(),
-            ffi::PyTuple_GET_SIZE(tuple) as usize,
-        ),
-        None => &[],
-    }
+    tuple.filter(|tuple| !tuple.is_null()).map_or(&[], |tuple| tuple_items(tuple))
+}
+
+/// The default of the positional parameter that is this far from their end.
+#[inline(always)]
+unsafe fn last_default(distance: usize, stub: Object) -> Option<Object> {
+    let defaults = defaults(stub);
+    defaults.get(defaults.len().checked_sub(distance)?).copied()
 }
 
 impl Parameters {
@@ -210,12 +212,45 @@ impl Parameters {
         Matched { parameters: self, values: room, held, held_count: 0 }
     }
 
+    /// The common cases of [`Matched::bind`] for `N` plain parameters, with no error and no effect.
+    /// The values are borrowed. Returns the tuple of defaults if some are from it, and else null.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "with iterators it is not always unrolled")]
+    pub unsafe fn match_plainly<const N: usize>(
+        &self,
+        values: *const Object,
+        count: usize,
+        keywords: Object,
+        stub: Object,
+        matched: &mut [Object; N],
+    ) -> Option<Object> {
+        let named = if keywords.is_null() { &[] } else { tuple_items(keywords) };
+        let (mut used, mut tuple) = (0, null_mut());
+        for at in 0..N {
+            let mut source = at;
+            if at >= count {
+                let known =
+                    (*self.keywords.as_ptr().add(at)).as_ref().map_or(null_mut(), Py::as_ptr);
+                source = count;
+                while source - count < named.len() && named[source - count] != known {
+                    source += 1;
+                }
+            }
+            if source < count + named.len() {
+                (matched[at], used) = (*values.add(source), used + 1);
+            } else {
+                matched[at] = last_default(N - at, stub)?;
+                tuple = (*stub.cast::<ffi::PyFunctionObject>()).func_defaults;
+            }
+        }
+        (used == count + named.len()).then_some(tuple)
+    }
+
     /// Borrowed from `stub`.
     #[inline(always)]
     unsafe fn default(&self, at: usize, stub: Object) -> Option<Object> {
         if at < self.positional {
-            let defaults = defaults(stub);
-            return defaults.get((at + defaults.len()).checked_sub(self.positional)?).copied();
+            return last_default(self.positional - at, stub);
         }
         let by_name = stub.cast::<ffi::PyFunctionObject>().as_ref()?.func_kwdefaults;
         let name = self.keywords[at].as_ref().filter(|_| !by_name.is_null())?;

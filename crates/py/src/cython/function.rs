@@ -7,6 +7,7 @@
 
 use std::ffi::c_ulong;
 use std::ptr::{self, null_mut};
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Once, OnceLock};
 
 use hotloop_driver::cython::tables::Callable;
@@ -16,7 +17,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString, PyTuple};
 
 use super::instance::Instance;
-use super::plan::Plan;
+use super::plan::{Plan, SHORT};
 use super::{Object, guard};
 
 unsafe extern "C" {
@@ -27,7 +28,8 @@ unsafe extern "C" {
 
 #[pyclass(frozen, weakref, module = "hotloop", name = "cython_function_or_method")]
 pub struct Function {
-    vectorcall: ffi::vectorcallfunc,
+    /// A `vectorcallfunc`. The first call puts a quicker one here if the plan allows.
+    vectorcall: AtomicPtr<()>,
     instance: &'static Instance,
     callable: &'static Callable,
     /// The specialisation, if indexing has chosen one.
@@ -47,7 +49,14 @@ impl Function {
         let callable = &instance.tables.callables[row as usize];
         let function = Bound::new(
             py,
-            Self { vectorcall, instance, callable, chosen: None, stub, plan: OnceLock::new() },
+            Self {
+                vectorcall: general_entry(),
+                instance,
+                callable,
+                chosen: None,
+                stub,
+                plan: OnceLock::new(),
+            },
         )?;
         static ENABLED: Once = Once::new();
         // SAFETY: every instance holds `vectorcall` there, and `__get__` only prepends `self`.
@@ -75,12 +84,36 @@ impl Function {
         let py = Python::assume_attached();
         let plan =
             guard(None, || Plan::new(py, self.instance, self.callable, self.chosen).map(Some))?;
-        Some(self.plan.get_or_init(|| plan.into()))
+        let plan = self.plan.get_or_init(|| plan.into());
+        if let Some(count) = plan.short_count() {
+            self.vectorcall.store(SHORT_ENTRIES[count] as *mut (), Ordering::Release);
+        }
+        Some(plan)
+    }
+
+    #[inline(always)]
+    unsafe fn of<'a>(callable: Object) -> &'a Self {
+        let function = Borrowed::from_ptr(Python::assume_attached(), callable);
+        function.cast_unchecked::<Self>().get()
+    }
+
+    #[inline(always)]
+    fn stub_or_null(&self) -> Object {
+        self.stub.as_ref().map_or(null_mut(), Py::as_ptr)
     }
 
     fn specialisation<'py>(&self, py: Python<'py>, chosen: usize) -> PyResult<Bound<'py, Self>> {
         let stub = self.stub.as_ref().map(|stub| stub.clone_ref(py));
-        Bound::new(py, Self { chosen: Some(chosen), stub, plan: OnceLock::new(), ..*self })
+        Bound::new(
+            py,
+            Self {
+                vectorcall: general_entry(),
+                chosen: Some(chosen),
+                stub,
+                plan: OnceLock::new(),
+                ..*self
+            },
+        )
     }
 
     fn stub<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
@@ -92,36 +125,79 @@ impl Function {
     }
 }
 
-unsafe extern "C" fn vectorcall(
+fn general_entry() -> AtomicPtr<()> {
+    AtomicPtr::new(general as *mut ())
+}
+
+#[inline(never)]
+unsafe extern "C" fn general(
     callable: Object,
     values: *const Object,
     count: usize,
     keywords: Object,
 ) -> Object {
-    let function = Borrowed::from_ptr(Python::assume_attached(), callable);
-    let function = function.cast_unchecked::<Function>().get();
+    let function = Function::of(callable);
     let Some(plan) = function.plan.get().map(Box::as_ref).or_else(|| function.make_plan()) else {
         return null_mut();
     };
-    let stub = function.stub.as_ref().map_or(null_mut(), Py::as_ptr);
-    plan.call(values, ffi::PyVectorcall_NARGS(count) as usize, keywords, stub)
+    plan.call(values, ffi::PyVectorcall_NARGS(count) as usize, keywords, function.stub_or_null())
+}
+
+const SHORT_ENTRIES: [ffi::vectorcallfunc; SHORT + 1] =
+    [short::<0>, short::<1>, short::<2>, short::<3>, short::<4>, short::<5>, short::<6>];
+
+unsafe extern "C" fn short<const N: usize>(
+    callable: Object,
+    values: *const Object,
+    count: usize,
+    keywords: Object,
+) -> Object {
+    if !keywords.is_null() || count & !ffi::PY_VECTORCALL_ARGUMENTS_OFFSET != N {
+        return short_with_matching::<N>(callable, values, count, keywords);
+    }
+    match Function::of(callable).plan.get().unwrap_unchecked().call_short::<N>(values) {
+        Some(result) => result,
+        None => general(callable, values, N, null_mut()),
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn short_with_matching<const N: usize>(
+    callable: Object,
+    values: *const Object,
+    count: usize,
+    keywords: Object,
+) -> Object {
+    let (function, count) = (Function::of(callable), ffi::PyVectorcall_NARGS(count) as usize);
+    let plan = function.plan.get().unwrap_unchecked();
+    match plan.match_short::<N>(values, count, keywords, function.stub_or_null()) {
+        Some(result) => result,
+        None => general(callable, values, count, keywords),
+    }
 }
 
 /// A [`Function`] or a Python function: what takes its receiver as its first argument.
-pub struct Method(Py<PyAny>, ffi::vectorcallfunc);
+pub struct Method {
+    function: Py<PyAny>,
+    /// Where that holds its `vectorcallfunc`.
+    offset: isize,
+}
 
 impl Method {
     pub fn new(method: &Bound<'_, PyAny>) -> Option<Self> {
         let is_plain = method.is_instance_of::<Function>() || method.is_instance_of::<PyFunction>();
-        // SAFETY: a live object. A Python function's entry changes only for tools that replace it.
-        let entry = is_plain.then(|| unsafe { ffi::PyVectorcall_Function(method.as_ptr()) })??;
-        Some(Self(method.clone().unbind(), entry))
+        // SAFETY: a live object's type.
+        let offset = unsafe { (*method.get_type_ptr()).tp_vectorcall_offset };
+        is_plain.then(|| Self { function: method.clone().unbind(), offset })
     }
 
     /// The receiver is the first of `values`, and `count` of them are by position.
     #[inline(always)]
     pub unsafe fn call(&self, values: *const Object, count: usize, names: Object) -> Object {
-        self.1(self.0.as_ptr(), values, count, names)
+        let function = self.function.as_ptr();
+        (*function.byte_offset(self.offset).cast::<ffi::vectorcallfunc>())(
+            function, values, count, names,
+        )
     }
 }
 

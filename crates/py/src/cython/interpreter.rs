@@ -33,16 +33,25 @@ pub unsafe fn has_flag(class: *mut ffi::PyTypeObject, flag: c_ulong) -> bool {
 /// The value of an exact `int` of one digit, which is 30 bits.
 #[inline(always)]
 pub unsafe fn short_integer(object: Object) -> Option<i32> {
-    if ffi::PyLong_CheckExact(object) == 0 {
-        return None;
-    }
+    if ffi::PyLong_CheckExact(object) == 0 { None } else { one_digit(object) }
+}
+
+/// As [`short_integer`], for what is known to be an `int`.
+#[inline(always)]
+pub unsafe fn one_digit(object: Object) -> Option<i32> {
     let count = object.add(1).cast::<isize>();
     let sign = match MINOR_VERSION {
-        11 if (*count).unsigned_abs() <= 1 => *count,
+        11 if (-1..=1).contains(&*count) => *count,
         12.. if *count < 2 << 3 => 1 - (*count & 3),
         _ => return None,
     };
     Some((sign as i32).wrapping_mul(*count.add(1).cast()))
+}
+
+#[inline(always)]
+pub unsafe fn tuple_items<'a>(tuple: Object) -> &'a [Object] {
+    let first = &raw const (*tuple.cast::<ffi::PyTupleObject>()).ob_item;
+    std::slice::from_raw_parts(first.cast(), ffi::PyTuple_GET_SIZE(tuple) as usize)
 }
 
 /// The number that changes whenever a dict does, and that no other dict has.

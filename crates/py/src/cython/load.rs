@@ -1,15 +1,19 @@
 //! Loads a data file into a module: links its code, walks its tables, and runs its top level.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use hotloop_driver::cython::data_file::{DataFile, Product};
 use hotloop_driver::cython::load;
 use hotloop_driver::cython::tables::{ClassSource, Constant, Slot, state};
 use hotloop_rt::cache;
+use memmap2::{Mmap, MmapOptions};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyImportError, PyOSError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyComplex, PyDict, PyInt, PyString, PyTuple};
 
 use super::build::{self, checked};
@@ -31,12 +35,18 @@ pub fn cython_load(globals: &Bound<'_, PyDict>) -> PyResult<()> {
         }
         other => other,
     };
-    let data = match importer.map(|it| it.getattr_opt("get_data")).transpose()?.flatten() {
-        Some(get_data) => get_data.call1((path.as_os_str(),)).and_then(|data| data.extract()),
-        None => std::fs::read(&path)
-            .map_err(|error| PyOSError::new_err(format!("{}: {error}", path.display()))),
+    let data = || -> PyResult<Box<dyn AsRef<[u8]>>> {
+        match importer.map(|it| it.getattr_opt("get_data")).transpose()?.flatten() {
+            Some(get_data) => {
+                Ok(Box::new(get_data.call1((path.as_os_str(),))?.extract::<PyBackedBytes>()?))
+            }
+            None => match map(&path) {
+                Ok(mapped) => Ok(Box::new(mapped)),
+                Err(error) => Err(PyOSError::new_err(format!("{}: {error}", path.display()))),
+            },
+        }
     };
-    match data {
+    match data() {
         Err(error) if error.is_instance_of::<PyOSError>(py) => {
             let name = item("__name__")?;
             let refusal =
@@ -44,8 +54,15 @@ pub fn cython_load(globals: &Bound<'_, PyDict>) -> PyResult<()> {
             refusal.value(py).setattr("name", name)?;
             Err(refusal)
         }
-        data => cython_execute(&data?, globals),
+        data => cython_execute((*data?).as_ref(), globals),
     }
+}
+
+/// Reading it instead would take a page fault for each page of the copy.
+#[allow(unsafe_code)]
+fn map(path: &Path) -> io::Result<Mmap> {
+    // SAFETY: a build replaces the file and never writes into it, and it is only read while loading.
+    unsafe { MmapOptions::new().populate().map(&File::open(path)?) }
 }
 
 /// An importer's `get_source`, which tracebacks ask when the source file is gone.

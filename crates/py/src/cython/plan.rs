@@ -1,6 +1,9 @@
 //! A call from Python into machine code, by a plan that is made once from a callable's rows.
 //!
-//! The usual path carries no `PyResult`: null or `None` means that an exception is set.
+//! A *short* plan has one variant, with a few arguments of one word each. It gets code that is
+//! unrolled for their number, and that hands all but the common case to the general path.
+//!
+//! Neither path carries a `PyResult`: null or `None` means that an exception is set.
 
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
@@ -24,6 +27,9 @@ type Thunk = unsafe extern "C" fn(frame: *mut u8, function: usize) -> c_int;
 /// A call that needs no more words than this keeps them on the stack.
 const STACK_WORDS: usize = 64;
 
+/// The most parameters that a short plan has.
+pub const SHORT: usize = 6;
+
 pub struct Plan {
     instance: &'static Instance,
     callable: &'static Callable,
@@ -45,6 +51,7 @@ struct Entry {
     function: usize,
     arguments: Vec<Value>,
     result: Value,
+    returns_object: bool,
     has_views: bool,
 }
 
@@ -64,10 +71,7 @@ impl Entry {
     ) -> PyResult<Self> {
         let value = |place: &Place, accepts_none: bool| {
             let shape = instance.shape(place.shape);
-            let shortcut = match Shortcut::of(instance, shape) {
-                Shortcut::AnyObject if !accepts_none => Shortcut::Missing,
-                shortcut => shortcut,
-            };
+            let shortcut = Shortcut::new(instance, shape, accepts_none);
             Value { shortcut, offset: place.offset as usize, shape }
         };
         let arguments = variant.arguments.iter().zip(parameters);
@@ -79,6 +83,7 @@ impl Entry {
             function: instance.address(py, &variant.function)?,
             has_views: arguments.iter().any(|it| matches!(it.shape, Shape::View(_))),
             arguments,
+            returns_object: matches!(instance.shape(variant.result.shape), Shape::Object(_)),
             result: value(&variant.result, true),
         })
     }
@@ -114,6 +119,45 @@ impl Plan {
             words: frame_words as usize + parameters.room(),
             parameters,
         })
+    }
+
+    /// The number of parameters, if the plan is short.
+    pub fn short_count(&self) -> Option<usize> {
+        let [only] = &*self.entries else { return None };
+        let is_word = |it: &Value| it.shortcut.is_number() || matches!(it.shape, Shape::Object(_));
+        let is_short = only.arguments.iter().all(is_word) && only.result.shape.size() <= 8;
+        self.direct.filter(|count| is_short && *count <= SHORT)
+    }
+
+    /// As [`Self::call`], if `N` is the [`Self::short_count`]. `None` means that nothing was done.
+    #[inline(always)]
+    pub unsafe fn call_short<const N: usize>(&self, values: *const Object) -> Option<Object> {
+        let entry = &*self.entries.as_ptr();
+        let mut frame = [MaybeUninit::<u64>::uninit(); SHORT + 2];
+        for at in 0..N {
+            frame[1 + at]
+                .write((*entry.arguments.as_ptr().add(at)).shortcut.unbox(*values.add(at))?);
+        }
+        Some(self.enter(entry, N, frame.as_mut_ptr().cast()))
+    }
+
+    /// As [`Self::call_short`], for a call with keywords or that needs defaults.
+    #[inline(always)]
+    pub unsafe fn match_short<const N: usize>(
+        &self,
+        values: *const Object,
+        count: usize,
+        keywords: Object,
+        stub: Object,
+    ) -> Option<Object> {
+        let mut matched = [null_mut(); N];
+        let defaults =
+            self.parameters.match_plainly(values, count, keywords, stub, &mut matched)?;
+        // The code may replace the defaults while it uses them.
+        ffi::Py_XINCREF(defaults);
+        let result = self.call_short::<N>(matched.as_ptr());
+        ffi::Py_XDECREF(defaults);
+        result
     }
 
     /// The arguments are as `vectorcall` has them. Defaults are those of `stub`, which may be null.
@@ -175,25 +219,34 @@ impl Plan {
         let frame = room.cast::<u8>();
         for (at, argument) in entry.arguments.iter().take(count).enumerate() {
             let (value, out) = (*values.add(at), frame.add(argument.offset));
-            if argument.shortcut.write(value, out).is_none() && !self.write(at, entry, value, out) {
+            if let Some(word) = argument.shortcut.unbox(value) {
+                *out.cast() = word;
+            } else if !self.write(at, entry, value, out) {
                 entry.release(at, frame);
                 return self.refused();
             }
         }
-        let given = (count - self.required) as u32;
-        *frame.cast::<u32>() = given << mode::GIVEN_SHIFT | mode::SKIP_OVERRIDE;
-        let is_suspect = (entry.thunk)(frame, entry.function) != 0;
-        let Value { shortcut, offset, shape } = entry.result;
-        let result = match shape {
-            Shape::Object(_) => *frame.add(offset).cast(),
-            _ if is_suspect && !ffi::PyErr_Occurred().is_null() => null_mut(),
-            Shape::Void => ffi::Py_NewRef(ffi::Py_None()),
-            _ => shortcut.read(frame.add(offset)).unwrap_or_else(|| self.take(entry, frame)),
-        };
+        let result = self.enter(entry, count, frame);
         if entry.has_views {
             entry.release(count, frame);
         }
         result
+    }
+
+    /// Runs the code on a frame that has `count` arguments.
+    #[inline(always)]
+    unsafe fn enter(&self, entry: &Entry, count: usize, frame: *mut u8) -> Object {
+        let given = (count - self.required) as u32;
+        *frame.cast::<u32>() = given << mode::GIVEN_SHIFT | mode::SKIP_OVERRIDE;
+        let is_suspect = (entry.thunk)(frame, entry.function) != 0;
+        let result = frame.add(entry.result.offset);
+        if entry.returns_object {
+            return *result.cast();
+        }
+        if is_suspect && !ffi::PyErr_Occurred().is_null() {
+            return null_mut();
+        }
+        entry.result.shortcut.read(result).unwrap_or_else(|| self.take(entry, frame))
     }
 
     #[inline(never)]

@@ -1,4 +1,7 @@
 //! The conversions that nearly every call needs, chosen once for a [`Shape`] and done in line.
+//!
+//! A C value is the low bytes of a word. Flags stand in for an enum, which would become a jump
+//! through a table: that costs as much as the conversion.
 
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
@@ -7,87 +10,120 @@ use hotloop_driver::cython::types::{Float, Integer};
 use pyo3::ffi;
 
 use super::instance::Instance;
-use super::interpreter::short_integer;
+use super::interpreter::{one_digit, short_integer};
 use super::{Object, values};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shortcut {
-    /// There is none, so all is left to [`values`].
-    Missing,
-    Double,
-    Single,
-    Signed32,
-    Signed64,
-    Unsigned32,
-    Unsigned64,
-    Bool,
-    AnyObject,
-    /// The address of the type, which is never freed.
-    Exactly(usize),
+/// The default takes nothing, and so leaves all to [`values`].
+#[derive(Clone, Copy, Default)]
+pub struct Shortcut {
+    /// The address of the exact type that it takes, which is never freed.
+    class: usize,
+    is_real: bool,
+    is_integer: bool,
+    is_bool: bool,
+    is_unsigned: bool,
+    /// A number of four bytes, not eight.
+    is_narrow: bool,
+    takes_anything: bool,
+    takes_none: bool,
 }
 
 impl Shortcut {
-    pub fn of(instance: &Instance, shape: &Shape) -> Self {
+    pub fn new(instance: &Instance, shape: &Shape, takes_none: bool) -> Self {
+        let of = |class: *mut ffi::PyTypeObject| Self { class: class.addr(), ..Self::default() };
         match shape {
-            Shape::Float(Float::Double) => Self::Double,
-            Shape::Float(Float::Single) => Self::Single,
-            Shape::Int(Integer::Bint) => Self::Bool,
-            Shape::Int(Integer::Ucs4) => Self::Missing,
-            Shape::Int(integer) => match (integer.scalar().is_signed(), shape.size()) {
-                (true, 4) => Self::Signed32,
-                (true, 8) => Self::Signed64,
-                (false, 4) => Self::Unsigned32,
-                (false, 8) => Self::Unsigned64,
-                _ => Self::Missing,
+            Shape::Float(float) => Self {
+                is_real: true,
+                is_narrow: *float == Float::Single,
+                ..of(&raw mut ffi::PyFloat_Type)
             },
-            Shape::Object(tables::Instance::Any) => Self::AnyObject,
-            Shape::Object(tables::Instance::Builtin(name)) => {
-                values::builtin_type(name).map_or(Self::Missing, |(it, _)| Self::Exactly(it.addr()))
+            Shape::Int(integer) if *integer != Integer::Ucs4 && shape.size() >= 4 => {
+                let is_bool = *integer == Integer::Bint;
+                Self {
+                    is_integer: true,
+                    is_bool,
+                    is_unsigned: !integer.scalar().is_signed(),
+                    is_narrow: shape.size() == 4,
+                    ..of(if is_bool {
+                        &raw mut ffi::PyBool_Type
+                    } else {
+                        &raw mut ffi::PyLong_Type
+                    })
+                }
             }
-            Shape::Object(tables::Instance::Class(row)) => instance.classes[*row as usize]
-                .get()
-                .map_or(Self::Missing, |class| Self::Exactly(class.object.as_ptr().addr())),
-            _ => Self::Missing,
+            Shape::Object(class) => {
+                let exact = match class {
+                    tables::Instance::Any => None,
+                    tables::Instance::Builtin(name) => values::builtin_type(name).map(|it| it.0),
+                    tables::Instance::Class(row) => {
+                        instance.classes[*row as usize].get().map(|it| it.object.as_ptr().cast())
+                    }
+                };
+                let takes_anything = takes_none && *class == tables::Instance::Any;
+                Self { takes_anything, takes_none, ..exact.map(of).unwrap_or_default() }
+            }
+            _ => Self::default(),
         }
     }
 
-    /// As [`values::write`], if this is a common case. It runs no Python code and cannot fail.
+    pub fn is_number(&self) -> bool {
+        self.is_real || self.is_integer
+    }
+
+    /// What [`values::write`] would store, if this is a common case. It runs no Python code.
     #[inline(always)]
-    pub unsafe fn write(self, object: Object, out: *mut u8) -> Option<()> {
-        let real = || match ffi::PyFloat_CheckExact(object) {
-            0 => short_integer(object).map(f64::from),
-            _ => Some(ffi::PyFloat_AS_DOUBLE(object)),
-        };
-        let natural = || u32::try_from(short_integer(object)?).ok();
-        match self {
-            Self::Double => *out.cast() = real()?,
-            Self::Single => *out.cast() = real()? as f32,
-            Self::Signed32 => *out.cast() = short_integer(object)?,
-            Self::Signed64 => *out.cast() = i64::from(short_integer(object)?),
-            Self::Unsigned32 => *out.cast() = natural()?,
-            Self::Unsigned64 => *out.cast() = u64::from(natural()?),
-            Self::Bool if ffi::PyBool_Check(object) != 0 => {
-                *out.cast() = i32::from(object == ffi::Py_True());
+    pub unsafe fn unbox(&self, object: Object) -> Option<u64> {
+        let real = |value: f64| match self.is_narrow {
+            true => {
+                // Or both widths are computed, and the call waits for the conversion.
+                std::hint::cold_path();
+                (value as f32).to_bits().into()
             }
-            Self::AnyObject => *out.cast() = object,
-            Self::Exactly(class) if ffi::Py_TYPE(object).addr() == class => *out.cast() = object,
-            _ => return None,
+            false => value.to_bits(),
+        };
+        let pointer = object.expose_provenance() as u64;
+        if ffi::Py_TYPE(object).addr() != self.class {
+            if self.is_real {
+                return short_integer(object).map(|value| real(value.into()));
+            }
+            let is_taken = self.takes_anything || (self.takes_none && object == ffi::Py_None());
+            return is_taken.then_some(pointer);
+        }
+        if self.is_real {
+            return Some(real(ffi::PyFloat_AS_DOUBLE(object)));
+        }
+        if self.is_integer {
+            let value = one_digit(object).filter(|value| *value >= 0 || !self.is_unsigned)?;
+            return Some(i64::from(value) as u64);
+        }
+        Some(pointer)
+    }
+
+    /// As [`Self::unbox`], for a number whose place is no larger than it is.
+    #[inline(always)]
+    pub unsafe fn store(&self, object: Object, place: *mut u8) -> Option<()> {
+        let word = self.unbox(object).filter(|_| self.is_number())?;
+        if self.is_narrow {
+            *place.cast() = word as u32
+        } else {
+            *place.cast() = word
         }
         Some(())
     }
 
     /// As [`values::read`], for a number. Null means that an exception is set.
     #[inline(always)]
-    pub unsafe fn read(self, value: *const u8) -> Option<Object> {
-        Some(match self {
-            Self::Double => ffi::PyFloat_FromDouble(*value.cast()),
-            Self::Single => ffi::PyFloat_FromDouble((*value.cast::<f32>()).into()),
-            Self::Signed32 => ffi::PyLong_FromLong((*value.cast::<i32>()).into()),
-            Self::Signed64 => ffi::PyLong_FromLong(*value.cast()),
-            Self::Unsigned32 => ffi::PyLong_FromLong((*value.cast::<u32>()).into()),
-            Self::Unsigned64 => ffi::PyLong_FromUnsignedLong(*value.cast()),
-            Self::Bool => ffi::PyBool_FromLong((*value.cast::<i32>()).into()),
-            Self::Missing | Self::AnyObject | Self::Exactly(_) => return None,
+    pub unsafe fn read(&self, value: *const u8) -> Option<Object> {
+        if self.is_real {
+            let real = if self.is_narrow { (*value.cast::<f32>()).into() } else { *value.cast() };
+            return Some(ffi::PyFloat_FromDouble(real));
+        }
+        self.is_integer.then(|| match (self.is_narrow, self.is_unsigned) {
+            _ if self.is_bool => ffi::PyBool_FromLong((*value.cast::<i32>()).into()),
+            (true, false) => ffi::PyLong_FromLong((*value.cast::<i32>()).into()),
+            (true, true) => ffi::PyLong_FromLong((*value.cast::<u32>()).into()),
+            (false, false) => ffi::PyLong_FromLong(*value.cast()),
+            (false, true) => ffi::PyLong_FromUnsignedLong(*value.cast()),
         })
     }
 }

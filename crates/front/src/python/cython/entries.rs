@@ -179,8 +179,11 @@ impl Unit<'_> {
         let declarations = self.declarations;
         let function = &declarations[id];
         let signature = &function.signature;
-        let (offsets, frame_size) =
-            declarations.lay_out(signature.parameters.iter().chain([&signature.result]), 8);
+        let (mut offsets, mut frame_size) = (Vec::new(), 8u32);
+        for ty in signature.parameters.iter().chain([&signature.result]) {
+            offsets.push(frame_size);
+            frame_size = frame_size.saturating_add(declarations.size_of(ty).next_multiple_of(8));
+        }
         let (mut arguments, mut buffers) = (Vec::new(), Vec::new());
         for (position, (ty, parameter)) in
             signature.parameters.iter().zip(&function.parameters).enumerate()

@@ -159,8 +159,8 @@ rows! {
     }
 
     /// The machine code of a callable, run by `int thunk(char *frame, void *function)`. The frame
-    /// holds a `u32` mode, the arguments and room for the result. Unless the thunk returns zero,
-    /// an exception may be set.
+    /// holds a `u32` mode, the arguments and room for the result, each in whole words. Unless the
+    /// thunk returns zero, an exception may be set.
     pub struct Variant {
         /// The types that it is specialised for, as written, with `|` between them.
         pub key: String,

@@ -27,9 +27,7 @@ pub(super) struct Attribute {
 impl Attribute {
     pub fn new(record: &Record, field: &Field) -> Option<Self> {
         let (instance, shape) = (record.instance, record.shape(field)?);
-        // An object's field counts its references, which no shortcut does.
-        let is_object = matches!(shape, Shape::Object(_));
-        let shortcut = if is_object { Shortcut::Missing } else { Shortcut::of(instance, shape) };
+        let shortcut = Shortcut::new(instance, shape, true);
         Some(Self { instance, shape, shortcut, offset: field.offset as usize })
     }
 
@@ -66,11 +64,15 @@ unsafe fn locked<R>(object: Object, access: impl FnOnce() -> R) -> R {
 }
 
 unsafe extern "C" fn get(object: Object, attribute: *mut c_void) -> Object {
-    let Attribute { instance, shape, shortcut, offset } = *attribute.cast();
+    let Attribute { instance, shape, ref shortcut, offset } = *attribute.cast();
     let place = object.byte_add(offset).cast::<u8>();
-    locked(object, || match shape {
-        Shape::Object(_) if !(*place.cast::<Object>()).is_null() => ffi::Py_NewRef(*place.cast()),
-        _ => shortcut.read(place).unwrap_or_else(|| values::to_object(instance, shape, place)),
+    shortcut.read(place).unwrap_or_else(|| {
+        locked(object, || match shape {
+            Shape::Object(_) if !(*place.cast::<Object>()).is_null() => {
+                ffi::Py_NewRef(*place.cast())
+            }
+            _ => values::to_object(instance, shape, place),
+        })
     })
 }
 
@@ -78,7 +80,7 @@ unsafe extern "C" fn set(object: Object, value: Object, attribute: *mut c_void) 
     let attribute = &*attribute.cast::<Attribute>();
     let place = object.byte_add(attribute.offset).cast();
     locked(object, || {
-        let is_set = !value.is_null() && attribute.shortcut.write(value, place).is_some();
+        let is_set = !value.is_null() && attribute.shortcut.store(value, place).is_some();
         if is_set { 0 } else { set_or_delete(object, value, attribute) }
     })
 }

@@ -3,12 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::{Hooks, Record};
+use crate::cython::interpreter::HAS_GIL;
 use crate::cython::{Object, guard, views};
 
 unsafe fn field<T>(object: Object, offset: usize) -> *mut T {
@@ -136,11 +138,47 @@ unsafe fn dealloc_root(object: Object) {
     }
 }
 
+/// Notes whether a class that can no longer change needs nothing of [`dismantle`].
+pub unsafe fn note_if_bare(record: &'static Record, class: *mut ffi::PyTypeObject) {
+    let is_bare = record.root() == &raw mut ffi::PyBaseObject_Type
+        && (record.objects.is_empty() && record.views.is_empty())
+        && ((*class).tp_finalize.is_none() && (*class).tp_weaklistoffset == 0)
+        && ffi::PyType_IS_GC(class) == 0
+        && record.lineage().all(|it| it.hooks.get().is_some_and(|hooks| hooks.dealloc.is_none()));
+    record.is_bare.store(is_bare && HAS_GIL, Relaxed);
+}
+
+/// A zeroed instance of the record's own class, whose root is `object`.
+#[inline(always)]
+pub unsafe fn allocate(record: &Record, class: *mut ffi::PyTypeObject) -> Object {
+    let spare = record.spare.load(Relaxed);
+    if spare.is_null() {
+        return ffi::PyType_GenericAlloc(class, 0);
+    }
+    record.spare.store(null_mut(), Relaxed);
+    spare.cast::<u8>().write_bytes(0, (*class).tp_basicsize as usize);
+    ffi::PyObject_Init(spare, class)
+}
+
 pub unsafe extern "C" fn dealloc(object: Object) {
     let class = ffi::Py_TYPE(object);
     let Some(record) = Record::of(class) else { return };
-    // A subclass in Python has already run `__del__`.
     let is_ours = (*class).tp_methods.cast_const().cast() == std::ptr::from_ref(record);
+    if !is_ours || !record.is_bare.load(Relaxed) {
+        return dismantle(object, record, is_ours);
+    }
+    match record.spare.load(Relaxed).is_null() {
+        true => record.spare.store(object, Relaxed),
+        false => ffi::PyObject_Free(object.cast()),
+    }
+    ffi::Py_DECREF(class.cast());
+}
+
+/// `is_ours` says that the object's class is the record's own.
+#[inline(never)]
+unsafe fn dismantle(object: Object, record: &'static Record, is_ours: bool) {
+    let class = ffi::Py_TYPE(object);
+    // A subclass in Python has already run `__del__`.
     if is_ours
         && (*class).tp_finalize.is_some()
         && ffi::PyObject_CallFinalizerFromDealloc(object) != 0

@@ -8,11 +8,13 @@
 pub mod fields;
 mod lifetime;
 mod pickling;
+mod properties;
 mod slots;
 
 use std::ffi::{CString, c_int, c_ulong, c_void};
 use std::ptr;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use hotloop_driver::cython::tables::{self, ClassDefinition, ClassSource, Field, Shape};
 use pyo3::exceptions::{PyImportError, PyTypeError};
@@ -59,6 +61,10 @@ pub struct Record {
     views: Vec<usize>,
     hooks: OnceLock<Hooks>,
     shortcuts: OnceLock<slots::Shortcuts>,
+    /// Whether freeing an instance of this very class is only freeing its memory.
+    is_bare: AtomicBool,
+    /// The memory of such an instance, kept for the next.
+    spare: AtomicPtr<ffi::PyObject>,
 }
 
 /// The special methods that Python has no slot for.
@@ -192,6 +198,8 @@ fn create(
         views: parent.map(|parent| parent.views.clone()).unwrap_or_default(),
         hooks: OnceLock::new(),
         shortcuts: OnceLock::new(),
+        is_bare: false.into(),
+        spare: AtomicPtr::default(),
     };
     for field in definition.fields.iter().filter(|field| field.name != "__weakref__") {
         match record.shape(field) {
@@ -300,7 +308,7 @@ pub fn complete(
                 ffi::PyType_Modified(class);
             }
         } else {
-            object.setattr(name, value)?;
+            object.setattr(name, properties::descriptor(object, name, &value)?.unwrap_or(value))?;
         }
     }
     for (name, value) in namespace

@@ -3,6 +3,7 @@
 //! They can because a complete class never changes. A subclass in Python gets Python's slots again.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::ptr::{self, null_mut};
 
 use pyo3::exceptions::{PyAttributeError, PyTypeError, PyValueError};
@@ -10,12 +11,14 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
-use smallvec::SmallVec;
 
 use super::{Record, lifetime};
 use crate::cython::function::Method;
-use crate::cython::interpreter::{_PyType_Lookup, short_integer};
+use crate::cython::interpreter::{_PyType_Lookup, has_flag, short_integer, tuple_items};
 use crate::cython::{Object, guard, values};
+
+/// A constructor with fewer arguments than this passes them on without allocating.
+const STACK_ARGUMENTS: usize = 16;
 
 const INIT: usize = 0;
 const GET_ITEM: usize = 1;
@@ -79,10 +82,12 @@ unsafe fn look_up_and_call(name: usize, values: &[Object]) -> Object {
 /// Shortens the slots of a class that has just been completed.
 pub(super) unsafe fn install(record: &'static Record, class: &Bound<'_, PyAny>) {
     let (py, class) = (class.py(), class.as_ptr().cast::<ffi::PyTypeObject>());
-    // Only a base that is complete too can no longer change.
-    if record.lineage().any(|record| record.hooks.get().is_none()) {
+    // A base that is not complete yet, or that is written in Python, may still change.
+    let is_fixed = |base: &Object| has_flag(base.cast(), ffi::Py_TPFLAGS_IMMUTABLETYPE);
+    if !tuple_items((*class).tp_mro).iter().all(is_fixed) {
         return;
     }
+    lifetime::note_if_bare(record, class);
     let methods: [_; NAMES.len()] = std::array::from_fn(|name| Method::new(&find(class, name)?));
     let has = |name: usize| methods[name].is_some();
     let hooks = record.lineage().filter_map(|record| record.hooks.get());
@@ -138,7 +143,7 @@ unsafe extern "C" fn construct(
 ) -> Object {
     let class = class.cast::<ffi::PyTypeObject>();
     let record = &*(*class).tp_methods.cast::<Record>();
-    let object = ffi::PyType_GenericAlloc(class, 0);
+    let object = lifetime::allocate(record, class);
     if object.is_null() {
         return object;
     }
@@ -153,7 +158,7 @@ unsafe extern "C" fn construct(
     object
 }
 
-#[inline(never)]
+#[inline(always)]
 unsafe fn initialise(
     shortcuts: &Shortcuts,
     object: Object,
@@ -163,15 +168,22 @@ unsafe fn initialise(
 ) -> Option<()> {
     let py = Python::assume_attached();
     let total = count + if names.is_null() { 0 } else { ffi::PyTuple_GET_SIZE(names) as usize };
-    let mut all = SmallVec::<[Object; 16]>::new();
-    all.push(object);
-    (0..total).for_each(|at| all.push(*values.add(at)));
+    let (mut stack, mut heap) = (MaybeUninit::<[Object; STACK_ARGUMENTS]>::uninit(), Vec::new());
+    let mut all = stack.as_mut_ptr().cast::<Object>();
+    if total >= STACK_ARGUMENTS {
+        heap.reserve(total + 1);
+        all = heap.as_mut_ptr();
+    }
+    for at in 0..total + 1 {
+        // Volatile, or so few words would be copied by a call.
+        all.add(at).write_volatile(if at == 0 { object } else { *values.add(at - 1) });
+    }
     for (cinit, takes_arguments) in &shortcuts.initialisers {
         let (count, names) = if *takes_arguments { (count, names) } else { (0, null_mut()) };
-        Bound::from_owned_ptr_or_opt(py, cinit.call(all.as_ptr(), count + 1, names))?;
+        Bound::from_owned_ptr_or_opt(py, cinit.call(all, count + 1, names))?;
     }
     let Some(init) = &shortcuts.methods[INIT] else { return Some(()) };
-    let result = Bound::from_owned_ptr_or_opt(py, init.call(all.as_ptr(), count + 1, names))?;
+    let result = Bound::from_owned_ptr_or_opt(py, init.call(all, count + 1, names))?;
     if result.is_none() {
         return Some(());
     }

@@ -7,7 +7,7 @@ use pyo3::ffi;
 
 use super::references::replace;
 use super::{Object, fail, new_reference, own, status, text_of, type_name};
-use crate::cython::interpreter::{HAS_GIL, short_integer};
+use crate::cython::interpreter::{HAS_GIL, short_integer, tuple_items};
 
 pub unsafe extern "C" fn build_tuple(items: *const Object, count: isize) -> Object {
     let tuple = ffi::PyTuple_New(count);
@@ -147,15 +147,12 @@ pub unsafe extern "C" fn set_item_at(container: Object, index: isize, value: Obj
 /// The items of an exact tuple, or of an exact list that no other thread can change.
 #[inline(always)]
 unsafe fn items_of<'a>(object: Object) -> Option<&'a [Object]> {
-    let first = if HAS_GIL && ffi::PyList_CheckExact(object) != 0 {
-        (*object.cast::<ffi::PyListObject>()).ob_item.cast_const()
-    } else if ffi::PyTuple_CheckExact(object) != 0 {
-        (&raw const (*object.cast::<ffi::PyTupleObject>()).ob_item).cast()
-    } else {
-        return None;
-    };
-    let length = ffi::Py_SIZE(object) as usize;
-    Some(if length == 0 { &[] } else { std::slice::from_raw_parts(first, length) })
+    if HAS_GIL && ffi::PyList_CheckExact(object) != 0 {
+        let first = (*object.cast::<ffi::PyListObject>()).ob_item;
+        let length = ffi::PyList_GET_SIZE(object) as usize;
+        return Some(if length == 0 { &[] } else { std::slice::from_raw_parts(first, length) });
+    }
+    (ffi::PyTuple_CheckExact(object) != 0).then(|| tuple_items(object))
 }
 
 /// What [`next_item`] runs through: an iterator, unless the object needs none.

@@ -36,9 +36,8 @@ unsafe fn restore(exception: Object) {
     }
 }
 
-/// Sets the exception of a site that has failed, and adds its line to the traceback. Needs no GIL.
+/// Sets the exception of a site that has failed, and adds its line to the traceback.
 pub unsafe extern "C" fn fail_at(instance: &Instance, site: u32) {
-    let _attached = Attached::new();
     instance.raise_at(Python::assume_attached(), site);
 }
 
@@ -89,9 +88,8 @@ pub unsafe extern "C" fn reraise() {
     restore(handled);
 }
 
-/// Enters a handler. Like the next two, this takes the GIL if need be, for `finally` in `nogil`.
+/// Enters a handler.
 pub unsafe extern "C" fn begin_handler(slots: *mut Object) {
-    let _attached = Attached::new();
     replace(slots, fetch());
     replace(slots.add(1), ffi::PyErr_GetHandledException());
     ffi::PyErr_SetHandledException(*slots);
@@ -99,14 +97,29 @@ pub unsafe extern "C" fn begin_handler(slots: *mut Object) {
 
 /// Leaves a handler, and forgets its exception.
 pub unsafe extern "C" fn end_handler(slots: *mut Object) {
-    let _attached = Attached::new();
     let previous = *slots.add(1);
     ffi::PyErr_SetHandledException(if previous.is_null() { ffi::Py_None() } else { previous });
     clear(slots.add(1));
     clear(slots);
 }
 
-/// Sets a handler's exception again.
+/// Defines routines that are others for where the GIL may not be held, as in `finally` in `nogil`.
+macro_rules! detached {
+    ($($name:ident = $attached:ident($($parameter:ident: $type:ty),*);)*) => {$(
+        pub unsafe extern "C" fn $name($($parameter: $type),*) {
+            let _attached = Attached::new();
+            $attached($($parameter),*);
+        }
+    )*};
+}
+
+detached! {
+    fail_at_detached = fail_at(instance: &Instance, site: u32);
+    begin_handler_detached = begin_handler(slots: *mut Object);
+    end_handler_detached = end_handler(slots: *mut Object);
+}
+
+/// Sets a handler's exception again. Needs no GIL.
 pub unsafe extern "C" fn resume_exception(slots: *mut Object) {
     let _attached = Attached::new();
     restore(new_reference(*slots));

@@ -41,7 +41,7 @@ pub fn address(name: &str) -> Option<usize> {
         calls: call;
         containers: add_keyword append build_list build_tuple extend_list get_item get_item_at
             contains iterate merge_keywords next_item set_item set_item_at unpack update_dict;
-        exceptions: begin_handler end_handler enter_context exit_context fail_at has_assertions
+        exceptions: begin_handler begin_handler_detached end_handler end_handler_detached enter_context exit_context fail_at fail_at_detached has_assertions
             keep_first_exception raise raise_kept_exception reraise resume_exception
             write_unraisable;
         gil: claim give_gil has_exception release_gil_if_held restore_gil_if_held take_gil team_size;
@@ -78,10 +78,12 @@ fn status(outcome: Option<()>) -> c_int {
 }
 
 /// Takes over a new reference, or null, and drops it at the end of the scope.
+#[inline(always)]
 unsafe fn own<'py>(object: Object) -> Option<Bound<'py, PyAny>> {
     Bound::from_owned_ptr_or_opt(Python::assume_attached(), object)
 }
 
+#[inline(always)]
 unsafe fn new_reference(object: Object) -> Object {
     ffi::Py_XINCREF(object);
     object

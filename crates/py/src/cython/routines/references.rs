@@ -12,7 +12,7 @@ use crate::cython::views::{self, Owner};
 const OWNER_BIT: usize = 1;
 
 /// Puts a reference in a slot. The old one goes last, because that can run any code.
-#[inline]
+#[inline(always)]
 pub unsafe fn replace(slot: *mut Object, owned: Object) {
     let old = slot.replace(owned);
     if old.addr() & OWNER_BIT == 0 {
@@ -22,6 +22,7 @@ pub unsafe fn replace(slot: *mut Object, owned: Object) {
     }
 }
 
+#[inline]
 pub unsafe extern "C" fn clear(slot: *mut Object) {
     replace(slot, null_mut());
 }

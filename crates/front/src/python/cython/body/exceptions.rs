@@ -148,7 +148,7 @@ impl Lowering<'_, '_> {
         self.make_exception();
         self.clear_slots(start, end);
         let slots = self.slot_address(caught);
-        self.routine("begin_handler", &[slots]);
+        self.routine_anywhere("begin_handler", &[slots]);
     }
 
     /// Fails with the exception that was caught.

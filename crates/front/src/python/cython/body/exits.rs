@@ -127,7 +127,7 @@ impl Lowering<'_, '_> {
     pub(super) fn make_exception(&mut self) {
         let (instance, site) =
             (self.instance(), self.builder.emit(Scalar::U32, ir::Expr::CaughtSite));
-        self.routine("fail_at", &[instance, site]);
+        self.routine_anywhere("fail_at", &[instance, site]);
     }
 
     /// Emits `body`, and `handler` for its failures if it has any. The handler is given the range
@@ -215,7 +215,7 @@ impl Lowering<'_, '_> {
                 let (slots, caught) = (self.slot_address(slot), self.slot_value(slot));
                 let was_entered = self.builder.compare_with(CompareOp::Ne, caught, 0);
                 self.when(was_entered, |this| {
-                    this.routine("end_handler", &[slots]);
+                    this.routine_anywhere("end_handler", &[slots]);
                     Ok(())
                 })?;
             }

@@ -10,6 +10,7 @@ use hotloop_ir::{BinaryOp, Block, Builder, Callee, CompareOp, Expr, Scalar, Stmt
 use super::exits::ScopeKind;
 use super::gil::Gil;
 use super::term::Term;
+use super::variables::Storage;
 use super::{Lowering, Result};
 use crate::python::cython::tables::{self, state};
 use crate::python::cython::types::Type;
@@ -32,7 +33,7 @@ pub struct Frame {
     newest: Option<(Value, u32)>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot {
     base: Value,
     pub index: u32,
@@ -186,8 +187,7 @@ impl Lowering<'_, '_> {
                 (self.slot_address(first), self.builder.index((end.index - start).into()));
             match self.gil {
                 Gil::Held if end.index == start + 1 => self.routine("clear", &[address]),
-                Gil::Held => self.routine("clear_all", &[address, count]),
-                _ => self.routine("clear_all_detached", &[address, count]),
+                _ => self.routine_anywhere("clear_all", &[address, count]),
             }
         }
         first
@@ -199,10 +199,28 @@ impl Lowering<'_, '_> {
         let is_movable = top > mark && self.frame.newest == Some((object, top - 1));
         if is_movable {
             let arguments = [self.slot_address(slot), self.slot_address(self.frame.slot(top - 1))];
-            self.routine("transfer", &arguments);
+            let result = self.result.map(|id| &self.variable(id).storage);
+            if matches!(result, Some(Storage::Object(result)) if *result == slot) {
+                self.transfer_in_line(object, arguments);
+            } else {
+                self.routine("transfer", &arguments);
+            }
             (self.frame.top, self.frame.newest) = (top - 1, None);
         }
         is_movable
+    }
+
+    /// For a slot that seldom has a value yet, so that the usual path makes no call.
+    fn transfer_in_line(&mut self, object: Value, [to, from]: [Value; 2]) {
+        let (old, null) = (self.builder.load(Scalar::Ptr, to), self.null());
+        self.builder.store(to, object);
+        self.builder.store(from, null);
+        let condition = self.builder.ne(old, null);
+        self.builder.open();
+        self.builder.push(Stmt::Rare);
+        self.routine("Py_DecRef", &[old]);
+        let then = self.builder.close();
+        self.builder.push(Stmt::If { condition, then, otherwise: Vec::new() });
     }
 
     /// The object that a routine has put in the topmost slot.
@@ -319,6 +337,12 @@ impl Lowering<'_, '_> {
     /// Calls a routine of ours, or of Python's if its name says so, for no result.
     pub(super) fn routine(&mut self, name: &str, arguments: &[Value]) {
         self.external(&symbol(name), arguments, None);
+    }
+
+    /// Calls a routine of ours that has a second form for where the GIL may not be held.
+    pub(super) fn routine_anywhere(&mut self, name: &str, arguments: &[Value]) {
+        let suffix = if self.gil == Gil::Held { "" } else { "_detached" };
+        self.routine(&format!("{name}{suffix}"), arguments);
     }
 
     pub(super) fn routine_for(&mut self, result: Scalar, name: &str, arguments: &[Value]) -> Value {

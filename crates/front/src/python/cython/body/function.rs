@@ -197,9 +197,20 @@ impl Lowering<'_, '_> {
     fn successful_result(&mut self, address: Option<Value>) -> Result<Option<Value>> {
         let high = self.frame.top;
         if self.function.signature.result.is_object() {
-            let (slots, count) =
-                (self.slot_address(self.frame.slot(0)), self.builder.index(high.into()));
-            return Ok(Some(self.routine_for(Scalar::Ptr, "leave", &[slots, count])));
+            let first = self.frame.slot(0);
+            let (slots, count) = (self.slot_address(first), self.builder.index(high.into()));
+            if high > 1 {
+                return Ok(Some(self.routine_for(Scalar::Ptr, "leave", &[slots, count])));
+            }
+            // With no variable to release, only `None` needs the routine.
+            let object = self.slot_value(first);
+            let (result, is_none) = (self.builder.var(object), self.is_null(object));
+            self.when(is_none, |this| {
+                let none = this.routine_for(Scalar::Ptr, "leave", &[slots, count]);
+                this.builder.set(result, none);
+                Ok(())
+            })?;
+            return Ok(Some(self.builder.get(result)));
         }
         let result = self.result.map(|result| self.read_variable(result)).transpose()?;
         let (kept, value) = match (result.map(|result| result.form), address) {
