@@ -97,6 +97,9 @@ def fill(Meter meter, int count):
         meter.add(i)
 """
 
+#: No rival has threads to wait for, and of many short rounds some escape every disturbance.
+_race = functools.partial(race, rounds=60, seconds=0.002, settle=0)
+
 _CALLS = {
     "Sum of 10,000 checked roots": "m.roots(values)",
     "Product of 100 x 100 matrices": "m.multiply(square, square, out)",
@@ -164,7 +167,7 @@ def _call_rows(modules: dict[str, ModuleType]) -> Iterator[list[str]]:
         names |= {f"{builder}_{name}": value for name, value in own.items()}
     for title, call in _CALLS.items():
         rivals = {it: re.sub(r"\b(m|meter|pair)\b", rf"{it}_\1", call) for it in modules}
-        best = race(rivals, names)
+        best = _race(rivals, names)
         yield [title, *map(duration, best.values()), times(best["Cython"] / best["optimized"])]
 
 
@@ -181,7 +184,7 @@ def _object_rows(modules: dict[str, ModuleType]) -> Iterator[list[str]]:
             )
         results = [call() for call in calls.values()]
         assert all(result == results[0] for result in results), title
-        best = race(calls)
+        best = _race(calls)
         yield [title, *map(duration, best.values()), times(best["CPython"] / best["optimized"])]
 
 

@@ -111,7 +111,7 @@ def load(path: Path, name: str | None = None) -> ModuleType:
 
 
 def megabytes(size: int) -> str:
-    return f"{size / 1e6:.3g} MB"
+    return f"{float(f'{size / 1e6:.3g}'):g} MB"
 
 
 def against_cython(builds: dict[str, Build]) -> Iterator[tuple[str, Build, float]]:

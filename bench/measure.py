@@ -41,6 +41,7 @@ def race(
     names: dict[str, Any] | None = None,
     rounds: int = 7,
     seconds: float = 0.02,
+    settle: float = _SETTLE_SECONDS,
 ) -> dict[str, float]:
     """Return the seconds that one call of each takes. A string is a statement over `names`."""
     timers = {name: timeit.Timer(call, globals=names) for name, call in rivals.items()}
@@ -55,7 +56,7 @@ def race(
             counts[name] = max(1, round(count * seconds / took))
     for _ in range(rounds):
         for name, count in counts.items():
-            time.sleep(_SETTLE_SECONDS)
+            time.sleep(settle)
             best[name] = min(best[name], timers[name].timeit(count) / count)
     return best
 
