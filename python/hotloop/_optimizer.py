@@ -51,14 +51,16 @@ class _Compiler:
             module.verify()
             # The simplification pipeline is all of -O2 but the inliner, the vectorisers and
             # unrolling by a factor, which would only repeat hotloop's work.
-            with (
-                llvm.create_pipeline_tuning_options(speed_level=2) as options,
-                llvm.create_pass_builder(machine, options) as builder,
-            ):
+            with llvm.create_pipeline_tuning_options(speed_level=2) as options:
                 for function in module.functions:
-                    if not function.is_declaration:
-                        with builder.getFunctionPassManager() as passes:
-                            passes.run(function, builder)
+                    if function.is_declaration:
+                        continue
+                    # Each run leaves hooks in its builder, which would slow every later one.
+                    with (
+                        llvm.create_pass_builder(machine, options) as builder,
+                        builder.getFunctionPassManager() as passes,
+                    ):
+                        passes.run(function, builder)
             if kind == _ASSEMBLY:
                 return str(machine.emit_assembly(module)).encode()
             return bytes(machine.emit_object(module))
