@@ -40,8 +40,9 @@ def find(function: FunctionType) -> tuple[str, str, int]:
         )
     raise CompileError(
         f"{function.__name__} cannot be compiled, because it has no source: it comes from {file}, "
-        "as do functions made by exec() or typed at a plain prompt, and hotloop reads source, not "
-        "bytecode. Define it in a file or a notebook, or put its text in linecache.cache"
+        "as do functions made by exec(), piped to Python or typed at its prompt before 3.13, and "
+        "hotloop reads source, not bytecode. Define it in a file or a notebook, or put its text in "
+        "linecache.cache"
     )
 
 
