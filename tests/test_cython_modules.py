@@ -88,6 +88,7 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         (EXTERN + "struct Mine:\n        int a\ncdef Mine mine", "size of `Mine`", 4),
         ("cimport nowhere.at_all", "cannot find `nowhere/at_all.pxd`", 1),
         ("from libc.math cimport nothing\nnothing()", "does not declare `nothing`", 2),
+        ("from cpython.ref cimport Py_No\nPy_No()", "does not declare `Py_No`", 2),
         ("include 'bad.pyx'", "includes itself", 1),
         ("# cython: boundscheck=maybe", "True or False", 1),
         ("cimport cython\n@cython.boundcheck(False)\ncdef f(): pass", "no directive", 2),

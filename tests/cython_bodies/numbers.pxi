@@ -350,3 +350,8 @@ def iterators(cnp.ndarray array):
         items.append(cnp.PyArray_GETITEM(array, cnp.PyArray_ITER_DATA(walk)))
         cnp.PyArray_ITER_NEXT(walk)
     return items, cnp.PyArray_Arange(0, 3, 1, cnp.NPY_INT8), cnp.is_datetime64_object(array)
+
+
+#: literals_are_long(100_000, 11)
+def literals_are_long(int n, unsigned int k):
+    return n**2, 10**k, (-1) ** k, n % 1000003 * n, n // 2 * n, k % 7 - k, -30 // k

@@ -204,10 +204,25 @@ impl Lowering<'_, '_> {
         } else if op == Operator::Div && ty.is_integer() && !self.directives.cdivision {
             ty = Type::DOUBLE;
         }
+        // Cython calls a function of its own for some operators, and to that a literal is a `long`.
+        let called = if has_literal { ty.widest(&left.ty.widest(&right.ty)) } else { ty.clone() };
         let operation = match op {
-            Operator::Pow => return self.power(left, right, ty, wanted),
-            Operator::Div | Operator::FloorDiv | Operator::Mod => {
+            Operator::Pow => return self.power(left, right, called, wanted),
+            Operator::Div | Operator::FloorDiv | Operator::Mod
+                if self.directives.cdivision || !ty.is_integer() =>
+            {
                 return self.division(op, &left, &right, ty);
+            }
+            Operator::Div | Operator::FloorDiv | Operator::Mod => {
+                // A positive divisor gives the same in the narrower type, where it is quicker.
+                let is_positive = matches!(right.as_literal(), Some(Literal::Int(1..)));
+                let result = self.division(
+                    op,
+                    &left,
+                    &right,
+                    if is_positive { ty } else { called.clone() },
+                )?;
+                return self.cast(result, &called, false);
             }
             Operator::Add => Arithmetic::Add,
             Operator::Sub => Arithmetic::Subtract,

@@ -153,6 +153,7 @@ impl Lowering<'_, '_> {
                 }
                 object
             }
+            Form::Literal(Literal::Null) if to.is_object() => self.null(),
             Form::Scalar(pointer) if to.is_object() && term.is_address() && !from.is_string() => {
                 if self.gil == super::Gil::Held {
                     self.hold(*pointer)?;

@@ -43,7 +43,13 @@ pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
         "posix.types" | "libc.signal" => "libc.errno",
         "posix.time" => "libc.time",
         "libc.stddef" => "libc.stdint",
-        _ if name.starts_with("cpython.") && !is_module(name) => "cpython",
+        // Python's own names, unlike those of these modules, have capitals.
+        _ if name.starts_with("cpython.")
+            && !is_module(name)
+            && !name.contains(char::is_uppercase) =>
+        {
+            "cpython"
+        }
         _ => name,
     };
     MODULES.iter().find(|(module, ..)| *module == name).map(|&(module, text, _)| (module, text))
