@@ -170,6 +170,18 @@ def test_closures_are_specialised_with_their_function(tmp_path):
     assert loaded.first(2.5) == 2.5
 
 
+def test_a_class_body_shares_c_variables(tmp_path):
+    text = """
+        def f(int n):
+            class Inner:
+                nonlocal n
+                n += 1
+                twice = 2 * n
+            return n, Inner.twice
+    """
+    assert load(tmp_path, text).f(1) == (2, 4)
+
+
 def test_openmp_numbers_the_members_of_a_team(tmp_path):
     text = """
         cimport openmp

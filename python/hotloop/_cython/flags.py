@@ -40,7 +40,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="baseline builds fastest, optimized (the default) runs fastest",
     )
     parser.add_argument(
-        "--report", action="store_true", help="show times, sizes and the lines that need Python"
+        "-a",
+        "--report",
+        action="store_true",
+        help="show times, sizes and the lines that need Python",
     )
     # Habits from Cython's commands. Both are how things are anyway.
     parser.add_argument("-3", "-i", "--inplace", action="store_true", help=argparse.SUPPRESS)

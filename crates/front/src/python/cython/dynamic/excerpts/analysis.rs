@@ -170,6 +170,10 @@ impl Extractor<'_> {
                 _ => {}
             }
         });
+        if self.names.scopes.last().is_some_and(|scope| scope.is_class) {
+            // A class's own names cannot be bound in advance, as an excerpt's arguments must be.
+            bound_names(alone, &mut |name| can &= self.is_framed(name));
+        }
         if count > 1 && !releases_gil {
             // Until it returns, nobody else can see what it assigns, nor it what they assign.
             let is_shared = |name: &str| {

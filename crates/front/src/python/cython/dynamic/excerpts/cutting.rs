@@ -33,11 +33,7 @@ impl Extractor<'_> {
         let starts_afresh = !self.host.is_in_loop || matches!(body[0].kind, StmtKind::Gil { .. });
         bound_names(&body, &mut |name| {
             let is_only_here = self.host.mentions.get(name) == mentions.get(name)
-                && self
-                    .names
-                    .scopes
-                    .last()
-                    .is_some_and(|scope| !scope.is_class && scope.names.contains_key(name));
+                && self.names.scopes.last().is_some_and(|scope| scope.names.contains_key(name));
             match self.names.local(name) {
                 Some(Local::Framed { .. }) => false,
                 // As a variable of the excerpt alone, it can have its type inferred.
