@@ -28,7 +28,45 @@ struct Errand {
     arguments: Vec<*mut c_char>,
     environment: Vec<*mut c_char>,
     shared: [c_int; SHARED],
-    outcome: io::Result<libc::pid_t>,
+    outcome: SharedOutcome,
+}
+
+/// valgrind and QEMU run the go-between as a `fork`, and then only shared pages bring anything back.
+struct SharedOutcome(*mut io::Result<libc::pid_t>);
+
+impl SharedOutcome {
+    const BYTES: usize = size_of::<io::Result<libc::pid_t>>();
+
+    fn new() -> io::Result<Self> {
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping touches nothing that exists.
+        let page = unsafe { libc::mmap(ptr::null_mut(), Self::BYTES, access, flags, -1, 0) };
+        if page == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        let shared = Self(page.cast());
+        shared.set(Err(io::ErrorKind::Interrupted.into()));
+        Ok(shared)
+    }
+
+    /// An error must be a bare kind or number, which owns no memory.
+    fn set(&self, outcome: io::Result<libc::pid_t>) {
+        // SAFETY: the page is mapped, and its two users take turns.
+        unsafe { self.0.write(outcome) };
+    }
+
+    fn take(self) -> io::Result<libc::pid_t> {
+        // SAFETY: `new` has written a value, and nothing reads it again.
+        unsafe { self.0.read() }
+    }
+}
+
+impl Drop for SharedOutcome {
+    fn drop(&mut self) {
+        // SAFETY: `new` mapped this, and no reference points into it.
+        unsafe { libc::munmap(self.0.cast(), Self::BYTES) };
+    }
 }
 
 /// Runs the launcher in a session of its own, with `shared` as its descriptors from 2 up, the null
@@ -45,7 +83,7 @@ pub(super) fn detached(
         arguments: pointers(&arguments),
         environment: pointers(&environment),
         shared: shared.map(|descriptor| descriptor.as_raw_fd()),
-        outcome: Err(io::ErrorKind::Interrupted.into()),
+        outcome: SharedOutcome::new()?,
     };
     let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>());
     let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
@@ -64,13 +102,13 @@ pub(super) fn detached(
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
         started?;
     }
-    errand.outcome
+    errand.outcome.take()
 }
 
 extern "C" fn go_between(errand: *mut c_void) -> c_int {
     // SAFETY: `detached` passes its errand, and is suspended while this runs.
     let errand = unsafe { &mut *errand.cast::<Errand>() };
-    errand.outcome = arrange_descriptors(errand.shared).and_then(|()| start(errand));
+    errand.outcome.set(arrange_descriptors(errand.shared).and_then(|()| start(errand)));
     0
 }
 
