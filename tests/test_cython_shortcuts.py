@@ -336,6 +336,8 @@ def test_a_short_call_matches_as_the_general_one_does(typed):
 
 
 def test_an_instance_in_reused_memory_starts_as_zeros(typed):
+    # Without a GIL, each thread counts references to a type by itself until a collection.
+    gc.collect()
     before = sys.getrefcount(typed.Bare)
     for _ in range(3):
         first, second = typed.Bare(), typed.Bare()
@@ -343,6 +345,7 @@ def test_an_instance_in_reused_memory_starts_as_zeros(typed):
         first.wide, first.single, first.narrow, second.wide = 3, 1.5, -1, 4
         assert (first.narrow, first.single, first.wide) == (-1, 1.5, 3)
         del first, second
+    gc.collect()
     after = sys.getrefcount(typed.Bare)
     assert after == before
 
