@@ -22,6 +22,9 @@ reports=$work/reports
 # Python's own allocator would hide its objects from either checker.
 export PYTHONMALLOC=malloc
 
+# gcc's runtime can keep its allocator locked across `fork`, and it outgrows a Dask worker's memory.
+fit_for_asan="not whatever_other_threads_are_doing and not outgrows_its_workers"
+
 asan() {
     INSTRUMENTING=1 RUSTC_WRAPPER=$script PYO3_PYTHON=$python PYO3_BUILD_EXTENSION_MODULE=1 \
         cargo build --quiet -p hotloop-py --profile quick --target-dir "$work/target" || return
@@ -31,7 +34,7 @@ asan() {
     # The runtime must find C++'s exceptions as it starts. Python frees little when it exits.
     LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
         ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=4:log_path=$reports/asan \
-        PYTHONPATH=$work/python "$python" -m pytest --quiet
+        PYTHONPATH=$work/python "$python" -m pytest --quiet -k "$fit_for_asan"
 }
 
 # Unlike the sanitiser it sees compiled code, but it is too slow for more than a cross-section.
