@@ -182,6 +182,16 @@ def test_a_class_body_shares_c_variables(tmp_path):
     assert load(tmp_path, text).f(1) == (2, 4)
 
 
+def test_macros_that_read_an_object(tmp_path):
+    text = """
+        from cpython cimport *
+        def f(items, pair, data):
+            sizes = Py_SIZE(items), PyList_GET_SIZE(items), PyTuple_GET_SIZE(pair)
+            return sizes, <object>PyList_GET_ITEM(items, 1), PyBytes_AS_STRING(data)
+    """
+    assert load(tmp_path, text).f([5, 6, 7], (1, 2), b"ab") == ((3, 3, 2), 6, b"ab")
+
+
 def test_openmp_numbers_the_members_of_a_team(tmp_path):
     text = """
         cimport openmp

@@ -19,6 +19,10 @@ cdef enum:
     PyUnicode_2BYTE_KIND = 2
     PyUnicode_4BYTE_KIND = 4
 
+# Only a constant expression can read the name on the right.
+cdef enum:
+    _HEADER_WORDS = _PyObject_WORDS
+
 cdef enum:
     NOWAIT_LOCK, WAIT_LOCK
 
@@ -348,31 +352,31 @@ cdef inline bint PyObject_TypeCheck(object value, PyTypeObject *kind) noexcept:
     return PyType_IsSubtype(type(value), <type>kind)
 
 cdef inline Py_ssize_t Py_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
+    return (<Py_ssize_t *><PyObject *>value)[_HEADER_WORDS]
 
 cdef inline Py_ssize_t PyList_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
+    return (<Py_ssize_t *><PyObject *>value)[_HEADER_WORDS]
 
 cdef inline Py_ssize_t PyTuple_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
+    return (<Py_ssize_t *><PyObject *>value)[_HEADER_WORDS]
 
 cdef inline Py_ssize_t PyBytes_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
+    return (<Py_ssize_t *><PyObject *>value)[_HEADER_WORDS]
 
 cdef inline Py_ssize_t PyByteArray_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
+    return (<Py_ssize_t *><PyObject *>value)[_HEADER_WORDS]
 
 cdef inline Py_ssize_t PySequence_Fast_GET_SIZE(object value) noexcept:
-    return (<Py_ssize_t *><PyObject *>value)[_PyObject_WORDS]
+    return (<Py_ssize_t *><PyObject *>value)[_HEADER_WORDS]
 
 cdef inline char *PyBytes_AS_STRING(object value) noexcept:
     return <char *><PyObject *>value + sizeof(PyObject) + 16
 
 cdef inline PyObject *PyList_GET_ITEM(object items, Py_ssize_t index) noexcept:
-    return (<PyObject ***><PyObject *>items)[_PyObject_WORDS + 1][index]
+    return (<PyObject ***><PyObject *>items)[_HEADER_WORDS + 1][index]
 
 cdef inline void PyList_SET_ITEM(object items, Py_ssize_t index, object item) noexcept:
-    (<PyObject ***><PyObject *>items)[_PyObject_WORDS + 1][index] = <PyObject *>item
+    (<PyObject ***><PyObject *>items)[_HEADER_WORDS + 1][index] = <PyObject *>item
 
 cdef inline PyObject *PyTuple_GET_ITEM(object items, Py_ssize_t index) noexcept:
     return PyTuple_GetItem(items, index)
