@@ -386,4 +386,25 @@ def arrays_in_containers(n):
     return rows, a, b, tuple(k * 2 for k in a.shape)
 
 
+@program((0,), (5,), (9,))
+def a_caught_exception_lets_go_of_its_arguments(n):
+    caught = 0
+    for i in range(n):
+        try:
+            try:
+                raise ValueError("values", i, n, 0.5, np.zeros(2))
+            except KeyError:
+                caught += 100
+            except ValueError:
+                if i == 8:
+                    return -1
+                if i % 2:
+                    raise
+                caught += 1 // (i - 2)
+                continue
+        except (ValueError, ZeroDivisionError):
+            caught += 10
+    return caught
+
+
 test_programs = program.test()

@@ -106,7 +106,50 @@ def a_reduced_array_is_measured(a):
     return row
 
 
+@hl.njit
+def add_to(rows, k, item):
+    rows[k].append(item)
+
+
+@program((50_000,), parallel=True)
+def iterations_that_may_resize_one_inner_list_run_in_order(n):
+    rows = [[0] for _ in range(3)]
+    for i in prange(n):
+        rows[i % 3].append(i)
+    for i in prange(n):
+        row = rows[0] if i % 2 else rows[1]
+        row.append(-i)
+    return [np.array(row) for row in rows]
+
+
 test_programs = program.test()
+
+
+def test_a_callee_that_resizes_an_inner_list_keeps_the_loop_in_order():
+    @hl.njit(parallel=True)
+    def fill(n):
+        rows = [[0], [0]]
+        for i in prange(n):
+            add_to(rows, i % 2, i)
+        return np.array(rows[1])
+
+    np.testing.assert_array_equal(fill(50_000)[1:], np.arange(1, 50_000, 2))
+
+
+def test_iterations_that_resize_their_own_lists_stay_parallel():
+    def own(rows):
+        for i in prange(len(rows)):
+            row = rows[i]
+            row.append(i)
+            rows[i].append(i)
+
+    def shared(rows):
+        for i in prange(len(rows)):
+            rows[0].append(i)
+
+    rows = hl.typed.List([hl.typed.List([1])])
+    parallel = ["parallel" in hl.njit(parallel=True)(f).explain(rows).ir for f in (own, shared)]
+    assert parallel == [True, False]
 
 
 def test_a_sum_has_the_same_bits_for_any_thread_count_and_tier():

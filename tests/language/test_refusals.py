@@ -31,6 +31,22 @@ def float_index(a):
     return a[len(a) / 2]  # here
 
 
+@refused("cannot hold")
+def float_in_one_of_two_integer_dicts(a):
+    d = {1: 0}
+    if a[0]:
+        d = {2: 0}
+    d[3] = 1.5  # here
+    return d[3]
+
+
+@refused("cannot hold")
+def float_in_one_of_two_integer_sets(a):
+    s = {1} if a[0] else {2}
+    s.add(1.5)  # here
+    return len(s)
+
+
 @refused("read-only")
 def write_to_a_global_record(a):
     for record in RECORDS:

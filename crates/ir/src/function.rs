@@ -72,6 +72,8 @@ pub enum Expr {
     Context,
     /// In a `catch` block, the number of the site that failed, as `u32`.
     CaughtSite,
+    /// There, the first value of the failure, or zero, as `i64`.
+    CaughtValue,
     /// A scalar in every lane.
     Splat(Value),
     /// 0, 1, 2 and so on.
@@ -294,6 +296,6 @@ impl Expr {
     /// Whether the result depends on the operands alone, so that equal expressions can be merged
     /// and moved.
     pub fn is_pure(&self) -> bool {
-        !matches!(self, Self::Get(_) | Self::Load { .. } | Self::Slot(_) | Self::CaughtSite)
+        !matches!(self, Self::Get(_) | Self::Load { .. } | Self::Slot(_) | Self::CaughtSite | Self::CaughtValue)
     }
 }

@@ -178,7 +178,7 @@ impl<'a> Verifier<'a> {
             Stmt::Return(_) => {
                 require(region.barrier.is_none(), "a return leaves a cleanup or independent loop")
             }
-            Stmt::Reraise | Stmt::Let(_, Expr::CaughtSite) => {
+            Stmt::Reraise | Stmt::Let(_, Expr::CaughtSite | Expr::CaughtValue) => {
                 require(region.in_handler, "nothing has been caught here")
             }
             Stmt::Gil { held, .. } => require(*held != region.has_gil, "the GIL is already so"),
@@ -311,6 +311,7 @@ impl<'a> Verifier<'a> {
                 ty == Scalar::Ptr.into() && function.is_some_and(|f| f.linkage != Linkage::Private)
             }
             Expr::CaughtSite => ty == Scalar::U32.into(),
+Expr::CaughtValue => ty == Scalar::I64.into(),
             Expr::Splat(a) => ty.is_vector() && self.ty(*a) == scalar.into(),
             Expr::Iota => ty.is_vector() && scalar.is_integer(),
             Expr::Any(mask) => {

@@ -16,6 +16,7 @@ macro_rules! traversals {
                     | Self::FunctionAddress(_)
                     | Self::Context
                     | Self::CaughtSite
+                    | Self::CaughtValue
                     | Self::Iota => {}
                     Self::Unary(_, a)
                     | Self::Convert(a)

@@ -170,6 +170,10 @@ impl Lowering<'_> {
                 let site = builder.binary_with(BinaryOp::Sub, failure[0], 1);
                 builder.push(Stmt::Let(result, Expr::Convert(site)));
             }
+            Stmt::Let(result, Expr::CaughtValue) if let Some(failure) = self.caught.last() => {
+                let zero = builder.index(0);
+                builder.push(Stmt::Let(result, Expr::Binary(BinaryOp::Or, failure[1], zero)));
+            }
             Stmt::Call { mut results, callee: callee @ Callee::Function(id), arguments }
                 if self.reported[id.index()] > 0 =>
             {

@@ -54,7 +54,7 @@ pub(super) fn text(
         Expr::TableAddress(table) => format!("(ptr)table{}", table.index()),
         Expr::Context => "context".into(),
         Expr::Slot(_) => return Err("a slot"),
-        Expr::CaughtSite => return Err("a failure"),
+        Expr::CaughtSite | Expr::CaughtValue => return Err("a failure"),
         Expr::Splat(_) | Expr::Iota | Expr::Any(_) | Expr::Shuffle(..) => return Err("a vector"),
     })
 }

@@ -48,7 +48,7 @@ impl Emitter<'_> {
             }
             Expr::Widen(..) | Expr::Narrow(..) => return Err(self.not_lowered("a short float")),
             Expr::Math(..) => return Err(self.not_lowered("a math function")),
-            Expr::CaughtSite => return Err(self.not_lowered("a failure")),
+            Expr::CaughtSite | Expr::CaughtValue => return Err(self.not_lowered("a failure")),
             Expr::Library(function, a, b) => self.library(function, a, b),
             Expr::Lookup(table, index) => self.lookup(table, self.value(index)),
             // With a scalar base, a gather or a scatter can use an addressing mode.

@@ -53,7 +53,7 @@ impl Translator<'_, '_> {
             Expr::Context => self.context,
             Expr::Widen(..) | Expr::Narrow(..) => return Err(self.not_lowered("a short float")),
             Expr::Math(..) => return Err(self.not_lowered("a math function")),
-            Expr::CaughtSite => return Err(self.not_lowered("a failure")),
+            Expr::CaughtSite | Expr::CaughtValue => return Err(self.not_lowered("a failure")),
             Expr::Splat(_) | Expr::Iota | Expr::Any(_) | Expr::Shuffle(..) => {
                 return Err(self.not_lowered("a vector"));
             }

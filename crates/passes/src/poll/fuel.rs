@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::{cancellation, elements, fail_if, spend};
 use crate::control::{leaves_early, rewrite_block};
+use crate::cost;
 
 /// The iterations between two reports to the runtime.
 const FUEL: i64 = 4096;
@@ -132,6 +133,11 @@ impl Inserter<'_> {
         body.splice(0..0, poll);
     }
 
+    /// Whether the size of memory bounds a loop to a short time.
+    fn is_soon_over(&self, counted: &For) -> bool {
+        walks_memory(&self.builder, &counted.body, [counted.index]) && !has_math(&counted.body)
+    }
+
     fn counted(&mut self, mut counted: For, polls_inside: bool) -> bool {
         let constant = |value| self.builder.constant_of(value).map(|bits| bits as i64);
         let count = constant(counted.end).zip(constant(counted.start));
@@ -142,7 +148,7 @@ impl Inserter<'_> {
         if polls_inside || leaves_early(&counted) || calls(&counted.body) {
             self.each_iteration(&mut counted.body);
             self.builder.push(Stmt::For(counted));
-        } else if counted.step > 1 || walks_memory(&self.builder, &counted.body, [counted.index]) {
+        } else if counted.step > 1 || self.is_soon_over(&counted) {
             let builder = &mut self.builder;
             let (count, one) = (builder.sub(counted.end, counted.start), builder.index(1));
             let count = builder.max(count, one);
@@ -211,6 +217,10 @@ fn cursor(builder: &Builder, body: &Block) -> Option<Local> {
             && walks_memory(builder, body, [current]);
         is_cursor.then_some(local)
     })
+}
+
+fn has_math(block: &[Stmt]) -> bool {
+    any(block, &mut |stmt| matches!(stmt, Stmt::Let(_, expr) if cost::of_expr(expr) > cost::DIVISION))
 }
 
 /// Whether `block` makes a call other than on its way to a failure.

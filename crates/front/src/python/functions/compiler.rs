@@ -67,6 +67,16 @@ pub(super) struct Effects {
     pub writes: bool,
     pub names_call_site: bool,
     pub resizes_arguments: bool,
+    /// The types of the containers that it resizes without knowing where they came from.
+    pub resized: Vec<Type>,
+}
+
+impl Effects {
+    pub fn note_resized(&mut self, ty: &Type) {
+        if !self.resized.contains(ty) {
+            self.resized.push(ty.clone());
+        }
+    }
 }
 
 /// A function that is being lowered.

@@ -104,6 +104,9 @@ impl Lowering<'_, '_> {
             );
         }
         self.effects.resizes_arguments |= container.origin == Origin::Shared;
+        if container.origin == Origin::Unknown && !self.is_iterations_own(container) {
+            self.effects.note_resized(&container.ty);
+        }
         Ok(())
     }
 
@@ -251,12 +254,21 @@ impl Lowering<'_, '_> {
             self.makers.get(&container.parts[0]).copied(),
         ) {
             (Some(wider), Some(span)) => _ = self.teach(span, &wider),
-            (Some(_), None) if is_lossy && *kind == Container::List => {
-                refuse!(self, "{} cannot hold {}", container.ty, types[types.len() - 1]; "start the list with a float")
+            (Some(_), None) if is_lossy && self.may_be_inferred(*kind, items) => {
+                let (name, all) = (kind.facts().0, Type::tuple(types.iter().cloned()));
+                let found = if is_dict { &all } else { &types[0] };
+                refuse!(self, "{} cannot hold {found}", container.ty; "start the {name} with a float")
             }
             _ => {}
         }
         Ok(())
+    }
+
+    /// Only a container whose item types were declared converts what is put in it, as Numba's do.
+    fn may_be_inferred(&mut self, kind: Container, items: &[Type]) -> bool {
+        let spans: Vec<_> = self.makers.values().copied().collect();
+        kind == Container::List
+            || spans.into_iter().any(|span| self.learnt().items_of(span) == Some(items))
     }
 
     fn add(&mut self, container: Container, whole: &Term, items: Vec<Term>) -> Result<()> {

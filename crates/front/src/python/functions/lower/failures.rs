@@ -69,9 +69,10 @@ impl Lowering<'_, '_> {
 
     pub(super) fn raise_statement(&mut self, exception: Option<&Expr>) -> Result<()> {
         let Some(exception) = exception else {
-            if !self.has_caught {
+            let Some(block) = self.caught else {
                 refuse!(self, "a bare raise must be inside an except clause");
-            }
+            };
+            self.retain(block);
             self.builder.push(Stmt::Reraise);
             self.variables = None;
             return Ok(());
@@ -228,13 +229,11 @@ impl Lowering<'_, '_> {
             at_else.entry = after.entry.clone();
             this.append(&mut block, |this| this.arrive(&mut at_else))?;
             this.variables = Some(at_handler);
-            let had_caught = std::mem::replace(&mut this.has_caught, true);
             let handler = this.block(|this| {
                 this.release_abandoned();
                 this.handlers_from(handlers)?;
                 this.leave_to(&mut after, Stmt::Break(end))
             });
-            this.has_caught = had_caught;
             this.builder.push(Stmt::Try { body: block, handler: handler?.0 });
             this.resume(at_else);
             this.statements(orelse);
@@ -270,30 +269,60 @@ impl Lowering<'_, '_> {
                     "leave out `as`, and use a bare `raise` to raise it again"
                 );
             }
-            this.statements(&handler.body);
+            this.scoped(|this| {
+                let block = this.take_caught_block();
+                let outer = this.caught.replace(block);
+                this.statements(&handler.body);
+                this.caught = outer;
+            });
             Ok(())
         };
         self.branch(matches, handle, |this| this.handlers_from(rest))
     }
 
-    /// Sites that passes add later, for Ctrl-C and deep recursion, are never caught.
+    /// Takes over the block that holds the caught exception's arguments, or gives null.
+    fn take_caught_block(&mut self) -> Value {
+        let null = self.address(0);
+        let in_blocks: Vec<_> = self.sites().into_iter().map(|site| site.1.is_some_and(|raise| raise.is_in_block)).collect();
+        if !in_blocks.contains(&true) {
+            return null;
+        }
+        let has_block = self.is_caught_at(in_blocks);
+        let word = self.builder.emit(Scalar::I64, Operation::CaughtValue);
+        let block = self.builder.convert(word, Scalar::Ptr);
+        let block = self.builder.select(has_block, block, null);
+        self.park_owner(block);
+        block
+    }
+
     fn has_caught_one_of(&mut self, classes: &[Static]) -> Value {
-        let compiler = &mut *self.compiler;
         let mut verdicts = rustc_hash::FxHashMap::default();
-        let verdict = |(number, site): (usize, &Site)| {
-            let class = match compiler.raises.get(&SiteId::new(number)) {
-                Some(raise) => raise.class.clone(),
-                None if site.kind == ErrorKind::Raised => return 0,
-                None => Static::Library(format!("builtins.{}", site.kind).into()),
+        let entries = self.sites().into_iter().map(|(kind, raise)| {
+            let class = match raise {
+                Some(raise) => raise.class,
+                None if kind == ErrorKind::Raised => return false,
+                None => Static::Library(format!("builtins.{kind}").into()),
             };
             *verdicts.entry(class).or_insert_with_key(|class| {
-                classes.iter().any(|base| compiler.host.is_subclass(class, base)).into()
+                classes.iter().any(|base| self.compiler.host.is_subclass(class, base))
             })
-        };
-        let mut entries: Vec<u64> = compiler.module.sites.iter().enumerate().map(verdict).collect();
+        });
+        let entries = entries.collect();
+        self.is_caught_at(entries)
+    }
+
+    fn sites(&self) -> Vec<(ErrorKind, Option<Raise>)> {
+        let raise = |number| self.compiler.raises.get(&SiteId::new(number)).cloned();
+        self.compiler.module.sites.iter().enumerate().map(|(number, site)| (site.kind, raise(number))).collect()
+    }
+
+    /// Looks up the caught failure's site. Those that passes add later, for Ctrl-C and deep
+    /// recursion, give false.
+    fn is_caught_at(&mut self, sites: Vec<bool>) -> Value {
+        let mut entries: Vec<u64> = sites.into_iter().map(u64::from).collect();
         let count = entries.len();
         entries.resize(count.next_power_of_two(), 0);
-        let table = compiler.module.add_table(Table { scalar: Scalar::U32, entries });
+        let table = self.compiler.module.add_table(Table { scalar: Scalar::U32, entries });
         let site = self.builder.emit(Scalar::U32, Operation::CaughtSite);
         let verdict = self.builder.emit(Scalar::U32, Operation::Lookup(table, site));
         let matches = self.builder.convert(verdict, Scalar::Bool);

@@ -54,6 +54,8 @@ pub(in super::super) struct Learnt {
     pub(super) lists: Vec<Span>,
     /// The operands that must be computed before those that follow them.
     eager: FxHashSet<Span>,
+    /// The `prange` loops whose iterations might resize one container.
+    in_order: FxHashSet<Place>,
     result: Option<Wanted>,
     is_result_given: bool,
     /// Whether this pass has emitted code for the result's type, or has found it missing.
@@ -137,6 +139,15 @@ impl Learnt {
 
     pub(super) fn make_eager(&mut self, operand: Span) {
         self.has_changed |= self.eager.insert(operand);
+    }
+
+    pub(super) fn is_in_order(&self, place: Place) -> bool {
+        self.in_order.contains(&place)
+    }
+
+    pub(super) fn keep_in_order(&mut self, place: Place) {
+        self.has_changed |= self.in_order.insert(place);
+        self.forget(place);
     }
 
     pub(super) fn names_at(&self, place: Place) -> Vec<Rc<str>> {

@@ -56,8 +56,8 @@ pub(super) struct Lowering<'c, 'h> {
     handlers: Vec<learnt::Place>,
     /// How many blocks lie around this place.
     depth: usize,
-    /// Whether this place is in an `except` clause.
-    has_caught: bool,
+    /// In an `except` clause, the block with the exception's arguments, which may be null.
+    caught: Option<Value>,
     /// Tells apart the copies of a statement in unrolled loops.
     copy: u64,
     /// The containers whose item types are inferred, each with the expression that made it.
@@ -91,7 +91,7 @@ impl<'c, 'h> Lowering<'c, 'h> {
             loops: Vec::new(),
             handlers: Vec::new(),
             depth: 0,
-            has_caught: false,
+            caught: None,
             copy: 0,
             makers: FxHashMap::default(),
             waiting: Vec::new(),

@@ -44,7 +44,11 @@ impl Lowering<'_, '_> {
         match &whole.ty {
             Type::Array(_) => self.array_item(&whole, &index),
             Type::Tuple(..) => self.tuple_subscript(&whole, index),
-            Type::Container(..) => self.method(whole, "__getitem__", [index]),
+            Type::Container(..) => {
+                let item = self.method(whole.clone(), "__getitem__", [index.clone()])?;
+                self.note_item(&whole, &index, &item);
+                Ok(item)
+            }
             Type::Cells(_) => {
                 let position = self.as_index(index, "an index")?;
                 self.item_at(&whole, position)

@@ -143,7 +143,22 @@ impl Lowering<'_, '_> {
         self.options().parallel && self.regions.len() == 1
     }
 
-    /// Gives false, and no loop, if it has a reduction that can only be done in order.
+    /// Notes that `item` is `whole[index]`, as `rows[i]` is the iteration's own in a loop over `i`.
+    pub fn note_item(&mut self, whole: &Term, index: &Term, item: &Term) {
+        if let Type::Container(..) = item.ty
+            && (self.is_iterations_own(whole) || self.is_iterations_own(index))
+        {
+            self.region().own.push(item.parts[0]);
+        }
+    }
+
+    pub fn is_iterations_own(&self, term: &Term) -> bool {
+        let own = self.regions.last().map_or(&[][..], |region| &region.own);
+        matches!(term.parts[..], [part] if own.contains(&part))
+    }
+
+    /// Gives false, and no loop, if it has a reduction that can only be done in order, or if two
+    /// iterations might resize one container.
     pub fn parallel_for(
         &mut self,
         target: &Expr,
@@ -152,6 +167,9 @@ impl Lowering<'_, '_> {
     ) -> Result<bool> {
         let range = range_of(iterable).ok_or(Error::Consequent)?;
         let place = self.join(5).place;
+        if self.learnt().is_in_order(place) {
+            return Ok(false);
+        }
         let (mut reductions, mut arrays) = (Vec::new(), Vec::new());
         for (name, (op, is_in_place)) in reduced_names(body) {
             let Some(State::Bound(_)) = self.state(name) else { continue };
@@ -186,9 +204,10 @@ impl Lowering<'_, '_> {
         private.iter().for_each(|name| outer.insert(Rc::from(*name), State::Racy));
         self.variables = Some(outer.clone());
         let handlers = std::mem::take(&mut self.handlers);
+        let resized_before = std::mem::take(&mut self.effects.resized);
         let iteration = |this: &mut Self, item: Value, label, partials: &[(Rc<str>, Term)]| {
             this.variables = Some(inner.clone());
-            this.regions.push(Region::reducing(reductions.clone()));
+            this.regions.push(Region::iteration(item, reductions.clone()));
             let lowered = this.block(|this| {
                 private.iter().for_each(|name| this.inherit(name));
                 for (name, partial) in partials {
@@ -213,6 +232,10 @@ impl Lowering<'_, '_> {
             self.in_blocks(range, &arrays, iteration)
         };
         self.handlers = handlers;
+        if self.effects.resized.iter().any(|resized| reaches(&outer, resized)) {
+            self.learnt().keep_in_order(place);
+        }
+        resized_before.iter().for_each(|resized| self.effects.note_resized(resized));
         outcome?;
         reductions.iter().try_for_each(|reduction| self.carry_to_handlers(&reduction.name))?;
         Ok(true)
@@ -352,6 +375,15 @@ fn combiner(op: ReduceOp) -> Operator {
         ReduceOp::Xor => Operator::BitXor,
         _ => Operator::Add,
     }
+}
+
+/// Whether one of the variables can lead to a container that is, or lies in, one of type `resized`.
+fn reaches(variables: &Variables, resized: &Type) -> bool {
+    let is_resized = |ty: &Type| matches!(ty, Type::Container(..)) && match resized {
+        Type::Container(..) => ty == resized,
+        _ => resized.contains(&|member| member == ty),
+    };
+    variables.values().any(|state| matches!(state, State::Bound(it) if it.term.ty.contains(&is_resized)))
 }
 
 /// The variables as an iteration sees them: others can reach their memory, and keep it alive.

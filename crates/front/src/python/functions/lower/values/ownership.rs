@@ -30,11 +30,13 @@ pub struct Region {
     pub storage: FxHashMap<(Rc<str>, Type), Rc<[Local]>>,
     pub bound_flags: FxHashMap<Rc<str>, Local>,
     pub reductions: Vec<Reduction>,
+    /// In a parallel loop, its variable and the containers that were picked by it.
+    pub own: Vec<Value>,
 }
 
 impl Region {
-    pub fn reducing(reductions: Vec<Reduction>) -> Self {
-        Self { reductions, ..Self::default() }
+    pub fn iteration(variable: Value, reductions: Vec<Reduction>) -> Self {
+        Self { reductions, own: vec![variable], ..Self::default() }
     }
 
     fn movable(&self, owner: Value) -> Option<usize> {
@@ -104,16 +106,18 @@ impl Lowering<'_, '_> {
 
     /// Takes over one reference to each of a new value's owners.
     pub fn park(&mut self, term: &Term) {
-        for owner in term.owners() {
-            let position = self.region().parked.len();
-            if position == self.region().temporaries.len() {
-                let holder = self.holder();
-                self.region().temporaries.push(holder);
-            }
-            let holder = self.region().temporaries[position];
-            self.builder.set(holder, owner);
-            self.region().parked.push(Some(owner));
+        term.owners().into_iter().for_each(|owner| self.park_owner(owner));
+    }
+
+    pub fn park_owner(&mut self, owner: Value) {
+        let position = self.region().parked.len();
+        if position == self.region().temporaries.len() {
+            let holder = self.holder();
+            self.region().temporaries.push(holder);
         }
+        let holder = self.region().temporaries[position];
+        self.builder.set(holder, owner);
+        self.region().parked.push(Some(owner));
     }
 
     /// Keeps a value alive to the end of the statement, whatever is assigned meanwhile.
