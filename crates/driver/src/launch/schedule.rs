@@ -222,8 +222,7 @@ impl Job<'_> {
             1 => expected / TASK.end,
             _ => wanted.min(expected / TASK.start).max(expected / TASK.end),
         };
-        // A power of two, halved until every thread can have two tasks.
-        let grain = 1 << self.extent.grain.min(rest.len().div_ceil(2 * threads)).ilog2();
+        let grain = self.grain(rest.len().div_ceil(threads));
         let chunk = rest.len().div_ceil((tasks as usize).max(threads)).next_multiple_of(grain);
         let took = if self.extent.is_serial {
             self.run_in_turn(code, rest.clone(), chunk, should_stop)
@@ -233,6 +232,16 @@ impl Job<'_> {
         self.record(tier, rest.len(), took.map_err(|stop| self.error(stop))?);
         LAST_END.store(now(), Relaxed);
         Ok(())
+    }
+
+    /// What the length of a task is a multiple of, if each thread has `share` elements.
+    fn grain(&self, share: usize) -> usize {
+        match self.extent.grain {
+            // A power of two, halved until every thread can have two tasks.
+            grain @ ..=VECTOR_GRAIN => 1 << grain.min(share.div_ceil(2)).ilog2(),
+            // Long runs of memory are worth more than a second task.
+            grain => grain.min(share.next_multiple_of(VECTOR_GRAIN / 2)),
+        }
     }
 
     /// Runs growing pieces until the rest is worth sharing, and returns how many elements are done.

@@ -217,6 +217,7 @@ impl Reducer<'_> {
         let whole = shell.builder.binary_with(BinaryOp::And, items, -width);
         let rest = shell.builder.sub(items, whole);
         let rest = shell.builder.mul(rest, columns);
+        let has_rest = shell.builder.lt(self.zero, rest);
         let lanes = (self.zero, shell.builder.binary_with(BinaryOp::Mul, columns, width));
         shell.counted(Schedule::Independent, lanes, 1, |shell, lane| {
             let total = self.start(shell);
@@ -225,8 +226,11 @@ impl Reducer<'_> {
                 self.absorb(shell, &total, place);
             };
             shell.counted(Schedule::Serial, (self.zero, whole), ACCUMULATORS as u32, absorb);
-            let has_one_more = shell.builder.lt(lane, rest);
-            shell.when(has_one_more, |shell| absorb(shell, whole));
+            // Most blocks are whole, and this test spares them a mask.
+            shell.when(has_rest, |shell| {
+                let has_one_more = shell.builder.lt(lane, rest);
+                shell.when(has_one_more, |shell| absorb(shell, whole));
+            });
             let total = current(shell, &total);
             self.put(shell, scratch, lane, total);
         });

@@ -20,7 +20,9 @@ fn extreme<'a>(x: Real<'a>, y: Real<'a>, wins: Order<'a>, holds_out: Order<'a>) 
         return holds_out(y, x).select(y, x);
     }
     let (x, y) = if x.known().is_some() { (y, x) } else { (x, y) };
-    y.is_nan().select(x, wins(x, y).select(x, y))
+    // In this order the second choice stays one instruction: LLVM merges nested ones into four.
+    let y = y.is_nan().select(x, y);
+    wins(x, y).select(x, y)
 }
 
 pub fn fmin<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
