@@ -47,6 +47,7 @@ impl Nest {
         &self.extents
     }
 
+    #[inline]
     pub fn element_count(&self) -> usize {
         self.extents.iter().product()
     }
@@ -75,6 +76,7 @@ impl Nest {
 
     /// Moves the axes along which the first `voters` streams are denser further in. A tie keeps
     /// the order that the axes were given in.
+    #[inline]
     pub fn sort(&mut self, voters: usize) {
         for next in 1..self.extents.len() {
             for axis in (0..next).rev() {
@@ -91,6 +93,7 @@ impl Nest {
     }
 
     /// Merges neighbouring axes that every stream crosses as one, and leaves at least one axis.
+    #[inline]
     pub fn coalesce(&mut self) {
         for axis in (1..self.extents.len()).rev() {
             let extent = self.extents[axis] as isize;

@@ -73,6 +73,8 @@ impl Call<'_> {
         if self.lowered.program_number.is_some() {
             extras.failures = entered.failure_record()?;
         }
+        let mut frame = SmallVec::<[u64; 64]>::new();
+        frame.resize(loaded.words.len(), 0);
         let grid = |blocks: usize, splits: usize, threads: u32| Grid {
             blocks: [blocks as u32, splits as u32, 1],
             threads: [threads, 1, 1],
@@ -83,20 +85,21 @@ impl Call<'_> {
         else {
             let threads = MAP_THREADS.min(loaded.kernel.max_threads);
             let blocks = size.div_ceil(threads as usize * usize::from(lanes)).min(MAX_BLOCKS);
-            let frame = self.frame(&loaded.words, &extras);
+            self.fill(&mut frame, &loaded.words, &extras);
             return Ok(entered.launch(loaded.kernel, grid(blocks, 1, threads), stream, &frame)?);
         };
 
         extras.first = self.geometry.spread(layout, loaded.resident_blocks);
         let splits = extras.first.splits;
-        extras.finishing = Spread { team: team_by_columns(size, splits), splits: 1 };
-        // Whatever the padding between its parts, an accumulator is no larger.
-        let total_bytes = 8 * functions.identity.functions[0].results.len();
-        let partials = (splits > 1)
-            .then(|| entered.scratch(size * splits * total_bytes, stream))
-            .transpose()?;
-        extras.partials = partials.as_ref().map_or(0, |scratch| scratch.address);
-        let frame = self.frame(&loaded.words, &extras);
+        let partials;
+        if splits > 1 {
+            // Whatever the padding between its parts, an accumulator is no larger.
+            let total_bytes = 8 * functions.identity.functions[0].results.len();
+            partials = entered.scratch(size * splits * total_bytes, stream)?;
+            extras.partials = partials.address;
+            extras.finishing = Spread { team: team_by_columns(size, splits), splits: 1 };
+        }
+        self.fill(&mut frame, &loaded.words, &extras);
         let stages = [(loaded.kernel, extras.first), (finishing_kernel, extras.finishing)];
         for (kernel, spread) in stages.into_iter().take(splits.min(2)) {
             entered.launch(
@@ -110,7 +113,7 @@ impl Call<'_> {
     }
 
     #[inline]
-    fn frame(&self, words: &[Word], extras: &Extras) -> SmallVec<[u64; 64]> {
+    fn fill(&self, frame: &mut [u64], words: &[Word], extras: &Extras) {
         let geometry = &self.geometry;
         let view = |operand: usize| self.arguments[operand].view();
         // An array's own axes are the last of its argument's.
@@ -143,7 +146,9 @@ impl Call<'_> {
             Word::LaunchNumber => extras.failures.1.into(),
             Word::ProgramNumber => self.lowered.program_number.unwrap_or(0),
         };
-        words.iter().map(value).collect()
+        for (place, word) in frame.iter_mut().zip(words) {
+*place = value(word);
+}
     }
 
     fn compile(&self, layout: Layout, architecture: u32) -> Result<(Program, Binary)> {

@@ -56,11 +56,15 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
     ) -> Result<()> {
         let (inputs, operands) = (self.kernel.input_count, self.arguments.len());
         let lowered = self.lowered(specialisation)?;
-        let (mut nests, mut output_axis) = ([Nest::new(operands), Nest::new(operands)], 0);
+        // A nest is large, and as parts of an array or a tuple these would be copied into place.
+        let mut kept = Nest::new(operands);
+        let mut reduced = Nest::new(operands);
+        let mut output_axis = 0;
         for (axis, extent) in shape.iter().enumerate() {
             let is_reduced = reduced_axes >> axis & 1 != 0;
             if *extent != 1 {
-                nests[usize::from(is_reduced)].push(*extent, |operand| match operand < inputs {
+                let nest = if is_reduced { &mut reduced } else { &mut kept };
+ nest.push(*extent, |operand| match operand < inputs {
                     true => self.stride(operand, axis, shape.len()),
                     false if is_reduced => 0,
                     false => self.stride(operand, output_axis, output_ndim),
@@ -68,13 +72,13 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             }
             output_axis += usize::from(!is_reduced || self.options.keepdims);
         }
-        for (nest, uses_index) in nests.iter_mut().zip(specialisation.uses_index) {
+        for (nest, uses_index) in [&mut kept, &mut reduced].into_iter().zip(specialisation.uses_index) {
             if !uses_index && lowered.program_number.is_none() {
                 nest.sort(inputs);
             }
             nest.coalesce();
         }
-        let geometry = Geometry { kept: &nests[0], reduced: Some(&nests[1]) };
+        let geometry = Geometry { kept: &kept, reduced: Some(&reduced) };
         self.call(target, specialisation, lowered, &[], geometry)
     }
 
