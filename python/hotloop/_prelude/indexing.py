@@ -293,6 +293,17 @@ def take(
     source = blocks(a, along)
     result = np.empty(_spliced(a.shape, along, places.shape), a.dtype)
     flat, i = shaped(result, (result.size,)), 0
+    if a.ndim > 1 and source.shape[2] == 1 and len(source) > 0:
+        # Each position serves every block, so it is checked once.
+        positions = np.empty(places.size, np.int64)
+        for index in places.flat:
+            positions[i] = _position_by(mode, index, source.shape[1])
+            i += 1
+        rows = shaped(result, (len(source), len(positions)))
+        for row in range(len(rows)):
+            for j in range(len(positions)):
+                rows[row, j] = source[row, np.uint64(positions[j]), 0]
+        return deliver(scalar_if_0d(result), out)
     for block in source:
         for index in places.flat:
             k = _position_by(mode, index, len(block))

@@ -73,12 +73,15 @@ def _extreme(a: Elements, axis: Value, keepdims: Const, initial: Number, largest
         start = cast(initial, dtype_of(a))
     if kind(a) != "array" or axis is not None or keepdims or initial is not None:
         return fold(a, maximum if largest else minimum, start, axis, keepdims)
-    # Leaving at a NaN keeps its test out of the chain from one element to the next.
-    best = start
+    # With NaN noted apart, both variables are reductions that run in lanes.
+    best, has_nan = start, False
     for x in a.flat:
-        if is_nan(x):
-            return x
+        has_nan |= is_nan(x)
         best = x if (less(best, x) if largest else less(x, best)) else best
+    if has_nan:
+        for x in a.flat:
+            if is_nan(x):
+                return x
     return best
 
 

@@ -11,7 +11,8 @@ use crate::python::functions::lower::values::Term;
 use crate::python::functions::rules::is_integral;
 
 pub(super) struct Advanced {
-    /// With the indexed axes first.
+    original: Term,
+    /// The same with the indexed axes first.
     array: Term,
     /// One mask, or a tuple of integer arrays.
     indices: Term,
@@ -71,6 +72,7 @@ impl Lowering<'_, '_> {
         let indices = if indices.is_empty() { arrays[0].1.clone() } else { Term::tuple(&indices) };
         Ok(Advanced {
             array: self.transposed(&array, &[order, kept].concat()),
+            original: array,
             indices,
             ndims,
             position,
@@ -78,7 +80,15 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn gather(&mut self, advanced: &Advanced) -> Result<Term> {
-        let Advanced { array, indices, ndims: [indexed, kept], position } = advanced;
+        let Advanced { original, array, indices, ndims: [indexed, kept], position } = advanced;
+        if let [places] = &indices.members()[..]
+            && *position > 0
+            && original.array().is_some_and(|ty| ty.layout == Layout::C)
+        {
+            // That needs no second pass to move the axes back.
+            let arguments = vec![original.clone(), places.clone(), self.int(*position as i64)];
+            return self.call_library("numpy.take", arguments.into());
+        }
         let name = if is_mask(indices) { "ndarray._compress" } else { "ndarray._gather" };
         let gathered = self.call_library(name, vec![array.clone(), indices.clone()].into())?;
         if *position == 0 {
@@ -93,7 +103,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn scatter(&mut self, advanced: &Advanced, value: Term) -> Result<()> {
-        let Advanced { array, indices, ndims: [indexed, kept], position } = advanced;
+        let Advanced { array, indices, ndims: [indexed, kept], position, .. } = advanced;
         let value = self.array_like(value)?;
         let mut value = self.force(value)?;
         let (split, end) = (indexed + position, indexed + kept);
