@@ -110,7 +110,8 @@ impl MathFn {
             BesselY1 => routine!(|x| libm::y1(x)),
             BesselYn => routine!(|order, x| libm::yn(order as i32, x)),
             Cbrt => routine!(|x| libm::cbrt(x)),
-            Cos => routine!(|x| libm::cos(x)),
+            // These three get only huge arguments, which the system reduces several times faster.
+            Cos => routine!(|x| f64::cos(x)),
             Cosh => routine!(|x| libm::cosh(x)),
             Erf => routine!(|x| libm::erf(x)),
             Erfc => routine!(|x| libm::erfc(x)),
@@ -132,9 +133,9 @@ impl MathFn {
             Remainder => routine!(|x, y| libm::remainder(x, y)),
             Round => routine!(|x| libm::round(x)),
             Rsqrt => routine!(|x| 1.0 / libm::sqrt(x)),
-            Sin => routine!(|x| libm::sin(x)),
+            Sin => routine!(|x| f64::sin(x)),
             Sinh => routine!(|x| libm::sinh(x)),
-            Tan => routine!(|x| libm::tan(x)),
+            Tan => routine!(|x| f64::tan(x)),
             Tanh => routine!(|x| libm::tanh(x)),
             Tgamma => routine!(|x| libm::tgamma(x)),
             BesselI0 | BesselI1 | CosPi | ErfcInv | Erfcx | ErfInv | Logb | NextAfter | NormCdf
