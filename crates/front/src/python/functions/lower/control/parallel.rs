@@ -383,7 +383,11 @@ fn reaches(variables: &Variables, resized: &Type) -> bool {
         Type::Container(..) => ty == resized,
         _ => resized.contains(&|member| member == ty),
     };
-    variables.values().any(|state| matches!(state, State::Bound(it) if it.term.ty.contains(&is_resized)))
+    let mut found = false;
+    variables.for_each(&mut |_, state| {
+        found |= matches!(state, State::Bound(it) if it.term.ty.contains(&is_resized));
+    });
+    found
 }
 
 /// The variables as an iteration sees them: others can reach their memory, and keep it alive.
