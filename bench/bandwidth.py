@@ -44,7 +44,7 @@ class Share(NamedTuple):
 
 
 def _compare(name: str, moved: int, ours: Callable[[], Any], bare: Callable[[], Any]) -> Share:
-    took = race({"ours": ours, "bare": bare}, rounds=6, seconds=0.015)
+    took = race({"ours": ours, "bare": bare}, rounds=16, seconds=0.015)
     return Share(name, moved / took["ours"], moved / took["bare"])
 
 

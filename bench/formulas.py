@@ -64,7 +64,10 @@ def _times(formula: Formula, dtype: Any, count: int) -> dict[str, float]:
     del results, result
     if count > _MILLION:
         calls = calls_on(formula.draw(dtype, count))
-    return race(calls, rounds=4, seconds=0.01)
+        calls["JAX"]()  # It compiles for each shape.
+    # Where memory sets the pace the rivals are close, and it takes more rounds to tell them apart.
+    rounds = 4 if formula.is_compute_bound or count > _MILLION else 16
+    return race(calls, rounds=rounds, seconds=0.01, is_warm=True)
 
 
 def _rows(formulas: Sequence[Formula], count: int, results: _Results) -> Iterator[list[str]]:

@@ -42,12 +42,19 @@ def race(
     rounds: int = 7,
     seconds: float = 0.02,
     settle: float = _SETTLE_SECONDS,
+    is_warm: bool = False,
 ) -> dict[str, float]:
-    """Return the seconds that one call of each takes. A string is a statement over `names`."""
+    """Return the seconds that one call of each takes. A string is a statement over `names`.
+
+    With `is_warm`, nothing is left to compile, and a long call is made only once.
+    """
     timers = {name: timeit.Timer(call, globals=names) for name, call in rivals.items()}
     counts, best = {}, dict.fromkeys(timers, float("inf"))
     for name, timer in timers.items():
         first, count = timer.timeit(1), 1
+        if is_warm and first > _LONG_SECONDS:
+            best[name] = first
+            continue
         while (took := timer.timeit(count)) < seconds / 4:
             count *= 4
         if min(first, took / count) > _LONG_SECONDS:

@@ -29,51 +29,57 @@ import hotloop as hl
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/math.md"
 MODES = (False, True)
-CHUNK = 1 << 18
+CHUNK = 1 << 16
 # mpmath takes much longer over a complex argument, so those get one sample in this many.
 COMPLEX_SHARE = 4
 
 # The error of `result` in ULP, as `accuracy_reference.errors` counts it. A wrong sign, a zero that
 # is not one and a NaN on one side only are infinitely wrong.
 ERROR = """
-    double overflow = ldexp(1.0, 128);
+__device__ double error_of(float x, float result, double reference, double floor_below_minus_two) {
+    const double overflow = 3.402823669209385e38;
     double got = fmin(fmax((double)result, -overflow), overflow);
     double want = fmin(fmax(reference, -overflow), overflow);
     double least = x < -2 ? floor_below_minus_two : FLT_MIN;
-    error = ldexp(fabs(got - want), 23 - (int)logb(fmax(fabs(want), least)));
-    bool signs_differ = copysign(1.0, got) != copysign(1.0, want) && least == FLT_MIN;
-    if (signs_differ || (want == 0 && got != 0 && least == FLT_MIN)) error = INFINITY;
-    if (result != result || reference != reference)
-        error = (result != result) == (reference != reference) ? 0 : INFINITY;
-"""
+    long long exponent = __double_as_longlong(fmax(fabs(want), least)) & (0x7ffLL << 52);
+    double error = fabs(got - want) * __longlong_as_double((long long)((2069ULL << 52) - exponent));
+    bool signs_differ = (__double_as_longlong(got) ^ __double_as_longlong(want)) < 0;
+    error = (signs_differ | ((want == 0) & (got != 0))) & (least == FLT_MIN) ? INFINITY : error;
+    bool got_nan = result != result, wants_nan = reference != reference;
+    return got_nan | wants_nan ? (got_nan == wants_nan ? 0 : INFINITY) : error;
+}"""
 
 
 def float32_inputs(stride: int) -> Iterator[Floats]:
     """Every `stride`th bit pattern, a chunk at a time."""
+    offsets = np.arange(0, min(CHUNK * stride, 1 << 32), stride, dtype=np.uint32)
     for start in range(0, 1 << 32, CHUNK * stride):
-        stop = min(start + CHUNK * stride, 1 << 32)
-        yield np.arange(start, stop, stride, dtype=np.uint32).view(np.float32)
+        count = len(range(start, 1 << 32, stride))
+        yield (offsets[:count] + np.uint32(start)).view(np.float32)
 
 
 def sweep(function: Function, stride: int) -> list[float]:
     """The greatest float32 error in each mode, against hotloop's own float64 function."""
     name = function.name
     widened = hl.ElementwiseKernel("float32 x", "float64 y", f"y = {name}((double)x)").optimize()
-    measure = hl.ElementwiseKernel(
-        "float32 x, float32 result, float64 reference, float64 floor_below_minus_two",
-        "float32 error",
-        ERROR,
+    measure = hl.ReductionKernel(
+        "float32 x, float32 result, float64 reference, float64 least",
+        "float64 error",
+        "error_of(x, result, reference, least)",
+        "a > b ? a : b",
+        "error = a",
+        "0",
+        preamble=ERROR,
     ).optimize()
     floor = LGAMMA_FLOOR if name == "lgamma" else float(np.finfo(np.float32).tiny)
-    buffers = [np.empty(CHUNK, dtype) for dtype in (np.float64, np.float32, np.float32)]
+    buffers = [np.empty(CHUNK, dtype) for dtype in (np.float64, np.float32)]
     worst = [0.0 for _ in MODES]
     for x in float32_inputs(stride):
-        reference, result, error = (buffer[: x.size] for buffer in buffers)
+        reference, result = (buffer[: x.size] for buffer in buffers)
         widened(x, reference)
         for fast in MODES:
             kernel(name, 1, fast)(x, result)
-            measure(x, result, reference, floor, error)
-            worst[fast] = max(worst[fast], float(error.max()))
+            worst[fast] = max(worst[fast], float(measure(x, result, reference, floor)))
     return worst
 
 
