@@ -153,6 +153,30 @@ def test_ctrl_c_ends_a_call(options, argument):
     assert finish(process) == ("interrupted 0.0", "")
 
 
+def test_ctrl_c_ends_a_loop_of_math_over_one_long_array():
+    script = """
+        @hl.njit
+        def walk(a):
+            total = 0.0
+            for i in range(len(a)):
+                total += np.sin(a[i])
+            return total
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        walk.optimize()(np.broadcast_to(1.0, 2))
+        try:
+            print("calling", flush=True)
+            walk(np.broadcast_to(1.0, 2**50))
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    process = start(script)
+    assert process.stdout.readline() == "calling\n"
+    time.sleep(0.2)
+    process.send_signal(signal.SIGINT)
+    assert finish(process) == ("interrupted", "")
+
+
 def test_children_compile_and_run_in_parallel_whatever_other_threads_are_doing():
     script = """
     def keep_busy():

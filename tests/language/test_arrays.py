@@ -161,6 +161,11 @@ def records(particles):
     return particles["mass"].sum(), particles["position"] * 2, fresh
 
 
+@program(*[(np.ones(shape), np.array([0, 2])) for shape in [(0, 3), (0, 2), (2, 0), (2, 2, 0)]])
+def picked_columns_are_checked_even_if_empty(a, picks):
+    return a[:, picks]
+
+
 test_programs = program.test()
 
 

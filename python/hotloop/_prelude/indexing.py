@@ -293,23 +293,25 @@ def take(
     source = blocks(a, along)
     result = np.empty(_spliced(a.shape, along, places.shape), a.dtype)
     flat, i = shaped(result, (result.size,)), 0
-    if a.ndim > 1 and source.shape[2] == 1 and len(source) > 0:
-        # Each position serves every block, so it is checked once.
-        positions = np.empty(places.size, np.int64)
+    if a.ndim == 1:
         for index in places.flat:
-            positions[i] = _position_by(mode, index, source.shape[1])
+            flat[i] = a[_position_by(mode, index, len(a))]
             i += 1
-        rows = shaped(result, (len(source), len(positions)))
-        for row in range(len(rows)):
-            for j in range(len(positions)):
-                rows[row, j] = source[row, np.uint64(positions[j]), 0]
         return deliver(scalar_if_0d(result), out)
+    # Each position serves every block, so it is checked once.
+    positions = np.empty(places.size, np.uint64)
+    for j, index in enumerate(places.flat):
+        positions[j] = _position_by(mode, index, source.shape[1])
     for block in source:
-        for index in places.flat:
-            k = _position_by(mode, index, len(block))
-            for j in range(1 if a.ndim == 1 else block.shape[1]):
-                flat[i] = block[k, j]
+        if source.shape[2] == 1:
+            for k in positions:
+                flat[i] = block[k, 0]
                 i += 1
+        else:
+            for k in positions:
+                for x in block[k]:
+                    flat[i] = x
+                    i += 1
     return deliver(scalar_if_0d(result), out)
 
 
