@@ -296,6 +296,9 @@ impl Expr {
     /// Whether the result depends on the operands alone, so that equal expressions can be merged
     /// and moved.
     pub fn is_pure(&self) -> bool {
-        !matches!(self, Self::Get(_) | Self::Load { .. } | Self::Slot(_) | Self::CaughtSite | Self::CaughtValue)
+        !matches!(
+            self,
+            Self::Get(_) | Self::Load { .. } | Self::Slot(_) | Self::CaughtSite | Self::CaughtValue
+        )
     }
 }

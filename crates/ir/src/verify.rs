@@ -311,7 +311,7 @@ impl<'a> Verifier<'a> {
                 ty == Scalar::Ptr.into() && function.is_some_and(|f| f.linkage != Linkage::Private)
             }
             Expr::CaughtSite => ty == Scalar::U32.into(),
-Expr::CaughtValue => ty == Scalar::I64.into(),
+            Expr::CaughtValue => ty == Scalar::I64.into(),
             Expr::Splat(a) => ty.is_vector() && self.ty(*a) == scalar.into(),
             Expr::Iota => ty.is_vector() && scalar.is_integer(),
             Expr::Any(mask) => {

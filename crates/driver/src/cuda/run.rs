@@ -147,8 +147,8 @@ impl Call<'_> {
             Word::ProgramNumber => self.lowered.program_number.unwrap_or(0),
         };
         for (place, word) in frame.iter_mut().zip(words) {
-*place = value(word);
-}
+            *place = value(word);
+        }
     }
 
     fn compile(&self, layout: Layout, architecture: u32) -> Result<(Program, Binary)> {

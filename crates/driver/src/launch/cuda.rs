@@ -64,7 +64,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             let is_reduced = reduced_axes >> axis & 1 != 0;
             if *extent != 1 {
                 let nest = if is_reduced { &mut reduced } else { &mut kept };
- nest.push(*extent, |operand| match operand < inputs {
+                nest.push(*extent, |operand| match operand < inputs {
                     true => self.stride(operand, axis, shape.len()),
                     false if is_reduced => 0,
                     false => self.stride(operand, output_axis, output_ndim),
@@ -72,7 +72,9 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             }
             output_axis += usize::from(!is_reduced || self.options.keepdims);
         }
-        for (nest, uses_index) in [&mut kept, &mut reduced].into_iter().zip(specialisation.uses_index) {
+        for (nest, uses_index) in
+            [&mut kept, &mut reduced].into_iter().zip(specialisation.uses_index)
+        {
             if !uses_index && lowered.program_number.is_none() {
                 nest.sort(inputs);
             }

@@ -252,7 +252,9 @@ impl Frame<'_, '_> {
             Expr::FunctionAddress(id) => vec![FIRST_FUNCTION + id.index() as u64],
             Expr::Context => vec![self.interpreter.context],
             Expr::CaughtSite => vec![self.caught.last().map_or(0, |f| f.site.index() as u64)],
-Expr::CaughtValue => vec![self.caught.last().and_then(|f| f.values.first()).map_or(0, |v| *v as u64)],
+            Expr::CaughtValue => {
+                vec![self.caught.last().and_then(|f| f.values.first()).map_or(0, |v| *v as u64)]
+            }
             Expr::Splat(value) => vec![self.scalar(*value); count],
             Expr::Iota => (0..count as u64).map(|lane| ty.scalar.truncate(lane)).collect(),
             Expr::Any(mask) => vec![self.lanes(*mask).contains(&1).into()],

@@ -283,7 +283,7 @@ fn plain_expr(operation: &str, operands: &[Value]) -> Option<Expr> {
     Some(match (operation, operands) {
         ("context", []) => Expr::Context,
         ("caught_site", []) => Expr::CaughtSite,
-("caught_value", []) => Expr::CaughtValue,
+        ("caught_value", []) => Expr::CaughtValue,
         ("iota", []) => Expr::Iota,
         ("convert", &[a]) => Expr::Convert(a),
         ("bitcast", &[a]) => Expr::Bitcast(a),

@@ -181,7 +181,7 @@ impl Printer<'_> {
             }
             Expr::Context => "context".into(),
             Expr::CaughtSite => "caught_site".into(),
-Expr::CaughtValue => "caught_value".into(),
+            Expr::CaughtValue => "caught_value".into(),
             Expr::Splat(_) => "splat".into(),
             Expr::Iota => "iota".into(),
             Expr::Any(_) => "any".into(),

@@ -220,7 +220,10 @@ fn cursor(builder: &Builder, body: &Block) -> Option<Local> {
 }
 
 fn has_math(block: &[Stmt]) -> bool {
-    any(block, &mut |stmt| matches!(stmt, Stmt::Let(_, expr) if cost::of_expr(expr) > cost::DIVISION))
+    any(
+        block,
+        &mut |stmt| matches!(stmt, Stmt::Let(_, expr) if cost::of_expr(expr) > cost::DIVISION),
+    )
 }
 
 /// Whether `block` makes a call other than on its way to a failure.

@@ -402,7 +402,10 @@ impl Lowering<'_, '_> {
         for resized in &instance.effects.resized {
             let holds = |term: &Term| term.ty.contains(&|ty| ty == resized);
             let may_be_shared = |term: &Term| term.origin != Origin::Fresh || term.ty != *resized;
-            if arguments.iter().any(|term| holds(term) && may_be_shared(term) && !self.is_iterations_own(term)) {
+            if arguments
+                .iter()
+                .any(|term| holds(term) && may_be_shared(term) && !self.is_iterations_own(term))
+            {
                 self.effects.note_resized(resized);
             }
         }

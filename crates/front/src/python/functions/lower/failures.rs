@@ -283,7 +283,11 @@ impl Lowering<'_, '_> {
     /// Takes over the block that holds the caught exception's arguments, or gives null.
     fn take_caught_block(&mut self) -> Value {
         let null = self.address(0);
-        let in_blocks: Vec<_> = self.sites().into_iter().map(|site| site.1.is_some_and(|raise| raise.is_in_block)).collect();
+        let in_blocks: Vec<_> = self
+            .sites()
+            .into_iter()
+            .map(|site| site.1.is_some_and(|raise| raise.is_in_block))
+            .collect();
         if !in_blocks.contains(&true) {
             return null;
         }
@@ -313,7 +317,13 @@ impl Lowering<'_, '_> {
 
     fn sites(&self) -> Vec<(ErrorKind, Option<Raise>)> {
         let raise = |number| self.compiler.raises.get(&SiteId::new(number)).cloned();
-        self.compiler.module.sites.iter().enumerate().map(|(number, site)| (site.kind, raise(number))).collect()
+        self.compiler
+            .module
+            .sites
+            .iter()
+            .enumerate()
+            .map(|(number, site)| (site.kind, raise(number)))
+            .collect()
     }
 
     /// Looks up the caught failure's site. Those that passes add later, for Ctrl-C and deep

@@ -379,9 +379,12 @@ fn combiner(op: ReduceOp) -> Operator {
 
 /// Whether one of the variables can lead to a container that is, or lies in, one of type `resized`.
 fn reaches(variables: &Variables, resized: &Type) -> bool {
-    let is_resized = |ty: &Type| matches!(ty, Type::Container(..)) && match resized {
-        Type::Container(..) => ty == resized,
-        _ => resized.contains(&|member| member == ty),
+    let is_resized = |ty: &Type| {
+        matches!(ty, Type::Container(..))
+            && match resized {
+                Type::Container(..) => ty == resized,
+                _ => resized.contains(&|member| member == ty),
+            }
     };
     let mut found = false;
     variables.for_each(&mut |_, state| {
