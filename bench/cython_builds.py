@@ -59,7 +59,7 @@ def _measure(*commands: list[str | Path]) -> tuple[float, int]:
     earlier, seconds, peak = _children(os.getpid()), 0.0, 0
     for command in commands:
         quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-        first = os.posix_spawnp(command[0], command, os.environ, file_actions=quiet)
+        first = os.posix_spawnp(command[0], tuple(command), os.environ, file_actions=quiet)
         while running := _children(os.getpid()) - earlier:
             peak = max(peak, sum(map(_resident, running)))
             time.sleep(0.005)
