@@ -47,6 +47,11 @@ def float_in_one_of_two_integer_sets(a):
     return len(s)
 
 
+@refused("expected a dtype, not a value of int64")
+def extent_in_place_of_a_dtype(a):
+    return np.zeros(len(a), len(a))  # here
+
+
 @refused("read-only")
 def write_to_a_global_record(a):
     for record in RECORDS:

@@ -64,6 +64,9 @@ impl Lowering<'_, '_> {
                     None => refuse!(self, "result_type takes numbers, arrays and dtypes"),
                 }
             }
+            "dtype" if let Some(number) = arguments.each().find_map(|term| term.dtype()) => {
+                refuse!(self, "expected a dtype, not a value of {number}"; "a shape is one tuple, as in np.zeros((n, m))")
+            }
             "dtype" | "finfo" | "iinfo" | "promote_types" | "can_cast" | "issubdtype" => {
                 let constant = |term: &Term| match term.ty {
                     Type::Number(_) => self.as_constant(&Term::class(term.ty.clone())),
