@@ -78,8 +78,12 @@ def of_reductions(dtype: Any, count: int) -> Iterator[Share]:
         "norm": (partial(norm, x), np.sqrt((x * x).sum(dtype="f8"))),
         "dot product": (partial(reduction("T x, T w", "x * w"), x, w), (x * w).sum(dtype="f8")),
     }
+    shares = []
     for name, (call, expected) in cases.items():
         np.testing.assert_allclose(call(), expected, rtol=1e-5, err_msg=name)
         second = w.ctypes.data if len(call.args) == 2 else None
         bare = partial(_reader(), x.nbytes, x.ctypes.data, second)
-        yield _compare(name, x.nbytes * len(call.args), call, bare)
+        shares.append((second, _compare(name, x.nbytes * len(call.args), call, bare)))
+    # Cases that read the same memory have one bare pass, whose threads at times share a core.
+    for memory, each in shares:
+        yield each._replace(bare=max(other.bare for read, other in shares if read == memory))

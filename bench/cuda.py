@@ -167,7 +167,9 @@ def own_share() -> None:
                 driver.library.double_idle(True)
                 given = call.args[-1] if name == "raw" else call.args
                 read, idle = (partial(_hotloop.read_gpu_arrays, some) for some in (given, ()))
-                took = race({"whole": call, "read": read, "idle": idle}, rounds=15, seconds=0.002)
+                took = race(
+                    {"whole": call, "read": read, "idle": idle}, rounds=400, seconds=0.001, settle=0
+                )
                 driver.library.double_idle(False)
                 protocol = took["read"] - took["idle"]
                 shares = took["whole"], protocol, took["whole"] - protocol
