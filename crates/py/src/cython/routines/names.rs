@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use pyo3::ffi;
 
 use super::{Object, class_name, fail, new_reference, own, text_of};
+use crate::cython::interpreter::dict_version;
 
 unsafe fn undefined<T: super::Outcome>(name: Object) -> T {
     fail(ffi::PyExc_NameError, &format!("name '{}' is not defined", text_of(name)))
@@ -18,19 +19,13 @@ pub struct Lookup {
     found: Object,
 }
 
-/// The number that changes whenever a dict does. Python 3.14 no longer keeps one.
-unsafe fn version(dict: Object) -> Option<u64> {
-    let field = size_of::<ffi::PyObject>() + size_of::<isize>();
-    (ffi::Py_Version < 0x030e_0000).then(|| dict.byte_add(field).cast::<u64>().read())
-}
-
 /// A name of the module, or else a builtin. `dicts` are the globals, then the builtins.
 pub unsafe extern "C" fn load_global(
     dicts: &[Object; 2],
     name: Object,
     last: *mut Lookup,
 ) -> Object {
-    let versions = version(dicts[0]).zip(version(dicts[1])).map(<[u64; 2]>::from);
+    let versions = dict_version(dicts[0]).zip(dict_version(dicts[1])).map(<[u64; 2]>::from);
     if versions == Some((*last).versions) && !(*last).found.is_null() {
         return new_reference((*last).found);
     }
