@@ -290,7 +290,6 @@ def take(
         return take(np.ravel(a), indices, 0, out, mode)
     a, places = np.asarray(a), np.asarray(indices)
     along = checked_axis(axis, a.ndim)
-    source = blocks(a, along)
     result = np.empty(_spliced(a.shape, along, places.shape), a.dtype)
     flat, i = shaped(result, (result.size,)), 0
     if a.ndim == 1:
@@ -299,7 +298,7 @@ def take(
             i += 1
         return deliver(scalar_if_0d(result), out)
     # Each position serves every block, so it is checked once.
-    positions = np.empty(places.size, np.uint64)
+    source, positions = blocks(a, along), np.empty(places.size, np.uint64)
     for j, index in enumerate(places.flat):
         positions[j] = _position_by(mode, index, source.shape[1])
     for block in source:
