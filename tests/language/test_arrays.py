@@ -166,6 +166,11 @@ def picked_columns_are_checked_even_if_empty(a, picks):
     return a[:, picks]
 
 
+@program((np.ones((0, 2)), np.array([0, 2])), (np.ones((1, 2)), np.array([0, 2])))
+def take_checks_only_what_it_takes(a, picks):
+    return np.take(a, picks, 1)
+
+
 test_programs = program.test()
 
 

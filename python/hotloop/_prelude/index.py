@@ -28,11 +28,11 @@ NAMES_BY_MODULE = {
         "numpy.union1d", "numpy.unique",
     ),
     "indexing": (
-        "ndarray._compress", "ndarray._gather", "ndarray._place", "ndarray._scatter",
-        "ndarray.compress", "numpy.add.at", "numpy.argwhere", "numpy.compress", "numpy.copyto",
-        "numpy.extract", "numpy.flatnonzero", "numpy.nonzero", "numpy.place", "numpy.put",
-        "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index", "numpy.select",
-        "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
+        "ndarray._compress", "ndarray._gather", "ndarray._gather_along", "ndarray._place",
+        "ndarray._scatter", "ndarray.compress", "numpy.add.at", "numpy.argwhere", "numpy.compress",
+        "numpy.copyto", "numpy.extract", "numpy.flatnonzero", "numpy.nonzero", "numpy.place",
+        "numpy.put", "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index",
+        "numpy.select", "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
     ),
     "iterables": (
         "bisect.bisect_left", "bisect.bisect_right", "bisect.insort_left", "bisect.insort_right",

@@ -299,8 +299,9 @@ def take(
         return deliver(scalar_if_0d(result), out)
     # Each position serves every block, so it is checked once.
     source, positions = blocks(a, along), np.empty(places.size, np.uint64)
-    for j, index in enumerate(places.flat):
-        positions[j] = _position_by(mode, index, source.shape[1])
+    if len(source) > 0:
+        for j, index in enumerate(places.flat):
+            positions[j] = _position_by(mode, index, source.shape[1])
     for block in source:
         if source.shape[2] == 1:
             for k in positions:
@@ -312,6 +313,15 @@ def take(
                     flat[i] = x
                     i += 1
     return deliver(scalar_if_0d(result), out)
+
+
+@implements("ndarray._gather_along")
+def gather_along(a: Array, places: Array, axis: Const) -> Array:
+    """Unlike `take`, indexing checks positions even where there is nothing to take."""
+    if a.size == 0:
+        for index in places.flat:
+            _position(index, a.shape[axis])
+    return take(a, places, axis)
 
 
 def _spliced(shape: Value, axis: int, inner: Value) -> Value:

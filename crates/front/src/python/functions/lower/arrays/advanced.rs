@@ -87,7 +87,7 @@ impl Lowering<'_, '_> {
         {
             // That needs no second pass to move the axes back.
             let arguments = vec![original.clone(), places.clone(), self.int(*position as i64)];
-            return self.call_library("numpy.take", arguments.into());
+            return self.call_library("ndarray._gather_along", arguments.into());
         }
         let name = if is_mask(indices) { "ndarray._compress" } else { "ndarray._gather" };
         let gathered = self.call_library(name, vec![array.clone(), indices.clone()].into())?;
