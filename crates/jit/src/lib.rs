@@ -8,6 +8,7 @@ mod code;
 mod host;
 mod image;
 pub mod loader;
+mod probe;
 mod symbols;
 
 pub use code::Code;

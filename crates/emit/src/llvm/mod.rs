@@ -4,8 +4,8 @@
 //! Export number N becomes the symbol `fN.NAME`. All but C functions take the context pointer first.
 //! No instruction carries a fast-math flag, so LLVM neither fuses nor reorders floats.
 //!
-//! The object refers to C functions by their own names, to `Expr::Symbol` as `address.NAME`, and to
-//! the routine behind `Expr::Library` as `hotloop.NAME`.
+//! The object refers to C functions by their own names, to `Expr::Symbol` as `address.NAME`, to the
+//! routine behind `Expr::Library` as `hotloop.NAME`, and to `hotloop_probe_stack`.
 
 mod expr;
 mod function;
@@ -62,6 +62,6 @@ fn attributes(isa: Isa) -> String {
     format!(
         "attributes #0 = {{ nounwind \"target-cpu\"=\"{level}\" \"tune-cpu\"=\"generic\" \
          \"prefer-vector-width\"=\"{bits}\" \"min-legal-vector-width\"=\"{bits}\" \
-         \"probe-stack\"=\"inline-asm\" }}\n"
+         \"probe-stack\"=\"hotloop_probe_stack\" }}\n"
     )
 }

@@ -67,7 +67,7 @@ fn conversions_and_division_stay_in_vectors() {
 }
 
 #[test]
-fn large_frames_probe_the_stack_inline() {
+fn large_frames_probe_the_stack_and_spare_every_register() {
     let body = "%slot: ptr = slot 100000  store %data, %slot";
-    check(Isa::Avx2, "", body, &["$4096, %rsp"], &["call"]);
+    check(Isa::Avx2, "", body, &["hotloop_probe_stack"], &["%r11"]);
 }
