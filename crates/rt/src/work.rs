@@ -16,6 +16,12 @@ use crate::pool;
 /// The pool gets this many tasks at a time, since even those that are skipped take a moment each.
 const BATCH: usize = 1 << 14;
 
+/// About this many tasks stand for all in the time of a call.
+const TIMED_TASKS: usize = 4;
+
+/// A call can last this much longer than its tasks, if it waits for workers to wake.
+const WAKING: Duration = Duration::from_micros(200);
+
 /// A kernel with all that it needs to run.
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
@@ -53,8 +59,8 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// Runs `range` in tasks of `chunk` elements on up to `threads` threads, and returns the time
-    /// that they took together. Of several failures, the earliest in the range is reported.
+    /// Runs `range` in tasks of `chunk` elements on up to `threads` threads, and returns about
+    /// how long they took together. Of several failures, the earliest in the range is reported.
     /// `should_stop` is only ever called on this thread.
     pub fn share(
         &self,
@@ -88,14 +94,20 @@ pub(crate) fn share(
         }
         cancelled.load(Relaxed)
     };
+    let tasks = range.len().div_ceil(chunk);
+    // Timing every short task would add several percent to it.
+    let (every, call_began) = ((tasks / TIMED_TASKS).max(1), Instant::now());
     let run_task = |task: usize| {
         let mut is_pointless = || is_cancelled() || first_failed.load(Relaxed) < task;
         if is_pointless() {
             return;
         }
-        let (start, began) = (range.start + task * chunk, Instant::now());
+        let (start, began) =
+            (range.start + task * chunk, task.is_multiple_of(every).then(Instant::now));
         let outcome = run(start..range.end.min(start + chunk), &mut is_pointless);
-        nanoseconds.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
+        if let Some(began) = began {
+            nanoseconds.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
+        }
         if let Err(stop @ Stop::Failed { .. }) = outcome {
             let mut failure = failure.lock().unwrap_or_else(PoisonError::into_inner);
             if task < first_failed.fetch_min(task, Relaxed) {
@@ -103,7 +115,6 @@ pub(crate) fn share(
             }
         }
     };
-    let tasks = range.len().div_ceil(chunk);
     let is_going_well =
         |_: &usize| !cancelled.load(Relaxed) && first_failed.load(Relaxed) == usize::MAX;
     for first in (0..tasks).step_by(BATCH).take_while(is_going_well) {
@@ -113,7 +124,12 @@ pub(crate) fn share(
     match failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
         _ if cancelled.into_inner() => Err(Stop::Cancelled),
         Some(stop) => Err(stop),
-        None => Ok(Duration::from_nanos(nanoseconds.into_inner())),
+        None => {
+            let share_timed = tasks.div_ceil(every) as f64 / tasks.max(1) as f64;
+            let estimate = (nanoseconds.into_inner() as f64 / share_timed) as u64;
+            // The long tasks of an uneven call may be among those that were not timed.
+            Ok(Duration::from_nanos(estimate).max(call_began.elapsed().saturating_sub(WAKING)))
+        }
     }
 }
 
