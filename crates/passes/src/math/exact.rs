@@ -33,6 +33,16 @@ pub fn fmax<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
     extreme(x, y, Real::gt, Real::ge)
 }
 
+/// [`fmin`] in fewer steps, for an `x` that is not NaN.
+pub fn fmin_of_number<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
+    y.le(x).select(y, x)
+}
+
+/// [`fmax`] in fewer steps, for an `x` that is not NaN.
+pub fn fmax_of_number<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
+    y.ge(x).select(y, x)
+}
+
 /// `size - quotient divisor` for a whole quotient that is off by at most one, and whether the
 /// operands are such that this is not exact.
 fn leftover<'a>(size: Real<'a>, divisor: Real<'a>, quotient: Real<'a>) -> (Real<'a>, Mask<'a>) {

@@ -19,9 +19,11 @@ mod inverse_trigonometric;
 mod logarithm;
 mod pin;
 mod power;
+mod running;
 mod trigonometric;
 
 use hotloop_ir::{Block, Builder, Expr, Function, MathFn, Module, Stmt, Value};
+use rustc_hash::FxHashSet;
 
 use contract::Contraction;
 use dsl::{Emitter, Real};
@@ -109,13 +111,16 @@ pub fn expand(module: &mut Module, options: Options) {
 pub(crate) fn expand_in(function: Function, options: Options) -> Function {
     let (mut builder, body) = Builder::resume(function);
     let contraction = options.fast.then(|| Contraction::new(&body, options.fma));
-    Pass { options, contraction }.rewrite(&mut builder, body);
+    let numbers = running::extremes(&builder.function, &body);
+    Pass { options, contraction, numbers }.rewrite(&mut builder, body);
     builder.finish()
 }
 
 struct Pass {
     options: Options,
     contraction: Option<Contraction>,
+    /// Values that are never NaN.
+    numbers: FxHashSet<Value>,
 }
 
 impl Pass {
@@ -144,7 +149,10 @@ impl Pass {
         }
         let emitter = Emitter::new(builder, self.options);
         let [first, last] = [0, arguments.len() - 1].map(|index| emitter.real(arguments[index]));
+        let is_number = self.numbers.contains(&arguments[0]) && last.known().is_none();
         match expansion(function) {
+            _ if is_number && function == MathFn::Fmin => exact::fmin_of_number(first, last),
+            _ if is_number && function == MathFn::Fmax => exact::fmax_of_number(first, last),
             Expansion::Unary(formula) => formula(first),
             Expansion::Binary(formula) => formula(first, last),
             Expansion::Library => first.library(function, last),
