@@ -70,6 +70,27 @@ def test_the_tree_depends_on_the_shape_alone(shape):
                 assert_same_bits(SUM(view, axis=axes), expected)
 
 
+@pytest.mark.parametrize("rows", [32, 287, 543, 544, 1000, 4640])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_columns_have_that_tree_at_any_width_and_with_any_last_block(rows, dtype):
+    dot = hl.ReductionKernel("T x, T w", "T y", "x * w", "a + b", "y = a", "0").optimize()
+    for width in [3, 8, 129, 300, *[1500] * (rows <= 1000)]:
+        x, w = RANDOM.normal(size=(2, rows, width)).astype(dtype)
+        assert_same_bits(SUM(x, axis=0), tree(x, (0,)))
+        assert_same_bits(dot(x, w, axis=0), tree(x * w, (0,)))
+
+
+@pytest.mark.parametrize("name", ["fmin", "fmax"])
+@pytest.mark.parametrize("start", ["0.5", "NAN"])
+def test_a_running_extreme_passes_over_nan(tier, name, start):
+    kernel = tier(hl.ReductionKernel("T x", "T y", "x", f"{name}(a, b)", "y = a", start))
+    x = RANDOM.normal(size=(40, 70))
+    x[RANDOM.random(x.shape) < 0.5] = x[3] = x[:, 5] = np.nan
+    for axis in (0, 1):
+        expected = getattr(np, name).reduce(x, axis, initial=float(start))
+        np.testing.assert_array_equal(kernel(x, axis=axis), expected)
+
+
 def test_a_long_sum_is_accurate_and_the_same_on_any_number_of_threads():
     x, noise = np.full(10**6, 1 / 255, "f4"), RANDOM.normal(size=(1500, 1500)).astype("f4")
     assert f"{float(SUM(x)):.6g}" == "3921.57"

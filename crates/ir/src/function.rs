@@ -170,6 +170,9 @@ pub enum Stmt {
     /// Does nothing, and says that its block seldom runs: a branch to it stays a branch, however
     /// short it is, and its code goes out of line.
     Rare,
+    /// Does nothing, and says that the memory at this scalar address, which may be any, is about to
+    /// be read. In lanes it stands for the memory of all, if they are neighbours.
+    Prefetch(Value),
     /// Accounts for this many iterations of work (an `i64` from 0 up), and fails if the call has
     /// been cancelled. Passes insert it; front ends do not.
     Poll(Value),

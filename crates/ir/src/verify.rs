@@ -228,6 +228,7 @@ impl<'a> Verifier<'a> {
                 }
             },
             Stmt::If { condition, .. } => self.are(&[*condition], &[Scalar::Bool]),
+            Stmt::Prefetch(address) => self.are(&[*address], &[Scalar::Ptr]),
             Stmt::Poll(work) => self.are(&[*work], &[Scalar::I64]),
             Stmt::For(counted) => {
                 self.are(&[counted.index, counted.start, counted.end], &[Scalar::I64; 3])

@@ -48,8 +48,10 @@ macro_rules! traversals {
                 match self {
                     Self::Let(_, expr) => expr.$operands(visit),
                     Self::Var(_, value) | Self::Set(_, value) | Self::Reduce(_, _, value) => {
- visit(value) }
-                    Self::If { condition: value, .. } | Self::Poll(value) => visit(value),
+                        visit(value)
+                    }
+                    Self::If { condition: value, .. } => visit(value),
+                    Self::Poll(value) | Self::Prefetch(value) => visit(value),
                     Self::Store { address, value, mask } => {
                         [address, value].into_iter().chain(mask).for_each(visit)
                     }

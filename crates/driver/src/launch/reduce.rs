@@ -31,8 +31,14 @@ const GRAIN_ACROSS: usize = 2048;
 const MAX_WHOLE_LINE: usize = 32 * BLOCK;
 const MIN_WHOLE_LINES: usize = 64;
 
-/// Which of the extras holds the number of items. That of columns and their strides follow it.
+/// Which of the extras holds the number of items. The columns and the lookahead follow it.
 const ITEMS_EXTRA: usize = 2;
+const STRIDES_EXTRA: usize = 5;
+
+/// How many bytes ahead of its loads a walk prefetches: enough to hide the latency of the last
+/// cache, and little enough to stay in the first. A sweep reads several runs at once.
+const AHEAD_ALONG: usize = 2048;
+const AHEAD_IN_SWEEP: usize = 512;
 
 type Strides = SmallVec<[isize; 12]>;
 
@@ -129,7 +135,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         let mut cells = Cells::new();
         reduction.frame.resize(stream_word(streams.count), 0);
         reduction.frame.extend_from_slice(&[count as u64, output_count as u64]);
-        reduction.frame.resize(reduction.frame.len() + 2 + 2 * streams.count, 0);
+        reduction.frame.resize(stream_word(streams.count) + STRIDES_EXTRA + 2 * streams.count, 0);
         self.write_operands(specialisation, &mut reduction.frame, &mut cells)?;
         self.is_replayable &= cells.is_empty();
         if output_count == 0 {
@@ -232,9 +238,13 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         }
         let mut partials = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
         reduction.lay_out(chosen, &mut partials)?;
-        let passes: &[_] = match reduction.takes_whole_lines(chosen) {
-            true => &[(0, 1, length)],
-            false => &[(0, length / BLOCK, BLOCK), (length / BLOCK, 1, length % BLOCK)],
+        let (whole, rest) = (length / BLOCK, length % BLOCK);
+        let passes: &[_] = if reduction.takes_whole_lines(chosen) {
+            &[(0, 1, length)]
+        } else if reduction.takes_rest_too(chosen) {
+            &[(0, whole + 1, BLOCK)]
+        } else {
+            &[(0, whole, BLOCK), (whole, 1, rest)]
         };
         for &blocks in passes {
             if blocks.1 * blocks.2 > 0 {
@@ -260,8 +270,8 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         Ok(())
     }
 
-    /// Folds `blocks` blocks of `items` each, from block `first` of the chosen axis on. More items
-    /// than a block holds are the whole axis, which the program cuts up itself.
+    /// Folds `blocks` blocks of up to `items` each, from block `first` of the chosen axis on. More
+    /// items than a block holds are the whole axis, which the program cuts up itself.
     fn stage(
         &mut self,
         reduction: &Reduction,
@@ -275,7 +285,10 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         let item_stride = |stream: usize| {
             if stream < streams.sink { reduction.axes[chosen].strides[stream] } else { 0 }
         };
+        let items_left = reduction.axes[chosen].extent - first * BLOCK;
         let block_stride = |stream: usize| match stream < streams.sink {
+            // Where all blocks are whole it stands still, so that it does not split axes.
+            _ if stream == streams.items_left && blocks * items > items_left => -(BLOCK as isize),
             true => item_stride(stream).wrapping_mul(BLOCK as isize),
             false => reduction.axes[chosen].strides[stream],
         };
@@ -324,13 +337,20 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         }
         let mut frame = Frame::from_slice(&reduction.frame);
         frame::write_row(&mut frame, &nest);
-        let items_word = stream_word(streams.count) + ITEMS_EXTRA;
-        frame[items_word..][..2].copy_from_slice(&[items as u64, columns as u64]);
+        let lookahead = match walk {
+            Walk::Across | Walk::Interleaved => AHEAD_IN_SWEEP / row_gap.max(1) as usize,
+            Walk::Along if row_gap <= item_gap.saturating_mul(items as isize) => AHEAD_ALONG,
+            // What lies in the gap between two rows is not wanted.
+            Walk::Along | Walk::Fold => 0,
+        };
+        let extras = stream_word(streams.count);
+        frame[extras + ITEMS_EXTRA..][..3]
+            .copy_from_slice(&[items, columns, lookahead].map(|n| n as u64));
         let mut key = SmallVec::<[u32; 16]>::new();
         key.push(u32::from_le_bytes([walk as u8, is_first.into(), is_last.into(), 0]));
         for (stream, row_stride) in nest.row_strides().iter().enumerate() {
             let strides = [*row_stride, item_stride(stream), column_strides[stream]];
-            frame[items_word + 2 + 2 * stream..][..2]
+            frame[extras + STRIDES_EXTRA + 2 * stream..][..2]
                 .copy_from_slice(&[strides[1] as u64, strides[2] as u64]);
             let address = &mut frame[stream_word(stream)];
             *address = address
@@ -338,6 +358,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             let item_bytes = streams.item_bytes(stream, specialisation, reduction.body);
             key.push(Access::of(strides[walk.lane_direction()], item_bytes).key());
         }
+        frame[stream_word(streams.items_left)] = items_left as u64;
         let program = specialisation.programs.find_or(&key, || {
             let accesses: Vec<_> = key[1..].iter().copied().map(Access::from_key).collect();
             let entry = shell::reduce::build(
@@ -382,14 +403,26 @@ impl Reduction<'_> {
     /// Whether one pass should take every block of each line along the chosen axis. A second pass
     /// for the short last blocks would read again what the prefetcher fetched in vain in the first.
     fn takes_whole_lines(&self, chosen: usize) -> bool {
-        let (lead, length) = (self.lead(chosen), self.axes[chosen].extent);
-        let gap = |axis: &Axis| axis.strides[lead].abs();
+        let length = self.axes[chosen].extent;
         let elements = self.axes.iter().map(|axis| axis.extent).fold(1, usize::saturating_mul);
         // A block of fewer items than there are accumulators has a tree of its own.
         length % BLOCK >= ACCUMULATORS
             && (BLOCK..MAX_WHOLE_LINE).contains(&length)
             && elements / length >= MIN_WHOLE_LINES
-            && self.axes.iter().all(|axis| gap(axis) >= gap(&self.axes[chosen]))
+            && self.is_innermost(chosen)
+    }
+
+    /// Whether the pass over whole blocks should take the short last one too. Threads get equal
+    /// numbers of blocks, so it must not lack much of what they hold together.
+    fn takes_rest_too(&self, chosen: usize) -> bool {
+        let length = self.axes[chosen].extent;
+        let lacking = BLOCK - length % BLOCK;
+        length % BLOCK >= ACCUMULATORS && (8 * lacking <= length || self.is_innermost(chosen))
+    }
+
+    fn is_innermost(&self, chosen: usize) -> bool {
+        let gap = |axis: &Axis| axis.strides[self.lead(chosen)].abs();
+        self.axes.iter().all(|axis| gap(axis) >= gap(&self.axes[chosen]))
     }
 
     /// If a stage would leave too many partial results, a kept axis to cut and how thick. Outputs

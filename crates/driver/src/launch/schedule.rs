@@ -240,7 +240,8 @@ impl Job<'_> {
             // A power of two, halved until every thread can have two tasks.
             grain @ ..=VECTOR_GRAIN => 1 << grain.min(share.div_ceil(2)).ilog2(),
             // Long runs of memory are worth more than a second task.
-            grain => grain.min(share.next_multiple_of(VECTOR_GRAIN / 2)),
+            grain if share < 2 * grain => share.next_multiple_of(VECTOR_GRAIN / 8),
+            grain => grain,
         }
     }
 

@@ -155,6 +155,14 @@ impl<'a> Shell<'a> {
         }
     }
 
+    /// The numbers of the inputs that have an element at each position.
+    fn inputs(&self) -> impl Iterator<Item = usize> + use<'a> {
+        let operands = self.specialisation.signature.operands.iter().enumerate();
+        operands
+            .filter(|(_, it)| it.form == Form::Element && !it.is_output)
+            .map(|(number, _)| number)
+    }
+
     /// Stores what an element function returned, given the address of every operand.
     fn store_outputs(&mut self, addresses: &[Value], mut results: &[Value]) {
         for (number, operand) in self.specialisation.signature.operands.iter().enumerate() {

@@ -154,7 +154,7 @@ impl Printer<'_> {
             }
             Stmt::Poll(_) => return Err(self.not_lowered("a poll")),
             Stmt::Reduce(..) => return Err(self.not_lowered("a reduction")),
-            Stmt::Rare => return Ok(()),
+            Stmt::Rare | Stmt::Prefetch(_) => return Ok(()),
             Stmt::Break(label) => format!("goto end{};", label.index()),
             Stmt::Continue(label) => format!("goto next{};", label.index()),
             Stmt::Return(values) => {

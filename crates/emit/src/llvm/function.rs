@@ -202,6 +202,7 @@ impl Emitter<'_> {
             }
             Stmt::Return(values) => self.return_values(values),
             Stmt::Rare => {}
+            Stmt::Prefetch(address) => self.prefetch(*address),
             Stmt::Poll(_) => return Err(self.not_lowered("a poll")),
             Stmt::Reduce(..) => return Err(self.not_lowered("a reduction")),
             Stmt::Fail { .. } | Stmt::Try { .. } | Stmt::Reraise => {

@@ -87,6 +87,11 @@ impl Emitter<'_> {
         self.out.void_intrinsic(&format!("lifetime.{edge}.p0"), &[whole, slot]);
     }
 
+    pub fn prefetch(&mut self, address: Value) {
+        let [read, every_level, data] = [0, 3, 1].map(|code| Operand::constant(Ty::int(32), code));
+        self.out.void_intrinsic("prefetch.p0", &[self.value(address), read, every_level, data]);
+    }
+
     fn has_masked_move(&self, ty: Ty) -> bool {
         self.isa == Isa::Avx512 || (self.isa == Isa::Avx2 && ty.element.bits() >= 32)
     }

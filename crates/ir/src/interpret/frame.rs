@@ -179,7 +179,7 @@ impl Frame<'_, '_> {
                 }
                 outcome => outcome?,
             },
-            Stmt::Rare | Stmt::Poll(_) => {}
+            Stmt::Rare | Stmt::Prefetch(_) | Stmt::Poll(_) => {}
             Stmt::Reraise => {
                 return self.caught.last().map_or(Ok(()), |f| Err(Trap::Failed(f.clone()).into()));
             }

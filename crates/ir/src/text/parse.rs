@@ -212,6 +212,7 @@ impl<'t, 'a> FunctionParser<'t, 'a> {
                 }
             }
             ("poll", _) => Stmt::Poll(self.value()?),
+            ("prefetch", _) => Stmt::Prefetch(self.value()?),
             ("rare", _) => Stmt::Rare,
             ("reraise", _) => Stmt::Reraise,
             ("gil" | "nogil", _) => Stmt::Gil { held: keyword == "gil", body: self.block()? },

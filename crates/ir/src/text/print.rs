@@ -147,6 +147,7 @@ impl Printer<'_> {
             Stmt::Fail { site, .. } => format!("fail {} {all}", site.index()),
             Stmt::Try { .. } | Stmt::Finally { .. } => "try".into(),
             Stmt::Poll(_) => format!("poll {all}"),
+            Stmt::Prefetch(_) => format!("prefetch {all}"),
             Stmt::Rare => "rare".into(),
             Stmt::Reraise => "reraise".into(),
             Stmt::Gil { held, .. } => if *held { "gil" } else { "nogil" }.into(),

@@ -245,7 +245,7 @@ impl Translator<'_, '_> {
                 let values = self.values(values);
                 self.builder.ins().return_(&values);
             }
-            Stmt::Rare => {}
+            Stmt::Rare | Stmt::Prefetch(_) => {}
             Stmt::Poll(_) => return Err(self.not_lowered("a poll")),
             Stmt::Reduce(..) => return Err(self.not_lowered("a reduction")),
             Stmt::Fail { .. } | Stmt::Try { .. } | Stmt::Reraise => {

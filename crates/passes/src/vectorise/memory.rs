@@ -7,6 +7,8 @@ use super::values::{Form, Widener};
 /// Elements up to this far apart are loaded in whole vectors and shuffled, not gathered.
 const MAX_SHUFFLED_STEP: i64 = 4;
 
+const CACHE_LINE: usize = 64;
+
 impl Widener<'_> {
     /// The first lane's address and the distance between lanes in elements, if that is constant.
     fn step(&self, address: Value, scalar: Scalar) -> Option<(Value, i64)> {
@@ -115,6 +117,17 @@ impl Widener<'_> {
             });
         }
         picked
+    }
+
+    /// Asks once for each line that the lanes cover. A hint for scattered lanes, or for a tail,
+    /// would cost more than it saves.
+    pub(super) fn prefetch(&mut self, address: Value) {
+        let Some((first, stride @ 1..=16)) = self.step(address, Scalar::U8) else { return };
+        let bytes = if self.all_active { stride * i64::from(self.lanes) } else { 0 };
+        for offset in (0..bytes).step_by(CACHE_LINE) {
+            let line = self.builder.offset_by(first, offset);
+            self.builder.push(Stmt::Prefetch(line));
+        }
     }
 
     pub(super) fn store(&mut self, address: Value, value: Value) {

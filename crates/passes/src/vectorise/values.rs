@@ -151,6 +151,7 @@ impl<'a> Widener<'a> {
                 Stmt::Store { address, value, .. } => self.store(*address, *value),
                 Stmt::Atomic { .. } | Stmt::Call { .. } => self.lane_by_lane(stmt),
                 Stmt::Break(label) => self.exit(*label),
+                Stmt::Prefetch(address) => self.prefetch(*address),
                 Stmt::Rare => self.builder.push(Stmt::Rare),
                 Stmt::Reduce(op, total, value) => self.reduce(*op, *total, *value),
                 Stmt::Poll(work) => self.poll(*work),

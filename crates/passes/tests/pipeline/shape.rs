@@ -83,3 +83,9 @@ fn the_counter_of_a_divergent_loop_is_uniform_unless_read_afterwards() {
     assert!(!is_varying(""));
     assert!(is_varying("%last: i16 = get $n  %float: f32 = convert %last  set $y, %float"));
 }
+
+#[test]
+fn a_prefetch_asks_once_for_each_line_of_the_main_loop() {
+    let text = vectorised(&kernel("prefetch %from  set $y, %x"), Isa::Avx2).to_string();
+    assert_eq!(text.matches("prefetch").count(), 32 * 4 / 64, "{text}");
+}

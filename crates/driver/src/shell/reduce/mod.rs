@@ -6,12 +6,16 @@
 //! are folded in halves. Every [`Walk`] for that many computes the same tree, with lanes in
 //! different directions, which is why the layout of an array cannot change a bit of its sum.
 //!
-//! The streams are the operands, the two indices, and then the parts of the partial results that
-//! are read and of those that are written. The extras are the number of input elements, the number
-//! of outputs, the numbers of items and of columns, and each stream's strides between those.
+//! The streams are the operands, the two indices, the number of items left on the axis, and then the
+//! parts of the partial results that are read and of those that are written. The extras are the
+//! number of input elements, the number of outputs, the most items that a position takes, the number
+//! of columns, how far ahead to prefetch, and each stream's strides between items and columns.
+
+mod lines;
+mod sweeps;
 
 use hotloop_ir::element::{Arguments, Form, ReduceBody};
-use hotloop_ir::{BinaryOp, Callee, FunctionId, Local, Module, Scalar, Schedule, UnaryOp, Value};
+use hotloop_ir::{Callee, FunctionId, Local, Module, Scalar, Schedule, Stmt, Value};
 
 use super::{Access, Shell};
 use crate::specialise::Specialisation;
@@ -76,6 +80,8 @@ pub(crate) struct Stage {
 pub(crate) struct Streams {
     pub index: usize,
     pub reduced_index: usize,
+    /// Counts down from block to block, so that one pass can take a short last block too.
+    pub items_left: usize,
     pub source: usize,
     pub sink: usize,
     pub count: usize,
@@ -83,10 +89,11 @@ pub(crate) struct Streams {
 
 impl Streams {
     pub fn new(operands: usize, parts: usize) -> Self {
-        let source = operands + 2;
+        let source = operands + 3;
         Self {
             index: operands,
             reduced_index: operands + 1,
+            items_left: operands + 2,
             source,
             sink: source + parts,
             count: source + 2 * parts,
@@ -115,7 +122,8 @@ pub(crate) fn build(
 ) -> (Module, FunctionId) {
     let streams = Streams::new(specialisation.storage.len(), body.accumulator.len());
     let mut shell = Shell::new(specialisation, streams.count);
-    let [size, output_size, items, columns] = [Scalar::I64; 4].map(|scalar| shell.extra(scalar));
+    let [size, output_size, most_items, columns, lookahead] =
+        [Scalar::I64; 5].map(|scalar| shell.extra(scalar));
     let extra_strides = shell.extras(2 * streams.count);
     shell.read_operands();
     let mut paths = Vec::new();
@@ -127,7 +135,8 @@ pub(crate) fn build(
         paths.push((first, strides));
     }
     let zero = shell.builder.index(0);
-    let reducer = Reducer { body, stage, streams, paths, size, output_size, items, zero };
+    let reducer =
+        Reducer { body, stage, streams, paths, size, output_size, most_items, lookahead, zero };
     match stage.walk {
         Walk::Fold => reducer.fold(&mut shell),
         Walk::Along => reducer.along(&mut shell),
@@ -153,161 +162,45 @@ struct Reducer<'a> {
     paths: Vec<(Value, [Value; 3])>,
     size: Value,
     output_size: Value,
-    items: Value,
+    most_items: Value,
+    /// How far ahead to prefetch: in lanes for a sweep, and else in bytes.
+    lookahead: Value,
     zero: Value,
 }
 
 impl Reducer<'_> {
-    fn fold(&self, shell: &mut Shell) {
-        let row = shell.row();
-        shell.counted(Schedule::Independent, row, 1, |shell, position| {
-            let total = self.accumulate(shell, position, self.zero, 1);
-            self.deliver(shell, [position, self.zero, self.zero], total);
+    /// Folds the second `half` of the partial results in `scratch` into the first.
+    fn fold_halves(&self, shell: &mut Shell, scratch: &[Value], half: Value) {
+        shell.counted(Schedule::Independent, (self.zero, half), 1, |shell, near| {
+            let far = shell.builder.add(near, half);
+            let both = [self.take(shell, scratch, near), self.take(shell, scratch, far)];
+            let combined = self.call(shell, self.body.combine, None, both.concat());
+            self.put(shell, scratch, near, combined);
         });
     }
 
-    fn along(&self, shell: &mut Shell) {
-        let (row, scratch) = (shell.row(), self.scratch(shell, ACCUMULATORS));
-        let (one, most) = (shell.builder.index(1), shell.builder.index(BLOCK as i64));
-        shell.counted(Schedule::Serial, row, 1, |shell, position| {
-            shell.counted(
-                Schedule::Serial,
-                (self.zero, self.items),
-                BLOCK as u32,
-                |shell, start| {
-                    let block =
-                        shell.builder.binary_with(BinaryOp::Shr, start, BLOCK.ilog2().into());
-                    let remaining = shell.builder.sub(self.items, start);
-                    let items = shell.builder.min(remaining, most);
-                    self.tree(shell, &scratch, (items, one), |shell, group, lane| {
-                        [position, shell.builder.add(group, lane), block]
-                    });
-                    let total = self.take(shell, &scratch, self.zero);
-                    self.deliver(shell, [position, self.zero, block], total);
-                },
-            );
-        });
-    }
-
-    /// Items follow each other as evenly as columns do.
-    fn interleaved(&self, shell: &mut Shell, columns: Value) {
-        let row = shell.row();
-        let scratch = self.scratch(shell, ACCUMULATORS * max_columns(self.body));
-        shell.counted(Schedule::Serial, row, 1, |shell, position| {
-            self.tree(shell, &scratch, (self.items, columns), |_, group, lane| {
-                [position, group, lane]
-            });
-            shell.counted(Schedule::Serial, (self.zero, columns), 1, |shell, column| {
-                let total = self.take(shell, &scratch, column);
-                self.deliver(shell, [position, self.zero, column], total);
-            });
-        });
-    }
-
-    /// Leaves each column's total at the start of `scratch`. A lane is an accumulator of one
-    /// column, and `place` finds its item in the group that starts at a given one.
-    fn tree(
-        &self,
-        shell: &mut Shell,
-        scratch: &[Value],
-        (items, columns): (Value, Value),
-        place: impl Fn(&mut Shell, Value, Value) -> Place,
-    ) {
-        let width = ACCUMULATORS as i64;
-        let whole = shell.builder.binary_with(BinaryOp::And, items, -width);
-        let rest = shell.builder.sub(items, whole);
-        let rest = shell.builder.mul(rest, columns);
-        let has_rest = shell.builder.lt(self.zero, rest);
-        let lanes = (self.zero, shell.builder.binary_with(BinaryOp::Mul, columns, width));
-        shell.counted(Schedule::Independent, lanes, 1, |shell, lane| {
-            let total = self.start(shell);
-            let absorb = |shell: &mut Shell, group| {
-                let place = place(shell, group, lane);
-                self.absorb(shell, &total, place);
-            };
-            shell.counted(Schedule::Serial, (self.zero, whole), ACCUMULATORS as u32, absorb);
-            // Most blocks are whole, and this test spares them a mask.
-            shell.when(has_rest, |shell| {
-                let has_one_more = shell.builder.lt(lane, rest);
-                shell.when(has_one_more, |shell| absorb(shell, whole));
-            });
-            let total = current(shell, &total);
-            self.put(shell, scratch, lane, total);
-        });
-        let fold_level = |shell: &mut Shell, level| {
-            let half = shell.builder.binary_with(BinaryOp::Mul, columns, width / 2);
-            let half = shell.builder.binary(BinaryOp::Shr, half, level);
-            shell.counted(Schedule::Independent, (self.zero, half), 1, |shell, near| {
-                let far = shell.builder.add(near, half);
-                let both = [self.take(shell, scratch, near), self.take(shell, scratch, far)];
-                let combined = self.call(shell, self.body.combine, None, both.concat());
-                self.put(shell, scratch, near, combined);
-            });
-        };
-        // Written out where the halves are constant, so that they stay in registers.
-        let levels: Vec<_> = (0..=LEVELS).map(|level| shell.builder.index(level as i64)).collect();
-        match self.stage.walk {
-            Walk::Along => levels[..LEVELS].iter().for_each(|level| fold_level(shell, *level)),
-            _ => shell.counted(Schedule::Serial, (self.zero, levels[LEVELS]), 1, fold_level),
-        }
-    }
-
-    /// Takes the row in strips, and one accumulator at a time, so that memory is read in runs.
-    /// In bit-reversed order each accumulator meets its partners as a counter's carry does, so
-    /// only one partial result for each level of the tree has to wait.
-    fn across(&self, shell: &mut Shell) {
-        let strip = (fitting(self.body, LEVELS + 1) / 64 * 64).max(16);
-        let (row, scratch) = (shell.row(), self.scratch(shell, (LEVELS + 1) * strip));
-        shell.counted(Schedule::Serial, row, strip as u32, |shell, start| {
-            let (remaining, strip) =
-                (shell.builder.sub(row.1, start), shell.builder.index(strip as i64));
-            let width = (self.zero, shell.builder.min(remaining, strip));
-            let place = |shell: &mut Shell, level, column| {
-                let first = shell.builder.mul(level, strip);
-                shell.builder.add(first, column)
-            };
-            let turns = (self.zero, shell.builder.index(ACCUMULATORS as i64));
-            shell.counted(Schedule::Serial, turns, 1, |shell, turn| {
-                let shifted = shell.builder.binary_with(BinaryOp::Shl, turn, 63 - LEVELS as i64);
-                let reversed = shell.builder.unary(UnaryOp::ReverseBits, shifted);
-                let accumulator = shell.builder.binary_with(BinaryOp::Shr, reversed, 1);
-                let inverted = shell.builder.not(turn);
-                let carries = shell.builder.unary(UnaryOp::TrailingZeros, inverted);
-                shell.counted(Schedule::Independent, width, 1, |shell, column| {
-                    let position = shell.builder.add(start, column);
-                    let total = self.accumulate(shell, position, accumulator, ACCUMULATORS as u32);
-                    let total = locals(shell, total);
-                    shell.counted(Schedule::Serial, (self.zero, carries), 1, |shell, level| {
-                        let at = place(shell, level, column);
-                        let both = [self.take(shell, &scratch, at), current(shell, &total)];
-                        self.combine_into(shell, &total, both);
-                    });
-                    let (at, total) = (place(shell, carries, column), current(shell, &total));
-                    self.put(shell, &scratch, at, total);
-                });
-            });
-            shell.counted(Schedule::Independent, width, 1, |shell, column| {
-                let (position, top) =
-                    (shell.builder.add(start, column), shell.builder.index(LEVELS as i64));
-                let at = place(shell, top, column);
-                let total = self.take(shell, &scratch, at);
-                self.deliver(shell, [position, self.zero, self.zero], total);
-            });
-        });
-    }
-
-    /// Folds every `step`th item from `first` on.
-    fn accumulate(&self, shell: &mut Shell, position: Value, first: Value, step: u32) -> Partial {
-        let total = self.start(shell);
-        shell.counted(Schedule::Serial, (first, self.items), step, |shell, item| {
-            self.absorb(shell, &total, [position, item, self.zero])
-        });
-        current(shell, &total)
+    /// How many items a position of the row has.
+    fn items(&self, shell: &mut Shell, position: Value) -> Value {
+        let (first, [stride, ..]) = self.paths[self.streams.items_left];
+        let left = shell.advance(first, stride, position);
+        let left = shell.builder.convert(left, Scalar::I64);
+        shell.builder.min(left, self.most_items)
     }
 
     fn start(&self, shell: &mut Shell) -> Vec<Local> {
         let identity = self.call(shell, self.body.identity, None, Vec::new());
-        locals(shell, identity)
+        identity.into_iter().map(|part| shell.builder.var(part)).collect()
+    }
+
+    /// Asks for the inputs that lie some bytes after a place. Partial results are in the cache.
+    fn prefetch(&self, shell: &mut Shell, place: Place, bytes: Value) {
+        if self.stage.is_first {
+            let addresses = self.addresses(shell, place);
+            for input in shell.inputs() {
+                let later = shell.builder.offset(addresses[input], bytes);
+                shell.builder.push(Stmt::Prefetch(later));
+            }
+        }
     }
 
     fn absorb(&self, shell: &mut Shell, total: &[Local], place: Place) {
@@ -322,11 +215,8 @@ impl Reducer<'_> {
     }
 
     fn combine_into(&self, shell: &mut Shell, total: &[Local], both: [Partial; 2]) {
-        for (local, part) in
-            total.iter().zip(self.call(shell, self.body.combine, None, both.concat()))
-        {
-            shell.builder.set(*local, part);
-        }
+        let combined = self.call(shell, self.body.combine, None, both.concat());
+        set(shell, total, combined);
     }
 
     fn deliver(&self, shell: &mut Shell, place: Place, total: Partial) {
@@ -413,8 +303,8 @@ impl Reducer<'_> {
     }
 }
 
-fn locals(shell: &mut Shell, partial: Partial) -> Vec<Local> {
-    partial.into_iter().map(|part| shell.builder.var(part)).collect()
+fn set(shell: &mut Shell, total: &[Local], partial: Partial) {
+    total.iter().zip(partial).for_each(|(local, part)| shell.builder.set(*local, part));
 }
 
 fn current(shell: &mut Shell, total: &[Local]) -> Partial {
