@@ -133,19 +133,24 @@ impl Loop {
         if !has_host && operations == 0 && self.count <= threads * TASKS_PER_THREAD {
             pace = pace.max(worth_sharing);
         }
-        let began = Instant::now();
+        let (mut began, mut untimed, is_new) = (Instant::now(), 0, pace == 0.0);
         let first_piece = (TASK.start / OPERATION) as usize / operations.max(1);
         while pace * ((self.count - done) as f32) < worth_sharing {
             let end = if operations == 0 { 8 * done } else { first_piece.max(8 * done) };
             let end = end.clamp(1, self.count);
             if self.probe(done..end, threads, should_stop)? {
-                self.record(self.count, began.elapsed() * threads as u32);
+                self.record(self.count - untimed, began.elapsed() * threads as u32);
                 return Ok(());
             }
             let took = began.elapsed();
+            // The first unit ever also pages in its code, and what that calls.
+            if is_new && end == 1 && (took.as_nanos() as f32) < worth_sharing {
+                (began, untimed, done) = (Instant::now(), end, end);
+                continue;
+            }
             // A very short time says more about the clock and the caches than about the code.
             let is_reliable = took.as_nanos() as f32 >= TASK.start;
-            (done, pace) = (end, self.record(end, took) * f32::from(is_reliable));
+            (done, pace) = (end, self.record(end - untimed, took) * f32::from(is_reliable));
             if done == self.count {
                 return Ok(());
             }
