@@ -107,7 +107,11 @@ def write(built: Built, folder: Path, stem: str) -> Path:
     """Write the module into `folder`, and return the path of its loader."""
     loader, data = folder / f"{stem}.py", folder / f"{stem}.hotloop"
     for path, start in [(loader, _FIRST_LINE), (data, _DATA_MAGIC)]:
-        if _start_of(path, len(start)) not in (None, start):
+        found = _start_of(path, len(start))
+        if found == start:
+            # Our loader vouches for the data file beside it, however that is damaged.
+            break
+        if found is not None:
             raise FileExistsError(f"{path} was not written by hotloop, so it is left alone")
     _replace(data, built.data)
     if _start_of(loader, len(_LOADER) + 1) != _LOADER:
