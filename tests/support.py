@@ -8,21 +8,40 @@ from pathlib import Path
 
 import numpy as np
 
-#: What every script that `python` runs starts with.
-PRELUDE = """
+#: In each language, `wave()` compiles a new parallel loop over an array.
+WAVES = {
+    "snippet": """
+def wave():
+    return hl.ElementwiseKernel("T x", "T y", "y = sin(x) * exp(-x)", "wave")
+""",
+    "function": """
+def wave():
+    return hl.njit(parallel=True)(lambda x: np.sin(x) * np.exp(-x))
+""",
+    "cython": """
+def load_waves(tier="baseline"):
+    from hotloop._cython import module
+    source, loaded = module.Path("waves.pyx"), type(sys)("waves")
+    module.execute(module.build(source, "waves", module.Options(tier=tier)).data, loaded)
+    return loaded
+
+def wave():
+    return load_waves().wave
+""",
+}
+
+_PRELUDE = """
 import os, signal, sys, threading, time, warnings
 import numpy as np
 import hotloop as hl
-
-def wave():
-    return hl.ElementwiseKernel("T x", "T y", "y = sin(x) * exp(-x)", "wave")
-
+{wave}
 def run_parallel(kernel=wave()):
     x = np.linspace(0, 5, 1 << 20)
     assert abs(kernel(x)[::97] - np.sin(x[::97]) * np.exp(-x[::97])).max() < 1e-15
 
 def workers():
-    names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
+    tasks = os.listdir("/proc/self/task")
+    names = [open(f"/proc/self/task/{{task}}/comm").read() for task in tasks]
     return sum(name.startswith("hotloop") for name in names)
 
 def in_child(action):
@@ -37,6 +56,10 @@ def in_child(action):
 
 warnings.filterwarnings("ignore", "This process .* is multi-threaded")
 """
+
+#: What a script starts with, in each language.
+PRELUDES = {language: _PRELUDE.format(wave=wave) for language, wave in WAVES.items()}
+PRELUDE = PRELUDES["snippet"]
 
 
 def start(script, prelude=PRELUDE, **variables):

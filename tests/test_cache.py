@@ -16,6 +16,14 @@ SCRIPT = """
     print(state, kernel.optimize()(x)[0])
 """
 
+#: The same for a function, whose code takes the same way into the cache.
+FUNCTION_SCRIPT = """
+    FACTOR, x = int(os.environ.get("FACTOR", "2")), np.ones(4)
+    function = hl.njit(lambda x: x[0] * FACTOR)
+    state = "warm" if "tier: optimized" in str(function.explain(x)) else "cold"
+    print(state, function.optimize()(x))
+"""
+
 #: With this first, starting the optimiser would give a warning.
 NO_OPTIMIZER = "import sys; sys.executable = '/missing'\n" + PRELUDE
 
@@ -69,20 +77,25 @@ def test_32_processes_start_cold_at_once(tmp_path):
     assert python(SCRIPT, NO_OPTIMIZER, HOTLOOP_CACHE_DIR=tmp_path / "new") == "warm 2.0"
 
 
-def test_a_damaged_or_foreign_entry_is_recompiled_silently(tmp_path):
-    python(SCRIPT, HOTLOOP_CACHE_DIR=tmp_path / "other", FACTOR="5")
-    python(SCRIPT, HOTLOOP_CACHE_DIR=tmp_path / "ours")
+@pytest.mark.parametrize("script", [SCRIPT, FUNCTION_SCRIPT], ids=["snippet", "function"])
+def test_a_damaged_or_foreign_entry_is_recompiled_silently(tmp_path, script):
+    python(script, HOTLOOP_CACHE_DIR=tmp_path / "other", FACTOR="5")
+    python(script, HOTLOOP_CACHE_DIR=tmp_path / "ours")
     (entry,), (foreign,) = entries(tmp_path / "ours"), entries(tmp_path / "other")
     whole = entry.read_bytes()
     for damaged in [whole[: len(whole) // 2], bytes(len(whole)), foreign.read_bytes()]:
         entry.write_bytes(damaged)
-        assert python(SCRIPT, HOTLOOP_CACHE_DIR=tmp_path / "ours") == "cold 2.0"
+        assert python(script, HOTLOOP_CACHE_DIR=tmp_path / "ours") == "cold 2.0"
         assert entry.read_bytes() == whole
 
 
-@pytest.mark.parametrize("home", [None, "/proc/self", "/dev/null"])
-def test_it_works_without_a_home_to_write_to(home):
-    assert python(SCRIPT, HOTLOOP_CACHE_DIR=None, XDG_CACHE_HOME=None, HOME=home) == "cold 2.0"
+@pytest.mark.parametrize(
+    ("script", "home"),
+    [(SCRIPT, None), (FUNCTION_SCRIPT, "/proc/self"), (SCRIPT, "/dev/null")],
+    ids=["none", "read-only", "no folder"],
+)
+def test_it_works_without_a_home_to_write_to(script, home):
+    assert python(script, HOTLOOP_CACHE_DIR=None, XDG_CACHE_HOME=None, HOME=home) == "cold 2.0"
 
 
 def test_it_works_when_an_entry_cannot_be_written(tmp_path):
@@ -105,8 +118,8 @@ def test_it_works_when_an_entry_cannot_be_written(tmp_path):
 def test_a_folder_that_others_can_write_is_not_used(tmp_path):
     python(SCRIPT, HOTLOOP_CACHE_DIR=tmp_path)
     os.chmod(tmp_path, 0o777)
-    output, errors = finish(start(SCRIPT + "    run_parallel()", HOTLOOP_CACHE_DIR=tmp_path))
-    assert output == "cold 2.0"
+    output, errors = finish(start(SCRIPT + FUNCTION_SCRIPT, HOTLOOP_CACHE_DIR=tmp_path))
+    assert output == "cold 2.0\ncold 2.0"
     assert errors.count("writable by other users") == 1
     assert len(entries(tmp_path)) == 1
 

@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 import hotloop as hl
-from support import PRELUDE, finish, python, start
+from support import PRELUDE, PRELUDES, finish, python, start
 
 needs_two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+in_each_language = pytest.mark.parametrize("prelude", PRELUDES.values(), ids=PRELUDES)
 
 
 def optimizers(marker):
@@ -29,6 +30,11 @@ def optimizers(marker):
     return found
 
 
+def marked(marker, prelude=PRELUDE):
+    """A prelude whose optimiser `optimizers` finds."""
+    return f"import sys; sys.path.append({str(marker)!r})\n" + prelude
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 30
     while not condition():
@@ -36,14 +42,18 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def test_import_and_small_calls_start_nothing_and_import_no_compiler():
-    script = """
+@in_each_language
+def test_import_and_small_calls_start_nothing_and_import_no_compiler(prelude):
+    # A loop that calls C is timed, and among many calls one might be held up.
+    calls = 3 if prelude == PRELUDES["cython"] else 2000
+    script = f"""
         kernel, x = wave(), np.ones(100)
-        for _ in range(2000):
+        for _ in range({calls}):
             kernel(x)
-        print(len(os.listdir("/proc/self/task")), {"llvmlite", "threadpoolctl"} & set(sys.modules))
+        print(len(os.listdir("/proc/self/task")),
+              {{"llvmlite", "threadpoolctl"}} & set(sys.modules))
     """
-    assert python(script) == "1 set()"
+    assert python(script, prelude) == "1 set()"
 
 
 def test_small_calls_move_to_optimized_code_by_themselves():
@@ -80,8 +90,10 @@ def test_a_few_costly_elements_go_parallel():
 
 
 @needs_two_cpus
-@pytest.mark.parametrize("bind", ["none", "cores"])
-def test_the_callers_affinity_never_changes(bind):
+@pytest.mark.parametrize(
+    ("language", "bind"), [("snippet", "none"), *((language, "cores") for language in PRELUDES)]
+)
+def test_the_callers_affinity_never_changes(language, bind):
     script = """
         before = os.sched_getaffinity(0)
         def check():
@@ -92,10 +104,11 @@ def test_the_callers_affinity_never_changes(bind):
         masks = [os.sched_getaffinity(int(task)) for task in os.listdir("/proc/self/task")]
         print(all(mask <= before for mask in masks), min(map(len, masks)) == 1)
     """
-    assert python(script, HOTLOOP_BIND=bind) == f"True {bind == 'cores'}"
+    assert python(script, PRELUDES[language], HOTLOOP_BIND=bind) == f"True {bind == 'cores'}"
 
 
-def test_parent_child_and_grandchild_are_all_parallel():
+@pytest.mark.parametrize("language", ["snippet", "cython"])
+def test_parent_child_and_grandchild_are_all_parallel(language):
     script = """
         def generation(remaining):
             assert workers() == 0
@@ -108,15 +121,20 @@ def test_parent_child_and_grandchild_are_all_parallel():
         generation(2)
         print("done")
     """
-    assert python(script, HOTLOOP_NUM_THREADS=2) == "done"
+    assert python(script, PRELUDES[language], HOTLOOP_NUM_THREADS=2) == "done"
 
 
-def test_fork_while_other_threads_compile_and_run():
-    script = """
+#: Compiles with the optimiser. Functions have these tests in test_function_processes.py.
+OPTIMIZE = {"snippet": "wave().optimize()(np.ones(3))", "cython": "load_waves('optimized')"}
+
+
+@pytest.mark.parametrize("language", OPTIMIZE)
+def test_fork_while_other_threads_compile_and_run(language):
+    script = f"""
         stop = threading.Event()
         def compile_forever():
             while not stop.is_set():
-                wave().optimize()(np.ones(3))
+                {OPTIMIZE[language]}
         def run_forever():
             while not stop.is_set():
                 run_parallel()
@@ -129,40 +147,44 @@ def test_fork_while_other_threads_compile_and_run():
         stop.set()
         print("done")
     """
-    assert python(script, HOTLOOP_NUM_THREADS=2) == "done"
+    assert python(script, PRELUDES[language], HOTLOOP_NUM_THREADS=2) == "done"
 
 
-def test_eight_callers_share_one_pool():
+@in_each_language
+def test_eight_callers_share_one_pool(prelude):
     script = """
         from concurrent.futures import ThreadPoolExecutor
         with ThreadPoolExecutor(8) as executor:
             list(executor.map(lambda _: run_parallel(), range(24)))
         print(workers())
     """
-    assert python(script, HOTLOOP_NUM_THREADS=3) == "2"
+    assert python(script, prelude, HOTLOOP_NUM_THREADS=3) == "2"
 
 
 def test_the_pool_is_sized_by_the_mask_and_by_openmps_variable():
     script = "run_parallel(); print(hl.get_num_threads(), workers())"
-    assert python(script, OMP_NUM_THREADS=1) == "1 0"
+    for prelude in PRELUDES.values():
+        assert python(script, prelude, OMP_NUM_THREADS=1) == "1 0"
     assert python(script, OMP_NUM_THREADS=1, HOTLOOP_NUM_THREADS=4) == "4 3"
     assert python(script, HOTLOOP_NUM_THREADS=2, HOTLOOP_CALLER_WORKS=0) == "2 2"
     assert python("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); " + script) == "1 0"
 
 
-def test_a_call_runs_on_fewer_threads_when_the_system_refuses_one():
+@in_each_language
+def test_a_call_runs_on_fewer_threads_when_the_system_refuses_one(prelude):
     script = """
         import resource
-        kernel, x, y = wave().optimize(), np.linspace(0, 5, 1 << 20), np.empty(1 << 20)
+        kernel, x = wave(), np.linspace(0, 5, 1 << 20)
         with hl.num_threads(1):
             expected = kernel(x)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + (4 << 20), resource.RLIM_INFINITY))
-        kernel(x, y)
+        limit = used + x.nbytes + (2 << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
+        y = kernel(x)
         resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
         print(workers(), (y == expected).all())
     """
-    assert python(script, HOTLOOP_NUM_THREADS=4) == "0 True"
+    assert python(script, prelude, HOTLOOP_NUM_THREADS=4) == "0 True"
 
 
 def test_a_thread_with_the_smallest_stack_can_compile_and_run():
@@ -184,7 +206,8 @@ def test_a_thread_with_the_smallest_stack_can_compile_and_run():
     assert [float(word) for word in python(script).split()] == [61, 61, 2, 2, 2, 2, 600, 360000]
 
 
-def test_idle_workers_sleep():
+@in_each_language
+def test_idle_workers_sleep(prelude):
     script = """
         run_parallel()
         time.sleep(0.2)
@@ -192,7 +215,7 @@ def test_idle_workers_sleep():
         time.sleep(1)
         print(workers(), time.process_time() - before < 0.005)
     """
-    assert python(script, HOTLOOP_NUM_THREADS=3) == "2 True"
+    assert python(script, prelude, HOTLOOP_NUM_THREADS=3) == "2 True"
 
 
 def test_a_long_call_lets_other_threads_run():
@@ -240,6 +263,31 @@ def test_ctrl_c_ends_a_call_that_would_never_end(output, operation, arguments, c
     assert finish(process) == ("interrupted", "")
 
 
+def test_ctrl_c_reaches_a_cython_module_only_where_it_would_in_cython():
+    script = """
+        waves, done = load_waves(), np.zeros(40, "u1")
+        signal.signal(signal.SIGALRM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def interrupt_once_begun():
+            while not done.any():
+                time.sleep(0.001)
+            os.kill(os.getpid(), signal.SIGINT)
+        try:
+            threading.Thread(target=interrupt_once_begun).start()
+            waves.nap(done)
+            time.sleep(60)
+        except KeyboardInterrupt:
+            print(done.all())
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            waves.check_signals_forever()
+        except KeyboardInterrupt:
+            run_parallel()
+            print("interrupted")
+    """
+    assert python(script, PRELUDES["cython"], HOTLOOP_NUM_THREADS=2) == "True\ninterrupted"
+
+
 def test_a_handler_that_does_not_raise_lets_the_call_go_on():
     script = """
         flag = np.zeros(1, "i4")
@@ -264,12 +312,25 @@ def test_nothing_outlives_the_interpreter(tmp_path, ending):
         {ending}
     """
     prelude = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n"
-    with start(script, prelude + PRELUDE, PYTHONPATH=tmp_path) as process:
+    with start(script, prelude + marked(tmp_path)) as process:
         assert process.stdout.readline() == "busy\n"
         assert len(optimizers(tmp_path)) == 1
         process.send_signal(signal.SIGUSR1)
         assert process.communicate(timeout=60) == ("", "")
     assert process.returncode == (0 if ending == "pass" else -signal.SIGKILL)
+    wait_until(lambda: not optimizers(tmp_path))
+
+
+def test_exit_is_clean_while_daemon_threads_build_and_run_cython_modules(tmp_path):
+    script = """
+        def repeat(action):
+            threading.Thread(target=lambda: [action() for _ in iter(int, 1)], daemon=True).start()
+        load_waves("optimized")
+        repeat(run_parallel)
+        repeat(lambda: load_waves("optimized"))
+        time.sleep(0.1)
+    """
+    assert python(script, marked(tmp_path, PRELUDES["cython"]), HOTLOOP_NUM_THREADS=2) == ""
     wait_until(lambda: not optimizers(tmp_path))
 
 
@@ -286,11 +347,11 @@ def test_an_optimizer_that_dies_costs_one_warning(tmp_path):
     script = """
         run_parallel()
         print("started", flush=True)
-        while not os.path.exists(os.environ["PYTHONPATH"] + "/killed"):
+        while not os.path.exists(sys.path[-1] + "/killed"):
             time.sleep(0.01)
         run_parallel(wave()), run_parallel(wave()), run_parallel()
     """
-    process = start(script, PYTHONPATH=tmp_path)
+    process = start(script, marked(tmp_path))
     assert process.stdout.readline() == "started\n"
     (optimizer,) = optimizers(tmp_path)
     os.kill(optimizer, signal.SIGKILL)
