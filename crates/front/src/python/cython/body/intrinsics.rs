@@ -8,6 +8,7 @@ use super::arithmetic::promoted;
 use super::calls::Arguments;
 use super::term::{Form, Term};
 use super::{Lowering, Result};
+use crate::floats::{compare_size_with_infinity, sign_bit};
 use crate::python::cython::symbols::Value as Literal;
 use crate::python::cython::types::{ObjectClass, Type};
 use crate::python::syntax::ast::{Constant, Expr, ExprKind, Operator};
@@ -51,19 +52,11 @@ impl Lowering<'_, '_> {
             (&[x], Some((_, op))) => builder.unary(*op, x),
             _ if !is_float => return Ok(None),
             (&[x], _) if is_named("isnan") => builder.ne(x, x),
-            (&[x], _) if is_named("isinf") || is_named("isfinite") => {
-                let (size, infinity) =
-                    (builder.unary(UnaryOp::Abs, x), builder.float(scalar, f64::INFINITY));
-                builder.compare(
-                    if is_named("isinf") { CompareOp::Eq } else { CompareOp::Lt },
-                    size,
-                    infinity,
-                )
+            (&[x], _) if is_named("isinf") => compare_size_with_infinity(builder, CompareOp::Eq, x),
+            (&[x], _) if is_named("isfinite") => {
+                compare_size_with_infinity(builder, CompareOp::Lt, x)
             }
-            (&[x], _) if is_named("signbit") => {
-                let bits = builder.bitcast(x, scalar.signed());
-                builder.compare_with(CompareOp::Lt, bits, 0)
-            }
+            (&[x], _) if is_named("signbit") => sign_bit(builder, x),
             (&[x, y], _) if is_named("copysign") => builder.binary(BinaryOp::CopySign, x, y),
             (&[x, y], _) if is_named("fmax") => builder.math(MathFn::Fmax, &[x, y]),
             (&[x, y], _) if is_named("fmin") => builder.math(MathFn::Fmin, &[x, y]),

@@ -4,7 +4,7 @@
 mod atomics;
 mod table;
 
-use hotloop_ir::{BinaryOp, CompareOp, ErrorKind, Expr, MathFn, Scalar, UnaryOp, Value};
+use hotloop_ir::{BinaryOp, CompareOp, ErrorKind, Expr, MathFn, Scalar, Value};
 
 pub use table::{Builtin, builtin_names, find};
 
@@ -14,6 +14,7 @@ use crate::c::library;
 use crate::c::lower::names::{Argument, Call, Type};
 use crate::c::lower::term::Term;
 use crate::c::lower::{Lowerer, Mode};
+use crate::floats::{compare_size_with_infinity, sign_bit};
 use table::Real;
 
 /// Whether a function of this name is always there.
@@ -145,15 +146,8 @@ impl<'a> Lowerer<'a> {
             Real::CopySign => ir.binary(BinaryOp::CopySign, x, values[1]),
             Real::Fma => ir.emit(scalar, Expr::Fma(x, values[1], values[2])),
             Real::IsNan => ir.ne(x, x),
-            Real::Magnitude(order) => {
-                let (magnitude, infinity) =
-                    (ir.unary(UnaryOp::Abs, x), ir.float(scalar, f64::INFINITY));
-                ir.compare(order, magnitude, infinity)
-            }
-            Real::SignBit => {
-                let bits = ir.bitcast(x, scalar.signed());
-                ir.compare_with(CompareOp::Lt, bits, 0)
-            }
+            Real::Magnitude(order) => compare_size_with_infinity(ir, order, x),
+            Real::SignBit => sign_bit(ir, x),
         }
     }
 }
