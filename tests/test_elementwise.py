@@ -300,3 +300,15 @@ def test_many_short_rows(width, dtype):
     out = np.zeros_like(wide)
     mix.optimize()(x, row, column, out[:, 1:, 1:-1])
     np.testing.assert_array_equal(out, np.pad(expected, [(0, 0), (1, 0), (1, 1)]))
+
+
+def test_a_formula_must_be_assigned_to_an_output():
+    x = np.array([2.5])
+    for kernel in [
+        hl.ElementwiseKernel("T x", "T y", "sqrt(x) * 2"),
+        hl.ReductionKernel("T x", "T y", "x", "a + b", "sqrt(a)", "0"),
+    ]:
+        with pytest.raises(hl.CompileError, match="as in `y = "):
+            kernel(x)
+    assert hl.ElementwiseKernel("T x", "T y", "modf(x, &y)")(x) == 2
+    assert hl.ElementwiseKernel("T x", "T y", "assert(x > 0)")(x, np.ones(1)) == 1

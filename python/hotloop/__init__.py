@@ -60,7 +60,9 @@ _INSTEAD = {
     "cuda": "kernels and ufuncs run on a GPU when their arrays are there",
     "cythonize": "it is hotloop.build.cythonize",
     "experimental jitclass": "use a named tuple, a structured array or a Cython class",
+    "fuse": "decorate a function of numbers with vectorize",
     "objmode": "there is no object mode; run that part outside the function",
+    "RawModule": "make a RawKernel for each of its kernels",
     "stencil": "write the loops in an njit function",
 }
 

@@ -26,7 +26,7 @@ pub fn unknown<'k>(
     known: impl IntoIterator<Item = &'k str>,
     span: Span,
 ) -> Failure {
-    let tolerance = name.len().div_ceil(3).min(3);
+    let tolerance = name.len().div_ceil(3).min(3).min(name.len().saturating_sub(1));
     let similar = |other: &&str| other.len().abs_diff(name.len()) <= tolerance && other.len() < 64;
     let scored = known.into_iter().filter(similar).map(|other| (distance(name, other), other));
     match scored.min_by_key(|(distance, _)| *distance) {

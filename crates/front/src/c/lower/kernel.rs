@@ -9,9 +9,9 @@ use super::memory::{Hindsight, Memory};
 use super::names::{Binding, GLOBAL, Indexer, Names, Type};
 use super::term::Term;
 use super::{Body, Lowerer, Mode};
-use crate::c::error::Fallible;
+use crate::c::error::{Fallible, advise};
 use crate::c::limits::{StackGauge, too_large};
-use crate::c::syntax::ast::{self, Declaration, Expr, TypeExpr};
+use crate::c::syntax::ast::{self, Declaration, Expr, ExprKind, StmtKind, TypeExpr};
 
 /// What every kind of kernel is lowered from.
 #[derive(Clone, Copy)]
@@ -159,6 +159,32 @@ impl<'a> Lowerer<'a> {
         Ok(parts.collect::<Fallible<Vec<_>>>()?.concat())
     }
 
+    /// Refuses code that is only a formula of the `inputs`, and would leave the outputs unwritten.
+    /// They are not bound yet, so a formula that mentions one does not compile here.
+    fn refuse_bare_value(
+        &mut self,
+        code: &'a [ast::Stmt<'a>],
+        inputs: fn(&Operand) -> bool,
+    ) -> Fallible<()> {
+        let operands = &self.signature.operands;
+        if let [ast::Stmt { kind: StmtKind::Expr(expr), .. }] = code
+            && !matches!(expr.kind, ExprKind::Assign(..))
+            && !operands.iter().any(|operand| matches!(operand.form, Form::Array { .. }))
+            && let Some(output) = operands.iter().find(|operand| operand.is_output)
+            && let Ok(value) = self.discarding(Mode::Unevaluated, |this| {
+                this.in_new_scope(|this| {
+                    this.bind_operands(inputs, expr.span)?;
+                    this.expression(expr)
+                })
+            })
+            && value.ty != Type::Void
+        {
+            let help = format!("assign it to an output, as in `{} = ...`", output.name);
+            return Err(advise("this value is thrown away", help, expr.span));
+        }
+        Ok(())
+    }
+
     fn element(&mut self, code: &MapCode<'a>, span: Span) -> Fallible<Vec<Value>> {
         let indexer = Term::empty(Type::Indexer(Indexer::Elements), span);
         self.bind_term("_ind", indexer);
@@ -168,6 +194,9 @@ impl<'a> Lowerer<'a> {
         {
             // CuPy's name for the whole array. Its shape is the indexer's.
             self.bind_term(self.arena.alloc_str(&format!("_raw_{}", operand.name)), indexer);
+        }
+        if code.loop_prep.is_empty() && code.after_loop.is_empty() {
+            self.refuse_bare_value(code.operation, |operand| !operand.is_output)?;
         }
         let outputs = self.bind_operands(|_| true, span)?;
         let operation = |this: &mut Self| {
@@ -234,8 +263,9 @@ impl<'a> Lowerer<'a> {
         })?;
         let finish = self.function("finish", |this| {
             this.bind_position("_i", this.body.arguments.index, span)?;
-            let outputs = this.bind_operands(|operand| operand.is_output, span)?;
             this.bind_accumulator("a", ty, span)?;
+            this.refuse_bare_value(code.post_map, |_| false)?;
+            let outputs = this.bind_operands(|operand| operand.is_output, span)?;
             this.in_kernel_frame(span, |this| this.statements(code.post_map))?;
             this.output_parts(&outputs)
         })?;

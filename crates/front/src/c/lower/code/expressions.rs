@@ -1,17 +1,21 @@
 //! Expressions other than operators and calls.
 
 use hotloop_ir::limits::MAX_CALLEE_DEPTH;
-use hotloop_ir::{Scalar, Span, Stmt, Value};
+use hotloop_ir::{Scalar, Span, Stmt, Value, element};
 
 use super::convert::Conversion;
 use super::is_builtin;
-use crate::c::error::{Fallible, error};
+use crate::c::error::{Fallible, advise, error};
 use crate::c::limits::too_deep;
 use crate::c::lower::memory::Merge;
 use crate::c::lower::names::{Binding, Call, Callee, Qualified, Type};
 use crate::c::lower::term::{Form, Term};
 use crate::c::lower::{Lowerer, Mode, not_constant};
-use crate::c::syntax::ast::{Expr, ExprKind, Path, Prefix, Segment, TypeExpr, TypeOrValue};
+use crate::c::syntax::ast::{
+    Expr, ExprKind, Operation, Path, Prefix, Segment, TypeExpr, TypeOrValue,
+};
+
+const SEVERAL_INDICES: &str = "an index for each axis is written `x[{i, j}]`";
 
 impl<'a> Lowerer<'a> {
     pub(in crate::c::lower) fn expression(&mut self, expr: &'a Expr<'a>) -> Fallible<Term<'a>> {
@@ -223,7 +227,18 @@ impl<'a> Lowerer<'a> {
         index: &'a Expr<'a>,
         span: Span,
     ) -> Fallible<Term<'a>> {
-        let (array, index) = (self.object(array)?, self.expression(index)?);
+        let array = self.object(array)?;
+        if let (Type::View(_), ExprKind::Binary(operator, first, _)) = (array.ty, index.kind)
+            && operator.operation == Operation::Comma
+            && !matches!(
+                first.kind,
+                ExprKind::Assign(..) | ExprKind::Call(..) | ExprKind::Step { .. }
+            )
+        {
+            let message = "in C this comma throws away the index before it";
+            return Err(advise(message, SEVERAL_INDICES, index.span));
+        }
+        let index = self.expression(index)?;
         match array.ty {
             Type::View(operand) => self.operand_element(operand, index, span),
             Type::Array(..) | Type::Pointer(_) => {
@@ -245,9 +260,12 @@ impl<'a> Lowerer<'a> {
                     self.signature.operands.iter().find(|o| Some(o.name.as_str()) == name)
                 {
                     let name = &operand.name;
-                    failure.help = Some(format!(
-                        "`{name}` is one element; declare it `raw` to get the whole array"
-                    ));
+                    failure.help = Some(match operand.form {
+                        element::Form::Array { .. } => SEVERAL_INDICES.into(),
+                        _ => format!(
+                            "`{name}` is one element; declare it `raw` to get the whole array"
+                        ),
+                    });
                 }
                 Err(failure)
             }

@@ -43,6 +43,8 @@ impl<'a> Lowerer<'a> {
         failure.help = operands.iter().find_map(|term| self.hint_for(term.ty));
         if symbol == "%" && operands.iter().any(is_real) {
             failure.help = Some("use `fmod(a, b)`".into());
+        } else if symbol == "^" && operands.iter().any(is_real) {
+            failure.help = Some("a power is `pow(x, y)`".into());
         }
         failure
     }
@@ -264,7 +266,13 @@ impl<'a> Lowerer<'a> {
         span: Span,
     ) -> Fallible<Term<'a>> {
         let value = self.expression(value).and_then(|value| self.settled(value))?;
-        let target = self.lvalue(target)?;
+        let target = self.lvalue(target).map_err(|mut failure| {
+            if let (ExprKind::Name(path), None) = (target.kind, operator) {
+                let declare = || format!("declare it, as in `double {} = ...`", path.last.name);
+                failure.help.get_or_insert_with(declare);
+            }
+            failure
+        })?;
         if let Type::View(_) = target.ty {
             return self.assignable(target);
         }

@@ -33,6 +33,16 @@ const REFUSED: &[(&str, &str, &str)] = &[
     ("curand", "cuRAND", "pass the random numbers as an array"),
 ];
 
+/// Names from Python, and what C has for them.
+const FROM_PYTHON: &[(&str, &str)] = &[
+    ("cp cupy math np numpy", "write `sin(x)` or `M_PI`, with no module"),
+    ("pi", "write `M_PI`"),
+    ("inf", "write `INFINITY`"),
+    ("len", "a `raw` array has `size()` and `shape()`"),
+    ("float32 float64", "write `float` or `double`"),
+    ("int32 int64", "write `int` or `long`"),
+];
+
 const KEYWORDS: &str = "bool char short int long unsigned float double void auto const return \
     break continue while switch true false sizeof static_cast float16";
 
@@ -68,8 +78,9 @@ impl<'a> Lowerer<'a> {
             };
             return advise(format!("the parameter `{name}` cannot be used here"), help, span);
         }
-        if owner.is_none() && ["cp", "cupy", "math", "np", "numpy"].contains(&name) {
-            let help = "a snippet is C, not Python: write `sin(x)` or `M_PI`, with no module";
+        let is_among = |(names, _): &&(&str, &str)| names.split(' ').any(|known| known == name);
+        if let Some((_, instead)) = FROM_PYTHON.iter().find(is_among).filter(|_| owner.is_none()) {
+            let help = format!("a snippet is C, not Python: {instead}");
             return advise(format!("unknown name `{name}`"), help, span);
         }
         // The search below is slow, and trying overloads can ask for it many times.

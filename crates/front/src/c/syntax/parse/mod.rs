@@ -176,8 +176,27 @@ impl<'a> Parser<'a> {
             None if self.at_end() => {
                 error(format!("expected {what}, but the text ends"), token.span)
             }
-            None => error(format!("expected {what}, found `{}`", token.text), token.span),
+            None => {
+                let mut failure =
+                    error(format!("expected {what}, found `{}`", token.text), token.span);
+                failure.help = self
+                    .habit_of_python(what)
+                    .map(|it| format!("a snippet is C, not Python: write {it}"));
+                failure
+            }
         }
+    }
+
+    /// What to write instead, if the current token is where Python would have it.
+    fn habit_of_python(&self, expected: &str) -> Option<&'static str> {
+        let (before, token) = (self.tokens[self.position.saturating_sub(1)].text, self.peek());
+        Some(match (before, token.text, expected) {
+            (_, "#", _) => "`//` before a comment",
+            (_, "if", "`;`" | "`)`") if !token.starts_line => "`condition ? a : b`",
+            ("if" | "while", _, "`(`") => "the condition in parentheses, and the body in braces",
+            ("for", _, "`(`") => "`for (int k = 0; k < n; k++) { ... }`",
+            _ => return None,
+        })
     }
 
     fn identifier(&mut self) -> Fallible<&'a str> {
