@@ -241,3 +241,12 @@ def test_bad_decorations(signature, layout, error, message):
 def test_a_returned_value_is_refused():
     with pytest.raises(hl.CompileError, match="must return nothing"):
         hl.guvectorize(["f8[:], f8[:]"], "(n)->()")(lambda x, out: x[0])(X)
+
+
+def test_a_function_that_only_renames_its_output_is_warned_of():
+    @hl.guvectorize(["f8[:], f8[:]"], "(n)->()")
+    def total(x, out):
+        out = x.sum()  # noqa: F841
+
+    with pytest.warns(RuntimeWarning, match=r"never writes its output.*out\[0\] ="):
+        total(np.ones(3))

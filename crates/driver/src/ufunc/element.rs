@@ -1,6 +1,6 @@
 //! Wraps a compiled Python function as the element functions that the shells call.
 
-use hotloop_ir::element::{Argument, ArrayView, Form, MapBody, ReduceBody, Signature};
+use hotloop_ir::element::{Argument, ArrayView, Form, MapBody, Operand, ReduceBody, Signature};
 use hotloop_ir::{
     BinaryOp, Builder, Callee, DType, FunctionId, Module, Scalar, Stmt, Value, visit,
 };
@@ -24,6 +24,15 @@ pub(super) fn map(
         call(b, compiled, arguments)
     });
     let effects = Effects::of(&module, element, signature);
+    let is_idle = !effects.writes_outputs && effects.written == 0 && !effects.has_state;
+    let is_filled = |operand: &&Operand| operand.is_output && operand.form != Form::Element;
+    if let Some(Operand { name, .. }) =
+        signature.operands.iter().find(is_filled).filter(|_| is_idle)
+    {
+        hotloop_rt::warnings::push(format!(
+            "this gufunc never writes its output: `{name} = ...` only renames; write `{name}[0] = ...` or `{name}[:] = ...`"
+        ));
+    }
     if !effects.uses_heap {
         drop_reference_counts(&mut module);
     }
