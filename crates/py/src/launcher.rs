@@ -4,7 +4,7 @@ use hotloop_driver::{DType, Kernel, MapText, Order, Phase, ReduceText};
 use hotloop_rt::fork::OnceCell;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
 use crate::call::{self, Given, Outcome};
 use crate::keywords::Keywords;
@@ -26,7 +26,7 @@ pub struct Definition {
 
 #[pyclass(frozen, subclass, module = "hotloop._hotloop")]
 pub struct Launcher {
-    pub entry: pyo3::ffi::vectorcallfunc,
+    entry: pyo3::ffi::vectorcallfunc,
     definition: OnceCell<Definition>,
 }
 
@@ -106,6 +106,67 @@ fn finish<'py>(
         Outcome::Done(result) => Ok(result),
         Outcome::Foreign(operand) => Err(call::unsupported(&definition.kernel, operand, given)),
     }
+}
+
+impl vectorcall::Callable for Launcher {
+    fn entry(&self) -> &pyo3::ffi::vectorcallfunc {
+        &self.entry
+    }
+
+    #[inline]
+    fn call<'a, 'py>(
+        this: &Bound<'py, Self>,
+        values: &'a [Borrowed<'a, 'py, PyAny>],
+        names: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        call(this, values, names)
+    }
+}
+
+#[inline]
+fn call<'a, 'py>(
+    launcher: &Bound<'py, Launcher>,
+    values: &'a [Borrowed<'a, 'py, PyAny>],
+    names: Option<&Bound<'py, PyTuple>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, definition) = (launcher.py(), launcher.get().definition()?);
+    let (positional, named) = values.split_at(values.len() - names.map_or(0, |names| names.len()));
+    let mut keywords = Keywords::default();
+    if let Some(names) = names {
+        for (name, value) in names.iter_borrowed().zip(named) {
+            keywords.read(&definition.kernel, &*name.cast::<PyString>()?, *value)?;
+        }
+    }
+    let mut given = Given::new();
+    call::gather(&definition.kernel, positional.iter().copied(), &keywords, &mut given)?;
+    let needs_adapting = keywords.needs_adapting
+        || keywords.mask.is_some_and(|mask| !mask.is_instance_of::<numpy::PyUntypedArray>());
+    if !needs_adapting
+        && let Outcome::Done(result) =
+            call::launch(py, definition, &given, (&keywords, Order::Any), None)?
+    {
+        return Ok(result);
+    }
+    adapt(launcher, positional, names, named)
+}
+
+/// Hands a call that is not all host arrays and numbers to the class's `_call_adapted`.
+#[cold]
+#[inline(never)]
+fn adapt<'py>(
+    launcher: &Bound<'py, Launcher>,
+    positional: &[Borrowed<'_, 'py, PyAny>],
+    names: Option<&Bound<'py, PyTuple>>,
+    named: &[Borrowed<'_, 'py, PyAny>],
+) -> PyResult<Bound<'py, PyAny>> {
+    let keywords = PyDict::new(launcher.py());
+    for (name, value) in names.into_iter().flatten().zip(named) {
+        keywords.set_item(name, value)?;
+    }
+    launcher.call_method1(
+        pyo3::intern!(launcher.py(), "_call_adapted"),
+        (PyTuple::new(launcher.py(), positional)?, keywords),
+    )
 }
 
 #[pymethods]

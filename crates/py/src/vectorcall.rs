@@ -5,16 +5,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
-use hotloop_driver::Order;
 use pyo3::prelude::*;
 use pyo3::pyclass::boolean_struct::True;
-use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyTuple, PyType};
 use pyo3::{Borrowed, PyClass, ffi};
 
-use crate::call::{self, Given, Outcome};
 use crate::errors;
-use crate::keywords::Keywords;
-use crate::launcher::Launcher;
 
 /// A native class that holds its own `vectorcall` function, which is [`entry`].
 pub trait Callable:
@@ -75,68 +71,7 @@ pub unsafe extern "C" fn entry<T: Callable>(
     ptr::null_mut()
 }
 
-impl Callable for Launcher {
-    fn entry(&self) -> &ffi::vectorcallfunc {
-        &self.entry
-    }
-
-    #[inline]
-    fn call<'a, 'py>(
-        this: &Bound<'py, Self>,
-        values: &'a [Borrowed<'a, 'py, PyAny>],
-        names: Option<&Bound<'py, PyTuple>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        call(this, values, names)
-    }
-}
-
-#[inline]
-fn call<'a, 'py>(
-    launcher: &Bound<'py, Launcher>,
-    values: &'a [Borrowed<'a, 'py, PyAny>],
-    names: Option<&Bound<'py, PyTuple>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (py, definition) = (launcher.py(), launcher.get().definition()?);
-    let (positional, named) = values.split_at(values.len() - names.map_or(0, |names| names.len()));
-    let mut keywords = Keywords::default();
-    if let Some(names) = names {
-        for (name, value) in names.iter_borrowed().zip(named) {
-            keywords.read(&definition.kernel, &*name.cast::<PyString>()?, *value)?;
-        }
-    }
-    let mut given = Given::new();
-    call::gather(&definition.kernel, positional.iter().copied(), &keywords, &mut given)?;
-    let needs_adapting = keywords.needs_adapting
-        || keywords.mask.is_some_and(|mask| !mask.is_instance_of::<numpy::PyUntypedArray>());
-    if !needs_adapting
-        && let Outcome::Done(result) =
-            call::launch(py, definition, &given, (&keywords, Order::Any), None)?
-    {
-        return Ok(result);
-    }
-    adapt(launcher, positional, names, named)
-}
-
-/// Hands a call that is not all host arrays and numbers to the class's `_call_adapted`.
-#[cold]
-#[inline(never)]
-fn adapt<'py>(
-    launcher: &Bound<'py, Launcher>,
-    positional: &[Borrowed<'_, 'py, PyAny>],
-    names: Option<&Bound<'py, PyTuple>>,
-    named: &[Borrowed<'_, 'py, PyAny>],
-) -> PyResult<Bound<'py, PyAny>> {
-    let keywords = PyDict::new(launcher.py());
-    for (name, value) in names.into_iter().flatten().zip(named) {
-        keywords.set_item(name, value)?;
-    }
-    launcher.call_method1(
-        pyo3::intern!(launcher.py(), "_call_adapted"),
-        (PyTuple::new(launcher.py(), positional)?, keywords),
-    )
-}
-
-/// The same call, for `tp_call`.
+/// [`Callable::call`], for `tp_call`.
 pub fn call_with_dict<'py, T: Callable>(
     this: &Bound<'py, T>,
     arguments: &Bound<'py, PyTuple>,

@@ -63,7 +63,7 @@ unsafe fn get<T>(value: *const u8) -> T {
     value.cast::<T>().read_unaligned()
 }
 
-unsafe fn name_of(class: *mut ffi::PyTypeObject) -> String {
+pub unsafe fn name_of(class: *mut ffi::PyTypeObject) -> String {
     CStr::from_ptr((*class).tp_name).to_string_lossy().into_owned()
 }
 

@@ -98,7 +98,7 @@ impl<'py> Reader<'py> {
             if !this.is_empty() && first != this {
                 let types = Token::decode(&self.key[first_token + 1..]);
                 return Err(CompileError::new_err(format!(
-                    "a list argument must hold one type, but this has both {} and {}",
+                    "a list argument must hold one type, but this has both {} and {}; pass a tuple or numpy.array() of it",
                     types[0], types[1]
                 )));
             }

@@ -18,11 +18,13 @@ mod references;
 mod strings;
 mod variadic;
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CString, c_int};
 use std::ptr::null_mut;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
+
+use super::values::name_of as class_name;
 
 type Object = *mut ffi::PyObject;
 
@@ -91,10 +93,6 @@ unsafe fn new_reference(object: Object) -> Object {
 
 unsafe fn vectorcall(callable: Object, arguments: &[Object]) -> Object {
     ffi::PyObject_Vectorcall(callable, arguments.as_ptr(), arguments.len(), null_mut())
-}
-
-unsafe fn class_name(class: *mut ffi::PyTypeObject) -> String {
-    CStr::from_ptr((*class).tp_name).to_string_lossy().into_owned()
 }
 
 unsafe fn type_name(object: Object) -> String {
