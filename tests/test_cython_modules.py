@@ -112,6 +112,13 @@ EXTERN = "cdef extern from 'mine.h':\n    "
             4,
         ),
         ("cdef double[::1, ::1] x", "contiguous", 1),
+        ("import numpy as np\ncdef np.ndarray x", "`cimport` `np` too", 2),
+        ("cimport numpy as np\ncdef np.float64 x", "its C type is `np.float64_t`", 2),
+        ("from math cimport sqrt", "C's own is `libc.math`", 1),
+        ("def f(int n):\n cdef int a[n]", "size is fixed", 2),
+        ("int i = 0", "starts with `cdef`", 1),
+        ("cdef int i; i = 0", "start a new line", 1),
+        ("def int f(): pass", "have a result type", 1),
     ],
 )
 def test_what_cannot_be_declared(write, text, message, line):

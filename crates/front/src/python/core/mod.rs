@@ -4,6 +4,7 @@
 //! type that it is given, and a check yields a condition for the dialect to fail on.
 
 mod arithmetic;
+pub mod literal;
 mod number;
 mod range;
 mod view;

@@ -8,6 +8,7 @@ use hotloop_ir::limits::MAX_SOURCE_BYTES;
 use super::resolve::used_at;
 use super::symbols::{Declarations, Environment, Symbol, Value};
 use super::types::Type;
+use crate::python::core::literal;
 use crate::python::syntax::ast::{BoolOp, CmpOp, Constant, Expr, ExprKind, Operator, UnaryOp};
 
 impl Declarations {
@@ -144,35 +145,11 @@ pub(super) fn binary(op: Operator, left: &Value, right: &Value) -> Option<Value>
         return (a.len() + b.len() <= MAX_SOURCE_BYTES).then(|| Value::Str(format!("{a}{b}")));
     }
     if let (Some(a), Some(b)) = (left.as_integer(), right.as_integer())
-        && op != Operator::Div
-        && !(op == Operator::Pow && b < 0)
+        && !literal::gives_float(op, b as f64)
     {
-        let floor = || Some(a.checked_div(b)? - i128::from(a % b != 0 && (a < 0) != (b < 0)));
-        let power = || 2i128.checked_pow(b.try_into().ok()?);
-        return Some(Value::Int(match op {
-            Operator::Add => a.checked_add(b)?,
-            Operator::Sub => a.checked_sub(b)?,
-            Operator::Mult => a.checked_mul(b)?,
-            Operator::FloorDiv => floor()?,
-            Operator::Mod => a.checked_sub(floor()?.checked_mul(b)?)?,
-            Operator::Pow => a.checked_pow(b.try_into().ok()?)?,
-            Operator::LShift => a.checked_mul(power()?)?,
-            Operator::RShift => a.div_euclid(power()?),
-            Operator::BitOr => a | b,
-            Operator::BitXor => a ^ b,
-            Operator::BitAnd => a & b,
-            Operator::Div | Operator::MatMult => return None,
-        }));
+        return literal::on_integers(op, a, b).map(Value::Int);
     }
-    let (a, b) = (left.as_float()?, right.as_float()?);
-    Some(Value::Float(match op {
-        Operator::Add => a + b,
-        Operator::Sub => a - b,
-        Operator::Mult => a * b,
-        Operator::Div if b != 0.0 => a / b,
-        Operator::Pow => a.powf(b),
-        _ => return None,
-    }))
+    literal::on_floats(op, left.as_float()?, right.as_float()?).map(Value::Float)
 }
 
 fn order(left: &Value, right: &Value) -> Option<Ordering> {

@@ -275,13 +275,36 @@ impl Declarations {
             _ if name.contains("long double") || name.contains("longdouble") => {
                 Err(Diagnostic::new(NO_LONG_DOUBLE, span).with_help("use `double`"))
             }
-            _ => fundamental(&name)
-                .ok_or_else(|| Diagnostic::new(format!("`{name}` is not a type"), span)),
+            _ => fundamental(&name).ok_or_else(|| {
+                let help = self.type_instead_of(environment, path);
+                Diagnostic::new(format!("`{name}` is not a type"), span).with_help(help)
+            }),
+        }
+    }
+
+    fn type_instead_of(&self, environment: Environment, path: &[String]) -> String {
+        let suffixed = format!("{}_t", path.join("."));
+        let suffixed_path: Vec<_> = suffixed.split('.').collect();
+        match path {
+            _ if self.lookup_path(environment.scope, &suffixed_path).is_some() => {
+                format!("its C type is `{suffixed}`")
+            }
+            [module, _, ..] if self.lookup(environment.scope, module).is_none() => {
+                format!("`import` brings in no C types, so `cimport` `{module}` too")
+            }
+            _ => {
+                "use a C type such as `int`, `long` or `double`, or `object`, or cimport it".into()
+            }
         }
     }
 
     fn array(&self, environment: Environment, element: Type, size: &Expr) -> Result<Type> {
-        let length = self.evaluate(environment, size)?.as_integer();
+        let length = self.evaluate(environment, size).map_err(|mut error| {
+            let help = "a C array's size is fixed; use a memoryview of `np.empty(n)`, or `malloc`";
+            error.help.get_or_insert_with(|| help.into());
+            error
+        });
+        let length = length?.as_integer();
         let fits = |length: &u32| {
             u64::from(*length) * u64::from(self.size_of(&element).max(1)) <= MAX_C_DATA_BYTES as u64
         };

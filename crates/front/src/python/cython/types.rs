@@ -152,18 +152,13 @@ pub enum Layout {
     Fortran,
 }
 
-/// The byte offsets in a memoryview's value. Strides are in bytes.
+/// A memoryview's value: its owner, which is null for `None`, its data, its shape, and its strides
+/// in bytes.
 pub mod view {
     pub use hotloop_ir::limits::MAX_VIEW_DIMENSIONS as MAX_DIMENSIONS;
 
-    /// Null if the view is `None`.
-    pub const OWNER: u32 = 0;
     pub const DATA: u32 = 8;
-    pub const SHAPE: u32 = 16;
-
-    pub const fn strides(ndim: u8) -> u32 {
-        SHAPE + 8 * ndim as u32
-    }
+    const SHAPE: u32 = 16;
 
     pub const fn size(ndim: u8) -> u32 {
         SHAPE + 16 * ndim as u32
@@ -228,6 +223,20 @@ pub struct Abi {
 }
 
 impl Signature {
+    /// That of a function which holds the GIL, needs every argument, and returns an object.
+    pub fn plain(parameters: Vec<Type>) -> Self {
+        Self {
+            parameters,
+            optional: 0,
+            has_mode: false,
+            variadic: false,
+            result: Type::OBJECT,
+            exceptions: Exceptions::Implied,
+            nogil: false,
+            with_gil: false,
+        }
+    }
+
     pub fn required(&self) -> usize {
         self.parameters.len() - self.optional
     }

@@ -27,22 +27,17 @@ pub enum Dialect {
     Cython,
 }
 
+/// Runs a step of a recursion over the tree, on a new stack if this one is nearly full.
+pub(super) fn deeper<T>(step: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(128 << 10, 1 << 20, step)
+}
+
 pub fn parse_module(
     sources: &Sources,
     source: SourceId,
     dialect: Dialect,
 ) -> Result<Vec<Stmt>, Diagnostic> {
     Parser::new(sources, source, dialect, 0, false)?.module().map_err(|error| *error)
-}
-
-/// Parses a source that is one expression, such as an annotation in a string. In Cython it may
-/// also be a type that is no expression, such as `unsigned int *`.
-pub fn parse_expression(
-    sources: &Sources,
-    source: SourceId,
-    dialect: Dialect,
-) -> Result<Expr, Diagnostic> {
-    Parser::new(sources, source, dialect, 0, true)?.whole_expression().map_err(|error| *error)
 }
 
 /// Parses the inside of the one-line string literal at `literal` as a Cython type or expression.

@@ -134,6 +134,13 @@ impl<'tree> Mentions<'tree> {
         mentions
     }
 
+    /// What a function uses of the scopes around it.
+    pub fn around(function: &'tree FunctionDef) -> Self {
+        let mut mentions = Self::default();
+        mentions.function(function);
+        mentions
+    }
+
     fn statements(&mut self, body: &'tree [Stmt]) {
         walk_statements(body, &mut |statement| {
             statement.expressions(|expression| self.expression(expression));

@@ -115,7 +115,11 @@ impl Lowering<'_, '_> {
                 if (to.is_integer() && !from.is_integer() && !is_whole)
                     || (to.is_real() && !from.is_real())
                 {
-                    return Err(self.mismatch(&from, to).with_help("cast it, if that is meant"));
+                    let help = match from.is_real() {
+                        true => "cast it, if that is meant, or divide with `//`",
+                        false => "take its `.real` or its `abs()`",
+                    };
+                    return Err(self.mismatch(&from, to).with_help(help));
                 }
                 return Ok(Term::number(to.clone(), self.number_as(&term, to)?));
             }

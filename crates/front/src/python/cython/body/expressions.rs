@@ -140,7 +140,9 @@ impl Lowering<'_, '_> {
             ExprKind::Await(_) | ExprKind::Yield(_) | ExprKind::YieldFrom(_) => Err(self
                 .error("a `cdef` function cannot be a generator or a coroutine")
                 .with_help("make it a `def`")),
-            ExprKind::Starred(_) => Err(self.error("a starred expression is not allowed here")),
+            ExprKind::Starred(_) => Err(self
+                .error("a starred expression is not allowed here")
+                .with_help("what a pointer points to is `p[0]`")),
             ExprKind::Type(_) => Err(self.error("this is a C type, and not a value")),
         }
     }

@@ -314,9 +314,11 @@ impl Lowering<'_, '_> {
     pub(super) fn shape(&mut self, ty: &Type) -> Result<Value> {
         let Some(offset) = self.unit.shape(ty) else {
             let name = self.declarations.type_name(ty);
-            return Err(
-                self.error(format!("`{name}` cannot be converted to or from a Python object"))
-            );
+            let mut error =
+                self.error(format!("`{name}` cannot be converted to or from a Python object"));
+            let help = "Python has no pointers: use a memoryview such as `double[:]`, or a `cdef` function";
+            error.help = ty.pointee().map(|_| help.into());
+            return Err(error);
         };
         Ok(self.state_word(offset))
     }

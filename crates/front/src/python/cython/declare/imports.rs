@@ -196,6 +196,9 @@ impl Declarer<'_> {
 }
 
 fn not_found(module: &str, span: Span) -> Diagnostic {
-    Diagnostic::new(format!("cannot find `{}.pxd`", module.replace('.', "/")), span)
-        .with_help("add its folder with -I")
+    let error = Diagnostic::new(format!("cannot find `{}.pxd`", module.replace('.', "/")), span);
+    match library::find(&format!("libc.{module}")) {
+        Some(_) => error.with_help(format!("C's own is `libc.{module}`")),
+        None => error.with_help("add its folder with -I"),
+    }
 }

@@ -11,7 +11,7 @@ use crate::python::cython::directives::Directives;
 use crate::python::cython::symbols::{
     ClassId, Declarations, Function, FunctionKind, Origin, Place, ScopeId, Symbol,
 };
-use crate::python::cython::types::{Exceptions, ObjectClass, Signature, Type};
+use crate::python::cython::types::{ObjectClass, Signature, Type};
 use crate::python::syntax::ast::{Expr, ExprKind, FunctionDef, Operator, Stmt, StmtKind};
 use crate::python::syntax::visit::{walk_expressions, walk_statements};
 
@@ -285,16 +285,6 @@ impl Declarer<'_> {
         if body.is_empty() {
             return;
         }
-        let signature = Signature {
-            parameters: Vec::new(),
-            optional: 0,
-            has_mode: false,
-            variadic: false,
-            result: Type::OBJECT,
-            exceptions: Exceptions::Implied,
-            nogil: false,
-            with_gil: false,
-        };
         let ids = self.add_functions(vec![Function {
             name: "<module>".into(),
             span: statement.span,
@@ -302,7 +292,7 @@ impl Declarer<'_> {
             scope: ScopeId::MAIN,
             class: None,
             enclosing: Vec::new(),
-            signature: Arc::new(signature),
+            signature: Arc::new(Signature::plain(Vec::new())),
             parameters: Vec::new(),
             origin: Origin::Statements(body),
             specialisation: Vec::new(),

@@ -11,6 +11,7 @@ use super::super::used_at;
 use super::scopes::Local;
 use super::{Lowering, Result, in_python, runtime, runtime_call, try_each};
 use crate::python::syntax::ast::*;
+use crate::python::syntax::deeper;
 
 fn refuse<T>(what: &str, span: Span) -> Result<T> {
     Err(in_python(Diagnostic::new(format!("{what} cannot be used here"), span)))
@@ -35,7 +36,7 @@ fn literal(value: &Value, span: Span) -> Result<Expr> {
 
 impl Lowering<'_, '_> {
     pub(super) fn expression(&mut self, expression: &mut Expr) -> Result {
-        let lowered = stacker::maybe_grow(128 << 10, 1 << 20, || self.replacement(expression))?;
+        let lowered = deeper(|| self.replacement(expression))?;
         if let Some(Expr { kind, .. }) = lowered {
             expression.kind = kind;
         }

@@ -8,12 +8,13 @@ use super::scopes::Local;
 use super::{Lowering, Result, runtime_call, try_each};
 use crate::python::cython::symbols::ScopeId;
 use crate::python::syntax::ast::*;
+use crate::python::syntax::deeper;
 
 impl Lowering<'_, '_> {
     pub(super) fn block(&mut self, body: &mut Vec<Stmt>) -> Result {
         let first = body.first().map(|statement| statement.span);
         for statement in std::mem::take(body) {
-            stacker::maybe_grow(128 << 10, 1 << 20, || self.statement(statement, body))?;
+            deeper(|| self.statement(statement, body))?;
         }
         body.extend(
             first.filter(|_| body.is_empty()).map(|span| Stmt { kind: StmtKind::Pass, span }),

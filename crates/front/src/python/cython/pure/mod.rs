@@ -15,6 +15,7 @@ use hotloop_ir::{Diagnostic, Sources, Span};
 
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
+use crate::python::syntax::deeper;
 use names::Names;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -99,7 +100,7 @@ impl Rewriter<'_> {
     fn block(&mut self, body: &mut Vec<Stmt>, scope: &mut Scope) -> Result<()> {
         let first = body.first().map(|statement| statement.span);
         for statement in std::mem::take(body) {
-            stacker::maybe_grow(128 << 10, 1 << 20, || self.statement(statement, scope, body))?;
+            deeper(|| self.statement(statement, scope, body))?;
         }
         // An empty body would make a definition look like a forward declaration.
         body.extend(
@@ -280,7 +281,7 @@ impl Rewriter<'_> {
         let mut result = Ok(());
         let mut visit = |inner: &mut Expr| {
             if result.is_ok() {
-                result = stacker::maybe_grow(64 << 10, 1 << 20, || self.expression(inner));
+                result = deeper(|| self.expression(inner));
             }
         };
         expression.children_mut(&mut visit);

@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::python::syntax::ast::*;
+use crate::python::syntax::deeper;
 use crate::python::syntax::scoping::bound_names;
 use crate::python::syntax::visit::walk_statements;
 
@@ -185,7 +186,7 @@ fn extract_cimports(body: &mut [Stmt], cimports: &mut Vec<Stmt>) {
             statement.kind = StmtKind::Pass;
         }
         statement.blocks_mut(|block| {
-            stacker::maybe_grow(64 << 10, 1 << 20, || extract_cimports(block, cimports));
+            deeper(|| extract_cimports(block, cimports));
         });
     }
 }

@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 
 use super::ast::{Constant, Stmt};
+use super::deeper;
 
 #[derive(Clone, Debug)]
 pub enum Instruction {
@@ -122,9 +123,7 @@ impl Writer<'_> {
 
     fn node(&mut self, class: &'static str, span: impl Into<Option<Span>>, fields: &[&dyn Field]) {
         let position = span.into().map(|span| self.position(span));
-        stacker::maybe_grow(64 << 10, 1 << 20, || {
-            fields.iter().for_each(|field| field.write(self))
-        });
+        deeper(|| fields.iter().for_each(|field| field.write(self)));
         self.tree.instructions.push(Instruction::Node {
             class,
             fields: fields.len() as u8,

@@ -16,6 +16,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Dialect;
 use super::ast::{Expr, ExprKind, Stmt, StmtKind};
+use super::deeper;
 use super::lexer::{Indent, Lexer, Token};
 
 /// Boxed to keep the many results on the parser's stack small.
@@ -116,8 +117,10 @@ impl<'text> Parser<'text> {
     }
 
     fn end_line(&mut self) -> Parsed<()> {
-        self.eat(";");
-        if !self.at_newline() {
+        if self.eat(";") && !self.at_newline() {
+            let error = Diagnostic::new("nothing more can follow on this line", self.here());
+            return Err(Box::new(error.with_help("start a new line here")));
+        } else if !self.at_newline() {
             return self.expected("the end of the line");
         }
         self.advance();
@@ -218,7 +221,21 @@ impl<'text> Parser<'text> {
             Token::String | Token::FormatStart => "a string".to_owned(),
             _ => format!("`{}`", self.lexer.text),
         };
-        fail(format!("expected {wanted}, found {found}"), self.here())
+        let mut error = Diagnostic::new(format!("expected {wanted}, found {found}"), self.here());
+        error.help = self.habit_of_c(wanted).filter(|_| self.is_cython()).map(str::to_owned);
+        Err(Box::new(error))
+    }
+
+    /// What to write instead, if the current token is where C would have it.
+    fn habit_of_c(&self, wanted: &str) -> Option<&'static str> {
+        let before = &self.lexer.source[..self.lexer.previous_end];
+        Some(match wanted {
+            _ if self.at("->") => "a field is reached with `.`, also through a pointer",
+            _ if before.ends_with("++") || before.ends_with("--") => "write `+= 1` or `-= 1`",
+            "the end of the line" if self.at_name() => "a C declaration starts with `cdef`",
+            "`(`" if self.at_name() => "only `cdef` and `cpdef` functions have a result type",
+            _ => return None,
+        })
     }
 
     /// Every cycle in the grammar goes through here.
@@ -228,7 +245,7 @@ impl<'text> Parser<'text> {
         }
         let siblings = std::mem::take(&mut self.height);
         self.nesting += 1;
-        let result = stacker::maybe_grow(128 << 10, 1 << 20, || parse(self));
+        let result = deeper(|| parse(self));
         self.nesting -= 1;
         self.height = siblings.max(self.height + 1);
         result

@@ -9,7 +9,7 @@ use super::super::scopes::Local;
 use super::analysis::each_name;
 use super::{Extractor, excerpt_name, held};
 use crate::python::cython::symbols::{self, Function, FunctionKind, Origin, ScopeId};
-use crate::python::cython::types::{Exceptions, Integer, Signature, Type};
+use crate::python::cython::types::{Integer, Signature, Type};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::scoping::bound_names;
 
@@ -93,16 +93,7 @@ impl Extractor<'_> {
             class: None,
             enclosing: self.classes.clone(),
             parameters: parameters.collect(),
-            signature: Arc::new(Signature {
-                parameters: taken.into_values().collect(),
-                optional: 0,
-                has_mode: false,
-                variadic: false,
-                result: Type::OBJECT,
-                exceptions: Exceptions::Implied,
-                nogil: false,
-                with_gil: false,
-            }),
+            signature: Arc::new(Signature::plain(taken.into_values().collect())),
             origin: Origin::Defined(Arc::new(FunctionDef::new(
                 &self.host.name,
                 written,

@@ -21,6 +21,7 @@ use crate::python::cython::types::Type;
 use crate::python::cython::unit::{Capture, Island};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
+use crate::python::syntax::deeper;
 use crate::python::syntax::visit::walk_expressions;
 
 /// Rewrites the functions of `module` that are not machine code, and declares their excerpts.
@@ -161,9 +162,7 @@ impl<'a> Extractor<'a> {
             }
             _ => {
                 let mut visit = |block: &mut Vec<Stmt>| self.definitions(block);
-                stacker::maybe_grow(128 << 10, 1 << 20, || {
-                    try_each(|each| statement.blocks_mut(each), &mut visit)
-                })?;
+                deeper(|| try_each(|each| statement.blocks_mut(each), &mut visit))?;
             }
         }
         self.directives = outer;
@@ -264,7 +263,7 @@ impl<'a> Extractor<'a> {
 
     fn block(&mut self, body: &mut Vec<Stmt>) -> Result {
         for statement in std::mem::take(body) {
-            stacker::maybe_grow(128 << 10, 1 << 20, || self.statement(statement, body))?;
+            deeper(|| self.statement(statement, body))?;
         }
         Ok(())
     }
@@ -403,7 +402,7 @@ impl<'a> Extractor<'a> {
                 let keywords = keywords.iter_mut().map(|keyword| &mut keyword.value);
                 args.iter_mut().chain(keywords).try_for_each(|arg| self.expression(arg, false))?;
             }
-            _ => stacker::maybe_grow(128 << 10, 1 << 20, || {
+            _ => deeper(|| {
                 try_each(|each| expression.children_mut(each), |it| self.expression(it, false))
             })?,
         }
