@@ -23,7 +23,7 @@ from hotloop._prelude.arguments import (
     product,
     scalar_if_0d,
 )
-from hotloop._prelude.intrinsics import cast, kind, tuple_set, type_of, unsupported, view
+from hotloop._prelude.intrinsics import cast, kind, layout, tuple_set, type_of, unsupported, view
 from hotloop._prelude.lanes import blocks, shaped
 
 
@@ -57,24 +57,10 @@ def _part(a: Array, offset: int, indexed: Const) -> Array:
     return view(a, offset, a.shape[indexed:], a.strides[indexed:], "A")
 
 
-@unchecked
-def _gather_across(a: Array, places: Array) -> Array:
-    """Rows whose elements lie far apart, as in `m[:, places]`: a few columns stay in cache."""
-    result = np.empty((len(places), a.shape[1]), a.dtype)
-    for start in range(0, max(a.shape[1], 1), 8):
-        for i in range(len(places)):
-            row = _position(places[i], len(a))
-            for j in range(start, min(start + 8, a.shape[1])):
-                result[i, j] = a[row, j]
-    return result
-
-
 @implements("ndarray._gather")
 @unchecked
 def gather(a: Array, indices: Value) -> Array:
     count = len(indices)
-    if count == 1 and a.ndim == 2 and abs(a.strides[0]) < abs(a.strides[1]):
-        return shaped(_gather_across(a, indices[0].ravel()), (*indices[0].shape, a.shape[1]))
     places = indices[0] if count == 1 else np.asarray(_byte_offsets(a, indices))
     result = np.empty(places.shape + a.shape[count:], a.dtype)
     flat, i = shaped(result, (result.size,)), 0
@@ -298,7 +284,11 @@ def take(
             i += 1
         return deliver(scalar_if_0d(result), out)
     # Each position serves every block, so it is checked once.
-    source, positions = blocks(a, along), np.empty(places.size, np.uint64)
+    if a.ndim == 2 and layout(a) != "C":
+        source = a[None] if along == 0 else a[:, :, None]
+    else:
+        source = blocks(a, along)
+    positions = np.empty(places.size, np.uint64)
     if len(source) > 0:
         for j, index in enumerate(places.flat):
             positions[j] = _position_by(mode, index, source.shape[1])

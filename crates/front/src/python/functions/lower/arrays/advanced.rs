@@ -83,7 +83,7 @@ impl Lowering<'_, '_> {
         let Advanced { original, array, indices, ndims: [indexed, kept], position } = advanced;
         if let [places] = &indices.members()[..]
             && *position > 0
-            && original.array().is_some_and(|ty| ty.layout == Layout::C)
+            && original.array().is_some_and(|ty| ty.layout == Layout::C || ty.ndim == 2)
         {
             // That needs no second pass to move the axes back.
             let arguments = vec![original.clone(), places.clone(), self.int(*position as i64)];
