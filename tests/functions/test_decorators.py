@@ -4,6 +4,7 @@ import copy
 import ctypes
 import inspect
 import pickle
+import sys
 import traceback
 
 import numpy as np
@@ -332,3 +333,8 @@ def test_carray_and_farray_view_a_void_pointer():
         x = np.zeros(6, np.int16)
         function(x.ctypes.data_as(ctypes.c_void_p))
         assert x.tolist() == [0, 1, 2, 0, 0, 0]
+
+
+def test_a_named_tuple_of_the_interpreter_keeps_its_names():
+    read = hl.njit(lambda: (sys.float_info.epsilon, sys.version_info[:2]))
+    assert read() == read.py_func()

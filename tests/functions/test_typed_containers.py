@@ -77,3 +77,13 @@ def test_they_pickle_with_their_types():
     for container in List.empty_list(hl.int8), List([(1, "a")]), Dict({2: List([0.5])}):
         loaded = pickle.loads(pickle.dumps(container))
         assert (loaded, hl.typeof(loaded)) == (container, hl.typeof(container))
+
+
+def test_a_declared_dict_converts_beside_an_inferred_one_of_its_types():
+    @hl.njit
+    def fill(given):
+        inferred, declared = {1: 2}, Dict.empty(hl.int64, hl.int64)
+        given[0] = declared[0] = 2.5
+        return given[0], declared[0], inferred[1]
+
+    assert fill(Dict.empty(hl.int64, hl.int64)) == (2, 2, 2)

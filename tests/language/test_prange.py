@@ -122,6 +122,14 @@ def iterations_that_may_resize_one_inner_list_run_in_order(n):
     return [np.array(row) for row in rows]
 
 
+@program((50_000,), parallel=True)
+def one_list_may_be_in_every_slot(n):
+    rows = [[0]] * n
+    for i in prange(n):
+        rows[i].append(i)
+    return np.array(rows[0])
+
+
 test_programs = program.test()
 
 
@@ -136,19 +144,19 @@ def test_a_callee_that_resizes_an_inner_list_keeps_the_loop_in_order():
     np.testing.assert_array_equal(fill(50_000)[1:], np.arange(1, 50_000, 2))
 
 
-def test_iterations_that_resize_their_own_lists_stay_parallel():
+def test_only_a_loop_that_resizes_no_list_from_outside_stays_parallel():
     def own(rows):
         for i in prange(len(rows)):
-            row = rows[i]
+            row = [rows[i][0]]
             row.append(i)
+            rows[i] = hl.typed.List(row)
+
+    def picked(rows):
+        for i in prange(len(rows)):
             rows[i].append(i)
 
-    def shared(rows):
-        for i in prange(len(rows)):
-            rows[0].append(i)
-
     rows = hl.typed.List([hl.typed.List([1])])
-    parallel = ["parallel" in hl.njit(parallel=True)(f).explain(rows).ir for f in (own, shared)]
+    parallel = ["parallel" in hl.njit(parallel=True)(f).explain(rows).ir for f in (own, picked)]
     assert parallel == [True, False]
 
 

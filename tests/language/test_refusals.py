@@ -47,6 +47,13 @@ def float_in_one_of_two_integer_sets(a):
     return len(s)
 
 
+@refused("cannot hold")
+def float_in_a_set_that_the_library_made(a):
+    s = set(range(3))
+    s.add(1.5)  # here
+    return len(s)
+
+
 @refused("expected a dtype, not a value of int64")
 def extent_in_place_of_a_dtype(a):
     return np.zeros(len(a), len(a))  # here
@@ -182,6 +189,42 @@ def race_on_a_list(a):
     items = [0.0]
     for i in prange(len(a)):
         add_to(items, a[i])  # here
+
+
+@refused("cannot change its size in place")
+def append_to_an_array(a):
+    a.append(1.0)  # here
+
+
+@refused("cannot change its size in place")
+def resize_in_place(a):
+    a.resize(2)  # here
+
+
+@refused(r"list\[str\] cannot hold int64")
+def two_types_appended(a):
+    items = ["a"]
+    items.append(1)  # here
+
+
+@refused("'shape' is an attribute")
+def attribute_called(a):
+    return a.shape(0)  # here
+
+
+@refused("'sum' is a method")
+def method_not_called(a):
+    return a.sum  # here
+
+
+@refused(r"- is not defined for list\[int64\] and int64")
+def arithmetic_on_a_list(a):
+    return [1, 2] - 1  # here
+
+
+@refused("put each comparison in parentheses")
+def mask_without_parentheses(a):
+    return a[a > 0 & a < 1]  # here
 
 
 @refused("in hotloop's")

@@ -6,6 +6,7 @@ The extension calls these functions by name, and each is off the path of a plain
 from __future__ import annotations
 
 import builtins
+import collections
 import enum
 import importlib
 import sys
@@ -35,6 +36,7 @@ _THREAD_ROUTINES = {
     for name, address in THREAD_ROUTINES
 }
 _PRELUDE_DEFINITIONS: dict[FunctionType, Definition] = {}
+_TUPLE_CLASSES: dict[type, Any] = {}
 
 
 def definition_of(function: Any) -> Definition:
@@ -123,7 +125,7 @@ def _frozen(value: Any) -> Any:
     if value is None or isinstance(value, (*_NUMBERS, str, range, slice)):
         return value
     if isinstance(value, tuple):
-        return tuple.__new__(type(value) if hasattr(value, "_make") else tuple, map(_frozen, value))
+        return tuple.__new__(_tuple_class(type(value)), map(_frozen, value))
     if isinstance(value, np.void) and value.dtype.names:
         return value.copy()
     if isinstance(value, bytes):
@@ -134,6 +136,14 @@ def _frozen(value: Any) -> Any:
         array.flags.writeable = False
         return array
     return _static(value)
+
+
+def _tuple_class(cls: Any) -> Any:
+    """The named tuples of C code, such as `sys.float_info`, get a class of the usual kind."""
+    names = getattr(cls, "__match_args__", ())
+    if hasattr(cls, "_make") or len(names) != getattr(cls, "n_sequence_fields", None):
+        return cls if hasattr(cls, "_make") else tuple
+    return _TUPLE_CLASSES.setdefault(cls, collections.namedtuple(cls.__name__, names))
 
 
 def _static(value: Any) -> Any:
@@ -175,10 +185,17 @@ def adapt(value: Any) -> Any:
             pass
     if isinstance(value, np.dtype | enum.Enum | ModuleType) or value is Ellipsis:
         return _static(value)
-    advice = {"dict": "; pass a hotloop.typed.Dict"}.get(type(value).__name__, "")
-    if hasattr(value, "__array__") and not isinstance(value, np.generic):
-        advice = "; pass numpy.asarray() of it"
-    raise CompileError(f"a compiled function cannot take {describe(value)}{advice}")
+    raise CompileError(f"a compiled function cannot take {describe(value)}; {_instead_of(value)}")
+
+
+def _instead_of(argument: Any) -> str:
+    if isinstance(argument, dict):
+        return "pass a hotloop.typed.Dict"
+    if hasattr(argument, "__array__") and not isinstance(argument, np.generic):
+        return "pass numpy.asarray() of it"
+    if hasattr(argument, "__iter__") and not hasattr(argument, "shape"):
+        return "pass list() of it"
+    return "pass the numbers and arrays that it holds, or a named tuple of them"
 
 
 def native(array: Any) -> Any:

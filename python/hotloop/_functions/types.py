@@ -464,6 +464,13 @@ def number(name: str) -> Scalar:
     return _FAMILIES.get(name[:3], Float)(name)
 
 
+_INSTEAD_OF_KINDS = {
+    "Mm": "pass its .view('int64')",
+    "O": "convert the array to numbers with astype",
+    "STU": "pass a list of str, or the codes from numpy.unique(..., return_inverse=True)",
+}
+
+
 def from_dtype(dtype: Any) -> Type:
     """Return the type of the elements that a NumPy dtype describes."""
     import numpy
@@ -476,7 +483,8 @@ def from_dtype(dtype: Any) -> Type:
         return number(dtype.name)
     from hotloop._hotloop import CompileError
 
-    raise CompileError(f"compiled code cannot work on the dtype {dtype}")
+    advice = "".join(f"; {it}" for kinds, it in _INSTEAD_OF_KINDS.items() if dtype.kind in kinds)
+    raise CompileError(f"compiled code cannot work on the dtype {dtype}{advice}")
 
 
 def as_dtype(described: Type) -> Any:

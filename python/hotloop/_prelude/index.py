@@ -155,10 +155,10 @@ NAMES_BY_MODULE = {
         "numpy.std", "numpy.sum", "numpy.var",
     ),
     "scalars": (
-        "builtins.divmod", "builtins.round", "cmath.isclose", "math.comb", "math.dist",
-        "math.factorial", "math.fsum", "math.gcd", "math.isclose", "math.isqrt", "math.lcm",
-        "math.perm", "math.prod", "number.astype", "number.bit_count", "number.bit_length",
-        "number.is_integer", "number.item", "number.view",
+        "builtins.divmod", "builtins.pow", "builtins.round", "cmath.isclose", "math.comb",
+        "math.dist", "math.factorial", "math.fsum", "math.gcd", "math.isclose", "math.isqrt",
+        "math.lcm", "math.perm", "math.prod", "number.astype", "number.bit_count",
+        "number.bit_length", "number.is_integer", "number.item", "number.view",
     ),
     "searching": (
         "numpy.bincount", "numpy.digitize", "numpy.histogram", "numpy.histogram_bin_edges",

@@ -7,7 +7,7 @@ variable that holds the cells costs a counted reference, so the short operations
 from __future__ import annotations
 
 from hotloop._prelude import Value, implements
-from hotloop._prelude.arguments import as_index
+from hotloop._prelude.arguments import as_index, is_integer
 from hotloop._prelude.intrinsics import (
     cells,
     common_type,
@@ -17,6 +17,7 @@ from hotloop._prelude.intrinsics import (
     new_list,
     new_typed_list,
     type_of,
+    unsupported,
     zero,
 )
 
@@ -45,6 +46,8 @@ def _truncate(self: Value, size: int) -> None:
 
 
 def _position(self: Value, index: int) -> int:
+    if kind(index) == "tuple":
+        unsupported("a list takes one index", "write `rows[i][j]`, or convert it with np.array")
     i: int = as_index(index)
     if i < 0:
         i += self._size
@@ -249,6 +252,11 @@ def add_in_place(self: Value, other: Value) -> Value:
 
 @implements("list.__imul__")
 def repeat_in_place(self: Value, times: int) -> Value:
+    if not is_integer(times):
+        unsupported(
+            f"`*` repeats a list, so it takes an integer, not {type_of(times)}",
+            "to multiply each item, convert it with np.array",
+        )
     size = self._size
     if times <= 0:
         clear(self)

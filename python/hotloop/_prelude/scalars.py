@@ -12,6 +12,7 @@ from hotloop._prelude.intrinsics import (
     bitcast,
     cast,
     fma,
+    kind,
     leading_zeros,
     mul_high,
     type_of,
@@ -145,6 +146,47 @@ def builtin_divmod(x: Value, y: Value) -> Value:
     if np.isscalar(x) and np.isscalar(y) and y == 0:
         raise ZeroDivisionError("division by zero")
     return x // y, x % y
+
+
+def _product_modulo(a: Number, b: Number, modulus: Number) -> Number:
+    """All are `uint64`, and both factors are below a modulus of at most 2**63."""
+    if mul_high(a, b) == 0:
+        return a * b % modulus
+    total = np.uint64(0)
+    while b != 0:
+        total = (total + a * (b & 1)) % modulus
+        a, b = (a + a) % modulus, b >> 1
+    return total
+
+
+def _inverse_modulo(value: Number, modulus: Number) -> Number:
+    a, b, x, y = value, modulus, 1, 0
+    while b != 0:
+        a, b, x, y = b, a % b, y, x - a // b * y
+    if a != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return x % modulus
+
+
+@implements("builtins.pow")
+def builtin_pow(base: Number, exp: Number, mod: Number = None) -> Number:
+    """The compiler sends a call with two arguments to `**`."""
+    if mod is None:
+        return base**exp
+    if mod == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    if not -(2**63) < mod < 2**63:
+        raise OverflowError("the modulus does not fit in 63 bits")
+    size = abs(as_index(mod))
+    rest = as_index(base % cast(size, np.uint64) if kind(base) == "uint" else base % size)
+    square = np.uint64(_inverse_modulo(rest, size) if exp < 0 else rest)
+    modulus, count = np.uint64(size), np.uint64(-as_index(exp) if exp < 0 else as_index(exp))
+    power = np.uint64(1) % modulus
+    while count != 0:
+        if count & 1:
+            power = _product_modulo(power, square, modulus)
+        square, count = _product_modulo(square, square, modulus), count >> 1
+    return np.int64(power) % as_index(mod)
 
 
 @implements("builtins.round")

@@ -80,10 +80,10 @@ impl Effects {
 }
 
 /// A function that is being lowered.
-pub(super) struct Frame {
+struct Frame {
     key: Key,
     id: FunctionId,
-    pub learnt: Learnt,
+    learnt: Learnt,
     /// Whether it has been called from inside itself.
     is_reentered: bool,
 }
@@ -94,11 +94,12 @@ pub(super) struct Compiler<'h> {
     pub sources: Sources,
     pub raises: FxHashMap<SiteId, Raise>,
     pub changes_lists: bool,
-    pub stack: Vec<Frame>,
     /// Each closure, with the function that defines it.
     pub closures: FxHashMap<Span, (Rc<Source>, Span)>,
     /// The functions that copy an array of each type, and the types of their results.
     pub copiers: FxHashMap<Type, (FunctionId, Type)>,
+    /// The function that is being lowered, after those that wait for it.
+    stack: Vec<Frame>,
     files: Vec<(Arc<str>, SourceId)>,
     functions: FxHashMap<Handle, Rc<Source>>,
     instances: FxHashMap<Key, Result<Instance>>,
@@ -180,6 +181,22 @@ impl<'h> Compiler<'h> {
             }
             Err(Error::Consequent) => Err("a variable's type cannot be worked out".into()),
         }
+    }
+
+    /// What is known of the function that is being lowered.
+    pub fn learnt(&mut self) -> &mut Learnt {
+        let top = self.stack.len() - 1;
+        &mut self.stack[top].learnt
+    }
+
+    /// Sets the item types of the container or cell made at `span`. Says whether the function that
+    /// makes it is still being lowered, and so can learn.
+    pub fn teach(&mut self, span: Span, items: &Arc<[Type]>) -> bool {
+        self.stack.iter_mut().rev().any(|frame| frame.learnt.teach(span, items))
+    }
+
+    pub fn items_of(&self, span: Span) -> Option<&[Type]> {
+        self.stack.iter().rev().find_map(|frame| frame.learnt.items_of(span))
     }
 
     /// Counts work. Past the limit every step fails, and [`Self::compile`] says why.

@@ -4,41 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hotloop_ir::Span;
 
-use crate::python::syntax::ast::{Expr, ExprKind, FunctionDef, Stmt, StmtKind};
+use crate::python::syntax::ast::{ExprKind, FunctionDef, Stmt, StmtKind};
+use crate::python::syntax::scoping::bound_names;
 use crate::python::syntax::visit::{walk_expressions, walk_statements};
-
-/// Calls `found` with each name that assigning to `target` binds.
-pub(super) fn bound_by<'tree>(target: &'tree Expr, found: &mut impl FnMut(&'tree str)) {
-    match &target.kind {
-        ExprKind::Name(name) => found(name),
-        ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
-            target.children(|inner| bound_by(inner, found));
-        }
-        _ => {}
-    }
-}
-
-/// Calls `found` once for each place in `body` that binds a name.
-pub(super) fn assignments<'tree>(body: &'tree [Stmt], found: &mut impl FnMut(&'tree str)) {
-    walk_statements(body, &mut |statement| match &statement.kind {
-        StmtKind::Assign { targets, .. } | StmtKind::Delete(targets) => {
-            targets.iter().for_each(|target| bound_by(target, found));
-        }
-        StmtKind::AugAssign { target, .. }
-        | StmtKind::AnnAssign { target, .. }
-        | StmtKind::For { target, .. } => bound_by(target, found),
-        StmtKind::FunctionDef(function) => found(&function.name),
-        StmtKind::Try { handlers, .. } => {
-            handlers.iter().filter_map(|handler| handler.name.as_deref()).for_each(&mut *found);
-        }
-        _ => {}
-    });
-    walk_expressions(body, &mut |expr| {
-        if let ExprKind::NamedExpr { target, .. } = &expr.kind {
-            bound_by(target, found);
-        }
-    });
-}
 
 /// The names that `:=` binds, and that can therefore change in the middle of an expression.
 pub(super) fn rebound(body: &[Stmt]) -> BTreeSet<String> {
@@ -53,7 +21,7 @@ pub(super) fn rebound(body: &[Stmt]) -> BTreeSet<String> {
 
 pub(super) fn assigned(body: &[Stmt]) -> BTreeSet<&str> {
     let mut names = BTreeSet::new();
-    assignments(body, &mut |name| _ = names.insert(name));
+    bound_names(body, &mut |name| _ = names.insert(name));
     names
 }
 
@@ -62,7 +30,7 @@ pub(super) fn variables(function: &FunctionDef) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
     let mut count = |name: &str| *counts.entry(name.to_string()).or_default() += 1;
     function.parameters.iter().for_each(|parameter| count(&parameter.name));
-    assignments(&function.body, &mut count);
+    bound_names(&function.body, &mut count);
     nonlocal_names(function).into_keys().for_each(|name| _ = counts.remove(name));
     counts
 }
@@ -91,23 +59,6 @@ pub(super) fn shared_names(function: &FunctionDef) -> BTreeMap<&str, Span> {
         }
     });
     shared
-}
-
-/// The names that a function, or one inside it, reads and does not bind.
-pub(super) fn free_names(function: &FunctionDef) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    walk_expressions(&function.body, &mut |expr| match &expr.kind {
-        ExprKind::Name(name) => _ = names.insert(name.clone()),
-        ExprKind::Lambda(inner) => names.extend(free_names(inner)),
-        _ => {}
-    });
-    walk_statements(&function.body, &mut |statement| {
-        if let StmtKind::FunctionDef(inner) = &statement.kind {
-            names.extend(free_names(inner));
-        }
-    });
-    variables(function).keys().for_each(|name| _ = names.remove(name));
-    names
 }
 
 /// Whether `body` has a `break` or `continue` (as `wanted` says) of the loop that it belongs to.

@@ -25,6 +25,12 @@ impl Lowering<'_, '_> {
                     .try_library(&format!("attribute.{name}"), vec![whole.clone()].into())?
                 {
                     Some(value) => Ok(value),
+                    None if self.has_method(&whole, name) => {
+                        refuse!(self, "'{name}' is a method of {other}"; "call it, as in .{name}()")
+                    }
+                    None if matches!(other, Type::Container(..)) => {
+                        refuse!(self, "{other} has no attribute '{name}'"; "use len(), or convert it with np.array")
+                    }
                     None => refuse!(self, "{other} has no attribute '{name}' in compiled code"),
                 },
             },
@@ -180,6 +186,9 @@ impl Lowering<'_, '_> {
             }
             _ if Self::record_type(&whole).is_some() => {
                 self.assign_record_field(&whole, name, value)
+            }
+            Type::Array(_) if name == "shape" => {
+                refuse!(self, "compiled code cannot assign to an array's shape"; "use reshape")
             }
             other => refuse!(self, "the attribute '{name}' of {other} cannot be assigned to"),
         }

@@ -1,20 +1,16 @@
-//! Calls: finding the callee, binding its parameters, and specialising it for their types.
+//! Calls: their arguments, and what is being called.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
-use hotloop_ir::{Callee, DType, Diagnostic};
+use hotloop_ir::{Callee, DType};
 
 use super::Lowering;
 use super::numbers::Operation;
 use super::values::{Origin, Term};
 use crate::python::core::Number;
-use crate::python::functions::compiler::{Key, Source};
 use crate::python::functions::error::{Error, Result, refuse};
-use crate::python::functions::{
-    Container, Foreign, Handle, Internal, Static, TupleClass, Type, select,
-};
-use crate::python::syntax::ast::{Expr, ExprKind, Keyword, Parameter, ParameterKind};
+use crate::python::functions::{Container, Foreign, Handle, Internal, Static, TupleClass, Type};
+use crate::python::syntax::ast::{Expr, ExprKind, Keyword};
 
 /// These only read a list that is written out as their first argument, so it is made a tuple.
 const TAKE_DISPLAYS: [&str; 12] = [
@@ -31,6 +27,18 @@ const TAKE_DISPLAYS: [&str; 12] = [
     "dstack",
     "column_stack",
 ];
+
+/// Where in the library the methods of a type are, in the order of the search.
+fn method_prefixes(ty: &Type) -> Vec<&'static str> {
+    match ty {
+        Type::Array(_) => vec!["ndarray", "numpy"],
+        Type::Number(_) => vec!["number", "numpy"],
+        Type::Tuple(Some(class), _) if class.fields == ["_bitgen"] => vec!["Generator"],
+        Type::Tuple(..) => vec!["tuple"],
+        Type::Container(container, _) => vec![container.facts().0],
+        _ => Vec::new(),
+    }
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Arguments {
@@ -54,7 +62,7 @@ impl Arguments {
         Some(self.keywords.remove(position).1)
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         let named = self.keywords.iter().map(|(name, term)| format!("{name}={}", term.ty));
         self.positional
             .iter()
@@ -194,6 +202,9 @@ impl Lowering<'_, '_> {
                 })?;
                 self.invoke(&source, [bound, values].concat(), captured.clone(), None)
             }
+            other @ (Type::Array(_) | Type::Container(..) | Type::Tuple(..)) => {
+                refuse!(self, "{other} cannot be called"; "an index goes in square brackets")
+            }
             other => refuse!(self, "{other} cannot be called"),
         }
     }
@@ -222,32 +233,50 @@ impl Lowering<'_, '_> {
         self.call_method(receiver, name, Vec::from(arguments).into())
     }
 
-    fn call_method(
+    fn call_method(&mut self, receiver: Term, name: &str, arguments: Arguments) -> Result<Term> {
+        let error = match self.try_method(receiver.clone(), name, arguments) {
+            Ok(Some(result)) => return Ok(result),
+            Ok(None) => {
+                self.error(format!("{} has no method '{name}' in compiled code", receiver.ty))
+            }
+            Err(error) => error,
+        };
+        Err(match self.known_attribute(&receiver, name) {
+            Ok(Some(_)) => error.help(format!("'{name}' is an attribute, so leave out the call")),
+            _ => error,
+        })
+    }
+
+    /// `None` if there is no such method.
+    pub(super) fn try_method(
         &mut self,
         receiver: Term,
         name: &str,
         mut arguments: Arguments,
-    ) -> Result<Term> {
+    ) -> Result<Option<Term>> {
         self.learn_from(&receiver, name, &arguments.positional)?;
-        let (ty, is_array) = (receiver.ty.clone(), receiver.array().is_some());
+        let ty = receiver.computed_type();
         arguments.positional.insert(0, receiver);
-        let prefixes: &[&str] = match &ty {
-            _ if is_array => &["ndarray", "numpy"],
-            Type::Number(_) => &["number", "numpy"],
-            Type::Tuple(Some(class), _) if class.fields == ["_bitgen"] => &["Generator"],
-            Type::Tuple(..) => &["tuple"],
-            Type::Container(container, _) => &[container.facts().0],
-            Type::Str | Type::Text(..) => return self.string_method(name, arguments),
-            _ => &[],
-        };
-        for prefix in prefixes {
-            if let Some(result) =
+        if ty == Type::Str {
+            return self.string_method(name, arguments).map(Some);
+        }
+        for prefix in method_prefixes(&ty) {
+            if let result @ Some(_) =
                 self.try_library(&format!("{prefix}.{name}"), arguments.clone())?
             {
                 return Ok(result);
             }
         }
-        refuse!(self, "{ty} has no method '{name}' in compiled code")
+        Ok(None)
+    }
+
+    /// Whether the library has such a method, whatever its arguments are.
+    pub(super) fn has_method(&mut self, receiver: &Term, name: &str) -> bool {
+        let arguments = Arguments::from(vec![receiver.clone()]);
+        method_prefixes(&receiver.computed_type()).into_iter().any(|prefix| {
+            let method = Static::Library(format!("{prefix}.{name}").into());
+            matches!(self.implementation(&method, &arguments), Ok(Some(_)))
+        })
     }
 
     /// Calls a function that has a definition. `arguments` may be arrays even if it is a ufunc.
@@ -272,197 +301,6 @@ impl Lowering<'_, '_> {
         match out.filter(|out| out.ty != Type::None) {
             Some(out) => self.assign_elements(&out, result).map(|()| out),
             None => Ok(result),
-        }
-    }
-
-    /// Calls a function as it is written, with no loop over elements around it.
-    pub(super) fn call_scalar(&mut self, function: Handle, arguments: Arguments) -> Result<Term> {
-        let source = self.compiler.source(function, Some(self.span))?;
-        let mut bound = self.bind_defined(&source, arguments)?;
-        let signatures = &source.definition.signatures;
-        if signatures.is_empty() {
-            return self.invoke(&source, bound, Arc::default(), None);
-        }
-        bound = bound.into_iter().map(|term| self.force(term)).collect::<Result<_>>()?;
-        let given = Term::tuple(&bound);
-        let Some(signature) = select(signatures, given.ty.members()) else {
-            let first = Type::tuple(signatures[0].parameters.clone());
-            let name = &source.tree.name;
-            refuse!(self, "{name} has no signature for {}", given.ty; "its first is {first}");
-        };
-        let converted = self.convert(given, &Type::tuple(signature.parameters.clone()))?;
-        self.invoke(&source, converted.members(), Arc::default(), signature.result.clone())
-    }
-
-    fn bind_defined(&mut self, source: &Source, arguments: Arguments) -> Result<Vec<Term>> {
-        self.bind(source, arguments, &|this, name| {
-            let default = source.definition.defaults.iter().find(|default| default.0 == name)?;
-            Some(this.frozen(&default.1))
-        })
-    }
-
-    /// One value for each parameter.
-    fn bind(
-        &mut self,
-        source: &Source,
-        mut arguments: Arguments,
-        default: &dyn Fn(&mut Self, &str) -> Option<Term>,
-    ) -> Result<Vec<Term>> {
-        let (name, given) = (&source.tree.name, arguments.positional.len());
-        let name = if source.definition.options.is_library { "this function" } else { name };
-        let mut positional = std::mem::take(&mut arguments.positional).into_iter();
-        let mut bound = Vec::new();
-        for Parameter { name: parameter, kind, .. } in &source.tree.parameters {
-            let value = match kind {
-                ParameterKind::VarPositional => {
-                    let rest = positional.by_ref().map(|item| self.force(item));
-                    Some(Term::tuple(&rest.collect::<Result<Vec<_>>>()?))
-                }
-                ParameterKind::VarKeyword => {
-                    refuse!(self, "{name} has **{parameter}, which cannot be compiled")
-                }
-                ParameterKind::PositionalOnly => positional.next(),
-                ParameterKind::KeywordOnly => arguments.remove(parameter),
-                ParameterKind::PositionalOrKeyword => {
-                    positional.next().or_else(|| arguments.remove(parameter))
-                }
-            };
-            match value.or_else(|| default(self, parameter)) {
-                Some(value) => bound.push(value),
-                None => refuse!(self, "{name} is missing its argument '{parameter}'"),
-            }
-        }
-        if positional.next().is_some() {
-            refuse!(self, "{name} does not take {given} positional arguments");
-        } else if let Some((keyword, _)) = arguments.keywords.first() {
-            refuse!(self, "{name} got an unexpected or repeated argument '{keyword}'");
-        }
-        Ok(bound)
-    }
-
-    /// Readies an argument, and says which of its parts the callee is specialised for.
-    fn pass(
-        &mut self,
-        term: &mut Term,
-        parameter: Option<&Parameter>,
-        is_library: bool,
-    ) -> Result<Vec<Option<u64>>> {
-        let annotation =
-            parameter.filter(|_| is_library).and_then(|known| known.annotation.as_ref()?.as_name());
-        if annotation != Some("Elements") || term.array().is_none() {
-            *term = self.force(term.clone())?;
-        }
-        if is_library
-            && parameter.is_some_and(|known| known.name == "dtype")
-            && let Some(ty) = self.try_type(term)
-        {
-            *term = Term::class(ty);
-        }
-        let is_fixed = annotation == Some("Const")
-            || (is_library && [Type::BOOL, Type::Str].contains(&term.ty));
-        let constant = self.as_constant(term).filter(|_| is_fixed);
-        Ok(constant.map_or(vec![None; term.parts.len()], |known| {
-            known.words.into_iter().map(Some).collect()
-        }))
-    }
-
-    fn invoke(
-        &mut self,
-        source: &Rc<Source>,
-        mut arguments: Vec<Term>,
-        captured: Arc<[String]>,
-        result: Option<Type>,
-    ) -> Result<Term> {
-        let (is_library, mut constants) = (source.definition.options.is_library, Vec::new());
-        for (position, argument) in arguments.iter_mut().enumerate() {
-            constants.extend(self.pass(
-                argument,
-                source.tree.parameters.get(position),
-                is_library,
-            )?);
-        }
-        let is_nested = self.options().is_library;
-        let key = Key {
-            function: (source.handle, source.tree.span),
-            captured,
-            arguments: arguments.iter().map(|argument| argument.ty.clone()).collect(),
-            constants,
-            result,
-            call_site: if is_nested { self.call_site } else { Some(self.span) }
-                .filter(|_| is_library),
-        };
-        let instance = self
-            .compiler
-            .instance(source, key)
-            .map_err(|error| error.edit(|diagnostic| self.trace(diagnostic, source, &arguments)))?;
-        self.effects.names_call_site |= instance.effects.names_call_site;
-        if instance.effects.writes {
-            self.note_write(Term::tuple(&arguments).origin);
-        }
-        for resized in &instance.effects.resized {
-            let holds = |term: &Term| term.ty.contains(&|ty| ty == resized);
-            let may_be_shared = |term: &Term| term.origin != Origin::Fresh || term.ty != *resized;
-            if arguments
-                .iter()
-                .any(|term| holds(term) && may_be_shared(term) && !self.is_iterations_own(term))
-            {
-                self.effects.note_resized(resized);
-            }
-        }
-        if instance.effects.resizes_arguments {
-            let mut containers = arguments
-                .iter()
-                .filter(|term| term.ty.contains(&|ty| matches!(ty, Type::Container(..))));
-            // The library's methods resize only the container that they belong to.
-            let count = if is_library { 1 } else { usize::MAX };
-            containers
-                .by_ref()
-                .take(count)
-                .try_for_each(|container| self.note_resize(container))?;
-        }
-        let parts = arguments.iter().flat_map(|argument| argument.parts.clone()).collect();
-        let mut parts = match instance.effects.is_constant {
-            true => self.zero(&instance.result).parts,
-            false => {
-                self.builder.call(Callee::Function(instance.id), parts, &instance.result.scalars())
-            }
-        };
-        for (part, bits) in parts.iter_mut().zip(instance.effects.constants) {
-            *part =
-                bits.map_or(*part, |bits| self.builder.constant(self.builder.type_of(*part), bits));
-        }
-        let origin = if instance.effects.may_alias { Origin::Unknown } else { Origin::Fresh };
-        let result = Term { origin, ..Term::new(instance.result, parts) };
-        self.park(&result);
-        Ok(result)
-    }
-
-    /// Adds this call to an error inside its callee. One inside the library is moved to the call.
-    fn trace(&self, diagnostic: &mut Diagnostic, callee: &Source, arguments: &[Term]) {
-        let (sources, name) = (&self.compiler.sources, &callee.tree.name);
-        let types = Arguments::from(arguments.to_vec()).describe();
-        let is_inside = |span: &hotloop_ir::Span| {
-            span.source == callee.tree.span.source
-                && (callee.tree.span.start..callee.tree.span.end).contains(&span.start)
-        };
-        if !callee.definition.options.is_library || !diagnostic.span.as_ref().is_some_and(is_inside)
-        {
-            if !self.options().is_library {
-                diagnostic.notes.push(format!(
-                    "{name}({types}) is called from {}",
-                    sources.location(self.span)
-                ));
-            }
-            return;
-        }
-        if let Some(span) =
-            diagnostic.span.replace(self.span).filter(|_| diagnostic.notes.is_empty())
-        {
-            let file = sources.name(span.source).rsplit('/').next().unwrap_or_default();
-            diagnostic.notes.push(format!(
-                "in hotloop's {name}({types}), {file}, line {}",
-                sources.line_number(span)
-            ));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Arithmetic on literals alone. CPython does it before Numba sees the function, so it has Python's
 //! rules: `2**-53` is a float, and `(1 << 64) - 1` does not wrap on the way.
 
+use crate::python::core::literal;
 use crate::python::syntax::ast::{Constant, Expr, ExprKind, Operator, UnaryOp};
 
 #[derive(Clone, Copy)]
@@ -51,35 +52,18 @@ fn value_of(expr: &Expr) -> Option<Folded> {
 
 fn binary(op: Operator, left: Folded, right: Folded) -> Option<Folded> {
     let (x, y) = (left.float(), right.float());
-    let rough = match op {
-        Operator::Add => Some(x + y),
-        Operator::Sub => Some(x - y),
-        Operator::Mult => Some(x * y),
-        Operator::Div => Some(x / y),
-        Operator::Pow => Some(x.powf(y)),
-        _ => None,
-    };
     let is_float = matches!((left, right), (Folded::Float(_), _) | (_, Folded::Float(_)));
-    if is_float || op == Operator::Div || (op == Operator::Pow && y < 0.0) {
-        return rough.filter(|value| value.is_finite()).map(Folded::Float);
+    if is_float || literal::gives_float(op, y) {
+        return literal::on_floats(op, x, y).filter(|value| value.is_finite()).map(Folded::Float);
     }
-    let (Folded::Int(a), Folded::Int(b)) = (left, right) else { return rough.map(Folded::Huge) };
-    let exact = match op {
-        Operator::Add => a.checked_add(b),
-        Operator::Sub => a.checked_sub(b),
-        Operator::Mult => a.checked_mul(b),
-        Operator::Pow => a.checked_pow(b.try_into().ok()?),
-        Operator::LShift if b >= 0 => {
-            let factor = binary(Operator::Pow, Folded::Int(2), right)?;
-            return binary(Operator::Mult, left, factor);
-        }
-        Operator::RShift if b >= 0 => Some(a >> b.min(127)),
-        Operator::FloorDiv if b > 0 => Some(a.div_euclid(b)),
-        Operator::Mod if b > 0 => Some(a.rem_euclid(b)),
-        Operator::BitAnd => Some(a & b),
-        Operator::BitOr => Some(a | b),
-        Operator::BitXor => Some(a ^ b),
-        _ => None,
-    };
-    exact.map(Folded::Int).or(rough.map(Folded::Huge))
+    if let (Folded::Int(a), Folded::Int(b)) = (left, right)
+        && let Some(exact) = literal::on_integers(op, a, b)
+    {
+        return Some(Folded::Int(exact));
+    }
+    match op {
+        Operator::LShift if y >= 0.0 => Some(x * y.exp2()),
+        _ => literal::on_floats(op, x, y),
+    }
+    .map(Folded::Huge)
 }

@@ -51,7 +51,7 @@ pub(in super::super) struct Learnt {
     /// The item types of the containers that the function makes, by where it makes them.
     containers: FxHashMap<Span, Option<Arc<[Type]>>>,
     /// Where it makes Python lists.
-    pub(super) lists: Vec<Span>,
+    lists: Vec<Span>,
     /// The operands that must be computed before those that follow them.
     eager: FxHashSet<Span>,
     /// The `prange` loops whose iterations might resize one container.
@@ -168,16 +168,20 @@ impl Learnt {
         self.containers.entry(span).or_default().clone()
     }
 
-    pub(super) fn items_of(&self, span: Span) -> Option<&[Type]> {
+    pub fn items_of(&self, span: Span) -> Option<&[Type]> {
         self.containers.get(&span)?.as_deref()
     }
 
     /// Sets the item types of the container made at `span`, if this function makes it.
-    pub(super) fn teach(&mut self, span: Span, items: &Arc<[Type]>) -> bool {
+    pub fn teach(&mut self, span: Span, items: &Arc<[Type]>) -> bool {
         let Some(known) = self.containers.get_mut(&span) else { return false };
         self.has_changed |= known.as_ref() != Some(items);
         self.has_retyped |= known.replace(items.clone()).is_some_and(|old| old != *items);
         true
+    }
+
+    pub(super) fn note_list(&mut self, span: Span) {
+        self.lists.push(span);
     }
 
     /// Gives a type to each list that nothing is put in, and says whether there was one. Such a

@@ -8,6 +8,7 @@ mod control;
 mod expressions;
 mod failures;
 mod folding;
+mod invoke;
 mod learnt;
 mod library;
 mod names;
@@ -60,8 +61,10 @@ pub(super) struct Lowering<'c, 'h> {
     caught: Option<Value>,
     /// Tells apart the copies of a statement in unrolled loops.
     copy: u64,
-    /// The containers whose item types are inferred, each with the expression that made it.
-    makers: FxHashMap<Value, Span>,
+    /// By a container's block, where that is known.
+    makers: FxHashMap<Value, containers::Maker>,
+    /// The types of the values that may hold a container whose maker is a declaration.
+    declared: Vec<Type>,
     /// The operands that have been passed over and not yet used, and that refer to memory.
     waiting: Vec<Span>,
     /// `None` until the first `return`.
@@ -94,6 +97,7 @@ impl<'c, 'h> Lowering<'c, 'h> {
             caught: None,
             copy: 0,
             makers: FxHashMap::default(),
+            declared: Vec::new(),
             waiting: Vec::new(),
             returned: None,
             effects: Effects::default(),
@@ -126,6 +130,7 @@ impl<'c, 'h> Lowering<'c, 'h> {
                     *part = this.builder.constant(this.builder.type_of(*part), *bits);
                 }
             }
+            this.note_declared(&argument);
             arguments.push(argument);
         }
         if source.has_cells {
@@ -187,8 +192,7 @@ impl<'c, 'h> Lowering<'c, 'h> {
     }
 
     fn learnt(&mut self) -> &mut Learnt {
-        let top = self.compiler.stack.len() - 1;
-        &mut self.compiler.stack[top].learnt
+        self.compiler.learnt()
     }
 
     fn error(&self, message: impl Into<String>) -> Error {

@@ -11,6 +11,7 @@ use crate::python::functions::compiler::Source;
 use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::{Answer, Constant, Internal, Static, Type, scope};
 use crate::python::syntax::ast::FunctionDef;
+use crate::python::syntax::scoping::Mentions;
 
 /// What a recursive inner function captures in place of itself.
 const ITSELF: &str = "@itself";
@@ -130,7 +131,8 @@ impl Lowering<'_, '_> {
         closing.push(*span);
         let (mut members, mut names) = (term.members(), Vec::new());
         let has_defaults = !members.is_empty();
-        for mut name in scope::free_names(&source.tree) {
+        for name in Mentions::around(&source.tree).names {
+            let mut name = name.to_owned();
             if let Some(cell) = self.cell(&name) {
                 self.refuse_to_share(&name, &cell)?;
                 name = cell_name(&name);

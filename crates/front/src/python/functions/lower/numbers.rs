@@ -6,6 +6,7 @@ use hotloop_ir::{
 
 use super::Lowering;
 use super::values::{Strength, Term};
+use crate::floats::compare_size_with_infinity;
 use crate::python::core::{Arithmetic, Number, integer_power};
 use crate::python::functions::Handle;
 use crate::python::functions::error::{Result, refuse};
@@ -211,7 +212,18 @@ impl Lowering<'_, '_> {
         };
         match op_in_dtype.and_then(|op| op.apply(&mut self.builder, x, y)) {
             Some(result) => Ok(result.into()),
-            None => refuse!(self, "{} is not defined for {} and {}", op.symbol(), a.dtype, b.dtype),
+            None => {
+                let message =
+                    format!("{} is not defined for {} and {}", op.symbol(), a.dtype, b.dtype);
+                Err(self.error(message).help(match op {
+                    Operator::BitXor => "a power is written **",
+                    Operator::BitAnd | Operator::BitOr => {
+                        "put each comparison in parentheses, as in (a > 0) & (a < 1)"
+                    }
+                    _ if dtype.kind() == DTypeKind::Complex => "use .real or abs()",
+                    _ => "convert it with int()",
+                }))
+            }
         }
     }
 
@@ -340,12 +352,8 @@ impl Lowering<'_, '_> {
             Real::CopySign => self.builder.binary(BinaryOp::CopySign, x, values[1]),
             Real::IsNan => return Ok(Term::bool(self.builder.ne(x, x))),
             Real::IsInf | Real::IsFinite => {
-                let (size, infinity) = (
-                    self.builder.unary(Primitive::Abs, x),
-                    self.builder.float(dtype.part(), f64::INFINITY),
-                );
                 let op = if function == Real::IsInf { CompareOp::Eq } else { CompareOp::Lt };
-                return Ok(Term::bool(self.builder.compare(op, size, infinity)));
+                return Ok(Term::bool(compare_size_with_infinity(&mut self.builder, op, x)));
             }
         };
         let result = Number::real(dtype, value);

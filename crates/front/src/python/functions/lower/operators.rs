@@ -82,11 +82,31 @@ impl Lowering<'_, '_> {
             (_, Type::Str | Type::Text(..), _) => self.string_operator(op, left, right),
             _ if is_container(&left) => {
                 let maker = self.makers.get(&left.parts[0]).copied();
-                let result = self.method(left, &format!("__{}__", method_name(op)), [right])?;
+                let result = self.container_operator(op, "", left, right)?;
                 self.makers.extend(result.parts.first().copied().zip(maker));
                 Ok(result)
             }
             (_, a, b) => refuse!(self, "{} is not defined for {a} and {b}", op.symbol()),
+        }
+    }
+
+    /// Calls the operator's method, whose name has `prefix` if it works in place.
+    fn container_operator(
+        &mut self,
+        op: Operator,
+        prefix: &str,
+        left: Term,
+        right: Term,
+    ) -> Result<Term> {
+        let (name, a, b) =
+            (format!("__{prefix}{}__", method_name(op)), left.ty.clone(), right.ty.clone());
+        match self.try_method(left, &name, vec![right].into())? {
+            Some(result) => Ok(result),
+            None => refuse!(
+                self,
+                "{} is not defined for {a} and {b}", op.symbol();
+                "for arithmetic on each item, convert it with np.array"
+            ),
         }
     }
 
@@ -108,8 +128,8 @@ impl Lowering<'_, '_> {
                 self.assign_elements(&left, result).map(|()| left)
             }
             Type::Container(..) => {
-                let (name, right) = (format!("__i{}__", method_name(op)), self.force(right)?);
-                self.method(left.clone(), &name, [right]).map(|_| left)
+                let right = self.force(right)?;
+                self.container_operator(op, "i", left.clone(), right).map(|_| left)
             }
             _ => self.binary(op, left, right),
         }

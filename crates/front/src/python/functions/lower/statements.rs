@@ -50,7 +50,7 @@ impl Lowering<'_, '_> {
                 self.assignment(std::slice::from_ref(target), value)
             }
             StmtKind::AugAssign { target, op, value } => self.augmented(target, *op, value),
-            StmtKind::Expr(expr) => self.lazy(expr).map(drop),
+            StmtKind::Expr(expr) => self.expression_statement(expr),
             StmtKind::Return(value) => {
                 let value =
                     value.as_ref().map_or(Ok(Term::none()), |value| self.expression(value))?;
@@ -110,6 +110,23 @@ impl Lowering<'_, '_> {
             }
             _ => refuse!(self, "this statement cannot be compiled"; "move it out of the function"),
         }
+    }
+
+    /// NumPy's functions are also methods, and those named like a list's change no array.
+    fn expression_statement(&mut self, expr: &Expr) -> Result<()> {
+        if self.lazy(expr)?.array().is_some()
+            && let ExprKind::Call { func, .. } = &expr.kind
+            && let ExprKind::Attribute { value, attr } = &func.kind
+            && ["append", "delete", "insert", "resize"].contains(&attr.as_str())
+            && !matches!(self.block(|this| this.lazy(value))?.1.ty, Type::Static(_))
+        {
+            refuse!(
+                self,
+                "an array cannot change its size in place";
+                "use a list, or assign the result, as in a = np.{attr}(a, ...)"
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn return_value(&mut self, value: Term) -> Result<()> {

@@ -44,11 +44,7 @@ impl Lowering<'_, '_> {
         match &whole.ty {
             Type::Array(_) => self.array_item(&whole, &index),
             Type::Tuple(..) => self.tuple_subscript(&whole, index),
-            Type::Container(..) => {
-                let item = self.method(whole.clone(), "__getitem__", [index.clone()])?;
-                self.note_item(&whole, &index, &item);
-                Ok(item)
-            }
+            Type::Container(..) => self.method(whole, "__getitem__", [index]),
             Type::Cells(_) => {
                 let position = self.as_index(index, "an index")?;
                 self.item_at(&whole, position)
@@ -81,6 +77,13 @@ impl Lowering<'_, '_> {
                 };
                 Ok(Term::class(Type::Array(ArrayType::new(element, axes.len(), layout))))
             }
+            Type::Static(Static::Opaque(object)) => {
+                let object = self.compiler.host.describe(*object);
+                refuse!(self, "compiled code cannot index {object}"; "use an array or a tuple; np.concatenate joins arrays")
+            }
+            other @ Type::Static(Static::Function(_) | Static::Library(_)) => {
+                refuse!(self, "{other} cannot be indexed"; "arguments go in parentheses")
+            }
             other => refuse!(self, "{other} cannot be indexed"),
         }
     }
@@ -106,6 +109,9 @@ impl Lowering<'_, '_> {
                 let element = self.writable(array)?.element;
                 let address = self.flat_address(array, position);
                 self.store(&element, address, value)
+            }
+            tuple @ Type::Tuple(..) => {
+                refuse!(self, "an item of the tuple {tuple} cannot be assigned to"; "use a list or an array")
             }
             other => refuse!(self, "an item of {other} cannot be assigned to"),
         }

@@ -12,12 +12,13 @@ use crate::python::syntax::ast::{Expr, ExprKind, Operator};
 fn method_result(name: &str) -> Option<Type> {
     Some(match name {
         "capitalize" | "casefold" | "center" | "format" | "join" | "ljust" | "lower" | "lstrip"
-        | "replace" | "rjust" | "rstrip" | "strip" | "swapcase" | "title" | "upper" | "zfill" => {
-            Type::Str
-        }
+        | "expandtabs" | "removeprefix" | "removesuffix" | "replace" | "rjust" | "rstrip"
+        | "strip" | "swapcase" | "title" | "upper" | "zfill" => Type::Str,
+        "partition" | "rpartition" => Type::tuple([Type::Str, Type::Str, Type::Str]),
         "count" | "find" | "index" | "rfind" | "rindex" => Type::INT,
-        "endswith" | "isalnum" | "isalpha" | "isdigit" | "islower" | "isspace" | "isupper"
-        | "startswith" => Type::BOOL,
+        "endswith" | "isalnum" | "isalpha" | "isascii" | "isdecimal" | "isdigit"
+        | "isidentifier" | "isnumeric" | "isprintable" | "istitle" | "islower" | "isspace"
+        | "isupper" | "startswith" => Type::BOOL,
         _ => return None,
     })
 }
@@ -155,7 +156,9 @@ impl Lowering<'_, '_> {
                 self.call_python("operator.mul", &[left, right], &[], &Type::Str)
             }
             (Operator::Mod, _) => self.call_python("operator.mod", &[left, right], &[], &Type::Str),
-            (_, other) => refuse!(self, "{} is not defined for str and {other}", op.symbol()),
+            (_, other) => {
+                refuse!(self, "{} is not defined for str and {other}", op.symbol(); "use an f-string")
+            }
         }
     }
 

@@ -29,6 +29,11 @@ impl Lowering<'_, '_> {
             Type::Array(array) if array.ndim == 0 => refuse!(self, "a 0-d array has no items"),
             Type::Array(_) | Type::Tuple(..) | Type::Range | Type::Cells(_) => Ok(term),
             Type::Internal(kind, _) if kind.is_iterator() => Ok(term),
+            number @ Type::Number(_) => refuse!(
+                self,
+                "{number} cannot be iterated over or unpacked";
+                "range(n) counts, and enumerate(items) gives each item with its index"
+            ),
             other => refuse!(self, "{other} cannot be iterated over"),
         }
     }

@@ -161,7 +161,7 @@ impl Lowering<'_, '_> {
         }
         self.breakable((body, orelse), |this| {
             let mut targets = Vec::new();
-            scope::bound_by(target, &mut |name| targets.push(name));
+            target.target_names(&mut |name| targets.push(name));
             let mut head = this.head(1, body, &targets)?;
             this.variables = Some(head.entry.clone());
             let mut each = |this: &mut Self, item: Option<Term>, label: Label| {
@@ -186,7 +186,7 @@ impl Lowering<'_, '_> {
         let assign =
             |item| self.attempt(|this| this.scoped(|this| this.assign(target, item, false)));
         if item.and_then(assign).is_none() {
-            scope::bound_by(target, &mut |name| self.set_state(name.into(), State::Failed));
+            target.target_names(&mut |name| self.set_state(name.into(), State::Failed));
         }
     }
 

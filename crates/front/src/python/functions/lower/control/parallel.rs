@@ -143,20 +143,6 @@ impl Lowering<'_, '_> {
         self.options().parallel && self.regions.len() == 1
     }
 
-    /// Notes that `item` is `whole[index]`, as `rows[i]` is the iteration's own in a loop over `i`.
-    pub fn note_item(&mut self, whole: &Term, index: &Term, item: &Term) {
-        if let Type::Container(..) = item.ty
-            && (self.is_iterations_own(whole) || self.is_iterations_own(index))
-        {
-            self.region().own.push(item.parts[0]);
-        }
-    }
-
-    pub fn is_iterations_own(&self, term: &Term) -> bool {
-        let own = self.regions.last().map_or(&[][..], |region| &region.own);
-        matches!(term.parts[..], [part] if own.contains(&part))
-    }
-
     /// Gives false, and no loop, if it has a reduction that can only be done in order, or if two
     /// iterations might resize one container.
     pub fn parallel_for(
@@ -193,7 +179,7 @@ impl Lowering<'_, '_> {
         let mut outer = self.variables.take().unwrap_or_default();
         let mut inner = shared(&outer);
         let mut private = scope::assigned(body);
-        scope::bound_by(target, &mut |name| _ = private.insert(name));
+        target.target_names(&mut |name| _ = private.insert(name));
         let reduced: Vec<_> =
             reductions.iter().map(|reduction: &Reduction| &reduction.name).collect();
         private.retain(|name| !arrays.iter().any(|array| *array.0 == **name));
@@ -207,7 +193,7 @@ impl Lowering<'_, '_> {
         let resized_before = std::mem::take(&mut self.effects.resized);
         let iteration = |this: &mut Self, item: Value, label, partials: &[(Rc<str>, Term)]| {
             this.variables = Some(inner.clone());
-            this.regions.push(Region::iteration(item, reductions.clone()));
+            this.regions.push(Region::iteration(reductions.clone()));
             let lowered = this.block(|this| {
                 private.iter().for_each(|name| this.inherit(name));
                 for (name, partial) in partials {

@@ -89,13 +89,13 @@ impl Lowering<'_, '_> {
             "typed.List.empty_list" => {
                 let [item, _] = self.take(arguments, ["item_type", "allocated"], 1)?;
                 let item = self.as_type(&item)?;
-                self.new_container(Container::TypedList, [item].into())?
+                self.declared(Container::TypedList, &[item])?
             }
             "typed.Dict.empty" => {
                 let [key, value, _] =
                     self.take(arguments, ["key_type", "value_type", "n_keys"], 2)?;
                 let items = [self.as_type(&key)?, self.as_type(&value)?];
-                self.new_container(Container::Dict, items.into())?
+                self.declared(Container::Dict, &items)?
             }
             _ if count == 0 => return self.builtin_of_nothing(name),
             _ => match &arguments.positional[..] {
@@ -103,6 +103,12 @@ impl Lowering<'_, '_> {
                 _ => return Ok(None),
             },
         }))
+    }
+
+    fn declared(&mut self, container: Container, items: &[Type]) -> Result<Term> {
+        let made = self.new_container(container, items.into())?;
+        self.note_declared(&made);
+        Ok(made)
     }
 
     fn builtin_of_nothing(&mut self, name: &str) -> Result<Option<Term>> {
@@ -186,7 +192,7 @@ impl Lowering<'_, '_> {
                 self.int(letter as i64)
             }
             "ord" => self.call_python("builtins.ord", &[value], &[], &Type::INT)?,
-            "chr" | "repr" => {
+            "bin" | "chr" | "hex" | "oct" | "repr" => {
                 self.call_python(&format!("builtins.{name}"), &[value], &[], &Type::Str)?
             }
             _ => return Ok(None),
@@ -205,6 +211,9 @@ impl Lowering<'_, '_> {
         {
             parts.push(match default {
                 Some(default) => self.builder.index(default),
+                None if !bound.shape().is_empty() || matches!(bound.ty, Type::Container(..)) => {
+                    refuse!(self, "range takes integers, not {}", bound.ty; "pass its len(), or loop over it directly")
+                }
                 None => self.as_index(bound, "an argument of range")?,
             });
         }

@@ -12,6 +12,61 @@ use super::values::Term;
 use crate::python::functions::error::{Result, refuse};
 use crate::python::functions::{Static, Type};
 
+/// How the functions whose names start with one of `names` are called.
+struct Module {
+    names: &'static [&'static str],
+    /// Lowers the functions that are written here, and gives `None` for the prelude's.
+    built_in: fn(&mut Lowering<'_, '_>, &str, &mut Arguments) -> Result<Option<Term>>,
+    /// An optional argument fails if it is `None`, so that no function need know of optionals.
+    takes_only_values: bool,
+    /// An argument after the first may be a container of which nothing says yet what it holds.
+    stores_containers: bool,
+}
+
+const PLAIN: Module = Module {
+    names: &[],
+    built_in: |_, _, _| Ok(None),
+    takes_only_values: false,
+    stores_containers: false,
+};
+
+const NUMERIC: Module = Module { takes_only_values: true, ..PLAIN };
+
+const MODULES: &[Module] = &[
+    Module {
+        names: &["builtins", "hotloop"],
+        built_in: |this, name, given| this.builtin(name, given),
+        ..PLAIN
+    },
+    Module {
+        names: &["intrinsic"],
+        built_in: |this, name, given| this.intrinsic(name, given).map(Some),
+        ..PLAIN
+    },
+    Module {
+        names: &["operator"],
+        built_in: |this, name, given| this.operator_function(name, given),
+        ..PLAIN
+    },
+    Module {
+        names: &["bisect", "heapq"],
+        built_in: |this, name, given| this.learn_of_first(name, given).map(|()| None),
+        ..PLAIN
+    },
+    Module { names: &["list", "dict"], stores_containers: true, ..PLAIN },
+    Module {
+        names: &["math"],
+        built_in: |this, name, given| this.math_function(name, given),
+        ..NUMERIC
+    },
+    Module {
+        names: &["numpy"],
+        built_in: |this, name, given| this.numpy_function(name, given),
+        ..NUMERIC
+    },
+    Module { names: &["cmath", "ndarray", "number"], ..NUMERIC },
+];
+
 impl Lowering<'_, '_> {
     pub(super) fn call_library(&mut self, name: &str, arguments: Arguments) -> Result<Term> {
         match self.try_library(name, arguments)? {
@@ -30,20 +85,11 @@ impl Lowering<'_, '_> {
         mut arguments: Arguments,
     ) -> Result<Option<Term>> {
         let (module, function) = name.split_once('.').unwrap_or_default();
-        if matches!(module, "numpy" | "math" | "cmath" | "ndarray" | "number") {
+        let module = MODULES.iter().find(|known| known.names.contains(&module)).unwrap_or(&PLAIN);
+        if module.takes_only_values {
             arguments.each().for_each(|term| *term = self.present(term.clone()));
         }
-        let known = match module {
-            "builtins" | "hotloop" => self.builtin(function, &mut arguments)?,
-            "intrinsic" => Some(self.intrinsic(function, &mut arguments)?),
-            "operator" => self.operator_function(function, &arguments)?,
-            "math" => self.math_function(function, &arguments)?,
-            "numpy" => self.numpy_function(function, &mut arguments)?,
-            "heapq" if let Some((heap, rest)) = arguments.positional.split_first() => {
-                self.learn_from(heap, function, rest).map(|()| None)?
-            }
-            _ => None,
-        };
+        let known = (module.built_in)(self, function, &mut arguments)?;
         if known.is_some() {
             return Ok(known);
         }
@@ -52,10 +98,15 @@ impl Lowering<'_, '_> {
         else {
             return Ok(None);
         };
-        // A container may be put in another before anything says what it holds.
-        let settled = if matches!(module, "list" | "dict") { 1 } else { usize::MAX };
+        let settled = if module.stores_containers { 1 } else { usize::MAX };
         arguments.positional.iter().take(settled).try_for_each(|term| self.settled(term))?;
         self.call_function(implementation, arguments).map(Some)
+    }
+
+    /// The functions of `bisect` and `heapq` are in effect methods of their first argument.
+    fn learn_of_first(&mut self, function: &str, arguments: &Arguments) -> Result<()> {
+        let Some((list, rest)) = arguments.positional.split_first() else { return Ok(()) };
+        self.learn_from(list, function, rest)
     }
 
     /// Binds the parameters of a function written here. One that is not given is `None`.

@@ -77,10 +77,11 @@ impl Lowering<'_, '_> {
         // Of two types that are both unknown, `unify` gives the second.
         if !is_held(wider.clone()) && !is_held(unify(&value.ty, &cell.held)) {
             // What this pass has learnt already must not be overwritten; the next goes on from it.
-            let mut frames = self.compiler.stack.iter().rev();
-            let learnt = frames.find_map(|frame| frame.learnt.items_of(cell.span));
+            let learnt = self.compiler.items_of(cell.span);
             let is_stale = learnt.is_some_and(|learnt| learnt[0] != cell.held);
-            if is_stale || wider.is_some_and(|wider| self.teach(cell.span, &Arc::from([wider]))) {
+            if is_stale
+                || wider.is_some_and(|wider| self.compiler.teach(cell.span, &Arc::from([wider])))
+            {
                 return Err(Error::Consequent);
             }
             refuse!(

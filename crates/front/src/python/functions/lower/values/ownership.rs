@@ -30,13 +30,11 @@ pub struct Region {
     pub storage: FxHashMap<(Rc<str>, Type), Rc<[Local]>>,
     pub bound_flags: FxHashMap<Rc<str>, Local>,
     pub reductions: Vec<Reduction>,
-    /// In a parallel loop, its variable and the containers that were picked by it.
-    pub own: Vec<Value>,
 }
 
 impl Region {
-    pub fn iteration(variable: Value, reductions: Vec<Reduction>) -> Self {
-        Self { reductions, own: vec![variable], ..Self::default() }
+    pub fn iteration(reductions: Vec<Reduction>) -> Self {
+        Self { reductions, ..Self::default() }
     }
 
     fn movable(&self, owner: Value) -> Option<usize> {

@@ -106,7 +106,8 @@ impl Lowering<'_, '_> {
             ),
             Some(State::Failed) => Err(Error::Consequent),
             None if self.source.variables.contains_key(name) => {
-                Err(self.error(format!("'{name}' is read before it is given a value")).unsettled())
+                let error = self.error(format!("'{name}' is read before it is given a value"));
+                Err(error.help("assign to it first; if it is meant to be a global, pass it in and return its new value").unsettled())
             }
             None => Ok(None),
         }
