@@ -22,6 +22,7 @@ SHAPES = {
         "v{k} = v{j} + x\nif x > {k}: v{k} = a[{k} % n]\ny += v{k}",
     ),
     "`elif` ladder": (30, "else if (x == {k}) y = a[{k} % n];", "elif x == {k}: y = a[{k} % n]"),
+    "Integer cases": (30, "else if (n == {k}) y = a[{k} % n];", "elif n == {k}: y = a[{k} % n]"),
     "Loops": (
         10,
         "for (int k = 0; k < n; k++) y += a[k] * {k};",

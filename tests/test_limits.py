@@ -173,3 +173,17 @@ def test_refused(name, tmp_path):
     with pytest.raises(hl.CompileError, match=words) as caught:
         on_small_stack(language(tmp_path, *texts))
     assert len(str(caught.value)) < 2000
+
+
+def test_a_function_that_is_optimised_in_pieces_does_the_same(tmp_path):
+    step = "    v@ = v$ + a[(i + @) % n]\n    if v@ > limit: return v@\n    if v@ == 70: continue\n"
+    source = "def f(a, n, limit):\n  v0 = total = 0.0\n  for i in range(3):\n"
+    source += repeat(step, 150) + "    total += v150 + v7\n  return total\n"
+    (tmp_path / "long.py").write_text(source)
+    plain = runpy.run_path(str(tmp_path / "long.py"))["f"]
+    compiled, a = hl.njit(plain).optimize(), np.arange(200.0) % 7
+    assert "_piece" in compiled.explain(a, 1, 1.0).ir
+    for arguments in [(a, 200, 1e9), (a, 5, 1e9), (a, 200, 5.0), (a, 200, 400.0)]:
+        assert compiled(*arguments) == plain(*arguments)
+    with pytest.raises(IndexError, match="index 120 "):
+        compiled(a[:120], 200, 1e9)

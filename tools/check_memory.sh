@@ -25,7 +25,7 @@ export PYTHONMALLOC=malloc
 # gcc's runtime can keep its allocator locked across `fork`, outgrows a Dask worker's memory, and
 # refuses the RTLD_DEEPBIND with which NVRTC is opened.
 fit_for_asan="not whatever_other_threads_are_doing and not outgrows_its_workers"
-fit_for_asan+=" and not passes_on_the_double"
+fit_for_asan+=" and not among_threads_and_processes and not passes_on_the_double"
 
 asan() {
     INSTRUMENTING=1 RUSTC_WRAPPER=$script PYO3_PYTHON=$python PYO3_BUILD_EXTENSION_MODULE=1 \

@@ -14,4 +14,5 @@ mod parallel;
 pub mod pipeline;
 mod poll;
 pub mod simplify;
+pub mod split;
 pub mod vectorise;

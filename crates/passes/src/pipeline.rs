@@ -5,10 +5,15 @@ use hotloop_ir::{Expr, Function, FunctionId, Isa, Linkage, Module, Scalar, Sched
 
 use crate::inline::Inlining;
 use crate::vectorise::Outcome;
-use crate::{failure, hoist, inline, legalise, loops, math, parallel, poll, simplify, vectorise};
+use crate::{
+    failure, hoist, inline, legalise, loops, math, parallel, poll, simplify, split, vectorise,
+};
 
 /// What leaves a loop is live all through it, and Cranelift pays for that in each of its blocks.
 const MAX_HOISTED_IN_BASELINE: usize = 128;
+
+/// The branches in each piece of a function that is too large for LLVM to take whole.
+const PIECE_WEIGHT: usize = 128;
 
 /// What a module is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -116,6 +121,7 @@ pub fn for_optimiser(module: &mut Module, options: Options) -> Vec<Outcome> {
     hoist::run(module);
     outcomes.splice(0..0, vectorise::run(module, options.isa));
     simplify::remove_dead(module);
+    split::run(module, PIECE_WEIGHT);
     legalise::run(module, options.isa);
     outcomes
 }

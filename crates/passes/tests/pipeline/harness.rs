@@ -46,10 +46,19 @@ pub fn vectorised(module: &Module, isa: Isa) -> Module {
     optimised(module, Kind::Kernel, isa).0
 }
 
-/// The module, its lowered form, and its vector form for each instruction set, all verified.
+/// An optimised module, cut into the smallest of pieces.
+pub fn in_pieces(optimised: &Module) -> Module {
+    let mut module = optimised.clone();
+    hotloop_passes::split::run(&mut module, 1);
+    module
+}
+
+/// The module, its lowered form, its vector form for each instruction set, and the last in pieces,
+/// all verified.
 pub fn stages(module: &Module) -> Vec<Module> {
     let mut stages = vec![module.clone(), lowered(module)];
     stages.extend(Isa::ALL.iter().map(|isa| vectorised(module, *isa)));
+    stages.push(in_pieces(&stages[stages.len() - 1]));
     for stage in &stages {
         verify(stage).unwrap_or_else(|error| panic!("{error}\n{stage}"));
     }

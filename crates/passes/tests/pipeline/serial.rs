@@ -11,7 +11,7 @@ use hotloop_ir::{
 use hotloop_passes::pipeline::Kind;
 use hotloop_passes::vectorise::Outcome;
 
-use crate::harness::{Events, Machine, baseline, optimised, seeds};
+use crate::harness::{Events, Machine, baseline, in_pieces, optimised, seeds};
 
 /// The items of the one allocation that all arrays lie in.
 const MEMORY: i64 = 1200;
@@ -312,7 +312,7 @@ fn random_serial_loops_do_the_same_in_both_tiers() {
         let (wide, outcomes) =
             optimised(&written, Kind::Function, Generator::pick(&mut rng, Isa::ALL));
         vectorised += u64::from(matches!(outcomes[..], [Outcome::Vectorised { .. }, ..]));
-        let stages = [baseline(&written, Kind::Function), wide];
+        let stages = [baseline(&written, Kind::Function), in_pieces(&wide), wide];
         for stage in stages.iter().chain([&written]) {
             verify(stage).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{stage}"));
         }
