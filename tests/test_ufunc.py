@@ -36,7 +36,9 @@ def test_a_loop_can_have_its_own_routine_and_sees_its_types():
     )
     assert_same_bits(probe(np.int8([1])), np.int32([24]))
     assert_same_bits(probe(np.float32([4])), np.int8([8]))
-    with pytest.raises(TypeError, match=r"no loop for the input types \(complex128\)"):
+    with pytest.raises(
+        TypeError, match=r"no loop for the input types \(complex128\); its loops take \("
+    ):
         probe(np.array([1j]))
 
 

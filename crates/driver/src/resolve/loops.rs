@@ -157,10 +157,15 @@ pub(super) fn resolve(
     let Some(snippet) = exact.or_else(safe).or_else(allowed) else {
         let given: Vec<_> = inputs.iter().map(|input| input.dtype.name()).collect();
         let wanted = options.dtype.map(|dtype| format!(" and dtype={dtype}")).unwrap_or_default();
+        let taken = loops.iter().map(|known| {
+            let names: Vec<_> = known.inputs.iter().map(|dtype| dtype.name()).collect();
+            format!("({})", names.join(", "))
+        });
         bail!(
             Type,
-            "ufunc '{name}' has no loop for the input types ({}){wanted}",
-            given.join(", ")
+            "ufunc '{name}' has no loop for the input types ({}){wanted}; its loops take {}",
+            given.join(", "),
+            taken.collect::<Vec<_>>().join(", ")
         );
     };
     let chosen = &loops[snippet];

@@ -21,7 +21,8 @@ pub(super) fn resolve(kernel: &Kernel, arguments: &[Argument]) -> Result<Resolut
             TypeName::Fixed(wanted) if wanted != given => {
                 bail!(
                     Type,
-                    "{name}: type mismatch: '{this}' must be {wanted}, but the array is {given}"
+                    "{name}: type mismatch: '{this}' must be {wanted}, but the array is {given}; \
+                     arrays are never cast, so convert it with astype"
                 )
             }
             TypeName::Fixed(_) => {}
