@@ -101,6 +101,7 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         ("cdef int f(int x)", "declared and not defined", 1),
         ("cdef f(): pass\ncdef f(): pass", "declared twice", 2),
         ("def f(int *p): pass", "`int \\*` cannot be converted", 1),
+        ("def f(double *p): pass", "use a memoryview", 1),
         ("if True:\n    cdef int x", "not allowed here", 2),
         ("cdef class A(A): pass", "defined before", 1),
         ("cdef class A(bool): pass", "cannot derive", 1),

@@ -118,13 +118,7 @@ impl Unit<'_> {
     }
 
     fn convertible(&mut self, ty: &Type, span: Span) -> Result<u32> {
-        self.shape_row(ty).ok_or_else(|| {
-            let name = self.declarations.type_name(ty);
-            Diagnostic::new(
-                format!("`{name}` cannot be converted to or from a Python object"),
-                span,
-            )
-        })
+        self.shape_row(ty).ok_or_else(|| self.unconvertible(ty, span))
     }
 
     /// Where a function starts. One with a body is exported, so that the loader finds it.

@@ -2,12 +2,27 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use hotloop_ir::{Diagnostic, Span};
+
 use super::symbols::{ClassId, EnumId, ScopeId};
 use super::tables::{self, ClassSource, Instance, Record, RecordKind, Shape};
 use super::types::{ObjectClass, Type};
 use super::unit::Unit;
 
 impl Unit<'_> {
+    /// The error for a type that has no shape.
+    pub(super) fn unconvertible(&self, ty: &Type, span: Span) -> Diagnostic {
+        let name = self.declarations.type_name(ty);
+        let mut error = Diagnostic::new(
+            format!("`{name}` cannot be converted to or from a Python object"),
+            span,
+        );
+        let help =
+            "Python has no pointers: use a memoryview such as `double[:]`, or a `cdef` function";
+        error.help = matches!(ty, Type::Pointer { .. }).then(|| help.into());
+        error
+    }
+
     pub(super) fn shape_row(&mut self, ty: &Type) -> Option<u32> {
         let shape = self.shape_of(ty, false)?;
         let shapes = &mut self.tables.shapes;

@@ -7,6 +7,20 @@ use std::sync::Arc;
 
 use super::ast::*;
 
+/// Runs `visit` on all that `traverse` offers, until one fails.
+pub fn try_each<T, E>(
+    traverse: impl FnOnce(&mut dyn FnMut(&mut T)),
+    mut visit: impl FnMut(&mut T) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut result = Ok(());
+    traverse(&mut |item| {
+        if result.is_ok() {
+            result = visit(item);
+        }
+    });
+    result
+}
+
 /// Writes each traversal once for both kinds of reference.
 macro_rules! traversals {
     ($children:ident, $expressions:ident, $blocks:ident, $open:path, $($life:lifetime)?, $($mut:tt)?) => {

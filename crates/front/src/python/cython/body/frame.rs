@@ -312,14 +312,7 @@ impl Lowering<'_, '_> {
 
     /// The run-time description of a type that converts to and from objects.
     pub(super) fn shape(&mut self, ty: &Type) -> Result<Value> {
-        let Some(offset) = self.unit.shape(ty) else {
-            let name = self.declarations.type_name(ty);
-            let mut error =
-                self.error(format!("`{name}` cannot be converted to or from a Python object"));
-            let help = "Python has no pointers: use a memoryview such as `double[:]`, or a `cdef` function";
-            error.help = ty.pointee().map(|_| help.into());
-            return Err(error);
-        };
+        let offset = self.unit.shape(ty).ok_or_else(|| self.unit.unconvertible(ty, self.span))?;
         Ok(self.state_word(offset))
     }
 

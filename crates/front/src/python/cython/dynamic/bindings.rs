@@ -8,6 +8,7 @@ use super::super::types::Type;
 use super::scopes::Local;
 use super::{Lowering, Result};
 use crate::python::syntax::ast::*;
+use crate::python::syntax::visit::try_each;
 
 /// Where a value waits on its way into a C global.
 fn temporary(name: &str) -> String {
@@ -70,10 +71,7 @@ impl Lowering<'_, '_> {
         let renamed = match &target.kind {
             ExprKind::Name(name) => self.bind(name, target.span, after)?,
             ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
-                return super::try_each(
-                    |each| target.children_mut(each),
-                    |part| self.target(part, after),
-                );
+                return try_each(|each| target.children_mut(each), |part| self.target(part, after));
             }
             _ if matches!(self.names.symbol(target), Some(Symbol::Variable(_))) => {
                 self.bind_global(target, after)?

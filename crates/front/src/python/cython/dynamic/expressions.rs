@@ -9,9 +9,10 @@ use super::super::symbols::{FunctionId, FunctionKind, ScopeId, Symbol, Value};
 use super::super::types::{Integer, ObjectClass, Type};
 use super::super::used_at;
 use super::scopes::Local;
-use super::{Lowering, Result, in_python, runtime, runtime_call, try_each};
+use super::{Lowering, Result, in_python, runtime, runtime_call};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::deeper;
+use crate::python::syntax::visit::try_each;
 
 fn refuse<T>(what: &str, span: Span) -> Result<T> {
     Err(in_python(Diagnostic::new(format!("{what} cannot be used here"), span)))

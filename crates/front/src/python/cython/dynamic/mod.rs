@@ -53,20 +53,6 @@ fn runtime_call(member: &str, row: u32, span: Span) -> Expr {
     runtime(member, span).call([Expr::integer(row, span)])
 }
 
-/// Runs `visit` on all that `traverse` offers, until one fails.
-fn try_each<T>(
-    traverse: impl FnOnce(&mut dyn FnMut(&mut T)),
-    mut visit: impl FnMut(&mut T) -> Result,
-) -> Result {
-    let mut result = Ok(());
-    traverse(&mut |item| {
-        if result.is_ok() {
-            result = visit(item);
-        }
-    });
-    result
-}
-
 impl Lowering<'_, '_> {
     fn within<T>(&mut self, scope: Scope, lower: impl FnOnce(&mut Self) -> T) -> T {
         self.names.scopes.push(scope);

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use hotloop_ir::Diagnostic;
 
 use super::scopes::Local;
-use super::{Lowering, Result, runtime_call, try_each};
+use super::{Lowering, Result, runtime_call};
 use crate::python::cython::symbols::ScopeId;
 use crate::python::syntax::ast::*;
 use crate::python::syntax::deeper;
+use crate::python::syntax::visit::try_each;
 
 impl Lowering<'_, '_> {
     pub(super) fn block(&mut self, body: &mut Vec<Stmt>) -> Result {

@@ -16,6 +16,7 @@ use hotloop_ir::{Diagnostic, Sources, Span};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
 use crate::python::syntax::deeper;
+use crate::python::syntax::visit::try_each;
 use names::Names;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -184,19 +185,10 @@ impl Rewriter<'_> {
             }
             _ => {}
         }
-        let mut result = Ok(());
-        statement.expressions_mut(|expression| {
-            if result.is_ok() {
-                result = self.expression(expression);
-            }
-        });
-        statement.blocks_mut(|block| {
-            if result.is_ok() {
-                result = self.block(block, scope);
-            }
-        });
+        try_each(|each| statement.expressions_mut(each), |it| self.expression(it))?;
+        try_each(|each| statement.blocks_mut(each), |it| self.block(it, scope))?;
         out.push(statement);
-        result
+        Ok(())
     }
 
     /// The value of `cython.compiled` or `not cython.compiled`.
@@ -278,20 +270,14 @@ impl Rewriter<'_> {
         } else if let Some(modern) = expression.as_name().and_then(|name| self.names.modern(name)) {
             expression.kind = ExprKind::Name(modern.to_owned());
         }
-        let mut result = Ok(());
-        let mut visit = |inner: &mut Expr| {
-            if result.is_ok() {
-                result = deeper(|| self.expression(inner));
-            }
-        };
-        expression.children_mut(&mut visit);
+        let visit = |inner: &mut Expr| deeper(|| self.expression(inner));
+        try_each(|each| expression.children_mut(each), visit)?;
         if let ExprKind::Lambda(function) = &mut expression.kind {
-            Arc::make_mut(function)
-                .body
-                .iter_mut()
-                .for_each(|only| only.expressions_mut(&mut visit));
+            for only in &mut Arc::make_mut(function).body {
+                try_each(|each| only.expressions_mut(each), visit)?;
+            }
         }
-        result
+        Ok(())
     }
 
     /// What a `.pyx` file would write for this use of the `cython` module.

@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use hotloop_ir::Span;
 
+use super::Result;
 use super::scopes::{Local, Names, Scope, variables};
-use super::{Result, try_each};
 use crate::python::cython::directives::Directives;
 use crate::python::cython::symbols::{Binding, Declarations, Declared, Function, ScopeId, Symbol};
 use crate::python::cython::types::Type;
@@ -22,7 +22,7 @@ use crate::python::cython::unit::{Capture, Island};
 use crate::python::syntax::ast::*;
 use crate::python::syntax::build::prepend;
 use crate::python::syntax::deeper;
-use crate::python::syntax::visit::walk_expressions;
+use crate::python::syntax::visit::{try_each, walk_expressions};
 
 /// Rewrites the functions of `module` that are not machine code, and declares their excerpts.
 pub fn extract(declarations: &mut Declarations, module: &mut [Stmt]) -> Result {
