@@ -39,10 +39,14 @@ def run_parallel(kernel=wave()):
     x = np.linspace(0, 5, 1 << 20)
     assert abs(kernel(x)[::97] - np.sin(x[::97]) * np.exp(-x[::97])).max() < 1e-15
 
+def is_worker(task):
+    try:
+        return open(f"/proc/self/task/{{task}}/comm").read().startswith("hotloop")
+    except (FileNotFoundError, ProcessLookupError):  # A thread that was joined may end only now.
+        return False
+
 def workers():
-    tasks = os.listdir("/proc/self/task")
-    names = [open(f"/proc/self/task/{{task}}/comm").read() for task in tasks]
-    return sum(name.startswith("hotloop") for name in names)
+    return sum(map(is_worker, os.listdir("/proc/self/task")))
 
 def in_child(action):
     if (pid := os.fork()) == 0:
