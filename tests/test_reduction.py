@@ -91,6 +91,13 @@ def test_a_running_extreme_passes_over_nan(tier, name, start):
         np.testing.assert_array_equal(kernel(x, axis=axis), expected)
 
 
+@pytest.mark.parametrize(("op", "name"), [("&", "and"), ("|", "or"), ("^", "xor")])
+def test_logic_on_truths(tier, op, name):
+    ufunc, x = getattr(np, f"logical_{name}"), RANDOM.random((50, 50)) < np.linspace(0, 1, 50)
+    kernel = hl.ReductionKernel("bool x", "bool y", "x", f"a {op} b", "y = a", str(int(op == "&")))
+    assert_same_bits(tier(kernel)(x, axis=0), ufunc.reduce(x, 0))
+
+
 def test_a_long_sum_is_accurate_and_the_same_on_any_number_of_threads():
     x, noise = np.full(10**6, 1 / 255, "f4"), RANDOM.normal(size=(1500, 1500)).astype("f4")
     assert f"{float(SUM(x)):.6g}" == "3921.57"

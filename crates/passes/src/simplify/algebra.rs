@@ -8,6 +8,13 @@ impl Simplifier {
     /// A value that equals `expr` and costs less, if there is one.
     pub(super) fn reduce(&mut self, ty: Type, expr: &Expr) -> Option<Value> {
         match *expr {
+            // C promotes the operands of `(x > 0) & (y > 0)` to `int`.
+            Expr::Binary(op @ (BinaryOp::And | BinaryOp::Or | BinaryOp::Xor), a, b)
+                if let (Some(a), Some(b)) = (self.as_truth(a), self.as_truth(b)) =>
+            {
+                let truth = self.emit(ty.with_scalar(Scalar::Bool), Expr::Binary(op, a, b));
+                Some(self.emit(ty, Expr::Convert(truth)))
+            }
             Expr::Binary(op, a, b) => self.binary(ty, op, a, b),
             Expr::Unary(op @ (UnaryOp::Not | UnaryOp::Neg), a) => match *self.definition(a)? {
                 Expr::Unary(inner, original) if inner == op => Some(original),
@@ -115,6 +122,13 @@ impl Simplifier {
             }
             _ => None,
         }
+    }
+
+    /// The `bool` that this integer was made from.
+    fn as_truth(&self, value: Value) -> Option<Value> {
+        let &Expr::Convert(original) = self.definition(value)? else { return None };
+        let scalars = [original, value].map(|value| self.builder.scalar_of(value));
+        (scalars[0] == Scalar::Bool && scalars[1].is_integer()).then_some(original)
     }
 
     /// An `f32` that equals this `f64`, if that is evident.

@@ -48,6 +48,13 @@ fn a_double_constant_does_not_widen_one_operation_on_singles() {
 }
 
 #[test]
+fn logic_on_truths_is_not_done_in_integers() {
+    let body = "%p: bool = gt %x, %scale  %q: bool = lt %y, %scale  %a: i32 = convert %p
+        %b: i32 = convert %q  %both: i32 = and %a, %b  %r: f32 = convert %both  set $y, %r";
+    assert!(!lowered(&kernel(body)).to_string().contains("i32"));
+}
+
+#[test]
 fn contiguous_operands_use_whole_registers_and_no_gathers() {
     let module = kernel("%scaled: f32 = mul %x, %scale  set $y, %scaled");
     for (isa, tail) in [(Isa::Sse4, "f32x4 ="), (Isa::Avx2, "f32x8 ="), (Isa::Avx512, "f32x16 =")] {
