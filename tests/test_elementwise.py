@@ -302,13 +302,19 @@ def test_many_short_rows(width, dtype):
     np.testing.assert_array_equal(out, np.pad(expected, [(0, 0), (1, 0), (1, 1)]))
 
 
-def test_a_formula_must_be_assigned_to_an_output():
+def test_a_formula_that_is_assigned_to_no_output_warns():
     x = np.array([2.5])
     for kernel in [
         hl.ElementwiseKernel("T x", "T y", "sqrt(x) * 2"),
         hl.ReductionKernel("T x", "T y", "x", "a + b", "sqrt(a)", "0"),
     ]:
-        with pytest.raises(hl.CompileError, match="as in `y = "):
+        with pytest.warns(RuntimeWarning, match="as in `y = "):
             kernel(x)
     assert hl.ElementwiseKernel("T x", "T y", "modf(x, &y)")(x) == 2
     assert hl.ElementwiseKernel("T x", "T y", "assert(x > 0)")(x, np.ones(1)) == 1
+
+
+def test_a_comma_in_an_index_is_that_of_c_and_warns():
+    kernel = hl.ElementwiseKernel("raw T x", "T y", "y = x[0, i]")
+    with pytest.warns(RuntimeWarning, match=r"x\[\{i, j\}\]"):
+        assert kernel(np.arange(5.0), size=3).tolist() == [0, 1, 2]

@@ -248,5 +248,5 @@ def test_a_function_that_only_renames_its_output_is_warned_of():
     def total(x, out):
         out = x.sum()  # noqa: F841
 
-    with pytest.warns(RuntimeWarning, match=r"never writes its output.*out\[0\] ="):
+    with pytest.warns(RuntimeWarning, match=r"(?s)never writes its output.*out\[0\] ="):
         total(np.ones(3))

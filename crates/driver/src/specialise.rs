@@ -162,6 +162,9 @@ impl Kernel {
             }
         };
         let mut body = body.map_err(|diagnostic| Error::Compile(diagnostic.render(&sources)))?;
+        let (Body::Map(MapBody { warnings, .. }) | Body::Reduce(ReduceBody { warnings, .. })) =
+            &body;
+        warnings.iter().for_each(|warning| hotloop_rt::warnings::push(warning.render(&sources)));
         let (module, per_element) = body.parts();
         verify(module).map_err(Error::internal)?;
         simplify::run(module);

@@ -3,7 +3,7 @@
 //! A front end describes one element of the work, as plain functions of scalars. It knows nothing
 //! of broadcasting, layout, byte order, vectors, threads or devices.
 
-use crate::{Builder, DType, FunctionId, Module, Scalar, Value};
+use crate::{Builder, DType, Diagnostic, FunctionId, Module, Scalar, Value};
 
 /// How a kernel's code sees an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,6 +115,8 @@ pub struct MapBody {
     /// The positions of the `Form::Array` inputs that the code may write to, by casting away
     /// `const` or with an atomic. Their memory must be writable.
     pub written_inputs: Vec<usize>,
+    /// What is valid in the source, and can hardly be meant.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// The code of a reduction. Each function takes [`Arguments`] first. `Form::Element` inputs and
@@ -133,6 +135,7 @@ pub struct ReduceBody {
     pub combine: FunctionId,
     /// Also takes an accumulator, and returns the parts of each `Form::Element` output.
     pub finish: FunctionId,
-    /// As in [`MapBody`].
+    /// These two as in [`MapBody`].
     pub written_inputs: Vec<usize>,
+    pub warnings: Vec<Diagnostic>,
 }

@@ -99,7 +99,7 @@ pub(crate) fn lower(whole: &Specialisation, phase: Phase, signature: &Signature)
             let total = partials(&operands);
             call(b, inner.finish, operands, total)
         });
-        return Ok(Body::Map(MapBody { module, element, written_inputs }));
+        return Ok(Body::Map(MapBody { module, element, written_inputs, warnings: Vec::new() }));
     }
     let mut forward = |function: FunctionId, accumulators: usize| {
         let extra = accumulator.repeat(accumulators);
@@ -123,5 +123,6 @@ pub(crate) fn lower(whole: &Specialisation, phase: Phase, signature: &Signature)
         combine,
         finish,
         written_inputs,
+        warnings: Vec::new(),
     }))
 }

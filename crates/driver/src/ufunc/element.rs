@@ -2,7 +2,7 @@
 
 use hotloop_ir::element::{Argument, ArrayView, Form, MapBody, Operand, ReduceBody, Signature};
 use hotloop_ir::{
-    BinaryOp, Builder, Callee, DType, FunctionId, Module, Scalar, Stmt, Value, visit,
+    BinaryOp, Builder, Callee, DType, Diagnostic, FunctionId, Module, Scalar, Stmt, Value, visit,
 };
 use hotloop_passes::{inline, pipeline};
 
@@ -26,13 +26,12 @@ pub(super) fn map(
     let effects = Effects::of(&module, element, signature);
     let is_idle = !effects.writes_outputs && effects.written == 0 && !effects.has_state;
     let is_filled = |operand: &&Operand| operand.is_output && operand.form != Form::Element;
-    if let Some(Operand { name, .. }) =
-        signature.operands.iter().find(is_filled).filter(|_| is_idle)
-    {
-        hotloop_rt::warnings::push(format!(
-            "this gufunc never writes its output: `{name} = ...` only renames; write `{name}[0] = ...` or `{name}[:] = ...`"
-        ));
-    }
+    let unwritten = signature.operands.iter().find(is_filled).filter(|_| is_idle);
+    let warnings = Vec::from_iter(unwritten.map(|Operand { name, .. }| {
+        let message = format!("this gufunc never writes its output: `{name} = ...` only renames");
+        Diagnostic::new(message, None)
+            .with_help(format!("write `{name}[0] = ...` or `{name}[:] = ...`"))
+    }));
     if !effects.uses_heap {
         drop_reference_counts(&mut module);
     }
@@ -45,7 +44,7 @@ pub(super) fn map(
         module.functions[0].linkage = Default::default();
     }
     let written_inputs = (0..u64::BITS as usize).filter(|input| effects.written >> input & 1 != 0);
-    (MapBody { module, element, written_inputs: written_inputs.collect() }, effects)
+    (MapBody { module, element, written_inputs: written_inputs.collect(), warnings }, effects)
 }
 
 /// A partial result is whether it has taken in an item yet, and then its value. So the function
@@ -90,8 +89,20 @@ pub(super) fn tree(
             join(b, &item(&operands, 2), &total).split_off(1)
         });
     let effects = Effects::of(&module, combine, signature);
-    let written_inputs = Vec::new();
-    (ReduceBody { module, accumulator, identity, map, combine, finish, written_inputs }, effects)
+    let (written_inputs, warnings) = Default::default();
+    (
+        ReduceBody {
+            module,
+            accumulator,
+            identity,
+            map,
+            combine,
+            finish,
+            written_inputs,
+            warnings,
+        },
+        effects,
+    )
 }
 
 fn call(b: &mut Builder, compiled: &Compiled, arguments: Vec<Value>) -> Vec<Value> {

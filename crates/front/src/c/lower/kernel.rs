@@ -9,7 +9,7 @@ use super::memory::{Hindsight, Memory};
 use super::names::{Binding, GLOBAL, Indexer, Names, Type};
 use super::term::Term;
 use super::{Body, Lowerer, Mode};
-use crate::c::error::{Fallible, advise};
+use crate::c::error::Fallible;
 use crate::c::limits::{StackGauge, too_large};
 use crate::c::syntax::ast::{self, Declaration, Expr, ExprKind, StmtKind, TypeExpr};
 
@@ -48,23 +48,22 @@ pub fn lower_map<'a>(setting: Setting<'a>, code: &MapCode<'a>) -> Fallible<MapBo
     let build = |lowerer: &mut Lowerer<'a>| {
         lowerer.function("element", |lowerer| lowerer.element(code, setting.span))
     };
-    let (module, written_inputs, element) = lower(setting, true, build)?;
-    Ok(MapBody { module, element, written_inputs })
+    let (Lowerer { module, memory, warnings, .. }, element) = lower(setting, true, build)?;
+    Ok(MapBody { module, element, written_inputs: memory.written_inputs, warnings })
 }
 
 pub fn lower_reduce<'a>(setting: Setting<'a>, code: &ReduceCode<'a>) -> Fallible<ReduceBody> {
-    let (module, written_inputs, body) =
+    let (Lowerer { module, memory, warnings, .. }, body) =
         lower(setting, false, |lowerer| lowerer.reduction(code, setting.span))?;
-    Ok(ReduceBody { module, written_inputs, ..body })
+    Ok(ReduceBody { module, written_inputs: memory.written_inputs, warnings, ..body })
 }
 
-/// Runs `build` until it learns nothing too late, which is nearly always once. Also gives the
-/// inputs that the code writes to.
+/// Runs `build` until it learns nothing too late, which is nearly always once.
 fn lower<'a, T>(
     setting: Setting<'a>,
     has_shape: bool,
     build: impl Fn(&mut Lowerer<'a>) -> Fallible<T>,
-) -> Fallible<(Module, Vec<usize>, T)> {
+) -> Fallible<(Lowerer<'a>, T)> {
     const MAX_PASSES: usize = 32;
     let Setting { arena, stack, sources, signature, span, .. } = setting;
     let (mut hindsight, mut steps) = (Hindsight::default(), 0);
@@ -86,6 +85,7 @@ fn lower<'a, T>(
             memory: Memory::after(hindsight),
             steps,
             exhausted: None,
+            warnings: Vec::new(),
         };
         lowerer.add_operand_objects();
         for (name, dtype) in setting.typedefs {
@@ -93,10 +93,10 @@ fn lower<'a, T>(
             lowerer.names.bind(GLOBAL, name, Binding::Type(ty.into()));
         }
         let built = lowerer.declare_all(setting.preamble).and_then(|()| build(&mut lowerer));
-        let built = lowerer.exhausted.map_or(built, Err)?;
-        (hindsight, steps) = (lowerer.memory.hindsight, lowerer.steps);
+        let built = lowerer.exhausted.take().map_or(built, Err)?;
+        (hindsight, steps) = (std::mem::take(&mut lowerer.memory.hindsight), lowerer.steps);
         if !std::mem::take(&mut hindsight.has_grown) {
-            return Ok((lowerer.module, lowerer.memory.written_inputs, built));
+            return Ok((lowerer, built));
         }
     }
     Err(too_large(span))
@@ -159,13 +159,9 @@ impl<'a> Lowerer<'a> {
         Ok(parts.collect::<Fallible<Vec<_>>>()?.concat())
     }
 
-    /// Refuses code that is only a formula of the `inputs`, and would leave the outputs unwritten.
+    /// Warns of code that is only a formula of the `inputs`, and leaves the outputs unwritten.
     /// They are not bound yet, so a formula that mentions one does not compile here.
-    fn refuse_bare_value(
-        &mut self,
-        code: &'a [ast::Stmt<'a>],
-        inputs: fn(&Operand) -> bool,
-    ) -> Fallible<()> {
+    fn check_for_bare_value(&mut self, code: &'a [ast::Stmt<'a>], inputs: fn(&Operand) -> bool) {
         let operands = &self.signature.operands;
         if let [ast::Stmt { kind: StmtKind::Expr(expr), .. }] = code
             && !matches!(expr.kind, ExprKind::Assign(..))
@@ -180,9 +176,8 @@ impl<'a> Lowerer<'a> {
             && value.ty != Type::Void
         {
             let help = format!("assign it to an output, as in `{} = ...`", output.name);
-            return Err(advise("this value is thrown away", help, expr.span));
+            self.warn("this value is thrown away", help, expr.span);
         }
-        Ok(())
     }
 
     fn element(&mut self, code: &MapCode<'a>, span: Span) -> Fallible<Vec<Value>> {
@@ -196,7 +191,7 @@ impl<'a> Lowerer<'a> {
             self.bind_term(self.arena.alloc_str(&format!("_raw_{}", operand.name)), indexer);
         }
         if code.loop_prep.is_empty() && code.after_loop.is_empty() {
-            self.refuse_bare_value(code.operation, |operand| !operand.is_output)?;
+            self.check_for_bare_value(code.operation, |operand| !operand.is_output);
         }
         let outputs = self.bind_operands(|_| true, span)?;
         let operation = |this: &mut Self| {
@@ -264,7 +259,7 @@ impl<'a> Lowerer<'a> {
         let finish = self.function("finish", |this| {
             this.bind_position("_i", this.body.arguments.index, span)?;
             this.bind_accumulator("a", ty, span)?;
-            this.refuse_bare_value(code.post_map, |_| false)?;
+            this.check_for_bare_value(code.post_map, |_| false);
             let outputs = this.bind_operands(|operand| operand.is_output, span)?;
             this.in_kernel_frame(span, |this| this.statements(code.post_map))?;
             this.output_parts(&outputs)
@@ -273,6 +268,7 @@ impl<'a> Lowerer<'a> {
         Ok(ReduceBody {
             module: Module::default(),
             written_inputs: Vec::new(),
+            warnings: Vec::new(),
             accumulator,
             identity,
             map,

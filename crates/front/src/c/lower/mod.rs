@@ -20,7 +20,9 @@ use std::collections::HashMap;
 use bumpalo::Bump;
 use hotloop_ir::element::{Arguments, Signature};
 use hotloop_ir::limits::{MAX_NESTING, MAX_STEPS, MAX_VALUES};
-use hotloop_ir::{Block, Builder, ErrorKind, Module, Site, SiteId, Sources, Span, Stmt, Value};
+use hotloop_ir::{
+    Block, Builder, Diagnostic, ErrorKind, Module, Site, SiteId, Sources, Span, Stmt, Value,
+};
 
 use super::error::{Failure, Fallible, advise, error};
 use super::library;
@@ -74,6 +76,7 @@ struct Lowerer<'a> {
     steps: usize,
     /// The error of a limit. Unlike others, it is not forgiven while trying overloads.
     exhausted: Option<Failure>,
+    warnings: Vec<Diagnostic>,
 }
 
 impl Body<'_> {
@@ -181,6 +184,14 @@ impl<'a> Lowerer<'a> {
     fn user_span(&self, span: Span) -> Option<Span> {
         let calls = self.body.frames.iter().rev().map(|frame| frame.call);
         std::iter::once(span).chain(calls).find(|span| span.source != library::SOURCE)
+    }
+
+    /// Warns once for each place.
+    fn warn(&mut self, message: &str, help: impl Into<String>, span: Span) {
+        let span = self.user_span(span);
+        if self.warnings.iter().all(|earlier| earlier.span != span) {
+            self.warnings.push(Diagnostic::new(message, span).with_help(help));
+        }
     }
 
     fn fail(&mut self, kind: ErrorKind, message: String, values: Vec<Value>, span: Span) {

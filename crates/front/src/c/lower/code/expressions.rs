@@ -5,7 +5,7 @@ use hotloop_ir::{Scalar, Span, Stmt, Value, element};
 
 use super::convert::Conversion;
 use super::is_builtin;
-use crate::c::error::{Fallible, advise, error};
+use crate::c::error::{Fallible, error};
 use crate::c::limits::too_deep;
 use crate::c::lower::memory::Merge;
 use crate::c::lower::names::{Binding, Call, Callee, Qualified, Type};
@@ -236,7 +236,7 @@ impl<'a> Lowerer<'a> {
             )
         {
             let message = "in C this comma throws away the index before it";
-            return Err(advise(message, SEVERAL_INDICES, index.span));
+            self.warn(message, SEVERAL_INDICES, index.span);
         }
         let index = self.expression(index)?;
         match array.ty {
