@@ -71,10 +71,12 @@ def test_an_error_in_cached_code_points_at_todays_line(tmp_path):
 
 
 def test_32_processes_start_cold_at_once(tmp_path):
-    processes = [start(SCRIPT, HOTLOOP_CACHE_DIR=tmp_path / "new") for _ in range(32)]
+    scripts, folder = [SCRIPT, FUNCTION_SCRIPT], tmp_path / "new"
+    processes = [start(script, HOTLOOP_CACHE_DIR=folder) for script in scripts * 16]
     assert {finish(process) for process in processes} <= {("cold 2.0", ""), ("warm 2.0", "")}
-    assert len(entries(tmp_path)) == 1
-    assert python(SCRIPT, NO_OPTIMIZER, HOTLOOP_CACHE_DIR=tmp_path / "new") == "warm 2.0"
+    assert len(entries(tmp_path)) == 2
+    for script in scripts:
+        assert python(script, NO_OPTIMIZER, HOTLOOP_CACHE_DIR=folder) == "warm 2.0"
 
 
 @pytest.mark.parametrize("script", [SCRIPT, FUNCTION_SCRIPT], ids=["snippet", "function"])
