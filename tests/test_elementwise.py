@@ -318,3 +318,16 @@ def test_a_comma_in_an_index_is_that_of_c_and_warns():
     kernel = hl.ElementwiseKernel("raw T x", "T y", "y = x[0, i]")
     with pytest.warns(RuntimeWarning, match=r"x\[\{i, j\}\]"):
         assert kernel(np.arange(5.0), size=3).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("op", ["==", "<"])
+@pytest.mark.parametrize("side", ["@ >> 40", "short(@ >> 56)", "@ > 1 && @ < 9"])
+def test_comparing_two_truncated_integers(side, op):
+    a = np.arange(100) % 11 << np.arange(100) % 3 * 28
+    sides = [side.replace("@", name) for name in "ab"]
+    kernel = hl.ElementwiseKernel(
+        "T a, T b", "float64 y", f"y = int({sides[0]}) {op} int({sides[1]})"
+    )
+    left = a >> 40 if "40" in side else a >> 56 if "56" in side else (a > 1) & (a < 9)
+    expected = left == left[::-1] if op == "==" else left < left[::-1]
+    np.testing.assert_array_equal(kernel.optimize()(a, a[::-1].copy()), expected)

@@ -1,6 +1,11 @@
 //! Expressions: arithmetic, comparisons and conversions, on scalars and vectors alike.
 
-use hotloop_ir::{BinaryOp, CompareOp, Expr, Isa, MathFn, Scalar, ShortFloat, UnaryOp, Value};
+use std::collections::HashSet;
+
+use hotloop_ir::{
+    BinaryOp, CompareOp, Expr, Function, Isa, MathFn, Scalar, ShortFloat, Stmt, UnaryOp, Value,
+    visit,
+};
 
 use super::function::{Emitter, symbol};
 use super::heat;
@@ -26,8 +31,16 @@ impl Emitter<'_> {
             Expr::Unary(op, a) => self.unary(op, scalar, self.value(a)),
             Expr::Binary(op, a, b) => self.binary(op, scalar, self.value(a), self.value(b)),
             Expr::Compare(op, a, b) => {
-                let op = predicate(op, self.scalar_of(a));
-                let (a, b) = (self.plain(a), self.plain(b));
+                let (op, signed) =
+                    (predicate(op, self.scalar_of(a)), self.scalar_of(a).is_signed());
+                let needs_fence = [a, b].iter().all(|side| self.truncations.contains(side));
+                let (mut a, mut b) = (self.plain(a), self.plain(b));
+                if needs_fence {
+                    // A fence takes no less than a register.
+                    let bits = a.ty.element.bits().max(128 / a.ty.lanes);
+                    [a, b] = [a, b].map(|side| self.out.resize(side, bits, signed));
+                    a = self.out.fence(a);
+                }
                 self.out.compare(&op, a, b)
             }
             Expr::Select(condition, a, b) => {
@@ -233,7 +246,7 @@ fn predicate(op: CompareOp, scalar: Scalar) -> String {
 
 /// LLVM 22 turns a right shift of a 64-bit product of 16-bit lanes into `pmulhw` and a 16-bit
 /// shift, which loses the sign or the whole result. It can make such a product out of sums too, so
-/// whatever is shifted or divided goes through this fence, which emits no code.
+/// whatever is shifted or divided goes through a fence.
 fn hide(out: &mut Writer, a: Operand) -> Operand {
     if a.ty.lanes == 1
         || a.ty.element != Element::Int(64)
@@ -241,7 +254,40 @@ fn hide(out: &mut Writer, a: Operand) -> Operand {
     {
         return a;
     }
-    let float = out.cast("bitcast", a, a.ty.with(Element::Double));
-    let fenced = out.overloaded("arithmetic.fence", &[float]);
-    out.cast("bitcast", fenced, a.ty)
+    out.fence(a)
+}
+
+/// The vectors of integers that may be no more than truncations of wider ones, or of masks.
+///
+/// Without mask registers, LLVM 22 aborts or hangs on a comparison of two such vectors if it knows
+/// that they lost nothing. So one side of that comparison goes through a fence.
+pub(super) fn truncations(function: &Function, isa: Isa) -> HashSet<Value> {
+    let (mut values, mut locals) = (HashSet::new(), HashSet::new());
+    visit::walk(&function.body, &mut |stmt| match stmt {
+        Stmt::Var(local, value) | Stmt::Set(local, value) if values.contains(value) => {
+            locals.insert(*local);
+        }
+        Stmt::Let(value, expr)
+            if let ty = function.type_of(*value)
+                && ty.is_vector()
+                && ty.scalar.is_integer()
+                && isa < Isa::Avx512 =>
+        {
+            let is_one = match expr {
+                Expr::Convert(original) => {
+                    let from = function.type_of(*original).scalar;
+                    let is_wider = from.is_integer() && from.bytes() > ty.scalar.bytes();
+                    from == Scalar::Bool || is_wider || values.contains(original)
+                }
+                Expr::Select(_, a, b) | Expr::Binary(_, a, b) => {
+                    values.contains(a) || values.contains(b)
+                }
+                Expr::Get(local) => locals.contains(local),
+                _ => false,
+            };
+            values.extend(is_one.then_some(*value));
+        }
+        _ => {}
+    });
+    values
 }

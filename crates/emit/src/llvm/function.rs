@@ -3,7 +3,7 @@
 //! Locals are stack allocations, which LLVM turns into registers. After an exit comes a block that
 //! nothing reaches, so that there is always somewhere to write.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use hotloop_ir::{
     Callee, Expr, For, Function, FunctionId, Isa, Label, Linkage, Module, Scalar, Stmt, Value,
@@ -31,6 +31,7 @@ pub(super) struct Emitter<'a> {
     pub splats: Vec<Option<Operand>>,
     /// The vectors whose lanes are evenly spaced.
     pub ramps: HashMap<Value, Ramp>,
+    pub truncations: HashSet<Value>,
     values: Vec<Operand>,
     heat: Heat,
     targets: Vec<Targets>,
@@ -63,6 +64,7 @@ pub(super) fn emit(
         locals: vec![unset; function.local_count()],
         splats: vec![None; function.value_count()],
         ramps: HashMap::new(),
+        truncations: super::expr::truncations(function, isa),
         values: vec![unset; function.value_count()],
         heat: Heat::new(function),
         targets: Vec::new(),

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use hotloop_ir::{Expr, Function, Isa, Scalar, Stmt, Value, visit};
 
 use super::function::Emitter;
-use super::syntax::{Element, Operand, Source, Ty};
+use super::syntax::{Operand, Source, Ty};
 use super::writer::BasicBlock;
 
 pub(super) struct Masks {
@@ -106,11 +106,7 @@ impl Emitter<'_> {
         }
         self.masks.origins.insert(value, (self.out.current, result));
         let full = self.out.cast("sext", result, ty);
-        let float = if ty.element.bits() == 64 { Element::Double } else { Element::Float };
-        let floats = Ty { element: float, lanes: ty.bits() / float.bits() };
-        let floats = self.out.cast("bitcast", full, floats);
-        let fenced = self.out.overloaded("arithmetic.fence", &[floats]);
-        self.out.cast("bitcast", fenced, ty)
+        self.out.fence(full)
     }
 
     /// `value` in LLVM's type for it, which for a mask has `i1` lanes.

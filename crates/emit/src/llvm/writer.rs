@@ -154,6 +154,16 @@ impl<'a> Writer<'a> {
         self.intrinsic(&format!("{name}.{}", ty.suffix()), ty, arguments)
     }
 
+    /// Hides from LLVM where a vector of integers came from, and emits no code.
+    pub fn fence(&mut self, vector: Operand) -> Operand {
+        let ty = vector.ty;
+        let float = if ty.element.bits() == 64 { Element::Double } else { Element::Float };
+        let floats =
+            self.cast("bitcast", vector, Ty { element: float, lanes: ty.bits() / float.bits() });
+        let fenced = self.overloaded("arithmetic.fence", &[floats]);
+        self.cast("bitcast", fenced, ty)
+    }
+
     /// A vector of these integers.
     pub fn constants(&mut self, bits: u32, lanes: &[u64]) -> Operand {
         let ty = Ty::int(bits).with_lanes(lanes.len() as u32);
