@@ -30,6 +30,8 @@ lint-rust: $(VENV)/build.installed
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 fuzz/src/*.rs fuzz/targets/*.rs
 	PYO3_PYTHON=$(RUN) cargo clippy --workspace --all-targets -- -D warnings
+	cp Cargo.lock fuzz
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
 
 lint-python: $(VENV)/test.installed develop
 	$(RUN) -m ruff check .

@@ -6,7 +6,7 @@
 
 use std::path::Path;
 
-use hotloop_front::python::cython::{Host, Request, compile};
+use hotloop_front::python::cython::{Host, Instances, Request, compile};
 use hotloop_ir::Sources;
 use hotloop_passes::pipeline::Kind;
 
@@ -24,9 +24,16 @@ impl Host for Files<'_> {
         true
     }
 
-    fn instance_size(&mut self, builtin: &str) -> Option<u32> {
-        ["object", "list", "dict", "Exception"].contains(&builtin).then_some(64)
+    fn object_header(&self) -> u32 {
+        16
     }
+
+    fn instances(&mut self, _: &str, name: &str) -> Option<Instances> {
+        let is_base = ["object", "list", "dict", "int", "Exception"].contains(&name);
+        is_base.then_some(Instances { size: 64, have_items: name == "int" })
+    }
+
+    fn warn(&mut self, _: String) {}
 
     fn phase(&mut self, _: &'static str) {}
 }

@@ -211,7 +211,7 @@ pub fn load(
 }
 
 /// Makes a module's code executable. `resolve` is asked for what the runtime does not supply.
-fn link(code: &[u8], resolve: &dyn Fn(&str) -> Option<usize>) -> Result<Option<(Code, Tier)>> {
+pub fn link(code: &[u8], resolve: &dyn Fn(&str) -> Option<usize>) -> Result<Option<(Code, Tier)>> {
     if code.is_empty() {
         return Ok(None);
     }
