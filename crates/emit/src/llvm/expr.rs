@@ -259,9 +259,9 @@ fn hide(out: &mut Writer, a: Operand) -> Operand {
 
 /// The vectors of integers that may be no more than truncations of wider ones, or of masks.
 ///
-/// Without mask registers, LLVM 22 aborts or hangs on a comparison of two such vectors if it knows
-/// that they lost nothing. So one side of that comparison goes through a fence.
-pub(super) fn truncations(function: &Function, isa: Isa) -> HashSet<Value> {
+/// LLVM 22 aborts or hangs on a comparison of two such vectors if it knows that they lost nothing.
+/// So one side of that comparison goes through a fence.
+pub(super) fn truncations(function: &Function) -> HashSet<Value> {
     let (mut values, mut locals) = (HashSet::new(), HashSet::new());
     visit::walk(&function.body, &mut |stmt| match stmt {
         Stmt::Var(local, value) | Stmt::Set(local, value) if values.contains(value) => {
@@ -270,8 +270,7 @@ pub(super) fn truncations(function: &Function, isa: Isa) -> HashSet<Value> {
         Stmt::Let(value, expr)
             if let ty = function.type_of(*value)
                 && ty.is_vector()
-                && ty.scalar.is_integer()
-                && isa < Isa::Avx512 =>
+                && ty.scalar.is_integer() =>
         {
             let is_one = match expr {
                 Expr::Convert(original) => {

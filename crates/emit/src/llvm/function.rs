@@ -64,7 +64,7 @@ pub(super) fn emit(
         locals: vec![unset; function.local_count()],
         splats: vec![None; function.value_count()],
         ramps: HashMap::new(),
-        truncations: super::expr::truncations(function, isa),
+        truncations: super::expr::truncations(function),
         values: vec![unset; function.value_count()],
         heat: Heat::new(function),
         targets: Vec::new(),
