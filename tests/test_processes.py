@@ -314,7 +314,7 @@ def test_nothing_outlives_the_interpreter(tmp_path, ending):
     prelude = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n"
     with start(script, prelude + marked(tmp_path)) as process:
         assert process.stdout.readline() == "busy\n"
-        assert len(optimizers(tmp_path)) == 1
+        assert len(optimizers(tmp_path)) == 2  # The queue and LLVM.
         process.send_signal(signal.SIGUSR1)
         assert process.communicate(timeout=60) == ("", "")
     assert process.returncode == (0 if ending == "pass" else -signal.SIGKILL)
@@ -353,8 +353,7 @@ def test_an_optimizer_that_dies_costs_one_warning(tmp_path):
     """
     process = start(script, marked(tmp_path))
     assert process.stdout.readline() == "started\n"
-    (optimizer,) = optimizers(tmp_path)
-    os.kill(optimizer, signal.SIGKILL)
+    os.killpg(os.getpgid(optimizers(tmp_path)[0]), signal.SIGKILL)
     (tmp_path / "killed").touch()
     assert finish(process)[1].count("RuntimeWarning") == 1
 

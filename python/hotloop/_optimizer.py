@@ -3,25 +3,34 @@
 It is run as ``python -I -S _optimizer.py FOLDER...`` and looks for llvmlite in those folders. It
 imports nothing of hotloop. ``crates/rt/src/optimiser/channel.rs`` describes its descriptors and
 their records.
+
+This process keeps the queue, and a child of it runs LLVM. If LLVM crashes or hangs on a request,
+only that request fails, and a new child takes the next.
 """
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import faulthandler
 import fcntl
 import gc
 import mmap
 import os
+import select
 import struct
 import sys
 
 _REQUESTS, _REPLIES, _BELL = 3, 4, 5
 _OBJECT, _ASSEMBLY, _HURRY, _WITHDRAW = range(4)
-_SUCCEEDED, _FAILED = range(2)
+_SUCCEEDED, _REFUSED, _CRASHED = range(3)
 _HEADER = struct.Struct("<QQQ")
 _PAGE = 4096
 _LEVELS = {"sse4": "x86-64-v2", "avx2": "x86-64-v3", "avx512": "x86-64-v4"}
+
+#: LLVM is taken to hang after this much CPU time for a request, and this much for each byte of it.
+#: The slowest programs within the limits on sources need a small part of that.
+_PATIENCE_SECONDS, _SECONDS_PER_BYTE = 20.0, 2e-4
 
 
 class _Compiler:
@@ -122,10 +131,86 @@ class _Replies:
         os.set_blocking(_BELL, True)
 
 
+class _Link:
+    """One end of two pipes, which carry records between this process and its child."""
+
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self.incoming = open(incoming, "rb")  # noqa: SIM115
+        self._outgoing = outgoing
+
+    def send(self, kind: int, body: bytes) -> None:
+        rest = memoryview(_HEADER.pack(0, kind, len(body)) + body)
+        try:
+            while rest:
+                rest = rest[os.write(self._outgoing, rest) :]
+        except BrokenPipeError:
+            pass  # `receive` tells.
+
+    def receive(self) -> tuple[int, bytes] | None:
+        """Return `None` if the other end is gone."""
+        header = self.incoming.read(_HEADER.size)
+        if len(header) < _HEADER.size:
+            return None
+        _, kind, length = _HEADER.unpack(header)
+        body = self.incoming.read(length)
+        return (kind, body) if len(body) == length else None
+
+    def close(self) -> None:
+        self.incoming.close()
+        os.close(self._outgoing)
+
+
 def _end_with_client() -> None:
     """Runs on a thread of its own, so that it can act in the middle of a compilation."""
     fcntl.lockf(_REQUESTS, fcntl.LOCK_EX)
     os._exit(0)
+
+
+def _compile_requests(link: _Link) -> None:
+    _thread.start_new_thread(_end_with_client, ())
+    gc.disable()
+    compiler = _Compiler()
+    gc.freeze()
+    gc.enable()
+    link.send(_SUCCEEDED, b"")
+    while request := link.receive():
+        kind, text = request
+        _signal.setitimer(_signal.ITIMER_PROF, _PATIENCE_SECONDS + _SECONDS_PER_BYTE * len(text))
+        try:
+            reply = _SUCCEEDED, compiler.compile(kind, text)
+        except RuntimeError as error:
+            reply = _REFUSED, str(error).encode()
+        link.send(*reply)
+
+
+class _Worker:
+    """The child that runs LLVM. One that cannot start, or that ends in peace, ends this process."""
+
+    def __init__(self) -> None:
+        self._errors = os.memfd_create("hotloop-errors")
+        (their_input, our_output), (our_input, their_output) = os.pipe(), os.pipe()
+        self.link, theirs = _Link(our_input, our_output), _Link(their_input, their_output)
+        self._process = os.fork()
+        if self._process == 0:
+            self.link.close()
+            os.close(_BELL)
+            os.dup2(self._errors, 2)
+            _compile_requests(theirs)
+            os._exit(0)
+        theirs.close()
+        if self.link.receive() is None:
+            os.write(2, self.bury())
+            os._exit(1)
+
+    def bury(self) -> bytes:
+        """Wait for its end, and return its last words."""
+        self.link.close()
+        ending = os.waitstatus_to_exitcode(os.waitpid(self._process, 0)[1])
+        if ending == 0:
+            os._exit(0)
+        words = os.pread(self._errors, _PAGE, max(os.fstat(self._errors).st_size - _PAGE, 0))
+        os.close(self._errors)
+        return b"it took too long" if ending == -_signal.SIGPROF else words
 
 
 def _close_inherited() -> None:
@@ -138,23 +223,29 @@ def _close_inherited() -> None:
 
 def _serve() -> None:
     _close_inherited()
-    _thread.start_new_thread(_end_with_client, ())
     faulthandler.enable()
-    sys.path += [folder for folder in sys.argv[1:] if folder not in sys.path]
-    gc.disable()
-    compiler = _Compiler()
-    gc.freeze()
-    gc.enable()
+    # The client may have left these ignored.
+    for number in _signal.SIGCHLD, _signal.SIGPROF:
+        _signal.signal(number, _signal.SIG_DFL)
+    sys.path += [os.path.abspath(folder) for folder in sys.argv[1:] if folder not in sys.path]
     os.chdir("/")
-    queue, replies = _Queue(), _Replies()
-    while os.read(_BELL, _PAGE):
+    worker, queue, replies = _Worker(), _Queue(), _Replies()
+    while True:
+        # An idle worker says nothing until it ends.
+        if select.select([_BELL, worker.link.incoming.fileno()], [], [])[0] != [_BELL]:
+            worker.bury()
+            worker = _Worker()
+        elif not os.read(_BELL, _PAGE):
+            worker.bury()
+            return
         while request := queue.take():
             ticket, kind, text = request
-            try:
-                reply = _SUCCEEDED, compiler.compile(kind, text)
-            except RuntimeError as error:
-                reply = _FAILED, str(error).encode()
-            replies.send(ticket, *reply)
+            worker.link.send(kind, text)
+            if reply := worker.link.receive():
+                replies.send(ticket, *reply)
+            else:
+                replies.send(ticket, _CRASHED, worker.bury())
+                worker = _Worker()
 
 
 if __name__ == "__main__":

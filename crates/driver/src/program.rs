@@ -312,11 +312,7 @@ impl Program {
                     return Ok(());
                 }
             };
-            let warn = |reason: &String| {
-                warnings::push(format!(
-                    "a kernel stays at the baseline tier, because of a bug in hotloop: {reason}"
-                ))
-            };
+            let warn = |reason: &String| warn_of_baseline(&format!("`{}`", self.name), reason);
             self.optimised.get_or_init(|| code.inspect_err(warn).ok());
         }
         Ok(())
@@ -339,6 +335,12 @@ impl Program {
         verify(&module).map_err(Error::internal)?;
         hotloop_emit::llvm::emit(&module, self.isa).map_err(Error::internal)
     }
+}
+
+pub(crate) fn warn_of_baseline(what: &str, reason: &str) {
+    warnings::push(format!(
+        "{what} stays at the baseline tier, because of a bug in hotloop: {reason}"
+    ));
 }
 
 /// The module and the compiler's fingerprint decide the code, so no edit and no change of a pass

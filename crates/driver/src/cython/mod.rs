@@ -21,7 +21,7 @@ use hotloop_rt::system::stack;
 use serde::{Deserialize, Serialize};
 
 use crate::error::bail;
-use crate::program::{Tier, announce, await_reply, isa, symbols};
+use crate::program::{Tier, announce, await_reply, isa, symbols, warn_of_baseline};
 use crate::{Error, Result};
 
 /// All that decides what a module is. Data files of every version of hotloop hold one, so its
@@ -186,7 +186,7 @@ fn machine_code(
                 return Ok(loader::link(&object).map_err(Error::internal)?.to_bytes());
             }
             Err(error) if error.kind == optimiser::ErrorKind::Rejected => {
-                bail!(Internal, "{}", error.message)
+                warn_of_baseline("a module", &error.message)
             }
             // The user has been warned that there is no optimiser.
             Err(_) => {}

@@ -41,9 +41,8 @@ pub(super) enum Request<'a> {
 
 pub(super) struct Reply {
     pub id: u64,
-    pub succeeded: bool,
     /// The output, or the reason why there is none.
-    pub bytes: Vec<u8>,
+    pub output: Result<Vec<u8>, String>,
 }
 
 /// Callers take turns at `send` and `receive`; the atomics only let the channel be shared.
@@ -140,7 +139,12 @@ impl Channel {
             let end = start + HEADER + length;
             free(&self.replies, start / PAGE * PAGE, end / PAGE * PAGE);
             self.received_bytes.store(end, Relaxed);
-            accept(Reply { id, succeeded: kind == 0, bytes });
+            let output = match kind {
+                0 => Ok(bytes),
+                1 => Err(format!("LLVM refused the code: {}", String::from_utf8_lossy(&bytes))),
+                _ => Err(format!("LLVM stopped: {}", telling_line(&bytes))),
+            };
+            accept(Reply { id, output });
             self.received_count.fetch_add(1, Release);
         }
         Ok(())
@@ -165,18 +169,12 @@ impl Channel {
         while (&self.bell).read(&mut [0; 512]).is_ok_and(|count| count == 512) {}
     }
 
-    /// The line of its standard error that says most about why the optimiser ended.
+    /// Why the optimiser ended.
     pub fn last_words(&self) -> String {
         let mut bytes = [0; PAGE as usize];
         let start = self.errors.metadata().map_or(0, |file| file.len().saturating_sub(PAGE));
         let count = self.errors.read_at(&mut bytes, start).unwrap_or(0);
-        let text = String::from_utf8_lossy(&bytes[..count]);
-        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-        let is_crash = |line: &&str| {
-            ["LLVM ERROR", "Fatal Python error", "Assertion"].iter().any(|sign| line.contains(sign))
-        };
-        let line = lines.clone().find(is_crash).or_else(|| lines.next_back());
-        line.unwrap_or("it was killed, or left without a word").trim_end_matches('.').into()
+        telling_line(&bytes[..count])
     }
 
     /// Ends the optimiser, wakes the listener and gives back the memory of its requests.
@@ -185,6 +183,17 @@ impl Channel {
         free(&self.requests, 0, self.sent_bytes.load(Relaxed));
         spawn::reap_if_adopted(self.process);
     }
+}
+
+/// The line of a process's standard error that says most about why it ended.
+fn telling_line(errors: &[u8]) -> String {
+    let text = String::from_utf8_lossy(errors);
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_crash = |line: &&str| {
+        ["LLVM ERROR", "Fatal Python error", "Assertion"].iter().any(|sign| line.contains(sign))
+    };
+    let line = lines.clone().find(is_crash).or_else(|| lines.next_back());
+    line.unwrap_or("it was killed, or left without a word").trim_end_matches('.').into()
 }
 
 /// A device and an inode.

@@ -4,8 +4,9 @@
 //! [`Ticket`] collects every reply that has arrived. `channel` describes what the two processes
 //! share, and `spawn` how the optimiser comes to be nobody's child.
 //!
-//! An optimiser that dies or cannot start is not started again: it costs one warning, and then
-//! every ticket fails at once. A forked child starts afresh.
+//! A crash or a hang of LLVM fails one ticket. An optimiser that itself dies or cannot start is not
+//! started again: it costs one warning, and then every ticket fails at once. A forked child starts
+//! afresh.
 
 mod channel;
 mod spawn;
@@ -41,7 +42,7 @@ pub enum ErrorKind {
     Abandoned,
     /// The optimiser died or could not start. The user has been warned.
     Unavailable,
-    /// LLVM refused the text, which is a bug in whatever wrote it.
+    /// LLVM refused the text, or crashed or hung on it.
     Rejected,
 }
 
@@ -258,15 +259,11 @@ impl Client {
         let Some(channel) = self.live_channel(state) else { return };
         // Asked first, so that its last replies are not missed.
         let has_ended = channel.has_ended();
-        let received = channel.receive(|Reply { id, succeeded, bytes }| {
-            let Some(outcome) = state.waiting.remove(&id) else { return };
-            outcome.get_or_init(|| {
-                if succeeded {
-                    return Ok(bytes);
-                }
-                let message = format!("LLVM refused the code: {}", String::from_utf8_lossy(&bytes));
-                Err(Error { kind: ErrorKind::Rejected, message })
-            });
+        let received = channel.receive(|Reply { id, output }| {
+            if let Some(outcome) = state.waiting.remove(&id) {
+                let rejected = |message| Error { kind: ErrorKind::Rejected, message };
+                outcome.get_or_init(|| output.map_err(rejected));
+            }
         });
         let reason = match received {
             Err(error) => format!("could not be heard: {error}"),

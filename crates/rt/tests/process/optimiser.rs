@@ -35,12 +35,24 @@ fn marker() -> String {
     format!("/no/such/folder/{}/", TEST.get_or_init(std::process::id))
 }
 
-fn optimisers() -> Vec<i32> {
+/// The processes that keep a queue, or else their children, which have a second thread.
+fn processes(keep_a_queue: bool) -> Vec<i32> {
     let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
     let is_ours = |id: &i32| {
         fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|line| line.contains(&marker()))
     };
-    names.filter_map(|name| name.to_str()?.parse().ok()).filter(is_ours).collect()
+    let is_worker =
+        |id: &i32| fs::read_dir(format!("/proc/{id}/task")).is_ok_and(|all| all.count() > 1);
+    let ours = names.filter_map(|name| name.to_str()?.parse().ok()).filter(is_ours);
+    ours.filter(|id| is_worker(id) != keep_a_queue).collect()
+}
+
+fn optimisers() -> Vec<i32> {
+    processes(true)
+}
+
+fn workers() -> Vec<i32> {
+    processes(false)
 }
 
 fn signal(process: i32, signal: i32) {
@@ -118,7 +130,7 @@ fn it_is_no_child_and_shares_nothing() {
         assert_eq!(fs::read_dir("/proc/self/task").unwrap().count(), 1);
         for entry in fs::read_dir(format!("/proc/{process}/fd")).unwrap() {
             let target = fs::read_link(entry.unwrap().path()).unwrap();
-            let own = ["/dev/null", "/memfd:hotloop-", "socket:"];
+            let own = ["/dev/null", "/memfd:hotloop-", "socket:", "pipe:"];
             assert!(
                 own.iter().any(|start| target.to_str().unwrap().starts_with(start)),
                 "{target:?}"
@@ -144,7 +156,7 @@ fn it_ends_mid_compile_with_a_killed_parent_whose_child_lives_on() {
         }
         ours.read_exact(&mut [0]).unwrap();
         let start = Instant::now();
-        wait_until(|| optimisers().is_empty());
+        wait_until(|| optimisers().is_empty() && workers().is_empty());
         assert!(start.elapsed() < Duration::from_secs(2));
     });
 }
@@ -165,13 +177,54 @@ fn a_forked_child_abandons_tickets_and_starts_its_own() {
 }
 
 #[test]
-fn a_crash_costs_one_warning_that_says_why() {
+fn a_crash_of_llvm_fails_one_request() {
+    configured(|| {
+        // SAFETY: sets no handler. The optimiser inherits this.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+        // LLVM aborts on an intrinsic of another processor.
+        let text =
+            "define i32 @f() { %x = call i32 @llvm.aarch64.crc32b(i32 1, i32 2) ret i32 %x }";
+        let fatal = || optimiser::submit(text.into(), "sse4", Output::Object);
+        let [first, between, second] = [fatal(), submit("between", 3), fatal()];
+        for ticket in [first, second] {
+            let error = ticket.wait(LONG).unwrap().unwrap_err();
+            assert_eq!(error.kind, ErrorKind::Rejected);
+            assert!(error.message.starts_with("LLVM stopped: LLVM ERROR"), "{error}");
+        }
+        assert!(between.wait(LONG).unwrap().is_ok());
+        compiles("later");
+        let idle = workers()[0];
+        signal(idle, libc::SIGKILL);
+        wait_until(|| matches!(workers()[..], [new] if new != idle));
+        compiles("last");
+        assert!(!warnings::pending());
+    });
+}
+
+#[test]
+fn a_hang_of_llvm_fails_one_request() {
+    configured(|| {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../python/hotloop");
+        let impatient = format!(
+            "import runpy; serve = runpy.run_path('{folder}/_optimizer.py')['_serve']\n\
+             serve.__globals__.update(_PATIENCE_SECONDS=1, _SECONDS_PER_BYTE=0); serve()"
+        );
+        let program = env::var("HOTLOOP_TEST_PYTHON").unwrap().into();
+        optimiser::configure(Launcher { program, arguments: vec!["-c".into(), impatient.into()] });
+        let error = submit("endless", 200_000).wait(LONG).unwrap().unwrap_err();
+        assert_eq!(error.message, "LLVM stopped: it took too long");
+        compiles("later");
+    });
+}
+
+#[test]
+fn its_own_crash_costs_one_warning_that_says_why() {
     configured(|| {
         // SAFETY: restores the default, which ends the process.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
         compiles("f");
         signal(optimisers()[0], libc::SIGSEGV);
-        wait_until(|| optimisers().is_empty());
+        wait_until(|| optimisers().is_empty() && workers().is_empty());
         let ticket = submit("late", 3);
         wait_until(|| (0..1024).any(|_| ticket.is_ready()));
         assert_eq!(failure(&ticket), ErrorKind::Unavailable);
