@@ -68,14 +68,12 @@ impl Emitter<'_> {
         self.ramps.extend(ramp.map(|ramp| (value, ramp)));
     }
 
-    /// Each lane's address, if scalar arithmetic gives them. Without an instruction for a gather or
-    /// a scatter, LLVM would compute them in a vector only to take it apart.
+    /// Each lane's address, if scalar arithmetic gives them. Single loads and stores at those beat
+    /// the instructions that gather and scatter, and without these LLVM would compute the addresses
+    /// in a vector only to take it apart.
     fn lane_addresses(&mut self, ty: Ty, address: Value) -> Option<Vec<Operand>> {
-        let is_emulated = !self.has_masked_gather(ty) && ty.element != Element::Int(1);
-        let &Ramp::Addresses { first, step } = self.ramps.get(&address).filter(|_| is_emulated)?
-        else {
-            return None;
-        };
+        let ramp = self.ramps.get(&address).filter(|_| ty.element != Element::Int(1));
+        let &Ramp::Addresses { first, step } = ramp? else { return None };
         let each =
             std::iter::successors(Some(first), |before| Some(self.out.offset(*before, step)));
         Some(each.take(ty.lanes as usize).collect())

@@ -33,14 +33,16 @@ pub fn fmax<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
     extreme(x, y, Real::gt, Real::ge)
 }
 
-/// [`fmin`] in fewer steps, for an `x` that is not NaN.
+/// [`fmin`] for an `x` that is not NaN. It is two instructions, and only the second waits for `x`.
 pub fn fmin_of_number<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
-    y.le(x).select(y, x)
+    let y = y.lt(f64::INFINITY).select(y, f64::INFINITY);
+    x.lt(y).select(x, y)
 }
 
-/// [`fmax`] in fewer steps, for an `x` that is not NaN.
+/// The same for [`fmax`].
 pub fn fmax_of_number<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
-    y.ge(x).select(y, x)
+    let y = y.gt(f64::NEG_INFINITY).select(y, f64::NEG_INFINITY);
+    x.gt(y).select(x, y)
 }
 
 /// `size - quotient divisor` for a whole quotient that is off by at most one, and whether the
