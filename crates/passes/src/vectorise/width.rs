@@ -141,7 +141,8 @@ pub(super) fn choose(
         return refuse(Obstacle::LargeLocals, counted.label);
     }
     // Every lane waits for the slowest, so a divergent loop gains less from more of them.
-    let most_lanes = if diverges { MAX_LANES / 2 } else { MAX_LANES };
+    // It still needs four registers of floats to hide their latency.
+    let most_lanes = if diverges && isa < Isa::Avx512 { MAX_LANES / 2 } else { MAX_LANES };
     let interleave = match operations {
         _ if slot_bytes > 0 => 1,
         ..=SHORT_BODY if loads >= MANY_LOADS && !has_loops => 2,
