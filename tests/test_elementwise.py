@@ -115,6 +115,16 @@ def test_of_several_bad_indices_the_first_is_reported(tier, count):
         take(X, indices)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+def test_a_long_output_is_updated_once_wherever_it_starts(tier, dtype):
+    add, count = tier(hl.ElementwiseKernel("", "T y", "y += T(i % 7 + 1)")), 400_000
+    for start in range(0, 65, 3):
+        whole, expected = np.ones(count + 70, dtype), np.ones(count + 70, dtype)
+        expected[start : start + count] += (np.arange(count) % 7 + 1).astype(dtype)
+        add(whole[start : start + count])
+        assert_array_equal(whole, expected)
+
+
 def test_atomics_stay_right_under_masks_and_threads():
     operation = "if (k % 3) atomicAdd(&counts[k], 1)"
     keys = np.random.default_rng(1).integers(0, 50, 1 << 20)

@@ -128,7 +128,9 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             }
         };
         frame::write_row(&mut frame, &nest);
-        let extent = &Extent { count, weight, grain, is_serial: serial.is_some(), kept_scalar };
+        let (is_serial, stored) = (serial.is_some(), self.outputs().next());
+        let stored = stored.filter(|output| walk == Walk::Lanes && nest.row_strides()[*output] > 0);
+        let extent = &Extent { count, weight, grain, is_serial, kept_scalar, stored };
         let job = Job { kernel, specialisation, program, nest: &nest, frame: &frame, extent };
         self.is_replayable &= !outputs_collide && cells.is_empty();
         self.remember(

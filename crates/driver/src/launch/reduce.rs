@@ -379,7 +379,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             Walk::Across => GRAIN_ACROSS,
         };
         let is_serial = specialisation.effects.has_state;
-        let extent = &Extent { count, weight, grain, is_serial, kept_scalar: None };
+        let extent = &Extent { count, weight, grain, is_serial, kept_scalar: None, stored: None };
         let job = Job {
             kernel: self.kernel,
             specialisation,

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use hotloop_ir::{Diagnostic, FunctionId, Module};
 use hotloop_jit::Code;
-use hotloop_rt::abi::{Entry, Stop};
+use hotloop_rt::abi::{Entry, Stop, stream_word};
 use hotloop_rt::fork::OnceCell;
 use hotloop_rt::nest::Nest;
 use hotloop_rt::system::stack;
@@ -49,6 +49,11 @@ const FIRST_PROBE: usize = 16;
 
 /// A multiple of every vector width, so that no task has a masked tail.
 pub(super) const VECTOR_GRAIN: usize = 64;
+
+/// A store that straddles two cache lines costs as much as two, so the tasks of a long row start
+/// where a line of its output does.
+const CACHE_LINE: usize = 64;
+const LONG_ROW: usize = 4096;
 
 /// Several tasks for each thread let a late or slow one be made up for.
 const TASKS_PER_THREAD: usize = 8;
@@ -91,6 +96,8 @@ pub(super) struct Extent {
     pub is_serial: bool,
     /// Why they do not run in lanes.
     pub kept_scalar: Option<&'static str>,
+    /// A stream that whole vectors are stored to, one after another.
+    pub stored: Option<usize>,
 }
 
 /// A program with a frame that is ready to run.
@@ -209,6 +216,9 @@ impl Job<'_> {
             (code, tier) = self.code(self.extent.count - done, should_stop)?;
         } else if self.expect(tier, self.extent.count) < SMALL {
             return self.run_small(code, tier, should_stop);
+        } else if let Some(head @ 1..) = self.elements_before_a_line() {
+            self.work(code).run(0..head, should_stop).map_err(|stop| self.error(stop))?;
+            done = head;
         }
         let (rest, expected) =
             (done..self.extent.count, self.expect(tier, self.extent.count - done));
@@ -232,6 +242,14 @@ impl Job<'_> {
         self.record(tier, rest.len(), took.map_err(|stop| self.error(stop))?);
         LAST_END.store(now(), Relaxed);
         Ok(())
+    }
+
+    /// How many elements come before the first whole cache line of the output, if that matters.
+    fn elements_before_a_line(&self) -> Option<usize> {
+        let is_one_long_row = (LONG_ROW..=self.nest.row_length()).contains(&self.extent.count);
+        let stream = self.extent.stored.filter(|_| is_one_long_row && !self.needs_probe())?;
+        let bytes = (self.frame[stream_word(stream)] as usize).wrapping_neg() % CACHE_LINE;
+        bytes.checked_div(self.nest.row_strides()[stream] as usize)
     }
 
     /// What the length of a task is a multiple of, if each thread has `share` elements.
