@@ -64,7 +64,7 @@ impl Emitter<'_> {
             Expr::CaughtSite | Expr::CaughtValue => return Err(self.not_lowered("a failure")),
             Expr::Library(function, a, b) => self.library(function, a, b),
             Expr::Lookup(table, index) => self.lookup(table, self.value(index)),
-            // With a scalar base, a gather or a scatter can use an addressing mode.
+            // With a scalar base, each lane's access can use an addressing mode.
             Expr::Offset(address, bytes) => {
                 let base = self.splats[address.index()].unwrap_or(self.value(address));
                 self.out.offset(base, self.value(bytes))

@@ -1,7 +1,10 @@
 //! Loads, stores and atomics.
 //!
-//! Where the CPU lacks a masked access, LLVM writes out a branch for each lane, which is slow to
-//! compile and to predict. Such a gather or scatter sends its idle lanes to a spare address
+//! Gathers and scatters become single loads and stores. On Zen 4 the instructions for them take up
+//! to three times as long, and on Zen 5 about as long.
+//!
+//! For a masked access without an instruction, LLVM writes out a branch for each lane, which is slow
+//! to compile and to predict. So a gather or a scatter sends its idle lanes to a spare address
 //! instead, and such a consecutive access goes through a buffer and one shared loop.
 
 use hotloop_ir::{AtomicOp, BinaryOp, Expr, Isa, Value};
@@ -68,9 +71,8 @@ impl Emitter<'_> {
         self.ramps.extend(ramp.map(|ramp| (value, ramp)));
     }
 
-    /// Each lane's address, if scalar arithmetic gives them. Single loads and stores at those beat
-    /// the instructions that gather and scatter, and without these LLVM would compute the addresses
-    /// in a vector only to take it apart.
+    /// Each lane's address, if scalar arithmetic gives them. LLVM would compute them in a vector
+    /// only to take it apart.
     fn lane_addresses(&mut self, ty: Ty, address: Value) -> Option<Vec<Operand>> {
         let ramp = self.ramps.get(&address).filter(|_| ty.element != Element::Int(1));
         let &Ramp::Addresses { first, step } = ramp? else { return None };
@@ -92,10 +94,6 @@ impl Emitter<'_> {
 
     fn has_masked_move(&self, ty: Ty) -> bool {
         self.isa == Isa::Avx512 || (self.isa == Isa::Avx2 && ty.element.bits() >= 32)
-    }
-
-    fn has_masked_gather(&self, ty: Ty) -> bool {
-        self.isa == Isa::Avx512 && ty.element.bits() >= 32
     }
 
     pub fn load(&mut self, ty: Ty, address: Value, mask: Option<Value>) -> Operand {
@@ -200,7 +198,6 @@ impl Emitter<'_> {
         let every_lane = Operand::ones(ty.with_int(1));
         match mask {
             None => (addresses, every_lane),
-            Some(mask) if self.has_masked_gather(ty) => (addresses, mask),
             Some(mask) => {
                 let spare = spare(self);
                 let spare = self.out.splat(spare, ty.lanes);

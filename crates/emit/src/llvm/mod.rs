@@ -61,6 +61,7 @@ fn attributes(isa: Isa) -> String {
     let bits = isa.vector_bytes() * 8;
     format!(
         "attributes #0 = {{ nounwind \"target-cpu\"=\"{level}\" \"tune-cpu\"=\"generic\" \
+         \"target-features\"=\"+prefer-no-gather,+prefer-no-scatter\" \
          \"prefer-vector-width\"=\"{bits}\" \"min-legal-vector-width\"=\"{bits}\" \
          \"probe-stack\"=\"hotloop_probe_stack\" }}\n"
     )
