@@ -213,3 +213,11 @@ def test_lines_that_end_in_a_short_block_have_the_same_bits_in_any_layout(length
     np.testing.assert_allclose(sums, x @ (np.arange(length) % 3), 1e-6)
     np.testing.assert_array_equal(sums, weighted(np.asfortranarray(x), axis=1))
     np.testing.assert_array_equal(sums[:2], weighted(x[:2], axis=1))
+
+
+@pytest.mark.parametrize("columns", [3, 50])
+def test_a_narrow_matrix_larger_than_the_cache_has_the_same_bits_in_any_layout(columns):
+    total = hl.ReductionKernel("T x", "T y", "x", "a + b", "y = a", "0").optimize()
+    x = np.random.default_rng(0).random((5_000_000 // columns + 40, columns), "f4")
+    assert_allclose(total(x, axis=0), x.sum(0, "f8"), 1e-6)
+    assert_same_bits(total(x, axis=0), total(np.asfortranarray(x), axis=0))

@@ -40,6 +40,11 @@ const STRIDES_EXTRA: usize = 5;
 const AHEAD_ALONG: usize = 2048;
 const AHEAD_IN_SWEEP: usize = 512;
 
+/// An input this large comes from main memory, which needs the CPU's own prefetcher. That loses
+/// track of runs that lie closer together than this, and then one run at a time is quicker.
+const UNCACHED_BYTES: usize = 16 << 20;
+const MIN_UNCACHED_RUN: usize = 16 << 10;
+
 type Strides = SmallVec<[isize; 12]>;
 
 /// A thread keeps memory for partial results up to this many words, so that a warm call neither
@@ -347,7 +352,12 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
         frame[extras + ITEMS_EXTRA..][..3]
             .copy_from_slice(&[items, columns, lookahead].map(|n| n as u64));
         let mut key = SmallVec::<[u32; 16]>::new();
-        key.push(u32::from_le_bytes([walk as u8, is_first.into(), is_last.into(), 0]));
+        let bytes = nest.element_count().saturating_mul(items).saturating_mul(item_gap as usize);
+        let reads_in_order = walk == Walk::Interleaved
+            && bytes >= UNCACHED_BYTES
+            && ACCUMULATORS * (item_gap as usize) < MIN_UNCACHED_RUN;
+        let flags = [walk as u8, is_first.into(), is_last.into(), reads_in_order.into()];
+        key.push(u32::from_le_bytes(flags));
         for (stream, row_stride) in nest.row_strides().iter().enumerate() {
             let strides = [*row_stride, item_stride(stream), column_strides[stream]];
             frame[extras + STRIDES_EXTRA + 2 * stream..][..2]
@@ -364,7 +374,7 @@ impl<'a, H: Host<'a>> Launch<'_, 'a, H> {
             let entry = shell::reduce::build(
                 specialisation,
                 reduction.body,
-                Stage { walk, is_first, is_last },
+                Stage { walk, is_first, is_last, reads_in_order },
                 &accesses,
             );
             schedule::program(self.kernel, specialisation, entry, false)

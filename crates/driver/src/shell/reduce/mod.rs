@@ -73,6 +73,8 @@ pub(crate) struct Stage {
     pub is_first: bool,
     /// Whether the results are outputs, not partial results.
     pub is_last: bool,
+    /// Whether a sweep reads one run of memory at a time.
+    pub reads_in_order: bool,
 }
 
 /// Where the streams that are no operands lie.

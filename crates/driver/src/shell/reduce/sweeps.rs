@@ -112,7 +112,8 @@ impl Reducer<'_> {
 
     fn pass(&self, shell: &mut Shell, pass: &Pass) {
         let step = ACCUMULATORS as u32;
-        let span = (RUNS / shell.inputs().count().max(1)).max(2) as u32 * step;
+        let runs = (RUNS / shell.inputs().count().max(1)).max(2) as u32;
+        let span = if self.stage.reads_in_order { step } else { runs * step };
         shell.counted(Schedule::Serial, (pass.first_item, pass.items), span, |shell, first| {
             let b = &mut shell.builder;
             let after = b.binary_with(BinaryOp::Add, first, span.into());
