@@ -58,6 +58,8 @@ def _options() -> argparse.Namespace:
 def main() -> None:
     options = _options()
     os.environ["HOTLOOP_CACHE_DIR"] = "off"
+    # An installed package has its bytecode, so the checkout's imports are timed with theirs.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if options.one_thread:
         os.environ.update(_ONE_THREAD)
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])

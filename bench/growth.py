@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import resource
 import runpy
 import tempfile
 import time
@@ -71,6 +70,11 @@ def _compiler(language: str, shape: str, count: int, folder: Path) -> Callable[[
     return lambda: module.build(path, path.stem, options)
 
 
+def _peak() -> int:
+    """In KiB. That of `getrusage` would start at the parent's."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
 def measure(language: str, shape: str, count: int) -> None:
     """Print the seconds that compiling takes, and the KiB that it adds to this process's peak."""
     with tempfile.TemporaryDirectory() as folder:
@@ -78,10 +82,10 @@ def measure(language: str, shape: str, count: int) -> None:
         _compiler(language, shape, 1, Path(folder))()
         compile_program = _compiler(language, shape, count, Path(folder))
         Path("/proc/self/clear_refs").write_text("5")
-        before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+        before, start = _peak(), time.perf_counter()
         compile_program()
         print(time.perf_counter() - start)
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        print(_peak() - before)
 
 
 def _rows() -> Iterator[list[str]]:
