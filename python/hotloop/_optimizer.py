@@ -2,7 +2,8 @@
 
 It is run as ``python -I -S _optimizer.py FOLDER...`` and looks for llvmlite in those folders. It
 imports nothing of hotloop. ``crates/rt/src/optimiser/channel.rs`` describes its descriptors and
-their records.
+their records. It uses only what a Python built against glibc 2.17 has, as conda-forge's are: that
+leaves out ``os.memfd_create``.
 
 This process keeps the queue, and a child of it runs LLVM. If LLVM crashes or hangs on a request,
 only that request fails, and a new child takes the next.
@@ -21,7 +22,7 @@ import select
 import struct
 import sys
 
-_REQUESTS, _REPLIES, _BELL = 3, 4, 5
+_ERRORS, _REQUESTS, _REPLIES, _BELL = range(2, 6)
 _OBJECT, _ASSEMBLY, _HURRY, _WITHDRAW = range(4)
 _SUCCEEDED, _REFUSED, _CRASHED = range(3)
 _HEADER = struct.Struct("<QQQ")
@@ -187,29 +188,27 @@ class _Worker:
     """The child that runs LLVM. One that cannot start, or that ends in peace, ends this process."""
 
     def __init__(self) -> None:
-        self._errors = os.memfd_create("hotloop-errors")
         (their_input, our_output), (our_input, their_output) = os.pipe(), os.pipe()
         self.link, theirs = _Link(our_input, our_output), _Link(their_input, their_output)
         self._process = os.fork()
         if self._process == 0:
             self.link.close()
             os.close(_BELL)
-            os.dup2(self._errors, 2)
             _compile_requests(theirs)
             os._exit(0)
         theirs.close()
         if self.link.receive() is None:
-            os.write(2, self.bury())
+            os.write(_ERRORS, self.bury())
             os._exit(1)
 
     def bury(self) -> bytes:
-        """Wait for its end, and return its last words."""
+        """Wait for its end, and take its last words out of the file that both write to."""
         self.link.close()
         ending = os.waitstatus_to_exitcode(os.waitpid(self._process, 0)[1])
         if ending == 0:
             os._exit(0)
-        words = os.pread(self._errors, _PAGE, max(os.fstat(self._errors).st_size - _PAGE, 0))
-        os.close(self._errors)
+        words = os.pread(_ERRORS, _PAGE, max(os.fstat(_ERRORS).st_size - _PAGE, 0))
+        os.ftruncate(_ERRORS, os.lseek(_ERRORS, 0, os.SEEK_SET))
         return b"it took too long" if ending == -_signal.SIGPROF else words
 
 

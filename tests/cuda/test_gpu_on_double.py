@@ -16,7 +16,7 @@ import pytest
 @pytest.mark.skipif("GPU_DOUBLE" in os.environ, reason="this is that run")
 @pytest.mark.skipif(not shutil.which("g++"), reason="the double needs g++")
 def test_the_folder_passes_on_the_double(tmp_path):
-    settings = {"GPU_DOUBLE": str(tmp_path)}
+    settings = {"GPU_DOUBLE": str(tmp_path), "PYTEST_ADDOPTS": ""}
     command = [sys.executable, "-m", "pytest", "-q", "-x", Path(__file__).parent]
     run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

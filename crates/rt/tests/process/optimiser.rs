@@ -198,6 +198,11 @@ fn a_crash_of_llvm_fails_one_request() {
         wait_until(|| matches!(workers()[..], [new] if new != idle));
         compiles("last");
         assert!(!warnings::pending());
+        // What its children said is not taken for the optimiser's own last words.
+        signal(optimisers()[0], libc::SIGKILL);
+        let ticket = submit("late", 3);
+        wait_until(|| (0..1024).any(|_| ticket.is_ready()));
+        assert!(matches!(&warnings::take()[..], [one] if one.contains("without a word")));
     });
 }
 
