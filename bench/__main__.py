@@ -13,6 +13,7 @@ SUITES = [
     "startup",
     "launch",
     "formulas",
+    "rows",
     "reductions",
     "functions",
     "threads",

@@ -20,6 +20,8 @@ from bench.measure import describe_machine, duration, mean, race, table, times
 _MILLION = 10**6
 _PEERS = ["NumPy", "numexpr", "Numba", "Numba, parallel"]
 _RATIOS = ["Faster than their best", "Than JAX", "Fast math: than their best", "Than gcc"]
+#: The headings of `cells`.
+COLUMNS = ["hotloop", *_PEERS, *_RATIOS]
 
 
 @dataclass
@@ -70,15 +72,22 @@ def _times(formula: Formula, dtype: Any, count: int) -> dict[str, float]:
     return race(calls, rounds=rounds, seconds=0.01, is_warm=True)
 
 
+def _ratios(took: dict[str, float]) -> list[float]:
+    best = min(took[peer] for peer in _PEERS if peer in took)
+    exact, fast = took["hotloop"], took["fast"]
+    return [best / exact, took["JAX"] / exact, best / fast, took["gcc"] / fast]
+
+
+def cells(took: dict[str, float]) -> list[str]:
+    durations = (duration(took.get(name)) for name in ["hotloop", *_PEERS])
+    return [*durations, *map(times, _ratios(took))]
+
+
 def _rows(formulas: Sequence[Formula], count: int, results: _Results) -> Iterator[list[str]]:
     for formula in formulas:
         took = _times(formula, results.dtype, count)
-        best = min(took[peer] for peer in _PEERS if peer in took)
-        ratios = [best / took["hotloop"], took["JAX"] / took["hotloop"]]
-        ratios += [best / took["fast"], took["gcc"] / took["fast"]]
-        results.ratios[formula.name] = ratios
-        durations = (duration(took.get(name)) for name in ["hotloop", *_PEERS])
-        yield [formula.name, *durations, *map(times, ratios)]
+        results.ratios[formula.name] = _ratios(took)
+        yield [formula.name, *cells(took)]
 
 
 def _bandwidth(formulas: Sequence[Formula], count: int, both: Sequence[_Results]) -> str:
@@ -87,11 +96,11 @@ def _bandwidth(formulas: Sequence[Formula], count: int, both: Sequence[_Results]
         results.kernels += (bandwidth.of_formula(f, results.dtype, count) for f in memory_bound)
         results.reductions += bandwidth.of_reductions(results.dtype, count)
 
-    def cells(each: bandwidth.Share) -> list[str]:
+    def speeds(each: bandwidth.Share) -> list[str]:
         return [f"{each.ours / 1e9:.1f}", f"{each.bare / 1e9:.1f}", f"{each.share:.0%}"]
 
     pairs = zip(*(results.kernels + results.reductions for results in both), strict=True)
-    rows = ([single.name, *cells(single), *cells(double)] for single, double in pairs)
+    rows = ([single.name, *speeds(single), *speeds(double)] for single, double in pairs)
     header = ["Kernel", "float32", "Bare pass", "Share", "float64", "Bare pass", "Share"]
     return table(f"Memory bandwidth in GB/s, {count:,} elements", header, rows)
 
@@ -127,8 +136,7 @@ def run(options: Namespace) -> None:
     count, both, details = int(options.elements), [_Results(np.float32), _Results(np.float64)], ""
     for results in both:
         title = f"{count:,} {results.dtype.__name__} elements"
-        header = ["Formula", "hotloop", *_PEERS, *_RATIOS]
-        details += table(title, header, _rows(formulas, count, results))
+        details += table(title, ["Formula", *COLUMNS], _rows(formulas, count, results))
     if count >= bandwidth.LEAST_COUNT:
         details += _bandwidth(formulas, count, both)
 

@@ -116,12 +116,16 @@ def for_gcc(formula: Formula, dtype: Any) -> Function:
     return call
 
 
-def for_jax(formula: Formula, arrays: list[Any]) -> Callable[[], Any]:
+def jax_call(traced: Function, arrays: list[Any]) -> Callable[[], Any]:
     """Return a call on inputs that are JAX's own already."""
     jax.config.update("jax_enable_x64", True)
-    function = jax.jit(for_arrays(formula, jax.numpy, jax.scipy.special))
+    function = jax.jit(traced)
     inputs = [jax.numpy.asarray(array) for array in arrays]
     return lambda: function(*inputs).block_until_ready()
+
+
+def for_jax(formula: Formula, arrays: list[Any]) -> Callable[[], Any]:
+    return jax_call(for_arrays(formula, jax.numpy, jax.scipy.special), arrays)
 
 
 def for_numba(formula: Formula, dtype: Any, parallel: bool) -> Function:
