@@ -28,8 +28,8 @@ pub use host::{
 };
 pub use rules::select;
 pub use types::{
-    ArrayType, BLOCK_HEADER, Container, Element, Field, Foreign, ForeignKind, Internal, Layout,
-    Part, RecordType, Static, TupleClass, TupleRole, Type,
+    ArrayType, BLOCK_HEADER, Container, Element, Field, Foreign, ForeignKind, GeneratorId,
+    Internal, Layout, Part, RecordType, Static, TupleClass, TupleRole, Type,
 };
 
 /// Compiles `function` for one argument of each parameter, in order; `*args` is one tuple. With

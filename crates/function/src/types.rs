@@ -137,6 +137,8 @@ pub enum Type {
     Container(Container, Arc<[Type]>),
     /// An owner, which holds the words of some values of one type, and their number as `i64`.
     Cells(Arc<Type>),
+    /// An owner, which is the frame of a generator. It holds arguments of these types.
+    Generator(GeneratorId, Arc<[Type]>),
     /// Start, stop and step, as `i64`.
     Range,
     /// The parts of start, stop and step, each `None` or `int64`.
@@ -163,9 +165,17 @@ pub struct Closure {
     pub is_recursive: bool,
 }
 
+/// A variant of a generator function, by its number in one compilation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct GeneratorId(pub usize);
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Internal {
     Closure(Closure),
+    /// A call of a generator function that has no frame yet: its arguments.
+    Unstarted(GeneratorId),
+    /// What the method of a dict with this name gives: that dict.
+    View(&'static str),
     /// An array expression that has not been computed: its shape, then its operands.
     Fused(Arc<Formula>),
     /// A range whose iterations may run on several threads.
@@ -339,7 +349,11 @@ impl Type {
         let has_value = |kind: &Internal| {
             matches!(kind, Internal::Choice | Internal::EitherSign | Internal::Exception)
         };
-        self.contains(&|ty| matches!(ty, Self::Internal(kind, _) if !has_value(kind)))
+        self.contains(&|ty| match ty {
+            Self::Internal(Internal::View(_), _) => false,
+            Self::Internal(kind, _) => !has_value(kind),
+            _ => matches!(ty, Self::Generator(..)),
+        })
     }
 
     pub fn parts(&self) -> Vec<Part> {
@@ -376,6 +390,7 @@ impl Type {
             Self::Number(dtype) => plain(dtype.part(), dtype.part_count()),
             Self::Str | Self::Cells(_) => plain(Scalar::I64, 1),
             Self::Range => plain(Scalar::I64, 3),
+            Self::Generator(..) => visit(Part { scalar: Scalar::Ptr, is_owner: true }),
             Self::Array(array) => {
                 plain(Scalar::Ptr, 1);
                 plain(Scalar::I64, 2 * array.ndim);
@@ -425,7 +440,7 @@ impl Type {
     pub fn inner(&self) -> &[Self] {
         match self {
             Self::Optional(inner) | Self::Cells(inner) => std::slice::from_ref(inner),
-            Self::Container(_, parameters) => parameters,
+            Self::Container(_, types) | Self::Generator(_, types) => types,
             _ => self.members(),
         }
     }
@@ -490,6 +505,10 @@ impl fmt::Display for Type {
             }
             Self::Internal(Internal::Choice, members) => members[1].fmt(f),
             Self::Internal(Internal::EitherSign, _) => f.write_str("int64 or uint64"),
+            Self::Generator(..) | Self::Internal(Internal::Unstarted(_), _) => {
+                f.write_str("a generator")
+            }
+            Self::Internal(Internal::View(method), dict) => write!(f, "{}.{method}()", dict[0]),
             Self::Internal(Internal::Flags, _) => f.write_str("an array's flags"),
             Self::Internal(Internal::Ellipsis, _) => f.write_str("..."),
             Self::Internal(..) => f.write_str("an iterator"),

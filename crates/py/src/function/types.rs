@@ -303,7 +303,7 @@ pub fn to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>>
                 .call(py, (foreign.address, each_to_python(py, &parameters)?, result, kind))
         }
         // Python has no class for these. An overload can show one, and it never converts back.
-        Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => {
+        Type::Cells(_) | Type::Generator(..) | Type::Internal(..) | Type::Unknown(_) => {
             Class::Type.call(py, (ty.to_string(),))
         }
     }

@@ -101,6 +101,9 @@ impl<'py> Origins<'py> {
                 Type::Internal(Internal::Choice, _) => {
                     self.value(&ty.alternatives()[words[0] as usize], &[])
                 }
+                Type::Internal(Internal::View(method), dict) => {
+                    self.value(&dict[0], words)?.call_method0(*method)
+                }
                 Type::Internal(Internal::Exception, _) => {
                     let raised =
                         Block::share(words[0]).and_then(|block| callback::raised(py, &block));
@@ -111,7 +114,7 @@ impl<'py> Origins<'py> {
                     _ => (words[0] as i64).into_bound_py_any(py),
                 },
                 Type::Static(value) => types::static_value(py, value),
-                Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => {
+                Type::Cells(_) | Type::Generator(..) | Type::Internal(..) | Type::Unknown(_) => {
                     Err(PyTypeError::new_err(format!("{ty} cannot leave compiled code")))
                 }
             }

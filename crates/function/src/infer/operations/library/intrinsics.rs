@@ -40,7 +40,7 @@ fn kind(ty: &Type) -> &'static str {
         Type::Optional(_) => "optional",
         Type::Static(Static::Type(_)) => "type",
         Type::Static(_) | Type::Internal(Internal::Closure(..) | Internal::Choice, _) => "function",
-        Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => "iterator",
+        Type::Cells(_) | Type::Generator(..) | Type::Internal(..) | Type::Unknown(_) => "iterator",
     }
 }
 
