@@ -156,6 +156,40 @@ def in_the_branch_that_an_option_picks(i, y, z, a, n):
         y[i] += 1
 
 
+@racing
+def a_scaled_index(i, y, z, a, n):
+    y[int(i * (n / 20))] += 1
+
+
+@racing
+def a_clamped_index(i, y, z, a, n):
+    y[min(i, n - 3)] += 1
+
+
+@racing
+def the_parent_in_a_heap(i, y, z, a, n):
+    y[i] += y[i // 2]
+
+
+@racing
+def the_mirror_image(i, y, z, a, n):
+    y[i] += y[n - 1 - i]
+
+
+@racing
+def rows_of_a_triangle_that_are_too_long(i, y, z, a, n):
+    for j in range(i + 2):
+        y[i * (i + 1) // 2 + j] += 1
+
+
+@independent
+def butterflies(i, y, z, a, n):
+    bit = n // 6
+    low = ((i >> bit) << (bit + 1)) + (i & ((1 << bit) - 1))
+    y[low], y[low + (1 << bit)] = y[low + (1 << bit)], y[low]
+    z[0, int(i * (n / 12))] += 1
+
+
 @independent
 def not_in_the_branch_that_an_option_picks(i, y, z, a, n):
     if n < 5:

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::conditions::Conditions;
 use super::private::PrivateMemory;
-use super::symbols::{Definition, Dependence, Polynomial, Symbols};
+use super::symbols::{Clamps, Definition, Dependence, Polynomial, Symbols, symbols_of};
 use crate::control::ends_in_failure;
 
 /// Once a walk has seen this many statements, it enters no more callees.
@@ -22,6 +22,7 @@ const MAX_STATEMENTS: usize = 20_000;
 /// How many operations from before the loop are followed back from one value.
 const MAX_OUTER_DEPTH: usize = 8;
 
+#[derive(Clone)]
 pub(super) struct Access {
     pub address: Polynomial,
     /// The pointer in `address`.
@@ -45,9 +46,10 @@ pub(super) fn of(
     (module, function): (&Module, &Function),
     outer: &FxHashMap<Value, &Expr>,
     counted: &For,
+    clamps: Clamps,
     assumed: &mut Assumed,
 ) -> (Symbols, Vec<Access>) {
-    let (symbols, Assumed { carried, private }) = (Symbols::new(), assumed);
+    let (symbols, Assumed { carried, private }) = (Symbols::new(clamps), assumed);
     let (accesses, stack, met, statements) = Default::default();
     let mut walker =
         Walker { module, outer, symbols, accesses, carried, private, stack, met, statements };
@@ -151,11 +153,12 @@ impl<'a> Walker<'a> {
     }
 
     fn operation(&mut self, frame: &mut Activation<'a>, result: Value, expr: &Expr) -> Polynomial {
-        let (scalar, mut operands, mut has_float) = (frame.scalar_of(result), Vec::new(), false);
+        let (scalar, mut operands, mut scalars) = (frame.scalar_of(result), Vec::new(), Vec::new());
         expr.operands(|operand| {
-            has_float |= frame.scalar_of(*operand).is_float();
+            scalars.push(frame.scalar_of(*operand));
             operands.push(self.value(frame, *operand));
         });
+        let has_float = scalars.iter().any(|it| it.is_float());
         let symbols = &mut self.symbols;
         match (expr, &operands[..]) {
             (Expr::Const(bits), _) if scalar.is_integer() => {
@@ -192,10 +195,7 @@ impl<'a> Walker<'a> {
                 a.clone()
             }
             (_, []) => symbols.unknown(Dependence::DATA, scalar),
-            _ => {
-                let all = operands.iter().map(|operand| symbols.dependence(operand));
-                symbols.unknown(all.fold(Dependence::NONE, |all, one| all | one), scalar)
-            }
+            _ => symbols.operation(expr, scalars.into_iter().zip(operands).collect(), scalar),
         }
     }
 
@@ -285,8 +285,13 @@ impl<'a> Walker<'a> {
                 };
                 let counter =
                     self.symbols.add(Definition::Counter(count), Dependence::INNER, Scalar::I64);
+                let outer = path.conditions.counters.len();
+                path.conditions.counters.extend(symbols_of(&counter));
                 frame.values.insert(counted.index, start + counter * step);
-                return self.repeat(frame, (counted.label, &counted.body), Some(bounds), path);
+                let body = (counted.label, &counted.body[..]);
+                let mut after = self.repeat(frame, body, Some(bounds), path)?;
+                after.conditions.counters.truncate(outer);
+                return Some(after);
             }
             Stmt::Try { body, handler } => {
                 let mut caught = path.clone();

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use hotloop_ir::CompareOp;
+use hotloop_ir::{CompareOp, Value};
 
 use super::symbols::{Definition, Dependence, Polynomial, Symbols, symbols_of};
 
@@ -14,6 +14,10 @@ pub(super) type Assumption = Rc<(Polynomial, bool)>;
 pub(super) struct Conditions {
     /// The conditions that are the same all through the loop, such as an option.
     pub fixed: Vec<Assumption>,
+    /// The conditions that follow from the counters of the loops, without data.
+    pub computed: Vec<Assumption>,
+    /// The counters of the inner loops around the statement, the innermost last.
+    pub counters: Vec<Value>,
     /// The statement runs in one iteration only, as under `if i == 0`, or on one thread only.
     pub is_unique: bool,
     /// A lock is held, or the GIL.
@@ -22,6 +26,8 @@ pub(super) struct Conditions {
     pub is_sparse: bool,
     /// How many conditions may make some iterations skip it.
     pub varying: usize,
+    /// Whether one of those depends on data.
+    pub is_decided_by_data: bool,
     /// How many single iterations do skip it, as under `if i != 0`.
     pub skipped: i64,
     /// How many bounds tie an inner loop's progress to the iteration. An equality counts as two.
@@ -44,6 +50,11 @@ impl Conditions {
             return self;
         }
         self.varying += usize::from(dependence.has(Dependence::VARYING));
+        if dependence.has(Dependence::DATA | Dependence::MEMORY) {
+            self.is_decided_by_data = true;
+        } else {
+            self.computed.push(Rc::new((condition.clone(), truth)));
+        }
         for symbol in symbols_of(condition) {
             let Definition::Compare(op, difference) = &symbols[symbol].definition else { continue };
             for holds in [false, true] {

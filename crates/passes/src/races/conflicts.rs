@@ -86,25 +86,16 @@ pub(super) fn among(symbols: &Symbols, accesses: &[Access]) -> Vec<Race> {
     for store in
         accesses.iter().filter(|access| access.stored.is_some() && may_race(symbols, access))
     {
-        let same_base = || accesses.iter().filter(|other| other.base == store.base);
-        // A variable that is only assigned, such as a result, keeps one iteration's value.
-        let is_variable = matches!(symbols[store.base].definition, Definition::OuterSlot(_));
-        if is_variable && same_base().all(|other| other.stored.is_some()) {
-            continue;
-        }
-        // Iterations that all store one constant, as to raise a flag, do not disturb each other.
-        let is_flag = store.stored.as_ref().is_some_and(|value| {
-            !symbols.dependence(value).has(Dependence::VARYING | Dependence::MEMORY)
-        }) && same_base()
-            .all(|other| other.stored.is_none() || other.stored == store.stored);
         let affine = AffineAddress::of(symbols, store).filter(|affine| affine.stride != 0.into());
         let overlaps = affine.iter().flat_map(|affine| affine.overlaps(symbols));
-        let with_itself =
-            few_addresses(symbols, store).into_iter().chain(overlaps).filter(|_| !is_flag);
-        let others = same_base().filter(|other| {
-            !std::ptr::eq(*other, store)
+        let with_itself = few_addresses(symbols, store).into_iter().chain(overlaps);
+        let is_harmless = may_share_with_stores(symbols, accesses, store);
+        let with_itself = with_itself.filter(|_| !is_harmless);
+        let others = accesses.iter().filter(|other| {
+            other.base == store.base
+                && !std::ptr::eq(*other, store)
                 && may_race(symbols, other)
-                && !(is_flag && other.stored.is_some())
+                && !(is_harmless && other.stored.is_some())
         });
         let with_others = others.filter_map(|other| {
             Race::new(affine.as_ref()?.meets(symbols, store, other)?, &[store, other])
@@ -120,6 +111,24 @@ pub(super) fn among(symbols: &Symbols, accesses: &[Access]) -> Vec<Race> {
     found
 }
 
+/// Whether it does no harm that `store` meets other stores.
+pub(super) fn may_share_with_stores(
+    symbols: &Symbols,
+    accesses: &[Access],
+    store: &Access,
+) -> bool {
+    let same_base = || accesses.iter().filter(|other| other.base == store.base);
+    // A variable that is only assigned, such as a result, keeps one iteration's value.
+    let is_variable = matches!(symbols[store.base].definition, Definition::OuterSlot(_))
+        && same_base().all(|other| other.stored.is_some());
+    // Iterations that all store one constant, as to raise a flag, do not disturb each other.
+    let is_flag = store.stored.as_ref().is_some_and(|value| {
+        !symbols.dependence(value).has(Dependence::VARYING | Dependence::MEMORY)
+    }) && same_base()
+        .all(|other| other.stored.is_none() || other.stored == store.stored);
+    is_variable || is_flag
+}
+
 pub(super) fn may_race(symbols: &Symbols, Access { address, conditions, .. }: &Access) -> bool {
     let dependence = symbols.dependence(address);
     let is_divided = conditions.divide_inner_steps() && dependence.has(Dependence::INNER);
@@ -130,7 +139,7 @@ pub(super) fn may_race(symbols: &Symbols, Access { address, conditions, .. }: &A
 }
 
 /// The symbols through which a polynomial depends on the iteration.
-fn moving(symbols: &Symbols, polynomial: &Polynomial) -> Vec<Value> {
+pub(super) fn moving(symbols: &Symbols, polynomial: &Polynomial) -> Vec<Value> {
     let mut found = symbols_of(polynomial);
     found.retain(|symbol| symbols[*symbol].dependence.has(Dependence::VARYING));
     found

@@ -18,12 +18,14 @@
 //! | `accesses` | Lists the loads and stores of a loop's body and of its callees. |
 //! | `conflicts` | Finds two iterations that touch one address, and the test that they both run. |
 //! | `overlaps` | Tests at run time whether they do so through two pointers into one array. |
+//! | `samples` | Tests a few iterations at run time, where indices are not linear. |
 
 mod accesses;
 mod conditions;
 mod conflicts;
 mod overlaps;
 mod private;
+mod samples;
 mod symbols;
 
 use hotloop_ir::visit::walk;
@@ -31,10 +33,10 @@ use hotloop_ir::{Builder, Expr, For, Label, Module, Schedule, Span, Stmt, Value}
 use rustc_hash::FxHashMap;
 
 use crate::control::rewrite_block;
-use accesses::Assumed;
+use accesses::{Access, Assumed};
 use conflicts::Race;
 use overlaps::Footprints;
-use symbols::Symbols;
+use symbols::{Clamps, Symbols};
 
 const MAX_WALKS: usize = 8;
 
@@ -57,9 +59,12 @@ pub fn find(module: &mut Module) -> Races {
         let (mut builder, body) = Builder::resume(std::mem::take(&mut module.functions[number]));
         rewrite_block(&mut builder, body, &mut |builder, stmt| {
             if let Stmt::For(counted) = &stmt
-                && let Some(Evidence { symbols, conflicts, footprints }) = found.get(&counted.label)
+                && let Some(Evidence { symbols, conflicts, footprints, sampled }) =
+                    found.get(&counted.label)
             {
-                let mut condition = footprints.emit(builder, symbols, counted);
+                let overlap = footprints.emit(builder, symbols, counted);
+                let samples_meet = samples::emit(builder, &sampled.0, &sampled.1, counted);
+                let mut condition = builder.or(overlap, samples_meet);
                 for conflict in conflicts {
                     let holds = conflict.emit(builder, symbols, counted);
                     condition = builder.or(condition, holds);
@@ -80,6 +85,8 @@ struct Evidence {
     symbols: Symbols,
     conflicts: Vec<Race>,
     footprints: Footprints,
+    /// The pairs of accesses for `samples`, in the symbols of a walk that keeps clamps.
+    sampled: (Symbols, Vec<[Access; 2]>),
 }
 
 fn in_function(module: &Module, number: usize) -> FxHashMap<Label, Evidence> {
@@ -97,14 +104,25 @@ fn in_function(module: &Module, number: usize) -> FxHashMap<Label, Evidence> {
         let (mut assumed, mut walks) = (Assumed::default(), 0);
         loop {
             let before = assumed.clone();
-            let (symbols, accesses) =
-                accesses::of((module, function), &definitions, counted, &mut assumed);
+            let mut walk = |clamps| {
+                accesses::of((module, function), &definitions, counted, clamps, &mut assumed)
+            };
+            let (symbols, accesses) = walk(Clamps::Ignored);
             let conflicts = conflicts::among(&symbols, &accesses);
+            let mut sampled = (Symbols::default(), samples::pairs(&symbols, &accesses));
+            if symbols.has_clamps() || !sampled.1.is_empty() {
+                let (exact, accesses) = walk(Clamps::Kept);
+                sampled.1 = samples::pairs(&exact, &accesses);
+                sampled.0 = exact;
+            }
+            let is_clear = conflicts.is_empty() && sampled.1.is_empty();
             walks += 1;
-            if conflicts.is_empty() || assumed == before || walks == MAX_WALKS {
+            if is_clear || assumed == before || walks == MAX_WALKS {
                 let footprints = Footprints::of(&symbols, &accesses);
-                return (!conflicts.is_empty() || footprints.may_overlap())
-                    .then_some((counted.label, Evidence { symbols, conflicts, footprints }));
+                return (!is_clear || footprints.may_overlap()).then_some((
+                    counted.label,
+                    Evidence { symbols, conflicts, footprints, sampled },
+                ));
             }
         }
     };

@@ -1,12 +1,13 @@
 //! The values of a parallel loop as polynomials. Their variables are *symbols*: the number of the
 //! iteration, values from before the loop, and the results of what is not linear.
 //!
-//! Indices are taken not to be negative and not to be clamped. That removes the selects which
-//! Python's negative indices, slices and floor division leave around every subscript.
+//! Indices are taken not to be negative, and on request not to be clamped. That removes the selects
+//! which Python's negative indices, slices and floor division leave around every subscript.
+//! A float stands for its bits.
 
 use std::ops::BitOr;
 
-use hotloop_ir::{BinaryOp, Builder, CompareOp, Local, Scalar, Value};
+use hotloop_ir::{BinaryOp, Builder, CompareOp, Expr, Local, Scalar, Value};
 use rustc_hash::FxHashMap;
 
 pub(super) use crate::polynomial::Polynomial;
@@ -73,6 +74,23 @@ pub(super) struct Symbol {
     pub definition: Definition,
     pub dependence: Dependence,
     pub is_pointer: bool,
+    /// How to compute a symbol whose definition is unknown, if it has a formula.
+    operation: Option<Operation>,
+}
+
+/// An operation that polynomials cannot express, such as one on floats.
+struct Operation {
+    expr: Expr,
+    operands: Vec<(Scalar, Polynomial)>,
+    result: Scalar,
+}
+
+/// Whether `min(i, n)` is taken to be `i`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Clamps {
+    #[default]
+    Ignored,
+    Kept,
 }
 
 /// The table of symbols. In a polynomial, each is the [`Value`] whose index is its position here.
@@ -80,6 +98,8 @@ pub(super) struct Symbol {
 pub(super) struct Symbols {
     all: Vec<Symbol>,
     positions: FxHashMap<Definition, Value>,
+    clamps: Clamps,
+    has_clamps: bool,
 }
 
 impl std::ops::Index<Value> for Symbols {
@@ -104,8 +124,8 @@ impl Symbols {
         Value::new(0)
     }
 
-    pub fn new() -> Self {
-        let mut symbols = Self::default();
+    pub fn new(clamps: Clamps) -> Self {
+        let mut symbols = Self { clamps, ..Self::default() };
         symbols.add(Definition::Iteration, Dependence::ITERATION, Scalar::I64);
         symbols
     }
@@ -123,13 +143,33 @@ impl Symbols {
             _ => *self.positions.entry(definition.clone()).or_insert(new),
         };
         if symbol == new {
-            self.all.push(Symbol { definition, dependence, is_pointer: of == Scalar::Ptr });
+            let is_pointer = of == Scalar::Ptr;
+            self.all.push(Symbol { definition, dependence, is_pointer, operation: None });
         }
         symbol.into()
     }
 
     pub fn unknown(&mut self, dependence: Dependence, of: Scalar) -> Polynomial {
         self.add(Definition::Unknown, dependence, of)
+    }
+
+    pub fn operation(
+        &mut self,
+        expr: &Expr,
+        operands: Vec<(Scalar, Polynomial)>,
+        result: Scalar,
+    ) -> Polynomial {
+        let each = operands.iter().map(|operand| self.dependence(&operand.1));
+        let symbol = self.unknown(each.fold(Dependence::NONE, |all, one| all | one), result);
+        if let Some(new) = self.all.last_mut() {
+            new.operation = Some(Operation { expr: expr.clone(), operands, result });
+        }
+        symbol
+    }
+
+    /// Whether a clamp has been ignored.
+    pub fn has_clamps(&self) -> bool {
+        self.has_clamps
     }
 
     pub fn dependence(&self, polynomial: &Polynomial) -> Dependence {
@@ -222,15 +262,13 @@ impl Symbols {
             None if of == Scalar::Bool => self.bounded((a - &b) * condition + b, of),
             // A clamp, or a special case for the first or last iteration.
             None if of.is_integer()
+                && self.clamps == Clamps::Ignored
                 && moves(chooses)
                 && !chooses.has(Dependence::DATA)
                 && moves(first) != moves(second) =>
             {
-                if moves(first) {
-                    a
-                } else {
-                    b
-                }
+                self.has_clamps = true;
+                if moves(first) { a } else { b }
             }
             None => {
                 self.add(Definition::Select(condition.clone(), a, b), chooses | first | second, of)
@@ -246,49 +284,97 @@ impl Symbols {
         polynomial: &Polynomial,
         iteration: Value,
     ) -> Option<Value> {
-        self.emit_within(builder, polynomial, iteration, &mut { MAX_SIZE })
+        Point { symbols: self, iteration, counters: None, budget: MAX_SIZE }
+            .emit(builder, polynomial)
     }
 
-    fn emit_within(
+    /// The same, in the first step of each inner loop.
+    pub fn emit_first_step(
         &self,
         builder: &mut Builder,
         polynomial: &Polynomial,
         iteration: Value,
-        budget: &mut usize,
     ) -> Option<Value> {
+        let counters = Some(builder.index(0));
+        Point { symbols: self, iteration, counters, budget: MAX_SIZE }.emit(builder, polynomial)
+    }
+}
+
+/// Computes polynomials for one point of a loop.
+struct Point<'a> {
+    symbols: &'a Symbols,
+    iteration: Value,
+    /// The value of every inner loop's counter.
+    counters: Option<Value>,
+    /// How many more factors may be computed.
+    budget: usize,
+}
+
+impl Point<'_> {
+    fn emit(&mut self, builder: &mut Builder, polynomial: &Polynomial) -> Option<Value> {
         let mut sum = builder.index(0);
         for (factors, coefficient) in polynomial.terms() {
             let mut product = builder.index(coefficient);
             for symbol in factors {
-                *budget = budget.checked_sub(1)?;
-                let mut emit = |builder: &mut Builder, part: &Polynomial| {
-                    self.emit_within(builder, part, iteration, budget)
-                };
-                let factor = match &self[*symbol].definition {
-                    Definition::Iteration => iteration,
-                    Definition::Outer(value) | Definition::OuterSlot(value) => *value,
-                    Definition::OuterLocal(local) => builder.get(*local),
-                    Definition::Binary(op, a, b) => {
-                        let (a, b) = (emit(builder, a)?, emit(builder, b)?);
-                        builder.binary(*op, a, b)
-                    }
-                    Definition::Compare(op, difference) => {
-                        let difference = emit(builder, difference)?;
-                        builder.compare_with(*op, difference, 0)
-                    }
-                    Definition::Select(condition, a, b) => {
-                        let condition = emit(builder, condition)?;
-                        let condition = builder.convert(condition, Scalar::Bool);
-                        let (a, b) = (emit(builder, a)?, emit(builder, b)?);
-                        builder.select(condition, a, b)
-                    }
-                    _ => return None,
-                };
+                self.budget = self.budget.checked_sub(1)?;
+                let mut factor = self.symbol(builder, *symbol)?;
+                if builder.scalar_of(factor).is_float() {
+                    factor = builder.bitcast(factor, bits_of(builder.scalar_of(factor)));
+                }
                 let factor = builder.convert(factor, Scalar::I64);
                 product = builder.mul(product, factor);
             }
             sum = builder.add(sum, product);
         }
         Some(sum)
+    }
+
+    fn symbol(&mut self, builder: &mut Builder, symbol: Value) -> Option<Value> {
+        let Symbol { definition, operation, .. } = &self.symbols[symbol];
+        Some(match definition {
+            Definition::Iteration => self.iteration,
+            Definition::Counter(_) => self.counters?,
+            Definition::Outer(value) | Definition::OuterSlot(value) => *value,
+            Definition::OuterLocal(local) => builder.get(*local),
+            Definition::Binary(op, a, b) => {
+                let (a, b) = (self.emit(builder, a)?, self.emit(builder, b)?);
+                builder.binary(*op, a, b)
+            }
+            Definition::Compare(op, difference) => {
+                let difference = self.emit(builder, difference)?;
+                builder.compare_with(*op, difference, 0)
+            }
+            Definition::Select(condition, a, b) => {
+                let condition = self.emit(builder, condition)?;
+                let condition = builder.convert(condition, Scalar::Bool);
+                let (a, b) = (self.emit(builder, a)?, self.emit(builder, b)?);
+                builder.select(condition, a, b)
+            }
+            _ => {
+                let Operation { expr, operands, result } = operation.as_ref()?;
+                let mut values = Vec::new();
+                for (scalar, operand) in operands {
+                    let value = self.emit(builder, operand)?;
+                    let value = builder.convert(value, bits_of(*scalar));
+                    values.push(if scalar.is_float() {
+                        builder.bitcast(value, *scalar)
+                    } else {
+                        value
+                    });
+                }
+                let (mut expr, mut values) = (expr.clone(), values.into_iter());
+                expr.operands_mut(|operand| *operand = values.next().unwrap_or(*operand));
+                builder.emit(*result, expr)
+            }
+        })
+    }
+}
+
+/// The integer type that holds a float's bits. Any other type stands for itself.
+fn bits_of(scalar: Scalar) -> Scalar {
+    match scalar {
+        Scalar::F32 => Scalar::U32,
+        Scalar::F64 => Scalar::U64,
+        other => other,
     }
 }
