@@ -20,7 +20,7 @@ pub enum FloatToInteger {
     Gcc,
     /// NVIDIA's GPUs, which snippets are written for. The result saturates. NaN gives zero from
     /// `float` to 32 bits, and otherwise only the top bit. A type narrower than `int` gets the low
-    /// bits of the `int`.
+    /// bits of the `int`, or of the `unsigned` if it has no sign.
     Cuda,
 }
 
@@ -41,7 +41,9 @@ impl FloatToInteger {
 
 /// PTX's `cvt.rzi`.
 fn truncate_as_ptx(builder: &mut Builder, float: Value, to: Scalar) -> Value {
-    let (from, wide) = (builder.scalar_of(float), crate::c::promoted(to));
+    let from = builder.scalar_of(float);
+    let wide =
+        if matches!(to, Scalar::U8 | Scalar::U16) { Scalar::U32 } else { crate::c::promoted(to) };
     let top_bit = 1u64 << (wide.bytes() * 8 - 1);
     // The low bits of an `int` with only its top bit set are zero as well.
     let whole = if to != wide || (from == Scalar::F32 && to.bytes() == 4) {
@@ -134,6 +136,7 @@ mod tests {
     fn a_float_out_of_range_follows_the_rule() {
         for (value, to, expected) in [
             (-2.9, DType::Int8, [0xFE; 3]),
+            (-2.9, DType::UInt16, [0xFFFE, 0xFFFE, 0]),
             (300.0, DType::UInt8, [44; 3]),
             (1e10, DType::Int16, [0, 0, 0xFFFF]),
             (1e10, DType::Int32, [1 << 31, 1 << 31, (1 << 31) - 1]),
