@@ -44,6 +44,9 @@ def reduce(
     if (tree := tree_for(ufunc, dtype, initial)) is not None:
         start = first_total(ufunc, initial, dtype)
         total = tree(array, mask is None or mask, start, initial is not None, axis=axes)
+        if ufunc.identity is not None and _may_have_other_zero(total, array, start):
+            folded = _reduce_from_left(ufunc, array, axes, dtype, initial, mask)
+            total = np.where(total == folded, folded, total)
     else:
         total = _reduce_from_left(ufunc, array, axes, dtype, initial, mask)
     result = _deliver(ufunc, np.expand_dims(total, axes) if keepdims else total, out)
@@ -86,6 +89,13 @@ def tree_for(ufunc: Ufunc, dtype: np.dtype[Any], initial: Any) -> Kernel | None:
     sample = np.empty(0, dtype)
     loop = ufunc._resolve((sample, sample), {"dtype": dtype, "casting": "unsafe"})
     return ufunc._tree(loop[0], initial is not None) if set(loop) == {dtype.name} else None
+
+
+def _may_have_other_zero(total: Array, array: Array, start: Any) -> bool:
+    """Whether a tree may have picked 0.0 where the fold from the left picks -0.0, or the reverse."""
+    if total.dtype.kind != "f" or total.all():
+        return False
+    return bool(np.signbit(start) and start == 0) or bool((np.signbit(array) & (array == 0)).any())
 
 
 def _reduce_from_left(

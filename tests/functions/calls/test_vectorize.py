@@ -196,6 +196,12 @@ def test_an_identity_gives_the_fold_from_the_left(function, identity, dtype, is_
     assert (_folds.tree_for(ufunc, dtype, identity) is not None) == is_tree
 
 
+def test_a_maximum_has_the_zero_of_the_fold_from_the_left():
+    ufunc = hl.vectorize(["f8(f8, f8)"], identity=-math.inf)(lambda a, b: max(a, b))
+    rows = np.random.default_rng(0).choice([-1.0, -1.0, -1.0, 0.0, -0.0], (40, 300))
+    assert np.signbit(ufunc.reduce(rows, 1)).tolist() == [np.signbit(max(row)) for row in rows]
+
+
 def test_a_reorderable_function_sees_only_the_users_values():
     @hl.vectorize(["i8(i8, i8)"], identity="reorderable")
     def largest(a, b):
