@@ -222,22 +222,26 @@ def native(array: Any) -> Any:
     return copy
 
 
-def write_back(copies: list[tuple[Any, Any]]) -> None:
-    """Write what a call has changed in its `native` copies, or nothing if they should be one."""
+def write_back(copies: list[tuple[Any, Any]], passed: list[Any]) -> None:
+    """Write what a call has changed in its `native` copies, or nothing if they should be one.
+
+    `passed` has the objects whose memory the call was given.
+    """
     changes = [
         (original, copy, native(original).view(raw) != copy.view(raw))
         for original, copy in copies
-        if copy.flags.writeable
         for raw in [f"V{copy.itemsize}"]
     ]
+    others = [*(it for it, _ in copies), *(it for it in passed if isinstance(it, np.ndarray))]
     for original in (original for original, _, is_changed in changes if is_changed.any()):
-        if any(other is not original and np.shares_memory(other, original) for other, _ in copies):
+        if any(other is not original and np.shares_memory(other, original) for other in others):
             raise ValueError(
-                "a compiled function wrote to a big-endian array that overlaps another argument; "
-                "convert their base with astype(dtype.newbyteorder('=')) first"
+                "a compiled function wrote to memory where a big-endian array overlaps another "
+                "argument; convert their base with astype(dtype.newbyteorder('=')) first"
             )
     for original, copy, is_changed in changes:
-        np.copyto(original, copy, where=is_changed)
+        if copy.flags.writeable:
+            np.copyto(original, copy, where=is_changed)
 
 
 def prelude_function(callee: types.Static) -> Any:

@@ -102,6 +102,9 @@ def test_big_endian_arguments_may_overlap_unless_one_is_written():
         write_then_read(x[1:], x)
     write_then_read(x[2:], x[:2])
     assert x.tolist() == [0, 0, 5, 0]
+    for a, b in (x[1:], x.view("u1")[7:]), (x.view("u1")[8:], x):
+        with pytest.raises(ValueError, match="overlaps another argument"):
+            write_then_read(a, b)
 
 
 def misaligned(*shape):

@@ -157,7 +157,12 @@ impl Origins<'_> {
     pub fn write_back(&self, changes_lists: bool) -> PyResult<()> {
         let Some(made) = &self.made else { return Ok(()) };
         if !made.copies.is_empty() {
-            helper(self.py, "write_back")?.call1((&made.copies,))?;
+            let lent = made.blocks.iter().filter_map(Block::object).map(|it| it.as_ptr().cast());
+            let all = self.unowned.iter().map(|it| it.1).chain(lent);
+            // SAFETY: the caller or a block holds each of these objects until the call has ended.
+            let all =
+                Vec::from_iter(all.map(|it| unsafe { Bound::from_borrowed_ptr(self.py, it) }));
+            helper(self.py, "write_back")?.call1((&made.copies, all))?;
         }
         for Reflected { object, block, key, items } in &made.reflected.all {
             match TypeCode::decode(if changes_lists { key } else { &[] }).first() {
