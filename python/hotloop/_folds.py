@@ -92,7 +92,7 @@ def tree_for(ufunc: Ufunc, dtype: np.dtype[Any], initial: Any) -> Kernel | None:
 
 
 def _may_have_other_zero(total: Array, array: Array, start: Any) -> bool:
-    """Whether a tree may have picked 0.0 where the fold from the left picks -0.0, or the reverse."""
+    """Whether a tree and the fold from the left may differ in the sign of a zero."""
     if total.dtype.kind != "f" or total.all():
         return False
     return bool(np.signbit(start) and start == 0) or bool((np.signbit(array) & (array == 0)).any())
