@@ -38,11 +38,11 @@ SUITES = [
 ]
 
 
-def _run(suite: Suite, log: Path, *options: str) -> dict[str, tuple[str, str]]:
+def _run(suite: Suite, log: Path, python: list[str], *options: str) -> dict[str, tuple[str, str]]:
     """Run pytest until it gets to the end, starting it again after each test that kills it."""
     folder = suite.folder()
     paths = [str(folder), str(_ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
-    command = [sys.executable, "-m", "pytest", "-p", "conformance.numba_outcomes", *options]
+    command = [*python, "-m", "pytest", "-p", "conformance.numba_outcomes", *options]
     command += [f"--outcomes={log}", f"--rootdir={folder}", "--continue-on-collection-errors"]
     command += [f"--timeout={_SECONDS_PER_TEST}", "--timeout-method=thread", "--tb=line"]
     log.unlink(missing_ok=True)
@@ -68,7 +68,7 @@ def _passing_with_numba(suite: Suite) -> list[str]:
     kept = suite.folder() / "numba-passes.txt"
     if not kept.exists():
         print(f"Running the tests of {suite.name} with Numba", flush=True)
-        outcomes = _run(suite, kept.with_name("numba.log"))
+        outcomes = _run(suite, kept.with_name("numba.log"), [sys.executable])
         passed = [test for test, (outcome, _) in outcomes.items() if outcome == "passed"]
         kept.write_text("\n".join(passed))
     return kept.read_text().splitlines()
@@ -79,7 +79,7 @@ def _report(suite: Suite, tests: list[str], verbose: bool) -> bool:
     only = suite.folder() / "chosen.txt"
     only.write_text("\n".join(tests))
     log = only.with_name("hotloop.log")
-    outcomes = _run(suite, log, "-p", "conformance.numba_standin", f"--only={only}")
+    outcomes = _run(suite, log, [sys.executable, "-m", "hotloop", "run"], f"--only={only}")
     failures = defaultdict(list)
     for test in tests:
         outcome, message = outcomes.get(test, (numba_outcomes.FAILED, "was not collected"))

@@ -1,6 +1,7 @@
 """A compiler and runtime for fast loops: C snippets, Numba-style functions and Cython modules.
 
     njit, prange, vectorize, guvectorize, cfunc          Python functions, as with Numba
+    `hotloop run`, as_numba.install                      Libraries written for Numba, unchanged
     ElementwiseKernel, ReductionKernel, create_ufunc     C snippets, as with CuPy
     pyximport.install, build.cythonize, `hotloop build`  Cython modules, with no C compiler
 
@@ -23,7 +24,8 @@ if _typing.TYPE_CHECKING:
 
 #: Modules, and names that are imported from each when they are first used.
 _LAZY_NAMES = {
-    "_functions.dispatcher": "jit njit",
+    "_functions.chunks": "get_parallel_chunksize parallel_chunksize set_parallel_chunksize",
+    "_functions.dispatcher": "jit jit_module njit",
     "_functions.foreign": "carray cfunc farray",
     "_functions.markers": "get_thread_id literal_unroll literally prange",
     "_hotloop": "typeof",
@@ -35,7 +37,7 @@ _LAZY_NAMES = {
     "optional short size_t ssize_t u1 u2 u4 u8 uchar uint uint8 uint16 uint32 uint64 uintc uintp "
     "ulong ulonglong ushort void",
 }
-_LAZY_MODULES = "build", "errors", "extending", "pyximport", "typed", "types"
+_LAZY_MODULES = "as_numba", "build", "config", "errors", "extending", "pyximport", "typed", "types"
 _HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names.split()}
 
 __all__ = [
@@ -56,7 +58,6 @@ __all__.extend(_HOMES)
 #: What to use for the names that people bring along from other libraries.
 _INSTEAD = {
     "array asarray empty ones zeros": "hotloop has no arrays of its own; use NumPy's or CuPy's",
-    "config": "the settings are environment variables, which `hotloop info` lists",
     "cuda": "kernels and ufuncs run on a GPU when their arrays are there",
     "cythonize": "it is hotloop.build.cythonize",
     "experimental jitclass": "use a named tuple, a structured array or a Cython class",

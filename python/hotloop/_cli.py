@@ -6,22 +6,28 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 
-from hotloop import _hotloop
+from hotloop import _hotloop, config
 from hotloop._cuda.explain import describe_gpus, describe_nvrtc
 from hotloop._cython.flags import add_flags, options_from
+from hotloop.as_numba import _launch
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    # What follows this word is for Python to read.
+    if argv[:1] == ["run"]:
+        return _launch.run(argv[1:])
     parser = argparse.ArgumentParser(
         "hotloop",
-        description="Builds Cython modules with no C compiler, and shows how hotloop is set up.",
+        description="Runs programs written for Numba, builds Cython modules with no C compiler, "
+        "and shows how hotloop is set up.",
         epilog="Functions and snippets need no command: they compile when they are called.",
     )
     parser.add_argument("--version", action="version", version=f"hotloop {_hotloop.__version__}")
     commands = parser.add_subparsers(dest="command", title="commands")
+    commands.add_parser("run", help="run a script or a module, with `import numba` giving hotloop")
     commands.add_parser("info", help="show the CPU, threads, tiers, GPU, cache and settings")
     cache = commands.add_parser("cache", help="show or clear the disk cache")
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
@@ -92,6 +98,9 @@ def _info() -> str:
         "CPU": f"{model}; using {isa} ({bits}-bit vectors)",
         "threads": f"{threads}, from {source}",
         "tiers": f"baseline: Cranelift; optimized: {_optimizer()}",
+        "njit": "disabled, so functions run in the interpreter"
+        if config.DISABLE_JIT
+        else "enabled",
         "GPU": describe_gpus(),
         "NVRTC": describe_nvrtc(),
         "cache": _cache(),
@@ -106,6 +115,8 @@ def _info() -> str:
 
 
 def _optimizer() -> str:
+    from importlib import metadata
+
     try:
         return f"LLVM through llvmlite {metadata.version('llvmlite')}"
     except metadata.PackageNotFoundError:

@@ -12,7 +12,7 @@ _SUMS = os.path.join(os.path.dirname(__file__), "_prelude", "pairwise.py")
 
 
 class Explanation:
-    """What a call would do. ``str()`` gives a summary; `ir` and `assembly` hold the code."""
+    """What a call would do. ``str()`` is a summary; `ir`, `llvm` and `assembly` hold the code."""
 
     def __init__(self, name: str, reports: list[_hotloop.Report]) -> None:
         self._name = name
@@ -22,6 +22,11 @@ class Explanation:
     def ir(self) -> str:
         """The IR that the tier's back end compiles."""
         return "\n".join(report.ir() for report in self._reports)
+
+    @cached_property
+    def llvm(self) -> str:
+        """That IR as LLVM's text, before LLVM has optimised it."""
+        return "\n".join(report.llvm() for report in self._reports)
 
     @cached_property
     def assembly(self) -> str:

@@ -1,13 +1,17 @@
 # For type checkers: the names that `hotloop` imports when they are first used.
 # ruff: noqa: F403
 
+from hotloop import as_numba as as_numba
 from hotloop import build as build
+from hotloop import config as config
 from hotloop import errors as errors
 from hotloop import extending as extending
 from hotloop import pyximport as pyximport
 from hotloop import typed as typed
 from hotloop import types as types
+from hotloop._functions.chunks import *
 from hotloop._functions.dispatcher import jit as jit
+from hotloop._functions.dispatcher import jit_module as jit_module
 from hotloop._functions.dispatcher import njit as njit
 from hotloop._functions.foreign import carray as carray
 from hotloop._functions.foreign import cfunc as cfunc

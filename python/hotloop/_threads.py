@@ -54,7 +54,16 @@ def set_num_threads(n: int) -> None:
         counts[0] = None
         request_for_process(None, new_request(None if count == default else count))
     else:
-        counts[0] = None if count == (_process_count() or default) else count
+        set_for_this_thread(count)
+    _apply(counts)
+
+
+def set_for_this_thread(n: int) -> None:
+    """Like `set_num_threads` on a thread that is not the main one."""
+    count, counts = _checked(n), _THIS_THREAD.counts
+    default, _ = _hotloop.default_num_threads()
+    is_usual = len(counts) == 1 and count == (_process_count() or default)
+    counts[next(reversed(counts))] = None if is_usual else count
     _apply(counts)
 
 

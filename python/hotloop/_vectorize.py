@@ -10,7 +10,7 @@ from typing import Any, overload
 from hotloop._functions.definition import Definition, check_options
 from hotloop._kernel import Kernel, Keywords, text
 from hotloop._ufunc import TypedLoops, Ufunc
-from hotloop.types import Signature, Type
+from hotloop.types import Signature, Type, from_dtype
 
 Function = Callable[..., Any]
 
@@ -133,6 +133,10 @@ class _OfFunction(TypedLoops):
         return len(self.types)
 
     @property
+    def targetoptions(self) -> Keywords:
+        return {"nopython": True, **self._body.options}
+
+    @property
     def ufunc(self) -> Kernel:
         """Itself. Numba keeps a NumPy ufunc here."""
         return self
@@ -149,6 +153,41 @@ class Vectorized(_OfFunction, Ufunc):
     @property
     def _definition(self) -> Definition:
         return self._body
+
+    @cached_property
+    def _wanted(self) -> list[Signature]:
+        """The signatures that were asked for one by one, beside those that calls have met."""
+        return []
+
+    def _compile_for_argtys(self, argtys: Iterable[Type]) -> None:
+        """Numba's name. The loop is compiled when a call first needs it."""
+        if self._frozen:
+            raise RuntimeError(f"compilation disabled for {self.name}")
+        self._wanted.append(Signature(None, argtys))
+
+    def disable_compile(self) -> None:
+        """Cast the arguments of later calls to the loops that it has."""
+        if self._frozen:
+            return
+        met = [tuple(map(from_dtype, loop[: self.nin])) for loop in self._loops()]
+        each = dict.fromkeys([*(signature.args for signature in self._wanted), *met])
+        if not each:
+            raise RuntimeError(f"{self.name} has not been compiled for any types yet")
+        signatures = [Signature(None, arguments) for arguments in each]
+        self._declare(signatures)
+        self._body.given_signatures = self._body.signatures = signatures
+        self._body.declare(self)
+
+    @property
+    def _frozen(self) -> bool:
+        return bool(self._body.given_signatures)
+
+    @_frozen.setter
+    def _frozen(self, is_frozen: bool) -> None:
+        if is_frozen:
+            self.disable_compile()
+        elif self._frozen:
+            raise RuntimeError(f"{self.name} cannot lose its signatures; vectorize its py_func")
 
     @cached_property
     def _reduction(self) -> Kernel:

@@ -4,6 +4,8 @@ from hotloop._hotloop import CompileError
 
 NumbaError = TypingError = UnsupportedError = LoweringError = CompileError
 NumbaTypeError = NumbaValueError = NumbaNotImplementedError = RequireLiteralValue = CompileError
+NumbaAssertionError = NumbaAttributeError = NumbaIndexError = NumbaKeyError = CompileError
+NumbaRuntimeError = InternalError = LiteralTypingError = UnsupportedBytecodeError = CompileError
 
 
 class NumbaWarning(Warning):
@@ -27,4 +29,20 @@ class NumbaExperimentalFeatureWarning(NumbaWarning):
 
 
 class NumbaTypeSafetyWarning(NumbaWarning):
+    pass
+
+
+class NumbaParallelSafetyWarning(NumbaWarning):
+    pass
+
+
+class NumbaInvalidConfigWarning(NumbaWarning):
+    pass
+
+
+class NumbaPedanticWarning(NumbaWarning):
+    pass
+
+
+class NumbaIRAssumptionWarning(NumbaPedanticWarning):
     pass

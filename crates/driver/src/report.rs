@@ -76,6 +76,12 @@ impl Report {
         self.module.to_string()
     }
 
+    /// The text that the optimiser is given, or would be for this tier's IR.
+    pub fn llvm(&self) -> Result<String> {
+        stack::with_vast_room(|| hotloop_emit::llvm::emit(&self.module, self.target))
+            .map_err(Error::internal)
+    }
+
     /// Compiles once more, to text.
     pub fn assembly(&self, should_stop: &mut dyn FnMut() -> bool) -> Result<String> {
         stack::with_vast_room(|| self.compile_to_text(should_stop))
@@ -86,7 +92,7 @@ impl Report {
             return hotloop_jit::baseline::assembly(&self.module, self.target)
                 .map_err(Error::internal);
         }
-        let text = hotloop_emit::llvm::emit(&self.module, self.target).map_err(Error::internal)?;
+        let text = self.llvm()?;
         let reply =
             await_reply(&optimiser::submit(text, self.target.name, Output::Assembly), should_stop)?;
         let failed =

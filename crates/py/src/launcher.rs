@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
 use crate::call::{self, Given, Outcome};
+use crate::function::types;
 use crate::keywords::Keywords;
 use crate::report::Report;
 use crate::{errors, ufunc, vectorcall};
@@ -260,6 +261,15 @@ impl Launcher {
         decoration: ufunc::Decoration,
     ) -> PyResult<()> {
         self.define(definition.py(), Ok(ufunc::describe(definition, decoration)?), None)
+    }
+
+    /// Gives signatures to a function under `vectorize` that has none.
+    fn _declare(&self, py: Python<'_>, signatures: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
+        // A signature that passes the check has only numbers, which refer to no object.
+        let kept = PyDict::new(py);
+        let signatures = signatures.iter().map(|signature| types::signature(signature, &kept));
+        let declared = self.definition()?.kernel.declare(signatures.collect::<PyResult<_>>()?);
+        declared.map_err(|error| errors::to_python(py, *error))
     }
 
     fn _define_tree(&self, py: Python<'_>, ufunc: &Self) -> PyResult<()> {

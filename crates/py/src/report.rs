@@ -56,6 +56,10 @@ impl Report {
         self.0.ir()
     }
 
+    fn llvm(&self, py: Python<'_>) -> PyResult<String> {
+        self.0.llvm().map_err(|error| errors::to_python(py, *error))
+    }
+
     fn assembly(&self, py: Python<'_>) -> PyResult<String> {
         let mut gil = Gil::new(py);
         let assembly = self.0.assembly(&mut || gil.should_stop());

@@ -67,7 +67,8 @@ pub struct Setting {
 }
 
 const NUM_THREADS: &str = "HOTLOOP_NUM_THREADS";
-const OMP_NUM_THREADS: &str = "OMP_NUM_THREADS";
+/// Other libraries' variables that give the thread count if hotloop's does not, in order.
+const OTHER_NUM_THREADS: [&str; 2] = ["NUMBA_NUM_THREADS", "OMP_NUM_THREADS"];
 pub(crate) const CACHE_DIR: &str = "HOTLOOP_CACHE_DIR";
 const DEFAULT_SPIN: Duration = Duration::from_micros(50);
 const MAX_SPIN_US: u64 = 1_000_000;
@@ -86,7 +87,7 @@ const TIERS: Words<TierSetting> = &[
 pub static TABLE: [Setting; 8] = [
     Setting {
         name: NUM_THREADS,
-        default: "OMP_NUM_THREADS, else the smaller of the affinity mask and the cgroup quota",
+        default: "NUMBA_NUM_THREADS, else OMP_NUM_THREADS, else the smaller of the affinity mask and the cgroup quota",
         help: "a whole number from 1 to 1024",
         parse: |all, value| {
             thread_count(text(value)?, NUM_THREADS).map(|count| all.num_threads = Some(count))
@@ -214,13 +215,14 @@ impl Settings {
                 None => complain(setting.name, &value, setting.help),
             }
         }
-        if let (None, Some(value)) = (all.num_threads, lookup(OMP_NUM_THREADS)) {
+        for variable in OTHER_NUM_THREADS {
+            let (None, Some(value)) = (all.num_threads, lookup(variable)) else { continue };
             // OpenMP takes a count for each level of nesting. The outermost is the one that fits.
             let outermost = text(&value).and_then(|list| list.split(',').next());
-            all.num_threads = outermost.and_then(|count| thread_count(count, OMP_NUM_THREADS));
+            all.num_threads = outermost.and_then(|count| thread_count(count, variable));
             match all.num_threads {
                 Some(_) => all.from_environment.push(NUM_THREADS),
-                None => complain(OMP_NUM_THREADS, &value, TABLE[0].help),
+                None => complain(variable, &value, TABLE[0].help),
             }
         }
         (all, complaints)
@@ -305,7 +307,7 @@ mod tests {
     #[test]
     fn a_bad_value_warns_once_and_changes_nothing() {
         let names = TABLE.iter().map(|it| it.name).filter(|&name| name != CACHE_DIR);
-        for name in names.chain([OMP_NUM_THREADS]) {
+        for name in names.chain(OTHER_NUM_THREADS) {
             for bad in [&b"-1"[..], b"fast", b"1.5", b"99999999", b"\xff"] {
                 let (all, complaints) =
                     Settings::read(|it| (it == name).then(|| OsString::from_vec(bad.into())));
@@ -317,7 +319,10 @@ mod tests {
     }
 
     #[test]
-    fn openmp_is_the_fallback_for_the_thread_count() {
+    fn other_libraries_give_the_fallback_for_the_thread_count() {
+        const OMP_NUM_THREADS: &str = OTHER_NUM_THREADS[1];
+        let both = read(&[(OMP_NUM_THREADS, "4"), (OTHER_NUM_THREADS[0], "3")]).0;
+        assert_eq!(both.num_threads.map(|it| it.count), Some(3));
         let count = |ours| {
             let (all, complaints) = read(&[(NUM_THREADS, ours), (OMP_NUM_THREADS, "4,2")]);
             (all.num_threads.map(|it| (it.count, it.variable)), complaints.len())

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import sys
+from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from hotloop import _hotloop, types
-from hotloop._functions.definition import Definition, check_options
+from hotloop import _hotloop, config, types
+from hotloop._functions.definition import JITABLE, Definition, check_options
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from hotloop._explain import Explanation
+    from hotloop._functions.inspection import Variants
     from hotloop._functions.typing import Compiled, Decorator, Parameters, Result, Signatures
 
 COPIED_ATTRIBUTES = "__module__", "__name__", "__qualname__", "__doc__"
@@ -55,7 +58,15 @@ class Dispatcher(_hotloop.Dispatcher):
 
     @property
     def targetoptions(self) -> dict[str, Any]:
-        return {"nopython": True, **self._definition.options}
+        """The options. `recompile` applies a change to them."""
+        definition = self._definition
+        if not isinstance(definition.options, dict) or "nopython" not in definition.options:
+            definition.options = {"nopython": True, **definition.options}
+        return definition.options
+
+    @property
+    def _numba_type_(self) -> types.Type:
+        return types.Dispatcher(self)
 
     @property
     def signatures(self) -> list[tuple[types.Type, ...]]:
@@ -69,6 +80,32 @@ class Dispatcher(_hotloop.Dispatcher):
         for signature in self._definition.signatures:
             self._compile(signature)
         return [types.Signature(result, arguments) for arguments, result in self._compiled()]
+
+    @property
+    def overloads(self) -> Variants:
+        """Its variants, by the types of their arguments."""
+        from hotloop._functions.inspection import Variants
+
+        return Variants(self)
+
+    def inspect_types(self, file: Any = None, signature: Any = None, **_style: Any) -> None:
+        """Print the explanation and the typed IR of each variant, or of one."""
+        self.overloads.show(signature, lambda it: f"{it}\n\n{it.ir}", file)
+
+    def inspect_llvm(self, signature: Any = None) -> Any:
+        """Return what LLVM is given for one variant, or a dict of that for each."""
+        return self.overloads.explained(signature, attrgetter("llvm"))
+
+    def inspect_asm(self, signature: Any = None) -> Any:
+        """Return the optimised machine code of one variant, or a dict of that for each."""
+        return self.overloads.explained(signature, attrgetter("assembly"))
+
+    def parallel_diagnostics(self, signature: Any = None, level: int = 1) -> None:
+        """Print the explanation of each variant, or of one, which names its racing loops."""
+        self.overloads.show(signature, str)
+
+    def enable_caching(self) -> None:
+        """Change nothing, since the cache is always on."""
 
     def compile(self, signature: Any) -> Self:
         """Compile it for a signature now."""
@@ -98,11 +135,19 @@ class Dispatcher(_hotloop.Dispatcher):
         for arguments, _ in compiled if not self._definition.signatures else ():
             self._compile(types.Signature(None, arguments))
 
-    def disable_compile(self) -> None:
-        """Convert the arguments of later calls to the types that it has been compiled for."""
-        if not self.signatures:
+    def disable_compile(self, val: bool = True) -> None:
+        """Convert the arguments of later calls to the types that it has been compiled for.
+
+        With False, later calls compile for their own types again.
+        """
+        if not val:
+            for signature in self._definition.signatures:
+                self._compile(signature)
+            self._definition.signatures = []
+        elif not self.signatures:
             raise RuntimeError(f"{self.__name__} has not been compiled for any types yet")
-        self._definition.signatures = self.nopython_signatures
+        elif not self._definition.signatures:
+            self._definition.signatures = self.nopython_signatures
         self._reset_dispatch()
 
     def optimize(self) -> Self:
@@ -137,6 +182,17 @@ class Dispatcher(_hotloop.Dispatcher):
 
 
 Dispatcher._enable_vectorcall()
+
+
+class _Interpreted(Dispatcher):
+    """A function with `forceobj=True`, which asks for Python's objects and Python's rules."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.py_func(*args, **kwargs)
+
+
+def dispatcher_for(definition: Definition) -> Dispatcher:
+    return (_Interpreted if definition.options.get("forceobj") else Dispatcher)(definition)
 
 
 @overload
@@ -176,9 +232,22 @@ def njit(signature_or_function: Any = None, **options: Any) -> Any:
     return jit(signature_or_function, **options)
 
 
-def _decorate(function: Any, signatures: list[Any], options: dict[str, Any]) -> Dispatcher:
+def jit_module(**options: Any) -> None:
+    """Decorate with `jit` each function that the calling module has defined so far."""
+    namespace = sys._getframe(1).f_globals
+    for name, value in list(namespace.items()):
+        if isinstance(value, FunctionType) and value.__globals__ is namespace:
+            namespace[name] = jit(value, **options)
+
+
+def _decorate(function: Any, signatures: list[Any], options: dict[str, Any]) -> Any:
     if isinstance(function, Dispatcher):
         raise TypeError(f"{function.__name__} is compiled already; its .py_func is the original")
-    dispatcher = Dispatcher(Definition(function, signatures, options))
-    dispatcher._definition.declare(dispatcher)
+    definition = Definition(function, signatures, dict(options))
+    if config.DISABLE_JIT:
+        # Ufuncs and C callbacks are still compiled, and may call it.
+        JITABLE[function] = definition
+        return function
+    dispatcher = dispatcher_for(definition)
+    definition.declare(dispatcher)
     return dispatcher

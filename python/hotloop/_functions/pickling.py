@@ -17,7 +17,7 @@ from typing import Any
 
 from hotloop._functions import bytecode, snapshots, source
 from hotloop._functions.definition import JITABLE, Definition
-from hotloop._functions.dispatcher import COPIED_ATTRIBUTES, Dispatcher
+from hotloop._functions.dispatcher import COPIED_ATTRIBUTES, Dispatcher, dispatcher_for
 from hotloop._hotloop import CompileError
 
 _FORMAT = 1
@@ -119,7 +119,7 @@ def _make_definition(outline: dict[str, Any]) -> Definition:
 
 
 def _make_dispatcher(outline: dict[str, Any], identity: bytes, is_optimized: bool) -> Dispatcher:
-    dispatcher = _LOADED.pop(identity, None) or Dispatcher(_make_definition(outline))
+    dispatcher = _LOADED.pop(identity, None) or dispatcher_for(_make_definition(outline))
     _LOADED[identity] = dispatcher
     for oldest in list(_LOADED)[:-_MAX_LOADED]:
         _LOADED.pop(oldest, None)

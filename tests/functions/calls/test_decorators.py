@@ -141,7 +141,6 @@ def test_misuse_of_the_decorator(decorate, error, message):
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
-        (hl.jit(forceobj=True)(lambda x: x), hl.CompileError, "no object mode"),
         (hl.njit(lambda x, **named: x), hl.CompileError, "with ..kwargs"),
         (hl.njit("f9(f8)")(lambda x: x), hl.CompileError, "cannot read the signature"),
         (hl.njit("f8(f8, f8)")(lambda x: x), hl.CompileError, "has 1 parameter"),

@@ -35,6 +35,17 @@ impl Description {
         self.function().map_or(Ok(Vec::new()), |function| function.known_loops(self.input_count))
     }
 
+    /// Gives signatures to a function of numbers that was described without any.
+    pub fn declare(&self, signatures: Vec<Signature>) -> Result<()> {
+        let Some(function) = self.function() else { return Err(Error::internal("no function")) };
+        let mut inputs = self.parameters[..self.input_count].to_vec();
+        for signature in &signatures {
+            check(&self.name, signature, &mut inputs, false)?;
+        }
+        function.declare(signatures);
+        Ok(())
+    }
+
     /// Whether [`Self::tree`] is known to give the fold from the left, in this dtype.
     pub fn regrouping(&self, dtype: DType) -> Result<Regrouping> {
         self.function().map_or(Ok(Regrouping::Unproved), |function| function.regrouping(dtype))

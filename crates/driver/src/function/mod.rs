@@ -121,6 +121,14 @@ impl Function {
         self.specialisations.with(|known| known.clone())
     }
 
+    /// Takes the code that `other` has, which must be the same function, in place of its own.
+    pub fn share_code(&self, other: &Self) {
+        let shared = other.specialisations();
+        drop(self.specialisations.with(|known| std::mem::replace(known, shared)));
+        self.is_always_optimised.store(other.is_always_optimised(), Relaxed);
+        self.reset_dispatch();
+    }
+
     /// Makes later calls compile again.
     pub fn forget(&self) {
         drop(self.specialisations.with(std::mem::take));

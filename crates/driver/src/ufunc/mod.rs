@@ -48,8 +48,8 @@ pub(crate) struct PythonUfunc {
     /// Its file and line.
     pub location: String,
     compile: Compile,
-    /// If there are none, each call compiles for its own types.
-    signatures: Vec<function::Signature>,
+    /// Until there are some, each call compiles for its own types.
+    signatures: OnceCell<Vec<function::Signature>>,
     /// Whether outputs are arguments of the function, and not its result.
     pub is_generalised: bool,
     /// Whether the user has said that elements may run on several threads, whatever they do.
@@ -89,16 +89,29 @@ fn numbers(dtypes: &[DType]) -> Vec<Type> {
 
 impl PythonUfunc {
     pub fn new(name: &str, text: UfuncText, compile: Compile) -> Self {
-        Self {
+        let function = Self {
             name: name.into(),
             location: text.location.into(),
             compile,
-            signatures: text.signatures,
+            signatures: OnceCell::new(),
             is_generalised: text.layout.is_some(),
             is_parallel: text.is_parallel,
             loops: OnceCell::new(),
             compiled: Table::default(),
+        };
+        function.declare(text.signatures);
+        function
+    }
+
+    /// Limits later calls to these signatures, unless it has some already.
+    pub fn declare(&self, signatures: Vec<function::Signature>) {
+        if !signatures.is_empty() {
+            self.signatures.get_or_init(|| signatures);
         }
+    }
+
+    fn signature(&self, chosen: usize) -> Option<&function::Signature> {
+        self.signatures.get()?.get(chosen)
     }
 
     fn compiled(&self, parameters: &[Type], result: Option<DType>) -> Result<&Arc<Compiled>> {
@@ -159,6 +172,7 @@ impl PythonUfunc {
         if let Some(loops) = self.loops.get() {
             return Ok(loops);
         }
+        let Some(signatures) = self.signatures.get() else { return Ok(&[]) };
         let to_loop = |signature: &function::Signature| {
             let mut inputs: Vec<_> = signature.parameters.iter().filter_map(dtype_of).collect();
             let outputs = match signature.result.as_ref().and_then(dtype_of) {
@@ -168,7 +182,7 @@ impl PythonUfunc {
             };
             Ok(TypedLoop { inputs, outputs })
         };
-        let loops = self.signatures.iter().map(to_loop).collect::<Result<_>>()?;
+        let loops = signatures.iter().map(to_loop).collect::<Result<_>>()?;
         Ok(self.loops.get_or_init(|| loops))
     }
 
@@ -189,7 +203,7 @@ impl PythonUfunc {
 
     /// Whether a loop's signature asks for an array in C order.
     pub fn needs_contiguous(&self, chosen: usize, operand: usize) -> bool {
-        let declared = self.signatures.get(chosen).and_then(|own| own.parameters.get(operand));
+        let declared = self.signature(chosen).and_then(|own| own.parameters.get(operand));
         matches!(declared, Some(Type::Array(array)) if array.layout == Layout::C)
     }
 
@@ -199,7 +213,7 @@ impl PythonUfunc {
         chosen: usize,
         signature: &Signature,
     ) -> Result<(Body, Effects, Arc<Compiled>)> {
-        let declared = self.signatures.get(chosen);
+        let declared = self.signature(chosen);
         let parameter = |(number, operand): (usize, &hotloop_ir::element::Operand)| {
             let (ndim, contiguous) = match operand.form {
                 Form::Array { ndim, contiguous } => (usize::from(ndim), contiguous),

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use hotloop_driver::Error;
 use hotloop_driver::function::{Compiler, DispatchEntry, Function, Specialisation, Stopped};
+use hotloop_driver::{Error, Tier};
 use hotloop_rt::fork::OnceCell;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
@@ -35,6 +35,12 @@ pub struct Dispatcher {
 struct CallOptions {
     parameters: Parameters,
     nogil: bool,
+}
+
+impl CallOptions {
+    fn parameter_names(&self) -> Vec<String> {
+        self.parameters.names.iter().map(ToString::to_string).collect()
+    }
 }
 
 impl Default for Dispatcher {
@@ -207,6 +213,10 @@ impl Dispatcher {
         each.collect()
     }
 
+    fn _share_code(&self, other: &Self) {
+        self.function.share_code(&other.function);
+    }
+
     fn _forget(&self) {
         self.function.forget();
     }
@@ -224,13 +234,22 @@ impl Dispatcher {
         self.function.is_always_optimised()
     }
 
+    /// Describes the optimised code for a signature.
+    fn _explain_signature(
+        this: &Bound<'_, Self>,
+        signature: &Bound<'_, PyAny>,
+    ) -> PyResult<Report> {
+        let names = call_options(this)?.parameter_names();
+        Ok(Report(specialise(this, signature)?.report_of_tier(&names, Tier::Optimised)))
+    }
+
     fn _explain<'py>(
         this: &Bound<'py, Self>,
         arguments: &Bound<'py, PyTuple>,
         keywords: &Bound<'py, PyDict>,
     ) -> PyResult<Report> {
         let (py, options) = (this.py(), call_options(this)?);
-        let parameters: Vec<_> = options.parameters.names.iter().map(ToString::to_string).collect();
+        let parameters = options.parameter_names();
         vectorcall::flatten(arguments, Some(keywords), |values, names| {
             let mut reader = Reader::new(py, NumPy::get(py)?);
             let entry = prepare(this, options, values, Some(names), &mut reader)?;
