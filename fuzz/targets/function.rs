@@ -34,6 +34,7 @@ impl Host for Standalone<'_> {
             fastmath: None,
             parallel: true,
             elementwise: false,
+            stencil: None,
             is_library: false,
             locals: Vec::new(),
         };

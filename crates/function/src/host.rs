@@ -33,6 +33,8 @@ pub struct Options {
     pub parallel: bool,
     /// A ufunc: a function of scalars that is applied to each element of arrays.
     pub elementwise: bool,
+    /// If it is the kernel of a stencil, a tuple of `neighborhood`, `cval` and `standard_indexing`.
+    pub stencil: Option<Constant>,
     /// Part of the prelude. Its errors point at the user's call, and it may use intrinsics.
     pub is_library: bool,
     /// Variables whose type is given.

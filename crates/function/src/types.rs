@@ -180,6 +180,12 @@ pub enum Internal {
     Fused(Arc<Formula>),
     /// A range whose iterations may run on several threads.
     ParallelRange,
+    /// Like `NdIndex`, but the iterations over the first axis may run on several threads.
+    ParallelIndex,
+    /// What `stencil` gives in compiled code: a kernel, and then the options.
+    Stencil,
+    /// An argument of a stencil's kernel: an array, and the position that its subscripts count from.
+    Relative,
     /// One of several static values: its position as `int64`, and then those values.
     Choice,
     /// An integer that is a `uint64` on one path and signed on another: its low 64 bits as
@@ -227,6 +233,8 @@ impl Internal {
                 | Nonlocal(_)
                 | Exception
                 | Flags
+                | Stencil
+                | Relative
                 | Ellipsis
         )
     }
@@ -504,6 +512,8 @@ impl fmt::Display for Type {
                 Self::Array(formula.array.clone()).fmt(f)
             }
             Self::Internal(Internal::Choice, members) => members[1].fmt(f),
+            Self::Internal(Internal::Relative, members) => members[0].fmt(f),
+            Self::Internal(Internal::Stencil, _) => f.write_str("a stencil"),
             Self::Internal(Internal::EitherSign, _) => f.write_str("int64 or uint64"),
             Self::Generator(..) | Self::Internal(Internal::Unstarted(_), _) => {
                 f.write_str("a generator")

@@ -59,6 +59,8 @@ class Definition:
 
     wraparound = True
     is_library = False
+    #: If it is the kernel of a stencil, the neighborhood, `cval` and `standard_indexing`.
+    stencil: tuple[Any, Any, tuple[str, ...]] | None = None
 
     def __init__(
         self,

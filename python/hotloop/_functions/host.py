@@ -170,7 +170,7 @@ def _static(value: Any) -> Any:
         return types.ExceptionClass(value)
     if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
         return types.TupleClass(value)
-    if callable(value) and (name := library.name_of(value)):
+    if name := library.name_of(value) if callable(value) else library.name_of_indexed(value):
         return types.Library(name)
     if _find_definition(value) is not None:
         return types.Dispatcher(value)
@@ -245,7 +245,16 @@ def write_back(copies: list[tuple[Any, Any]], passed: list[Any]) -> None:
 
 
 def prelude_function(callee: types.Static) -> Any:
-    return _prelude.find(callee._value) if isinstance(callee, types.Library) else None
+    value = callee._value
+    if isinstance(callee, types.Library):
+        if function := _prelude.find(value):
+            return function
+        value = library.loaded(value)
+    if isinstance(value, np.ufunc) and value.signature is None:
+        from hotloop._prelude import ufunc_loops
+
+        return ufunc_loops.function_for(value)
+    return None
 
 
 def describe(value: Any) -> str:

@@ -10,8 +10,11 @@ from typing import Any
 _MODULES = (
     *("builtins", "math", "cmath", "operator", "heapq", "bisect", "random"),
     *("numpy", "numpy.linalg", "numpy.random", "numpy.lib.stride_tricks", "numpy.exceptions"),
-    *("numpy.polynomial.polynomial", "functools", "hotloop", "hotloop.typed"),
+    *("numpy.fft", "numpy.polynomial.polynomial", "scipy.special", "functools"),
+    *("hotloop", "hotloop.typed", "hotloop.extending"),
 )
+#: The objects of NumPy that are indexed and not called. They have no `__name__`.
+_INDEXED = "mgrid", "ogrid", "r_", "c_", "s_"
 _INTRINSICS = "hotloop._prelude.intrinsics"
 
 
@@ -30,6 +33,17 @@ def name_of(value: Any) -> str | None:
     if callable(owner) and (owner_name := name_of(owner)):
         return f"{owner_name}.{name}"
     return None
+
+
+def name_of_indexed(value: Any) -> str | None:
+    """Return the library name of an object such as `numpy.mgrid`."""
+    return next((f"numpy.{name}" for name in _INDEXED if loaded(f"numpy.{name}") is value), None)
+
+
+def loaded(name: str) -> Any:
+    """Return the member of a module that a library name stands for, or None. It imports nothing."""
+    module, _, member = name.rpartition(".")
+    return getattr(sys.modules.get(module), "__dict__", {}).get(member)
 
 
 def value_of(name: str) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
 _Value = TypeVar("_Value")
 
@@ -10,6 +11,13 @@ _Value = TypeVar("_Value")
 def prange(*bounds: int) -> range:
     """Like `range`. With `parallel=True`, its iterations may run on several threads."""
     return range(*bounds)
+
+
+def pndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
+    """Like `np.ndindex`. With `parallel=True`, its first axis may be shared among threads."""
+    import numpy
+
+    return numpy.ndindex(*shape)
 
 
 def get_thread_id() -> int:

@@ -6,9 +6,11 @@ import numpy as np
 
 from hotloop._prelude import Array, Const, Elements, Number, Type, Value
 from hotloop._prelude.intrinsics import (
+    address,
     cast,
     item_types,
     kind,
+    out_of_line,
     tuple_set,
     type_of,
     unsupported,
@@ -194,6 +196,18 @@ def widened(dtype: Type) -> Type:
     if dtype.kind == "i" or dtype.kind == "b":
         return np.dtype(np.int64)
     return dtype
+
+
+def is_aligned(a: Array) -> bool:
+    """C code may crash unless an element's address is a multiple of its parts' size."""
+    return np.int64(address(a)) & (a.real.itemsize - 1) == 0
+
+
+def aligned(a: Array) -> Array:
+    if is_aligned(a):
+        return a
+    out_of_line()
+    return a.copy()
 
 
 def scalar_if_0d(a: Array) -> Value:

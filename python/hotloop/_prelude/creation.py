@@ -34,6 +34,11 @@ def _fill(flat: Array, value: Number) -> None:
         flat[i] = value
 
 
+@implements("numpy.ndarray")
+def ndarray(shape: Value, dtype: Type = None, *, order: Value = None) -> Array:
+    return np.empty(shape, dtype, order)
+
+
 @implements("numpy.zeros")
 def zeros(shape: Value, dtype: Type = None, order: str = "C") -> Array:
     a = np.empty(shape, dtype_or(dtype, np.float64), order)
@@ -122,6 +127,11 @@ def astype(a: Elements, dtype: Type, order: str = "K", *, copy: bool = True) -> 
 @implements("ndarray.copy")
 def copy_method(a: Elements, order: str = "C") -> Array:
     return astype(a, a.dtype, order)
+
+
+@implements("record.copy")
+def copy_record(record: Value) -> Value:
+    return array(record)[()]
 
 
 @implements("numpy.copy")

@@ -21,8 +21,8 @@ NAMES_BY_MODULE = {
         "numpy.asarray", "numpy.asarray_chkfinite", "numpy.ascontiguousarray",
         "numpy.asfortranarray", "numpy.astype", "numpy.copy", "numpy.empty_like",
         "numpy.frombuffer", "numpy.fromiter", "numpy.full", "numpy.full_like", "numpy.geomspace",
-        "numpy.linspace", "numpy.logspace", "numpy.ones", "numpy.ones_like", "numpy.zeros",
-        "numpy.zeros_like",
+        "numpy.linspace", "numpy.logspace", "numpy.ndarray", "numpy.ones", "numpy.ones_like",
+        "numpy.zeros", "numpy.zeros_like", "record.copy",
     ),
     "dicts": (
         "builtins.dict", "dict.__delitem__", "dict.__eq__", "dict.__getitem__", "dict.__or__",
@@ -32,6 +32,20 @@ NAMES_BY_MODULE = {
     "distinct": (
         "numpy.in1d", "numpy.intersect1d", "numpy.isin", "numpy.setdiff1d", "numpy.setxor1d",
         "numpy.union1d", "numpy.unique",
+    ),
+    "einsum": (
+        "numpy.einsum",
+    ),
+    "fft": (
+        "numpy.fft.fft", "numpy.fft.fft2", "numpy.fft.fftfreq", "numpy.fft.fftn",
+        "numpy.fft.fftshift", "numpy.fft.hfft", "numpy.fft.ifft", "numpy.fft.ifft2",
+        "numpy.fft.ifftn", "numpy.fft.ifftshift", "numpy.fft.ihfft", "numpy.fft.irfft",
+        "numpy.fft.irfft2", "numpy.fft.irfftn", "numpy.fft.rfft", "numpy.fft.rfft2",
+        "numpy.fft.rfftfreq", "numpy.fft.rfftn",
+    ),
+    "grids": (
+        "numpy.c_.__getitem__", "numpy.mgrid.__getitem__", "numpy.ogrid.__getitem__",
+        "numpy.r_.__getitem__", "numpy.s_.__getitem__",
     ),
     "indexing": (
         "ndarray._compress", "ndarray._gather", "ndarray._gather_along", "ndarray._place",
@@ -77,6 +91,9 @@ NAMES_BY_MODULE = {
         "list.__rmul__", "list.__setitem__", "list.append", "list.clear", "list.copy", "list.count",
         "list.extend", "list.index", "list.insert", "list.pop", "list.remove", "list.reverse",
         "tuple.count", "tuple.index",
+    ),
+    "masks": (
+        "ndarray._deliver_where",
     ),
     "matrices": (
         "numpy.bartlett", "numpy.blackman", "numpy.diag", "numpy.diag_indices", "numpy.diagflat",
@@ -191,8 +208,25 @@ NAMES_BY_MODULE = {
         "builtins.sorted", "list.sort", "ndarray.partition", "ndarray.sort", "numpy.argpartition",
         "numpy.argsort", "numpy.lexsort", "numpy.partition", "numpy.sort",
     ),
+    "special": (
+        "scipy.special.cbrt", "scipy.special.comb", "scipy.special.entr", "scipy.special.erf",
+        "scipy.special.erfc", "scipy.special.erfcinv", "scipy.special.erfcx",
+        "scipy.special.erfinv", "scipy.special.exp10", "scipy.special.exp2", "scipy.special.expit",
+        "scipy.special.expm1", "scipy.special.factorial", "scipy.special.gamma",
+        "scipy.special.gammaln", "scipy.special.i0", "scipy.special.i1", "scipy.special.lambertw",
+        "scipy.special.log1p", "scipy.special.log_expit", "scipy.special.log_softmax",
+        "scipy.special.logit", "scipy.special.logsumexp", "scipy.special.ndtr",
+        "scipy.special.ndtri", "scipy.special.polygamma", "scipy.special.softmax",
+        "scipy.special.xlog1py", "scipy.special.xlogy", "scipy.special.zeta",
+    ),
+    "stencils": (
+        "hotloop.stencil._frame",
+    ),
     "tables": (
         "builtins.hash", "dict.__contains__", "dict.clear", "set.__contains__", "set.clear",
+    ),
+    "tuples": (
+        "hotloop.extending.to_fixed_tuple", "hotloop.extending.tuple_setitem",
     ),
     "ufunc_methods": (
         "numpy.add.accumulate", "numpy.add.outer", "numpy.add.reduce", "numpy.logical_and.reduce",

@@ -44,6 +44,11 @@ def is_constant(x: Value) -> Const:
     """Whether the compiler knows the value."""
 
 
+def evaluate(function: Const, *arguments: Const) -> Const:
+    """What a function of the interpreter gives for some constants. It runs while compiling."""
+    return function(*arguments)
+
+
 def type_of(x: Value) -> Type:
     """The type of a value."""
 

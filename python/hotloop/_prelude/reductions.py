@@ -19,8 +19,9 @@ from hotloop._prelude.arguments import (
     real_dtype,
     widened,
 )
-from hotloop._prelude.intrinsics import cast, kind, type_of
+from hotloop._prelude.intrinsics import cast, kind, type_of, unsupported
 from hotloop._prelude.lanes import fold, lane_length, reduce_lanes, scan
+from hotloop._prelude.masks import count_kept, kept_or, mask_for
 from hotloop._prelude.ordering import greatest, is_nan, least, less, maximum, minimum
 from hotloop._prelude.pairwise import add, summed
 
@@ -56,7 +57,10 @@ def sum(
     out: Array = None,
     keepdims: bool = False,
     initial: Number = None,
+    where: Value = None,
 ) -> Value:
+    if where is not None:
+        return sum(kept_or(a, mask_for(a, where), 0), axis, dtype, out, keepdims, initial)
     total = total_in(a, add, dtype_or(dtype, widened(dtype_of(a))), axis, keepdims)
     if initial is not None:
         total = converted(start_of_sum(a, dtype, initial) + total, dtype_of(total))
@@ -71,7 +75,10 @@ def prod(
     out: Array = None,
     keepdims: bool = False,
     initial: Number = 1,
+    where: Value = None,
 ) -> Value:
+    if where is not None:
+        return prod(kept_or(a, mask_for(a, where), 1), axis, dtype, out, keepdims, initial)
     return deliver(fold(a, multiply, start_of_sum(a, dtype, initial), axis, keepdims), out)
 
 
@@ -111,6 +118,12 @@ def _extreme(a: Elements, axis: Value, keepdims: Const, initial: Number, largest
     return best
 
 
+def _needed(initial: Number) -> Number:
+    if initial is None:
+        return unsupported("with `where`, a maximum or a minimum needs `initial`")
+    return initial
+
+
 @implements("numpy.max", "numpy.amax")
 def amax(
     a: Elements,
@@ -118,7 +131,10 @@ def amax(
     out: Array = None,
     keepdims: bool = False,
     initial: Number = None,
+    where: Value = None,
 ) -> Value:
+    if where is not None:
+        return amax(kept_or(a, mask_for(a, where), _needed(initial)), axis, out, keepdims, initial)
     return deliver(_extreme(a, axis, keepdims, initial, True), out)
 
 
@@ -129,7 +145,10 @@ def amin(
     out: Array = None,
     keepdims: bool = False,
     initial: Number = None,
+    where: Value = None,
 ) -> Value:
+    if where is not None:
+        return amin(kept_or(a, mask_for(a, where), _needed(initial)), axis, out, keepdims, initial)
     return deliver(_extreme(a, axis, keepdims, initial, False), out)
 
 
@@ -187,12 +206,30 @@ def _has_no_false(a: Elements) -> bool:
 
 
 @implements("numpy.any")
-def any_true(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+def any_true(
+    a: Elements,
+    axis: Value = None,
+    out: Array = None,
+    keepdims: bool = False,
+    *,
+    where: Value = None,
+) -> Value:
+    if where is not None:
+        return any_true(kept_or(a, mask_for(a, where), False), axis, out, keepdims)
     return deliver(reduce_lanes(a, _has_true, np.bool_, axis, keepdims), out)
 
 
 @implements("numpy.all")
-def all_true(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+def all_true(
+    a: Elements,
+    axis: Value = None,
+    out: Array = None,
+    keepdims: bool = False,
+    *,
+    where: Value = None,
+) -> Value:
+    if where is not None:
+        return all_true(kept_or(a, mask_for(a, where), True), axis, out, keepdims)
     return deliver(reduce_lanes(a, _has_no_false, np.bool_, axis, keepdims), out)
 
 
@@ -221,13 +258,23 @@ def statistic(result: Value, dtype: Type) -> Value:
     return np.asarray(result, dtype) if kind(result) == "array" else result
 
 
+def _count(a: Elements, where: Value, axis: Value, keepdims: Const) -> Value:
+    return lane_length(a, axis) if where is None else count_kept(a, where, axis, keepdims)
+
+
 @implements("numpy.mean")
 def mean(
-    a: Elements, axis: Value = None, dtype: Type = None, out: Array = None, keepdims: bool = False
+    a: Elements,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    keepdims: bool = False,
+    *,
+    where: Value = None,
 ) -> Value:
     dtype = dtype_or(dtype, inexact(dtype_of(a)))
-    total = total_in(a, add, _computable(dtype), axis, keepdims)
-    return deliver(converted(total / np.float64(lane_length(a, axis)), dtype), out)
+    total = sum(a, axis, _computable(dtype), None, keepdims, None, where)
+    return deliver(converted(total / np.float64(_count(a, where, axis, keepdims)), dtype), out)
 
 
 @elementwise()
@@ -248,11 +295,15 @@ def var(
     out: Array = None,
     ddof: Number = 0,
     keepdims: bool = False,
+    *,
+    where: Value = None,
 ) -> Value:
     a = np.asarray(a)
-    center = mean(a, axis, _computable(_center_dtype(a, dtype)), None, axis is not None)
-    total = summed(squared_distance(a, center), add, 0.0, axis, keepdims)
-    result = total / max(lane_length(a, axis) - ddof, 0)
+    center = mean(
+        a, axis, _computable(_center_dtype(a, dtype)), None, axis is not None, where=where
+    )
+    total = sum(squared_distance(a, center), axis, np.float64, None, keepdims, None, where)
+    result = total / np.maximum(_count(a, where, axis, keepdims) - ddof, 0)
     return deliver(statistic(result, dtype_or(dtype, real_dtype(a.dtype))), out)
 
 
@@ -264,8 +315,10 @@ def std(
     out: Array = None,
     ddof: Number = 0,
     keepdims: bool = False,
+    *,
+    where: Value = None,
 ) -> Value:
-    return deliver(np.sqrt(var(a, axis, dtype, None, ddof, keepdims)), out)
+    return deliver(np.sqrt(var(a, axis, dtype, None, ddof, keepdims, where=where)), out)
 
 
 @implements("numpy.average")

@@ -39,6 +39,7 @@ impl function::Host for Standalone<'_> {
             fastmath: None,
             parallel: false,
             elementwise: false,
+            stencil: None,
             is_library: false,
             locals: Vec::new(),
         };

@@ -17,6 +17,7 @@ mod folding;
 mod jumps;
 mod names;
 pub mod prange;
+pub mod stencil;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;

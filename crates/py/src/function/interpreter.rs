@@ -142,6 +142,8 @@ impl<'py> Interpreter<'py> {
                 .collect()
         };
         let flag = |name| definition.getattr(name)?.is_truthy();
+        let stencil = Some(definition.getattr("stencil")?).filter(|stencil| !stencil.is_none());
+        let stencil = stencil.map(|stencil| self.constant(&stencil)).transpose()?;
         let locals = named("locals")?.into_iter();
         let locals = locals.map(|(name, ty)| Ok((name, types::from_python(&ty, &self.kept)?)));
         let options = Options {
@@ -151,6 +153,7 @@ impl<'py> Interpreter<'py> {
             fastmath: definition.getattr("fastmath")?.extract()?,
             parallel: flag("parallel")?,
             elementwise: flag("elementwise")?,
+            stencil,
             is_library: flag("is_library")?,
             locals: locals.collect::<PyResult<_>>()?,
         };

@@ -15,6 +15,7 @@ from hotloop._prelude.linalg import (
     square_workspace,
     workspace,
 )
+from hotloop._prelude.linalg.stacks import each_matrix
 
 
 def _is_complex(a: Array) -> Const:
@@ -28,6 +29,8 @@ def _check_converged(info: int) -> None:
 
 @implements("numpy.linalg.qr")
 def qr(a: Value, mode: str = "reduced") -> Value:
+    if np.ndim(a) > 2:
+        return each_matrix(qr, np.asarray(a), mode)
     if mode != "reduced" and mode != "complete" and mode != "r":
         unsupported('`mode` must be "reduced", "complete" or "r"')
     matrix = workspace(a)
@@ -51,6 +54,8 @@ def qr(a: Value, mode: str = "reduced") -> Value:
 
 @implements("numpy.linalg.svd")
 def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Value:
+    if np.ndim(a) > 2:
+        return each_matrix(svd, np.asarray(a), full_matrices, compute_uv)
     matrix = workspace(a)
     check_finite(matrix)
     m, n = matrix.shape
@@ -81,6 +86,8 @@ def svdvals(x: Value) -> Array:
 
 @implements("numpy.linalg.pinv")
 def pinv(a: Value, rcond: Number = 1e-15) -> Array:
+    if np.ndim(a) > 2:
+        return each_matrix(pinv, np.asarray(a), rcond)
     u, s, vh = svd(a, False)
     for i in range(len(s)):
         u[:, i] *= 1 / s[i] if s[i] > rcond * s[0] else 0
@@ -89,6 +96,8 @@ def pinv(a: Value, rcond: Number = 1e-15) -> Array:
 
 @implements("numpy.linalg.matrix_rank")
 def matrix_rank(A: Value, tol: Number = None) -> Number:
+    if np.ndim(A) > 2:
+        return each_matrix(matrix_rank, np.asarray(A), tol)
     if np.ndim(A) < 2:
         return int(np.any(A))
     s = svdvals(A)
@@ -116,6 +125,8 @@ def lstsq(a: Value, b: Value, rcond: Number = None) -> Value:
 
 
 def _symmetric(a: Value, UPLO: str, vectors: Const) -> Value:
+    if np.ndim(a) > 2:
+        return each_matrix(_symmetric, np.asarray(a), UPLO, vectors)
     if UPLO not in ("L", "U", "l", "u"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     matrix = square_workspace(a)
@@ -145,6 +156,8 @@ def eigvalsh(a: Value, UPLO: str = "L") -> Array:
 
 
 def _general(a: Value, vectors: Const) -> Value:
+    if np.ndim(a) > 2:
+        return each_matrix(_general, np.asarray(a), vectors)
     matrix = square_workspace(a)
     check_finite(matrix)
     n, dtype = len(matrix), matrix.dtype

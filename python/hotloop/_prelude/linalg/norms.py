@@ -7,7 +7,8 @@ import numpy as np
 from hotloop._prelude import Array, Const, Elements, Number, Value, elementwise, implements
 from hotloop._prelude.arguments import real_dtype
 from hotloop._prelude.intrinsics import cast, kind, type_of, unsupported
-from hotloop._prelude.lanes import reduce_lanes
+from hotloop._prelude.lanes import reduce_lanes, reduced_shape
+from hotloop._prelude.linalg.stacks import each_matrix
 from hotloop._prelude.pairwise import summed
 from hotloop._prelude.reductions import double
 
@@ -76,13 +77,19 @@ def norm(x: Elements, ord: Const = None, axis: Value = None, keepdims: bool = Fa
     if axis is None and x.ndim == 2:
         value = cast(_matrix_norm(x, ord), dtype)
         return np.full((1, 1), value) if keepdims else value
+    if kind(axis) == "tuple" and len(axis) == 2:
+        matrices = np.moveaxis(x, axis, (-2, -1))
+        norms = norm(matrices, ord) if x.ndim == 2 else each_matrix(norm, matrices, ord)
+        return np.reshape(norms, reduced_shape(x.shape, axis, True)) if keepdims else norms
     if kind(axis) == "tuple" or (axis is None and x.ndim != 1) or kind(ord) == "str":
-        return unsupported("with `ord`, `norm` takes a vector, a matrix, or one `axis`")
+        return unsupported("with `ord`, `norm` takes a vector, a matrix, or one or two axes")
     return reduce_lanes(x, lambda lane: _vector_norm(lane, ord), dtype, axis, keepdims)
 
 
 @implements("numpy.linalg.cond")
 def cond(x: Array, p: Const = None) -> Number:
+    if np.ndim(x) > 2:
+        return each_matrix(cond, np.asarray(x), p)
     if x.size == 0:
         raise np.linalg.LinAlgError("cond is not defined on empty arrays")
     if p is None or (kind(p) != "str" and abs(p) == 2):

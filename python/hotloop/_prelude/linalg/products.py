@@ -5,8 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Const, Number, Type, Value, implements, unchecked
-from hotloop._prelude.arguments import deliver_same_kind, is_number, product, scalar_if_0d
-from hotloop._prelude.intrinsics import address, cast, layout, out_of_line, unsupported
+from hotloop._prelude.arguments import (
+    aligned,
+    deliver_same_kind,
+    is_aligned,
+    is_number,
+    product,
+    scalar_if_0d,
+)
+from hotloop._prelude.intrinsics import cast, layout, unsupported
 from hotloop._prelude.lanes import shaped
 from hotloop._prelude.linalg import blas, fortran_int, leading
 
@@ -15,34 +22,22 @@ def _has_blas(dtype: Type) -> Const:
     return dtype.kind == "f" or dtype.kind == "c"
 
 
-def _is_aligned(a: Array) -> bool:
-    """Some kernels of BLAS crash unless an element's address is a multiple of its parts' size."""
-    return np.int64(address(a)) & (a.real.itemsize - 1) == 0
-
-
-def _aligned(a: Array) -> Array:
-    if _is_aligned(a):
-        return a
-    out_of_line()
-    return a.copy()
-
-
 def _by_columns(a: Array) -> Value:
     """A matrix in Fortran order, and the letter that tells BLAS how to get `a` from it."""
     if layout(a) == "F":
-        return _aligned(a.T).T, np.uint8(78)  # N
+        return aligned(a.T).T, np.uint8(78)  # N
     if layout(a) == "C":
-        return _aligned(a).T, np.uint8(84)  # T
-    if a.flags.f_contiguous and _is_aligned(a):
+        return aligned(a).T, np.uint8(84)  # T
+    if a.flags.f_contiguous and is_aligned(a):
         return np.asfortranarray(a), np.uint8(78)
-    return _aligned(np.ascontiguousarray(a)).T, np.uint8(84)
+    return aligned(np.ascontiguousarray(a)).T, np.uint8(84)
 
 
 def _stepped(x: Array) -> Value:
     """A vector that BLAS can walk, and its step in elements."""
     if layout(x) == "C":
-        return _aligned(x), np.int32(1)
-    if 0 < x.strides[0] < 1 << 31 and x.strides[0] % x.itemsize == 0 and _is_aligned(x):
+        return aligned(x), np.int32(1)
+    if 0 < x.strides[0] < 1 << 31 and x.strides[0] % x.itemsize == 0 and is_aligned(x):
         return x, np.int32(x.strides[0] // x.itemsize)
     return x.copy(), np.int32(1)
 
@@ -126,7 +121,7 @@ def matmul(x1: Value, x2: Value, out: Array = None) -> Value:
         shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + shape
     if out is not None and layout(out) == "C" and out.dtype == dtype:
         overlaps = np.may_share_memory(out, a) or np.may_share_memory(out, b)
-        if out.shape == shape and not overlaps and _is_aligned(out):
+        if out.shape == shape and not overlaps and is_aligned(out):
             _stacked(a, b, out)
             return out
     result = np.empty(shape, dtype)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from hotloop._prelude import Array, Number, Value, implements
+from hotloop._prelude import Array, Type, Value, implements
 from hotloop._prelude.arguments import dtype_of, inexact, real_dtype
 from hotloop._prelude.intrinsics import cast, unsupported
 from hotloop._prelude.linalg import check_finite, fortran_int, lapack, leading, square_workspace
+from hotloop._prelude.linalg.stacks import each_matrix
 
 
 def _solve_in_place(a: Array, b: Array, columns: int) -> None:
@@ -18,9 +19,21 @@ def _solve_in_place(a: Array, b: Array, columns: int) -> None:
         raise np.linalg.LinAlgError("Singular matrix")
 
 
+def _solve_each(a: Array, b: Array, dtype: Type) -> Array:
+    """As in NumPy, `b` is a vector only if it has one dimension."""
+    stack, sides = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), b.shape[-2:]
+    matrices, given = np.broadcast_to(a, stack + a.shape[-2:]), np.broadcast_to(b, stack + sides)
+    x = np.empty(stack + sides, dtype)
+    for index in np.ndindex(stack):
+        x[index] = solve(matrices[index], given[index])
+    return x
+
+
 @implements("numpy.linalg.solve")
 def solve(a: Value, b: Value) -> Array:
     dtype = np.result_type(inexact(dtype_of(a)), inexact(dtype_of(b)))
+    if np.ndim(a) > 2 or np.ndim(b) > 2:
+        return _solve_each(np.asarray(a), np.asarray(b), dtype)
     matrix, x = square_workspace(a, dtype), np.array(b, dtype, order="F")
     if x.ndim != 1 and x.ndim != 2:
         unsupported("the right-hand side must be a vector or a matrix")
@@ -32,6 +45,8 @@ def solve(a: Value, b: Value) -> Array:
 
 @implements("numpy.linalg.inv")
 def inv(a: Value) -> Array:
+    if np.ndim(a) > 2:
+        return each_matrix(inv, np.asarray(a))
     matrix = square_workspace(a)
     x = np.eye(len(matrix), dtype=matrix.dtype).T
     _solve_in_place(matrix, x, len(matrix))
@@ -40,6 +55,8 @@ def inv(a: Value) -> Array:
 
 @implements("numpy.linalg.slogdet")
 def slogdet(a: Value) -> Value:
+    if np.ndim(a) > 2:
+        return each_matrix(slogdet, np.asarray(a))
     matrix = square_workspace(a)
     n, pivots = fortran_int(len(matrix)), np.empty(len(matrix), np.int32)
     sign, logarithm = cast(1, matrix.dtype), 0.0
@@ -52,13 +69,16 @@ def slogdet(a: Value) -> Value:
 
 
 @implements("numpy.linalg.det")
-def det(a: Value) -> Number:
+def det(a: Value) -> Value:
     sign, logarithm = slogdet(a)
-    return sign * np.exp(np.float64(logarithm))
+    determinant = sign * np.exp(np.float64(logarithm))
+    return determinant if np.ndim(a) == 2 else determinant.astype(sign.dtype)
 
 
 @implements("numpy.linalg.cholesky")
 def cholesky(a: Value, *, upper: bool = False) -> Array:
+    if np.ndim(a) > 2:
+        return each_matrix(lambda it, upper: cholesky(it, upper=upper), np.asarray(a), upper)
     matrix = square_workspace(a)
     n, letter = fortran_int(len(matrix)), np.uint8(85 if upper else 76)  # U or L
     if n > 0 and lapack(matrix.dtype, "potrf", letter, n, matrix, n) != 0:
@@ -68,6 +88,8 @@ def cholesky(a: Value, *, upper: bool = False) -> Array:
 
 @implements("numpy.linalg.matrix_power")
 def matrix_power(a: Array, n: int) -> Array:
+    if np.ndim(a) > 2:
+        return each_matrix(matrix_power, np.asarray(a), n)
     power = np.ascontiguousarray(square_workspace(a, a.dtype))
     if n < 0:
         if a.dtype != inexact(a.dtype):

@@ -17,6 +17,7 @@ use crate::infer::operations::containers::items::constrain_by_method;
 use crate::infer::operations::convert::{convert, force, present};
 use crate::infer::operations::invoke::{bind_defined, call_closure, call_scalar};
 use crate::infer::operations::library::{call_library, try_library};
+use crate::infer::operations::stencils::Stencil;
 use crate::infer::operations::text::string_method;
 use crate::rules::part_dtype;
 use crate::typed::{Op, Operand, Origin};
@@ -29,6 +30,7 @@ fn method_prefixes(ty: &Type) -> Vec<&'static str> {
         _ if ty.is_number() => vec!["number", "numpy"],
         _ if ty.is_generator() => vec!["Generator"],
         Type::Tuple(..) => vec!["tuple"],
+        Type::Record(..) => vec!["record"],
         Type::Container(container, _) => vec![container.name()],
         _ => Vec::new(),
     }
@@ -114,6 +116,7 @@ pub fn call(cx: &mut Context, callee: Operand, mut arguments: Arguments) -> Resu
         Type::Internal(Internal::Closure(closure), _) => {
             call_closure(cx, closure, callee.members(), arguments)
         }
+        Type::Internal(Internal::Stencil, _) => Stencil::new(callee.members()).apply(cx, arguments),
         other @ (Type::Array(_) | Type::Container(..) | Type::Tuple(..)) => {
             refuse!(cx, "{other} cannot be called"; "an index goes in square brackets")
         }
@@ -161,6 +164,9 @@ pub fn try_method(
 ) -> Result<Option<Operand>> {
     constrain_by_method(cx, &receiver, name, &arguments.positional)?;
     let ty = receiver.computed_type();
+    if let (Type::Tuple(Some(class), _), "_replace") = (&ty, name) {
+        return replace_fields(cx, class, &receiver, arguments).map(Some);
+    }
     arguments.positional.insert(0, receiver);
     if ty == Type::Str {
         return string_method(cx, name, arguments).map(Some);
@@ -189,7 +195,10 @@ pub fn call_function(
     mut arguments: Arguments,
 ) -> Result<Operand> {
     let source = cx.load(function)?;
-    if !source.definition.options.elementwise {
+    if let Some(options) = &source.definition.options.stencil {
+        let members = [vec![Static::Function(function).into()], Operand::from(options).members()];
+        return Stencil::new(members.concat()).apply(cx, arguments);
+    } else if !source.definition.options.elementwise {
         return call_scalar(cx, function, arguments);
     }
     let is_extra = arguments.positional.len() > source.scope.tree.parameters.len();
@@ -250,6 +259,21 @@ fn named_tuple(
     }
     let items: Vec<_> = items.into_iter().flatten().collect();
     Ok(Operand::compose(&items, |types| Type::Tuple(Some(class.clone()), types)))
+}
+
+/// `original._replace(field=value, ...)`.
+fn replace_fields(
+    cx: &mut Context,
+    class: &Arc<TupleClass>,
+    original: &Operand,
+    mut arguments: Arguments,
+) -> Result<Operand> {
+    if !arguments.positional.is_empty() {
+        refuse!(cx, "_replace takes only keyword arguments");
+    }
+    let fields = class.fields.iter().zip(original.members());
+    let items = fields.map(|(field, old)| arguments.remove(field).unwrap_or(old)).collect();
+    named_tuple(cx, class, Arguments { positional: items, ..arguments })
 }
 
 pub fn call_foreign(

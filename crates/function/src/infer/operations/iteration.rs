@@ -171,7 +171,9 @@ pub fn length_of(cx: &mut Context, operand: &Operand) -> Result<Word> {
             let taken = cx.builder.min(taken, length);
             cx.builder.sub(length, taken)
         }
-        Type::Internal(Internal::NdIndex, _) => cx.builder.product(&operand.words),
+        Type::Internal(Internal::NdIndex | Internal::ParallelIndex, _) => {
+            cx.builder.product(&operand.words)
+        }
         Type::Internal(Internal::Flat | Internal::NdEnumerate | Internal::NdIter, _) => {
             cx.builder.product(members[0].shape())
         }
@@ -215,7 +217,7 @@ pub fn item_at(cx: &mut Context, operand: &Operand, position: Word) -> Result<Op
             let position = cx.builder.sub(last, position);
             item_at(cx, &members[0], position)?
         }
-        Type::Internal(Internal::NdIndex, _) => {
+        Type::Internal(Internal::NdIndex | Internal::ParallelIndex, _) => {
             Operand::ints(&unravel(cx, &operand.words, position))
         }
         Type::Internal(Internal::NdIter, _) => {
@@ -345,7 +347,7 @@ pub fn begin_iteration(cx: &mut Context, iterable: &Operand) -> Result<(Operand,
             );
             (one_or_tuple(views), label)
         }
-        Type::Internal(Internal::NdIndex, _) => {
+        Type::Internal(Internal::NdIndex | Internal::ParallelIndex, _) => {
             let (indices, label) = begin_indices(cx, &iterable.words);
             (Operand::ints(&indices), label)
         }
@@ -371,7 +373,7 @@ pub fn begin_iteration(cx: &mut Context, iterable: &Operand) -> Result<(Operand,
 }
 
 /// Begins a loop for each axis of `shape`, in C order. With no axes there is one iteration.
-fn begin_indices(cx: &mut Context, shape: &[Word]) -> (Vec<Word>, Label) {
+pub fn begin_indices(cx: &mut Context, shape: &[Word]) -> (Vec<Word>, Label) {
     let (indices, mut labels): (_, Vec<_>) =
         shape.iter().map(|it| cx.begin_counting(*it, Schedule::Serial)).unzip();
     (indices, labels.pop().unwrap_or_else(|| cx.begin_counting(Word::ONE, Schedule::Serial).1))

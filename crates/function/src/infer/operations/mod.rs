@@ -16,5 +16,6 @@ pub mod mixed_signs;
 pub mod numbers;
 pub mod operators;
 pub mod powers;
+pub mod stencils;
 pub mod subscripts;
 pub mod text;

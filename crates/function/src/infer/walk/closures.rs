@@ -141,6 +141,8 @@ impl Walker<'_, '_, '_> {
             (self.source.resolution.variable(symbol), self.variables.read(self.cx, symbol)?);
         if variable.cell.is_some() {
             value = read_nonlocal(self.cx, name, &value)?;
+        } else if let Type::Internal(Internal::Relative, _) = value.ty {
+            value = value.members().swap_remove(0);
         } else if variable.is_walrus_target {
             self.cx.keep(&value);
         }

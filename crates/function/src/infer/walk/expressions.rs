@@ -11,7 +11,7 @@ use crate::infer::operations::attributes::attribute;
 use crate::infer::operations::convert::{convert, force, present, truth};
 use crate::infer::operations::iteration::known_items;
 use crate::infer::operations::operators::{binary, comparison, unary};
-use crate::infer::operations::subscripts::{item_of, new_slice};
+use crate::infer::operations::subscripts::new_slice;
 use crate::infer::operations::text::{constant_format, for_python};
 use crate::infer::solution::Joined;
 use crate::infer::walk::Walker;
@@ -144,10 +144,7 @@ impl Walker<'_, '_, '_> {
                 let value = self.lazy(value)?;
                 attribute(self.cx, value, attr)
             }
-            ExprKind::Subscript { value, slice } => {
-                let (whole, index) = self.subscripted(value, slice)?;
-                item_of(self.cx, whole, index)
-            }
+            ExprKind::Subscript { value, slice } => self.subscript(value, slice),
             ExprKind::Slice { lower, upper, step } => {
                 let mut bound = |given: &Option<Box<Expr>>| {
                     given.as_ref().map_or(Ok(Operand::none()), |given| self.expression(given))

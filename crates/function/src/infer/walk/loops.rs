@@ -143,7 +143,7 @@ impl Walker<'_, '_, '_> {
                 return self.breakable(body, orelse, |this| this.unrolled(target, items, body));
             }
             let header = Location { span: target.span.to(iter.span), ..self.cx.location };
-            if matches!(iterable.ty, Type::Internal(Internal::ParallelRange, _))
+            if matches!(&iterable.ty, Type::Internal(Internal::ParallelRange | Internal::ParallelIndex, bounds) if !bounds.is_empty())
                 && self.cx.may_start_threads()
                 && matches!(Jumps::of(body), Jumps { breaks: false, returns: false, .. })
                 && self.at(header, |this| this.parallel_for(target, iterable, body))?

@@ -11,6 +11,7 @@ mod loops;
 mod parallel;
 mod statements;
 mod states;
+mod subscripts;
 mod variables;
 
 use std::convert::Infallible;

@@ -9,11 +9,11 @@ use hotloop_syntax::ast;
 use hotloop_syntax::ast::{Expr, Operator};
 
 use crate::infer::context::Context;
-use crate::infer::error::{Error, Result};
+use crate::infer::error::Result;
 use crate::infer::operations::arrays::assignment::assign_elements;
 use crate::infer::operations::arrays::views::{allocate, element_of, first_axis_item, view_at};
 use crate::infer::operations::convert::{as_number, convert, unwrapped};
-use crate::infer::operations::iteration::{length_of, range_at, range_of};
+use crate::infer::operations::iteration::{begin_indices, length_of, range_at, range_of};
 use crate::infer::operations::operators::{binary, in_place};
 use crate::infer::solution::{JoinKind, JoinPoint, Joined};
 use crate::infer::walk::Walker;
@@ -70,6 +70,28 @@ fn shared(mut states: States) -> States {
         states.set(symbol, State::from(Binding { value, ..(*binding).clone() }));
     }
     states
+}
+
+/// The range that threads share: a `prange`, or the first axis of a `pndindex`.
+fn outer_range(iterable: &Operand) -> Operand {
+    range_of(iterable).unwrap_or_else(|| Operand::range(Word::ZERO, iterable.words[0], Word::ONE))
+}
+
+/// Begins the loops over the other axes of a `pndindex`. Gives the item, and the label by which to
+/// go on to the next.
+fn begin_inner_axes(
+    cx: &mut Context,
+    iterable: &Operand,
+    (first, label): (Word, Label),
+) -> (Operand, Label) {
+    match &iterable.words[1..] {
+        _ if range_of(iterable).is_some() => (Operand::int(first), label),
+        [] => (Operand::ints(&[first]), label),
+        extents => {
+            let (rest, label) = begin_indices(cx, extents);
+            (Operand::ints(&[vec![first], rest].concat()), label)
+        }
+    }
 }
 
 /// Whether a loop may run on several threads.
@@ -140,8 +162,7 @@ impl Walker<'_, '_, '_> {
         iterable: &Operand,
         body: &[ast::Stmt],
     ) -> Result<bool> {
-        let (range, point) =
-            (range_of(iterable).ok_or(Error::Consequent)?, self.join(JoinKind::Reductions).point);
+        let (range, point) = (outer_range(iterable), self.join(JoinKind::Reductions).point);
         if self.cx.solution().in_order.contains(&point) {
             return Ok(false);
         }
@@ -187,7 +208,8 @@ impl Walker<'_, '_, '_> {
         let resized_before = std::mem::take(&mut self.cx.effects.resized);
         let replaced_before = std::mem::take(&mut self.cx.effects.replaced);
         self.reductions = reductions;
-        let iteration = |this: &mut Self, (item, label): (Word, Label), partials: Vec<Operand>| {
+        let iteration = |this: &mut Self, begun: (Word, Label), partials: Vec<Operand>| {
+            let (item, label) = begin_inner_axes(this.cx, iterable, begun);
             (this.variables.path, this.cx.is_parallel) = (Some(inner.clone()), true);
             this.variables.begin_region();
             let block = this.block(|this| {
@@ -201,7 +223,7 @@ impl Walker<'_, '_, '_> {
                     label,
                     jump: Stmt::Continue,
                 };
-                this.assign_item(target, Some(Operand::int(item)));
+                this.assign_item(target, Some(item));
                 this.breakable(body, &[], |this| this.iteration(next, body).map(drop))
             });
             let locals = this.variables.end_region();

@@ -17,9 +17,10 @@ use crate::infer::operations::convert::{
 use crate::infer::operations::iteration::{
     as_iterable, known_items, length_of, new_cursor, next_item,
 };
-use crate::infer::operations::library::take_arguments;
+use crate::infer::operations::library::{call_library, take_arguments};
 use crate::infer::operations::numbers::extreme;
 use crate::infer::operations::operators::{binary, numeric};
+use crate::infer::operations::stencils::new_stencil;
 use crate::infer::operations::subscripts::new_slice;
 use crate::infer::operations::text::{as_text, call_python, call_python_with};
 use crate::rules::{computable, part_dtype};
@@ -33,6 +34,11 @@ pub fn builtin(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Resul
         "print" => call_python_with(cx, "builtins.print", std::mem::take(arguments), &Type::None)?,
         "range" => new_range(cx, arguments)?,
         "prange" => Operand::internal(Internal::ParallelRange, &[new_range(cx, arguments)?]),
+        "pndindex" => {
+            let indices = call_library(cx, "numpy.ndindex", std::mem::take(arguments))?;
+            Operand::internal(Internal::ParallelIndex, &indices.members())
+        }
+        "stencil" => new_stencil(cx, arguments)?,
         "get_thread_id" | "get_num_threads" => {
             let [] = take_arguments(cx, arguments, [], 0)?;
             let routine =

@@ -87,6 +87,11 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
             Operand::bool(matches!(value.ty, Type::Container(Container::TypedList, _)))
         }
         ("is_constant", [value]) => Operand::bool(value.as_constant().is_some()),
+        ("evaluate", _) => {
+            let constants: Option<Vec<_>> = given.iter().map(Operand::as_constant).collect();
+            let Some(constants) = constants else { refuse!(cx, "an argument must be a constant") };
+            Operand::from(&cx.ask(|host| host.evaluate("intrinsic.evaluate", &constants))?)
+        }
         ("type_of", [value]) => Operand::class(value.computed_type()),
         ("item_types", [value]) => Operand::tuple(&match &value.ty {
             Type::Container(_, items) => items.iter().cloned().map(Operand::class).collect(),

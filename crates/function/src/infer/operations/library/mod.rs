@@ -4,6 +4,7 @@
 mod builtins;
 mod intrinsics;
 mod numpy;
+mod ufunc_keywords;
 mod ufuncs;
 
 use hotloop_lower::binding::{Mismatch, Parameters};
@@ -18,6 +19,7 @@ use crate::infer::operations::convert::present;
 use crate::infer::operations::library::builtins::builtin;
 use crate::infer::operations::library::intrinsics::intrinsic;
 use crate::infer::operations::library::numpy::numpy_function;
+use crate::infer::operations::library::ufunc_keywords::call_with_keywords;
 use crate::infer::operations::library::ufuncs::{math_function, operator_function};
 use crate::typed::Operand;
 use crate::{Internal, Static, Type};
@@ -31,6 +33,7 @@ struct Module {
     takes_only_values: bool,
     /// An argument after the first may be a container of which nothing says yet what it holds.
     stores_containers: bool,
+    has_ufuncs: bool,
 }
 
 const PLAIN: Module = Module {
@@ -38,6 +41,7 @@ const PLAIN: Module = Module {
     built_in: |_, _, _| Ok(None),
     takes_only_values: false,
     stores_containers: false,
+    has_ufuncs: false,
 };
 
 const NUMERIC: Module = Module { takes_only_values: true, ..PLAIN };
@@ -68,8 +72,10 @@ const MODULES: &[Module] = &[
     Module {
         names: &["numpy"],
         built_in: |cx, name, given| numpy_function(cx, name, given),
+        has_ufuncs: true,
         ..NUMERIC
     },
+    Module { names: &["scipy"], has_ufuncs: true, ..NUMERIC },
     Module { names: &["cmath", "ndarray", "number"], ..NUMERIC },
 ];
 
@@ -92,6 +98,11 @@ pub fn try_library(
     let module = MODULES.iter().find(|known| known.names.contains(&module)).unwrap_or(&PLAIN);
     if module.takes_only_values {
         arguments.each().for_each(|operand| *operand = present(cx, operand.clone()));
+    }
+    if module.has_ufuncs
+        && let result @ Some(_) = call_with_keywords(cx, name, &arguments)?
+    {
+        return Ok(result);
     }
     let known = (module.built_in)(cx, function, &mut arguments)?;
     if known.is_some() {
