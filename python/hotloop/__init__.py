@@ -27,7 +27,8 @@ _LAZY_NAMES = {
     "_functions.chunks": "get_parallel_chunksize parallel_chunksize set_parallel_chunksize",
     "_functions.dispatcher": "jit jit_module njit",
     "_functions.foreign": "carray cfunc farray",
-    "_functions.markers": "get_thread_id literal_unroll literally prange",
+    "_functions.markers": "get_thread_id literal_unroll literally pndindex prange",
+    "_functions.stencils": "stencil",
     "_hotloop": "typeof",
     "_vectorize": "guvectorize vectorize",
     "errors": "NumbaDeprecationWarning NumbaError NumbaPendingDeprecationWarning "
@@ -64,7 +65,6 @@ _INSTEAD = {
     "fuse": "decorate a function of numbers with vectorize",
     "objmode": "there is no object mode; run that part outside the function",
     "RawModule": "make a RawKernel for each of its kernels",
-    "stencil": "write the loops in an njit function",
 }
 
 

@@ -18,6 +18,8 @@ __all__ = [
     "overload_attribute",
     "overload_method",
     "register_jitable",
+    "to_fixed_tuple",
+    "tuple_setitem",
 ]
 
 _Options = Mapping[str, Any] | None
@@ -73,6 +75,18 @@ def register_jitable(function: Any = None, /, **options: Any) -> Any:
 def is_jitted(function: object) -> bool:
     """Return whether `function` was made by `njit` or `jit`."""
     return isinstance(function, _Dispatcher)
+
+
+def tuple_setitem(tup: tuple[Any, ...], idx: int, val: Any) -> tuple[Any, ...]:
+    """Return a copy of a tuple with one item replaced. In compiled code it keeps its type."""
+    items = list(tup)
+    items[idx] = val
+    return tuple(items)
+
+
+def to_fixed_tuple(array: Any, length: int) -> tuple[Any, ...]:
+    """Return the first elements of a vector as a tuple. In compiled code `length` is a constant."""
+    return tuple(array[k] for k in range(length))
 
 
 def get_cython_function_address(module_name: str, function_name: str) -> int:

@@ -34,7 +34,11 @@ _ROWS = [
     ("core.dispatcher", _DISPATCHER, "Dispatcher"),
     ("core.registry", _DISPATCHER, "CPUDispatcher=Dispatcher"),
     ("core.ccallback", "hotloop._functions.foreign", "CFunc"),
-    ("misc.special", "hotloop", "literal_unroll literally prange typeof"),
+    ("misc.special", "hotloop", "literal_unroll literally pndindex prange typeof"),
+    ("stencils.stencil", "hotloop", "stencil"),
+    ("stencils.stencil", "hotloop._functions.stencils", "StencilFunc=Stencil"),
+    ("cpython.unsafe.tuple", "hotloop.extending", "tuple_setitem"),
+    ("np.unsafe.ndarray", "hotloop.extending", "to_fixed_tuple"),
     ("extending core.extending", "hotloop.extending", ALL),
     ("core.errors", "hotloop.errors", ALL),
     # Libraries import this to patch Numba's cache on request. hotloop's has no classes to patch.
