@@ -1,12 +1,13 @@
 """A pytest plugin that logs each test as it starts and ends, so that a crash loses only that test.
 
 Each line of the log is a JSON array: the test, its outcome and a message. Tests that the log
-already names are not run again.
+already names are not run again. A file that cannot be imported is logged as one test.
 """
 
 from __future__ import annotations
 
 import json
+import zlib
 from collections.abc import Generator
 from pathlib import Path
 
@@ -14,29 +15,61 @@ import pytest
 
 PASSED, FAILED, SKIPPED, CRASHED = "passed", "failed", "skipped", "crashed"
 
+#: The outcome and the message of each test.
+Outcomes = dict[str, tuple[str, str]]
 
-def read(log: Path) -> dict[str, tuple[str, str]]:
-    """Return the last outcome and message of each test."""
+
+def read(log: Path) -> Outcomes:
+    """Return what the log last says of each test."""
     lines = log.read_text().splitlines() if log.exists() else []
     return {test: (outcome, message) for test, outcome, message in map(json.loads, lines)}
 
 
-def _write(item: pytest.Item, outcome: str, message: str) -> None:
-    with item.config.getoption("outcomes").open("a") as log:
-        print(json.dumps([item.nodeid, outcome, message]), file=log)
+def forget(log: Path, keep: str | None) -> None:
+    """Remove from the log all tests but those with one outcome."""
+    kept = [[test, *rest] for test, rest in read(log).items() if rest[0] == keep]
+    log.write_text("".join(f"{json.dumps(line)}\n" for line in kept))
+
+
+def _write(node: pytest.Item | pytest.Collector, outcome: str, message: str) -> None:
+    with node.config.getoption("outcomes").open("a") as log:
+        print(json.dumps([node.nodeid, outcome, message]), file=log)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--outcomes", type=Path, required=True, help="the log")
     parser.addoption("--only", type=Path, help="a file that lists the tests to run, one a line")
+    parser.addoption("--word", action="append", help="run the tests whose names have this word")
+    parser.addoption("--every", type=int, default=1, help="run one test in this many")
+
+
+def _listed(config: pytest.Config) -> set[str] | None:
+    only = config.getoption("only")
+    return set(only.read_text().splitlines()) if only else None
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    done = read(config.getoption("outcomes"))
-    items[:] = [item for item in items if item.nodeid not in done]
-    if only := config.getoption("only"):
-        wanted = set(only.read_text().splitlines())
-        items[:] = [item for item in items if item.nodeid in wanted]
+    done, listed = read(config.getoption("outcomes")), _listed(config)
+    words, every = config.getoption("word") or [""], config.getoption("every")
+
+    def is_wanted(test: str) -> bool:
+        is_chosen = any(word in test for word in words) if listed is None else test in listed
+        return is_chosen and test not in done and zlib.crc32(test.encode()) % every == 0
+
+    items[:] = [item for item in items if is_wanted(item.nodeid)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if isinstance(collector, pytest.Module):
+        if not report.passed:
+            _write(collector, FAILED if report.failed else SKIPPED, report.longreprtext[-2000:])
+        elif collector.nodeid in (_listed(collector.config) or ()):
+            _write(collector, PASSED, "")
+    return report
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

@@ -13,9 +13,14 @@ from pathlib import Path
 CHAINER = "chainer==7.8.1"
 CUPY = "cupy-cuda12x==14.3.0"
 CYTHON = "cython==3.3.2"
+GALOIS = "galois==0.4.13"
+LIBROSA = "librosa==0.11.0"
 NUMBAGG = "numbagg==0.9.6"
+PYNNDESCENT = "pynndescent==0.8.2"
 QUANTECON = "quantecon==0.11.4"
+RESAMPY = "resampy==0.4.3"
 SCIKIT_LEARN = "scikit-learn==1.9.1"
+STUMPY = "stumpy==1.14.1"
 
 #: As in scikit-learn's own build.
 SCIKIT_LEARN_DIRECTIVES = {
@@ -31,6 +36,13 @@ _CHAINER_NEEDS = ["setuptools<70", "wheel", "packaging", "six", "filelock", "typ
 _NUMBAGG_NEEDS = ["bottleneck", "jq", "py-cpuinfo", "pytest-benchmark", "tabulate"]
 _QUANTECON_NEEDS = ["sympy", "requests", "urllib3", "idna", "certifi", "charset_normalizer"]
 _SCIKIT_LEARN_NEEDS = ["joblib", "narwhals", "threadpoolctl"]
+
+#: Libraries written for Numba, which share a folder since they share much of what they need.
+_NUMBA_LIBRARIES = [GALOIS, LIBROSA, PYNNDESCENT, RESAMPY, STUMPY]
+_NUMBA_LIBRARIES += ["datashader==0.19.1", "sparse==0.19.3", "umap-learn==0.6.1"]
+_NUMBA_LIBRARIES_NEED = f"""{SCIKIT_LEARN} audioread certifi cffi charset_normalizer colorcet
+    decorator idna lazy_loader multipledispatch narwhals param pillow platformdirs pooch pycparser
+    pyct requests soundfile soxr tqdm urllib3"""
 
 _PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 _FOLDER = Path(__file__).resolve().parent.parent / "build" / "conformance"
@@ -56,6 +68,25 @@ def cython_sources() -> Path:
     folder = cython().with_name(f"{cython().name}-sdist")
     if not (folder / "setup.py").exists():
         _unpack_sdist(CYTHON, folder)
+    return folder
+
+
+def numba_libraries() -> Path:
+    """Return a folder from which the libraries written for Numba can be imported."""
+    return _install("numba-libraries", [*_NUMBA_LIBRARIES, *_NUMBA_LIBRARIES_NEED.split()])
+
+
+def tests_of(requirement: str) -> Path:
+    """Return the folder of a package's unpacked sdist, which alone has its tests."""
+    folder = _FOLDER / f"{requirement.replace('==', '-')}-sdist"
+    if not (folder / "PKG-INFO").exists():
+        _unpack_sdist(requirement, folder)
+    return folder
+
+
+def records() -> Path:
+    """Return the folder that keeps the outcomes of runs."""
+    (folder := _FOLDER / "records").mkdir(parents=True, exist_ok=True)
     return folder
 
 

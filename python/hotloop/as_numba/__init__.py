@@ -5,7 +5,7 @@
 | `_table` | Says which of hotloop's objects each of Numba's names means. |
 | `_importer` | Makes the modules of that table when they are imported. |
 | `_launch` | Starts Python with the folder `_path` first on its path, as `hotloop run` does. |
-| `_path/` | Has a `numba` package that calls `install`, and its metadata. Children inherit it. |
+| `_path/` | Has a `sitecustomize` that hooks the import, and metadata. Children inherit it. |
 | `_members`, `_cuda`, `_pickles` | Have what hotloop needs only under Numba's name. |
 """
 
@@ -30,7 +30,7 @@ def install() -> None:
         )
     if _importer.Importer not in sys.meta_path:
         sys.meta_path.insert(0, _importer.Importer)
-    # `multiprocessing` hands its children `sys.path`, and any other child gets the environment.
+    # `importlib.metadata` finds Numba's version there.
     if _launch.FOLDER not in sys.path:
         sys.path.insert(0, _launch.FOLDER)
     os.environ["PYTHONPATH"] = _launch.python_path()

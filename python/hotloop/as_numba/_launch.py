@@ -18,7 +18,7 @@ Runs Python with `import numba` giving hotloop, in child processes too."""
 
 
 def python_path() -> str:
-    """Return `PYTHONPATH` with the folder that has `numba` first."""
+    """Return `PYTHONPATH` with the folder that has the hook first."""
     given = os.environ.get("PYTHONPATH")
     others = [it for it in given.split(os.pathsep) if it != FOLDER] if given else []
     return os.pathsep.join([FOLDER, *others])
@@ -32,10 +32,10 @@ def run(arguments: list[str]) -> int:
     if not arguments:
         print(USAGE, file=sys.stderr)
         return 2
-    if isolating := _flags(arguments) & {"E", "I"}:
+    if isolating := _flags(arguments) & {"E", "I", "S"}:
         print(
-            f"hotloop: with -{min(isolating)} Python ignores PYTHONPATH, and would import Numba "
-            "itself; drop it, or call hotloop.as_numba.install() in the program",
+            f"hotloop: with -{min(isolating)} Python would import Numba itself; "
+            "drop it, or call hotloop.as_numba.install() in the program",
             file=sys.stderr,
         )
         return 2

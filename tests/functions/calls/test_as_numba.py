@@ -30,9 +30,10 @@ def test_a_script_and_its_children_get_hotloop(tmp_path):
     (site := tmp_path / "site").mkdir()
     (site / "sitecustomize.py").write_text("import builtins; builtins.customised = True")
     script = """
-        import importlib.metadata, importlib.util, multiprocessing, subprocess, sys
+        import importlib.metadata, importlib.util, multiprocessing, subprocess, sys, sysconfig
 
         def whose(_=None):
+            sys.path.insert(0, sysconfig.get_path("purelib"))
             assert customised and importlib.util.find_spec("numba")
             import numba.core.registry
             assert importlib.metadata.version("numba") == numba.__version__
@@ -55,7 +56,8 @@ def test_a_script_and_its_children_get_hotloop(tmp_path):
 def test_a_python_without_hotloop_keeps_its_own_numba(tmp_path):
     (tmp_path / "numba.py").write_text("whose = 'its own'")
     code = "import numba; print(numba.whose)"
-    done = run("-S", "-c", code, cwd="/", PYTHONPATH=str(tmp_path))
+    code = f"import sys; sys.path[:] = {[str(tmp_path), os.path.dirname(os.__file__)]}; {code}"
+    done = run("-c", code)
     assert done.stdout == "its own\n", done.stderr
 
 
