@@ -159,6 +159,7 @@ pub struct Compiled {
     /// one reference to each owner.
     pub function: FunctionId,
     pub result: Type,
+    pub resumers: Vec<Resumer>,
     pub raises: HashMap<SiteId, Raise>,
     /// Whether some statement may change a Python list, which must then be copied back.
     pub changes_lists: bool,
@@ -166,6 +167,16 @@ pub struct Compiled {
     /// replacing an item.
     pub frees_in_containers: bool,
     pub foreign_calls: ForeignCalls,
+}
+
+/// The code by which the interpreter gets the next item of a generator that it has been given.
+#[derive(Clone, Debug)]
+pub struct Resumer {
+    /// The type of its one argument.
+    pub frame: Type,
+    pub function: FunctionId,
+    /// An optional, which is empty once the generator has ended.
+    pub result: Type,
 }
 
 /// The kinds of C function that some code may call, apart from those of BLAS and LAPACK.

@@ -24,7 +24,8 @@ use std::sync::Arc;
 use hotloop_ir::Sources;
 
 pub use host::{
-    Answer, Compiled, Constant, Definition, ForeignCalls, Handle, Host, Options, Raise, Signature,
+    Answer, Compiled, Constant, Definition, ForeignCalls, Handle, Host, Options, Raise, Resumer,
+    Signature,
 };
 pub use rules::select;
 pub use types::{

@@ -126,6 +126,14 @@ pub(crate) fn unify(a: &Type, b: &Type) -> Option<Type> {
         (Type::Container(kind, a), Type::Container(other, b)) if kind == other => {
             Type::Container(*kind, each(a, b, complete)?)
         }
+        // An open one is left from a pass before its containers had item types.
+        (Type::Generator(..), Type::Generator(..)) if a.is_open() != b.is_open() => {
+            if a.is_open() {
+                b.clone()
+            } else {
+                a.clone()
+            }
+        }
         _ if a.alternatives().is_empty() || b.alternatives().is_empty() => return None,
         _ => {
             let new = b.alternatives().iter().filter(|ty| !a.alternatives().contains(ty));

@@ -195,8 +195,6 @@ pub enum Internal {
     Nonlocal(Location),
     /// What `iter` gives: an iterable, and a cell with the number of items taken.
     Cursor,
-    /// A dict as a loop sees it: these members of each entry, which is a code, a key and a value.
-    Entries(std::ops::Range<usize>),
     /// What the interpreter has raised: the word of its block, as `int64`.
     Exception,
     Enumerate,

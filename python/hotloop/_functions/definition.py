@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType, SimpleNamespace
@@ -26,6 +27,8 @@ _FASTMATH_FLAGS = frozenset(["afn", "arcp", "contract", "fast", "ninf", "nnan", 
 
 #: The flags of code that has `*args`, and `**kwargs`.
 _HAS_REST, _HAS_KEYWORDS = 0x04, 0x08
+
+_SERIAL_NUMBERS = itertools.count()
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -75,6 +78,7 @@ class Definition:
         self.given_signatures = list(signatures)
         self.options = options or {}
         self.elementwise = elementwise
+        self.serial_number = next(_SERIAL_NUMBERS)
 
     @cached
     def signatures(self) -> list[types.Signature]:
@@ -106,6 +110,11 @@ class Definition:
         from hotloop._functions.snapshots import Snapshots
 
         return Snapshots()
+
+    @cached
+    def stand_ins(self) -> dict[tuple[Any, int], Any]:
+        """The copies of other functions that hold their code for this one as an argument."""
+        return {}
 
     def declare(self, decorated: Any) -> None:
         """Say that it has become `decorated`. If it has signatures, this reads its globals."""

@@ -21,6 +21,8 @@ from hotloop._prelude.index import NAMES_BY_MODULE
 Const: TypeAlias = Any
 #: An array, or an array expression that `for x in a.flat` walks without storing it.
 Elements: TypeAlias = Any
+#: An iterable that is consumed at most once, so that a generator needs no frame.
+Iterable: TypeAlias = Any
 
 # The compiler ignores these.
 Array: TypeAlias = Any

@@ -6,7 +6,17 @@ import math
 
 import numpy as np
 
-from hotloop._prelude import Array, Const, Elements, Number, Type, Value, implements, unchecked
+from hotloop._prelude import (
+    Array,
+    Const,
+    Elements,
+    Iterable,
+    Number,
+    Type,
+    Value,
+    implements,
+    unchecked,
+)
 from hotloop._prelude.arguments import (
     as_index,
     c_strides,
@@ -19,6 +29,7 @@ from hotloop._prelude.arguments import (
     shape_of,
 )
 from hotloop._prelude.intrinsics import kind, layout, unsupported, view
+from hotloop._prelude.iterators import take
 
 
 def memory_of(a: Array) -> Array:
@@ -287,13 +298,12 @@ def geomspace(
 
 
 @implements("numpy.fromiter")
-def fromiter(iter: Value, dtype: Type, count: int = -1) -> Array:
-    items = list(iter)
+def fromiter(iter: Iterable, dtype: Type, count: int = -1) -> Array:
+    items = list(iter) if count < 0 else take(iter, count)
     if count > len(items):
         raise ValueError("iterator too short")
-    taken = items if count < 0 else items[:count]
-    check_fits(taken, np.dtype(dtype))
-    return array(taken, dtype)
+    check_fits(items, np.dtype(dtype))
+    return array(items, dtype)
 
 
 @implements("numpy.frombuffer")

@@ -1,15 +1,14 @@
-"""The methods of dicts, which keep the order of insertion. Their views are new lists."""
+"""The methods of dicts, which keep the order of insertion."""
 
 from __future__ import annotations
 
-from hotloop._prelude import Value, implements
+from hotloop._prelude import Const, Iterable, Value, implements
 from hotloop._prelude.arguments import as_item
 from hotloop._prelude.intrinsics import (
     item_types,
     kind,
     new_dict,
     new_like,
-    new_list,
     type_of,
     zero,
 )
@@ -86,34 +85,27 @@ def popitem(self: Value) -> Value:
     return key, value
 
 
-def _column(self: Value, column: Value, of: Value) -> Value:
-    result = new_list(of)
-    entries = self._entries
-    for index in range(self._used):
-        if entries[index][0] != 0:
-            result.append(column(entries[index]))
-    return result
-
-
-@implements("dict.keys")
-def keys(self: Value) -> Value:
-    return _column(self, lambda entry: entry[1], item_types(self)[0])
-
-
-@implements("dict.values")
-def values(self: Value) -> Value:
-    return _column(self, lambda entry: entry[2], item_types(self)[1])
-
-
-@implements("dict.items")
-def items(self: Value) -> Value:
-    entries = self._entries
-    return [entries[index][1:] for index in range(self._used) if entries[index][0] != 0]
+@implements("iterator._over_dict")
+def walk(self: Value, size: int, view: Const) -> Value:
+    """Each entry is read when its turn comes, so a loop sees the values that it has changed."""
+    index = -1
+    while True:
+        if self._size != size:
+            raise RuntimeError("dictionary changed size during iteration")
+        index += 1
+        if index >= self._used:
+            return
+        if self._entries[index][0] == 0:
+            continue
+        if view == "items":
+            yield self._entries[index][1:]
+        else:
+            yield self._entries[index][1 if view == "keys" else 2]
 
 
 @implements("dict.update")
-def update(self: Value, other: Value) -> None:
-    for key, value in items(other) if kind(other) == "dict" else other:
+def update(self: Value, other: Iterable) -> None:
+    for key, value in other.items() if kind(other) == "dict" else other:
         set_item(self, key, value)
 
 
@@ -135,7 +127,7 @@ def merged(self: Value, other: Value) -> Value:
 def equal(self: Value, other: Value) -> bool:
     if len(self) != len(other):
         return False
-    for key, value in items(self):
+    for key, value in self.items():
         index = find(other, key)
         if index < 0 or other._entries[index][2] != value:
             return False
@@ -143,7 +135,7 @@ def equal(self: Value, other: Value) -> bool:
 
 
 @implements("builtins.dict", "hotloop.typed.Dict")
-def dict_of(iterable: Value) -> Value:
+def dict_of(iterable: Iterable) -> Value:
     if kind(iterable) == "dict":
         return copy(iterable)
     pairs = list(iterable)

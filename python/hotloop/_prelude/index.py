@@ -26,8 +26,8 @@ NAMES_BY_MODULE = {
     ),
     "dicts": (
         "builtins.dict", "dict.__delitem__", "dict.__eq__", "dict.__getitem__", "dict.__or__",
-        "dict.__setitem__", "dict.copy", "dict.get", "dict.items", "dict.keys", "dict.pop",
-        "dict.popitem", "dict.setdefault", "dict.update", "dict.values", "hotloop.typed.Dict",
+        "dict.__setitem__", "dict.copy", "dict.get", "dict.pop", "dict.popitem", "dict.setdefault",
+        "dict.update", "hotloop.typed.Dict", "iterator._over_dict",
     ),
     "distinct": (
         "numpy.in1d", "numpy.intersect1d", "numpy.isin", "numpy.setdiff1d", "numpy.setxor1d",
@@ -56,10 +56,12 @@ NAMES_BY_MODULE = {
     ),
     "iterables": (
         "bisect.bisect_left", "bisect.bisect_right", "bisect.insort_left", "bisect.insort_right",
-        "builtins.all", "builtins.any", "builtins.filter", "builtins.map", "builtins.max",
-        "builtins.min", "builtins.sum", "functools.reduce", "heapq.heapify", "heapq.heappop",
-        "heapq.heappush", "heapq.heappushpop", "heapq.heapreplace", "heapq.nlargest",
-        "heapq.nsmallest",
+        "builtins.all", "builtins.any", "builtins.max", "builtins.min", "builtins.sum",
+        "functools.reduce", "heapq.heapify", "heapq.heappop", "heapq.heappush", "heapq.heappushpop",
+        "heapq.heapreplace", "heapq.nlargest", "heapq.nsmallest",
+    ),
+    "iterators": (
+        "builtins.filter", "builtins.map", "builtins.next", "iterator._contains", "iterator._take",
     ),
     "joining": (
         "numpy.append", "numpy.array_split", "numpy.column_stack", "numpy.concat",
@@ -188,13 +190,13 @@ NAMES_BY_MODULE = {
         "numpy.interp", "numpy.searchsorted",
     ),
     "sets": (
-        "builtins.frozenset", "builtins.set", "set.__and__", "set.__eq__", "set.__ge__",
-        "set.__gt__", "set.__iand__", "set.__ior__", "set.__isub__", "set.__ixor__", "set.__le__",
-        "set.__lt__", "set.__or__", "set.__sub__", "set.__xor__", "set.add", "set.copy",
-        "set.difference", "set.difference_update", "set.discard", "set.intersection",
-        "set.intersection_update", "set.isdisjoint", "set.issubset", "set.issuperset", "set.keys",
-        "set.pop", "set.remove", "set.symmetric_difference", "set.symmetric_difference_update",
-        "set.union", "set.update",
+        "builtins.frozenset", "builtins.set", "iterator._over_set", "set.__and__", "set.__eq__",
+        "set.__ge__", "set.__gt__", "set.__iand__", "set.__ior__", "set.__isub__", "set.__ixor__",
+        "set.__le__", "set.__lt__", "set.__or__", "set.__sub__", "set.__xor__", "set.add",
+        "set.copy", "set.difference", "set.difference_update", "set.discard", "set.intersection",
+        "set.intersection_update", "set.isdisjoint", "set.issubset", "set.issuperset", "set.pop",
+        "set.remove", "set.symmetric_difference", "set.symmetric_difference_update", "set.union",
+        "set.update",
     ),
     "shapes": (
         "ndarray.fill", "ndarray.flatten", "ndarray.item", "ndarray.reshape", "ndarray.tolist",

@@ -53,6 +53,10 @@ def type_of(x: Value) -> Type:
     """The type of a value."""
 
 
+def item_type(iterable: Value) -> Type:
+    """The type of what a loop over it gives. Nothing is consumed."""
+
+
 def item_types(container: Value) -> Type:
     """The parameters of a container or of cells, as a tuple."""
 

@@ -1,27 +1,28 @@
-"""The builtins that take an iterable, `heapq` and `bisect`. `map` and `filter` give lists."""
+"""The builtins that take an iterable, `heapq` and `bisect`."""
 
 from __future__ import annotations
 
-from hotloop._prelude import Const, Value, implements
-from hotloop._prelude.intrinsics import item_types, kind, zero
+from hotloop._prelude import Const, Iterable, Value, implements
+from hotloop._prelude.intrinsics import item_type, kind, zero
+
+_EMPTY = "the iterable argument of `min` or `max` is empty"
 
 
 @implements("builtins.sum")
-def builtin_sum(iterable: Value, start: Value = 0) -> Value:
+def builtin_sum(iterable: Iterable, start: Value = 0) -> Value:
     if kind(iterable) != "tuple" and _holds_arrays(iterable) and kind(start) != "array":
-        if len(iterable) == 0:
+        items = iterable if kind(iterable) in ("list", "array") else list(iterable)
+        if len(items) == 0:
             raise ValueError("the sum of no arrays has no shape")
-        return builtin_sum(iterable[1:], start + iterable[0])
+        return builtin_sum(items[1:], start + items[0])
     total = start
     for item in iterable:
         total = total + item
     return total
 
 
-def _holds_arrays(iterable: Value) -> Const:
-    if kind(iterable) == "list":
-        return kind(zero(item_types(iterable)[0])) == "array"
-    return kind(iterable) == "array" and iterable.ndim > 1
+def _holds_arrays(iterable: Iterable) -> Const:
+    return kind(zero(item_type(iterable))) == "array"
 
 
 @implements("builtins.any")
@@ -40,11 +41,27 @@ def builtin_all(iterable: Value) -> bool:
     return True
 
 
-def _extreme(iterable: Value, key: Value, default: Value, largest: Const) -> Value:
-    items = iterable if kind(iterable) in ("tuple", "list", "array") else list(iterable)
+def _extreme_so_far(iterable: Iterable, key: Value, default: Value, largest: Const) -> Value:
+    has_items = False
+    for item in iterable:
+        item_key = item if key is None else key(item)
+        if not has_items:
+            best, best_key, has_items = item, item_key, True
+        elif item_key > best_key if largest else item_key < best_key:
+            best, best_key = item, item_key
+    if has_items:
+        return best
+    if default is None:
+        raise ValueError(_EMPTY)
+    return default
+
+
+def _extreme(items: Iterable, key: Value, default: Value, largest: Const) -> Value:
+    if kind(items) not in ("tuple", "list", "array"):
+        return _extreme_so_far(items, key, default, largest)
     if len(items) == 0:
         if default is None:
-            raise ValueError("the iterable argument of `min` or `max` is empty")
+            raise ValueError(_EMPTY)
         return default
     best = items[0]
     if key is None:
@@ -60,29 +77,21 @@ def _extreme(iterable: Value, key: Value, default: Value, largest: Const) -> Val
 
 
 @implements("builtins.max")
-def builtin_max(*args: Value, key: Value = None, default: Value = None) -> Value:
-    return _extreme(args[0] if len(args) == 1 else args, key, default, True)
+def builtin_max(
+    first: Iterable, /, *others: Value, key: Value = None, default: Value = None
+) -> Value:
+    return _extreme(first if len(others) == 0 else (first, *others), key, default, True)
 
 
 @implements("builtins.min")
-def builtin_min(*args: Value, key: Value = None, default: Value = None) -> Value:
-    return _extreme(args[0] if len(args) == 1 else args, key, default, False)
-
-
-@implements("builtins.map")
-def builtin_map(function: Value, *iterables: Value) -> Value:
-    if len(iterables) == 1:
-        return [function(item) for item in iterables[0]]
-    return [function(*items) for items in zip(*iterables)]
-
-
-@implements("builtins.filter")
-def builtin_filter(function: Value, iterable: Value) -> Value:
-    return [item for item in iterable if (item if function is None else function(item))]
+def builtin_min(
+    first: Iterable, /, *others: Value, key: Value = None, default: Value = None
+) -> Value:
+    return _extreme(first if len(others) == 0 else (first, *others), key, default, False)
 
 
 @implements("functools.reduce")
-def reduce(function: Value, iterable: Value, initial: Value = None) -> Value:
+def reduce(function: Value, iterable: Iterable, initial: Value = None) -> Value:
     if initial is None:
         items = list(iterable)
         if len(items) == 0:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hotloop._prelude import Value, implements
+from hotloop._prelude import Iterable, Value, implements
 from hotloop._prelude.arguments import as_index, as_item, is_integer
 from hotloop._prelude.intrinsics import (
     cells,
@@ -173,7 +173,7 @@ def insert(self: Value, index: int, item: Value) -> None:
 
 
 @implements("list.extend")
-def extend(self: Value, iterable: Value) -> None:
+def extend(self: Value, iterable: Iterable) -> None:
     if kind(iterable) == "list":
         # The length is read once, since a list may be extended by itself.
         count = iterable._size
@@ -318,7 +318,7 @@ def greater_equal(self: Value, other: Value) -> Value:
 
 
 @implements("builtins.list")
-def list_of(iterable: Value) -> Value:
+def list_of(iterable: Iterable) -> Value:
     if kind(iterable) == "tuple":
         result = new_list(common_type(*tuple(type_of(item) for item in iterable)))
         extend(result, iterable)

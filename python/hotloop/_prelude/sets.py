@@ -5,9 +5,9 @@ Iteration follows the slots, so small integers come in ascending order, as they 
 
 from __future__ import annotations
 
-from hotloop._prelude import Value, implements
+from hotloop._prelude import Iterable, Value, implements
 from hotloop._prelude.arguments import as_item
-from hotloop._prelude.intrinsics import item_types, kind, new_like, new_list, new_set
+from hotloop._prelude.intrinsics import item_types, kind, new_like, new_set
 from hotloop._prelude.tables import clear, contains, find, insert_new, remove_at
 
 
@@ -52,17 +52,22 @@ def pop(self: Value) -> Value:
     return item
 
 
-@implements("set.keys")
-def keys(self: Value) -> Value:
-    result = new_list(item_types(self)[0])
-    for slot in range(len(self._slots) - 1):
+@implements("iterator._over_set")
+def walk(self: Value, used: int) -> Value:
+    """As in Numba, a loop may remove items. Adding one could move the others, and so raises."""
+    slot = -1
+    while True:
+        if self._used != used:
+            raise RuntimeError("Set changed size during iteration")
+        slot += 1
+        if slot >= len(self._slots) - 1:
+            return
         if _is_live(self, slot):
-            result.append(self._entries[self._slots[slot] - 1][1])
-    return result
+            yield self._entries[self._slots[slot] - 1][1]
 
 
 @implements("builtins.set", "builtins.frozenset")
-def set_of(iterable: Value) -> Value:
+def set_of(iterable: Iterable) -> Value:
     if kind(iterable) == "array" and iterable.ndim == 1:
         return _updated(new_set(iterable.dtype), iterable)
     items = iterable if kind(iterable) == "list" else list(iterable)

@@ -227,5 +227,5 @@ def test_a_stored_closure_cannot_miss_a_reduction():
             s += a[i]
         return readers[0]()
 
-    with pytest.raises(hl.CompileError, match="a closure is stored"):
+    with pytest.raises(hl.CompileError, match="would race for the nonlocal"):
         total(DATA[0])

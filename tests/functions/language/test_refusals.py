@@ -138,9 +138,12 @@ def mixed_list(a):
     return [a, 1]  # here
 
 
-@refused("generators cannot be compiled")
-def generator(a):
-    yield a[0]  # here
+@refused("cannot yield inside a try statement with finally")
+def generator_with_cleanup(a):
+    try:  # here
+        yield a[0]
+    finally:
+        a[0] = 0
 
 
 @refused("cannot assign to the outer variable 'CASES'")

@@ -9,7 +9,7 @@ use super::{Compiled, Container, ForeignCalls, Type, word_count};
 pub struct Effects {
     /// Python lists and sets among the arguments may change.
     pub changes_lists: bool,
-    /// An array argument may end up in a container that outlives the call, so it needs an owner.
+    /// An array argument may outlive the call in a container or a generator, so it needs an owner.
     pub keeps_arrays: bool,
     /// It may write to memory that an argument leads to.
     pub writes: bool,
@@ -40,7 +40,9 @@ impl Effects {
     pub(super) fn of(compiled: &Compiled, parameters: &[Type]) -> Self {
         let Compiled { module, result, foreign_calls, .. } = compiled;
         let takes = |test: fn(&Type) -> bool| parameters.iter().any(|ty| ty.contains(&test));
-        let keeps_arrays = |ty: &Type| is_shared(ty) && ty.contains(&is_memory);
+        let keeps_arrays = |ty: &Type| {
+            (is_shared(ty) || matches!(ty, Type::Generator(..))) && ty.contains(&is_memory)
+        };
         let code = effects::Effects::of(module, compiled.function);
         let mut containers = Vec::new();
         find_containers(parameters, Some(0), false, &mut containers);
@@ -93,6 +95,7 @@ fn find_containers(
                 found.extend(is_shared.then(|| SharedContainer { ty: ty.clone(), word }));
                 find_containers(items, None, is_shared, found);
             }
+            Type::Generator(_, arguments) => find_containers(arguments, None, is_in_shared, found),
             Type::Optional(_) => {
                 find_containers(ty.inner(), word.map(|word| word + 1), is_in_shared, found)
             }
@@ -114,6 +117,6 @@ fn is_memory(ty: &Type) -> bool {
 fn is_mutable(ty: &Type) -> bool {
     match ty {
         Type::Array(array) => array.writable,
-        _ => matches!(ty, Type::Record(_, true) | Type::Container(..)),
+        _ => matches!(ty, Type::Record(_, true) | Type::Generator(..) | Type::Container(..)),
     }
 }

@@ -129,6 +129,10 @@ impl Function {
         self.reset_dispatch();
     }
 
+    pub fn specialisation_count(&self) -> usize {
+        self.specialisations.with(|known| known.len())
+    }
+
     /// Makes later calls compile again.
     pub fn forget(&self) {
         drop(self.specialisations.with(std::mem::take));

@@ -14,6 +14,7 @@ use super::{
     CallFrame, Compiler, Effects, Raise, Signature, Type, compile, entry, forecast, owner_words,
     word_count,
 };
+use super::{Compiled, Resumer};
 use crate::program::Program;
 use crate::routines::drop_calls;
 use crate::tier::{BaselineTimer, Urgency};
@@ -23,6 +24,8 @@ pub struct Specialisation {
     pub parameters: Vec<Type>,
     pub result: Type,
     pub effects: Effects,
+    /// The code that resumes each type of generator that the result can lead to.
+    pub resumers: Vec<Self>,
     pub(super) program: Program,
     pub(super) sources: Sources,
     loop_depth: usize,
@@ -44,8 +47,17 @@ impl Specialisation {
         let Signature { parameters, result } = signature;
         let compiled = compile(compiler.host, compiler.function, parameters, result.as_ref());
         let compiled = compiled.map_err(Error::Compile)?;
+        let resumers =
+            compiled.resumers.iter().cloned().map(|Resumer { frame, function, result }| {
+                Self::of(Compiled { function, result, ..compiled.clone() }, &[frame])
+            });
+        let resumers = resumers.collect::<Result<_>>()?;
+        Ok(Self { resumers, ..Self::of(compiled, parameters)? })
+    }
+
+    fn of(compiled: Compiled, parameters: &[Type]) -> Result<Self> {
         let effects = Effects::of(&compiled, parameters);
-        let super::Compiled { mut module, sources, function, result, raises, .. } = compiled;
+        let Compiled { mut module, sources, function, result, raises, .. } = compiled;
         if effects.foreign_calls.generator && !effects.is_parallel {
             // The host's lock on a generator is enough for one thread.
             drop_calls(&mut module, &[Routine::LockGenerator, Routine::UnlockGenerator]);
@@ -60,7 +72,8 @@ impl Specialisation {
         let entry = entry::over_frame(&mut module, function);
         let program = Program::function(name, (module, entry), false)?;
         Ok(Self {
-            parameters: parameters.clone(),
+            parameters: parameters.into(),
+            resumers: Vec::new(),
             effects,
             loop_depth: forecast::loop_depth(&program),
             program,

@@ -49,6 +49,11 @@ impl Code<'_> {
         self.fail_if(is_missing, ErrorKind::Memory, "cannot allocate {0} bytes", &[bytes]);
     }
 
+    /// What emits the changes of counts, apart from any frame.
+    pub fn counter(&mut self) -> Counter<'_> {
+        Counter { builder: &mut self.builder, retain: Routine::Retain, release: Routine::Release }
+    }
+
     /// The innermost frame, and what emits the changes of counts in it.
     pub fn counting(&mut self) -> (&mut LocalFrame, Counter<'_>) {
         let (innermost, builder) = (self.frames.len() - 1, &mut self.builder);
@@ -67,7 +72,7 @@ impl Code<'_> {
         let is_temporary =
             |owner: &Value| self.frames.iter().any(|frame| frame.stack().find(*owner).is_some());
         if !owners.iter().all(is_temporary) {
-            owners.iter().for_each(|owner| self.counting().1.retain(*owner));
+            owners.iter().for_each(|owner| self.counter().retain(*owner));
             self.adopt(owners);
         }
     }
@@ -112,9 +117,9 @@ impl Code<'_> {
     /// Overwrites a value in a heap block.
     pub fn replace_words(&mut self, address: Value, ty: &Type, parts: &[Value]) {
         let old = if ty.has_owners() { self.load_words(ty, address) } else { Vec::new() };
-        owners(ty, parts).into_iter().for_each(|owner| self.counting().1.retain(owner));
+        owners(ty, parts).into_iter().for_each(|owner| self.counter().retain(owner));
         self.store_words(address, parts);
-        owners(ty, &old).into_iter().for_each(|owner| self.counting().1.release(owner));
+        owners(ty, &old).into_iter().for_each(|owner| self.counter().release(owner));
     }
 
     /// Calls a function of the interpreter, which takes the GIL.

@@ -14,14 +14,16 @@ use crate::{BLOCK_HEADER, Element, Foreign, ForeignKind, Layout, Type};
 /// A longer tuple of constants is indexed as a table.
 const MAX_SELECTED: usize = 4;
 
-/// Gives the parts of the result. [`Op::Get`] and [`Op::Call`] are left to the caller, which knows
-/// the locals and the functions.
+/// Gives the parts of the result. The operations on locals and on other functions are left to the
+/// caller, which knows those.
 pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> Vec<Value> {
     let words: Vec<_> = operands.iter().flat_map(|operand| &operand.1).copied().collect();
     let builder = &mut code.builder;
     match op {
         Op::Pure(op) => return op.apply(builder, operands, result),
-        Op::Get(_) | Op::Call(_) => unreachable!("the caller emits {op:?}"),
+        Op::Get(_) | Op::Call(_) | Op::Start(_) | Op::Resume(_) => {
+            unreachable!("the caller emits {op:?}")
+        }
         Op::Check(kind, message) => code.fail_if(words[0], *kind, message, &words[1..]),
         Op::Position { wraps, message } => {
             let position = if *wraps { View::wrap(builder, words[0], words[1]) } else { words[0] };

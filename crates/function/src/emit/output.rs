@@ -3,6 +3,8 @@
 use hotloop_ir::{FunctionId, Module, SiteId, TableId};
 use rustc_hash::FxHashMap;
 
+use super::generators::Machine;
+use crate::GeneratorId;
 use crate::typed::{self, Op, Program, Stmt};
 use crate::{ForeignCalls, ForeignKind, Raise, Static};
 
@@ -28,6 +30,7 @@ pub struct Output {
     pub module: Module,
     /// By the position of a typed function.
     pub emitted: Vec<Option<Emitted>>,
+    pub machines: FxHashMap<GeneratorId, Machine>,
     pub raises: FxHashMap<SiteId, Raise>,
     /// These tables stay empty until every site is known.
     pub site_tests: Vec<(TableId, SiteTest)>,

@@ -52,9 +52,11 @@ impl Effects {
     }
 }
 
-/// The containers and cells that a value of this type is, or can lead to.
+/// The containers, cells and frames that a value of this type is, or can lead to.
 fn stores_in<'a>(ty: &'a Type, found: &mut Vec<&'a Type>) {
-    found.extend(matches!(ty, Type::Container(..) | Type::Cells(_)).then_some(ty));
+    found.extend(
+        matches!(ty, Type::Generator(..) | Type::Container(..) | Type::Cells(_)).then_some(ty),
+    );
     ty.inner().iter().for_each(|inner| stores_in(inner, found));
 }
 

@@ -18,10 +18,12 @@
 //! |---|---|
 //! | `loader` | Parses and resolves each function once. |
 //! | `variants` | Finds or infers the variant of a function for some arguments. |
+//! | `boundary` | Finds what the entry can hand to the interpreter. |
 //! | `context`, `effects` | Hold the tree, the effects and the error of one pass. |
 //! | `operations` | Types operators, conversions and calls. It sees no syntax and no variables. |
 //! | `walk` | Types expressions and statements, and tracks the variables on each path. |
 
+mod boundary;
 mod context;
 mod effects;
 mod error;
@@ -33,8 +35,10 @@ mod walk;
 
 use hotloop_ir::Diagnostic;
 
+use crate::infer::boundary::{Boundary, Obstacle, starter};
 use crate::infer::error::{Error, Result};
-use crate::infer::variants::{Instance, Mode, Variant, Variants};
+use crate::infer::variants::{Mode, Variant, Variants};
+use crate::typed::FunctionId;
 use crate::typed::{Program, Strength};
 use crate::{Answer, Handle, Host, Type};
 
@@ -47,11 +51,12 @@ pub fn infer(
 ) -> Answer<Program> {
     let mut variants = Variants::new(host);
     match infer_entry(&mut variants, function, arguments, result) {
-        Ok(Instance { id, effects, .. }) => Ok(Program {
+        Ok((id, Boundary { escaping, frees_in_containers })) => Ok(Program {
             functions: variants.functions,
             entry: id,
+            escaping,
             sources: variants.loader.sources,
-            frees_in_containers: effects.frees_in(arguments),
+            frees_in_containers,
         }),
         Err(Error::Invalid(diagnostic) | Error::Undetermined(diagnostic)) => {
             Err(diagnostic.render(&variants.loader.sources))
@@ -65,7 +70,7 @@ fn infer_entry(
     function: Handle,
     arguments: &[Type],
     result: Option<&Type>,
-) -> Result<Instance> {
+) -> Result<(FunctionId, Boundary)> {
     let source = variants.loader.load(variants.host, function, None)?;
     let variant = Variant {
         function: source.scope.id,
@@ -78,19 +83,23 @@ fn infer_entry(
         result: result.cloned(),
         call_site: None,
     };
-    let (instance, name) = (variants.entry(&source, &variant), &source.scope.tree.name);
-    let (problem, help) = match &instance {
-        _ if variants.is_exhausted() => (
-            "is too large once its loops over tuples are unrolled and its callees are typed".into(),
-            "loop over arrays or lists, and pass fewer combinations of types",
-        ),
-        Ok(Instance { result: ty, .. }) if ty.is_open() => {
-            (format!("returns a {ty}, and nothing says what it holds"), Type::HINT)
-        }
-        Ok(Instance { result: ty, .. }) if ty.is_internal() => {
-            (format!("cannot return {ty} to Python"), "return an array or a list")
-        }
-        _ => return instance,
+    let instance = match source.scope.is_generator {
+        true => starter(variants, &source, variant),
+        false => variants.entry(&source, &variant),
     };
-    Err(Diagnostic::new(format!("{name} {problem}"), source.scope.tree.span).with_help(help).into())
+    let Obstacle { problem, help } = match instance {
+        _ if variants.is_exhausted() => Obstacle {
+            problem:
+                "is too large once its loops over tuples are unrolled and its callees are typed"
+                    .into(),
+            help: "loop over arrays or lists, and pass fewer combinations of types",
+        },
+        Ok(instance) => match Boundary::of(variants, arguments, &instance)? {
+            Ok(boundary) => return Ok((instance.id, boundary)),
+            Err(obstacle) => obstacle,
+        },
+        Err(error) => return Err(error),
+    };
+    let tree = &source.scope.tree;
+    Err(Diagnostic::new(format!("{} {problem}", tree.name), tree.span).with_help(help).into())
 }

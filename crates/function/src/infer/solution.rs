@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hotloop_ir::Span;
 use hotloop_syntax::ast::NodeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Type;
-use crate::resolve::Symbol;
+use crate::resolve::{Location, Symbol};
 use crate::rules::unify;
 use crate::typed::{Operand, Strength};
 
@@ -115,6 +116,11 @@ pub struct Solution {
     /// The variables that have a value before a `prange` loop which makes them private, and so have
     /// none after it.
     pub lost_in_parallel: FxHashSet<Symbol>,
+    /// The variables that lie in cells because a closure outlives one of their values, each with
+    /// its cell's allocation site.
+    shared: BTreeMap<Symbol, Location>,
+    /// Whether that has just grown. The types of closures then change, wherever they are held.
+    has_new_cell: bool,
     /// A number for each item of each unrolled loop, by the copy that the loop lies in.
     copies: FxHashMap<(usize, usize), usize>,
     result: Option<Joined>,
@@ -136,6 +142,10 @@ impl Solution {
     /// Ends a pass, and says whether another is needed.
     pub fn end_pass(&mut self) -> bool {
         self.is_result_used = false;
+        if std::mem::take(&mut self.has_new_cell) {
+            self.sites.clear();
+            self.has_retyped = true;
+        }
         if std::mem::take(&mut self.has_retyped) {
             self.joins.clear();
             self.result.take_if(|_| !self.is_result_given);
@@ -207,6 +217,18 @@ impl Solution {
     pub fn copy(&mut self, outer: usize, item: usize) -> usize {
         let next = self.copies.len() + 1;
         *self.copies.entry((outer, item)).or_insert(next)
+    }
+
+    /// Puts a variable in a cell from the next pass on. `span` is the code that needs that.
+    pub fn share(&mut self, symbol: Symbol, span: Span) {
+        self.shared.entry(symbol).or_insert_with(|| {
+            (self.has_changed, self.has_new_cell) = (true, true);
+            Location { node: NodeId::fresh(), span }
+        });
+    }
+
+    pub fn shared(&self) -> &BTreeMap<Symbol, Location> {
+        &self.shared
     }
 
     /// Notes that the function allocates at `site`, and gives the item types if they are known.

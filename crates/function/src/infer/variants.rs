@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::infer::effects::Effects;
 use crate::infer::error::{Error, Result};
 use crate::infer::loader::{Loader, Source};
+use crate::infer::operations::generators::Generators;
 use crate::infer::solution::Solution;
 use crate::infer::walk::infer_pass;
 use crate::typed::{Function, FunctionId, Operand, Strength};
@@ -119,6 +120,7 @@ pub struct Variants<'h> {
     /// The functions that copy an array of each type.
     pub copiers: FxHashMap<Type, FunctionId>,
     pub widened_items: WidenedItems,
+    pub generators: Generators,
     /// The variant that is being inferred, after those that wait for it.
     stack: Vec<Pending>,
     instances: FxHashMap<Variant, Result<Instance>>,
@@ -131,7 +133,19 @@ impl<'h> Variants<'h> {
     pub fn new(host: &'h mut dyn Host) -> Self {
         let (loader, functions, copiers, widened_items, stack, instances, history, steps) =
             Default::default();
-        Self { host, loader, functions, copiers, widened_items, stack, instances, history, steps }
+        let generators = Generators::default();
+        Self {
+            host,
+            generators,
+            loader,
+            functions,
+            copiers,
+            widened_items,
+            stack,
+            instances,
+            history,
+            steps,
+        }
     }
 
     /// That of the variant that is being inferred.

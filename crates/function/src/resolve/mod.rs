@@ -14,6 +14,7 @@
 //! ```
 
 mod folding;
+mod generators;
 mod jumps;
 mod names;
 pub mod prange;
@@ -30,6 +31,7 @@ use hotloop_syntax::visit::walk_statements;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use folding::fold_literals;
+pub use generators::{GENERATOR_EXPRESSION, has_yield};
 pub use jumps::Jumps;
 pub use names::resolve;
 
@@ -71,11 +73,12 @@ pub struct Variable {
     pub cell: Option<Location>,
 }
 
-/// A decorated function, or a `def` or a `lambda` inside one.
+/// A decorated function, or a `def`, a `lambda` or a generator expression inside one.
 pub struct FunctionScope {
     pub id: NodeId,
     pub tree: Arc<FunctionDef>,
     pub parent: Option<NodeId>,
+    pub is_generator: bool,
     /// The variable to which its `def` binds it, if it is an inner function.
     pub symbol: Option<Symbol>,
     /// The variables of the functions around it that it uses, or that functions inside it use.
@@ -100,7 +103,7 @@ pub struct Resolution {
     nested_walruses: FxHashSet<NodeId>,
 }
 
-/// The variables that some statements may change. Cells are left out, as no path has its own.
+/// The variables that some statements may change.
 #[derive(Default)]
 pub struct Changes {
     pub assigned: BTreeSet<Symbol>,
@@ -140,19 +143,32 @@ impl Resolution {
         self.nested_walruses.contains(&expr.id)
     }
 
+    /// Whether a run of `scope` gives a variable one value and reads it at most once. An iterator
+    /// in such a variable need not remember its position.
+    pub fn is_read_once(&self, scope: &FunctionScope, symbol: Symbol) -> bool {
+        let Variable { name, has_one_binding, is_walrus_target, is_captured, .. } =
+            self.variable(symbol);
+        let is_parameter = scope.tree.parameters.iter().any(|it| *it.name == **name);
+        (*has_one_binding && !is_walrus_target && !is_captured)
+            && generators::Mentions::count(name, &scope.tree.body) + usize::from(is_parameter) <= 2
+    }
+
     /// What `body` changes, with the `target` of the loop that it belongs to.
     pub fn changes(&self, scope: &FunctionScope, body: &[Stmt], target: Option<&Expr>) -> Changes {
         let mut changes = Changes::default();
-        let mut assign = |name: &str| {
-            let symbol = scope.symbol_named(name);
-            changes.assigned.extend(symbol.filter(|it| self.variable(*it).cell.is_none()));
-        };
+        let mut assign = |name: &str| changes.assigned.extend(scope.symbol_named(name));
         bound_names(body, &mut assign);
         target.inspect(|target| target.target_names(&mut assign));
         walk_statements(body, &mut |statement| {
-            if let StmtKind::Delete(targets) = &statement.kind {
-                let mut delete = |name: &str| changes.deleted.extend(scope.symbol_named(name));
-                targets.iter().for_each(|target| target.target_names(&mut delete));
+            let mut delete = |name: &str| changes.deleted.extend(scope.symbol_named(name));
+            match &statement.kind {
+                StmtKind::Delete(targets) => {
+                    targets.iter().for_each(|target| target.target_names(&mut delete))
+                }
+                StmtKind::Try { handlers, .. } => {
+                    handlers.iter().filter_map(|clause| clause.name.as_deref()).for_each(delete)
+                }
+                _ => {}
             }
         });
         changes

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use hotloop_syntax::ast::{Comprehension, Expr, ExprKind, FunctionDef, NodeId, Stmt, StmtKind};
 use hotloop_syntax::scoping::bound_names;
-use hotloop_syntax::visit::walk_statements;
+use hotloop_syntax::visit::{walk_expressions, walk_statements};
 use rustc_hash::FxHashMap;
 
+use super::generators::{function_of, has_yield};
 use super::{FunctionScope, Location, Resolution, Symbol, Variable};
 use crate::with_room;
 
@@ -82,6 +83,7 @@ impl Resolver {
             id,
             tree: tree.clone(),
             parent: self.stack.last().map(|outer| outer.scope.id),
+            is_generator: has_yield(&tree.body),
             symbol,
             captures: BTreeSet::new(),
             cells: Vec::new(),
@@ -139,9 +141,28 @@ impl Resolver {
                 let symbol = self.look_up(name);
                 self.resolution.symbols.extend(symbol.map(|symbol| (expr.id, symbol)));
             }
-            ExprKind::ListComp { elt, generators }
-            | ExprKind::SetComp { elt, generators }
-            | ExprKind::GeneratorExp { elt, generators } => self.comprehension(&[elt], generators),
+            ExprKind::ListComp { elt, generators } | ExprKind::SetComp { elt, generators } => {
+                self.comprehension(&[elt], generators)
+            }
+            // This one is unrolled where it stands, so that its items can differ in type.
+            ExprKind::Call { func, args, .. }
+                if func.as_name() == Some("tuple")
+                    && let [Expr { kind: ExprKind::GeneratorExp { elt, generators }, .. }] =
+                        &args[..] =>
+            {
+                self.expression(func);
+                self.comprehension(&[elt], generators)
+            }
+            ExprKind::GeneratorExp { elt, generators } => {
+                self.expression(&generators[0].iter);
+                let inner = Arc::new(function_of(elt, generators, expr.span));
+                walk_expressions(&inner.body, &mut |part| {
+                    if let ExprKind::NamedExpr { .. } = part.kind {
+                        self.resolution.nested_walruses.insert(part.id);
+                    }
+                });
+                self.function(expr.id, &inner, None);
+            }
             ExprKind::DictComp { key, value, generators } => {
                 self.comprehension(&[key, value], generators)
             }

@@ -39,7 +39,7 @@ pub use operand::{Number, Operand, Origin, Strength, Word};
 pub use pure::{Parts, Pure, range_of, slice_of};
 
 use crate::resolve::Symbol;
-use crate::{Layout, Raise, Static, Type, with_room};
+use crate::{GeneratorId, Layout, Raise, Static, Type, with_room};
 
 /// A position in [`Program::functions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,10 +57,19 @@ pub struct Local(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(pub usize);
 
+/// A generator function, whose [`Function::result`] is the type of its items.
+#[derive(Clone, Copy, Debug)]
+pub struct Generator {
+    pub id: GeneratorId,
+    pub function: FunctionId,
+}
+
 pub struct Program {
     /// Some are left over from passes of inference before the last, and are never called.
     pub functions: Vec<Function>,
     pub entry: FunctionId,
+    /// The generators that the interpreter may resume, each with the type of its frame.
+    pub escaping: Vec<(Type, Generator)>,
     pub sources: Sources,
     /// Whether it may free memory of a container among the entry's arguments.
     pub frees_in_containers: bool,
@@ -129,7 +138,9 @@ pub enum Stmt {
     /// Goes to the end of a block or a loop.
     Break(Label),
     Continue(Label),
+    /// In a generator, it has no value and means that there are no more items.
     Return(Operand),
+    Yield(Operand),
     Raise {
         raise: Raise,
         arguments: Operand,
@@ -166,6 +177,7 @@ pub enum Header {
         schedule: Schedule,
     },
     Elements(Elements),
+    Yields(Yields),
     /// Keeps the parallel loops in it on one thread if the condition holds.
     InOrderIf(Word),
     /// Releases, at its end, the references that operations in it have made. Its values stay
@@ -186,6 +198,15 @@ pub struct Elements {
     /// A tuple with the current element of each array, as a view with no dimensions.
     pub views: Value,
     pub schedule: Schedule,
+}
+
+/// A loop over what an unstarted generator yields. Its label can only be continued.
+pub struct Yields {
+    pub label: Label,
+    pub span: Span,
+    pub generator: Generator,
+    pub arguments: Operand,
+    pub item: Value,
 }
 
 /// Writes the traversal once for both kinds of reference.
@@ -210,6 +231,16 @@ macro_rules! blocks {
 impl Stmt {
     blocks!(blocks, iter);
     blocks!(blocks_mut, iter_mut, mut);
+
+    /// The function whose code this statement needs.
+    fn callee(&self) -> Option<FunctionId> {
+        match self {
+            Self::Let { op: Op::Call(callee), .. } => Some(*callee),
+            Self::Let { op: Op::Start(generator) | Op::Resume(generator), .. }
+            | Self::Nested(Header::Yields(Yields { generator, .. }), _) => Some(generator.function),
+            _ => None,
+        }
+    }
 }
 
 /// Calls `visit` on each statement at any depth, parents first.
@@ -256,15 +287,16 @@ impl Function {
 impl Program {
     /// The entry and the functions that it can reach, in the order of their first calls.
     pub fn reached(&self) -> Vec<FunctionId> {
-        let (mut reached, mut next) = (vec![self.entry], 0);
+        let escaping = self.escaping.iter().map(|(_, generator)| generator.function);
+        let (mut reached, mut next) = (Vec::from_iter([self.entry].into_iter().chain(escaping)), 0);
         let mut is_reached = vec![false; self.functions.len()];
-        is_reached[self.entry.0] = true;
+        reached.iter().for_each(|id| is_reached[id.0] = true);
         while let Some(&id) = reached.get(next) {
             walk(&self.functions[id.0].body.body, &mut |statement| {
-                if let Stmt::Let { op: Op::Call(callee), .. } = statement
+                if let Some(callee) = statement.callee()
                     && !std::mem::replace(&mut is_reached[callee.0], true)
                 {
-                    reached.push(*callee);
+                    reached.push(callee);
                 }
             });
             next += 1;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hotloop_ir::{ErrorKind, Routine};
 
+use super::Generator;
 use super::{FunctionId, Local, Pure};
 use crate::{Foreign, ForeignKind, Layout};
 
@@ -80,6 +81,10 @@ pub enum Op {
 
     /// `arguments...`, and then the variables that a closure has captured.
     Call(FunctionId),
+    /// `unstarted`: a frame for a generator, which keeps its arguments alive.
+    Start(Generator),
+    /// `frame`: runs a generator to its next yield. Gives the item as an optional.
+    Resume(Generator),
     /// `arguments...`: calls the interpreter, by a record that the host has made for this function.
     CallPython {
         function: Rc<str>,
@@ -116,7 +121,10 @@ impl Op {
     /// Whether its result comes with a reference to each of its owners.
     pub fn gives_references(&self) -> bool {
         use Op::*;
-        matches!(self, Allocate | NewContainer | NewCells | Call(_) | CallPython { .. })
+        matches!(
+            self,
+            Start(_) | Resume(_) | Allocate | NewContainer | NewCells | Call(_) | CallPython { .. }
+        )
     }
 
     /// Whether it may be dropped if its result is not used.

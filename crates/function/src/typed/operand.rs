@@ -294,7 +294,7 @@ impl Operand {
         match (self.array(), &self.ty) {
             (Some(array), _) => Type::Array(array.clone()),
             (_, Type::Text(..)) => Type::Str,
-            (_, ty) => ty.clone(),
+            (_, ty) => started(ty),
         }
     }
 
@@ -351,6 +351,19 @@ impl Operand {
             words,
             is_literal: self.is_literal(),
         })
+    }
+}
+
+/// A type once the generator that leads it has a frame.
+fn started(ty: &Type) -> Type {
+    match ty {
+        Type::Internal(Internal::Unstarted(id), arguments) => {
+            Type::Generator(*id, arguments.clone())
+        }
+        Type::Internal(kind @ (Internal::Enumerate | Internal::Zip), members) => {
+            Type::Internal(kind.clone(), members.iter().map(started).collect())
+        }
+        other => other.clone(),
     }
 }
 

@@ -116,6 +116,8 @@ impl Printer<'_> {
     fn op(&self, op: &Op) -> String {
         match op {
             Op::Call(id) => format!("call {}", self.function_name(*id)),
+            Op::Start(it) => format!("start {}", self.function_name(it.function)),
+            Op::Resume(it) => format!("resume {}", self.function_name(it.function)),
             Op::CallPython { function, .. } => format!("call Python's {function}"),
             Op::CallForeign(_) | Op::CallByReference { .. } => "call C".into(),
             Op::Check(kind, message) => format!("raise {kind}({message:?}) if "),
@@ -151,6 +153,14 @@ impl Printer<'_> {
                 self.operand(shape),
                 suffix(schedule)
             ),
+            Header::Yields(Yields { label, generator, arguments, item, .. }) => {
+                let (name, item) = (self.function_name(generator.function), self.value(*item));
+                format!(
+                    "for L{} {item} in {name}({})",
+                    label.0,
+                    self.operands(&arguments.members())
+                )
+            }
             Header::InOrderIf(condition) => format!("in order if {}", self.condition(*condition)),
             Header::Temporaries { .. } => "with temporaries".into(),
         }
@@ -193,6 +203,7 @@ impl Printer<'_> {
             Stmt::Break(label) => format!("break L{}", label.0),
             Stmt::Continue(label) => format!("continue L{}", label.0),
             Stmt::Return(value) => format!("return {}", self.operand(value)),
+            Stmt::Yield(item) => format!("yield {}", self.operand(item)),
             Stmt::Raise { raise, arguments, .. } => {
                 format!("raise {}{}", Type::Static(raise.class.clone()), self.operand(arguments))
             }

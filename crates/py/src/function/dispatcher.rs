@@ -13,7 +13,9 @@ use pyo3::{Borrowed, ffi};
 
 use super::call_guard::CallGuard;
 use super::generators::GeneratorLocks;
+use super::iterator::Creator;
 use super::parameters::Parameters;
+use super::read::Origins;
 use super::read::Reader;
 use super::{Interpreter, container, export, failure, types};
 use crate::classify::NumPy;
@@ -21,6 +23,10 @@ use crate::errors;
 use crate::gil::{self, Gil, guards_containers};
 use crate::report::Report;
 use crate::vectorcall::{self, Callable};
+use hotloop_driver::function::{Handle, Static, Type, TypeCode};
+
+/// Beyond this many variants, those for functions as arguments are left to stand-ins.
+const MAX_OWN_VARIANTS: usize = 64;
 
 /// A subclass has the attributes `_definition`, and `_kept`: a dict for what the code refers to.
 #[pyclass(frozen, subclass, module = "hotloop._hotloop")]
@@ -28,6 +34,8 @@ pub struct Dispatcher {
     entry: ffi::vectorcallfunc,
     function: Function,
     options: OnceCell<CallOptions>,
+    /// Its type as an argument.
+    code: OnceCell<TypeCode>,
 }
 
 /// How the function is called, as its definition says.
@@ -46,7 +54,12 @@ impl CallOptions {
 impl Default for Dispatcher {
     fn default() -> Self {
         let entry = vectorcall::entry::<Self>;
-        Self { entry, function: Function::default(), options: OnceCell::new() }
+        Self {
+            entry,
+            function: Function::default(),
+            options: OnceCell::new(),
+            code: OnceCell::new(),
+        }
     }
 }
 
@@ -63,47 +76,98 @@ impl Callable for Dispatcher {
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, options) = (this.py(), call_options(this)?);
         let mut reader = Reader::new(py, NumPy::get(py)?);
-        let specialisation = &*prepare(this, options, values, names, &mut reader)?.specialisation;
-        let (effects, always_optimised) =
-            (&specialisation.effects, this.get().function.is_always_optimised());
-        if effects.needs_gil() {
-            let mut gil = Gil::new(py);
-            let awaited = specialisation
-                .await_code(&reader.words, always_optimised, &mut || gil.should_stop());
-            awaited.map_err(|error| errors::to_python(gil.take(), *error))?;
-        }
-        let locks = match effects.foreign_calls.generator {
-            true => Some(GeneratorLocks::acquire(&reader.origins, values, effects)?),
-            false => None,
-        };
-        let outcome =
-            container::exclusively(py, guards_containers(effects, options.nogil), || {
-                let (mut guard, words) =
-                    (CallGuard::new(py, effects, options.nogil), &mut reader.words);
-                guard.start(words)?;
-                // SAFETY: the dispatch entry converted the words to the parameters' types, and the caller and the
-                // reader keep what they refer to alive.
-                PyResult::Ok(unsafe {
-                    specialisation.call(words, always_optimised, &mut || guard.should_stop())
-                })
-            })?;
-        drop(locks);
-        let mut result = match outcome {
-            // SAFETY: the words are the call's result.
-            Ok(words) => unsafe {
-                let result = reader.origins.value(&specialisation.result, words);
-                specialisation.release(words);
-                result
+        read_arguments(this, options, values, names, &mut reader)?;
+        let entry = match this.get().function.entry(&reader.key) {
+            Some(entry) => entry,
+            None => match stand_in(this, values)? {
+                Some(other) => return Self::call(&other, values, names),
+                None => add_entry(this, &reader.key)?,
             },
-            Err(Stopped::Failed(failure)) => Err(failure::to_python(py, &failure)),
-            Err(Stopped::Error(error)) => Err(errors::to_python(py, *error)),
         };
-        if reader.origins.made.is_some() {
-            let written = reader.origins.write_back(effects.changes_lists);
-            result = result.and_then(|result| written.map(|()| result));
+        convert_arguments(entry, &mut reader)?;
+        let specialisation = &entry.specialisation;
+        if !specialisation.resumers.is_empty() {
+            note_creator(this, specialisation, &mut reader.origins);
         }
-        result.and_then(|result| errors::issue_warnings(py).map(|()| result))
+        // SAFETY: the words have been converted to the parameters' types, and the caller and the
+        // reader keep what they refer to alive. The result's words are of the result's type.
+        unsafe {
+            run(this, specialisation, &mut reader, values, |origins, words| {
+                origins.value(&specialisation.result, words)
+            })
+        }
     }
+}
+
+impl Dispatcher {
+    /// Nothing here keeps the function alive. Whoever keeps the code must keep the function too.
+    pub(super) fn type_code(this: &Bound<'_, Self>) -> TypeCode {
+        let handle = Handle(this.as_ptr().expose_provenance() as u64);
+        *this.get().code.get_or_init(|| TypeCode::intern(&Type::Static(Static::Function(handle))))
+    }
+}
+
+#[cold]
+fn note_creator(
+    this: &Bound<'_, Dispatcher>,
+    specialisation: &Arc<Specialisation>,
+    origins: &mut Origins,
+) {
+    let (made, specialisation) = (origins.made(), specialisation.clone());
+    let adapted = made.objects.iter().map(|object| object.clone().unbind()).collect();
+    let creator = Creator { function: this.clone().unbind(), specialisation, adapted };
+    made.creator = Some(Arc::new(creator));
+}
+
+/// Runs some code of the function `this` on the reader's words, which were read from `values`.
+///
+/// # Safety
+/// The words are live values of the specialisation's parameters.
+#[inline(always)]
+pub(super) unsafe fn run<'py, R>(
+    this: &Bound<'py, Dispatcher>,
+    specialisation: &Specialisation,
+    reader: &mut Reader<'py>,
+    values: &[Borrowed<'_, 'py, PyAny>],
+    read_result: impl FnOnce(&Origins<'py>, &[u64]) -> PyResult<R>,
+) -> PyResult<R> {
+    let (py, options) = (this.py(), call_options(this)?);
+    let (effects, always_optimised) =
+        (&specialisation.effects, this.get().function.is_always_optimised());
+    if effects.needs_gil() {
+        let mut gil = Gil::new(py);
+        let awaited =
+            specialisation.await_code(&reader.words, always_optimised, &mut || gil.should_stop());
+        awaited.map_err(|error| errors::to_python(gil.take(), *error))?;
+    }
+    let locks = match effects.foreign_calls.generator {
+        true => Some(GeneratorLocks::acquire(&reader.origins, values, effects)?),
+        false => None,
+    };
+    let outcome = container::exclusively(py, guards_containers(effects, options.nogil), || {
+        let (mut guard, words) = (CallGuard::new(py, effects, options.nogil), &mut reader.words);
+        guard.start(words)?;
+        // SAFETY: the caller's promise.
+        PyResult::Ok(unsafe {
+            specialisation.call(words, always_optimised, &mut || guard.should_stop())
+        })
+    })?;
+    drop(locks);
+    let mut result = match outcome {
+        // SAFETY: the words are the call's result.
+        Ok(words) => unsafe {
+            let result = read_result(&reader.origins, words);
+            specialisation.release(words);
+            result
+        },
+        Err(Stopped::Failed(failure)) => Err(failure::to_python(py, &failure)),
+        Err(Stopped::Error(error)) => Err(errors::to_python(py, *error)),
+    };
+    if reader.origins.made.is_some() {
+        let written = reader.origins.write_back(effects.changes_lists);
+        result = result.and_then(|result| written.map(|()| result));
+    }
+    result.and_then(|result| errors::issue_warnings(py).map(|()| result))
 }
 
 #[inline]
@@ -116,28 +180,49 @@ fn call_options<'a>(this: &'a Bound<'_, Dispatcher>) -> PyResult<&'a CallOptions
     this.get().options.get().map_or_else(|| load(this), Ok)
 }
 
-/// Reads the arguments into `reader`, finds or compiles their code, and converts them to its
-/// parameter types.
+/// Reads the key and the words of a call into `reader`.
 #[inline(always)]
-fn prepare<'a, 'py>(
-    this: &'a Bound<'py, Dispatcher>,
+fn read_arguments<'py>(
+    this: &Bound<'py, Dispatcher>,
     options: &CallOptions,
     values: &[Borrowed<'_, 'py, PyAny>],
     names: Option<&Bound<'py, PyTuple>>,
     reader: &mut Reader<'py>,
-) -> PyResult<&'a DispatchEntry> {
-    let function = &this.get().function;
-    reader.key.push(function.epoch());
-    options.parameters.bind(values, names, reader)?;
-    let entry = match function.entry(&reader.key) {
-        Some(entry) => entry,
-        None => compile(this, |compiler| function.add_entry(&reader.key, compiler))?,
-    };
+) -> PyResult<()> {
+    reader.key.push(this.get().function.epoch());
+    options.parameters.bind(values, names, reader)
+}
+
+/// Converts the arguments to the parameter types of their code.
+#[inline(always)]
+fn convert_arguments(entry: &DispatchEntry, reader: &mut Reader) -> PyResult<()> {
     if entry.specialisation.effects.keeps_arrays {
         reader.lend(0)?;
     }
-    entry.convert(&mut reader.words).map_err(|error| errors::to_python(this.py(), *error))?;
+    entry.convert(&mut reader.words).map_err(|error| errors::to_python(reader.origins.py, *error))
+}
+
+/// Finds or compiles the code for a key.
+#[cold]
+fn add_entry<'a>(this: &'a Bound<'_, Dispatcher>, key: &[u32]) -> PyResult<&'a DispatchEntry> {
+    let entry = compile(this, |compiler| this.get().function.add_entry(key, compiler))?;
+    types::keep(&Type::tuple(TypeCode::decode(&key[1..])), &kept(this)?);
     Ok(entry)
+}
+
+/// The function that should take a call in place of this one. See `hotloop._functions.stand_ins`.
+#[cold]
+fn stand_in<'py>(
+    this: &Bound<'py, Dispatcher>,
+    values: &[Borrowed<'_, 'py, PyAny>],
+) -> PyResult<Option<Bound<'py, Dispatcher>>> {
+    let function = &this.get().function;
+    if function.specialisation_count() < MAX_OWN_VARIANTS {
+        return Ok(None);
+    }
+    let question = (this, function.epoch(), PyTuple::new(this.py(), values)?);
+    let found = this.py().import("hotloop._functions.stand_ins")?.call_method1("find", question)?;
+    Ok(found.cast_into().ok())
 }
 
 fn kept<'py>(this: &Bound<'py, Dispatcher>) -> PyResult<Bound<'py, PyDict>> {
@@ -252,7 +337,9 @@ impl Dispatcher {
         let parameters = options.parameter_names();
         vectorcall::flatten(arguments, Some(keywords), |values, names| {
             let mut reader = Reader::new(py, NumPy::get(py)?);
-            let entry = prepare(this, options, values, Some(names), &mut reader)?;
+            read_arguments(this, options, values, Some(names), &mut reader)?;
+            let entry = add_entry(this, &reader.key)?;
+            convert_arguments(entry, &mut reader)?;
             let (mut gil, always_optimised) =
                 (Gil::new(py), this.get().function.is_always_optimised());
             let report = entry.specialisation.report(

@@ -14,6 +14,7 @@ mod export;
 pub mod failure;
 mod generators;
 mod interpreter;
+mod iterator;
 mod parameters;
 mod read;
 mod reflect;

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use hotloop_driver::function::{CallFrame, Layout, Type, TypeCode, number_words, strings};
 use hotloop_driver::limits::MAX_ARGUMENT_NESTING;
@@ -20,6 +21,8 @@ use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
 use super::container::Container;
+use super::dispatcher::Dispatcher;
+use super::iterator::Creator;
 use super::reflect::Reflections;
 use super::{helper, types};
 use crate::classify::{self, NumPy};
@@ -51,6 +54,8 @@ pub struct Made<'py> {
     /// Arrays in a form that compiled code cannot use, each with the copy that stands for it.
     pub copies: Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>,
     pub reflected: Reflections<'py>,
+    /// What the generators in the call's result need.
+    pub creator: Option<Arc<Creator>>,
 }
 
 impl<'py> Origins<'py> {
@@ -221,7 +226,10 @@ impl<'py> Reader<'py> {
     /// A buffer, a random generator, or a value that the code is compiled for, like a function.
     fn other(&mut self, object: &Bound<'py, PyAny>) -> PyResult<()> {
         static STATICS: TypeCodes = TypeCodes::new();
-        if let Some(code) = STATICS.get(object)? {
+        if let Ok(function) = object.cast::<Dispatcher>() {
+            self.key.push(Dispatcher::type_code(function).0);
+            return Ok(());
+        } else if let Some(code) = STATICS.get(object)? {
             self.key.push(code.0);
             return Ok(());
         }

@@ -98,14 +98,19 @@ pub fn kept_for_ever(py: Python<'_>) -> &Bound<'_, PyDict> {
 
 /// Keeps the objects that `ty` names for the life of the process.
 pub fn pin(py: Python<'_>, ty: &Type) {
+    keep(ty, kept_for_ever(py));
+}
+
+/// Keeps the objects that `ty` names for as long as `kept` lives.
+pub fn keep(ty: &Type, kept: &Bound<'_, PyDict>) {
     ty.contains(&|ty| {
         let named = match ty {
             Type::Tuple(Some(class), _) | Type::Static(Static::TupleClass(class)) => class.class,
             Type::Static(Static::Function(it) | Static::Exception(it) | Static::Opaque(it)) => *it,
-            Type::Static(Static::Type(inner)) => return (pin(py, inner), false).1,
+            Type::Static(Static::Type(inner)) => return (keep(inner, kept), false).1,
             _ => return false,
         };
-        _ = handle(&object(py, named), kept_for_ever(py));
+        _ = handle(&object(kept.py(), named), kept);
         false
     });
 }

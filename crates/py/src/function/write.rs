@@ -91,6 +91,7 @@ impl<'py> Origins<'py> {
                 Type::Optional(inner) if words[0] as u8 != 0 => self.value(inner, &words[1..]),
                 Type::Optional(_) | Type::None => Ok(py.None().into_bound(py)),
                 Type::Container(..) => self.container(ty, words[0]),
+                Type::Generator(..) => super::iterator::wrap(self, ty, Block::share(words[0])),
                 Type::Range => {
                     let [start, stop, step] = [0, 1, 2].map(|at| words[at] as isize);
                     Ok(PyRange::new_with_step(py, start, stop, step)?.into_any())
@@ -114,7 +115,7 @@ impl<'py> Origins<'py> {
                     _ => (words[0] as i64).into_bound_py_any(py),
                 },
                 Type::Static(value) => types::static_value(py, value),
-                Type::Cells(_) | Type::Generator(..) | Type::Internal(..) | Type::Unknown(_) => {
+                Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => {
                     Err(PyTypeError::new_err(format!("{ty} cannot leave compiled code")))
                 }
             }

@@ -16,6 +16,7 @@ use crate::infer::operations::branches::each_alternative;
 use crate::infer::operations::containers::items::constrain_by_method;
 use crate::infer::operations::convert::{convert, force, present};
 use crate::infer::operations::invoke::{bind_defined, call_closure, call_scalar};
+use crate::infer::operations::iteration::dict_view;
 use crate::infer::operations::library::{call_library, try_library};
 use crate::infer::operations::stencils::Stencil;
 use crate::infer::operations::text::string_method;
@@ -163,6 +164,9 @@ pub fn try_method(
     mut arguments: Arguments,
 ) -> Result<Option<Operand>> {
     constrain_by_method(cx, &receiver, name, &arguments.positional)?;
+    if let Some(view) = dict_view(&receiver, name).filter(|_| arguments.each().next().is_none()) {
+        return Ok(Some(view));
+    }
     let ty = receiver.computed_type();
     if let (Type::Tuple(Some(class), _), "_replace") = (&ty, name) {
         return replace_fields(cx, class, &receiver, arguments).map(Some);

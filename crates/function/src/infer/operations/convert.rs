@@ -8,6 +8,7 @@ use crate::infer::operations::arrays::assignment::materialise;
 use crate::infer::operations::arrays::views::{element_at_offset, load};
 use crate::infer::operations::branches::choose;
 use crate::infer::operations::containers::items::constrain_from;
+use crate::infer::operations::generators::{is_unstarted, start};
 use crate::infer::operations::iteration::length_of;
 use crate::infer::operations::mixed_signs::{as_either_sign, narrow_either_sign};
 use crate::infer::operations::text::call_python;
@@ -15,9 +16,10 @@ use crate::rules::{distance, is_integral, part_dtype};
 use crate::typed::{Number, Op, Operand, Pure, Word};
 use crate::{Element, Internal, Static, Type};
 
-/// Computes an array expression, and formats an f-string.
+/// Computes an array expression, formats an f-string, and gives a generator its frame.
 pub fn force(cx: &mut Context, operand: Operand) -> Result<Operand> {
     match &operand.ty {
+        ty if is_unstarted(ty) => start(cx, operand),
         Type::Internal(Internal::Fused(_), _) => materialise(cx, &operand),
         Type::Text(..) => call_python(cx, "builtins.str", &[operand], &Type::Str),
         _ => Ok(operand),
@@ -101,7 +103,10 @@ pub fn truth(cx: &mut Context, operand: Operand) -> Result<Word> {
             let element = load(cx, &first);
             truth(cx, element)?
         }
-        Type::Tuple(..) | Type::Container(..) | Type::Range => {
+        Type::Internal(Internal::View(_), _)
+        | Type::Tuple(..)
+        | Type::Container(..)
+        | Type::Range => {
             let length = length_of(cx, &operand)?;
             cx.builder.compare(CompareOp::Ne, length, Word::ZERO)
         }

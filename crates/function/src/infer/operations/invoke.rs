@@ -6,13 +6,17 @@ use hotloop_ir::Diagnostic;
 use hotloop_lower::binding::{Mismatch, Parameters};
 use hotloop_syntax::ast::{Parameter, ParameterKind};
 
+use crate::Internal;
 use crate::infer::context::Context;
 use crate::infer::effects::{note_changes, note_write};
 use crate::infer::error::{Result, refuse};
 use crate::infer::loader::Source;
 use crate::infer::operations::calls::Arguments;
 use crate::infer::operations::convert::{convert, force, try_type};
+use crate::infer::operations::generators::is_unstarted;
+use crate::infer::operations::iteration::{is_used_up, resumable};
 use crate::infer::variants::{Instance, Variant};
+use crate::resolve::GENERATOR_EXPRESSION;
 use crate::typed::{Op, Operand, Origin, Word};
 use crate::types::Closure;
 use crate::{Handle, Type};
@@ -96,13 +100,24 @@ pub fn bind_parameters(
 fn pass(
     cx: &mut Context,
     operand: &mut Operand,
-    parameter: Option<&Parameter>,
-    is_library: bool,
+    callee: &Source,
+    position: usize,
 ) -> Result<Vec<Option<u64>>> {
+    let (scope, is_library) = (&callee.scope, callee.definition.options.is_library);
+    let parameter = scope.tree.parameters.get(position);
     let annotation =
         parameter.filter(|_| is_library).and_then(|known| known.annotation.as_ref()?.as_name());
-    if annotation != Some("Elements") || operand.array().is_none() {
-        *operand = force(cx, operand.clone())?;
+    let is_left_to_callee = match annotation {
+        _ if !is_unstarted(&operand.ty) && !is_used_up(&operand.ty) => {
+            annotation == Some("Elements") && operand.array().is_some()
+        }
+        Some("Iterable") => true,
+        _ => parameter
+            .and_then(|parameter| scope.symbol_named(&parameter.name))
+            .is_some_and(|symbol| callee.resolution.is_read_once(scope, symbol)),
+    };
+    if !is_left_to_callee {
+        *operand = resumable(cx, operand.clone())?;
     }
     if is_library
         && parameter.is_some_and(|known| known.name == "dtype")
@@ -111,6 +126,7 @@ fn pass(
         *operand = Operand::class(ty);
     }
     let is_fixed = annotation == Some("Const")
+        || scope.tree.name == GENERATOR_EXPRESSION
         || (is_library && [Type::BOOL, Type::Str].contains(&operand.ty));
     let constant = operand.as_constant().filter(|_| is_fixed);
     Ok(constant.map_or(vec![None; operand.words.len()], |known| {
@@ -127,12 +143,7 @@ pub fn invoke(
 ) -> Result<Operand> {
     let (is_library, mut constants) = (source.definition.options.is_library, Vec::new());
     for (position, argument) in arguments.iter_mut().enumerate() {
-        constants.extend(pass(
-            cx,
-            argument,
-            source.scope.tree.parameters.get(position),
-            is_library,
-        )?);
+        constants.extend(pass(cx, argument, source, position)?);
     }
 
     let types: Vec<_> = arguments.iter().map(|argument| argument.ty.clone()).collect();
@@ -148,15 +159,11 @@ pub fn invoke(
         result,
         call_site: cx.user_span().filter(|_| is_library),
     };
-    let instance = cx.variants.instance(source, variant).map_err(|error| {
-        error.edit(|diagnostic| add_call_to(cx, diagnostic, source, &arguments))
-    })?;
-    cx.effects.names_call_site |= instance.effects.names_call_site;
-    if instance.effects.writes {
-        note_write(cx, Operand::tuple(&arguments).origin);
+    if source.scope.is_generator {
+        let id = cx.variants.generators.intern(source, variant);
+        return Ok(Operand::internal(Internal::Unstarted(id), &arguments));
     }
-    note_changes(cx, source, &instance.effects, &arguments)?;
-    let Instance { id, result, effects } = instance;
+    let Instance { id, result, effects } = call_instance(cx, source, variant, &arguments)?;
     let mut result = match effects.is_constant {
         true => Operand::new(result.clone(), Operand::zero(&result).words),
         false => cx.op(Op::Call(id), arguments, result),
@@ -172,6 +179,25 @@ pub fn invoke(
     Ok(result)
 }
 
+/// Infers a callee, and takes on the effects that it has when it runs on `arguments`.
+pub fn call_instance(
+    cx: &mut Context,
+    source: &Rc<Source>,
+    variant: Variant,
+    arguments: &[Operand],
+) -> Result<Instance> {
+    let instance = cx
+        .variants
+        .instance(source, variant)
+        .map_err(|error| error.edit(|diagnostic| add_call_to(cx, diagnostic, source, arguments)))?;
+    cx.effects.names_call_site |= instance.effects.names_call_site;
+    if instance.effects.writes {
+        note_write(cx, Operand::tuple(arguments).origin);
+    }
+    note_changes(cx, source, &instance.effects, arguments)?;
+    Ok(instance)
+}
+
 /// Adds this call to an error inside its callee. One inside the library is moved to the call.
 fn add_call_to(cx: &Context, diagnostic: &mut Diagnostic, callee: &Source, arguments: &[Operand]) {
     let (sources, name) = (&cx.variants.loader.sources, &callee.scope.tree.name);
@@ -181,7 +207,7 @@ fn add_call_to(cx: &Context, diagnostic: &mut Diagnostic, callee: &Source, argum
             && (callee.scope.tree.span.start..callee.scope.tree.span.end).contains(&span.start)
     };
     if !callee.definition.options.is_library || !diagnostic.span.as_ref().is_some_and(is_inside) {
-        if !cx.is_library() {
+        if !cx.is_library() && name != GENERATOR_EXPRESSION {
             diagnostic.notes.push(format!(
                 "{name}({types}) is called from {}",
                 sources.location(cx.location.span)

@@ -1,10 +1,12 @@
 //! What can be iterated over: its length, its items and the loop that visits them.
 //!
-//! Most iterables give their item at any position, so a loop over one only counts. A *cursor* is an
-//! iterable with a cell that remembers how far it has got, as the result of `iter` must.
+//! A *sequence* gives its item at any position, so a loop over one only counts. A *cursor* is a
+//! sequence with a cell that remembers how far it has got, as the result of `iter` must. All else is
+//! a [generator](super::generators): the prelude has one for dicts, for sets, for `map` and so on.
+//! [`advance`] takes one item from any of these.
 
 use hotloop_ir::limits::MAX_UNROLLED_RANGE;
-use hotloop_ir::{CompareOp, DType, Schedule};
+use hotloop_ir::{DType, Schedule};
 
 use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
@@ -13,73 +15,72 @@ use crate::infer::operations::arrays::expression::{Expression, element_at};
 use crate::infer::operations::arrays::views::{
     first_axis_item, flat_element, load, unravel, view_at,
 };
-use crate::infer::operations::branches::choose;
-use crate::infer::operations::calls::call_method;
 use crate::infer::operations::containers::items::require_item_types;
 use crate::infer::operations::containers::{new_cells, read_cell, read_field, write_cell};
 use crate::infer::operations::convert::{force, present};
+use crate::infer::operations::generators::{begin_yields, is_unstarted, resume};
+use crate::infer::operations::library::call_library;
 use crate::infer::operations::subscripts::tuple_item;
 use crate::infer::operations::text::{call_python, strings_from};
 use crate::typed::{Header, Label, Local, Number, Operand, Pure, Stmt, Strength, Word};
-use crate::{Container, Internal, Layout, Raise, Static, Type};
+use crate::{Container, Internal, Layout, Type};
 
-pub const KEYS: std::ops::Range<usize> = 1..2;
-
-/// The members of an entry that a dict's method gives.
-pub fn dict_view(method: &str) -> Option<std::ops::Range<usize>> {
-    match method {
-        "keys" => Some(KEYS),
-        "values" => Some(2..3),
-        "items" => Some(1..3),
-        _ => None,
-    }
+/// What a dict's method gives, if that is a view. It sees later changes of the dict.
+pub fn dict_view(whole: &Operand, method: &str) -> Option<Operand> {
+    let method = ["keys", "values", "items"].into_iter().find(|known| *known == method)?;
+    matches!(whole.ty, Type::Container(Container::Dict, _))
+        .then(|| Operand::internal(Internal::View(method), std::slice::from_ref(whole)))
 }
 
-/// What the user's loop runs over, if `whole` is a dict. The library's loops take a snapshot.
-pub fn dict_entries(
-    cx: &mut Context,
-    whole: &Operand,
-    members: std::ops::Range<usize>,
-) -> Result<Option<Operand>> {
-    if !matches!(whole.ty, Type::Container(Container::Dict, _)) || cx.is_library() {
-        return Ok(None);
+/// Whether it is an iterator that starts again each time that it is used, unless it has a cursor.
+pub fn is_used_up(ty: &Type) -> bool {
+    use Internal::{Enumerate, NdEnumerate, NdIndex, NdIter, Reversed, Zip};
+    matches!(ty, Type::Internal(Enumerate | NdEnumerate | NdIndex | NdIter | Reversed | Zip, _))
+}
+
+/// Whether it is a cursor or a generator.
+pub fn has_position(ty: &Type) -> bool {
+    matches!(ty, Type::Generator(..) | Type::Internal(Internal::Cursor | Internal::Unstarted(_), _))
+}
+
+/// Whether `next` can take it.
+pub fn is_iterator(ty: &Type) -> bool {
+    has_position(ty) || is_used_up(ty)
+}
+
+/// Whether the items of an iterable come from a generator, so that it has no length.
+pub fn is_generated(ty: &Type) -> bool {
+    use Internal::{Cursor, Enumerate, Unstarted, Zip};
+    match ty {
+        Type::Internal(Cursor | Enumerate | Zip, members) => members.iter().any(is_generated),
+        _ => matches!(ty, Type::Generator(..) | Type::Internal(Unstarted(_), _)),
     }
-    require_item_types(cx, whole)?;
-    Ok(Some(Operand::internal(Internal::Entries(members), std::slice::from_ref(whole))))
 }
 
 /// `iter(operand)`.
 pub fn new_cursor(cx: &mut Context, operand: Operand) -> Result<Operand> {
     let operand = as_iterable(cx, operand)?;
-    if let Type::Internal(Internal::Cursor, _) = operand.ty {
+    let operand = force(cx, operand)?;
+    if has_position(&operand.ty) {
         return Ok(operand);
     }
     let position = new_cells(cx, &Type::INT, Word::ONE)?;
     Ok(Operand::internal(Internal::Cursor, &[operand, position]))
 }
 
-/// What a variable holds for `operand`. An iterator with a name can be used again, and then goes on
-/// from where it was left.
+/// `operand` as a value that may be used more than once. An iterator then goes on from where it was
+/// left.
 pub fn resumable(cx: &mut Context, operand: Operand) -> Result<Operand> {
-    use Internal::{Enumerate, NdEnumerate, NdIndex, NdIter, Reversed, Zip};
-    let is_used_up = matches!(
-        operand.ty,
-        Type::Internal(Enumerate | NdEnumerate | NdIndex | NdIter | Reversed | Zip, _)
-    );
-    if is_used_up && !cx.is_library() && unrolled_items(cx, &operand).is_none() {
+    let operand = force(cx, operand)?;
+    if is_used_up(&operand.ty) && !cx.is_library() && unrolled_items(cx, &operand).is_none() {
         return new_cursor(cx, operand);
     }
     Ok(operand)
 }
 
-/// The item at `position`, or a cursor's next. If there is none, this breaks to `end`, or else
-/// raises `StopIteration`.
-pub fn advance(
-    cx: &mut Context,
-    operand: &Operand,
-    position: Word,
-    end: Option<Label>,
-) -> Result<Operand> {
+/// The item at `position`, or the next of a cursor or a generator. If there is none, this breaks to
+/// `end`.
+fn advance(cx: &mut Context, operand: &Operand, position: Word, end: Label) -> Result<Operand> {
     let members = operand.members();
     match &operand.ty {
         Type::Internal(Internal::Cursor, _) => {
@@ -94,47 +95,78 @@ pub fn advance(
             Ok(Operand::tuple(&[number, advance(cx, &members[0], position, end)?]))
         }
         Type::Internal(Internal::Zip, _) if !members.is_empty() => {
-            let items = members.iter().map(|member| advance(cx, member, position, end));
-            Ok(Operand::tuple(&items.collect::<Result<Vec<_>>>()?))
+            let first = advance(cx, &members[0], position, end)?;
+            complete_row(cx, first, &members[1..], position, end)
         }
+        Type::Generator(id, _) => resume(cx, *id, operand, end),
         _ => {
             let length = length_of(cx, operand)?;
             let is_done = cx.builder.is_outside(position, length);
-            match end {
-                Some(end) => cx.builder.when(is_done, Stmt::Break(end)),
-                None => raise_if(cx, is_done, "StopIteration", "there are no more items"),
-            }
+            cx.builder.when(is_done, Stmt::Break(end));
             item_at(cx, operand, position)
         }
     }
 }
 
-/// `next(iterator)` or `next(iterator, default)`.
-pub fn next_item(cx: &mut Context, iterator: Operand, default: Option<Operand>) -> Result<Operand> {
-    let iterator = present(cx, iterator);
-    if !matches!(iterator.ty, Type::Internal(Internal::Cursor, _)) {
-        refuse!(cx, "next cannot take {}", iterator.ty; "call iter on it first");
+/// An item of `zip`, from that of its first member.
+fn complete_row(
+    cx: &mut Context,
+    first: Operand,
+    others: &[Operand],
+    position: Word,
+    end: Label,
+) -> Result<Operand> {
+    let mut row = vec![first];
+    for other in others {
+        if is_generated(&other.ty) {
+            // A generator may change the containers that the items so far have come from.
+            cx.keep(&Operand::tuple(&row));
+        }
+        row.push(advance(cx, other, position, end)?);
     }
-    let take = |cx: &mut Context| {
-        let first = Word::ZERO;
-        let item = advance(cx, &iterator, first, None)?;
-        cx.keep(&item);
-        Ok(item)
+    Ok(Operand::tuple(&row))
+}
+
+/// Some item of `iterable`, for its type alone.
+pub fn sample_item(cx: &mut Context, iterable: Operand) -> Result<Operand> {
+    let sample = |cx: &mut Context| {
+        let iterable = as_iterable(cx, iterable)?;
+        Ok(begin_iteration(cx, &iterable)?.0)
     };
-    let Some(default) = default else { return take(cx) };
-    let length = length_of(cx, &iterator)?;
-    let has_more = cx.builder.compare(CompareOp::Gt, length, Word::ZERO);
-    choose(cx, has_more, take, |cx| force(cx, default))
+    Ok(cx.block(sample)?.1)
+}
+
+/// As [`as_iterable`], with all that a generator gives put in a list.
+pub fn as_sequence(cx: &mut Context, operand: Operand) -> Result<Operand> {
+    match as_iterable(cx, operand)? {
+        it if is_generated(&it.ty) => call_library(cx, "builtins.list", [it].into()),
+        sequence => Ok(sequence),
+    }
+}
+
+/// The generator of the items of a dict's view. It raises if the dict changes its size.
+fn over_dict(cx: &mut Context, dict: Operand, method: &str) -> Result<Operand> {
+    let size = read_field(cx, &dict, "_size")?;
+    call_library(cx, "iterator._over_dict", [dict, size, Operand::string(method)].into())
 }
 
 /// Something that the functions here take.
 pub fn as_iterable(cx: &mut Context, operand: Operand) -> Result<Operand> {
+    if is_unstarted(&operand.ty) {
+        return Ok(operand);
+    }
     let operand = force(cx, operand)?;
     let operand = present(cx, operand);
     match &operand.ty {
-        Type::Container(Container::Dict | Container::Set, _) => {
-            call_method(cx, operand, "keys", [])
+        Type::Container(Container::Dict, _) => over_dict(cx, operand, "keys"),
+        Type::Internal(Internal::View(method), _) => {
+            over_dict(cx, operand.members().remove(0), method)
         }
+        Type::Container(Container::Set, _) => {
+            let used = read_field(cx, &operand, "_used")?;
+            call_library(cx, "iterator._over_set", [operand, used].into())
+        }
+        Type::Generator(..) => Ok(operand),
         Type::Str => strings_from(cx, "builtins.list", &[operand]),
         Type::Container(..) => require_item_types(cx, &operand).map(|()| operand),
         Type::Array(array) if array.ndim == 0 => refuse!(cx, "a 0-d array has no items"),
@@ -164,7 +196,9 @@ pub fn length_of(cx: &mut Context, operand: &Operand) -> Result<Word> {
                 call_python(cx, "builtins.len", std::slice::from_ref(operand), &Type::INT)?.words[0]
             }
         },
-        Type::Internal(Internal::Enumerate | Internal::Reversed, _) => length_of(cx, &members[0])?,
+        Type::Internal(Internal::Enumerate | Internal::Reversed | Internal::View(_), _) => {
+            length_of(cx, &members[0])?
+        }
         Type::Internal(Internal::Cursor, _) => {
             let taken = read_cell(cx, &members[1], None).words[0];
             let length = length_of(cx, &members[0])?;
@@ -183,6 +217,7 @@ pub fn length_of(cx: &mut Context, operand: &Operand) -> Result<Word> {
             let least = lengths.reduce(|a, b| cx.builder.min(a, b));
             least.unwrap_or(Word::ZERO)
         }
+        other if is_generated(other) => refuse!(cx, "{other} has no length"; "make a list of it"),
         other => refuse!(cx, "{other} has no length"),
     })
 }
@@ -210,7 +245,13 @@ pub fn item_at(cx: &mut Context, operand: &Operand, position: Word) -> Result<Op
             let items = members.iter().map(|member| item_at(cx, member, position));
             Operand::tuple(&items.collect::<Result<Vec<_>>>()?)
         }
-        Type::Internal(Internal::Cursor, _) => advance(cx, operand, position, None)?,
+        // A cursor gives its next item, whatever the position.
+        Type::Internal(Internal::Cursor, _) => {
+            let taken = read_cell(cx, &members[1], None).words[0];
+            let next = cx.builder.add(taken, Word::ONE);
+            write_cell(cx, &members[1], None, Operand::int(next));
+            item_at(cx, &members[0], taken)?
+        }
         Type::Internal(Internal::Reversed, _) => {
             let length = length_of(cx, &members[0])?;
             let last = cx.builder.sub(length, Word::ONE);
@@ -284,7 +325,7 @@ fn is_nest(ty: &Type) -> bool {
 
 fn may_change_length(ty: &Type) -> bool {
     match ty {
-        Type::Container(..) | Type::Internal(Internal::Cursor, _) => true,
+        Type::Container(..) | Type::Generator(..) | Type::Internal(Internal::Cursor, _) => true,
         Type::Internal(_, members) => members.iter().any(may_change_length),
         _ => false,
     }
@@ -322,9 +363,15 @@ pub fn begin_iteration(cx: &mut Context, iterable: &Operand) -> Result<(Operand,
             let (item, label) = cx.begin_for(range, Schedule::Serial);
             (range_item(cx, iterable, item), label)
         }
-        Type::Internal(Internal::Entries(picked), _) => {
-            let (entry, label) = begin_entries(cx, &members[0])?;
-            (one_or_tuple(entry[picked.clone()].into()), label)
+        Type::Internal(Internal::Unstarted(id), _) => begin_yields(cx, *id, iterable)?,
+        ty @ Type::Internal(Internal::Zip, _) if is_unstarted(ty) => {
+            let (counter, end) = (cx.builder.declare("position", 0.into()), cx.builder.new_label());
+            cx.builder.begin(Header::Block(end));
+            let (first, label) = begin_iteration(cx, &members[0])?;
+            let position = cx.builder.get(counter).words[0];
+            step_counter(cx, counter, position, 1);
+            begin_releasing(cx, iterable);
+            (complete_row(cx, first, &members[1..], position, end)?, label)
         }
         Type::Internal(Internal::Flat, _) => {
             let expression = Expression::of(&members[0]);
@@ -356,7 +403,9 @@ pub fn begin_iteration(cx: &mut Context, iterable: &Operand) -> Result<(Operand,
             let view = view_at(cx, &members[0], &indices);
             (Operand::tuple(&[Operand::ints(&indices), load(cx, &view)]), label)
         }
-        Type::Internal(Internal::Enumerate, types) if is_nest(&types[0]) => {
+        Type::Internal(Internal::Enumerate, types)
+            if is_nest(&types[0]) || is_unstarted(&types[0]) =>
+        {
             let counter = cx.builder.declare("count", members[1].clone());
             let (item, label) = begin_iteration(cx, &members[0])?;
             let number = cx.builder.get(counter);
@@ -403,33 +452,15 @@ fn begin_growing(cx: &mut Context, iterable: &Operand) -> Result<(Operand, Label
         _ => (iterable, Word::ZERO, 1),
     };
     let (counter, position, label) = begin_open_loop(cx, start);
-    let item = advance(cx, inner, position, Some(label))?;
+    begin_releasing(cx, iterable);
+    let item = advance(cx, inner, position, label)?;
     step_counter(cx, counter, position, step);
     Ok((item, label))
 }
 
-/// Each entry is read when its turn comes, so the body sees the values that it has changed.
-fn begin_entries(cx: &mut Context, dict: &Operand) -> Result<(Vec<Operand>, Label)> {
-    let size = length_of(cx, dict)?;
-    let (counter, position, label) = begin_open_loop(cx, Word::ZERO);
-    let now = length_of(cx, dict)?;
-    let has_changed = cx.builder.compare(CompareOp::Ne, now, size);
-    raise_if(cx, has_changed, "RuntimeError", "dictionary changed size during iteration");
-    let used = read_field(cx, dict, "_used")?.words[0];
-    let is_done = cx.builder.is_outside(position, used);
-    cx.builder.when(is_done, Stmt::Break(label));
-    step_counter(cx, counter, position, 1);
-    let entries = read_field(cx, dict, "_entries")?;
-    let entry = read_cell(cx, &entries, Some(position)).members();
-    let is_removed = cx.builder.compare(CompareOp::Eq, entry[0].words[0], Word::ZERO);
-    cx.builder.when(is_removed, Stmt::Continue(label));
-    Ok((entry, label))
-}
-
-/// Raises an exception of a builtin class, with `message` as its one argument.
-fn raise_if(cx: &mut Context, condition: Word, class: &str, message: &str) {
-    let (arguments, span) = (Operand::tuple(&[Operand::string(message)]), cx.failure_span());
-    let raise =
-        Raise::new(Static::Library(format!("builtins.{class}").into()), arguments.ty.clone());
-    cx.builder.when(condition, Stmt::Raise { raise, arguments, span });
+/// Makes an iteration release the references that come with a generator's items.
+fn begin_releasing(cx: &mut Context, iterable: &Operand) {
+    if is_generated(&iterable.ty) {
+        cx.builder.begin(Header::Temporaries { falls_through: true });
+    }
 }

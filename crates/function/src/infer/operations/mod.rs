@@ -9,6 +9,7 @@ pub mod branches;
 pub mod calls;
 pub mod containers;
 pub mod convert;
+pub mod generators;
 pub mod invoke;
 pub mod iteration;
 pub mod library;

@@ -13,6 +13,7 @@ use crate::infer::operations::arrays::expression::{elementwise, unfused};
 use crate::infer::operations::branches::choose;
 use crate::infer::operations::calls::{call_method, try_method};
 use crate::infer::operations::convert::{as_index, convert, force, present, truth, try_type};
+use crate::infer::operations::iteration::is_iterator;
 use crate::infer::operations::iteration::length_of;
 use crate::infer::operations::library::call_library;
 use crate::infer::operations::numbers::{Rules, operate};
@@ -311,6 +312,10 @@ pub fn has_item(cx: &mut Context, whole: Operand, item: Operand) -> Result<Word>
         Type::Array(_) | Type::Container(..) => {
             let found = call_method(cx, whole, "__contains__", [item])?;
             truth(cx, found)
+        }
+        Type::Internal(Internal::View("keys"), _) => has_item(cx, whole.members().remove(0), item),
+        ty if is_iterator(ty) || matches!(ty, Type::Internal(Internal::View(_), _)) => {
+            Ok(call_library(cx, "iterator._contains", [whole, item].into())?.words[0])
         }
         other => refuse!(cx, "`in` is not defined for {other}"),
     }

@@ -7,7 +7,6 @@ use crate::infer::operations::attributes::attribute;
 use crate::infer::operations::calls::{Arguments, call, call_method};
 use crate::infer::operations::containers::new_container;
 use crate::infer::operations::convert::present;
-use crate::infer::operations::iteration::new_cursor;
 use crate::infer::walk::Walker;
 use crate::typed::Operand;
 use crate::{Container, Static, Type};
@@ -68,7 +67,9 @@ impl Walker<'_, '_, '_> {
             }
             Some(
                 ExprKind::GeneratorExp { elt, generators } | ExprKind::ListComp { elt, generators },
-            ) if name == "builtins.tuple" => {
+            ) if name == "builtins.tuple"
+                && self.source.resolution.function(args[0].id).is_none() =>
+            {
                 let mut items = Vec::new();
                 self.generate(generators, true, &mut |this| {
                     let item = this.expression(elt)?;
@@ -78,18 +79,6 @@ impl Walker<'_, '_, '_> {
                     Ok(())
                 })?;
                 return Ok(Operand::tuple(&items));
-            }
-            Some(ExprKind::GeneratorExp { elt, generators })
-                if matches!(name, "builtins.any" | "builtins.all") && args.len() == 1 =>
-            {
-                return self.any_or_all(name == "builtins.any", elt, generators);
-            }
-            Some(ExprKind::GeneratorExp { elt, generators }) if name == "builtins.next" => {
-                let first = self.at(&args[0], |this| {
-                    let list = this.comprehension(Container::List, &[elt], generators, true)?;
-                    new_cursor(this.cx, list)
-                })?;
-                self.arguments(vec![first], &args[1..], keywords)?
             }
             _ => self.arguments(Vec::new(), args, keywords)?,
         };

@@ -1,9 +1,10 @@
 //! Inner functions, and the variables that they capture.
 //!
-//! A closure copies the variables that it uses each time that its name is read. One that has been
-//! stored keeps its copies, so using it is refused once an original has been assigned again. A
-//! variable that an inner function declares `nonlocal` lies in a cell on the heap instead, and has
-//! one type throughout.
+//! A closure copies the variables that it uses each time that its name is read, which costs nothing
+//! and lets them change their types. That is right unless the closure is stored, and is used after
+//! an original has been assigned again. A pass that finds such a use [shares](share) the variable:
+//! from the next pass on it lies in a cell on the heap, and has one type throughout. So does a
+//! variable that an inner function declares `nonlocal`.
 
 use std::sync::Arc;
 
@@ -13,56 +14,64 @@ use hotloop_syntax::ast::{Expr, NodeId};
 use crate::infer::context::Context;
 use crate::infer::effects::note_replaced;
 use crate::infer::error::{Error, Result, refuse};
+use crate::infer::loader::Source;
 use crate::infer::operations::containers::{new_cells, read_cell, write_cell};
 use crate::infer::operations::convert::convert;
 use crate::infer::walk::Walker;
 use crate::infer::walk::states::{State, States};
-use crate::infer::walk::variables::Variables;
+use crate::resolve::Location;
 use crate::resolve::Symbol;
 use crate::rules::unify;
 use crate::typed::{Operand, Origin, Word};
 use crate::types::Closure;
 use crate::{Internal, Type};
 
-/// Whether a value has a closure with a copy of a variable of this function.
-pub fn has_copy_of(cx: &Context, ty: &Type, symbol: Symbol) -> bool {
-    let is_own = |closure: &Closure| cx.source().resolution.function(closure.function).is_some();
-    ty.contains(&|ty| match ty {
-        Type::Internal(Internal::Closure(it), _) => it.captured.contains(&symbol) && is_own(it),
-        _ => false,
-    })
+/// This function's own variables of which closures and generators in a value have copies.
+pub fn copied_variables(cx: &Context, ty: &Type) -> Vec<Symbol> {
+    let (closure, members) = match ty {
+        Type::Internal(Internal::Closure(closure), members) => (Some(closure), &members[..]),
+        Type::Internal(Internal::Unstarted(id), arguments) | Type::Generator(id, arguments) => {
+            (cx.variants.generators.get(*id).1.closure.as_ref(), &arguments[..])
+        }
+        _ => (None, ty.inner()),
+    };
+    let Source { resolution, scope, .. } = &**cx.source();
+    let captured = closure.filter(|it| resolution.function(it.function).is_some());
+    let is_copy = |(symbol, ty): &(&Symbol, &Type)| {
+        resolution.variable(**symbol).function == scope.id
+            && !matches!(ty, Type::Internal(Internal::Nonlocal(_), _))
+    };
+    let own = captured.iter().flat_map(|it| it.captured.iter().rev().zip(members.iter().rev()));
+    let inner = members.iter().flat_map(|member| copied_variables(cx, member));
+    own.filter(is_copy).map(|(symbol, _)| *symbol).chain(inner).collect()
 }
 
 /// Marks the variables whose closures would miss an assignment to `assigned`.
-pub fn invalidate_closures(cx: &Context, states: &mut States, assigned: Symbol) {
-    if cx.source().resolution.variable(assigned).is_captured && states.binding(assigned).is_some() {
-        for (symbol, _) in
-            states.bindings().into_iter().filter(|it| has_copy_of(cx, &it.1.value.ty, assigned))
+pub fn invalidate_closures(cx: &mut Context, states: &mut States, assigned: Symbol) {
+    if !cx.source().resolution.variable(assigned).is_captured || states.binding(assigned).is_none()
+    {
+        return;
+    }
+    for (symbol, binding) in states.bindings() {
+        let Operand { ty, origin, .. } = &binding.value;
+        if !copied_variables(cx, ty).contains(&assigned) {
+            continue;
+        } else if *origin == Origin::Shared
+            || matches!(ty, Type::Internal(Internal::Nonlocal(_), _))
         {
+            // Other functions can reach this closure, so it may be used with no read here.
+            share(cx, assigned);
+        } else {
             states.set(symbol, State::Stale(assigned));
         }
     }
 }
 
-pub fn stale_closure(cx: &Context, captured: Symbol) -> Error {
-    let name = &cx.source().resolution.variable(captured).name;
-    let message =
-        format!("a closure is stored, and then '{name}', which it uses, is assigned again");
-    cx.error(message).help(format!(
-        "give it the value as a default, as in `{name}={name}`, or declare '{name}' nonlocal in it"
-    ))
-}
-
-/// A cell holds whether its variable has a value, and then that value.
-pub fn declare_cell(cx: &mut Context, variables: &mut Variables, symbol: Symbol) -> Result<()> {
-    let site = cx.source().resolution.variable(symbol).cell.ok_or(Error::Consequent)?;
-    let held =
-        cx.solution().allocation(site.node).map_or(Type::Unknown(site), |held| held[0].clone());
-    let cell = Operand::internal(
-        Internal::Nonlocal(site),
-        &[new_cells(cx, &Type::tuple([Type::BOOL, held]), Word::ONE)?],
-    );
-    variables.bind(cx, symbol, Operand { origin: Origin::Fresh, ..cell }, true, true)
+/// Puts a variable in a cell from the next pass on. Gives the error for what this pass cannot type.
+pub fn share(cx: &mut Context, symbol: Symbol) -> Error {
+    let span = cx.location.span;
+    cx.solution().share(symbol, span);
+    Error::Consequent
 }
 
 fn held_by(cell: &Operand) -> &Type {
@@ -105,7 +114,7 @@ fn assign_nonlocal(
             return Err(Error::Consequent);
         }
         refuse!(
-            cx, "the nonlocal variable '{name}' is both {held} and {}", value.ty;
+            cx, "'{name}', which an inner function shares, is both {held} and {}", value.ty;
             "give it one type, or use two names"
         );
     }
@@ -115,6 +124,14 @@ fn assign_nonlocal(
         note_replaced(cx, &cells.ty);
     }
     write_cell(cx, cells, None, contents);
+    Ok(())
+}
+
+pub fn clear_cell(cx: &mut Context, name: &str, cell: &Operand) -> Result<()> {
+    check_unshared(cx, name, cell)?;
+    let cells = &cell.members()[0];
+    note_replaced(cx, &cells.ty);
+    write_cell(cx, cells, None, Operand::zero(&cells.ty.inner()[0]));
     Ok(())
 }
 
@@ -129,6 +146,40 @@ fn check_unshared(cx: &Context, name: &str, cell: &Operand) -> Result<()> {
 }
 
 impl Walker<'_, '_, '_> {
+    /// Makes the cells of the function's own variables, apart from those of its comprehensions.
+    pub(super) fn declare_cells(&mut self) -> Result<()> {
+        let Source { scope, resolution, .. } = self.source;
+        let declared =
+            scope.cells.iter().filter_map(|it| Some((*it, resolution.variable(*it).cell?)));
+        let shared = self.cx.solution().shared().clone().into_iter();
+        let is_named =
+            |it: &Symbol| scope.symbol_named(&resolution.variable(*it).name) == Some(*it);
+        declared.chain(shared.filter(|it| is_named(&it.0))).try_for_each(|(symbol, site)| {
+            self.scoped(|this| this.declare_cell(symbol, site, true))
+        })
+    }
+
+    /// A cell holds whether its variable has a value, and then that value. `is_final` says that the
+    /// variable never gets another cell.
+    pub(super) fn declare_cell(
+        &mut self,
+        symbol: Symbol,
+        site: Location,
+        is_final: bool,
+    ) -> Result<()> {
+        let known = self.cx.solution().allocation(site.node);
+        let held = known.map_or(Type::Unknown(site), |held| held[0].clone());
+        let cells = new_cells(self.cx, &Type::tuple([Type::BOOL, held]), Word::ONE)?;
+        let cell = Operand::internal(Internal::Nonlocal(site), &[cells]);
+        self.variables.bind(
+            self.cx,
+            symbol,
+            Operand { origin: Origin::Fresh, ..cell },
+            is_final,
+            true,
+        )
+    }
+
     pub(super) fn name(&mut self, expr: &Expr, name: &str) -> Result<Operand> {
         let Some(symbol) = self.source.resolution.symbol(expr) else {
             let globals = self.cx.globals();
@@ -139,7 +190,7 @@ impl Walker<'_, '_, '_> {
         };
         let (variable, mut value) =
             (self.source.resolution.variable(symbol), self.variables.read(self.cx, symbol)?);
-        if variable.cell.is_some() {
+        if self.variables.cell(symbol).is_some() {
             value = read_nonlocal(self.cx, name, &value)?;
         } else if let Type::Internal(Internal::Relative, _) = value.ty {
             value = value.members().swap_remove(0);
@@ -162,7 +213,8 @@ impl Walker<'_, '_, '_> {
         {
             value = convert(self.cx, value, ty)?;
         }
-        if let Some(site) = variable.cell {
+        if let Some(site) = self.variables.cell(symbol) {
+            let value = self.close(value, &mut Vec::new())?;
             let cell = self.variables.read(self.cx, symbol)?;
             return assign_nonlocal(self.cx, &variable.name, site.node, &cell, value);
         }
@@ -214,11 +266,13 @@ impl Walker<'_, '_, '_> {
         closing.push(scope.id);
         let (mut members, mut captured, mut is_recursive) = (value.members(), Vec::new(), false);
         for &symbol in &scope.captures {
-            let Some(State::Bound(_) | State::Failed | State::Stale(_)) =
-                self.variables.state(symbol)
-            else {
+            if self.variables.state(symbol).is_none() {
+                // It can get a value only later, so a copy would never have one.
+                if resolution.variable(symbol).function == self.source.scope.id {
+                    return Err(share(self.cx, symbol));
+                }
                 continue;
-            };
+            }
             let (variable, copy) =
                 (resolution.variable(symbol), self.variables.read(self.cx, symbol)?);
             if variable.cell.is_some() {

@@ -1,4 +1,4 @@
-//! Displays, comprehensions and generator expressions.
+//! Displays and comprehensions.
 
 use std::sync::Arc;
 
@@ -9,13 +9,14 @@ use crate::infer::operations::containers::items::empty_container;
 use crate::infer::operations::containers::{add_row, filled_container};
 use crate::infer::operations::iteration::{begin_iteration, known_items, unrolled_items};
 use crate::infer::walk::Walker;
-use crate::infer::walk::closures::{has_copy_of, stale_closure};
+use crate::infer::walk::closures::{copied_variables, share};
+use crate::resolve::Symbol;
 use crate::rules::unify;
-use crate::typed::{Header, Operand, Stmt, Word};
+use crate::typed::{Operand, Word};
 use crate::{Container, Type};
 
 /// Walks the innermost part of a comprehension.
-type Each<'a, W, T> = &'a mut dyn FnMut(&mut W) -> Result<T>;
+type Each<'a, W> = &'a mut dyn FnMut(&mut W) -> Result<()>;
 
 impl Walker<'_, '_, '_> {
     pub(super) fn display(&mut self, container: Container, items: &[Expr]) -> Result<Operand> {
@@ -32,13 +33,11 @@ impl Walker<'_, '_, '_> {
         filled_container(self.cx, Container::Dict, rows)
     }
 
-    /// With `is_first_only`, it ends after one item.
     pub(super) fn comprehension(
         &mut self,
         container: Container,
         row: &[&Expr],
         generators: &[Comprehension],
-        is_first_only: bool,
     ) -> Result<Operand> {
         let (mut whole, site) = (empty_container(self.cx, container, None)?, self.cx.location.node);
         let mut add = |this: &mut Self| {
@@ -60,12 +59,7 @@ impl Walker<'_, '_, '_> {
             this.check_closures(&whole.ty, generators)?;
             add_row(this.cx, container, &whole, row)
         };
-        if is_first_only {
-            let mut add_one = |this: &mut Self| add(this).map(|()| Word::from(true));
-            self.generate_until(generators, &mut add_one)?;
-        } else {
-            self.generate(generators, false, &mut add)?;
-        }
+        self.generate(generators, false, &mut add)?;
         Ok(whole)
     }
 
@@ -75,11 +69,18 @@ impl Walker<'_, '_, '_> {
         &mut self,
         generators: &[Comprehension],
         unrolls: bool,
-        each: Each<Self, ()>,
+        each: Each<Self>,
     ) -> Result<()> {
         let Some((generator, inner)) = generators.split_first() else { return each(self) };
         let iterable = self.iterable_expression(&generator.iter)?;
         let outer = self.variables.path.clone();
+        for symbol in self.targets(generators) {
+            if let Some(&site) = self.cx.solution().shared().get(&symbol)
+                && self.variables.cell(symbol).is_none()
+            {
+                self.scoped(|this| this.declare_cell(symbol, site, false))?;
+            }
+        }
         let mut visit = |this: &mut Self, item: Operand| {
             this.assign(&generator.target, item, false)?;
             let mut holds = Word::from(true);
@@ -115,44 +116,22 @@ impl Walker<'_, '_, '_> {
         Ok(())
     }
 
-    /// `any` of a generator expression if `deciding`, and otherwise `all`.
-    pub(super) fn any_or_all(
-        &mut self,
-        deciding: bool,
-        item: &Expr,
-        generators: &[Comprehension],
-    ) -> Result<Operand> {
-        let verdict = self.cx.builder.declare("verdict", Operand::bool(!deciding));
-        self.generate_until(generators, &mut |this| {
-            let truth = this.condition(item)?;
-            this.cx.builder.set(verdict, Operand::bool(truth));
-            Ok(if deciding { truth } else { this.cx.builder.not(truth) })
-        })?;
-        Ok(self.cx.builder.get(verdict))
-    }
-
-    /// Refuses an item with a closure that copies one of the comprehension's variables.
-    pub(super) fn check_closures(&self, item: &Type, generators: &[Comprehension]) -> Result<()> {
+    fn targets(&self, generators: &[Comprehension]) -> Vec<Symbol> {
         let mut symbols = Vec::new();
         for Comprehension { target, .. } in generators {
             target.walk(&mut |name| symbols.extend(self.source.resolution.symbol(name)));
         }
-        let copied = symbols.into_iter().find(|symbol| has_copy_of(self.cx, item, *symbol));
-        copied.map_or(Ok(()), |symbol| Err(stale_closure(self.cx, symbol)))
+        symbols
     }
 
-    /// As `generate`, but it ends after an item for which `each` gives true.
-    fn generate_until(
+    /// Shares the comprehension's variables that a closure in one of its items would copy.
+    pub(super) fn check_closures(
         &mut self,
+        item: &Type,
         generators: &[Comprehension],
-        each: Each<Self, Word>,
     ) -> Result<()> {
-        let label = self.cx.builder.new_label();
-        let mut visit =
-            |this: &mut Self| each(this).map(|ends| this.cx.builder.when(ends, Stmt::Break(label)));
-        self.nested(|this| {
-            this.cx.builder.begin(Header::Block(label));
-            this.scoped(|this| this.generate(generators, false, &mut visit))
-        })
+        let targets = self.targets(generators);
+        let copied = copied_variables(self.cx, item).into_iter().find(|it| targets.contains(it));
+        copied.map_or(Ok(()), |symbol| Err(share(self.cx, symbol)))
     }
 }

@@ -2,7 +2,8 @@
 
 use hotloop_lower::scopes::Exit;
 use hotloop_syntax::ast;
-use hotloop_syntax::ast::{ExceptHandler, Expr, ExprKind};
+use hotloop_syntax::ast::{ExceptHandler, Expr, ExprKind, StmtKind};
+use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
 use crate::infer::error::{Result, refuse};
 use crate::infer::operations::containers::check_storable;
@@ -12,9 +13,29 @@ use crate::infer::walk::Walker;
 use crate::infer::walk::joins::Join;
 use crate::infer::walk::loops::Target;
 use crate::infer::walk::states::{State, States};
-use crate::resolve::Jumps;
+use crate::resolve::{Jumps, Symbol, has_yield};
 use crate::typed::{Block, Handler, Header, Operand, Stmt};
 use crate::{Internal, Raise, Static, Type};
+
+/// An `except` clause that is being walked.
+#[derive(Clone, Copy)]
+pub struct Clause {
+    /// The variable that follows its `as`.
+    caught: Option<Symbol>,
+}
+
+/// Whether a clause uses its exception other than as in `raise error` and `raise ... from error`.
+fn needs_value(clause: &ExceptHandler) -> bool {
+    let is_it = |expr: &Expr| expr.as_name().is_some() && expr.as_name() == clause.name.as_deref();
+    let (mut mentions, mut raised) = (0, 0);
+    walk_expressions(&clause.body, &mut |expr| mentions += usize::from(is_it(expr)));
+    walk_statements(&clause.body, &mut |statement| {
+        if let StmtKind::Raise { exc, cause } = &statement.kind {
+            raised += exc.iter().chain(cause).filter(|it| is_it(it)).count();
+        }
+    });
+    mentions > raised
+}
 
 impl Walker<'_, '_, '_> {
     fn exception_class(&mut self, expr: &Expr) -> Result<Static> {
@@ -33,8 +54,10 @@ impl Walker<'_, '_, '_> {
     }
 
     pub(super) fn raise_statement(&mut self, exception: Option<&Expr>) -> Result<()> {
-        let Some(exception) = exception else {
-            if !self.is_in_handler {
+        let caught = self.clause.and_then(|clause| clause.caught);
+        let is_new = |it: &&Expr| caught.is_none() || self.source.resolution.symbol(it) != caught;
+        let Some(exception) = exception.filter(is_new) else {
+            if self.clause.is_none() {
                 refuse!(self.cx, "a bare raise must be inside an except clause");
             }
             self.cx.builder.push(Stmt::Reraise);
@@ -87,6 +110,11 @@ impl Walker<'_, '_, '_> {
             && (breaks || continues || returns)
         {
             refuse!(self.cx, "a finally clause cannot return, break or continue in compiled code");
+        } else if has_yield(std::slice::from_ref(whole)) {
+            refuse!(
+                self.cx, "a compiled generator cannot yield inside a try statement with finally";
+                "clean up in the code that uses the generator"
+            );
         }
         let (whole, assigned) = (std::slice::from_ref(whole), self.changes(cleanup, None).assigned);
         let walk = |this: &mut Self| this.with_cleanup(whole, walk, cleanup);
@@ -212,15 +240,17 @@ impl Walker<'_, '_, '_> {
             }
             None => Ok(vec![Static::Library("builtins.Exception".into())]),
         })?;
-        let mut is_read = false;
-        hotloop_syntax::visit::walk_expressions(&clause.body, &mut |expr| {
-            is_read |= expr.as_name().is_some() && expr.as_name() == clause.name.as_deref();
-        });
-        if is_read {
+        if needs_value(clause) {
             self.cx.location.span = clause.span;
             refuse!(
-                self.cx, "a caught exception is no value in compiled code";
-                "leave out `as`, and use a bare `raise` to raise it again"
+                self.cx, "a caught exception can only be raised again in compiled code";
+                "leave out `as`, and tell the cases apart by their classes"
+            );
+        } else if has_yield(&clause.body) {
+            self.cx.location.span = clause.span;
+            refuse!(
+                self.cx, "a compiled generator cannot yield inside an except clause";
+                "assign the item there, and yield it after the try statement"
             );
         }
         let question = [
@@ -231,9 +261,12 @@ impl Walker<'_, '_, '_> {
             .cx
             .ask(|host| host.callback("builtins.isinstance", &question, &[], &Type::BOOL))?;
         let (body, ()) = self.block(|this| {
-            let outer = std::mem::replace(&mut this.is_in_handler, true);
+            // Python unbinds the name when the clause ends, and until then nothing here reads it.
+            let caught = clause.name.as_ref().and_then(|it| this.source.scope.symbol_named(it));
+            caught.map(|symbol| this.variables.unbind(this.cx, symbol)).transpose()?;
+            let outer = this.clause.replace(Clause { caught });
             this.statements(&clause.body);
-            this.is_in_handler = outer;
+            this.clause = outer;
             after.join.arrive_by(this.cx, &mut this.variables, Stmt::Break(after.label))
         })?;
         Ok(Handler { classes, isinstance, body, span: self.cx.failure_span() })

@@ -9,7 +9,7 @@ use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
 use crate::infer::operations::attributes::attribute;
 use crate::infer::operations::convert::{convert, force, present, truth};
-use crate::infer::operations::iteration::known_items;
+use crate::infer::operations::iteration::{is_iterator, known_items, resumable};
 use crate::infer::operations::operators::{binary, comparison, unary};
 use crate::infer::operations::subscripts::new_slice;
 use crate::infer::operations::text::{constant_format, for_python};
@@ -22,7 +22,15 @@ use crate::{Container, Internal, Type};
 impl Walker<'_, '_, '_> {
     pub(super) fn expression(&mut self, expr: &Expr) -> Result<Operand> {
         let operand = self.lazy(expr)?;
-        self.at(expr, |this| force(this.cx, operand))
+        self.at(expr, |this| resumable(this.cx, operand))
+    }
+
+    /// As `expression`, for a value that is used once. An iterator needs no frame or cursor then.
+    pub(super) fn used_once(&mut self, expr: &Expr) -> Result<Operand> {
+        match self.lazy(expr)? {
+            iterator if is_iterator(&iterator.ty) => Ok(iterator),
+            other => self.at(expr, |this| force(this.cx, other)),
+        }
     }
 
     /// As `expression`, but an array expression or an f-string is left for its user to compute.
@@ -80,7 +88,7 @@ impl Walker<'_, '_, '_> {
                 items.push(self.operand(expr)?);
                 continue;
             };
-            let whole = self.expression(inner)?;
+            let whole = self.used_once(inner)?;
             match known_items(self.cx, &whole) {
                 Some(spread) => items.extend(spread),
                 None => {
@@ -95,7 +103,7 @@ impl Walker<'_, '_, '_> {
     pub(super) fn items(&mut self, exprs: &[Expr]) -> Result<Vec<Operand>> {
         self.operands(|this| this.lazy_items(exprs))?
             .into_iter()
-            .map(|item| force(self.cx, item))
+            .map(|item| resumable(self.cx, item))
             .collect()
     }
 
@@ -156,22 +164,26 @@ impl Walker<'_, '_, '_> {
             ExprKind::List(items) => self.display(Container::List, items),
             ExprKind::Set(items) => self.display(Container::Set, items),
             ExprKind::Dict(entries) => self.dict_display(entries),
-            ExprKind::ListComp { elt, generators } | ExprKind::GeneratorExp { elt, generators } => {
-                self.comprehension(Container::List, &[elt], generators, false)
+            ExprKind::GeneratorExp { generators, .. } => {
+                self.generator_expression(expr, &generators[0].iter)
+            }
+            ExprKind::ListComp { elt, generators } => {
+                self.comprehension(Container::List, &[elt], generators)
             }
             ExprKind::SetComp { elt, generators } => {
-                self.comprehension(Container::Set, &[elt], generators, false)
+                self.comprehension(Container::Set, &[elt], generators)
             }
             ExprKind::DictComp { key, value, generators } => {
-                self.comprehension(Container::Dict, &[key, value], generators, false)
+                self.comprehension(Container::Dict, &[key, value], generators)
             }
             ExprKind::Lambda(_) => {
                 let closure = self.open_closure(expr.id)?;
                 self.close(closure, &mut Vec::new())
             }
             ExprKind::JoinedStr(pieces) => self.formatted(pieces),
-            ExprKind::Yield(_) | ExprKind::YieldFrom(_) => {
-                refuse!(self.cx, "generators cannot be compiled"; "return a list or an array")
+            ExprKind::Yield(item) => self.yield_expression(item.as_deref()),
+            ExprKind::YieldFrom(_) => {
+                refuse!(self.cx, "`yield from` has no value in compiled code"; "make it a statement")
             }
             _ => refuse!(self.cx, "this expression cannot be compiled"),
         }

@@ -5,16 +5,13 @@ use hotloop_syntax::ast;
 use hotloop_syntax::ast::{Expr, ExprKind};
 
 use crate::infer::error::{Error, Result, refuse};
-use crate::infer::operations::calls::call_method;
-use crate::infer::operations::convert::present;
-use crate::infer::operations::iteration::{
-    KEYS, as_iterable, begin_iteration, dict_entries, dict_view, unrolled_items,
-};
+use crate::infer::operations::iteration::{as_iterable, begin_iteration, unrolled_items};
 use crate::infer::solution::JoinKind;
 use crate::infer::walk::Walker;
-use crate::infer::walk::closures::{has_copy_of, stale_closure};
+use crate::infer::walk::closures::{copied_variables, share};
 use crate::infer::walk::joins::Join;
 use crate::infer::walk::states::State;
+use crate::resolve::has_yield;
 use crate::resolve::{Changes, Jumps, Location};
 use crate::typed::{Header, Label, Operand, Stmt};
 use crate::{Internal, Type};
@@ -134,11 +131,9 @@ impl Walker<'_, '_, '_> {
             (self.attempt(|this| this.iterable_expression(iter)), self.changes(body, Some(target)));
         if let Some(iterable) = &iterable {
             self.cx.keep(iterable);
-            if iterable.ty.is_internal()
-                && let Some(symbol) =
-                    changes.assigned.iter().find(|it| has_copy_of(self.cx, &iterable.ty, **it))
-            {
-                return Err(stale_closure(self.cx, *symbol));
+            let copied = copied_variables(self.cx, &iterable.ty);
+            if let Some(symbol) = copied.into_iter().find(|it| changes.assigned.contains(it)) {
+                return Err(share(self.cx, symbol));
             } else if let Some(items) = unrolled_items(self.cx, iterable) {
                 return self.breakable(body, orelse, |this| this.unrolled(target, items, body));
             }
@@ -146,6 +141,7 @@ impl Walker<'_, '_, '_> {
             if matches!(&iterable.ty, Type::Internal(Internal::ParallelRange | Internal::ParallelIndex, bounds) if !bounds.is_empty())
                 && self.cx.may_start_threads()
                 && matches!(Jumps::of(body), Jumps { breaks: false, returns: false, .. })
+                && !has_yield(body)
                 && self.at(header, |this| this.parallel_for(target, iterable, body))?
             {
                 self.statements(orelse);
@@ -219,22 +215,9 @@ impl Walker<'_, '_, '_> {
         self.at(iter, |this| {
             let operand = match &iter.kind {
                 ExprKind::List(_) => this.display_as_tuple(iter)?,
-                ExprKind::Call { func, args, keywords }
-                    if let ExprKind::Attribute { value, attr } = &func.kind
-                        && let Some(members) = dict_view(attr)
-                        && args.is_empty()
-                        && keywords.is_empty() =>
-                {
-                    let whole = this.expression(value)?;
-                    let whole = present(this.cx, whole);
-                    match dict_entries(this.cx, &whole, members)? {
-                        Some(entries) => entries,
-                        None => call_method(this.cx, whole, attr, [])?,
-                    }
-                }
-                _ => this.expression(iter)?,
+                _ => this.used_once(iter)?,
             };
-            dict_entries(this.cx, &operand, KEYS)?.map_or_else(|| as_iterable(this.cx, operand), Ok)
+            as_iterable(this.cx, operand)
         })
     }
 }

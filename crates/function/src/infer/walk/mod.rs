@@ -6,6 +6,7 @@ mod closures;
 mod comprehensions;
 mod exceptions;
 mod expressions;
+mod generators;
 mod joins;
 mod loops;
 mod parallel;
@@ -28,7 +29,7 @@ use crate::infer::error::{Result, refuse};
 use crate::infer::loader::Source;
 use crate::infer::operations::branches::Branch;
 use crate::infer::variants::{Variant, Variants};
-use crate::infer::walk::closures::declare_cell;
+use crate::infer::walk::exceptions::Clause;
 use crate::infer::walk::joins::join_branch;
 use crate::infer::walk::loops::Target;
 use crate::infer::walk::parallel::Reduction;
@@ -47,7 +48,8 @@ pub struct Walker<'a, 'v, 'h> {
     loops: Scopes<Target, Infallible>,
     /// Those of the parallel loop around this statement.
     reductions: Vec<Reduction>,
-    is_in_handler: bool,
+    /// The `except` clause around this statement.
+    clause: Option<Clause>,
 }
 
 /// Types a variant once, by what its solution says so far.
@@ -58,9 +60,9 @@ pub fn infer_pass(
 ) -> Result<(Function, Effects)> {
     let mut cx =
         Context::new(variants, source.clone(), variant.globals, variant.mode, variant.call_site);
-    let (variables, loops, reductions, is_in_handler) =
-        (Variables::new(source), Scopes::default(), Vec::new(), false);
-    let mut walker = Walker { cx: &mut cx, source, variables, loops, reductions, is_in_handler };
+    let (variables, loops, reductions, clause) =
+        (Variables::new(source), Scopes::default(), Vec::new(), None);
+    let mut walker = Walker { cx: &mut cx, source, variables, loops, reductions, clause };
     walker.parameters(variant)?;
     walker.statements(&source.scope.tree.body);
     if walker.variables.is_reached()
@@ -111,9 +113,7 @@ impl Walker<'_, '_, '_> {
             self.cx.provenance.note_declared(&argument);
             arguments.push(argument);
         }
-        for &symbol in &scope.cells {
-            self.scoped(|this| declare_cell(this.cx, &mut this.variables, symbol))?;
-        }
+        self.declare_cells()?;
         let captured = arguments.split_off(tree.parameters.len());
         if let (Some(closure @ Closure { is_recursive: true, .. }), Some(own)) =
             (&variant.closure, scope.symbol)
@@ -133,8 +133,11 @@ impl Walker<'_, '_, '_> {
             .try_for_each(|(symbol, it)| self.assign_name(symbol, it, false))
     }
 
+    /// Cells are left out, as no path has its own.
     fn changes(&self, body: &[ast::Stmt], target: Option<&Expr>) -> Changes {
-        self.source.resolution.changes(&self.source.scope, body, target)
+        let mut changes = self.source.resolution.changes(&self.source.scope, body, target);
+        changes.assigned.retain(|symbol| self.variables.cell(*symbol).is_none());
+        changes
     }
 
     /// Runs `walk` with errors and failures pointing at `node`.

@@ -7,12 +7,17 @@ use hotloop_syntax::ast::{Expr, ExprKind, Operator, StmtKind};
 
 use crate::Type;
 use crate::infer::error::{Error, Result, refuse};
+use crate::infer::loader::Source;
 use crate::infer::operations::arrays::indexing::Selection;
 use crate::infer::operations::arrays::views::require_writable;
 use crate::infer::operations::attributes::{assign_attribute, attribute};
 use crate::infer::operations::calls::call_method;
 use crate::infer::operations::convert::{convert, force};
-use crate::infer::operations::iteration::{as_iterable, item_at, length_of, resumable};
+use crate::infer::operations::iteration::is_iterator;
+use crate::infer::operations::iteration::{
+    as_iterable, is_generated, item_at, length_of, resumable,
+};
+use crate::infer::operations::library::call_library;
 use crate::infer::operations::operators::in_place;
 use crate::infer::operations::subscripts::{assign_item_of, item_of};
 use crate::infer::solution::Joined;
@@ -49,6 +54,9 @@ impl Walker<'_, '_, '_> {
                 self.assignment(std::slice::from_ref(target), value)
             }
             StmtKind::AugAssign { target, op, value } => self.augmented(target, *op, value),
+            StmtKind::Expr(Expr { kind: ExprKind::YieldFrom(iterable), .. }) => {
+                self.yield_from(iterable)
+            }
             StmtKind::Expr(expr) => self.expression_statement(expr),
             StmtKind::Return(value) => {
                 let value =
@@ -71,11 +79,8 @@ impl Walker<'_, '_, '_> {
             }
             StmtKind::FunctionDef(function) => {
                 let closure = self.open_closure(statement.id)?;
-                self.assign_name(
-                    self.source.scope.symbol_named(&function.name).ok_or(Error::Consequent)?,
-                    closure,
-                    false,
-                )
+                let symbol = self.source.scope.symbol_named(&function.name);
+                self.assign_name(symbol.ok_or(Error::Consequent)?, closure, false)
             }
             StmtKind::Delete(targets) => targets.iter().try_for_each(|target| self.delete(target)),
             StmtKind::Pass | StmtKind::AnnAssign { .. } => Ok(()),
@@ -121,13 +126,14 @@ impl Walker<'_, '_, '_> {
         Ok(())
     }
 
-    pub(super) fn return_value(&mut self, value: Operand) -> Result<()> {
+    /// Converts what is returned or yielded to the type that holds every such value.
+    pub(super) fn as_result(&mut self, value: Operand, verb: &str) -> Result<Operand> {
         let found = Joined::of(&value);
         let ty = match self.cx.solution().widen_result(found) {
             Ok(ty) => ty,
             Err(earlier) => {
-                refuse!(self.cx, "this returns {}, but another path returns {earlier}", value.ty;
-                    "return one type on every path"
+                refuse!(self.cx, "this {verb} {}, but another path {verb} {earlier}", value.ty;
+                    "give it one type on every path"
                 )
             }
         };
@@ -136,7 +142,14 @@ impl Walker<'_, '_, '_> {
             self.cx.effects.strength.as_ref().map_or(own.clone(), |earlier| earlier.join(&own));
         self.cx.effects.strength = self.cx.solution().result_strength(so_far);
         // A signature that says `void` drops the result.
-        let value = if ty == Type::None { Operand::none() } else { convert(self.cx, value, &ty)? };
+        if ty == Type::None { Ok(Operand::none()) } else { convert(self.cx, value, &ty) }
+    }
+
+    pub(super) fn return_value(&mut self, value: Operand) -> Result<()> {
+        let value = match self.source.scope.is_generator {
+            true => Operand::none(),
+            false => self.as_result(value, "returns")?,
+        };
         self.cx.effects.may_alias |= value.ty.has_owners() && value.origin != Origin::Fresh;
         let constants = value.words.iter().map(|word| word.bits());
         self.cx.effects.constants = Some(match self.cx.effects.constants.take() {
@@ -162,6 +175,7 @@ impl Walker<'_, '_, '_> {
             ([Expr { kind: ExprKind::Name(_), .. }], ExprKind::Lambda(_)) => {
                 self.open_closure(value.id)?
             }
+            ([_], _) => self.used_once(value)?,
             _ => self.expression(value)?,
         };
         if targets.len() > 1 {
@@ -187,7 +201,9 @@ impl Walker<'_, '_, '_> {
     pub(super) fn assign(&mut self, target: &Expr, value: Operand, may_move: bool) -> Result<()> {
         self.at(target, |this| match &target.kind {
             _ if let Some(symbol) = this.source.resolution.symbol(target) => {
-                let value = resumable(this.cx, value)?;
+                let Source { resolution, scope, .. } = this.source;
+                let is_used_once = is_iterator(&value.ty) && resolution.is_read_once(scope, symbol);
+                let value = if is_used_once { value } else { resumable(this.cx, value)? };
                 this.assign_name(symbol, value, may_move)
             }
             ExprKind::Tuple(targets) | ExprKind::List(targets) => this.unpack(targets, value),
@@ -196,7 +212,7 @@ impl Walker<'_, '_, '_> {
                 assign_item_of(this.cx, whole, index, value)
             }
             ExprKind::Attribute { value: whole, attr } => {
-                let whole = this.expression(whole)?;
+                let (value, whole) = (resumable(this.cx, value)?, this.expression(whole)?);
                 assign_attribute(this.cx, whole, attr, value)
             }
             _ => refuse!(this.cx, "this cannot be assigned to"),
@@ -238,13 +254,10 @@ impl Walker<'_, '_, '_> {
             }
             _ => {
                 let old = self.expression(target)?;
-                let variable = self
-                    .source
-                    .resolution
-                    .symbol(target)
-                    .map(|it| self.source.resolution.variable(it));
-                let may_change =
-                    variable.is_some_and(|it| it.is_walrus_target || it.cell.is_some());
+                let may_change = self.source.resolution.symbol(target).is_some_and(|symbol| {
+                    self.source.resolution.variable(symbol).is_walrus_target
+                        || self.variables.cell(symbol).is_some()
+                });
                 let is_in_place =
                     matches!(old.ty, Type::Array(_) | Type::Container(..)) && !may_change;
                 let new = update(self, old)?;
@@ -256,7 +269,8 @@ impl Walker<'_, '_, '_> {
     fn delete(&mut self, target: &Expr) -> Result<()> {
         match &target.kind {
             _ if let Some(symbol) = self.source.resolution.symbol(target) => {
-                self.variables.delete(self.cx, symbol)
+                self.lazy(target)?;
+                self.variables.unbind(self.cx, symbol)
             }
             ExprKind::Tuple(targets) => targets.iter().try_for_each(|target| self.delete(target)),
             ExprKind::Subscript { value, slice } => {
@@ -268,7 +282,11 @@ impl Walker<'_, '_, '_> {
     }
 
     pub(super) fn unpack(&mut self, targets: &[Expr], value: Operand) -> Result<()> {
-        let value = as_iterable(self.cx, value)?;
+        let mut value = as_iterable(self.cx, value)?;
+        if is_generated(&value.ty) {
+            let count = Operand::from(targets.len() as i64 + 1);
+            value = call_library(self.cx, "iterator._take", [value, count].into())?;
+        }
         let star = targets.iter().position(|target| matches!(target.kind, ExprKind::Starred(_)));
         let (wanted, mut items) = (targets.len(), value.members());
         if !matches!(value.ty, Type::Tuple(..)) {

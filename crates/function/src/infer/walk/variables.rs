@@ -5,16 +5,17 @@ use std::rc::Rc;
 use hotloop_ir::ErrorKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Type;
 use crate::infer::context::Context;
 use crate::infer::error::{Error, Result, refuse};
 use crate::infer::loader::Source;
 use crate::infer::solution::JoinPoint;
-use crate::infer::walk::closures::stale_closure;
+use crate::infer::walk::closures::invalidate_closures;
+use crate::infer::walk::closures::{clear_cell, share};
 use crate::infer::walk::joins::carry_to_handlers;
 use crate::infer::walk::states::{Binding, State, States};
-use crate::resolve::{Resolution, Symbol};
+use crate::resolve::{Location, Resolution, Symbol};
 use crate::typed::{Local, Operand, Stmt};
+use crate::{Internal, Type};
 
 /// The locals of a function's body, or of a parallel loop's.
 #[derive(Default)]
@@ -66,6 +67,16 @@ impl Variables {
 
     pub fn binding(&self, symbol: Symbol) -> Option<Rc<Binding>> {
         self.path.as_ref()?.binding(symbol)
+    }
+
+    /// The allocation site of a variable's cell, if it has one.
+    pub fn cell(&self, symbol: Symbol) -> Option<Location> {
+        let State::Bound(binding) = self.state(symbol)? else { return None };
+        if let Type::Internal(Internal::Nonlocal(site), _) = binding.value.ty {
+            Some(site)
+        } else {
+            None
+        }
     }
 
     pub fn set_state(&mut self, symbol: Symbol, state: impl Into<Option<State>>) {
@@ -142,7 +153,7 @@ impl Variables {
                 "update it only by one of += -= *= /= &= |= ^= min max and read it after the \
                 loop, or assign it first in each iteration, or use range"
             ),
-            Some(State::Stale(captured)) => Err(stale_closure(cx, *captured)),
+            Some(State::Stale(captured)) => Err(share(cx, *captured)),
             Some(State::Failed) => Err(Error::Consequent),
             None if self.resolution.variable(symbol).function == cx.source().scope.id => {
                 let error = cx.error(format!("'{name}' is read before it is given a value"));
@@ -203,15 +214,13 @@ impl Variables {
         self.set_state(symbol, State::from(Binding { is_inherited: true, ..own }));
     }
 
-    pub fn delete(&mut self, cx: &mut Context, symbol: Symbol) -> Result<()> {
-        if self.resolution.variable(symbol).cell.is_some() {
-            refuse!(
-                cx,
-                "the nonlocal variable '{}' cannot be deleted in compiled code",
-                self.name(symbol)
-            );
+    /// Takes away a variable's value, if it has one.
+    pub fn unbind(&mut self, cx: &mut Context, symbol: Symbol) -> Result<()> {
+        if self.cell(symbol).is_some() {
+            let cell = self.read(cx, symbol)?;
+            return clear_cell(cx, &self.name(symbol), &cell);
         }
-        self.read(cx, symbol)?;
+        self.path.iter_mut().for_each(|path| invalidate_closures(cx, path, symbol));
         self.own(cx, symbol, &Operand::none(), false);
         self.set_bound(cx, symbol, Operand::bool(false));
         self.set_state(symbol, None);

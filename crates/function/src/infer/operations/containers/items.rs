@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::infer::context::Context;
 use crate::infer::error::{Error, Result, refuse};
 use crate::infer::operations::containers::new_container;
-use crate::infer::operations::iteration::{as_iterable, item_at};
+use crate::infer::operations::iteration::{as_iterable, item_at, sample_item};
 use crate::rules::{distance, is_integral, unify};
 use crate::typed::{Operand, Word};
 use crate::{Container, Type};
@@ -233,9 +233,7 @@ fn sample_of(cx: &mut Context, iterable: &Operand, as_pairs: bool) -> Result<Vec
         return Ok(items.iter().map(|item| cx.builder.placeholder(item)).collect());
     }
     let sample = |cx: &mut Context| {
-        let (items, position) =
-            (as_iterable(cx, iterable.clone())?, cx.builder.placeholder(&Type::INT));
-        let item = item_at(cx, &items, position.words[0])?;
+        let item = sample_item(cx, iterable.clone())?;
         if !as_pairs {
             return Ok(vec![item]);
         }

@@ -15,7 +15,8 @@ use crate::infer::operations::convert::{
     adapt_literals, as_index, as_number, as_type, convert, force, present, truth, try_type,
 };
 use crate::infer::operations::iteration::{
-    as_iterable, known_items, length_of, new_cursor, next_item,
+    as_iterable, as_sequence, has_position, is_iterator, known_items, length_of, new_cursor,
+    unrolled_items,
 };
 use crate::infer::operations::library::{call_library, take_arguments};
 use crate::infer::operations::numbers::extreme;
@@ -58,9 +59,15 @@ pub fn builtin(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Resul
             )
         }
         "zip" => new_zip(cx, arguments)?,
-        "next" => {
-            let [iterator, default] = take_arguments(cx, arguments, ["iterator", "default"], 1)?;
-            next_item(cx, iterator, (count == 2).then_some(default))?
+        "next" if let [iterator, ..] = &arguments.positional[..] => {
+            let iterator = present(cx, iterator.clone());
+            // An iterator over a tuple of mixed types has no position to remember.
+            if !is_iterator(&iterator.ty) || unrolled_items(cx, &iterator).is_some() {
+                refuse!(cx, "next cannot take {}", iterator.ty; "call iter on it first");
+            } else if count > 2 {
+                refuse!(cx, "next takes an iterator and at most one default");
+            }
+            return Ok(None);
         }
         "isinstance" => {
             let [value, classes] = take_arguments(cx, arguments, ["object", "classinfo"], 2)?;
@@ -173,10 +180,10 @@ fn builtin_of_one(cx: &mut Context, name: &str, value: Operand) -> Result<Option
         "type" | "typeof" => Operand::class(value.computed_type()),
         "literal_unroll" | "literally" => value,
         "iter" => new_cursor(cx, value)?,
-        "reversed" if let Type::Internal(Internal::Cursor, _) = value.ty => {
+        "reversed" if has_position(&value.ty) => {
             refuse!(cx, "an iterator cannot be reversed"; "make a list of it first")
         }
-        "reversed" => Operand::internal(Internal::Reversed, &[as_iterable(cx, value)?]),
+        "reversed" => Operand::internal(Internal::Reversed, &[as_sequence(cx, value)?]),
         "tuple" => {
             let value = as_iterable(cx, value)?;
             match known_items(cx, &value) {
@@ -223,6 +230,10 @@ fn new_range(cx: &mut Context, arguments: &mut Arguments) -> Result<Operand> {
                     "pass its len(), or loop over it directly"
                 )
             }
+            // As in Numba, a float is cut toward zero.
+            None if bound.dtype().is_some_and(|dtype| dtype.kind() == DTypeKind::Float) => {
+                convert(cx, bound, &Type::INT)?.words[0]
+            }
             None => as_index(cx, bound, "an argument of range")?,
         });
     }
@@ -243,11 +254,15 @@ fn new_range(cx: &mut Context, arguments: &mut Arguments) -> Result<Operand> {
 fn new_zip(cx: &mut Context, arguments: &mut Arguments) -> Result<Operand> {
     let (strict, given) = (arguments.remove("strict"), std::mem::take(&mut arguments.positional));
     take_arguments(cx, arguments, [], 0)?;
-    let members =
+    let mut members =
         given.into_iter().map(|member| as_iterable(cx, member)).collect::<Result<Vec<_>>>()?;
+    // Only the first can drive a loop. The others are asked for one item at a time.
+    for member in members.iter_mut().skip(1) {
+        *member = force(cx, member.clone())?;
+    }
     if let Some(strict) = strict {
         let is_strict = truth(cx, strict)?;
-        for pair in members.windows(2) {
+        for pair in members.windows(2).filter(|_| is_strict != Word::ZERO) {
             let lengths = [length_of(cx, &pair[0])?, length_of(cx, &pair[1])?];
             let differ = cx.builder.compare(CompareOp::Ne, lengths[0], lengths[1]);
             let is_wrong = cx.builder.and(is_strict, differ);

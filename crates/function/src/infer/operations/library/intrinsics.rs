@@ -11,6 +11,7 @@ use crate::infer::operations::branches::select_either;
 use crate::infer::operations::calls::{Arguments, compute_all};
 use crate::infer::operations::containers::{new_cells, new_container};
 use crate::infer::operations::convert::{as_element, as_index, as_number, as_type, convert, force};
+use crate::infer::operations::iteration::sample_item;
 use crate::infer::operations::library::take_arguments;
 use crate::infer::operations::text::call_python;
 use crate::rules::unify_all;
@@ -93,6 +94,7 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
             Operand::from(&cx.ask(|host| host.evaluate("intrinsic.evaluate", &constants))?)
         }
         ("type_of", [value]) => Operand::class(value.computed_type()),
+        ("item_type", [iterable]) => Operand::class(sample_item(cx, iterable.clone())?.ty),
         ("item_types", [value]) => Operand::tuple(&match &value.ty {
             Type::Container(_, items) => items.iter().cloned().map(Operand::class).collect(),
             Type::Cells(item) => vec![Operand::class((**item).clone())],

@@ -1,0 +1,107 @@
+//! Generators, as those who call and consume them see them.
+//!
+//! Calling a generator function runs nothing, and gives an *unstarted* generator: just the
+//! arguments. A loop over that needs no frame, so emission can inline it. Whatever could use the
+//! generator more than once *starts* it, which gives it a frame on the heap. The function itself is
+//! inferred, and has its effects, where the generator is consumed.
+
+use std::rc::Rc;
+
+use crate::infer::context::Context;
+use crate::infer::error::Result;
+use crate::infer::loader::Source;
+use crate::infer::operations::invoke::call_instance;
+use crate::infer::variants::{Instance, Variant};
+use crate::typed::{Generator, Header, Label, Op, Operand, Origin, Stmt, Yields};
+use crate::{GeneratorId, Internal, Type};
+
+/// The generator functions that one compilation calls, by [`GeneratorId`].
+#[derive(Default)]
+pub struct Generators(Vec<(Rc<Source>, Variant)>);
+
+impl Generators {
+    /// Calls of one variant give one type of generator, wherever they are.
+    pub fn intern(&mut self, source: &Rc<Source>, variant: Variant) -> GeneratorId {
+        let variant = Variant { result: None, call_site: None, ..variant };
+        GeneratorId(self.0.iter().position(|known| known.1 == variant).unwrap_or_else(|| {
+            self.0.push((source.clone(), variant));
+            self.0.len() - 1
+        }))
+    }
+
+    pub fn get(&self, id: GeneratorId) -> &(Rc<Source>, Variant) {
+        &self.0[id.0]
+    }
+}
+
+/// Whether it is an unstarted generator, or an `enumerate` or a `zip` that is led by one.
+pub fn is_unstarted(ty: &Type) -> bool {
+    match ty {
+        Type::Internal(Internal::Enumerate | Internal::Zip, members) => {
+            members.first().is_some_and(is_unstarted)
+        }
+        _ => matches!(ty, Type::Internal(Internal::Unstarted(_), _)),
+    }
+}
+
+/// Infers a generator's function, and takes on the effects of running it.
+fn consume(
+    cx: &mut Context,
+    id: GeneratorId,
+    generator: &Operand,
+) -> Result<(Generator, Instance)> {
+    let (source, variant) = cx.variants.generators.get(id).clone();
+    let call_site = cx.user_span().filter(|_| source.definition.options.is_library);
+    // A frame hides where its arguments came from. So does the library, whose callers expect it to
+    // change only its first container unless it says which.
+    let arguments = match generator.ty {
+        Type::Internal(..) if !cx.is_library() => generator.members(),
+        _ => generator.ty.inner().iter().map(|ty| cx.builder.placeholder(ty)).collect(),
+    };
+    let instance = call_instance(cx, &source, Variant { call_site, ..variant }, &arguments)?;
+    Ok((Generator { id, function: instance.id }, instance))
+}
+
+/// Gives a frame to the generator for which [`is_unstarted`] holds.
+pub fn start(cx: &mut Context, operand: Operand) -> Result<Operand> {
+    match &operand.ty {
+        Type::Internal(Internal::Unstarted(id), _) => {
+            let (generator, ty) = (consume(cx, *id, &operand)?.0, operand.computed_type());
+            Ok(Operand { origin: Origin::Fresh, ..cx.op(Op::Start(generator), [operand], ty) })
+        }
+        Type::Internal(kind, _) => {
+            let mut members = operand.members();
+            members[0] = start(cx, members[0].clone())?;
+            Ok(Operand::internal(kind.clone(), &members))
+        }
+        _ => Ok(operand),
+    }
+}
+
+/// The next item of a generator that has a frame. If there is none, this breaks to `end`.
+pub fn resume(cx: &mut Context, id: GeneratorId, frame: &Operand, end: Label) -> Result<Operand> {
+    let (generator, Instance { result, effects, .. }) = consume(cx, id, frame)?;
+    if frame.origin != Origin::Fresh {
+        // It frees what the frame held, so iterations of a `prange` that share it must take turns.
+        cx.effects.note_resized(&frame.ty);
+    }
+    let next = cx.op(Op::Resume(generator), [frame.clone()], Type::Optional(result.into()));
+    let is_done = cx.builder.not(next.words[0]);
+    cx.builder.when(is_done, Stmt::Break(end));
+    Ok(Operand { strength: effects.strength.unwrap_or_default(), ..next.payload() })
+}
+
+/// Begins a loop over an unstarted generator. Gives the item, and the label by which to go on to the
+/// next.
+pub fn begin_yields(
+    cx: &mut Context,
+    id: GeneratorId,
+    unstarted: &Operand,
+) -> Result<(Operand, Label)> {
+    let (generator, Instance { result, effects, .. }) = consume(cx, id, unstarted)?;
+    cx.keep(unstarted);
+    let (label, (item, operand)) = (cx.builder.new_label(), cx.builder.new_value(result));
+    let (span, arguments) = (cx.location.span, unstarted.clone());
+    cx.builder.begin(Header::Yields(Yields { label, span, generator, arguments, item }));
+    Ok((Operand { strength: effects.strength.unwrap_or_default(), ..operand }, label))
+}
