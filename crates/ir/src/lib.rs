@@ -26,6 +26,7 @@ mod dtype;
 pub mod effects;
 pub mod element;
 pub mod evaluate;
+pub mod formula;
 mod function;
 pub mod interpret;
 mod ladders;

@@ -14,8 +14,8 @@ pub mod slots;
 mod view;
 
 pub use numbers::{
-    Arithmetic, ComplexDivision, EitherSign, FloatToInteger, Number, dtype_of, floats,
-    integer_power,
+    Arithmetic, ComplexDivision, EitherSign, Elementary, FloatToInteger, Number, complex_power,
+    dtype_of, floats, integer_power,
 };
 pub use range::Range;
 pub use view::{Layout, Slice, View};

@@ -2,19 +2,12 @@
 
 # fmt: off
 NAMES_BY_MODULE = {
-    "checked_cmath": (
-        "cmath.cos", "cmath.cosh", "cmath.exp", "cmath.rect", "cmath.sin", "cmath.sinh",
-        "cmath.tan", "cmath.tanh",
-    ),
     "complex_math": (
         "cmath.acos", "cmath.acosh", "cmath.asin", "cmath.asinh", "cmath.atan", "cmath.atanh",
-        "cmath.isfinite", "cmath.isinf", "cmath.isnan", "cmath.log", "cmath.log10", "cmath.phase",
-        "cmath.polar", "cmath.sqrt", "complex.acos", "complex.acosh", "complex.asin",
-        "complex.asinh", "complex.atan", "complex.atanh", "complex.cos", "complex.cosh",
-        "complex.exp", "complex.exp2", "complex.expm1", "complex.isfinite", "complex.isinf",
-        "complex.isnan", "complex.log", "complex.log10", "complex.log1p", "complex.log2",
-        "complex.pow", "complex.rint", "complex.sin", "complex.sinh", "complex.sqrt", "complex.tan",
-        "complex.tanh",
+        "cmath.cos", "cmath.cosh", "cmath.exp", "cmath.isfinite", "cmath.isinf", "cmath.isnan",
+        "cmath.log", "cmath.log10", "cmath.phase", "cmath.polar", "cmath.rect", "cmath.sin",
+        "cmath.sinh", "cmath.sqrt", "cmath.tan", "cmath.tanh", "complex.isfinite", "complex.isinf",
+        "complex.isnan", "complex.rint",
     ),
     "creation": (
         "ndarray.astype", "ndarray.copy", "numpy.arange", "numpy.array", "numpy.asanyarray",

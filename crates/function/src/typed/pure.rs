@@ -7,7 +7,10 @@ use hotloop_ir::{
     BinaryOp, Builder, CompareOp, DType, Expr, MathFn, Scalar, UnaryOp, Value as Part,
 };
 use hotloop_lower::floats::compare_size_with_infinity;
-use hotloop_lower::{Arithmetic, EitherSign, Number, Range, Slice, View, integer_power};
+use hotloop_lower::{
+    Arithmetic, ComplexDivision, EitherSign, Elementary, Number, Range, Slice, View, complex_power,
+    integer_power,
+};
 
 use super::{Operand, Word};
 use crate::Type;
@@ -34,6 +37,9 @@ pub enum Pure {
     Unary(UnaryOp),
     Binary(BinaryOp),
     Math(MathFn),
+    /// Of a complex number.
+    Elementary(Elementary),
+    ComplexPower,
     Fma,
     Bitcast,
     /// Compares the size of a float with infinity.
@@ -105,6 +111,13 @@ impl Pure {
             Self::Unary(op) => builder.unary(op, words[0]),
             Self::Binary(op) => builder.binary(op, words[0], words[1]),
             Self::Math(function) => builder.math(function, &words),
+            Self::Elementary(function) => {
+                return function.apply(builder, [words[0], words[1]]).into();
+            }
+            Self::ComplexPower => {
+                let operands = [0, 2].map(|at| [words[at], words[at + 1]]);
+                return complex_power(builder, ComplexDivision::Direct, operands).into();
+            }
             Self::Fma => {
                 builder.emit(builder.type_of(words[0]), Expr::Fma(words[0], words[1], words[2]))
             }

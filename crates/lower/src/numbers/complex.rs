@@ -5,11 +5,8 @@
 //! | | Functions | Cython | Snippets |
 //! |---|---|---|---|
 //! | `a / b` | [`ComplexDivision::Direct`] | [`ComplexDivision::Direct`] | [`ComplexDivision::ByReciprocal`] |
-//! | `a ** n` | [`integer_power`](super::integer_power) | [`integer_power`](super::integer_power) | `pow` in `complex_math.h` |
-//! | `a ** b`, `exp`, `log` and the rest | The prelude's `complex_math.py` | The C library | `complex_math.h` |
-//!
-//! The last row is library code. The prelude computes in double precision and snippets in the
-//! precision of the argument, so their results differ in the last bits.
+//! | `a ** n` | [`integer_power`](super::integer_power) | [`integer_power`](super::integer_power) | [`complex_power`](super::complex_power) |
+//! | `a ** b`, `exp`, `log` and the rest | [`Elementary`](super::Elementary), in double precision | The C library | [`Elementary`](super::Elementary) |
 
 use hotloop_ir::{Builder, Scalar, UnaryOp, Value};
 

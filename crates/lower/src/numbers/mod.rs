@@ -4,6 +4,7 @@ mod arithmetic;
 mod complex;
 mod convert;
 mod either_sign;
+mod elementary;
 pub mod floats;
 mod power;
 
@@ -13,6 +14,7 @@ pub use arithmetic::Arithmetic;
 pub use complex::ComplexDivision;
 pub use convert::FloatToInteger;
 pub use either_sign::EitherSign;
+pub use elementary::{Elementary, complex_power};
 pub use power::integer_power;
 
 /// The dtype whose elements are exactly this scalar. An address has none.

@@ -3,8 +3,8 @@
 
 use super::coefficients::Coefficients;
 use super::coefficients::bessel::{I0_FAR, I0_MIDDLE, I0_SERIES, I1_FAR, I1_MIDDLE, I1_SERIES};
-use super::dsl::Real;
 use super::exponential::{Reduced, scale};
+use hotloop_ir::formula::Real;
 
 /// The function for `size >= 2`.
 fn growing<'a>(size: Real<'a>, middle: &Coefficients, far: &Coefficients) -> Real<'a> {

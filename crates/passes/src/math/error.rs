@@ -7,10 +7,10 @@ use super::coefficients::error::{
     ERF, ERF_BELOW, ERF_FAST, ERF_FAST_BELOW, ERFCX, ERFCX_FAST, ERFCX_FAST_BELOW, ERFINV_CENTRE,
     ERFINV_CENTRE_BELOW, ERFINV_TAIL, ERFINV_TAIL_BELOW, NORMAL_TAIL,
 };
-use super::dsl::{Real, Wide};
 use super::exponential::{Reduced, scale_extreme};
 use super::hyperbolic::saturating;
 use super::logarithm::log;
+use hotloop_ir::formula::{Real, Wide};
 
 /// `1 - e^-t` keeps its relative accuracy near zero and hides the error of a large `t`, so one
 /// formula covers every argument.

@@ -2,8 +2,8 @@
 
 use hotloop_ir::MathFn;
 
-use super::dsl::{Integer, Mask, Real};
 use super::logarithm::{Factored, unless_singular};
+use hotloop_ir::formula::{Integer, Mask, Real};
 
 pub fn round(x: Real) -> Real {
     // Adding a full half would carry the float just below one half up to 1.

@@ -6,7 +6,7 @@ use std::f64::consts::{LN_2 as ROUNDED_LN_2, LOG2_E};
 use hotloop_ir::MathFn;
 
 use super::coefficients::exponential::{EXP, EXP_FAST, EXP2, EXP2_FAST, EXPM1, LN_2, LN_10};
-use super::dsl::{Integer, Mask, Real, Wide};
+use hotloop_ir::formula::{Integer, Mask, Real, Wide};
 
 /// An argument as `n ln(2) + r`.
 #[derive(Clone, Copy)]

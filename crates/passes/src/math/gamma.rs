@@ -5,10 +5,10 @@ use super::coefficients::Coefficients;
 use super::coefficients::gamma::{
     GAMMA_INVERSE, HALF_LOG_2_OVER_PI, HALF_LOG_TAU, LGAMMA, LGAMMA_BELOW, STIRLING, STIRLING_BELOW,
 };
-use super::dsl::{Real, Wide};
 use super::exponential::{Reduced, scale_extreme};
 use super::logarithm::{Factored, log};
 use super::trigonometric::sinpi;
+use hotloop_ir::formula::{Real, Wide};
 
 /// For `size = |x| >= 1/2`: `log(gamma(x))` if `x` is positive, and otherwise
 /// `log(size gamma(size)/pi)`, which is `-log|gamma(x) sinpi(x)|`.

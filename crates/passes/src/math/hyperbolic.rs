@@ -8,9 +8,9 @@ use super::coefficients::Coefficients;
 use super::coefficients::exponential::{
     COSH, EXP2, EXP2_FAST, SINH, TANH, TANH_FAST, TANH_FAST_BELOW,
 };
-use super::dsl::{Integer, Real, Wide};
 use super::exponential::{Reduced, near_overflow};
 use super::logarithm::{log_of_wide, log1p_of_positive};
+use hotloop_ir::formula::{Integer, Real, Wide};
 
 /// From here `tanh` is far enough above 1/2 that `1 - 2/(e^2x + 1)` loses nothing.
 const TANH_POLYNOMIAL_BELOW: f64 = 0.625;

@@ -2,7 +2,7 @@
 //! reduced argument.
 
 use super::coefficients::trigonometric::{ASIN, ATAN, ATAN_OCTANT, ATAN_OCTANT_FAST, QUARTER_PI};
-use super::dsl::Real;
+use hotloop_ir::formula::Real;
 
 /// Double precision reduces ratios from here to 1 around `pi/4`. The angle is then above 1/2, so
 /// the errors of the reduced ratio are small beside its last place.

@@ -12,7 +12,7 @@ use super::coefficients::logarithm::{
     LOG_DIRECT, LOG_DIRECT_FAST, LOG_QUOTIENT, LOG_WIDE, LOG_WIDE_FAST, LOG_WIDE_SLOPE,
     LOG1P_DIRECT, LOG1P_QUOTIENT, LOG2_E, LOG10_2, LOG10_E, TWELFTH,
 };
-use super::dsl::{Bits, Mask, Real, Wide};
+use hotloop_ir::formula::{Bits, Mask, Real, Wide};
 
 /// A positive number as `2^k m`.
 #[derive(Clone, Copy)]

@@ -8,7 +8,7 @@
 //!                         if x is far from zero { rare; y = the careful result }
 //! ```
 //!
-//! Each family of functions has a file of formulas, written in [`dsl`] for both precisions at once.
+//! Each family of functions has a file of formulas, written in [`hotloop_ir::formula`] for both precisions at once.
 //! The common path of a formula is straight-line code. Special cases sit in a branch that vector
 //! code skips when no lane takes it, and only arguments that real data seldom holds go on to the
 //! scalar library. To add a function, write its formula and give it a row in [`expansion`].
@@ -16,7 +16,6 @@
 mod bessel;
 mod coefficients;
 mod contract;
-mod dsl;
 mod error;
 mod exact;
 mod exponential;
@@ -33,16 +32,9 @@ use hotloop_ir::{Block, Builder, Expr, Function, MathFn, Module, Stmt, Value};
 use rustc_hash::FxHashSet;
 
 use contract::Contraction;
-use dsl::{Emitter, Real};
+pub use hotloop_ir::formula::Options;
+use hotloop_ir::formula::{Emitter, Real};
 pub use pin::pin_formulas;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    /// Whether the expansions may use `Expr::Fma`.
-    pub fma: bool,
-    /// Whether the user has traded accuracy for speed. Special values are the same either way.
-    pub fast: bool,
-}
 
 enum Expansion {
     Unary(fn(Real) -> Real),

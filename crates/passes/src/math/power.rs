@@ -6,9 +6,9 @@
 use hotloop_ir::MathFn;
 
 use super::coefficients::logarithm::{CBRT_EVEN, CBRT_ODD, INVERSE_CBRT};
-use super::dsl::{Integer, Real, Wide};
 use super::exponential::{Reduced, exp2, is_extreme, scale_extreme};
 use super::logarithm::{Factored, is_irregular, unless_singular};
+use hotloop_ir::formula::{Integer, Real, Wide};
 
 /// Beyond this exponent, repeated multiplication saves little.
 const LARGEST_UNROLLED: f64 = 32.0;

@@ -9,7 +9,7 @@ use std::f64::consts::{FRAC_1_PI, FRAC_2_PI};
 use hotloop_ir::MathFn;
 
 use super::coefficients::trigonometric::{COS, COT, PI, SIN, SIN_HALF_TURN};
-use super::dsl::{Bits, Integer, Real, Wide};
+use hotloop_ir::formula::{Bits, Integer, Real, Wide};
 
 /// `regular`, unless three parts of `pi` are too few to reduce `x`.
 fn unless_huge<'a>(regular: Real<'a>, function: MathFn, x: Real<'a>) -> Real<'a> {

@@ -3,6 +3,7 @@
 
 use hotloop_ir::Scalar::{self, F32, F64, I16, I32, I64, U16, U32, U64};
 use hotloop_ir::{AtomicOp, BinaryOp, CompareOp, MathFn, ShortFloat, UnaryOp};
+use hotloop_lower::Elementary;
 
 use super::{Spelling, Type};
 use crate::library;
@@ -23,9 +24,16 @@ pub enum Builtin {
     /// `__float2int_rn` and the like: the source type, the rounding and the result type.
     Convert(Type<'static>, Option<UnaryOp>, Type<'static>),
     Atomic(Atomic),
-    /// The quotient of two complex numbers that are given as their four parts.
-    ComplexDivide,
+    /// A function of complex numbers that are given as their parts.
+    Complex(Complex),
     Assert,
+}
+
+#[derive(Clone, Copy)]
+pub enum Complex {
+    Divide,
+    Power,
+    Elementary(Elementary),
 }
 
 #[derive(Clone, Copy)]
@@ -83,7 +91,8 @@ const NAMED: &[(&str, Builtin)] = &[
     ("ullmin", Builtin::Extreme(CompareOp::Lt, Some(U64))),
     ("ullmax", Builtin::Extreme(CompareOp::Gt, Some(U64))),
     ("assert", Builtin::Assert),
-    ("__complex_divide", Builtin::ComplexDivide),
+    ("__complex_divide", Builtin::Complex(Complex::Divide)),
+    ("__complex_pow", Builtin::Complex(Complex::Power)),
     ("fdividef", Builtin::Binary(BinaryOp::Div, F32)),
     ("__fdividef", Builtin::Binary(BinaryOp::Div, F32)),
     ("__fadd_rn", Builtin::Binary(BinaryOp::Add, F32)),
@@ -154,6 +163,7 @@ pub fn is_predeclared(name: &str) -> bool {
 pub fn find(name: &str) -> Option<Builtin> {
     let real = |name| entry(REALS, name).or_else(|| MathFn::from_name(name).map(Real::Math));
     let single = || real(name.trim_start_matches("__").strip_suffix('f')?);
+    let elementary = || Elementary::named(name.strip_prefix("__complex_")?);
     let scoped = || name.strip_suffix("_block").or(name.strip_suffix("_system"));
     real(name)
         .map(|function| Builtin::Real(function, None))
@@ -161,6 +171,7 @@ pub fn find(name: &str) -> Option<Builtin> {
             entry(NAMED, scoped().filter(|name| name.starts_with("atomic")).unwrap_or(name))
         })
         .or_else(|| single().map(|function| Builtin::Real(function, Some(F32))))
+        .or_else(|| elementary().map(|it| Builtin::Complex(Complex::Elementary(it))))
         .or_else(|| conversion(name.strip_prefix("__")?))
 }
 
@@ -190,7 +201,8 @@ impl Builtin {
     pub fn arity(self) -> usize {
         match self {
             Self::Real(Real::Math(function), _) => function.arity(),
-            Self::ComplexDivide => 4,
+            Self::Complex(Complex::Elementary(_)) => 2,
+            Self::Complex(_) => 4,
             Self::Real(Real::Fma, _) | Self::Atomic(Atomic::Direct(AtomicOp::CompareExchange)) => 3,
             Self::Real(Real::CopySign, _)
             | Self::Binary(..)

@@ -1,7 +1,7 @@
 //! Operations on scalars, with Numba's rules for their types.
 
 use hotloop_ir::{BinaryOp, CompareOp, DType, DTypeKind, ErrorKind, MathFn};
-use hotloop_lower::Arithmetic;
+use hotloop_lower::{Arithmetic, Elementary};
 use hotloop_syntax::ast::{Operator, UnaryOp};
 
 use crate::Type;
@@ -173,6 +173,14 @@ fn unary_number(cx: &mut Context, op: UnaryOp, a: Number, rules: Rules) -> Resul
     Ok(cx.builder.cast(result, dtype))
 }
 
+/// A function of complex numbers, whose result has their common dtype.
+pub fn in_double_precision(cx: &mut Context, op: Pure, numbers: &[Number]) -> Operand {
+    let dtype = numbers.iter().fold(DType::Complex64, |all, one| all.promote(one.dtype));
+    let wide = Vec::from_iter(numbers.iter().map(|it| cx.builder.cast(*it, DType::Complex128)));
+    let result = cx.builder.numeric(op, &wide, DType::Complex128);
+    cx.builder.cast(result, dtype).into()
+}
+
 fn real_function(
     cx: &mut Context,
     function: Real,
@@ -182,6 +190,12 @@ fn real_function(
     if numbers.iter().any(|number| number.imaginary.is_some()) {
         if rules == Rules::Python {
             refuse!(cx, "math takes no complex numbers"; "use cmath or NumPy");
+        }
+        if let Some(elementary) = Elementary::named(function.name()) {
+            return Ok(in_double_precision(cx, Pure::Elementary(elementary), numbers));
+        }
+        if function == Real::Math(MathFn::Pow) {
+            return Ok(in_double_precision(cx, Pure::ComplexPower, numbers));
         }
         let arguments: Vec<_> = numbers.iter().map(|number| Operand::from(*number)).collect();
         return call_library(cx, &format!("complex.{}", function.name()), arguments.into());

@@ -8,8 +8,7 @@ use crate::infer::context::Context;
 use crate::infer::error::Result;
 use crate::infer::operations::branches::choose;
 use crate::infer::operations::convert::convert;
-use crate::infer::operations::library::call_library;
-use crate::infer::operations::numbers::{Rules, checks_division};
+use crate::infer::operations::numbers::{Rules, checks_division, in_double_precision};
 use crate::rules::{is_integral, part_dtype};
 use crate::typed::{Number, Operand, Pure, Word};
 
@@ -140,7 +139,7 @@ fn general_power(
         refuse_zero_base(cx, base, is_negative);
     }
     if base.imaginary.is_some() {
-        return call_library(cx, "complex.pow", vec![base.into(), exponent.into()].into());
+        return Ok(in_double_precision(cx, Pure::ComplexPower, &[base, exponent]));
     }
     Ok(cx.builder.numeric(Pure::Math(MathFn::Pow), &[base, exponent], base.dtype).into())
 }

@@ -18,16 +18,4 @@ pub mod logarithm;
 #[rustfmt::skip]
 pub mod trigonometric;
 
-/// A polynomial, lowest power first, or the parts of a constant, largest first.
-pub struct Coefficients {
-    /// Each is exactly an `f32`.
-    pub single: &'static [f64],
-    pub double: &'static [f64],
-}
-
-impl Coefficients {
-    pub fn without_first(&self) -> Self {
-        let rest = |terms: &'static [f64]| terms.get(1..).unwrap_or_default();
-        Self { single: rest(self.single), double: rest(self.double) }
-    }
-}
+pub use hotloop_ir::formula::Coefficients;

@@ -4,7 +4,7 @@ mod atomics;
 
 use hotloop_ir::{BinaryOp, CompareOp, DType, ErrorKind, Expr, MathFn, Scalar, Value};
 use hotloop_lower::floats::{compare_size_with_infinity, sign_bit};
-use hotloop_lower::{ComplexDivision, c};
+use hotloop_lower::{ComplexDivision, c, complex_power};
 
 use super::Context;
 use super::convert::{Conversion, builtin_operand, convert, to_bool, to_scalar, typed_result};
@@ -12,7 +12,7 @@ use crate::emitter::{Emitter, Mode};
 use crate::error::Fallible;
 use crate::memory::reinterpret;
 use crate::memory::term::Term;
-use crate::sema::builtins::{Builtin, Real};
+use crate::sema::builtins::{Builtin, Complex, Real};
 use crate::sema::resolve::overloads::no_match;
 use crate::sema::resolve::types;
 use crate::sema::{Call, TemplateArgument, Type};
@@ -27,7 +27,7 @@ pub fn call<'a>(
     let (first, span) = (arguments[0], call.span);
     let result = match builtin {
         Builtin::Atomic(atomic) => return atomics::call(cx, atomic, call, arguments),
-        Builtin::ComplexDivide => return complex_quotient(cx, call, arguments),
+        Builtin::Complex(function) => return complex(cx, function, call, arguments),
         Builtin::Assert => {
             let holds = to_bool(cx, first)?;
             let violated = cx.ir().not(holds);
@@ -88,8 +88,9 @@ pub fn call<'a>(
     Ok(cx.number(result, span))
 }
 
-fn complex_quotient<'a>(
+fn complex<'a>(
     cx: &mut Context<'a>,
+    function: Complex,
     call: &Call<'a>,
     arguments: &[Term<'a>],
 ) -> Fallible<Term<'a>> {
@@ -97,10 +98,15 @@ fn complex_quotient<'a>(
     let is_single = scalars.into_iter().reduce(c::common) == Some(Scalar::F32);
     let dtype = if is_single { DType::Complex64 } else { DType::Complex128 };
     let values = all_as(cx, &terms, dtype.part())?;
-    let [x, y] = [[values[0], values[1]], [values[2], values[3]]];
-    let quotient = ComplexDivision::ByReciprocal.apply(cx.ir(), x, y);
+    let [x, y] = [0, values.len() - 2].map(|at| [values[at], values[at + 1]]);
+    let division = ComplexDivision::ByReciprocal;
+    let parts = match function {
+        Complex::Divide => division.apply(cx.ir(), x, y),
+        Complex::Power => complex_power(cx.ir(), division, [x, y]),
+        Complex::Elementary(function) => function.apply(cx.ir(), x),
+    };
     let ty = types::of_dtype(cx, dtype, call.span)?;
-    Ok(cx.value(ty, &quotient, call.span))
+    Ok(cx.value(ty, &parts, call.span))
 }
 
 /// The arguments as numbers, and the types that they are promoted to. `max<float>(a, b)` makes

@@ -5,7 +5,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Shl, Shr, Sub};
 
-use hotloop_ir::{BinaryOp, CompareOp, Scalar};
+use crate::{BinaryOp, CompareOp, Scalar};
 
 use super::{Mask, Node, Real};
 

@@ -2,12 +2,11 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use hotloop_ir::{BinaryOp, CompareOp, Expr, MathFn, Scalar, UnaryOp, Value};
+use crate::{BinaryOp, CompareOp, Expr, MathFn, Scalar, UnaryOp, Value};
 
-use super::{Bits, Mask, Node};
-use crate::math::coefficients::Coefficients;
+use super::{Bits, Coefficients, Mask, Node};
 
-/// An `f32` or an `f64` of the function being rewritten.
+/// An `f32` or an `f64` of the function being built.
 #[derive(Clone, Copy)]
 pub struct Real<'a>(pub(super) Node<'a>);
 
@@ -74,7 +73,7 @@ macro_rules! comparisons {
     )*};
 }
 
-/// What is known while the expansion is written.
+/// What is known while the formula is written.
 impl<'a> Real<'a> {
     pub fn value(self) -> Value {
         self.0.value
@@ -145,6 +144,24 @@ impl<'a> Real<'a> {
 
     pub fn is_nan(self) -> Mask<'a> {
         self.ne(self)
+    }
+
+    pub fn is_infinite(self) -> Mask<'a> {
+        self.abs().eq(f64::INFINITY)
+    }
+
+    pub fn is_finite(self) -> Mask<'a> {
+        self.abs().lt(f64::INFINITY)
+    }
+
+    /// A math function of this, which a later pass expands.
+    pub fn of(self, function: MathFn) -> Self {
+        Self(self.0.derive(|builder| builder.math(function, &[self.value()])))
+    }
+
+    /// The same for a function of two arguments.
+    pub fn with(self, function: MathFn, second: Self) -> Self {
+        Self(self.0.derive(|builder| builder.math(function, &[self.value(), second.value()])))
     }
 
     /// Whether this is anything but a number in `low..high`, both positive, in one comparison.

@@ -1,6 +1,6 @@
-//! A small language for writing expansions as formulas.
+//! A small language for writing math functions as formulas.
 //!
-//! Arithmetic on a [`Real`], [`Bits`] or [`Mask`] appends IR to the function being rewritten. A
+//! Arithmetic on a [`Real`], [`Bits`] or [`Mask`] appends IR to the function being built. A
 //! `Real` knows its precision, and a Rust number beside it takes that precision, so one formula
 //! serves both. Nothing is fused or reordered unless the formula says so.
 
@@ -10,15 +10,35 @@ mod wide;
 
 use std::cell::RefCell;
 
-use hotloop_ir::{BinaryOp, Builder, CompareOp, Expr, Scalar, Stmt, UnaryOp, Value};
+use crate::{BinaryOp, Builder, CompareOp, Expr, Scalar, Stmt, UnaryOp, Value};
 
 pub use bits::{Bits, Integer};
 pub use real::{Operand, Real};
 pub use wide::Wide;
 
-use super::Options;
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Whether formulas may use `Expr::Fma`.
+    pub fma: bool,
+    /// Whether the user has traded accuracy for speed. Special values are the same either way.
+    pub fast: bool,
+}
 
-/// Where expansions go.
+/// A polynomial, lowest power first, or the parts of a constant, largest first.
+pub struct Coefficients {
+    /// Each is exactly an `f32`.
+    pub single: &'static [f64],
+    pub double: &'static [f64],
+}
+
+impl Coefficients {
+    pub fn without_first(&self) -> Self {
+        let rest = |terms: &'static [f64]| terms.get(1..).unwrap_or_default();
+        Self { single: rest(self.single), double: rest(self.double) }
+    }
+}
+
+/// Where formulas go.
 pub struct Emitter<'a> {
     builder: RefCell<&'a mut Builder>,
     options: Options,
@@ -32,6 +52,11 @@ impl<'a> Emitter<'a> {
     pub fn real(&'a self, value: Value) -> Real<'a> {
         Real(Node { emitter: self, value })
     }
+
+    /// `build` must not compute on formulas, since it holds the builder.
+    pub fn with<T>(&self, build: impl FnOnce(&mut Builder) -> T) -> T {
+        build(&mut self.builder.borrow_mut())
+    }
 }
 
 /// A value of any type, with the means to compute on it.
@@ -42,9 +67,8 @@ struct Node<'a> {
 }
 
 impl Node<'_> {
-    /// `build` must not compute on nodes, since it holds the builder.
     fn with<T>(self, build: impl FnOnce(&mut Builder) -> T) -> T {
-        build(&mut self.emitter.builder.borrow_mut())
+        self.emitter.with(build)
     }
 
     fn derive(self, build: impl FnOnce(&mut Builder) -> Value) -> Self {
@@ -102,6 +126,32 @@ impl<'a> Mask<'a> {
                 Real(self.0.derive(|b| b.select(self.0.value, then.0.value, otherwise.0.value)))
             }
         }
+    }
+
+    /// Computes only the one that is chosen, in a branch.
+    pub fn choose<const N: usize>(
+        self,
+        then: impl FnOnce() -> [Real<'a>; N],
+        otherwise: impl FnOnce() -> [Real<'a>; N],
+    ) -> [Real<'a>; N] {
+        let node = self.0;
+        if let Some(holds) = node.known() {
+            return if holds == 0 { otherwise() } else { then() };
+        }
+        node.with(Builder::open);
+        let first = then();
+        let mut then = node.with(Builder::close);
+        let locals = first.map(|it| it.constant(0.0)).map(|it| node.with(|b| b.var(it.value())));
+        then.extend(locals.iter().zip(first).map(|(local, it)| Stmt::Set(*local, it.value())));
+        node.with(Builder::open);
+        for (local, value) in locals.iter().zip(otherwise()) {
+            node.with(|builder| builder.set(*local, value.value()));
+        }
+        node.with(|builder| {
+            let otherwise = builder.close();
+            builder.push(Stmt::If { condition: node.value, then, otherwise });
+        });
+        locals.map(|local| Real(node.derive(|builder| builder.get(local))))
     }
 
     /// Replaces `values` with what `compute` returns, in an out-of-line branch that vector code
