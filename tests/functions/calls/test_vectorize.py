@@ -196,6 +196,14 @@ def test_an_identity_gives_the_fold_from_the_left(function, identity, dtype, is_
     assert (_folds.tree_for(ufunc, dtype, identity) is not None) == is_tree
 
 
+@pytest.mark.parametrize("dtype", ["i2", "i4", "i8"])
+def test_an_unsafe_cast_of_a_result_is_numpys(dtype):
+    x, out = np.array([np.nan, np.inf, -1e30, 3e9, -2.5]), np.zeros(5, dtype)
+    hl.vectorize(["f8(f8)"])(lambda a: a)(x, out, casting="unsafe")
+    with np.errstate(invalid="ignore"):
+        assert out.tolist() == x.astype(dtype).tolist()
+
+
 def test_a_maximum_has_the_zero_of_the_fold_from_the_left():
     ufunc = hl.vectorize(["f8(f8, f8)"], identity=-math.inf)(lambda a, b: max(a, b))
     rows = np.random.default_rng(0).choice([-1.0, -1.0, -1.0, 0.0, -0.0], (40, 300))

@@ -178,10 +178,11 @@ fn adapt(
         let is_skipped = b.not(parts(&mask)[0]);
         b.when(is_skipped, |b| b.push(Stmt::Return(unchanged)));
     }
-    for ((argument, seen), stored) in arguments.operands.iter_mut().zip(seen).zip(&stored.operands)
-    {
+    let rule = |number: usize| specialisation.storage[number].rule;
+    for (number, (argument, seen)) in arguments.operands.iter_mut().zip(seen).enumerate() {
         if let Argument::Element(parts) = argument {
-            let parts = cast(&mut b, parts, stored.dtype, seen.dtype);
+            let parts =
+                cast(&mut b, parts, [stored.operands[number].dtype, seen.dtype], rule(number));
             *argument = match seen.form {
                 Form::Array { .. } => Argument::Array(spill(&mut b, &parts)),
                 _ => Argument::Element(parts),
@@ -197,7 +198,8 @@ fn adapt(
     if outputs.iter().any(|number| seen[*number].dtype != stored.operands[*number].dtype) {
         for number in outputs {
             let parts: Vec<_> = results.drain(..seen[number].dtype.part_count()).collect();
-            results.extend(cast(&mut b, &parts, seen[number].dtype, stored.operands[number].dtype));
+            let dtypes = [seen[number].dtype, stored.operands[number].dtype];
+            results.extend(cast(&mut b, &parts, dtypes, rule(number)));
         }
     }
     b.function.results = results.iter().map(|value| b.scalar_of(*value)).collect();

@@ -1,7 +1,8 @@
 //! Moves elements between memory and the code, changing byte order and type on the way, so that
 //! neither ever needs a buffer.
 
-use hotloop_ir::{Builder, DType, DTypeKind, Expr, Scalar, UnaryOp, Value};
+use hotloop_ir::{Builder, DType, UnaryOp, Value};
+use hotloop_lower::{FloatToInteger, Number};
 
 use super::Storage;
 
@@ -18,7 +19,7 @@ pub(crate) fn load(
         swap(builder, loaded, storage)
     };
     let parts: Vec<_> = addresses.into_iter().map(load_part).collect();
-    cast(builder, &parts, storage.dtype, to)
+    cast(builder, &parts, [storage.dtype, to], storage.rule)
 }
 
 pub(crate) fn store(
@@ -28,7 +29,7 @@ pub(crate) fn store(
     from: DType,
     storage: Storage,
 ) {
-    let parts = cast(builder, parts, from, storage.dtype);
+    let parts = cast(builder, parts, [from, storage.dtype], storage.rule);
     let parts: Vec<_> = parts.into_iter().map(|part| swap(builder, part, storage)).collect();
     // The stores stand side by side, which lets the vectoriser interleave them.
     for (address, part) in part_addresses(builder, address, storage.dtype).into_iter().zip(parts) {
@@ -51,32 +52,11 @@ fn swap(builder: &mut Builder, part: Value, storage: Storage) -> Value {
     builder.bitcast(swapped, scalar)
 }
 
-/// NumPy's `astype`.
-pub(crate) fn cast(builder: &mut Builder, parts: &[Value], from: DType, to: DType) -> Vec<Value> {
-    if from == to {
-        return parts.into();
-    }
-    let mut convert = |mut value: Value| {
-        if let Some(format) = from.short_float() {
-            value = builder.emit(Scalar::F32, Expr::Widen(format, value));
-        }
-        let is_float = builder.scalar_of(value).is_float();
-        if let Some(format) = to.short_float() {
-            value = if is_float { value } else { builder.convert(value, Scalar::F64) };
-            return builder.emit(Scalar::U16, Expr::Narrow(format, value));
-        }
-        // A float that is out of a small integer type's range wraps, as it does in NumPy.
-        if is_float && to.part().is_integer() && to.bytes() < 8 {
-            value = builder.convert(value, Scalar::I64);
-        }
-        builder.convert(value, to.part())
-    };
-    let mut converted: Vec<_> = parts.iter().map(|part| convert(*part)).collect();
-    match (to.kind(), &converted[..]) {
-        (DTypeKind::Bool, &[real, imaginary]) => converted[0] = builder.or(real, imaginary),
-        (DTypeKind::Complex, [_]) => converted.push(builder.constant(to.part(), 0)),
-        _ => {}
-    }
-    converted.truncate(to.part_count());
-    converted
+pub(crate) fn cast(
+    builder: &mut Builder,
+    parts: &[Value],
+    [from, to]: [DType; 2],
+    rule: FloatToInteger,
+) -> Vec<Value> {
+    Number::new(from, parts).cast(builder, to, rule).parts()
 }

@@ -6,6 +6,7 @@ pub(crate) mod no_identity;
 
 use hotloop_ir::element::{Argument, Arguments, MapBody, ReduceBody, Signature};
 use hotloop_ir::{Builder, DType, FunctionId, Module, Scalar, Stmt, Value};
+use hotloop_lower::FloatToInteger;
 
 pub(crate) enum Body {
     Map(MapBody),
@@ -35,6 +36,15 @@ impl Body {
 pub(crate) struct Storage {
     pub dtype: DType,
     pub swapped: bool,
+    /// What a cast to or from it gives for a float that no integer can hold.
+    pub rule: FloatToInteger,
+}
+
+impl Storage {
+    /// That of an operand which needs no cast.
+    pub fn native(dtype: DType) -> Self {
+        Self { dtype, swapped: false, rule: FloatToInteger::Llvm }
+    }
 }
 
 /// Adds an element function that also takes `extra`, and returns what `build` gives.

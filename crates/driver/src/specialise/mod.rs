@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrayvec::ArrayVec;
 use hotloop_ir::element::{Form, MapBody, Operand, ReduceBody, Signature};
 use hotloop_ir::{DType, Diagnostic, FunctionId, Sources, verify};
+use hotloop_lower::FloatToInteger;
 use hotloop_passes::cost::{self, Cost};
 use hotloop_passes::{failure, simplify};
 use hotloop_snippet::MapSnippet;
@@ -127,6 +128,8 @@ impl Specialiser<'_> {
             },
         );
         let signature = Signature { operands: operands.collect(), ndim: ndim as u8 };
+        // NumPy casts the operands of Numba's ufuncs, and the GPU those of CuPy's.
+        let rule = self.kernel.function().map_or(FloatToInteger::Cuda, |_| FloatToInteger::Llvm);
         let mut storage = Vec::new();
         for (operand, argument) in arguments.iter().enumerate() {
             let is_mask = options.masked && operand == self.kernel.parameters.len();
@@ -134,9 +137,9 @@ impl Specialiser<'_> {
             let is_array = self.kernel.parameters.get(operand).is_some_and(|own| own.is_array());
             storage.push(
                 match (argument.view().filter(|_| !is_array), resolution.dtypes.get(operand)) {
-                    (None, Some(dtype)) => Storage { dtype: *dtype, swapped: false },
+                    (None, Some(dtype)) => Storage::native(*dtype),
                     (Some(view), wanted) if wanted.is_some() || view.dtype == extra => {
-                        Storage { dtype: view.dtype, swapped: view.flags.swapped }
+                        Storage { dtype: view.dtype, swapped: view.flags.swapped, rule }
                     }
                     _ => bail!(Type, "{}: 'where' must be an array of {extra}", self.kernel.name),
                 },

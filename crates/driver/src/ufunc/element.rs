@@ -107,7 +107,7 @@ fn parts(b: &mut Builder, operand: Argument, ty: &Type) -> Vec<Value> {
         // Another signature declares this scalar as an array.
         (Argument::Array(view), _) => {
             let dtype = super::dtype_of(ty).unwrap_or(DType::Bool);
-            convert::load(b, view.data, Storage { dtype, swapped: false }, dtype)
+            convert::load(b, view.data, Storage::native(dtype), dtype)
         }
     }
 }
