@@ -132,7 +132,7 @@ class Definition:
                 f"{self.function.__name__} asks for forceobj=True, and hotloop has no object mode; "
                 "remove the decorator to run it in the interpreter"
             )
-        return source.find(self.function)
+        return source.find(self.function, self.is_library)
 
     @cached
     def parameters(self) -> Parameters:

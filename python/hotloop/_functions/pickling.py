@@ -58,8 +58,8 @@ def reduce_dispatcher(dispatcher: Dispatcher) -> tuple[Any, ...]:
 def _outline(definition: Definition) -> dict[str, Any]:
     function = definition.function
     try:
-        found = definition.source
-        place = found.version.file, found.version.text, found.offset
+        version, offset = definition.source.version, definition.source.offset
+        place = None if version.is_decompiled else (version.file, version.text, offset)
     except CompileError:
         place = None
     return {

@@ -1,7 +1,8 @@
 """Finds the text that a function was compiled from, and its place in that text.
 
 No date, file name or cache is trusted. A place counts only if the text that the compiler would
-read there gives the function's own code object (see `bytecode`).
+read there gives the function's own code object (see `bytecode`). If there is no such place, the
+`decompiler` writes a text.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain
 from types import CodeType, FunctionType
@@ -22,9 +23,11 @@ from hotloop._hotloop import CompileError, SourceText
 class Version:
     """One text that a file has had, which all the functions that come from it share."""
 
-    def __init__(self, file: str, text: str) -> None:
+    def __init__(self, file: str, text: str, lines: Sequence[tuple[int, int]] = ()) -> None:
+        """`lines` gives bytes of a decompiled text the lines that they stand for in the file."""
         self.file, self.text, self.data = file, text, text.encode()
         self.shared = SourceText(_printable(file), text)
+        self.is_decompiled = bool(lines)
         #: The byte at which each line starts.
         self.starts = list(accumulate(map(len, self.data.splitlines(keepends=True)), initial=0))
 
@@ -71,7 +74,9 @@ _VERSIONS: dict[str, dict[str, Version]] = {}
 _REAL_NAMES: dict[str, str] = {}
 
 
-def find(function: FunctionType) -> Source:
+def find(function: FunctionType, is_library: bool = False) -> Source:
+    """The bytecode of hotloop's library never runs, so for that the function's name is check
+    enough, and a first result need not wait for dozens of comparisons."""
     code, versions, refusal = function.__code__, [], None
 
     def own_places() -> Iterator[tuple[Version, int]]:
@@ -89,19 +94,20 @@ def find(function: FunctionType) -> Source:
             if code.co_name != "<lambda>" or version.own_places(code) == [offset]:
                 refusal = refusal or error
             continue
-        if _is_from_prelude(function, text):
+        if is_library and f"def {code.co_name}(" in text:
             return Source(version, offset, code, sys.flags.optimize)
         level = bytecode.optimization_level(function, text, version.indent_at(offset), version.text)
         if level is not None:
             return Source(version, offset, code, level)
-    raise refusal or _not_found(function, bool(versions))
+    from hotloop._functions import decompiler
 
-
-def _is_from_prelude(function: FunctionType, text: str) -> bool:
-    """Whether this is the text of one of hotloop's library functions. Their bytecode never runs, so
-    the name is check enough, and a first result need not wait for dozens of comparisons."""
-    is_ours = str(function.__globals__.get("__name__")).startswith("hotloop._prelude.")
-    return is_ours and f"def {function.__code__.co_name}(" in text
+    try:
+        text, lines = decompiler.decompile(code)
+    except decompiler.Unrecoverable as error:
+        raise refusal or _not_found(function, str(error), error.line) from None
+    # What is left of `assert` and `__debug__` in bytecode holds at every level of `-O`.
+    padding = "\n" * (code.co_firstlineno - 1)
+    return Source(Version(code.co_filename, padding + text, lines), len(padding), code, 0)
 
 
 def remember(file: str, text: str) -> Version:
@@ -156,20 +162,12 @@ def _printable(file: str) -> str:
     return name
 
 
-def _not_found(function: FunctionType, has_text: bool) -> CompileError:
-    name, file = function.__name__, _printable(function.__code__.co_filename)
-    if has_text and file != "<string>":
-        return CompileError(
-            f"{name} cannot be compiled, because the text of {file} does not give its code. If the "
-            "file has changed since it was imported, reload the module or restart Python. If a "
-            "tool has rewritten the function, compile the rewritten text, and put that in "
-            "linecache.cache"
-        )
+def _not_found(function: FunctionType, reason: str, line: int | None) -> CompileError:
+    code = function.__code__
     return CompileError(
-        f"{name} cannot be compiled, because it has no source: it comes from {file}, "
-        "as do functions made by exec(), piped to Python or typed at its prompt before 3.13, and "
-        "hotloop reads source, not bytecode. Define it in a file or a notebook, or put its text in "
-        "linecache.cache"
+        f"{function.__name__} cannot be compiled, because it has no source and {reason} "
+        f"({_printable(code.co_filename)}, line {line or code.co_firstlineno}). Define it in a "
+        "file or a notebook, or if its file has changed since it was imported, reload the module"
     )
 
 

@@ -77,23 +77,15 @@ def test_several_lambdas_on_a_line():
     assert [hl.njit(function)(2) for function in made] == [3, 10, -5, 0]
 
 
-def test_a_function_made_by_exec_says_what_to_do():
-    exec(CLEAN, scope := {})
-    with pytest.raises(hl.CompileError, match=r"no source.*exec.*Define it in a file"):
-        scope["größe"](2)
-
-
 def test_an_edited_file_is_never_mistaken_for_the_loaded_one(tmp_path):
     (path := tmp_path / "edited.py").write_text(CLEAN)
     stale, moved = load(path), load(path)
     path.write_text(CLEAN.replace("x + 1", "x + 2"))
-    with pytest.raises(hl.CompileError, match="has changed since it was imported"):
-        stale.größe(2)
+    assert stale.größe(2) == 3
     assert load(path).größe(2) == 4
     path.write_text("# A new first line.\n" + CLEAN)
     assert moved.größe(2) == 3
-    os.remove(path)
-    assert stale.größe(2) == 3
+    assert not moved.größe._definition.source.version.is_decompiled
 
 
 @pytest.mark.parametrize(
@@ -111,16 +103,16 @@ def test_the_date_of_a_file_proves_nothing(tmp_path, edit):
     stale = load(path)
     path.write_text(CLEAN.replace(*edit))
     os.utime(path, (0, 0))
-    with pytest.raises(hl.CompileError, match="does not give its code"):
-        stale.größe(2)
+    assert stale.größe(2) == 3
+    assert stale.größe._definition.source.version.is_decompiled
 
 
 def test_lines_added_after_the_last_instruction_are_noticed(tmp_path):
     (path := tmp_path / "longer.py").write_text("def f(a):\n    a[0] = 1\n")
     stale = load(path)
     path.write_text(path.read_text() + "    a[0] = 2\n")
-    with pytest.raises(hl.CompileError, match="does not give its code"):
-        hl.njit(stale.f)(np.zeros(1))
+    hl.njit(stale.f)(a := np.zeros(1))
+    assert a[0] == 1
 
 
 @pytest.mark.parametrize("in_linecache", [False, True])
@@ -133,8 +125,7 @@ def test_a_rewritten_tree_is_not_mistaken_for_its_text(tmp_path, monkeypatch, in
     tree = ast.parse(text)
     tree.body[0].body[0].value.right.value = 5
     exec(compile(tree, file, "exec"), scope := {})
-    with pytest.raises(hl.CompileError, match="rewritten"):
-        hl.njit(scope["f"])(1)
+    assert hl.njit(scope["f"])(1) == 6
 
 
 def test_a_cell_that_is_compiled_one_statement_at_a_time(monkeypatch):
@@ -164,6 +155,7 @@ def test_every_function_of_a_real_module_is_found(name):
     for code in written:
         cells = tuple(types.CellType() for _ in code.co_freevars)
         found = source.find(types.FunctionType(code, vars(module), closure=cells))
+        assert not found.version.is_decompiled
         assert found.version.data[: found.offset].count(b"\n") + 1 == code.co_firstlineno
 
 
