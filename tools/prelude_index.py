@@ -48,7 +48,7 @@ def table(names: list[str]) -> str:
     members = defaultdict(list)
     for name in sorted(names):
         owner, _, member = name.rpartition(".")
-        if isinstance(getattr(np, owner.removeprefix("numpy."), None), np.ufunc):
+        if isinstance(vars(np).get(owner.removeprefix("numpy.")), np.ufunc):
             owner, member = "numpy", name.removeprefix("numpy.")
         # The names in `complex` stand for NumPy's functions of complex numbers.
         if not member.startswith("_") and owner != "complex":

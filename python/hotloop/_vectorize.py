@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any, overload
 
 from hotloop._functions.definition import Definition, check_options
-from hotloop._kernel import Kernel, Keywords, text
+from hotloop._kernel import Arguments, Kernel, Keywords, text
 from hotloop._ufunc import TypedLoops, Ufunc
-from hotloop.types import Signature, Type, from_dtype
+from hotloop.types import NPDatetime, NPTimedelta, Signature, Type, from_dtype
 
 Function = Callable[..., Any]
 
@@ -39,7 +39,9 @@ def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any:
     signatures = () if is_bare else ftylist_or_function
 
     def decorate(function: Function) -> Vectorized:
-        return Vectorized(_definition(function, signatures, options, True), target, identity)
+        definition = _definition(function, signatures, options, True)
+        cls = VectorizedOverTimes if any(map(has_times, definition.signatures)) else Vectorized
+        return cls(definition, target, identity)
 
     return decorate(ftylist_or_function) if is_bare else decorate
 
@@ -63,7 +65,8 @@ def guvectorize(
 
     def decorate(function: Function) -> Generalized:
         definition = _definition(function, signatures, options, False)
-        return Generalized(definition, target, identity, layout, tuple(writable_args))
+        cls = GeneralizedOverTimes if any(map(has_times, definition.signatures)) else Generalized
+        return cls(definition, target, identity, layout, tuple(writable_args))
 
     return decorate
 
@@ -89,7 +92,24 @@ def _definition(function: Any, signatures: Any, options: Keywords, elementwise: 
     return Definition(function, signatures, options, elementwise)
 
 
-class _OfFunction(TypedLoops):
+def is_time(described: Type | None) -> bool:
+    """Whether it is the type of a `datetime64` or a `timedelta64`, or of an array of them."""
+    return isinstance(getattr(described, "dtype", described), NPDatetime | NPTimedelta)
+
+
+def has_times(signature: Signature) -> bool:
+    return any(map(is_time, (*signature.args, signature.return_type)))
+
+
+def _is_time_value(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", None) in ("M", "m")
+
+
+class OfFunction(TypedLoops):
+    """With `over_counts`, it is the kernel of a `TimeLoop`: its signatures and its `elements`."""
+
+    _declares_times = False
+
     def __init__(
         self,
         definition: Definition,
@@ -97,6 +117,7 @@ class _OfFunction(TypedLoops):
         identity: Any,
         layout: str | None = None,
         writable: tuple[int | str, ...] = (),
+        over_counts: tuple[list[Signature], list[Type]] | None = None,
     ) -> None:
         self._body = definition
         function = self.py_func = definition.function
@@ -105,12 +126,16 @@ class _OfFunction(TypedLoops):
         for named in writable:
             if named not in parameters and named not in range(len(parameters)):
                 raise ValueError(f"{function.__name__}: writable_args has no parameter {named!r}")
+        numeric = [signature for signature in definition.signatures if not has_times(signature)]
+        signatures, elements = over_counts or (numeric, [])
         decoration = {
             "name": function.__name__,
             "parameters": parameters,
             "layout": layout,
             "location": f"{code.co_filename}, line {code.co_firstlineno}",
             "is_parallel": target != "cpu",
+            "signatures": signatures,
+            "elements": elements,
         }
         self._define_function(definition, decoration)
         functools.update_wrapper(self, function)
@@ -118,7 +143,22 @@ class _OfFunction(TypedLoops):
         self.reorderable = identity is not None
         self.identity = None if identity == _REORDERABLE else identity
         self._recipe = type(self), (definition, target, identity, layout, writable)
-        definition.declare(self)
+        if over_counts is None:
+            definition.declare(self)
+
+    @cached_property
+    def _time_loops(self) -> dict[Signature, Any]:
+        return {}
+
+    def _launch(
+        self, arguments: Arguments, keywords: Keywords, serial: bool = False, offsets: Any = None
+    ) -> Any:
+        if self._declares_times or any(map(_is_time_value, arguments)):
+            from hotloop import _time_loops
+
+            if loop := _time_loops.loop_for(self, arguments, keywords):
+                return loop.launch(arguments, keywords)
+        return super()._launch(arguments, keywords, serial, offsets)
 
     @property
     def types(self) -> list[str]:
@@ -147,7 +187,7 @@ class _OfFunction(TypedLoops):
         return pickling.importable_name(self) or super().__reduce__()
 
 
-class Vectorized(_OfFunction, Ufunc):
+class Vectorized(OfFunction, Ufunc):
     """A ufunc made by `vectorize`. Compiled functions can call it too."""
 
     @property
@@ -189,6 +229,14 @@ class Vectorized(_OfFunction, Ufunc):
         elif self._frozen:
             raise RuntimeError(f"{self.name} cannot lose its signatures; vectorize its py_func")
 
+    def _method(self, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if method not in ("outer", "at") and _is_time_value(inputs[0]):
+            from hotloop import _time_loops
+
+            if loop := _time_loops.loop_for(self, inputs[:1] * 2, {}):
+                return loop.fold(method, inputs, keywords)
+        return super()._method(method, *inputs, **keywords)
+
     @cached_property
     def _reduction(self) -> Kernel:
         return _Tree(self)
@@ -206,7 +254,7 @@ class Vectorized(_OfFunction, Ufunc):
         return self._reduction.optimize() if self._is_optimized else self._reduction
 
 
-class Generalized(_OfFunction):
+class Generalized(OfFunction):
     """A generalised ufunc made by `guvectorize`."""
 
     _indexes_inputs = True
@@ -231,6 +279,23 @@ class Generalized(_OfFunction):
         loop = Definition(loop_over(body, [core or [] for core in self._cores], is_view))
         loop.is_library = True
         return loop
+
+
+class _OverTimes(OfFunction):
+    """It has a signature with times, so each call chooses its loop in Python."""
+
+    _declares_times = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call_adapted(args, kwargs)
+
+
+class VectorizedOverTimes(_OverTimes, Vectorized):
+    pass
+
+
+class GeneralizedOverTimes(_OverTimes, Generalized):
+    pass
 
 
 class _Tree(Kernel):

@@ -6,7 +6,7 @@
 use hotloop_ir::{CompareOp, DType, MathFn, UnaryOp as Primitive};
 use hotloop_syntax::ast::{Operator, UnaryOp};
 
-use crate::{ArrayType, Handle};
+use crate::{ArrayType, Element, Handle};
 
 /// An array expression, without the values of its operands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,9 +30,9 @@ pub struct Application {
     pub operation: Operation,
     pub operands: Vec<Node>,
     /// The dtype of the array that this step would give on its own.
-    pub dtype: DType,
+    pub element: Element,
     /// Whether Numba would compute it in one loop with the steps around it. Between two such steps
-    /// a number keeps the type that the rules for scalars give it, and is not cut down to `dtype`.
+    /// a number keeps the type that the rules for scalars give it, and is not cut down to that dtype.
     pub is_fused: bool,
 }
 

@@ -12,9 +12,11 @@ mod emit;
 mod formula;
 mod host;
 mod infer;
+pub mod literals;
 mod resolve;
 mod rules;
-pub mod strings;
+mod template;
+mod time;
 mod typed;
 mod types;
 
@@ -28,9 +30,10 @@ pub use host::{
     Signature,
 };
 pub use rules::select;
+pub use time::{TimeKind, TimeType, TimeUnit};
 pub use types::{
-    ArrayType, BLOCK_HEADER, Container, Element, Field, Foreign, ForeignKind, GeneratorId,
-    Internal, Layout, Part, RecordType, Static, TupleClass, TupleRole, Type,
+    ArrayType, BLOCK_HEADER, CharsType, Container, Element, Field, Foreign, ForeignKind,
+    GeneratorId, Internal, Layout, Part, RecordType, Static, TupleClass, TupleRole, Type,
 };
 
 /// Compiles `function` for one argument of each parameter, in order; `*args` is one tuple. With

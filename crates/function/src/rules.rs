@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hotloop_ir::{DType, DTypeKind};
 use hotloop_syntax::ast::Operator;
 
-use crate::{ArrayType, Internal, Layout, Signature, Type};
+use crate::{ArrayType, Internal, Layout, Signature, TimeUnit, Type};
 
 pub(crate) fn is_integral(dtype: DType) -> bool {
     dtype.kind() < DTypeKind::Float
@@ -107,6 +107,7 @@ pub(crate) fn unify(a: &Type, b: &Type) -> Option<Type> {
                 Type::Number(other.promote(DType::Int64))
             }
         }
+        (Type::Time(a), Type::Time(b)) => Type::Time(a.unify(*b)?),
         (Type::Unknown(_), other) | (other, Type::Unknown(_)) => other.clone(),
         (Type::None, other @ Type::Optional(_)) | (other @ Type::Optional(_), Type::None) => {
             other.clone()
@@ -176,6 +177,12 @@ pub(crate) fn distance(from: &Type, to: &Type) -> Option<u32> {
         }
         (_, Type::Number(_)) if from.is_either_sign() => Some(distance(&Type::INT, to)? + 1),
         (Type::Number(_), _) if to.is_either_sign() => Some(distance(from, &Type::INT)? + 1),
+        (Type::Time(from), Type::Time(to)) if from.kind == to.kind => {
+            Some(if from.unify(*to) == Some(*to) { 1 } else { LOSES })
+                .filter(|_| to.unit != TimeUnit::Generic)
+        }
+        (Type::Number(from), Type::Time(_)) if is_integral(*from) => Some(LOSES),
+        (Type::Bytes, Type::Array(_)) => Some(distance(&Type::byte_array(), to)? + 1),
         (Type::None, Type::Optional(_)) => Some(1),
         (Type::Optional(from), Type::Optional(to)) => distance(from, to),
         (_, Type::Optional(to)) => Some(distance(from, to)? + 1),

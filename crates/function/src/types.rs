@@ -13,12 +13,23 @@ use hotloop_syntax::ast::NodeId;
 use crate::formula::Formula;
 use crate::host::Handle;
 use crate::resolve::{Location, Symbol};
+use crate::template::Template;
+use crate::time::TimeType;
 
 /// An array's element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
     Number(DType),
     Record(Arc<RecordType>),
+    Time(TimeType),
+    Chars(CharsType),
+}
+
+/// The dtype `U` or `S`: room for some code points, of which those that are not used are zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CharsType {
+    pub is_bytes: bool,
+    pub length: usize,
 }
 
 /// A structured dtype, in native byte order.
@@ -123,8 +134,15 @@ pub enum Type {
     None,
     /// [`DType::part`], twice for a complex number.
     Number(DType),
-    /// An `i64`: its number in [`super::strings`].
+    /// An `i64`.
+    Time(TimeType),
+    /// An owner, the address of the first code point, their number, and the bytes that each takes.
+    /// They never change.
     Str,
+    /// The same, and each takes one byte. So these are also the parts of [`Type::byte_array`].
+    Bytes,
+    /// Only a dtype. A value that is read from such an array is a string or bytes.
+    Chars(CharsType),
     /// An owner, the address of the first element, each extent, and each stride in bytes.
     Array(ArrayType),
     /// One element of a structured array: an owner and an address. With `true` it is writable.
@@ -143,9 +161,8 @@ pub enum Type {
     Range,
     /// The parts of start, stop and step, each `None` or `int64`.
     Slice(Arc<[Type]>),
-    /// An f-string that has not been formatted: a template for `str.format`, and the parts of each
-    /// of its arguments.
-    Text(Arc<str>, Arc<[Type]>),
+    /// An f-string that has not been formatted: the parts of each of its values.
+    Text(Arc<Template>, Arc<[Type]>),
     /// No parts.
     Static(Static),
     /// A value that cannot leave compiled code: the parts of each member.
@@ -178,6 +195,8 @@ pub enum Internal {
     View(&'static str),
     /// An array expression that has not been computed: its shape, then its operands.
     Fused(Arc<Formula>),
+    /// An element of an array of strings that has not been copied: the text where it lies.
+    Stored,
     /// A range whose iterations may run on several threads.
     ParallelRange,
     /// Like `NdIndex`, but the iterations over the first axis may run on several threads.
@@ -226,6 +245,7 @@ impl Internal {
             self,
             Closure(..)
                 | Fused(_)
+                | Stored
                 | Choice
                 | EitherSign
                 | Nonlocal(_)
@@ -257,6 +277,17 @@ impl ArrayType {
     }
 }
 
+impl CharsType {
+    /// The bytes that each code point takes.
+    pub fn width(self) -> usize {
+        if self.is_bytes { 1 } else { 4 }
+    }
+
+    pub(crate) fn text_type(self) -> Type {
+        if self.is_bytes { Type::Bytes } else { Type::Str }
+    }
+}
+
 impl Element {
     pub fn dtype(&self) -> Option<DType> {
         if let Self::Number(dtype) = self { Some(*dtype) } else { None }
@@ -266,14 +297,18 @@ impl Element {
         match self {
             Self::Number(dtype) => dtype.bytes(),
             Self::Record(record) => record.bytes,
+            Self::Time(_) => size_of::<i64>(),
+            Self::Chars(chars) => chars.length * chars.width(),
         }
     }
 
-    /// The type of one element on its own.
+    /// The dtype as a type. [`Type::of_values`] gives that of one element on its own.
     pub fn ty(&self) -> Type {
         match self {
             Self::Number(dtype) => Type::Number(*dtype),
             Self::Record(record) => Type::Record(record.clone(), true),
+            Self::Time(time) => Type::Time(*time),
+            Self::Chars(chars) => Type::Chars(*chars),
         }
     }
 }
@@ -319,11 +354,29 @@ impl Type {
         matches!(self, Self::Number(_)) || self.is_either_sign()
     }
 
+    /// Whether it is a string or bytes.
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::Str | Self::Bytes)
+    }
+
+    /// What bytes are where an array is wanted.
+    pub fn byte_array() -> Self {
+        let array = ArrayType::new(Element::Number(DType::UInt8), 1, Layout::C);
+        Self::Array(ArrayType { writable: false, ..array })
+    }
+
+    /// The type of the values that this stands for, if it is a dtype.
+    pub fn of_values(self) -> Self {
+        if let Self::Chars(chars) = self { chars.text_type() } else { self }
+    }
+
     pub fn as_element(&self) -> Option<Element> {
         match self {
             _ if self.is_either_sign() => Some(Element::Number(DType::Int64)),
             Self::Number(dtype) => Some(Element::Number(*dtype)),
             Self::Record(record, _) => Some(Element::Record(record.clone())),
+            Self::Time(time) => Some(Element::Time(*time)),
+            Self::Chars(chars) => Some(Element::Chars(*chars)),
             _ => None,
         }
     }
@@ -387,14 +440,24 @@ impl Type {
     }
 
     fn each_part(&self, visit: &mut impl FnMut(Part)) {
-        if let Self::Array(_) | Self::Record(..) | Self::Container(..) | Self::Cells(_) = self {
+        if let Self::Str
+        | Self::Bytes
+        | Self::Array(_)
+        | Self::Record(..)
+        | Self::Container(..)
+        | Self::Cells(_) = self
+        {
             visit(Part { scalar: Scalar::Ptr, is_owner: true });
         }
         let mut plain =
             |scalar, count| (0..count).for_each(|_| visit(Part { scalar, is_owner: false }));
         match self {
             Self::Number(dtype) => plain(dtype.part(), dtype.part_count()),
-            Self::Str | Self::Cells(_) => plain(Scalar::I64, 1),
+            Self::Time(_) | Self::Cells(_) => plain(Scalar::I64, 1),
+            Self::Str | Self::Bytes => {
+                plain(Scalar::Ptr, 1);
+                plain(Scalar::I64, 2);
+            }
             Self::Range => plain(Scalar::I64, 3),
             Self::Generator(..) => visit(Part { scalar: Scalar::Ptr, is_owner: true }),
             Self::Array(array) => {
@@ -462,7 +525,13 @@ impl fmt::Display for Type {
         match self {
             Self::None => f.write_str("None"),
             Self::Number(dtype) => write!(f, "{dtype}"),
+            Self::Time(time) => time.fmt(f),
             Self::Str | Self::Text(..) => f.write_str("str"),
+            Self::Bytes => f.write_str("bytes"),
+            Self::Chars(chars) => {
+                write!(f, "{}{}", if chars.is_bytes { "S" } else { "U" }, chars.length)
+            }
+            Self::Internal(Internal::Stored, members) => members[0].fmt(f),
             Self::Array(array) => {
                 let mut axes = vec![":"; array.ndim];
                 match (array.layout, &mut axes[..]) {

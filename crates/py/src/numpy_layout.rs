@@ -8,8 +8,10 @@ use std::ffi::{CStr, c_int};
 use std::slice;
 
 use hotloop_driver::{DType, Number, View, ViewFlags};
-use numpy::npyffi::{self, PyArray_Descr, PyArrayObject, PyArrayObject_fields, flags};
-use pyo3::{Python, ffi};
+use numpy::npyffi::{
+    self, NPY_TYPES, NpyTypes, PyArray_Descr, PyArrayObject, PyArrayObject_fields, flags,
+};
+use pyo3::{Bound, PyAny, Python, ffi};
 
 /// The dtype of each of NumPy's type numbers, on a system whose `long` has 64 bits.
 const DTYPES: [Option<DType>; 24] = {
@@ -135,6 +137,20 @@ impl<'a> NdArray<'a> {
         unsafe { dtype_of(self.0.descr) }
     }
 
+    /// `None` unless the elements are `datetime64` or `timedelta64`.
+    pub fn time(self, py: Python<'_>) -> Option<RawTime> {
+        let is_datetime = [NPY_TYPES::NPY_TIMEDELTA, NPY_TYPES::NPY_DATETIME]
+            .iter()
+            .position(|it| *it as usize == self.type_number())?
+            == 1;
+        // SAFETY: an array keeps its dtype alive, and such a dtype has this metadata.
+        unsafe {
+            let metadata = npyffi::PyDataType_C_METADATA(py, self.0.descr);
+            let metadata = metadata.cast::<npyffi::PyArray_DatetimeDTypeMetaData>();
+            Some(RawTime::read(is_datetime, &raw const (*metadata).meta))
+        }
+    }
+
     /// Whether `address` lies between the first and the last byte of the elements.
     pub fn spans(self, py: Python<'_>, address: usize) -> bool {
         let axes = self.shape().iter().zip(self.strides());
@@ -196,4 +212,39 @@ pub unsafe fn scalar_value(object: *mut ffi::PyObject, dtype: DType) -> Number {
 pub unsafe fn record_data(object: *mut ffi::PyObject) -> usize {
     // SAFETY: `PyVoidScalarObject.obval` follows a variable-size object's header.
     unsafe { *object.cast::<ffi::PyVarObject>().add(1).cast() }
+}
+
+/// The type of a `datetime64` or a `timedelta64`, as NumPy holds it.
+pub struct RawTime {
+    pub is_datetime: bool,
+    /// An `NPY_DATETIMEUNIT`.
+    pub unit: usize,
+    pub multiple: c_int,
+}
+
+impl RawTime {
+    /// # Safety
+    /// `metadata` is alive.
+    unsafe fn read(is_datetime: bool, metadata: *const npyffi::PyArray_DatetimeMetaData) -> Self {
+        // SAFETY: the caller's promise. The struct is two integers.
+        let [unit, multiple] = unsafe { *metadata.cast::<[c_int; 2]>() };
+        Self { is_datetime, unit: unit as usize, multiple }
+    }
+
+    /// The type and the count of a `datetime64` or a `timedelta64` scalar. NumPy has been imported.
+    pub fn of_scalar(object: &Bound<'_, PyAny>) -> Option<(Self, u64)> {
+        let classes = [NpyTypes::PyTimedeltaArrType_Type, NpyTypes::PyDatetimeArrType_Type];
+        // SAFETY: the classes are alive. After the header of an instance lie its count and metadata.
+        unsafe {
+            let is_instance = |class| {
+                ffi::PyObject_TypeCheck(
+                    object.as_ptr(),
+                    npyffi::get_type_object(object.py(), class),
+                ) != 0
+            };
+            let is_datetime = classes.into_iter().position(is_instance)? == 1;
+            let count = object.as_ptr().add(1).cast::<u64>();
+            Some((Self::read(is_datetime, count.add(1).cast()), *count))
+        }
+    }
 }

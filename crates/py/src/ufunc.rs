@@ -1,6 +1,6 @@
 //! Describes the kernel of a function under `vectorize` or `guvectorize`.
 
-use hotloop_driver::function::{Type, compile};
+use hotloop_driver::function::{ArrayType, Element, Type, compile};
 use hotloop_driver::{Description, Error, UfuncText};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -11,36 +11,58 @@ use crate::function::{Interpreter, types};
 /// What the decorator was told, beside what a definition holds.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct Decoration {
+pub struct Decoration<'py> {
     name: String,
     parameters: Vec<String>,
     layout: Option<String>,
     location: String,
     is_parallel: bool,
+    /// Those that have only numbers.
+    signatures: Vec<Bound<'py, PyAny>>,
+    /// For a loop over the counts of times, the type of each operand's elements. Otherwise none.
+    elements: Vec<Bound<'py, PyAny>>,
+}
+
+/// `counts` as the function sees it, which is as times if its element is one.
+fn as_times(counts: &Type, element: Option<&Type>) -> Type {
+    match (counts, element) {
+        (Type::Array(array), Some(Type::Time(time))) => {
+            Type::Array(ArrayType { element: Element::Time(*time), ..array.clone() })
+        }
+        (_, Some(time @ Type::Time(_))) => time.clone(),
+        _ => counts.clone(),
+    }
 }
 
 pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResult<Description> {
-    let (py, Decoration { name, parameters, layout, location, is_parallel }) =
+    let (py, Decoration { name, parameters, layout, location, is_parallel, signatures, elements }) =
         (definition.py(), decoration);
     // What the code refers to lives as long as the kernel does.
     let kept = PyDict::new(py);
-    let signatures = definition.getattr("signatures")?.try_iter()?;
+    let elements = elements.iter().map(|element| types::from_python(element, &kept));
+    let elements = elements.collect::<PyResult<Vec<_>>>()?;
     let text = UfuncText {
         parameters: &parameters,
         layout: layout.as_deref(),
         signatures: signatures
-            .map(|signature| types::signature(&signature?, &kept))
+            .iter()
+            .map(|signature| types::signature(signature, &kept))
             .collect::<PyResult<_>>()?,
         location: &location,
         is_parallel,
     };
     let (definition, kept) = (definition.clone().unbind(), kept.unbind());
     let compile = move |parameters: &[Type], result: Option<&Type>| {
+        let mut elements = elements.iter();
+        let parameters = Vec::from_iter(parameters.iter().map(|it| as_times(it, elements.next())));
+        let seen = result.map(|result| as_times(result, elements.next()));
         Python::attach(|py| {
             let mut host = Interpreter::new(kept.bind(py).clone());
             let compiled = host.handle(definition.bind(py)).and_then(|function| {
-                compile(&mut host, function, parameters, result)
-                    .map_err(|message| host.error(message))
+                let mut compiled = compile(&mut host, function, &parameters, seen.as_ref())
+                    .map_err(|message| host.error(message))?;
+                compiled.result = result.cloned().unwrap_or(compiled.result);
+                Ok(compiled)
             });
             compiled.map_err(|error| {
                 error.restore(py);

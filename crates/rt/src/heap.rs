@@ -45,6 +45,8 @@ const _: () = assert!(size_of::<Header>() == HEADER_BYTES);
 #[derive(Clone, Copy)]
 enum Contents {
     Bytes,
+    /// Bytes that [`crate::text`] lays out.
+    Text,
     /// `owners` has a bit for each word of a cell that is null or a block.
     Cells {
         count: usize,
@@ -130,7 +132,7 @@ pub unsafe extern "C" fn release(block: *mut Header) {
         while let Some(dead) = NonNull::new(pending).map(NonNull::as_ptr) {
             pending = (*dead).next;
             match (*dead).contents {
-                Contents::Bytes => {}
+                Contents::Bytes | Contents::Text => {}
                 Contents::Cells { count, words, owners } => {
                     for cell in 0..count {
                         let cell = dead.add(1).cast::<*mut Header>().add(cell * words as usize);
@@ -221,6 +223,24 @@ impl Block {
     /// As [`allocate_cells`].
     pub fn cells(count: usize, words: usize, owners: u64) -> Option<Self> {
         NonNull::new(allocate_cells(count as i64, words as i64, owners)).map(Self)
+    }
+
+    /// A block for the code points of a string, which are not set.
+    pub(crate) fn text(bytes: usize) -> Option<Self> {
+        NonNull::new(create(bytes, false, Contents::Text)).map(Self)
+    }
+
+    /// The start and the size of the contents, if [`Self::text`] has made the block at `word`.
+    ///
+    /// # Safety
+    /// The word is null or a live block.
+    pub(crate) unsafe fn text_contents(word: u64) -> Option<(*mut u8, usize)> {
+        let header = ptr::with_exposed_provenance_mut::<Header>(word as usize);
+        // SAFETY: the caller's promise.
+        let Header { contents: Contents::Text, bytes, .. } = (unsafe { header.as_ref() })? else {
+            return None;
+        };
+        Some((header.wrapping_add(1).cast(), *bytes))
     }
 
     /// A block without contents, after whose death [`collect`] yields `object`.

@@ -22,6 +22,7 @@ pub mod schedule;
 pub mod settings;
 pub mod sharing;
 pub mod system;
+pub mod text;
 pub mod threads;
 pub mod warnings;
 pub mod work;

@@ -23,6 +23,7 @@ from hotloop._hotloop import CompileError
 
 element_type = types.from_dtype
 library_value = library.value_of
+numpy_dtype = np.dtype
 locate = source.locate
 keep_globals = variants.keep
 is_overloaded = overloads.is_overloaded
@@ -132,14 +133,12 @@ def freeze(value: Any) -> tuple[Any, bool]:
 
 
 def _frozen(value: Any) -> Any:
-    if value is None or isinstance(value, (*_NUMBERS, str, range, slice)):
+    if value is None or isinstance(value, (*_NUMBERS, np.datetime64, str, bytes, range, slice)):
         return value
     if isinstance(value, tuple):
         return tuple.__new__(_tuple_class(type(value)), map(_frozen, value))
     if isinstance(value, np.void) and value.dtype.names:
         return value.copy()
-    if isinstance(value, bytes):
-        return np.frombuffer(value, np.uint8)
     if isinstance(value, np.ndarray):
         array = native(value).view()
         array.flags.writeable = False

@@ -11,7 +11,7 @@ from hotloop._functions.definition import Definition
 from hotloop._hotloop import CompileError
 
 #: What the library names of methods start with.
-_RECEIVERS = frozenset(["ndarray", "number", "tuple", "list", "dict", "set"])
+_RECEIVERS = frozenset(["ndarray", "number", "str", "bytes", "tuple", "list", "dict", "set"])
 
 
 class Overload:

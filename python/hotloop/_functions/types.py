@@ -20,7 +20,9 @@ __all__ = [
     "Boolean",
     "BooleanLiteral",
     "Buffer",
+    "Bytes",
     "CPointer",
+    "CharSeq",
     "Complex",
     "DTypeSpec",
     "DictType",
@@ -51,6 +53,7 @@ __all__ = [
     "Tuple",
     "Type",
     "UniTuple",
+    "UnicodeCharSeq",
     "UnicodeType",
     "as_dtype",
     "from_dtype",
@@ -178,6 +181,43 @@ class Complex(Number):
         return Float(f"float{self.bitwidth // 2}")
 
 
+class _Time(Scalar):
+    """`unit` is NumPy's name for one, as in "ns", or "" for a time that takes any."""
+
+    type_name: ClassVar[str]
+
+    def __init__(self, unit: str = "") -> None:
+        self.unit = unit
+        super().__init__(f"{self.type_name}[{unit}]" if unit else self.type_name)
+
+    def cast_python_value(self, value: Any) -> Any:
+        return as_dtype(self).type(value, *[self.unit] * bool(self.unit))
+
+
+class NPDatetime(_Time, parameters=("unit",)):
+    type_name = "datetime64"
+
+
+class NPTimedelta(_Time, parameters=("unit",)):
+    type_name = "timedelta64"
+
+
+class CharSeq(Scalar, parameters=("count",)):
+    """The dtype `S`. A value that is read from such an array is `bytes`."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"S{count}")
+
+
+class UnicodeCharSeq(Scalar, parameters=("count",)):
+    """The dtype `U`. A value that is read from such an array is a `str`."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"U{count}")
+
+
 class NoneType(Type, parameters=()):
     def __init__(self, name: str = "none") -> None:
         super().__init__(name)
@@ -210,6 +250,15 @@ class ArrayCompatible(Type):
 
 class Buffer(IterableType, ArrayCompatible):
     pass
+
+
+class Bytes(Buffer, parameters=()):
+    """`bytes`. The arguments are those of Numba's class, and say nothing more."""
+
+    dtype, ndim, layout, mutable = Integer("uint8"), 1, "C", False
+
+    def __init__(self, dtype: Any = None, ndim: int = 1, layout: str = "C", readonly: bool = True):
+        super().__init__("bytes")
 
 
 class Array(Buffer, parameters=("dtype", "ndim", "layout", "mutable")):
@@ -505,7 +554,7 @@ class Omitted(Type, parameters=("_passed_as",)):
 
 
 class Literal(Type):
-    """No value has this type or the next five. Overloads may still ask whether one does."""
+    """No value has this type or the next three. Overloads may still ask whether one does."""
 
 
 class IntegerLiteral(Literal):
@@ -517,14 +566,6 @@ class BooleanLiteral(Literal):
 
 
 class StringLiteral(Literal):
-    pass
-
-
-class NPDatetime(Type):
-    pass
-
-
-class NPTimedelta(Type):
     pass
 
 
@@ -540,9 +581,9 @@ _NUMBERS: dict[str, tuple[type[Scalar], tuple[int, ...]]] = {
 }
 
 _INSTEAD_OF_KINDS = {
-    "Mm": "pass its .view('int64')",
+    "Mm": "convert it with astype to a unit that is no multiple",
     "O": "convert the array to numbers with astype",
-    "STU": "pass a list of str, or the codes from numpy.unique(..., return_inverse=True)",
+    "STU": "give it a length, as in 'U10', or use a list of str",
 }
 
 
@@ -553,6 +594,10 @@ def from_dtype(dtype: Any) -> Type:
     dtype = numpy.dtype(dtype)
     if dtype.isnative and dtype.names is not None:
         return Record(dtype)
+    if dtype.isnative and dtype.kind in "SU" and dtype.itemsize > 0:
+        return CharSeq(dtype.itemsize) if dtype.kind == "S" else UnicodeCharSeq(dtype.itemsize // 4)
+    if dtype.isnative and dtype.kind in "Mm" and (unit := numpy.datetime_data(dtype))[1] == 1:
+        return (NPDatetime if dtype.kind == "M" else NPTimedelta)(unit[0].replace("generic", ""))
     # NumPy gives bfloat16, which another package defines, no kind of its own.
     cls, sizes = _NUMBERS.get(dtype.kind, (Float, (2,) if dtype.name == "bfloat16" else ()))
     if dtype.isnative and dtype.itemsize in sizes:
@@ -564,7 +609,7 @@ def from_dtype(dtype: Any) -> Type:
 
 
 def as_dtype(described: Type) -> Any:
-    """Return the NumPy dtype of a number's or a record's type."""
+    """Return the NumPy dtype of the type of an array's elements."""
     import numpy
 
     described = described.dtype if isinstance(described, DTypeSpec) else described
@@ -577,7 +622,9 @@ def as_type(described: Any) -> Type:
     """Accept a dtype or one of Python's classes where a type is wanted."""
     if isinstance(described, Type):
         return described
-    return UnicodeType() if described is str else from_dtype(described)
+    if described is str or described is bytes:
+        return UnicodeType() if described is str else Bytes()
+    return from_dtype(described)
 
 
 def from_key(_kind: str, cls: Any, types: tuple[Type, ...]) -> Type:

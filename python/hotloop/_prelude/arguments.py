@@ -26,6 +26,14 @@ def is_integer(x: Value) -> Const:
     return kind(x) == "int" or kind(x) == "uint" or kind(x) == "bool"
 
 
+def is_time(x: Value) -> Const:
+    return kind(x) == "datetime" or kind(x) == "timedelta"
+
+
+def is_text(x: Value) -> Const:
+    return kind(x) == "str" or kind(x) == "bytes"
+
+
 def as_index(x: Value) -> Number:
     if not is_integer(x):
         unsupported(f"expected an integer, not {type_of(x)}")
@@ -127,12 +135,14 @@ def dtype_of(x: Elements) -> Type:
     """The dtype that `np.array(x)` has."""
     if kind(x) == "array":
         return x.dtype
-    if is_number(x) or kind(x) == "record":
+    if is_number(x) or is_time(x) or kind(x) == "record":
         return np.dtype(type_of(x))
     if kind(x) == "range":
         return np.dtype(np.int64)
     if kind(x) == "list":
         return dtype_of(zero(item_types(x)[0]))
+    if is_text(x):
+        return unsupported("an array of strings needs a dtype", 'give one, as in dtype="U10"')
     if kind(x) != "tuple":
         return unsupported(f"cannot make an array from {type_of(x)}")
     if len(x) == 0:
@@ -177,7 +187,7 @@ def dtype_or(dtype: Type, default: Type) -> Type:
 
 def inexact(dtype: Type) -> Type:
     """The dtype of a mean: integers give `float64`."""
-    if dtype.kind == "f" or dtype.kind == "c":
+    if dtype.kind in "fcm":
         return dtype
     return np.dtype(np.float64)
 

@@ -26,9 +26,10 @@ from hotloop._prelude.arguments import (
     inexact,
     is_integer,
     is_number,
+    is_text,
     shape_of,
 )
-from hotloop._prelude.intrinsics import kind, layout, unsupported, view
+from hotloop._prelude.intrinsics import byte_array, kind, layout, unsupported, view
 from hotloop._prelude.iterators import take
 
 
@@ -53,7 +54,7 @@ def ndarray(shape: Value, dtype: Type = None, *, order: Value = None) -> Array:
 @implements("numpy.zeros")
 def zeros(shape: Value, dtype: Type = None, order: str = "C") -> Array:
     a = np.empty(shape, dtype_or(dtype, np.float64), order)
-    if a.dtype.kind == "V":
+    if a.dtype.kind in "VSU":
         _fill(view(a, 0, (a.nbytes,), (1,), "C", np.uint8), 0)
     else:
         _fill(memory_of(a), 0)
@@ -69,8 +70,8 @@ def ones(shape: Value, dtype: Type = None, order: str = "C") -> Array:
 
 @implements("numpy.full")
 def full(shape: Value, fill_value: Value, dtype: Type = None, order: str = "C") -> Array:
-    a = np.empty(shape, dtype_or(dtype, dtype_of(fill_value)), order)
-    if is_number(fill_value):
+    a = np.empty(shape, dtype_of(fill_value) if dtype is None else np.dtype(dtype), order)
+    if is_number(fill_value) or is_text(fill_value):
         _fill(memory_of(a), fill_value)
     else:
         a[...] = np.asarray(fill_value)
@@ -123,12 +124,18 @@ def full_like(
 def astype(a: Elements, dtype: Type, order: str = "K", *, copy: bool = True) -> Array:
     if not copy and a.dtype == np.dtype(dtype) and order == "K":
         return a
+    if a.dtype.kind + np.dtype(dtype).kind in ("Mm", "mM"):
+        unsupported(f"{a.dtype} cannot be converted to {np.dtype(dtype)}", "go by way of int64")
     result = np.empty(a.shape, dtype, _order_like(a, order))
     flat = memory_of(result)
     i = 0
     for x in (a.T if layout(result) == "F" else a).flat:
         if a.dtype.kind == "c" and result.dtype.kind != "c" and result.dtype.kind != "b":
             flat[i] = x.real
+        elif a.dtype.kind in "Mm" and result.dtype.kind != a.dtype.kind:
+            flat[i] = np.int64(x) if result.dtype.kind not in "SU" else str(x)
+        elif a.dtype.kind in "SU" and result.dtype.kind in "iuf":
+            flat[i] = float(x) if result.dtype.kind == "f" else int(x)
         else:
             flat[i] = x
         i += 1
@@ -167,7 +174,7 @@ def _store(a: Array, items: Value) -> None:
 def array(
     object: Elements, dtype: Type = None, *, copy: Value = True, order: str = "K", ndmin: Const = 0
 ) -> Array:
-    dtype = dtype_or(dtype, dtype_of(object))
+    dtype = dtype_of(object) if dtype is None else np.dtype(dtype)
     if kind(object) == "array":
         if copy is None or not copy:
             a = asarray(object, dtype, order)
@@ -308,6 +315,7 @@ def fromiter(iter: Iterable, dtype: Type, count: int = -1) -> Array:
 
 @implements("numpy.frombuffer")
 def frombuffer(buffer: Array, dtype: Type = None, count: int = -1, offset: int = 0) -> Array:
+    buffer = byte_array(buffer)
     if not buffer.flags.c_contiguous:
         raise ValueError("the buffer is not contiguous")
     dtype = dtype_or(dtype, np.float64)

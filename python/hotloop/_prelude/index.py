@@ -220,6 +220,45 @@ NAMES_BY_MODULE = {
     "tables": (
         "builtins.hash", "dict.__contains__", "dict.clear", "set.__contains__", "set.clear",
     ),
+    "text.building": (
+        "bytes.__mul__", "bytes._followed_by", "bytes._stepped", "bytes.center", "bytes.expandtabs",
+        "bytes.join", "bytes.ljust", "bytes.replace", "bytes.rjust", "bytes.zfill", "str.__mul__",
+        "str._followed_by", "str._stepped", "str.center", "str.expandtabs", "str.join", "str.ljust",
+        "str.replace", "str.rjust", "str.zfill",
+    ),
+    "text.casing": (
+        "bytes.capitalize", "bytes.lower", "bytes.swapcase", "bytes.title", "bytes.upper",
+        "str.capitalize", "str.casefold", "str.lower", "str.swapcase", "str.title", "str.upper",
+    ),
+    "text.encodings": (
+        "builtins.bytes", "builtins.str", "bytes.decode", "bytes.hex", "ndarray.decode",
+        "ndarray.tobytes", "str.encode",
+    ),
+    "text.formatting": (
+        "builtins.bin", "builtins.chr", "builtins.float", "builtins.format", "builtins.hex",
+        "builtins.int", "builtins.oct", "str._as_element", "str._ascii", "str._of", "str._repr",
+    ),
+    "text.properties": (
+        "bytes.isalnum", "bytes.isalpha", "bytes.isascii", "bytes.isdigit", "bytes.islower",
+        "bytes.isspace", "bytes.istitle", "bytes.isupper", "str.isalnum", "str.isalpha",
+        "str.isascii", "str.isdecimal", "str.isdigit", "str.isidentifier", "str.islower",
+        "str.isnumeric", "str.isprintable", "str.isspace", "str.istitle", "str.isupper",
+    ),
+    "text.searching": (
+        "bytes.__contains__", "bytes.count", "bytes.endswith", "bytes.find", "bytes.index",
+        "bytes.removeprefix", "bytes.removesuffix", "bytes.rfind", "bytes.rindex",
+        "bytes.startswith", "str.__contains__", "str.count", "str.endswith", "str.find",
+        "str.index", "str.removeprefix", "str.removesuffix", "str.rfind", "str.rindex",
+        "str.startswith",
+    ),
+    "text.splitting": (
+        "bytes.lstrip", "bytes.partition", "bytes.rpartition", "bytes.rsplit", "bytes.rstrip",
+        "bytes.split", "bytes.splitlines", "bytes.strip", "str.lstrip", "str.partition",
+        "str.rpartition", "str.rsplit", "str.rstrip", "str.split", "str.splitlines", "str.strip",
+    ),
+    "times": (
+        "datetime64._first_day", "datetime64._month", "numpy.isnat",
+    ),
     "tuples": (
         "hotloop.extending.to_fixed_tuple", "hotloop.extending.tuple_setitem",
     ),

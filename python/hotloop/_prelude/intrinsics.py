@@ -6,8 +6,9 @@ from hotloop._prelude import Array, Const, Elements, Number, Type, Value
 
 
 def kind(x: Value) -> Const:
-    """One of "none", "bool", "int", "uint", "float", "complex", "str", "array", "record", "tuple",
-    "list", "dict", "set", "range", "slice", "optional", "type", "function" and "iterator"."""
+    """One of "none", "bool", "int", "uint", "float", "complex", "datetime", "timedelta", "str",
+    "bytes", "array", "record", "tuple", "list", "dict", "set", "range", "slice", "optional",
+    "type", "function" and "iterator"."""
 
 
 def layout(a: Array) -> Const:
@@ -118,7 +119,7 @@ def tuple_set(items: Value, index: int, item: Value) -> Value:
 
 
 def bitcast(x: Value, dtype: Type) -> Number:
-    """The same bits as another dtype. A string gives an `int64` that stands for it."""
+    """The same bits as another dtype."""
 
 
 def mul_high(a: Number, b: Number) -> Number:
@@ -142,8 +143,24 @@ def allocation(a: Array) -> Value:
     compiled code has allocated it."""
 
 
-def hash_of_text(text: str) -> Number:
-    """Python's own `hash` of a string, which takes the GIL."""
+def text_width(text: Value) -> Number:
+    """The bytes that each code point of a string takes: 1, 2 or 4, or perhaps 0 if it has none."""
+
+
+def byte_array(data: Value) -> Array:
+    """Bytes as a read-only array of `uint8`. Anything else is unchanged."""
+
+
+def borrowed_bytes(a: Array) -> Value:
+    """A contiguous array of `uint8` as bytes, which must not be used once the array has changed."""
+
+
+def call_routine(symbol: Const, result: Type, *arguments: Value) -> Value:
+    """Call a routine of the runtime on numbers, strings and bytes. Nothing checks `result`."""
+
+
+def call_python(name: Const, result: Type, *arguments: Value) -> Value:
+    """Call the interpreter's function of this library name, which takes the GIL."""
 
 
 def thread_state() -> Array:

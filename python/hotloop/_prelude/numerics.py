@@ -6,7 +6,7 @@ import numpy as np
 
 from hotloop._prelude import Array, Const, Number, Value, implements, unchecked
 from hotloop._prelude.arguments import checked_axis, deliver_same_kind, inexact, is_number
-from hotloop._prelude.intrinsics import cast, tuple_set, unsupported
+from hotloop._prelude.intrinsics import cast, tuple_set, type_of, unsupported, zero
 from hotloop._prelude.lanes import blocks, from_rows, rows, shaped
 
 
@@ -18,7 +18,8 @@ def _edge(a: Array, extra: Value, axis: int) -> Array:
 def _differences(a: Array, axis: int) -> Array:
     source = blocks(a, axis)
     before, length, after = source.shape
-    result = np.empty(tuple_set(a.shape, axis, max(length - 1, 0)), a.dtype)
+    dtype = type_of(zero(a.dtype) - zero(a.dtype)) if a.dtype.kind == "M" else a.dtype
+    result = np.empty(tuple_set(a.shape, axis, max(length - 1, 0)), dtype)
     old, new = (
         shaped(source, (before, length * after)),
         shaped(result, (before, result.shape[axis] * after)),
@@ -32,7 +33,7 @@ def _differences(a: Array, axis: int) -> Array:
 
 @implements("numpy.diff")
 def diff(
-    a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Value = None
+    a: Value, n: Const = 1, axis: int = -1, prepend: Value = None, append: Value = None
 ) -> Array:
     a = np.asarray(a)
     along = checked_axis(axis, a.ndim)

@@ -1,16 +1,16 @@
-"""The order of numbers in NumPy: complex ones by their parts, and NaN after everything."""
+"""The order of numbers in NumPy: complex ones by their parts, and NaN or NaT after everything."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from hotloop._prelude import Number, Type, elementwise
-from hotloop._prelude.arguments import is_integer
+from hotloop._prelude.arguments import is_integer, is_time
 from hotloop._prelude.intrinsics import cast, kind, type_of
 
 
 def is_nan(x: Number) -> Number:
-    return x != x if kind(x) == "float" or kind(x) == "complex" else False
+    return x != x if kind(x) == "float" or kind(x) == "complex" or is_time(x) else False
 
 
 def less(a: Number, b: Number) -> Number:
@@ -24,7 +24,7 @@ def before(a: Number, b: Number) -> Number:
     """The order of a sorted array."""
     if kind(a) == "complex" or kind(b) == "complex":
         return not is_nan(a) and (is_nan(b) or less(a, b))
-    if kind(a) == "float" or kind(b) == "float":
+    if kind(a) == "float" or kind(b) == "float" or is_time(a):
         return (not a >= b) & (a == a)
     return a < b
 
@@ -32,6 +32,8 @@ def before(a: Number, b: Number) -> Number:
 def greatest(dtype: Type) -> Number:
     if dtype.kind == "b":
         return True
+    if dtype.kind == "M" or dtype.kind == "m":
+        return cast((1 << 63) - 1, dtype)
     if dtype.kind == "c":
         return cast(complex(np.inf, np.inf), dtype)
     return cast(np.inf if dtype.kind == "f" else np.iinfo(dtype).max, dtype)
@@ -40,6 +42,8 @@ def greatest(dtype: Type) -> Number:
 def least(dtype: Type) -> Number:
     if dtype.kind == "b":
         return False
+    if dtype.kind == "M" or dtype.kind == "m":
+        return cast(1 - (1 << 63), dtype)
     if dtype.kind == "c":
         return cast(complex(-np.inf, -np.inf), dtype)
     return cast(-np.inf if dtype.kind == "f" else np.iinfo(dtype).min, dtype)
@@ -94,7 +98,7 @@ def clip(a: Number, a_min: Number = None, a_max: Number = None) -> Number:
 
 def _bound(bound: Number, dtype: Type, is_lower: bool) -> Number:
     """A bound beyond the integers of the dtype has no effect, or raises if none can meet it."""
-    if dtype.kind == "f" or dtype.kind == "c":
+    if dtype.kind in "fcMm":
         return cast(bound, dtype)
     is_below, is_above = bound < least(dtype), bound > greatest(dtype)
     if is_above if is_lower else is_below:

@@ -46,8 +46,8 @@ def add(total: Number, x: Number) -> Number:
 
 
 def summed(a: Elements, step: Value, zero: Number, axis: Value, keepdims: Const) -> Value:
-    """Like `fold`, but in pairs. Integers have the same sum in any order."""
-    if is_integer(zero):
+    """Like `fold`, but in pairs. Integers and times have the same sum in any order."""
+    if is_integer(zero) or kind(zero) == "timedelta":
         return fold(a, step, zero, axis, keepdims)
     if kind(a) != "array":
         return summed(np.asarray(a), step, zero, axis, keepdims)

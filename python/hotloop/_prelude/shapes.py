@@ -12,6 +12,8 @@ from hotloop._prelude.arguments import (
     checked_axis,
     dtype_of,
     is_number,
+    is_text,
+    is_time,
     shape_of,
     with_inserted,
     without,
@@ -46,7 +48,7 @@ def size(a: Elements, axis: Value = None) -> Number:
 
 @implements("numpy.isscalar")
 def isscalar(element: Elements) -> Const:
-    return is_number(element) or kind(element) == "str"
+    return is_number(element) or is_text(element) or is_time(element)
 
 
 @implements("numpy.iscomplexobj")

@@ -21,7 +21,7 @@ def _is_stable(kind: Value, stable: Value) -> Const:
 
 
 def _stable_order(line: Array) -> Array:
-    if line.dtype.kind == "c":
+    if line.dtype.kind in "cSU":
         return merged_order(len(line), lambda i, j: before(line[i], line[j]))
     order = np.arange(len(line))
     sort_indices(line, order)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Number, Value, unchecked
+from hotloop._prelude.arguments import is_time
 from hotloop._prelude.intrinsics import bitcast, kind, leading_zeros
 from hotloop._prelude.ordering import is_nan, less
 
@@ -141,7 +142,10 @@ def select(a: Array, start: int, stop: int, k: Number) -> None:
 
 
 def _rank(x: Number) -> Number:
-    """An `int64` that has the place of this real number in the order."""
+    """An `int64` that has the place of this real number or time in the order."""
+    if is_time(x):
+        # NaT is the least count, and wraps around to the end.
+        return np.int64(x) - 1
     if kind(x) != "float":
         return np.int64(x) ^ ~_LARGEST if kind(x) == "uint" else np.int64(x)
     bits = bitcast(np.float64(x) + 0.0, np.int64)

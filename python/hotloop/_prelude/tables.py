@@ -13,12 +13,12 @@ import math
 import numpy as np
 
 from hotloop._prelude import Number, Value, implements
-from hotloop._prelude.arguments import is_integer, is_same_integer
+from hotloop._prelude.arguments import is_integer, is_same_integer, is_text, is_time
 from hotloop._prelude.intrinsics import (
     bitcast,
+    call_routine,
     cast,
     cells,
-    hash_of_text,
     item_types,
     kind,
     type_of,
@@ -39,10 +39,10 @@ def _mixed(state: int, lane: int) -> Number:
 
 
 def _code(key: Value) -> Number:
-    if is_integer(key):
+    if is_integer(key) or is_time(key):
         return np.int64(key)
-    if kind(key) == "str":
-        return _mixed(0, bitcast(key, np.int64))
+    if is_text(key):
+        return ord(key) if len(key) == 1 else call_routine("hotloop_text_hash", int, key)
     if kind(key) == "float":
         bits = bitcast(np.float64(key) + 0.0, np.int64)
         return _mixed(0, bits ^ bits >> 32)
@@ -148,8 +148,8 @@ def builtin_hash(x: Value) -> Number:
     elif is_integer(x):
         magnitude = np.int64(np.uint64(abs(x + 0)) % np.uint64(_MODULUS))
         result = -magnitude if x < 0 else magnitude
-    elif kind(x) == "str":
-        result = hash_of_text(x)
+    elif is_text(x):
+        result = call_routine("hotloop_python_hash", int, x)
     else:
         result = _HASH_OF_NONE if x is None else _code(x)
     return -2 if result == -1 else result

@@ -60,6 +60,9 @@ VALUES = {
     "r": 2.5,
     "c": 0.5 - 1.5j,
     "rng": _rng,
+    "line": " \tStraße ΟΔΟΣ, a\r\nb\n",
+    "data": b"ab \xff\0'c",
+    "days": np.array(["2024-02-29", "NaT", "1899-12-31"], "datetime64[D]"),
     "items": [3, 1, 4, 1, 5, 9, 2, 6],
 }
 _MODULES = [bisect, cmath, functools, heapq, hotloop, math, random]

@@ -42,7 +42,7 @@ fn each(from: &[Type], to: &[Type], given: &mut &[u64], frame: &mut CallFrame) -
 fn value(from: &Type, to: &Type, given: &mut &[u64], frame: &mut CallFrame) -> Result<()> {
     let mut take = || given.split_off(..word_count(from)).unwrap_or_default();
     match (from, to) {
-        (Type::Array(_), Type::Array(_)) => frame.extend_from_slice(take()),
+        (Type::Array(_) | Type::Bytes, Type::Array(_)) => frame.extend_from_slice(take()),
         _ if from == to => frame.extend_from_slice(take()),
         (Type::Number(from), Type::Number(to)) => {
             let mut number = number(*from, take());

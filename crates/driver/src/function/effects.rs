@@ -3,13 +3,14 @@
 use hotloop_ir::Scalar;
 use hotloop_ir::effects::{self, Writes};
 
-use super::{Compiled, Container, ForeignCalls, Type, word_count};
+use super::{Compiled, Container, ForeignCalls, Type, literals, word_count};
 
 #[derive(Clone, Debug)]
 pub struct Effects {
     /// Python lists and sets among the arguments may change.
     pub changes_lists: bool,
-    /// An array argument may outlive the call in a container or a generator, so it needs an owner.
+    /// An array or a string among the arguments may outlive the call in a container or a generator,
+    /// so it needs an owner.
     pub keeps_arrays: bool,
     /// It may write to memory that an argument leads to.
     pub writes: bool,
@@ -43,7 +44,10 @@ impl Effects {
         let keeps_arrays = |ty: &Type| {
             (is_shared(ty) || matches!(ty, Type::Generator(..))) && ty.contains(&is_memory)
         };
-        let code = effects::Effects::of(module, compiled.function);
+        let mut code = effects::Effects::of(module, compiled.function);
+        // Nothing can change a constant string.
+        code.uses_symbols &=
+            module.bindings.iter().any(|it| literals::bytes_from(it.1 as u64).is_none());
         let mut containers = Vec::new();
         find_containers(parameters, Some(0), false, &mut containers);
         Self {
@@ -111,7 +115,7 @@ fn is_shared(ty: &Type) -> bool {
 }
 
 fn is_memory(ty: &Type) -> bool {
-    matches!(ty, Type::Array(_) | Type::Record(..))
+    matches!(ty, Type::Array(_) | Type::Record(..)) || ty.is_text()
 }
 
 fn is_mutable(ty: &Type) -> bool {

@@ -69,6 +69,7 @@ impl Sizes {
         let words = frame.split_off(..word_count(ty)).unwrap_or_default();
         match ty {
             Type::Array(array) => self.add_shape(&words[2..][..array.ndim]),
+            Type::Str | Type::Bytes => self.add_shape(&words[2..3]),
             Type::Optional(inner) if words[0] & 1 != 0 => self.add(inner, &mut &words[1..]),
             Type::Number(dtype) if dtype.kind() < DTypeKind::Float => {
                 match number(*dtype, words).value {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use hotloop_ir::DType;
 use hotloop_rt::fork::Lock;
 
-use super::{ArrayType, Container, Element, Layout, Static, Type};
+use super::{ArrayType, Container, Layout, Static, TimeKind, TimeType, TimeUnit, Type};
 
 /// A tag in the low bits, and what goes with it in the rest. The types of a tuple's items, a slice's
 /// bounds and a list's or set's item follow as further type codes.
@@ -28,6 +28,7 @@ const RANGE: u32 = 6;
 const SLICE: u32 = 7;
 const LIST: u32 = 8;
 const INTERNED: u32 = 9;
+const TIME: u32 = 10;
 
 const LAYOUTS: [Layout; 3] = [Layout::C, Layout::F, Layout::Any];
 
@@ -38,6 +39,7 @@ static INTERNED_TYPES: Lock<Interned> = Lock::new((Vec::new(), None));
 impl TypeCode {
     pub const NONE: Self = Self(NONE);
     pub const STR: Self = Self(STR);
+    pub const BYTES: Self = Self::new(STR, 1);
     pub const RANGE: Self = Self(RANGE);
     pub const SLICE: Self = Self(SLICE);
     pub const LIST: Self = Self(LIST);
@@ -52,6 +54,10 @@ impl TypeCode {
     #[inline]
     pub const fn number(dtype: DType) -> Self {
         Self::new(NUMBER, dtype as usize)
+    }
+
+    pub fn time(time: TimeType) -> Self {
+        Self::new(TIME, (time.unit as usize) << 1 | time.kind as usize)
     }
 
     /// Followed by the type code of its element.
@@ -91,7 +97,12 @@ fn next(codes: &mut &[u32]) -> Option<Type> {
     Some(match code % (1 << TAG_BITS) {
         NONE => Type::None,
         NUMBER => Type::Number(DType::ALL[payload]),
-        STR => Type::Str,
+        TIME => Type::Time(TimeType {
+            kind: [TimeKind::Datetime, TimeKind::Timedelta][payload & 1],
+            unit: TimeUnit::from_position(payload >> 1)?,
+        }),
+        STR if payload == 0 => Type::Str,
+        STR => Type::Bytes,
         RANGE => Type::Range,
         TUPLE => Type::Tuple(None, several(payload)?),
         SLICE => Type::Slice(several(3)?),
@@ -103,11 +114,7 @@ fn next(codes: &mut &[u32]) -> Option<Type> {
             _ => return None,
         },
         ARRAY => Type::Array(ArrayType {
-            element: match next(codes)? {
-                Type::Number(dtype) => Element::Number(dtype),
-                Type::Record(record, _) => Element::Record(record),
-                _ => return None,
-            },
+            element: next(codes)?.as_element()?,
             ndim: payload >> 3,
             layout: LAYOUTS[payload >> 1 & 3],
             writable: payload & 1 != 0,

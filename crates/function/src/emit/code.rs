@@ -107,7 +107,7 @@ impl Code<'_> {
     }
 
     /// Writes a value to consecutive words, counting no reference.
-    fn store_words(&mut self, address: Value, parts: &[Value]) {
+    pub fn store_words(&mut self, address: Value, parts: &[Value]) {
         for (offset, part) in (0..).step_by(8).zip(parts) {
             let address = self.builder.offset_by(address, offset);
             self.builder.store(address, *part);

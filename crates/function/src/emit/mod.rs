@@ -9,6 +9,7 @@ mod failures;
 mod generators;
 mod ops;
 mod output;
+mod routines;
 mod state_machine;
 mod statements;
 

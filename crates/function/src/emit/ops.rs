@@ -8,6 +8,7 @@ use hotloop_lower::{Number, View};
 
 use super::arrays::{self, array_type, view_of, with_owner};
 use super::code::{Code, owners};
+use super::routines::call_routine;
 use crate::typed::{Op, Parts};
 use crate::{BLOCK_HEADER, Element, Foreign, ForeignKind, Layout, Type};
 
@@ -72,9 +73,12 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
         Op::Load if let Some(dtype) = result.dtype() => {
             return Number::load(builder, dtype, words[1]).parts();
         }
+        Op::Load if let Type::Time(_) = result => return vec![builder.load(Scalar::I64, words[1])],
         Op::Load => return words,
         Op::Store => match &array_type(operands[0].0).element {
             Element::Number(dtype) => Number::new(*dtype, &operands[1].1).store(builder, words[1]),
+            Element::Time(_) => builder.store(words[1], operands[1].1[0]),
+            Element::Chars(_) => unreachable!("a routine stores a text"),
             Element::Record(record) => {
                 let bytes = builder.index(record.bytes as i64);
                 builder.call_routine(Routine::Memmove, &[words[1], operands[1].1[1], bytes]);
@@ -134,7 +138,7 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
             let callee = Callee::Indirect(code.address(*address));
             return code.builder.call(callee, pointers, &result.scalars());
         }
-        Op::CallRoutine(routine) => return vec![builder.routine_result(*routine, &[])],
+        Op::CallRoutine(routine) => return call_routine(code, *routine, operands, result),
 
         Op::BlockCount => return vec![Blocks::new(builder, words[0], words[1]).count],
         Op::BlockRange => {

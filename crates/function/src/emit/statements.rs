@@ -362,7 +362,7 @@ impl<'a> Emitter<'a> {
             }
             Header::Loop(label, span) => {
                 let label = self.label(*label, Some(*span));
-                ir::Stmt::Loop { label, body: self.block(|this| this.statements(body)) }
+                ir::Stmt::Loop { label, body: self.block(|this| this.loop_body(body)) }
             }
             Header::For { label, span, range, item, schedule } => {
                 let range = range_of(&self.parts(range));
@@ -372,7 +372,7 @@ impl<'a> Emitter<'a> {
                 let body = self.block(|this| {
                     let number = range.at(&mut this.code.builder, index);
                     this.define(*item, vec![number]);
-                    this.statements(body);
+                    this.loop_body(body);
                 });
                 ir::Stmt::For(For { label, index, start, end, step: 1, schedule: *schedule, body })
             }
@@ -391,6 +391,16 @@ impl<'a> Emitter<'a> {
             }
         };
         self.code.builder.push(statement);
+    }
+
+    /// The body of a loop. Its item may be a temporary, as a string that is copied from an array is.
+    fn loop_body(&mut self, body: &'a Block) {
+        let statement = self.code.counting().0.begin_statement();
+        let block = self.block(|this| this.statements(body));
+        let is_end_reached = falls_through(&block);
+        self.code.builder.extend(block);
+        let (frame, mut counter) = self.code.counting();
+        frame.end_statement(&mut counter, statement, is_end_reached);
     }
 
     /// Runs `emit`, and then frees the temporaries that it has made.
@@ -417,7 +427,7 @@ impl<'a> Emitter<'a> {
                 views.extend([array.1[0], view.address(&mut this.code.builder, &indices)]);
             }
             this.define(elements.views, views);
-            this.statements(body);
+            this.loop_body(body);
         });
         for ((label, index), (end, schedule)) in
             labels.into_iter().zip(indices).zip(nest.loops).rev()

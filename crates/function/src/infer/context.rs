@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use hotloop_ir::{Diagnostic, ErrorKind, Schedule, Span};
 use hotloop_syntax::ast::NodeId;
+use rustc_hash::FxHashMap;
 
 use crate::infer::effects::Effects;
 use crate::infer::error::{Error, Result};
@@ -20,6 +21,8 @@ pub struct Context<'v, 'h> {
     pub builder: Builder,
     pub effects: Effects,
     pub provenance: Provenance,
+    /// By the address of a character that an index has given, its code point.
+    pub first_codes: FxHashMap<Word, Word>,
     /// The expression or statement that is being typed.
     pub location: Location,
     /// The operands that have been passed over and not yet used, and that refer to memory.
@@ -51,6 +54,7 @@ impl<'v, 'h> Context<'v, 'h> {
             builder,
             effects,
             provenance,
+            first_codes: FxHashMap::default(),
             location,
             waiting,
             is_parallel,

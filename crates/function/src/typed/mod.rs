@@ -27,6 +27,7 @@ mod op;
 mod operand;
 mod print;
 mod pure;
+mod text;
 
 use std::rc::Rc;
 

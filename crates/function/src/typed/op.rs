@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hotloop_ir::{ErrorKind, Routine};
+use hotloop_ir::{Effect, ErrorKind, Routine};
 
 use super::Generator;
 use super::{FunctionId, Local, Pure};
@@ -96,7 +96,9 @@ pub enum Op {
     CallByReference {
         address: usize,
     },
-    /// Calls a routine of the runtime that takes nothing.
+    /// `arguments...`: calls a routine of the runtime. It gets a text by reference, and an array as
+    /// the address of its first element. If it has one more parameter, it writes the result through
+    /// its first, and what it returns says whether there was room for that.
     CallRoutine(Routine),
 
     /// `iterations, bytes`: how many [`Blocks`](hotloop_lower::prange::Blocks) a loop is cut into.
@@ -113,6 +115,7 @@ impl Op {
             Check(..) | Broadcast | CheckStretch(_) | CallPython { .. } => true,
             Allocate | NewContainer | NewCells => true,
             Position { message, .. } => message.is_some(),
+            CallRoutine(routine) => routine.has(Effect::Allocates),
             CallForeign(function) => function.kind == ForeignKind::Python,
             _ => false,
         }
@@ -123,7 +126,14 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            Start(_) | Resume(_) | Allocate | NewContainer | NewCells | Call(_) | CallPython { .. }
+            Start(_)
+                | Resume(_)
+                | Allocate
+                | NewContainer
+                | NewCells
+                | Call(_)
+                | CallPython { .. }
+                | CallRoutine(_)
         )
     }
 

@@ -6,7 +6,7 @@ use hotloop_ir::{DType, Scalar};
 
 use super::Value;
 use crate::rules::is_integral;
-use crate::{ArrayType, Constant, Internal, Layout, RecordType, Static, Type, strings};
+use crate::{ArrayType, Constant, Internal, Layout, RecordType, Static, Type, literals};
 
 /// One word of an operand. [`Type`] says which words each type has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -160,10 +160,6 @@ impl Operand {
         Self::new(Type::BOOL, vec![word.into()])
     }
 
-    pub fn string(text: &str) -> Self {
-        Self::new(Type::Str, vec![Word::Constant(strings::number(text))])
-    }
-
     pub fn range(start: Word, stop: Word, step: Word) -> Self {
         Self::new(Type::Range, vec![start, stop, step])
     }
@@ -294,6 +290,7 @@ impl Operand {
         match (self.array(), &self.ty) {
             (Some(array), _) => Type::Array(array.clone()),
             (_, Type::Text(..)) => Type::Str,
+            (_, Type::Internal(Internal::Stored, members)) => members[0].clone(),
             (_, ty) => started(ty),
         }
     }
@@ -338,14 +335,12 @@ impl Operand {
         Some(dtype.part().to_integer(self.words.first()?.bits()?))
     }
 
-    pub fn constant_text(&self) -> Option<Arc<str>> {
-        Some(strings::text(self.words.first().filter(|_| self.ty == Type::Str)?.bits()?))
-    }
-
-    /// `None` unless all its words are known, and it refers to no memory.
+    /// `None` unless all its words are known, and it refers to no memory but that of constants.
     pub fn as_constant(&self) -> Option<Constant> {
         let words: Vec<_> = self.words.iter().map(|word| word.bits()).collect::<Option<_>>()?;
-        let is_address = |(scalar, word): (Scalar, &u64)| scalar == Scalar::Ptr && *word != 0;
+        let is_address = |(scalar, word): (Scalar, &u64)| {
+            scalar == Scalar::Ptr && *word != 0 && literals::bytes_from(*word).is_none()
+        };
         (!self.ty.scalars().into_iter().zip(&words).any(is_address)).then(|| Constant {
             ty: self.ty.clone(),
             words,

@@ -5,7 +5,6 @@ use std::fmt::{self, Display, Formatter};
 use hotloop_ir::{DTypeKind, Schedule};
 
 use super::*;
-use crate::strings;
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -76,7 +75,7 @@ impl Printer<'_> {
     fn operand(&self, operand: &Operand) -> String {
         let Operand { ty, words, .. } = operand;
         // A view shares its owner with its base, so it goes by its address.
-        let key = usize::from(matches!(ty, Type::Array(_) | Type::Record(..)));
+        let key = usize::from(matches!(ty, Type::Array(_) | Type::Record(..)) || ty.is_text());
         let is_whole = |value| {
             self.function.type_of(value) == ty
                 && (0..).zip(words).all(|(at, word)| *word == Word::Of(value, at))
@@ -89,14 +88,17 @@ impl Printer<'_> {
             (Type::Optional(_), Some(Word::ONE)) => {
                 format!("some {}", self.operand(&operand.payload()))
             }
-            (Type::Tuple(..) | Type::Text(..) | Type::Internal(..), _) => {
+            (Type::Text(template, _), _) => {
+                format!("{:?}.format({})", template.to_string(), self.operands(&operand.members()))
+            }
+            (Type::Tuple(..) | Type::Internal(..), _) => {
                 format!("({})", self.operands(&operand.members()))
             }
             (_, None) => format!("<{ty}>"),
             (_, Some(Word::Of(value, at))) => {
                 self.value(value) + &path(self.function.type_of(value), at as usize - key, ty)
             }
-            (Type::Str, Some(Word::Constant(number))) => format!("{:?}", strings::text(number)),
+            _ if let Some(text) = operand.constant_text() => format!("{text:?}"),
             (Type::Number(dtype), Some(Word::Constant(_))) => {
                 let text = list(words.iter().map(|word| match (word.bits(), dtype.kind()) {
                     (None, _) => "_".into(),

@@ -24,7 +24,7 @@ pub enum Pure {
     Cast,
     /// Exact, but for powers and C's division.
     Arithmetic(Arithmetic),
-    /// Also of two strings for equality, and of two integers of any dtypes. Exact.
+    /// Also of two integers of any dtypes. Exact.
     Compare(CompareOp),
     /// Exact.
     Negate,

@@ -42,7 +42,12 @@ impl Effects {
         match stmt {
             Stmt::Call { callee: Callee::Function(_), .. } => {}
             Stmt::Call { callee, .. } => {
-                let only_memory = [Effect::Allocates, Effect::CountsReferences, Effect::Copies];
+                let only_memory = [
+                    Effect::Allocates,
+                    Effect::Stateless,
+                    Effect::CountsReferences,
+                    Effect::Copies,
+                ];
                 self.has_state |= !only_memory.iter().any(|effect| callee.has(*effect));
                 self.calls_python |= callee.has(Effect::CallsPython);
                 self.uses_heap |= callee.has(Effect::Allocates) || callee.has(Effect::CallsPython);

@@ -7,25 +7,16 @@ use crate::Scalar;
 /// section of the table. The modules that the section's rows name must be in scope. A second argument
 /// is the marker of the caller's own implementations of [`CType`].
 ///
-/// ```
-/// use hotloop_ir::{Routine, routine_addresses};
-///
-/// mod callback {
-///     pub extern "C" fn enter_python() -> u64 { 0 }
-///     pub extern "C" fn leave_python(token: u64) -> u64 { token }
-/// }
-/// let address = routine_addresses!(function);
-/// assert!(address(Routine::LeavePython).is_some() && address(Routine::Poll).is_none());
-/// ```
-///
 /// It does not compile if a function's signature differs from its row:
 ///
 /// ```compile_fail,E0080
-/// mod callback {
-///     pub extern "C" fn enter_python() -> u64 { 0 }
-///     pub extern "C" fn leave_python(token: u32) -> u64 { token.into() }
+/// mod math {
+///     pub extern "C" fn pow(base: f64, _exponent: f32) -> f64 { base }
 /// }
-/// let address = hotloop_ir::routine_addresses!(function);
+/// type Marker = ();
+/// let address = hotloop_ir::link_section!({
+///     Pow = math::pow(base: F64, exponent: F64) -> F64 [];
+/// });
 /// ```
 #[macro_export]
 macro_rules! routine_addresses {

@@ -18,8 +18,10 @@ use crate::Scalar;
 /// what they lead to, and may depend on and change the state of the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// It returns a new block of the runtime's heap, and does nothing else.
+    /// It makes a block of the runtime's heap, or a value in one, and does nothing else.
     Allocates,
+    /// It goes only by its arguments and what they lead to, and writes only to memory that is new.
+    Stateless,
     /// It changes the reference count of a block, and leaves the contents of live blocks alone.
     CountsReferences,
     /// It writes through its first argument what its second holds or points to, and does nothing

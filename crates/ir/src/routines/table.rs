@@ -53,6 +53,44 @@ runtime "hotloop_" {
     /// Keeps the other threads of a parallel loop from the state of a random generator.
     LockGenerator = routines::lock_generator(generator: U64) [];
     UnlockGenerator = routines::unlock_generator(generator: U64) [];
+
+    // Strings and bytes. `hotloop_rt::text` describes each, and how they are passed.
+    CompareTexts = search::compare as text_compare(a: Ptr, b: Ptr) -> I64 [Stateless];
+    CountInText = search::count as text_count(text: Ptr, part: Ptr) -> I64 [Stateless];
+    FindInText = search::find as text_find(
+        text: Ptr, part: Ptr, is_backward: Bool
+    ) -> I64 [Stateless];
+    HashText = search::hash as text_hash(text: Ptr) -> I64 [Stateless];
+    ReplaceInText = search::replace as text_replace(
+        out: Ptr, text: Ptr, old: Ptr, new: Ptr, count: I64
+    ) -> Bool [Allocates];
+    Character = build::character as text_character(out: Ptr, code: U32) -> Bool [Allocates];
+    CopyIntoText = build::copy_into as text_copy_into(
+        target: Ptr, position: I64, source: Ptr
+    ) [Stateless];
+    EveryNth = build::every_nth as text_every_nth(out: Ptr, text: Ptr, step: I64) -> Bool [Allocates];
+    ExtendText = build::extend as text_extend(
+        out: Ptr, first: Ptr, length: I64, width: I64
+    ) -> Bool [Allocates];
+    RepeatText = build::repeat as text_repeat(out: Ptr, text: Ptr, count: I64) -> Bool [Allocates];
+    StorePadded = build::store_padded as text_store_padded(
+        element: Ptr, source: Ptr, length: I64, width: I64
+    ) [Copies];
+    UnpaddedLength = build::unpadded_length as text_unpadded_length(element: Ptr) -> I64 [Stateless];
+    Decode = codecs::decode as text_decode(out: Ptr, bytes: Ptr, codec: U32) -> Bool [Allocates];
+    Encode = codecs::encode as text_encode(out: Ptr, text: Ptr, codec: U32) -> Bool [Allocates];
+    Decimal = format::decimal as text_decimal(
+        out: Ptr, magnitude: U64, is_negative: Bool
+    ) -> Bool [Allocates];
+    FormatFloat = format::of_float as text_format_float(
+        out: Ptr, value: F64, spec: Ptr
+    ) -> Bool [Allocates];
+    FormatInteger = format::of_integer as text_format_integer(
+        out: Ptr, magnitude: U64, is_negative: Bool, spec: Ptr
+    ) -> Bool [Allocates];
+    FormatString = format::of_string as text_format_string(
+        out: Ptr, text: Ptr, spec: Ptr
+    ) -> Bool [Allocates];
 }
 
 // What `hotloop-py` does for compiled Python functions. Any thread may call them.
@@ -61,6 +99,18 @@ function "hotloop_" {
     EnterPython = callback::enter_python() -> I64 [CallsPython];
     /// Returns zero, or the block of an exception as [`Self::CallPython`] does.
     LeavePython = callback::leave_python(token: I64) -> I64 [];
+
+    // Strings and bytes, by the interpreter's version of Unicode. None takes the GIL.
+    ConvertCase = casing::convert_case(
+        out: Ptr, text: Ptr, conversion: I64, is_bytes: Bool
+    ) -> Bool [Allocates];
+    HasProperty = properties::has_property(
+        text: Ptr, property: I64, is_bytes: Bool
+    ) -> Bool [Stateless];
+    ParseFloat = literals::parse_float(out: Ptr, text: Ptr, is_bytes: Bool) [Stateless];
+    ParseInteger = literals::parse_integer(out: Ptr, text: Ptr, base: U32, is_bytes: Bool) [Stateless];
+    PythonHash = text::python_hash(text: Ptr) -> I64 [Stateless];
+    Quoted = literals::quoted(out: Ptr, text: Ptr, is_ascii: Bool) -> Bool [Allocates];
 }
 
 // What `hotloop-py` does for Cython modules. Each is described at its function.

@@ -106,6 +106,7 @@ impl<'py> Interpreter<'py> {
         } else {
             let mut reader = Reader::new(self.py, NumPy::get(self.py)?);
             reader.read(frozen.as_borrowed())?;
+            reader.make_texts_constant()?;
             if !reader.origins.unowned.is_empty() {
                 self.handle(&frozen)?;
             }

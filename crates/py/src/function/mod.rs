@@ -19,6 +19,8 @@ mod parameters;
 mod read;
 mod reflect;
 mod source;
+mod text;
+mod times;
 pub mod types;
 mod write;
 
@@ -31,6 +33,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 
+use self::text::{casing, literals, properties};
 use crate::classify::NumPy;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -40,6 +43,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<source::SourceText>()?;
     module.add_function(wrap_pyfunction!(type_of, module)?)?;
     module.add_function(wrap_pyfunction!(infer, module)?)?;
+    module.add_function(wrap_pyfunction!(casing::load_case_tables, module)?)?;
     module.add_function(wrap_pyfunction!(live_blocks, module)?)
 }
 
@@ -58,16 +62,20 @@ fn type_of<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     types::to_python(value.py(), &TypeCode::decode(&reader.key)[0])
 }
 
-/// Types a function and its callees for a signature, and makes no machine code.
+/// Types a function and its callees for a signature, and makes no machine code. It gives the type of
+/// the result.
 #[pyfunction]
-fn infer(definition: &Bound<'_, PyAny>, signature: &Bound<'_, PyAny>) -> PyResult<()> {
+fn infer<'py>(
+    definition: &Bound<'py, PyAny>,
+    signature: &Bound<'_, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
     let kept = PyDict::new(definition.py());
     let Signature { parameters, result } = types::signature(signature, &kept)?;
     let mut host = Interpreter::new(kept);
     let function = host.handle(definition)?;
-    stack::with_ample_room(|| compile(&mut host, function, &parameters, result.as_ref()))
-        .map(drop)
-        .map_err(|message| host.error(message))
+    let compiled =
+        stack::with_ample_room(|| compile(&mut host, function, &parameters, result.as_ref()));
+    types::to_python(definition.py(), &compiled.map_err(|message| host.error(message))?.result)
 }
 
 /// How many of the heap blocks made since the first call of this are alive.

@@ -8,7 +8,7 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use hotloop_driver::function::{CallFrame, Layout, Type, TypeCode, number_words, strings};
+use hotloop_driver::function::{CallFrame, Layout, Type, TypeCode, literals, number_words};
 use hotloop_driver::limits::MAX_ARGUMENT_NESTING;
 use hotloop_driver::{Argument, DType};
 use hotloop_rt::heap::{self, Block};
@@ -16,7 +16,7 @@ use numpy::npyffi::{self, NpyTypes};
 use pyo3::exceptions::{PyMemoryError, PyRecursionError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyRange, PySet, PySlice, PyString, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyRange, PySet, PySlice, PyTuple};
 use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
@@ -24,10 +24,10 @@ use super::container::Container;
 use super::dispatcher::Dispatcher;
 use super::iterator::Creator;
 use super::reflect::Reflections;
-use super::{helper, types};
+use super::{helper, text, times, types};
 use crate::classify::{self, NumPy};
 use crate::errors;
-use crate::numpy_layout::{self, NdArray};
+use crate::numpy_layout::{self, NdArray, RawTime};
 
 pub struct Reader<'py> {
     pub key: SmallVec<[u32; 32]>,
@@ -40,8 +40,8 @@ pub struct Reader<'py> {
 pub struct Origins<'py> {
     pub py: Python<'py>,
     pub numpy: &'static NumPy,
-    /// The arrays and records that are passed without an owning block, each with the position of
-    /// its null owner word.
+    /// The arrays, records and texts that are passed without an owning block, each with the
+    /// position of its null owner word.
     pub unowned: SmallVec<[(usize, *mut ffi::PyObject); 12]>,
     pub made: Option<Box<Made<'py>>>,
 }
@@ -152,8 +152,12 @@ impl<'py> Reader<'py> {
                 self.other(&class)?;
             }
             self.tuple(tuple.iter_borrowed())?;
-        } else if let Ok(text) = object.cast::<PyString>() {
-            self.push(TypeCode::STR, strings::number(text.to_str()?));
+        } else if let Some((units, width)) = text::units_of(&object)? {
+            let is_bytes = object.is_instance_of::<pyo3::types::PyBytes>();
+            self.origins.unowned.push((self.words.len(), object.as_ptr()));
+            self.push(if is_bytes { TypeCode::BYTES } else { TypeCode::STR }, 0);
+            let words = [units.as_ptr().expose_provenance(), units.len() >> width.ilog2(), width];
+            self.words.extend(words.map(|word| word as u64));
         } else if let Ok(list) = object.cast::<PyList>() {
             self.nested(|reader| reader.list(&list))?;
         } else if let Some(array) = self.origins.as_array(&object) {
@@ -202,6 +206,9 @@ impl<'py> Reader<'py> {
             self.push(code, 0);
             // SAFETY: it is a structured scalar.
             self.words.push(unsafe { numpy_layout::record_data(object.as_ptr()) } as u64);
+        } else if let Some((raw, count)) = RawTime::of_scalar(object) {
+            let code = times::time_type(raw).map(TypeCode::time);
+            self.push(code.map_or_else(|| element_code(&object.getattr("dtype")?), Ok)?, count);
         } else if object.is_instance_of::<PyRange>() {
             self.key.push(TypeCode::RANGE.0);
             for bound in bounds() {
@@ -266,7 +273,7 @@ impl<'py> Reader<'py> {
                 self.push_array(object, array, TypeCode::number(dtype));
                 Ok(())
             }
-            _ => self.unusual_array(object),
+            _ => self.unusual_array(object, array),
         }
     }
 
@@ -287,10 +294,15 @@ impl<'py> Reader<'py> {
         array.strides().iter().for_each(|stride| self.words.push(*stride as u64));
     }
 
-    /// A structured, misaligned or big-endian array.
+    /// An array of times, strings or records, or one that is misaligned or big-endian.
     #[cold]
     #[inline(never)]
-    fn unusual_array(&mut self, object: &Bound<'py, PyAny>) -> PyResult<()> {
+    fn unusual_array(&mut self, object: &Bound<'py, PyAny>, array: NdArray) -> PyResult<()> {
+        let time = array.time(object.py()).and_then(times::time_type);
+        if let Some(time) = time.filter(|_| !array.is_swapped()) {
+            self.push_array(object, array, TypeCode::time(time));
+            return Ok(());
+        }
         let copies = &mut self.origins.made().copies;
         let native = match copies.iter().find(|known| known.0.is(object)) {
             Some((_, copy)) => copy.clone(),
@@ -312,7 +324,19 @@ impl<'py> Reader<'py> {
         Ok(())
     }
 
-    /// Gives an owning block to each of the `unowned` arrays and records after the first `skipped`,
+    /// Makes each text that has been read a view of the memory of constants.
+    pub fn make_texts_constant(&mut self) -> PyResult<()> {
+        for &(word, object) in &self.origins.unowned {
+            // SAFETY: what has been read is alive.
+            let object = unsafe { Borrowed::from_ptr(self.origins.py, object) };
+            if let Some((units, _)) = text::units_of(&object)? {
+                self.words[word + 1] = literals::address_of(units);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives an owning block to each of the `unowned` objects after the first `skipped`,
     /// so that compiled code can keep them beyond the call.
     pub fn lend(&mut self, skipped: usize) -> PyResult<()> {
         for (word, object) in self.origins.unowned.drain(skipped..) {

@@ -10,8 +10,9 @@
 use std::sync::Arc;
 
 use hotloop_driver::function::{
-    ArrayType, Container, Element, Field, Foreign, ForeignKind, Handle, Internal, Layout,
-    RecordType, Signature, Static, TupleClass, TupleRole, Type, TypeCode,
+    ArrayType, CharsType, Container, Element, Field, Foreign, ForeignKind, Handle, Internal,
+    Layout, RecordType, Signature, Static, TimeKind, TimeType, TimeUnit, TupleClass, TupleRole,
+    Type, TypeCode,
 };
 use hotloop_driver::{DType, DTypeKind};
 use pyo3::call::PyCallArgs;
@@ -41,6 +42,7 @@ macro_rules! classes {
 }
 
 classes! {
+    NPDatetime, NPTimedelta, Bytes, CharSeq, UnicodeCharSeq,
     Type, NoneType, UnicodeType, RangeType, SliceType, Optional, Omitted, Array, Record, BaseTuple,
     Scalar, Boolean, Integer, Float, Complex, List, ListType, Set, DictType, Dispatcher, Library,
     DTypeSpec, TupleClass, ExceptionClass, Foreign, Opaque, EllipsisType, ListAsTuple,
@@ -117,7 +119,7 @@ pub fn keep(ty: &Type, kept: &Bound<'_, PyDict>) {
 
 /// The type code of a type object.
 pub fn type_code(described: &Bound<'_, PyAny>) -> PyResult<TypeCode> {
-    Ok(TypeCode::intern(&from_python(described, kept_for_ever(described.py()))?))
+    Ok(TypeCode::intern(&dtype_or_type(described, kept_for_ever(described.py()))?))
 }
 
 fn number(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyAny>> {
@@ -150,11 +152,8 @@ fn unsupported(name: impl std::fmt::Display) -> PyErr {
 }
 
 fn element(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyResult<Element> {
-    match from_python(described, kept)? {
-        Type::Number(dtype) => Ok(Element::Number(dtype)),
-        Type::Record(record, _) => Ok(Element::Record(record)),
-        other => Err(unsupported(format_args!("'array of {other}'"))),
-    }
+    let ty = dtype_or_type(described, kept)?;
+    ty.as_element().ok_or_else(|| unsupported(format_args!("'array of {ty}'")))
 }
 
 fn tuple_class(class: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyResult<Arc<TupleClass>> {
@@ -202,7 +201,12 @@ fn foreign(described: &Bound<'_, PyAny>) -> PyResult<Foreign> {
     })
 }
 
+/// The type of the values that a type object describes.
 pub fn from_python(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyResult<Type> {
+    dtype_or_type(described, kept).map(Type::of_values)
+}
+
+fn dtype_or_type(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyResult<Type> {
     macro_rules! get {
         ($attribute:literal) => {
             described.getattr(pyo3::intern!(described.py(), $attribute))?
@@ -215,6 +219,20 @@ pub fn from_python(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> Py
     Ok(match Class::family_of(described)?.ok_or_else(|| unsupported(described))? {
         Class::NoneType => Type::None,
         Class::UnicodeType => Type::Str,
+        Class::Bytes => Type::Bytes,
+        class @ (Class::CharSeq | Class::UnicodeCharSeq) => Type::Chars(CharsType {
+            is_bytes: matches!(class, Class::CharSeq),
+            length: get!("count").extract::<u32>()? as usize,
+        }),
+        class @ (Class::NPDatetime | Class::NPTimedelta) => Type::Time(TimeType {
+            kind: if let Class::NPDatetime = class {
+                TimeKind::Datetime
+            } else {
+                TimeKind::Timedelta
+            },
+            unit: TimeUnit::from_name(get!("unit").extract()?)
+                .ok_or_else(|| unsupported(described))?,
+        }),
         Class::RangeType => Type::Range,
         Class::Scalar => Type::Number(dtype(described)?),
         Class::Array => {
@@ -244,7 +262,9 @@ pub fn from_python(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> Py
         Class::EllipsisType => Type::Internal(Internal::Ellipsis, [].into()),
         Class::Dispatcher => Type::Static(Static::Function(value()?)),
         Class::Library => Type::Static(Static::Library(get!("_value").extract::<String>()?.into())),
-        Class::DTypeSpec => Type::Static(Static::Type(Arc::new(inner(get!("dtype"))?))),
+        Class::DTypeSpec => {
+            Type::Static(Static::Type(Arc::new(dtype_or_type(&get!("dtype"), kept)?)))
+        }
         Class::TupleClass => Type::Static(Static::TupleClass(tuple_class(&get!("_value"), kept)?)),
         Class::ExceptionClass => Type::Static(Static::Exception(value()?)),
         Class::Opaque => Type::Static(Static::Opaque(value()?)),
@@ -270,6 +290,13 @@ pub fn to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>>
     match ty {
         Type::None => Class::NoneType.call(py, ()),
         Type::Str | Type::Text(..) => Class::UnicodeType.call(py, ()),
+        Type::Bytes => Class::Bytes.call(py, ()),
+        Type::Chars(CharsType { is_bytes: true, length }) => Class::CharSeq.call(py, (length,)),
+        Type::Chars(CharsType { length, .. }) => Class::UnicodeCharSeq.call(py, (length,)),
+        Type::Time(TimeType { kind: TimeKind::Datetime, unit }) => {
+            Class::NPDatetime.call(py, (unit.name(),))
+        }
+        Type::Time(TimeType { unit, .. }) => Class::NPTimedelta.call(py, (unit.name(),)),
         Type::Range => Class::RangeType.call(py, ()),
         Type::Number(dtype) => number(py, *dtype),
         Type::Internal(Internal::EitherSign, _) => number(py, DType::Int64),

@@ -7,19 +7,20 @@
 use std::ptr;
 
 use hotloop_driver::function::{
-    ArrayType, Container, Element, Internal, Layout, Type, number, strings, word_count,
+    ArrayType, Container, Element, Internal, Layout, Type, number, word_count,
 };
 use hotloop_driver::{DType, NumberValue};
 use hotloop_rt::heap::Block;
+use hotloop_rt::text::Text;
 use numpy::npyffi::{NPY_ORDER, PY_ARRAY_API, flags};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyComplex, PyFloat, PyList, PyRange, PySlice, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyComplex, PyFloat, PyList, PyRange, PySlice, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, ffi};
 
 use super::read::{Origins, collect};
 use super::reflect::list_items;
-use super::{callback, container, helper, types};
+use super::{callback, container, helper, text, times, types};
 
 type Object<'py> = PyResult<Bound<'py, PyAny>>;
 
@@ -77,7 +78,9 @@ impl<'py> Origins<'py> {
                     NumberValue::Float(x) | NumberValue::Huge(x) => x.into_bound_py_any(py),
                     NumberValue::Complex(x, y) => Ok(PyComplex::from_doubles(py, x, y).into_any()),
                 },
-                Type::Str => Ok(PyString::new(py, &strings::text(words[0])).into_any()),
+                Type::Time(time) => times::scalar(py, *time, words[0]),
+                Type::Str => text::new_string(py, &Text::from_words(words)),
+                Type::Bytes => Ok(PyBytes::new(py, Text::from_words(words).units()).into_any()),
                 Type::Array(array) => self.array(array, words),
                 Type::Record(record, _) => {
                     let element = Element::Record(record.clone());
@@ -97,7 +100,7 @@ impl<'py> Origins<'py> {
                     Ok(PyRange::new_with_step(py, start, stop, step)?.into_any())
                 }
                 Type::Slice(bounds) => py.get_type::<PySlice>().call1(self.values(bounds, words)?),
-                Type::Text(template, arguments) => PyString::new(py, template)
+                Type::Text(template, arguments) => PyString::new(py, &template.to_string())
                     .call_method1("format", self.values(arguments, words)?),
                 Type::Internal(Internal::Choice, _) => {
                     self.value(&ty.alternatives()[words[0] as usize], &[])
@@ -115,7 +118,7 @@ impl<'py> Origins<'py> {
                     _ => (words[0] as i64).into_bound_py_any(py),
                 },
                 Type::Static(value) => types::static_value(py, value),
-                Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => {
+                Type::Chars(_) | Type::Cells(_) | Type::Internal(..) | Type::Unknown(_) => {
                     Err(PyTypeError::new_err(format!("{ty} cannot leave compiled code")))
                 }
             }
@@ -155,6 +158,10 @@ impl<'py> Origins<'py> {
         let dtype = match &ty.element {
             Element::Number(dtype) => self.numpy.descriptor(py, *dtype)?.into_any(),
             Element::Record(record) => types::object(py, record.dtype),
+            Element::Time(time) => times::dtype(py, *time)?,
+            Element::Chars(_) => {
+                helper(py, "numpy_dtype")?.call1((ty.element.ty().to_string(),))?
+            }
         };
         let is_it = |object: &Bound<'py, PyAny>| {
             self.as_array(object).is_some_and(|array| {
@@ -176,8 +183,16 @@ impl<'py> Origins<'py> {
                 None => {
                     let arguments =
                         self.unowned.iter().map(|at| Bound::from_borrowed_ptr(py, at.1));
-                    let holds = |object: &_| {
-                        self.as_array(object).is_some_and(|it| it.spans(py, data as usize))
+                    let holds = |object: &Bound<'py, PyAny>| {
+                        let is_in_bytes = || {
+                            object.cast::<PyBytes>().is_ok_and(|it| {
+                                it.as_bytes()
+                                    .as_ptr_range()
+                                    .contains(&ptr::without_provenance(data as usize))
+                            })
+                        };
+                        self.as_array(object)
+                            .map_or_else(is_in_bytes, |it| it.spans(py, data as usize))
                     };
                     arguments.clone().find(is_it).or_else(|| arguments.into_iter().find(holds))
                 }

@@ -13,12 +13,14 @@ use crate::infer::operations::calls::has_method;
 use crate::infer::operations::containers::{assign_field, read_field};
 use crate::infer::operations::convert::{as_scalar, force, present};
 use crate::infer::operations::library::{call_library, try_library};
+use crate::infer::operations::text::{as_byte_array, is_text};
 use crate::rules::part_dtype;
 use crate::typed::{Number, Op, Operand, Word};
 use crate::{ArrayType, Element, Internal, Layout, Static, Type};
 
 pub fn attribute(cx: &mut Context, whole: Operand, name: &str) -> Result<Operand> {
     let whole = present(cx, whole);
+    let whole = if is_text(&whole) { as_byte_array(force(cx, whole)?) } else { whole };
     let whole = if whole.ty.is_either_sign() { as_scalar(cx, whole) } else { whole };
     if let Type::Internal(Internal::Choice, _) = whole.ty {
         return each_alternative(cx, &whole, &|cx, one| attribute(cx, one, name));
@@ -62,6 +64,7 @@ pub fn known_attribute(cx: &mut Context, whole: &Operand, name: &str) -> Result<
     let position = |names: &[&str]| names.iter().position(|known| *known == name);
     Ok(match &whole.ty {
         _ if is_field => Some(record_field(cx, whole, name)?),
+        Type::Time(_) if name == "dtype" => Some(Operand::class(whole.ty.clone())),
         _ if let Some(number) = whole.number() => number_attribute(number, name),
         Type::Tuple(Some(class), _) => class
             .fields

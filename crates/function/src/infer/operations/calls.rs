@@ -19,7 +19,8 @@ use crate::infer::operations::invoke::{bind_defined, call_closure, call_scalar};
 use crate::infer::operations::iteration::dict_view;
 use crate::infer::operations::library::{call_library, try_library};
 use crate::infer::operations::stencils::Stencil;
-use crate::infer::operations::text::string_method;
+use crate::infer::operations::text::format_method;
+use crate::infer::operations::times::construct_time;
 use crate::rules::part_dtype;
 use crate::typed::{Op, Operand, Origin};
 use crate::{Foreign, Handle, Internal, Static, TupleClass, Type};
@@ -28,7 +29,9 @@ use crate::{Foreign, Handle, Internal, Static, TupleClass, Type};
 fn method_prefixes(ty: &Type) -> Vec<&'static str> {
     match ty {
         Type::Array(_) => vec!["ndarray", "numpy"],
-        _ if ty.is_number() => vec!["number", "numpy"],
+        Type::Str => vec!["str"],
+        Type::Bytes => vec!["bytes"],
+        _ if ty.is_number() || matches!(ty, Type::Time(_)) => vec!["number", "numpy"],
         _ if ty.is_generator() => vec!["Generator"],
         Type::Tuple(..) => vec!["tuple"],
         Type::Record(..) => vec!["record"],
@@ -171,10 +174,10 @@ pub fn try_method(
     if let (Type::Tuple(Some(class), _), "_replace") = (&ty, name) {
         return replace_fields(cx, class, &receiver, arguments).map(Some);
     }
-    arguments.positional.insert(0, receiver);
-    if ty == Type::Str {
-        return string_method(cx, name, arguments).map(Some);
+    if ty == Type::Str && name == "format" {
+        return format_method(cx, receiver, arguments).map(Some);
     }
+    arguments.positional.insert(0, receiver);
     for prefix in method_prefixes(&ty) {
         if let result @ Some(_) = try_library(cx, &format!("{prefix}.{name}"), arguments.clone())? {
             return Ok(result);
@@ -227,6 +230,7 @@ fn construct(cx: &mut Context, ty: &Type, arguments: Arguments) -> Result<Operan
         _ if !arguments.keywords.is_empty() => {
             refuse!(cx, "a cast takes no keyword arguments")
         }
+        (Type::Time(time), _) => construct_time(cx, *time, arguments),
         (Type::Number(_), []) => Ok(Operand::zero(ty)),
         (Type::Number(dtype), [value]) => {
             elementwise(cx, Operation::Cast(*dtype), vec![value.clone()])

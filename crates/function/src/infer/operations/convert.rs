@@ -11,17 +11,21 @@ use crate::infer::operations::containers::items::constrain_from;
 use crate::infer::operations::generators::{is_unstarted, start};
 use crate::infer::operations::iteration::length_of;
 use crate::infer::operations::mixed_signs::{as_either_sign, narrow_either_sign};
-use crate::infer::operations::text::call_python;
+use crate::infer::operations::text::elements::copy_stored;
+use crate::infer::operations::text::formatting::format_text;
+use crate::infer::operations::times::convert_time;
 use crate::rules::{distance, is_integral, part_dtype};
 use crate::typed::{Number, Op, Operand, Pure, Word};
 use crate::{Element, Internal, Static, Type};
 
-/// Computes an array expression, formats an f-string, and gives a generator its frame.
+/// Computes an array expression, formats an f-string, copies a string out of an array, and gives a
+/// generator its frame.
 pub fn force(cx: &mut Context, operand: Operand) -> Result<Operand> {
     match &operand.ty {
         ty if is_unstarted(ty) => start(cx, operand),
         Type::Internal(Internal::Fused(_), _) => materialise(cx, &operand),
-        Type::Text(..) => call_python(cx, "builtins.str", &[operand], &Type::Str),
+        Type::Text(template, _) => format_text(cx, template, &operand),
+        Type::Internal(Internal::Stored, _) => Ok(copy_stored(cx, &operand)),
         _ => Ok(operand),
     }
 }
@@ -84,7 +88,7 @@ pub fn truth(cx: &mut Context, operand: Operand) -> Result<Word> {
     Ok(match &operand.ty {
         Type::None => Word::from(false),
         _ if let Some(number) = operand.number() => cx.builder.cast(number, DType::Bool).real,
-        Type::Str => cx.builder.compare(CompareOp::Ne, operand.words[0], Word::ZERO),
+        Type::Time(_) => cx.builder.compare(CompareOp::Ne, operand.words[0], Word::ZERO),
         Type::Internal(Internal::EitherSign, _) => {
             cx.builder.cast(Number::real(DType::UInt64, operand.words[0]), DType::Bool).real
         }
@@ -106,6 +110,8 @@ pub fn truth(cx: &mut Context, operand: Operand) -> Result<Word> {
         Type::Internal(Internal::View(_), _)
         | Type::Tuple(..)
         | Type::Container(..)
+        | Type::Str
+        | Type::Bytes
         | Type::Range => {
             let length = length_of(cx, &operand)?;
             cx.builder.compare(CompareOp::Ne, length, Word::ZERO)
@@ -124,6 +130,7 @@ pub fn try_type(cx: &mut Context, operand: &Operand) -> Option<Type> {
             "builtins.float" => DType::Float64,
             "builtins.complex" => DType::Complex128,
             "builtins.str" => return Some(Type::Str),
+            "builtins.bytes" => return Some(Type::Bytes),
             _ => return None,
         },
         Type::Str => {
@@ -135,9 +142,10 @@ pub fn try_type(cx: &mut Context, operand: &Operand) -> Option<Type> {
     Some(Type::Number(dtype))
 }
 
+/// The type of the values of a dtype or a class.
 pub fn as_type(cx: &mut Context, operand: &Operand) -> Result<Type> {
     match try_type(cx, operand) {
-        Some(ty) => Ok(ty),
+        Some(ty) => Ok(ty.of_values()),
         None => {
             refuse!(cx, "expected a dtype, not {}", operand.ty; "write one as in np.float64")
         }
@@ -145,7 +153,7 @@ pub fn as_type(cx: &mut Context, operand: &Operand) -> Result<Type> {
 }
 
 pub fn as_element(cx: &mut Context, dtype: &Operand) -> Result<Element> {
-    let ty = as_type(cx, dtype)?;
+    let ty = try_type(cx, dtype).map_or_else(|| as_type(cx, dtype), Ok)?;
     ty.as_element().ok_or_else(|| cx.error(format!("an array cannot hold {ty}")))
 }
 
@@ -153,9 +161,11 @@ pub fn as_element(cx: &mut Context, dtype: &Operand) -> Result<Element> {
 pub fn convert(cx: &mut Context, operand: Operand, to: &Type) -> Result<Operand> {
     if operand.ty == *to {
         return Ok(operand);
+    } else if let Type::Chars(chars) = to {
+        return convert(cx, operand, &chars.text_type());
     }
     let mut operand = force(cx, operand)?;
-    if to.is_number() {
+    if to.is_number() || matches!(to, Type::Time(_)) {
         operand = unwrapped(cx, operand);
     }
     if distance(&operand.ty, to).is_none() {
@@ -173,6 +183,9 @@ pub fn convert(cx: &mut Context, operand: Operand, to: &Type) -> Result<Operand>
             let whole =
                 if is_integral(*from) { operand } else { convert(cx, operand, &Type::INT)? };
             return as_either_sign(cx, &whole).ok_or(Error::Consequent);
+        }
+        (Type::Number(_) | Type::Time(_), Type::Time(to)) => {
+            return convert_time(cx, &operand, *to);
         }
         (Type::None, _) => return Ok(Operand::zero(to)),
         (Type::Optional(_), Type::Optional(to)) => {

@@ -127,8 +127,12 @@ fn pass(
     }
     let is_fixed = annotation == Some("Const")
         || scope.tree.name == GENERATOR_EXPRESSION
-        || (is_library && [Type::BOOL, Type::Str].contains(&operand.ty));
-    let constant = operand.as_constant().filter(|_| is_fixed);
+        || (is_library && (operand.ty == Type::BOOL || operand.ty.is_text()));
+    let constant = is_fixed.then(|| operand.as_constant()).flatten();
+    if constant.is_some() && operand.ty.is_text() {
+        // The callee knows it, so the call need not name its address.
+        *operand = Operand::zero(&operand.ty);
+    }
     Ok(constant.map_or(vec![None; operand.words.len()], |known| {
         known.words.into_iter().map(Some).collect()
     }))

@@ -21,7 +21,7 @@ use crate::infer::operations::convert::{force, present};
 use crate::infer::operations::generators::{begin_yields, is_unstarted, resume};
 use crate::infer::operations::library::call_library;
 use crate::infer::operations::subscripts::tuple_item;
-use crate::infer::operations::text::{call_python, strings_from};
+use crate::infer::operations::text::text_item;
 use crate::typed::{Header, Label, Local, Number, Operand, Pure, Stmt, Strength, Word};
 use crate::{Container, Internal, Layout, Type};
 
@@ -167,7 +167,7 @@ pub fn as_iterable(cx: &mut Context, operand: Operand) -> Result<Operand> {
             call_library(cx, "iterator._over_set", [operand, used].into())
         }
         Type::Generator(..) => Ok(operand),
-        Type::Str => strings_from(cx, "builtins.list", &[operand]),
+        Type::Str | Type::Bytes => Ok(operand),
         Type::Container(..) => require_item_types(cx, &operand).map(|()| operand),
         Type::Array(array) if array.ndim == 0 => refuse!(cx, "a 0-d array has no items"),
         Type::Array(_) | Type::Tuple(..) | Type::Range | Type::Cells(_) => Ok(operand),
@@ -190,12 +190,7 @@ pub fn length_of(cx: &mut Context, operand: &Operand) -> Result<Word> {
         Type::Tuple(_, items) => Word::int(items.len() as i64),
         Type::Container(..) => read_field(cx, operand, "_size")?.words[0],
         Type::Cells(_) => operand.words[1],
-        Type::Str => match operand.constant_text() {
-            Some(text) => Word::int(text.chars().count() as i64),
-            None => {
-                call_python(cx, "builtins.len", std::slice::from_ref(operand), &Type::INT)?.words[0]
-            }
-        },
+        Type::Str | Type::Bytes => operand.text_length(),
         Type::Internal(Internal::Enumerate | Internal::Reversed | Internal::View(_), _) => {
             length_of(cx, &members[0])?
         }
@@ -231,6 +226,7 @@ pub fn item_at(cx: &mut Context, operand: &Operand, position: Word) -> Result<Op
     let members = operand.members();
     Ok(match &operand.ty {
         Type::Array(_) => first_axis_item(cx, operand, position),
+        Type::Str | Type::Bytes => text_item(cx, operand, position)?,
         Type::Tuple(..) => tuple_item(cx, operand, position)?,
         Type::Container(..) => {
             let items = read_field(cx, operand, "_items")?;

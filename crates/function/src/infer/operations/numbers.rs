@@ -15,6 +15,8 @@ use crate::infer::operations::library::call_library;
 use crate::infer::operations::mixed_signs::{divide_mixed_signs, narrow_extreme, operate_exactly};
 use crate::infer::operations::operators::compare;
 use crate::infer::operations::powers::power;
+use crate::infer::operations::text::{compare_texts, is_text};
+use crate::infer::operations::times::operate_on_times;
 use crate::rules::{
     computable, has_operator, is_integral, part_dtype, scalar_operands, scalar_operator,
     ufunc_float, ufunc_operands, ufunc_operator,
@@ -57,6 +59,14 @@ pub fn operate(
 ) -> Result<Operand> {
     if let Operation::Call(function) = operation {
         return call_scalar(cx, function, operands.into());
+    }
+    if operands.iter().any(|operand| matches!(operand.ty, Type::Time(_))) {
+        return operate_on_times(cx, operation, operands);
+    } else if let (Operation::Compare(op), [a, b]) = (operation, &operands[..])
+        && is_text(a)
+        && is_text(b)
+    {
+        return compare_texts(cx, op, a.clone(), b.clone());
     }
     if let Some(exact) = operate_exactly(cx, operation, &mut operands, rules)? {
         return Ok(exact);

@@ -17,7 +17,7 @@ use crate::infer::operations::iteration::is_iterator;
 use crate::infer::operations::iteration::length_of;
 use crate::infer::operations::library::call_library;
 use crate::infer::operations::numbers::{Rules, operate};
-use crate::infer::operations::text::{call_python, string_operator};
+use crate::infer::operations::text::{compare_texts, is_text, text_contains, text_operator};
 use crate::infer::solution::Joined;
 use crate::typed::{Op, Operand, Pure, Word};
 use crate::{Internal, Type};
@@ -42,6 +42,10 @@ fn has_only_identity(ty: &Type) -> bool {
 /// Whether what sort of value it is varies at run time.
 fn varies(ty: &Type) -> bool {
     matches!(ty, Type::Optional(_) | Type::Internal(Internal::Choice, _))
+}
+
+fn is_time(operand: &Operand) -> bool {
+    matches!(operand.ty, Type::Time(_))
 }
 
 fn is_container(operand: &Operand) -> bool {
@@ -70,7 +74,12 @@ pub fn binary(cx: &mut Context, op: Operator, left: Operand, right: Operand) -> 
     let has_array = left.array().is_some() || right.array().is_some();
     match (op, &left.ty, &right.ty) {
         (Operator::MatMult, ..) => call_library(cx, "numpy.matmul", vec![left, right].into()),
-        _ if has_array || (left.ty.is_number() && right.ty.is_number()) => {
+        (Operator::Mod, ..) if is_text(&left) => text_operator(cx, op, left, right),
+        _ if has_array
+            || is_time(&left)
+            || is_time(&right)
+            || (left.ty.is_number() && right.ty.is_number()) =>
+        {
             numeric(cx, Operation::Binary(op), vec![left, right])
         }
         (Operator::Add, a @ Type::Tuple(..), b @ Type::Tuple(..))
@@ -90,7 +99,7 @@ pub fn binary(cx: &mut Context, op: Operator, left: Operand, right: Operand) -> 
                 }
             }
         }
-        (_, Type::Str | Type::Text(..), _) => string_operator(cx, op, left, right),
+        _ if is_text(&left) => text_operator(cx, op, left, right),
         _ if is_container(&left) => {
             let result = container_operator(cx, op, "", left.clone(), right)?;
             cx.provenance.inherit(&result, &left);
@@ -189,19 +198,13 @@ pub fn compare(cx: &mut Context, op: CompareOp, left: Operand, right: Operand) -
         _ if left.array().is_some() || right.array().is_some() => {
             numeric(cx, Operation::Compare(op), vec![left, right])
         }
-        (a, b) if a.is_number() && b.is_number() => {
+        _ if [&left, &right].iter().all(|it| it.ty.is_number() || is_time(it)) => {
             numeric(cx, Operation::Compare(op), vec![left, right])
         }
         (a @ Type::Tuple(..), b @ Type::Tuple(..)) if a.is_frozen_list() == b.is_frozen_list() => {
             compare_items(cx, op, &left.members(), &right.members()).map(Operand::bool)
         }
-        (Type::Str | Type::Text(..), Type::Str | Type::Text(..)) => {
-            let (left, right) = (force(cx, left)?, force(cx, right)?);
-            if !is_equality {
-                return call_python(cx, &format!("operator.{op}"), &[left, right], &Type::BOOL);
-            }
-            Ok(cx.builder.pure(Pure::Compare(op), vec![left, right], Type::BOOL))
-        }
+        _ if is_text(&left) && is_text(&right) => compare_texts(cx, op, left, right),
         (Type::Container(..), Type::Container(..)) if op == CompareOp::Ne => {
             let is_equal = call_method(cx, left, "__eq__", [right])?;
             verdict(cx, is_equal.words[0])
@@ -209,7 +212,14 @@ pub fn compare(cx: &mut Context, op: CompareOp, left: Operand, right: Operand) -
         (Type::Container(..), Type::Container(..)) => {
             call_method(cx, left, &format!("__{op}__"), [right])
         }
-        (Type::Str | Type::Tuple(..), other) | (other, Type::Str | Type::Tuple(..))
+        _ if is_equality
+            && (is_text(&left) || is_text(&right))
+            && !is_time(&left)
+            && !is_time(&right) =>
+        {
+            Ok(Operand::bool(op == CompareOp::Ne))
+        }
+        (Type::Tuple(..), other) | (other, Type::Tuple(..))
             if is_equality && !matches!(other, Type::Container(..)) =>
         {
             Ok(Operand::bool(op == CompareOp::Ne))
@@ -263,6 +273,12 @@ fn is_identical(cx: &mut Context, left: Operand, right: Operand) -> Result<Word>
             });
             cx.builder.pure(Pure::Identical, both.into(), Type::BOOL).words[0]
         }
+        // As in Numba, texts are the same if they are equal.
+        (a, b)
+            if a.contains(&Type::is_text) && b.contains(&Type::is_text) && !is_container(&left) =>
+        {
+            compare(cx, CompareOp::Eq, left, right)?.words[0]
+        }
         (a, b) if a == b => {
             cx.builder.pure(Pure::Identical, vec![left, right], Type::BOOL).words[0]
         }
@@ -305,10 +321,7 @@ pub fn has_item(cx: &mut Context, whole: Operand, item: Operand) -> Result<Word>
             let is_missing = cx.builder.or(is_outside, is_between);
             Ok(cx.builder.not(is_missing))
         }
-        Type::Str => Ok(match (whole.constant_text(), item.constant_text()) {
-            (Some(text), Some(part)) => Word::from(text.contains(&*part)),
-            _ => call_python(cx, "operator.contains", &[whole, item], &Type::BOOL)?.words[0],
-        }),
+        Type::Str | Type::Bytes => text_contains(cx, whole, item),
         Type::Array(_) | Type::Container(..) => {
             let found = call_method(cx, whole, "__contains__", [item])?;
             truth(cx, found)

@@ -13,7 +13,7 @@ use crate::infer::operations::calls::call_method;
 use crate::infer::operations::containers::write_cell;
 use crate::infer::operations::convert::{as_index, as_scalar, convert};
 use crate::infer::operations::iteration::{item_at, known_items, length_of};
-use crate::infer::operations::text::call_python;
+use crate::infer::operations::text::text_subscript;
 use crate::infer::solution::Joined;
 use crate::typed::{Op, Operand, Pure, Strength, Word};
 use crate::{ArrayType, Internal, Layout, Static, Type};
@@ -64,7 +64,7 @@ pub fn item_of(cx: &mut Context, whole: Operand, index: Operand) -> Result<Opera
             let position = position_in(cx, &whole, index)?;
             item_at(cx, &whole, position)
         }
-        Type::Str => call_python(cx, "operator.getitem", &[whole, index], &Type::Str),
+        Type::Str | Type::Bytes => text_subscript(cx, whole, index),
         Type::Static(Static::Type(ty)) if let Some(element) = ty.as_element() => {
             let axes = if let Type::Tuple(..) = index.ty { index.members() } else { vec![index] };
             let is_dense = |axis: Option<&Operand>| {
@@ -228,8 +228,10 @@ pub fn checked_slice(cx: &mut Context, slice: &Operand) -> Result<Operand> {
 
 /// The range of the positions that a slice picks of `length` items.
 pub fn slice_positions(cx: &mut Context, slice: &Operand, length: Word) -> Result<Operand> {
-    let operands = vec![checked_slice(cx, slice)?, Operand::int(length)];
-    Ok(cx.builder.pure(Pure::Indices, operands, Type::Range))
+    let slice = checked_slice(cx, slice)?;
+    let has_step = slice.ty.members()[2] != Type::None;
+    let range = cx.builder.pure(Pure::Indices, vec![slice, Operand::int(length)], Type::Range);
+    Ok(if has_step { range } else { Operand::range(range.words[0], range.words[1], Word::ONE) })
 }
 
 /// The item of a tuple at a position that is known to be in range.

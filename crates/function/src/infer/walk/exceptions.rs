@@ -7,7 +7,7 @@ use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
 use crate::infer::error::{Result, refuse};
 use crate::infer::operations::containers::check_storable;
-use crate::infer::operations::text::for_python;
+use crate::infer::operations::interpreter::for_python;
 use crate::infer::solution::JoinKind;
 use crate::infer::walk::Walker;
 use crate::infer::walk::joins::Join;

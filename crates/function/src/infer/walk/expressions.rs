@@ -12,7 +12,7 @@ use crate::infer::operations::convert::{convert, force, present, truth};
 use crate::infer::operations::iteration::{is_iterator, known_items, resumable};
 use crate::infer::operations::operators::{binary, comparison, unary};
 use crate::infer::operations::subscripts::new_slice;
-use crate::infer::operations::text::{constant_format, for_python};
+use crate::infer::operations::text::formatting::Format;
 use crate::infer::solution::Joined;
 use crate::infer::walk::Walker;
 use crate::resolve::fold_literals;
@@ -180,7 +180,7 @@ impl Walker<'_, '_, '_> {
                 let closure = self.open_closure(expr.id)?;
                 self.close(closure, &mut Vec::new())
             }
-            ExprKind::JoinedStr(pieces) => self.formatted(pieces),
+            ExprKind::JoinedStr(pieces) => self.formatted(pieces).map(Format::finish),
             ExprKind::Yield(item) => self.yield_expression(item.as_deref()),
             ExprKind::YieldFrom(_) => {
                 refuse!(self.cx, "`yield from` has no value in compiled code"; "make it a statement")
@@ -310,43 +310,22 @@ impl Walker<'_, '_, '_> {
             .unwrap_or_else(|| self.cx.builder.placeholder(&Type::BOOL).words[0])
     }
 
-    pub(super) fn formatted(&mut self, pieces: &[Expr]) -> Result<Operand> {
-        let mut values = Vec::new();
-        let (template, plain) = self.template(pieces, &mut values)?;
-        if values.is_empty() {
-            return Ok(Operand::string(&plain));
-        }
-        let values = for_python(self.cx, values)?;
-        Ok(Operand::compose(&values, |types| Type::Text(template.into(), types)))
-    }
-
-    /// The template for `str.format`, and its constant pieces without escapes.
-    fn template(&mut self, pieces: &[Expr], values: &mut Vec<Operand>) -> Result<(String, String)> {
-        let (mut template, mut plain) = (String::new(), String::new());
+    fn formatted(&mut self, pieces: &[Expr]) -> Result<Format> {
+        let mut format = Format::default();
         for piece in pieces {
-            let mut text = piece.as_str().map(str::to_string);
-            if let ExprKind::FormattedValue { value, conversion, format_spec } = &piece.kind {
-                let value = self.lazy(value)?;
-                text = constant_format(&value)
-                    .filter(|_| conversion.is_none() && format_spec.is_none());
-                if text.is_none() {
-                    template += &format!("{{{}", values.len());
-                    values.push(value);
-                    template.extend(conversion.map(|letter| format!("!{letter}")));
-                    if let Some(ExprKind::JoinedStr(pieces)) =
-                        format_spec.as_ref().map(|spec| &spec.kind)
-                    {
-                        template += &format!(":{}", self.template(pieces, values)?.0);
-                    }
-                    template.push('}');
+            let (value, conversion, spec) = match &piece.kind {
+                ExprKind::FormattedValue { value, conversion, format_spec } => {
+                    (self.operand(value)?, *conversion, format_spec.as_ref().map(|it| &it.kind))
                 }
-            }
-            if let Some(text) = text {
-                template += &text.replace('{', "{{").replace('}', "}}");
-                plain += &text;
-            }
+                _ => (self.lazy(piece)?, None, None),
+            };
+            let spec = match spec {
+                Some(ExprKind::JoinedStr(pieces)) => self.formatted(pieces)?,
+                _ => Format::default(),
+            };
+            format.push(self.cx, value, conversion, spec)?;
         }
-        Ok((template, plain))
+        Ok(format)
     }
 }
 
@@ -369,8 +348,10 @@ fn literal(cx: &Context, constant: &ast::Constant) -> Result<Operand> {
             Type::Number(DType::Complex128),
             vec![Word::ZERO, Number::float(value).real],
         ),
-        CodePoints(_) | Bytes(_) => {
-            refuse!(cx, "this kind of string cannot be compiled"; "use an array of uint8")
+        CodePoints(ref codes) => return Ok(Operand::text(Type::Str, codes)),
+        Bytes(ref bytes) => {
+            let codes = Vec::from_iter(bytes.iter().copied().map(u32::from));
+            return Ok(Operand::text(Type::Bytes, &codes));
         }
     };
     Ok(number.literal_if(true))

@@ -48,10 +48,15 @@ pub fn materialise(cx: &mut Context, operand: &Operand) -> Result<Operand> {
     fill(cx, &array, &Expression::of(operand)).map(|()| array)
 }
 
+fn has_texts(leaf: &Operand) -> bool {
+    leaf.ty.is_text() || matches!(element_of(leaf), Element::Chars(_))
+}
+
 fn fill(cx: &mut Context, target: &Operand, value: &Expression) -> Result<()> {
     let ArrayType { element, layout, .. } = target.array().ok_or(Error::Consequent)?;
     let schedule = match element {
-        Element::Record(_) => Schedule::Serial,
+        Element::Record(_) | Element::Chars(_) => Schedule::Serial,
+        _ if value.leaves.iter().any(has_texts) => Schedule::Serial,
         _ if cx.may_start_threads() => Schedule::Parallel,
         _ if value.root.has_call() => Schedule::Serial,
         _ => Schedule::Independent,

@@ -12,14 +12,14 @@ use hotloop_syntax::ast::Operator;
 use crate::formula::{Application, Formula, Node, Operation};
 use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
-use crate::infer::operations::arrays::views::{flat_element, load, part_type};
+use crate::infer::operations::arrays::views::{flat_element, load, load_lazily, part_type};
 use crate::infer::operations::convert::{as_scalar, convert, force, weaken_literals};
 use crate::infer::operations::library::call_library;
 use crate::infer::operations::mixed_signs::{as_either_sign, require_unsigned};
 use crate::infer::operations::numbers::{Rules, operate};
 use crate::rules::is_integral;
 use crate::typed::{Number, Op, Operand, Word};
-use crate::{ArrayType, Element, Internal, Layout, Type};
+use crate::{ArrayType, Internal, Layout, Type};
 
 /// A longer expression is computed in pieces, lest the work of compiling it grow as its square.
 const MAX_NODES: usize = 200;
@@ -53,12 +53,13 @@ pub fn elementwise(
         }
     }
     let sample = |operand: &Operand| match operand.array() {
-        Some(array) => cx.builder.placeholder(&array.element.ty()),
+        Some(array) => cx.builder.placeholder(&array.element.ty().of_values()),
         None => Operand::new(operand.ty.clone(), operand.words.clone()),
     };
     let samples = operands.iter().map(sample).collect();
     let (_, sample) = cx.block(|cx| operate(cx, operation, samples, Rules::NumPy))?;
-    let Some(dtype) = sample.dtype() else {
+    let (Type::Number(_) | Type::Time(_), Some(element)) = (&sample.ty, sample.ty.as_element())
+    else {
         refuse!(cx, "a function of each element must return a number, not {}", sample.ty);
     };
     let shapes: Vec<_> = operands.iter().map(Operand::shape).collect();
@@ -66,14 +67,19 @@ pub fn elementwise(
     let mut matrices = arrays.iter().filter(|array| array.ndim > 1);
     let layout =
         if matrices.all(|array| array.layout == Layout::F) { Layout::F } else { Layout::C };
-    let array = ArrayType::new(Element::Number(dtype), shape.len(), layout);
+    let array = ArrayType::new(element.clone(), shape.len(), layout);
     // Beside a signed integer, Numba would read a large `uint64` as negative.
     let has_mixed_signs = matches!(operation, Operation::Binary(op) if op != Operator::Div)
-        && !is_integral(dtype)
+        && !element.dtype().is_some_and(is_integral)
         && operands.iter().filter_map(Operand::element_dtype).all(is_integral);
-    let is_fused = !cx.is_library() && !has_mixed_signs && !matches!(operation, Operation::Cast(_));
+    let are_numbers =
+        operands.iter().all(|it| it.element_dtype().is_some() || it.ty.is_either_sign());
+    let is_fused = are_numbers
+        && !cx.is_library()
+        && !has_mixed_signs
+        && !matches!(operation, Operation::Cast(_));
     let formula = Formula {
-        root: Node::Apply(Application { operation, operands: nodes, dtype, is_fused }),
+        root: Node::Apply(Application { operation, operands: nodes, element, is_fused }),
         array,
     };
     leaves.insert(0, Operand::ints(&shape));
@@ -129,6 +135,7 @@ pub fn array_like(cx: &mut Context, operand: Operand) -> Result<Operand> {
         Type::Internal(Internal::Fused(ref formula), _) if formula.root.size() > MAX_NODES => {
             force(cx, operand)
         }
+        Type::Text(..) | Type::Internal(Internal::Stored, _) => force(cx, operand),
         _ => Ok(operand),
     }
 }
@@ -191,6 +198,7 @@ impl Expression {
     /// Computes one element, given a view of that element in each of its arrays.
     pub fn evaluate(&self, cx: &mut Context, views: &[Operand]) -> Result<Operand> {
         let mut views = views.iter();
+        let load = if self.root == Node::Operand { load } else { load_lazily };
         let value = |leaf: &Operand| {
             leaf.array().and_then(|_| views.next()).map_or_else(|| leaf.clone(), |it| load(cx, it))
         };
@@ -200,7 +208,7 @@ impl Expression {
 }
 
 fn own_dtype(node: &Node) -> Option<DType> {
-    if let Node::Apply(step) = node { Some(step.dtype) } else { None }
+    if let Node::Apply(step) = node { step.element.dtype() } else { None }
 }
 
 /// With `wanted`, the result of a step is converted to that dtype. The step is then computed in a
@@ -212,12 +220,17 @@ fn evaluate_node(
     wanted: Option<DType>,
 ) -> Result<Operand> {
     use Operator::{Add, BitAnd, BitOr, BitXor, Mult, Sub};
-    let Application { operation, operands, dtype, is_fused } = match node {
+    let Application { operation, operands, element, is_fused } = match node {
         Node::Operand => return Ok(leaves.next().unwrap_or_else(Operand::none)),
         Node::Constant(dtype, bits) => {
             return Ok(Number::real(*dtype, Word::Constant(*bits)).into());
         }
         Node::Apply(step) => step,
+    };
+    let Some(dtype) = &element.dtype() else {
+        let values = operands.iter().map(|it| evaluate_node(cx, it, leaves, own_dtype(it)));
+        let values = values.collect::<Result<_>>()?;
+        return operate(cx, *operation, values, Rules::NumPy);
     };
     // The low bits of these depend only on the low bits of their operands.
     let modulus = wanted.filter(|wanted| {

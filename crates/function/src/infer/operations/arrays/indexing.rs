@@ -7,7 +7,7 @@ use crate::infer::error::{Error, Result, refuse};
 use crate::infer::operations::arrays::advanced::{Advanced, advanced_index, gather, scatter};
 use crate::infer::operations::arrays::assignment::assign_elements;
 use crate::infer::operations::arrays::expression::array_like;
-use crate::infer::operations::arrays::views::{load, part_type, store};
+use crate::infer::operations::arrays::views::{load_lazily, part_type, store};
 use crate::infer::operations::convert::force;
 use crate::infer::operations::iteration::length_of;
 use crate::infer::operations::subscripts::{checked_position, checked_slice, slice_positions};
@@ -152,7 +152,7 @@ impl Selection {
 
     pub fn read(&self, cx: &mut Context) -> Result<Operand> {
         match self {
-            Self::Element(view) => Ok(load(cx, view)),
+            Self::Element(view) => Ok(load_lazily(cx, view)),
             Self::View(view) => Ok(view.clone()),
             Self::Advanced(advanced) => gather(cx, advanced),
         }

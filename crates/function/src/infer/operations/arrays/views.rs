@@ -11,6 +11,7 @@ use crate::infer::effects::note_write;
 use crate::infer::error::{Result, refuse};
 use crate::infer::operations::arrays::assignment::assign_elements;
 use crate::infer::operations::convert::{as_scalar, convert, force, unwrapped};
+use crate::infer::operations::text::elements::{copy_stored, store_text, stored_text};
 use crate::typed::{Op, Operand, Origin, Word};
 use crate::{ArrayType, Element, Layout, Type};
 
@@ -169,18 +170,38 @@ pub fn flat_element(cx: &mut Context, array: &Operand, position: Word) -> Operan
 /// The element in a view with no dimensions. A record is not read, but referred to.
 pub fn load(cx: &mut Context, view: &Operand) -> Operand {
     match element_of(view) {
-        Element::Number(dtype) => cx.op(Op::Load, [view.clone()], Type::Number(dtype)),
+        Element::Chars(chars) => {
+            let stored = stored_text(cx, view, chars);
+            copy_stored(cx, &stored)
+        }
+        element @ (Element::Number(_) | Element::Time(_)) => {
+            cx.op(Op::Load, [view.clone()], element.ty())
+        }
         Element::Record(record) => {
             cx.op(Op::Load, [view.clone()], Type::Record(record, is_writable(view))).within(view)
         }
     }
 }
 
+/// As `load`, but a string is copied only once it is forced.
+pub fn load_lazily(cx: &mut Context, view: &Operand) -> Operand {
+    match element_of(view) {
+        Element::Chars(chars) => stored_text(cx, view, chars),
+        _ => load(cx, view),
+    }
+}
+
 pub fn store(cx: &mut Context, view: &Operand, value: Operand) -> Result<()> {
+    if let Element::Chars(chars) = element_of(view) {
+        let value = unwrapped(cx, value);
+        return store_text(cx, view, chars, value);
+    }
     let (element, value) = (element_of(view), force(cx, value)?);
     let value = unwrapped(cx, value);
     match (&element, &value.ty) {
-        (Element::Number(_), ty) if ty.is_number() => {
+        (Element::Number(_) | Element::Time(_), ty)
+            if ty.is_number() || matches!(ty, Type::Time(_)) =>
+        {
             let value = convert(cx, value, &element.ty())?;
             cx.run(Op::Store, [view.clone(), value]);
         }

@@ -8,12 +8,13 @@ use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
 use crate::infer::operations::arrays::expression::unfused;
 use crate::infer::operations::attributes::attribute;
-use crate::infer::operations::calls::{Arguments, compute_all};
+use crate::infer::operations::calls::{Arguments, call_method, compute_all};
 use crate::infer::operations::containers::items::empty_container;
 use crate::infer::operations::containers::new_container;
 use crate::infer::operations::convert::{
     adapt_literals, as_index, as_number, as_type, convert, force, present, truth, try_type,
 };
+use crate::infer::operations::interpreter::call_python_with;
 use crate::infer::operations::iteration::{
     as_iterable, as_sequence, has_position, is_iterator, known_items, length_of, new_cursor,
     unrolled_items,
@@ -23,10 +24,13 @@ use crate::infer::operations::numbers::extreme;
 use crate::infer::operations::operators::{binary, numeric};
 use crate::infer::operations::stencils::new_stencil;
 use crate::infer::operations::subscripts::new_slice;
-use crate::infer::operations::text::{as_text, call_python, call_python_with};
+use crate::infer::operations::text::elements::borrow;
+use crate::infer::operations::text::formatting::converted;
+use crate::infer::operations::text::{is_text, ordinal};
+use crate::infer::operations::times::time_as_int;
 use crate::rules::{computable, part_dtype};
 use crate::typed::{Number, Op, Operand, Strength, Word};
-use crate::{Container, Internal, Static, Type};
+use crate::{Container, Internal, Static, TimeUnit, Type};
 
 pub fn builtin(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Result<Option<Operand>> {
     let count = arguments.positional.len() + arguments.keywords.len();
@@ -111,6 +115,13 @@ pub fn builtin(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Resul
             let items = [as_type(cx, &key)?, as_type(cx, &value)?];
             declared_container(cx, Container::Dict, &items)?
         }
+        _ if let Some((class @ ("str" | "bytes"), method)) = name.split_once('.')
+            && !arguments.positional.is_empty() =>
+        {
+            let class = as_type(cx, &Operand::library(&format!("builtins.{class}")))?;
+            let receiver = convert(cx, arguments.positional.remove(0), &class)?;
+            call_method(cx, receiver, method, std::mem::take(arguments))?
+        }
         _ if count == 0 => return builtin_of_nothing(cx, name),
         _ => match &arguments.positional[..] {
             [only] if count == 1 => return builtin_of_one(cx, name, only.clone()),
@@ -143,23 +154,17 @@ fn builtin_of_nothing(cx: &mut Context, name: &str) -> Result<Option<Operand>> {
 fn builtin_of_one(cx: &mut Context, name: &str, value: Operand) -> Result<Option<Operand>> {
     Ok(Some(match name {
         "len" => {
-            let value = if value.array().is_some() { value } else { force(cx, value)? };
+            let value = if value.array().is_some() { value } else { borrow(cx, value)? };
             let value = present(cx, value);
             Operand::int(length_of(cx, &value)?)
         }
         "abs" => unfused(numeric(cx, Operation::Abs, vec![value])?),
         "bool" => Operand::bool(truth(cx, value)?),
-        "int" | "float" if value.computed_type() == Type::Str => {
-            let result = if name == "int" { Type::INT } else { Type::FLOAT };
-            match value
-                .constant_text()
-                .and_then(|text| text.trim().parse().ok())
-                .filter(|_| name == "float")
-            {
-                Some(number) => Operand::from(Number::float(number)).literal_if(true),
-                None => call_python(cx, &format!("builtins.{name}"), &[value], &result)?,
-            }
+        "float" if let Some(number) = value.constant_text().and_then(|text| text.parse().ok()) => {
+            Operand::from(Number::float(number)).literal_if(true)
         }
+        "int" | "float" if is_text(&value) => return Ok(None),
+        "int" if let Type::Time(time) = value.ty => time_as_int(cx, time, value.words[0])?,
         "int" if value.ty.is_either_sign() || value.strength == Strength::Exact => value,
         "float" if value.ty.is_either_sign() => convert(cx, value, &Type::FLOAT)?,
         "int" | "float" => {
@@ -176,7 +181,10 @@ fn builtin_of_one(cx: &mut Context, name: &str, value: Operand) -> Result<Option
             Operand::from(cx.builder.cast(number, dtype)).literal_if(is_literal)
         }
         "complex" => new_complex(cx, &[value])?,
-        "str" => as_text(cx, value)?,
+        "str" => converted(cx, value, 's')?,
+        "repr" => converted(cx, value, 'r')?,
+        "ascii" => converted(cx, value, 'a')?,
+        "ord" => ordinal(cx, value)?,
         "type" | "typeof" => Operand::class(value.computed_type()),
         "literal_unroll" | "literally" => value,
         "iter" => new_cursor(cx, value)?,
@@ -192,16 +200,6 @@ fn builtin_of_one(cx: &mut Context, name: &str, value: Operand) -> Result<Option
                     refuse!(cx, "a tuple cannot be made of {}, whose length is not known", value.ty)
                 }
             }
-        }
-        "ord"
-            if let Some(letter) =
-                value.constant_text().and_then(|text| text.parse::<char>().ok()) =>
-        {
-            Operand::from(letter as i64)
-        }
-        "ord" => call_python(cx, "builtins.ord", &[value], &Type::INT)?,
-        "bin" | "chr" | "hex" | "oct" | "repr" => {
-            call_python(cx, &format!("builtins.{name}"), &[value], &Type::Str)?
         }
         _ => return Ok(None),
     }))
@@ -308,6 +306,7 @@ fn is_instance(ty: &Type, class: &str) -> Option<bool> {
         "generic" | "Number" => &[Bool, Signed, Unsigned, Float, Complex],
         "ndarray" => return Some(matches!(ty, Type::Array(_))),
         "str" => return Some(*ty == Type::Str),
+        "bytes" => return Some(*ty == Type::Bytes),
         "tuple" => return Some(matches!(ty, Type::Tuple(..)) && !ty.is_frozen_list()),
         "range" => return Some(*ty == Type::Range),
         "slice" => return Some(matches!(ty, Type::Slice(_))),
@@ -328,7 +327,12 @@ fn isinstance(cx: &mut Context, value: &Operand, classes: Operand) -> Result<Ope
     for class in classes.one_or_many() {
         let verdict = match &class.ty {
             Type::Static(Static::Library(name)) => is_instance(&ty, name),
-            Type::Static(Static::Type(class)) => Some(**class == ty),
+            Type::Static(Static::Type(class)) => Some(match (&**class, &ty) {
+                (Type::Time(class), Type::Time(own)) if class.unit == TimeUnit::Generic => {
+                    class.kind == own.kind
+                }
+                (class, ty) => class == ty,
+            }),
             Type::Static(Static::TupleClass(class)) => {
                 Some(matches!(&ty, Type::Tuple(Some(own), _) if own == class))
             }

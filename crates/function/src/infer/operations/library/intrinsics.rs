@@ -1,22 +1,23 @@
 //! What the prelude cannot say in Python. `hotloop/_prelude/intrinsics.py` documents each.
 
-use hotloop_ir::{BinaryOp, CompareOp, DType, DTypeKind};
+use hotloop_ir::{BinaryOp, CompareOp, DType, DTypeKind, Routine, Scalar};
 
 use crate::infer::context::Context;
 use crate::infer::effects::note_write;
-use crate::infer::error::{Error, Result, refuse};
+use crate::infer::error::{Result, refuse};
 use crate::infer::operations::arrays::expression::{Expression, element_by};
 use crate::infer::operations::arrays::views::{Strided, allocate, view_at};
 use crate::infer::operations::branches::select_either;
 use crate::infer::operations::calls::{Arguments, compute_all};
 use crate::infer::operations::containers::{new_cells, new_container};
 use crate::infer::operations::convert::{as_element, as_index, as_number, as_type, convert, force};
+use crate::infer::operations::interpreter::call_python;
 use crate::infer::operations::iteration::sample_item;
 use crate::infer::operations::library::take_arguments;
-use crate::infer::operations::text::call_python;
+use crate::infer::operations::text::as_byte_array;
 use crate::rules::unify_all;
 use crate::typed::{Number, Op, Operand, Pure, Word};
-use crate::{ArrayType, Container, Element, Internal, Layout, Static, Type};
+use crate::{ArrayType, Container, Element, Internal, Layout, Static, TimeKind, Type};
 
 const LAYOUTS: [(Layout, &str); 3] = [(Layout::C, "C"), (Layout::F, "F"), (Layout::Any, "A")];
 
@@ -31,7 +32,11 @@ fn kind(ty: &Type) -> &'static str {
             DTypeKind::Complex => "complex",
         },
         Type::Internal(Internal::EitherSign, _) => "int",
+        Type::Time(time) if time.kind == TimeKind::Datetime => "datetime",
+        Type::Time(_) => "timedelta",
         Type::Str | Type::Text(..) => "str",
+        Type::Bytes => "bytes",
+        Type::Chars(chars) => kind(&chars.text_type()),
         Type::Array(_) => "array",
         Type::Record(..) => "record",
         Type::Tuple(..) => "tuple",
@@ -137,12 +142,15 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
         }
         ("tuple_set", [tuple, position, value]) => tuple_set(cx, tuple, position, value)?,
         ("bitcast", [value, class]) => {
-            let dtype = as_element(cx, class)?.dtype().ok_or(Error::Consequent)?;
+            let (ty, bytes) = (as_type(cx, class)?, as_element(cx, class)?.bytes());
             let value = force(cx, value.clone())?;
-            if value.words.len() != 1 || value.ty.scalars()[0].bytes() as usize != dtype.bytes() {
-                refuse!(cx, "{} does not have the size of {dtype}", value.ty);
+            if value.words.len() != 1
+                || ty.word_count() != 1
+                || value.ty.scalars()[0].bytes() as usize != bytes
+            {
+                refuse!(cx, "{} does not have the size of {ty}", value.ty);
             }
-            cx.builder.pure(Pure::Bitcast, vec![value], Type::Number(dtype))
+            cx.builder.pure(Pure::Bitcast, vec![value], ty)
         }
         ("mul_high" | "leading_zeros" | "fma", [first, ..]) => {
             let ty = first.ty.clone();
@@ -162,9 +170,16 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
         ("allocation", [array]) => {
             cx.op(Op::Allocation, [array.clone()], Type::tuple([Type::INT, Type::INT]))
         }
-        ("hash_of_text", [text]) => {
-            call_python(cx, "builtins.hash", std::slice::from_ref(text), &Type::INT)?
+        ("text_width", [text]) => Operand::int(force(cx, text.clone())?.text_width()),
+        ("byte_array", [data]) => as_byte_array(force(cx, data.clone())?),
+        ("borrowed_bytes", [array]) if array.shape().len() == 1 => {
+            Operand { ty: Type::Bytes, ..force(cx, array.clone())? }
         }
+        ("call_python", [function, result, rest @ ..]) => {
+            let (function, result) = (required_text(cx, function)?, as_type(cx, result)?);
+            call_python(cx, &function, rest, &result)?
+        }
+        ("call_routine", [symbol, result, rest @ ..]) => call_routine(cx, symbol, result, rest)?,
         ("thread_state", []) => {
             let ty = Type::Array(ArrayType::new(Element::Number(DType::UInt64), 1, Layout::C));
             Operand { is_stable: true, ..cx.op(Op::ThreadState, [], ty) }
@@ -241,6 +256,33 @@ fn tuple_set(
         }
     }
     Ok(Operand::tuple(&items))
+}
+
+/// Converts each number to the type of its parameter.
+fn call_routine(
+    cx: &mut Context,
+    symbol: &Operand,
+    result: &Operand,
+    arguments: &[Operand],
+) -> Result<Operand> {
+    let symbol = required_text(cx, symbol)?;
+    let Some(routine) = Routine::from_symbol(&symbol) else {
+        refuse!(cx, "{symbol} is no routine")
+    };
+    let mut operands = Vec::new();
+    for (argument, parameter) in arguments.iter().rev().zip(routine.parameters().iter().rev()) {
+        let argument = force(cx, argument.clone())?;
+        operands.insert(
+            0,
+            match DType::ALL.iter().find(|dtype| dtype.part() == *parameter) {
+                Some(dtype) => convert(cx, argument, &Type::Number(*dtype))?,
+                None if *parameter == Scalar::Ptr && argument.ty.is_text() => argument,
+                None => refuse!(cx, "expected a string or bytes, not {}", argument.ty),
+            },
+        );
+    }
+    let ty = if result.ty == Type::None { Type::None } else { as_type(cx, result)? };
+    Ok(cx.op(Op::CallRoutine(routine), operands, ty))
 }
 
 /// Calls a function that takes every argument by address, as Fortran's do.

@@ -13,7 +13,7 @@ use crate::infer::operations::library::ufuncs::numpy_ufunc;
 use crate::infer::operations::library::{call_library, take_arguments};
 use crate::rules::is_integral;
 use crate::typed::{Op, Operand, Word};
-use crate::{Element, Internal, Layout, Type};
+use crate::{Constant, Element, Internal, Layout, Type};
 
 pub fn numpy_function(
     cx: &mut Context,
@@ -65,6 +65,9 @@ pub fn numpy_function(
             let order: Vec<_> = ty.layout.axes(ty.ndim).rev().collect();
             Operand::internal(Internal::NdIter, &[transposed(cx, array, &order)])
         }
+        "result_type" if let Some(dtypes) = logical_dtypes(cx, &arguments.positional) => {
+            Operand::from(&cx.ask(|host| host.evaluate("numpy.result_type", &dtypes))?)
+        }
         "result_type" => {
             let mut operands = std::mem::take(&mut arguments.positional);
             weaken_literals(cx, &mut operands, |_| true);
@@ -99,6 +102,17 @@ pub fn numpy_function(
         }
         _ => return numpy_ufunc(cx, name, arguments),
     }))
+}
+
+/// The dtype of each of some values, arrays and dtypes, if one is a time or a string.
+fn logical_dtypes(cx: &mut Context, operands: &[Operand]) -> Option<Vec<Constant>> {
+    let element = |operand: &Operand| match operand.array() {
+        Some(array) => Some(array.element.clone()),
+        None => operand.ty.as_element().or_else(|| try_type(cx, operand)?.as_element()),
+    };
+    let elements = operands.iter().map(element).collect::<Option<Vec<_>>>()?;
+    elements.iter().find(|element| matches!(element, Element::Time(_) | Element::Chars(_)))?;
+    elements.iter().map(|element| Operand::class(element.ty()).as_constant()).collect()
 }
 
 /// Readies the arguments of `clip`, whose result has the dtype of its first. That is widened, as

@@ -1,0 +1,40 @@
+"""Strings and bytes, which share their methods. *Text* means either.
+
+A slice is a view, and costs nothing. What loops over characters is mostly a routine of the runtime,
+which takes no time to compile and is as fast in the baseline tier as in the optimised one.
+"""
+
+from __future__ import annotations
+
+from hotloop._prelude import Const, Value
+from hotloop._prelude.arguments import as_index
+from hotloop._prelude.intrinsics import call_routine, cast, kind, type_of, unsupported
+
+
+def is_bytes(text: Value) -> Const:
+    return kind(text) == "bytes"
+
+
+def alike(text: Value, other: Value) -> Value:
+    """An argument that must be of the same type as `text`."""
+    if kind(other) != kind(text) and kind(other) != "optional":
+        unsupported(f"expected {type_of(text)}, not {type_of(other)}")
+    return cast(other, type_of(text))
+
+
+def index_or(index: Value, default: int) -> int:
+    if index is None:
+        return default
+    return as_index(cast(index, int) if kind(index) == "optional" else index)
+
+
+def code_at(text: Value, position: int) -> int:
+    return int(text[position]) if is_bytes(text) else ord(text[position])
+
+
+def position_of(text: Value, part: Value, is_backward: bool) -> int:
+    return call_routine("hotloop_text_find", int, text, part, is_backward)
+
+
+def every_nth(text: Value, step: int) -> Value:
+    return call_routine("hotloop_text_every_nth", type_of(text), text, step)
