@@ -167,6 +167,18 @@ pub extern "C" fn poll(context: &mut Context) {
     }
 }
 
+/// See `hotloop_ir::Routine::HandOver`.
+///
+/// # Safety
+/// `entry` is live code, and `frame` is as it expects.
+pub unsafe extern "C" fn hand_over(context: *mut Context, entry: Entry, frame: *const u64) -> i64 {
+    // SAFETY: the caller's promise, and compiled code passes its own context.
+    unsafe {
+        entry(context, frame);
+        std::mem::take(&mut (*context).failure[0])
+    }
+}
+
 /// Called by a function that has counted some thousand iterations. Returns whether to stop.
 pub extern "C" fn spend(context: &mut Context, iterations: u64) -> bool {
     context.poll_budget = context.poll_budget.saturating_sub_unsigned(iterations / 64);

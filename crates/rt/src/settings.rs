@@ -51,6 +51,8 @@ pub enum BindSetting {
 pub enum TierSetting {
     Auto,
     Baseline,
+    /// A function's baseline code hands each long loop to optimised code at once. It is for tests.
+    Mixed,
     Optimized,
 }
 
@@ -81,6 +83,7 @@ const SWITCH: Words<bool> = &[("1", true), ("0", false)];
 const TIERS: Words<TierSetting> = &[
     ("auto", TierSetting::Auto),
     ("baseline", TierSetting::Baseline),
+    ("mixed", TierSetting::Mixed),
     ("optimized", TierSetting::Optimized),
 ];
 
@@ -129,7 +132,7 @@ pub static TABLE: [Setting; 8] = [
     Setting {
         name: "HOTLOOP_TIER",
         default: "auto",
-        help: "auto, baseline or optimized",
+        help: "auto, baseline, mixed or optimized",
         parse: |all, value| choose(TIERS, value).map(|tier| all.tier = tier),
         show: |all| spell(TIERS, &all.tier),
     },

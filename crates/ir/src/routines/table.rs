@@ -17,6 +17,9 @@ runtime "hotloop_" {
     Poll = abi::poll(context: Ptr) [];
     /// Spends from the budget, polls if it is gone, and says whether the call is cancelled.
     Spend = abi::spend(context: Ptr, iterations: I64) -> Bool [];
+    /// Calls `entry(context, frame)`, the optimised continuation of a loop. It returns the first word
+    /// of its failure, whose values it leaves in the context, or 0.
+    HandOver = abi::hand_over(context: Ptr, entry: Ptr, frame: Ptr) -> I64 [];
     /// Has the entry `task(context, frame, first, end)` cover `0..count`, on one thread or several.
     /// It returns the first word of the earliest failure, whose values it leaves in the context;
     /// `cancelled`; or 0. `operations` estimates the work for each unit of `count`, and is 0 if that
