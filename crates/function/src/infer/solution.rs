@@ -1,4 +1,5 @@
 //! What one pass over a function hands to the next. It only grows, so passes reach a fixed point.
+//! If that has an error, [`Solution::reconsider`] drops some of it and lets them try again.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -61,6 +62,10 @@ impl Joined {
         Self { ty: Ok(operand.ty.clone()), is_natural, widening: operand.strength.widening() }
     }
 
+    pub fn conflict(types: Rc<[Type; 2]>) -> Self {
+        Self { ty: Err(types), is_natural: false, widening: Strength::Plain }
+    }
+
     /// That of all of `operands`, if there are any and a type holds them.
     pub fn common_type<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> Option<Type> {
         operands.into_iter().map(Self::of).reduce(|a, b| a.join(&b))?.ty.ok()
@@ -101,6 +106,17 @@ impl Joined {
     }
 }
 
+/// What to try next at a fixed point that has an error.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Retry {
+    /// No pass has been repeated, so nothing is left over from one.
+    #[default]
+    Nothing,
+    Conflicts,
+    ItemTypes,
+    Peeling,
+}
+
 /// The inference state of one variant of a function.
 #[derive(Default)]
 pub struct Solution {
@@ -121,6 +137,12 @@ pub struct Solution {
     shared: BTreeMap<Symbol, Location>,
     /// Whether that has just grown. The types of closures then change, wherever they are held.
     has_new_cell: bool,
+    /// The loops whose first iteration is typed apart, each with a variable and the type with which
+    /// that enters.
+    peeled: Vec<(NodeId, Symbol, Type)>,
+    /// The variables that have been read where their paths give them types with nothing in common.
+    pub read_in_conflict: FxHashSet<Symbol>,
+    retry: Retry,
     /// A number for each item of each unrolled loop, by the copy that the loop lies in.
     copies: FxHashMap<(usize, usize), usize>,
     result: Option<Joined>,
@@ -150,7 +172,67 @@ impl Solution {
             self.joins.clear();
             self.result.take_if(|_| !self.is_result_given);
         }
+        if self.has_changed && self.retry == Retry::Nothing {
+            self.retry = Retry::Conflicts;
+        }
         std::mem::take(&mut self.has_changed)
+    }
+
+    /// Changes a solution that has an error, and says whether further passes may get rid of that.
+    ///
+    /// An early pass sees types that later ones widen, and what it derives from them may not widen
+    /// in turn: `np.full(3, total)` is an array of integers until `total` is known to be a float.
+    /// So conflicts are derived again, and then item types too. One that remains at the head of a
+    /// loop is real, and peeling may resolve it.
+    pub fn reconsider(&mut self) -> bool {
+        let retry = self.retry;
+        let next = match retry {
+            Retry::Conflicts => Retry::ItemTypes,
+            Retry::ItemTypes => Retry::Peeling,
+            Retry::Peeling if self.peel_conflicts() => Retry::Conflicts,
+            Retry::Nothing | Retry::Peeling => return false,
+        };
+        self.retry = next;
+        if retry != Retry::Conflicts {
+            self.sites.clear();
+        }
+        self.joins.values_mut().for_each(|joined| joined.retain(|_, it| it.ty.is_ok()));
+        self.result.take_if(|_| !self.is_result_given);
+        true
+    }
+
+    /// Says whether it has found a further loop to peel.
+    fn peel_conflicts(&mut self) -> bool {
+        let (count, is_memory) =
+            (self.peeled.len(), |ty: &Type| matches!(ty, Type::Array(_) | Type::Container(..)));
+        for (point, variables) in &self.joins {
+            for (symbol, joined) in variables {
+                if let (JoinKind::NextIteration, Err(types)) = (point.kind, &joined.ty)
+                    && types[1].contains(&is_memory)
+                    && self.read_in_conflict.contains(symbol)
+                    && let found = (point.statement, *symbol, types[0].clone())
+                    && !self.peeled.contains(&found)
+                {
+                    self.peeled.push(found);
+                }
+            }
+        }
+        // The order of a hash table must not decide that of the code.
+        self.peeled.sort_by_key(|it| it.1);
+        self.peeled.len() > count
+    }
+
+    pub fn peeled_at(&self, statement: NodeId) -> Vec<(Symbol, Type)> {
+        let own = self.peeled.iter().filter(|it| it.0 == statement);
+        own.map(|it| (it.1, it.2.clone())).collect()
+    }
+
+    pub fn is_peeled(&self, symbol: Symbol) -> bool {
+        self.peeled.iter().any(|it| it.1 == symbol)
+    }
+
+    pub fn has_peeled(&self) -> bool {
+        !self.peeled.is_empty()
     }
 
     pub fn result(&self) -> Option<&Type> {

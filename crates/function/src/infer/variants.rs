@@ -253,7 +253,8 @@ impl<'h> Variants<'h> {
         id: FunctionId,
     ) -> Result<Instance> {
         let (depth, mark) = (self.stack.len() - 1, self.history.len());
-        let mut before_defaults = None;
+        // The error to show if a guess has been made since, and has not helped.
+        let mut before_guess = None;
         for _ in 0..MAX_PASSES + source.scope.variable_count() {
             self.charge(STEPS_IN_A_PASS)?;
             let outcome = infer_pass(self, source, variant);
@@ -274,8 +275,15 @@ impl<'h> Variants<'h> {
                 Err(error) => matches!(error, Error::Undetermined(_)) && !is_awaited,
             };
             if is_stuck && self.solution().default_empty_lists() {
-                before_defaults = before_defaults.or(outcome.err());
+                before_guess = before_guess.or(outcome.err());
                 self.forget_since(mark);
+                continue;
+            } else if matches!(outcome, Err(Error::Invalid(_))) && self.solution().reconsider() {
+                before_guess =
+                    before_guess.or(outcome.err().filter(|_| self.solution().has_peeled()));
+                if self.stack[depth].is_reentered {
+                    self.forget_since(mark);
+                }
                 continue;
             }
             return match (outcome, result) {
@@ -287,7 +295,7 @@ impl<'h> Variants<'h> {
                 (Err(Error::Undetermined(_)), Some(result)) if is_awaited => {
                     Ok(Instance { id, result, effects: Effects::default() })
                 }
-                (Err(error), _) => Err(before_defaults.unwrap_or(error)),
+                (Err(error), _) => Err(before_guess.unwrap_or(error)),
             };
         }
         let message = format!("the types in {} keep growing", source.scope.tree.name);

@@ -166,6 +166,7 @@ impl Join {
                     let mut state = carry(cx, variables, symbol, &binding, joined)?;
                     if let State::Bound(carried) = &state {
                         let can_be_lost = changes.deleted.contains(&symbol)
+                            || cx.solution().is_peeled(symbol)
                             || cx.solution().lost_in_parallel.contains(&symbol);
                         let is_certain = !can_be_lost && binding.bound_flag.is_none();
                         let mut own = variables.unknown(cx, symbol, &carried.value.ty, is_certain);
@@ -208,6 +209,12 @@ impl Join {
         let mut symbols = BTreeSet::from_iter(path.differences(&self.entry));
         symbols.extend(cx.solution().variables_at(self.point));
         for symbol in symbols {
+            // A head's states are fixed before its paths arrive, so the next pass must be told.
+            if let (JoinKind::NextIteration, Some(State::Conflict(types))) =
+                (self.point.kind, path.get(symbol))
+            {
+                cx.solution().widen(self.point, symbol, Joined::conflict(types.clone()), true);
+            }
             let (Some(binding), before) = (path.binding(symbol), self.entry.get(symbol)) else {
                 continue;
             };

@@ -35,6 +35,9 @@ impl Walker<'_, '_, '_> {
     }
 
     pub(super) fn jump(&mut self, exit: Exit) -> Result<()> {
+        if exit == Exit::Break {
+            self.leave_first_iteration();
+        }
         let Some(Target { join, label, jump }) = self.loops.target(exit) else {
             refuse!(self.cx, "this statement must be inside a loop");
         };
@@ -101,17 +104,20 @@ impl Walker<'_, '_, '_> {
         orelse: &[ast::Stmt],
     ) -> Result<()> {
         self.breakable(body, orelse, |this| {
+            let first = this.peel();
             let join = this.head(&this.changes(std::slice::from_ref(whole), None))?;
             let (label, mut done) = (this.cx.builder.new_label(), this.join(JoinKind::Exhausted));
             let head = this.nested(|this| {
                 this.cx.builder.begin(Header::Loop(label, test.span));
-                let holds = this.lenient_condition(test);
-                this.branch(
-                    holds,
-                    |_| Ok(()),
-                    |this| done.arrive_by(this.cx, &mut this.variables, Stmt::Break(label)),
-                )?;
-                this.iteration(Target { join, label, jump: Stmt::Continue }, body)
+                this.iterations(first, join, |this, join| {
+                    let holds = this.lenient_condition(test);
+                    let leave = |this: &mut Self| {
+                        this.leave_first_iteration();
+                        done.arrive_by(this.cx, &mut this.variables, Stmt::Break(label))
+                    };
+                    this.branch(holds, |_| Ok(()), leave)?;
+                    this.iteration(Target { join, label, jump: Stmt::Continue }, body)
+                })
             })?;
             let at_head = head.at_head(this.cx, &mut this.variables);
             done.merged.iter_mut().for_each(|states| states.fill_from(&at_head));
@@ -149,6 +155,7 @@ impl Walker<'_, '_, '_> {
             }
         }
         self.breakable(body, orelse, |this| {
+            let first = this.peel();
             let join = this.head(&changes)?;
             let head = this.nested(|this| {
                 let begun = iterable
@@ -156,8 +163,10 @@ impl Walker<'_, '_, '_> {
                     .transpose()?;
                 let (item, label) = begun.unzip();
                 let label = label.unwrap_or_else(|| this.cx.builder.new_label());
-                this.assign_item(target, item);
-                this.iteration(Target { join, label, jump: Stmt::Continue }, body)
+                this.iterations(first, join, |this, join| {
+                    this.assign_item(target, item.clone());
+                    this.iteration(Target { join, label, jump: Stmt::Continue }, body)
+                })
             })?;
             this.variables.path = Some(head.at_head(this.cx, &mut this.variables));
             Ok(())

@@ -10,6 +10,7 @@ mod generators;
 mod joins;
 mod loops;
 mod parallel;
+mod peeling;
 mod statements;
 mod states;
 mod subscripts;
@@ -33,6 +34,7 @@ use crate::infer::walk::exceptions::Clause;
 use crate::infer::walk::joins::join_branch;
 use crate::infer::walk::loops::Target;
 use crate::infer::walk::parallel::Reduction;
+use crate::infer::walk::peeling::Peeled;
 use crate::infer::walk::variables::Variables;
 use crate::resolve::{Changes, Location};
 use crate::typed::{Block, Function, Operand, Origin, Stmt, Word};
@@ -48,6 +50,7 @@ pub struct Walker<'a, 'v, 'h> {
     loops: Scopes<Target, Infallible>,
     /// Those of the parallel loop around this statement.
     reductions: Vec<Reduction>,
+    peeled: Vec<Peeled>,
     /// The `except` clause around this statement.
     clause: Option<Clause>,
 }
@@ -60,9 +63,9 @@ pub fn infer_pass(
 ) -> Result<(Function, Effects)> {
     let mut cx =
         Context::new(variants, source.clone(), variant.globals, variant.mode, variant.call_site);
-    let (variables, loops, reductions, clause) =
-        (Variables::new(source), Scopes::default(), Vec::new(), None);
-    let mut walker = Walker { cx: &mut cx, source, variables, loops, reductions, clause };
+    let (variables, (loops, reductions, peeled, clause)) =
+        (Variables::new(source), Default::default());
+    let mut walker = Walker { cx: &mut cx, source, variables, loops, reductions, peeled, clause };
     walker.parameters(variant)?;
     walker.statements(&source.scope.tree.body);
     if walker.variables.is_reached()

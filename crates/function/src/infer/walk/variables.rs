@@ -138,16 +138,26 @@ impl Variables {
         match self.state(symbol) {
             Some(State::Bound(binding)) if !binding.is_inherited => {
                 if let Some(flag) = binding.bound_flag {
+                    let problem = match cx.solution().is_peeled(symbol) {
+                        true => {
+                            "has no value, as a loop ended before it could change its type; \
+                            give it that type before the loop"
+                        }
+                        false => "has no value here",
+                    };
                     let (is_bound, message) =
-                        (cx.builder.get(flag), format!("the variable '{name}' has no value here"));
+                        (cx.builder.get(flag), format!("the variable '{name}' {problem}"));
                     cx.fail_unless(is_bound.words[0], ErrorKind::UnboundLocal, &message, &[]);
                 }
                 Ok(binding.read(&mut cx.builder))
             }
-            Some(State::Conflict(types)) => refuse!(
-                cx, "'{name}' is {} on one path to here and {} on another", types[0], types[1];
-                "give it one type on every path, or use two names"
-            ),
+            Some(State::Conflict(types)) => {
+                cx.solution().read_in_conflict.insert(symbol);
+                refuse!(
+                    cx, "'{name}' is {} on one path to here and {} on another", types[0], types[1];
+                    "give it one type on every path, or use two names"
+                )
+            }
             Some(State::Racy | State::Bound(_)) => refuse!(
                 cx, "'{name}' would get its value from another iteration of a prange loop";
                 "update it only by one of += -= *= /= &= |= ^= min max and read it after the \

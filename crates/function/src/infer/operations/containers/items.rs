@@ -219,6 +219,8 @@ pub fn constrain_by_method(
         cx.provenance.sites.get(&container.words[0]).copied(),
     ) {
         (Some(wider), Some(Some(site))) => _ = cx.variants.constrain(site, &wider),
+        // This makes a new list, which holds the items of both.
+        _ if method == "__add__" => {}
         (Some(_), site) if is_lossy && may_be_inferred(cx, &container.ty, site) => {
             return Err(cannot_hold(cx, *kind, items, &types));
         }
