@@ -171,12 +171,14 @@ pub extern "C" fn poll(context: &mut Context) {
 ///
 /// # Safety
 /// `entry` is live code, and `frame` is as it expects.
-pub unsafe extern "C" fn hand_over(context: *mut Context, entry: Entry, frame: *const u64) -> i64 {
-    // SAFETY: the caller's promise, and compiled code passes its own context.
-    unsafe {
-        entry(context, frame);
-        std::mem::take(&mut (*context).failure[0])
-    }
+pub unsafe extern "C" fn hand_over(
+    context: &mut Context,
+    entry: *const u8,
+    frame: *const u64,
+) -> i64 {
+    // SAFETY: the caller's promise.
+    unsafe { std::mem::transmute::<*const u8, Entry>(entry)(context, frame) };
+    std::mem::take(&mut context.failure[0])
 }
 
 /// Called by a function that has counted some thousand iterations. Returns whether to stop.
