@@ -244,16 +244,26 @@ def write_back(copies: list[tuple[Any, Any]], passed: list[Any]) -> None:
 
 
 def prelude_function(callee: types.Static) -> Any:
+    """Return the prelude's function for a name, or the one it makes for a ufunc or its method."""
     value = callee._value
     if isinstance(callee, types.Library):
         if function := _prelude.find(value):
             return function
+        owner, _, method = value.rpartition(".")
+        if _is_plain_ufunc(ufunc := library.loaded(owner)) and (ufunc.nin, ufunc.nout) == (2, 1):
+            from hotloop._prelude import ufunc_methods
+
+            return ufunc_methods.method_of(ufunc, method)
         value = library.loaded(value)
-    if isinstance(value, np.ufunc) and value.signature is None:
+    if _is_plain_ufunc(value):
         from hotloop._prelude import ufunc_loops
 
         return ufunc_loops.function_for(value)
     return None
+
+
+def _is_plain_ufunc(value: Any) -> bool:
+    return isinstance(value, np.ufunc) and value.signature is None
 
 
 def describe(value: Any) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Value, implements
-from hotloop._prelude.arguments import dtype_of
+from hotloop._prelude.arguments import checked_axis, dtype_of
+from hotloop._prelude.lanes import rows
 from hotloop._prelude.ordering import before
 
 
@@ -17,10 +18,30 @@ def _starts(ordered: Array) -> Array:
     return starts
 
 
+def _as_ranks(a: Array, axis: int) -> Array:
+    """For each slice along an axis, a number that is ordered as the slices are."""
+    slices = rows(np.moveaxis(a, axis, 0), tuple(k for k in range(1, a.ndim)))
+    order = np.lexsort(slices.T[::-1]) if slices.size > 0 else np.arange(len(slices))
+    ranks = np.zeros(len(slices), np.int64)
+    for k in range(1, len(order)):
+        ranks[order[k]] = ranks[order[k - 1]] + np.any(slices[order[k]] != slices[order[k - 1]])
+    return ranks
+
+
 @implements("numpy.unique")
 def unique(
-    ar: Value, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
+    ar: Value,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Value = None,
 ) -> Value:
+    if axis is not None and np.ndim(ar) > 1:
+        found = unique(_as_ranks(np.asarray(ar), axis), True, return_inverse, return_counts)
+        result = np.take(ar, found[1], axis), *found[1 if return_index else 2 :]
+        return result[0] if len(result) == 1 else result
+    if axis is not None:
+        checked_axis(axis, 1)
     flat = np.ravel(ar)
     order: Array = np.argsort(flat) if return_index or return_inverse else None
     ordered = np.sort(flat) if order is None else flat[order]

@@ -2,6 +2,13 @@
 
 # fmt: off
 NAMES_BY_MODULE = {
+    "applying": (
+        "numpy.apply_along_axis", "numpy.block", "numpy.choose", "numpy.fromfunction",
+        "numpy.piecewise",
+    ),
+    "bits": (
+        "numpy.packbits", "numpy.unpackbits",
+    ),
     "complex_math": (
         "cmath.acos", "cmath.acosh", "cmath.asin", "cmath.asinh", "cmath.atan", "cmath.atanh",
         "cmath.cos", "cmath.cosh", "cmath.exp", "cmath.isfinite", "cmath.isinf", "cmath.isnan",
@@ -40,12 +47,15 @@ NAMES_BY_MODULE = {
         "numpy.c_.__getitem__", "numpy.mgrid.__getitem__", "numpy.ogrid.__getitem__",
         "numpy.r_.__getitem__", "numpy.s_.__getitem__",
     ),
+    "histograms": (
+        "numpy.histogram2d",
+    ),
     "indexing": (
         "ndarray._compress", "ndarray._gather", "ndarray._gather_along", "ndarray._place",
-        "ndarray._scatter", "ndarray.compress", "numpy.add.at", "numpy.argwhere", "numpy.compress",
-        "numpy.copyto", "numpy.extract", "numpy.flatnonzero", "numpy.nonzero", "numpy.place",
-        "numpy.put", "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index",
-        "numpy.select", "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
+        "ndarray._scatter", "ndarray.compress", "numpy.argwhere", "numpy.compress", "numpy.copyto",
+        "numpy.extract", "numpy.flatnonzero", "numpy.nonzero", "numpy.place", "numpy.put",
+        "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index", "numpy.select",
+        "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
     ),
     "iterables": (
         "bisect.bisect_left", "bisect.bisect_right", "bisect.insort_left", "bisect.insort_right",
@@ -69,11 +79,13 @@ NAMES_BY_MODULE = {
         "numpy.linalg.svd", "numpy.linalg.svdvals",
     ),
     "linalg.norms": (
-        "numpy.linalg.cond", "numpy.linalg.norm",
+        "numpy.linalg.cond", "numpy.linalg.matrix_norm", "numpy.linalg.norm",
+        "numpy.linalg.vector_norm",
     ),
     "linalg.products": (
-        "numpy.dot", "numpy.inner", "numpy.linalg.matmul", "numpy.matmul", "numpy.tensordot",
-        "numpy.vdot",
+        "numpy.dot", "numpy.inner", "numpy.linalg.matmul", "numpy.linalg.multi_dot",
+        "numpy.linalg.vecdot", "numpy.matmul", "numpy.matvec", "numpy.tensordot", "numpy.vdot",
+        "numpy.vecdot", "numpy.vecmat",
     ),
     "linalg.solving": (
         "numpy.linalg.cholesky", "numpy.linalg.det", "numpy.linalg.inv",
@@ -91,11 +103,12 @@ NAMES_BY_MODULE = {
         "ndarray._deliver_where",
     ),
     "matrices": (
-        "numpy.bartlett", "numpy.blackman", "numpy.diag", "numpy.diag_indices", "numpy.diagflat",
-        "numpy.eye", "numpy.fill_diagonal", "numpy.hamming", "numpy.hanning", "numpy.identity",
-        "numpy.indices", "numpy.ix_", "numpy.kaiser", "numpy.meshgrid", "numpy.trace", "numpy.tri",
-        "numpy.tril", "numpy.tril_indices", "numpy.tril_indices_from", "numpy.triu",
-        "numpy.triu_indices", "numpy.triu_indices_from", "numpy.vander",
+        "numpy.bartlett", "numpy.blackman", "numpy.diag", "numpy.diag_indices",
+        "numpy.diag_indices_from", "numpy.diagflat", "numpy.eye", "numpy.fill_diagonal",
+        "numpy.hamming", "numpy.hanning", "numpy.identity", "numpy.indices", "numpy.ix_",
+        "numpy.kaiser", "numpy.linalg.matrix_transpose", "numpy.matrix_transpose", "numpy.meshgrid",
+        "numpy.trace", "numpy.tri", "numpy.tril", "numpy.tril_indices", "numpy.tril_indices_from",
+        "numpy.triu", "numpy.triu_indices", "numpy.triu_indices_from", "numpy.vander",
     ),
     "nan_reductions": (
         "numpy.nanargmax", "numpy.nanargmin", "numpy.nancumprod", "numpy.nancumsum", "numpy.nanmax",
@@ -114,11 +127,11 @@ NAMES_BY_MODULE = {
         "hotloop.carray", "hotloop.farray",
     ),
     "polynomials": (
-        "numpy.polyadd", "numpy.polyder", "numpy.polyfit", "numpy.polyint", "numpy.polymul",
-        "numpy.polynomial.polynomial.polyadd", "numpy.polynomial.polynomial.polydiv",
-        "numpy.polynomial.polynomial.polyint", "numpy.polynomial.polynomial.polymul",
-        "numpy.polynomial.polynomial.polysub", "numpy.polynomial.polynomial.polyval",
-        "numpy.polysub", "numpy.polyval", "numpy.roots",
+        "numpy.poly", "numpy.polyadd", "numpy.polyder", "numpy.polyfit", "numpy.polyint",
+        "numpy.polymul", "numpy.polynomial.polynomial.polyadd",
+        "numpy.polynomial.polynomial.polydiv", "numpy.polynomial.polynomial.polyint",
+        "numpy.polynomial.polynomial.polymul", "numpy.polynomial.polynomial.polysub",
+        "numpy.polynomial.polynomial.polyval", "numpy.polysub", "numpy.polyval", "numpy.roots",
     ),
     "quantiles": (
         "numpy.median", "numpy.nanmedian", "numpy.nanpercentile", "numpy.nanquantile",
@@ -263,10 +276,10 @@ NAMES_BY_MODULE = {
         "hotloop.extending.to_fixed_tuple", "hotloop.extending.tuple_setitem",
     ),
     "ufunc_methods": (
-        "numpy.add.accumulate", "numpy.add.outer", "numpy.add.reduce", "numpy.logical_and.reduce",
+        "numpy.add.accumulate", "numpy.add.reduce", "numpy.logical_and.reduce",
         "numpy.logical_or.reduce", "numpy.maximum.accumulate", "numpy.maximum.reduce",
         "numpy.minimum.accumulate", "numpy.minimum.reduce", "numpy.multiply.accumulate",
-        "numpy.multiply.outer", "numpy.multiply.reduce", "numpy.subtract.outer",
+        "numpy.multiply.reduce",
     ),
     "ufuncs": (
         "math.degrees", "math.frexp", "math.modf", "math.radians", "numpy.allclose", "numpy.angle",

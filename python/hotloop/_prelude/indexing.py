@@ -425,11 +425,12 @@ def put_along_axis(arr: Array, indices: Array, values: Value, axis: int) -> None
     scatter(arr, _grid_along(arr, indices, axis), values)
 
 
-@implements("numpy.add.at")
-def add_at(a: Array, indices: Value, b: Value) -> None:
+def update_at(ufunc: Value, a: Array, indices: Value, b: Value) -> None:
+    """`ufunc.at`: like `a[indices] = ufunc(a[indices], b)`, but an index counts each time."""
     arrays = tuple(np.asarray(i) for i in (indices if kind(indices) == "tuple" else (indices,)))
     offsets = np.asarray(_byte_offsets(a, arrays))
     shape = a.shape[len(arrays) :]
     values = _spread(b, offsets.shape + shape, a).reshape((offsets.size, *shape))
     for k, offset in enumerate(offsets.ravel()):
-        _part(a, offset, len(arrays))[...] += values[k]
+        part = _part(a, offset, len(arrays))
+        part[...] = ufunc(part, values[k])

@@ -126,6 +126,18 @@ def diag_indices(n: int, ndim: Const = 2) -> Value:
     return (np.arange(n),) * ndim
 
 
+@implements("numpy.diag_indices_from")
+def diag_indices_from(arr: Array) -> Value:
+    if arr.ndim < 2 or arr.shape != (len(arr),) * arr.ndim:
+        raise ValueError("the array must have two or more dimensions, all of one length")
+    return diag_indices(len(arr), arr.ndim)
+
+
+@implements("numpy.matrix_transpose", "numpy.linalg.matrix_transpose")
+def matrix_transpose(x: Value) -> Array:
+    return np.swapaxes(x, -1, -2)
+
+
 @implements("numpy.vander")
 def vander(x: Value, N: Value = None, increasing: bool = False) -> Array:
     values = np.asarray(x)

@@ -8,6 +8,7 @@ from hotloop._prelude import Array, Elements, Number, Type, Value, elementwise, 
 from hotloop._prelude.arguments import deliver, dtype_of, dtype_or, inexact, real_dtype, widened
 from hotloop._prelude.intrinsics import cast, type_of
 from hotloop._prelude.lanes import fold, reduce_lanes, scan
+from hotloop._prelude.masks import kept_or, mask_for
 from hotloop._prelude.ordering import fmax, fmin, greatest, is_nan, least, less
 from hotloop._prelude.pairwise import add, summed
 from hotloop._prelude.reductions import (
@@ -35,15 +36,31 @@ def _count(count: int, x: Number) -> int:
 
 @implements("numpy.nansum")
 def nansum(
-    a: Elements, axis: Value = None, dtype: Type = None, out: Array = None, keepdims: bool = False
+    a: Elements,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    keepdims: bool = False,
+    *,
+    where: Value = None,
 ) -> Value:
+    if where is not None:
+        return nansum(kept_or(a, mask_for(a, where), 0), axis, dtype, out, keepdims)
     return deliver(total_in(a, _add, dtype_or(dtype, widened(dtype_of(a))), axis, keepdims), out)
 
 
 @implements("numpy.nanprod")
 def nanprod(
-    a: Elements, axis: Value = None, dtype: Type = None, out: Array = None, keepdims: bool = False
+    a: Elements,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    keepdims: bool = False,
+    *,
+    where: Value = None,
 ) -> Value:
+    if where is not None:
+        return nanprod(kept_or(a, mask_for(a, where), 1), axis, dtype, out, keepdims)
     return deliver(fold(a, _multiply, start_of_sum(a, dtype, 1), axis, keepdims), out)
 
 
@@ -99,8 +116,17 @@ def nanargmin(a: Elements, axis: Value = None, *, keepdims: bool = False) -> Val
 
 @implements("numpy.nanmean")
 def nanmean(
-    a: Value, axis: Value = None, dtype: Type = None, out: Array = None, keepdims: bool = False
+    a: Value,
+    axis: Value = None,
+    dtype: Type = None,
+    out: Array = None,
+    keepdims: bool = False,
+    *,
+    where: Value = None,
 ) -> Value:
+    if where is not None:
+        floats = np.asarray(a, inexact(dtype_of(a)))
+        return nanmean(kept_or(floats, mask_for(a, where), np.nan), axis, dtype, out, keepdims)
     total = total_in(a, _add, double(dtype_of(a)), axis, keepdims)
     result = total / fold(a, _count, 0, axis, keepdims)
     return deliver(statistic(result, dtype_or(dtype, inexact(dtype_of(a)))), out)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hotloop._prelude import Array, Value, implements
 from hotloop._prelude.arguments import dtype_of, inexact, is_number
-from hotloop._prelude.intrinsics import cast
+from hotloop._prelude.intrinsics import cast, unsupported
 from hotloop._prelude.numerics import common_vectors
 
 
@@ -135,3 +135,15 @@ def polydiv_ascending(c1: Value, c2: Value) -> Value:
         rest[i : i + len(divisor)] -= quotient[i] * divisor
         rest[i] = 0
     return _ascending(quotient), _ascending(rest)
+
+
+@implements("numpy.poly")
+def poly(seq_of_zeros: Value) -> Array:
+    zeros = np.asarray(seq_of_zeros)
+    if zeros.ndim != 1 or zeros.dtype.kind == "c":
+        return unsupported("`poly` takes a vector of real roots in compiled code")
+    coefficients = np.zeros(len(zeros) + 1, inexact(zeros.dtype))
+    coefficients[0] = 1
+    for zero in zeros:
+        coefficients[1:] -= zero * coefficients[:-1]
+    return coefficients

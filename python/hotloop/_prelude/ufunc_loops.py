@@ -9,11 +9,14 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from hotloop._functions import library
 from hotloop._hotloop import CompileError
 from hotloop._prelude import Array, Const, Type, Value, unchecked
 from hotloop._prelude.arguments import aligned, deliver_same_kind, dtype_of, is_number, shape_of
@@ -27,9 +30,12 @@ from hotloop._prelude.intrinsics import (
     unsupported,
     view,
 )
+from hotloop.extending import get_cython_function_address
 
 #: How many elements one call of a loop takes. Ctrl-C is noticed between calls.
 _CHUNK = 4096
+
+_C_TYPES = {"d": "double", "f": "float", "l": "long"}
 
 _Loop = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -56,6 +62,26 @@ def find_loop(ufunc: np.ufunc, dtypes: tuple[Any, ...]) -> tuple[Any, Any]:
         raise CompileError(f"the ufunc {ufunc.__name__!r} has no loop that compiled code can call")
     data = fields.data[offered.index(dtypes)] if fields.data else None
     return _Loop(function), np.array([data or 0], np.uint64)
+
+
+def find_scalar_function(ufunc: np.ufunc, dtypes: tuple[Any, ...]) -> Any:
+    """While compiling, return the C function that SciPy's loop for these dtypes calls, or None.
+
+    It saves the 15 ns that a loop spends on one number. `cython_special` exports each under the
+    ufunc's name, after a prefix if it has several. The last parameter is Cython's own, and is zero.
+    """
+    name, c_types = ufunc.__name__, [_C_TYPES.get(dtype.char) for dtype in dtypes]
+    if library.loaded(f"scipy.special.{name}") is not ufunc or ufunc.nout > 1 or None in c_types:
+        return None
+    module = importlib.import_module("scipy.special.cython_special")
+    *parameters, result = c_types
+    signature = f'"{result} ({", ".join(map(str, parameters))}, int __pyx_skip_dispatch)"'
+    for exported, capsule in module.__pyx_capi__.items():
+        if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", exported) and signature in repr(capsule):
+            *inputs, output = map(np.ctypeslib.as_ctypes_type, dtypes)
+            prototype = ctypes.CFUNCTYPE(output, *inputs, ctypes.c_int)
+            return prototype(get_cython_function_address(module.__name__, exported))
+    return None
 
 
 def resolve_dtypes(ufunc: np.ufunc, dtypes: tuple[Any, ...], is_literal: tuple[bool, ...]) -> Any:
@@ -86,6 +112,9 @@ def run_loop(ufunc: Value, operands: Value, dimensions: Value, steps: Value) -> 
 
 @unchecked
 def _of_numbers(ufunc: Value, inputs: Value, dtypes: Value) -> Value:
+    function = evaluate(find_scalar_function, ufunc, dtypes)
+    if function is not None:
+        return (function(*inputs, 0),)
     cells = tuple(on_stack((1,), dtype) for dtype in dtypes)
     for cell, number in zip(cells, inputs):
         cell[0] = number

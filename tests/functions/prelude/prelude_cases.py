@@ -3,6 +3,7 @@
 A case is statements and a last expression, separated by `;`. Its free variables come from
 `VALUES`. Results, changes to those values and the classes of exceptions must agree. `A ==> B`
 compares compiled A with interpreted B, and `A ==> SomeError` names the exception that A raises.
+A case that ends in `# baseline` skips the slow optimiser, unless HOTLOOP_TEST_BOTH_TIERS is set.
 """
 
 import ast
@@ -13,14 +14,17 @@ import functools
 import heapq
 import linecache
 import math
+import os
 import random
 import warnings
 from unittest import mock
 
 import numpy as np
 import pytest
+from scipy import special
 
 import hotloop
+import hotloop.extending
 from hotloop import _prelude
 from support import assert_identical
 
@@ -59,6 +63,7 @@ VALUES = {
     "big": 300,
     "r": 2.5,
     "c": 0.5 - 1.5j,
+    "records": np.array([(1, 0.5), (2, 1.5)], [("id", "i4"), ("weight", "f8")]),
     "rng": _rng,
     "line": " \tStraße ΟΔΟΣ, a\r\nb\n",
     "data": b"ab \xff\0'c",
@@ -67,6 +72,7 @@ VALUES = {
 }
 _MODULES = [bisect, cmath, functools, heapq, hotloop, math, random]
 _GLOBALS = {module.__name__: module for module in _MODULES} | {"np": np, "nan": nan, "inf": inf}
+_GLOBALS["special"] = special
 _ERRORS = {"LinAlgError": np.linalg.LinAlgError}
 #: What `names_called` gives for each case that has been compiled.
 _CALLED = {}
@@ -149,6 +155,8 @@ def check(case):
         expected = _outcome(*function_of(reference or source))
     baseline = _first_outcome(case, compiled, names)
     _assert_same_outcome(baseline, expected)
+    if case.endswith("# baseline") and "HOTLOOP_TEST_BOTH_TIERS" not in os.environ:
+        return
     optimised = _outcome(compiled.optimize(), names)
     _assert_same_outcome(optimised, expected)
     assert_identical(optimised[0], baseline[0])

@@ -100,3 +100,16 @@ def cond(x: Array, p: Const = None) -> Number:
     else:
         ratio = _matrix_norm(x, p) * _matrix_norm(np.linalg.inv(x), p)
     return cast(np.inf if ratio != ratio else ratio, real_dtype(x.dtype))
+
+
+@implements("numpy.linalg.vector_norm")
+def vector_norm(x: Value, *, axis: Value = None, keepdims: bool = False, ord: Const = 2) -> Value:
+    a = np.asarray(x)
+    return reduce_lanes(
+        a, lambda lane: _vector_norm(lane, ord), real_dtype(a.dtype), axis, keepdims
+    )
+
+
+@implements("numpy.linalg.matrix_norm")
+def matrix_norm(x: Value, *, keepdims: bool = False, ord: Const = "fro") -> Value:
+    return norm(x, ord, (-2, -1), keepdims)

@@ -13,7 +13,7 @@ from hotloop._prelude.arguments import (
     product,
     scalar_if_0d,
 )
-from hotloop._prelude.intrinsics import cast, layout, unsupported
+from hotloop._prelude.intrinsics import cast, kind, layout, unsupported
 from hotloop._prelude.lanes import shaped
 from hotloop._prelude.linalg import blas, fortran_int, leading
 
@@ -166,3 +166,33 @@ def tensordot(a: Array, b: Array, axes: Const = 2) -> Value:
     count = 1 if is_number(axes[0]) else len(axes[0])
     left = np.moveaxis(a, axes[0], tuple(k - count for k in range(count)))
     return tensordot(left, np.moveaxis(b, axes[1], tuple(k for k in range(count))), count)
+
+
+@implements("numpy.vecdot", "numpy.linalg.vecdot")
+def vecdot(x1: Value, x2: Value, *, axis: int = -1) -> Value:
+    a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"vectors of lengths {a.shape[-1]} and {b.shape[-1]} have no dot product")
+    return np.einsum("...i,...i", np.conj(a) if a.dtype.kind == "c" else a, b)
+
+
+@implements("numpy.matvec")
+def matvec(x1: Value, x2: Value) -> Array:
+    return matmul(x1, np.asarray(x2)[..., None])[..., 0]
+
+
+@implements("numpy.vecmat")
+def vecmat(x1: Value, x2: Value) -> Array:
+    return matmul(np.conj(x1)[..., None, :], x2)[..., 0, :]
+
+
+@implements("numpy.linalg.multi_dot")
+def multi_dot(arrays: Value) -> Value:
+    """From the left, or from the right if the last is a vector, which is then cheaper."""
+    if kind(arrays) != "tuple" or len(arrays) < 2:
+        return unsupported("multi_dot takes a list of two or more arrays that is written out")
+    if len(arrays) == 2:
+        return dot(*arrays)
+    if np.ndim(arrays[-1]) == 1:
+        return multi_dot((*arrays[:-2], dot(*arrays[-2:])))
+    return multi_dot((dot(*arrays[:2]), *arrays[2:]))
