@@ -7,13 +7,18 @@ already names are not run again. A file that cannot be imported is logged as one
 from __future__ import annotations
 
 import json
+import socket
+import sys
 import zlib
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 PASSED, FAILED, SKIPPED, CRASHED = "passed", "failed", "skipped", "crashed"
+
+_THIS_MACHINE = None, "", "localhost", "127.0.0.1", "0.0.0.0", "::1", socket.gethostname()
 
 #: The outcome and the message of each test.
 Outcomes = dict[str, tuple[str, str]]
@@ -41,6 +46,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--only", type=Path, help="a file that lists the tests to run, one a line")
     parser.addoption("--word", action="append", help="run the tests whose names have this word")
     parser.addoption("--every", type=int, default=1, help="run one test in this many")
+
+
+def _refuse_downloads(event: str, arguments: tuple[Any, ...]) -> None:
+    is_look_up = event in ("socket.getaddrinfo", "socket.gethostbyname")
+    if is_look_up and arguments[0] not in _THIS_MACHINE:
+        raise socket.gaierror(socket.EAI_NONAME, f"a test may not reach {arguments[0]}")
+
+
+def pytest_configure() -> None:
+    """Some tests download their data. They fail at once, and so they do with Numba."""
+    sys.addaudithook(_refuse_downloads)
 
 
 def _listed(config: pytest.Config) -> set[str] | None:
