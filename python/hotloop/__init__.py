@@ -33,12 +33,22 @@ _LAZY_NAMES = {
     "_vectorize": "guvectorize vectorize",
     "errors": "NumbaDeprecationWarning NumbaError NumbaPendingDeprecationWarning "
     "NumbaPerformanceWarning NumbaWarning TypingError",
-    "types": "b1 bool_ boolean byte c8 c16 char complex64 complex128 double f4 f8 float32 float64 "
-    "float_ from_dtype i1 i2 i4 i8 int8 int16 int32 int64 int_ intc intp long_ longlong none "
-    "optional short size_t ssize_t u1 u2 u4 u8 uchar uint uint8 uint16 uint32 uint64 uintc uintp "
-    "ulong ulonglong ushort void",
+    "types": "b1 bool_ boolean byte c8 c16 char complex64 complex128 deferred_type double f4 f8 "
+    "float32 float64 float_ from_dtype i1 i2 i4 i8 int8 int16 int32 int64 int_ intc intp long_ "
+    "longlong none optional short size_t ssize_t u1 u2 u4 u8 uchar uint uint8 uint16 uint32 uint64 "
+    "uintc uintp ulong ulonglong ushort void",
 }
-_LAZY_MODULES = "as_numba", "build", "config", "errors", "extending", "pyximport", "typed", "types"
+_LAZY_MODULES = (
+    "as_numba",
+    "build",
+    "config",
+    "errors",
+    "experimental",
+    "extending",
+    "pyximport",
+    "typed",
+    "types",
+)
 _HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names.split()}
 
 __all__ = [
@@ -61,7 +71,7 @@ _INSTEAD = {
     "array asarray empty ones zeros": "hotloop has no arrays of its own; use NumPy's or CuPy's",
     "cuda": "kernels and ufuncs run on a GPU when their arrays are there",
     "cythonize": "it is hotloop.build.cythonize",
-    "experimental jitclass": "use a named tuple, a structured array or a Cython class",
+    "jitclass": "it is hotloop.experimental.jitclass",
     "fuse": "decorate a function of numbers with vectorize",
     "objmode": "there is no object mode; run that part outside the function",
     "RawModule": "make a RawKernel for each of its kernels",

@@ -5,6 +5,7 @@ from hotloop import as_numba as as_numba
 from hotloop import build as build
 from hotloop import config as config
 from hotloop import errors as errors
+from hotloop import experimental as experimental
 from hotloop import extending as extending
 from hotloop import pyximport as pyximport
 from hotloop import typed as typed

@@ -9,17 +9,21 @@ from hotloop._functions.types import (
     Boolean,
     Complex,
     CPointer,
+    DeferredType,
     DTypeSpec,
     Float,
     Integer,
     NoneType,
     Optional,
+    PyObject,
     Signature,
     UnicodeType,
 )
 
 DType = NumberClass = TypeRef = DTypeSpec
 optional = Optional
+deferred_type = DeferredType
+pyobject = PyObject("pyobject")
 
 void = none = NoneType()
 unicode_type = string = UnicodeType()

@@ -108,6 +108,11 @@ pub trait Host {
         keywords: &[(String, Type)],
     ) -> Answer<Option<Handle>>;
 
+    /// What a name such as `__size` means in a function, which may be written inside a class.
+    fn mangled(&mut self, _function: Handle, name: &str) -> Answer<String> {
+        Ok(name.into())
+    }
+
     /// What to call an object in a message, as in "the function 'helper'".
     fn describe(&mut self, object: Handle) -> String;
 

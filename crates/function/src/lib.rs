@@ -4,17 +4,20 @@
 //! |---|---|---|
 //! | `resolve` | A function's syntax tree | The variable that each name means, and other facts that need no types |
 //! | `infer` | Those, and the types of the arguments | A `typed` tree for each variant of each function that is reached |
+//! | `field_reads` | The typed trees | The same, with cheaper reads of structs' fields |
 //! | `emit` | The typed trees | An IR module |
 //!
 //! Only `infer` can refuse a program, and only `emit` knows how values lie in memory.
 
 mod emit;
+mod field_reads;
 mod formula;
 mod host;
 mod infer;
 pub mod literals;
 mod resolve;
 mod rules;
+mod structs;
 mod template;
 mod time;
 mod typed;
@@ -30,6 +33,7 @@ pub use host::{
     Signature,
 };
 pub use rules::select;
+pub use structs::{BlockLayout, FieldState, StructKind, StructType};
 pub use time::{TimeKind, TimeType, TimeUnit};
 pub use types::{
     ArrayType, BLOCK_HEADER, CharsType, Container, Element, Field, Foreign, ForeignKind,
@@ -44,7 +48,8 @@ pub fn compile(
     arguments: &[Type],
     result: Option<&Type>,
 ) -> Result<Compiled, String> {
-    let program = infer::infer(host, function, arguments, result)?;
+    let mut program = infer::infer(host, function, arguments, result)?;
+    field_reads::run(&mut program);
     host.keep_globals()?;
     Ok(emit::emit(program, host))
 }

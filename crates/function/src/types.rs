@@ -13,6 +13,7 @@ use hotloop_syntax::ast::NodeId;
 use crate::formula::Formula;
 use crate::host::Handle;
 use crate::resolve::{Location, Symbol};
+use crate::structs::{StructKind, StructType};
 use crate::template::Template;
 use crate::time::TimeType;
 
@@ -157,6 +158,8 @@ pub enum Type {
     Cells(Arc<Type>),
     /// An owner, which is the frame of a generator. It holds arguments of these types.
     Generator(GeneratorId, Arc<[Type]>),
+    /// An instance of a class, or a record of the compiler's. Its [`StructKind`] gives its parts.
+    Struct(Arc<StructType>),
     /// Start, stop and step, as `i64`.
     Range,
     /// The parts of start, stop and step, each `None` or `int64`.
@@ -388,6 +391,7 @@ impl Type {
             | Self::Slice(members)
             | Self::Text(_, members)
             | Self::Internal(_, members) => members,
+            Self::Struct(inner) if inner.kind == StructKind::Inline => inner.types(),
             _ => &[],
         }
     }
@@ -465,6 +469,9 @@ impl Type {
                 plain(Scalar::I64, 2 * array.ndim);
             }
             Self::Record(..) => plain(Scalar::Ptr, 1),
+            Self::Struct(inner) if inner.kind != StructKind::Inline => {
+                visit(Part { scalar: Scalar::Ptr, is_owner: true })
+            }
             Self::Optional(inner) => {
                 plain(Scalar::Bool, 1);
                 inner.each_part(visit);
@@ -510,6 +517,7 @@ impl Type {
         match self {
             Self::Optional(inner) | Self::Cells(inner) => std::slice::from_ref(inner),
             Self::Container(_, types) | Self::Generator(_, types) => types,
+            Self::Struct(inner) if inner.class.is_none() => inner.types(),
             _ => self.members(),
         }
     }
@@ -565,6 +573,7 @@ impl fmt::Display for Type {
                 write!(f, "{name}[{}]", list(parameters))
             }
             Self::Cells(item) => write!(f, "cells[{item}]"),
+            Self::Struct(inner) => f.write_str(&inner.name),
             Self::Range | Self::Internal(Internal::ParallelRange, _) => f.write_str("range"),
             Self::Slice(_) => f.write_str("slice"),
             Self::Static(Static::Library(name)) => {

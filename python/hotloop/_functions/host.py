@@ -112,8 +112,25 @@ def attribute(globals_: Any, owner: types.Static, name: str) -> tuple[Any, ...]:
         is_method = isinstance(owner, types.Library) and callable(value)
         if is_method and isinstance(_static(value), types.Opaque):
             return (types.Library(f"{owner._value}.{name}"),)
+        if isinstance(candidate, type) and callable(value):
+            from hotloop._functions.classes import plain
+
+            value = plain.class_attribute(candidate, value)
         return (value,)
     return ()
+
+
+def mangled(function: Any, name: str) -> str:
+    return bytecode.mangled(definition_of(function).function.__code__, name)
+
+
+def __getattr__(name: str) -> Any:
+    """The questions about structs, whose module most programs never need."""
+    if name not in ("box", "struct_fields", "struct_type"):
+        raise AttributeError(name)
+    from hotloop._functions.classes import structs
+
+    return globals().setdefault(name, getattr(structs, name))
 
 
 def value_of(described: types.Static) -> Any:
@@ -186,6 +203,8 @@ def adapt(value: Any) -> Any:
         from hotloop._functions import generators
 
         return generators.as_argument(value)
+    if (instance := _as_instance(value)) is not None:
+        return instance
     if not isinstance(value, np.generic):
         try:
             return np.asarray(memoryview(value)) if not callable(value) else _static(value)
@@ -194,6 +213,18 @@ def adapt(value: Any) -> Any:
     if isinstance(value, np.dtype | enum.Enum | ModuleType) or value is Ellipsis:
         return _static(value)
     raise CompileError(f"a compiled function cannot take {describe(value)}; {_instead_of(value)}")
+
+
+def _as_instance(value: Any) -> Any:
+    """Return an object of a class that compiled code has a struct for, with its type."""
+    if isinstance(value, type | FunctionType | np.dtype) or find_definition(value):
+        return None
+    from hotloop._functions.classes import plain, structs
+
+    if (unboxed := structs.adapt(value)) is not None:
+        return unboxed
+    is_plain = plain.is_copied(type(value)) and not is_overloaded(types.Opaque(value))
+    return plain.adapt(value) if is_plain else None
 
 
 def generator_locks(values: list[Any]) -> list[Any]:

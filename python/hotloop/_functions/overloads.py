@@ -67,7 +67,12 @@ def _overloads_of(callee: types.Static) -> list[Overload]:
     key: int | str = id(callee._value)
     if isinstance(callee, types.Library) and _OVERLOADS:
         receiver, _, name = callee._value.partition(".")
-        if receiver in _RECEIVERS:
+        if receiver == "struct":
+            role, _, name = name.partition(".")
+            if role == "Overload":
+                return _overloads_of(types.Library(name))
+            key = f"{role.lower()}.{name}"
+        elif receiver in _RECEIVERS:
             key = f"method.{name}"
         elif receiver == "attribute":
             key = callee._value
@@ -88,7 +93,20 @@ def may_apply(values: Iterable[Any], names: Iterable[str]) -> bool:
 
 
 def is_overloaded(callee: types.Static) -> bool:
-    return bool(_overloads_of(callee))
+    return bool(_overloads_of(callee)) or _is_about_struct(callee) or _is_constructor(callee)
+
+
+def _is_about_struct(callee: types.Static) -> bool:
+    """Whether this is a question of the form `struct.ROLE.NAME`."""
+    return isinstance(callee, types.Library) and callee._value.startswith("struct.")
+
+
+def _is_constructor(callee: types.Static) -> bool:
+    if not isinstance(callee._value, type):
+        return False
+    from hotloop._functions.classes import structs
+
+    return structs.is_constructible(callee._value)
 
 
 def find(
@@ -102,6 +120,15 @@ def find(
                 return function
         except CompileError as error:
             refusal = refusal or error
+    if _is_about_struct(callee) or _is_constructor(callee):
+        from hotloop._functions.classes import structs
+
+        if not isinstance(callee, types.Library):
+            return structs.constructor(callee._value, positional, named)
+        _, role, name = callee._value.split(".", 2)
+        if refusal is not None and role != "Overload":
+            raise refusal
+        return structs.member(role, name, positional)
     if isinstance(callee, types.Library):
         return None
     arguments = ", ".join(map(str, (*positional, *named.values())))

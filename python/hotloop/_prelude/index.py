@@ -57,6 +57,9 @@ NAMES_BY_MODULE = {
         "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index", "numpy.select",
         "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
     ),
+    "instances": (
+        "iterator._by_index", "iterator._by_next",
+    ),
     "iterables": (
         "bisect.bisect_left", "bisect.bisect_right", "bisect.insort_left", "bisect.insort_right",
         "builtins.all", "builtins.any", "builtins.max", "builtins.min", "builtins.sum",

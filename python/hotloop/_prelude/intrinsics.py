@@ -7,8 +7,8 @@ from hotloop._prelude import Array, Const, Elements, Number, Type, Value
 
 def kind(x: Value) -> Const:
     """One of "none", "bool", "int", "uint", "float", "complex", "datetime", "timedelta", "str",
-    "bytes", "array", "record", "tuple", "list", "dict", "set", "range", "slice", "optional",
-    "type", "function" and "iterator"."""
+    "bytes", "array", "record", "tuple", "list", "dict", "set", "range", "slice", "struct",
+    "optional", "type", "function" and "iterator"."""
 
 
 def layout(a: Array) -> Const:
@@ -112,6 +112,22 @@ def new_set(of: Type) -> Value:
 
 def new_dict(key: Type, value: Type) -> Value:
     """An empty dict."""
+
+
+def new_struct(of: Type, *members: Value) -> Value:
+    """A mutable struct whose fields have no values, or an inline struct with these members."""
+
+
+def struct_members(x: Value) -> Value:
+    """The members of an inline struct, as a tuple."""
+
+
+def initialize_field(x: Value, position: Const, value: Value) -> None:
+    """Assign to a field of a mutable struct, even of a frozen one."""
+
+
+def identity(x: Value) -> Number:
+    """The address of a mutable struct, as `int64`."""
 
 
 def tuple_set(items: Value, index: int, item: Value) -> Value:

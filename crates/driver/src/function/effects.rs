@@ -3,6 +3,7 @@
 use hotloop_ir::Scalar;
 use hotloop_ir::effects::{self, Writes};
 
+use super::StructKind;
 use super::{Compiled, Container, ForeignCalls, Type, literals, word_count};
 
 #[derive(Clone, Debug)]
@@ -14,7 +15,7 @@ pub struct Effects {
     pub keeps_arrays: bool,
     /// It may write to memory that an argument leads to.
     pub writes: bool,
-    /// The containers among the arguments that other threads can reach.
+    /// The containers and structs among the arguments that other threads can reach.
     pub containers: Vec<SharedContainer>,
     /// It may resize one of those, or replace an item that has memory of its own.
     pub frees_in_containers: bool,
@@ -40,9 +41,9 @@ pub struct SharedContainer {
 impl Effects {
     pub(super) fn of(compiled: &Compiled, parameters: &[Type]) -> Self {
         let Compiled { module, result, foreign_calls, .. } = compiled;
-        let takes = |test: fn(&Type) -> bool| parameters.iter().any(|ty| ty.contains(&test));
+        let takes = |test: fn(&Type) -> bool| parameters.iter().any(|ty| ty.reaches(test));
         let keeps_arrays = |ty: &Type| {
-            (is_shared(ty) || matches!(ty, Type::Generator(..))) && ty.contains(&is_memory)
+            (is_shared(ty) || matches!(ty, Type::Generator(..))) && ty.reaches(is_memory)
         };
         let mut code = effects::Effects::of(module, compiled.function);
         // Nothing can change a constant string.
@@ -52,12 +53,12 @@ impl Effects {
         find_containers(parameters, Some(0), false, &mut containers);
         Self {
             changes_lists: compiled.changes_lists,
-            keeps_arrays: takes(keeps_arrays) || result.contains(&keeps_arrays),
+            keeps_arrays: takes(keeps_arrays) || result.reaches(keeps_arrays),
             writes: takes(is_mutable) && writes(compiled, parameters),
             containers,
             frees_in_containers: compiled.frees_in_containers,
             has_generators_in_containers: takes(|ty| {
-                is_shared(ty) && ty.contains(&Type::is_generator)
+                is_shared(ty) && ty.reaches(Type::is_generator)
             }),
             calls_c: code.calls_by_address,
             foreign_calls: *foreign_calls,
@@ -100,6 +101,15 @@ fn find_containers(
                 find_containers(items, None, is_shared, found);
             }
             Type::Generator(_, arguments) => find_containers(arguments, None, is_in_shared, found),
+            Type::Struct(inner) if inner.is_mutable() => {
+                let own = is_shared(ty).then(|| SharedContainer { ty: ty.clone(), word });
+                let is_store = |it: &&Type| {
+                    is_shared(it) || (own.is_some() && matches!(it, Type::Container(..)))
+                };
+                let stores: Vec<_> = ty.reachable().into_iter().filter(is_store).cloned().collect();
+                found.extend(own);
+                found.extend(stores.into_iter().map(|ty| SharedContainer { ty, word: None }));
+            }
             Type::Optional(_) => {
                 find_containers(ty.inner(), word.map(|word| word + 1), is_in_shared, found)
             }
@@ -111,7 +121,10 @@ fn find_containers(
 
 /// Whether Python holds such a value by reference, and not as a copy.
 fn is_shared(ty: &Type) -> bool {
-    matches!(ty, Type::Container(Container::TypedList | Container::Dict, _))
+    match ty {
+        Type::Struct(inner) => inner.kind == StructKind::Shared,
+        _ => matches!(ty, Type::Container(Container::TypedList | Container::Dict, _)),
+    }
 }
 
 fn is_memory(ty: &Type) -> bool {
@@ -121,6 +134,7 @@ fn is_memory(ty: &Type) -> bool {
 fn is_mutable(ty: &Type) -> bool {
     match ty {
         Type::Array(array) => array.writable,
+        Type::Struct(inner) => inner.is_mutable(),
         _ => matches!(ty, Type::Record(_, true) | Type::Generator(..) | Type::Container(..)),
     }
 }

@@ -7,10 +7,14 @@ use hotloop_ir::{Callee, DTypeKind, Expr, Module, Stmt};
 use hotloop_passes::is_slow_call;
 use hotloop_rt::heap::HEADER_BYTES;
 
+use super::StructType;
 use super::{Type, number, word_count};
 use crate::NumberValue;
 use crate::program::Program;
 use crate::tier::Forecast;
+
+/// How far the fields of structs are followed. They may form a long chain, or a cycle.
+const MAX_STRUCT_DEPTH: usize = 2;
 
 /// Recursion counts as one loop.
 pub(super) fn loop_depth(program: &Program) -> usize {
@@ -59,11 +63,13 @@ struct Sizes {
     largest: u64,
     /// The most along one axis.
     longest: u64,
+    /// How many structs lie around the value that is being measured.
+    depth: usize,
 }
 
 impl Sizes {
     fn add(&mut self, ty: &Type, frame: &mut &[u64]) {
-        if let Type::Tuple(_, items) = ty {
+        if let (Type::Tuple(..) | Type::Struct(_), items @ [_, ..]) = (ty, ty.members()) {
             return items.iter().for_each(|item| self.add(item, frame));
         }
         let words = frame.split_off(..word_count(ty)).unwrap_or_default();
@@ -78,13 +84,30 @@ impl Sizes {
                     _ => {}
                 }
             }
-            Type::Container(..) => {
+            Type::Struct(inner) if inner.is_mutable() && words[0] != 0 => {
+                self.add_fields(inner, words[0])
+            }
+            Type::Container(..) if words[0] != 0 => {
                 let size = std::ptr::with_exposed_provenance(words[0] as usize + HEADER_BYTES);
                 // SAFETY: a frame's container is a live block, which starts with its size.
                 self.add_shape(&[unsafe { *size }])
             }
             _ => {}
         }
+    }
+
+    fn add_fields(&mut self, ty: &StructType, block: u64) {
+        if self.depth == MAX_STRUCT_DEPTH {
+            return;
+        }
+        self.depth += 1;
+        let contents = std::ptr::with_exposed_provenance::<u64>(block as usize + HEADER_BYTES);
+        for (field, positions) in ty.types().iter().zip(&ty.layout().positions) {
+            // SAFETY: a frame's struct is a live block with this layout, as are those in its fields.
+            let words = Vec::from_iter(positions.iter().map(|at| unsafe { *contents.add(*at) }));
+            self.add(&ty.stored(field), &mut &words[..]);
+        }
+        self.depth -= 1;
     }
 
     fn add_shape(&mut self, shape: &[u64]) {

@@ -12,6 +12,7 @@ mod output;
 mod routines;
 mod state_machine;
 mod statements;
+mod structs;
 
 use crate::typed::Program;
 use crate::{Compiled, Host, Resumer, Type};

@@ -9,6 +9,7 @@ use hotloop_lower::{Number, View};
 use super::arrays::{self, array_type, view_of, with_owner};
 use super::code::{Code, owners};
 use super::routines::call_routine;
+use super::structs;
 use crate::typed::{Op, Parts};
 use crate::{BLOCK_HEADER, Element, Foreign, ForeignKind, Layout, Type};
 
@@ -111,6 +112,12 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
             code.output.changes_lists = true;
             code.replace_words(address, operands[1].0, &operands[1].1);
         }
+        Op::NewStruct => return vec![structs::allocate(code, result)],
+        Op::ReadField(field, access) => {
+            return structs::read(code, &operands[0], *field, *access, result);
+        }
+        Op::WriteField(field) => structs::write(code, &operands[0], *field, &operands[1]),
+        Op::Identity => return vec![builder.convert(words[0], Scalar::I64)],
         Op::NewCells => return vec![code.allocate_cells(&result.inner()[0], words[0]), words[0]],
         Op::Item => {
             let address = code.cell_address(words[0], result, operands.get(1).map(|it| it.1[0]));

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::StructKind;
 use crate::infer::error::Result;
 use crate::infer::loader::Source;
 use crate::infer::variants::{Instance, Variant, Variants};
@@ -38,6 +39,18 @@ pub struct Boundary {
     pub frees_in_containers: bool,
 }
 
+/// Something in a value of this type that Python refers to, with the type of a reflected struct in
+/// it. That struct would outlive the call, and later assignments would miss its object.
+fn outliving_copy(ty: &Type) -> Option<(&Type, &Type)> {
+    let outlives = |ty: &&Type| match ty {
+        Type::Container(container, _) => *container != Container::List,
+        Type::Struct(inner) => inner.kind == StructKind::Shared,
+        _ => matches!(ty, Type::Generator(..)),
+    };
+    let mut holders = [ty].into_iter().chain(ty.reachable()).filter(outlives);
+    holders.find_map(|it| Some((it, it.reachable().into_iter().find(|ty| ty.is_reflected())?)))
+}
+
 impl Boundary {
     pub fn of(
         variants: &mut Variants,
@@ -46,6 +59,14 @@ impl Boundary {
     ) -> Result<std::result::Result<Self, Obstacle>> {
         let (mut found, mut escaping, mut given) = (Vec::new(), Vec::new(), entry.result.clone());
         let mut frees_in_containers = entry.effects.frees_in(arguments);
+        if let Some((holder, held)) = arguments.iter().chain([&given]).find_map(outliving_copy) {
+            let problem =
+                format!("takes or returns {holder}, which cannot keep a {held} after the call");
+            return Ok(Err(Obstacle {
+                problem,
+                help: "use a list, or decorate the class with jitclass",
+            }));
+        }
         loop {
             if given.is_open() {
                 let problem = format!("returns a {given}, and nothing says what it holds");

@@ -2,7 +2,8 @@
 //!
 //! Above all, it tracks the changes to containers that free memory: resizing one, and replacing an
 //! item that has owners. Another thread could be using that memory. A container whose origin is
-//! unknown goes by its type, and may be any other of that type.
+//! unknown goes by its type, and may be any other of that type. Assigning a struct's field that has
+//! owners counts as resizing that struct.
 
 use std::rc::Rc;
 
@@ -48,24 +49,23 @@ impl Effects {
     pub fn frees_in(&self, arguments: &[Type]) -> bool {
         let mut changed = self.resized.iter().chain(self.replaced.iter().map(|it| &it.0));
         self.resizes_arguments
-            || changed.any(|changed| arguments.iter().any(|ty| ty.contains(&|ty| ty == changed)))
+            || changed.any(|changed| arguments.iter().any(|ty| ty.reaches(|ty| ty == changed)))
     }
 }
 
-/// The containers, cells and frames that a value of this type is, or can lead to.
-fn stores_in<'a>(ty: &'a Type, found: &mut Vec<&'a Type>) {
-    found.extend(
-        matches!(ty, Type::Generator(..) | Type::Container(..) | Type::Cells(_)).then_some(ty),
-    );
-    ty.inner().iter().for_each(|inner| stores_in(inner, found));
+/// Whether a value of this type can be changed in a way that frees memory.
+fn is_store(ty: &Type) -> bool {
+    match ty {
+        Type::Struct(inner) => inner.is_mutable() && inner.types().iter().any(Type::has_owners),
+        _ => matches!(ty, Type::Generator(..) | Type::Container(..) | Type::Cells(_)),
+    }
 }
 
-/// Those of them that something outside the function or the iteration may reach too.
+/// The stores that a value is or leads to, and that something outside the function or the iteration
+/// may reach too.
 fn shared_stores(operand: &Operand) -> Vec<&Type> {
-    let mut found = Vec::new();
-    stores_in(&operand.ty, &mut found);
-    found.retain(|ty| operand.origin != Origin::Fresh || **ty != operand.ty);
-    found
+    let own = (operand.origin != Origin::Fresh).then_some(&operand.ty);
+    own.into_iter().chain(operand.ty.reachable()).filter(|ty| is_store(ty)).collect()
 }
 
 /// `container` may also be a tuple that has some.
@@ -116,10 +116,10 @@ pub fn note_changes(
     let containers =
         arguments.iter().filter(|operand| has(operand, |ty| matches!(ty, Type::Container(..))));
     let containers: Vec<_> = containers.take(count).collect();
-    let closures = arguments
-        .iter()
-        .filter(|operand| has(operand, |ty| matches!(ty, Type::Internal(Internal::Closure(_), _))));
-    for store in containers.iter().copied().chain(closures).flat_map(shared_stores) {
+    let holders = arguments.iter().filter(|operand| {
+        has(operand, |ty| matches!(ty, Type::Internal(Internal::Closure(_), _) | Type::Struct(_)))
+    });
+    for store in containers.iter().copied().chain(holders).flat_map(shared_stores) {
         let is_it = |(replaced, _): &(Type, _)| {
             replaced == store || store.fields().iter().any(|field| field.1 == *replaced)
         };

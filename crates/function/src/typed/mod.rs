@@ -35,7 +35,7 @@ use hotloop_ir::{Schedule, Sources, Span};
 use hotloop_lower::prange::Update;
 
 pub use builder::Builder;
-pub use op::Op;
+pub use op::{Access, Op};
 pub use operand::{Number, Operand, Origin, Strength, Word};
 pub use pure::{Parts, Pure, range_of, slice_of};
 
@@ -234,7 +234,7 @@ impl Stmt {
     blocks!(blocks_mut, iter_mut, mut);
 
     /// The function whose code this statement needs.
-    fn callee(&self) -> Option<FunctionId> {
+    pub fn callee(&self) -> Option<FunctionId> {
         match self {
             Self::Let { op: Op::Call(callee), .. } => Some(*callee),
             Self::Let { op: Op::Start(generator) | Op::Resume(generator), .. }

@@ -72,6 +72,14 @@ pub enum Op {
     Field(&'static str),
     /// `container, value`.
     SetField(&'static str),
+    /// A mutable struct whose words are all zero.
+    NewStruct,
+    /// `struct`: what it stores for the field at this position.
+    ReadField(usize, Access),
+    /// `struct, value`.
+    WriteField(usize),
+    /// `struct`: the address of its block, as `int64`.
+    Identity,
     /// `count`: cells whose words are all zero.
     NewCells,
     /// `cells, position`, or `cells` alone if there is only one.
@@ -107,13 +115,32 @@ pub enum Op {
     BlockRange,
 }
 
+/// How the field of a struct is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// The value comes with references of its own, so the field may be assigned meanwhile.
+    Counted,
+    /// The value borrows those of the struct.
+    Borrowed,
+    /// The same, ahead of the check that the struct is there. If it is not, the words are zero.
+    Speculative,
+}
+
 impl Op {
+    /// Whether it lets code run that the program does not have, and which may assign any field.
+    pub fn runs_unknown_code(&self) -> bool {
+        match self {
+            Self::CallForeign(function) => function.kind != ForeignKind::Generator,
+            _ => matches!(self, Self::CallPython { .. }),
+        }
+    }
+
     /// Whether it can raise an exception of its own, and so needs a span.
     pub fn can_fail(&self) -> bool {
         use Op::*;
         match self {
             Check(..) | Broadcast | CheckStretch(_) | CallPython { .. } => true,
-            Allocate | NewContainer | NewCells => true,
+            Allocate | NewContainer | NewCells | NewStruct => true,
             Position { message, .. } => message.is_some(),
             CallRoutine(routine) => routine.has(Effect::Allocates),
             CallForeign(function) => function.kind == ForeignKind::Python,
@@ -131,6 +158,8 @@ impl Op {
                 | Allocate
                 | NewContainer
                 | NewCells
+                | NewStruct
+                | ReadField(_, Access::Counted)
                 | Call(_)
                 | CallPython { .. }
                 | CallRoutine(_)

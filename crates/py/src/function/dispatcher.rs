@@ -190,7 +190,8 @@ fn read_arguments<'py>(
     reader: &mut Reader<'py>,
 ) -> PyResult<()> {
     reader.key.push(this.get().function.epoch());
-    options.parameters.bind(values, names, reader)
+    options.parameters.bind(values, names, reader)?;
+    if reader.origins.instances.get().is_some() { reader.fill_instances() } else { Ok(()) }
 }
 
 /// Converts the arguments to the parameter types of their code.

@@ -259,6 +259,12 @@ impl Host for Interpreter<'_> {
         })
     }
 
+    fn mangled(&mut self, function: Handle, name: &str) -> Answer<String> {
+        self.answer(|host| {
+            helper(host.py, "mangled")?.call1((host.object(function), name))?.extract()
+        })
+    }
+
     fn describe(&mut self, object: Handle) -> String {
         self.answer(|host| helper(host.py, "describe")?.call1((host.object(object),))?.extract())
             .unwrap_or_else(|_| "a Python object".into())

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::OnceCell;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -22,8 +23,10 @@ use smallvec::SmallVec;
 
 use super::container::Container;
 use super::dispatcher::Dispatcher;
+use super::instances::Instances;
 use super::iterator::Creator;
 use super::reflect::Reflections;
+use super::structs::{Instance, Typed};
 use super::{helper, text, times, types};
 use crate::classify::{self, NumPy};
 use crate::errors;
@@ -44,6 +47,7 @@ pub struct Origins<'py> {
     /// position of its null owner word.
     pub unowned: SmallVec<[(usize, *mut ffi::PyObject); 12]>,
     pub made: Option<Box<Made<'py>>>,
+    pub instances: OnceCell<Box<Instances<'py>>>,
 }
 
 /// What had to be made for unusual arguments.
@@ -61,7 +65,7 @@ pub struct Made<'py> {
 impl<'py> Origins<'py> {
     #[inline(always)]
     pub fn new(py: Python<'py>, numpy: &'static NumPy) -> Self {
-        Self { py, numpy, unowned: SmallVec::new(), made: None }
+        Self { py, numpy, unowned: SmallVec::new(), made: None, instances: OnceCell::new() }
     }
 
     pub fn made(&mut self) -> &mut Made<'py> {
@@ -82,6 +86,7 @@ impl Drop for Origins<'_> {
     #[inline]
     fn drop(&mut self) {
         self.made = None;
+        self.instances.take();
         collect(self.py);
     }
 }
@@ -171,6 +176,9 @@ impl<'py> Reader<'py> {
         } else if let Ok(container) = object.cast::<Container>() {
             let contents = container.get().contents()?;
             self.push(contents.code, contents.block.word());
+        } else if let Ok(instance) = object.cast::<Instance>() {
+            let (code, word) = instance.get().as_argument()?;
+            self.push(code, word);
         } else if !self.number(object)? {
             self.read_rarest(&object)?;
         }
@@ -240,8 +248,12 @@ impl<'py> Reader<'py> {
             self.key.push(code.0);
             return Ok(());
         }
+        if let Some(code) = FIXED_CLASSES.get(&object.get_type())? {
+            return self.typed(object, code);
+        }
         let adapted = helper(object.py(), "adapt")?.call1((object,))?;
         match self.origins.as_array(&adapted) {
+            None if let Ok(typed) = adapted.cast::<Typed>() => self.adapted(object, typed.get())?,
             Some(array) => self.array(&adapted, array)?,
             None if adapted.is_instance_of::<PyTuple>() => self.read(adapted.as_borrowed())?,
             None => self.key.push(STATICS.add(object, &adapted)?.0),
@@ -348,6 +360,23 @@ impl<'py> Reader<'py> {
             self.origins.made.get_or_insert_default().blocks.push(block);
         }
         Ok(())
+    }
+}
+
+/// The classes whose instances all have one type.
+static FIXED_CLASSES: TypeCodes = TypeCodes::new();
+
+/// The code of the type that the host has chosen for `object`.
+pub fn nominal_code(
+    object: &Bound<'_, PyAny>,
+    described: &Bound<'_, PyAny>,
+    is_fixed: bool,
+) -> PyResult<TypeCode> {
+    static NOMINAL: TypeCodes = TypeCodes::new();
+    match NOMINAL.get(described)? {
+        _ if is_fixed => FIXED_CLASSES.add(&object.get_type(), described),
+        Some(code) => Ok(code),
+        None => NOMINAL.add(described, described),
     }
 }
 

@@ -42,6 +42,10 @@ impl<'py> Reflections<'py> {
         self.positions.get(&address).map(|position| &self.all[*position])
     }
 
+    pub fn has(&self, object: &Bound<'py, PyAny>) -> bool {
+        self.find(object.as_ptr().addr() as u64).is_some()
+    }
+
     /// The list or set that a block stands for.
     pub fn object(&self, block: &Block) -> Option<&Bound<'py, PyAny>> {
         self.find(block.word()).map(|known| &known.object)
@@ -110,12 +114,32 @@ impl<'py> Reader<'py> {
             ));
         };
         self.lend(unowned)?;
+        let key = self.key[first_code..].to_vec();
+        self.finish_list(list, (&item, objects.len()), first_word, key)
+    }
+
+    /// Appends the word of a list whose items have a given type, and no type code.
+    pub fn list_of(&mut self, list: &Bound<'py, PyList>, item: &Type) -> PyResult<()> {
+        let (first_word, objects) = (self.words.len(), list.to_tuple());
+        objects.iter().try_for_each(|object| self.read_as(&object, item))?;
+        let key = vec![TypeCode::LIST.0, TypeCode::intern(item).0];
+        self.finish_list(list, (item, objects.len()), first_word, key)
+    }
+
+    /// Replaces the items that have been read, from `first_word` on, with a container of them.
+    fn finish_list(
+        &mut self,
+        list: &Bound<'py, PyList>,
+        (item, size): (&Type, usize),
+        first_word: usize,
+        key: Vec<u32>,
+    ) -> PyResult<()> {
         let items = self.words[first_word..].to_vec();
         self.words.truncate(first_word);
         // SAFETY: the words were just read, and the reader holds each of their owners.
-        let block = unsafe { new_list(&item, objects.len(), &items) }?;
+        let block = unsafe { new_list(item, size, &items) }?;
         self.words.push(block.word());
-        let (object, key) = (list.clone().into_any(), self.key[first_code..].to_vec());
+        let object = list.clone().into_any();
         self.origins.made().reflected.add(Reflected { object, block, key, items });
         Ok(())
     }
@@ -136,7 +160,7 @@ impl<'py> Reader<'py> {
 /// # Safety
 /// `words` are `size` live values of the type `item`.
 unsafe fn new_list(item: &Type, size: usize, words: &[u64]) -> PyResult<Block> {
-    let (width, owners) = (words.len() / size, owner_words(item));
+    let (width, owners) = (word_count(item), owner_words(item));
     let cells = Block::cells(size, width, owner_bits(item)?).ok_or_else(no_memory)?;
     let list = Block::cells(1, LIST_WORDS, LIST_OWNERS).ok_or_else(no_memory)?;
     // SAFETY: both blocks were made for these words, and each gets a reference to what it names.
@@ -156,6 +180,7 @@ impl Origins<'_> {
     #[cold]
     pub fn write_back(&self, changes_lists: bool) -> PyResult<()> {
         let Some(made) = &self.made else { return Ok(()) };
+        self.update_instances()?;
         if !made.copies.is_empty() {
             let lent = made.blocks.iter().filter_map(Block::object).map(|it| it.as_ptr().cast());
             let all = self.unowned.iter().map(|it| it.1).chain(lent);

@@ -21,6 +21,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
 use super::helper;
+use super::structs;
 use crate::errors::CompileError;
 
 /// The values of `Array.layout`.
@@ -46,7 +47,7 @@ classes! {
     Type, NoneType, UnicodeType, RangeType, SliceType, Optional, Omitted, Array, Record, BaseTuple,
     Scalar, Boolean, Integer, Float, Complex, List, ListType, Set, DictType, Dispatcher, Library,
     DTypeSpec, TupleClass, ExceptionClass, Foreign, Opaque, EllipsisType, ListAsTuple,
-    GeneratorAsTuple
+    GeneratorAsTuple, DeferredType
 }
 
 impl Class {
@@ -216,7 +217,10 @@ fn dtype_or_type(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyRe
     let of_items =
         |container| PyResult::Ok(Type::Container(container, [inner(get!("dtype"))?].into()));
     let value = || handle(&get!("_value"), kept);
-    Ok(match Class::family_of(described)?.ok_or_else(|| unsupported(described))? {
+    let Some(family) = Class::family_of(described)? else {
+        return structs::from_python(described)?.ok_or_else(|| unsupported(described));
+    };
+    Ok(match family {
         Class::NoneType => Type::None,
         Class::UnicodeType => Type::Str,
         Class::Bytes => Type::Bytes,
@@ -250,6 +254,7 @@ fn dtype_or_type(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyRe
             Type::Tuple(class, several(&get!("types"), kept)?.into())
         }
         Class::Optional => Type::Optional(Arc::new(inner(get!("type"))?)),
+        Class::DeferredType => inner(described.call_method0("get")?)?,
         Class::Omitted => inner(get!("_passed_as"))?,
         Class::SliceType => Type::Slice(several(&get!("_bounds"), kept)?.into()),
         Class::List => of_items(Container::List)?,
@@ -320,6 +325,7 @@ pub fn to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>>
             };
             class.call(py, each_to_python(py, parameters)?)
         }
+        Type::Struct(inner) if inner.class.is_some() => structs::type_object(py, inner),
         Type::Slice(bounds) => Class::SliceType.call(py, (each_to_python(py, bounds)?,)),
         Type::Static(Static::Function(function)) => of_object(Class::Dispatcher, *function),
         Type::Static(Static::Library(name)) => Class::Library.call(py, (&**name,)),
@@ -335,9 +341,11 @@ pub fn to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>>
                 .call(py, (foreign.address, each_to_python(py, &parameters)?, result, kind))
         }
         // Python has no class for these. An overload can show one, and it never converts back.
-        Type::Cells(_) | Type::Generator(..) | Type::Internal(..) | Type::Unknown(_) => {
-            Class::Type.call(py, (ty.to_string(),))
-        }
+        Type::Cells(_)
+        | Type::Generator(..)
+        | Type::Struct(_)
+        | Type::Internal(..)
+        | Type::Unknown(_) => Class::Type.call(py, (ty.to_string(),)),
     }
 }
 

@@ -12,6 +12,7 @@ use crate::infer::operations::branches::each_alternative;
 use crate::infer::operations::calls::has_method;
 use crate::infer::operations::containers::{assign_field, read_field};
 use crate::infer::operations::convert::{as_scalar, force, present};
+use crate::infer::operations::instances;
 use crate::infer::operations::library::{call_library, try_library};
 use crate::infer::operations::text::{as_byte_array, is_text};
 use crate::rules::part_dtype;
@@ -24,6 +25,9 @@ pub fn attribute(cx: &mut Context, whole: Operand, name: &str) -> Result<Operand
     let whole = if whole.ty.is_either_sign() { as_scalar(cx, whole) } else { whole };
     if let Type::Internal(Internal::Choice, _) = whole.ty {
         return each_alternative(cx, &whole, &|cx, one| attribute(cx, one, name));
+    }
+    if whole.ty.is_nominal() {
+        return instances::attribute(cx, whole, name);
     }
     match known_attribute(cx, &whole, name)? {
         Some(value) => Ok(value),
@@ -183,6 +187,7 @@ pub fn assign_attribute(
 ) -> Result<()> {
     let whole = present(cx, whole);
     match &whole.ty {
+        ty if ty.is_nominal() => instances::assign_attribute(cx, whole, name, value),
         Type::Container(..) if cx.is_library() => assign_field(cx, &whole, name, value),
         Type::Array(_) if matches!(name, "real" | "imag") => {
             let part = attribute(cx, whole, name)?;

@@ -15,6 +15,7 @@ use crate::infer::operations::attributes::{attribute, host_attribute, known_attr
 use crate::infer::operations::branches::each_alternative;
 use crate::infer::operations::containers::items::constrain_by_method;
 use crate::infer::operations::convert::{convert, force, present};
+use crate::infer::operations::instances;
 use crate::infer::operations::invoke::{bind_defined, call_closure, call_scalar};
 use crate::infer::operations::iteration::dict_view;
 use crate::infer::operations::library::{call_library, try_library};
@@ -124,6 +125,7 @@ pub fn call(cx: &mut Context, callee: Operand, mut arguments: Arguments) -> Resu
         other @ (Type::Array(_) | Type::Container(..) | Type::Tuple(..)) => {
             refuse!(cx, "{other} cannot be called"; "an index goes in square brackets")
         }
+        ty if ty.is_nominal() => instances::call_method(cx, callee, "__call__", arguments),
         other => refuse!(cx, "{other} cannot be called"),
     }
 }
@@ -148,6 +150,9 @@ pub fn call_method(
     name: &str,
     arguments: impl Into<Arguments>,
 ) -> Result<Operand> {
+    if receiver.ty.is_nominal() {
+        return instances::call_method(cx, receiver, name, arguments.into());
+    }
     let error = match try_method(cx, receiver.clone(), name, arguments.into()) {
         Ok(Some(result)) => return Ok(result),
         Ok(None) => cx.error(format!("{} has no method '{name}' in compiled code", receiver.ty)),

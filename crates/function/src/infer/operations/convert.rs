@@ -9,6 +9,7 @@ use crate::infer::operations::arrays::views::{element_at_offset, load};
 use crate::infer::operations::branches::choose;
 use crate::infer::operations::containers::items::constrain_from;
 use crate::infer::operations::generators::{is_unstarted, start};
+use crate::infer::operations::instances;
 use crate::infer::operations::iteration::length_of;
 use crate::infer::operations::mixed_signs::{as_either_sign, narrow_either_sign};
 use crate::infer::operations::text::elements::copy_stored;
@@ -116,6 +117,7 @@ pub fn truth(cx: &mut Context, operand: Operand) -> Result<Word> {
             let length = length_of(cx, &operand)?;
             cx.builder.compare(CompareOp::Ne, length, Word::ZERO)
         }
+        ty if ty.is_nominal() => instances::truth_of(cx, operand)?,
         _ => Word::from(true),
     })
 }

@@ -15,6 +15,9 @@ pub fn for_python(cx: &mut Context, operands: Vec<Operand>) -> Result<Vec<Operan
     let prepare = |operand: Operand| match &operand.ty {
         _ if let Some(text) = operand.constant_text() => Ok(unformatted(&text)),
         Type::Internal(Internal::Fused(_) | Internal::Stored, _) => force(cx, operand),
+        ty if ty.reaches(Type::is_reflected) => {
+            refuse!(cx, "{ty} cannot be handed to Python during a call"; "use its fields")
+        }
         ty if ty.is_internal() => {
             refuse!(cx, "{ty} cannot be handed to Python")
         }

@@ -19,6 +19,7 @@ use crate::infer::operations::containers::items::require_item_types;
 use crate::infer::operations::containers::{new_cells, read_cell, read_field, write_cell};
 use crate::infer::operations::convert::{force, present};
 use crate::infer::operations::generators::{begin_yields, is_unstarted, resume};
+use crate::infer::operations::instances;
 use crate::infer::operations::library::call_library;
 use crate::infer::operations::subscripts::tuple_item;
 use crate::infer::operations::text::text_item;
@@ -167,6 +168,7 @@ pub fn as_iterable(cx: &mut Context, operand: Operand) -> Result<Operand> {
             call_library(cx, "iterator._over_set", [operand, used].into())
         }
         Type::Generator(..) => Ok(operand),
+        ty if ty.is_nominal() => instances::iterable(cx, operand),
         Type::Str | Type::Bytes => Ok(operand),
         Type::Container(..) => require_item_types(cx, &operand).map(|()| operand),
         Type::Array(array) if array.ndim == 0 => refuse!(cx, "a 0-d array has no items"),

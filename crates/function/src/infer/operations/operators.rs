@@ -13,6 +13,7 @@ use crate::infer::operations::arrays::expression::{elementwise, unfused};
 use crate::infer::operations::branches::choose;
 use crate::infer::operations::calls::{call_method, try_method};
 use crate::infer::operations::convert::{as_index, convert, force, present, truth, try_type};
+use crate::infer::operations::instances;
 use crate::infer::operations::iteration::is_iterator;
 use crate::infer::operations::iteration::length_of;
 use crate::infer::operations::library::call_library;
@@ -55,6 +56,9 @@ fn is_container(operand: &Operand) -> bool {
 /// Applies an operator of numbers, to scalars or to each element.
 pub fn numeric(cx: &mut Context, operation: Operation, operands: Vec<Operand>) -> Result<Operand> {
     let operands: Vec<_> = operands.into_iter().map(|operand| present(cx, operand)).collect();
+    if let (Operation::Unary(op), true) = (operation, operands[0].ty.is_nominal()) {
+        return instances::unary(cx, op, operands[0].clone());
+    }
     if operands.iter().any(|operand| operand.array().is_some()) {
         return elementwise(cx, operation, operands);
     }
@@ -73,6 +77,7 @@ pub fn binary(cx: &mut Context, op: Operator, left: Operand, right: Operand) -> 
     let (left, right) = (present(cx, left), present(cx, right));
     let has_array = left.array().is_some() || right.array().is_some();
     match (op, &left.ty, &right.ty) {
+        (_, a, b) if a.is_nominal() || b.is_nominal() => instances::binary(cx, op, left, right),
         (Operator::MatMult, ..) => call_library(cx, "numpy.matmul", vec![left, right].into()),
         (Operator::Mod, ..) if is_text(&left) => text_operator(cx, op, left, right),
         _ if has_array
@@ -147,6 +152,7 @@ pub fn in_place(cx: &mut Context, op: Operator, left: Operand, right: Operand) -
             let right = force(cx, right)?;
             container_operator(cx, op, "i", left.clone(), right).map(|_| left)
         }
+        ty if ty.is_nominal() => instances::in_place(cx, op, left, right),
         ty if ty.is_frozen_list() => {
             refuse!(cx, "compiled code cannot change a global list"; "copy it with list()")
         }
@@ -195,6 +201,7 @@ pub fn compare(cx: &mut Context, op: CompareOp, left: Operand, right: Operand) -
             let (left, right) = (present(cx, left), present(cx, right));
             compare(cx, op, left, right)
         }
+        (a, b) if a.is_nominal() || b.is_nominal() => instances::compare(cx, op, left, right),
         _ if left.array().is_some() || right.array().is_some() => {
             numeric(cx, Operation::Compare(op), vec![left, right])
         }
@@ -329,6 +336,10 @@ pub fn has_item(cx: &mut Context, whole: Operand, item: Operand) -> Result<Word>
         Type::Internal(Internal::View("keys"), _) => has_item(cx, whole.members().remove(0), item),
         ty if is_iterator(ty) || matches!(ty, Type::Internal(Internal::View(_), _)) => {
             Ok(call_library(cx, "iterator._contains", [whole, item].into())?.words[0])
+        }
+        ty if ty.is_nominal() => {
+            let found = instances::required_operator(cx, "contains", &[whole, item])?;
+            truth(cx, found)
         }
         other => refuse!(cx, "`in` is not defined for {other}"),
     }

@@ -12,6 +12,7 @@ use crate::infer::operations::arrays::views::{
 use crate::infer::operations::calls::call_method;
 use crate::infer::operations::containers::write_cell;
 use crate::infer::operations::convert::{as_index, as_scalar, convert};
+use crate::infer::operations::instances;
 use crate::infer::operations::iteration::{item_at, known_items, length_of};
 use crate::infer::operations::text::text_subscript;
 use crate::infer::solution::Joined;
@@ -45,6 +46,7 @@ pub fn item_of(cx: &mut Context, whole: Operand, index: Operand) -> Result<Opera
     match &whole.ty {
         Type::Array(_) => Selection::new(cx, &whole, &index)?.read(cx),
         Type::Tuple(..) => tuple_subscript(cx, &whole, index),
+        ty if ty.is_nominal() => instances::required_operator(cx, "getitem", &[whole, index]),
         Type::Container(..) => call_method(cx, whole, "__getitem__", [index]),
         Type::Cells(_) => {
             let position = as_index(cx, index, "an index")?;
@@ -118,6 +120,9 @@ pub fn assign_item_of(
             require_writable(cx, array)?;
             let element = flat_element(cx, array, position);
             store(cx, &element, value)
+        }
+        ty if ty.is_nominal() => {
+            instances::required_operator(cx, "setitem", &[whole, index, value]).map(drop)
         }
         tuple @ Type::Tuple(..) => {
             refuse!(

@@ -114,7 +114,7 @@ fn judge(cx: &Context, uses: &Uses, states: &States) -> Verdict {
         .filter(|it| uses.mentioned.contains(it.0))
         .collect();
     let reaching = |ty: &Type| {
-        Vec::from_iter(mentioned.iter().filter(|it| it.1.value.ty.contains(&|inner| inner == ty)))
+        Vec::from_iter(mentioned.iter().filter(|it| it.1.value.ty.reaches(|inner| inner == ty)))
     };
     if cx.effects.resized.iter().any(|ty| !reaching(ty).is_empty()) {
         return Verdict::InOrder;

@@ -12,7 +12,9 @@ use crate::infer::operations::arrays::indexing::Selection;
 use crate::infer::operations::arrays::views::require_writable;
 use crate::infer::operations::attributes::{assign_attribute, attribute};
 use crate::infer::operations::calls::call_method;
+use crate::infer::operations::convert::present;
 use crate::infer::operations::convert::{convert, force};
+use crate::infer::operations::instances::field_named;
 use crate::infer::operations::iteration::is_iterator;
 use crate::infer::operations::iteration::{
     as_iterable, is_generated, item_at, length_of, resumable,
@@ -241,14 +243,17 @@ impl Walker<'_, '_, '_> {
                     };
                 }
                 let old = item_of(self.cx, whole.clone(), index.clone())?;
-                let is_array = old.array().is_some();
+                let is_array = old.array().is_some() && !whole.ty.is_nominal();
                 let new = update(self, old)?;
                 if is_array { Ok(()) } else { assign_item_of(self.cx, whole, index, new) }
             }
             ExprKind::Attribute { value: whole, attr } => {
                 let whole = self.expression(whole)?;
+                let whole = present(self.cx, whole);
                 let old = attribute(self.cx, whole.clone(), attr)?;
-                let is_array = old.array().is_some();
+                // A property may have computed its array, which only its setter can keep.
+                let is_property = whole.ty.is_nominal() && field_named(&whole, attr).is_none();
+                let is_array = old.array().is_some() && !is_property;
                 let new = update(self, old)?;
                 if is_array { Ok(()) } else { assign_attribute(self.cx, whole, attr, new) }
             }

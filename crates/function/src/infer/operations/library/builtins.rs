@@ -14,6 +14,7 @@ use crate::infer::operations::containers::new_container;
 use crate::infer::operations::convert::{
     adapt_literals, as_index, as_number, as_type, convert, force, present, truth, try_type,
 };
+use crate::infer::operations::instances;
 use crate::infer::operations::interpreter::call_python_with;
 use crate::infer::operations::iteration::{
     as_iterable, as_sequence, has_position, is_iterator, known_items, length_of, new_cursor,
@@ -333,6 +334,7 @@ fn isinstance(cx: &mut Context, value: &Operand, classes: Operand) -> Result<Ope
                 }
                 (class, ty) => class == ty,
             }),
+            Type::Static(Static::Opaque(_)) => instances::is_instance(cx, &ty, &class)?,
             Type::Static(Static::TupleClass(class)) => {
                 Some(matches!(&ty, Type::Tuple(Some(own), _) if own == class))
             }

@@ -14,6 +14,7 @@ use crate::infer::operations::convert::{as_element, as_index, as_number, as_type
 use crate::infer::operations::interpreter::call_python;
 use crate::infer::operations::iteration::sample_item;
 use crate::infer::operations::library::take_arguments;
+use crate::infer::operations::structs;
 use crate::infer::operations::text::as_byte_array;
 use crate::rules::unify_all;
 use crate::typed::{Number, Op, Operand, Pure, Word};
@@ -41,6 +42,7 @@ fn kind(ty: &Type) -> &'static str {
         Type::Record(..) => "record",
         Type::Tuple(..) => "tuple",
         Type::Container(container, _) => container.name(),
+        Type::Struct(_) => "struct",
         Type::Range => "range",
         Type::Slice(_) => "slice",
         Type::Optional(_) => "optional",
@@ -55,6 +57,9 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
         return unchecked_view(cx, arguments);
     }
     let given: Vec<_> = arguments.each().map(|operand| operand.clone()).collect();
+    if let Some(result) = structs::intrinsic(cx, name, &given)? {
+        return Ok(result);
+    }
     Ok(match (name, &given[..]) {
         ("kind", [value]) => Operand::string(kind(&value.computed_type())),
         ("layout", [value]) if let Some(array) = value.array() => {

@@ -16,6 +16,7 @@ use crate::infer::operations::attributes::host_attribute;
 use crate::infer::operations::calls::{Arguments, call_function, implementation_of};
 use crate::infer::operations::containers::items::{constrain_by_method, require_item_types};
 use crate::infer::operations::convert::present;
+use crate::infer::operations::instances;
 use crate::infer::operations::library::builtins::builtin;
 use crate::infer::operations::library::intrinsics::intrinsic;
 use crate::infer::operations::library::numpy::numpy_function;
@@ -102,6 +103,9 @@ pub fn try_library(
     if module.has_ufuncs
         && let result @ Some(_) = call_with_keywords(cx, name, &arguments)?
     {
+        return Ok(result);
+    }
+    if let result @ Some(_) = instances::library_call(cx, name, &arguments)? {
         return Ok(result);
     }
     let known = (module.built_in)(cx, function, &mut arguments)?;

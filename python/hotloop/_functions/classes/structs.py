@@ -1,0 +1,99 @@
+"""Answers the extension's questions about nominal types: their kinds, fields and members."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from hotloop._functions import types
+from hotloop._functions.types import StructKind
+from hotloop._hotloop import CompileError, Instance
+
+#: The compiler tells nominal types apart by identity, so equal ones must be one object.
+_CANONICAL: dict[types.Type, types.Type] = {}
+
+
+def canonical(described: types.Type) -> types.Type:
+    return _CANONICAL.setdefault(described, described)
+
+
+def _models() -> Any:
+    """The registry of data models, or None while nothing can have been registered."""
+    return sys.modules.get(f"{__package__}.models")
+
+
+def model_fields(described: types.Type) -> dict[str, types.Type] | None:
+    """Return the members of a type that has a data model."""
+    return _models().fields_of(described) if _models() else None
+
+
+def struct_type(described: Any) -> tuple[types.Type, str, StructKind] | None:
+    """Return the one object for a nominal type, its name in messages, and its kind."""
+    if isinstance(described, types.Struct):
+        return canonical(described), described._title, described._kind
+    if isinstance(described, types.Type) and model_fields(described) is not None:
+        return canonical(described), described.name, StructKind.INLINE
+    return None
+
+
+def struct_fields(described: types.Type) -> list[tuple[str, types.Type]]:
+    is_struct = isinstance(described, types.Struct)
+    return list((described._field_types() if is_struct else model_fields(described) or {}).items())
+
+
+def box(described: types.Type, members: tuple[Any, ...]) -> Any:
+    """Return the object for an inline struct, or for a `pyobject`, which has one member or none."""
+    return _models().to_object(described, members)
+
+
+def adapt(value: Any) -> Any:
+    """Return what the extension should read for an object that has a data model, or else None."""
+    return _models().adapt(value) if _models() else None
+
+
+def member(role: str, name: str, positional: tuple[types.Type, ...]) -> Any:
+    """Return the function that a struct's own class gives for a question of the compiler."""
+    owner = positional[0]
+    if role != "Overload":
+        return owner._member(role, name, positional) if isinstance(owner, types.Struct) else None
+    if name == "builtins.isinstance" and isinstance(positional[-1], types.Opaque):
+        return _instance_check(owner, positional[-1]._value)
+    return None
+
+
+def _instance_check(described: types.Type, cls: Any) -> Any:
+    from hotloop._functions.classes import annotations, members, plain
+
+    if not isinstance(cls, type):
+        return None
+    if (registered := annotations.as_numba_type.try_infer(cls)) is not None:
+        return members.constant(described == registered)
+    own = getattr(described, "_proxy_class", None) or vars(described).get("_python_class")
+    if isinstance(described, types.ClassInstanceType):
+        own = described.class_type.python_class
+    if own is not None:
+        return members.constant(issubclass(own, cls))
+    # Numbers, arrays and containers are instances of no class that compiled code has structs for.
+    is_known = issubclass(cls, Instance) or plain.is_supported(cls)
+    return members.constant(False) if is_known and model_fields(described) is None else None
+
+
+def is_constructible(cls: Any) -> bool:
+    """Whether compiled code can call a class that has no overload."""
+    from hotloop._functions.classes import plain
+
+    is_jitted = isinstance(getattr(cls, "class_type", None), types.ClassType)
+    return is_jitted or plain.is_supported(cls)
+
+
+def constructor(
+    cls: Any, positional: tuple[types.Type, ...], named: Mapping[str, types.Type]
+) -> Any:
+    from hotloop._functions.classes import plain
+
+    if isinstance(getattr(cls, "class_type", None), types.ClassType):
+        return cls.class_type.constructor(len(positional), tuple(named))
+    if plain.is_supported(cls):
+        return plain.constructor(cls, positional, tuple(named.items()))
+    raise CompileError(f"compiled code cannot make an instance of {cls.__name__}")
