@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::mem::offset_of;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use hotloop_ir::limits::MAX_STATEMENTS;
@@ -10,6 +11,7 @@ use hotloop_ir::{
     visit,
 };
 use hotloop_jit::{Code, baseline, loader};
+use hotloop_passes::handover::Regions;
 use hotloop_passes::pipeline::{self, Kind, Options};
 use hotloop_passes::vectorise::Outcome;
 use hotloop_rt::abi::Context;
@@ -100,6 +102,10 @@ pub struct Program {
     request: PerProcess<OnceCell<Ticket>>,
     /// Where its optimised code is cached, if there is a cache.
     key: Option<cache::Key>,
+    /// For each of a function's [`Regions`], the address of its continuation, or zero. The baseline
+    /// code reads these.
+    slots: OnceCell<Box<[AtomicUsize]>>,
+    continuations: OnceCell<Box<Self>>,
 }
 
 impl Program {
@@ -135,6 +141,10 @@ impl Program {
             let racing_loops = pipeline::lower(&mut module, options);
             verify(&module).map(|()| racing_loops).map_err(Error::internal)
         })?;
+        Ok(Self { racing_loops, ..Self::of_lowered(name, module, options)? })
+    }
+
+    fn of_lowered(name: &str, module: Module, options: Options) -> Result<Self> {
         let is_recursive = module.sites.iter().any(|site| site.kind == ErrorKind::Recursion);
         let (mut size, mut has_slots, mut has_lanes) = (0, false, false);
         let mut has_loops = is_recursive;
@@ -157,7 +167,7 @@ impl Program {
             name: name.into(),
             options,
             key,
-            racing_loops,
+            racing_loops: Vec::new(),
             is_recursive,
             has_loops,
             needs_room: is_recursive
@@ -165,12 +175,14 @@ impl Program {
                 || size > if has_lanes { SMALL_VECTOR_PROGRAM } else { SMALL_PROGRAM },
             policy: TierPolicy::new(size),
             module,
-            target,
+            target: options.target,
+            slots: OnceCell::new(),
+            continuations: OnceCell::new(),
             baseline: OnceCell::new(),
             optimised: OnceCell::new(),
             request: PerProcess::new(),
         };
-        if settings.tier != TierSetting::Baseline
+        if !matches!(settings.tier, TierSetting::Baseline | TierSetting::Mixed)
             && let Some(object) = program.key.as_ref().and_then(cache::load)
             && let Ok(code) = program.load(&object)
         {
@@ -209,14 +221,53 @@ impl Program {
             None => {
                 let bindings = &self.module.bindings;
                 let compile =
-                    || baseline::compile(&self.scalar_module(), self.target, &symbols(bindings));
+                    || baseline::compile(&self.baseline_module(), self.target, &symbols(bindings));
                 let code =
                     with_room(value_count(&self.module), compile).map_err(Error::internal)?;
                 announce(&code, &self.name, Tier::Baseline);
+                if settings::get().tier == TierSetting::Mixed {
+                    self.hand_over(true)?;
+                }
                 self.baseline.get_or_init(|| code)
             }
         };
         Ok((code, Tier::Baseline))
+    }
+
+    /// The scalar module, with the tests that let a function's running call change tier.
+    fn baseline_module(&self) -> Module {
+        if self.options.kind != Kind::Function || settings::get().tier == TierSetting::Baseline {
+            return self.scalar_module();
+        }
+        let regions = Regions::of(&self.module);
+        let slots = self.slots.get_or_init(|| (0..regions.count()).map(|_| 0.into()).collect());
+        let mut module = regions.baseline(slots.as_ptr().expose_provenance());
+        pipeline::for_baseline(&mut module, self.options);
+        module
+    }
+
+    /// Asks for the continuations of the baseline code's loops. Once they have come, each call that
+    /// is running it goes on in them.
+    pub(crate) fn hand_over(&self, wait: bool) -> Result<()> {
+        let Some(slots) = self.slots.get().filter(|slots| !slots.is_empty()) else { return Ok(()) };
+        let program = match self.continuations.get() {
+            Some(program) => program,
+            None => {
+                let made = with_room(value_count(&self.module), || {
+                    let module = Regions::of(&self.module).continuations();
+                    Self::of_lowered(&self.name, module, self.options)
+                })?;
+                self.continuations.get_or_init(|| made.into())
+            }
+        };
+        if program.optimised.get().is_none() {
+            program.optimise(wait, &mut || false)?;
+        }
+        for (number, slot) in slots.iter().enumerate() {
+            let address = program.optimised().and_then(|it| it.address(&Regions::export(number)));
+            slot.store(address.map_or(0, <*const u8>::expose_provenance), Ordering::Release);
+        }
+        Ok(())
     }
 
     /// Asks for optimised code if this process has not, and takes it if it has come.

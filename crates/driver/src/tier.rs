@@ -7,7 +7,7 @@
 //! | Code | Its [`Forecast`] | Changes tier |
 //! |---|---|---|
 //! | A kernel | The number of elements | Between calls, and once after its first elements are timed |
-//! | A function | The sizes of its arguments | Between calls, or by starting again if it has no side effects |
+//! | A function | The sizes of its arguments | Between calls, and between the iterations of an outermost loop |
 //! | A Cython module | None: it is built ahead of its calls, in the tier that its recipe names | Never |
 //!
 //! In every case, code that the optimiser fails to deliver stays in the baseline tier
@@ -169,7 +169,7 @@ impl TierPolicy {
     pub(crate) fn step(&self, urgency: Urgency, setting: TierSetting) -> Step {
         match (setting, urgency) {
             (_, Urgency::Always) => Step::Wait,
-            (TierSetting::Baseline, _) => Step::Nothing,
+            (TierSetting::Baseline | TierSetting::Mixed, _) => Step::Nothing,
             (TierSetting::Optimized, _) | (_, Urgency::Now) => Step::Wait,
             (_, Urgency::IfCalledAgain) if !self.was_called.load(Relaxed) => {
                 self.was_called.store(true, Relaxed);

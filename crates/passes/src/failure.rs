@@ -60,8 +60,7 @@ fn reported_words(module: &Module) -> Vec<usize> {
     let (graph, mut words) = (CallGraph::new(module), vec![0; module.functions.len()]);
     for word in 0..FAILURE.len() {
         let needs = |stmt: &Stmt| {
-            matches!(stmt, Stmt::Fail { values, .. } if values.len() >= word)
-                || runs_parallel_loop(stmt)
+            matches!(stmt, Stmt::Fail { values, .. } if values.len() >= word) || calls_entry(stmt)
         };
         for (words, is_needed) in words.iter_mut().zip(graph.reaches(module, needs)) {
             *words += usize::from(is_needed);
@@ -70,8 +69,12 @@ fn reported_words(module: &Module) -> Vec<usize> {
     words
 }
 
-fn runs_parallel_loop(stmt: &Stmt) -> bool {
-    matches!(stmt, Stmt::Call { callee: Callee::Routine(Routine::Parallel), .. })
+/// Whether this runs other code through a routine, which returns the first word of its failure.
+fn calls_entry(stmt: &Stmt) -> bool {
+    matches!(
+        stmt,
+        Stmt::Call { callee: Callee::Routine(Routine::Parallel | Routine::HandOver), .. }
+    )
 }
 
 /// Whether a failure can start inside `block`.
@@ -198,7 +201,7 @@ impl Rewriter<'_> {
                 let failed = builder.compare_with(CompareOp::Ne, failure[0], 0);
                 builder.when(failed, |builder| handler.raise(builder, &failure));
             }
-            Stmt::Call { ref results, .. } if runs_parallel_loop(&stmt) => {
+            Stmt::Call { ref results, .. } if calls_entry(&stmt) => {
                 let site = results[0];
                 builder.push(stmt);
                 let failed = builder.compare_with(CompareOp::Ne, site, 0);

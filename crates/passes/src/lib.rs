@@ -13,11 +13,13 @@
 //! | bail out | To leave an optimised copy before the iteration has had an effect, so that a more general loop can run that iteration and the rest |
 //! | fast | Of a float operation: the user allows it to be fused, reordered or approximated |
 
+mod captures;
 mod control;
 mod copy;
 pub mod cost;
 pub mod coverage;
 pub mod failure;
+pub mod handover;
 pub mod hoist;
 pub mod inline;
 pub mod legalise;

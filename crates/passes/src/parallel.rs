@@ -20,13 +20,14 @@
 //! `k % ACCUMULATORS`, so that it can run in lanes. The accumulators are then folded pairwise, and so
 //! are the chunks' totals of such a sum.
 
-use hotloop_ir::visit::{any, walk, walk_mut};
+use hotloop_ir::visit::{any, walk_mut};
 use hotloop_ir::{
     BinaryOp, Block, Builder, CompareOp, Expr, For, Function, Label, Linkage, Local, Module,
     ReduceOp, Routine, Scalar, Schedule, Span, Stmt, Value,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use crate::captures::{Captures, Constants, store_all, word};
 use crate::control::{element, rewrite_block};
 use crate::copy::Renaming;
 use crate::{cost, poll, races};
@@ -49,9 +50,9 @@ pub fn lower(module: &mut Module, flattens: bool) -> Vec<Span> {
         let is_concerned = |stmt: &Stmt| matches!(stmt, Stmt::Reduce(..)) || is_parallel(stmt);
         if any(&function.body, &mut |stmt| is_concerned(stmt)) {
             let (builder, body) = Builder::resume(std::mem::take(function));
-            let (rematerialised, in_order) =
-                (FxHashMap::default(), races.in_order.remove(&index).unwrap_or_default());
-            let mut outliner = Outliner { module, builder, flattens, rematerialised, in_order };
+            let (constants, in_order) =
+                (Constants::default(), races.in_order.remove(&index).unwrap_or_default());
+            let mut outliner = Outliner { module, builder, flattens, constants, in_order };
             outliner.block(body);
             module.functions[index] = outliner.builder.finish();
         }
@@ -77,35 +78,6 @@ fn update_at(builder: &mut Builder, op: ReduceOp, address: Value, value: Value) 
     builder.store(address, total);
 }
 
-/// What a loop's body takes from around it.
-#[derive(Default)]
-struct Captures {
-    values: Vec<Value>,
-    locals: Vec<Local>,
-    reductions: Vec<(ReduceOp, Local)>,
-}
-
-impl Captures {
-    fn of(counted: &For) -> Self {
-        let mut found = Self::default();
-        let mut values = FxHashSet::from_iter([counted.index]);
-        let mut locals = FxHashSet::default();
-        walk(&counted.body, &mut |stmt| {
-            stmt.operands(|value| found.values.extend(values.insert(*value).then_some(*value)));
-            stmt.definitions(|value| _ = values.insert(*value));
-            match *stmt {
-                Stmt::Var(local, _) => _ = locals.insert(local),
-                Stmt::Let(_, Expr::Get(local)) if locals.insert(local) => found.locals.push(local),
-                Stmt::Reduce(op, local, _) if locals.insert(local) => {
-                    found.reductions.push((op, local))
-                }
-                _ => {}
-            }
-        });
-        found
-    }
-}
-
 /// How the iterations of a loop with reductions are cut up.
 #[derive(Clone, Copy)]
 struct Chunks {
@@ -125,8 +97,7 @@ struct Outliner<'a> {
     module: &'a mut Module,
     builder: Builder,
     flattens: bool,
-    /// The values that a task computes again and need not be passed: constants and the context.
-    rematerialised: FxHashMap<Value, Expr>,
+    constants: Constants,
     /// The conditions under which some loops must run in order.
     in_order: FxHashMap<Label, Value>,
 }
@@ -144,13 +115,7 @@ impl Outliner<'_> {
                 }
                 Stmt::Reduce(op, local, value) => update(&mut self.builder, op, local, value),
                 _ => {
-                    if let Stmt::Let(value, expr) = &stmt {
-                        let mut is_constant = expr.is_pure();
-                        expr.operands(|operand| {
-                            is_constant &= self.rematerialised.contains_key(operand)
-                        });
-                        self.rematerialised.extend(is_constant.then(|| (*value, expr.clone())));
-                    }
+                    self.constants.note(&stmt);
                     for inner in stmt.blocks_mut() {
                         self.builder.open();
                         self.block(std::mem::take(inner));
@@ -171,7 +136,8 @@ impl Outliner<'_> {
                 _ => {}
             });
         }
-        let (captures, cost) = (Captures::of(&counted), cost::of_block(&counted.body));
+        let (captures, cost) =
+            (Captures::of(&counted.body, Some(counted.index)), cost::of_block(&counted.body));
         let is_simple = !cost.is_open_ended;
         let builder = &mut self.builder;
         let count = builder.sub(counted.end, counted.start);
@@ -196,7 +162,7 @@ impl Outliner<'_> {
             operations = builder.select(*condition, in_order, operations);
         }
         let name = format!("{}.task{}", builder.function.name, self.module.functions.len());
-        let mut task = TaskBuilder::new(name, &mut self.builder, &self.rematerialised);
+        let mut task = TaskBuilder::new(name, &mut self.builder, &self.constants);
         task.body(&counted, &captures, count, chunks, is_simple);
         let (task, passed) = (task.builder.finish(), task.passed);
         self.call(task, &passed, units, operations);
@@ -223,10 +189,7 @@ impl Outliner<'_> {
         let (task, cancelled) = (self.module.add_function(task), poll::cancellation(self.module));
         let builder = &mut self.builder;
         let frame = builder.slot(8 * passed.len().max(1) as u32);
-        for (offset, value) in (0..).step_by(8).zip(passed) {
-            let address = builder.offset_by(frame, offset);
-            builder.store(address, *value);
-        }
+        store_all(builder, frame, 0, passed);
         let context = builder.emit(Scalar::Ptr, Expr::Context);
         let task = builder.emit(Scalar::Ptr, Expr::FunctionAddress(task));
         let cancelled = builder.index(cancelled.index() as i64 + 1);
@@ -245,7 +208,7 @@ fn divide_up(builder: &mut Builder, count: Value, divisor: i64) -> Value {
 struct TaskBuilder<'a> {
     builder: Builder,
     caller: &'a mut Builder,
-    rematerialised: &'a FxHashMap<Value, Expr>,
+    constants: &'a Constants,
     renaming: Renaming,
     frame: Value,
     units: (Value, Value),
@@ -254,17 +217,13 @@ struct TaskBuilder<'a> {
 }
 
 impl<'a> TaskBuilder<'a> {
-    fn new(
-        name: String,
-        caller: &'a mut Builder,
-        rematerialised: &'a FxHashMap<Value, Expr>,
-    ) -> Self {
+    fn new(name: String, caller: &'a mut Builder, constants: &'a Constants) -> Self {
         let mut builder = Builder::new(name);
         (builder.function.linkage, builder.function.has_constant_frame) = (Linkage::Entry, true);
         let frame = builder.parameter(Scalar::Ptr);
         let units = (builder.parameter(Scalar::I64), builder.parameter(Scalar::I64));
         let (renaming, passed) = Default::default();
-        Self { builder, caller, rematerialised, renaming, frame, units, passed }
+        Self { builder, caller, constants, renaming, frame, units, passed }
     }
 
     /// The task's name for a value of the caller's.
@@ -273,11 +232,11 @@ impl<'a> TaskBuilder<'a> {
             return *known;
         }
         let ty = self.caller.type_of(value);
-        let own = if let Some(mut expr) = self.rematerialised.get(&value).cloned() {
+        let own = if let Some(mut expr) = self.constants.get(value).cloned() {
             expr.operands_mut(|operand| *operand = self.capture(*operand));
             self.builder.emit(ty, expr)
         } else {
-            let address = self.builder.offset_by(self.frame, 8 * self.passed.len() as i64);
+            let address = word(&mut self.builder, self.frame, self.passed.len());
             self.passed.push(value);
             self.builder.load(ty, address)
         };

@@ -210,17 +210,6 @@ def test_only_large_calls_wait_for_optimized_code():
     assert tier_of(lambda n: n + 1, 10**9) == "baseline"
 
 
-def test_a_long_call_with_no_effects_begins_again_in_optimized_code():
-    @hl.njit
-    def spin(seed):
-        for _ in range(200_000_000):
-            seed = seed * 3 + 1
-        return seed
-
-    assert spin(1) % 2**64 == (3 * pow(3, 200_000_000, 2**65) - 1) // 2 % 2**64
-    assert "tier: optimized" in str(spin.explain(1))
-
-
 def test_explain():
     @hl.njit
     def smooth(a, out):

@@ -27,8 +27,6 @@ pub struct Effects {
     /// It takes the GIL, on whichever thread it runs.
     pub calls_python: bool,
     pub is_parallel: bool,
-    /// Nothing but its result shows that it ran, so a call can be abandoned and begun again.
-    pub(super) is_pure: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -64,7 +62,6 @@ impl Effects {
             foreign_calls: *foreign_calls,
             calls_python: code.calls_python,
             is_parallel: code.has_parallel_loops,
-            is_pure: code.is_self_contained() && !takes(is_mutable),
         }
     }
 

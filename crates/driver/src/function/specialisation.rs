@@ -161,7 +161,7 @@ impl Specialisation {
     }
 
     /// Chooses the tier and runs. A baseline run that turns out long asks for optimised code, and
-    /// starts again in that if it has no side effects.
+    /// then for the continuations in which it goes on.
     ///
     /// # Safety
     /// `frame` is as [`Self::run`] needs it.
@@ -177,25 +177,23 @@ impl Specialisation {
             // SAFETY: as for `call`.
             return Ok(unsafe { self.run(code, frame, should_stop) });
         }
-        let (mut timer, mut restart) = (BaselineTimer::start(), None);
-        let mut should_abandon = || {
-            if should_stop() {
-                return true;
+        let mut timer = BaselineTimer::start();
+        let mut poll = || {
+            // After an error here the call goes on as it is, and the next one reports it.
+            if timer.is_due()
+                && self
+                    .program
+                    .code(Urgency::Soon, &mut || false)
+                    .is_ok_and(|it| it.1 == Tier::Optimised)
+            {
+                _ = self.program.hand_over(false);
             }
-            if timer.is_due() {
-                _ = self.program.code(Urgency::Soon, &mut || false);
-                restart = self.program.optimised().filter(|_| self.effects.is_pure);
-            }
-            restart.is_some()
+            should_stop()
         };
         // SAFETY: as for `call`.
-        let outcome = unsafe { self.run(code, frame, &mut should_abandon) };
+        let outcome = unsafe { self.run(code, frame, &mut poll) };
         self.program.policy.record_call(timer.elapsed());
-        Ok(match (restart, outcome) {
-            // SAFETY: as for `call`; the abandoned run wrote nothing to the arguments.
-            (Some(code), Err(Stop::Cancelled)) => unsafe { self.run(code, frame, should_stop) },
-            _ => outcome,
-        })
+        Ok(outcome)
     }
 
     pub(super) fn code(

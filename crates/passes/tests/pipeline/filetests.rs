@@ -52,6 +52,8 @@ fn apply(pass: &str, module: &mut Module, target: &'static Target) -> Vec<String
         "dead_cycles" => module.functions.iter_mut().for_each(simplify::remove_dead_cycles),
         "failure" => failure::lower(module),
         "fuel" => poll::fuel::expand(module),
+        "continuations" => *module = hotloop_passes::handover::Regions::of(module).continuations(),
+        "handover" => *module = hotloop_passes::handover::Regions::of(module).baseline(4096),
         "hoist" => hoist::run(module),
         "inline" => inline::run(module, Inlining::BySize),
         "legalise" => legalise::run(module, target),
