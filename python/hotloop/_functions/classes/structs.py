@@ -44,12 +44,23 @@ def struct_fields(described: types.Type) -> list[tuple[str, types.Type]]:
 
 def box(described: types.Type, members: tuple[Any, ...]) -> Any:
     """Return the object for an inline struct, or for a `pyobject`, which has one member or none."""
+    if isinstance(described, types.Struct) and hasattr(described, "_to_object"):
+        return described._to_object(members)
     return _models().to_object(described, members)
 
 
 def adapt(value: Any) -> Any:
-    """Return what the extension should read for an object that has a data model, or else None."""
-    return _models().adapt(value) if _models() else None
+    """Return what the extension should read for an object that has a data model, or else None.
+
+    SciPy's sparse matrices have one of hotloop's, unless a library has registered its own.
+    """
+    adapted = _models().adapt(value) if _models() else None
+    is_sparse = getattr(sys.modules.get("scipy.sparse"), "issparse", None)
+    if adapted is None and is_sparse and is_sparse(value):
+        from hotloop._functions.classes import sparse
+
+        return sparse.adapt(value)
+    return adapted
 
 
 def member(role: str, name: str, positional: tuple[types.Type, ...]) -> Any:
