@@ -10,9 +10,11 @@ from hotloop._functions.definition import JITABLE as _JITABLE
 from hotloop._functions.definition import Definition as _Definition
 from hotloop._functions.definition import check_options as _check_options
 from hotloop._functions.dispatcher import Dispatcher as _Dispatcher
+from hotloop._functions.intrinsic import intrinsic
 
 __all__ = [
     "get_cython_function_address",
+    "intrinsic",
     "is_jitted",
     "overload",
     "overload_attribute",

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use hotloop_ir::{FunctionId, MAX_FAILURE_VALUES, Module, Scalar, SiteId, Sources};
+use hotloop_ir::{FunctionId, LineTable, MAX_FAILURE_VALUES, Module, Scalar, SiteId, Sources};
 
 use super::types::{Static, Type};
 
@@ -69,6 +69,11 @@ pub type Answer<T> = Result<T, String>;
 
 pub trait Host {
     fn definition(&mut self, function: Handle) -> Answer<Definition>;
+
+    /// The lines that the text of a definition stands for, if it has been decompiled.
+    fn line_table(&mut self, _function: Handle) -> Option<LineTable> {
+        None
+    }
 
     /// The values of a function's globals, as its variant for these arguments sees them. `caller`
     /// is the answer that was given for the function that calls it.

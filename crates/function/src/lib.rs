@@ -26,6 +26,7 @@ mod types;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use hotloop_ir::LineTable;
 use hotloop_ir::Sources;
 
 pub use host::{

@@ -35,7 +35,12 @@ impl Span {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sources {
     texts: Vec<(String, Arc<str>)>,
+    line_tables: Vec<(SourceId, LineTable)>,
 }
+
+/// For a text that stands in for a file: bytes of the text in ascending order, each with the line
+/// of the file that the text stands for from there on.
+pub type LineTable = Arc<[(u32, u32)]>;
 
 impl Sources {
     /// Adds a text, dropping a byte-order mark and turning every line ending into `\n`.
@@ -48,6 +53,11 @@ impl Sources {
     pub fn share(&mut self, name: impl Into<String>, text: Arc<str>) -> SourceId {
         self.texts.push((name.into(), text));
         SourceId::new(self.texts.len() - 1)
+    }
+
+    /// Gives a text the line numbers of the file that it stands in for.
+    pub fn renumber(&mut self, source: SourceId, lines: LineTable) {
+        self.line_tables.push((source, lines));
     }
 
     pub fn name(&self, source: SourceId) -> &str {
@@ -69,8 +79,14 @@ impl Sources {
 
     /// The number, from 1, of the line on which `span` starts.
     pub fn line_number(&self, span: Span) -> usize {
-        let before = &self.text(span.source)[..self.line_range(span).start];
-        before.matches('\n').count() + 1
+        let table = self.line_tables.iter().find(|table| table.0 == span.source);
+        let entry = table.and_then(|table| table.1.iter().rfind(|entry| entry.0 <= span.start));
+        entry.map_or_else(|| self.up_to_line(span).matches('\n').count() + 1, |it| it.1 as usize)
+    }
+
+    /// The text up to the end of the line on which `span` starts.
+    pub fn up_to_line(&self, span: Span) -> &str {
+        &self.text(span.source)[..self.line_range(span).end]
     }
 
     /// The line on which `span` starts.

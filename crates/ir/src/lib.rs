@@ -43,7 +43,7 @@ pub mod visit;
 
 pub use builder::Builder;
 pub use calls::CallGraph;
-pub use diagnostic::{Diagnostic, SourceId, Sources, Span};
+pub use diagnostic::{Diagnostic, LineTable, SourceId, Sources, Span};
 pub use dtype::{DType, DTypeKind};
 pub use function::{
     Block, Callee, Expr, For, Function, Label, Linkage, Local, Schedule, Stmt, Value,

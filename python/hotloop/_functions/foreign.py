@@ -90,9 +90,14 @@ def _inside(parameter: types.Type) -> types.Type:
         raise TypeError(f"a cfunc cannot take {parameter}; take a types.CPointer and use carray")
     if not isinstance(parameter, types.CPointer):
         return parameter
-    target = parameter.dtype
-    element = uint64 if isinstance(target, types.CPointer) else target
-    return types.Array(uint8 if element == types.none else element, 1, "C")
+    return types.Array(pointee(parameter), 1, "C")
+
+
+def pointee(pointer: types.CPointer) -> types.Type:
+    """Return the element type of the array that compiled code sees in place of a pointer."""
+    if isinstance(pointer.dtype, types.CPointer):
+        return uint64
+    return uint8 if pointer.dtype == types.none else pointer.dtype
 
 
 def _c_type(part: Any) -> Any:

@@ -64,6 +64,9 @@ def add_member(name: str, overload: Overload) -> None:
 
 
 def _overloads_of(callee: types.Static) -> list[Overload]:
+    if issubclass(type(callee._value), Overload):
+        # An intrinsic is its own overload.
+        return [callee._value]
     key: int | str = id(callee._value)
     if isinstance(callee, types.Library) and _OVERLOADS:
         receiver, _, name = callee._value.partition(".")

@@ -26,7 +26,7 @@ class Version:
     def __init__(self, file: str, text: str, lines: Sequence[tuple[int, int]] = ()) -> None:
         """`lines` gives bytes of a decompiled text the lines that they stand for in the file."""
         self.file, self.text, self.data = file, text, text.encode()
-        self.shared = SourceText(_printable(file), text)
+        self.shared = SourceText(_printable(file), text, lines)
         self.is_decompiled = bool(lines)
         #: The byte at which each line starts.
         self.starts = list(accumulate(map(len, self.data.splitlines(keepends=True)), initial=0))
@@ -106,8 +106,7 @@ def find(function: FunctionType, is_library: bool = False) -> Source:
     except decompiler.Unrecoverable as error:
         raise refusal or _not_found(function, str(error), error.line) from None
     # What is left of `assert` and `__debug__` in bytecode holds at every level of `-O`.
-    padding = "\n" * (code.co_firstlineno - 1)
-    return Source(Version(code.co_filename, padding + text, lines), len(padding), code, 0)
+    return Source(Version(code.co_filename, text, lines), 0, code, 0)
 
 
 def remember(file: str, text: str) -> Version:
@@ -171,9 +170,9 @@ def _not_found(function: FunctionType, reason: str, line: int | None) -> Compile
     )
 
 
-def locate(file: str, text: str, number: int) -> tuple[bytes, str]:
-    """Return the path and the name of the function that a traceback gives for a line."""
-    path, lines = os.fsencode(_REAL_NAMES.get(file, file)), text.split("\n")[:number]
+def locate(file: str, text: str) -> tuple[bytes, str]:
+    """Return the path and the name of the function that a traceback gives for the last line."""
+    path, lines = os.fsencode(_REAL_NAMES.get(file, file)), text.split("\n")
     depth = len(lines[-1]) + 1
     for line in reversed(lines):
         words = line.lstrip()

@@ -146,6 +146,22 @@ def leading_zeros(x: Number) -> Number:
     """How many bits lie above an integer's highest set bit."""
 
 
+def operation(name: Const, *operands: Number) -> Number:
+    """A unary or binary operation of the IR, by its name there, in the first operand's dtype."""
+
+
+def atomic(name: Const, a: Array, *operands: Number) -> Number:
+    """Change the first element by an atomic operation of the IR, and return what it was."""
+
+
+def prefetch(a: Array) -> None:
+    """Say that the first element will soon be read. It need not exist."""
+
+
+def at_address(address: Number) -> Array:
+    """The byte at an address, as an array with no dimensions, from which `view` can start."""
+
+
 def fma(a: Number, b: Number, c: Number) -> Number:
     """`a * b + c`, rounded once."""
 

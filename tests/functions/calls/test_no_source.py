@@ -7,6 +7,7 @@ import pickle
 import runpy
 import subprocess
 import sys
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,16 @@ def test_branches_that_end_alike_keep_their_own_types():
 def test_standard_input():
     text = "import hotloop as hl\nprint(hl.njit(lambda x: x + 1)(2))"
     assert subprocess.check_output([sys.executable], input=text, text=True) == "3\n"
+
+
+def test_messages_and_tracebacks_have_the_lines_of_the_code():
+    text = "\n" * 20 + "def f(x, y):\n if x: x += 1; x += 2\n\n if (x > 5 or\n  y // x): pass\n"
+    with pytest.raises(ZeroDivisionError) as caught:
+        hl.njit(made(text, file="gone.py"))(0, 1)
+    last = traceback.extract_tb(caught.tb)[-1]
+    assert (last.filename, last.name, last.lineno) == ("gone.py", "f", 25)
+    with pytest.raises(hl.CompileError, match=r"gone\.py:25:[^$]*25 \|.*y // x"):
+        hl.njit(made(text, file="gone.py"))(1, (1, 2))
 
 
 @pytest.mark.parametrize(

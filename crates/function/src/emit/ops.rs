@@ -91,6 +91,24 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
         }
         Op::MayOverlap => return vec![arrays::may_overlap(builder, &operands[0], &operands[1])],
         Op::Address => return vec![builder.convert(words[1], Scalar::U64)],
+        Op::AtAddress => {
+            // As with a C function, nothing says what it reaches.
+            code.output.foreign_calls.plain = true;
+            let data = builder.convert(words[0], Scalar::Ptr);
+            return vec![code.address(0), data];
+        }
+        Op::Atomic(op) => {
+            let old = builder.function.new_value(result.scalars()[0]);
+            let values = operands[1..].iter().map(|it| it.1[0]).collect();
+            builder.push(Stmt::Atomic {
+                result: old,
+                op: *op,
+                address: words[1],
+                operands: values,
+            });
+            return vec![old];
+        }
+        Op::Prefetch => builder.push(Stmt::Prefetch(words[1])),
         Op::Allocation => return arrays::allocation(builder, words[0]),
         Op::ThreadState => {
             let data = builder.routine_result(Routine::ThreadState, &[]);

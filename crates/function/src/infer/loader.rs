@@ -65,6 +65,9 @@ impl Loader {
         };
         let file = self.files.iter().find(is_same).map(|file| file.1).unwrap_or_else(|| {
             let id = self.sources.share(&definition.file, definition.text.clone());
+            if let Some(lines) = host.line_table(handle) {
+                self.sources.renumber(id, lines);
+            }
             self.files.push((definition.text.clone(), id));
             id
         });

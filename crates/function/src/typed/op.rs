@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hotloop_ir::{Effect, ErrorKind, Routine};
+use hotloop_ir::{AtomicOp, Effect, ErrorKind, Routine};
 
 use super::Generator;
 use super::{FunctionId, Local, Pure};
@@ -61,6 +61,12 @@ pub enum Op {
     MayOverlap,
     /// `array`: the address of its first element, as `uint64`.
     Address,
+    /// `address`: a view with no dimensions and no owner, of memory that may be anyone's.
+    AtAddress,
+    /// `view, numbers...`: changes the first element indivisibly, and gives what it was.
+    Atomic(AtomicOp),
+    /// `view`: says that the first element will soon be read.
+    Prefetch,
     /// `array`: the addresses at which its heap block starts and ends.
     Allocation,
     /// This thread's array of words, for the state of random numbers.

@@ -34,7 +34,7 @@ pub fn to_python(py: Python<'_>, failure: &Failure) -> PyErr {
     };
     super::read::collect(py);
     let Some(span) = site.span else { return error };
-    let (text, line) = (sources.text(span.source), sources.line_number(span));
+    let (text, line) = (sources.up_to_line(span), sources.line_number(span));
     match frame(py, sources.name(span.source), text, line) {
         Ok(frame) => {
             error.restore(py);
@@ -59,10 +59,10 @@ fn raised(py: Python<'_>, raise: &Raise, values: [i64; 2]) -> PyResult<PyErr> {
     Ok(PyErr::from_value(types::static_value(py, &raise.class)?.call1(arguments)?))
 }
 
-/// A frame that stands at a line of a file, for a traceback.
+/// A frame that stands at a line of a file, for a traceback. `text` ends with that line.
 fn frame<'py>(py: Python<'py>, file: &str, text: &str, line: usize) -> PyResult<Bound<'py, PyAny>> {
     let (file, function): (Vec<u8>, String) =
-        helper(py, "locate")?.call1((file, text, line))?.extract()?;
+        helper(py, "locate")?.call1((file, text))?.extract()?;
     let (file, function, globals) = (CString::new(file)?, CString::new(function)?, PyDict::new(py));
     // SAFETY: the GIL is held, the strings end in a NUL, and the frame takes its own references.
     unsafe {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use hotloop_driver::function::{
-    Answer, Constant, Definition, Handle, Host, Options, Static, Type, TypeCode,
+    Answer, Constant, Definition, Handle, Host, LineTable, Options, Static, Type, TypeCode,
 };
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
@@ -22,6 +22,7 @@ pub struct Interpreter<'py> {
     /// The objects that the code refers to, which must live as long as it does.
     kept: Bound<'py, PyDict>,
     definitions: HashMap<Handle, Definition>,
+    line_tables: HashMap<Handle, LineTable>,
     /// By the address of the object, so that one value is one constant however often it is named.
     constants: HashMap<usize, Constant>,
     evaluated: Vec<(String, Vec<Constant>, Constant)>,
@@ -55,6 +56,7 @@ impl<'py> Interpreter<'py> {
             variants: PyDict::new(kept.py()),
             kept,
             definitions: HashMap::new(),
+            line_tables: HashMap::new(),
             constants: HashMap::new(),
             evaluated: Vec::new(),
             interruption,
@@ -132,6 +134,7 @@ impl<'py> Interpreter<'py> {
         let source = definition.getattr("source")?;
         let shared = source.getattr("shared")?.cast_into::<SourceText>()?;
         let (file, text) = (shared.get().file.clone(), shared.get().text.clone());
+        self.line_tables.extend(shared.get().lines.clone().map(|lines| (function, lines)));
         let offset = source.getattr("offset")?.extract()?;
         let has_asserts = source.getattr("has_asserts")?.is_truthy()?;
         let named = |name| -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
@@ -169,6 +172,10 @@ impl<'py> Interpreter<'py> {
 }
 
 impl Host for Interpreter<'_> {
+    fn line_table(&mut self, function: Handle) -> Option<LineTable> {
+        self.line_tables.get(&function).cloned()
+    }
+
     fn definition(&mut self, function: Handle) -> Answer<Definition> {
         if !self.definitions.contains_key(&function) {
             let definition = self.answer(|host| host.load_definition(function))?;

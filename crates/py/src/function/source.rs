@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hotloop_driver::function::extent;
+use hotloop_driver::function::{LineTable, extent};
 use hotloop_rt::system::stack;
 use pyo3::prelude::*;
 
@@ -14,13 +14,15 @@ pub struct SourceText {
     pub file: String,
     /// It has no byte-order mark, and only `\n` ends its lines.
     pub text: Arc<str>,
+    /// A decompiled text has these.
+    pub lines: Option<LineTable>,
 }
 
 #[pymethods]
 impl SourceText {
     #[new]
-    fn new(file: String, text: &str) -> Self {
-        Self { file, text: text.into() }
+    fn new(file: String, text: &str, lines: Vec<(u32, u32)>) -> Self {
+        Self { file, text: text.into(), lines: (!lines.is_empty()).then(|| lines.into()) }
     }
 
     /// The text that the compiler would read for the function that starts at this byte.

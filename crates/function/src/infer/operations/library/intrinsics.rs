@@ -13,6 +13,7 @@ use crate::infer::operations::containers::{new_cells, new_container};
 use crate::infer::operations::convert::{as_element, as_index, as_number, as_type, convert, force};
 use crate::infer::operations::interpreter::call_python;
 use crate::infer::operations::iteration::sample_item;
+use crate::infer::operations::library::machine::machine_intrinsic;
 use crate::infer::operations::library::take_arguments;
 use crate::infer::operations::structs;
 use crate::infer::operations::text::as_byte_array;
@@ -58,6 +59,9 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
     }
     let given: Vec<_> = arguments.each().map(|operand| operand.clone()).collect();
     if let Some(result) = structs::intrinsic(cx, name, &given)? {
+        return Ok(result);
+    }
+    if let Some(result) = machine_intrinsic(cx, name, &given)? {
         return Ok(result);
     }
     Ok(match (name, &given[..]) {

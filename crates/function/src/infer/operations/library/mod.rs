@@ -3,6 +3,7 @@
 
 mod builtins;
 mod intrinsics;
+mod machine;
 mod numpy;
 mod ufunc_keywords;
 mod ufuncs;
