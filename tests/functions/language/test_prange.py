@@ -133,6 +133,25 @@ def one_list_may_be_in_every_slot(n):
     return np.array(rows[0])
 
 
+@hl.njit
+def negative_positions(a):
+    found = []
+    if a.dtype.kind == "i":
+        found.extend(np.flatnonzero(a < 0))
+    return a.sum(), found
+
+
+@program((np.full((3000, 2), -1),), (np.ones((3, 2)),), parallel=True)
+def iterations_that_may_add_to_a_list_or_a_dict_from_outside_run_in_order(a):
+    totals, positions = [], {}
+    for i in prange(len(a)):
+        total, found = negative_positions(a[i])
+        totals.append(total + i)
+        if len(found) > 0:
+            positions[i] = np.array(found)
+    return totals, list(positions)
+
+
 test_programs = program.test()
 
 

@@ -182,18 +182,6 @@ def last_value(a):
     return last  # here
 
 
-@hl.njit
-def add_to(items, x):
-    items.append(x)
-
-
-@refused("would race to resize this list")
-def race_on_a_list(a):
-    items = [0.0]
-    for i in prange(len(a)):
-        add_to(items, a[i])  # here
-
-
 @refused("cannot change its size in place")
 def append_to_an_array(a):
     a.append(1.0)  # here

@@ -10,7 +10,6 @@ use std::rc::Rc;
 use hotloop_syntax::ast::NodeId;
 
 use crate::infer::context::Context;
-use crate::infer::error::{Result, refuse};
 use crate::infer::loader::Source;
 use crate::typed::{Operand, Origin, Strength};
 use crate::{Internal, Type};
@@ -69,21 +68,18 @@ fn shared_stores(operand: &Operand) -> Vec<&Type> {
 }
 
 /// `container` may also be a tuple that has some.
-pub fn note_resize(cx: &mut Context, container: &Operand) -> Result<()> {
-    if container.origin == Origin::Shared && cx.is_parallel {
-        refuse!(cx, "the iterations of a prange loop would race to resize this {}", container.ty;
-            "fill an array, or a list that has its length already, or use range"
-        );
-    }
+pub fn note_resize(cx: &mut Context, container: &Operand) {
     cx.effects.resizes_arguments |= container.origin == Origin::Shared;
-    match (container.origin, &container.ty) {
+    // Other iterations of a parallel loop can reach what is shared, so the loop must run in order.
+    let is_contended = container.origin == Origin::Shared && cx.is_parallel;
+    let origin = if is_contended { Origin::Unknown } else { container.origin };
+    match (origin, &container.ty) {
         (Origin::Unknown, Type::Container(..)) => cx.effects.note_resized(&container.ty),
         (Origin::Unknown, _) => {
             shared_stores(container).into_iter().for_each(|ty| cx.effects.note_resized(ty))
         }
         _ => {}
     }
-    Ok(())
 }
 
 /// Says that an item of a container or of cells is replaced here.
@@ -101,7 +97,7 @@ pub fn note_changes(
     callee: &Rc<Source>,
     effects: &Effects,
     arguments: &[Operand],
-) -> Result<()> {
+) {
     // A function's effects on its own arguments cover those of a call of itself.
     let is_unknown =
         effects.is_provisional && (cx.is_parallel || callee.scope.id != cx.source().scope.id);
@@ -127,8 +123,8 @@ pub fn note_changes(
             note_replaced(cx, store);
         }
     }
-    let mut resized = containers.into_iter().filter(|_| effects.resizes_arguments);
-    resized.try_for_each(|container| note_resize(cx, container))
+    let resized = containers.into_iter().filter(|_| effects.resizes_arguments);
+    resized.for_each(|container| note_resize(cx, container));
 }
 
 /// Notes a write to an array, which may change what an earlier operand reads.

@@ -127,6 +127,9 @@ pub struct Variants<'h> {
     /// The keys of `instances`, oldest first.
     history: Vec<Variant>,
     steps: usize,
+    /// Whether a caller has needed the item type of a list that its callee left empty. Callees
+    /// then give such lists a type themselves.
+    closes_results: bool,
 }
 
 impl<'h> Variants<'h> {
@@ -145,6 +148,7 @@ impl<'h> Variants<'h> {
             instances,
             history,
             steps,
+            closes_results: false,
         }
     }
 
@@ -182,9 +186,10 @@ impl<'h> Variants<'h> {
     /// The variant that the interpreter calls.
     pub fn entry(&mut self, source: &Rc<Source>, variant: &Variant) -> Result<Instance> {
         loop {
-            let instance = self.instance(source, variant.clone())?;
-            if !std::mem::take(&mut self.widened_items.is_stale) {
-                return Ok(instance);
+            match self.instance(source, variant.clone()) {
+                Err(Error::Undetermined(_)) if !self.closes_results => self.closes_results = true,
+                Ok(_) if std::mem::take(&mut self.widened_items.is_stale) => {}
+                outcome => return outcome,
             }
             self.forget_since(0);
         }
@@ -267,8 +272,11 @@ impl<'h> Variants<'h> {
                 continue;
             }
             let is_stuck = match &outcome {
-                // A function that others call may return an empty list for them to fill.
-                Ok(_) => depth == 0 && result.as_ref().is_some_and(Type::is_open),
+                // An empty list that is returned can take its type from what it meets in the caller.
+                Ok(_) => {
+                    let closes = self.closes_results && !source.definition.options.is_library;
+                    (depth == 0 || closes) && result.as_ref().is_some_and(Type::is_open)
+                }
                 // Do not default a captured variable's type: the enclosing function may constrain
                 // it.
                 Err(_) if variant.arguments.iter().any(|ty| has_cell(ty) && ty.is_open()) => false,

@@ -198,7 +198,7 @@ pub fn call_instance(
     if instance.effects.writes {
         note_write(cx, Operand::tuple(arguments).origin);
     }
-    note_changes(cx, source, &instance.effects, arguments)?;
+    note_changes(cx, source, &instance.effects, arguments);
     Ok(instance)
 }
 

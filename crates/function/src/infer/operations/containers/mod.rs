@@ -70,7 +70,8 @@ pub fn assign_field(
     let (name, ty) = find_field(cx, container, name)?;
     let value = convert(cx, value, &ty)?;
     cx.run(Op::SetField(name), [container.clone(), value]);
-    note_resize(cx, container)
+    note_resize(cx, container);
+    Ok(())
 }
 
 /// Adds an item, or a key and a value.
