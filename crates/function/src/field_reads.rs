@@ -5,8 +5,8 @@
 //! can tell where that cannot happen. There it does three things.
 //!
 //! - A read borrows its owners if the rest of its statement leaves the field alone.
-//! - A variable counts no references if all its values come from parameters, through fields that the
-//!   function leaves alone. So `node = node.next` is one load.
+//! - A variable counts no references if all its values come from parameters, through fields and
+//!   lists that the function leaves alone. So `node = node.next` is one load.
 //! - A read moves out of a loop that leaves the field alone. The loop's stores to arrays cannot then
 //!   be mistaken for stores to the field, which lets it run in lanes.
 //!
@@ -28,6 +28,8 @@ use crate::{Type, with_room};
 #[derive(Clone, Default, PartialEq)]
 struct Assigned {
     fields: FxHashSet<(Type, usize)>,
+    /// The types of the containers and cells in which it may replace an owner.
+    stores: FxHashSet<Type>,
     /// Whether it runs code that may assign any.
     is_unknown: bool,
     /// Whether it lets its consumer run, which may too.
@@ -42,8 +44,15 @@ impl Assigned {
             Stmt::Let { op: Op::WriteField(field), operands, .. } => {
                 found.fields.insert((operands[0].ty.clone(), *field));
             }
+            Stmt::Let { op: Op::SetField(_), operands, .. } => {
+                found.stores.insert(operands[0].ty.clone());
+            }
+            Stmt::Let { op: Op::SetItem, operands, .. } if operands[0].ty.has_owners() => {
+                found.stores.insert(operands[1].ty.clone());
+            }
             _ if let Some(callee) = statement.callee() => {
                 found.fields.extend(functions[callee.0].fields.iter().cloned());
+                found.stores.extend(functions[callee.0].stores.iter().cloned());
                 found.is_unknown |= functions[callee.0].is_unknown;
             }
             Stmt::Yield(_) => found.yields = true,
@@ -55,6 +64,10 @@ impl Assigned {
             statement.blocks(|block| walk(block, &mut note));
         }
         found
+    }
+
+    fn changes(&self, store: &Operand) -> bool {
+        self.is_unknown || self.yields || self.stores.contains(&store.ty)
     }
 
     fn includes(&self, whole: &Operand, field: usize) -> bool {
@@ -139,6 +152,9 @@ impl Lasting {
                 self.values[value.0 as usize] = match op {
                     Op::ReadField(field, _) => {
                         self.has(&operands[0]) && !assigned.includes(&operands[0], *field)
+                    }
+                    Op::Field(_) | Op::Item => {
+                        self.has(&operands[0]) && !assigned.changes(&operands[0])
                     }
                     Op::Get(local) => self.locals[local.0],
                     Op::Subscript | Op::Strided => self.has(&operands[0]),

@@ -133,7 +133,10 @@ impl<'py> Reader<'py> {
             let member = |(at, ty)| self.read_as(&members.get_item(at)?, ty);
             return ty.types().iter().enumerate().try_for_each(member);
         }
-        let Some(object) = members.iter().next() else { return Ok(self.words.push(0)) };
+        let Some(object) = members.iter().next() else {
+            self.words.push(0);
+            return Ok(());
+        };
         let block = NonNull::new(object.as_ptr().cast()).and_then(Block::foreign);
         let block = block.ok_or_else(no_memory)?;
         // `collect` gives up this reference.

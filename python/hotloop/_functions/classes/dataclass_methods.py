@@ -39,9 +39,11 @@ def write(cls: type, name: str, stored: list[str]) -> FunctionType | None:
     owner = _owner(cls, name)
     if name == "__init__":
         return _write_init(cls, owner, stored)
-    is_hashed = lambda field: field.compare if field.hash is None else field.hash  # noqa: E731
-    is_used = is_hashed if name == "__hash__" else lambda field: field.compare
-    fields = [field.name for field in dataclasses.fields(owner) if is_used(field)]
+    fields = [
+        field.name
+        for field in dataclasses.fields(owner)
+        if (field.compare if name != "__hash__" or field.hash is None else field.hash)
+    ]
     own, other = (f"({''.join(f'{it}.{one}, ' for one in fields)})" for it in ("_self", "_other"))
     if name == "__hash__":
         return members.write_function(name, ["_self"], [f"return hash({own})"])
@@ -61,7 +63,8 @@ def _write_init(cls: type, owner: Any, stored: list[str]) -> FunctionType:
 
     real, missing = dataclasses.fields(owner), dataclasses.MISSING
     signature = list(inspect.signature(vars(owner)["__init__"]).parameters.values())[1:]
-    parameters, names, body = ["_self"], {"_factory": _Factory}, []
+    names: dict[str, Any] = {"_factory": _Factory}
+    parameters, body = ["_self"], []
     for parameter in signature:
         name, field = parameter.name, owner.__dataclass_fields__[parameter.name]
         if parameter.kind == parameter.KEYWORD_ONLY and "*" not in parameters:
@@ -77,11 +80,12 @@ def _write_init(cls: type, owner: Any, stored: list[str]) -> FunctionType:
         return f"_initialize_field(_self, {stored.index(name)}, {value})"
 
     for field in real:
-        name, factory = field.name, field.default_factory
+        name = field.name
+        factory: Any = field.default_factory
         if factory is not missing:
             is_plain = isinstance(factory, FunctionType)
             names[f"_make_{name}"] = members.compilable(factory) if is_plain else factory
-            made = assign(name, _DISPLAYS.get(factory, f"_make_{name}()"))  # type: ignore[arg-type]
+            made = assign(name, _DISPLAYS.get(factory, f"_make_{name}()"))
             given = [f"if {name} is _factory:", f"    {made}", "else:", f"    {assign(name, name)}"]
             body += given if field.init else [made]
         elif field.init or field.default is not missing:

@@ -14,7 +14,7 @@ from types import FunctionType
 from typing import Any
 
 from hotloop import config, types
-from hotloop._functions.classes import annotations, members, stored
+from hotloop._functions.classes import hints, members, stored
 from hotloop._functions.classes.members import ATTRIBUTE, METHOD, SETTER, STATIC
 from hotloop._functions.definition import Definition, find_definition
 from hotloop._functions.dispatcher import Dispatcher
@@ -39,6 +39,8 @@ _Spec = Mapping[str, types.Type] | Iterable[tuple[str, types.Type]] | None
 
 class ClassType(types.ClassType):
     """All that hotloop knows of a decorated class. `fill` gives it its members."""
+
+    instance_type: InstanceType
 
     def __init__(self, name: str, module: str, qualname: str, identity: bytes) -> None:
         self.class_name, self.module, self.qualname, self.identity = (
@@ -223,7 +225,7 @@ def jitclass(cls_or_spec: Any = None, spec: _Spec = None) -> Any:
     return class_type.python_class
 
 
-def _fields(cls: type, spec: _Spec, own: types.Type) -> dict[str, types.Type]:
+def _fields(cls: type, spec: _Spec, own: InstanceType) -> dict[str, types.Type]:
     fields = dict(spec or ())
     for name, described in fields.items():
         if not isinstance(name, str):
@@ -232,15 +234,18 @@ def _fields(cls: type, spec: _Spec, own: types.Type) -> dict[str, types.Type]:
             raise TypeError(
                 f"the spec gives {name!r} {described!r}, which is not a type of hotloop"
             )
-    is_private = lambda name: name.startswith("__") and not name.endswith("__")  # noqa: E731
-    prefix = f"_{cls.__name__.lstrip('_')}"
-    fields = {prefix * is_private(name) + name: it for name, it in fields.items()}
+    fields = {_mangled(cls, name): described for name, described in fields.items()}
     # A class that stands for the decorated one lets `Node | None` be evaluated inside `Node`.
-    stand_in = type(cls.__name__, (), {"class_type": own.class_type})  # type: ignore[attr-defined]
-    for name, annotation in annotations.type_hints(cls, stand_in).items():
-        if name not in fields and not annotations.is_class_variable(annotation):
-            fields[name] = annotations.as_numba_type(annotation)
+    stand_in = type(cls.__name__, (), {"class_type": own.class_type})
+    for name, annotation in hints.type_hints(cls, stand_in).items():
+        if name not in fields and not hints.is_class_variable(annotation):
+            fields[name] = hints.as_numba_type(annotation)
     return fields
+
+
+def _mangled(cls: type, name: str) -> str:
+    is_private = name.startswith("__") and not name.endswith("__")
+    return f"_{cls.__name__.lstrip('_')}{name}" if is_private else name
 
 
 def _functions(cls: type, fields: dict[str, types.Type]) -> dict[tuple[str, str], Any]:

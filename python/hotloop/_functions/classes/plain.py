@@ -8,7 +8,7 @@ annotation gives its type. Where that does not say enough, as `np.ndarray` does 
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from types import FunctionType, MethodType
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from hotloop import types
-from hotloop._functions.classes import annotations, dataclass_methods, members
+from hotloop._functions.classes import dataclass_methods, hints, members
 from hotloop._functions.classes.members import ATTRIBUTE, METHOD, SETTER, STATIC
 from hotloop._functions.definition import Definition
 from hotloop._functions.locks import cached
@@ -32,7 +32,7 @@ _HEAP_TYPE = 1 << 9
 
 def is_supported(cls: Any) -> bool:
     """Whether the class has annotated fields, and nothing that a copy of them would bypass."""
-    if not isinstance(cls, type) or cls.__new__ is not object.__new__:
+    if not isinstance(cls, type) or members.class_members(cls).get("__new__"):
         return False
     bases = cls.__mro__[:-1]
     if not all(base.__flags__ & _HEAP_TYPE for base in bases):
@@ -43,7 +43,7 @@ def is_supported(cls: Any) -> bool:
             return False
     if hasattr(cls, "__dataclass_fields__"):
         return True
-    return not hasattr(cls, "__array__") and bool(annotations.type_hints(cls))
+    return not hasattr(cls, "__array__") and bool(hints.type_hints(cls))
 
 
 class _Plan:
@@ -51,8 +51,8 @@ class _Plan:
 
     def __init__(self, cls: type) -> None:
         self.cls, self.members = cls, members.class_members(cls)
-        hints = annotations.type_hints(cls)
-        self.constants = {name for name, it in hints.items() if annotations.is_class_variable(it)}
+        annotated = hints.type_hints(cls)
+        self.constants = {name for name, it in annotated.items() if hints.is_class_variable(it)}
         if hasattr(cls, "__dataclass_fields__"):
             import dataclasses
 
@@ -62,10 +62,10 @@ class _Plan:
         shared = [name for name, it in self.members.items() if _is_data(name, it)]
         if not cls.__dictoffset__:
             self.constants.update(shared)
-        names = dict.fromkeys([*hints, *self._assigned_names(), *shared])
+        names = dict.fromkeys([*annotated, *self._assigned_names(), *shared])
         #: The annotation of each field.
         self.fields = {
-            name: hints.get(name, Any)
+            name: annotated.get(name, Any)
             for name in names
             if name not in self.constants and not isinstance(self.members.get(name), property)
         }
@@ -126,13 +126,13 @@ class _Plan:
             is_number = issubclass(annotation, np.number | np.bool_)
             return types.from_dtype(annotation) if is_number else None
         if isinstance(annotation, type):
-            return annotations.as_numba_type.try_infer(annotation)
+            return hints.as_numba_type.try_infer(annotation)
         resolve = lambda inner: self.declared(inner, bindings)  # noqa: E731
-        return annotations.generic_type(annotation, resolve, {list: types.List})
+        return hints.generic_type(annotation, resolve, {list: types.List})
 
     def bound(self, name: str, found: types.Type) -> tuple[tuple[type, str], types.Type]:
         """Return the binding for an open field whose value has the type `found`."""
-        is_optional = annotations.without_none(self.fields[name]) is not None
+        is_optional = hints.without_none(self.fields[name]) is not None
         widened = types.Optional(found) if is_optional and found != types.none else found
         return (self.cls, name), widened
 
@@ -142,7 +142,7 @@ def _is_data(name: str, member: Any) -> bool:
     return not is_special and not hasattr(member, "__get__")
 
 
-_plan = cache(_Plan)
+_plan: Callable[[type], _Plan] = cache(_Plan)
 
 
 class _InstanceType(Struct):
@@ -212,7 +212,7 @@ class _InstanceType(Struct):
         return _type_for, (self._python_class, self._bindings)
 
 
-_type_for = cache(_InstanceType)
+_type_for: Callable[[type, _Bindings], _InstanceType] = cache(_InstanceType)
 
 
 def adapt(value: Any) -> Typed:
@@ -243,7 +243,7 @@ def _type_of(value: Any, around: tuple[int, ...]) -> types.Type:
     return _type_for(cls, frozenset(bindings))
 
 
-is_copied = cache(is_supported)
+is_copied: Callable[[type], bool] = cache(is_supported)
 
 
 def _samples(plan: _Plan, first: Any) -> dict[_Plan, Any]:

@@ -70,7 +70,8 @@ def _check_format(version: int) -> None:
 
 def _allocate(version: int, owner: Any) -> Any:
     _check_format(version)
-    return Instance._allocate(owner.class_type.instance_type if isinstance(owner, type) else owner)
+    is_class = hasattr(owner, "class_type")
+    return Instance._allocate(owner.class_type.instance_type if is_class else owner)
 
 
 def _named(module: Any, qualname: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from hotloop._functions import types
@@ -38,8 +39,9 @@ def struct_type(described: Any) -> tuple[types.Type, str, StructKind] | None:
 
 
 def struct_fields(described: types.Type) -> list[tuple[str, types.Type]]:
-    is_struct = isinstance(described, types.Struct)
-    return list((described._field_types() if is_struct else model_fields(described) or {}).items())
+    if isinstance(described, types.Struct):
+        return list(described._field_types().items())
+    return list((model_fields(described) or {}).items())
 
 
 def box(described: types.Type, members: tuple[Any, ...]) -> Any:
@@ -66,6 +68,8 @@ def adapt(value: Any) -> Any:
 def member(role: str, name: str, positional: tuple[types.Type, ...]) -> Any:
     """Return the function that a struct's own class gives for a question of the compiler."""
     owner = positional[0]
+    if role == "Inherited":
+        return _inherited(owner, positional[1], name)
     if role != "Overload":
         return owner._member(role, name, positional) if isinstance(owner, types.Struct) else None
     if name == "builtins.isinstance" and isinstance(positional[-1], types.Opaque):
@@ -73,17 +77,37 @@ def member(role: str, name: str, positional: tuple[types.Type, ...]) -> Any:
     return None
 
 
+def _class_of(described: types.Type) -> Any:
+    """Return the class that users know a struct's instances by, if any."""
+    if isinstance(described, types.ClassInstanceType):
+        return described.class_type.python_class
+    return getattr(described, "_proxy_class", None) or vars(described).get("_python_class")
+
+
+@cache
+def _inherited(described: Any, after: Any, name: str) -> Any:
+    from hotloop._functions.classes import dataclass_methods, members
+
+    bases = getattr(_class_of(described), "__mro__", ())
+    later = bases[bases.index(after._value) + 1 :] if after._value in bases else ()
+    base = next((base for base in later if name in vars(base)), None)
+    if base is None or base is object:
+        return members.constant(None) if base and name == "__init__" else None
+    if dataclass_methods.is_generated(base, name):
+        function = dataclass_methods.write(base, name, list(described._field_types()))
+    else:
+        function = members.function_in_role(vars(base)[name], members.METHOD)
+    return function and members.compilable(function)
+
+
 def _instance_check(described: types.Type, cls: Any) -> Any:
-    from hotloop._functions.classes import annotations, members, plain
+    from hotloop._functions.classes import hints, members, plain
 
     if not isinstance(cls, type):
         return None
-    if (registered := annotations.as_numba_type.try_infer(cls)) is not None:
+    if (registered := hints.as_numba_type.try_infer(cls)) is not None:
         return members.constant(described == registered)
-    own = getattr(described, "_proxy_class", None) or vars(described).get("_python_class")
-    if isinstance(described, types.ClassInstanceType):
-        own = described.class_type.python_class
-    if own is not None:
+    if (own := _class_of(described)) is not None:
         return members.constant(issubclass(own, cls))
     # Numbers, arrays and containers are instances of no class that compiled code has structs for.
     is_known = issubclass(cls, Instance) or plain.is_supported(cls)

@@ -16,7 +16,7 @@ use crate::infer::operations::structs::{read_field, write_field};
 use crate::typed::{Operand, Pure, Word};
 use crate::{Static, StructKind, Type};
 
-/// What the host is asked for. `hotloop._functions.overloads` has the same names.
+/// What the host is asked for. `hotloop._functions.classes.members` has the same names.
 #[derive(Clone, Copy, Debug)]
 enum Role {
     Attribute,
@@ -24,6 +24,8 @@ enum Role {
     Method,
     /// A method that does not take the instance.
     Static,
+    /// A method of `super()`. The question has the class as its second argument.
+    Inherited,
     /// An overload of a library's function, such as `operator.add`.
     Overload,
 }
@@ -52,8 +54,10 @@ fn ask(cx: &mut Context, role: Role, name: &str, given: Arguments) -> Result<Opt
     let question = Static::Library(format!("struct.{role:?}.{name}").into());
     let Some(function) = implementation_of(cx, &question, &given)? else { return Ok(None) };
     let mut arguments = given;
-    if let Role::Static = role {
-        arguments.positional.remove(0);
+    match role {
+        Role::Static => _ = arguments.positional.remove(0),
+        Role::Inherited => _ = arguments.positional.remove(1),
+        _ => {}
     }
     call_function(cx, function, arguments).map(Some)
 }
@@ -120,6 +124,14 @@ pub fn call_method(
     match find_attribute(cx, &whole, &name)? {
         Some(function) => call(cx, function, arguments),
         None => refuse!(cx, "{} has no method '{name}' for ({})", whole.ty, arguments.describe()),
+    }
+}
+
+/// `arguments` start with the instance, and the class after which the search for the method starts.
+pub fn call_inherited(cx: &mut Context, name: &str, arguments: Arguments) -> Result<Operand> {
+    match ask(cx, Role::Inherited, name, arguments)? {
+        Some(result) => Ok(result),
+        None => refuse!(cx, "no base class has a method '{name}'"),
     }
 }
 

@@ -7,6 +7,7 @@ use crate::infer::operations::attributes::attribute;
 use crate::infer::operations::calls::{Arguments, call, call_method};
 use crate::infer::operations::containers::new_container;
 use crate::infer::operations::convert::present;
+use crate::infer::operations::instances;
 use crate::infer::walk::Walker;
 use crate::typed::Operand;
 use crate::{Container, Static, Type};
@@ -36,6 +37,11 @@ impl Walker<'_, '_, '_> {
     ) -> Result<Operand> {
         let outer = self.cx.waiting.len();
         let callee = match &func.kind {
+            ExprKind::Attribute { value, attr } if let Some(own) = self.super_call(value)? => {
+                let arguments = self.arguments(own, args, keywords)?;
+                self.cx.waiting.truncate(outer);
+                return instances::call_inherited(self.cx, attr, arguments);
+            }
             ExprKind::Attribute { value, attr } => {
                 let receiver = self.operand(value)?;
                 let receiver = present(self.cx, receiver);
@@ -84,6 +90,19 @@ impl Walker<'_, '_, '_> {
         };
         self.cx.waiting.truncate(outer);
         call(self.cx, callee, arguments)
+    }
+
+    /// If this is `super()` in a method, the instance and the class whose body has that method.
+    fn super_call(&mut self, expr: &Expr) -> Result<Option<Vec<Operand>>> {
+        let ExprKind::Call { func, args, .. } = &expr.kind else { return Ok(None) };
+        let is_super = func.as_name() == Some("super") && args.is_empty();
+        let first = self.source.scope.tree.parameters.first().filter(|_| is_super);
+        let Some(symbol) = first.and_then(|it| self.source.scope.symbol_named(&it.name)) else {
+            return Ok(None);
+        };
+        let (instance, globals) = (self.variables.read(self.cx, symbol)?, self.cx.globals());
+        let class = self.cx.ask(|host| host.global(globals, "__class__"))?;
+        Ok(class.filter(|_| instance.ty.is_nominal()).map(|it| vec![instance, Operand::from(&it)]))
     }
 
     fn arguments(

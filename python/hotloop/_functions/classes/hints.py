@@ -69,7 +69,7 @@ class TypeRegistry:
             return annotation
         if isinstance(class_type := getattr(annotation, "class_type", None), types.ClassType):
             return class_type.instance_type
-        containers = {list: types.ListType, dict: types.DictType, set: types.Set}
+        containers: dict[type, Any] = {list: types.ListType, dict: types.DictType, set: types.Set}
         found = self.known.get(annotation) or generic_type(annotation, self.try_infer, containers)
         for function in self._functions:
             found = found or function(annotation)
