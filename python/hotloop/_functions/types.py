@@ -33,6 +33,7 @@ __all__ = [
     "Dispatcher",
     "Float",
     "FunctionType",
+    "Hashable",
     "Integer",
     "IntegerLiteral",
     "IterableType",
@@ -144,7 +145,11 @@ class Signature:
         return FunctionType(self)
 
 
-class Scalar(Type, parameters=("name",)):
+class Hashable(Type):
+    pass
+
+
+class Scalar(Hashable, parameters=("name",)):
     """A type that NumPy has under the same name."""
 
     def cast_python_value(self, value: Any) -> Any:
@@ -233,7 +238,7 @@ class NoneType(Type, parameters=()):
         super().__init__(name)
 
 
-class UnicodeType(Type, parameters=()):
+class UnicodeType(Hashable, parameters=()):
     def __init__(self, name: str = "unicode_type") -> None:
         super().__init__(name)
 
@@ -333,7 +338,7 @@ class Record(Type, parameters=("dtype",)):
 _RECORD_DTYPES: dict[Any, Any] = {}
 
 
-class BaseTuple(Sequence, parameters=("instance_class", "types")):
+class BaseTuple(Sequence, Hashable, parameters=("instance_class", "types")):
     def __init__(self, types: Iterable[Type], cls: Any = None) -> None:
         self.types, self.instance_class = tuple(types), cls
         self.count = len(self.types)

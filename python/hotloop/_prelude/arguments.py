@@ -142,7 +142,8 @@ def dtype_of(x: Elements) -> Type:
     if kind(x) == "list":
         return dtype_of(zero(item_types(x)[0]))
     if is_text(x):
-        return unsupported("an array of strings needs a dtype", 'give one, as in dtype="U10"')
+        advice = "np.frombuffer(data, np.uint8) gives the numbers" if kind(x) == "bytes" else ""
+        return unsupported(f"an array of {type_of(x)} needs a dtype with a length", advice)
     if kind(x) != "tuple":
         return unsupported(f"cannot make an array from {type_of(x)}")
     if len(x) == 0:

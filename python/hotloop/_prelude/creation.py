@@ -27,9 +27,10 @@ from hotloop._prelude.arguments import (
     is_integer,
     is_number,
     is_text,
+    is_time,
     shape_of,
 )
-from hotloop._prelude.intrinsics import byte_array, kind, layout, unsupported, view
+from hotloop._prelude.intrinsics import byte_array, cast, kind, layout, type_of, unsupported, view
 from hotloop._prelude.iterators import take
 
 
@@ -227,8 +228,22 @@ def arange(
     return _arange(0, start, stride, dtype) if stop is None else _arange(start, stop, stride, dtype)
 
 
+def _arange_of_times(start: Value, stop: Value, step: Value, dtype: Type) -> Array:
+    """As in NumPy, the bounds and the step are first converted to the unit of the result."""
+    dtype = dtype_or(dtype, type_of(stop - (stop - start) + step))
+    first, last = cast(start, dtype), cast(stop, dtype)
+    stride = cast(step, type_of(last - first))
+    if first != first or last != last or stride != stride:
+        raise ValueError("arange: cannot use NaT (not-a-time) datetime values")
+    if np.int64(stride) == 0:
+        raise ValueError("arange: step cannot be zero")
+    return np.arange(np.int64(first), np.int64(last), np.int64(stride)).view(dtype)
+
+
 @unchecked
 def _arange(start: Number, stop: Number, step: Number, dtype: Type) -> Array:
+    if is_time(stop):
+        return _arange_of_times(start, stop, step, dtype)
     if kind(start + stop + step) == "complex":
         unsupported("`arange` takes real numbers")
     if step == 0:

@@ -136,7 +136,7 @@ def _check_mask(a: Array, mask: Elements) -> None:
 def _count(mask: Array) -> int:
     count = 0
     for x in mask.flat:
-        count += x != 0
+        count += bool(x)
     return count
 
 
@@ -185,7 +185,7 @@ def flatnonzero(a: Value) -> Array:
     i = k = 0
     for x in a.flat:
         result[min(i, count)] = k
-        i += x != 0
+        i += bool(x)
         k += 1
     return result[:count]
 

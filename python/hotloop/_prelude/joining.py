@@ -316,8 +316,8 @@ def trim_zeros(filt: Value, trim: str = "fb") -> Value:
     if trim not in ("f", "b", "fb", "bf", "F", "B", "FB", "BF"):
         raise ValueError("unexpected character(s) in `trim`")
     start, stop = 0, len(filt)
-    while trim not in ("b", "B") and start < stop and filt[start] == 0:
+    while trim not in ("b", "B") and start < stop and not filt[start]:
         start += 1
-    while trim not in ("f", "F") and start < stop and filt[stop - 1] == 0:
+    while trim not in ("f", "F") and start < stop and not filt[stop - 1]:
         stop -= 1
     return filt[start:stop]

@@ -5,8 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Elements, Number, Type, Value, elementwise, implements
-from hotloop._prelude.arguments import deliver, dtype_of, dtype_or, inexact, real_dtype, widened
-from hotloop._prelude.intrinsics import cast, type_of
+from hotloop._prelude.arguments import (
+    deliver,
+    dtype_of,
+    dtype_or,
+    inexact,
+    is_time,
+    real_dtype,
+    widened,
+)
+from hotloop._prelude.intrinsics import cast, type_of, unsupported
 from hotloop._prelude.lanes import fold, reduce_lanes, scan
 from hotloop._prelude.masks import kept_or, mask_for
 from hotloop._prelude.ordering import fmax, fmin, greatest, is_nan, least, less
@@ -22,16 +30,22 @@ from hotloop._prelude.reductions import (
 )
 
 
+def _is_skipped(x: Number) -> Number:
+    if is_time(x):
+        unsupported("NumPy does not skip NaT in this function", "leave it out with np.isnat")
+    return is_nan(x)
+
+
 def _add(total: Number, x: Number) -> Number:
-    return add(total, cast(0, type_of(x)) if is_nan(x) else x)
+    return add(total, cast(0, type_of(x)) if _is_skipped(x) else x)
 
 
 def _multiply(total: Number, x: Number) -> Number:
-    return multiply(total, cast(1, type_of(x)) if is_nan(x) else x)
+    return multiply(total, cast(1, type_of(x)) if _is_skipped(x) else x)
 
 
 def _count(count: int, x: Number) -> int:
-    return count + (not is_nan(x))
+    return count + (not _is_skipped(x))
 
 
 @implements("numpy.nansum")
@@ -95,8 +109,8 @@ def _first_extreme(a: Elements, largest: bool) -> int:
     best = least(a.dtype) if largest else greatest(a.dtype)
     found, i, has_number = 0, 0, False
     for x in a.flat:
-        has_number |= not is_nan(x)
-        if not is_nan(x) and (less(best, x) if largest else less(x, best)):
+        has_number |= not _is_skipped(x)
+        if not _is_skipped(x) and (less(best, x) if largest else less(x, best)):
             best, found = x, i
         i += 1
     if not has_number:
@@ -134,7 +148,7 @@ def nanmean(
 
 @elementwise()
 def _deviation(x: Number, center: Number) -> Number:
-    return 0.0 if is_nan(x) else squared_distance(x, center)
+    return 0.0 if _is_skipped(x) else squared_distance(x, center)
 
 
 @implements("numpy.nanvar")

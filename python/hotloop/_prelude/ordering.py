@@ -6,7 +6,7 @@ import numpy as np
 
 from hotloop._prelude import Number, Type, elementwise
 from hotloop._prelude.arguments import is_integer, is_time
-from hotloop._prelude.intrinsics import cast, kind, type_of
+from hotloop._prelude.intrinsics import cast, kind, type_of, unsupported
 
 
 def is_nan(x: Number) -> Number:
@@ -32,6 +32,8 @@ def before(a: Number, b: Number) -> Number:
 def greatest(dtype: Type) -> Number:
     if dtype.kind == "b":
         return True
+    if dtype.kind in "SU":
+        unsupported("an array of strings has no min or max", "use the builtin")
     if dtype.kind == "M" or dtype.kind == "m":
         return cast((1 << 63) - 1, dtype)
     if dtype.kind == "c":
@@ -42,6 +44,8 @@ def greatest(dtype: Type) -> Number:
 def least(dtype: Type) -> Number:
     if dtype.kind == "b":
         return False
+    if dtype.kind in "SU":
+        unsupported("an array of strings has no min or max", "use the builtin")
     if dtype.kind == "M" or dtype.kind == "m":
         return cast(1 - (1 << 63), dtype)
     if dtype.kind == "c":

@@ -23,18 +23,21 @@ def _median(lane: Array, skips_nan: Const) -> Number:
     values = lane.flatten()
     count = _usable(values, skips_nan)
     if count == 0:
-        return np.nan
+        return cast(-(1 << 63), values.dtype) if values.dtype.kind == "m" else np.nan
     half = count // 2
     select(values, 0, count, half)
     # Two `float32` are added as such, as in Numba and NumPy.
     upper = cast(values[half], inexact(values.dtype))
     middle = upper if count % 2 == 1 else values[:half].max() + upper
+    if values.dtype.kind == "m":
+        return middle / (2 - count % 2)
     return middle * np.float64(1 if count % 2 == 1 else 0.5)
 
 
 def _medians(a: Value, axis: Value, keepdims: Const, skips_nan: Const) -> Value:
     a = np.asarray(a)
-    dtype = np.result_type(a.dtype, np.float64) if axis is None else inexact(a.dtype)
+    is_double = axis is None and a.dtype.kind != "m"
+    dtype = np.result_type(a.dtype, np.float64) if is_double else inexact(a.dtype)
     return reduce_lanes(a, lambda lane: _median(lane, skips_nan), dtype, axis, keepdims)
 
 
@@ -102,7 +105,7 @@ def _quantiles(
     a: Value, q: Value, axis: Value, method: str, keepdims: Const, skips_nan: Const
 ) -> Value:
     a, fractions = np.asarray(a), np.ravel(q)
-    if a.dtype.kind == "c":
+    if a.dtype.kind in "cMmSU":
         unsupported("quantiles need real numbers")
     if method not in _METHODS:
         raise ValueError(f"`method` must be one of {_METHODS}")

@@ -240,7 +240,7 @@ def contains(a: Elements, value: Value) -> bool:
 
 
 def _count_true(count: int, x: Number) -> Number:
-    return count + (x != 0)
+    return count + bool(x)
 
 
 @implements("numpy.count_nonzero")

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from hotloop._prelude import Number, Type, Value, implements
-from hotloop._prelude.arguments import as_index, is_integer
+from hotloop._prelude.arguments import as_index, is_integer, is_time
 from hotloop._prelude.intrinsics import (
     bitcast,
     cast,
@@ -237,7 +237,9 @@ def item(x: Number) -> Number:
 
 @implements("number.astype")
 def astype(x: Number, dtype: Type) -> Number:
-    return cast(x, np.dtype(dtype))
+    return cast(
+        np.int64(x) if is_time(x) and np.dtype(dtype).kind not in "Mm" else x, np.dtype(dtype)
+    )
 
 
 @implements("number.view")

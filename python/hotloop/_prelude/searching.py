@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Number, Value, implements, unchecked
-from hotloop._prelude.arguments import as_index, is_integer, is_number
+from hotloop._prelude.arguments import as_index, is_integer, is_number, is_text, is_time
 from hotloop._prelude.intrinsics import kind, unsupported
 from hotloop._prelude.ordering import before
 from hotloop._prelude.reductions import double
@@ -39,7 +39,7 @@ def _search_near(a: Array, x: Number, right: bool, guess: int) -> int:
 
 @unchecked
 def _places(a: Array, values: Value, right: bool) -> Value:
-    if is_number(values):
+    if is_number(values) or is_text(values) or is_time(values):
         return _search(a, values, right)
     array = np.asarray(values)
     result = np.empty(array.shape, np.int64)

@@ -148,6 +148,8 @@ def builtin_hash(x: Value) -> Number:
     elif is_integer(x):
         magnitude = np.int64(np.uint64(abs(x + 0)) % np.uint64(_MODULUS))
         result = -magnitude if x < 0 else magnitude
+    elif kind(x) == "timedelta" and type_of(x) == np.timedelta64:
+        raise ValueError("Can't hash generic timedelta64")
     elif is_text(x):
         result = call_routine("hotloop_python_hash", int, x)
     else:

@@ -35,7 +35,9 @@ def _same_type(result: Number, x: Number) -> Number:
 def sign(x: Number) -> Number:
     if kind(x) == "complex":
         return x if x == 0 else x / abs(x)
-    if kind(x) in ("float", "timedelta") and x != x:
+    if kind(x) == "timedelta":
+        return cast(np.sign(np.int64(x)), type_of(x))
+    if kind(x) == "float" and x != x:
         return x
     return _same_type(np.int32(x > 0) - np.int32(x < 0), x)
 

@@ -57,6 +57,7 @@ _ROWS = [
     ("np.numpy_support", "hotloop", "carray farray"),
     ("np.numpy_support", "hotloop.types", "as_dtype from_dtype"),
     ("np.numpy_support", _MEMBERS, "is_nonelike numpy_version type_can_asarray"),
+    ("np.types np.types.datetime", "hotloop.types", "NPDatetime NPTimedelta"),
     ("np.ufunc np.ufunc.decorators", "hotloop", "guvectorize vectorize"),
     ("np.ufunc.dufunc", "hotloop._vectorize", "DUFunc=Vectorized"),
     ("np.ufunc.gufunc", "hotloop._vectorize", "GUFunc=Generalized"),

@@ -53,7 +53,8 @@ def as_keys(text):
     counts = {"two": 0, "é": 0}
     for word in text.split():
         counts[word] = counts.get(word, 0) + 1
-    return counts, sorted(counts), hash(text[:3]) == hash("one"), hash(text)
+    tag = ("zero", "", "二", "three", "four")[len(counts) % 5]
+    return tag, counts, sorted(counts), hash(text[:3]) == hash("one"), hash(text)
 
 
 @program(("ab", 40), ("世", 3))
@@ -92,7 +93,14 @@ def arrays_of_strings(names, people):
     people[0]["tag"], people[1]["id"] = "too long", b"x"
     made = np.zeros(2, "U2")
     made[0] = people[1]["tag"]
-    return [name for name in names], names == "fig", np.sort(names), made, people[0]["id"]  # noqa: C416
+    return (
+        [name + "!" for name in names],
+        names == "fig",
+        np.unique(names),
+        np.flatnonzero(made),
+        made,
+        people[0]["id"],
+    )
 
 
 def test_methods_agree_on_random_texts():

@@ -66,7 +66,15 @@ def test_library_functions():
         sums = spans[:3].sum(), np.cumsum(spans), np.diff(days), spans[:3].mean()
         made = np.full(2, known[0]), np.zeros(2, spans.dtype), np.array([known[1], known[0]])
         views = days.view(np.int64), days.astype(np.int64), np.where(days > EPOCH, days, known[1])
-        return (*ordered, *extremes, *sums, *made, *views, np.unique(known))
+        return (
+            *ordered,
+            *extremes,
+            *sums,
+            *made,
+            *views,
+            np.unique(known),
+            np.arange(known[0], known[0] + 3),
+        )
 
     agree(library, DAYS, SPANS)
 

@@ -45,8 +45,9 @@ pub extern "C" fn every_nth(out: &mut Out<Text>, text: &Text, step: isize) -> bo
     let distance = step.unsigned_abs().max(1);
     let copy = match step {
         1 if text.width() == 1 => Text::from_bytes(text.units()),
-        0.. => Text::from_codes(text.codes().step_by(distance)),
-        _ => Text::from_codes(text.codes().rev().step_by(distance)),
+        1 => Text::from_codes(text.codes()),
+        0.. => Text::from_codes(text.codes_at((0..text.len()).step_by(distance))),
+        _ => Text::from_codes(text.codes_at((0..text.len()).rev().step_by(distance))),
     };
     deliver(out, copy)
 }
@@ -57,8 +58,7 @@ pub extern "C" fn character(out: &mut Out<Text>, code: u32) -> bool {
 
 /// The length of an array's element without the zeros that pad it.
 pub extern "C" fn unpadded_length(element: &Text) -> usize {
-    let last = element.units().iter().rposition(|byte| *byte != 0);
-    last.map_or(0, |last| (last >> element.width().ilog2()) + 1)
+    element.codes().rposition(|code| code != 0).map_or(0, |last| last + 1)
 }
 
 /// Writes an array's element of `length` code points: `source`, cut short or padded with zeros.

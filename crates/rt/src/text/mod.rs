@@ -21,6 +21,7 @@ pub mod codecs;
 pub mod format;
 pub mod search;
 
+use std::iter::Map;
 use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -82,17 +83,6 @@ pub fn width_of(code: u32) -> usize {
     }
 }
 
-/// The code point that a little-endian unit of one, two or four bytes holds.
-#[inline]
-fn read_unit(unit: &[u8]) -> u32 {
-    match *unit {
-        [a] => a.into(),
-        [a, b] => u16::from_le_bytes([a, b]).into(),
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]),
-        _ => 0,
-    }
-}
-
 /// Fills `units` with code points that fit in `width` bytes.
 #[inline]
 fn write_units(units: &mut [u8], width: usize, codes: impl Iterator<Item = u32>) {
@@ -142,9 +132,24 @@ impl Text {
         }
     }
 
+    /// The code points at some positions, which are in range.
+    #[inline]
+    pub fn codes_at<I: Iterator<Item = usize>>(
+        &self,
+        positions: I,
+    ) -> Map<I, impl Fn(usize) -> u32 + Copy> {
+        let (units, width) = (self.units(), self.width);
+        let code = move |at: usize| match width {
+            1 => units[at].into(),
+            2 => u16::from_le_bytes(units.as_chunks().0[at]).into(),
+            _ => u32::from_le_bytes(units.as_chunks().0[at]),
+        };
+        positions.map(code)
+    }
+
     #[inline]
     pub fn codes(&self) -> impl DoubleEndedIterator<Item = u32> + ExactSizeIterator + Clone {
-        self.units().chunks_exact(self.width()).map(read_unit)
+        self.codes_at(0..self.length)
     }
 
     /// Its characters, if it has one byte for each and all are ASCII.

@@ -3,7 +3,7 @@
 use memchr::memmem;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Out, Text, deliver, read_unit};
+use super::{Out, Text, deliver};
 
 /// An odd number whose bits look random: 2⁶⁴ divided by the golden ratio.
 const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -33,8 +33,8 @@ pub extern "C" fn hash(text: &Text) -> u64 {
             mix(state, rest.iter().copied().fold(0, pack))
         };
     }
-    for group in text.units().chunks(8 * text.width()) {
-        let codes = group.chunks_exact(text.width()).map(read_unit);
+    for start in (0..text.len()).step_by(8) {
+        let codes = text.codes_at(start..text.len().min(start + 8));
         state = mix(state, codes.clone().map(|code| code as u8).fold(0, pack));
         state = codes.filter(|code| *code > 0xff).map(u64::from).fold(state, mix);
     }

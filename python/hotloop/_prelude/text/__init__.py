@@ -25,7 +25,8 @@ def alike(text: Value, other: Value) -> Value:
 def index_or(index: Value, default: int) -> int:
     if index is None:
         return default
-    return as_index(cast(index, int) if kind(index) == "optional" else index)
+    # Arithmetic takes the value out of an optional.
+    return as_index(index + 0 if kind(index) == "optional" else index)
 
 
 def code_at(text: Value, position: int) -> int:

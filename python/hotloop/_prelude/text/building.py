@@ -71,7 +71,7 @@ def _of_type(text: Value, string: Const, data: Const) -> Value:
 def _padded(self: Value, before: int, width: int, fillchar: Value) -> Value:
     fill = _of_type(self, " ", b" ") if fillchar is None else alike(self, fillchar)
     if len(fill) != 1:
-        raise TypeError("The fill character must be exactly one character long")
+        raise ValueError("The fill character must be exactly one character long")
     if as_index(width) <= len(self):
         return self
     return followed_by(fill * before, self, fill * (as_index(width) - len(self) - before))

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from hotloop._prelude import Value, implements
+from hotloop._prelude import Const, Value, implements, unchecked
 from hotloop._prelude.intrinsics import call_python, call_routine
 from hotloop._prelude.text import is_bytes
 
 # In the order of `Property`, in the extension's function/text/properties.rs.
+_NAMES = "alnum alpha ascii decimal digit lower numeric printable space title upper"
 _ALNUM, _ALPHA, _ASCII, _DECIMAL, _DIGIT, _LOWER, _NUMERIC, _PRINTABLE, _SPACE, _TITLE, _UPPER = (
     range(11)
 )
+_METHODS = [getattr(str, f"is{name}") for name in _NAMES.split()]
+#: For each character of ASCII, a code point with a bit for each property that it has.
+_OF_ASCII = "".join(
+    chr(sum(has(chr(code)) << bit for bit, has in enumerate(_METHODS))) for code in range(128)
+)
 
 
-def _has(text: Value, which: int) -> bool:
+@unchecked
+def _has(text: Value, which: Const) -> bool:
+    if not is_bytes(text) and len(text) == 1 and ord(text) < 128:
+        return ord(_OF_ASCII[ord(text)]) >> which & 1 != 0
     return call_routine("hotloop_has_property", bool, text, which, is_bytes(text))
 
 

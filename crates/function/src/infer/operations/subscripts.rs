@@ -14,7 +14,7 @@ use crate::infer::operations::containers::write_cell;
 use crate::infer::operations::convert::{as_index, as_scalar, convert};
 use crate::infer::operations::instances;
 use crate::infer::operations::iteration::{item_at, known_items, length_of};
-use crate::infer::operations::text::text_subscript;
+use crate::infer::operations::text::{pick_constant, text_subscript};
 use crate::infer::solution::Joined;
 use crate::typed::{Op, Operand, Pure, Strength, Word};
 use crate::{ArrayType, Internal, Layout, Static, Type};
@@ -248,6 +248,9 @@ pub fn tuple_item(cx: &mut Context, tuple: &Operand, position: Word) -> Result<O
     let Some(ty) = Joined::common_type(&items) else {
         refuse!(cx, "{} needs a constant index, since its items have no common type", tuple.ty);
     };
+    if let Some(text) = pick_constant(cx, &items, position) {
+        return Ok(text);
+    }
     let (mut operands, mut strength) = (vec![Operand::int(position)], Strength::Plain);
     for item in items {
         strength = strength.join(&item.strength);

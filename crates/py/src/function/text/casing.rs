@@ -87,8 +87,8 @@ impl Tables {
     fn is_final(&self, text: &Text, position: usize) -> bool {
         let counts = |code: &u32| self.ignorable.binary_search(code).is_err();
         let is_cased = |code: Option<u32>| code.is_some_and(|code| case_of(code, false).is_some());
-        is_cased(text.codes().take(position).rfind(counts))
-            && !is_cased(text.codes().skip(position + 1).find(counts))
+        is_cased(text.codes_at(0..position).rfind(counts))
+            && !is_cased(text.codes_at(position + 1..text.len()).find(counts))
     }
 
     fn mapped(&self, code: u32, mapping: Conversion) -> Option<&[u32]> {

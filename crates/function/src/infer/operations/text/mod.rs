@@ -122,6 +122,25 @@ pub fn text_subscript(cx: &mut Context, text: Operand, index: Operand) -> Result
     }
 }
 
+/// One of some texts of one type, if they are all constant. They are laid end to end, so that
+/// picking one takes two look-ups in tables however many there are.
+pub fn pick_constant(cx: &mut Context, texts: &[Operand], position: Word) -> Option<Operand> {
+    let (mut all, mut starts, mut lengths) = (Vec::new(), vec![position], vec![position]);
+    for text in texts {
+        starts.push(Word::int(all.len() as i64));
+        all.extend(text.constant_codes()?);
+        lengths.push(text.text_length());
+    }
+    let mut pick = |words: Vec<Word>| match words[1..].iter().all(|word| *word == words[1]) {
+        true => words[1],
+        false => {
+            cx.op(Op::Pick, Vec::from_iter(words.into_iter().map(Operand::int)), Type::INT).words[0]
+        }
+    };
+    let (ty, start, length) = (texts.first()?.ty.clone(), pick(starts), pick(lengths));
+    Some(substring(cx, &Operand::text(ty, &all), start, length))
+}
+
 /// `ord(text)`.
 pub fn ordinal(cx: &mut Context, text: Operand) -> Result<Operand> {
     let text = present(cx, text);
