@@ -54,6 +54,7 @@ bench: $(VENV)/bench.installed release
 conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 	$(RUN) -m conformance
 	$(RUN) -m conformance.numba_libraries
+	$(RUN) -m conformance.numba_own_tests
 	$(RUN) -m conformance.decompiling
 	$(RUN) -m conformance.sklearn_modules
 	$(RUN) -m conformance.cython_compiler

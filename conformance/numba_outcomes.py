@@ -100,5 +100,6 @@ def pytest_runtest_makereport(
     if report.failed:
         _write(item, FAILED, call.excinfo.exconly() if call.excinfo else report.longreprtext)
     elif report.skipped or report.when == "call":
-        _write(item, SKIPPED if report.skipped else PASSED, "")
+        reason = str(call.excinfo.value) if call.excinfo else ""
+        _write(item, SKIPPED if report.skipped else PASSED, reason)
     return report

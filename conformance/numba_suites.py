@@ -54,9 +54,9 @@ class Tests:
 
     def check(self, words: Iterable[str], only_failed: bool, verbose: bool) -> float:
         """Run the tests, print what fails, and return the share that passes."""
-        log = self._log(Runner.HOTLOOP)
+        log = self.log(Runner.HOTLOOP)
         numba_outcomes.forget(log, keep=PASSED if only_failed else None)
-        ours = self._run(Runner.HOTLOOP, *(f"--word={word}" for word in words))
+        ours = self.run(Runner.HOTLOOP, *(f"--word={word}" for word in words))
         passing = [test for test, (outcome, _) in ours.items() if outcome == PASSED]
         failing = self._passing_with_numba(ours.keys() - passing)
         by_message = defaultdict(list)
@@ -76,20 +76,20 @@ class Tests:
         return share
 
     def _passing_with_numba(self, tests: set[str]) -> set[str]:
-        theirs = numba_outcomes.read(self._log(Runner.NUMBA))
+        theirs = numba_outcomes.read(self.log(Runner.NUMBA))
         if unknown := tests - theirs.keys():
             print(f"Running {len(unknown)} tests of {self.name} with Numba", flush=True)
-            only = self._log(Runner.NUMBA).with_suffix(".txt")
+            only = self.log(Runner.NUMBA).with_suffix(".txt")
             only.write_text("\n".join(unknown))
-            theirs = self._run(Runner.NUMBA, f"--only={only}")
+            theirs = self.run(Runner.NUMBA, f"--only={only}")
         return {test for test in tests if theirs.get(test, (FAILED, ""))[0] == PASSED}
 
-    def _log(self, runner: Runner) -> Path:
+    def log(self, runner: Runner) -> Path:
         return packages.records() / f"{self.name}-{runner.name.lower()}.log"
 
-    def _run(self, runner: Runner, *options: str) -> numba_outcomes.Outcomes:
+    def run(self, runner: Runner, *options: str) -> numba_outcomes.Outcomes:
         """Run pytest until it gets to the end, starting it again after each test that kills it."""
-        folder, log = self.suite.folder(), self._log(runner)
+        folder, log = self.suite.folder(), self.log(runner)
         # A project's own settings ask for plugins, such as those for coverage and for pictures.
         command = [*runner.value, "-m", "pytest", "-c", os.devnull, "-p", "no:cacheprovider"]
         command += ["-p", numba_outcomes.__name__, f"--outcomes={log}", *options]

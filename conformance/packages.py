@@ -15,6 +15,7 @@ CUPY = "cupy-cuda12x==14.3.0"
 CYTHON = "cython==3.3.2"
 GALOIS = "galois==0.4.13"
 LIBROSA = "librosa==0.11.0"
+NUMBA = "numba==0.68.1"
 NUMBAGG = "numbagg==0.9.6"
 PYNNDESCENT = "pynndescent==0.8.2"
 QUANTECON = "quantecon==0.11.4"
@@ -70,6 +71,11 @@ def cython_sources() -> Path:
     if not (folder / "setup.py").exists():
         _unpack_sdist(CYTHON, folder)
     return folder
+
+
+def numba() -> Path:
+    """Return the folder of Numba's unpacked wheel. Only its tests are used."""
+    return _install(NUMBA, ["--only-binary", "numba", NUMBA])
 
 
 def numba_libraries() -> Path:
