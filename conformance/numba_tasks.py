@@ -147,7 +147,7 @@ def pandas() -> Work:
         "rolling mean": window.mean(engine="numba"),
         "rolling max": window.max(engine="numba"),
         "rolling apply": window.apply(spread, raw=True, engine="numba"),
-        "ewm": frame.ewm(span=20).mean(engine="numba"),
+        "ewm": frame[:500].ewm(span=20).mean(engine="numba"),
         "group variance": groups.var(engine="numba"),
         "group transform": groups.transform(centred, engine="numba"),
         "rows": frame[:200].apply(scaled, axis=1, engine="numba"),

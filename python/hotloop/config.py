@@ -26,11 +26,14 @@ BOUNDSCHECK = None
 CACHE_DIR = ""
 CPU_FEATURES = None
 CPU_NAME = None
-ENABLE_CUDASIM = False
+DEBUG = DEBUGINFO_DEFAULT = DEVELOPER_MODE = 0
+DISABLE_CUDA = ENABLE_CUDASIM = 0
 IS_32BITS = False
 MACHINE_BITS = 64
+OPT = 3
 THREADING_LAYER = "default"
 THREADING_LAYER_PRIORITY = ["tbb", "omp", "workqueue"]
+USING_SVML = False
 
 #: The number of CPUs that the process may run on.
 NUMBA_DEFAULT_NUM_THREADS = len(_os.sched_getaffinity(0))

@@ -6,7 +6,7 @@
 | `_importer` | Makes the modules of that table when they are imported. |
 | `_launch` | Starts Python with the folder `_path` first on its path, as `hotloop run` does. |
 | `_path/` | Has a `sitecustomize` that hooks the import, and metadata. Children inherit it. |
-| `_members`, `_cuda`, `_pickles` | Have what hotloop needs only under Numba's name. |
+| The others | Have what hotloop needs only under Numba's name. |
 """
 
 import os

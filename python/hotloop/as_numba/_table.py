@@ -40,9 +40,13 @@ _ROWS = [
     ("cpython.unsafe.tuple", "hotloop.extending", "tuple_setitem"),
     ("np.unsafe.ndarray", "hotloop.extending", "to_fixed_tuple"),
     ("extending core.extending", "hotloop.extending", ALL),
+    ("experimental", "hotloop.experimental", ALL),
+    ("experimental.structref", "hotloop.experimental.structref", ALL),
+    ("core.cgutils", "hotloop._functions.lowlevel.cgutils", ALL),
+    ("core.imputils", "hotloop._functions.lowlevel.imputils", ALL),
     ("core.errors", "hotloop.errors", ALL),
-    # Libraries import this to patch Numba's cache on request. hotloop's has no classes to patch.
-    ("core.caching", "hotloop", ""),
+    ("core.caching", "hotloop.as_numba._caching", ALL),
+    ("core.registry", "hotloop.as_numba._typing_context", "cpu_target"),
     # Types
     ("types core.types", "hotloop.types", ALL),
     ("core.types.abstract core.types.common core.types.containers", "hotloop.types", ALL),
@@ -58,6 +62,7 @@ _ROWS = [
     ("np.numpy_support", "hotloop.types", "as_dtype from_dtype"),
     ("np.numpy_support", _MEMBERS, "is_nonelike numpy_version type_can_asarray"),
     ("np.types np.types.datetime", "hotloop.types", "NPDatetime NPTimedelta"),
+    ("np.linalg", "hotloop.as_numba._lapack", "_LAPACK=Lapack"),
     ("np.ufunc np.ufunc.decorators", "hotloop", "guvectorize vectorize"),
     ("np.ufunc.dufunc", "hotloop._vectorize", "DUFunc=Vectorized"),
     ("np.ufunc.gufunc", "hotloop._vectorize", "GUFunc=Generalized"),
@@ -78,9 +83,7 @@ _ROWS = [
 ]
 
 #: Packages of Numba's that the table may lack altogether, and that get the error about internals.
-INTERNAL = frozenset(
-    f"numba.{name}" for name in ["cpython", "parfors", "pycc", "stencils", "tests"]
-)
+INTERNAL = frozenset(f"numba.{name}" for name in ["cpython", "parfors", "pycc", "tests"])
 
 
 class Row:

@@ -87,7 +87,7 @@ def test_each_row_names_what_both_have():
 
 def test_the_aliases():
     script = """
-        import importlib.util, pickle, threading
+        import importlib.util, pickle, threading, numpy as np
         import numba.core.config, numba.typed.typedlist
         from numba import *
         from numba import cuda
@@ -99,6 +99,17 @@ def test_the_aliases():
         assert numba.version_info.short >= (0, 60) and "njit" in dir(numba)
         assert pickle.loads(b"cnumba.core.errors\\nTypingError\\n.") is hl.CompileError
         assert njit(lambda: numba.types.int8(len(numba.prange(3))))() == 3
+
+        context, row = numba.core.registry.cpu_target.typing_context, (single[:],)
+        asked = numba.typeof(njit(lambda a, k=1: a[0] * k)), row, {"k": numba.complex64}
+        assert context.resolve_function_type(*asked).return_type == numba.complex64
+        assert context.resolve_function_type(len, row, {}) == numba.intp(*row)
+
+        gesv = numba.np.linalg._LAPACK().numba_xgesv(numba.float64)
+        solve = njit(lambda a, b, p: gesv(100, 2, 1, a.ctypes, 2, p.ctypes, b.ctypes, 2))
+        sides, pivots = np.array([1.0, 2.0]), np.empty(2, "i4")
+        assert solve(np.diag([2.0, 8.0]), sides, pivots) == 0 and sides.tolist() == [0.5, 0.25]
+        assert solve(np.ones((2, 2)), sides, pivots) == 2
 
         assert importlib.util.find_spec("numba.targets") is None
         for statement in "import numba.core.ir", "from numba.core import compiler_machinery":
