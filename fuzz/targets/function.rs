@@ -4,7 +4,7 @@
 #![no_main]
 
 use hotloop_function::{
-    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Options, Static, Type,
+    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Literals, Options, Static, Type,
     compile,
 };
 use hotloop_ir::{DType, Sources};
@@ -35,6 +35,8 @@ impl Host for Standalone<'_> {
             parallel: true,
             elementwise: false,
             stencil: None,
+            literals: Vec::new(),
+            prefers_literals: false,
             is_library: false,
             locals: Vec::new(),
         };
@@ -75,6 +77,8 @@ impl Host for Standalone<'_> {
         _: &Static,
         _: &[Type],
         _: &[(String, Type)],
+        _: &[Option<Constant>],
+        _: Literals,
     ) -> Answer<Option<Handle>> {
         Ok(None)
     }

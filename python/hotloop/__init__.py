@@ -28,6 +28,7 @@ _LAZY_NAMES = {
     "_functions.dispatcher": "jit jit_module njit",
     "_functions.foreign": "carray cfunc farray",
     "_functions.markers": "get_thread_id literal_unroll literally pndindex prange",
+    "_functions.objmode": "objmode",
     "_functions.stencils": "stencil",
     "_hotloop": "typeof",
     "_vectorize": "guvectorize vectorize",
@@ -73,7 +74,6 @@ _INSTEAD = {
     "cythonize": "it is hotloop.build.cythonize",
     "jitclass": "it is hotloop.experimental.jitclass",
     "fuse": "decorate a function of numbers with vectorize",
-    "objmode": "there is no object mode; run that part outside the function",
     "RawModule": "make a RawKernel for each of its kernels",
 }
 

@@ -18,6 +18,7 @@ from hotloop._functions.foreign import carray as carray
 from hotloop._functions.foreign import cfunc as cfunc
 from hotloop._functions.foreign import farray as farray
 from hotloop._functions.markers import *
+from hotloop._functions.objmode import objmode as objmode
 from hotloop._functions.stencils import stencil as stencil
 from hotloop._hotloop import typeof as typeof
 from hotloop._vectorize import guvectorize as guvectorize

@@ -11,8 +11,10 @@ from hotloop._functions.definition import Definition as _Definition
 from hotloop._functions.definition import check_options as _check_options
 from hotloop._functions.dispatcher import Dispatcher as _Dispatcher
 from hotloop._functions.intrinsic import intrinsic
+from hotloop._functions.literals import SentryLiteralArgs, sentry_literal_args
 
 __all__ = [
+    "SentryLiteralArgs",
     "get_cython_function_address",
     "intrinsic",
     "is_jitted",
@@ -20,6 +22,7 @@ __all__ = [
     "overload_attribute",
     "overload_method",
     "register_jitable",
+    "sentry_literal_args",
     "to_fixed_tuple",
     "tuple_setitem",
 ]
@@ -29,37 +32,52 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def overload(
-    func: Any, jit_options: _Options = None, **_hints: Any
+    func: Any, jit_options: _Options = None, *, prefer_literal: bool = False, **_hints: Any
 ) -> Callable[[_Function], _Function]:
     """Say what a call of `func` means in compiled code.
 
     The decorated function takes the types of the arguments. It returns a function to compile for
-    them, or None. Numba's other keywords, such as `inline` and `strict`, change nothing.
+    them, or None. If that fails it is asked again, with a `types.Literal` for each constant; with
+    `prefer_literal` that comes first. Numba's other keywords, such as `inline`, change nothing.
     """
-    return _registrar(_overloads.add_function, func, jit_options)
+    return _registrar(_overloads.add_function, func, jit_options, prefer_literal)
 
 
 def overload_method(
-    typ: Any, attr: str, jit_options: _Options = None, **_hints: Any
+    typ: Any,
+    attr: str,
+    jit_options: _Options = None,
+    *,
+    prefer_literal: bool = False,
+    **_hints: Any,
 ) -> Callable[[_Function], _Function]:
     """Like `overload`, for a method of the values whose type is a `typ`, such as `types.Array`."""
-    return _registrar(_overloads.add_member, f"method.{attr}", jit_options, typ)
+    return _registrar(_overloads.add_member, f"method.{attr}", jit_options, prefer_literal, typ)
 
 
 def overload_attribute(
-    typ: Any, attr: str, jit_options: _Options = None, **_hints: Any
+    typ: Any,
+    attr: str,
+    jit_options: _Options = None,
+    *,
+    prefer_literal: bool = False,
+    **_hints: Any,
 ) -> Callable[[_Function], _Function]:
     """Like `overload_method`, for an attribute."""
-    return _registrar(_overloads.add_member, f"attribute.{attr}", jit_options, typ)
+    return _registrar(_overloads.add_member, f"attribute.{attr}", jit_options, prefer_literal, typ)
 
 
 def _registrar(
-    add: Callable[..., None], target: Any, options: _Options, receiver: Any = None
+    add: Callable[..., None],
+    target: Any,
+    options: _Options,
+    prefer_literal: bool,
+    receiver: Any = None,
 ) -> Callable[[_Function], _Function]:
     _check_options(options or {})
 
     def register(choose: _Function) -> _Function:
-        add(target, _overloads.Overload(choose, options or {}, receiver))
+        add(target, _overloads.Overload(choose, options or {}, receiver, prefer_literal))
         return choose
 
     return register

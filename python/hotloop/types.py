@@ -17,6 +17,7 @@ from hotloop._functions.types import (
     Optional,
     PyObject,
     Signature,
+    Type,
     UnicodeType,
 )
 
@@ -60,6 +61,14 @@ def _evaluate(text: str) -> _Any:
     if any(isinstance(constant, type(code)) for constant in code.co_consts):
         raise SyntaxError("it may only name types")
     return eval(code, {"__builtins__": {}}, dict(globals()))
+
+
+def parse_type(text: str) -> Type:
+    """Read a type such as `"float64[:]"`."""
+    try:
+        return Signature(None, [_evaluate(text)]).args[0]
+    except (NameError, SyntaxError, KeyError, TypeError):
+        raise TypeError(f"{text!r} is not a type; write one as in 'float64[:]'") from None
 
 
 def parse_signature(signature: _Any) -> Signature:

@@ -1,6 +1,7 @@
 //! What the compiler asks of the interpreter, and what it hands back.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use hotloop_ir::{FunctionId, LineTable, MAX_FAILURE_VALUES, Module, Scalar, SiteId, Sources};
@@ -39,6 +40,10 @@ pub struct Options {
     pub is_library: bool,
     /// Variables whose type is given.
     pub locals: Vec<(String, Type)>,
+    /// Parameters for whose values it is compiled.
+    pub literals: Vec<(String, Constant)>,
+    /// Whether it comes from an overload with `prefer_literal`.
+    pub prefers_literals: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +67,32 @@ pub struct Definition {
     /// If there are any, a call from compiled code must fit one of them.
     pub signatures: Vec<Signature>,
     pub options: Options,
+}
+
+/// Which types of a call's constant arguments an overload is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Literals {
+    /// Plain ones and then literal ones, or the other way round if it has `prefer_literal`.
+    AsPreferred,
+    Only,
+}
+
+/// A `with objmode(...)` statement.
+pub struct InterpretedBlock {
+    pub text: String,
+    /// What stands before the text on its first line.
+    pub indent: String,
+    pub line: usize,
+    pub inputs: Vec<BlockInput>,
+    pub outputs: Vec<(Rc<str>, Type)>,
+}
+
+/// A variable that an [`InterpretedBlock`] may read.
+pub struct BlockInput {
+    pub name: Rc<str>,
+    pub ty: Type,
+    /// If so, it is passed as a tuple of its value, or as `None`.
+    pub may_be_unbound: bool,
 }
 
 /// Why the host cannot answer, in words for the user.
@@ -105,13 +136,26 @@ pub trait Host {
 
     /// The function that stands for a library name or an opaque function, given these arguments:
     /// the user's `overload`, or else the prelude's. A method is a library name such as
-    /// `ndarray.sum` or `list.append`.
+    /// `ndarray.sum` or `list.append`. `values` has those of the arguments that have literal types.
     fn implementation(
         &mut self,
         callee: &Static,
         positional: &[Type],
         keywords: &[(String, Type)],
+        values: &[Option<Constant>],
+        literals: Literals,
     ) -> Answer<Option<Handle>>;
+
+    /// Says that a function cannot be compiled without the values of these parameters.
+    fn require_literals(&mut self, _function: Handle, _names: &[String]) -> Answer<()> {
+        Ok(())
+    }
+
+    /// Like [`Host::callback`], for a block of a function with these globals. It takes the inputs,
+    /// and gives a tuple of the outputs.
+    fn interpreted_block(&mut self, _globals: Handle, _block: &InterpretedBlock) -> Answer<usize> {
+        Err("objmode needs the interpreter".into())
+    }
 
     /// What a name such as `__size` means in a function, which may be written inside a class.
     fn mangled(&mut self, _function: Handle, name: &str) -> Answer<String> {

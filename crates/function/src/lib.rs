@@ -30,8 +30,8 @@ pub use hotloop_ir::LineTable;
 use hotloop_ir::Sources;
 
 pub use host::{
-    Answer, Compiled, Constant, Definition, ForeignCalls, Handle, Host, Options, Raise, Resumer,
-    Signature,
+    Answer, BlockInput, Compiled, Constant, Definition, ForeignCalls, Handle, Host,
+    InterpretedBlock, Literals, Options, Raise, Resumer, Signature,
 };
 pub use rules::select;
 pub use structs::{BlockLayout, FieldState, StructKind, StructType};

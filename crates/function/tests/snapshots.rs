@@ -2,8 +2,8 @@
 //! is its typed tree or its diagnostic. With no interpreter there is no prelude.
 
 use hotloop_function::{
-    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Options, Static, Type,
-    compile, typed_tree,
+    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Literals, Options,
+    Static, Type, compile, typed_tree,
 };
 use hotloop_ir::{DType, verify};
 
@@ -30,6 +30,8 @@ impl Host for Standalone<'_> {
             parallel: true,
             elementwise: false,
             stencil: None,
+            literals: Vec::new(),
+            prefers_literals: false,
             is_library: false,
             locals: Vec::new(),
         };
@@ -70,6 +72,8 @@ impl Host for Standalone<'_> {
         _: &Static,
         _: &[Type],
         _: &[(String, Type)],
+        _: &[Option<Constant>],
+        _: Literals,
     ) -> Answer<Option<Handle>> {
         Ok(None)
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +62,12 @@ class Definition:
 
     wraparound = True
     is_library = False
+    #: The parameters for whose values it is compiled.
+    literals: Mapping[str, Any] = {}
+    #: The parameters without whose values it has turned out not to compile.
+    needed_literals: Sequence[str] = ()
+    #: Whether it comes from an overload with `prefer_literal`.
+    prefers_literals = False
     #: If it is the kernel of a stencil, the neighborhood, `cval` and `standard_indexing`.
     stencil: tuple[Any, Any, tuple[str, ...]] | None = None
 
@@ -114,6 +120,11 @@ class Definition:
     @cached
     def stand_ins(self) -> dict[tuple[Any, int], Any]:
         """The copies of other functions that hold their code for this one as an argument."""
+        return {}
+
+    @cached
+    def by_value(self) -> dict[Any, Any]:
+        """Its copies that are compiled for some values of its `needed_literals`."""
         return {}
 
     def declare(self, decorated: Any) -> None:

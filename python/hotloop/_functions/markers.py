@@ -31,5 +31,5 @@ def literal_unroll(items: _Value) -> _Value:
 
 
 def literally(value: _Value) -> _Value:
-    """Return `value`. In Numba this asks for code that is compiled for each value."""
+    """Return `value`. Compiled code is compiled anew for each value that it has."""
     return value

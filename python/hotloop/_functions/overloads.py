@@ -6,20 +6,28 @@ from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 from typing import Any
 
-from hotloop._functions import library, types
+from hotloop._functions import library, literals, types
 from hotloop._functions.definition import Definition
 from hotloop._hotloop import CompileError
+from hotloop.errors import ForceLiteralArg
 
 #: What the library names of methods start with.
 _RECEIVERS = frozenset(["ndarray", "number", "str", "bytes", "tuple", "list", "dict", "set"])
+
+_WITH_LITERALS = types.Integer, types.Boolean, types.UnicodeType
 
 
 class Overload:
     """`choose` takes the types of a call's arguments, and returns a function for them or None."""
 
     def __init__(
-        self, choose: Callable[..., Any], options: Mapping[str, Any], receiver: Any = None
+        self,
+        choose: Callable[..., Any],
+        options: Mapping[str, Any],
+        receiver: Any = None,
+        prefers_literals: bool = False,
     ) -> None:
+        self.prefers_literals = prefers_literals
         self._choose, self._options, self._receiver = choose, options, receiver
         self._chosen: dict[Any, Any] = {}
 
@@ -43,12 +51,24 @@ class Overload:
             inspect.signature(self._choose).bind(*positional, **named)
         except TypeError:
             return None
-        chosen, signatures = self._choose(*positional, **named), []
+        try:
+            chosen, signatures = self._choose(*positional, **named), []
+        except ForceLiteralArg as request:
+            names = list(inspect.signature(self._choose).parameters)
+            wanted = [at if at < len(positional) else names[at] for at in request.requested_args]
+            given = dict(enumerate(positional)) | named
+            # Asking again helps only if one of them is plain, and can have a literal type.
+            if not any(type(given.get(it)) in _WITH_LITERALS for it in wanted):
+                raise
+            return Definition(literals.requester(len(positional), named, wanted))
         if isinstance(chosen, tuple):
             *signatures, chosen = chosen
-        if isinstance(chosen, FunctionType):
-            return Definition(chosen, signatures, self._options)
-        return chosen
+        if not isinstance(chosen, FunctionType):
+            return chosen
+        definition = Definition(chosen, signatures, self._options)
+        definition.literals = literals.values_by_parameter(chosen, positional, named)
+        definition.prefers_literals = self.prefers_literals
+        return definition
 
 
 #: By the identity of the function, which is kept here, or by `method.NAME` or `attribute.NAME`.
@@ -113,16 +133,31 @@ def _is_constructor(callee: types.Static) -> bool:
 
 
 def find(
-    callee: types.Static, positional: tuple[types.Type, ...], named: dict[str, types.Type]
+    callee: types.Static,
+    positional: tuple[types.Type, ...],
+    named: dict[str, types.Type],
+    values: list[Any],
+    only_literals: bool,
 ) -> Any:
-    """Return the function that the latest willing overload gives. None lets the prelude answer."""
-    refusal = None
+    """Return the function that the latest willing overload gives. None lets the prelude answer.
+
+    `values` has that of each argument with a literal type, and None for the others.
+    """
+    plain, refusal = (*positional, *named.values()), None
+    literal = tuple(
+        types.maybe_literal(value) or it for value, it in zip(values, plain, strict=True)
+    )
     for overload in reversed(_overloads_of(callee)):
-        try:
-            if (function := overload.function_for(positional, named)) is not None:
-                return function
-        except CompileError as error:
-            refusal = refusal or error
+        attempts = [literal, plain] if overload.prefers_literals else [plain, literal]
+        for given in [literal] if only_literals else attempts:
+            keywords = dict(zip(named, given[len(positional) :], strict=True))
+            try:
+                if (
+                    function := overload.function_for(given[: len(positional)], keywords)
+                ) is not None:
+                    return function
+            except CompileError as error:
+                refusal = refusal or error
     if _is_about_struct(callee) or _is_constructor(callee):
         from hotloop._functions.classes import structs
 

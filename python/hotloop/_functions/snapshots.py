@@ -91,6 +91,8 @@ class Snapshot:
         self.inlined: dict[Any, Snapshot] = {}
         #: The snapshots of the other callees, by function and by a hash of the argument types.
         self.callees: dict[tuple[Any, int], Snapshot] = {}
+        #: The functions that have been made of its `objmode` blocks.
+        self.blocks: dict[Any, Any] = {}
         self._owners: dict[int, Any] = {}
         for name in (*function.__code__.co_freevars, *(self.names & function.__globals__.keys())):
             # A lazy import that fails is reported when its name is compiled.

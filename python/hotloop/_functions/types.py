@@ -64,6 +64,9 @@ __all__ = [
     "UnicodeType",
     "as_dtype",
     "from_dtype",
+    "literal",
+    "maybe_literal",
+    "unliteral",
 ]
 
 
@@ -678,20 +681,58 @@ class Omitted(Type, parameters=("_passed_as",)):
         Omitted.__init__(self, state["value"])
 
 
-class Literal(Type):
-    """No value has this type or the next three. Overloads may still ask whether one does."""
+class Literal(Type, parameters=("literal_type", "literal_value")):
+    """The type of one constant, as an overload may see it. Its values have `literal_type`."""
+
+    def __init__(self, value: Any) -> None:
+        self.literal_value = value
+        self.literal_type = (
+            UnicodeType() if isinstance(value, str) else from_dtype(_dtype_of(value))
+        )
+        self.name = f"Literal[{type(value).__name__}]({value})"
+
+    def cast_python_value(self, value: Any) -> Any:
+        return self.literal_type.cast_python_value(value)
 
 
-class IntegerLiteral(Literal):
-    pass
+def _dtype_of(number: int) -> str:
+    return "bool" if isinstance(number, bool) else "int64" if number < 2**63 else "uint64"
 
 
-class BooleanLiteral(Literal):
+class IntegerLiteral(Literal, Integer):
+    @property
+    def bitwidth(self) -> int:
+        return 64
+
+    @property
+    def signed(self) -> bool:
+        return bool(self.literal_value < 2**63)
+
+
+class BooleanLiteral(Literal, Boolean):
     pass
 
 
 class StringLiteral(Literal):
     pass
+
+
+def maybe_literal(value: Any) -> Literal | None:
+    """Return the literal type of a value, or None if it can have none."""
+    classes = {bool: BooleanLiteral, int: IntegerLiteral, str: StringLiteral}
+    return classes[type(value)](value) if type(value) in classes else None
+
+
+def literal(value: Any) -> Literal:
+    from hotloop._hotloop import CompileError
+
+    if (described := maybe_literal(value)) is None:
+        raise CompileError(f"{type(value).__name__} has no literal type")
+    return described
+
+
+def unliteral(described: Type) -> Type:
+    return described.literal_type if isinstance(described, Literal) else described
 
 
 none = NoneType()
@@ -737,7 +778,7 @@ def as_dtype(described: Type) -> Any:
     """Return the NumPy dtype of the type of an array's elements."""
     import numpy
 
-    described = described.dtype if isinstance(described, DTypeSpec) else described
+    described = described.dtype if isinstance(described, DTypeSpec) else unliteral(described)
     if isinstance(described, Scalar | Record):
         return described.dtype if isinstance(described, Record) else numpy.dtype(described.name)
     raise TypeError(f"{described!r} has no NumPy dtype")

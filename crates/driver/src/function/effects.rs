@@ -10,8 +10,8 @@ use super::{Compiled, Container, ForeignCalls, Type, literals, word_count};
 pub struct Effects {
     /// Python lists and sets among the arguments may change.
     pub changes_lists: bool,
-    /// An array or a string among the arguments may outlive the call in a container or a generator,
-    /// so it needs an owner.
+    /// An array or a string among the arguments may outlive the call in a container, a generator
+    /// or an `objmode` block, so it needs an owner.
     pub keeps_arrays: bool,
     /// It may write to memory that an argument leads to.
     pub writes: bool,
@@ -51,7 +51,9 @@ impl Effects {
         find_containers(parameters, Some(0), false, &mut containers);
         Self {
             changes_lists: compiled.changes_lists,
-            keeps_arrays: takes(keeps_arrays) || result.reaches(keeps_arrays),
+            keeps_arrays: takes(keeps_arrays)
+                || result.reaches(keeps_arrays)
+                || foreign_calls.python,
             writes: takes(is_mutable) && writes(compiled, parameters),
             containers,
             frees_in_containers: compiled.frees_in_containers,

@@ -148,7 +148,8 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
             code.replace_words(address, ty, value);
         }
 
-        Op::CallPython { function, record } => {
+        Op::CallPython { function, record, is_block } => {
+            code.output.foreign_calls.python |= is_block;
             return code.call_python(function, *record, &words, result);
         }
         Op::CallForeign(function) => return call_foreign(code, function, words),

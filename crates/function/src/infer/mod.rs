@@ -18,6 +18,7 @@
 //! |---|---|
 //! | `loader` | Parses and resolves each function once. |
 //! | `variants` | Finds or infers the variant of a function for some arguments. |
+//! | `literals` | Finds the parameters whose values a function needs, and the overloads that need them. |
 //! | `boundary` | Finds what the entry can hand to the interpreter. |
 //! | `context`, `effects` | Hold the tree, the effects and the error of one pass. |
 //! | `operations` | Types operators, conversions and calls. It sees no syntax and no variables. |
@@ -27,6 +28,7 @@ mod boundary;
 mod context;
 mod effects;
 mod error;
+mod literals;
 mod loader;
 mod operations;
 mod solution;
@@ -37,6 +39,7 @@ use hotloop_ir::Diagnostic;
 
 use crate::infer::boundary::{Boundary, Obstacle, starter};
 use crate::infer::error::{Error, Result};
+use crate::infer::literals::require_literals;
 use crate::infer::variants::{Mode, Variant, Variants};
 use crate::typed::FunctionId;
 use crate::typed::{Program, Strength};
@@ -98,7 +101,7 @@ fn infer_entry(
             Ok(boundary) => return Ok((instance.id, boundary)),
             Err(obstacle) => obstacle,
         },
-        Err(error) => return Err(error),
+        Err(error) => return Err(require_literals(variants, &source).err().unwrap_or(error)),
     };
     let tree = &source.scope.tree;
     Err(Diagnostic::new(format!("{} {problem}", tree.name), tree.span).with_help(help).into())

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::infer::effects::Effects;
 use crate::infer::error::{Error, Result};
+use crate::infer::literals::Demands;
 use crate::infer::loader::{Loader, Source};
 use crate::infer::operations::generators::Generators;
 use crate::infer::solution::Solution;
@@ -120,6 +121,7 @@ pub struct Variants<'h> {
     /// The functions that copy an array of each type.
     pub copiers: FxHashMap<Type, FunctionId>,
     pub widened_items: WidenedItems,
+    pub demands: Demands,
     pub generators: Generators,
     /// The variant that is being inferred, after those that wait for it.
     stack: Vec<Pending>,
@@ -140,6 +142,7 @@ impl<'h> Variants<'h> {
         Self {
             host,
             generators,
+            demands: Demands::default(),
             loader,
             functions,
             copiers,

@@ -16,6 +16,7 @@
 mod folding;
 mod generators;
 mod jumps;
+mod liveness;
 mod names;
 pub mod prange;
 pub mod stencil;
@@ -33,6 +34,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use folding::fold_literals;
 pub use generators::{GENERATOR_EXPRESSION, has_yield};
 pub use jumps::Jumps;
+pub use liveness::live_at_entry;
 pub use names::resolve;
 
 /// A node of the syntax tree. Facts are filed under `node`, and messages point at `span`.

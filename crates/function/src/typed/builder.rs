@@ -67,6 +67,13 @@ impl Builder {
         operand
     }
 
+    /// The position of the parameter that an operand is, if any.
+    pub fn parameter_position(&self, operand: &Operand) -> Option<usize> {
+        let Some(Word::Of(value, 0)) = operand.words.first() else { return None };
+        let position = self.parameters.iter().position(|parameter| parameter.1 == *value);
+        position.filter(|_| self.values[value.0 as usize] == operand.ty)
+    }
+
     /// Gives a new container its item types, which are found after it is made.
     pub fn retype(&mut self, container: &mut Operand, ty: Type) {
         if let Word::Of(value, _) = container.words[0] {

@@ -103,6 +103,8 @@ pub enum Op {
     CallPython {
         function: Rc<str>,
         record: usize,
+        /// Whether it is an `objmode` block, which may keep or change the arrays that it is given.
+        is_block: bool,
     },
     /// `numbers...`: calls a function of ctypes.
     CallForeign(Arc<Foreign>),

@@ -9,7 +9,7 @@ use std::slice;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hotloop_driver::function::{Type, TypeCode, convert, owner_words, word_count};
+use hotloop_driver::function::{Handle, Type, TypeCode, convert, owner_words, word_count};
 use hotloop_rt::fork::{Lock, PerProcess};
 use hotloop_rt::heap::Block;
 use hotloop_rt::routines::Callback;
@@ -19,7 +19,7 @@ use pyo3::exceptions::PyException;
 use pyo3::ffi;
 use pyo3::ffi::PyGILState_STATE::{PyGILState_LOCKED, PyGILState_UNLOCKED};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyList};
+use pyo3::types::{IntoPyDict, PyList, PyTuple};
 
 use super::read::{Origins, Reader};
 use super::{helper, types};
@@ -32,12 +32,18 @@ struct CallbackRecord {
     call: PythonCall,
 }
 
-/// A library function with the types of its arguments, the last of which have names.
+#[derive(PartialEq)]
+pub enum Callee {
+    /// A function of the library, by its name, and the names of its last arguments.
+    Library { name: String, keywords: Vec<String> },
+    /// The function for an `objmode` block, which the calling code keeps alive.
+    Block(Handle),
+}
+
 #[derive(PartialEq)]
 pub struct PythonCall {
-    pub function: String,
+    pub callee: Callee,
     pub arguments: Vec<Type>,
-    pub keywords: Vec<String>,
     pub result: Type,
 }
 
@@ -176,26 +182,31 @@ impl PythonCall {
     /// # Safety
     /// `words` hold the arguments, and have room for the result.
     unsafe fn run(&self, py: Python<'_>, words: *mut u64) -> PyResult<()> {
+        let mut origins = Origins::new(py, NumPy::get(py)?);
+        if let Callee::Block(_) = self.callee {
+            origins.made().lent_copies = Some(PyList::empty(py));
+        }
         // SAFETY: the caller's promise.
         let arguments = unsafe {
             let given = slice::from_raw_parts(words, self.arguments.iter().map(word_count).sum());
-            Origins::new(py, NumPy::get(py)?).values(&self.arguments, given)?
+            origins.values(&self.arguments, given)?
         };
-        let positional = arguments.len() - self.keywords.len();
-        let named = self.keywords.iter().zip(arguments.iter().skip(positional)).into_py_dict(py)?;
-        let function = helper(py, "library_value")?.call1((&self.function,))?;
-        let result = function.call(arguments.get_slice(0, positional), Some(&named))?;
-        if self.result == Type::None {
-            return Ok(());
-        }
-        // An empty list has no type to be read by.
-        let is_empty = result.cast::<PyList>().is_ok_and(|list| list.is_empty());
-        let result = if is_empty { py.None().into_bound(py) } else { result };
-        let mut reader = Reader::new(py, NumPy::get(py)?);
-        reader.read(result.as_borrowed())?;
-        reader.lend(0)?;
-        convert(&TypeCode::decode(&reader.key), slice::from_ref(&self.result), &mut reader.words)
-            .map_err(|error| errors::to_python(py, *error))?;
+        let mut reader = Reader::new(py, origins.numpy);
+        // The reader's words refer to this object until they have references of their own.
+        let _result = match &self.callee {
+            Callee::Library { name, keywords } => {
+                self.call_library(name, keywords, &arguments, &mut reader)?
+            }
+            Callee::Block(function) => {
+                let outcome = types::object(py, *function).call1(arguments);
+                let copies = origins.made().lent_copies.take();
+                if let Some(copies) = copies.filter(|copies| !copies.is_empty()) {
+                    py.import("hotloop._functions.objmode")?
+                        .call_method1("copy_back", (copies,))?;
+                }
+                outcome.and_then(|result| reader.read_as(&result, &self.result).map(|()| result))?
+            }
+        };
         // SAFETY: the reader holds each owner, of which the result gets its own reference.
         unsafe {
             for owner in owner_words(&self.result) {
@@ -204,5 +215,30 @@ impl PythonCall {
             words.copy_from(reader.words.as_ptr(), reader.words.len());
         }
         Ok(())
+    }
+
+    /// Gives the function's result, which it has read into `reader`.
+    fn call_library<'py>(
+        &self,
+        name: &str,
+        keywords: &[String],
+        arguments: &Bound<'py, PyTuple>,
+        reader: &mut Reader<'py>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, positional) = (arguments.py(), arguments.len() - keywords.len());
+        let named = keywords.iter().zip(arguments.iter().skip(positional)).into_py_dict(py)?;
+        let function = helper(py, "library_value")?.call1((name,))?;
+        let result = function.call(arguments.get_slice(0, positional), Some(&named))?;
+        if self.result == Type::None {
+            return Ok(result);
+        }
+        // An empty list has no type to be read by.
+        let is_empty = result.cast::<PyList>().is_ok_and(|list| list.is_empty());
+        let result = if is_empty { py.None().into_bound(py) } else { result };
+        reader.read(result.as_borrowed())?;
+        reader.lend(0)?;
+        convert(&TypeCode::decode(&reader.key), slice::from_ref(&self.result), &mut reader.words)
+            .map_err(|error| errors::to_python(py, *error))?;
+        Ok(result)
     }
 }

@@ -81,7 +81,10 @@ impl Callable for Dispatcher {
             Some(entry) => entry,
             None => match stand_in(this, values)? {
                 Some(other) => return Self::call(&other, values, names),
-                None => add_entry(this, &reader.key)?,
+                None => match add_entry_unless_by_value(this, &reader.key)? {
+                    Some(entry) => entry,
+                    None => return Self::call(&for_values(this, values, names)?, values, names),
+                },
             },
         };
         convert_arguments(entry, &mut reader)?;
@@ -209,6 +212,34 @@ fn add_entry<'a>(this: &'a Bound<'_, Dispatcher>, key: &[u32]) -> PyResult<&'a D
     let entry = compile(this, |compiler| this.get().function.add_entry(key, compiler))?;
     types::keep(&Type::tuple(TypeCode::decode(&key[1..])), &kept(this)?);
     Ok(entry)
+}
+
+/// Gives no entry if the function has to be compiled for the values of some arguments. It may first
+/// turn out so here.
+#[cold]
+fn add_entry_unless_by_value<'a>(
+    this: &'a Bound<'_, Dispatcher>,
+    key: &[u32],
+) -> PyResult<Option<&'a DispatchEntry>> {
+    let is_by_value = || this.getattr("_definition")?.getattr("needed_literals")?.is_truthy();
+    if is_by_value()? {
+        return Ok(None);
+    }
+    add_entry(this, key)
+        .map(Some)
+        .or_else(|error| if is_by_value()? { Ok(None) } else { Err(error) })
+}
+
+/// The copy of such a function that is compiled for this call's values.
+#[cold]
+fn for_values<'py>(
+    this: &Bound<'py, Dispatcher>,
+    values: &[Borrowed<'_, 'py, PyAny>],
+    names: Option<&Bound<'py, PyTuple>>,
+) -> PyResult<Bound<'py, Dispatcher>> {
+    let question = (this, PyTuple::new(this.py(), values)?, names);
+    let literals = this.py().import("hotloop._functions.literals")?;
+    Ok(literals.call_method1("for_values", question)?.cast_into()?)
 }
 
 /// The function that should take a call in place of this one. See `hotloop._functions.stand_ins`.

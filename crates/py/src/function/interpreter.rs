@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use hotloop_driver::function::{
-    Answer, Constant, Definition, Handle, Host, LineTable, Options, Static, Type, TypeCode,
+    Answer, Constant, Definition, Handle, Host, InterpretedBlock, LineTable, Literals, Options,
+    Static, Type, TypeCode,
 };
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyTuple};
 
-use super::callback::{self, PythonCall};
+use super::callback::{self, Callee, PythonCall};
 use super::read::{Origins, Reader};
 use super::source::SourceText;
 use super::{helper, types};
@@ -124,6 +125,13 @@ impl<'py> Interpreter<'py> {
         Ok(constant)
     }
 
+    /// The inverse of [`Self::constant`].
+    #[allow(unsafe_code)]
+    fn value(&self, constant: &Constant) -> PyResult<Bound<'py, PyAny>> {
+        // SAFETY: a constant's words are a value of its type, and stay valid.
+        unsafe { Origins::new(self.py, NumPy::get(self.py)?).value(&constant.ty, &constant.words) }
+    }
+
     /// `found` is a tuple of one value, or of none.
     fn optional_constant(&mut self, found: Bound<'py, PyAny>) -> PyResult<Option<Constant>> {
         found.cast_into::<PyTuple>()?.iter().next().map(|value| self.constant(&value)).transpose()
@@ -148,6 +156,9 @@ impl<'py> Interpreter<'py> {
         let flag = |name| definition.getattr(name)?.is_truthy();
         let stencil = Some(definition.getattr("stencil")?).filter(|stencil| !stencil.is_none());
         let stencil = stencil.map(|stencil| self.constant(&stencil)).transpose()?;
+        let literals = named("literals")?.into_iter();
+        let literals = literals.map(|(name, value)| Ok((name, self.constant(&value)?)));
+        let literals = literals.collect::<PyResult<_>>()?;
         let locals = named("locals")?.into_iter();
         let locals = locals.map(|(name, ty)| Ok((name, types::from_python(&ty, &self.kept)?)));
         let options = Options {
@@ -158,6 +169,8 @@ impl<'py> Interpreter<'py> {
             parallel: flag("parallel")?,
             elementwise: flag("elementwise")?,
             stencil,
+            literals,
+            prefers_literals: flag("prefers_literals")?,
             is_library: flag("is_library")?,
             locals: locals.collect::<PyResult<_>>()?,
         };
@@ -224,16 +237,13 @@ impl Host for Interpreter<'_> {
         })
     }
 
-    #[allow(unsafe_code)]
     fn evaluate(&mut self, function: &str, arguments: &[Constant]) -> Answer<Constant> {
         if let Some(known) = self.evaluated.iter().find(|it| it.0 == function && it.1 == arguments)
         {
             return Ok(known.2.clone());
         }
         let result = self.answer(|host| {
-            let origins = Origins::new(host.py, NumPy::get(host.py)?);
-            // SAFETY: a constant's words are a value of its type, and stay valid.
-            let values = arguments.iter().map(|it| unsafe { origins.value(&it.ty, &it.words) });
+            let values = arguments.iter().map(|it| host.value(it));
             let values = PyTuple::new(host.py, values.collect::<PyResult<Vec<_>>>()?)?;
             host.constant(&helper(host.py, "library_value")?.call1((function,))?.call1(values)?)
         })?;
@@ -246,6 +256,8 @@ impl Host for Interpreter<'_> {
         callee: &Static,
         positional: &[Type],
         keywords: &[(String, Type)],
+        values: &[Option<Constant>],
+        literals: Literals,
     ) -> Answer<Option<Handle>> {
         self.answer(|host| {
             let (py, callee) = (host.py, host.described(callee)?);
@@ -257,12 +269,42 @@ impl Host for Interpreter<'_> {
                     named.set_item(name, types::to_python(py, ty)?)?;
                 }
                 let positional = types::each_to_python(py, positional)?;
-                found = helper(py, "overload_for")?.call1((&callee, positional, named))?;
+                let values =
+                    values.iter().map(|it| it.as_ref().map(|it| host.value(it)).transpose());
+                let values = values.collect::<PyResult<Vec<_>>>()?;
+                let question = (&callee, positional, named, values, literals == Literals::Only);
+                found = helper(py, "overload_for")?.call1(question)?;
             }
             if found.is_none() {
                 found = helper(py, "prelude_function")?.call1((callee,))?;
             }
             (!found.is_none()).then(|| host.handle(&found)).transpose()
+        })
+    }
+
+    fn require_literals(&mut self, function: Handle, names: &[String]) -> Answer<()> {
+        self.answer(|host| {
+            let definition = helper(host.py, "definition_of")?.call1((host.object(function),))?;
+            definition.setattr("needed_literals", names)
+        })
+    }
+
+    fn interpreted_block(&mut self, globals: Handle, block: &InterpretedBlock) -> Answer<usize> {
+        self.answer(|host| {
+            let (py, InterpretedBlock { text, indent, line, inputs, outputs }) = (host.py, block);
+            let given = PyTuple::new(py, inputs.iter().map(|it| (&*it.name, it.may_be_unbound)))?;
+            let declared =
+                outputs.iter().map(|(name, ty)| Ok((&**name, types::to_python(py, ty)?)));
+            let declared = PyTuple::new(py, declared.collect::<PyResult<Vec<_>>>()?)?;
+            let question = (host.object(globals), (text, indent, line), given, declared);
+            let function =
+                py.import("hotloop._functions.objmode")?.call_method1("function_of", question)?;
+            let call = PythonCall {
+                callee: Callee::Block(host.handle(&function)?),
+                arguments: inputs.iter().map(|input| input.ty.clone()).collect(),
+                result: Type::tuple(outputs.iter().map(|output| output.1.clone())),
+            };
+            Ok(callback::record(py, call))
         })
     }
 
@@ -303,9 +345,8 @@ impl Host for Interpreter<'_> {
         keywords: &[String],
         result: &Type,
     ) -> Answer<usize> {
-        let (function, result) = (function.into(), result.clone());
-        let call =
-            PythonCall { function, arguments: arguments.into(), keywords: keywords.into(), result };
+        let callee = Callee::Library { name: function.into(), keywords: keywords.into() };
+        let call = PythonCall { callee, arguments: arguments.into(), result: result.clone() };
         Ok(callback::record(self.py, call))
     }
 }

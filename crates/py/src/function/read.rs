@@ -57,6 +57,8 @@ pub struct Made<'py> {
     pub blocks: Vec<Block>,
     /// Arrays in a form that compiled code cannot use, each with the copy that stands for it.
     pub copies: Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>,
+    /// If so, it gets each writable array that has no owner, with the copy that Python is given.
+    pub lent_copies: Option<Bound<'py, PyList>>,
     pub reflected: Reflections<'py>,
     /// What the generators in the call's result need.
     pub creator: Option<Arc<Creator>>,

@@ -44,7 +44,7 @@ macro_rules! classes {
 
 classes! {
     NPDatetime, NPTimedelta, Bytes, CharSeq, UnicodeCharSeq,
-    Type, NoneType, UnicodeType, RangeType, SliceType, Optional, Omitted, Array, Record, BaseTuple,
+    Type, NoneType, UnicodeType, RangeType, SliceType, Optional, Omitted, Literal, Array, Record, BaseTuple,
     Scalar, Boolean, Integer, Float, Complex, List, ListType, Set, DictType, Dispatcher, Library,
     DTypeSpec, TupleClass, ExceptionClass, Foreign, Opaque, EllipsisType, ListAsTuple,
     GeneratorAsTuple, DeferredType
@@ -256,6 +256,7 @@ fn dtype_or_type(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyRe
         Class::Optional => Type::Optional(Arc::new(inner(get!("type"))?)),
         Class::DeferredType => inner(described.call_method0("get")?)?,
         Class::Omitted => inner(get!("_passed_as"))?,
+        Class::Literal => inner(get!("literal_type"))?,
         Class::SliceType => Type::Slice(several(&get!("_bounds"), kept)?.into()),
         Class::List => of_items(Container::List)?,
         Class::ListType => of_items(Container::TypedList)?,

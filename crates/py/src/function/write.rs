@@ -221,7 +221,10 @@ impl<'py> Origins<'py> {
             let Some(base) = base else {
                 let array = view.as_ptr().cast();
                 let copy = PY_ARRAY_API.PyArray_NewCopy(py, array, NPY_ORDER::NPY_KEEPORDER);
-                return Bound::from_owned_ptr_or_err(py, copy);
+                let copy = Bound::from_owned_ptr_or_err(py, copy)?;
+                let lent = self.made.as_ref().and_then(|made| made.lent_copies.as_ref());
+                lent.filter(|_| ty.writable).map(|lent| lent.append((view, &copy))).transpose()?;
+                return Ok(copy);
             };
             match PY_ARRAY_API.PyArray_SetBaseObject(py, view.as_ptr().cast(), base.into_ptr()) {
                 0 => Ok(view),

@@ -9,6 +9,7 @@ use crate::formula::Operation;
 use crate::infer::context::Context;
 use crate::infer::effects::note_write;
 use crate::infer::error::{Result, refuse};
+use crate::infer::literals::{call_implementation, find_implementation, literal_of};
 use crate::infer::operations::arrays::assignment::assign_elements;
 use crate::infer::operations::arrays::expression::{elementwise, unfused};
 use crate::infer::operations::attributes::{attribute, host_attribute, known_attribute};
@@ -24,7 +25,7 @@ use crate::infer::operations::text::format_method;
 use crate::infer::operations::times::construct_time;
 use crate::rules::part_dtype;
 use crate::typed::{Op, Operand, Origin};
-use crate::{Foreign, Handle, Internal, Static, TupleClass, Type};
+use crate::{Foreign, Handle, Internal, Literals, Static, TupleClass, Type};
 
 /// Where in the library the methods of a type are, in the order of the search.
 fn method_prefixes(ty: &Type) -> Vec<&'static str> {
@@ -54,6 +55,10 @@ impl From<Vec<Operand>> for Arguments {
 }
 
 impl Arguments {
+    pub fn values(&self) -> impl Iterator<Item = &Operand> {
+        self.positional.iter().chain(self.keywords.iter().map(|keyword| &keyword.1))
+    }
+
     pub fn each(&mut self) -> impl Iterator<Item = &mut Operand> {
         self.positional.iter_mut().chain(self.keywords.iter_mut().map(|keyword| &mut keyword.1))
     }
@@ -106,8 +111,8 @@ pub fn call(cx: &mut Context, callee: Operand, mut arguments: Arguments) -> Resu
         Type::Static(Static::Foreign(function)) => call_foreign(cx, function, arguments),
         Type::Static(opaque @ Static::Opaque(object)) => {
             compute_all(cx, &mut arguments)?;
-            if let Some(function) = implementation_of(cx, opaque, &arguments)? {
-                return call_function(cx, function, arguments);
+            if let Some(function) = find_implementation(cx, opaque, &arguments)? {
+                return call_implementation(cx, opaque, function, arguments);
             }
             let object = cx.variants.host.describe(*object);
             refuse!(cx, "compiled code cannot call {object}";
@@ -134,6 +139,7 @@ pub fn implementation_of(
     cx: &mut Context,
     callee: &Static,
     arguments: &Arguments,
+    literals: Literals,
 ) -> Result<Option<Handle>> {
     let positional: Vec<_> = arguments.positional.iter().map(Operand::computed_type).collect();
     let keywords: Vec<_> = arguments
@@ -141,7 +147,8 @@ pub fn implementation_of(
         .iter()
         .map(|(name, operand)| (name.clone(), operand.computed_type()))
         .collect();
-    cx.ask(|host| host.implementation(callee, &positional, &keywords))
+    let values: Vec<_> = arguments.values().map(literal_of).collect();
+    cx.ask(|host| host.implementation(callee, &positional, &keywords, &values, literals))
 }
 
 pub fn call_method(
@@ -196,7 +203,7 @@ pub fn has_method(cx: &mut Context, receiver: &Operand, name: &str) -> bool {
     let arguments = Arguments::from(vec![receiver.clone()]);
     method_prefixes(&receiver.computed_type()).into_iter().any(|prefix| {
         let method = Static::Library(format!("{prefix}.{name}").into());
-        matches!(implementation_of(cx, &method, &arguments), Ok(Some(_)))
+        matches!(implementation_of(cx, &method, &arguments, Literals::AsPreferred), Ok(Some(_)))
     })
 }
 
@@ -222,6 +229,10 @@ pub fn call_function(
 
 /// The result of a ufunc, written to `out` if that is given.
 pub fn deliver(cx: &mut Context, result: Operand, out: Option<Operand>) -> Result<Operand> {
+    let out = out.map(|out| match &out.ty {
+        Type::Tuple(_, items) if items.len() == 1 => out.members().swap_remove(0),
+        _ => out,
+    });
     match out.filter(|out| out.ty != Type::None) {
         Some(out) => assign_elements(cx, &out, unfused(result)).map(|()| out),
         None => Ok(result),

@@ -8,7 +8,8 @@ use hotloop_syntax::ast::{Operator, UnaryOp};
 
 use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
-use crate::infer::operations::calls::{Arguments, call, call_function, implementation_of};
+use crate::infer::literals::{call_implementation, find_implementation};
+use crate::infer::operations::calls::{Arguments, call, call_function};
 use crate::infer::operations::convert::{present, truth};
 use crate::infer::operations::iteration::as_iterable;
 use crate::infer::operations::library::call_library;
@@ -52,12 +53,12 @@ const OVERLOADABLE: [&str; 5] = ["builtins", "cmath", "math", "numpy", "operator
 
 fn ask(cx: &mut Context, role: Role, name: &str, given: Arguments) -> Result<Option<Operand>> {
     let question = Static::Library(format!("struct.{role:?}.{name}").into());
-    let Some(function) = implementation_of(cx, &question, &given)? else { return Ok(None) };
+    let Some(function) = find_implementation(cx, &question, &given)? else { return Ok(None) };
     let mut arguments = given;
     match role {
         Role::Static => _ = arguments.positional.remove(0),
         Role::Inherited => _ = arguments.positional.remove(1),
-        _ => {}
+        _ => return call_implementation(cx, &question, function, arguments).map(Some),
     }
     call_function(cx, function, arguments).map(Some)
 }

@@ -47,6 +47,6 @@ pub fn call_python_with(
     let values = for_python(cx, values.collect())?;
     let types: Vec<_> = values.iter().map(|value| value.ty.clone()).collect();
     let record = cx.ask(|host| host.callback(function, &types, &keywords, result))?;
-    let op = Op::CallPython { function: function.into(), record };
+    let op = Op::CallPython { function: function.into(), record, is_block: false };
     Ok(Operand { origin: Origin::Fresh, ..cx.op(op, values, result.clone()) })
 }

@@ -10,6 +10,7 @@ use crate::Internal;
 use crate::infer::context::Context;
 use crate::infer::effects::{note_changes, note_write};
 use crate::infer::error::{Result, refuse};
+use crate::infer::literals::demand;
 use crate::infer::loader::Source;
 use crate::infer::operations::calls::Arguments;
 use crate::infer::operations::convert::{convert, force, try_type};
@@ -96,13 +97,16 @@ pub fn bind_parameters(
     }
 }
 
+/// For each word of an argument, its bits if the callee is specialised for them.
+type Known = Vec<Option<u64>>;
+
 /// Readies an argument, and says which of its words the callee is specialised for.
 fn pass(
     cx: &mut Context,
     operand: &mut Operand,
     callee: &Source,
     position: usize,
-) -> Result<Vec<Option<u64>>> {
+) -> Result<Known> {
     let (scope, is_library) = (&callee.scope, callee.definition.options.is_library);
     let parameter = scope.tree.parameters.get(position);
     let annotation =
@@ -128,14 +132,40 @@ fn pass(
     let is_fixed = annotation == Some("Const")
         || scope.tree.name == GENERATOR_EXPRESSION
         || (is_library && (operand.ty == Type::BOOL || operand.ty.is_text()));
+    let is_wanted = cx.variants.demands.of(scope.id).contains_key(&position);
+    Ok(known_words(operand, is_fixed || is_wanted))
+}
+
+fn known_words(operand: &mut Operand, is_fixed: bool) -> Known {
     let constant = is_fixed.then(|| operand.as_constant()).flatten();
     if constant.is_some() && operand.ty.is_text() {
         // The callee knows it, so the call need not name its address.
         *operand = Operand::zero(&operand.ty);
     }
-    Ok(constant.map_or(vec![None; operand.words.len()], |known| {
+    constant.map_or(vec![None; operand.words.len()], |known| {
         known.words.into_iter().map(Some).collect()
-    }))
+    })
+}
+
+/// Meets the callee's demands for the values of its arguments, or passes them on to this function's
+/// callers. Says whether more is known than before.
+fn meet_demands(
+    cx: &mut Context,
+    callee: &Source,
+    arguments: &mut [Operand],
+    known: &mut [Known],
+) -> bool {
+    let mut is_more_known = false;
+    for (position, wish) in cx.variants.demands.of(callee.scope.id) {
+        if let Some(argument) = arguments.get_mut(position)
+            && known[position].contains(&None)
+        {
+            known[position] = known_words(argument, true);
+            is_more_known |= !known[position].contains(&None);
+            demand(cx, argument, wish);
+        }
+    }
+    is_more_known
 }
 
 pub fn invoke(
@@ -145,21 +175,21 @@ pub fn invoke(
     closure: Option<Closure>,
     result: Option<Type>,
 ) -> Result<Operand> {
-    let (is_library, mut constants) = (source.definition.options.is_library, Vec::new());
+    let (is_library, mut known) = (source.definition.options.is_library, Vec::new());
     for (position, argument) in arguments.iter_mut().enumerate() {
-        constants.extend(pass(cx, argument, source, position)?);
+        known.push(pass(cx, argument, source, position)?);
     }
 
     let types: Vec<_> = arguments.iter().map(|argument| argument.ty.clone()).collect();
     let caller = Some(cx.globals());
-    let variant = Variant {
+    let mut variant = Variant {
         function: source.scope.id,
         globals: source.globals(cx.variants.host, &types, caller)?,
         mode: cx.mode().of_callee(&source.definition),
         closure,
         arguments: types,
         strengths: arguments.iter().map(|argument| argument.strength.stored()).collect(),
-        constants,
+        constants: known.concat(),
         result,
         call_site: cx.user_span().filter(|_| is_library),
     };
@@ -167,7 +197,13 @@ pub fn invoke(
         let id = cx.variants.generators.intern(source, variant);
         return Ok(Operand::internal(Internal::Unstarted(id), &arguments));
     }
-    let Instance { id, result, effects } = call_instance(cx, source, variant, &arguments)?;
+    let Instance { id, result, effects } = loop {
+        let outcome = call_instance(cx, source, variant.clone(), &arguments);
+        if !meet_demands(cx, source, &mut arguments, &mut known) {
+            break outcome?;
+        }
+        variant.constants = known.concat();
+    };
     let mut result = match effects.is_constant {
         true => Operand::new(result.clone(), Operand::zero(&result).words),
         false => cx.op(Op::Call(id), arguments, result),

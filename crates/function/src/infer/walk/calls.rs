@@ -12,21 +12,43 @@ use crate::infer::walk::Walker;
 use crate::typed::Operand;
 use crate::{Container, Static, Type};
 
-/// These only read a list that is written out as their first argument, so it is made a tuple.
-const TAKE_DISPLAYS: [&str; 12] = [
-    "array",
-    "asarray",
-    "zeros",
-    "ones",
-    "empty",
-    "full",
-    "concatenate",
-    "stack",
-    "hstack",
-    "vstack",
-    "dstack",
-    "column_stack",
-];
+/// The functions that only read a list which is written out as an argument, so it is made a tuple.
+/// Its length is then known, and its items may differ in type.
+fn takes_displays(name: &str) -> bool {
+    match name.split_once('.').unwrap_or_default() {
+        ("numpy", function) => matches!(
+            function,
+            "array"
+                | "asarray"
+                | "zeros"
+                | "ones"
+                | "empty"
+                | "full"
+                | "ndarray"
+                | "concatenate"
+                | "stack"
+                | "hstack"
+                | "vstack"
+                | "dstack"
+                | "column_stack"
+                | "block"
+                | "choose"
+                | "piecewise"
+                | "reshape"
+                | "transpose"
+                | "moveaxis"
+                | "broadcast_to"
+                | "tile"
+                | "expand_dims"
+                | "flip"
+                | "histogram2d"
+                | "linalg.multi_dot"
+                | "fft.fftshift"
+                | "fft.ifftshift"
+        ),
+        other => other == ("hotloop", "literal_unroll"),
+    }
+}
 
 impl Walker<'_, '_, '_> {
     pub(super) fn call_expression(
@@ -52,7 +74,11 @@ impl Walker<'_, '_, '_> {
                 {
                     attribute(self.cx, receiver, attr)?
                 } else {
-                    let arguments = self.arguments(Vec::new(), args, keywords)?;
+                    let is_numpy = receiver.array().is_some();
+                    let arguments = match is_numpy && takes_displays(&format!("numpy.{attr}")) {
+                        true => self.with_tuples(args, keywords)?,
+                        false => self.arguments(Vec::new(), args, keywords)?,
+                    };
                     self.cx.waiting.truncate(outer);
                     return call_method(self.cx, receiver, attr, arguments);
                 }
@@ -60,17 +86,12 @@ impl Walker<'_, '_, '_> {
             _ => self.expression(func)?,
         };
         let name = if let Type::Static(Static::Library(name)) = &callee.ty { name } else { "" };
-        let takes_display =
-            name.strip_prefix("numpy.").is_some_and(|name| TAKE_DISPLAYS.contains(&name));
         let arguments = match args.first().map(|first| &first.kind) {
             Some(ExprKind::List(items)) if items.is_empty() && name.ends_with("array") => {
                 let floats = new_container(self.cx, Container::List, [Type::FLOAT].into());
                 self.arguments(vec![floats], &args[1..], keywords)?
             }
-            Some(ExprKind::List(_)) if takes_display => {
-                let first = self.display_as_tuple(&args[0])?;
-                self.arguments(vec![first], &args[1..], keywords)?
-            }
+            _ if takes_displays(name) => self.with_tuples(args, keywords)?,
             Some(
                 ExprKind::GeneratorExp { elt, generators } | ExprKind::ListComp { elt, generators },
             ) if name == "builtins.tuple"
@@ -103,6 +124,29 @@ impl Walker<'_, '_, '_> {
         let (instance, globals) = (self.variables.read(self.cx, symbol)?, self.cx.globals());
         let class = self.cx.ask(|host| host.global(globals, "__class__"))?;
         Ok(class.filter(|_| instance.ty.is_nominal()).map(|it| vec![instance, Operand::from(&it)]))
+    }
+
+    /// The arguments, with a tuple for each list that is written out.
+    fn with_tuples(&mut self, args: &[Expr], keywords: &[Keyword]) -> Result<Arguments> {
+        let mut arguments = Arguments::default();
+        for arg in args {
+            match arg.kind {
+                ExprKind::List(_) => arguments.positional.push(self.display_as_tuple(arg)?),
+                _ => arguments.positional.extend(self.lazy_items(std::slice::from_ref(arg))?),
+            }
+        }
+        for keyword in keywords {
+            match (&keyword.arg, &keyword.value.kind) {
+                (Some(name), ExprKind::List(_)) => {
+                    arguments.keywords.push((name.clone(), self.display_as_tuple(&keyword.value)?))
+                }
+                _ => {
+                    let named = self.arguments(Vec::new(), &[], std::slice::from_ref(keyword))?;
+                    arguments.keywords.extend(named.keywords);
+                }
+            }
+        }
+        Ok(arguments)
     }
 
     fn arguments(

@@ -188,10 +188,14 @@ impl Walker<'_, '_, '_> {
                 None => refuse!(self.cx, "the name '{name}' is not defined"),
             };
         };
+        self.variable(symbol)
+    }
+
+    pub(super) fn variable(&mut self, symbol: Symbol) -> Result<Operand> {
         let (variable, mut value) =
             (self.source.resolution.variable(symbol), self.variables.read(self.cx, symbol)?);
         if self.variables.cell(symbol).is_some() {
-            value = read_nonlocal(self.cx, name, &value)?;
+            value = read_nonlocal(self.cx, &variable.name, &value)?;
         } else if let Type::Internal(Internal::Relative, _) = value.ty {
             value = value.members().swap_remove(0);
         } else if variable.is_walrus_target {

@@ -118,8 +118,8 @@ fn merge(
     let Some(earlier) = earlier else { return path };
     for symbol in path.differences(&earlier) {
         let (a, b) = match (path.get(symbol).cloned(), earlier.get(symbol).cloned()) {
-            (Some(bad @ (State::Conflict(_) | State::Stale(_))), _)
-            | (_, Some(bad @ (State::Conflict(_) | State::Stale(_)))) => {
+            (Some(bad @ (State::Conflict(_) | State::Stale(_) | State::Undeclared)), _)
+            | (_, Some(bad @ (State::Conflict(_) | State::Stale(_) | State::Undeclared))) => {
                 path.set(symbol, bad);
                 continue;
             }
@@ -176,7 +176,7 @@ impl Join {
                     }
                     join.entry.set(symbol, state);
                 }
-                Some(State::Racy | State::Conflict(_) | State::Stale(_)) => {}
+                Some(State::Racy | State::Conflict(_) | State::Stale(_) | State::Undeclared) => {}
                 _ => join.first_assigned(cx, variables, symbol),
             }
         }

@@ -15,6 +15,7 @@ mod statements;
 mod states;
 mod subscripts;
 mod variables;
+mod with_blocks;
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -29,6 +30,7 @@ use crate::infer::effects::Effects;
 use crate::infer::error::{Result, refuse};
 use crate::infer::loader::Source;
 use crate::infer::operations::branches::Branch;
+use crate::infer::operations::convert::convert;
 use crate::infer::variants::{Variant, Variants};
 use crate::infer::walk::exceptions::Clause;
 use crate::infer::walk::joins::join_branch;
@@ -112,6 +114,12 @@ impl Walker<'_, '_, '_> {
                 (Origin::Shared, true, strength.clone());
             for (word, bits) in argument.words.iter_mut().zip(&mut constants) {
                 *word = bits.map_or(*word, Word::Constant);
+            }
+            let (name, options) = (self.variables.name(*symbol), &self.source.definition.options);
+            if let Some((_, value)) = options.literals.iter().find(|it| *it.0 == *name)
+                && variant.closure.is_none()
+            {
+                argument = convert(self.cx, value.into(), ty)?;
             }
             self.cx.provenance.note_declared(&argument);
             arguments.push(argument);

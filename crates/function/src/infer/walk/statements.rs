@@ -100,8 +100,8 @@ impl Walker<'_, '_, '_> {
             StmtKind::Import(_) | StmtKind::ImportFrom { .. } => {
                 refuse!(self.cx, "compiled code cannot import"; "import at the top of the module")
             }
-            StmtKind::With { .. } => {
-                refuse!(self.cx, "compiled code has no with statement"; "put it around the call")
+            StmtKind::With { items, body, is_async: false } => {
+                self.with_statement(statement, items, body)
             }
             StmtKind::Match { .. } => {
                 refuse!(self.cx, "compiled code has no match statement"; "use if")

@@ -20,6 +20,8 @@ pub enum State {
     Racy,
     /// It holds a closure with a copy of this variable, which has been assigned since.
     Stale(Symbol),
+    /// An `objmode` block has assigned it, and gives no type for it.
+    Undeclared,
     /// Its statement has an error.
     Failed,
 }

@@ -164,6 +164,10 @@ impl Variables {
                 loop, or assign it first in each iteration, or use range"
             ),
             Some(State::Stale(captured)) => Err(share(cx, *captured)),
+            Some(State::Undeclared) => refuse!(
+                cx, "'{name}' is assigned in an objmode block, which gives no type for it";
+                "add one, as in objmode({name}=\"float64\")"
+            ),
             Some(State::Failed) => Err(Error::Consequent),
             None if self.resolution.variable(symbol).function == cx.source().scope.id => {
                 let error = cx.error(format!("'{name}' is read before it is given a value"));

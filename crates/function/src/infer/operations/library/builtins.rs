@@ -6,6 +6,7 @@ use hotloop_syntax::ast::Operator;
 use crate::formula::Operation;
 use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
+use crate::infer::literals::literally;
 use crate::infer::operations::arrays::expression::unfused;
 use crate::infer::operations::attributes::attribute;
 use crate::infer::operations::calls::{Arguments, call_method, compute_all};
@@ -187,7 +188,8 @@ fn builtin_of_one(cx: &mut Context, name: &str, value: Operand) -> Result<Option
         "ascii" => converted(cx, value, 'a')?,
         "ord" => ordinal(cx, value)?,
         "type" | "typeof" => Operand::class(value.computed_type()),
-        "literal_unroll" | "literally" => value,
+        "literal_unroll" => value,
+        "literally" => literally(cx, value)?,
         "iter" => new_cursor(cx, value)?,
         "reversed" if has_position(&value.ty) => {
             refuse!(cx, "an iterator cannot be reversed"; "make a list of it first")

@@ -12,9 +12,10 @@ use hotloop_lower::binding::{Mismatch, Parameters};
 
 use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
+use crate::infer::literals::{call_implementation, find_implementation};
 use crate::infer::operations::arrays::expression::unfused;
 use crate::infer::operations::attributes::host_attribute;
-use crate::infer::operations::calls::{Arguments, call_function, implementation_of};
+use crate::infer::operations::calls::Arguments;
 use crate::infer::operations::containers::items::{constrain_by_method, require_item_types};
 use crate::infer::operations::convert::present;
 use crate::infer::operations::instances;
@@ -113,8 +114,8 @@ pub fn try_library(
     if known.is_some() {
         return Ok(known);
     }
-    let Some(implementation) = implementation_of(cx, &Static::Library(name.into()), &arguments)?
-    else {
+    let callee = Static::Library(name.into());
+    let Some(implementation) = find_implementation(cx, &callee, &arguments)? else {
         return Ok(None);
     };
     let known_count = if module.stores_containers { 1 } else { usize::MAX };
@@ -123,12 +124,12 @@ pub fn try_library(
         .iter()
         .take(known_count)
         .try_for_each(|operand| require_item_types(cx, operand))?;
-    let result = call_function(cx, implementation, arguments)?;
+    let result = call_implementation(cx, &callee, implementation, arguments)?;
     // Numba fuses ufuncs, which have `nin`, but not functions such as `where`.
     let is_fused = matches!(result.ty, Type::Internal(Internal::Fused(_), _))
         && !cx.is_library()
         && name.starts_with("numpy.")
-        && matches!(host_attribute(cx, &Static::Library(name.into()), "nin"), Ok(Some(_)));
+        && matches!(host_attribute(cx, &callee, "nin"), Ok(Some(_)));
     Ok(Some(if is_fused { result } else { unfused(result) }))
 }
 
