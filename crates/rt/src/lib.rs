@@ -9,6 +9,7 @@
 
 pub mod abi;
 pub mod cache;
+mod crowding;
 pub mod cuda;
 pub mod fork;
 pub mod heap;

@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::abi::{Context, OwningSites, Stop, cancelling_on_panic};
+use crate::crowding;
 use crate::schedule::{self, Estimate, Parallelism, Scheduler, Speed, Workload};
 use crate::threads::{self, MAX_THREADS};
 
@@ -50,6 +51,37 @@ pub unsafe extern "C" fn run(
             each.run(context, operations as usize)
         }
     });
+    failure_word(context, outcome, cancelled)
+}
+
+/// See `hotloop_ir::Routine::Share`.
+///
+/// # Safety
+/// As for [`run`].
+pub unsafe extern "C" fn share(
+    context: &mut Context,
+    task: Task,
+    frame: *const u64,
+    count: usize,
+    operations: usize,
+    grain: usize,
+    cancelled: i64,
+) -> i64 {
+    let (recursive, owning_sites) = (context.stack_limit != 0, context.owning_sites);
+    let each = ParallelLoop { task, frame, count, recursive, owning_sites };
+    let outcome = cancelling_on_panic(Err(Stop::Cancelled), || {
+        let should_stop = &mut || context.should_stop();
+        if threads::get() == 1 || is_in_loop() || IS_IN_ORDER.get() || crowding::is_crowded() {
+            each.part(0..count, 0, should_stop)
+        } else {
+            each.share(operations as f32, grain, should_stop)
+        }
+    });
+    failure_word(context, outcome, cancelled)
+}
+
+/// Leaves the values of a failure in the context, and returns its first word.
+fn failure_word(context: &mut Context, outcome: Result<(), Stop>, cancelled: i64) -> i64 {
     match outcome {
         Ok(()) => 0,
         Err(Stop::Cancelled) => {
@@ -144,6 +176,26 @@ impl ParallelLoop<'_> {
         unsafe { (self.task)((&raw mut context).cast(), self.frame, range.start, range.end) };
         NUMBER.set(outer);
         context.outcome()
+    }
+
+    /// Runs a loop that the user has not asked to share. Its estimate is kept for one operation, since
+    /// the sizes of its inner loops may change from run to run.
+    fn share(
+        &self,
+        operations: f32,
+        grain: usize,
+        should_stop: &mut dyn FnMut() -> bool,
+    ) -> Result<(), Stop> {
+        let workload = Workload { grain, ..Workload::new(self.count, Parallelism::Automatic) };
+        let known = Some(self.estimate().get() * operations).filter(|time| *time > 0.0);
+        let ns_per_unit = known.unwrap_or(schedule::guess(operations));
+        let mut scheduler = Scheduler::new(workload, Speed { ns_per_unit, is_provisional: false });
+        let part = |range, should_stop: &mut dyn FnMut() -> bool| self.part(range, 0, should_stop);
+        let is_shared = scheduler.threads() > 1;
+        let mut finish = || scheduler.finish(&part, should_stop);
+        let outcome = if is_shared { crowding::watch(finish) } else { finish() };
+        self.estimate().set(scheduler.speed.ns_per_unit / operations);
+        outcome
     }
 
     /// `operations` guesses those of one unit, and is zero if they depend on the data.

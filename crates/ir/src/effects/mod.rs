@@ -22,8 +22,6 @@ pub struct Effects {
     pub calls_python: bool,
     /// It calls C functions by their addresses, such as those of BLAS.
     pub calls_by_address: bool,
-    /// It makes a call that may take long and does not poll for Ctrl-C.
-    pub may_block: bool,
     /// It takes the address of something outside the module, such as a global array.
     pub uses_symbols: bool,
     pub has_parallel_loops: bool,
@@ -52,17 +50,11 @@ impl Effects {
                 self.calls_python |= callee.has(Effect::CallsPython);
                 self.uses_heap |= callee.has(Effect::Allocates) || callee.has(Effect::CallsPython);
                 self.calls_by_address |= matches!(callee, Callee::Indirect(_));
-                self.may_block |= callee.has(Effect::MayBlock);
             }
             Stmt::Let(_, Expr::Symbol(_)) => self.uses_symbols = true,
             Stmt::For(counted) => self.has_parallel_loops |= counted.schedule == Schedule::Parallel,
             _ => {}
         }
-    }
-
-    /// Whether it runs only its own code, on its own arguments and on memory that it allocates.
-    pub fn is_self_contained(&self) -> bool {
-        !(self.has_state || self.may_block || self.uses_symbols)
     }
 }
 
@@ -101,10 +93,10 @@ mod tests {
         for (body, expected) in [
             ("call @hotloop_release(%p)", none),
             ("%r: ptr = call @hotloop_allocate(%n, %no)", Effects { uses_heap: true, ..none }),
-            ("%r: ptr = call @memmove(%p, %q, %n)", Effects { may_block: true, ..none }),
+            ("%r: ptr = call @memmove(%p, %q, %n)", none),
             ("%r: ptr = call @hotloop_thread_state()", state),
-            ("call @own()", Effects { may_block: true, ..state }),
-            ("call %p()", Effects { may_block: true, calls_by_address: true, ..state }),
+            ("call @own()", state),
+            ("call %p()", Effects { calls_by_address: true, ..state }),
             (
                 "%r: bool = call @hotloop_call_python(%p, %p, %q)",
                 Effects { calls_python: true, uses_heap: true, ..state },

@@ -135,4 +135,4 @@ macro_rules! c_functions {
     )*};
 }
 
-c_functions!(() (A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E F));
+c_functions!(() (A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E F) (A B C D E F G));

@@ -27,6 +27,11 @@ runtime "hotloop_" {
     Parallel = parallel::run as parallel(
         context: Ptr, task: Ptr, frame: Ptr, count: I64, operations: I64, cancelled: I64
     ) -> I64 [];
+    /// The same for a loop that the compiler has proved independent, which gets only as many threads
+    /// as it is worth. `operations` is positive, and a task is a multiple of `grain` units.
+    Share = parallel::share(
+        context: Ptr, task: Ptr, frame: Ptr, count: I64, operations: I64, grain: I64, cancelled: I64
+    ) -> I64 [];
     /// This thread's number in the parallel loop that it is running, or else 0. No two threads of a
     /// loop have the same number at one time, and each is below the loop's limit.
     ThreadNumber = parallel::thread_number() -> I64 [IdentifiesThread];

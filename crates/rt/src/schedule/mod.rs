@@ -375,7 +375,7 @@ fn run_in_order(
 static LAST_END: AtomicU64 = AtomicU64::new(0);
 
 /// The nanoseconds since this was first called.
-fn now() -> u64 {
+pub(crate) fn now() -> u64 {
     static EPOCH: OnceCell<Instant> = OnceCell::new();
     EPOCH.get_or_init(Instant::now).elapsed().as_nanos() as u64
 }

@@ -52,6 +52,14 @@ impl Thread {
     }
 }
 
+/// The nanoseconds for which the calling thread has run.
+pub fn cpu_time() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 /// In a child forked from a background thread: takes the parent process's CPUs, and every signal.
 pub fn become_main() {
     if let Some(cpus) = affinity::of_process(std::os::unix::process::parent_id()) {
