@@ -53,7 +53,7 @@ class _Blocks:
         self._counted = {
             block: block.counted_loop
             for block in self._order
-            if hasattr(block, "counted_loop") and _is_whole(block, block.counted_loop, usage)
+            if hasattr(block, "counted_loop") and _can_be_for(block, block.counted_loop, usage)
         }
         self._firsts: dict[Any, Node] = {}
         #: The edges that lead to each block.
@@ -135,8 +135,11 @@ class _Blocks:
         self._jumps.append((self._flush(edge), target))
 
 
-def _is_whole(head: Any, loop: CountedLoop, usage: Usage) -> bool:
-    """Whether the user has added no phi to the loop, and reads its index only inside it."""
+def _can_be_for(head: Any, loop: CountedLoop, usage: Usage) -> bool:
+    """It must have no phi of the user's, and its index must be read only inside. A loop over
+    vectors stays a `while`, so that the vectoriser takes their lanes and not its iterations."""
     inside = {head, *loop.body}
+    if any(isinstance(it.type, ir.VectorType) for block in inside for it in block.instructions):
+        return False
     has_phis = _phis(head) != [loop.index] or any(map(_phis, _successors(head)))
     return not has_phis and all(it.parent in inside for it in usage.users[loop.index])
