@@ -10,7 +10,7 @@ from llvmlite import ir
 
 import hotloop as hl
 from hotloop import types
-from hotloop._functions.lowlevel import cgutils
+from hotloop._functions.lowlevel import TypingContext, arrayobj, bits, cgutils
 from hotloop.extending import intrinsic
 
 I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
@@ -69,7 +69,7 @@ INTEGERS = [
 
 def test_integers_have_no_sign_of_their_own():
     @intrinsic
-    def everything(typingctx, x, y):
+    def everything(typingctx, x, operation):
         def codegen(context, builder, sig, args):
             results = [build(builder, *args) for build, _ in INTEGERS]
             return context.make_tuple(builder, sig.return_type, results)
@@ -77,7 +77,7 @@ def test_integers_have_no_sign_of_their_own():
         return types.UniTuple(types.uint16, len(INTEGERS))(types.uint16, types.int16), codegen
 
     edges = [0, 1, 16, 200, 0x7FFF, 0x8000, 0xFFFF, 0xA5C4]
-    for compiled in both_tiers(lambda x, y: everything(x, y=y)):
+    for compiled in both_tiers(lambda x, y: everything(x, operation=y)):
         for x in edges:
             for y in edges:
                 assert compiled(x, y) == tuple(right(x, y) & 0xFFFF for _, right in INTEGERS)
@@ -252,6 +252,37 @@ def test_other_operations_are_refused_by_name(build, reason):
 
     with pytest.raises(hl.CompileError, match=rf"(?s)code of low.*{reason}.*lambda x: low\(x\)"):
         hl.njit(lambda x: low(x))(1)
+
+
+def test_the_helpers_for_types_elements_and_bits():
+    typing = TypingContext()
+    assert typing.unify_types(types.float32, types.int8, types.complex64) == types.complex64
+    assert typing.unify_types(types.float32, types.int8[:], types.int8) is None
+    assert typing.can_convert(types.float64, types.int8)
+    assert not typing.can_convert(types.int8[:], types.int8)
+
+    @intrinsic
+    def conjugate_at(typingctx, a, at):
+        def codegen(context, builder, sig, args):
+            array = arrayobj.make_array(a)(context, builder, args[0])
+            index = arrayobj.normalize_indices(
+                context, builder, at, cgutils.unpack_tuple(builder, args[1])
+            )
+            pointer, _, _ = arrayobj.basic_indexing(context, builder, a, array, *index)
+            number = context.make_helper(builder, a.dtype, builder.load(pointer))
+            number.imag = builder.fneg(number.imag)
+            builder.store(number._getvalue(), pointer)
+            return number._getvalue()
+
+        return arrayobj.get_array_index_type(a, at).result(a, at), codegen
+
+    @hl.njit
+    def use(a, x):
+        return conjugate_at(a, (x, -1)), bits.leading_zeros(x), bits.trailing_zeros(x)
+
+    a = np.arange(6, dtype=np.complex64).reshape(3, 2) * (1 + 2j)
+    assert use(a, np.uint8(2)) == (5 - 10j, 6, 1)
+    assert a[2].tolist() == [4 + 8j, 5 - 10j]
 
 
 def test_an_intrinsic_in_the_interpreter():

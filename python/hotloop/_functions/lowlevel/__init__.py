@@ -6,7 +6,7 @@ every target, and its effects are known.
 
 | Module | Job |
 |---|---|
-| `context`, `cgutils`, `imputils` | What `codegen` calls, under Numba's names |
+| `context`, `cgutils`, `imputils`, `arrayobj`, `bits` | What user code calls, by Numba's names |
 | `representation` | The LLVM type of each of hotloop's types, and the layout of LLVM's in memory |
 | `writer` | The text being written, and the forms that LLVM's values have in it |
 | `operations` | The expression for each operation on numbers, and for LLVM's own intrinsics |
@@ -56,6 +56,7 @@ def record(
     if parameters is None:
         parameters = [Argument(f"_{at}", it) for at, it in enumerate(signature.args)]
     arguments = parameters if arguments is None else arguments
+    names = [f"_{at}" for at in range(len(parameters))]
     try:
         if len(arguments) != len(signature.args):
             raise CompileError(
@@ -63,13 +64,18 @@ def record(
             )
         function = _build(codegen, signature, parameters, arguments)
         writer = Writer()
-        given = [writer.unpack(it.name, it.type) for it in parameters]
+        given = [writer.unpack(own, it.type) for own, it in zip(names, parameters, strict=True)]
         body = blocks.translate(function, given, signature.return_type or types.none, writer)
     except Exception as error:
         reason = error if isinstance(error, CompileError) else f"it raised {error!r}"
         raise CompileError(f"the low-level code of {name} cannot be compiled: {reason}") from error
-    text = f"def _({', '.join(it.name for it in parameters)}):\n{body}\n"
-    return _define(text, name, writer.globals)
+    definition = _define(name, names, body, writer.globals)
+    if names == (keywords := [it.name for it in parameters]):
+        return definition
+    # A keyword could hide a name that the body uses, such as `address`.
+    return _define(
+        name, keywords, f"    return _body({', '.join(keywords)})", {"_body": definition}
+    )
 
 
 def _build(
@@ -100,10 +106,11 @@ def _build(
     return function
 
 
-def _define(text: str, name: str, namespace: dict[str, Any]) -> Definition:
+def _define(name: str, parameters: list[str], body: str, namespace: dict[str, Any]) -> Definition:
     """It counts as a part of the library, so that messages point at the user's call."""
     # The library's functions are found by name alone, so each text needs a file of its own.
     file = f"<the low-level code of {name}, number {next(_NUMBERS)}>"
+    text = f"def _({', '.join(parameters)}):\n{body}\n"
     source.remember(file, text)
     exec(compile(text, file, "exec"), namespace)
     namespace["_"].__name__ = name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -13,7 +14,8 @@ from hotloop._functions.classes.structs import model_fields
 from hotloop._functions.definition import Definition
 from hotloop._functions.lowlevel import cgutils, representation
 from hotloop._functions.lowlevel.representation import BIT, BYTE_POINTER, of_data, of_value, plain
-from hotloop._hotloop import CompileError, typeof
+from hotloop._hotloop import CompileError, infer, typeof
+from hotloop._prelude.intrinsics import cast
 from hotloop.types import boolean, intp, uintp
 
 
@@ -57,7 +59,27 @@ class _Partial:
 
 class TypingContext(_Partial):
     _label = "typingctx"
-    resolve_value_type = resolve_argument_type = staticmethod(typeof)
+    resolve_value_type = resolve_value_type_prefer_literal = staticmethod(typeof)
+
+    def unify_pairs(self, first: types.Type, second: types.Type) -> Any:
+        return _result_of(lambda which, one, other: one if which else other, boolean, first, second)
+
+    def unify_types(self, *typelist: types.Type) -> Any:
+        """Return the type of a variable that is given all of these, or None if there is none."""
+        return reduce(lambda one, other: one and self.unify_pairs(one, other), typelist)
+
+    def can_convert(self, fromty: types.Type, toty: types.Type) -> bool:
+        """As in Numba, a conversion counts though it may lose digits."""
+        to = plain(toty)
+        return _result_of(lambda value: cast(value, to), fromty) is not None
+
+
+def _result_of(function: Callable[..., Any], *arguments: types.Type) -> Any:
+    """Return the type that a function gives for these, or None if it cannot be compiled."""
+    try:
+        return infer(Definition(function), types.Signature(None, map(plain, arguments)))
+    except CompileError:
+        return None
 
 
 class _Parts(_Partial):
@@ -136,6 +158,7 @@ def _do_nothing(*arguments: Any) -> None:
 
 class Context(_Partial):
     address_size = 64
+    enable_boundscheck = False
     enable_nrt = True
     nrt = SimpleNamespace(incref=_do_nothing, decref=_do_nothing)
     typing_context = TypingContext()

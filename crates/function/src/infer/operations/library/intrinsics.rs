@@ -1,6 +1,6 @@
 //! What the prelude cannot say in Python. `hotloop/_prelude/intrinsics.py` documents each.
 
-use hotloop_ir::{BinaryOp, CompareOp, DType, DTypeKind, Routine, Scalar};
+use hotloop_ir::{CompareOp, DType, DTypeKind, Routine, Scalar};
 
 use crate::infer::context::Context;
 use crate::infer::effects::note_write;
@@ -160,17 +160,6 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
                 refuse!(cx, "{} does not have the size of {ty}", value.ty);
             }
             cx.builder.pure(Pure::Bitcast, vec![value], ty)
-        }
-        ("mul_high" | "leading_zeros" | "fma", [first, ..]) => {
-            let ty = first.ty.clone();
-            let values =
-                given.iter().map(|it| convert(cx, it.clone(), &ty)).collect::<Result<Vec<_>>>()?;
-            let op = match values.len() {
-                3 => Pure::Fma,
-                2 => Pure::Binary(BinaryOp::MulHigh),
-                _ => Pure::Unary(hotloop_ir::UnaryOp::LeadingZeros),
-            };
-            cx.builder.pure(op, values, ty)
         }
         ("address", [array]) => {
             let array = force(cx, array.clone())?;

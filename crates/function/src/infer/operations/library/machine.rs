@@ -21,6 +21,11 @@ pub fn machine_intrinsic(
         ("operation", [op, first, rest @ ..]) if let Some(op) = op.constant_text() => {
             operation(cx, &op, first, rest)?
         }
+        ("mul_high" | "leading_zeros", [first, rest @ ..]) => operation(cx, name, first, rest)?,
+        ("fma", [first, _, _]) => {
+            let operands = convert_all(cx, given, &first.ty)?;
+            cx.builder.pure(Pure::Fma, operands, first.ty.clone())
+        }
         ("atomic", [op, cell, values @ ..]) if let Some(op) = op.constant_text() => {
             atomic(cx, &op, cell, values)?
         }
