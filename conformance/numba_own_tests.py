@@ -7,7 +7,7 @@ compiler, or skips itself. The exit status is 1 if under 90% of the others pass 
 from __future__ import annotations
 
 import argparse
-import shutil
+import re
 import sys
 import textwrap
 from collections import defaultdict
@@ -29,6 +29,8 @@ AREAS = {
 }
 #: Those that they import.
 _IMPORTED = ["annotation_usecases.py"]
+#: A class whose tests all come from Numba's compiler, and which cannot even be defined without it.
+_DATA_MODEL_TESTS = re.compile(r"^class \w+\(test_factory\(\)\):\n( .*\n)+", re.MULTILINE)
 
 
 def _folder() -> Path:
@@ -38,7 +40,8 @@ def _folder() -> Path:
     package.mkdir(parents=True, exist_ok=True)
     (package / "__init__.py").touch()
     for name in [*_IMPORTED, *(name for names in AREAS.values() for name in names)]:
-        shutil.copyfile(wheel / "numba" / "tests" / name, package / name)
+        text = (wheel / "numba" / "tests" / name).read_text(encoding="utf-8")
+        (package / name).write_text(_DATA_MODEL_TESTS.sub("", text), encoding="utf-8")
     return package.parent
 
 

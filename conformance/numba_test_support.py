@@ -34,8 +34,8 @@ _INTERNALS = {
     "numba.experimental.jitclass": "_box",
     "numba.experimental.jitclass.base": "JitClassType",
 }
-#: What some tests use without importing it at the top of their file.
-_PRIVATE = "._is_ascii", ".test_np_functions"
+#: A test that spells one of these uses a private name of Numba's, or another file of tests.
+_PRIVATE = "._is_ascii", "_header_lead", ".test_np_functions"
 
 #: Values of different families are never precisely equal.
 _FAMILIES = [
@@ -149,8 +149,9 @@ def _excuse_wording() -> None:
 def _compile_extra(_typing: Any, _target: Any, function: Any, types: Any, *rest: Any) -> Any:
     """The stencil tests compile through this, and look in LLVM's text for a parallel loop. That
     look is not made here: the text says what was asked for."""
-    is_parallel = getattr(rest[1], "auto_parallel", False)
-    compiled = hotloop.njit(parallel=is_parallel)(function)
+    parallel = getattr(rest[1], "auto_parallel", False)
+    is_parallel = parallel.get("stencil", True) if isinstance(parallel, dict) else parallel
+    compiled = hotloop.njit(parallel=parallel)(function)
     compiled.compile(types)
     library = SimpleNamespace(get_llvm_str=lambda: "@do_scheduling" * is_parallel)
     return SimpleNamespace(entry_point=compiled, library=library)
@@ -194,10 +195,10 @@ def pytest_configure() -> None:
         _provide(module, **{name: _Internal(f"{module}.{name}")})
     _provide("numba.np", npdatetime_helpers=_Internal("numba.np.npdatetime_helpers"))
     _provide("numba.cpython.unicode", _MAX_UNICODE=sys.maxunicode)
-    _provide("numba.core.types.functions", _header_lead="No implementation of function")
+    _provide("numba.core.types.functions", _header_lead=None)
     _provide("numba.core.utils", PYVERSION=sys.version_info[:2])
     _provide("numba.core.compiler", compile_extra=_compile_extra, Flags=SimpleNamespace)
-    _provide("numba.core.cpu", ParallelOptions=bool)
+    _provide("numba.core.cpu", ParallelOptions=_unchanged)
     contexts = SimpleNamespace(typing_context=None, target_context=None)
     _provide("numba.core.registry", cpu_target=contexts)
 

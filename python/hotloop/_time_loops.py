@@ -50,7 +50,7 @@ class TimeLoop:
         over_counts = [] if is_lazy and is_generalised else [stored], self.elements
         body, target, _, layout, writable = ufunc._recipe[1]
         cls = Generalized if is_generalised else Vectorized
-        self.counting = cls(body, target, None, layout, writable, over_counts)
+        self.counting: Any = cls(body, target, None, layout, writable, over_counts)
         if ufunc._is_optimized:
             self.counting.optimize()
 
@@ -71,21 +71,29 @@ class TimeLoop:
             return counts if given is None else given
         return counts.view(types.as_dtype(self.elements[operand]))
 
-    def launch(self, args: Arguments, kwargs: Keywords) -> Any:
-        nin, nout = self.counting.nin, self.counting.nout
-        outputs = _outputs(self.counting, args, kwargs)
-        operands = [self.counts(*pair) for pair in enumerate((*args[:nin], *outputs))]
-        results = self.counting._launch(
-            tuple(operands[:nin]), kwargs | {"out": tuple(operands[nin:])}
-        )
-        each = zip(
-            range(nin, nin + nout), (results,) if nout == 1 else results or (), outputs, strict=True
-        )
-        results = tuple(self.times(*output) for output in each)
-        return results[0] if nout == 1 else results or None
+    def over_counts(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        """Return a call as the launch takes it."""
+        nin, outputs = self.counting.nin, _outputs(self.counting, args, kwargs)
+        operands = tuple(self.counts(*pair) for pair in enumerate((*args[:nin], *outputs)))
+        return operands[:nin], kwargs | {"out": operands[nin:]}
 
-    def fold(self, method: str, inputs: Arguments, keywords: Keywords) -> Any:
-        """Run `reduce`, `accumulate` or `reduceat`."""
+    def launch(self, args: Arguments, kwargs: Keywords) -> Any:
+        nin, outputs = self.counting.nin, _outputs(self.counting, args, kwargs)
+        counts = self.counting._launch(*self.over_counts(args, kwargs))
+        if len(outputs) == 1:
+            return self.times(nin, counts, outputs[0])
+        return (
+            tuple(self.times(nin + at, counts[at], out) for at, out in enumerate(outputs)) or None
+        )
+
+    def run_method(self, method: str, inputs: Arguments, keywords: Keywords) -> Any:
+        """Run `reduce`, `accumulate`, `reduceat` or `at`."""
+        if method == "at":
+            target, indices, *others = inputs
+            counts = self.counts(self.counting.nin, target)
+            if self.elements[0] != self.elements[-1]:
+                raise TypeError(f"{self.counting.name}.at of times must keep their dtype")
+            return self.counting.at(counts, indices, *(self.counts(1, it) for it in others))
         if len(set(self.elements)) > 1 or keywords.get("dtype") is not None:
             raise TypeError(f"{self.counting.name}.{method} of times must keep their dtype")
         out, keywords = keywords.get("out"), dict(keywords)
@@ -101,6 +109,15 @@ def _outputs(ufunc: Any, args: Arguments, kwargs: Keywords) -> Arguments:
     out = kwargs.get("out")
     given = args[ufunc.nin :] if out is None else out if isinstance(out, tuple) else (out,)
     return (*given, *[None] * (ufunc.nout - len(given)))
+
+
+def dtypes_of_loops(ufunc: OfFunction) -> list[list[Any]]:
+    """Return those of each loop over times: those declared, or else those met so far."""
+    known = ufunc._time_loops
+    declared = [
+        known.get(it) or TimeLoop(ufunc, it) for it in ufunc._body.signatures if has_times(it)
+    ]
+    return [[types.as_dtype(it) for it in loop.elements] for loop in declared or known.values()]
 
 
 def loop_for(ufunc: OfFunction, args: Arguments, kwargs: Keywords) -> TimeLoop | None:
@@ -121,7 +138,7 @@ def loop_for(ufunc: OfFunction, args: Arguments, kwargs: Keywords) -> TimeLoop |
         signature = types.Signature(None, map(types.from_dtype, dtypes))
     if not has_times(signature):
         return None
-    loops: dict[types.Signature, TimeLoop] = ufunc._time_loops
+    loops = ufunc._time_loops
     if signature not in loops:
         loops[signature] = TimeLoop(ufunc, signature)
     return loops[signature]

@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from hotloop._functions.definition import Definition, check_options
 from hotloop._kernel import Arguments, Kernel, Keywords, text
 from hotloop._ufunc import TypedLoops, Ufunc
 from hotloop.types import NPDatetime, NPTimedelta, Signature, Type, from_dtype
+
+if TYPE_CHECKING:
+    from hotloop._time_loops import TimeLoop
 
 Function = Callable[..., Any]
 
@@ -147,17 +150,26 @@ class OfFunction(TypedLoops):
             definition.declare(self)
 
     @cached_property
-    def _time_loops(self) -> dict[Signature, Any]:
+    def _time_loops(self) -> dict[Signature, TimeLoop]:
         return {}
+
+    def _time_loop(self, arguments: Arguments, keywords: Keywords) -> TimeLoop | None:
+        if not (self._declares_times or any(map(_is_time_value, arguments))):
+            return None
+        from hotloop import _time_loops
+
+        return _time_loops.loop_for(self, arguments, keywords)
+
+    def _explain(self, arguments: Arguments, keywords: Keywords) -> Any:
+        if loop := self._time_loop(arguments, keywords):
+            return loop.counting._explain(*loop.over_counts(arguments, keywords))
+        return super()._explain(arguments, keywords)
 
     def _launch(
         self, arguments: Arguments, keywords: Keywords, serial: bool = False, offsets: Any = None
     ) -> Any:
-        if self._declares_times or any(map(_is_time_value, arguments)):
-            from hotloop import _time_loops
-
-            if loop := _time_loops.loop_for(self, arguments, keywords):
-                return loop.launch(arguments, keywords)
+        if loop := self._time_loop(arguments, keywords):
+            return loop.launch(arguments, keywords)
         return super()._launch(arguments, keywords, serial, offsets)
 
     @property
@@ -165,7 +177,12 @@ class OfFunction(TypedLoops):
         """The loops in NumPy's type codes: those declared, or else those compiled so far."""
         import numpy as np
 
-        codes = ("".join(np.dtype(name).char for name in loop) for loop in self._loops())
+        loops: list[Any] = self._loops()
+        if self._declares_times or self._time_loops:
+            from hotloop import _time_loops
+
+            loops = [*loops, *_time_loops.dtypes_of_loops(self)]
+        codes = ("".join(np.dtype(name).char for name in loop) for loop in loops)
         return [f"{own[: self.nin]}->{own[self.nin :]}" for own in codes]
 
     @property
@@ -230,11 +247,10 @@ class Vectorized(OfFunction, Ufunc):
             raise RuntimeError(f"{self.name} cannot lose its signatures; vectorize its py_func")
 
     def _method(self, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if method not in ("outer", "at") and _is_time_value(inputs[0]):
-            from hotloop import _time_loops
-
-            if loop := _time_loops.loop_for(self, inputs[:1] * 2, {}):
-                return loop.fold(method, inputs, keywords)
+        if method != "outer" and _is_time_value(inputs[0]):
+            operands = inputs[::2] if method == "at" else inputs[:1] * 2
+            if loop := self._time_loop(operands, {}):
+                return loop.run_method(method, inputs, keywords)
         return super()._method(method, *inputs, **keywords)
 
     @cached_property

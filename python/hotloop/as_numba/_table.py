@@ -44,7 +44,7 @@ _ROWS = [
     ("experimental.structref", "hotloop.experimental.structref", ALL),
     ("core.cgutils", "hotloop._functions.lowlevel.cgutils", ALL),
     ("core.imputils", "hotloop._functions.lowlevel.imputils", ALL),
-    ("core.errors", "hotloop.errors", ALL),
+    ("errors core.errors", "hotloop.errors", ALL),
     ("core.caching", "hotloop.as_numba._caching", ALL),
     ("core.registry", "hotloop.as_numba._typing_context", "cpu_target"),
     # Types

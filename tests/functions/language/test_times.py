@@ -114,6 +114,8 @@ def test_ufuncs():
     )
     expected = DAYS + np.timedelta64(2, "h"), (DAYS - EPOCH).astype("m8[s]"), 2.0
     assert_same(got, (*expected, DAYS[1:4:2] - DAYS[:4:2], SPANS[:3].sum()))
+    add.at(spans := SPANS.copy(), [0, 0], SPANS[1])
+    assert (spans[0], gap.types) == (np.timedelta64(76, "s"), ["dd->d", "MM->m"])
 
 
 @pytest.mark.parametrize(

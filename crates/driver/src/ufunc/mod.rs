@@ -144,6 +144,11 @@ impl PythonUfunc {
             }
             match (&compiled.result, self.is_generalised) {
                 (Type::Number(_), false) | (Type::None, true) => {}
+                (time @ Type::Time(_), false) if result.is_none() => bail!(
+                    Compile,
+                    "{} makes a {time} of numbers; give vectorize a signature that says so",
+                    self.name
+                ),
                 (other, false) => bail!(
                     Compile,
                     "{} returns {other}, but vectorize needs a number; for more, use guvectorize",

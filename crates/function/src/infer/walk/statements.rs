@@ -223,6 +223,8 @@ impl Walker<'_, '_, '_> {
 
     fn augmented(&mut self, target: &Expr, op: Operator, value: &Expr) -> Result<()> {
         let update = |this: &mut Self, old: Operand| {
+            // A string is copied out of its array before the value can change it.
+            let old = force(this.cx, old)?;
             let value = this.lazy(value)?;
             let new = in_place(this.cx, op, old, value)?;
             force(this.cx, new)
