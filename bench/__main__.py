@@ -16,6 +16,7 @@ SUITES = [
     "rows",
     "reductions",
     "functions",
+    "nests",
     "threads",
     "neighbours",
     "memory",
