@@ -24,6 +24,8 @@ pub struct Report {
     pub scalar_loops: Vec<String>,
     /// Where each parallel loop is that runs in order, because its iterations would race.
     pub racing_loops: Vec<String>,
+    /// Where each loop is that may run on threads without `prange`.
+    pub shared_loops: Vec<String>,
     /// The IR as the tier's back end takes it.
     module: Module,
 }
@@ -38,8 +40,10 @@ impl Report {
     ) -> Self {
         let (vector_module, outcomes) = program.vector_module();
         let (whole, mut scalar_loops, mut width) = (first_line(sources), Vec::new(), None);
+        let mut shared_loops = Vec::new();
         for outcome in outcomes {
             match outcome {
+                Outcome::Shared(span) => shared_loops.extend(span.map(|it| sources.location(it))),
                 Outcome::Vectorised { lanes, interleave } => {
                     _ = width.get_or_insert((lanes, interleave))
                 }
@@ -68,6 +72,7 @@ impl Report {
             width,
             scalar_loops,
             racing_loops,
+            shared_loops,
             module,
         }
     }

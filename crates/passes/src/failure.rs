@@ -73,7 +73,10 @@ fn reported_words(module: &Module) -> Vec<usize> {
 fn calls_entry(stmt: &Stmt) -> bool {
     matches!(
         stmt,
-        Stmt::Call { callee: Callee::Routine(Routine::Parallel | Routine::HandOver), .. }
+        Stmt::Call {
+            callee: Callee::Routine(Routine::Parallel | Routine::Share | Routine::HandOver),
+            ..
+        }
     )
 }
 

@@ -188,14 +188,35 @@ impl Outliner<'_> {
     fn call(&mut self, task: Function, passed: &[Value], units: Value, operations: Value) {
         let (task, cancelled) = (self.module.add_function(task), poll::cancellation(self.module));
         let builder = &mut self.builder;
-        let frame = builder.slot(8 * passed.len().max(1) as u32);
-        store_all(builder, frame, 0, passed);
+        let frame = frame_of(builder, passed);
         let context = builder.emit(Scalar::Ptr, Expr::Context);
         let task = builder.emit(Scalar::Ptr, Expr::FunctionAddress(task));
         let cancelled = builder.index(cancelled.index() as i64 + 1);
         let arguments = [context, task, frame, units, operations, cancelled];
         builder.call_routine(Routine::Parallel, &arguments);
     }
+}
+
+fn frame_of(builder: &mut Builder, passed: &[Value]) -> Value {
+    let frame = builder.slot(8 * passed.len().max(1) as u32);
+    store_all(builder, frame, 0, passed);
+    frame
+}
+
+/// The task for a loop that has no reductions and is not empty. It emits the task's frame and the
+/// number of iterations, and returns those too.
+pub(crate) fn plain_task(
+    builder: &mut Builder,
+    name: String,
+    constants: &Constants,
+    counted: &For,
+) -> (Function, Value, Value) {
+    let count = builder.sub(counted.end, counted.start);
+    let count = divide_up(builder, count, counted.step.into());
+    let mut task = TaskBuilder::new(name, builder, constants);
+    task.body(counted, &Captures::of(&counted.body, Some(counted.index)), count, None, false);
+    let (task, passed) = (task.builder.finish(), task.passed);
+    (task, frame_of(builder, &passed), count)
 }
 
 /// `count / divisor`, rounded up. `count` must be positive.

@@ -52,6 +52,11 @@ impl Report {
         self.0.racing_loops.clone()
     }
 
+    #[getter]
+    fn shared_loops(&self) -> Vec<String> {
+        self.0.shared_loops.clone()
+    }
+
     fn ir(&self) -> String {
         self.0.ir()
     }

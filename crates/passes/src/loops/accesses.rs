@@ -4,6 +4,8 @@
 //! and leave no trace. A later load of the same address gets the pending value. A group of iterations
 //! therefore does all its loads and then all its stores. Where that could change a result, the loop
 //! is refused if the distance between two accesses is constant, and otherwise the guard tests it.
+//! Stores in inner loops cannot be put off. Such a loop may not bail out, and all its iterations must be
+//! [independent](super::dependence).
 //!
 //! ```text
 //! a[i] = x                     pending = x
@@ -12,8 +14,10 @@
 //!                              a[i] = pending
 //! ```
 
+use hotloop_ir::visit::{any, walk};
 use hotloop_ir::{Block, Builder, CompareOp, Expr, Local, Scalar, Stmt, Value};
 
+use super::dependence::{Reference, require_independent};
 use super::guard::Guard;
 use super::nest::{Nest, copy_of};
 use crate::control::{rewrite_block, zeroed_locals};
@@ -68,12 +72,20 @@ impl DataRef {
     }
 }
 
-pub(super) struct Accesses(Vec<DataRef>);
+pub(super) struct Accesses {
+    all: Vec<DataRef>,
+    pub has_inner_stores: bool,
+}
 
 impl Accesses {
     pub fn of(builder: &Builder, nest: &Nest, body: &Block) -> Result<Self, Obstacle> {
         let mut found = Vec::new();
-        collect(builder, body, false, &mut found)?;
+        walk(body, &mut |stmt| match *stmt {
+            Stmt::Store { address, value, .. } | Stmt::Let(value, Expr::Load { address, .. }) => {
+                found.push((address, builder.scalar_of(value), is_store(stmt)))
+            }
+            _ => {}
+        });
         let has_stores = found.iter().any(|access| access.2);
         let mut references: Vec<DataRef> = Vec::new();
         for (position, (address, scalar, is_store)) in found.into_iter().enumerate() {
@@ -113,31 +125,47 @@ impl Accesses {
         if stores * references.len() > MAX_PAIRS {
             Err(Obstacle::ManyArrays)
         } else {
-            Ok(Self(references))
+            Ok(Self { all: references, has_inner_stores: has_inner_stores(body) })
         }
     }
 
     pub fn reference(&self, address: Value, scalar: Scalar) -> Option<&DataRef> {
-        self.0
+        self.all
             .iter()
             .find(|reference| reference.scalar == scalar && reference.addresses.contains(&address))
     }
 
+    pub fn references(&self) -> Vec<Reference<'_>> {
+        self.all
+            .iter()
+            .map(|it| Reference {
+                address: &it.affine,
+                scalar: it.scalar,
+                is_stored: it.first_store.is_some(),
+            })
+            .collect()
+    }
+
+    /// For each reference that is stored to, whether neighbouring iterations store to neighbouring items.
+    pub fn contiguous_stores(&self) -> impl Iterator<Item = bool> {
+        self.stored().map(|(scalar, stride)| stride == Stride::Fixed(scalar.bytes().into()))
+    }
+
     pub fn stored(&self) -> impl Iterator<Item = (Scalar, Stride)> {
-        let stored = self.0.iter().filter(|reference| reference.first_store.is_some());
+        let stored = self.all.iter().filter(|reference| reference.first_store.is_some());
         stored.map(|reference| (reference.scalar, reference.stride))
     }
 
     /// Whether the loop relies on an unknown stride, or stores to an array that it also accesses at
     /// an unknown distance.
     pub fn may_fail_guard(&self, builder: &Builder, policy: Policy) -> bool {
-        self.0.iter().any(|reference| {
+        self.all.iter().any(|reference| {
             let may_meet = |other: &DataRef| {
                 other.affine.base(builder) == reference.affine.base(builder)
                     && (other.affine.clone() - &reference.affine).as_constant().is_none()
             };
             (reference.stride == Stride::Variable && policy != Policy::Any)
-                || (reference.first_store.is_some() && self.0.iter().any(may_meet))
+                || (reference.first_store.is_some() && self.all.iter().any(may_meet))
         })
     }
 
@@ -151,7 +179,8 @@ impl Accesses {
         guard: &mut Guard,
     ) -> Result<(), Obstacle> {
         let index = nest.index();
-        for reference in self.0.iter_mut().filter(|reference| reference.stride == Stride::Variable)
+        for reference in
+            self.all.iter_mut().filter(|reference| reference.stride == Stride::Variable)
         {
             let stride = reference.affine.coefficient_of(index).emit(builder);
             let is_contiguous = builder.compare_with(CompareOp::Eq, stride, reference.size());
@@ -165,9 +194,12 @@ impl Accesses {
                     (reference.contiguous(index), Stride::Fixed(reference.size()));
             }
         }
-        for (number, stored) in self.0.iter().enumerate() {
+        if self.has_inner_stores {
+            return require_independent(builder, nest, &self.references(), guard);
+        }
+        for (number, stored) in self.all.iter().enumerate() {
             let Some(first_store) = stored.first_store else { continue };
-            for (other_number, other) in self.0.iter().enumerate() {
+            for (other_number, other) in self.all.iter().enumerate() {
                 // The dependence distances that running `width` iterations at once would violate.
                 let distances = match other.first_store {
                     Some(_) if other_number > number => continue,
@@ -191,12 +223,13 @@ impl Accesses {
     ) {
         // For each reference that is stored to: whether it has been, and with what.
         let declare = |reference: &DataRef| {
-            reference.first_store.map(|_| zeroed_locals(builder, &[Scalar::Bool, reference.scalar]))
+            let is_put_off = reference.first_store.is_some() && !self.has_inner_stores;
+            is_put_off.then(|| zeroed_locals(builder, &[Scalar::Bool, reference.scalar]))
         };
-        let pending: Vec<Option<Vec<Local>>> = self.0.iter().map(declare).collect();
+        let pending: Vec<Option<Vec<Local>>> = self.all.iter().map(declare).collect();
         let find = |builder: &Builder, address, value| {
             let wanted = self.reference(address, builder.scalar_of(value))?;
-            self.0.iter().zip(&pending).find(|(reference, _)| std::ptr::eq(*reference, wanted))
+            self.all.iter().zip(&pending).find(|(reference, _)| std::ptr::eq(*reference, wanted))
         };
         let body = builder.block(|builder| {
             rewrite_block(builder, body, &mut |builder, stmt| match stmt {
@@ -229,7 +262,7 @@ impl Accesses {
         });
         let body = wrap(builder, body);
         builder.extend(body);
-        for (reference, pending) in self.0.iter().zip(pending) {
+        for (reference, pending) in self.all.iter().zip(pending) {
             let Some(pending) = pending else { continue };
             let (is_stored, value) = (builder.get(pending[0]), builder.get(pending[1]));
             builder.when(is_stored, |builder| {
@@ -239,27 +272,12 @@ impl Accesses {
     }
 }
 
-/// Appends each access's address, its type, and whether it is a store.
-fn collect(
-    builder: &Builder,
-    block: &Block,
-    is_in_loop: bool,
-    found: &mut Vec<(Value, Scalar, bool)>,
-) -> Result<(), Obstacle> {
-    block.iter().try_for_each(|stmt| {
-        match *stmt {
-            Stmt::Store { .. } if is_in_loop => return Err(Obstacle::InnerLoops),
-            Stmt::Store { address, value, .. } => {
-                found.push((address, builder.scalar_of(value), true))
-            }
-            Stmt::Let(value, Expr::Load { address, .. }) => {
-                found.push((address, builder.scalar_of(value), false));
-            }
-            _ => {}
-        }
-        stmt.blocks()
-            .try_for_each(|inner| collect(builder, inner, is_in_loop || stmt.is_loop(), found))
-    })
+fn is_store(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Store { .. })
+}
+
+pub(super) fn has_inner_stores(body: &Block) -> bool {
+    any(body, &mut |stmt| stmt.is_loop() && any(std::slice::from_ref(stmt), &mut is_store))
 }
 
 fn stride(affine: &Polynomial, nest: &Nest, scalar: Scalar) -> Stride {
@@ -352,9 +370,18 @@ fn require_apart(
 pub(super) fn require_disjoint(
     builder: &mut Builder,
     nest: &Nest,
-    [a, b]: [(&Polynomial, Scalar); 2],
+    accesses: [(&Polynomial, Scalar); 2],
     guard: &mut Guard,
 ) -> Result<(), Obstacle> {
+    are_disjoint(builder, nest, accesses).map(|holds| guard.require(builder, holds))
+}
+
+/// Emits the test for that, or says that it never holds.
+pub(super) fn are_disjoint(
+    builder: &mut Builder,
+    nest: &Nest,
+    [a, b]: [(&Polynomial, Scalar); 2],
+) -> Result<Value, Obstacle> {
     let ([a_first, a_last], [b_first, b_last]) =
         (nest.bounds(builder, a.0), nest.bounds(builder, b.0));
     let rooms =
@@ -366,9 +393,7 @@ pub(super) fn require_disjoint(
         let room = room.emit(builder);
         builder.compare_with(CompareOp::Ge, room, 0)
     });
-    let is_apart = builder.or(above, below);
-    guard.require(builder, is_apart);
-    Ok(())
+    Ok(builder.or(above, below))
 }
 
 /// Requires that `value` is not in `low..=high`.

@@ -74,6 +74,8 @@ pub(super) struct Permissions {
     pub bails_out: bool,
     /// Promote scalars: see [`promotion`].
     pub promotes: bool,
+    /// See [`Nest::with_hulls`].
+    pub takes_hulls: bool,
 }
 
 /// Rewrites a loop's body, and collects what must precede the loop.
@@ -101,7 +103,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         builder: &'a mut Builder,
         nest: &'a mut Nest<'b>,
         counted: &For,
-        Permissions { assumes, bails_out, promotes }: Permissions,
+        Permissions { assumes, bails_out, promotes, .. }: Permissions,
     ) -> Self {
         Self {
             nest,

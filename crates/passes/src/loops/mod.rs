@@ -24,19 +24,24 @@
 //! | [`unchecked`] | Copies a loop, with [`checks`] removed and scalars [promoted](promotion). |
 //! | [`liveness`], [`carried`] | Classify the locals that a loop sets. |
 //! | [`accesses`] | Tests the dependences between loads and stores. |
+//! | [`dependence`], [`inner_totals`] | Serve a loop whose inner loops store. |
+//! | [`threads`] | Shares a loop among threads. It is a pass of its own, which runs first. |
 //! | [`profit`] | Estimates whether vector code is quicker, and chooses its width. |
 //! | [`wraparound`] | Makes the index checks that remain cheap. |
 
 mod accesses;
 mod carried;
 mod checks;
+mod dependence;
 mod guard;
+mod inner_totals;
 mod liveness;
 mod nest;
 mod peel;
 mod profit;
 mod promotion;
 mod scalar;
+pub mod threads;
 mod unchecked;
 mod unroll;
 mod vector;
@@ -75,12 +80,7 @@ pub fn run(module: &mut Module, options: Options, outcomes: &mut Vec<Outcome>) -
         if !any(&slot.body, &mut |stmt| is_wanted(stmt)) {
             continue;
         }
-        let mut function = unroll_fully(std::mem::take(slot));
-        simplify::remove_dead_cycles(&mut function);
-        // Hoisting lets equal expressions merge, and folded reads of locals let more be hoisted.
-        hoist::function(&mut function);
-        let mut function = simplify::function(function);
-        hoist::function(&mut function);
+        let function = prepared(std::mem::take(slot));
         let liveness = Liveness::of(&function);
         let (builder, body) = Builder::resume(function);
         let (definitions, plans) = Default::default();
@@ -94,6 +94,17 @@ pub fn run(module: &mut Module, options: Options, outcomes: &mut Vec<Outcome>) -
         all_plans.extend((!plans.is_empty()).then_some((number, plans)));
     }
     all_plans
+}
+
+/// Unrolls short loops, and moves out of the others what does not change.
+fn prepared(function: Function) -> Function {
+    let mut function = unroll_fully(function);
+    simplify::remove_dead_cycles(&mut function);
+    // Hoisting lets equal expressions merge, and folded reads of locals let more be hoisted.
+    hoist::function(&mut function);
+    let mut function = simplify::function(function);
+    hoist::function(&mut function);
+    function
 }
 
 /// Makes the index checks that remain in scalar code cheap: see [`wraparound`].

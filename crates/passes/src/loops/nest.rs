@@ -37,6 +37,8 @@ pub(super) struct Nest<'a> {
     affine_values: FxHashMap<Value, Polynomial>,
     /// The range of the loop's own index, then those of inner loops whose bounds never change.
     pub ranges: Vec<Range>,
+    /// Whether a loop whose bounds change, as in a triangle, gets a range that covers them all.
+    takes_hulls: bool,
 }
 
 impl<'a> Nest<'a> {
@@ -46,9 +48,13 @@ impl<'a> Nest<'a> {
             Default::default();
         inside.insert(counted.index);
         walk(&counted.body, &mut |stmt| stmt.definitions(|value| _ = inside.insert(*value)));
-        let mut nest = Self { outer, inner, inside, affine_values, ranges };
+        let mut nest = Self { outer, inner, inside, affine_values, ranges, takes_hulls: false };
         nest.enter(builder, counted);
         nest
+    }
+
+    pub fn with_hulls(builder: &Builder, outer: &'a Definitions, counted: &For) -> Self {
+        Self { takes_hulls: true, ..Self::new(builder, outer, counted) }
     }
 
     pub fn index(&self) -> Value {
@@ -158,11 +164,20 @@ impl<'a> Nest<'a> {
     }
 
     fn enter(&mut self, builder: &Builder, counted: &For) {
-        let fixed = |value| self.affine(builder, value).filter(|affine| !self.varies(affine));
-        if let (Some(first), Some(end)) = (fixed(counted.start), fixed(counted.end)) {
+        let fixed = |value, sign| self.extreme(self.affine(builder, value)?, sign);
+        if let (Some(first), Some(end)) = (fixed(counted.start, -1), fixed(counted.end, 1)) {
             self.ranges.push(Range { index: counted.index, first, last: end - 1, is_data: false });
             self.affine_values.insert(counted.index, counted.index.into());
         }
+    }
+
+    /// The greatest value of a loop's bound if `sign` is 1, and the least if it is -1.
+    fn extreme(&self, bound: Polynomial, sign: i64) -> Option<Polynomial> {
+        self.ranges_in(&bound).try_fold(bound.clone(), |extreme, range| {
+            let coefficient = bound.coefficient_of(range.index).as_constant()?;
+            let end = if coefficient.signum() == sign { &range.last } else { &range.first };
+            (self.takes_hulls && !range.is_data).then(|| extreme.at(range.index, end))
+        })
     }
 
     /// The least and the greatest value of `affine`, if no loop is empty and nothing overflows.

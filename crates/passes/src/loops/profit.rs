@@ -20,6 +20,8 @@ const MIN_GAIN: f32 = 1.3;
 const COSTLY: f32 = 28.0;
 /// The most operations on narrow integers that are expected to stay narrow.
 const NARROWED: u32 = 2;
+/// A body with inner loops and this few operations keeps few values in registers.
+const SHORT_NEST: u32 = 60;
 /// LLVM's time grows faster than the length of vector code.
 const MAX_OPERATIONS: u32 = 1500;
 
@@ -114,6 +116,7 @@ impl Candidate<'_> {
         let interleave = match operations {
             _ if has_gathers || ordered > 1 => 1 + u32::from(operations <= 100),
             0..=100 if !has_loops => 4,
+            0..=SHORT_NEST => 4,
             _ => 1 + u32::from(operations <= 300),
         };
         Ok(Width { lanes, interleave: interleave.min(64 / lanes), is_costly: scalar >= COSTLY })
@@ -129,7 +132,8 @@ impl Estimate<'_> {
                 Stmt::Let(value, expr) => self.expr(*value, expr),
                 Stmt::If { condition, .. } if self.varying.contains(condition) => (2.0, 3.0),
                 Stmt::If { .. } | Stmt::For(_) => (1.0, 1.0),
-                Stmt::Store { .. } => (1.5, 0.0),
+                // A store outside inner loops is put off, and counted once for its reference.
+                Stmt::Store { .. } => (1.5, if count > 1.0 { 1.5 } else { 0.0 }),
                 _ => (0.0, 0.0),
             };
             self.scalar += scalar * count * share;

@@ -3,6 +3,7 @@
 use hotloop_ir::{Block, Builder, For, Scalar, Stmt, Value};
 use rustc_hash::FxHashSet;
 
+use super::accesses::has_inner_stores;
 use super::carried::Induction;
 use super::checks::{Eliminator, Permissions};
 use super::guard::Guard;
@@ -28,7 +29,10 @@ impl<'a> Unchecked<'a> {
         original: &For,
         bails_out: bool,
     ) -> Self {
-        let permissions = Permissions { assumes: true, bails_out, promotes: true };
+        // A hull may reach outside an array and fail the guard. So it is taken only where a check
+        // could not stay, since the loop cannot bail out.
+        let takes_hulls = has_inner_stores(&original.body);
+        let permissions = Permissions { assumes: true, bails_out, promotes: true, takes_hulls };
         builder.open();
         let mut copy = Self::attempt(builder, definitions, original, permissions);
         let Self { counted, nest, promoted, guard, .. } = &mut copy;
@@ -47,7 +51,7 @@ impl<'a> Unchecked<'a> {
         copy
     }
 
-    fn attempt(
+    pub fn attempt(
         builder: &mut Builder,
         definitions: &'a Definitions,
         original: &For,
@@ -61,7 +65,8 @@ impl<'a> Unchecked<'a> {
         let mut counted = For { label, index, body, ..*original };
         let nest = Nest::new(builder, definitions, &counted);
         let inductions = Induction::replace_all(builder, &nest, &mut counted);
-        let mut nest = Nest::new(builder, definitions, &counted);
+        let new = if permissions.takes_hulls { Nest::with_hulls } else { Nest::new };
+        let mut nest = new(builder, definitions, &counted);
         let mut eliminator = Eliminator::new(builder, &mut nest, &counted, permissions);
         counted.body = eliminator.block(std::mem::take(&mut counted.body), false);
         let Eliminator { preheader, promoted, guard, .. } = eliminator;

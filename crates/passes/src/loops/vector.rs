@@ -23,11 +23,12 @@ use hotloop_ir::{
 use super::accesses::{Accesses, Policy};
 use super::carried::{self, Induction};
 use super::guard::Guard;
+use super::inner_totals;
 use super::liveness::{Liveness, Role};
 use super::nest::Definitions;
 use super::profit::{Candidate, Width};
 use super::unchecked::Unchecked;
-use crate::control::{continues_to_breaks, ends_in_failure, is_slow_call, leaves_early};
+use crate::control::{contains, continues_to_breaks, ends_in_failure, is_slow_call, leaves_early};
 use crate::vectorise::Obstacle;
 use crate::vectorise::serial::Plan;
 
@@ -125,6 +126,13 @@ impl Versioner<'_> {
             locals.private.push(local);
         }
         let mut accesses = Accesses::of(builder, &nest, &counted.body)?;
+        if accesses.has_inner_stores
+            && (contains(&counted.body, &Stmt::Break(counted.label))
+                || !locals.reductions.is_empty()
+                || !accesses.contiguous_stores().all(|it| it))
+        {
+            return Err(Obstacle::InnerLoops);
+        }
         let totals = locals.reductions.iter().map(|(_, total)| builder.function.local_type(*total));
         let widest = totals.map(|ty| ty.scalar.bytes()).max();
         let width = Candidate {
@@ -148,6 +156,9 @@ impl Versioner<'_> {
         let whole = i64::from(width.lanes * width.interleave);
         accesses.require_independence(builder, &nest, whole, policy, &mut guard)?;
         let Guard(condition) = guard;
+        if accesses.has_inner_stores {
+            counted.body = inner_totals::promote(builder, &nest, std::mem::take(&mut counted.body));
+        }
 
         let (body, label, index) =
             (std::mem::take(&mut counted.body), counted.label, counted.index);

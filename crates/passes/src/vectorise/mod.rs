@@ -52,6 +52,8 @@ pub enum Outcome {
         interleave: u32,
     },
     Scalar(Obstacle, Option<Span>),
+    /// It runs on threads without `prange`, if it is long and its guard holds.
+    Shared(Option<Span>),
 }
 
 /// Vectorises the outermost independent loops. Failures, handlers and cleanups must have been lowered.

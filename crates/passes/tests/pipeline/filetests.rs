@@ -69,6 +69,7 @@ fn apply(pass: &str, module: &mut Module, target: &'static Target) -> Vec<String
         "races" => remarks.push(keep_race_condition(module).into()),
         "simplify" => simplify::run(module),
         "split" => split::run(module, 1),
+        "threads" => loops::threads::run(module, &mut outcomes),
         "unroll" => module.rewrite_functions(|_, function| loops::unroll_fully(function)),
         "vectorise" => outcomes = vectorise::run(module, target),
         "vectorise_serial" => {
@@ -82,6 +83,7 @@ fn apply(pass: &str, module: &mut Module, target: &'static Target) -> Vec<String
         Outcome::Vectorised { lanes, interleave } => {
             format!("vectorised: {interleave} x {lanes} lanes")
         }
+        Outcome::Shared(_) => "shared".into(),
         Outcome::Scalar(obstacle, _) => format!("stays scalar: {obstacle}"),
     };
     remarks.into_iter().chain(outcomes.into_iter().map(describe)).collect()
