@@ -100,19 +100,19 @@ class TestCase(unittest.TestCase):
 
 
 class MemoryLeakMixin(unittest.TestCase):
+    """The blocks are counted again only if the test passes, since a traceback holds some."""
+
     def setUp(self) -> None:
         super().setUp()
-        gc.collect()
-        self._blocks: int | None = _hotloop.live_blocks()
-
-    def tearDown(self) -> None:
-        gc.collect()
-        if self._blocks is not None:
-            assert _hotloop.live_blocks() <= self._blocks, "heap blocks have leaked"
-        super().tearDown()
+        self.blocks_before: float = _live_blocks()
 
     def disable_leak_check(self) -> None:
-        self._blocks = None
+        self.blocks_before = math.inf
+
+
+def _live_blocks() -> int:
+    gc.collect()
+    return _hotloop.live_blocks()
 
 
 def _excuse_wording() -> None:
@@ -214,6 +214,10 @@ def pytest_runtest_makereport(
     item: pytest.Function,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.passed and getattr(item.instance, "differs_in_wording", False):
+    if report.when != "call" or not report.passed:
+        return report
+    if isinstance(item.instance, MemoryLeakMixin) and _live_blocks() > item.instance.blocks_before:
+        report.outcome, report.longrepr = "failed", "heap blocks have leaked"
+    elif getattr(item.instance, "differs_in_wording", False):
         report.outcome, report.longrepr = "failed", WORDING
     return report
