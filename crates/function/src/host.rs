@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use hotloop_ir::{FunctionId, LineTable, MAX_FAILURE_VALUES, Module, Scalar, SiteId, Sources};
 
+use super::types::FunctionType;
 use super::types::{Static, Type};
 
 /// The host's name for a Python object. One object has one handle, and stays alive.
@@ -168,6 +169,12 @@ pub trait Host {
     /// Whether one exception class is another, or derives from it. Both are library names, as in
     /// `builtins.IndexError`, or exception classes.
     fn is_subclass(&mut self, class: &Static, base: &Static) -> bool;
+
+    /// The word of a function as a value of this type. It is the address of a record for
+    /// [`hotloop_ir::Routine::CallPython`], which takes the caller's context before the arguments.
+    fn function_value(&mut self, _function: Handle, _ty: &Arc<FunctionType>) -> Answer<usize> {
+        Err("a function value needs the interpreter".into())
+    }
 
     /// The address of a C function that an extension module exports to Cython.
     fn exported(&mut self, module: &str, name: &str) -> Answer<usize>;

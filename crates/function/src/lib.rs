@@ -38,7 +38,8 @@ pub use structs::{BlockLayout, FieldState, StructKind, StructType};
 pub use time::{TimeKind, TimeType, TimeUnit};
 pub use types::{
     ArrayType, BLOCK_HEADER, CharsType, Container, Element, Field, Foreign, ForeignKind,
-    GeneratorId, Internal, Layout, Part, RecordType, Static, TupleClass, TupleRole, Type,
+    FunctionType, GeneratorId, Internal, Layout, Part, RecordType, Static, TupleClass, TupleRole,
+    Type,
 };
 
 /// Compiles `function` for one argument of each parameter, in order; `*args` is one tuple. With

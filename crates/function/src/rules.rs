@@ -127,21 +127,31 @@ pub(crate) fn unify(a: &Type, b: &Type) -> Option<Type> {
         (Type::Container(kind, a), Type::Container(other, b)) if kind == other => {
             Type::Container(*kind, each(a, b, complete)?)
         }
-        // An open one is left from a pass before its containers had item types.
-        (Type::Generator(..), Type::Generator(..)) if a.is_open() != b.is_open() => {
-            if a.is_open() {
-                b.clone()
-            } else {
-                a.clone()
-            }
+        _ if completes(a, b) => a.clone(),
+        _ if completes(b, a) => b.clone(),
+        (declared @ Type::Function(_), other) | (other, declared @ Type::Function(_)) => {
+            distance(other, declared).map(|_| declared.clone())?
         }
         _ if a.alternatives().is_empty() || b.alternatives().is_empty() => return None,
         _ => {
             let new = b.alternatives().iter().filter(|ty| !a.alternatives().contains(ty));
-            let members = [Type::INT].iter().chain(a.alternatives()).chain(new).cloned().collect();
+            let all = Vec::from_iter(a.alternatives().iter().chain(new));
+            let is_current = |ty: &&Type| !all.iter().any(|other| completes(other, ty));
+            let members = [&Type::INT].into_iter().chain(all.iter().copied().filter(is_current));
+            let members = members.cloned().collect();
             Type::Internal(Internal::Choice, members)
         }
     })
+}
+
+/// Whether `open` is a generator or a closure that is left from a pass before its containers had the
+/// item types which they have in `known`.
+fn completes(known: &Type, open: &Type) -> bool {
+    let is_same_code = match (known, open) {
+        (Type::Internal(a @ Internal::Closure(_), _), Type::Internal(b, _)) => a == b,
+        _ => matches!((known, open), (Type::Generator(..), Type::Generator(..))),
+    };
+    is_same_code && open.is_open() && !known.is_open()
 }
 
 /// One type from two that differ only in what is unknown. A container cannot be converted, since
@@ -198,6 +208,7 @@ pub(crate) fn distance(from: &Type, to: &Type) -> Option<u32> {
         }
         (Type::Tuple(class, from), Type::Tuple(other, to)) if class == other => each(from, to),
         (Type::Record(from, true), Type::Record(to, false)) if from == to => Some(1),
+        (_, Type::Function(_)) => from.alternatives().first().map(|_| 1),
         (_, Type::Internal(Internal::Choice, _)) => (unify(to, from)? == *to).then_some(1),
         (Type::Container(..), Type::Container(..)) => unify(from, to).map(|_| 0),
         _ => None,

@@ -88,6 +88,13 @@ pub struct Foreign {
     pub kind: ForeignKind,
 }
 
+/// The signature of a function that is known only when the code runs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FunctionType {
+    pub parameters: Vec<Type>,
+    pub result: Type,
+}
+
 /// What a call of a C function must hold while it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ForeignKind {
@@ -160,6 +167,8 @@ pub enum Type {
     Generator(GeneratorId, Arc<[Type]>),
     /// An instance of a class, or a record of the compiler's. Its [`StructKind`] gives its parts.
     Struct(Arc<StructType>),
+    /// The address of the host's record of a function, or null.
+    Function(Arc<FunctionType>),
     /// Start, stop and step, as `i64`.
     Range,
     /// The parts of start, stop and step, each `None` or `int64`.
@@ -208,7 +217,8 @@ pub enum Internal {
     Stencil,
     /// An argument of a stencil's kernel: an array, and the position that its subscripts count from.
     Relative,
-    /// One of several static values: its position as `int64`, and then those values.
+    /// One of several static values or closures: its position as `int64`, and then each of those.
+    /// The words of the others are zero.
     Choice,
     /// An integer that is a `uint64` on one path and signed on another: its low 64 bits as
     /// `uint64`, and whether it is negative. It reaches Python as an `int`.
@@ -396,13 +406,14 @@ impl Type {
         }
     }
 
-    /// The static values that this may be. Types are left out, since code depends on which it is.
+    /// The static values and closures that this may be. Types are left out, since code depends on which it is.
     pub fn alternatives(&self) -> &[Self] {
         match self {
             Self::Internal(Internal::Choice, members) => &members[1..],
-            Self::Static(Static::Function(_) | Static::Library(_) | Static::Opaque(_)) => {
-                std::slice::from_ref(self)
-            }
+            Self::Static(
+                Static::Function(_) | Static::Foreign(_) | Static::Library(_) | Static::Opaque(_),
+            )
+            | Self::Internal(Internal::Closure(_), _) => std::slice::from_ref(self),
             _ => &[],
         }
     }
@@ -468,7 +479,7 @@ impl Type {
                 plain(Scalar::Ptr, 1);
                 plain(Scalar::I64, 2 * array.ndim);
             }
-            Self::Record(..) => plain(Scalar::Ptr, 1),
+            Self::Record(..) | Self::Function(_) => plain(Scalar::Ptr, 1),
             Self::Struct(inner) if inner.kind != StructKind::Inline => {
                 visit(Part { scalar: Scalar::Ptr, is_owner: true })
             }
@@ -575,6 +586,9 @@ impl fmt::Display for Type {
             Self::Cells(item) => write!(f, "cells[{item}]"),
             Self::Struct(inner) => f.write_str(&inner.name),
             Self::Range | Self::Internal(Internal::ParallelRange, _) => f.write_str("range"),
+            Self::Function(it) => {
+                write!(f, "FunctionType[{}({})]", it.result, list(&it.parameters))
+            }
             Self::Slice(_) => f.write_str("slice"),
             Self::Static(Static::Library(name)) => {
                 f.write_str(name.trim_start_matches("builtins."))

@@ -227,6 +227,24 @@ def _as_instance(value: Any) -> Any:
     return plain.adapt(value) if is_plain else None
 
 
+def declared_type(function: Any, described: types.Type) -> types.Type:
+    """Return what `typeof` gives for a function: a `cfunc` has the type of its signature."""
+    foreign = sys.modules.get("hotloop._functions.foreign")
+    if foreign and isinstance(function, foreign.CFunc):
+        return types.FunctionType(function._definition.signatures[0])
+    return described
+
+
+def check_signature(function: Any, described: types.FunctionType) -> None:
+    """Raise unless `function` can be a value of this type."""
+    definition, wanted = find_definition(function), described.signature.args
+    if definition is None:
+        raise TypeError(f"only a decorated function can be a {described}, not {describe(function)}")
+    offered = [signature.args for signature in definition.signatures]
+    if len(definition.parameters.names) != len(wanted) or (offered and wanted not in offered):
+        raise TypeError(f"{describe(function)} does not have the signature of {described}")
+
+
 def generator_locks(values: list[Any]) -> list[Any]:
     from hotloop._functions import generators
 

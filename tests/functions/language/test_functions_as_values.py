@@ -1,4 +1,4 @@
-"""Inner functions that assign or recurse, and functions and enum members picked at run time."""
+"""Inner functions that share variables or recurse, and functions and enum members picked at run time."""
 
 import enum
 
@@ -135,6 +135,50 @@ def enum_members(x):
         status = Status.LOW if x < 0 else Status.HIGH
         last = Status.LOW
     return status, status is Status.LOW, status != Status.HIGH, status.value, last == Status.LOW
+
+
+@program((RAMP,), (-RAMP,))
+def stored_closures_see_later_values(a):
+    b, log = a * 2, []
+    if a[0] > 0:
+
+        def step(x):
+            log.append(x)
+            return b + x
+    else:
+
+        def step(x):
+            return a - x
+
+    table, readers = {0: step, 1: lambda x: a * x * late}, []
+    b, late = b + 1, 3
+    for n in range(2, 4):
+        readers.append([lambda: i for i in range(n)][0])  # noqa: B023, RUF015
+    return table[1](2.0), table[0](3.0), log, [read() for read in readers]
+
+
+@program((0,), (1,), (2,), (3,), (4,))
+def except_clauses(case):
+    def deeper(n):
+        return deeper(n + 1) + 1 if n >= 0 else 0
+
+    error = 5
+    try:
+        try:
+            if case == 1:
+                raise SystemExit
+            deeper(0 if case == 2 else -1)
+            [1, 2, 3][case]
+        except RecursionError:
+            return -1
+        except IndexError as error:
+            if case == 3:
+                raise error
+    except IndexError as other:
+        raise KeyError(case) from other
+    except:  # noqa: E722
+        return -2
+    return error
 
 
 test_programs = program.test()

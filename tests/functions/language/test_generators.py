@@ -49,6 +49,7 @@ def guarded(a):
         try:
             yield a[2 * i]
         except IndexError:
+            yield 0.0
             break
     yield from (-1.0, -2.0)
     yield from a[:1]

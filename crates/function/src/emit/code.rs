@@ -131,6 +131,17 @@ impl Code<'_> {
         result: &Type,
     ) -> Vec<Value> {
         let record = self.address(record);
+        self.call_record(function, record, arguments, result)
+    }
+
+    /// Calls what a record of the host's stands for. Its failures are the interpreter's exceptions.
+    pub fn call_record(
+        &mut self,
+        function: &str,
+        record: Value,
+        arguments: &[Value],
+        result: &Type,
+    ) -> Vec<Value> {
         let words = self.builder.slot(8 * arguments.len().max(result.word_count()).max(1) as u32);
         self.store_words(words, arguments);
         let context = self.builder.emit(Scalar::Ptr, Expr::Context);

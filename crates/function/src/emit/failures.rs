@@ -10,6 +10,7 @@ use super::code::Code;
 use super::output::{Output, SiteTest};
 use crate::typed::Handler;
 use crate::{Host, Raise, Static, Type};
+use hotloop_ir::Site;
 
 pub fn emit_raise(code: &mut Code, raise: &Raise, mut values: Vec<Value>) {
     if raise.is_in_block {
@@ -33,7 +34,7 @@ pub fn emit_raise(code: &mut Code, raise: &Raise, mut values: Vec<Value>) {
 }
 
 /// Whether the site of the caught failure passes a test. Its entry is then its number plus one, so
-/// the sites that passes add later, for Ctrl-C and deep recursion, match no entry.
+/// the site that a pass adds later, for Ctrl-C, matches no entry.
 fn test_site(code: &mut Code, test: SiteTest) -> Value {
     let (builder, tables) = (&mut code.builder, &mut code.output.module.tables);
     let table = TableId::new(tables.len());
@@ -86,6 +87,11 @@ pub fn take_caught_block(code: &mut Code) -> Value {
 }
 
 pub fn fill_handler_tables(output: &mut Output, host: &mut dyn Host) {
+    if !output.site_tests.is_empty() {
+        // The pass that limits recursion adds an equal site, which so gets a number that is known here.
+        let (kind, message) = (ErrorKind::Recursion, "maximum recursion depth exceeded".into());
+        output.module.add_site(Site { kind, message, span: None });
+    }
     for (table, test) in &output.site_tests {
         let mut verdicts = FxHashMap::default();
         let mut entries = vec![0; output.module.sites.len().next_power_of_two()];

@@ -152,6 +152,12 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
             code.output.foreign_calls.python |= is_block;
             return code.call_python(function, *record, &words, result);
         }
+        Op::CallValue => {
+            let arguments = [&[builder.emit(Scalar::Ptr, Expr::Context)], &words[1..]].concat();
+            // Like a C function of the user's, it may write to anything.
+            (code.output.foreign_calls.plain, code.output.changes_lists) = (true, true);
+            return code.call_record("a function value", words[0], &arguments, result);
+        }
         Op::CallForeign(function) => return call_foreign(code, function, words),
         Op::CallByReference { address } => {
             let by_reference = |(ty, parts): &Parts| {

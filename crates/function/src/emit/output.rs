@@ -47,7 +47,9 @@ impl Output {
         let mut output = Self { emitted: vec![None; program.functions.len()], ..Self::default() };
         for id in program.reached() {
             typed::walk(&program.functions[id.0].body.body, &mut |statement| match statement {
-                Stmt::Let { op: Op::CallPython { .. }, .. } => output.raises_from_python = true,
+                Stmt::Let { op: Op::CallPython { .. } | Op::CallValue, .. } => {
+                    output.raises_from_python = true
+                }
                 Stmt::Let { op: Op::CallForeign(function), .. } => {
                     output.raises_from_python |= function.kind == ForeignKind::Python
                 }

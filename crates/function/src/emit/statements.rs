@@ -479,7 +479,7 @@ impl<'a> Emitter<'a> {
         self.own.iterations.insert(header.label);
         self.define(header.item, item);
         let label = self.label(header.label, None);
-        let body = self.block(|this| this.statements(body));
+        let body = self.block(|this| this.loop_body(body));
         self.code.builder.push(ir::Stmt::Block { label, body });
     }
 

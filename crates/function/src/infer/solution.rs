@@ -9,10 +9,10 @@ use hotloop_ir::Span;
 use hotloop_syntax::ast::NodeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Type;
 use crate::resolve::{Location, Symbol};
 use crate::rules::unify;
 use crate::typed::{Operand, Strength};
+use crate::{Internal, Type};
 
 /// A place where paths meet.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -196,7 +196,10 @@ impl Solution {
         if retry != Retry::Conflicts {
             self.sites.clear();
         }
-        self.joins.values_mut().for_each(|joined| joined.retain(|_, it| it.ty.is_ok()));
+        // A choice among closures may have one whose variables have since been widened.
+        let is_choice = |ty: &Type| matches!(ty, Type::Internal(Internal::Choice, _));
+        let is_current = |it: &Joined| it.ty.as_ref().is_ok_and(|ty| !ty.contains(&is_choice));
+        self.joins.values_mut().for_each(|joined| joined.retain(|_, it| is_current(it)));
         self.result.take_if(|_| !self.is_result_given);
         true
     }

@@ -95,6 +95,8 @@ pub enum Op {
 
     /// `arguments...`, and then the variables that a closure has captured.
     Call(FunctionId),
+    /// `function, arguments...`: calls a function of a declared signature.
+    CallValue,
     /// `unstarted`: a frame for a generator, which keeps its arguments alive.
     Start(Generator),
     /// `frame`: runs a generator to its next yield. Gives the item as an optional.
@@ -139,7 +141,7 @@ impl Op {
     pub fn runs_unknown_code(&self) -> bool {
         match self {
             Self::CallForeign(function) => function.kind != ForeignKind::Generator,
-            _ => matches!(self, Self::CallPython { .. }),
+            _ => matches!(self, Self::CallValue | Self::CallPython { .. }),
         }
     }
 
@@ -147,7 +149,7 @@ impl Op {
     pub fn can_fail(&self) -> bool {
         use Op::*;
         match self {
-            Check(..) | Broadcast | CheckStretch(_) | CallPython { .. } => true,
+            CallValue | Check(..) | Broadcast | CheckStretch(_) | CallPython { .. } => true,
             Allocate | NewContainer | NewCells | NewStruct => true,
             Position { message, .. } => message.is_some(),
             CallRoutine(routine) => routine.has(Effect::Allocates),
@@ -161,7 +163,8 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            Start(_)
+            CallValue
+                | Start(_)
                 | Resume(_)
                 | Allocate
                 | NewContainer

@@ -246,6 +246,14 @@ impl Operand {
         self.ty.members().iter().enumerate().map(member).collect()
     }
 
+    /// Each of [`Type::alternatives`]. Only the words of the one that it is mean anything.
+    pub fn alternatives(&self) -> Vec<Self> {
+        match self.ty {
+            Type::Internal(Internal::Choice, _) => self.members().split_off(1),
+            _ => vec![self.clone(); self.ty.alternatives().len()],
+        }
+    }
+
     /// The items of a tuple, or else the value alone.
     pub fn one_or_many(self) -> Vec<Self> {
         if let Type::Tuple(..) = self.ty { self.members() } else { vec![self] }

@@ -124,7 +124,7 @@ pub fn with_gil<R>(action: impl FnOnce(Python<'_>) -> R) -> Option<R> {
 }
 
 /// The word of a block that holds `error`, which the call's failure carries to its caller.
-fn carry(py: Python<'_>, error: PyErr) -> u64 {
+pub fn carry(py: Python<'_>, error: PyErr) -> u64 {
     // Python runs a signal's handler in whatever code it has reached, which may be a callback's.
     let is_signalled = interrupt::flag().load(Relaxed) && system::is_main_thread();
     if is_signalled || !error.is_instance_of::<PyException>(py) {

@@ -123,6 +123,9 @@ impl<'py> Reader<'py> {
             {
                 self.members(members, inner)?
             }
+            Type::Function(function) => {
+                self.words.push(super::function_values::checked_record(object, function)? as u64)
+            }
             _ => self.converted(object, ty)?,
         }
         Ok(())

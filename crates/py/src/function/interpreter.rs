@@ -12,11 +12,14 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyTuple};
 
 use super::callback::{self, Callee, PythonCall};
+use super::function_values;
 use super::read::{Origins, Reader};
 use super::source::SourceText;
 use super::{helper, types};
 use crate::classify::NumPy;
 use crate::errors::CompileError;
+use hotloop_driver::function::FunctionType;
+use std::sync::Arc;
 
 pub struct Interpreter<'py> {
     py: Python<'py>,
@@ -325,6 +328,10 @@ impl Host for Interpreter<'_> {
             class.is_subclass(&types::static_value(host.py, base)?)
         });
         answer.unwrap_or(false)
+    }
+
+    fn function_value(&mut self, function: Handle, ty: &Arc<FunctionType>) -> Answer<usize> {
+        Ok(function_values::record(&self.object(function), ty))
     }
 
     fn exported(&mut self, module: &str, name: &str) -> Answer<usize> {

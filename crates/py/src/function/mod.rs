@@ -12,6 +12,7 @@ mod container;
 mod dispatcher;
 mod export;
 pub mod failure;
+mod function_values;
 mod generators;
 mod instances;
 mod interpreter;
@@ -63,7 +64,12 @@ fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
 fn type_of<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let mut reader = read::Reader::new(value.py(), NumPy::get(value.py())?);
     reader.read(value.as_borrowed())?;
-    types::to_python(value.py(), &TypeCode::decode(&reader.key)[0])
+    let described = types::to_python(value.py(), &TypeCode::decode(&reader.key)[0])?;
+    if value.is_callable() {
+        helper(value.py(), "declared_type")?.call1((value, described))
+    } else {
+        Ok(described)
+    }
 }
 
 /// Types a function and its callees for a signature, and makes no machine code. It gives the type of

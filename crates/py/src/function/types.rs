@@ -23,6 +23,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 use super::helper;
 use super::structs;
 use crate::errors::CompileError;
+use hotloop_driver::function::FunctionType;
 
 /// The values of `Array.layout`.
 const LAYOUTS: [(char, Layout); 3] = [('C', Layout::C), ('F', Layout::F), ('A', Layout::Any)];
@@ -46,7 +47,7 @@ classes! {
     NPDatetime, NPTimedelta, Bytes, CharSeq, UnicodeCharSeq,
     Type, NoneType, UnicodeType, RangeType, SliceType, Optional, Omitted, Literal, Array, Record, BaseTuple,
     Scalar, Boolean, Integer, Float, Complex, List, ListType, Set, DictType, Dispatcher, Library,
-    DTypeSpec, TupleClass, ExceptionClass, Foreign, Opaque, EllipsisType, ListAsTuple,
+    DTypeSpec, TupleClass, ExceptionClass, FunctionType, Signature, Foreign, Opaque, EllipsisType, ListAsTuple,
     GeneratorAsTuple, DeferredType
 }
 
@@ -265,6 +266,12 @@ fn dtype_or_type(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyRe
             Container::Dict,
             [inner(get!("key_type"))?, inner(get!("value_type"))?].into(),
         ),
+        Class::FunctionType => match signature(&get!("signature"), kept)? {
+            Signature { parameters, result: Some(result) } => {
+                Type::Function(FunctionType { parameters, result }.into())
+            }
+            _ => return Err(unsupported(described)),
+        },
         Class::EllipsisType => Type::Internal(Internal::Ellipsis, [].into()),
         Class::Dispatcher => Type::Static(Static::Function(value()?)),
         Class::Library => Type::Static(Static::Library(get!("_value").extract::<String>()?.into())),
@@ -327,6 +334,10 @@ pub fn to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>>
             class.call(py, each_to_python(py, parameters)?)
         }
         Type::Struct(inner) if inner.class.is_some() => structs::type_object(py, inner),
+        Type::Function(ty) => {
+            let parts = (to_python(py, &ty.result)?, each_to_python(py, &ty.parameters)?);
+            Class::FunctionType.call(py, (Class::Signature.call(py, parts)?,))
+        }
         Type::Slice(bounds) => Class::SliceType.call(py, (each_to_python(py, bounds)?,)),
         Type::Static(Static::Function(function)) => of_object(Class::Dispatcher, *function),
         Type::Static(Static::Library(name)) => Class::Library.call(py, (&**name,)),

@@ -96,6 +96,7 @@ impl<'py> Origins<'py> {
                 Type::Container(..) => self.container(ty, words[0]),
                 Type::Generator(..) => super::iterator::wrap(self, ty, Block::share(words[0])),
                 Type::Struct(inner) => self.struct_value(inner, words),
+                Type::Function(_) => Ok(super::function_values::object(py, words[0])),
                 Type::Range => {
                     let [start, stop, step] = [0, 1, 2].map(|at| words[at] as isize);
                     Ok(PyRange::new_with_step(py, start, stop, step)?.into_any())

@@ -103,9 +103,9 @@ fn alternatives_from(
     choice: &Operand,
     each: &dyn Fn(&mut Context, Operand) -> Result<Operand>,
 ) -> Result<Operand> {
-    let alternatives = choice.ty.alternatives();
+    let alternatives = choice.alternatives();
     let this_one = |cx: &mut Context| {
-        let result = each(cx, Operand::new(alternatives[first].clone(), Vec::new()))?;
+        let result = each(cx, alternatives[first].clone())?;
         force(cx, result)
     };
     if first + 1 == alternatives.len() {

@@ -16,6 +16,7 @@ use crate::infer::operations::attributes::{attribute, host_attribute, known_attr
 use crate::infer::operations::branches::each_alternative;
 use crate::infer::operations::containers::items::constrain_by_method;
 use crate::infer::operations::convert::{convert, force, present};
+use crate::infer::operations::function_values::call_function_value;
 use crate::infer::operations::instances;
 use crate::infer::operations::invoke::{bind_defined, call_closure, call_scalar};
 use crate::infer::operations::iteration::dict_view;
@@ -119,6 +120,7 @@ pub fn call(cx: &mut Context, callee: Operand, mut arguments: Arguments) -> Resu
                 "if it is yours, decorate it with njit; if not, call it outside or give it an overload"
             )
         }
+        Type::Function(ty) => call_function_value(cx, &callee, ty, arguments),
         Type::Internal(Internal::Choice, _) => {
             compute_all(cx, &mut arguments)?;
             each_alternative(cx, &callee, &|cx, one| call(cx, one, arguments.clone()))

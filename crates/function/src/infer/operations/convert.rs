@@ -8,6 +8,7 @@ use crate::infer::operations::arrays::assignment::materialise;
 use crate::infer::operations::arrays::views::{element_at_offset, load};
 use crate::infer::operations::branches::choose;
 use crate::infer::operations::containers::items::constrain_from;
+use crate::infer::operations::function_values::as_function_value;
 use crate::infer::operations::generators::{is_unstarted, start};
 use crate::infer::operations::instances;
 use crate::infer::operations::iteration::length_of;
@@ -205,7 +206,16 @@ pub fn convert(cx: &mut Context, operand: Operand, to: &Type) -> Result<Operand>
             let members = members.map(|(member, to)| Ok(convert(cx, member, to)?.words));
             members.collect::<Result<Vec<_>>>()?.concat()
         }
-        (_, Type::Internal(Internal::Choice, _)) => vec![position_among(cx, &operand, to)?],
+        (_, Type::Function(to)) => return as_function_value(cx, &operand, to),
+        (_, Type::Internal(Internal::Choice, _)) => {
+            let (mut words, own) =
+                (vec![position_among(cx, &operand, to)?], operand.alternatives());
+            for ty in to.alternatives() {
+                let found = own.iter().find(|alternative| alternative.ty == *ty).cloned();
+                words.extend(found.unwrap_or_else(|| Operand::zero(ty)).words);
+            }
+            return Ok(Operand::new(to.clone(), words).within(&operand));
+        }
         (Type::Array(_), _) => {
             cx.op(Op::Subscript, [operand.clone()], to.clone()).with_shape(operand.shape()).words
         }

@@ -368,7 +368,6 @@ pub fn begin_iteration(cx: &mut Context, iterable: &Operand) -> Result<(Operand,
             let (first, label) = begin_iteration(cx, &members[0])?;
             let position = cx.builder.get(counter).words[0];
             step_counter(cx, counter, position, 1);
-            begin_releasing(cx, iterable);
             (complete_row(cx, first, &members[1..], position, end)?, label)
         }
         Type::Internal(Internal::Flat, _) => {
@@ -450,15 +449,7 @@ fn begin_growing(cx: &mut Context, iterable: &Operand) -> Result<(Operand, Label
         _ => (iterable, Word::ZERO, 1),
     };
     let (counter, position, label) = begin_open_loop(cx, start);
-    begin_releasing(cx, iterable);
     let item = advance(cx, inner, position, label)?;
     step_counter(cx, counter, position, step);
     Ok((item, label))
-}
-
-/// Makes an iteration release the references that come with a generator's items.
-fn begin_releasing(cx: &mut Context, iterable: &Operand) {
-    if is_generated(&iterable.ty) {
-        cx.builder.begin(Header::Temporaries { falls_through: true });
-    }
 }

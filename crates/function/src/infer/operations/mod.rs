@@ -9,6 +9,7 @@ pub mod branches;
 pub mod calls;
 pub mod containers;
 pub mod convert;
+pub mod function_values;
 pub mod generators;
 pub mod instances;
 pub mod interpreter;

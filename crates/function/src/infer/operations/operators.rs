@@ -37,12 +37,15 @@ fn method_name(op: Operator) -> &'static str {
 }
 
 fn has_only_identity(ty: &Type) -> bool {
-    matches!(ty, Type::None | Type::Static(_) | Type::Internal(Internal::Choice, _))
+    matches!(
+        ty,
+        Type::None | Type::Static(_) | Type::Function(_) | Type::Internal(Internal::Choice, _)
+    )
 }
 
 /// Whether what sort of value it is varies at run time.
 fn varies(ty: &Type) -> bool {
-    matches!(ty, Type::Optional(_) | Type::Internal(Internal::Choice, _))
+    matches!(ty, Type::Optional(_) | Type::Function(_) | Type::Internal(Internal::Choice, _))
 }
 
 fn is_time(operand: &Operand) -> bool {

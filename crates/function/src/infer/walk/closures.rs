@@ -222,6 +222,14 @@ impl Walker<'_, '_, '_> {
             let cell = self.variables.read(self.cx, symbol)?;
             return assign_nonlocal(self.cx, &variable.name, site.node, &cell, value);
         }
+        // Where paths meet it may become one of several, which its name's readers cannot close.
+        if let Type::Internal(Internal::Closure(closure), _) = &value.ty
+            && (!variable.has_one_binding && self.cx.builder.depth() > 0)
+            && let Some(scope) = self.source.resolution.function(closure.function)
+            && !scope.captures.contains(&symbol)
+        {
+            value = self.close(value, &mut Vec::new())?;
+        }
         self.variables.path.iter_mut().for_each(|path| invalidate_closures(self.cx, path, symbol));
         let is_final =
             variable.has_one_binding && self.loops.loop_depth() == 0 && !self.cx.is_parallel;

@@ -5,7 +5,7 @@ use hotloop_syntax::ast;
 use hotloop_syntax::ast::{ExceptHandler, Expr, ExprKind, StmtKind};
 use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
-use crate::infer::error::{Result, refuse};
+use crate::infer::error::{Error, Result, refuse};
 use crate::infer::operations::containers::check_storable;
 use crate::infer::operations::interpreter::for_python;
 use crate::infer::solution::JoinKind;
@@ -22,6 +22,8 @@ use crate::{Internal, Raise, Static, Type};
 pub struct Clause {
     /// The variable that follows its `as`.
     caught: Option<Symbol>,
+    /// Whether it has a `yield`. It then runs after its handler, which a generator cannot reenter.
+    yields: bool,
 }
 
 /// Whether a clause uses its exception other than as in `raise error` and `raise ... from error`.
@@ -59,6 +61,11 @@ impl Walker<'_, '_, '_> {
         let Some(exception) = exception.filter(is_new) else {
             if self.clause.is_none() {
                 refuse!(self.cx, "a bare raise must be inside an except clause");
+            } else if self.clause.is_some_and(|clause| clause.yields) {
+                refuse!(
+                    self.cx, "an except clause that yields cannot raise its exception again";
+                    "raise a new one"
+                );
             }
             self.cx.builder.push(Stmt::Reraise);
             self.variables.path = None;
@@ -216,41 +223,59 @@ impl Walker<'_, '_, '_> {
             (self.target(JoinKind::AfterHandlers), self.join(JoinKind::Else));
         self.nested(|this| {
             this.cx.builder.begin(Header::Block(after.label));
+            // A clause that yields follows a block of its own, which its handler only leaves.
+            let mut exits = Vec::new();
+            for clause in clauses {
+                exits.push(has_yield(&clause.body).then(|| {
+                    let (depth, label) = (this.cx.builder.depth(), this.cx.builder.new_label());
+                    this.cx.builder.begin(Header::Block(label));
+                    (depth, label)
+                }));
+            }
             let (mut body, at_handler) =
                 this.guarded(body, JoinKind::Handlers, |this| this.try_except(body, &[], &[]))?;
             this.cx.append(&mut body, |cx| at_else.arrive(cx, &mut this.variables))?;
             let mut handlers = Vec::new();
-            for clause in clauses {
+            for (clause, exit) in clauses.iter().zip(&exits) {
                 this.variables.path = Some(at_handler.clone());
-                handlers.push(this.handler(clause, &mut after)?);
+                let mut handler = this.handler(clause)?;
+                handler.body = match exit {
+                    Some((_, label)) => vec![Stmt::Break(*label)],
+                    None => this.block(|this| this.except_clause(clause, &mut after))?.0,
+                };
+                handlers.push(handler);
             }
             this.cx.builder.push(Stmt::Try { body, handlers });
             this.variables.path = at_else.merged;
             this.statements(orelse);
-            after.join.arrive(this.cx, &mut this.variables)
+            let after_else = exits.iter().any(Option::is_some).then_some(Stmt::Break(after.label));
+            after.join.arrive(this.cx, &mut this.variables)?;
+            this.cx.builder.extend(after_else.into_iter().collect());
+            for (clause, exit) in clauses.iter().zip(exits).rev() {
+                let Some((depth, _)) = exit else { continue };
+                this.cx.builder.end(depth);
+                this.variables.path = Some(at_handler.clone());
+                this.except_clause(clause, &mut after)?;
+            }
+            Ok::<_, Error>(())
         })?;
         self.variables.path = after.join.merged;
         Ok(())
     }
 
-    fn handler(&mut self, clause: &ExceptHandler, after: &mut Target) -> Result<Handler> {
+    /// What a clause catches, with no body yet.
+    fn handler(&mut self, clause: &ExceptHandler) -> Result<Handler> {
         let (_, classes): (_, Vec<_>) = self.block(|this| match &clause.class {
             Some(classes) => {
                 classes.as_elements().iter().map(|it| this.exception_class(it)).collect()
             }
-            None => Ok(vec![Static::Library("builtins.Exception".into())]),
+            None => Ok(vec![Static::Library("builtins.BaseException".into())]),
         })?;
         if needs_value(clause) {
             self.cx.location.span = clause.span;
             refuse!(
                 self.cx, "a caught exception can only be raised again in compiled code";
                 "leave out `as`, and tell the cases apart by their classes"
-            );
-        } else if has_yield(&clause.body) {
-            self.cx.location.span = clause.span;
-            refuse!(
-                self.cx, "a compiled generator cannot yield inside an except clause";
-                "assign the item there, and yield it after the try statement"
             );
         }
         let question = [
@@ -260,15 +285,16 @@ impl Walker<'_, '_, '_> {
         let isinstance = self
             .cx
             .ask(|host| host.callback("builtins.isinstance", &question, &[], &Type::BOOL))?;
-        let (body, ()) = self.block(|this| {
-            // Python unbinds the name when the clause ends, and until then nothing here reads it.
-            let caught = clause.name.as_ref().and_then(|it| this.source.scope.symbol_named(it));
-            caught.map(|symbol| this.variables.unbind(this.cx, symbol)).transpose()?;
-            let outer = this.clause.replace(Clause { caught });
-            this.statements(&clause.body);
-            this.clause = outer;
-            after.join.arrive_by(this.cx, &mut this.variables, Stmt::Break(after.label))
-        })?;
-        Ok(Handler { classes, isinstance, body, span: self.cx.failure_span() })
+        Ok(Handler { classes, isinstance, body: Vec::new(), span: self.cx.failure_span() })
+    }
+
+    fn except_clause(&mut self, clause: &ExceptHandler, after: &mut Target) -> Result<()> {
+        // Python unbinds the name when the clause ends, and until then nothing here reads it.
+        let caught = clause.name.as_ref().and_then(|name| self.source.scope.symbol_named(name));
+        caught.map(|symbol| self.variables.unbind(self.cx, symbol)).transpose()?;
+        let outer = self.clause.replace(Clause { caught, yields: has_yield(&clause.body) });
+        self.statements(&clause.body);
+        self.clause = outer;
+        after.join.arrive_by(self.cx, &mut self.variables, Stmt::Break(after.label))
     }
 }

@@ -48,6 +48,7 @@ fn kind(ty: &Type) -> &'static str {
         Type::Slice(_) => "slice",
         Type::Optional(_) => "optional",
         Type::Static(Static::Type(_)) => "type",
+        Type::Function(_) => "function",
         Type::Static(_) | Type::Internal(Internal::Closure(..) | Internal::Choice, _) => "function",
         Type::Cells(_) | Type::Generator(..) | Type::Internal(..) | Type::Unknown(_) => "iterator",
     }
