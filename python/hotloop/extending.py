@@ -1,4 +1,4 @@
-"""Teaches compiled code functions that are not decorated with `njit`."""
+"""Teaches compiled code functions that are not decorated with `njit`, and classes of its own."""
 
 from __future__ import annotations
 
@@ -6,6 +6,18 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from hotloop._functions import overloads as _overloads
+from hotloop._functions.classes import models
+from hotloop._functions.classes.hints import as_numba_type
+from hotloop._functions.classes.models import (
+    NativeValue,
+    box,
+    lower_builtin,
+    make_attribute_wrapper,
+    register_model,
+    type_callable,
+    typeof_impl,
+    unbox,
+)
 from hotloop._functions.definition import JITABLE as _JITABLE
 from hotloop._functions.definition import Definition as _Definition
 from hotloop._functions.definition import check_options as _check_options
@@ -14,17 +26,27 @@ from hotloop._functions.intrinsic import intrinsic
 from hotloop._functions.literals import SentryLiteralArgs, sentry_literal_args
 
 __all__ = [
+    "NativeValue",
     "SentryLiteralArgs",
+    "as_numba_type",
+    "box",
     "get_cython_function_address",
     "intrinsic",
     "is_jitted",
+    "lower_builtin",
+    "make_attribute_wrapper",
+    "models",
     "overload",
     "overload_attribute",
     "overload_method",
     "register_jitable",
+    "register_model",
     "sentry_literal_args",
     "to_fixed_tuple",
     "tuple_setitem",
+    "type_callable",
+    "typeof_impl",
+    "unbox",
 ]
 
 _Options = Mapping[str, Any] | None

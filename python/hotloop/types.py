@@ -24,6 +24,8 @@ from hotloop._functions.types import (
 DType = NumberClass = TypeRef = DTypeSpec
 optional = Optional
 deferred_type = DeferredType
+#: In the patterns of `lower_builtin`, and in place of a type that is given later.
+Any = Type("any")
 pyobject = PyObject("pyobject")
 
 void = none = NoneType()

@@ -19,6 +19,7 @@ from hotloop._prelude.intrinsics import (
     call_routine,
     cast,
     cells,
+    identity,
     item_types,
     kind,
     type_of,
@@ -50,6 +51,8 @@ def _code(key: Value) -> Number:
         return _code((key.real, key.imag))
     if key is None:
         return 0
+    if kind(key) == "struct":
+        return _mixed(0, hash(key))
     if kind(key) != "tuple":
         return unsupported(f"{type_of(key)} is not hashable")
     state = _PRIME_5
@@ -138,7 +141,7 @@ def builtin_hash(x: Value) -> Number:
     if kind(x) == "tuple":
         state = _PRIME_5
         for item in x:
-            state = _mixed(state, builtin_hash(item))
+            state = _mixed(state, hash(item))
         state += len(x) ^ _PRIME_5 ^ 3527539
         return 1546275796 if state == -1 else state
     if kind(x) == "complex":
@@ -150,6 +153,8 @@ def builtin_hash(x: Value) -> Number:
         result = -magnitude if x < 0 else magnitude
     elif kind(x) == "timedelta" and type_of(x) == np.timedelta64:
         raise ValueError("Can't hash generic timedelta64")
+    elif kind(x) == "struct":
+        result = identity(x) >> 6
     elif is_text(x):
         result = call_routine("hotloop_python_hash", int, x)
     else:

@@ -18,6 +18,7 @@ ITSELF = "="
 _CUDA = "hotloop.as_numba._cuda"
 _DISPATCHER = "hotloop._functions.dispatcher"
 _MEMBERS = "hotloop.as_numba._members"
+_MODELS = "hotloop._functions.classes.models"
 _PICKLES = "hotloop.as_numba._pickles"
 _THREADS = "get_num_threads get_thread_id get_parallel_chunksize set_parallel_chunksize"
 
@@ -47,6 +48,13 @@ _ROWS = [
     ("errors core.errors", "hotloop.errors", ALL),
     ("core.caching", "hotloop.as_numba._caching", ALL),
     ("core.registry", "hotloop.as_numba._typing_context", "cpu_target"),
+    # Data models
+    ("core.datamodel.models", _MODELS, "OpaqueModel StructModel"),
+    ("core.datamodel core.datamodel.registry", _MODELS, "register_default=register_model"),
+    ("core.pythonapi", _MODELS, "NativeValue box unbox"),
+    ("core.imputils", _MODELS, "lower_builtin lower_constant"),
+    ("core.typing.typeof", _MODELS, "typeof_impl"),
+    ("core.typing.asnumbatype", "hotloop._functions.classes.hints", "as_numba_type"),
     # Types
     ("types core.types", "hotloop.types", ALL),
     ("core.types.abstract core.types.common core.types.containers", "hotloop.types", ALL),

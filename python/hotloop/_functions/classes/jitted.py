@@ -19,7 +19,8 @@ from hotloop._functions.classes.members import ATTRIBUTE, METHOD, SETTER, STATIC
 from hotloop._functions.definition import Definition, find_definition
 from hotloop._functions.dispatcher import Dispatcher
 from hotloop._functions.locks import cached
-from hotloop._hotloop import Instance
+from hotloop._functions.types import Opaque
+from hotloop._hotloop import CompileError, Instance
 
 #: What Python and `dataclass` put in the body of a class.
 _BOOKKEEPING = """
@@ -37,7 +38,7 @@ _UNSUPPORTED = """
 _Spec = Mapping[str, types.Type] | Iterable[tuple[str, types.Type]] | None
 
 
-class ClassType(types.ClassType):
+class ClassType(types.ClassType, Opaque):
     """All that hotloop knows of a decorated class. `fill` gives it its members."""
 
     instance_type: InstanceType
@@ -49,7 +50,8 @@ class ClassType(types.ClassType):
             qualname,
             identity,
         )
-        super().__init__(f"jitclass.{name}#{id(self):x}")
+        # Compiled code sees it as an object, so that it can read `instance_type`.
+        self._value, self.name = self, f"jitclass.{name}#{id(self):x}"
         self.instance_type = InstanceType(self)
         self.functions: dict[tuple[str, str], Any] = {}
         self.class_doc: str | None = None
@@ -129,7 +131,10 @@ class InstanceType(types.ClassInstanceType):
         return struct
 
     def _member(self, role: str, name: str, arguments: tuple[types.Type, ...]) -> Any:
-        return self.class_type.functions.get((role, name))
+        functions = self.class_type.functions
+        if name == "__hash__" and (role, name) not in functions and (role, "__eq__") in functions:
+            raise CompileError(f"{self._title} is not hashable, since it has only __eq__")
+        return functions.get((role, name))
 
     @cached
     def _python_class(self) -> type:
@@ -185,7 +190,7 @@ class JitClassType(type):
 
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> JitClassType:
         if any(isinstance(base, JitClassType) for base in bases):
-            raise TypeError("cannot subclass from a jitclass")
+            raise TypeError("a jitclass cannot be a base; derive from the undecorated class")
         return super().__new__(cls, name, bases, body)
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
@@ -229,7 +234,7 @@ def _fields(cls: type, spec: _Spec, own: InstanceType) -> dict[str, types.Type]:
     fields = dict(spec or ())
     for name, described in fields.items():
         if not isinstance(name, str):
-            raise TypeError(f"spec keys should be strings, got {name!r}")
+            raise TypeError(f"the spec has {name!r} in place of a field's name")
         if not isinstance(described, types.Type):
             raise TypeError(
                 f"the spec gives {name!r} {described!r}, which is not a type of hotloop"
@@ -271,7 +276,7 @@ def _functions(cls: type, fields: dict[str, types.Type]) -> dict[tuple[str, str]
 
 def _check_member(cls: type, name: str, member: Any, *, is_field: bool, is_function: bool) -> None:
     if is_function and is_field:
-        raise NameError(f"name shadowing: {name}")
+        raise NameError(f"{name!r} is both a field and a method or a property")
     if name in _UNSUPPORTED:
         raise TypeError(f"a jitclass cannot have the method {name!r}")
     if isinstance(member, property) and member.fdel is not None:

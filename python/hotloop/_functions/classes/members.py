@@ -61,7 +61,7 @@ def write_constructor(
     if arguments or described._member(METHOD, "__init__", (described,)):
         body += [
             f"if _self.__init__({arguments}) is not None:",
-            "    _unsupported('__init__() should return None, not a value')",
+            "    _unsupported('__init__ cannot return a value')",
         ]
     names = {f"_default{at}": value for at, value in defaults.items()}
     parameters = [*positional, *keywords]

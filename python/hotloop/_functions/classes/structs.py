@@ -48,7 +48,9 @@ def box(described: types.Type, members: tuple[Any, ...]) -> Any:
     """Return the object for an inline struct, or for a `pyobject`, which has one member or none."""
     if isinstance(described, types.Struct) and hasattr(described, "_to_object"):
         return described._to_object(members)
-    return _models().to_object(described, members)
+    from hotloop._functions.classes import models
+
+    return models.to_object(described, members)
 
 
 def adapt(value: Any) -> Any:

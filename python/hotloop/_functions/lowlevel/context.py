@@ -15,6 +15,7 @@ from hotloop._functions.definition import Definition
 from hotloop._functions.lowlevel import cgutils, representation
 from hotloop._functions.lowlevel.representation import BIT, BYTE_POINTER, of_data, of_value, plain
 from hotloop._hotloop import CompileError, infer, typeof
+from hotloop._prelude import intrinsics
 from hotloop._prelude.intrinsics import cast
 from hotloop.types import boolean, intp, uintp
 
@@ -135,7 +136,11 @@ class _StructParts(_Parts):
         return self._builder.load(self._get_ptr_by_name(name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._builder.store(value, self._get_ptr_by_name(name))
+        slot = self._get_ptr_by_name(name)
+        given, wanted = (getattr(it, "described", None) for it in (value.type, slot.allocated_type))
+        if isinstance(given, types.Array) and isinstance(wanted, types.Array) and given != wanted:
+            value = _retyped(self._builder, value, given, wanted)
+        self._builder.store(value, slot)
 
     def _getvalue(self) -> Any:
         builder, described = self._builder, self._type
@@ -146,6 +151,14 @@ class _StructParts(_Parts):
         return evaluate(
             builder, template, types.Signature(described, self._members), values, of=described
         )
+
+
+def _retyped(builder: Any, array: Any, given: types.Array, wanted: types.Array) -> Any:
+    """In Numba an array has one LLVM type, whatever its layout and whether it can be written."""
+    same = f"{{view}}({{0}}, 0, {{0}}.shape, {{0}}.strides, '{given.layout}', writable=True)"
+    template = "cast({0}, {to})" if given.mutable else f"cast({same}, {{to}})"
+    signature = types.Signature(wanted, [given])
+    return evaluate(builder, template, signature, [array], view=intrinsics.view, to=wanted)
 
 
 def _placeholders(arguments: Sequence[Any]) -> str:
