@@ -276,18 +276,19 @@ def linspace(
 ) -> Value:
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
-    a = np.empty(num, np.result_type(dtype_of(start), dtype_of(stop), np.float64))
-    first, last = a.dtype.type(start), a.dtype.type(stop)
+    wide = np.result_type(dtype_of(start), dtype_of(stop), np.float64)
+    first, last = wide.type(start), wide.type(stop)
+    a = np.empty((num, *np.broadcast_shapes(shape_of(first), shape_of(last))), wide)
     intervals = len(a) - 1 if endpoint else len(a)
     step = (last - first) / max(intervals, 1)
-    for i in range(a.size):
+    for i in range(len(a)):
         a[i] = i * step + first
     if endpoint and num > 1:
-        a[a.size - 1] = last
+        a[len(a) - 1] = last
     if dtype is not None:
         a = astype(np.floor(a) if np.dtype(dtype).kind in ("i", "u") else a, dtype)
     if retstep:
-        return a, step if intervals > 0 else math.nan
+        return a, step if intervals > 0 else step * math.nan
     return a
 
 

@@ -34,6 +34,9 @@ def is_supported(cls: Any) -> bool:
     """Whether the class has annotated fields, and nothing that a copy of them would bypass."""
     if not isinstance(cls, type) or members.class_members(cls).get("__new__"):
         return False
+    # Type objects have annotations too, and they stand for the functions and dtypes in a tuple.
+    if issubclass(cls, types.Type):
+        return False
     bases = cls.__mro__[:-1]
     if not all(base.__flags__ & _HEAP_TYPE for base in bases):
         return False
