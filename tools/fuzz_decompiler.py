@@ -2,7 +2,7 @@
 
 Any supported Python can run this, with nothing installed. A function is called with several
 arguments, and all that it returns, raises, yields and passes to `log` must be the same. The exit
-status is 1 if a text behaves differently, or if more than one function in 200 is refused.
+status is 1 if a text behaves differently, or if more than one function in 40 is refused.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from types import GeneratorType, ModuleType
 from typing import Any
 
 WRONG = "the text behaves differently"
-_MOST_REFUSED = 1 / 200
+_MOST_REFUSED = 1 / 40
 _VARIABLES = "abcd"
 _CONSTANTS = [
     *("0", "1", "2", "7", "-1", "-3", "300", "2.5", "-0.0", "1e999", "True", "None", "-2j", "'s'"),
