@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hotloop._prelude import Array, Elements, Number, Type, Value, elementwise, implements
+from hotloop._prelude import Array, Const, Elements, Number, Type, Value, elementwise, implements
 from hotloop._prelude.arguments import (
     deliver,
     dtype_of,
@@ -14,7 +14,7 @@ from hotloop._prelude.arguments import (
     real_dtype,
     widened,
 )
-from hotloop._prelude.intrinsics import cast, type_of, unsupported
+from hotloop._prelude.intrinsics import cast, kind, type_of, unsupported
 from hotloop._prelude.lanes import fold, reduce_lanes, scan
 from hotloop._prelude.masks import kept_or, mask_for
 from hotloop._prelude.ordering import fmax, fmin, greatest, is_nan, least, less
@@ -28,6 +28,7 @@ from hotloop._prelude.reductions import (
     statistic,
     total_in,
 )
+from hotloop._prelude.scans import best_number
 
 
 def _is_skipped(x: Number) -> Number:
@@ -92,16 +93,24 @@ def _nan_or(number: Number, dtype: Type) -> Number:
     return cast(np.nan, dtype) if dtype.kind == "f" or dtype.kind == "c" else number
 
 
+def _extreme(a: Elements, axis: Value, keepdims: Const, largest: Const) -> Value:
+    check_not_empty(a, axis)
+    worst = least(dtype_of(a)) if largest else greatest(dtype_of(a))
+    if kind(a) == "array" and axis is None and not keepdims and dtype_of(a).kind == "f":
+        best, _ = best_number(a, largest)
+        if best != worst:
+            return best
+    return fold(a, fmax if largest else fmin, _nan_or(worst, dtype_of(a)), axis, keepdims)
+
+
 @implements("numpy.nanmax")
 def nanmax(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
-    check_not_empty(a, axis)
-    return deliver(fold(a, fmax, _nan_or(least(dtype_of(a)), dtype_of(a)), axis, keepdims), out)
+    return deliver(_extreme(a, axis, keepdims, True), out)
 
 
 @implements("numpy.nanmin")
 def nanmin(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
-    check_not_empty(a, axis)
-    return deliver(fold(a, fmin, _nan_or(greatest(dtype_of(a)), dtype_of(a)), axis, keepdims), out)
+    return deliver(_extreme(a, axis, keepdims, False), out)
 
 
 def _first_extreme(a: Elements, largest: bool) -> int:

@@ -22,8 +22,9 @@ from hotloop._prelude.arguments import (
 from hotloop._prelude.intrinsics import cast, kind, type_of, unsupported
 from hotloop._prelude.lanes import fold, lane_length, reduce_lanes, scan
 from hotloop._prelude.masks import count_kept, kept_or, mask_for
-from hotloop._prelude.ordering import greatest, is_nan, least, less, maximum, minimum
+from hotloop._prelude.ordering import greatest, is_nan, least, maximum, minimum
 from hotloop._prelude.pairwise import add, summed
+from hotloop._prelude.scans import best_number, first_extreme, has_truth
 
 
 def multiply(total: Number, x: Number) -> Number:
@@ -106,11 +107,7 @@ def _extreme(a: Elements, axis: Value, keepdims: Const, initial: Number, largest
         start = cast(initial, dtype_of(a))
     if kind(a) != "array" or axis is not None or keepdims or initial is not None:
         return fold(a, maximum if largest else minimum, start, axis, keepdims)
-    # With NaN noted apart, both variables are reductions that run in lanes.
-    best, has_nan = start, False
-    for x in a.flat:
-        has_nan |= is_nan(x)
-        best = x if (less(best, x) if largest else less(x, best)) else best
+    best, has_nan = best_number(a, largest)
     if has_nan:
         for x in a.flat:
             if is_nan(x):
@@ -157,24 +154,12 @@ def ptp(a: Value, axis: Value = None, out: Array = None, keepdims: bool = False)
     return deliver(np.subtract(amax(a, axis, None, keepdims), amin(a, axis, None, keepdims)), out)
 
 
-def _first_extreme(a: Elements, largest: Const) -> int:
-    best = least(a.dtype) if largest else greatest(a.dtype)
-    found = i = 0
-    for x in a.flat:
-        if is_nan(x):
-            return i
-        if less(best, x) if largest else less(x, best):
-            best, found = x, i
-        i += 1
-    return found
-
-
 def _first_largest(a: Elements) -> int:
-    return _first_extreme(a, True)
+    return first_extreme(a, True)
 
 
 def _first_smallest(a: Elements) -> int:
-    return _first_extreme(a, False)
+    return first_extreme(a, False)
 
 
 @implements("numpy.argmax")
@@ -192,17 +177,11 @@ def argmin(a: Elements, axis: Value = None, out: Array = None, *, keepdims: bool
 
 
 def _has_true(a: Elements) -> bool:
-    for x in a.flat:
-        if x:
-            return True
-    return False
+    return has_truth(a, True)
 
 
 def _has_no_false(a: Elements) -> bool:
-    for x in a.flat:
-        if not x:
-            return False
-    return True
+    return not has_truth(a, False)
 
 
 @implements("numpy.any")

@@ -44,6 +44,19 @@ def test_sorting_and_selection():
                 assert_same(np.concatenate(parts), wanted)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f8"])
+def test_long_scans_find_the_first_match_in_any_block(dtype):
+    def scans(a):
+        return a.argmax(), a.argmin(), a.max(), np.nanmin(a), a.any(), a.all(), (a > 1).any()
+
+    compiled = njit(scans).optimize()
+    for usual, odd in [(0, 2), (1, 0), (1, np.nan if dtype == "f8" else 255)]:
+        for position in 0, 63, 64, 1023, 1024, 2999, 3000:
+            a = np.full(3000, usual, dtype)
+            a[position::1100] = odd
+            np.testing.assert_equal(compiled(a.reshape(2, -1)), scans(a))
+
+
 def test_bits_do_not_depend_on_layout(tier):
     @tier
     @njit
