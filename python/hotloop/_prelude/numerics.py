@@ -184,7 +184,7 @@ def cov(
         x = np.concatenate((x, _variables(y, rowvar or len(np.atleast_2d(y)) == 1)))
     x -= np.mean(x, 1, keepdims=True)
     freedom = max(x.shape[1] - ((0 if bias else 1) if ddof is None else ddof), 0)
-    result = (x @ np.conj(x).T) / freedom
+    result = (x @ (np.conj(x) if x.dtype.kind == "c" else x).T) / freedom
     return result.reshape(()) if np.ndim(m) < 2 and y is None else result
 
 

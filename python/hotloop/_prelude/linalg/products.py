@@ -13,7 +13,7 @@ from hotloop._prelude.arguments import (
     product,
     scalar_if_0d,
 )
-from hotloop._prelude.intrinsics import cast, kind, layout, unsupported
+from hotloop._prelude.intrinsics import address, cast, kind, layout, unsupported
 from hotloop._prelude.lanes import shaped
 from hotloop._prelude.linalg import blas, fortran_int, leading
 
@@ -75,7 +75,15 @@ def _matrix_matrix(a: Array, b: Array, result: Array) -> None:
         sizes = fortran_int(b.shape[1]), fortran_int(len(a)), fortran_int(len(b))
         factors = cast(1, a.dtype), left, leading(left), right, leading(right)
         target = cast(0, a.dtype), result, sizes[0]
-        blas(a.dtype, "gemm", None, left_letter, right_letter, *sizes, *factors, *target)
+        if address(a) == address(b) and a.shape == b.T.shape and a.strides == b.T.strides:
+            # The product is symmetric, so half of it is computed.
+            lower = np.uint8(76)  # L
+            blas(a.dtype, "syrk", None, lower, left_letter, *sizes[1:], *factors[:3], *target)
+            for i in range(len(a)):
+                for j in range(i):
+                    result[i, j] = result[j, i]
+        else:
+            blas(a.dtype, "gemm", None, left_letter, right_letter, *sizes, *factors, *target)
         return
     for i in range(len(a)):
         for j in range(b.shape[1]):
