@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Const, Value, implements
-from hotloop._prelude.arguments import as_index, is_number
+from hotloop._prelude.arguments import as_index, is_number, is_text
 from hotloop._prelude.intrinsics import item_types, layout, zero
 from hotloop._prelude.lanes import from_rows, rows
 from hotloop._prelude.ordering import before
 from hotloop._prelude.sorts import merged_order, move_nans_last, select, sort_in_place, sort_indices
+from hotloop._prelude.text import abbreviation
 
 
 def _is_stable(kind: Value, stable: Value) -> Const:
@@ -20,8 +21,20 @@ def _is_stable(kind: Value, stable: Value) -> Const:
     return kind == "mergesort" or kind == "stable"
 
 
+def _order_of_texts(texts: Value, reverse: bool) -> Array:
+    """Most comparisons are decided by the abbreviations, which lie together in the cache."""
+    items, keys = texts._items, np.array([abbreviation(text) for text in texts])
+
+    def is_less(i: int, j: int) -> Value:
+        return items[i] < items[j] if keys[i] == keys[j] else keys[i] < keys[j]
+
+    return merged_order(len(texts), lambda i, j: is_less(j, i) if reverse else is_less(i, j))
+
+
 def _stable_order(line: Array) -> Array:
-    if line.dtype.kind in "cSU":
+    if line.dtype.kind in "SU":
+        return _order_of_texts(list(line), False)
+    if line.dtype.kind == "c":
         return merged_order(len(line), lambda i, j: before(line[i], line[j]))
     order = np.arange(len(line))
     sort_indices(line, order)
@@ -52,8 +65,8 @@ def _sorted_copy(line: Array) -> Array:
 @implements("numpy.sort")
 def sort(a: Value, axis: Value = -1, kind: Value = None, *, stable: Value = None) -> Array:
     a = np.asarray(a)
-    # Only zeros of either sign, and NaN, can be equal and yet told apart.
-    if _is_stable(kind, stable) and a.dtype.kind in ("f", "c"):
+    # Only zeros of either sign, and NaN, can be equal and yet told apart. Strings are slow to move.
+    if (_is_stable(kind, stable) and a.dtype.kind in ("f", "c")) or a.dtype.kind in "SU":
         return _map_lanes(a, lambda line: line[_stable_order(line)], a.dtype, axis)
     return _map_lanes(a, _sorted_copy, a.dtype, axis)
 
@@ -140,6 +153,8 @@ def argpartition(a: Value, kth: Value, axis: Value = -1) -> Array:
 
 def _order_of_list(keys: Value, reverse: bool) -> Array:
     (held,) = item_types(keys)
+    if is_text(zero(held)):
+        return _order_of_texts(keys, reverse)
     # No dtype holds integers that may be either `uint64` or negative.
     if not is_number(zero(held)) or np.dtype(held) != held:
         items = keys._items

@@ -115,6 +115,15 @@ def test_methods_agree_on_random_texts():
     same_in_baseline(methods, [(s, (s + "世")[i % 3 :][: abs(i) % 3], i) for s, i in calls])
 
 
+def test_sorting_is_stable_in_either_direction():
+    def orders(words):
+        return sorted(words), sorted(range(len(words)), key=lambda i: words[i], reverse=True)
+
+    same_in_baseline(
+        orders, [([start + text for start in ("", "\0", "sevens") for text in texts(1, 300, 9)],)]
+    )
+
+
 def test_numbers_are_formatted_and_parsed_as_in_python():
     def formats(x, n, spec):
         return format(x, spec) if spec[-1:] not in ("d", "x", "b") else format(n, spec), str(x)

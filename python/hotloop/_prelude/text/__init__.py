@@ -39,3 +39,15 @@ def position_of(text: Value, part: Value, is_backward: bool) -> int:
 
 def every_nth(text: Value, step: int) -> Value:
     return call_routine("hotloop_text_every_nth", type_of(text), text, step)
+
+
+def abbreviation(text: Value) -> int:
+    """An integer made of the first characters. A text that comes earlier has no larger one."""
+    packed = 0
+    for position in range(min(len(text), 7)):
+        code = min(code_at(text, position), 255)
+        packed |= code << 8 * (6 - position)
+        if code == 255:
+            # It stands for many characters, so those after it decide nothing.
+            break
+    return packed
