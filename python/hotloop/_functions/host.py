@@ -30,6 +30,9 @@ is_overloaded = overloads.is_overloaded
 overload_for = overloads.find
 
 _NUMBERS = (int, float, complex, np.bool_, np.integer, np.inexact)
+#: The flag of the classes that are written in C.
+_IMMUTABLE_TYPE = 1 << 8
+
 _PRELUDE_DEFINITIONS: dict[FunctionType, Definition] = {}
 _TUPLE_CLASSES: dict[type, Any] = {}
 
@@ -219,10 +222,13 @@ def _as_instance(value: Any) -> Any:
     """Return an object of a class that compiled code has a struct for, with its type."""
     if isinstance(value, type | FunctionType | np.dtype) or find_definition(value):
         return None
-    from hotloop._functions.classes import plain, structs
+    from hotloop._functions.classes import structs
 
-    if (unboxed := structs.adapt(value)) is not None:
+    # Buffers and builtin functions come this way too, and should not wait for an import.
+    if (unboxed := structs.adapt(value)) is not None or type(value).__flags__ & _IMMUTABLE_TYPE:
         return unboxed
+    from hotloop._functions.classes import plain
+
     is_plain = plain.is_copied(type(value)) and not is_overloaded(types.Opaque(value))
     return plain.adapt(value) if is_plain else None
 

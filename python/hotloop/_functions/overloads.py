@@ -166,7 +166,7 @@ def find(
         _, role, name = callee._value.split(".", 2)
         if refusal is not None and role != "Overload":
             raise refusal
-        return structs.member(role, name, positional)
+        return structs.member(role, name, positional, named)
     if isinstance(callee, types.Library):
         return None
     arguments = ", ".join(map(str, (*positional, *named.values())))

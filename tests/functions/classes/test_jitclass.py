@@ -82,7 +82,7 @@ def define(jitclass):
             return Money(times * self.cents)
 
         def __neg__(self):
-            return Money(-self.cents)
+            return type(self)(cents=-self.cents) if self.cents else self.__class__(0)
 
         def __isub__(self, other):
             self.cents -= other.cents
@@ -338,6 +338,47 @@ def test_a_copy_keeps_what_is_shared(clone):
     first.next = last.next = None
     graph.names = Dict.empty(int64, float64)
     assert copy.copy(graph).nodes[0] == graph.nodes[0]
+
+
+def test_the_first_format_of_a_pickle_loads_and_a_later_one_is_refused():
+    stored = b"chotloop._functions.classes.stored\n_allocate\n(I%d\nc%s\nNode\ntR(Vvalue\nI7\ndb."
+    assert pickle.loads(stored % (1, __name__.encode())).total() == 7
+    with pytest.raises(ValueError, match="newer hotloop"):
+        pickle.loads(stored % (2, __name__.encode()))
+
+
+def test_iteration_by_each_protocol():
+    def run(jitclass, jit):
+        @jitclass({"left": int64})
+        class Countdown:
+            def __init__(self, left):
+                self.left = left
+
+            def __iter__(self):
+                return self
+
+            def __next__(self):
+                if self.left == 0:
+                    raise StopIteration
+                self.left -= 1
+                return self.left
+
+        @jitclass({"items": float64[:]})
+        class Growing:
+            def __init__(self):
+                self.items = np.ones(2)
+
+            def __getitem__(self, position):
+                return self.items[position]
+
+            def stages(self):
+                for _ in range(3):
+                    yield self.items
+                    self.items = self.items + 1
+
+        return jit(lambda: (list(Countdown(3)), sum(Growing()), list(Growing().stages())))()
+
+    np.testing.assert_equal(run(jitclass, hl.njit), run(lambda _: lambda it: it, lambda it: it))
 
 
 def test_a_class_without_a_name_is_pickled_by_value():

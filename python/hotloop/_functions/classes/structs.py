@@ -67,9 +67,16 @@ def adapt(value: Any) -> Any:
     return adapted
 
 
-def member(role: str, name: str, positional: tuple[types.Type, ...]) -> Any:
+def member(
+    role: str, name: str, positional: tuple[types.Type, ...], named: Mapping[str, types.Type]
+) -> Any:
     """Return the function that a struct's own class gives for a question of the compiler."""
     owner = positional[0]
+    if isinstance(owner, types.DTypeSpec) and role == "Constructor":
+        cls = _class_of(owner.dtype)
+        return constructor(cls, positional[1:], named) if is_constructible(cls) else None
+    if (role, name) == ("Attribute", "__class__"):
+        return _class_getter(owner)
     if role == "Inherited":
         return _inherited(owner, positional[1], name)
     if role != "Overload":
@@ -84,6 +91,13 @@ def _class_of(described: types.Type) -> Any:
     if isinstance(described, types.ClassInstanceType):
         return described.class_type.python_class
     return getattr(described, "_proxy_class", None) or vars(described).get("_python_class")
+
+
+@cache
+def _class_getter(described: types.Type) -> Any:
+    from hotloop._functions.classes import members
+
+    return _class_of(described) and members.constant(_class_of(described))
 
 
 @cache

@@ -245,6 +245,7 @@ pub fn deliver(cx: &mut Context, result: Operand, out: Option<Operand>) -> Resul
 fn construct(cx: &mut Context, ty: &Type, arguments: Arguments) -> Result<Operand> {
     match (ty, &arguments.positional[..]) {
         (Type::Tuple(Some(class), _), _) => named_tuple(cx, class, arguments),
+        _ if ty.is_nominal() => instances::construct(cx, ty, arguments),
         _ if !arguments.keywords.is_empty() => {
             refuse!(cx, "a cast takes no keyword arguments")
         }

@@ -27,6 +27,8 @@ enum Role {
     Static,
     /// A method of `super()`. The question has the class as its second argument.
     Inherited,
+    /// A call of a struct's type. The question has that type as its first argument.
+    Constructor,
     /// An overload of a library's function, such as `operator.add`.
     Overload,
 }
@@ -56,7 +58,7 @@ fn ask(cx: &mut Context, role: Role, name: &str, given: Arguments) -> Result<Opt
     let Some(function) = find_implementation(cx, &question, &given)? else { return Ok(None) };
     let mut arguments = given;
     match role {
-        Role::Static => _ = arguments.positional.remove(0),
+        Role::Static | Role::Constructor => _ = arguments.positional.remove(0),
         Role::Inherited => _ = arguments.positional.remove(1),
         _ => return call_implementation(cx, &question, function, arguments).map(Some),
     }
@@ -125,6 +127,15 @@ pub fn call_method(
     match find_attribute(cx, &whole, &name)? {
         Some(function) => call(cx, function, arguments),
         None => refuse!(cx, "{} has no method '{name}' for ({})", whole.ty, arguments.describe()),
+    }
+}
+
+/// A call of a struct's type, as in `type(self)(x)`.
+pub fn construct(cx: &mut Context, ty: &Type, mut arguments: Arguments) -> Result<Operand> {
+    arguments.positional.insert(0, Operand::class(ty.clone()));
+    match ask(cx, Role::Constructor, "__new__", arguments)? {
+        Some(made) => Ok(made),
+        None => refuse!(cx, "the type {ty} cannot be called"; "call the class by its name"),
     }
 }
 
