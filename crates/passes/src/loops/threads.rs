@@ -43,9 +43,10 @@ const CONTIGUOUS_GRAIN: i64 = 64;
 pub fn run(module: &mut Module, outcomes: &mut Vec<Outcome>) {
     let mut tasks = Vec::new();
     for function in &module.functions {
-        walk(&function.body, &mut |stmt| match stmt {
-            Stmt::Let(_, Expr::FunctionAddress(task)) => tasks.push(task.index()),
-            _ => (),
+        walk(&function.body, &mut |stmt| {
+            if let Stmt::Let(_, Expr::FunctionAddress(task)) = stmt {
+                tasks.push(task.index());
+            }
         });
     }
     // The loops in a `prange` loop's task would find no thread free.
