@@ -217,8 +217,8 @@ pub enum Internal {
     Stencil,
     /// An argument of a stencil's kernel: an array, and the position that its subscripts count from.
     Relative,
-    /// One of several static values or closures: its position as `int64`, and then each of those.
-    /// The words of the others are zero.
+    /// One of several static values, closures or generators: its position as `int64`, and then each
+    /// of those. The words of the others are zero.
     Choice,
     /// An integer that is a `uint64` on one path and signed on another: its low 64 bits as
     /// `uint64`, and whether it is negative. It reaches Python as an `int`.
@@ -406,13 +406,15 @@ impl Type {
         }
     }
 
-    /// The static values and closures that this may be. Types are left out, since code depends on which it is.
+    /// The static values, closures and generators that this may be. Types are left out, since code
+    /// depends on which it is.
     pub fn alternatives(&self) -> &[Self] {
         match self {
             Self::Internal(Internal::Choice, members) => &members[1..],
             Self::Static(
                 Static::Function(_) | Static::Foreign(_) | Static::Library(_) | Static::Opaque(_),
             )
+            | Self::Generator(..)
             | Self::Internal(Internal::Closure(_), _) => std::slice::from_ref(self),
             _ => &[],
         }

@@ -1,4 +1,4 @@
-"""Inner functions that share variables or recurse, and functions and enum members picked at run time."""
+"""Inner functions that share variables or recurse, and values that are picked at run time."""
 
 import enum
 

@@ -80,6 +80,7 @@ def a_loop_leaves_an_inlined_generator_in_every_way(a, limit):
 @program((RAMP,), (RAMP[:1],), (RAMP[:0],))
 def a_frame_goes_on_from_where_it_was_left(a):
     first, numbers = tails(a), [count_from(k) for k in range(3)]
+    numbers.append(x / 2 for x in a)
     head = next(first)
     pair = (first, numbers[1])
     rest = [tail.sum() + next(pair[1]) for tail in pair[0]]

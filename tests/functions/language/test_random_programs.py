@@ -1,7 +1,7 @@
 """Random programs of nested control flow over numbers, arrays and lists, against the interpreter.
 
 They exercise what hand-written cases miss: the combinations of joins, exits and handlers, and the
-reference counts along each.
+reference counts along each. Some use generators and closures, and some are generators themselves.
 """
 
 import random
@@ -23,10 +23,41 @@ def either(p, q, k):
         raise KeyError(k)
     return p[::-1] if k % 2 else q + 1
 
+@register_jitable
+def turns(p, k):
+    for step in range(k):
+        p = either(p, p, step + k)
+        yield p
+        if step == 1:
+            yield p * 2
+
 def program(a, n):
     i, j, x, y = n, 1, 0, 0.5
     b, c, maybe, kept = a + 1, np.ones(4), None, [a.copy()]
 """
+LAZY_HEADER = """\
+    source, scaled = turns(a, 6), (v * j for v in np.arange(9.0))
+    readers = [lambda: y + 0.0, lambda: b[0] + i]
+"""
+#: It inlines `program`, leaves it early, and then takes turns between two of its frames.
+CONSUMER = """
+generator = register_jitable(program)
+
+def program(a, n):
+    seen = []
+    try:
+        for count, item in enumerate(generator(a, n)):
+            seen.append(item)
+            if count == 2 * n:
+                break
+    except KeyError:
+        seen.clear()
+    first, second = generator(a, n), generator(a, n + 1)
+    for item in first:
+        seen.append(next(second, item))
+    return seen
+"""
+YIELD = "yield i, j, x + 0.0, y + 0.0, b.copy(), c.copy(), len(kept)"
 RESULT = "return i, j, x + 0.0, y + 0.0, b.copy(), c.copy(), maybe is None, len(kept), kept[-1]"
 
 GRAMMAR = {
@@ -64,11 +95,21 @@ SIMPLE = [
     *["maybe = A", "maybe = None", "c = c if maybe is None else maybe", "kept[-1] = A * 1"],
     *["assert C", "y = sum([v + j for v in A if v > x]) / 4"],
 ]
+LAZY = [
+    *["b = next(source, A)", "y = next(scaled, F)", "source = turns(A, I)", "y = readers[I % 2]()"],
+    *["x = sum(v + j for v in A if v > x) / 4", "kept.extend(turns(A, I))"],
+    *["y = max(map(lambda v: v * y, A)) / 2", "i = int(any(v[0] > F for v in turns(A, I)))"],
+]
+LAZY_LOOPS = ["for c in turns(A, I):", "for b in source:", "for y, c in zip(scaled, source):"]
 
 
 class Writer:
-    def __init__(self, seed):
+    """`extra` are further simple statements, and `loops` further heads of loops."""
+
+    def __init__(self, seed, extra=(), loops=()):
         self.random, self.lines = random.Random(seed), []
+        self.extra, self.loops = extra, loops
+        self.is_generator = YIELD in extra
 
     def expand(self, text, depth=0):
         def word(letter):
@@ -89,7 +130,9 @@ class Writer:
 
     def statement(self, level, exits):
         kind = self.random.randrange(14 if level < 4 else 8)
-        if kind < 7 or (kind == 7 and not exits):
+        if kind < 3 and self.extra:
+            self.line(level, self.expand(self.random.choice(self.extra)))
+        elif kind < 7 or (kind == 7 and not exits):
             self.line(level, self.expand(self.random.choice(SIMPLE)))
         elif kind == 7:
             self.line(level, self.expand("if C:"))
@@ -97,6 +140,8 @@ class Writer:
         elif kind < 12:
             heads = ["if C:", "for j in range(I):", "for y in A:", "for c in (A, A):"]
             head = heads[kind - 8]
+            if kind > 9 and self.loops and self.random.random() < 0.6:
+                head = self.random.choice(self.loops)
             if kind == 9 and self.random.random() < 0.4:
                 self.line(level, f"w{level} = 0")
                 head = f"while (w{level} := w{level} + 1) < 4 and C:"
@@ -112,7 +157,8 @@ class Writer:
             self.line(level, f"except {caught}:")
             self.block(level + 1, exits)
             self.clause(level, "else:", exits)
-            self.clause(level, "finally:", [])
+            if not self.is_generator:
+                self.clause(level, "finally:", [])
 
     def clause(self, level, head, exits):
         if self.random.random() < 0.35:
@@ -125,8 +171,28 @@ def test_random_program(seed, tmp_path):
     writer = Writer(seed)
     writer.block(1, [RESULT])
     writer.line(1, RESULT)
-    path = tmp_path / "program.py"
-    path.write_text(HEADER + "\n".join(writer.lines) + "\n")
+    check(tmp_path, HEADER + "\n".join(writer.lines))
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_random_program_with_generators_and_closures(seed, tmp_path):
+    writer = Writer(seed, LAZY, LAZY_LOOPS)
+    writer.block(1, [RESULT])
+    writer.line(1, RESULT)
+    check(tmp_path, HEADER + LAZY_HEADER + "\n".join(writer.lines))
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_random_generator(seed, tmp_path):
+    writer = Writer(seed, [YIELD], LAZY_LOOPS[:1])
+    writer.block(1, ["return"])
+    writer.line(1, YIELD)
+    check(tmp_path, HEADER + "\n".join(writer.lines) + CONSUMER)
+
+
+def check(folder, text):
+    path = folder / "program.py"
+    path.write_text(text + "\n")
     program = runpy.run_path(str(path))["program"]
     try:
         agree(program, *[(np.array([0.5, 2, -1, 3]), n) for n in range(5)])

@@ -44,6 +44,11 @@ pub fn is_unstarted(ty: &Type) -> bool {
     }
 }
 
+/// Whether it is a generator with a frame, or one of several.
+pub fn has_frame(ty: &Type) -> bool {
+    matches!(ty.alternatives(), [Type::Generator(..), ..])
+}
+
 /// Infers a generator's function, and takes on the effects of running it.
 fn consume(
     cx: &mut Context,

@@ -15,10 +15,11 @@ use crate::infer::operations::arrays::expression::{Expression, element_at};
 use crate::infer::operations::arrays::views::{
     first_axis_item, flat_element, load, unravel, view_at,
 };
+use crate::infer::operations::branches::each_alternative;
 use crate::infer::operations::containers::items::require_item_types;
 use crate::infer::operations::containers::{new_cells, read_cell, read_field, write_cell};
 use crate::infer::operations::convert::{force, present};
-use crate::infer::operations::generators::{begin_yields, is_unstarted, resume};
+use crate::infer::operations::generators::{begin_yields, has_frame, is_unstarted, resume};
 use crate::infer::operations::instances;
 use crate::infer::operations::library::call_library;
 use crate::infer::operations::subscripts::tuple_item;
@@ -41,7 +42,7 @@ pub fn is_used_up(ty: &Type) -> bool {
 
 /// Whether it is a cursor or a generator.
 pub fn has_position(ty: &Type) -> bool {
-    matches!(ty, Type::Generator(..) | Type::Internal(Internal::Cursor | Internal::Unstarted(_), _))
+    has_frame(ty) || matches!(ty, Type::Internal(Internal::Cursor | Internal::Unstarted(_), _))
 }
 
 /// Whether `next` can take it.
@@ -54,7 +55,7 @@ pub fn is_generated(ty: &Type) -> bool {
     use Internal::{Cursor, Enumerate, Unstarted, Zip};
     match ty {
         Type::Internal(Cursor | Enumerate | Zip, members) => members.iter().any(is_generated),
-        _ => matches!(ty, Type::Generator(..) | Type::Internal(Unstarted(_), _)),
+        _ => has_frame(ty) || matches!(ty, Type::Internal(Unstarted(_), _)),
     }
 }
 
@@ -100,6 +101,9 @@ fn advance(cx: &mut Context, operand: &Operand, position: Word, end: Label) -> R
             complete_row(cx, first, &members[1..], position, end)
         }
         Type::Generator(id, _) => resume(cx, *id, operand, end),
+        ty if has_frame(ty) => {
+            each_alternative(cx, operand, &|cx, one| advance(cx, &one, position, end))
+        }
         _ => {
             let length = length_of(cx, operand)?;
             let is_done = cx.builder.is_outside(position, length);
@@ -167,7 +171,7 @@ pub fn as_iterable(cx: &mut Context, operand: Operand) -> Result<Operand> {
             let used = read_field(cx, &operand, "_used")?;
             call_library(cx, "iterator._over_set", [operand, used].into())
         }
-        Type::Generator(..) => Ok(operand),
+        ty if has_frame(ty) => Ok(operand),
         ty if ty.is_nominal() => instances::iterable(cx, operand),
         Type::Str | Type::Bytes => Ok(operand),
         Type::Container(..) => require_item_types(cx, &operand).map(|()| operand),

@@ -11,6 +11,7 @@ use crate::infer::operations::branches::select_either;
 use crate::infer::operations::calls::{Arguments, compute_all};
 use crate::infer::operations::containers::{new_cells, new_container};
 use crate::infer::operations::convert::{as_element, as_index, as_number, as_type, convert, force};
+use crate::infer::operations::generators::has_frame;
 use crate::infer::operations::interpreter::call_python;
 use crate::infer::operations::iteration::sample_item;
 use crate::infer::operations::library::machine::machine_intrinsic;
@@ -48,6 +49,7 @@ fn kind(ty: &Type) -> &'static str {
         Type::Slice(_) => "slice",
         Type::Optional(_) => "optional",
         Type::Static(Static::Type(_)) => "type",
+        _ if has_frame(ty) => "iterator",
         Type::Function(_) => "function",
         Type::Static(_) | Type::Internal(Internal::Closure(..) | Internal::Choice, _) => "function",
         Type::Cells(_) | Type::Generator(..) | Type::Internal(..) | Type::Unknown(_) => "iterator",
