@@ -8,6 +8,7 @@ NumbaError = TypingError = UnsupportedError = LoweringError = CompileError
 NumbaTypeError = NumbaValueError = NumbaNotImplementedError = RequireLiteralValue = CompileError
 NumbaAssertionError = NumbaAttributeError = NumbaIndexError = NumbaKeyError = CompileError
 NumbaRuntimeError = InternalError = LiteralTypingError = UnsupportedBytecodeError = CompileError
+CompilerError = CompileError
 
 
 class ForceLiteralArg(CompileError):

@@ -72,14 +72,27 @@ class Dispatcher(_hotloop.Dispatcher):
     def signatures(self) -> list[tuple[types.Type, ...]]:
         """The argument types of each signature that it was given or has been compiled for."""
         given = [signature.args for signature in self._definition.signatures]
-        return given or [arguments for arguments, _ in self._compiled()]
+        return given or list(self._variants())
 
     @property
     def nopython_signatures(self) -> list[types.Signature]:
         """The same, with the types of the results."""
         for signature in self._definition.signatures:
             self._compile(signature)
-        return [types.Signature(result, arguments) for arguments, result in self._compiled()]
+        return [types.Signature(result, given) for given, (_, result) in self._variants().items()]
+
+    def _variants(self) -> dict[tuple[types.Type, ...], tuple[Dispatcher, types.Type]]:
+        """By its argument types, the function that holds each variant, and its result's type."""
+        own = self._definition
+        names = own.parameters.names if own.literals else []
+        values = dict(enumerate(types.maybe_literal(own.literals.get(name)) for name in names))
+        found = {
+            tuple(values.get(at) or it for at, it in enumerate(arguments)): (self, result)
+            for arguments, result in self._compiled()
+        }
+        for copy in own.by_value.values():
+            found |= copy._variants()
+        return found
 
     @property
     def overloads(self) -> Variants:
@@ -131,6 +144,7 @@ class Dispatcher(_hotloop.Dispatcher):
         variants.forget(self._definition)
         self._definition.declare(self)
         self._forget()
+        self._definition.by_value.clear()
         vars(self._definition).pop("identity", None)
         for arguments, _ in compiled if not self._definition.signatures else ():
             self._compile(types.Signature(None, arguments))
@@ -161,7 +175,14 @@ class Dispatcher(_hotloop.Dispatcher):
 
         if target != "cpu":
             raise ValueError(f"a compiled function runs only on the 'cpu', not on {target!r}")
-        return Explanation(self.__name__, [self._explain(args, kwargs)])
+        try:
+            return Explanation(self.__name__, [self._explain(args, kwargs)])
+        except _hotloop.CompileError:
+            if not self._definition.needed_literals:
+                raise
+        from hotloop._functions.literals import for_values
+
+        return for_values(self, (*args, *kwargs.values()), tuple(kwargs)).explain(*args, **kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)

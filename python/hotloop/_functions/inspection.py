@@ -57,8 +57,8 @@ class Variants(Mapping[Arguments, Variant]):
         for given in self._dispatcher._definition.signatures:
             if given.args == arguments:
                 self._dispatcher._compile(given)
-        result = dict(self._dispatcher._compiled())[arguments]
-        return Variant(self._dispatcher, types.Signature(result, arguments))
+        holder, result = self._dispatcher._variants()[arguments]
+        return Variant(holder, types.Signature(result, arguments))
 
     def explained(self, signature: Any, view: Callable[[Explanation], str]) -> Any:
         """Return a view of one variant's explanation, or with no signature a dict of them all."""

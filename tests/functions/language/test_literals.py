@@ -88,6 +88,8 @@ def test_a_function_is_compiled_for_each_value_that_it_needs():
     assert outer(2) == (1, 1, 2)
     assert outer(second=2, first=np.int32(1)) == (1, 2, 2)
     assert outer(2) == (1, 1, 2)
+    assert outer.signatures[0] == (types.literal(2), types.literal(1))
+    assert "first" in str(outer.explain(3))
     assert hl.njit(lambda: inner(1, 1) + ones(3))() == (1, 2, 1, 1, 1)
 
 

@@ -75,6 +75,18 @@ def test_calls_in_a_parallel_function():
         np.testing.assert_array_equal(products, i * j * (j != 3))
 
 
+def test_a_decorated_inner_function():
+    @hl.njit
+    def steps(a, scale):
+        @hl.stencil(cval=9)
+        def step(row):
+            return scale * (row[1] - row[0])
+
+        return step(a), hl.stencil(lambda row: row[-1])(a)
+
+    np.testing.assert_array_equal(steps(np.array([1, 2, 4]), 2), [[2, 4, 9], [0, 1, 2]])
+
+
 def test_a_dropped_branch_widens_the_border():
     is_wide = False
     kernel = hl.stencil(lambda a: a[2] if is_wide else a[-1] > a[0])
@@ -117,5 +129,6 @@ def renames(a):
     ],
 )
 def test_refusals(kernel, options, message):
-    with pytest.raises(hl.CompileError, match=message):
+    with pytest.raises(hl.CompileError, match=message) as raised:
         hl.stencil(kernel, **options)(WEIGHTS)
+    assert "_functions" not in str(raised.value)

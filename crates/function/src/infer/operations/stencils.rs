@@ -48,11 +48,11 @@ struct Window {
     place: usize,
 }
 
-/// `stencil(kernel, ...)` in compiled code.
+/// `stencil(kernel, ...)` in compiled code. Without a kernel it gives a decorator.
 pub fn new_stencil(cx: &mut Context, arguments: &mut Arguments) -> Result<Operand> {
     compute_all(cx, arguments)?;
     let names = ["func_or_mode", "neighborhood", "cval", "standard_indexing", "index_offsets"];
-    Ok(Operand::internal(Internal::Stencil, &take_arguments(cx, arguments, names, 1)?))
+    Ok(Operand::internal(Internal::Stencil, &take_arguments(cx, arguments, names, 0)?))
 }
 
 impl Stencil {
@@ -64,8 +64,27 @@ impl Stencil {
         Self { kernel, neighborhood, cval, standard_indexing, index_offsets }
     }
 
-    pub fn apply(&self, cx: &mut Context, mut arguments: Arguments) -> Result<Operand> {
+    pub fn apply(self, cx: &mut Context, mut arguments: Arguments) -> Result<Operand> {
         compute_all(cx, &mut arguments)?;
+        let is_mode = self.kernel.constant_text().as_deref() == Some("constant");
+        if let ([kernel], true) =
+            (&arguments.positional[..], is_mode || self.kernel.ty == Type::None)
+        {
+            let Self { neighborhood, cval, standard_indexing, index_offsets, .. } = self;
+            let members = [kernel.clone(), neighborhood, cval, standard_indexing, index_offsets];
+            return Ok(Operand::internal(Internal::Stencil, &members));
+        }
+        // A call from Python has no line in compiled code, so its errors point at the kernel.
+        let (source, call) = (self.source(cx)?, cx.location);
+        if cx.is_library() {
+            cx.location.span = source.scope.tree.span;
+        }
+        let outcome = self.nest(cx, &source, arguments);
+        cx.location = call;
+        outcome
+    }
+
+    fn nest(&self, cx: &mut Context, source: &Source, mut arguments: Arguments) -> Result<Operand> {
         let out = present(cx, arguments.remove("out").unwrap_or_else(Operand::none));
         if !arguments.keywords.is_empty() {
             refuse!(cx, "a stencil takes its arguments by position, apart from `out`");
@@ -74,8 +93,8 @@ impl Stencil {
         let Some(first) = given.first().filter(|first| !first.shape().is_empty()) else {
             refuse!(cx, "the first argument of a stencil must be an array with dimensions");
         };
-        let (source, ndim) = (self.source(cx)?, first.shape().len());
-        let windows = self.windows(cx, &source, &given)?;
+        let ndim = first.shape().len();
+        let windows = self.windows(cx, source, &given)?;
         let relative_to = |position: &[Word]| {
             let mut arguments = given.clone();
             for Window { place, .. } in &windows {
@@ -91,7 +110,7 @@ impl Stencil {
             refuse!(cx, "the kernel of a stencil must return a number, not {}", result.ty);
         };
         let neighborhood = match self.neighborhood.ty {
-            Type::None => infer_neighborhood(cx, &source, &windows, &sample, ndim)?,
+            Type::None => infer_neighborhood(cx, source, &windows, &sample, ndim)?,
             _ => self.neighborhood.clone(),
         };
         if out.ty != Type::None {

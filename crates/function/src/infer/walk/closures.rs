@@ -9,12 +9,13 @@
 use std::sync::Arc;
 
 use hotloop_ir::ErrorKind;
-use hotloop_syntax::ast::{Expr, NodeId};
+use hotloop_syntax::ast::{Expr, ExprKind, NodeId};
 
 use crate::infer::context::Context;
 use crate::infer::effects::note_replaced;
 use crate::infer::error::{Error, Result, refuse};
 use crate::infer::loader::Source;
+use crate::infer::operations::calls::call;
 use crate::infer::operations::containers::{new_cells, read_cell, write_cell};
 use crate::infer::operations::convert::convert;
 use crate::infer::walk::Walker;
@@ -236,12 +237,24 @@ impl Walker<'_, '_, '_> {
         self.variables.bind(self.cx, symbol, value, is_final, may_move)
     }
 
+    /// An inner function under its decorators. Only `stencil` has a meaning there.
+    pub(super) fn decorated(&mut self, closure: Operand, decorators: &[Expr]) -> Result<Operand> {
+        let Some((decorator, others)) = decorators.split_first() else { return Ok(closure) };
+        let called =
+            if let ExprKind::Call { func, .. } = &decorator.kind { func } else { decorator };
+        if !others.is_empty()
+            || self.expression(called)?.ty != Operand::library("hotloop.stencil").ty
+        {
+            refuse!(self.cx, "an inner function cannot be decorated"; "it is compiled as it is");
+        }
+        let (decorator, kernel) =
+            (self.expression(decorator)?, self.close(closure, &mut Vec::new())?);
+        call(self.cx, decorator, [kernel].into())
+    }
+
     /// An inner function with its defaults. It captures nothing until it is read.
     pub(super) fn open_closure(&mut self, function: NodeId) -> Result<Operand> {
         let scope = self.source.resolution.function(function).ok_or(Error::Consequent)?;
-        if !scope.tree.decorator_list.is_empty() {
-            refuse!(self.cx, "an inner function cannot be decorated"; "it is compiled as it is");
-        }
         let globals = self.cx.globals();
         self.cx.variants.loader.define_inner(self.source, globals, scope.clone());
         let defaults =

@@ -81,6 +81,7 @@ impl Walker<'_, '_, '_> {
             }
             StmtKind::FunctionDef(function) => {
                 let closure = self.open_closure(statement.id)?;
+                let closure = self.decorated(closure, &function.decorator_list)?;
                 let symbol = self.source.scope.symbol_named(&function.name);
                 self.assign_name(symbol.ok_or(Error::Consequent)?, closure, false)
             }
