@@ -18,7 +18,7 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -152,6 +152,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=6, help="how often each task runs")
     parser.add_argument("--again", action="store_true", help="time Numba's tasks afresh")
     parser.add_argument("--failed", action="store_true", help="run only tests that last failed")
+    parser.add_argument("--every", type=int, metavar="N", help="run one test in N of each suite")
     options = parser.parse_args()
     named = [library for library in LIBRARIES if library.name in options.words]
     words = set(options.words) - {library.name for library in named}
@@ -162,7 +163,8 @@ def main() -> int:
                 outcomes[library.name] = pair
             is_good &= pair is not None
         if options.only != "tasks" and library.suite:
-            tests = numba_suites.Tests(library.name, library.suite, library.folder())
+            suite = replace(library.suite, every=options.every or library.suite.every)
+            tests = numba_suites.Tests(library.name, suite, library.folder())
             is_good &= tests.check(words, options.failed, options.verbose) >= _TARGET
     if outcomes:
         _print_times(outcomes)

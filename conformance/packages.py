@@ -42,9 +42,9 @@ _SCIKIT_LEARN_NEEDS = ["joblib", "narwhals", "threadpoolctl"]
 _NUMBA_LIBRARIES = [GALOIS, LIBROSA, PYNNDESCENT, RESAMPY, STUMPY]
 _NUMBA_LIBRARIES += ["datashader==0.19.1", "sparse==0.19.3", "umap-learn==0.6.1"]
 _NUMBA_LIBRARIES_NEED = f"""{SCIKIT_LEARN} audioread certifi cffi charset_normalizer colorcet
-    decorator idna lazy_loader multipledispatch narwhals param pillow platformdirs polars polars-runtime-32
-    pooch pycparser
-    pyct requests soundfile soxr tqdm urllib3"""
+    contourpy cycler decorator fonttools idna kiwisolver lazy_loader matplotlib multipledispatch
+    narwhals param pillow platformdirs polars polars-runtime-32 pooch pycparser pyct pyparsing
+    requests soundfile soxr tqdm urllib3"""
 
 _PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 _FOLDER = Path(__file__).resolve().parent.parent / "build" / "conformance"

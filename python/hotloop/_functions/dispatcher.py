@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from hotloop._explain import Explanation
-    from hotloop._functions.inspection import Variants
+    from hotloop._functions.inspection import Variant, Variants
     from hotloop._functions.typing import Compiled, Decorator, Parameters, Result, Signatures
 
 COPIED_ATTRIBUTES = "__module__", "__name__", "__qualname__", "__doc__"
@@ -101,6 +101,14 @@ class Dispatcher(_hotloop.Dispatcher):
 
         return Variants(self)
 
+    def get_compile_result(self, signature: Any) -> Variant:
+        """Compile it for a signature, and return that variant."""
+        return self.compile(signature).overloads[types.parse_signature(signature).args]
+
+    def get_overload(self, signature: Any) -> Dispatcher:
+        """Return the entry point of the variant that it has for a signature."""
+        return self.overloads[types.parse_signature(signature).args].entry_point
+
     def inspect_types(self, file: Any = None, signature: Any = None, **_style: Any) -> None:
         """Print the explanation and the typed IR of each variant, or of one."""
         self.overloads.show(signature, lambda it: f"{it}\n\n{it.ir}", file)
@@ -119,6 +127,9 @@ class Dispatcher(_hotloop.Dispatcher):
 
     def enable_caching(self) -> None:
         """Change nothing, since the cache is always on."""
+
+    def _set_uuid(self, _uuid: str) -> None:
+        """Change nothing. Libraries call it to keep a key of Numba's cache the same in each run."""
 
     def compile(self, signature: Any) -> Self:
         """Compile it for a signature now."""

@@ -29,6 +29,9 @@ class Intrinsic(Overload):
     def __repr__(self) -> str:
         return f"<intrinsic {self.__name__}>"
 
+    def _set_uuid(self, _uuid: str) -> None:
+        """Change nothing. Libraries call it to keep a key of Numba's cache the same in each run."""
+
     def __reduce__(self) -> Any:
         from hotloop._functions.pickling import importable_name
 

@@ -176,6 +176,10 @@ class Number(Scalar):
 
 
 class Integer(Number):
+    @classmethod
+    def from_bitwidth(cls, bitwidth: int, signed: bool = True) -> Integer:
+        return cls(f"{'int' if signed else 'uint'}{bitwidth}")
+
     @property
     def signed(self) -> bool:
         return not self.name.startswith("u")
@@ -329,6 +333,13 @@ class Record(Type, parameters=("dtype",)):
         self.fields = dict(self.members)
         names = ", ".join(f"{name}: {of}" for name, of in self.members)
         super().__init__(f"Record({names})")
+
+    @classmethod
+    def make_c_struct(cls, name_types: Iterable[tuple[str, Type]]) -> Record:
+        """Return the record with these fields, padded as a C compiler would."""
+        import numpy
+
+        return cls(numpy.dtype([(name, as_dtype(of)) for name, of in name_types], align=True))
 
     def typeof(self, field: str) -> Type:
         return self.fields[field]

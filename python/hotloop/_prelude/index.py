@@ -272,6 +272,9 @@ NAMES_BY_MODULE = {
         "bytes.split", "bytes.splitlines", "bytes.strip", "str.lstrip", "str.partition",
         "str.rpartition", "str.rsplit", "str.rstrip", "str.split", "str.splitlines", "str.strip",
     ),
+    "threads": (
+        "hotloop.get_parallel_chunksize", "hotloop.set_parallel_chunksize",
+    ),
     "times": (
         "datetime64._first_day", "datetime64._month", "numpy.isnat",
     ),

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections import namedtuple
 from typing import Any
 
 import numpy as np
 
-from hotloop import _threads, config, types
+from hotloop import types
 
 #: The release of Numba whose API this is. `_path/numba.dist-info/METADATA` says the same.
 _RELEASE = 0, 68, 1
@@ -22,11 +21,8 @@ version_info = _VersionInfo._make(
 numpy_version = tuple(map(int, np.__version__.split(".")[:2]))
 
 
-def set_num_threads(n: int) -> None:
-    """Set the count of the calling thread alone. Code sizes its buffers by the upper limit."""
-    if not 1 <= operator.index(n) <= config.NUMBA_NUM_THREADS:
-        raise ValueError(f"The number of threads must be between 1 and {config.NUMBA_NUM_THREADS}")
-    _threads.set_for_this_thread(n)
+def launch_threads() -> None:
+    """Change nothing. The pool starts its threads when a loop needs them."""
 
 
 def threading_layer() -> str:
@@ -46,6 +42,10 @@ def is_signature(value: Any) -> bool:
 def normalize_signature(given: Any) -> tuple[tuple[types.Type, ...], types.Type | None]:
     parsed = types.parse_signature(given)
     return parsed.args, parsed.return_type
+
+
+def map_layout(array: Any) -> str:
+    return "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else "A"
 
 
 def is_nonelike(described: Any) -> bool:

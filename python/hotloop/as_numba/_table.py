@@ -15,12 +15,19 @@ ALL = "*"
 #: In place of names: the module is its home, so an assignment to a member reaches hotloop.
 ITSELF = "="
 
+_CALLABLE = "hotloop.as_numba._callable"
 _CUDA = "hotloop.as_numba._cuda"
 _DISPATCHER = "hotloop._functions.dispatcher"
 _MEMBERS = "hotloop.as_numba._members"
 _MODELS = "hotloop._functions.classes.models"
 _PICKLES = "hotloop.as_numba._pickles"
 _THREADS = "get_num_threads get_thread_id get_parallel_chunksize set_parallel_chunksize"
+_BELOW_TYPES = "abstract common containers function_type functions misc npytypes scalars"
+_TYPE_MODULES = " ".join(
+    package + module
+    for package in ["types", "core.types"]
+    for module in ["", *(f".{name}" for name in _BELOW_TYPES.split())]
+)
 
 #: Modules below `numba`, the module in which their members are, and the members. `theirs=ours`
 #: renames one. Where two rows have a name, the later one counts.
@@ -28,7 +35,8 @@ _ROWS = [
     ("", "hotloop.types", ALL),
     ("", "hotloop.errors", ALL),
     ("", "hotloop", ALL),
-    ("", _MEMBERS, "__version__ version_info set_num_threads threading_layer"),
+    ("", _MEMBERS, "__version__ version_info threading_layer"),
+    ("", _CALLABLE, "set_num_threads"),
     ("config core.config", "hotloop.config", ITSELF),
     # Decorators
     ("core.decorators", "hotloop", "cfunc jit jit_module njit"),
@@ -60,10 +68,8 @@ _ROWS = [
     ("core.typing.typeof", _MODELS, "typeof_impl"),
     ("core.typing.asnumbatype", "hotloop._functions.classes.hints", "as_numba_type"),
     # Types
-    ("types core.types", "hotloop.types", ALL),
-    ("core.types.abstract core.types.common core.types.containers", "hotloop.types", ALL),
-    ("core.types.functions core.types.function_type core.types.misc", "hotloop.types", ALL),
-    ("core.types.npytypes core.types.scalars", "hotloop.types", ALL),
+    (_TYPE_MODULES, "hotloop.as_numba._types", ALL),
+    (_TYPE_MODULES, "hotloop.types", ALL),
     ("core.typing core.typing.templates", "hotloop.types", "Signature"),
     ("core.typing core.typing.templates", _MEMBERS, "signature"),
     ("core.typing.typeof", "hotloop", "typeof"),
@@ -72,15 +78,18 @@ _ROWS = [
     # NumPy
     ("np.numpy_support", "hotloop", "carray farray"),
     ("np.numpy_support", "hotloop.types", "as_dtype from_dtype"),
-    ("np.numpy_support", _MEMBERS, "is_nonelike numpy_version type_can_asarray"),
+    ("np.numpy_support", _MEMBERS, "is_nonelike map_layout numpy_version type_can_asarray"),
     ("np.types np.types.datetime", "hotloop.types", "NPDatetime NPTimedelta"),
+    ("np.extensions", _CALLABLE, "cross2d"),
     ("np.linalg", "hotloop.as_numba._lapack", "_LAPACK=Lapack"),
     ("np.ufunc np.ufunc.decorators", "hotloop", "guvectorize vectorize"),
     ("np.ufunc.dufunc", "hotloop._vectorize", "DUFunc=Vectorized"),
     ("np.ufunc.gufunc", "hotloop._vectorize", "GUFunc=Generalized"),
     # Threads. Libraries import a threading layer's module to learn whether Numba has that layer.
     ("np.ufunc np.ufunc.parallel", "hotloop", _THREADS),
-    ("np.ufunc np.ufunc.parallel", _MEMBERS, "set_num_threads threading_layer"),
+    ("np.ufunc np.ufunc.parallel", _MEMBERS, "threading_layer"),
+    ("np.ufunc np.ufunc.parallel", _CALLABLE, "set_num_threads"),
+    ("np.ufunc.parallel", _MEMBERS, "_launch_threads=launch_threads"),
     ("np.ufunc.tbbpool np.ufunc.workqueue", "hotloop", "get_num_threads get_thread_id"),
     # CUDA
     ("cuda", _CUDA, ALL),

@@ -132,6 +132,18 @@ def test_the_aliases():
         with numba.parallel_chunksize(8):
             assert numba.get_parallel_chunksize() == 8
         assert numba.set_parallel_chunksize(1) == 0
+
+        from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+
+        def inside(n):
+            numba.set_num_threads(1)
+            plane = numba.np.extensions.cross2d((1, 2), np.array([[3, 4], [0, 1]]))
+            zeros = leading_zeros(n), trailing_zeros(n)
+            return numba.get_num_threads(), numba.set_parallel_chunksize(2), zeros, list(plane)
+
+        assert njit(inside)(np.uint8(8)) == (1, 1, (4, 3), [-2, 1])
+        declared = njit(numba.int64(numba.types.npy_rng))(lambda random: random.integers(5, 6))
+        assert declared(np.random.default_rng()) == 5
     """
     assert aliased(script, NUMBA_NUM_THREADS=3, HOTLOOP_NUM_THREADS=None) == "3\n2 3"
 
