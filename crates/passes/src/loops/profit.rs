@@ -30,6 +30,7 @@ pub(super) struct Width {
     pub interleave: u32,
     /// Whether an iteration takes so long that even a partly filled register beats scalar code.
     pub is_costly: bool,
+    pub has_gathers: bool,
 }
 
 /// A loop that could run in lanes.
@@ -119,7 +120,12 @@ impl Candidate<'_> {
             0..=SHORT_NEST => 4,
             _ => 1 + u32::from(operations <= 300),
         };
-        Ok(Width { lanes, interleave: interleave.min(64 / lanes), is_costly: scalar >= COSTLY })
+        Ok(Width {
+            lanes,
+            interleave: interleave.min(64 / lanes),
+            is_costly: scalar >= COSTLY,
+            has_gathers,
+        })
     }
 }
 

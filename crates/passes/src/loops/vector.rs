@@ -14,7 +14,7 @@
 //!                                    for i in reached..n { the original body }
 //! ```
 
-use hotloop_ir::visit::{any, walk_mut};
+use hotloop_ir::visit::{any, walk, walk_mut};
 use hotloop_ir::{
     BinaryOp, Block, Builder, CompareOp, Expr, For, Label, Local, ReduceOp, Scalar, Stmt, Target,
     Value,
@@ -25,7 +25,7 @@ use super::carried::{self, Induction};
 use super::guard::Guard;
 use super::inner_totals;
 use super::liveness::{Liveness, Role};
-use super::nest::Definitions;
+use super::nest::{Definitions, Nest};
 use super::profit::{Candidate, Width};
 use super::unchecked::Unchecked;
 use crate::control::{contains, continues_to_breaks, ends_in_failure, is_slow_call, leaves_early};
@@ -34,6 +34,9 @@ use crate::vectorise::serial::Plan;
 
 /// LLVM fully unrolls a loop of up to this many iterations, which suits a cheap body better.
 const UNROLLED: i64 = 16;
+
+/// From this many iterations on, a reduction is quicker in lanes of its own than gathered across rows.
+const LONG_REDUCTION: i64 = 12;
 
 /// A copy that has been emitted, and is still scalar.
 pub(super) struct VectorCopy {
@@ -155,6 +158,9 @@ impl Versioner<'_> {
         let may_be_skipped = is_in_source && accesses.may_fail_guard(builder, policy);
         let whole = i64::from(width.lanes * width.interleave);
         accesses.require_independence(builder, &nest, whole, policy, &mut guard)?;
+        if width.has_gathers {
+            require_short_reductions(builder, &nest, &counted.body, &mut guard);
+        }
         let Guard(condition) = guard;
         if accesses.has_inner_stores {
             counted.body = inner_totals::promote(builder, &nest, std::mem::take(&mut counted.body));
@@ -190,10 +196,31 @@ impl Versioner<'_> {
                 builder.set(induction.local, value);
             }
         });
-        let Width { lanes, interleave, is_costly } = width;
+        let Width { lanes, interleave, is_costly, .. } = width;
         let plan = Plan { reached, lanes, interleave, masks_tail: is_costly, ordered };
         Ok(VectorCopy { label, plan, may_be_skipped })
     }
+}
+
+/// Leaves the nest to its inner loops if one of those is a long reduction whose terms have no order.
+fn require_short_reductions(builder: &mut Builder, nest: &Nest, body: &Block, guard: &mut Guard) {
+    walk(body, &mut |stmt| {
+        let Stmt::For(inner) = stmt else { return };
+        let has_no_order = |local: &Local| {
+            let is_float = builder.function.local_type(*local).scalar.is_float();
+            carried::reduction(builder, &inner.body, *local).is_some_and(|it| it.1 || !is_float)
+        };
+        let totals = carried::assigned(&inner.body);
+        if let Some(range) = nest.ranges.iter().find(|range| range.index == inner.index)
+            && !totals.is_empty()
+            && totals.iter().all(has_no_order)
+            && !any(&inner.body, &mut |it| it.is_loop() || it.is_exit())
+        {
+            let count = (range.last.clone() - &range.first + 1).emit(builder);
+            let is_short = builder.compare_with(CompareOp::Lt, count, LONG_REDUCTION);
+            guard.require(builder, is_short);
+        }
+    });
 }
 
 /// Bails out if a term of a minimum or a maximum is -0. The result depends on the order of the terms
