@@ -26,6 +26,7 @@ from scipy import special
 import hotloop
 import hotloop.extending
 from hotloop import _prelude
+from hotloop.experimental import jitclass
 from support import assert_identical
 
 nan, inf = np.nan, np.inf
@@ -76,6 +77,41 @@ _GLOBALS["special"] = special
 _ERRORS = {"LinAlgError": np.linalg.LinAlgError}
 #: What `names_called` gives for each case that has been compiled.
 _CALLED = {}
+
+
+@jitclass
+class Squares:
+    """A loop can only index it."""
+
+    count: int
+
+    def __init__(self, count):
+        self.count = count
+
+    def __getitem__(self, position):
+        return range(self.count)[position] ** 2
+
+
+@jitclass
+class Halves:
+    """It is its own iterator."""
+
+    value: int
+
+    def __init__(self, value):
+        self.value = value
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.value == 0:
+            raise StopIteration
+        self.value //= 2
+        return self.value
+
+
+_GLOBALS.update(Squares=Squares, Halves=Halves)
 
 
 def twister(seed):
