@@ -65,8 +65,8 @@ def sentry_literal_args(
 ) -> None:
     """In an overload, ask for literal types for the parameters with these names."""
     bound = pysig.bind(*args, **kwargs).arguments
-    is_plain = lambda it: isinstance(it, types.Type) and not isinstance(it, types.Literal)  # noqa: E731
-    if plain := [name for name in literal_args if is_plain(bound.get(name))]:
+    given = [name for name in literal_args if isinstance(bound.get(name), types.Type)]
+    if plain := [name for name in given if not isinstance(bound[name], types.Literal)]:
         raise ForceLiteralArg(map(list(pysig.parameters).index, plain))
 
 

@@ -64,7 +64,8 @@ def function_of(
         body = _compile(globals_.function, statement, inputs, [name for name, _ in outputs])
         wanted = [described for _, described in outputs]
         globals_.blocks[key] = lambda *values: tuple(map(_converted, body(*values), wanted))
-    return globals_.blocks[key]
+    function: Callable[..., tuple[Any, ...]] = globals_.blocks[key]
+    return function
 
 
 def _compile(
@@ -83,8 +84,7 @@ def _compile(
     lines.append(f"  return ({''.join(name + ', ' for name in outputs)})")
     tree: Any = ast.parse("\n".join(lines))
     for node in ast.walk(tree):
-        node.lineno = node.end_lineno = line
-        node.col_offset = node.end_col_offset = 0
+        vars(node).update(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
     block: Any = ast.parse(f"if 1:\n{indent}{text}")
     tree.body[0].body[0].body[-1:-1] = ast.increment_lineno(block, line - 2).body[0].body[0].body
     code = _inner(_inner(compile(tree, outer.__code__.co_filename, "exec", dont_inherit=True)))

@@ -730,7 +730,11 @@ class StringLiteral(Literal):
 
 def maybe_literal(value: Any) -> Literal | None:
     """Return the literal type of a value, or None if it can have none."""
-    classes = {bool: BooleanLiteral, int: IntegerLiteral, str: StringLiteral}
+    classes: dict[type, type[Literal]] = {
+        bool: BooleanLiteral,
+        int: IntegerLiteral,
+        str: StringLiteral,
+    }
     return classes[type(value)](value) if type(value) in classes else None
 
 
