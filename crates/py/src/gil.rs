@@ -66,8 +66,15 @@ pub fn is_held() -> bool {
 /// Tells PyO3 that the GIL is held, which it does not know in a call that comes straight from C.
 /// Until it knows, it only queues the release of a `Py` or a `PyErr` that is dropped.
 pub fn attached<R>(_py: Python<'_>, action: impl FnOnce(Python<'_>) -> R) -> R {
-    // SAFETY: this thread holds the GIL already. `Python::attach` can panic while the interpreter
-    // shuts down, though destructors still run then.
+    reattached(action)
+}
+
+/// Runs `action` with the GIL, from Rust code that Python has called on this thread and that may
+/// have released it since. `Python::attach` would panic while the interpreter shuts down, though
+/// destructors still run then.
+pub fn reattached<R>(action: impl FnOnce(Python<'_>) -> R) -> R {
+    // SAFETY: only Python loads this library, so the interpreter has been initialised. It cannot
+    // finish shutting down under the thread that shuts it down, and it stops any other here.
     unsafe { Python::attach_unchecked(action) }
 }
 

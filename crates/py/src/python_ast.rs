@@ -11,12 +11,13 @@ use pyo3::types::{PyBytes, PyComplex, PyDict, PyInt, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 
 use crate::errors::CompileError;
+use crate::gil::reattached;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     syntax::set_character_names(|name| {
         let lookup =
             |py: Python<'_>| py.import("unicodedata")?.call_method1("lookup", (name,))?.extract();
-        Python::attach(lookup).ok()
+        reattached(lookup).ok()
     });
     module.add_function(wrap_pyfunction!(parse_python, module)?)
 }

@@ -7,6 +7,7 @@ use pyo3::types::PyDict;
 
 use crate::errors;
 use crate::function::{Interpreter, types};
+use crate::gil::reattached;
 
 /// What the decorator was told, beside what a definition holds.
 #[derive(FromPyObject)]
@@ -36,7 +37,7 @@ pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResu
     };
     let (definition, kept) = (definition.clone().unbind(), kept.unbind());
     let compile = move |parameters: &[Type], result: Option<&Type>| {
-        Python::attach(|py| {
+        reattached(|py| {
             let mut host = Interpreter::new(kept.bind(py).clone());
             let compiled = host.handle(definition.bind(py)).and_then(|function| {
                 compile(&mut host, function, parameters, result)

@@ -14,6 +14,7 @@ use pyo3::types::{PyBytes, PyDict};
 
 use super::libraries::Libraries;
 use crate::errors::{self, CompileError};
+use crate::gil::reattached;
 
 /// `Py_TPFLAGS_BASETYPE`.
 const CAN_BE_EXTENDED: u64 = 1 << 10;
@@ -43,7 +44,7 @@ impl BuildRequest {
 
 /// Reads a source as Python reads its own.
 fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
-    Python::attach(|py| {
+    reattached(|py| {
         let text =
             || py.import("importlib.util")?.call_method1("decode_source", (bytes,))?.extract();
         text().map_err(|error: PyErr| {
@@ -80,7 +81,7 @@ pub fn stamp(py: Python<'_>) -> PyResult<&'static str> {
 
 /// The size of the instances of a type that is written in C, if a `cdef class` can extend it.
 fn instances(module: &str, name: &str) -> Option<Instances> {
-    Python::attach(|py| {
+    reattached(|py| {
         let class = py.import(module).ok()?.getattr(name).ok()?;
         let number = |attribute: &str| class.getattr(attribute).ok()?.extract::<u64>().ok();
         let (size, have_items) = (number("__basicsize__")? as u32, number("__itemsize__")? != 0);
@@ -108,7 +109,7 @@ pub fn compile<'py>(py: Python<'py>, finder: Finder, root: &Path) -> PyResult<Ou
         instances: &instances,
     };
     let mut should_stop =
-        || Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
+        || reattached(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
     let build = || driver::build(finder, &interpreter, &mut should_stop);
     let outcome = py.detach(|| {
         catch_unwind(AssertUnwindSafe(build)).map_err(|payload| errors::from_panic(&*payload))
