@@ -67,6 +67,11 @@ pub extern "C" fn thread_number() -> usize {
     NUMBER.get().unwrap_or(0)
 }
 
+/// See `hotloop_ir::Routine::SetThreadNumber`.
+pub extern "C" fn set_thread_number(number: i64) -> i64 {
+    NUMBER.replace(usize::try_from(number).ok()).map_or(-1, |before| before as i64)
+}
+
 pub extern "C" fn thread_count() -> usize {
     threads::get()
 }

@@ -35,6 +35,7 @@ def actual(request):
         "sizes(1, 1, 1)",
         "with_part(1 + 3j)",
         "is_absent(None), is_absent(np.ones(1))",
+        "absent_addresses(None, None, None)",
     ],
 )
 def test_as_in_cython(expected, actual, case):
@@ -61,10 +62,15 @@ def test_the_highest_iteration_that_assigns_decides(expected, actual, case, thre
 
 
 @pytest.mark.skipif(hotloop.get_num_threads() < 2, reason="needs two threads")
-@pytest.mark.parametrize("function", ["chunks", "chunks_in_team"])
+@pytest.mark.parametrize("function", ["chunks", "chunks_in_team", "chunks_of_callees"])
 @pytest.mark.parametrize(("n", "chunk"), [(10, 1), (11, 3), (5, 100)])
 def test_a_static_schedule_deals_out_its_chunks(expected, actual, function, n, chunk):
     assert getattr(actual, function)(n, chunk) == getattr(expected, function)(n, chunk)
+
+
+@pytest.mark.skipif(hotloop.get_num_threads() < 2, reason="needs two threads")
+def test_a_thread_gets_its_own_number_back_after_an_exception(expected, actual):
+    assert actual.leaves_a_team(4) == expected.leaves_a_team(4) == 0
 
 
 def test_none_is_checked_without_boundscheck(actual):

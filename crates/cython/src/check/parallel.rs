@@ -21,7 +21,9 @@ use crate::typed::{
 #[derive(Default)]
 struct Options {
     threads: Option<Expr>,
-    /// The `chunksize` of a static schedule.
+    /// The schedule is static, and the program can tell.
+    is_static: bool,
+    /// The `chunksize` of such a schedule.
     chunk: Option<Expr>,
     releases_gil: bool,
 }
@@ -33,23 +35,24 @@ struct Copies {
 }
 
 impl Checker<'_> {
-    /// The pool chooses the schedule, unless `heeds_chunks` and the program leaves no choice.
+    /// The pool chooses the schedule, unless it is static and the code `asks_for_thread`.
     fn parallel_options(
         &self,
         keywords: &[Keyword],
-        heeds_chunks: bool,
+        asks_for_thread: bool,
         steps: &mut Steps,
     ) -> Result<Options> {
-        let is_static = keywords
-            .iter()
-            .any(|it| it.arg.as_deref() == Some("schedule") && it.value.as_str() == Some("static"));
-        let (mut options, mut uses_threads) = (Options::default(), None);
+        let is_static = asks_for_thread
+            && keywords.iter().any(|it| {
+                it.arg.as_deref() == Some("schedule") && it.value.as_str() == Some("static")
+            });
+        let (mut options, mut uses_threads) = (Options { is_static, ..Options::default() }, None);
         for Keyword { arg, value, span } in keywords {
             let mut count =
                 || Ok(Some(steps.bind(self.scoped(self.expression_as(value, &Type::LONG)?))));
             match arg.as_deref() {
                 Some("num_threads") => options.threads = count()?,
-                Some("chunksize") if is_static && heeds_chunks => options.chunk = count()?,
+                Some("chunksize") if is_static => options.chunk = count()?,
                 Some("chunksize") => _ = self.type_of(value)?,
                 Some("use_threads_if") => uses_threads = Some(steps.bind(self.condition(value)?)),
                 Some("nogil") => {
@@ -101,9 +104,9 @@ impl Checker<'_> {
             .collect::<Result<_>>()?;
         let (mut source, ty) = self.range(bounds, wanted.as_ref(), &mut steps)?;
         let region = self.names.regions.get(&node);
-        let heeds_chunks = region.or(self.team).is_some_and(|it| it.asks_for_thread);
-        let Options { threads, chunk, releases_gil } =
-            self.parallel_options(arguments.keywords, heeds_chunks, &mut steps)?;
+        let asks_for_thread = region.or(self.team).is_some_and(|it| it.asks_for_thread);
+        let Options { threads, is_static, chunk, releases_gil } =
+            self.parallel_options(arguments.keywords, asks_for_thread, &mut steps)?;
         if self.has_gil() && !releases_gil {
             return Err(self
                 .error("`prange` runs without the GIL")
@@ -129,8 +132,14 @@ impl Checker<'_> {
             (before, chosen) = (
                 copies.before,
                 Schedule::Parallel(
-                    Parallel { threads, chunk, sharing: sharing.clone(), epilogue: copies.after }
-                        .into(),
+                    Parallel {
+                        threads,
+                        is_static,
+                        chunk,
+                        sharing: sharing.clone(),
+                        epilogue: copies.after,
+                    }
+                    .into(),
                 ),
             );
         }
@@ -163,8 +172,15 @@ impl Checker<'_> {
         let threads = self.parallel_options(keywords, false, &mut steps)?.threads;
         let Copies { before, after } = self.copies(region.unwrap_or(&Region::default()))?;
         // With chunks, the last member need not be the one that runs the last iteration.
+        let mut has_chunks = false;
+        walk_expressions(body, &mut |it| {
+            if let ExprKind::Call { keywords, .. } = &it.kind {
+                has_chunks |= keywords.iter().any(|it| it.arg.as_deref() == Some("chunksize"));
+            }
+        });
         let whole = self.sharing(node, &bindings(body), |id| {
-            region.is_some_and(|it| it.conditional.contains(&id) || it.asks_for_thread)
+            region
+                .is_some_and(|it| it.conditional.contains(&id) || it.asks_for_thread && has_chunks)
         })?;
         let is_prange = |statement: &ast::Stmt| {
             matches!(statement.kind, Syntax::For { .. }) && self.is_parallel_statement(statement)

@@ -66,10 +66,8 @@ pub enum Cleanup {
     Handler(Slot),
     /// The name of `except ... as name`.
     Unbind(Vec<Home>),
-    /// Memory from `calloc`.
-    Free(Value),
-    /// The limit on threads that was in force before.
-    Limit(Value),
+    /// Calls a routine with this argument, to free memory or to put back a setting of the thread.
+    Call(Routine, Value),
 }
 
 /// What an exit crosses on its way to its target.
@@ -214,10 +212,7 @@ impl Code<'_, '_> {
                 });
             }
             Cleanup::Unbind(ref homes) => homes.iter().for_each(|home| home.unbind(self)),
-            Cleanup::Free(address) => _ = self.builder.call_routine(Routine::Free, &[address]),
-            Cleanup::Limit(before) => {
-                _ = self.builder.call_routine(Routine::LimitThreads, &[before])
-            }
+            Cleanup::Call(routine, argument) => _ = self.builder.call_routine(routine, &[argument]),
         }
     }
 

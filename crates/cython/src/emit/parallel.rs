@@ -22,6 +22,9 @@ use crate::typed::{Block, Expr, Gil, Parallel, Sharing, Stmt, VariableId};
 /// The start and the end of a loop's indices.
 type Ends = (Value, Value);
 
+/// A member of a team, and the `chunksize` by which it gets iterations if there is one.
+type Dealt = (Member, Option<Value>);
+
 /// Who runs the code that is being emitted.
 #[derive(Clone, Copy)]
 pub enum Threads {
@@ -63,17 +66,39 @@ fn limited(code: &mut Code, threads: Option<Value>, body: impl FnOnce(&mut Code)
         (code.builder.compare_with(CompareOp::Gt, count, 0), code.builder.index(-1));
     let count = code.builder.select(is_given, count, unchanged);
     let before = code.builder.routine_result(Routine::LimitThreads, &[count]);
-    code.guarded(Cleanup::Limit(before), |code| body(code));
+    code.guarded(Cleanup::Call(Routine::LimitThreads, before), |code| body(code));
 }
 
-/// Emits `body` for each chunk that a static schedule deals to `member`.
-fn chunks(
+/// Emits `body`, in which this thread may act as members of a team, and then gives it back its own
+/// number.
+fn keeping_number(code: &mut Code, body: impl FnOnce(&mut Code)) {
+    let none = code.builder.index(-1);
+    let own = code.builder.routine_result(Routine::SetThreadNumber, &[none]);
+    code.builder.call_routine(Routine::SetThreadNumber, &[own]);
+    code.guarded(Cleanup::Call(Routine::SetThreadNumber, own), |code| body(code));
+}
+
+/// Makes the functions that this thread calls see the number of `member`.
+fn act_as(code: &mut Code, member: Member) {
+    code.builder.call_routine(Routine::SetThreadNumber, &[member.number]);
+}
+
+/// A loop over `ends`, in steps of one.
+fn over(label: Label, index: Value, ends: Ends, schedule: Schedule, body: ir::Block) -> ir::Stmt {
+    ir::Stmt::For(For { label, index, start: ends.0, end: ends.1, step: 1, schedule, body })
+}
+
+/// Emits `body` for each part of a loop that a static schedule deals to `member`.
+fn deal(
     code: &mut Code,
     (start, end): Ends,
-    member: Member,
-    chunk: Value,
+    (member, chunk): Dealt,
     body: impl FnOnce(&mut Code, Ends),
 ) {
+    let Some(chunk) = chunk else {
+        let share = member.share(&mut code.builder, (start, end));
+        return body(code, share);
+    };
     let builder = &mut code.builder;
     let (count, one) = (builder.sub(end, start), builder.index(1));
     let chunk = builder.min(chunk, count);
@@ -88,15 +113,7 @@ fn chunks(
         let beyond = code.builder.min(beyond, end);
         body(code, (first, beyond));
     });
-    code.builder.push(ir::Stmt::For(For {
-        label,
-        index,
-        start: ends.0,
-        end: ends.1,
-        step: 1,
-        schedule: Schedule::Serial,
-        body,
-    }));
+    code.builder.push(over(label, index, ends, Schedule::Serial, body));
 }
 
 /// The offsets of variables in a record, and its size.
@@ -300,42 +317,20 @@ impl Tasks {
         code.when(skips, |code| code.builder.push(ir::Stmt::Continue(self.label)));
     }
 
-    /// The loop of tasks. With a member and a chunk, a team deals them out.
-    fn run(&self, code: &mut Code, ends: Ends, dealt: Option<(Member, Value)>, body: ir::Block) {
+    /// The loop of tasks. With `dealt`, a team deals them out.
+    fn run(&self, code: &mut Code, ends: Ends, dealt: Option<Dealt>, body: ir::Block) {
         let is_ordered = self.highest.iter().any(|it| matches!(it, Highest::Copy(..)));
         let schedule = if is_ordered { Schedule::Serial } else { Schedule::Parallel };
-        let over = |(start, end), schedule| {
-            ir::Stmt::For(For {
-                label: self.label,
-                index: self.index,
-                start,
-                end,
-                step: 1,
-                schedule,
-                body,
-            })
+        let tasks = |ends, schedule| over(self.label, self.index, ends, schedule, body);
+        let Some(dealt @ (member, _)) = dealt else {
+            return code.builder.push(tasks(ends, schedule));
         };
-        let whole = match dealt {
-            None => over(ends, schedule),
-            Some((member, chunk)) => {
-                let body = code.block(|code| {
-                    chunks(code, ends, member, chunk, |code, part| {
-                        code.builder.push(over(part, Schedule::Serial))
-                    })
-                });
-                let (label, start) = (code.builder.label(), code.builder.index(0));
-                ir::Stmt::For(For {
-                    label,
-                    index: member.number,
-                    start,
-                    end: member.team_size,
-                    step: 1,
-                    schedule,
-                    body,
-                })
-            }
-        };
-        code.builder.push(whole);
+        let body = code.block(|code| {
+            act_as(code, member);
+            deal(code, ends, dealt, |code, part| code.builder.push(tasks(part, Schedule::Serial)))
+        });
+        let (label, members) = (code.builder.label(), (code.builder.index(0), member.team_size));
+        code.builder.push(over(label, member.number, members, schedule, body));
     }
 }
 
@@ -350,7 +345,7 @@ impl Emitter<'_> {
         &mut self,
         code: &mut Code,
         ends: Ends,
-        dealt: Option<(Member, Value)>,
+        dealt: Option<Dealt>,
         sharing: &Sharing,
         body: impl FnOnce(&mut Self, &mut Code, Value, Vec<(Highest, Home)>),
     ) -> Tasks {
@@ -446,17 +441,12 @@ impl Emitter<'_> {
         exit: Option<Label>,
         visit: impl FnOnce(&mut Self, &mut Code, Value),
     ) {
-        let Parallel { threads, chunk, sharing, epilogue } = parallel;
+        let Parallel { threads, is_static, chunk, sharing, epilogue } = parallel;
         let [threads, chunk] =
             [threads, chunk].map(|option| option.as_ref().map(|it| self.word(code, it)));
-        let dealt = chunk.map(|chunk| {
-            (
-                Member {
-                    number: code.builder.function.new_value(Scalar::I64),
-                    team_size: team_size(code, threads),
-                },
-                chunk,
-            )
+        let dealt = is_static.then(|| {
+            let number = code.builder.function.new_value(Scalar::I64);
+            (Member { number, team_size: team_size(code, threads) }, chunk)
         });
         let whole = |code: &mut Code| {
             let outer = self.homes(&sharing.last);
@@ -491,6 +481,8 @@ impl Emitter<'_> {
             restore(code, &outer, record);
             code.resume(tasks.taken, &tasks.exits);
         };
+        let whole =
+            |code: &mut Code| if *is_static { keeping_number(code, whole) } else { whole(code) };
         code.labelled(|code, done| {
             let scope =
                 Scope::Loop { end: Target::End(exit.unwrap_or(done)), next: Target::Next(done) };
@@ -519,23 +511,18 @@ impl Emitter<'_> {
                 visit(self, code, index);
             })
         };
-        match chunk {
-            Some(chunk) => code.labelled(|code, done| {
-                chunks(code, ends, member, chunk, |code, ends| {
-                    part(code, ends, exit.or(Some(done)))
-                })
-            }),
-            None => {
-                let share = member.share(&mut code.builder, ends);
-                part(code, share, exit);
-            }
-        }
+        code.labelled(|code, done| {
+            deal(code, ends, (member, chunk), |code, ends| part(code, ends, exit.or(Some(done))))
+        });
         self.variables.position = outer;
     }
 
     pub(super) fn alone(&mut self, code: &mut Code, body: &[Stmt]) {
         let member = Member { number: code.builder.index(0), team_size: code.builder.index(1) };
-        self.run_by(Threads::Team(member), |this| this.statements(code, body));
+        keeping_number(code, |code| {
+            act_as(code, member);
+            self.run_by(Threads::Team(member), |this| this.statements(code, body));
+        });
     }
 
     /// Between phases, each member keeps its private variables in a record.
@@ -557,31 +544,25 @@ impl Emitter<'_> {
             let offset = code.builder.mul(member, stride);
             code.builder.offset(records, offset)
         };
-        code.guarded(Cleanup::Free(records), |code| {
+        code.guarded(Cleanup::Call(Routine::Free, records), |code| {
             for (phase, (sharing, body)) in phases.iter().enumerate() {
-                limited(code, Some(size), |code| {
-                    let tasks = self.tasks(
-                        code,
-                        (zero, size),
-                        None,
-                        sharing,
-                        |this, code, number, highest| {
-                            let (record, homes) = (record_of(code, number), this.homes(&kept));
-                            if phase > 0 {
-                                restore(code, &homes, record);
-                            }
-                            this.run_by(
-                                Threads::Team(Member { number, team_size: size }),
-                                |this| this.statements(code, body),
-                            );
-                            save(code, &homes, record);
-                            highest
-                                .iter()
-                                .for_each(|(highest, private)| highest.offer(code, private, false));
-                        },
-                    );
+                let task =
+                    |this: &mut Self, code: &mut Code, number, highest: Vec<(Highest, _)>| {
+                        let (record, homes) = (record_of(code, number), this.homes(&kept));
+                        if phase > 0 {
+                            restore(code, &homes, record);
+                        }
+                        let member = Member { number, team_size: size };
+                        act_as(code, member);
+                        this.run_by(Threads::Team(member), |this| this.statements(code, body));
+                        save(code, &homes, record);
+                        highest.iter().for_each(|(it, private)| it.offer(code, private, false));
+                    };
+                let run = |code: &mut Code| {
+                    let tasks = self.tasks(code, (zero, size), None, sharing, task);
                     code.resume(tasks.taken, &tasks.exits);
-                });
+                };
+                limited(code, Some(size), |code| keeping_number(code, run));
             }
             // The last member has run the last iteration of each loop.
             let member = code.builder.binary_with(BinaryOp::Sub, size, 1);

@@ -10,6 +10,7 @@
 //! ```
 
 mod flow;
+mod threads;
 mod usage;
 mod walk;
 
@@ -78,7 +79,7 @@ pub struct Region {
     pub live_after: Vec<VariableId>,
     /// The variables that a `prange` in it assigns to in only some iterations.
     pub conditional: Vec<VariableId>,
-    /// Whether it calls `threadid()` or `omp_get_thread_num()`.
+    /// Whether it, or a function that it calls, may ask for the number of its thread.
     pub asks_for_thread: bool,
 }
 

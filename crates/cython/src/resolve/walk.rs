@@ -9,6 +9,7 @@ use hotloop_syntax::scoping::{Mentions, bindings};
 use hotloop_syntax::visit::walk_statements;
 
 use super::flow::{Flow, Time};
+use super::threads::may_ask_for_thread;
 use super::usage::Usages;
 use super::{
     Capture, Meaning, Names, Origin, Region, Variable, VariableId, builtin_consumes,
@@ -246,9 +247,8 @@ impl<'a> Resolver<'a> {
                     .iter()
                     .any(|item| this.calls_special(&item.context_expr, "parallel.parallel"))
                 {
-                    this.region(statement.id, bindings(body).iter().map(|it| it.name), |this| {
-                        this.block(body)
-                    });
+                    let assigned = bindings(body).into_iter().map(|it| it.name);
+                    this.region(statement.id, body, assigned, |this| this.block(body));
                 } else {
                     this.block(body);
                 }
@@ -309,7 +309,7 @@ impl<'a> Resolver<'a> {
     fn parallel_loop(&mut self, node: NodeId, target: &'a Expr, body: &'a [Stmt]) {
         let assigned: Vec<_> =
             bindings(body).iter().map(|it| it.name).chain(target.as_name()).collect();
-        self.region(node, assigned.iter().copied(), |this| {
+        self.region(node, body, assigned.iter().copied(), |this| {
             this.repeated(|this| {
                 this.target(target);
                 this.block(body);
@@ -326,6 +326,7 @@ impl<'a> Resolver<'a> {
     fn region(
         &mut self,
         node: NodeId,
+        body: &[Stmt],
         assigned: impl Iterator<Item = &'a str>,
         walk: impl FnOnce(&mut Self),
     ) {
@@ -342,7 +343,9 @@ impl<'a> Resolver<'a> {
             }
         }
         self.note_scope(node);
-        self.region = Some(Region { copies: self.inner.clone(), ..Region::default() });
+        let asks_for_thread = may_ask_for_thread(self.declarations, self.scope, body);
+        self.region =
+            Some(Region { copies: self.inner.clone(), asks_for_thread, ..Region::default() });
         walk(self);
         self.inner.clear();
         self.regions.extend(self.region.take().map(|region| (node, region, self.flow.tick())));
@@ -436,14 +439,6 @@ impl<'a> Resolver<'a> {
         self.expression(callee);
         if matches!(self.names.builtin(callee), Some("dir" | "eval" | "exec" | "locals" | "vars")) {
             self.names.iter().for_each(|(id, _)| self.flow.read(id));
-        }
-        if let Some(region) = &mut self.region {
-            region.asks_for_thread |= match self.names.symbol(callee) {
-                Some(Symbol::Function(ids)) => {
-                    ids.iter().any(|id| self.declarations[*id].name == "omp_get_thread_num")
-                }
-                _ => self.names.special(callee) == Some("parallel.threadid"),
-            };
         }
     }
 

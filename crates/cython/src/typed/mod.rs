@@ -237,7 +237,8 @@ pub enum Schedule {
 #[derive(Clone, Debug)]
 pub struct Parallel {
     pub threads: Option<Expr>,
-    /// As in [`Schedule::Shared`].
+    /// A team shares the iterations, as in [`Schedule::Shared`], and the pool does not choose.
+    pub is_static: bool,
     pub chunk: Option<Expr>,
     pub sharing: Sharing,
     /// It runs before the `else` clause.

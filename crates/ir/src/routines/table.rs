@@ -27,6 +27,9 @@ runtime "hotloop_" {
     /// This thread's number in the parallel loop that it is running, or else 0. No two threads of a
     /// loop have the same number at one time, and each is below the loop's limit.
     ThreadNumber = parallel::thread_number() -> I64 [IdentifiesThread];
+    /// Gives this thread another number, and returns the previous one. A thread that is in no loop
+    /// has -1.
+    SetThreadNumber = parallel::set_thread_number(number: I64) -> I64 [];
     /// How many threads a parallel loop of this thread may use.
     ThreadCount = parallel::thread_count() -> I64 [LoopInvariant];
     /// Limits the threads of this thread's parallel loops, or with 0 lifts the limit. A negative

@@ -1,4 +1,6 @@
 cimport cython
+cimport numpy as cnp
+cimport openmp
 from cython.parallel cimport parallel, prange, threadid
 from libc.stdlib cimport free, realloc
 
@@ -108,6 +110,38 @@ def chunks_in_team(int n, int chunk):
             owner[i] = threadid()
     return list(owner)
 
+cdef int asks() noexcept nogil:
+    return threadid()
+
+cdef int asks_further(int depth) noexcept nogil:
+    return asks_further(depth - 1) if depth else openmp.omp_get_thread_num()
+
+def chunks_of_callees(int n, int chunk):
+    cdef int i
+    cdef int (*pointer)() noexcept nogil
+    cdef long[:, :] owner = np.zeros((4, n), "l")
+    pointer = asks
+    for i in prange(n, nogil=True, num_threads=2, schedule="static", chunksize=chunk):
+        owner[0, i] = asks_further(2)
+    for i in prange(n, nogil=True, num_threads=2, schedule="static", chunksize=chunk):
+        owner[1, i] = pointer()
+    with nogil, parallel(num_threads=2):
+        for i in prange(n, schedule="static", chunksize=chunk):
+            owner[2, i] = asks()
+    for i in prange(n - n % 2, nogil=True, num_threads=2, schedule="static"):
+        owner[3, i] = asks()
+    return np.asarray(owner).tolist(), asks()
+
+def leaves_a_team(int n):
+    cdef int i
+    try:
+        for i in prange(n, nogil=True, num_threads=2, schedule="static", chunksize=1):
+            if asks() == 1:
+                with gil:
+                    raise ValueError
+    except ValueError:
+        return asks()
+
 @cython.boundscheck(False)
 def unchecked(double[:] a, int n):
     cdef int i
@@ -117,3 +151,7 @@ def unchecked(double[:] a, int n):
 @cython.boundscheck(False)
 def is_absent(double[:] a):
     return &a[0] == NULL
+
+@cython.boundscheck(False)
+def absent_addresses(double[::1] a, double[:, ::1] b, cnp.ndarray[double] c):
+    return <size_t>&a[0], <size_t>&a[3], <size_t>&b[0, 0], <size_t>&c[0]

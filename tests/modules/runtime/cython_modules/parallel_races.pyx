@@ -7,7 +7,11 @@ cdef extern from "<string.h>" nogil:
     # Looser than the header, which C allows.
     void memcpy(void *to, void *source, int size)
 
+cdef extern from "<pthread.h>" nogil:
+    unsigned long pthread_self()
+
 cdef long calls = 0
+cdef unsigned long caller = pthread_self()
 
 cdef struct Totals:
     double sum
@@ -38,7 +42,9 @@ def one_element(double[:] y, long[::1] seen):
 def in_a_team(double[:] y, long[::1] seen):
     cdef int i
     with nogil, parallel():
-        meet(&seen[0])
+        # The calling thread may act as each member in turn.
+        if threadid() == 0 or pthread_self() != caller:
+            meet(&seen[0])
         for i in prange(8):
             y[0] += i
     return y[0]

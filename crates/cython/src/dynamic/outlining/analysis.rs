@@ -147,7 +147,7 @@ impl Outliner<'_> {
                     || self.declarations[id].scope != ScopeId::MAIN
             }),
             (Some(Symbol::Special(name)), _) => {
-                matches!(&*name, "abs" | "cdiv" | "cmod" | "typeof")
+                matches!(&*name, "abs" | "cdiv" | "cmod" | "typeof" | "parallel.threadid")
             }
             (Some(Symbol::Type(types::Type::Fused(_))), _) => !self.specialisation.is_empty(),
             (_, Name(name)) => self.is_framed(name),
