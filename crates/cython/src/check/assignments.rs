@@ -117,7 +117,7 @@ impl Checker<'_> {
                 let position =
                     if starred.is_some_and(|star| at > star as i64) { at - count } else { at };
                 let ty = if starred == Some(at as usize) {
-                    Type::builtin("list")
+                    Type::LIST
                 } else {
                     self.declarations.unpacked_type(&ty, position.into())
                 };
@@ -188,8 +188,7 @@ impl Checker<'_> {
             steps.pin(&mut value);
         }
         let before = self.read_target(target.clone())?;
-        let may_be_text =
-            |value: &Expr| value.ty == Type::OBJECT || value.ty == Type::builtin("str");
+        let may_be_text = |value: &Expr| value.ty == Type::OBJECT || value.ty == Type::STR;
         let update = match target {
             _ if before.ty.is_number()
                 && let Some(directives) = &self.element_directives(written, op, &before.ty) =>

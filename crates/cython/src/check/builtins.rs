@@ -7,17 +7,16 @@ use hotloop_syntax::ast::{self, BoolOp, CTypeKind, CmpOp, Constant, ExprKind, No
 use super::calls::Arguments;
 use super::rules::{Division, Place, Steps, results};
 use super::{Checker, Result};
+use crate::model::builtins::Builtin;
+use crate::model::magic::Magic;
 use crate::model::symbols::{Symbol, Value as Literal};
-use crate::model::types::{BUILTIN_TYPES, Integer, Type};
+use crate::model::types::{Integer, Type};
 use crate::resolve::{VariableId, builtin_consumes};
 use crate::typed::{Bounds, ContextOp, Expr, Kind, NumberOp, ObjectOp, StmtKind, Test, VariableOp};
 
 /// These take the values of their arguments as they are, unboxed.
 const ON_C_VALUES: &[&str] =
     &["abs", "bool", "divmod", "float", "hash", "int", "len", "max", "min", "ord"];
-
-/// The builtin classes that Cython knows, besides those that a variable can be declared as.
-const NUMBER_CLASSES: &[&str] = &["complex", "float", "int"];
 
 impl Checker<'_> {
     /// `None` if it is an ordinary call.
@@ -235,13 +234,11 @@ impl Checker<'_> {
             }
             _ => {
                 let is_builtin = |name: &str| {
-                    BUILTIN_TYPES.contains(&name)
-                        || NUMBER_CLASSES.contains(&name)
-                        || ErrorKind::from_name(name).is_some()
+                    Builtin::named(name).is_some() || ErrorKind::from_name(name).is_some()
                 };
                 let class = self.expression(classes)?;
-                let is_type = class.ty == Type::builtin("type")
-                    || self.names.builtin(classes).is_some_and(is_builtin);
+                let is_type =
+                    class.ty == Type::TYPE || self.names.builtin(classes).is_some_and(is_builtin);
                 let routine =
                     if is_type { Routine::IsInstance } else { Routine::PyObjectIsInstance };
                 return Ok(self.scoped(self.test(routine, [object.clone(), self.object(class)?])));
@@ -295,62 +292,38 @@ impl Checker<'_> {
 
     /// A call of a name of the `cython` module.
     pub(super) fn special_call(&self, name: &str, arguments: Arguments) -> Result<Expr> {
-        match (name, arguments.positional, arguments.keywords) {
-            ("cdiv" | "cmod", [left, right], []) => {
-                let op = if name == "cdiv" { Operator::Div } else { Operator::Mod };
-                self.division(
-                    op,
-                    self.in_c(self.expression(left)?),
-                    self.in_c(self.expression(right)?),
-                    Division::C,
-                )
+        let misused = || self.error(format!("`cython.{name}` cannot be called like this"));
+        match (Magic::named(name).ok_or_else(misused)?, arguments.positional, arguments.keywords) {
+            (Magic::Divide(op), [left, right], []) => {
+                let (left, right) = (self.expression(left)?, self.expression(right)?);
+                self.division(op, self.in_c(left), self.in_c(right), Division::C)
             }
-            ("typeof", [operand], []) => {
+            (Magic::TypeOf, [operand], []) => {
                 let ty = self.type_of(operand)?;
                 let name = self.written_name(operand).filter(|_| ty.is_number());
-                Ok(self.literal(Literal::Str(
-                    name.unwrap_or_else(|| self.declarations.described(&ty)),
-                )))
+                let name = name.unwrap_or_else(|| self.declarations.described(&ty));
+                Ok(self.literal(Literal::Str(name)))
             }
-            ("abs", [_], []) if let Some(size) = self.builtin_call(name, arguments, None)? => {
-                Ok(size)
+            (Magic::Abs, [_], []) => self.builtin_call(name, arguments, None)?.ok_or_else(misused),
+            (Magic::SizeOf, [operand], []) => self.size_expression(operand),
+            (Magic::Hint, [operand], []) => self.expression(operand),
+            (Magic::Dereference, [pointer], []) => {
+                self.read(self.subscript(pointer, &ast::Expr::integer(0, self.span))?)
             }
-            ("sizeof", [operand], []) => self.size_expression(operand),
-            ("likely" | "unlikely", [operand], []) => self.expression(operand),
-            ("operator.dereference", [pointer], []) => self
-                .read(self.subscript(pointer, &ast::Expr::constant(Constant::Int(0), self.span))?),
-            (
-                "operator.preincrement"
-                | "operator.predecrement"
-                | "operator.postincrement"
-                | "operator.postdecrement",
-                [operand],
-                [],
-            ) => {
+            (magic @ (Magic::PrefixStep(op) | Magic::PostfixStep(op)), [operand], []) => {
                 let (mut target, mut steps) = (self.target(operand)?, Steps::default());
                 target.pin(&mut steps);
                 let before = steps.bind(self.read_target(target.clone())?);
-                let op = if name.ends_with("increment") { Operator::Add } else { Operator::Sub };
-                steps.push(self.update(
-                    target.clone(),
-                    op,
-                    before.clone(),
-                    self.literal(Literal::Int(1)),
-                )?);
-                self.then(
-                    steps,
-                    if name.starts_with("operator.pre") {
-                        self.read_target(target)?
-                    } else {
-                        before
-                    },
-                )
+                let one = self.literal(Literal::Int(1));
+                steps.push(self.update(target.clone(), op, before.clone(), one)?);
+                let is_prefix = magic == Magic::PrefixStep(op);
+                self.then(steps, if is_prefix { self.read_target(target)? } else { before })
             }
-            ("parallel.threadid", [], []) => Ok(self.apply(ContextOp::ThreadNumber, Type::INT, [])),
-            ("parallel.prange", ..) => {
+            (Magic::ThreadId, [], []) => Ok(self.apply(ContextOp::ThreadNumber, Type::INT, [])),
+            (Magic::Prange, ..) => {
                 Err(self.error("`prange` can only be what a `for` loop iterates over"))
             }
-            _ => Err(self.error(format!("`cython.{name}` cannot be called like this"))),
+            _ => Err(misused()),
         }
     }
 }

@@ -7,6 +7,7 @@ use hotloop_syntax::ast::{self, ExprKind, Keyword, NodeId};
 use super::members::Base;
 use super::rules::{Steps, results};
 use super::{Checker, Result};
+use crate::model::builtins::Builtin;
 use crate::model::symbols::{FunctionKind, Symbol};
 use crate::model::types::{Float, ObjectClass, Signature, Type};
 use crate::resolve::{method_consumes, unpacks};
@@ -134,7 +135,7 @@ impl Checker<'_> {
             _ => self.base(value)?,
         };
         if method == "decode" && base.value.ty.decayed().is_string() {
-            return self.coerce(base.value, &Type::builtin("bytes")).map(Base::from);
+            return self.coerce(base.value, &Type::BYTES).map(Base::from);
         }
         Ok(base)
     }
@@ -165,11 +166,12 @@ impl Checker<'_> {
     fn python_method(&self, base: Base, name: &str, arguments: Arguments) -> Result<Expr> {
         let ty = base.value.ty.clone();
         // Cython still gives a declared `dict` the methods of Python 2.
-        let is_dict = ty.builtin_name() == Some("dict");
-        let name = if is_dict && ["iteritems", "iterkeys", "itervalues"].contains(&name) {
-            &name["iter".len()..]
-        } else {
-            name
+        let is_dict = ty.builtin_class() == Some(Builtin::Dict);
+        let name = match name {
+            "iteritems" if is_dict => "items",
+            "iterkeys" if is_dict => "keys",
+            "itervalues" if is_dict => "values",
+            _ => name,
         };
         let (known, receiver) = (results::of_method(&ty, name), self.kept(base)?);
         if arguments.are_unpacked() {
@@ -198,7 +200,7 @@ impl Checker<'_> {
             return self.call_object(function, values, names);
         }
         let (positional, mut steps) = (
-            self.object(self.display("tuple", arguments.positional, Some(&Type::OBJECT))?)?,
+            self.object(self.display(Type::TUPLE, arguments.positional, Some(&Type::OBJECT))?)?,
             Steps::default(),
         );
         let keywords =

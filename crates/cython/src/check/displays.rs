@@ -14,11 +14,10 @@ impl Checker<'_> {
     /// A tuple or a list. Without a `*` it is built only if an object is wanted of it.
     pub(super) fn display(
         &self,
-        class: &'static str,
+        ty: Type,
         items: &[ast::Expr],
         wanted: Option<&Type>,
     ) -> Result<Expr> {
-        let (ty, mut steps) = (Type::builtin(class), Steps::default());
         if !items.iter().any(|item| matches!(item.kind, ExprKind::Starred(_))) {
             let each = wanted
                 .and_then(|ty| if ty.is_object() { Some(&Type::OBJECT) } else { ty.pointee() });
@@ -32,6 +31,7 @@ impl Checker<'_> {
                 ty,
             ));
         }
+        let mut steps = Steps::default();
         let list = steps.bind(self.new_list());
         for item in items {
             steps.push(match &item.kind {
@@ -41,7 +41,7 @@ impl Checker<'_> {
                 _ => self.add_to(&list, Routine::PyListAppend, &[item])?,
             });
         }
-        Ok(if class == "list" { list } else { self.apply(Routine::PyListAsTuple, ty, [list]) }
+        Ok(if ty == Type::LIST { list } else { self.apply(Routine::PyListAsTuple, ty, [list]) }
             .after(steps.0))
     }
 
@@ -55,7 +55,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn new_dict(&self) -> Expr {
-        self.apply(Routine::PyDictNew, Type::builtin("dict"), [])
+        self.apply(Routine::PyDictNew, Type::DICT, [])
     }
 
     pub(super) fn dict_display(
@@ -196,7 +196,7 @@ impl Checker<'_> {
             [only] => self.expression(only),
             _ => Ok(self.apply(
                 ObjectOp::Gather(Routine::JoinStrings),
-                Type::builtin("str"),
+                Type::STR,
                 parts.iter().map(|part| self.object_of(part)).collect::<Result<Vec<_>>>()?,
             )),
         }

@@ -13,6 +13,7 @@ use hotloop_syntax::scoping::Mentions;
 use super::rules::Steps;
 use super::targets::Target;
 use super::{Checker, Purpose, Result};
+use crate::model::builtins::Builtin;
 use crate::model::constants;
 use crate::model::symbols::{Symbol, Value as Literal};
 use crate::model::types::{Float, Integer, Layout, ObjectClass, Type};
@@ -128,17 +129,17 @@ impl Checker<'_> {
             }
             ExprKind::AddressOf(operand) => self.address_of(self.target(operand)?),
             ExprKind::SizeOf(operand) => self.size_expression(operand),
-            ExprKind::Tuple(items) => self.display("tuple", items, wanted),
-            ExprKind::List(items) => self.display("list", items, wanted),
+            ExprKind::Tuple(items) => self.display(Type::TUPLE, items, wanted),
+            ExprKind::List(items) => self.display(Type::LIST, items, wanted),
             ExprKind::Set(items) => Ok(self.apply(
                 Routine::PySetNew,
-                Type::builtin("set"),
-                [self.object(self.display("tuple", items, Some(&Type::OBJECT))?)?],
+                Type::SET,
+                [self.object(self.display(Type::TUPLE, items, Some(&Type::OBJECT))?)?],
             )),
             ExprKind::Dict(items) => self.dict_display(items, wanted),
             ExprKind::ListComp { elt, generators } => self.list_comprehension(elt, generators),
             ExprKind::SetComp { elt, generators } => self.collect(
-                self.apply(Routine::PySetNew, Type::builtin("set"), [self.null()]),
+                self.apply(Routine::PySetNew, Type::SET, [self.null()]),
                 Routine::PySetAdd,
                 &[elt],
                 generators,
@@ -151,7 +152,7 @@ impl Checker<'_> {
                 let conversion = self.constant(Type::INT, conversion.map_or(0, u32::from).into());
                 Ok(self.apply(
                     Routine::FormatValue,
-                    Type::builtin("str"),
+                    Type::STR,
                     [
                         self.object_of(value)?,
                         conversion,
@@ -164,7 +165,7 @@ impl Checker<'_> {
                     .into_iter()
                     .map(|part| self.object_or_null(part.as_deref()))
                     .collect();
-                Ok(self.apply(Routine::PySliceNew, Type::builtin("slice"), parts?))
+                Ok(self.apply(Routine::PySliceNew, Type::builtin(Builtin::Slice), parts?))
             }
             ExprKind::Lambda(_) | ExprKind::GeneratorExp { .. } | ExprKind::TemplateStr(_) => self
                 .closure(

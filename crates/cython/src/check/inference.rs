@@ -15,6 +15,7 @@ use std::cell::RefCell;
 use hotloop_syntax::ast::{self, ExprKind};
 
 use super::{Checker, Purpose, Result, Rules};
+use crate::model::builtins::Builtin;
 use crate::model::symbols::{FunctionKind, Value as Literal};
 use crate::model::typedefs::renames_float;
 use crate::model::types::{Contents, Float, Integer, Type, View};
@@ -212,7 +213,7 @@ impl Rules<'_> {
             // A closure reads its variables as objects of one class.
             Type::SoftComplex if usage.is_captured => Type::OBJECT,
             _ if !is_safe || !usage.in_arithmetic || !ty.is_integer() || ty == Type::BINT => ty,
-            Type::Int(Integer::Ucs4) => Type::builtin("str"),
+            Type::Int(Integer::Ucs4) => Type::STR,
             Type::Enum(..) => Type::OBJECT,
             _ => Type::BIG_INTEGER,
         }
@@ -239,7 +240,7 @@ impl Rules<'_> {
             (_, Type::Tuple(items), None)
                 if self.has_gil() && items.iter().all(Type::is_number) =>
             {
-                Type::builtin("tuple")
+                Type::TUPLE
             }
             (_, ty, _) => ty.decayed(),
         }
@@ -257,7 +258,7 @@ impl Rules<'_> {
             ty if ty.is_object() || ty.is_number() => ty,
             _ => Type::OBJECT,
         });
-        let is_tuple = display.builtin_name() == Some("tuple");
+        let is_tuple = display.builtin_class() == Some(Builtin::Tuple);
         (is_tuple && items.iter().any(|item| item.ty.is_object()))
             .then(|| Type::tuple_of(types.collect()))
     }

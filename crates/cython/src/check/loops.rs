@@ -6,6 +6,7 @@ use hotloop_syntax::scoping::bindings;
 
 use super::rules::{Iteration, Steps};
 use super::{Checker, Purpose, Result};
+use crate::model::magic::Magic;
 use crate::model::symbols::Value as Literal;
 use crate::model::types::{Integer, Type};
 use crate::typed::{Block, Expr, Loop, Source, Stmt, StmtKind, Text, VariableOp};
@@ -40,8 +41,8 @@ impl Checker<'_> {
         iterable: &ast::Expr,
         blocks: [&[ast::Stmt]; 2],
     ) -> Result<Stmt> {
-        if let ExprKind::Call { func, args, keywords } = &iterable.kind
-            && self.names.special(func) == Some("parallel.prange")
+        if let ExprKind::Call { args, keywords, .. } = &iterable.kind
+            && self.names.magic_call(iterable) == Some(Magic::Prange)
         {
             return self.parallel_loop(
                 node,
@@ -142,7 +143,7 @@ impl Checker<'_> {
         }
         let mut value = self.expression(iterable)?;
         if let Some(text) = Text::of(&value.ty)
-            && wanted.is_none_or(|ty| ty.is_integer() || *ty == Type::builtin("bytes"))
+            && wanted.is_none_or(|ty| ty.is_integer() || *ty == Type::BYTES)
         {
             return self.characters(text, value, steps);
         }

@@ -7,6 +7,7 @@ use hotloop_syntax::ast::{self, Constant, ExprKind};
 use super::rules::{Place, Steps};
 use super::targets::Target;
 use super::{Checker, Result};
+use crate::model::magic::Magic;
 use crate::model::symbols::{ClassId, FunctionKind, Symbol, Value as Literal};
 use crate::model::types::{ObjectClass, Type, View};
 use crate::resolve::{Origin, VariableId};
@@ -83,7 +84,9 @@ impl Checker<'_> {
                 ));
                 return Err(error.with_help("to use its Python names, `import` it too"));
             }
-            Symbol::Special(name) if &*name == "NULL" => self.literal(Literal::Null),
+            Symbol::Special(name) if Magic::named(&name) == Some(Magic::Null) => {
+                self.literal(Literal::Null)
+            }
             Symbol::Special(name) => {
                 return Err(self.error(format!("`cython.{name}` cannot be used as a value")));
             }
@@ -333,7 +336,7 @@ impl Checker<'_> {
         };
         let Type::View(view) = self.variable_type(buffer) else { return Ok(None) };
         let indices = match &key.kind {
-            Kind::Display(items) if key.ty == Type::builtin("tuple") => items,
+            Kind::Display(items) if key.ty == Type::TUPLE => items,
             _ => std::slice::from_ref(key),
         };
         let indices: Vec<_> = indices.iter().map(|index| self.in_c(index.clone())).collect();

@@ -12,6 +12,7 @@ use hotloop_syntax::visit::{walk_expressions, walk_statements};
 use super::calls::Arguments;
 use super::rules::{Rules, Steps};
 use super::{Checker, Result};
+use crate::model::magic::Magic;
 use crate::model::types::Type;
 use crate::resolve::{Origin, Region, VariableId};
 use crate::typed::{
@@ -228,7 +229,9 @@ impl Checker<'_> {
 
     fn is_parallel_statement(&self, statement: &ast::Stmt) -> bool {
         let mut found = false;
-        statement.expressions(|it| found |= matches!(&it.kind, ExprKind::Call { func, .. } if matches!(self.names.special(func), Some("parallel.prange" | "parallel.parallel"))));
+        statement.expressions(|it| {
+            found |= matches!(self.names.magic_call(it), Some(Magic::Prange | Magic::Parallel))
+        });
         found
     }
 

@@ -11,6 +11,7 @@ use super::rules::{Place, Rules, SUBJECT, Steps};
 use super::targets::Target;
 use super::{Checker, Purpose, Result};
 use crate::directives;
+use crate::model::magic::Magic;
 use crate::model::symbols::Value as Literal;
 use crate::model::types::Type;
 use crate::typed::{Block, Expr, Gil, ObjectOp, Stmt, StmtKind};
@@ -196,11 +197,11 @@ impl Checker<'_> {
             ExprKind::Call { func, args, keywords } => (&**func, &args[..], &keywords[..]),
             _ => (&first.context_expr, &[][..], &[][..]),
         };
-        match (self.names.special(named), arguments) {
+        match (self.names.special(named).map(Magic::named), arguments) {
             (None, _) => {
                 Ok(vec![self.context_manager(first, || self.with_statement(node, rest, body))?])
             }
-            (Some("parallel.parallel"), []) if rest.is_empty() => {
+            (Some(Some(Magic::Parallel)), []) if rest.is_empty() => {
                 Ok(vec![self.parallel_block(node, keywords, body)?])
             }
             (Some(_), _) => {

@@ -8,6 +8,7 @@ use hotloop_ir::{Diagnostic, Span};
 use super::functions::{agree, origin_of, takes_self};
 use super::{Declarer, File, Result, redeclared, unsupported};
 use crate::directives::{Directives, Target};
+use crate::model::builtins::Builtin;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{
     Class, ClassId, Construct, Declared, Field, Function, FunctionId, Method, Origin, ScopeId,
@@ -107,11 +108,11 @@ impl Declarer<'_> {
         let base = match (written.as_name(), CType::from_expression(written)) {
             // Here these names mean Python's numbers.
             (Some(name), _)
-                if let Some(name) =
-                    ["complex", "float", "int"].into_iter().find(|it| *it == name)
+                if let Some(class @ (Builtin::Complex | Builtin::Float | Builtin::Int)) =
+                    Builtin::named(name)
                     && self.declarations.lookup(file.scope, name).is_none() =>
             {
-                Some(Type::builtin(name))
+                Some(Type::builtin(class))
             }
             (_, base) => base
                 .map(|base| self.declarations.resolve_type(file.scope.into(), &base))
@@ -122,7 +123,7 @@ impl Declarer<'_> {
         };
         match base {
             ObjectClass::Any => {}
-            ObjectClass::Builtin(name) => self.extend(id, "builtins", name, written.span)?,
+            ObjectClass::Builtin(it) => self.extend(id, "builtins", it.name(), written.span)?,
             ObjectClass::Class(base) => {
                 let parent = self.declarations[base].clone();
                 if !parent.is_complete {

@@ -294,8 +294,8 @@ impl Declarer<'_> {
         let default = written.default.as_ref().map(|default| &default.kind);
         let defaults_to_none = matches!(default, Some(ExprKind::Constant(Constant::None)));
         let (ty, accepts_none) = match written.kind {
-            ParameterKind::VarPositional => (Type::builtin("tuple"), false),
-            ParameterKind::VarKeyword => (Type::builtin("dict"), false),
+            ParameterKind::VarPositional => (Type::TUPLE, false),
+            ParameterKind::VarKeyword => (Type::DICT, false),
             _ => {
                 let ty = self.declarations.parameter_type(home.scope.into(), written, prototype)?;
                 let allowed = home.directives.allow_none_for_extension_args

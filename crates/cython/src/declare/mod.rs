@@ -25,6 +25,7 @@ use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 use super::{BuildContext, Found, Request, SourceFile, pure};
 use crate::directives::{Directives, Target};
 use crate::model::lookup::shadow_fused;
+use crate::model::magic::Magic;
 use crate::model::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol, Variable};
 use crate::model::types::Type;
 use hotloop_syntax::ast::{CTypeKind, CVariable, Expr, Stmt, StmtKind, Visibility};
@@ -329,7 +330,9 @@ impl Declarations {
     ) -> Result<Directives> {
         for expression in expressions.into_iter().rev() {
             let name = self.special(scope, expression);
-            let Some(name) = name.filter(|name| &**name != "parallel.parallel") else { continue };
+            let Some(name) = name.filter(|name| Magic::named(name) != Some(Magic::Parallel)) else {
+                continue;
+            };
             self.check_lock(scope, expression)?;
             directives.apply(&name, expression, target, |it| self.evaluate(scope.into(), it))?;
         }
@@ -342,7 +345,7 @@ impl Declarations {
 
     /// Under a GIL a critical section needs no code. Without one, ignoring it would be a race.
     pub(super) fn check_lock(&self, scope: ScopeId, directive: &Expr) -> Result {
-        let is_lock = |name: Arc<str>| &*name == "critical_section";
+        let is_lock = |name: Arc<str>| Magic::named(&name) == Some(Magic::CriticalSection);
         if self.is_free_threaded() && self.special(scope, directive).is_some_and(is_lock) {
             let error = unsupported("`cython.critical_section` without a GIL", directive.span);
             return Err(error.with_help("use a `threading.Lock`"));

@@ -6,6 +6,7 @@ use hotloop_ir::{Diagnostic, Span};
 
 use super::scopes::Local;
 use super::{Result, Rewriter, in_python, runtime, runtime_call};
+use crate::model::magic::Magic;
 use crate::model::symbols::{FunctionId, FunctionKind, ScopeId, Symbol, Value};
 use crate::model::types::{Integer, ObjectClass, Type};
 use crate::unit::entries::Access;
@@ -242,8 +243,8 @@ impl Rewriter<'_, '_> {
                     runtime_call("type", self.unit.class_row(*id), span)
                 }
             }
-            Symbol::Type(Type::Object { class: ObjectClass::Builtin(name), .. }) => {
-                Expr::name(*name, span)
+            Symbol::Type(Type::Object { class: ObjectClass::Builtin(class), .. }) => {
+                Expr::name(class.name(), span)
             }
             Symbol::Type(Type::Enum(id, _)) if declarations[*id].is_visible => {
                 let visible = &declarations[*id];
@@ -292,17 +293,16 @@ impl Rewriter<'_, '_> {
 
     /// A call of a function of the `cython` module.
     fn special(&mut self, name: &str, args: &mut [Expr], span: Span) -> Result<Expr> {
-        if name == "typeof"
-            && let [operand] = args
-        {
+        let magic = Magic::named(name);
+        if let (Some(Magic::TypeOf), [operand]) = (magic, &*args) {
             let ty = self.declared_type(operand).filter(|ty| *ty != Type::OBJECT);
             let name = ty.map_or("Python object".to_owned(), |ty| self.declarations.type_name(&ty));
             return Ok(Expr::string(name, span));
         }
         args.iter_mut().try_for_each(|arg| self.expression(arg))?;
-        match name {
-            "parallel.prange" => Ok(Expr::name("range", span).call(args)),
-            "parallel.threadid" => Ok(Expr::integer(0, span)),
+        match magic {
+            Some(Magic::Prange) => Ok(Expr::name("range", span).call(args)),
+            Some(Magic::ThreadId) => Ok(Expr::integer(0, span)),
             _ => refuse(&format!("`cython.{name}`"), span),
         }
     }

@@ -3,6 +3,7 @@
 //! A declaration promises nothing about what is stored. An item is converted to its type, and so
 //! checked, when it is taken out.
 
+use crate::model::builtins::Builtin::{self, Dict, Float, FrozenSet, Int, List, Set, Tuple};
 use crate::model::symbols::{Declarations, Environment};
 use crate::model::types::{Contents, ObjectClass, Type};
 use hotloop_syntax::ast::{CType, Constant, Expr, ExprKind, Operator};
@@ -23,7 +24,7 @@ impl Type {
     }
 
     pub(crate) fn tuple_of(items: Vec<Self>) -> Self {
-        Self::holding(ObjectClass::Builtin("tuple"), Contents::Positional(items))
+        Self::holding(ObjectClass::Builtin(Tuple), Contents::Positional(items))
     }
 
     /// A plain object that gives this type to an undeclared variable: see [`Contents::Expected`].
@@ -49,31 +50,31 @@ impl Type {
         }
     }
 
-    /// The name of its class, if that is one of Python's own.
-    pub(crate) fn builtin_name(&self) -> Option<&'static str> {
+    /// Its class, if that is one of Python's own.
+    pub(crate) fn builtin_class(&self) -> Option<Builtin> {
         match self {
-            Self::Object { class: ObjectClass::Builtin(name), .. } => Some(name),
+            Self::Object { class: ObjectClass::Builtin(class), .. } => Some(*class),
             _ => None,
         }
     }
 
     /// Whether it is Python's `int` or `float`, which other numbers are converted to.
     pub(crate) fn is_number_object(&self) -> bool {
-        matches!(self.builtin_name(), Some("int" | "float"))
+        matches!(self.builtin_class(), Some(Int | Float))
     }
 
     fn is_list_or_tuple(&self) -> bool {
-        matches!(self.builtin_name(), Some("list" | "tuple"))
+        matches!(self.builtin_class(), Some(List | Tuple))
     }
 
     /// The type of `self op other`, where that is a container with the same items.
     pub(crate) fn after_operator(&self, op: Operator, other: &Self) -> Option<Self> {
         use Operator::{Add, BitAnd, BitOr, BitXor, Mult, Sub};
-        let keeps = match (self.builtin_name()?, self.contents()?, op) {
-            ("list" | "tuple", Contents::Uniform(_), Mult) => matches!(other, Self::Int(_)),
-            ("list" | "tuple", Contents::Uniform(_), Add)
-            | ("set" | "frozenset", _, BitAnd | BitOr | BitXor | Sub)
-            | ("dict", _, BitOr) => self == other,
+        let keeps = match (self.builtin_class()?, self.contents()?, op) {
+            (List | Tuple, Contents::Uniform(_), Mult) => matches!(other, Self::Int(_)),
+            (List | Tuple, Contents::Uniform(_), Add)
+            | (Set | FrozenSet, _, BitAnd | BitOr | BitXor | Sub)
+            | (Dict, _, BitOr) => self == other,
             _ => false,
         };
         keeps.then(|| self.clone())
@@ -82,32 +83,32 @@ impl Type {
     /// The type of a slice, if this is one of Python's own sequences.
     pub(crate) fn sliced(&self) -> Option<Self> {
         match self.contents() {
-            Some(Contents::Positional(_)) => Some(Self::builtin("tuple")),
+            Some(Contents::Positional(_)) => Some(Self::TUPLE),
             _ => self.is_sequence().then(|| self.clone()),
         }
     }
 }
 
 impl Declarations {
-    /// `name[arguments]`. `None` if one of them is not a type that Cython knows, in which case it
+    /// `class[arguments]`. `None` if one of them is not a type that Cython knows, in which case it
     /// ignores them all.
     pub(crate) fn container(
         &self,
         environment: Environment,
-        name: &'static str,
+        class: Builtin,
         arguments: &[Expr],
     ) -> Option<Type> {
         let item = |written: &Expr| {
             let ty = self.resolve_type(environment, &CType::from_expression(written)?).ok()?;
             (self.size_of(&ty) > 0).then_some(ty)
         };
-        let contents = match (name, arguments) {
-            ("list" | "set" | "frozenset", [only])
-            | ("tuple", [only, Expr { kind: ExprKind::Constant(Constant::Ellipsis), .. }]) => {
+        let contents = match (class, arguments) {
+            (List | Set | FrozenSet, [only])
+            | (Tuple, [only, Expr { kind: ExprKind::Constant(Constant::Ellipsis), .. }]) => {
                 Contents::Uniform(item(only)?)
             }
-            ("dict", [key, value]) => Contents::Mapping { key: item(key)?, value: item(value)? },
-            ("tuple", [_, ..]) => {
+            (Dict, [key, value]) => Contents::Mapping { key: item(key)?, value: item(value)? },
+            (Tuple, [_, ..]) => {
                 let items: Vec<_> = arguments.iter().map(item).collect::<Option<_>>()?;
                 if !items.iter().any(|ty| matches!(ty, Type::Object { .. } | Type::View(_))) {
                     return Some(Type::Tuple(items.into()));
@@ -116,12 +117,12 @@ impl Declarations {
             }
             _ => return None,
         };
-        Some(Type::holding(ObjectClass::Builtin(name), contents))
+        Some(Type::holding(ObjectClass::Builtin(class), contents))
     }
 
     /// The type of `container[index]`, where `position` is the index if that is a constant.
     pub(crate) fn item_type(&self, container: &Type, position: Option<i128>) -> Option<Type> {
-        container.builtin_name()?;
+        container.builtin_class()?;
         match (container.contents()?, position) {
             (Contents::Uniform(ty) | Contents::Mapping { value: ty, .. }, _) => Some(ty.clone()),
             (Contents::Positional(types), Some(position)) => {
@@ -159,15 +160,15 @@ impl Declarations {
         default: Option<&Type>,
     ) -> Option<Type> {
         let view = |item| Type::holding(ObjectClass::Any, Contents::Uniform(item));
-        Some(match (container.builtin_name()?, container.contents()?, method) {
-            ("list" | "set" | "frozenset" | "dict", _, "copy")
+        Some(match (container.builtin_class()?, container.contents()?, method) {
+            (List | Set | FrozenSet | Dict, _, "copy")
             | (
-                "set" | "frozenset",
+                Set | FrozenSet,
                 _,
                 "difference" | "intersection" | "symmetric_difference" | "union",
             ) => container.clone(),
-            ("list", Contents::Uniform(item), "pop") => item.clone(),
-            ("set", Contents::Uniform(item), "pop") => item.as_expectation(),
+            (List, Contents::Uniform(item), "pop") => item.clone(),
+            (Set, Contents::Uniform(item), "pop") => item.as_expectation(),
             (_, Contents::Mapping { key, value }, _) => {
                 let pair = || Type::tuple_of(vec![key.clone(), value.clone()]);
                 match method {
@@ -193,12 +194,12 @@ impl Declarations {
     pub(crate) fn described(&self, ty: &Type) -> String {
         let name = match ty {
             Type::Object { class: ObjectClass::Any, .. } => return "Python object".into(),
-            Type::Object { class: ObjectClass::Builtin(name), .. } => name,
+            Type::Object { class: ObjectClass::Builtin(class), .. } => class.name(),
             _ => return self.type_name(ty),
         };
         let Some(contents) = ty.contents() else { return format!("{name} object") };
         let mut items: Vec<_> = contents.types().into_iter().map(|it| self.described(it)).collect();
-        if *name == "tuple" && matches!(contents, Contents::Uniform(_)) {
+        if ty.builtin_class() == Some(Tuple) && matches!(contents, Contents::Uniform(_)) {
             items.push("...".into());
         }
         format!("{name}[{}] object", items.join(","))

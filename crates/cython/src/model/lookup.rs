@@ -7,9 +7,10 @@ use hotloop_ir::{Diagnostic, Span};
 
 use crate::directives::{Directives, StringType};
 use crate::library;
+use crate::model::builtins::Builtin;
 use crate::model::symbols::{Binding, Declarations, Environment, FusedId, ScopeId, Symbol, Value};
 use crate::model::types::{
-    BUILTIN_TYPES, Exceptions, Float, Integer, Layout, ObjectClass, Signature, Type, View, view,
+    Exceptions, Float, Integer, Layout, ObjectClass, Signature, Type, View, view,
 };
 use hotloop_syntax::ast::{
     self, CSignature, CType, CTypeKind, ExceptionSpec, Expr, ExprKind, Keyword,
@@ -43,7 +44,7 @@ pub(crate) fn fundamental(name: &str) -> Option<Type> {
         "void" => Type::Void,
         "object" => Type::OBJECT,
         _ if let Some((_, builtin)) = PYTHON_NUMBERS.iter().find(|it| it.0 == name) => {
-            Type::builtin(builtin)
+            Type::builtin(Builtin::named(builtin)?)
         }
         "float" => Type::Float(Float::Single),
         "double" => Type::DOUBLE,
@@ -51,7 +52,7 @@ pub(crate) fn fundamental(name: &str) -> Option<Type> {
         "complex" | "double complex" => Type::Complex(Float::Double),
         _ => match Integer::ALL.iter().find(|integer| integer.name() == name) {
             Some(integer) => Type::Int(*integer),
-            None => Type::builtin(BUILTIN_TYPES.iter().find(|builtin| **builtin == name)?),
+            None => Type::builtin(Builtin::named(name)?),
         },
     })
 }
@@ -262,8 +263,8 @@ impl Declarations {
                 Ok(Type::View(Arc::new(View { element, ndim, layout, is_const, is_cast: false })))
             }
             CTypeKind::Indexed { base, args, keywords } => match (inner(base)?, args.as_slice()) {
-                (Type::Object { class: ObjectClass::Builtin(name), .. }, _) => {
-                    Ok(self.container(environment, name, args).unwrap_or(Type::builtin(name)))
+                (Type::Object { class: ObjectClass::Builtin(class), .. }, _) => {
+                    Ok(self.container(environment, class, args).unwrap_or(Type::builtin(class)))
                 }
                 (Type::Object { class, .. }, _) => {
                     let buffer = Some(Arc::new(self.buffer(environment, args, keywords, span)?));

@@ -1,11 +1,13 @@
 //! The semantic model that all stages share: C types, declarations and constants, and the rules
 //! about them that need no function's body.
 
+pub mod builtins;
 pub mod constants;
 mod containers;
 mod fused_order;
 pub mod limits;
 pub mod lookup;
+pub mod magic;
 pub mod object_layout;
 mod relations;
 pub mod special;

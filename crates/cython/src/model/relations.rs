@@ -3,12 +3,13 @@
 use hotloop_ir::{DType, Scalar};
 use hotloop_lower::dtype_of;
 
+use crate::model::builtins::Builtin;
 use crate::model::symbols::Declarations;
 use crate::model::types::{Exceptions, Float, Integer, Layout, ObjectClass, Type, View};
 
 impl Type {
     /// An object that is known to be an `int`: a variable that could overflow any C integer.
-    pub(crate) const BIG_INTEGER: Self = Self::builtin("int");
+    pub(crate) const BIG_INTEGER: Self = Self::builtin(Builtin::Int);
 
     pub(crate) fn is_any_integer(&self) -> bool {
         self.is_integer() || *self == Self::BIG_INTEGER

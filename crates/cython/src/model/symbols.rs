@@ -434,7 +434,7 @@ impl Declarations {
                 format!("{}{element}[{}]", qualifier(shape.is_const), axes.join(", "))
             }
             Type::Object { class: ObjectClass::Any, .. } => "object".into(),
-            Type::Object { class: ObjectClass::Builtin(name), .. } => (*name).into(),
+            Type::Object { class: ObjectClass::Builtin(class), .. } => class.name().into(),
             Type::Object { class: ObjectClass::Class(id), .. } => self[*id].name.clone(),
             Type::Fused(id) => self[*id].name.clone(),
         }

@@ -7,6 +7,7 @@ use hotloop_lower::c::NumberType;
 use hotloop_lower::c::model::{PTRDIFF, SIZE};
 use serde::{Deserialize, Serialize};
 
+use crate::model::builtins::Builtin;
 use crate::model::symbols::{ClassId, EnumId, FusedId, StructId, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -118,8 +119,8 @@ impl Float {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ObjectClass {
     Any,
-    /// One of [`BUILTIN_TYPES`]. Subclasses do not pass, except those of `type` and of exceptions.
-    Builtin(&'static str),
+    /// Subclasses do not pass, except those of `type` and of exceptions.
+    Builtin(Builtin),
     Class(ClassId),
 }
 
@@ -136,25 +137,6 @@ pub enum Contents {
     /// plain object, but an undeclared variable that it is assigned to gets the type.
     Expected(Type),
 }
-
-#[rustfmt::skip]
-pub const BUILTIN_TYPES: &[&str] = &[
-    "bool", "bytearray", "bytes", "dict", "frozenset", "list", "memoryview", "range", "set",
-    "slice", "str", "tuple", "type", "ArithmeticError", "AssertionError", "AttributeError",
-    "BaseException", "BlockingIOError", "BrokenPipeError", "BufferError", "BytesWarning",
-    "ChildProcessError", "ConnectionAbortedError", "ConnectionError", "ConnectionRefusedError",
-    "ConnectionResetError", "DeprecationWarning", "EOFError", "Exception", "FileExistsError",
-    "FileNotFoundError", "FloatingPointError", "FutureWarning", "GeneratorExit", "ImportError",
-    "ImportWarning", "IndentationError", "IndexError", "InterruptedError", "IsADirectoryError",
-    "KeyError", "KeyboardInterrupt", "LookupError", "MemoryError", "ModuleNotFoundError",
-    "NameError", "NotADirectoryError", "NotImplementedError", "OSError", "OverflowError",
-    "PendingDeprecationWarning", "PermissionError", "ProcessLookupError", "RecursionError",
-    "ReferenceError", "ResourceWarning", "RuntimeError", "RuntimeWarning", "StopAsyncIteration",
-    "StopIteration", "SyntaxError", "SyntaxWarning", "SystemError", "SystemExit", "TabError",
-    "TimeoutError", "TypeError", "UnboundLocalError", "UnicodeDecodeError", "UnicodeEncodeError",
-    "UnicodeError", "UnicodeTranslateError", "UnicodeWarning", "UserWarning", "ValueError",
-    "Warning", "ZeroDivisionError",
-];
 
 /// A typed memoryview.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -292,13 +274,20 @@ impl Type {
     pub const SSIZE_T: Self = Self::Int(Integer::SsizeT);
     pub const SIZE_T: Self = Self::Int(Integer::SizeT);
     pub const DOUBLE: Self = Self::Float(Float::Double);
+    pub const BYTES: Self = Self::builtin(Builtin::Bytes);
+    pub const DICT: Self = Self::builtin(Builtin::Dict);
+    pub const LIST: Self = Self::builtin(Builtin::List);
+    pub const SET: Self = Self::builtin(Builtin::Set);
+    pub const STR: Self = Self::builtin(Builtin::Str);
+    pub const TUPLE: Self = Self::builtin(Builtin::Tuple);
+    pub const TYPE: Self = Self::builtin(Builtin::Type);
 
     pub const fn object(class: ObjectClass) -> Self {
         Self::Object { class, buffer: None, contents: None }
     }
 
-    pub const fn builtin(name: &'static str) -> Self {
-        Self::object(ObjectClass::Builtin(name))
+    pub const fn builtin(class: Builtin) -> Self {
+        Self::object(ObjectClass::Builtin(class))
     }
 
     pub const fn instance(class: ClassId) -> Self {

@@ -17,8 +17,9 @@ mod walk;
 use std::collections::{HashMap, HashSet};
 
 use hotloop_ir::Span;
-use hotloop_syntax::ast::{CType, Expr, NodeId, Stmt};
+use hotloop_syntax::ast::{CType, Expr, ExprKind, Keyword, NodeId, Stmt};
 
+use crate::model::magic::Magic;
 use crate::model::symbols::{self, Symbol};
 use crate::model::types::Type;
 pub use usage::{Usage, names_in_arithmetic};
@@ -120,6 +121,12 @@ impl<'a> Names<'a> {
         if let Symbol::Special(name) = self.symbol(expression)? { Some(name) } else { None }
     }
 
+    /// The function of the `cython` module that `expression` calls.
+    pub fn magic_call(&self, expression: &Expr) -> Option<Magic> {
+        let ExprKind::Call { func, .. } = &expression.kind else { return None };
+        Magic::named(self.special(func)?)
+    }
+
     pub fn builtin<'e>(&self, expression: &'e Expr) -> Option<&'e str> {
         expression.as_name().filter(|_| matches!(self.meaning(expression), Some(Meaning::Builtin)))
     }
@@ -189,7 +196,7 @@ pub fn method_consumes(name: &str) -> bool {
 }
 
 /// Whether a call has a `*` or a `**`.
-pub fn unpacks(positional: &[Expr], keywords: &[hotloop_syntax::ast::Keyword]) -> bool {
-    positional.iter().any(|one| matches!(one.kind, hotloop_syntax::ast::ExprKind::Starred(_)))
+pub fn unpacks(positional: &[Expr], keywords: &[Keyword]) -> bool {
+    positional.iter().any(|one| matches!(one.kind, ExprKind::Starred(_)))
         || keywords.iter().any(|one| one.arg.is_none())
 }

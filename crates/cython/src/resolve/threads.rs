@@ -7,6 +7,7 @@ use hotloop_syntax::ast::{Expr, ExprKind, Stmt};
 use hotloop_syntax::deeper;
 use hotloop_syntax::visit::walk_expressions;
 
+use crate::model::magic::Magic;
 use crate::model::symbols::{Declarations, FunctionId, Origin, ScopeId, Symbol};
 
 /// The builtins that loops call on C values.
@@ -38,7 +39,7 @@ impl Search<'_> {
         let declarations = self.declarations;
         let is_harmless = |name| HARMLESS.contains(&name) || ErrorKind::from_name(name).is_some();
         match callee.as_path().and_then(|path| declarations.lookup_path(scope, &path)) {
-            Some(Symbol::Special(name)) => &*name == "parallel.threadid",
+            Some(Symbol::Special(name)) => Magic::named(&name) == Some(Magic::ThreadId),
             Some(Symbol::Type(ty)) => ty.is_object(),
             Some(Symbol::Function(ids)) => ids.iter().any(|&id| match &declarations[id].origin {
                 Origin::Extern(_) => declarations[id].name == "omp_get_thread_num",

@@ -6,6 +6,7 @@ use hotloop_syntax::ast::{Expr, ExprKind, Operator, Stmt, StmtKind, UnaryOp};
 use hotloop_syntax::scoping::{Mentions, bindings};
 use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
+use crate::model::magic::Magic;
 use crate::model::symbols::{Declarations, ScopeId};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,10 +55,15 @@ impl<'a> Usages<'a> {
         walk_statements(body, &mut |statement| usages.statement(statement));
         walk_expressions(body, &mut |expression| {
             let ExprKind::Call { args, .. } = &expression.kind else { return };
-            let Some(special) = declarations.special(scope, expression) else { return };
+            let magic = declarations.special(scope, expression).and_then(|it| Magic::named(&it));
             for name in args.iter().filter_map(Expr::as_name) {
-                usages.of(name).is_inspected |= &*special == "typeof";
-                usages.of(name).is_addressed |= special.ends_with("crement");
+                match magic {
+                    Some(Magic::TypeOf) => usages.of(name).is_inspected = true,
+                    Some(Magic::PrefixStep(_) | Magic::PostfixStep(_)) => {
+                        usages.of(name).is_addressed = true
+                    }
+                    _ => {}
+                }
             }
         });
         bindings(body).iter().for_each(|binding| usages.of(binding.name).assignments += 1);

@@ -15,6 +15,7 @@ use super::{
     Capture, Meaning, Names, Origin, Region, Variable, VariableId, builtin_consumes,
     method_consumes, unpacks,
 };
+use crate::model::magic::Magic;
 use crate::model::symbols::{self, Declarations, Function, ScopeId, Symbol};
 
 struct Resolver<'a> {
@@ -209,7 +210,7 @@ impl<'a> Resolver<'a> {
             }
             StmtKind::For { target, iter, body, orelse, .. } => {
                 self.expression(iter);
-                if self.calls_special(iter, "parallel.prange") {
+                if self.names.magic_call(iter) == Some(Magic::Prange) {
                     self.parallel_loop(statement.id, target, body);
                 } else {
                     self.repeated(|this| {
@@ -245,7 +246,7 @@ impl<'a> Resolver<'a> {
                 }
                 if items
                     .iter()
-                    .any(|item| this.calls_special(&item.context_expr, "parallel.parallel"))
+                    .any(|item| this.names.magic_call(&item.context_expr) == Some(Magic::Parallel))
                 {
                     let assigned = bindings(body).into_iter().map(|it| it.name);
                     this.region(statement.id, body, assigned, |this| this.block(body));
@@ -300,10 +301,6 @@ impl<'a> Resolver<'a> {
                 statement.blocks(|block| this.branch(|this| this.block(block)));
             }),
         }
-    }
-
-    fn calls_special(&self, expression: &Expr, name: &str) -> bool {
-        matches!(&expression.kind, ExprKind::Call { func, .. } if self.names.special(func) == Some(name))
     }
 
     fn parallel_loop(&mut self, node: NodeId, target: &'a Expr, body: &'a [Stmt]) {

@@ -60,7 +60,7 @@ impl Printer<'_> {
 
     /// Python's `int` is told from C's.
     fn type_name(&self, ty: &Type) -> String {
-        if ty.builtin_name().is_some() {
+        if ty.builtin_class().is_some() {
             self.declarations.described(ty)
         } else {
             self.declarations.type_name(ty)

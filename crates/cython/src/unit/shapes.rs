@@ -76,7 +76,7 @@ impl Unit<'_> {
     pub(crate) fn instance_of(&mut self, class: ObjectClass) -> Instance {
         match class {
             ObjectClass::Any => Instance::Any,
-            ObjectClass::Builtin(name) => Instance::Builtin(name.into()),
+            ObjectClass::Builtin(class) => Instance::Builtin(class.name().into()),
             ObjectClass::Class(id) => Instance::Class(self.class_row(id)),
         }
     }

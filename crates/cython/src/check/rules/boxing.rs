@@ -5,6 +5,7 @@ use hotloop_ir::{BinaryOp, CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{Result, Rules, Steps};
 use crate::directives::StringType;
+use crate::model::builtins::Builtin;
 use crate::model::symbols::Value as Literal;
 use crate::model::types::{Integer, ObjectClass, Type};
 use crate::typed::{Coercion, Expr, Kind, MemoryOp, NumberOp, ObjectOp, Repr};
@@ -27,7 +28,7 @@ fn as_constant(value: &Expr) -> Option<Constant> {
         Kind::Literal(Literal::Float(number)) => Constant::Float(number.to_bits()),
         Kind::Literal(Literal::Str(text)) => Constant::Str(text.clone()),
         Kind::Literal(Literal::Bytes(bytes)) => Constant::Bytes(bytes.clone()),
-        Kind::Display(items) if value.ty == Type::builtin("tuple") => {
+        Kind::Display(items) if value.ty == Type::TUPLE => {
             Constant::Tuple(items.iter().map(as_constant).collect::<Option<_>>()?)
         }
         _ => return None,
@@ -52,7 +53,7 @@ impl Rules<'_> {
     }
 
     pub fn class_object(&self, class: ObjectClass) -> Expr {
-        self.apply(ObjectOp::Class(class), Type::builtin("type"), [])
+        self.apply(ObjectOp::Class(class), Type::TYPE, [])
     }
 
     /// A borrowed object that stays alive while other code runs. Without the GIL, none does.
@@ -94,11 +95,8 @@ impl Rules<'_> {
         let (routine, wide) = match (value.ty.clone(), value.repr) {
             _ if value.is_reference() => return Ok(value),
             _ if let Kind::Display(items) = value.kind => {
-                let routine = if ty == Type::builtin("list") {
-                    Routine::BuildList
-                } else {
-                    Routine::BuildTuple
-                };
+                let routine =
+                    if ty == Type::LIST { Routine::BuildList } else { Routine::BuildTuple };
                 return Ok(self.apply(ObjectOp::Gather(routine), ty, self.objects(items)?));
             }
             _ if let Kind::Functions(functions) = value.kind => {
@@ -145,8 +143,8 @@ impl Rules<'_> {
     /// `value` as an object of type `to`: it is checked to be `None` or of that class.
     pub(super) fn instance_of(&self, value: Expr, to: &Type) -> Result<Expr> {
         let Type::Object { class, .. } = *to else { return Err(self.mismatch(&value.ty, to)) };
-        let object = match (to.builtin_name(), &value.ty) {
-            (Some("bytes"), Type::Int(integer)) => {
+        let object = match (to.builtin_class(), &value.ty) {
+            (Some(Builtin::Bytes), Type::Int(integer)) => {
                 let number = if integer.scalar().bytes() == 1 {
                     value
                 } else {
@@ -164,23 +162,27 @@ impl Rules<'_> {
                 );
                 self.apply(Routine::PyBytesFromStringAndSize, to.clone(), [byte, self.index(1)])
             }
-            (Some("bool"), ty) if ty.is_number() => self.object(self.bint(self.truth(value)?))?,
-            (Some("bytearray"), ty) if ty.decayed().is_string() => {
+            (Some(Builtin::Bool), ty) if ty.is_number() => {
+                self.object(self.bint(self.truth(value)?))?
+            }
+            (Some(Builtin::ByteArray), ty) if ty.decayed().is_string() => {
                 self.string_from(StringType::ByteArray, value)?
             }
-            (Some("bytes"), ty) if ty.decayed().is_string() => {
+            (Some(Builtin::Bytes), ty) if ty.decayed().is_string() => {
                 self.string_from(StringType::Bytes, value)?
             }
-            (Some("str"), ty) if ty.decayed().is_string() => {
+            (Some(Builtin::Str), ty) if ty.decayed().is_string() => {
                 self.string_from(StringType::Str, value)?
             }
-            (Some("tuple"), Type::Array(..)) => {
+            (Some(Builtin::Tuple), Type::Array(..)) => {
                 self.apply(Routine::PySequenceTuple, to.clone(), [self.object(value)?])
             }
-            (name, from) => {
+            (builtin, from) => {
                 let is_known = value.is_none()
                     || class == ObjectClass::Any
-                    || name == Some("int") && from.is_integer() && !from.boxes_specially()
+                    || builtin == Some(Builtin::Int)
+                        && from.is_integer()
+                        && !from.boxes_specially()
                     || matches!(from, Type::Object { class: from, .. } if self.declarations.is_within(*from, class));
                 let object = self.object(value)?;
                 if is_known { object } else { self.apply(Coercion::Downcast, to.clone(), [object]) }

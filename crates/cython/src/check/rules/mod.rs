@@ -271,7 +271,7 @@ impl Rules<'_> {
     }
 
     pub fn tuple(&self, items: Vec<Expr>) -> Expr {
-        self.node(Kind::Display(items), Type::builtin("tuple"))
+        self.node(Kind::Display(items), Type::TUPLE)
     }
 
     pub fn literal(&self, literal: Literal) -> Expr {
@@ -284,8 +284,8 @@ impl Rules<'_> {
             }
             Literal::None | Literal::Int(_) => Type::OBJECT,
             Literal::Float(_) => Type::DOUBLE,
-            Literal::Str(_) => Type::builtin("str"),
-            Literal::Bytes(_) => Type::builtin("bytes"),
+            Literal::Str(_) => Type::STR,
+            Literal::Bytes(_) => Type::BYTES,
             Literal::Tuple(items) => {
                 return self.tuple(items.into_iter().map(|it| self.literal(it)).collect());
             }

@@ -3,6 +3,7 @@
 use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{Result, Rules, Steps};
+use crate::model::builtins::Builtin;
 use crate::model::types::{Integer, Type};
 use crate::typed::{Expr, Kind, MemoryOp, ObjectOp, Repr, Test, Text, ViewOp};
 
@@ -67,14 +68,14 @@ impl Text {
     pub fn of(ty: &Type) -> Option<Self> {
         [Self::Bytes, Self::ByteArray, Self::Str]
             .into_iter()
-            .find(|it| ty.builtin_name() == Some(it.name()))
+            .find(|it| ty.builtin_class() == Some(it.class()))
     }
 
-    pub fn name(self) -> &'static str {
+    pub fn class(self) -> Builtin {
         match self {
-            Self::Bytes => "bytes",
-            Self::ByteArray => "bytearray",
-            Self::Str => "str",
+            Self::Bytes => Builtin::Bytes,
+            Self::ByteArray => Builtin::ByteArray,
+            Self::Str => Builtin::Str,
         }
     }
 }
@@ -155,9 +156,8 @@ impl Rules<'_> {
                 ));
             }
             Place::Character { text, .. } => {
-                return Err(
-                    self.error(format!("`{}` does not support item assignment", text.name()))
-                );
+                return Err(self
+                    .error(format!("`{}` does not support item assignment", text.class().name())));
             }
             Place::Slice(run) if run.is_run() => return self.assign_run(run, value),
             Place::Slice(view) => return self.assign_view(view, value),
@@ -253,7 +253,7 @@ impl Rules<'_> {
     }
 
     pub fn new_list(&self) -> Expr {
-        self.apply(ObjectOp::Gather(Routine::BuildList), Type::builtin("list"), [])
+        self.apply(ObjectOp::Gather(Routine::BuildList), Type::LIST, [])
     }
 
     /// A copy of a struct, a C tuple or an array.

@@ -3,35 +3,38 @@
 //! They matter where C values come of them: `c` in `for c in data.strip()` is an `unsigned char`
 //! only because the result is known to be `bytes`.
 
+use crate::model::builtins::Builtin::{
+    self, ByteArray, Bytes, Dict, FrozenSet, Int, List, MemoryView, Set, Str, Tuple,
+};
 use crate::model::types::{Contents, Integer, ObjectClass, Type};
 use hotloop_syntax::ast::Operator;
 
-const BYTES: Type = Type::builtin("bytes");
-const STR: Type = Type::builtin("str");
-
 /// The result of a builtin that is called as an object, with this many arguments.
 pub fn of_builtin(name: &str, count: usize) -> Option<Type> {
-    const CLASSES: [&str; 9] =
-        ["bytearray", "bytes", "dict", "frozenset", "int", "list", "set", "str", "tuple"];
     Some(match name {
-        "ascii" | "bin" | "chr" | "format" | "hex" | "oct" | "repr" => STR,
+        "ascii" | "bin" | "chr" | "format" | "hex" | "oct" | "repr" => Type::STR,
         "callable" | "hasattr" | "issubclass" => Type::BINT,
         "ord" => Type::LONG,
-        "sorted" => Type::builtin("list"),
-        "type" if count == 1 => Type::builtin("type"),
-        _ => Type::builtin(CLASSES.into_iter().find(|class| *class == name)?),
+        "sorted" => Type::LIST,
+        _ => Type::builtin(match Builtin::named(name)? {
+            class @ (ByteArray | Bytes | Dict | FrozenSet | Int | List | Set | Str | Tuple) => {
+                class
+            }
+            class @ Builtin::Type if count == 1 => class,
+            _ => return None,
+        }),
     })
 }
 
 /// The result of a method of one of Python's own classes.
 pub fn of_method(receiver: &Type, method: &str) -> Option<Type> {
-    let class = receiver.builtin_name()?;
-    let (own, is_text) = (Type::builtin(class), matches!(class, "bytearray" | "bytes" | "str"));
+    let class = receiver.builtin_class()?;
+    let (own, is_text) = (Type::builtin(class), matches!(class, ByteArray | Bytes | Str));
     Some(match (class, method) {
-        ("list" | "tuple", "count" | "index") => Type::SSIZE_T,
-        ("int", "bit_count" | "bit_length") | ("dict" | "list" | "set", "copy") => own,
-        ("int", "to_bytes") | ("memoryview", "tobytes") | ("str", "encode") => BYTES,
-        ("bytearray" | "bytes", "decode" | "hex") | ("str", "format" | "format_map") => STR,
+        (List | Tuple, "count" | "index") => Type::SSIZE_T,
+        (Int, "bit_count" | "bit_length") | (Dict | List | Set, "copy") => own,
+        (Int, "to_bytes") | (MemoryView, "tobytes") | (Str, "encode") => Type::BYTES,
+        (ByteArray | Bytes, "decode" | "hex") | (Str, "format" | "format_map") => Type::STR,
         _ if !is_text => return None,
         (_, "count" | "find" | "index" | "rfind" | "rindex") => Type::SSIZE_T,
         (_, "endswith" | "startswith") => Type::BINT,
@@ -42,7 +45,7 @@ pub fn of_method(receiver: &Type, method: &str) -> Option<Type> {
         ) => Type::BINT.as_expectation(),
         (_, "partition" | "rpartition") => Type::tuple_of(vec![own; 3]),
         (_, "rsplit" | "split" | "splitlines") => {
-            Type::holding(ObjectClass::Builtin("list"), Contents::Uniform(own))
+            Type::holding(ObjectClass::Builtin(List), Contents::Uniform(own))
         }
         (
             _,
@@ -57,13 +60,13 @@ pub fn of_method(receiver: &Type, method: &str) -> Option<Type> {
 /// The result of an operator that Python computes.
 pub fn of_operator(op: Operator, left: &Type, right: &Type) -> Type {
     let (left, right) = (left.boxed(), right.boxed());
-    let class = match (left.builtin_name(), op, right.builtin_name()) {
+    let class = match (left.builtin_class(), op, right.builtin_class()) {
         (_, Operator::Div | Operator::Pow, _) => None,
-        (Some("int"), _, Some("int")) => Some("int"),
+        (Some(Int), _, Some(Int)) => Some(Int),
         (Some(a), Operator::Add, Some(b)) if a == b && left.is_sequence() => Some(a),
-        (Some(class), Operator::Mult, Some("int")) if left.is_sequence() => Some(class),
-        (Some("int"), Operator::Mult, Some(class)) if right.is_sequence() => Some(class),
-        (Some(class @ ("bytes" | "str")), Operator::Mod, Some(_)) => Some(class),
+        (Some(class), Operator::Mult, Some(Int)) if left.is_sequence() => Some(class),
+        (Some(Int), Operator::Mult, Some(class)) if right.is_sequence() => Some(class),
+        (Some(class @ (Bytes | Str)), Operator::Mod, Some(_)) => Some(class),
         _ => None,
     };
     class.map_or(Type::OBJECT, Type::builtin)
@@ -73,7 +76,7 @@ impl Type {
     /// The class of the object that it converts to, for integers and characters.
     fn boxed(&self) -> Self {
         match self {
-            Self::Int(Integer::Ucs4) => STR,
+            Self::Int(Integer::Ucs4) => Self::STR,
             _ if self.is_integer() => Self::BIG_INTEGER,
             _ => self.clone(),
         }
@@ -81,6 +84,6 @@ impl Type {
 
     /// Whether it is one of Python's sequences that store their length.
     pub(crate) fn is_sequence(&self) -> bool {
-        matches!(self.builtin_name(), Some("bytearray" | "bytes" | "list" | "str" | "tuple"))
+        matches!(self.builtin_class(), Some(ByteArray | Bytes | List | Str | Tuple))
     }
 }

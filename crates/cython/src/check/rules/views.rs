@@ -211,13 +211,15 @@ impl Rules<'_> {
 
     /// A method without arguments. `None` if there is none of this name.
     pub fn view_method(&self, value: &Expr, view: &View, name: &str) -> Result<Option<Expr>> {
-        let layout = match name {
-            "copy" | "is_c_contig" => Layout::C,
-            "copy_fortran" | "is_f_contig" => Layout::Fortran,
+        let (layout, is_test) = match name {
+            "copy" => (Layout::C, false),
+            "copy_fortran" => (Layout::Fortran, false),
+            "is_c_contig" => (Layout::C, true),
+            "is_f_contig" => (Layout::Fortran, true),
             _ => return Ok(None),
         };
         let value = self.with_attribute(value.clone(), name);
-        if name.starts_with("is_") {
+        if is_test {
             return Ok(Some(self.bint(self.test(ViewOp::IsDense(layout), [value]))));
         }
         let ty = View { layout, is_const: false, ..view.clone() }.into();

@@ -2,6 +2,8 @@
 
 use super::super::scopes::Local;
 use super::{Enclosing, Outliner};
+use crate::model::builtins::Builtin;
+use crate::model::magic::Magic;
 use crate::model::symbols::{FunctionKind, ScopeId, Symbol, Value};
 use crate::model::types::{self, Integer, Type};
 use crate::resolve::names_in_arithmetic;
@@ -117,7 +119,7 @@ impl Outliner<'_> {
 
     fn is_bytes(&self, expression: &Expr) -> bool {
         let ty = self.names.declared_type_of(expression);
-        matches!(ty.and_then(|ty| ty.builtin_name()), Some("bytes" | "bytearray"))
+        matches!(ty.and_then(|ty| ty.builtin_class()), Some(Builtin::Bytes | Builtin::ByteArray))
     }
 
     /// Whether this is a C integer that can stand for a character.
@@ -147,7 +149,10 @@ impl Outliner<'_> {
                     || self.declarations[id].scope != ScopeId::MAIN
             }),
             (Some(Symbol::Special(name)), _) => {
-                matches!(&*name, "abs" | "cdiv" | "cmod" | "typeof" | "parallel.threadid")
+                matches!(
+                    Magic::named(&name),
+                    Some(Magic::Abs | Magic::Divide(_) | Magic::TypeOf | Magic::ThreadId)
+                )
             }
             (Some(Symbol::Type(types::Type::Fused(_))), _) => !self.specialisation.is_empty(),
             (_, Name(name)) => self.is_framed(name),

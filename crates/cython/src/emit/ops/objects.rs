@@ -152,7 +152,7 @@ pub fn is_none(code: &mut Code, value: &Val) -> Value {
 pub fn class_object(code: &mut Code, class: ObjectClass) -> Value {
     let slot = match class {
         ObjectClass::Any => Slot::Builtin("object".into()),
-        ObjectClass::Builtin(name) => Slot::Builtin(name.into()),
+        ObjectClass::Builtin(class) => Slot::Builtin(class.name().into()),
         ObjectClass::Class(id) => Slot::Class(code.unit.class_row(id)),
     };
     code.loaded(slot)
@@ -192,7 +192,7 @@ fn position(code: &mut Code, text: Text, object: Value, index: Value) -> Value {
     let length = sequence_length(code, object, "'NoneType' object is not subscriptable");
     let position = View::wrap(&mut code.builder, index, length);
     let is_outside = View::is_outside(&mut code.builder, position, length);
-    let name = if text == Text::Str { "string" } else { text.name() };
+    let name = if text == Text::Str { "string" } else { text.class().name() };
     code.fail_if(is_outside, ErrorKind::Index, &format!("{name} index out of range"));
     position
 }
