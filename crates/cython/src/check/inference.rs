@@ -14,7 +14,8 @@ use std::cell::RefCell;
 
 use hotloop_syntax::ast::{self, ExprKind};
 
-use super::{Checker, Purpose, Result, Rules};
+use super::rules::{coerce, to_object};
+use super::{Context, Locals, Result, StmtChecker};
 use crate::model::builtins::Builtin;
 use crate::model::symbols::{FunctionKind, Value as Literal};
 use crate::model::typedefs::renames_float;
@@ -96,7 +97,7 @@ impl Variables {
     }
 
     /// Widens the type of a variable to hold `value`.
-    pub fn constrain(&mut self, rules: &Rules, id: VariableId, value: &Expr) {
+    pub fn constrain(&mut self, cx: &Context, id: VariableId, value: &Expr) {
         let holds_none = |ty: Type| match ty {
             Type::Object { .. } | Type::View(_) if ty != Type::BIG_INTEGER => ty,
             _ => Type::OBJECT,
@@ -111,10 +112,10 @@ impl Variables {
                 return;
             }
             (State::Guessed(ty), _) => {
-                State::Guessed(rules.declarations.spanning(ty, &rules.own_type(value)))
+                State::Guessed(cx.declarations.spanning(ty, &own_type(cx, value)))
             }
-            (State::OnlyNone, _) => State::Guessed(holds_none(rules.own_type(value))),
-            _ => State::Guessed(rules.own_type(value)),
+            (State::OnlyNone, _) => State::Guessed(holds_none(own_type(cx, value))),
+            _ => State::Guessed(own_type(cx, value)),
         };
         if after != *state {
             self.has_changed = true;
@@ -137,131 +138,121 @@ impl Variables {
 }
 
 /// Gives a type to each local that has no declaration.
-pub fn infer(checker: Checker) {
+pub fn infer(checker: StmtChecker) {
     let (names, variables, ignored) = (checker.names, checker.variables, RefCell::default());
     let unknowns = || names.iter().filter(|(_, it)| it.is_inferred()).map(|(id, _)| id);
     unknowns().for_each(|id| variables.borrow_mut().all[id.0].1 = State::Unassigned);
     loop {
-        Checker { purpose: Purpose::Inference, errors: &ignored, ..checker }.statements(names.body);
+        StmtChecker { is_inferring: true, errors: &ignored, ..checker }.statements(names.body);
         if !variables.borrow_mut().end_round() {
             break;
         }
     }
     for id in unknowns() {
         let ty = match variables.borrow().state(id) {
-            State::Guessed(ty) => checker.safe_type(names[id].usage, ty),
+            State::Guessed(ty) => safe_type(&checker, names[id].usage, ty),
             _ => Type::OBJECT,
         };
         variables.borrow_mut().define(names, id, ty);
     }
 }
 
-impl Checker<'_> {
-    /// What inference sees of `value`, the result of `source`, when it is assigned to `target`.
-    pub(super) fn as_inferred(
-        &self,
-        target: &ast::Expr,
-        source: &ast::Expr,
-        value: Expr,
-    ) -> Result<Expr> {
-        let Some(id) = self.names.variable(target).filter(|id| self.known_type(*id).is_none())
-        else {
-            return Ok(value);
-        };
-        // Cython takes any comparison for an object. Where that cannot show, a `bint` is quicker.
-        let can_show = self.names[id].usage.in_arithmetic || self.names[id].usage.is_inspected;
-        match value.ty {
-            Type::BINT if can_show && self.has_gil() && compares(source) => self.object(value),
-            Type::Float(Float::Single) if !self.infers_single(source) => {
-                self.coerce(value, &Type::DOUBLE)
-            }
-            _ => Ok(value),
+/// What inference sees of `value`, the result of `source`, when it is assigned to `target`.
+pub fn as_inferred(
+    cx: &Locals,
+    target: &ast::Expr,
+    source: &ast::Expr,
+    value: Expr,
+) -> Result<Expr> {
+    let Some(id) = cx.names.variable(target).filter(|id| cx.known_type(*id).is_none()) else {
+        return Ok(value);
+    };
+    // Cython takes any comparison for an object. Where that cannot show, a `bint` is quicker.
+    let can_show = cx.names[id].usage.in_arithmetic || cx.names[id].usage.is_inspected;
+    match value.ty {
+        Type::BINT if can_show && cx.has_gil() && compares(source) => to_object(cx, value),
+        Type::Float(Float::Single) if !infers_single(cx, source) => {
+            coerce(cx, value, &Type::DOUBLE)
         }
-    }
-
-    /// Whether a `float` that comes from `source` makes an undeclared variable a `float`, which it
-    /// does unless a typedef is involved.
-    pub(super) fn infers_single(&self, source: &ast::Expr) -> bool {
-        let mut is_plain = true;
-        source.walk(&mut |inner| {
-            is_plain &= !match &inner.kind {
-                _ if let Some(id) = self.names.variable(inner) => self.names[id]
-                    .written
-                    .is_some_and(|written| renames_float(written, &self.variable_type(id))),
-                ExprKind::Name(name) | ExprKind::Attribute { attr: name, .. } => {
-                    self.declarations.renamed_floats.contains(name)
-                }
-                ExprKind::Cast { target, .. } => self
-                    .declarations
-                    .resolve_type(self.function.environment(), target)
-                    .is_ok_and(|ty| renames_float(target, &ty)),
-                _ => false,
-            }
-        });
-        is_plain || !self.has_gil() || self.function.directives.infer_types.is_some()
+        _ => Ok(value),
     }
 }
 
-impl Rules<'_> {
-    /// The type of a variable that is given values of type `ty`. A C integer could overflow.
-    pub(super) fn safe_type(&self, usage: Usage, ty: Type) -> Type {
-        let is_safe = self.function.directives.infer_types.is_none();
-        match ty {
-            Type::Float(_) if usage.assignments > 1 => Type::DOUBLE,
-            // Cython makes it Python's `complex`, which has this precision.
-            Type::Complex(_) if is_safe => Type::Complex(Float::Double),
-            // A closure reads its variables as objects of one class.
-            Type::SoftComplex if usage.is_captured => Type::OBJECT,
-            _ if !is_safe || !usage.in_arithmetic || !ty.is_integer() || ty == Type::BINT => ty,
-            Type::Int(Integer::Ucs4) => Type::STR,
-            Type::Enum(..) => Type::OBJECT,
-            _ => Type::BIG_INTEGER,
+/// Whether a `float` that comes from `source` makes an undeclared variable a `float`, which it
+/// does unless a typedef is involved.
+pub fn infers_single(cx: &Locals, source: &ast::Expr) -> bool {
+    let mut is_plain = true;
+    source.walk(&mut |inner| {
+        is_plain &= !match &inner.kind {
+            _ if let Some(id) = cx.names.variable(inner) => cx.names[id]
+                .written
+                .is_some_and(|written| renames_float(written, &cx.variable_type(id))),
+            ExprKind::Name(name) | ExprKind::Attribute { attr: name, .. } => {
+                cx.declarations.renamed_floats.contains(name)
+            }
+            ExprKind::Cast { target, .. } => cx
+                .declarations
+                .resolve_type(cx.function.environment(), target)
+                .is_ok_and(|ty| renames_float(target, &ty)),
+            _ => false,
         }
-    }
+    });
+    is_plain || !cx.has_gil() || cx.function.directives.infer_types.is_some()
+}
 
-    /// The type that `value` asks of a variable.
-    pub(super) fn own_type(&self, value: &Expr) -> Type {
-        match (&value.kind, &value.ty, self.directives.infer_types) {
-            (_, _, Some(false)) | (_, Type::Void, _) => Type::OBJECT,
-            _ if value.is_run() => Type::OBJECT,
-            (Kind::Functions(functions), ..) => {
-                let mut all =
-                    functions.candidates.iter().map(|one| &self.declarations[one.function]);
-                let is_plain =
-                    functions.receiver.is_none() && all.all(|one| one.kind == FunctionKind::Cdef);
-                if is_plain { value.ty.clone() } else { Type::OBJECT }
-            }
-            (Kind::Display(items), ty, _) if let Some(tuple) = self.tuple_type(ty, items) => tuple,
-            (_, ty, _) if let Some(Contents::Expected(expected)) = ty.contents() => {
-                expected.clone()
-            }
-            (_, Type::Object { class, buffer: Some(_), .. }, _) => Type::object(*class),
-            // As Python's tuple, it gives integers that cannot overflow.
-            (_, Type::Tuple(items), None)
-                if self.has_gil() && items.iter().all(Type::is_number) =>
-            {
-                Type::TUPLE
-            }
-            (_, ty, _) => ty.decayed(),
+/// The type of a variable that is given values of type `ty`. A C integer could overflow.
+pub fn safe_type(cx: &Context, usage: Usage, ty: Type) -> Type {
+    let is_safe = cx.function.directives.infer_types.is_none();
+    match ty {
+        Type::Float(_) if usage.assignments > 1 => Type::DOUBLE,
+        // Cython makes it Python's `complex`, which has this precision.
+        Type::Complex(_) if is_safe => Type::Complex(Float::Double),
+        // A closure reads its variables as objects of one class.
+        Type::SoftComplex if usage.is_captured => Type::OBJECT,
+        _ if !is_safe || !usage.in_arithmetic || !ty.is_integer() || ty == Type::BINT => ty,
+        Type::Int(Integer::Ucs4) => Type::STR,
+        Type::Enum(..) => Type::OBJECT,
+        _ => Type::BIG_INTEGER,
+    }
+}
+
+/// The type that `value` asks of a variable.
+pub fn own_type(cx: &Context, value: &Expr) -> Type {
+    match (&value.kind, &value.ty, cx.directives.infer_types) {
+        (_, _, Some(false)) | (_, Type::Void, _) => Type::OBJECT,
+        _ if value.is_run() => Type::OBJECT,
+        (Kind::Functions(functions), ..) => {
+            let mut all = functions.candidates.iter().map(|one| &cx.declarations[one.function]);
+            let is_plain =
+                functions.receiver.is_none() && all.all(|one| one.kind == FunctionKind::Cdef);
+            if is_plain { value.ty.clone() } else { Type::OBJECT }
         }
+        (Kind::Display(items), ty, _) if let Some(tuple) = tuple_type(cx, ty, items) => tuple,
+        (_, ty, _) if let Some(Contents::Expected(expected)) = ty.contents() => expected.clone(),
+        (_, Type::Object { class, buffer: Some(_), .. }, _) => Type::object(*class),
+        // As Python's tuple, it gives integers that cannot overflow.
+        (_, Type::Tuple(items), None) if cx.has_gil() && items.iter().all(Type::is_number) => {
+            Type::TUPLE
+        }
+        (_, ty, _) => ty.decayed(),
     }
+}
 
-    /// `tuple[A, B]`, for a tuple display of objects and numbers with an object among them.
-    fn tuple_type(&self, display: &Type, items: &[Expr]) -> Option<Type> {
-        let types = items.iter().map(|item| match self.own_type(item) {
-            // Tuples that are each built from the last could make a type of any size.
-            Type::Object { class, contents: Some(contents), .. }
-                if contents.types().iter().any(|inner| inner.contents().is_some()) =>
-            {
-                Type::object(class)
-            }
-            ty if ty.is_object() || ty.is_number() => ty,
-            _ => Type::OBJECT,
-        });
-        let is_tuple = display.builtin_class() == Some(Builtin::Tuple);
-        (is_tuple && items.iter().any(|item| item.ty.is_object()))
-            .then(|| Type::tuple_of(types.collect()))
-    }
+/// `tuple[A, B]`, for a tuple display of objects and numbers with an object among them.
+fn tuple_type(cx: &Context, display: &Type, items: &[Expr]) -> Option<Type> {
+    let types = items.iter().map(|item| match own_type(cx, item) {
+        // Tuples that are each built from the last could make a type of any size.
+        Type::Object { class, contents: Some(contents), .. }
+            if contents.types().iter().any(|inner| inner.contents().is_some()) =>
+        {
+            Type::object(class)
+        }
+        ty if ty.is_object() || ty.is_number() => ty,
+        _ => Type::OBJECT,
+    });
+    let is_tuple = display.builtin_class() == Some(Builtin::Tuple);
+    (is_tuple && items.iter().any(|item| item.ty.is_object()))
+        .then(|| Type::tuple_of(types.collect()))
 }
 
 /// Whether the value of `expression` can be that of a comparison.

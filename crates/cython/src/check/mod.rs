@@ -1,24 +1,36 @@
 //! Type inference and checking, which turn a function's syntax into its [typed tree](crate::typed).
 //!
-//! | Type | Job | Can change |
+//! | Type | Job | Adds |
 //! |---|---|---|
-//! | [`Rules`] | Conversions, operators and calls, on operands that have types | Nothing |
-//! | [`Checker`] | Gives each kind of syntax its typed form | Only `Variables`, and the list of errors |
-//! | [`Variables`] | The type of each variable, and its [inference] | |
+//! | [`Nodes`] | Makes nodes of the tree | A span |
+//! | [`Context`] | Says what holds at one point | Declarations, directives, the state of the GIL |
+//! | [`Locals`] | Reads and assigns variables | Their names, and their types as [inference] has them |
+//! | [`ExprChecker`] | Dispatches on expressions | Whether only a type is wanted |
+//! | [`StmtChecker`] | Dispatches on statements | The errors, and the loop and the team around |
 //!
-//! The first two are small values that describe a point in the function. Entering a block makes a
-//! changed copy, so nothing has to be restored, and an expression can be checked for its type
-//! alone.
+//! Each contains the one above it, and has its methods in one file. All else is a function whose
+//! first parameter, `cx`, is the least of these that it needs. So the [rules] see no variable, and
+//! an expression cannot record an error.
+//!
+//! They are small values. Entering a block makes a changed copy, so nothing has to be restored, and
+//! an expression can be checked for its type alone.
 
 mod assignments;
 mod builtins;
 mod calls;
+mod closures;
+mod context;
 mod displays;
 mod exceptions;
 mod expressions;
+mod imports;
 mod inference;
+mod iterables;
+mod locals;
 mod loops;
 mod members;
+mod nodes;
+mod operators;
 mod parallel;
 mod prologue;
 mod rules;
@@ -26,14 +38,20 @@ mod statements;
 mod targets;
 
 use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
 
-use hotloop_ir::{Diagnostic, ReduceOp, Sources, Span};
+use hotloop_ir::{Diagnostic, Sources, Span};
 
+use crate::directives::Directives;
 use crate::model::symbols::{Declarations, FunctionId};
-use crate::resolve::{Names, Region, VariableId};
+use crate::resolve::Names;
 use crate::typed::{Body, Gil};
+use context::Context;
+use expressions::ExprChecker;
 use inference::Variables;
-use rules::Rules;
+use locals::Locals;
+use nodes::{Nodes, Steps};
+use statements::StmtChecker;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -45,88 +63,77 @@ pub fn check(
     names: &Names,
 ) -> (Body, Vec<Diagnostic>) {
     let function = &declarations[id];
-    let gil = Gil::on_entry(&function.signature);
-    let rules = Rules {
+    let context = Context {
+        nodes: Nodes { span: function.span },
         declarations,
         sources,
         id,
         function,
         directives: &function.directives,
-        gil,
+        gil: Gil::on_entry(&function.signature),
         is_parallel: false,
-        span: function.span,
     };
     let (variables, errors) = (RefCell::new(Variables::new(names)), RefCell::default());
-    let checker = Checker {
-        rules,
-        names,
-        variables: &variables,
+    let locals = Locals { context, names, variables: &variables, reductions: &[] };
+    let expressions = ExprChecker { locals, is_unevaluated: false };
+    let checker = StmtChecker {
+        expressions,
         errors: &errors,
-        purpose: Purpose::Tree,
+        is_inferring: false,
         in_loop: false,
         team: None,
-        reductions: &[],
     };
-    let typed = checker.declare_variables().and_then(|()| {
+    let typed = prologue::declare_variables(&checker).and_then(|()| {
         inference::infer(checker);
-        Ok((checker.prologue()?, checker.statements(names.body)))
+        Ok((prologue::prologue(&checker)?, checker.statements(names.body)))
     });
     let (prologue, statements) =
         typed.map_err(|error| errors.borrow_mut().push(error)).unwrap_or_default();
-    let has_parallel_code = !names.regions.is_empty();
-    (
-        Body {
-            variables: variables.into_inner().finish(),
-            prologue,
-            statements,
-            has_parallel_code,
-        },
-        errors.into_inner(),
-    )
+    let (variables, has_parallel_code) =
+        (variables.into_inner().finish(), !names.regions.is_empty());
+    (Body { variables, prologue, statements, has_parallel_code }, errors.into_inner())
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    Tree,
-    /// Only the statements that assign to undeclared variables matter.
-    Inference,
-    /// Only the type of an expression is wanted, so nothing within it need look ahead again.
-    Type,
+/// Lets each type stand for the one that it contains, and makes its changed copies.
+macro_rules! layers {
+    ($($outer:ident.$field:ident: $inner:ty,)*) => {$(
+        impl<'a> Deref for $outer<'a> {
+            type Target = $inner;
+
+            fn deref(&self) -> &$inner {
+                &self.$field
+            }
+        }
+
+        impl<'a> DerefMut for $outer<'a> {
+            fn deref_mut(&mut self) -> &mut $inner {
+                &mut self.$field
+            }
+        }
+
+        #[allow(dead_code, reason = "not every layer makes every kind of copy")]
+        impl<'a> $outer<'a> {
+            fn at(mut self, span: Span) -> Self {
+                self.span = span;
+                self
+            }
+
+            fn under(mut self, gil: Gil) -> Self {
+                self.gil = gil;
+                self
+            }
+
+            fn directed(mut self, directives: &'a Directives) -> Self {
+                self.directives = directives;
+                self
+            }
+        }
+    )*};
 }
 
-#[derive(Clone, Copy)]
-struct Checker<'a> {
-    rules: Rules<'a>,
-    names: &'a Names<'a>,
-    variables: &'a RefCell<Variables>,
-    errors: &'a RefCell<Vec<Diagnostic>>,
-    purpose: Purpose,
-    in_loop: bool,
-    /// The `parallel()` block whose members share each `prange` here.
-    team: Option<&'a Region>,
-    /// The variables that the parallel code around this point may only update.
-    reductions: &'a [(VariableId, ReduceOp)],
-}
-
-impl<'a> std::ops::Deref for Checker<'a> {
-    type Target = Rules<'a>;
-
-    fn deref(&self) -> &Rules<'a> {
-        &self.rules
-    }
-}
-
-impl Checker<'_> {
-    fn at(&self, span: Span) -> Self {
-        Self { rules: self.rules.at(span), ..*self }
-    }
-
-    fn under(&self, gil: Gil) -> Self {
-        Self { rules: Rules { gil, ..self.rules }, ..*self }
-    }
-
-    /// Notes an error, so that checking can go on.
-    fn recover<T>(&self, outcome: Result<T>) -> Option<T> {
-        outcome.map_err(|error| self.errors.borrow_mut().push(error)).ok()
-    }
+layers! {
+    Context.nodes: Nodes,
+    Locals.context: Context<'a>,
+    ExprChecker.locals: Locals<'a>,
+    StmtChecker.expressions: ExprChecker<'a>,
 }

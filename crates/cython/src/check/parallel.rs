@@ -9,9 +9,12 @@ use hotloop_syntax::ast::{self, ExprKind, Keyword, NodeId, StmtKind as Syntax};
 use hotloop_syntax::scoping::{Binding, bindings};
 use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
+use super::assignments::wanted_by;
 use super::calls::Arguments;
-use super::rules::{Rules, Steps};
-use super::{Checker, Result};
+use super::loops::loop_body;
+use super::rules::{c_range, iteration_over, read_place, write_place};
+use super::targets::c_global;
+use super::{ExprChecker, Locals, Result, Steps, StmtChecker};
 use crate::model::magic::Magic;
 use crate::model::types::Type;
 use crate::resolve::{Origin, Region, VariableId};
@@ -35,283 +38,264 @@ struct Copies {
     after: Block,
 }
 
-impl Checker<'_> {
-    /// The pool chooses the schedule, unless it is static and the code `asks_for_thread`.
-    fn parallel_options(
-        &self,
-        keywords: &[Keyword],
-        asks_for_thread: bool,
-        steps: &mut Steps,
-    ) -> Result<Options> {
-        let is_static = asks_for_thread
-            && keywords.iter().any(|it| {
-                it.arg.as_deref() == Some("schedule") && it.value.as_str() == Some("static")
-            });
-        let (mut options, mut uses_threads) = (Options { is_static, ..Options::default() }, None);
-        for Keyword { arg, value, span } in keywords {
-            let mut count =
-                || Ok(Some(steps.bind(self.scoped(self.expression_as(value, &Type::LONG)?))));
-            match arg.as_deref() {
-                Some("num_threads") => options.threads = count()?,
-                Some("chunksize") if is_static => options.chunk = count()?,
-                Some("chunksize") => _ = self.type_of(value)?,
-                Some("use_threads_if") => uses_threads = Some(steps.bind(self.condition(value)?)),
-                Some("nogil") => {
-                    options.releases_gil = self.constant_condition(value, "`nogil`")?
-                }
-                Some("schedule")
-                    if matches!(
-                        value.as_str(),
-                        Some("static" | "dynamic" | "guided" | "runtime")
-                    ) => {}
-                _ => {
-                    return Err(Diagnostic::new(
-                        "this is not a valid option of `prange` or `parallel`",
-                        *span,
-                    ));
-                }
+/// The pool chooses the schedule, unless it is static and the code `asks_for_thread`.
+fn parallel_options(
+    cx: &ExprChecker,
+    keywords: &[Keyword],
+    asks_for_thread: bool,
+    steps: &mut Steps,
+) -> Result<Options> {
+    let is_static = asks_for_thread
+        && keywords
+            .iter()
+            .any(|it| it.arg.as_deref() == Some("schedule") && it.value.as_str() == Some("static"));
+    let (mut options, mut uses_threads) = (Options { is_static, ..Options::default() }, None);
+    for Keyword { arg, value, span } in keywords {
+        let mut count = || Ok(Some(steps.bind(cx.scoped(cx.expression_as(value, &Type::LONG)?))));
+        match arg.as_deref() {
+            Some("num_threads") => options.threads = count()?,
+            Some("chunksize") if is_static => options.chunk = count()?,
+            Some("chunksize") => _ = cx.type_of(value)?,
+            Some("use_threads_if") => uses_threads = Some(steps.bind(cx.condition(value)?)),
+            Some("nogil") => options.releases_gil = cx.constant_condition(value, "`nogil`")?,
+            Some("schedule")
+                if matches!(value.as_str(), Some("static" | "dynamic" | "guided" | "runtime")) => {}
+            _ => {
+                return Err(Diagnostic::new(
+                    "this is not a valid option of `prange` or `parallel`",
+                    *span,
+                ));
             }
         }
-        if let Some(condition) = uses_threads {
-            let all = options.threads.unwrap_or_else(|| self.index(0));
-            options.threads =
-                Some(self.apply(NumberOp::Select, Type::LONG, [condition, all, self.index(1)]));
-        }
-        Ok(options)
     }
-
-    /// The checker for the code of a region, in which these variables are reductions.
-    fn inside<'s>(&'s self, sharing: &'s Sharing) -> Checker<'s> {
-        let rules = Rules { gil: Gil::Released, is_parallel: true, ..self.rules };
-        Checker { rules, reductions: &sharing.reductions, team: None, ..*self }
+    if let Some(condition) = uses_threads {
+        let all = options.threads.unwrap_or_else(|| cx.index(0));
+        options.threads =
+            Some(cx.apply(NumberOp::Select, Type::LONG, [condition, all, cx.index(1)]));
     }
+    Ok(options)
+}
 
-    pub(super) fn parallel_loop(
-        &self,
-        node: NodeId,
-        target: &ast::Expr,
-        arguments: Arguments,
-        [body, orelse]: [&[ast::Stmt]; 2],
-    ) -> Result<Stmt> {
-        let (wanted, mut steps) = (self.wanted_by(target, target), Steps::default());
-        let (Some(name), true) = (target.as_name(), wanted.as_ref().is_none_or(Type::is_integer))
-        else {
-            return Err(self.error("the variable of a `prange` must be a C integer"));
-        };
-        let bounds = arguments
-            .positional
-            .iter()
-            .map(|bound| self.expression(bound))
-            .collect::<Result<_>>()?;
-        let (mut source, ty) = self.range(bounds, wanted.as_ref(), &mut steps)?;
-        let region = self.names.regions.get(&node);
-        let asks_for_thread = region.or(self.team).is_some_and(|it| it.asks_for_thread);
-        let Options { threads, is_static, chunk, releases_gil } =
-            self.parallel_options(arguments.keywords, asks_for_thread, &mut steps)?;
-        if self.has_gil() && !releases_gil {
-            return Err(self
-                .error("`prange` runs without the GIL")
-                .with_help("pass `nogil=True`, or put it in `with nogil:`"));
-        }
-        let mut sharing = Sharing { reductions: self.reductions.into(), ..Sharing::default() };
-        let (mut before, mut chosen) = (
-            Steps::default(),
-            if self.team.is_some() {
-                Schedule::Shared { chunk: chunk.clone() }
-            } else {
-                Schedule::Serial
-            },
-        );
-        if let Some(region) = region {
-            let assigned: Vec<_> = bindings(body)
-                .into_iter()
-                .chain([Binding { name, span: target.span, operator: None }])
-                .collect();
-            let copies = self.copies(region)?;
-            sharing = self.sharing(node, &assigned, |id| region.conditional.contains(&id))?;
-            sharing.last.retain(|id| region.live_after.contains(id));
-            (before, chosen) = (
-                copies.before,
-                Schedule::Parallel(
-                    Parallel {
-                        threads,
-                        is_static,
-                        chunk,
-                        sharing: sharing.clone(),
-                        epilogue: copies.after,
-                    }
-                    .into(),
-                ),
-            );
-        }
-        if let Source::Range { schedule, .. } = &mut source {
-            *schedule = chosen;
-        }
-        let mut repeated = self
-            .iteration(source, ty, Ok)?
-            .repeat(self, Vec::new(), |item| self.inside(&sharing).loop_body(target, item, body))?;
-        if let StmtKind::Loop(it) = &mut repeated {
-            it.orelse = self.under(Gil::Released).statements(orelse);
-        }
-        // The caller of a `nogil` function may hold the GIL, which the workers would wait for.
-        Ok(self.prepared(
-            steps,
-            StmtKind::Gil { acquire: false, body: vec![self.prepared(before, repeated)] },
-        ))
+/// The checker for the code of a region, in which these variables are reductions.
+fn inside<'s>(cx: &'s StmtChecker, sharing: &'s Sharing) -> StmtChecker<'s> {
+    let mut inner = StmtChecker { team: None, ..cx.under(Gil::Released) };
+    (inner.is_parallel, inner.reductions) = (true, &sharing.reductions);
+    inner
+}
+
+pub fn parallel_loop(
+    cx: &StmtChecker,
+    node: NodeId,
+    target: &ast::Expr,
+    arguments: Arguments,
+    [body, orelse]: [&[ast::Stmt]; 2],
+) -> Result<Stmt> {
+    let (wanted, mut steps) = (wanted_by(cx, target, target), Steps::default());
+    let (Some(name), true) = (target.as_name(), wanted.as_ref().is_none_or(Type::is_integer))
+    else {
+        return Err(cx.error("the variable of a `prange` must be a C integer"));
+    };
+    let bounds =
+        arguments.positional.iter().map(|bound| cx.expression(bound)).collect::<Result<_>>()?;
+    let (mut source, ty) = c_range(cx, bounds, wanted.as_ref(), &mut steps)?;
+    let region = cx.names.regions.get(&node);
+    let asks_for_thread = region.or(cx.team).is_some_and(|it| it.asks_for_thread);
+    let Options { threads, is_static, chunk, releases_gil } =
+        parallel_options(cx, arguments.keywords, asks_for_thread, &mut steps)?;
+    if cx.has_gil() && !releases_gil {
+        return Err(cx
+            .error("`prange` runs without the GIL")
+            .with_help("pass `nogil=True`, or put it in `with nogil:`"));
     }
-
-    pub(super) fn parallel_block(
-        &self,
-        node: NodeId,
-        keywords: &[Keyword],
-        body: &[ast::Stmt],
-    ) -> Result<Stmt> {
-        if self.has_gil() {
-            return Err(self.error("`parallel()` must be inside `with nogil`"));
-        }
-        let (mut steps, region) = (Steps::default(), self.names.regions.get(&node));
-        let threads = self.parallel_options(keywords, false, &mut steps)?.threads;
-        let Copies { before, after } = self.copies(region.unwrap_or(&Region::default()))?;
-        // With chunks, the last member need not be the one that runs the last iteration.
-        let mut has_chunks = false;
-        walk_expressions(body, &mut |it| {
-            if let ExprKind::Call { keywords, .. } = &it.kind {
-                has_chunks |= keywords.iter().any(|it| it.arg.as_deref() == Some("chunksize"));
-            }
-        });
-        let whole = self.sharing(node, &bindings(body), |id| {
-            region
-                .is_some_and(|it| it.conditional.contains(&id) || it.asks_for_thread && has_chunks)
-        })?;
-        let is_prange = |statement: &ast::Stmt| {
-            matches!(statement.kind, Syntax::For { .. }) && self.is_parallel_statement(statement)
-        };
-        let (phases, mut has_buried_prange): (Vec<_>, _) =
-            (body.split_inclusive(is_prange).collect(), false);
-        for other in body.iter().filter(|it| !is_prange(it)) {
-            walk_statements(std::slice::from_ref(other), &mut |it| {
-                has_buried_prange |= self.is_parallel_statement(it)
-            });
-        }
-        let is_view = |id: &&VariableId| matches!(self.variable_type(**id), Type::View(_));
-        let keeps_views = whole
-            .private
-            .iter()
-            .filter(is_view)
-            .any(|id| phases.iter().filter(|it| self.mentions(it, *id)).count() > 1);
-        let team = if has_buried_prange || keeps_views || region.is_none() {
-            // Its barriers would need all members to run at once, so the team has only one.
-            StmtKind::Alone(
-                self.inside(&Sharing { reductions: self.reductions.into(), ..Sharing::default() })
-                    .statements(body),
-            )
+    let mut sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
+    let (mut before, mut chosen) = (
+        Steps::default(),
+        if cx.team.is_some() {
+            Schedule::Shared { chunk: chunk.clone() }
         } else {
-            let phase = |phase: &[ast::Stmt]| {
-                // What a phase does not update, it may read.
-                let (assigned, mut sharing) = (bindings(phase), whole.clone());
-                sharing
-                    .reductions
-                    .retain(|(id, _)| assigned.iter().any(|it| it.name == self.names[*id].name));
-                let block = Checker { team: region, ..self.inside(&sharing) }.statements(phase);
-                (sharing, block)
-            };
-            StmtKind::Team { threads, phases: phases.into_iter().map(phase).collect() }
-        };
-        let body =
-            vec![
-                self.evaluate(
-                    self.block([self.statement(team)].into_iter().chain(after).collect())
-                        .after(before.0),
-                ),
-            ];
-        Ok(self.prepared(steps, StmtKind::Gil { acquire: false, body }))
-    }
-
-    fn is_parallel_statement(&self, statement: &ast::Stmt) -> bool {
-        let mut found = false;
-        statement.expressions(|it| {
-            found |= matches!(self.names.magic_call(it), Some(Magic::Prange | Magic::Parallel))
-        });
-        found
-    }
-
-    fn mentions(&self, body: &[ast::Stmt], id: VariableId) -> bool {
-        let mut found = false;
-        walk_expressions(body, &mut |expression| {
-            found |= self.names.variable(expression) == Some(id)
-        });
-        found
-    }
-
-    fn copies(&self, region: &Region) -> Result<Copies> {
-        let mut copies = Copies { before: Steps::default(), after: Vec::new() };
-        for &id in &region.copies {
-            let Origin::CopyOf(global) = self.names[id].origin else { continue };
-            self.declare(id, &mut copies.before)?;
-            copies.before.push(self.write_variable(
-                id,
-                self.read(self.c_global(global))?,
-                VariableOp::Assign,
-            )?);
-            copies
-                .after
-                .push(self.evaluate(self.write(self.c_global(global), self.read_variable(id)?)?));
-        }
-        Ok(copies)
-    }
-
-    /// [`hotloop_lower::prange`] decides which variables are private and which are reductions.
-    /// `is_uneven` says that the last thread may not be the last to assign to one.
-    fn sharing(
-        &self,
-        node: NodeId,
-        assigned: &[Binding],
-        is_uneven: impl Fn(VariableId) -> bool,
-    ) -> Result<Sharing> {
-        let mut sharing = Sharing::default();
-        for (position, Binding { name, span, .. }) in assigned.iter().enumerate() {
-            let is_first = assigned[..position].iter().all(|earlier| earlier.name != *name);
-            let Some(id) = self.names.variable_at(node, name).filter(|_| is_first) else {
-                continue;
-            };
-            let kind = match self.variable_type(id) {
-                Type::View(_) => Kind::Array,
-                Type::Object { .. } => Kind::Object,
-                ty => ty.dtype().map_or(Kind::Other, Kind::Number),
-            };
-            let operators = || assigned.iter().filter(|it| it.name == *name).map(|it| it.operator);
-            let updates = operators()
-                .flatten()
-                .map(|operator| operator.in_ir().and_then(Update::by))
-                .collect();
-            let is_live =
-                self.names.regions.get(&node).is_some_and(|it| it.live_after.contains(&id));
-            match (Usage {
-                updates,
-                has_other_use: operators().any(|it| it.is_none()),
-                ..Usage::default()
-            })
-            .role(Dialect::Cython, kind)
-            {
-                Role::Shared => {}
-                Role::Private => sharing.private.push(id),
-                Role::LastPrivate => {
-                    sharing.private.push(id);
-                    if is_live && is_uneven(id) {
-                        sharing.highest.push(id)
-                    } else {
-                        sharing.last.push(id)
-                    }
+            Schedule::Serial
+        },
+    );
+    if let Some(region) = region {
+        let assigned: Vec<_> = bindings(body)
+            .into_iter()
+            .chain([Binding { name, span: target.span, operator: None }])
+            .collect();
+        let copies = global_copies(cx, region)?;
+        sharing = sharing_of(cx, node, &assigned, |id| region.conditional.contains(&id))?;
+        sharing.last.retain(|id| region.live_after.contains(id));
+        (before, chosen) = (
+            copies.before,
+            Schedule::Parallel(
+                Parallel {
+                    threads,
+                    is_static,
+                    chunk,
+                    sharing: sharing.clone(),
+                    epilogue: copies.after,
                 }
-                Role::Reduction(op) => sharing.reductions.push((id, op)),
-                Role::InOrder | Role::Refused => {
-                    return Err(Diagnostic::new(
-                        format!("`{name}` is updated in a way that cannot be a reduction"),
-                        *span,
-                    ));
+                .into(),
+            ),
+        );
+    }
+    if let Source::Range { schedule, .. } = &mut source {
+        *schedule = chosen;
+    }
+    let mut repeated = iteration_over(cx, source, ty, Ok)?
+        .repeat(cx, |item| loop_body(&inside(cx, &sharing), target, item, body))?;
+    if let StmtKind::Loop(it) = &mut repeated {
+        it.orelse = cx.under(Gil::Released).statements(orelse);
+    }
+    // The caller of a `nogil` function may hold the GIL, which the workers would wait for.
+    Ok(cx.prepared(
+        steps,
+        StmtKind::Gil { acquire: false, body: vec![cx.prepared(before, repeated)] },
+    ))
+}
+
+pub fn parallel_block(
+    cx: &StmtChecker,
+    node: NodeId,
+    keywords: &[Keyword],
+    body: &[ast::Stmt],
+) -> Result<Stmt> {
+    if cx.has_gil() {
+        return Err(cx.error("`parallel()` must be inside `with nogil`"));
+    }
+    let (mut steps, region) = (Steps::default(), cx.names.regions.get(&node));
+    let threads = parallel_options(cx, keywords, false, &mut steps)?.threads;
+    let Copies { before, after } = global_copies(cx, region.unwrap_or(&Region::default()))?;
+    // With chunks, the last member need not be the one that runs the last iteration.
+    let mut has_chunks = false;
+    walk_expressions(body, &mut |it| {
+        if let ExprKind::Call { keywords, .. } = &it.kind {
+            has_chunks |= keywords.iter().any(|it| it.arg.as_deref() == Some("chunksize"));
+        }
+    });
+    let whole = sharing_of(cx, node, &bindings(body), |id| {
+        region.is_some_and(|it| it.conditional.contains(&id) || it.asks_for_thread && has_chunks)
+    })?;
+    let is_prange = |statement: &ast::Stmt| {
+        matches!(statement.kind, Syntax::For { .. }) && is_parallel_statement(cx, statement)
+    };
+    let (phases, mut has_buried_prange): (Vec<_>, _) =
+        (body.split_inclusive(is_prange).collect(), false);
+    for other in body.iter().filter(|it| !is_prange(it)) {
+        walk_statements(std::slice::from_ref(other), &mut |it| {
+            has_buried_prange |= is_parallel_statement(cx, it)
+        });
+    }
+    let is_view = |id: &&VariableId| matches!(cx.variable_type(**id), Type::View(_));
+    let keeps_views = whole
+        .private
+        .iter()
+        .filter(is_view)
+        .any(|id| phases.iter().filter(|it| mentions(cx, it, *id)).count() > 1);
+    let team = if has_buried_prange || keeps_views || region.is_none() {
+        // Its barriers would need all members to run at once, so the team has only one.
+        StmtKind::Alone(
+            inside(cx, &Sharing { reductions: cx.reductions.into(), ..Sharing::default() })
+                .statements(body),
+        )
+    } else {
+        let phase = |phase: &[ast::Stmt]| {
+            // What a phase does not update, it may read.
+            let (assigned, mut sharing) = (bindings(phase), whole.clone());
+            sharing
+                .reductions
+                .retain(|(id, _)| assigned.iter().any(|it| it.name == cx.names[*id].name));
+            let block = StmtChecker { team: region, ..inside(cx, &sharing) }.statements(phase);
+            (sharing, block)
+        };
+        StmtKind::Team { threads, phases: phases.into_iter().map(phase).collect() }
+    };
+    let body = vec![cx.evaluate(
+        cx.block([cx.statement(team)].into_iter().chain(after).collect()).after(before.0),
+    )];
+    Ok(cx.prepared(steps, StmtKind::Gil { acquire: false, body }))
+}
+
+fn is_parallel_statement(cx: &Locals, statement: &ast::Stmt) -> bool {
+    let mut found = false;
+    statement.expressions(|it| {
+        found |= matches!(cx.names.magic_call(it), Some(Magic::Prange | Magic::Parallel))
+    });
+    found
+}
+
+fn mentions(cx: &Locals, body: &[ast::Stmt], id: VariableId) -> bool {
+    let mut found = false;
+    walk_expressions(body, &mut |expression| found |= cx.names.variable(expression) == Some(id));
+    found
+}
+
+fn global_copies(cx: &Locals, region: &Region) -> Result<Copies> {
+    let mut copies = Copies { before: Steps::default(), after: Vec::new() };
+    for &id in &region.copies {
+        let Origin::CopyOf(global) = cx.names[id].origin else { continue };
+        cx.declare(id, &mut copies.before)?;
+        copies.before.push(cx.write_variable(
+            id,
+            read_place(cx, c_global(cx, global))?,
+            VariableOp::Assign,
+        )?);
+        copies.after.push(cx.evaluate(write_place(
+            cx,
+            c_global(cx, global),
+            cx.read_variable(id)?,
+        )?));
+    }
+    Ok(copies)
+}
+
+/// [`hotloop_lower::prange`] decides which variables are private and which are reductions.
+/// `is_uneven` says that the last thread may not be the last to assign to one.
+fn sharing_of(
+    cx: &Locals,
+    node: NodeId,
+    assigned: &[Binding],
+    is_uneven: impl Fn(VariableId) -> bool,
+) -> Result<Sharing> {
+    let mut sharing = Sharing::default();
+    for (position, Binding { name, span, .. }) in assigned.iter().enumerate() {
+        let is_first = assigned[..position].iter().all(|earlier| earlier.name != *name);
+        let Some(id) = cx.names.variable_at(node, name).filter(|_| is_first) else {
+            continue;
+        };
+        let kind = match cx.variable_type(id) {
+            Type::View(_) => Kind::Array,
+            Type::Object { .. } => Kind::Object,
+            ty => ty.dtype().map_or(Kind::Other, Kind::Number),
+        };
+        let operators = || assigned.iter().filter(|it| it.name == *name).map(|it| it.operator);
+        let updates =
+            operators().flatten().map(|operator| operator.in_ir().and_then(Update::by)).collect();
+        let is_live = cx.names.regions.get(&node).is_some_and(|it| it.live_after.contains(&id));
+        match (Usage {
+            updates,
+            has_other_use: operators().any(|it| it.is_none()),
+            ..Usage::default()
+        })
+        .role(Dialect::Cython, kind)
+        {
+            Role::Shared => {}
+            Role::Private => sharing.private.push(id),
+            Role::LastPrivate => {
+                sharing.private.push(id);
+                if is_live && is_uneven(id) {
+                    sharing.highest.push(id)
+                } else {
+                    sharing.last.push(id)
                 }
             }
+            Role::Reduction(op) => sharing.reductions.push((id, op)),
+            Role::InOrder | Role::Refused => {
+                return Err(Diagnostic::new(
+                    format!("`{name}` is updated in a way that cannot be a reduction"),
+                    *span,
+                ));
+            }
         }
-        Ok(sharing)
     }
+    Ok(sharing)
 }

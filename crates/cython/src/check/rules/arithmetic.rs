@@ -4,7 +4,11 @@ use hotloop_ir::{self as ir, DType, Routine};
 use hotloop_lower::Arithmetic;
 use hotloop_syntax::ast::{Operator, UnaryOp};
 
-use super::{Division, Result, Rules, Steps, common, results};
+use super::{
+    Division, coerce, common, division, in_c_without_gil, number_as, plan_unboxed, results,
+    to_object, to_pointer, unboxed_arithmetic,
+};
+use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::constants;
 use crate::model::symbols::Value as Literal;
 use crate::model::types::{Integer, Type};
@@ -106,261 +110,249 @@ impl Operand {
     }
 }
 
-impl Rules<'_> {
-    /// The result of an operator on literals. It is Python's integer if an operand is.
-    fn folded(&self, result: Literal, operands: &[&Expr]) -> Expr {
-        match result {
-            Literal::Int(_) if operands.iter().any(|it| it.ty.is_object()) => {
-                self.node(Kind::Literal(result), Type::BIG_INTEGER)
+/// The result of an operator on literals. It is Python's integer if an operand is.
+fn folded_literal(cx: &Nodes, result: Literal, operands: &[&Expr]) -> Expr {
+    match result {
+        Literal::Int(_) if operands.iter().any(|it| it.ty.is_object()) => {
+            cx.node(Kind::Literal(result), Type::BIG_INTEGER)
+        }
+        _ => cx.written(result),
+    }
+}
+
+/// The dtype that C gives a number, in an operation to which Cython gives the type `ty`.
+pub fn operand_dtype(value: &Expr, ty: &Type) -> DType {
+    let is_integer_literal = value.is_literal() && value.ty.is_integer() && value.ty != Type::BINT;
+    let dtype = match (value.as_literal(), ty) {
+        _ if !ty.is_real() => ty.dtype(),
+        (_, Type::Float(_)) if is_integer_literal => Some(DType::Float64),
+        (Some(Literal::Int(0..=0x7FFF_FFFF)), _) => Some(DType::Int32),
+        _ => value.dtype(),
+    };
+    dtype.unwrap_or(DType::Int64)
+}
+
+pub fn c_operand(cx: &Nodes, value: Expr, ty: &Type) -> Expr {
+    let dtype = operand_dtype(&value, ty);
+    held_as(cx, value, ty, dtype)
+}
+
+/// An operand of an operation of type `ty`, once C has converted it to `dtype`.
+fn held_as(cx: &Nodes, value: Expr, ty: &Type, dtype: DType) -> Expr {
+    let ty =
+        if ty.is_real() && value.dtype() == Some(dtype) { value.ty.clone() } else { ty.clone() };
+    cx.convert(value, &ty, dtype)
+}
+
+/// Two operands, and the dtype in which C computes with them.
+pub fn c_operands(cx: &Nodes, left: Expr, right: Expr, ty: &Type) -> ([Expr; 2], DType) {
+    let dtype = common(operand_dtype(&left, ty), operand_dtype(&right, ty));
+    ([left, right].map(|side| held_as(cx, side, ty, dtype)), dtype)
+}
+
+/// Any but `not`.
+pub fn unary(cx: &Context, op: UnaryOp, operand: Expr) -> Result<Expr> {
+    // Cython leaves `~5` to C, where it is an `int`. The literal `-6` would be a `long`.
+    if (op != UnaryOp::Invert || operand.ty.is_object())
+        && let Some(folded) = foldable(&operand).and_then(|it| constants::unary(op, it))
+    {
+        return Ok(folded_literal(cx, folded, &[&operand]));
+    }
+    if !operand.ty.is_number() {
+        let routine = match op {
+            UnaryOp::USub => Routine::PyNumberNegative,
+            UnaryOp::Invert => Routine::PyNumberInvert,
+            _ => Routine::PyNumberPositive,
+        };
+        let ty = if operand.ty.is_any_integer() { Type::BIG_INTEGER } else { Type::OBJECT };
+        return Ok(cx.apply(routine, ty, [to_object(cx, operand)?]));
+    }
+    let ty = operand.ty.widest(&Type::INT);
+    let own = operand_dtype(&operand, &ty);
+    let dtype = common(own, own);
+    let number = cx.convert(operand, &ty, dtype);
+    Ok(match op {
+        UnaryOp::USub => cx.compute(NumberOp::Negate, ty, dtype, [number]),
+        UnaryOp::Invert if ty.is_integer() => {
+            cx.compute(NumberOp::Unary(ir::UnaryOp::Not), ty, dtype, [number])
+        }
+        UnaryOp::Invert => return Err(cx.error("`~` needs an integer")),
+        _ => number,
+    })
+}
+
+/// `wanted` is the type that the result will be converted to, which some operators heed.
+pub fn binary(
+    cx: &Context,
+    op: Operator,
+    left: Expr,
+    right: Expr,
+    in_place: bool,
+    wanted: Option<&Type>,
+) -> Result<Expr> {
+    let are_integers = left.ty.is_integer() && right.ty.is_integer();
+    // Cython never makes `/=` on C integers a true division.
+    let is_classic = in_place || cx.directives.has_classic_division();
+    let op =
+        if op == Operator::Div && is_classic && are_integers { Operator::FloorDiv } else { op };
+    if let (Some(a), Some(b)) = (foldable(&left), foldable(&right))
+        && !(op == Operator::Div && are_integers && cx.directives.cdivision)
+    {
+        match constants::binary(op, a, b) {
+            Some(folded) => return Ok(folded_literal(cx, folded, &[&left, &right])),
+            // It is too large to fold.
+            None if are_integers && matches!(op, Operator::LShift | Operator::Pow) => {
+                return Ok(Expr {
+                    ty: Type::BIG_INTEGER,
+                    ..on_objects(cx, op, left, right, false)?
+                });
             }
-            _ => self.written(result),
+            None => {}
         }
     }
-
-    /// The dtype that C gives a number, in an operation to which Cython gives the type `ty`.
-    pub(super) fn operand_dtype(&self, value: &Expr, ty: &Type) -> DType {
-        let is_integer_literal =
-            value.is_literal() && value.ty.is_integer() && value.ty != Type::BINT;
-        let dtype = match (value.as_literal(), ty) {
-            _ if !ty.is_real() => ty.dtype(),
-            (_, Type::Float(_)) if is_integer_literal => Some(DType::Float64),
-            (Some(Literal::Int(0..=0x7FFF_FFFF)), _) => Some(DType::Int32),
-            _ => value.dtype(),
+    // Where Cython would need Python, and so refuse, C does the work.
+    let [left, right] = [left, right].map(|side| in_c_without_gil(cx, side));
+    let is_text = cx.has_gil() && [&left.ty, &right.ty].contains(&&Type::Int(Integer::Ucs4));
+    if left.ty.is_number() && right.ty.is_number() && op != Operator::MatMult && !is_text {
+        return arithmetic(cx, op, left, right, wanted);
+    }
+    if let Some(plan) = plan_unboxed(op, &left, &right, wanted) {
+        return Ok(unboxed_arithmetic(cx, plan, left, right));
+    }
+    let is_plain = matches!(op, Operator::Add | Operator::Sub | Operator::Mult | Operator::Div);
+    if is_plain
+        && matches!(
+            (&left.ty, &right.ty),
+            (&Type::BIG_INTEGER, Type::Float(_)) | (Type::Float(_), &Type::BIG_INTEGER)
+        )
+    {
+        let (left, right) = (coerce(cx, left, &Type::DOUBLE)?, coerce(cx, right, &Type::DOUBLE)?);
+        return match op {
+            Operator::Div => division(cx, op, left, right, Division::Python),
+            _ => arithmetic(cx, op, left, right, wanted),
         };
-        dtype.unwrap_or(DType::Int64)
     }
-
-    pub(super) fn operand(&self, value: Expr, ty: &Type) -> Expr {
-        let dtype = self.operand_dtype(&value, ty);
-        self.held_as(value, ty, dtype)
-    }
-
-    /// An operand of an operation of type `ty`, once C has converted it to `dtype`.
-    fn held_as(&self, value: Expr, ty: &Type, dtype: DType) -> Expr {
-        let ty = if ty.is_real() && value.dtype() == Some(dtype) {
-            value.ty.clone()
-        } else {
-            ty.clone()
-        };
-        self.convert(value, &ty, dtype)
-    }
-
-    /// Two operands, and the dtype in which C computes with them.
-    pub(super) fn operands(&self, left: Expr, right: Expr, ty: &Type) -> ([Expr; 2], DType) {
-        let dtype = common(self.operand_dtype(&left, ty), self.operand_dtype(&right, ty));
-        ([left, right].map(|side| self.held_as(side, ty, dtype)), dtype)
-    }
-
-    /// Any but `not`.
-    pub fn unary(&self, op: UnaryOp, operand: Expr) -> Result<Expr> {
-        // Cython leaves `~5` to C, where it is an `int`. The literal `-6` would be a `long`.
-        if (op != UnaryOp::Invert || operand.ty.is_object())
-            && let Some(folded) = foldable(&operand).and_then(|it| constants::unary(op, it))
+    match (op, left.is_address(), right.is_address()) {
+        (Operator::Add | Operator::Sub, true, false)
+            if right.ty.is_any_integer() || !left.ty.decayed().is_string() =>
         {
-            return Ok(self.folded(folded, &[&operand]));
+            displaced(cx, left, right, op == Operator::Sub)
         }
-        if !operand.ty.is_number() {
-            let routine = match op {
-                UnaryOp::USub => Routine::PyNumberNegative,
-                UnaryOp::Invert => Routine::PyNumberInvert,
-                _ => Routine::PyNumberPositive,
-            };
-            let ty = if operand.ty.is_any_integer() { Type::BIG_INTEGER } else { Type::OBJECT };
-            return Ok(self.apply(routine, ty, [self.object(operand)?]));
+        (Operator::Add, false, true) if left.ty.is_any_integer() => {
+            let mut steps = Steps::default();
+            let count = steps.bind(left);
+            Ok(displaced(cx, right, count, false)?.after(steps.0))
         }
-        let ty = operand.ty.widest(&Type::INT);
-        let own = self.operand_dtype(&operand, &ty);
+        (Operator::Sub, true, true) => distance(cx, left, right),
+        _ => on_objects(cx, op, left, right, in_place),
+    }
+}
+
+fn on_objects(cx: &Context, op: Operator, left: Expr, right: Expr, in_place: bool) -> Result<Expr> {
+    let ty = results::of_operator(op, &left.ty, &right.ty);
+    Ok(cx.apply(
+        routines(op)[usize::from(in_place)],
+        ty,
+        [to_object(cx, left)?, to_object(cx, right)?],
+    ))
+}
+
+/// The size of what a pointer points to. As in GNU C, that of `void` is one.
+fn stride_of(cx: &Context, pointer: &Type) -> Result<i64> {
+    pointer
+        .pointee()
+        .filter(|target| **target != Type::Void)
+        .map_or(Ok(1), |target| cx.size_of(target).map(i64::from))
+}
+
+/// A pointer plus, or minus, a number of elements.
+pub fn displaced(cx: &Context, pointer: Expr, count: Expr, backward: bool) -> Result<Expr> {
+    let (ty, stride) = (pointer.ty.decayed(), stride_of(cx, &pointer.ty)?);
+    let count = coerce(cx, count, &Type::SSIZE_T)?;
+    Ok(cx.apply(
+        MemoryOp::Element(if backward { -stride } else { stride }),
+        ty,
+        [to_pointer(cx, pointer)?, count],
+    ))
+}
+
+fn distance(cx: &Context, left: Expr, right: Expr) -> Result<Expr> {
+    let stride = cx.index(stride_of(cx, &left.ty)?);
+    let ends = [to_pointer(cx, left)?, to_pointer(cx, right)?]
+        .map(|end| cx.apply(Coercion::Convert, Type::SSIZE_T, [end]));
+    Ok(cx.on_indices(Arithmetic::Divide, [cx.on_indices(Arithmetic::Subtract, ends), stride]))
+}
+
+fn arithmetic(
+    cx: &Context,
+    op: Operator,
+    left: Expr,
+    right: Expr,
+    wanted: Option<&Type>,
+) -> Result<Expr> {
+    let Some(operation) = plain_operation(op) else {
+        if op == Operator::Pow {
+            return power(cx, left, right, wanted);
+        }
+        return division(
+            cx,
+            op,
+            left,
+            right,
+            if cx.directives.cdivision { Division::C } else { Division::Python },
+        );
+    };
+    let ty = result_type(op, &left.ty, &right.ty);
+    require_operation(cx, operation, op, &ty)?;
+    let can_overflow =
+        matches!(op, Operator::Add | Operator::Sub | Operator::Mult | Operator::LShift);
+    Ok(if cx.directives.overflowcheck && ty.is_integer() && can_overflow {
+        let operands = [number_as(cx, left, &ty)?, number_as(cx, right, &ty)?];
+        cx.apply(NumberOp::Checked(operation), ty, operands)
+    } else if matches!(op, Operator::LShift | Operator::RShift) {
+        let own = operand_dtype(&left, &ty);
         let dtype = common(own, own);
-        let number = self.convert(operand, &ty, dtype);
-        Ok(match op {
-            UnaryOp::USub => self.compute(NumberOp::Negate, ty, dtype, [number]),
-            UnaryOp::Invert if ty.is_integer() => {
-                self.compute(NumberOp::Unary(ir::UnaryOp::Not), ty, dtype, [number])
-            }
-            UnaryOp::Invert => return Err(self.error("`~` needs an integer")),
-            _ => number,
-        })
-    }
+        let operands = [left, right].map(|side| held_as(cx, side, &ty, dtype));
+        cx.compute(NumberOp::Shift(operation), ty, dtype, operands)
+    } else {
+        let (operands, dtype) = c_operands(cx, left, right, &ty);
+        cx.compute(NumberOp::Arithmetic(operation), ty, dtype, operands)
+    })
+}
 
-    /// `wanted` is the type that the result will be converted to, which some operators heed.
-    pub fn binary(
-        &self,
-        op: Operator,
-        left: Expr,
-        right: Expr,
-        in_place: bool,
-        wanted: Option<&Type>,
-    ) -> Result<Expr> {
-        let are_integers = left.ty.is_integer() && right.ty.is_integer();
-        // Cython never makes `/=` on C integers a true division.
-        let is_classic = in_place || self.directives.has_classic_division();
-        let op =
-            if op == Operator::Div && is_classic && are_integers { Operator::FloorDiv } else { op };
-        if let (Some(a), Some(b)) = (foldable(&left), foldable(&right))
-            && !(op == Operator::Div && are_integers && self.directives.cdivision)
-        {
-            match constants::binary(op, a, b) {
-                Some(folded) => return Ok(self.folded(folded, &[&left, &right])),
-                // It is too large to fold.
-                None if are_integers && matches!(op, Operator::LShift | Operator::Pow) => {
-                    return Ok(Expr {
-                        ty: Type::BIG_INTEGER,
-                        ..self.on_objects(op, left, right, false)?
-                    });
-                }
-                None => {}
-            }
-        }
-        // Where Cython would need Python, and so refuse, C does the work.
-        let [left, right] = [left, right].map(|side| self.in_c_without_gil(side));
-        let is_text = self.has_gil() && [&left.ty, &right.ty].contains(&&Type::Int(Integer::Ucs4));
-        if left.ty.is_number() && right.ty.is_number() && op != Operator::MatMult && !is_text {
-            return self.arithmetic(op, left, right, wanted);
-        }
-        if let Some(plan) = self.plan_unboxed(op, &left, &right, wanted) {
-            return Ok(self.unboxed_arithmetic(plan, left, right));
-        }
-        let is_plain = matches!(op, Operator::Add | Operator::Sub | Operator::Mult | Operator::Div);
-        if is_plain
-            && matches!(
-                (&left.ty, &right.ty),
-                (&Type::BIG_INTEGER, Type::Float(_)) | (Type::Float(_), &Type::BIG_INTEGER)
-            )
-        {
-            let (left, right) =
-                (self.coerce(left, &Type::DOUBLE)?, self.coerce(right, &Type::DOUBLE)?);
-            return match op {
-                Operator::Div => self.division(op, left, right, Division::Python),
-                _ => self.arithmetic(op, left, right, wanted),
-            };
-        }
-        match (op, left.is_address(), right.is_address()) {
-            (Operator::Add | Operator::Sub, true, false)
-                if right.ty.is_any_integer() || !left.ty.decayed().is_string() =>
-            {
-                self.displaced(left, right, op == Operator::Sub)
-            }
-            (Operator::Add, false, true) if left.ty.is_any_integer() => {
-                let mut steps = Steps::default();
-                let count = steps.bind(left);
-                Ok(self.displaced(right, count, false)?.after(steps.0))
-            }
-            (Operator::Sub, true, true) => self.distance(left, right),
-            _ => self.on_objects(op, left, right, in_place),
-        }
+/// Fails unless numbers of type `ty` have the operation, which is written `op`.
+pub fn require_operation(
+    cx: &Context,
+    operation: Arithmetic,
+    op: Operator,
+    ty: &Type,
+) -> Result<()> {
+    use Arithmetic::*;
+    let is_defined = match operation {
+        Add | Subtract | Multiply | Divide => true,
+        Remainder | FloorDivide | Modulo | Power => ty.is_real(),
+        ShiftLeft | ShiftRight | And | Or | Xor => ty.is_integer(),
+    };
+    if is_defined {
+        return Ok(());
     }
+    Err(cx.error(format!(
+        "`{}` is not defined for `{}`",
+        op.symbol(),
+        cx.declarations.type_name(ty)
+    )))
+}
 
-    fn on_objects(&self, op: Operator, left: Expr, right: Expr, in_place: bool) -> Result<Expr> {
-        let ty = results::of_operator(op, &left.ty, &right.ty);
-        Ok(self.apply(
-            routines(op)[usize::from(in_place)],
-            ty,
-            [self.object(left)?, self.object(right)?],
-        ))
-    }
-
-    /// The size of what a pointer points to. As in GNU C, that of `void` is one.
-    fn stride_of(&self, pointer: &Type) -> Result<i64> {
-        pointer
-            .pointee()
-            .filter(|target| **target != Type::Void)
-            .map_or(Ok(1), |target| self.size_of(target).map(i64::from))
-    }
-
-    /// A pointer plus, or minus, a number of elements.
-    pub fn displaced(&self, pointer: Expr, count: Expr, backward: bool) -> Result<Expr> {
-        let (ty, stride) = (pointer.ty.decayed(), self.stride_of(&pointer.ty)?);
-        let count = self.coerce(count, &Type::SSIZE_T)?;
-        Ok(self.apply(
-            MemoryOp::Element(if backward { -stride } else { stride }),
-            ty,
-            [self.pointer(pointer)?, count],
-        ))
-    }
-
-    fn distance(&self, left: Expr, right: Expr) -> Result<Expr> {
-        let stride = self.index(self.stride_of(&left.ty)?);
-        let ends = [self.pointer(left)?, self.pointer(right)?]
-            .map(|end| self.apply(Coercion::Convert, Type::SSIZE_T, [end]));
-        Ok(self
-            .on_indices(Arithmetic::Divide, [self.on_indices(Arithmetic::Subtract, ends), stride]))
-    }
-
-    /// An operation on two `Py_ssize_t`s, which checks nothing.
-    pub fn on_indices(&self, operation: Arithmetic, operands: [Expr; 2]) -> Expr {
-        self.apply(NumberOp::Arithmetic(operation), Type::SSIZE_T, operands)
-    }
-
-    fn arithmetic(
-        &self,
-        op: Operator,
-        left: Expr,
-        right: Expr,
-        wanted: Option<&Type>,
-    ) -> Result<Expr> {
-        let Some(operation) = plain_operation(op) else {
-            if op == Operator::Pow {
-                return self.power(left, right, wanted);
-            }
-            return self.division(
-                op,
-                left,
-                right,
-                if self.directives.cdivision { Division::C } else { Division::Python },
-            );
-        };
-        let ty = result_type(op, &left.ty, &right.ty);
-        self.require_operation(operation, op, &ty)?;
-        let can_overflow =
-            matches!(op, Operator::Add | Operator::Sub | Operator::Mult | Operator::LShift);
-        Ok(if self.directives.overflowcheck && ty.is_integer() && can_overflow {
-            let operands = [self.number_as(left, &ty)?, self.number_as(right, &ty)?];
-            self.apply(NumberOp::Checked(operation), ty, operands)
-        } else if matches!(op, Operator::LShift | Operator::RShift) {
-            let own = self.operand_dtype(&left, &ty);
-            let dtype = common(own, own);
-            let operands = [left, right].map(|side| self.held_as(side, &ty, dtype));
-            self.compute(NumberOp::Shift(operation), ty, dtype, operands)
-        } else {
-            let (operands, dtype) = self.operands(left, right, &ty);
-            self.compute(NumberOp::Arithmetic(operation), ty, dtype, operands)
-        })
-    }
-
-    /// Fails unless numbers of type `ty` have the operation, which is written `op`.
-    pub(super) fn require_operation(
-        &self,
-        operation: Arithmetic,
-        op: Operator,
-        ty: &Type,
-    ) -> Result<()> {
-        use Arithmetic::*;
-        let is_defined = match operation {
-            Add | Subtract | Multiply | Divide => true,
-            Remainder | FloorDivide | Modulo | Power => ty.is_real(),
-            ShiftLeft | ShiftRight | And | Or | Xor => ty.is_integer(),
-        };
-        if is_defined {
-            return Ok(());
-        }
-        Err(self.error(format!(
-            "`{}` is not defined for `{}`",
-            op.symbol(),
-            self.declarations.type_name(ty)
-        )))
-    }
-
-    fn power(&self, base: Expr, exponent: Expr, wanted: Option<&Type>) -> Result<Expr> {
-        let known = Operand::of(&exponent);
-        let ty = power_type(&Operand::of(&base), &known, self.directives.cpow, wanted);
-        let multiplies = known.constant == Some(2.0)
-            || matches!(ty, Type::Complex(_)) && exponent.ty.is_integer();
-        let (op, exponent_type) = match multiplies {
-            _ if ty.is_integer() => (NumberOp::IntegerPower, &ty),
-            true => (NumberOp::IntegerPower, &Type::LONG),
-            false => (NumberOp::Power, &ty),
-        };
-        let operands = [self.number_as(base, &ty)?, self.number_as(exponent, exponent_type)?];
-        Ok(self.apply(op, ty, operands))
-    }
+fn power(cx: &Context, base: Expr, exponent: Expr, wanted: Option<&Type>) -> Result<Expr> {
+    let known = Operand::of(&exponent);
+    let ty = power_type(&Operand::of(&base), &known, cx.directives.cpow, wanted);
+    let multiplies =
+        known.constant == Some(2.0) || matches!(ty, Type::Complex(_)) && exponent.ty.is_integer();
+    let (op, exponent_type) = match multiplies {
+        _ if ty.is_integer() => (NumberOp::IntegerPower, &ty),
+        true => (NumberOp::IntegerPower, &Type::LONG),
+        false => (NumberOp::Power, &ty),
+    };
+    let operands = [number_as(cx, base, &ty)?, number_as(cx, exponent, exponent_type)?];
+    Ok(cx.apply(op, ty, operands))
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use hotloop_ir::{BinaryOp, CompareOp, MathFn, Routine, UnaryOp};
 use hotloop_syntax::ast;
 
-use super::{Place, Result, Rules, Steps};
+use super::{Place, coerce, read_place, to_object, to_objects};
+use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::symbols::{ClassId, FunctionId, FunctionKind, Origin, ScopeId};
 use crate::model::types::{Float, Integer, ObjectClass, Signature, Type};
 use crate::typed::{
@@ -32,265 +33,253 @@ const UNARY: &[(&str, UnaryOp)] = &[
     ("trunc", UnaryOp::Trunc),
 ];
 
-impl Rules<'_> {
-    /// The last of `values` are passed by these `names`.
-    pub fn call_object(
-        &self,
-        function: Expr,
-        values: impl IntoIterator<Item = Expr>,
-        names: Vec<String>,
-    ) -> Result<Expr> {
-        Ok(self.apply(
-            ObjectOp::Call(names),
+/// The last of `values` are passed by these `names`.
+pub fn call_object(
+    cx: &Context,
+    function: Expr,
+    values: impl IntoIterator<Item = Expr>,
+    names: Vec<String>,
+) -> Result<Expr> {
+    Ok(cx.apply(
+        ObjectOp::Call(names),
+        Type::OBJECT,
+        to_objects(cx, [function].into_iter().chain(values))?,
+    ))
+}
+
+/// As [`call_object`], for a method.
+pub fn call_method(
+    cx: &Context,
+    receiver: Expr,
+    name: &str,
+    values: Vec<Expr>,
+    names: Vec<String>,
+) -> Result<Expr> {
+    let mut operands = to_objects(cx, [receiver].into_iter().chain(values))?;
+    if name == "append" && operands.len() == 2 && names.is_empty() {
+        operands.push(cx.string(name));
+        return Ok(cx.apply(Routine::Append, Type::OBJECT, operands));
+    }
+    Ok(cx.apply(ObjectOp::CallMethod(cx.function.mangled(name), names), Type::OBJECT, operands))
+}
+
+/// The object `result` as a `ty`. Its class is trusted, since a subclass may stand for it.
+pub fn typed_result(cx: &Context, result: Expr, ty: Option<Type>) -> Result<Expr> {
+    match ty {
+        Some(ty) if ty.is_object() => Ok(Expr { ty, ..result }),
+        Some(ty) => coerce(cx, result, &ty),
+        None => Ok(result),
+    }
+}
+
+/// Runs statements that Python's compiler handles, as a function of these captured values.
+pub fn call_closure(
+    cx: &Context,
+    body: Vec<ast::Stmt>,
+    mut given: Vec<(Capture, Expr)>,
+    subject: Option<Expr>,
+) -> Result<Expr> {
+    given.extend(subject.map(|it| {
+        (Capture { name: SUBJECT.into(), ty: it.ty.clone(), passing: Passing::Value }, it)
+    }));
+    let captures = given.iter().map(|(capture, _)| capture.clone()).collect();
+    let mut function = cx.apply(
+        ObjectOp::Closure(InterpretedClosure { body, captures, function: cx.id }.into()),
+        Type::OBJECT,
+        [],
+    );
+    let (cells, values): (Vec<_>, Vec<_>) =
+        given.into_iter().partition(|(it, _)| it.passing == Passing::Cell);
+    if !cells.is_empty() {
+        let (names, cells): (_, Vec<_>) =
+            cells.into_iter().map(|(it, cell)| (cx.function.mangled(&it.name), cell)).unzip();
+        function = call_object(
+            cx,
+            cx.static_object(Slot::Support("enclose".into())),
+            [function].into_iter().chain(cells),
+            names,
+        )?;
+    }
+    call_object(cx, function, values.into_iter().map(|(_, value)| value), Vec::new())
+}
+
+pub fn call_function(
+    cx: &Context,
+    candidate: Candidate,
+    values: Vec<Expr>,
+    skips_override: bool,
+) -> Result<Expr> {
+    let function = &cx.declarations[candidate.function];
+    let signature = &function.signature;
+    let values = convert_arguments(cx, signature, values)?;
+    let callee = match &function.origin {
+        Origin::Extern(symbol)
+            if let Some(op) = intrinsic(symbol, &values).filter(|_| signature.result.is_real()) =>
+        {
+            return Ok(apply_intrinsic(cx, op, values, &signature.result));
+        }
+        Origin::Extern(symbol) if signature.variadic && candidate.dispatch.is_none() => {
+            Callee::Variadic(variadic_symbol(cx, symbol, &values[signature.parameters.len()..])?)
+        }
+        _ => Callee::Function(candidate),
+    };
+    c_call(cx, Call { callee, signature: signature.clone(), skips_override }, values)
+}
+
+pub fn call_pointer(
+    cx: &Context,
+    address: Expr,
+    signature: Arc<Signature>,
+    values: Vec<Expr>,
+) -> Result<Expr> {
+    let operands =
+        [address].into_iter().chain(convert_arguments(cx, &signature, values)?).collect();
+    c_call(cx, Call { callee: Callee::Pointer, signature, skips_override: false }, operands)
+}
+
+fn c_call(cx: &Context, call: Call, operands: Vec<Expr>) -> Result<Expr> {
+    let result = call.signature.result.clone();
+    for ty in operands.iter().map(|it| &it.ty).chain([&result]).filter(|ty| ty.is_aggregate()) {
+        cx.size_of(ty)?;
+    }
+    Ok(cx.apply(call, result, operands))
+}
+
+fn apply_intrinsic(cx: &Nodes, op: NumberOp, mut values: Vec<Expr>, result: &Type) -> Expr {
+    let (mut steps, ty) = (Steps::default(), values[0].ty.clone());
+    if matches!(op, NumberOp::Compare(_) | NumberOp::Binary(BinaryOp::Mul)) {
+        values = vec![steps.bind(values.swap_remove(0)); 2];
+    }
+    let value = match op {
+        NumberOp::Compare(_) | NumberOp::IsInfinite | NumberOp::IsFinite | NumberOp::SignBit => {
+            cx.test(op, values)
+        }
+        _ => cx.apply(op, ty, values),
+    };
+    let value = if value.dtype() == result.dtype() {
+        cx.retype(value, result)
+    } else {
+        cx.apply(Coercion::Convert, result.clone(), [value])
+    };
+    value.after(steps.0)
+}
+
+/// What to call in place of a variadic function, given these further arguments.
+fn variadic_symbol(cx: &Nodes, symbol: &str, further: &[Expr]) -> Result<String> {
+    match symbol {
+        _ if !further.iter().any(|value| value.ty == Type::DOUBLE) => Ok(symbol.into()),
+        "fprintf" | "printf" | "snprintf" | "sprintf" => Ok(format!("hotloop_cython_{symbol}")),
+        _ => Err(cx.error("floats can be passed through `...` only to the `printf` family")),
+    }
+}
+
+fn convert_arguments(cx: &Context, signature: &Signature, values: Vec<Expr>) -> Result<Vec<Expr>> {
+    let convert = |(position, value): (usize, Expr)| {
+        let ty = match (signature.parameters.get(position), &value.ty) {
+            (Some(ty), _) => ty.clone(),
+            (None, Type::Float(Float::Single)) => Type::DOUBLE,
+            (None, ty) if ty.is_integer() => ty.widest(&Type::INT),
+            (None, ty) if ty.is_object() && value.as_literal().is_some() => {
+                Type::Int(Integer::Char).pointer()
+            }
+            (None, ty) => ty.decayed(),
+        };
+        coerce(cx, value, &ty)
+    };
+    values.into_iter().enumerate().map(convert).collect()
+}
+
+/// The address of the one of `functions` that the pointer type `to` can hold.
+pub fn function_pointer(cx: &Context, functions: &Functions, to: &Type) -> Result<Expr> {
+    let declarations = cx.declarations;
+    let type_of = |candidate: &Candidate| {
+        let function = &declarations[candidate.function];
+        // The mode comes last, and only these read it.
+        let has_mode = function.signature.optional > 0
+            || function.class.is_some() && function.kind == FunctionKind::Cpdef;
+        Type::Function(Signature { has_mode, ..(*function.signature).clone() }.into()).pointer()
+    };
+    let chosen = functions
+        .candidates
+        .iter()
+        .find(|one| functions.receiver.is_none() && type_of(one).points_like(to));
+    let Some(chosen) = chosen else {
+        let error = cx.error(format!(
+            "this function does not have the type `{}`",
+            declarations.type_name(to)
+        ));
+        return Err(error.with_help("`noexcept`, `except` and `nogil` must agree too"));
+    };
+    Ok(cx.apply(MemoryOp::Function(*chosen), to.clone(), []))
+}
+
+/// A C function or method as an object that Python can call.
+pub fn function_object(cx: &Context, functions: Functions) -> Result<Expr> {
+    let first = functions.candidates.first().map(|first| &cx.declarations[first.function]);
+    let function = first.ok_or_else(|| cx.error("this fused function has no specialisations"))?;
+    let wrapper = |named: ast::Expr, subject| {
+        call_closure(cx, vec![named.into_return()], Vec::new(), subject)
+    };
+    let owner = match (functions.receiver, function.class, function.kind) {
+        (_, None, FunctionKind::Cdef) => {
+            return wrapper(ast::Expr::name(&function.name, cx.span), None);
+        }
+        (receiver @ Some(_), _, FunctionKind::Cdef) => {
+            return wrapper(ast::Expr::name(SUBJECT, cx.span).attribute(&function.name), receiver);
+        }
+        (_, _, FunctionKind::Cdef) => {
+            return Err(cx
+                .error("an unbound `cdef` method is no Python object")
+                .with_help("make it `cpdef`"));
+        }
+        (Some(receiver), ..) => to_object(cx, receiver)?,
+        (None, Some(class), _) => cx.class_object(ObjectClass::Class(class)),
+        (None, None, _) if function.scope == ScopeId::MAIN => {
+            return read_place(cx, Place::Global(function.name.clone()));
+        }
+        (None, None, _) => cx.apply(
+            Routine::PyImportImport,
             Type::OBJECT,
-            self.objects([function].into_iter().chain(values))?,
-        ))
-    }
+            [cx.string(&cx.declarations[function.scope].name)],
+        ),
+    };
+    Ok(cx.apply(Routine::PyObjectGetAttr, Type::OBJECT, [owner, cx.string(&function.name)]))
+}
 
-    /// As [`Self::call_object`], for a method.
-    pub fn call_method(
-        &self,
-        receiver: Expr,
-        name: &str,
-        values: Vec<Expr>,
-        names: Vec<String>,
-    ) -> Result<Expr> {
-        let mut operands = self.objects([receiver].into_iter().chain(values))?;
-        if name == "append" && operands.len() == 2 && names.is_empty() {
-            operands.push(self.string(name));
-            return Ok(self.apply(Routine::Append, Type::OBJECT, operands));
-        }
-        Ok(self.apply(
-            ObjectOp::CallMethod(self.function.mangled(name), names),
-            Type::OBJECT,
-            operands,
-        ))
-    }
-
-    /// The object `result` as a `ty`. Its class is trusted, since a subclass may stand for it.
-    pub fn typed_result(&self, result: Expr, ty: Option<Type>) -> Result<Expr> {
-        match ty {
-            Some(ty) if ty.is_object() => Ok(Expr { ty, ..result }),
-            Some(ty) => self.coerce(result, &ty),
-            None => Ok(result),
-        }
-    }
-
-    /// Runs statements that Python's compiler handles, as a function of these captured values.
-    pub fn call_closure(
-        &self,
-        body: Vec<ast::Stmt>,
-        mut given: Vec<(Capture, Expr)>,
-        subject: Option<Expr>,
-    ) -> Result<Expr> {
-        given.extend(subject.map(|it| {
-            (Capture { name: SUBJECT.into(), ty: it.ty.clone(), passing: Passing::Value }, it)
-        }));
-        let captures = given.iter().map(|(capture, _)| capture.clone()).collect();
-        let mut function = self.apply(
-            ObjectOp::Closure(InterpretedClosure { body, captures, function: self.id }.into()),
-            Type::OBJECT,
-            [],
-        );
-        let (cells, values): (Vec<_>, Vec<_>) =
-            given.into_iter().partition(|(it, _)| it.passing == Passing::Cell);
-        if !cells.is_empty() {
-            let (names, cells): (_, Vec<_>) =
-                cells.into_iter().map(|(it, cell)| (self.function.mangled(&it.name), cell)).unzip();
-            function = self.call_object(
-                self.static_object(Slot::Support("enclose".into())),
-                [function].into_iter().chain(cells),
-                names,
-            )?;
-        }
-        self.call_object(function, values.into_iter().map(|(_, value)| value), Vec::new())
-    }
-
-    pub fn call_function(
-        &self,
-        candidate: Candidate,
-        values: Vec<Expr>,
-        skips_override: bool,
-    ) -> Result<Expr> {
-        let function = &self.declarations[candidate.function];
-        let signature = &function.signature;
-        let values = self.convert_arguments(signature, values)?;
-        let callee = match &function.origin {
-            Origin::Extern(symbol)
-                if let Some(op) =
-                    intrinsic(symbol, &values).filter(|_| signature.result.is_real()) =>
-            {
-                return Ok(self.intrinsic(op, values, &signature.result));
-            }
-            Origin::Extern(symbol) if signature.variadic && candidate.dispatch.is_none() => {
-                Callee::Variadic(
-                    self.variadic_symbol(symbol, &values[signature.parameters.len()..])?,
-                )
-            }
-            _ => Callee::Function(candidate),
-        };
-        self.call(Call { callee, signature: signature.clone(), skips_override }, values)
-    }
-
-    pub fn call_pointer(
-        &self,
-        address: Expr,
-        signature: Arc<Signature>,
-        values: Vec<Expr>,
-    ) -> Result<Expr> {
-        let operands =
-            [address].into_iter().chain(self.convert_arguments(&signature, values)?).collect();
-        self.call(Call { callee: Callee::Pointer, signature, skips_override: false }, operands)
-    }
-
-    fn call(&self, call: Call, operands: Vec<Expr>) -> Result<Expr> {
-        let result = call.signature.result.clone();
-        for ty in operands.iter().map(|it| &it.ty).chain([&result]).filter(|ty| ty.is_aggregate()) {
-            self.size_of(ty)?;
-        }
-        Ok(self.apply(call, result, operands))
-    }
-
-    fn intrinsic(&self, op: NumberOp, mut values: Vec<Expr>, result: &Type) -> Expr {
-        let (mut steps, ty) = (Steps::default(), values[0].ty.clone());
-        if matches!(op, NumberOp::Compare(_) | NumberOp::Binary(BinaryOp::Mul)) {
-            values = vec![steps.bind(values.swap_remove(0)); 2];
-        }
-        let value = match op {
-            NumberOp::Compare(_)
-            | NumberOp::IsInfinite
-            | NumberOp::IsFinite
-            | NumberOp::SignBit => self.test(op, values),
-            _ => self.apply(op, ty, values),
-        };
-        let value = if value.dtype() == result.dtype() {
-            self.retype(value, result)
-        } else {
-            self.apply(Coercion::Convert, result.clone(), [value])
-        };
-        value.after(steps.0)
-    }
-
-    /// What to call in place of a variadic function, given these further arguments.
-    fn variadic_symbol(&self, symbol: &str, further: &[Expr]) -> Result<String> {
-        match symbol {
-            _ if !further.iter().any(|value| value.ty == Type::DOUBLE) => Ok(symbol.into()),
-            "fprintf" | "printf" | "snprintf" | "sprintf" => Ok(format!("hotloop_cython_{symbol}")),
-            _ => Err(self.error("floats can be passed through `...` only to the `printf` family")),
-        }
-    }
-
-    fn convert_arguments(&self, signature: &Signature, values: Vec<Expr>) -> Result<Vec<Expr>> {
-        let convert = |(position, value): (usize, Expr)| {
-            let ty = match (signature.parameters.get(position), &value.ty) {
-                (Some(ty), _) => ty.clone(),
-                (None, Type::Float(Float::Single)) => Type::DOUBLE,
-                (None, ty) if ty.is_integer() => ty.widest(&Type::INT),
-                (None, ty) if ty.is_object() && value.as_literal().is_some() => {
-                    Type::Int(Integer::Char).pointer()
-                }
-                (None, ty) => ty.decayed(),
-            };
-            self.coerce(value, &ty)
-        };
-        values.into_iter().enumerate().map(convert).collect()
-    }
-
-    /// The address of the one of `functions` that the pointer type `to` can hold.
-    pub(super) fn function_pointer(&self, functions: &Functions, to: &Type) -> Result<Expr> {
-        let declarations = self.declarations;
-        let type_of = |candidate: &Candidate| {
-            let function = &declarations[candidate.function];
-            // The mode comes last, and only these read it.
-            let has_mode = function.signature.optional > 0
-                || function.class.is_some() && function.kind == FunctionKind::Cpdef;
-            Type::Function(Signature { has_mode, ..(*function.signature).clone() }.into()).pointer()
-        };
-        let chosen = functions
-            .candidates
-            .iter()
-            .find(|one| functions.receiver.is_none() && type_of(one).points_like(to));
-        let Some(chosen) = chosen else {
-            let error = self.error(format!(
-                "this function does not have the type `{}`",
-                declarations.type_name(to)
-            ));
-            return Err(error.with_help("`noexcept`, `except` and `nogil` must agree too"));
-        };
-        Ok(self.apply(MemoryOp::Function(*chosen), to.clone(), []))
-    }
-
-    /// A C function or method as an object that Python can call.
-    pub fn function_object(&self, functions: Functions) -> Result<Expr> {
-        let first = functions.candidates.first().map(|first| &self.declarations[first.function]);
-        let function =
-            first.ok_or_else(|| self.error("this fused function has no specialisations"))?;
-        let wrapper = |named: ast::Expr, subject| {
-            self.call_closure(vec![named.into_return()], Vec::new(), subject)
-        };
-        let owner = match (functions.receiver, function.class, function.kind) {
-            (_, None, FunctionKind::Cdef) => {
-                return wrapper(ast::Expr::name(&function.name, self.span), None);
-            }
-            (receiver @ Some(_), _, FunctionKind::Cdef) => {
-                return wrapper(
-                    ast::Expr::name(SUBJECT, self.span).attribute(&function.name),
-                    receiver,
-                );
-            }
-            (_, _, FunctionKind::Cdef) => {
-                return Err(self
-                    .error("an unbound `cdef` method is no Python object")
-                    .with_help("make it `cpdef`"));
-            }
-            (Some(receiver), ..) => self.object(receiver)?,
-            (None, Some(class), _) => self.class_object(ObjectClass::Class(class)),
-            (None, None, _) if function.scope == ScopeId::MAIN => {
-                return self.read(Place::Global(function.name.clone()));
-            }
-            (None, None, _) => self.apply(
-                Routine::PyImportImport,
-                Type::OBJECT,
-                [self.string(&self.declarations[function.scope].name)],
-            ),
-        };
-        Ok(self.apply(Routine::PyObjectGetAttr, Type::OBJECT, [owner, self.string(&function.name)]))
-    }
-
-    /// The C methods of this name, bound to `receiver` or reached through the class.
-    pub fn methods(&self, class: ClassId, name: &str, receiver: Option<Expr>) -> Option<Expr> {
-        let class = &self.declarations[class];
-        let is_static = class.methods_named(name).next()?.is_static;
-        let receiver = receiver.filter(|_| !is_static);
-        let candidates = class.methods_named(name).map(|method| {
-            let is_virtual = receiver.is_some() && !method.is_final && !class.directives.is_final;
-            let dispatch =
-                class.vtable_offset.filter(|_| is_virtual).map(|table| (table, method.index));
-            Candidate { function: method.function, dispatch }
-        });
-        Some(self.functions(Functions {
+/// The C methods of this name, bound to `receiver` or reached through the class.
+pub fn c_methods(cx: &Context, class: ClassId, name: &str, receiver: Option<Expr>) -> Option<Expr> {
+    let class = &cx.declarations[class];
+    let is_static = class.methods_named(name).next()?.is_static;
+    let receiver = receiver.filter(|_| !is_static);
+    let candidates = class.methods_named(name).map(|method| {
+        let is_virtual = receiver.is_some() && !method.is_final && !class.directives.is_final;
+        let dispatch =
+            class.vtable_offset.filter(|_| is_virtual).map(|table| (table, method.index));
+        Candidate { function: method.function, dispatch }
+    });
+    Some(function_value(
+        cx,
+        Functions {
             candidates: candidates.collect(),
             skips_override: receiver.is_none(),
             receiver,
-        }))
-    }
+        },
+    ))
+}
 
-    pub fn named_functions(&self, functions: &[FunctionId]) -> Expr {
-        let candidates =
-            functions.iter().map(|&function| Candidate { function, dispatch: None }).collect();
-        self.functions(Functions { candidates, receiver: None, skips_override: false })
-    }
+pub fn named_functions(cx: &Context, functions: &[FunctionId]) -> Expr {
+    let candidates =
+        functions.iter().map(|&function| Candidate { function, dispatch: None }).collect();
+    function_value(cx, Functions { candidates, receiver: None, skips_override: false })
+}
 
-    pub fn functions(&self, functions: Functions) -> Expr {
-        let signature = functions
-            .candidates
-            .first()
-            .map(|first| self.declarations[first.function].signature.clone());
-        self.node(
-            Kind::Functions(functions.into()),
-            signature.map_or(Type::Void, Type::Function).pointer(),
-        )
-    }
+pub fn function_value(cx: &Context, functions: Functions) -> Expr {
+    let signature =
+        functions.candidates.first().map(|first| cx.declarations[first.function].signature.clone());
+    cx.node(
+        Kind::Functions(functions.into()),
+        signature.map_or(Type::Void, Type::Function).pointer(),
+    )
 }
 
 /// The operation that computes the C function `symbol` exactly. A comparison or a product takes

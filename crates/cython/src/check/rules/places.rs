@@ -2,7 +2,11 @@
 
 use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 
-use super::{Result, Rules, Steps};
+use super::{
+    assign_view, check_byte, coerce, held, iterate, length_of, number_as, string_from, to_object,
+    to_pointer,
+};
+use crate::check::{Context, Result, Steps};
 use crate::model::builtins::Builtin;
 use crate::model::types::{Integer, Type};
 use crate::typed::{Expr, Kind, MemoryOp, ObjectOp, Repr, Test, Text, ViewOp};
@@ -80,201 +84,188 @@ impl Text {
     }
 }
 
-impl Rules<'_> {
-    /// The address of a member of type `ty`.
-    pub fn field(&self, base: Expr, ty: &Type, offset: u32) -> Expr {
-        self.apply(MemoryOp::Field(offset), ty.clone().pointer(), [base])
-    }
+pub fn read_place(cx: &Context, place: Place) -> Result<Expr> {
+    // Any Python code could assign to the field, and so free what it held.
+    let is_borrowed = matches!(place, Place::Memory { ty: Type::Object { .. }, .. });
+    peek_place(cx, place).map(|value| if is_borrowed { held(cx, value) } else { value })
+}
 
-    pub fn load(&self, ty: &Type, address: Expr) -> Expr {
-        self.apply(MemoryOp::Load, ty.clone(), [address])
-    }
-
-    pub fn read(&self, place: Place) -> Result<Expr> {
-        // Any Python code could assign to the field, and so free what it held.
-        let is_borrowed = matches!(place, Place::Memory { ty: Type::Object { .. }, .. });
-        self.peek(place).map(|value| if is_borrowed { self.held(value) } else { value })
-    }
-
-    /// As [`Self::read`], for a value that is done with before any other code runs.
-    pub fn peek(&self, place: Place) -> Result<Expr> {
-        Ok(match place {
-            Place::Memory { ty, address, .. } => self.load(&ty, address),
-            Place::Global(name) => self.apply(ObjectOp::LoadGlobal(name), Type::OBJECT, []),
-            Place::Attribute(object, name) => {
-                self.apply(ObjectOp::GetAttribute(name), Type::OBJECT, [object])
-            }
-            Place::Item { object, key, ty } => {
-                let (key, routine) = self.item_key(key, [Routine::GetItem, Routine::GetItemAt])?;
-                let item = self.apply(routine, Type::OBJECT, [object, key]);
-                return match ty {
-                    Some(ty) => self.coerce(item, &ty),
-                    None => Ok(item),
-                };
-            }
-            Place::Character { text, object, index } => {
-                let item = if text == Text::Str { Integer::Ucs4 } else { Integer::UnsignedChar };
-                self.apply(ObjectOp::Character(text), Type::Int(item), [object, index])
-            }
-            Place::Slice(value) | Place::Value(value) => value,
-        })
-    }
-
-    /// A key as an object or as an index, and the routine that takes it so.
-    fn item_key(&self, key: Expr, [by_object, by_index]: [Routine; 2]) -> Result<(Expr, Routine)> {
-        let fits = key.ty.is_integer() && key.ty.scalar() != Some(Scalar::U64);
-        if fits && !key.ty.boxes_specially() && key.as_literal().is_none() {
-            return Ok((self.coerce(key, &Type::SSIZE_T)?, by_index));
+/// As [`read_place`], for a value that is done with before any other code runs.
+pub fn peek_place(cx: &Context, place: Place) -> Result<Expr> {
+    Ok(match place {
+        Place::Memory { ty, address, .. } => cx.load(&ty, address),
+        Place::Global(name) => cx.apply(ObjectOp::LoadGlobal(name), Type::OBJECT, []),
+        Place::Attribute(object, name) => {
+            cx.apply(ObjectOp::GetAttribute(name), Type::OBJECT, [object])
         }
-        Ok((self.object(key)?, by_object))
-    }
-
-    /// The value is evaluated before the operands of the place.
-    pub fn write(&self, place: Place, value: Expr) -> Result<Expr> {
-        let mut steps = Steps::default();
-        let (routine, container, key) = match place {
-            Place::Memory { is_const: true, .. } => {
-                return Err(self.error("this is `const`, and cannot be assigned to"));
-            }
-            Place::Memory { ty, address, .. } => {
-                let value = self.coerce(value, &ty)?;
-                self.size_of(&ty)?;
-                return Ok(self.apply(MemoryOp::Store, Type::Void, [value, address]));
-            }
-            Place::Character { text: Text::ByteArray, object, index } => {
-                let is_char = value.ty.scalar().is_some_and(|scalar| scalar.bytes() == 1);
-                let number = self.coerce(value, &Type::LONG)?;
-                let number = if is_char {
-                    number
-                } else {
-                    self.check_byte(number, ErrorKind::Value, "byte must be in range(0, 256)")?
-                };
-                return Ok(self.apply(
-                    ObjectOp::SetByte,
-                    Type::Void,
-                    [self.number_as(number, &Type::Int(Integer::UnsignedChar))?, object, index],
-                ));
-            }
-            Place::Character { text, .. } => {
-                return Err(self
-                    .error(format!("`{}` does not support item assignment", text.class().name())));
-            }
-            Place::Slice(run) if run.is_run() => return self.assign_run(run, value),
-            Place::Slice(view) => return self.assign_view(view, value),
-            Place::Value(_) => return Err(self.error("this cannot be assigned to")),
-            Place::Attribute(object, name) => {
-                return Ok(self.apply(
-                    ObjectOp::SetAttribute(name),
-                    Type::Void,
-                    [self.object(value)?, object],
-                ));
-            }
-            Place::Global(name) => (Routine::PyDictSetItem, self.globals(), self.string(&name)),
-            Place::Item { object, key, .. } => {
-                let (key, routine) = self.item_key(key, [Routine::SetItem, Routine::SetItemAt])?;
-                (routine, object, key)
-            }
-        };
-        let value = steps.bind(self.object(value)?);
-        Ok(self.apply(routine, Type::Void, [container, key, value]).after(steps.0))
-    }
-
-    pub fn globals(&self) -> Expr {
-        self.apply(ObjectOp::Globals, Type::OBJECT, [])
-    }
-
-    pub fn delete(&self, place: Place) -> Result<Expr> {
-        let (routine, operands) = match place {
-            Place::Global(name) => {
-                (Routine::DeleteGlobal, vec![self.globals(), self.string(&name)])
-            }
-            Place::Attribute(object, name) => {
-                (Routine::PyObjectSetAttr, vec![object, self.string(&name), self.null()])
-            }
-            Place::Item { object, key, .. } | Place::Character { object, index: key, .. } => {
-                (Routine::PyObjectDelItem, vec![object, self.object(key)?])
-            }
-            _ => return Err(self.error("a C value cannot be deleted")),
-        };
-        Ok(self.apply(routine, Type::Void, operands))
-    }
-
-    /// `run[...] = value`.
-    fn assign_run(&self, run: Expr, value: Expr) -> Result<Expr> {
-        let (pointer, element) = (run.ty.clone(), run.ty.pointee().cloned().unwrap_or(Type::Void));
-        let array = |length: usize| Type::Array(element.clone().into(), length as u32);
-        if let Repr::Run(Some(length @ ..=0xFFFF_FFFF)) = run.repr {
-            return self.write(Place::memory(&array(length as usize), self.pointer(run)?), value);
+        Place::Item { object, key, ty } => {
+            let (key, routine) = item_key(cx, key, [Routine::GetItem, Routine::GetItemAt])?;
+            let item = cx.apply(routine, Type::OBJECT, [object, key]);
+            return match ty {
+                Some(ty) => coerce(cx, item, &ty),
+                None => Ok(item),
+            };
         }
-        let value = match &value.kind {
-            Kind::Display(items) => {
-                let ty = array(items.len());
-                self.coerce(value, &ty)?
-            }
-            _ => value,
-        };
-        let mut steps = Steps::default();
-        let (value, run) = (steps.bind(value), steps.bind(run));
-        if let Type::Array(_, length) = value.ty {
-            let message = format!("Assignment to slice of wrong length, expected {length}");
-            steps.push(self.check(
-                self.length(run.clone())?,
-                Test::Compares(CompareOp::Ne, length.into()),
-                ErrorKind::Value,
-                message,
+        Place::Character { text, object, index } => {
+            let item = if text == Text::Str { Integer::Ucs4 } else { Integer::UnsignedChar };
+            cx.apply(ObjectOp::Character(text), Type::Int(item), [object, index])
+        }
+        Place::Slice(value) | Place::Value(value) => value,
+    })
+}
+
+/// A key as an object or as an index, and the routine that takes it so.
+fn item_key(
+    cx: &Context,
+    key: Expr,
+    [by_object, by_index]: [Routine; 2],
+) -> Result<(Expr, Routine)> {
+    let fits = key.ty.is_integer() && key.ty.scalar() != Some(Scalar::U64);
+    if fits && !key.ty.boxes_specially() && key.as_literal().is_none() {
+        return Ok((coerce(cx, key, &Type::SSIZE_T)?, by_index));
+    }
+    Ok((to_object(cx, key)?, by_object))
+}
+
+/// The value is evaluated before the operands of the place.
+pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
+    let mut steps = Steps::default();
+    let (routine, container, key) = match place {
+        Place::Memory { is_const: true, .. } => {
+            return Err(cx.error("this is `const`, and cannot be assigned to"));
+        }
+        Place::Memory { ty, address, .. } => {
+            let value = coerce(cx, value, &ty)?;
+            cx.size_of(&ty)?;
+            return Ok(cx.apply(MemoryOp::Store, Type::Void, [value, address]));
+        }
+        Place::Character { text: Text::ByteArray, object, index } => {
+            let is_char = value.ty.scalar().is_some_and(|scalar| scalar.bytes() == 1);
+            let number = coerce(cx, value, &Type::LONG)?;
+            let number = if is_char {
+                number
+            } else {
+                check_byte(cx, number, ErrorKind::Value, "byte must be in range(0, 256)")?
+            };
+            return Ok(cx.apply(
+                ObjectOp::SetByte,
+                Type::Void,
+                [number_as(cx, number, &Type::Int(Integer::UnsignedChar))?, object, index],
             ));
         }
-        Ok(self
-            .apply(
-                MemoryOp::CopyToRun(self.size_of(&element)?),
-                Type::Void,
-                [self.coerce(value, &pointer)?, run],
-            )
-            .after(steps.0))
-    }
-
-    /// A slice of a pointer as `bytes`, or as a list.
-    pub(super) fn run_object(&self, run: Expr) -> Result<Expr> {
-        if run.ty.is_string() {
-            return self.string_from(self.directives.c_string_type, run);
+        Place::Character { text, .. } => {
+            return Err(
+                cx.error(format!("`{}` does not support item assignment", text.class().name()))
+            );
         }
-        let mut steps = Steps::default();
-        let iteration = self.iterate(run, &mut steps)?;
-        let list = steps.bind(self.new_list());
-        let append = |item| {
-            Ok(vec![self.evaluate(self.apply(
-                Routine::PyListAppend,
+        Place::Slice(run) if run.is_run() => return assign_run(cx, run, value),
+        Place::Slice(view) => return assign_view(cx, view, value),
+        Place::Value(_) => return Err(cx.error("this cannot be assigned to")),
+        Place::Attribute(object, name) => {
+            return Ok(cx.apply(
+                ObjectOp::SetAttribute(name),
                 Type::Void,
-                [list.clone(), self.object(item)?],
-            ))])
-        };
-        steps.push(self.block(vec![self.statement(iteration.repeat(self, Vec::new(), append)?)]));
-        Ok(self.retype(list, &Type::OBJECT).after(steps.0))
-    }
+                [to_object(cx, value)?, object],
+            ));
+        }
+        Place::Global(name) => (Routine::PyDictSetItem, cx.globals(), cx.string(&name)),
+        Place::Item { object, key, .. } => {
+            let (key, routine) = item_key(cx, key, [Routine::SetItem, Routine::SetItemAt])?;
+            (routine, object, key)
+        }
+    };
+    let value = steps.bind(to_object(cx, value)?);
+    Ok(cx.apply(routine, Type::Void, [container, key, value]).after(steps.0))
+}
 
-    pub fn new_list(&self) -> Expr {
-        self.apply(ObjectOp::Gather(Routine::BuildList), Type::LIST, [])
-    }
+pub fn delete_place(cx: &Context, place: Place) -> Result<Expr> {
+    let (routine, operands) = match place {
+        Place::Global(name) => (Routine::DeleteGlobal, vec![cx.globals(), cx.string(&name)]),
+        Place::Attribute(object, name) => {
+            (Routine::PyObjectSetAttr, vec![object, cx.string(&name), cx.null()])
+        }
+        Place::Item { object, key, .. } | Place::Character { object, index: key, .. } => {
+            (Routine::PyObjectDelItem, vec![object, to_object(cx, key)?])
+        }
+        _ => return Err(cx.error("a C value cannot be deleted")),
+    };
+    Ok(cx.apply(routine, Type::Void, operands))
+}
 
-    /// A copy of a struct, a C tuple or an array.
-    pub fn copied(&self, value: Expr) -> Result<Expr> {
-        self.size_of(&value.ty)?;
-        Ok(self.apply(MemoryOp::Copy, value.ty.clone(), [value]))
+/// `run[...] = value`.
+fn assign_run(cx: &Context, run: Expr, value: Expr) -> Result<Expr> {
+    let (pointer, element) = (run.ty.clone(), run.ty.pointee().cloned().unwrap_or(Type::Void));
+    let array = |length: usize| Type::Array(element.clone().into(), length as u32);
+    if let Repr::Run(Some(length @ ..=0xFFFF_FFFF)) = run.repr {
+        return write_place(
+            cx,
+            Place::memory(&array(length as usize), to_pointer(cx, run)?),
+            value,
+        );
     }
+    let value = match &value.kind {
+        Kind::Display(items) => {
+            let ty = array(items.len());
+            coerce(cx, value, &ty)?
+        }
+        _ => value,
+    };
+    let mut steps = Steps::default();
+    let (value, run) = (steps.bind(value), steps.bind(run));
+    if let Type::Array(_, length) = value.ty {
+        let message = format!("Assignment to slice of wrong length, expected {length}");
+        steps.push(cx.check(
+            length_of(cx, run.clone())?,
+            Test::Compares(CompareOp::Ne, length.into()),
+            ErrorKind::Value,
+            message,
+        ));
+    }
+    Ok(cx
+        .apply(
+            MemoryOp::CopyToRun(cx.size_of(&element)?),
+            Type::Void,
+            [coerce(cx, value, &pointer)?, run],
+        )
+        .after(steps.0))
+}
 
-    /// The value as it is now, whatever is assigned in the rest of the statement. An array stands
-    /// for its address.
-    pub fn snapshot(&self, value: Expr) -> Result<Expr> {
-        Ok(match value.ty {
-            _ if let Kind::Display(items) = value.kind => {
-                let items =
-                    items.into_iter().map(|item| self.snapshot(item)).collect::<Result<_>>()?;
-                Expr { kind: Kind::Display(items), ..value }
-            }
-            _ if value.is_reference() => self.apply(ObjectOp::Hold, value.ty.clone(), [value]),
-            Type::View(_) => self.apply(ViewOp::Hold, value.ty.clone(), [value]),
-            Type::Struct(_) | Type::Tuple(_) => self.copied(value)?,
-            _ => value,
-        })
+/// A slice of a pointer as `bytes`, or as a list.
+pub fn run_object(cx: &Context, run: Expr) -> Result<Expr> {
+    if run.ty.is_string() {
+        return string_from(cx, cx.directives.c_string_type, run);
     }
+    let mut steps = Steps::default();
+    let iteration = iterate(cx, run, &mut steps)?;
+    let list = steps.bind(cx.new_list());
+    let append = |item| {
+        Ok(vec![cx.evaluate(cx.apply(
+            Routine::PyListAppend,
+            Type::Void,
+            [list.clone(), to_object(cx, item)?],
+        ))])
+    };
+    steps.push(cx.block(vec![cx.statement(iteration.repeat(cx, append)?)]));
+    Ok(cx.retype(list, &Type::OBJECT).after(steps.0))
+}
+
+/// A copy of a struct, a C tuple or an array.
+pub fn copied(cx: &Context, value: Expr) -> Result<Expr> {
+    cx.size_of(&value.ty)?;
+    Ok(cx.apply(MemoryOp::Copy, value.ty.clone(), [value]))
+}
+
+/// The value as it is now, whatever is assigned in the rest of the statement. An array stands
+/// for its address.
+pub fn snapshot(cx: &Context, value: Expr) -> Result<Expr> {
+    Ok(match value.ty {
+        _ if let Kind::Display(items) = value.kind => {
+            let items = items.into_iter().map(|item| snapshot(cx, item)).collect::<Result<_>>()?;
+            Expr { kind: Kind::Display(items), ..value }
+        }
+        _ if value.is_reference() => cx.apply(ObjectOp::Hold, value.ty.clone(), [value]),
+        Type::View(_) => cx.apply(ViewOp::Hold, value.ty.clone(), [value]),
+        Type::Struct(_) | Type::Tuple(_) => copied(cx, value)?,
+        _ => value,
+    })
 }

@@ -2,7 +2,8 @@
 
 use hotloop_ir::ErrorKind;
 
-use super::{Place, Result, Rules, Steps};
+use super::{Place, coerce, in_c_without_gil, snapshot, unbox, unboxed};
+use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::types::view::MAX_DIMENSIONS;
 use crate::model::types::{Layout, Type, View};
 use crate::typed::{Axis, Expr, Indexing, MemoryOp, Test, ViewOp};
@@ -13,217 +14,208 @@ impl From<View> for Type {
     }
 }
 
-impl Rules<'_> {
-    /// Converts to the memoryview type `to`.
-    pub(super) fn view_as(&self, value: Expr, to: &Type) -> Result<Expr> {
-        match &value.ty {
-            _ if value.is_none() => Ok(self.apply(ViewOp::None, to.clone(), [])),
-            from @ Type::View(_) if from.is_like(to) => Ok(self.retype(value, to)),
-            Type::Array(..) => {
-                let (mut element, mut shape) = (value.ty.clone(), Vec::new());
-                while let Type::Array(inner, length) = element {
-                    shape.push(self.index(length.into()));
-                    element = (*inner).clone();
-                }
-                self.view_as(self.wrap_memory(element, value, shape, Layout::C)?, to)
+/// Converts to the memoryview type `to`.
+pub fn view_as(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
+    match &value.ty {
+        _ if value.is_none() => Ok(cx.apply(ViewOp::None, to.clone(), [])),
+        from @ Type::View(_) if from.is_like(to) => Ok(cx.retype(value, to)),
+        Type::Array(..) => {
+            let (mut element, mut shape) = (value.ty.clone(), Vec::new());
+            while let Type::Array(inner, length) = element {
+                shape.push(cx.index(length.into()));
+                element = (*inner).clone();
             }
-            Type::Object { .. } => self.unbox(value, to),
-            from => Err(self.mismatch(from, to)),
+            view_as(cx, wrap_memory(cx, element, value, shape, Layout::C)?, to)
         }
+        Type::Object { .. } => unbox(cx, value, to),
+        from => Err(cx.mismatch(from, to)),
     }
+}
 
-    fn dimensions(&self, count: usize) -> Result<u8> {
-        if count > MAX_DIMENSIONS {
-            return Err(self.error(format!("a memoryview has at most {MAX_DIMENSIONS} dimensions")));
-        }
-        Ok(count as u8)
+fn dimensions(cx: &Nodes, count: usize) -> Result<u8> {
+    if count > MAX_DIMENSIONS {
+        return Err(cx.error(format!("a memoryview has at most {MAX_DIMENSIONS} dimensions")));
     }
+    Ok(count as u8)
+}
 
-    /// A view of memory that something else owns.
-    pub fn wrap_memory(
-        &self,
-        element: Type,
-        data: Expr,
-        mut shape: Vec<Expr>,
-        layout: Layout,
-    ) -> Result<Expr> {
-        let ndim = self.dimensions(shape.len())?;
-        self.size_of(&element)?;
-        let ty = View { element, ndim, layout, is_const: false, is_cast: false }.into();
-        self.require_shape(&ty)?;
-        shape.insert(0, data);
-        Ok(self.apply(ViewOp::Wrap, ty, shape))
-    }
+/// A view of memory that something else owns.
+pub fn wrap_memory(
+    cx: &Context,
+    element: Type,
+    data: Expr,
+    mut shape: Vec<Expr>,
+    layout: Layout,
+) -> Result<Expr> {
+    let ndim = dimensions(cx, shape.len())?;
+    cx.size_of(&element)?;
+    let ty = View { element, ndim, layout, is_const: false, is_cast: false }.into();
+    cx.require_shape(&ty)?;
+    shape.insert(0, data);
+    Ok(cx.apply(ViewOp::Wrap, ty, shape))
+}
 
-    /// An index along an axis, and what the directives ask to be done to it.
-    pub fn position(&self, index: Expr) -> Result<(Indexing, Expr)> {
-        let is_unsigned = matches!(index.ty, Type::Int(integer) if integer.scalar().is_unsigned());
-        let indexing = Indexing {
-            wraps: self.directives.wraparound && !is_unsigned,
-            is_checked: self.directives.boundscheck,
+/// An index along an axis, and what the directives ask to be done to it.
+pub fn axis_index(cx: &Context, index: Expr) -> Result<(Indexing, Expr)> {
+    let is_unsigned = matches!(index.ty, Type::Int(integer) if integer.scalar().is_unsigned());
+    let indexing = Indexing {
+        wraps: cx.directives.wraparound && !is_unsigned,
+        is_checked: cx.directives.boundscheck,
+    };
+    Ok((indexing, coerce(cx, index, &Type::SSIZE_T)?))
+}
+
+/// Whether a view must be tested for `None` before it is subscripted. `None` has no elements,
+/// so the check of an index catches it, and a slice of it touches no memory.
+pub fn checks_view(cx: &Context, gives_element: bool) -> bool {
+    cx.directives.nonecheck.unwrap_or(gives_element && !cx.directives.boundscheck)
+}
+
+pub fn view_element(cx: &Context, value: Expr, view: &View, indices: Vec<Expr>) -> Result<Place> {
+    let (indexing, mut operands): (_, Vec<_>) =
+        indices.into_iter().map(|index| axis_index(cx, index)).collect::<Result<_>>()?;
+    operands.insert(0, value);
+    let address = cx.apply(ViewOp::Element(indexing), view.element.clone().pointer(), operands);
+    Ok(Place::Memory { ty: view.element.clone(), address, is_const: view.is_const })
+}
+
+/// `operands` are the view, and then the indices and the bounds of `axes`.
+pub fn view_slice(cx: &Nodes, view: &View, axes: Vec<Axis>, operands: Vec<Expr>) -> Result<Place> {
+    // As in Cython, a layout says only which axis has no gaps.
+    let fastest = if view.layout == Layout::C { usize::from(view.ndim) - 1 } else { 0 };
+    let (mut source, mut ndim, mut layout, mut used) = (0, usize::from(view.ndim), view.layout, 0);
+    for axis in &axes {
+        let keeps_layout = match *axis {
+            Axis::Skip(count) => {
+                source += count;
+                true
+            }
+            Axis::New => {
+                ndim += 1;
+                false
+            }
+            Axis::Slice(parts) => {
+                (source, used) =
+                    (source + 1, used + parts.iter().filter(|is_given| **is_given).count());
+                !parts[2] || operands[used].constant() == Some(1)
+            }
+            Axis::Index(_) => {
+                (source, ndim, used) = (source + 1, ndim - 1, used + 1);
+                source - 1 != fastest
+            }
         };
-        Ok((indexing, self.coerce(index, &Type::SSIZE_T)?))
+        layout = if keeps_layout { layout } else { Layout::Strided };
     }
-
-    /// Whether a view must be tested for `None` before it is subscripted. `None` has no elements,
-    /// so the check of an index catches it, and a slice of it touches no memory.
-    pub fn checks_view(&self, gives_element: bool) -> bool {
-        self.directives.nonecheck.unwrap_or(gives_element && !self.directives.boundscheck)
+    if ndim == 0 {
+        let address = cx.apply(ViewOp::Slice(axes), view.element.clone().pointer(), operands);
+        return Ok(Place::Memory { ty: view.element.clone(), address, is_const: view.is_const });
     }
+    let layout = if ndim == 1 && layout == Layout::Fortran { Layout::C } else { layout };
+    let ty = View { ndim: dimensions(cx, ndim)?, layout, ..view.clone() }.into();
+    Ok(Place::Slice(cx.apply(ViewOp::Slice(axes), ty, operands)))
+}
 
-    pub fn element(&self, value: Expr, view: &View, indices: Vec<Expr>) -> Result<Place> {
-        let (indexing, mut operands): (_, Vec<_>) =
-            indices.into_iter().map(|index| self.position(index)).collect::<Result<_>>()?;
-        operands.insert(0, value);
-        let address =
-            self.apply(ViewOp::Element(indexing), view.element.clone().pointer(), operands);
-        Ok(Place::Memory { ty: view.element.clone(), address, is_const: view.is_const })
+/// `target[...] = value`: a copy from another view, or one value in every element.
+pub fn assign_view(cx: &Context, target: Expr, value: Expr) -> Result<Expr> {
+    let Type::View(view) = &target.ty else {
+        return Err(cx.error("this is not a memoryview"));
+    };
+    if view.is_const {
+        return Err(cx.error("this memoryview is `const`, and cannot be assigned to"));
     }
+    let (op, value) = match &value.ty {
+        Type::View(from) if !from.element.is_like(&view.element) => {
+            return Err(cx.mismatch(&value.ty, &target.ty));
+        }
+        Type::View(_) => (ViewOp::Assign, cx.require_shape(&target.ty).map(|()| value)?),
+        _ => (ViewOp::Fill, snapshot(cx, coerce(cx, value, &view.element)?)?),
+    };
+    Ok(cx.apply(op, Type::Void, [value, target]))
+}
 
-    /// `operands` are the view, and then the indices and the bounds of `axes`.
-    pub fn view_slice(&self, view: &View, axes: Vec<Axis>, operands: Vec<Expr>) -> Result<Place> {
-        // As in Cython, a layout says only which axis has no gaps.
-        let fastest = if view.layout == Layout::C { usize::from(view.ndim) - 1 } else { 0 };
-        let (mut source, mut ndim, mut layout, mut used) =
-            (0, usize::from(view.ndim), view.layout, 0);
-        for axis in &axes {
-            let keeps_layout = match *axis {
-                Axis::Skip(count) => {
-                    source += count;
-                    true
-                }
-                Axis::New => {
-                    ndim += 1;
-                    false
-                }
-                Axis::Slice(parts) => {
-                    (source, used) =
-                        (source + 1, used + parts.iter().filter(|is_given| **is_given).count());
-                    !parts[2] || operands[used].constant() == Some(1)
-                }
-                Axis::Index(_) => {
-                    (source, ndim, used) = (source + 1, ndim - 1, used + 1);
-                    source - 1 != fastest
-                }
+/// The view whose attribute `name` is about to be used.
+pub fn with_attribute(cx: &Context, view: Expr, name: &str) -> Expr {
+    if cx.directives.nonecheck != Some(true) {
+        return view;
+    }
+    cx.check(
+        view,
+        Test::IsNone,
+        ErrorKind::Attribute,
+        format!("Cannot access '{name}' attribute of None memoryview slice"),
+    )
+}
+
+/// `view.shape[axis]`, `view.strides[axis]` or `view.suboffsets[axis]`.
+pub fn axis_entry(cx: &Nodes, value: Expr, view: &View, name: &str, axis: usize) -> Expr {
+    match name {
+        _ if axis >= view.ndim.into() => cx.index(0).after(vec![value]),
+        "shape" => cx.apply(ViewOp::Extent(axis), Type::SSIZE_T, [value]),
+        "strides" => cx.apply(ViewOp::Stride(axis), Type::SSIZE_T, [value]),
+        _ => cx.index(-1),
+    }
+}
+
+/// `None` if only the view's Python object has the attribute.
+pub fn view_attribute(cx: &Context, value: &Expr, view: &View, name: &str) -> Result<Option<Expr>> {
+    let (mut steps, item_bytes) = (Steps::default(), i64::from(cx.size_of(&view.element)?));
+    let (value, size) =
+        (steps.bind(value.clone()), |value| cx.apply(ViewOp::Size, Type::SSIZE_T, [value]));
+    let number = match name {
+        "shape" | "strides" | "suboffsets" => {
+            let entries =
+                (0..MAX_DIMENSIONS).map(|axis| axis_entry(cx, value.clone(), view, name, axis));
+            let record = MemoryOp::Record {
+                offsets: (0..).step_by(8).take(MAX_DIMENSIONS).collect(),
+                is_static: false,
             };
-            layout = if keeps_layout { layout } else { Layout::Strided };
+            return Ok(Some(
+                cx.apply(
+                    record,
+                    Type::Array(Type::SSIZE_T.into(), MAX_DIMENSIONS as u32),
+                    Vec::from_iter(entries),
+                )
+                .after(steps.0),
+            ));
         }
-        if ndim == 0 {
-            let address = self.apply(ViewOp::Slice(axes), view.element.clone().pointer(), operands);
-            return Ok(Place::Memory {
-                ty: view.element.clone(),
-                address,
-                is_const: view.is_const,
-            });
-        }
-        let layout = if ndim == 1 && layout == Layout::Fortran { Layout::C } else { layout };
-        let ty = View { ndim: self.dimensions(ndim)?, layout, ..view.clone() }.into();
-        Ok(Place::Slice(self.apply(ViewOp::Slice(axes), ty, operands)))
-    }
-
-    /// `target[...] = value`: a copy from another view, or one value in every element.
-    pub(super) fn assign_view(&self, target: Expr, value: Expr) -> Result<Expr> {
-        let Type::View(view) = &target.ty else {
-            return Err(self.error("this is not a memoryview"));
-        };
-        if view.is_const {
-            return Err(self.error("this memoryview is `const`, and cannot be assigned to"));
-        }
-        let (op, value) = match &value.ty {
-            Type::View(from) if !from.element.is_like(&view.element) => {
-                return Err(self.mismatch(&value.ty, &target.ty));
-            }
-            Type::View(_) => (ViewOp::Assign, self.require_shape(&target.ty).map(|()| value)?),
-            _ => (ViewOp::Fill, self.snapshot(self.coerce(value, &view.element)?)?),
-        };
-        Ok(self.apply(op, Type::Void, [value, target]))
-    }
-
-    /// The view whose attribute `name` is about to be used.
-    pub fn with_attribute(&self, view: Expr, name: &str) -> Expr {
-        if self.directives.nonecheck != Some(true) {
-            return view;
-        }
-        self.check(
-            view,
-            Test::IsNone,
-            ErrorKind::Attribute,
-            format!("Cannot access '{name}' attribute of None memoryview slice"),
-        )
-    }
-
-    /// `view.shape[axis]`, `view.strides[axis]` or `view.suboffsets[axis]`.
-    pub fn axis_entry(&self, value: Expr, view: &View, name: &str, axis: usize) -> Expr {
-        match name {
-            _ if axis >= view.ndim.into() => self.index(0).after(vec![value]),
-            "shape" => self.apply(ViewOp::Extent(axis), Type::SSIZE_T, [value]),
-            "strides" => self.apply(ViewOp::Stride(axis), Type::SSIZE_T, [value]),
-            _ => self.index(-1),
-        }
-    }
-
-    /// `None` if only the view's Python object has the attribute.
-    pub fn view_attribute(&self, value: &Expr, view: &View, name: &str) -> Result<Option<Expr>> {
-        let (mut steps, item_bytes) = (Steps::default(), i64::from(self.size_of(&view.element)?));
-        let (value, size) =
-            (steps.bind(value.clone()), |value| self.apply(ViewOp::Size, Type::SSIZE_T, [value]));
-        let number = match name {
-            "shape" | "strides" | "suboffsets" => {
-                let entries = (0..MAX_DIMENSIONS)
-                    .map(|axis| self.axis_entry(value.clone(), view, name, axis));
-                let record = MemoryOp::Record {
-                    offsets: (0..).step_by(8).take(MAX_DIMENSIONS).collect(),
-                    is_static: false,
-                };
-                return Ok(Some(
-                    self.apply(
-                        record,
-                        Type::Array(Type::SSIZE_T.into(), MAX_DIMENSIONS as u32),
-                        Vec::from_iter(entries),
-                    )
+        "T" => {
+            let layout = match view.layout {
+                Layout::C if view.ndim > 1 => Layout::Fortran,
+                Layout::Fortran => Layout::C,
+                same => same,
+            };
+            return Ok(Some(
+                cx.apply(ViewOp::Transpose, View { layout, ..view.clone() }.into(), [value])
                     .after(steps.0),
-                ));
-            }
-            "T" => {
-                let layout = match view.layout {
-                    Layout::C if view.ndim > 1 => Layout::Fortran,
-                    Layout::Fortran => Layout::C,
-                    same => same,
-                };
-                return Ok(Some(
-                    self.apply(ViewOp::Transpose, View { layout, ..view.clone() }.into(), [value])
-                        .after(steps.0),
-                ));
-            }
-            "ndim" => self.index(view.ndim.into()),
-            "itemsize" => self.index(item_bytes),
-            "size" => size(value),
-            "nbytes" => self.on_indices(
-                hotloop_lower::Arithmetic::Multiply,
-                [size(value), self.index(item_bytes)],
-            ),
-            _ => return Ok(None),
-        };
-        // In Cython these are Python's integers.
-        let most = number.constant().map_or(i64::MAX.into(), i128::from);
-        Ok(Some(self.in_c_without_gil(self.unboxed(number, (0, most).into())).after(steps.0)))
-    }
-
-    /// A method without arguments. `None` if there is none of this name.
-    pub fn view_method(&self, value: &Expr, view: &View, name: &str) -> Result<Option<Expr>> {
-        let (layout, is_test) = match name {
-            "copy" => (Layout::C, false),
-            "copy_fortran" => (Layout::Fortran, false),
-            "is_c_contig" => (Layout::C, true),
-            "is_f_contig" => (Layout::Fortran, true),
-            _ => return Ok(None),
-        };
-        let value = self.with_attribute(value.clone(), name);
-        if is_test {
-            return Ok(Some(self.bint(self.test(ViewOp::IsDense(layout), [value]))));
+            ));
         }
-        let ty = View { layout, is_const: false, ..view.clone() }.into();
-        self.require_shape(&ty)?;
-        Ok(Some(self.apply(ViewOp::Copy, ty, [value])))
+        "ndim" => cx.index(view.ndim.into()),
+        "itemsize" => cx.index(item_bytes),
+        "size" => size(value),
+        "nbytes" => {
+            cx.on_indices(hotloop_lower::Arithmetic::Multiply, [size(value), cx.index(item_bytes)])
+        }
+        _ => return Ok(None),
+    };
+    // In Cython these are Python's integers.
+    let most = number.constant().map_or(i64::MAX.into(), i128::from);
+    Ok(Some(in_c_without_gil(cx, unboxed(cx, number, (0, most).into())).after(steps.0)))
+}
+
+/// A method without arguments. `None` if there is none of this name.
+pub fn view_method(cx: &Context, value: &Expr, view: &View, name: &str) -> Result<Option<Expr>> {
+    let (layout, is_test) = match name {
+        "copy" => (Layout::C, false),
+        "copy_fortran" => (Layout::Fortran, false),
+        "is_c_contig" => (Layout::C, true),
+        "is_f_contig" => (Layout::Fortran, true),
+        _ => return Ok(None),
+    };
+    let value = with_attribute(cx, value.clone(), name);
+    if is_test {
+        return Ok(Some(cx.bint(cx.test(ViewOp::IsDense(layout), [value]))));
     }
+    let ty = View { layout, is_const: false, ..view.clone() }.into();
+    cx.require_shape(&ty)?;
+    Ok(Some(cx.apply(ViewOp::Copy, ty, [value])))
 }
