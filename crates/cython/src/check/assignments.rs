@@ -198,11 +198,8 @@ pub fn augmented_assignment(
                 && may_be_text(&value) =>
         {
             let ty = results::of_operator(op, &before.ty, &value.ty);
-            write_target(
-                cx,
-                target,
-                cx.on_variable(VariableOp::Concatenate, id, ty, to_objects(cx, [before, value])?),
-            )?
+            let sides = to_objects(cx, [before, value])?;
+            write_target(cx, target, cx.on_variable(VariableOp::Concatenate, id, ty, sides))?
         }
         _ => update_target(cx, target, op, before, value)?,
     };
@@ -218,13 +215,9 @@ fn element_directives(
     ty: &Type,
 ) -> Option<Directives> {
     let ExprKind::Subscript { value, .. } = &target.kind else { return None };
-    matches!(cx.type_of(value).ok()?, Type::View(_) | Type::Object { buffer: Some(_), .. }).then(
-        || Directives {
-            overflowcheck: false,
-            cdivision: cx.directives.cdivision || op == Operator::Div && !ty.is_integer(),
-            ..*cx.directives
-        },
-    )
+    let cdivision = cx.directives.cdivision || op == Operator::Div && !ty.is_integer();
+    matches!(cx.type_of(value).ok()?, Type::View(_) | Type::Object { buffer: Some(_), .. })
+        .then_some(Directives { overflowcheck: false, cdivision, ..*cx.directives })
 }
 
 /// `target op= value`, where the target holds `before`.

@@ -1,7 +1,7 @@
 //! The builtins that work on C values, give C values or need the function's variables, and the
 //! functions of the `cython` module.
 
-use hotloop_ir::{CompareOp, ErrorKind, Routine};
+use hotloop_ir::{ErrorKind, Routine};
 use hotloop_syntax::ast::{self, BoolOp, CTypeKind, CmpOp, Constant, ExprKind, NodeId, Operator};
 
 use super::assignments::update_target;
@@ -21,7 +21,9 @@ use crate::model::magic::Magic;
 use crate::model::symbols::{Symbol, Value as Literal};
 use crate::model::types::{Integer, Type};
 use crate::resolve::{VariableId, builtin_consumes};
-use crate::typed::{Bounds, ContextOp, Expr, Kind, NumberOp, ObjectOp, StmtKind, Test, VariableOp};
+use crate::typed::{
+    Bounds, ContextOp, Expr, Kind, NumberOp, ObjectOp, Op, StmtKind, Test, VariableOp,
+};
 
 /// These take the values of their arguments as they are, unboxed.
 const ON_C_VALUES: &[&str] =
@@ -68,23 +70,17 @@ pub fn builtin_call(
         ("globals", [], []) => cx.globals(),
         ("locals" | "vars", [], []) => locals_dict(cx, node)?,
         ("dir", [], []) => call_builtin(cx, "sorted", vec![locals_dict(cx, node)?], Vec::new())?,
-        ("eval" | "exec", [code], []) => call_builtin(
-            cx,
-            name,
-            vec![cx.expression(code)?, cx.globals(), locals_dict(cx, node)?],
-            Vec::new(),
-        )?,
+        ("eval" | "exec", [code], []) => {
+            let values = vec![cx.expression(code)?, cx.globals(), locals_dict(cx, node)?];
+            call_builtin(cx, name, values, Vec::new())?
+        }
         ("super", [], []) => {
             let (Some(first), Some(class)) = (cx.function.parameters.first(), own_class(cx)?)
             else {
                 return Err(cx.error("`super()` without arguments must be in a method"));
             };
-            call_builtin(
-                cx,
-                name,
-                vec![class, read_target(cx, named_target(cx, node, &first.name))?],
-                Vec::new(),
-            )?
+            let receiver = read_target(cx, named_target(cx, node, &first.name))?;
+            call_builtin(cx, name, vec![class, receiver], Vec::new())?
         }
         (_, _, []) if ON_C_VALUES.contains(&name) => {
             let is_real = matches!(name, "divmod" | "float" | "int" | "max" | "min");
@@ -128,11 +124,8 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
                 && let Some(Bounds { least, most }) = value.bounds() =>
         {
             let number = widened(cx, value, None);
-            Ok(unboxed(
-                cx,
-                cx.apply(NumberOp::Abs, number.ty.clone(), [number]),
-                (0, most.max(-least)).into(),
-            ))
+            let size = cx.apply(NumberOp::Abs, number.ty.clone(), [number]);
+            Ok(unboxed(cx, size, (0, most.max(-least)).into()))
         }
         "abs" if is_plain_number => {
             let ty = ty.widest(&Type::INT);
@@ -145,19 +138,13 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
             if !cx.directives.overflowcheck || !ty.is_integer() {
                 return Ok(size);
             }
-            Ok(cx.check(
-                size,
-                Test::Compares(CompareOp::Lt, 0),
-                ErrorKind::Overflow,
-                "value too large",
-            ))
+            Ok(cx.check(size, Test::IS_NEGATIVE, ErrorKind::Overflow, "value too large"))
         }
         "float" if is_plain_number && ty.is_real() => cast(cx, value, &Type::DOUBLE),
-        "float" => Ok(cx.apply(
-            ObjectOp::FloatValue,
-            Type::DOUBLE,
-            [cx.apply(Routine::PyNumberFloat, Type::OBJECT, [to_object(cx, value)?])],
-        )),
+        "float" => {
+            let float = cx.apply(Routine::PyNumberFloat, Type::OBJECT, [to_object(cx, value)?]);
+            Ok(cx.apply(ObjectOp::FloatValue, Type::DOUBLE, [float]))
+        }
         "int"
             if is_plain_number
                 && ty.is_real()
@@ -212,12 +199,8 @@ fn better(cx: &Context, is_least: bool, best: Expr, next: Expr, steps: &mut Step
     });
     let [next, best] = sides.clone();
     let ty = common_type(cx, &next, &best, None);
-    let wins = compare_as_truth(
-        cx,
-        if is_least { CmpOp::Lt } else { CmpOp::Gt },
-        next.clone(),
-        best.clone(),
-    )?;
+    let order = if is_least { CmpOp::Lt } else { CmpOp::Gt };
+    let wins = compare_as_truth(cx, order, next.clone(), best.clone())?;
     if ty == Type::BIG_INTEGER
         && let Some(winner) = unboxed_extreme(cx, &wins, is_least, &sides)
     {
@@ -271,15 +254,11 @@ fn locals_dict(cx: &Locals, call: NodeId) -> Result<Expr> {
             .known_type(id)
             .is_some_and(|ty| ty == Type::SoftComplex || cx.declarations.is_convertible(&ty))
         {
-            let entry = write_place(
-                cx,
-                Place::Item { object: dict.clone(), key: cx.string(variable.name), ty: None },
-                cx.read_variable(id)?,
-            )?;
-            entries.push(cx.when(
-                cx.test(crate::typed::Op::Variable(VariableOp::IsBound, id), []),
-                vec![cx.evaluate(entry)],
-            ));
+            let item =
+                Place::Item { object: dict.clone(), key: cx.string(variable.name), ty: None };
+            let entry = write_place(cx, item, cx.read_variable(id)?)?;
+            let is_bound = cx.test(Op::Variable(VariableOp::IsBound, id), []);
+            entries.push(cx.when(is_bound, vec![cx.evaluate(entry)]));
         }
     }
     steps.push(cx.block(entries));

@@ -13,6 +13,7 @@ use super::rules::{
 };
 use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
+use crate::model::query::call_parts;
 use crate::model::symbols::{FunctionKind, Symbol};
 use crate::model::types::{Float, ObjectClass, Signature, Type};
 use crate::resolve::{method_consumes, unpacks};
@@ -28,6 +29,12 @@ pub struct Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
+    /// Anything but a call has none.
+    pub fn of(call: &'a ast::Expr) -> Self {
+        let (_, positional, keywords) = call_parts(call);
+        Self { node: call.id, positional, keywords }
+    }
+
     /// Whether there is a `*` or a `**`.
     pub fn are_unpacked(self) -> bool {
         unpacks(self.positional, self.keywords)
@@ -43,10 +50,9 @@ impl<'a> Arguments<'a> {
         let count = positional + usize::from(has_rest);
         let position =
             |keyword: &Keyword| names.iter().position(|it| Some(*it) == keyword.arg.as_deref());
-        Parameters { count, positional, positional_only: 0, has_rest }.bind(
-            usize::from(has_receiver) + self.positional.len(),
-            self.keywords.iter().map(position),
-        )
+        let given = usize::from(has_receiver) + self.positional.len();
+        let parameters = Parameters { count, positional, positional_only: 0, has_rest };
+        parameters.bind(given, self.keywords.iter().map(position))
     }
 }
 
@@ -104,15 +110,8 @@ pub fn call_expression(
         }
         (_, Some(Type::Function(signature))) if function.is_concrete() => {
             let mut steps = Steps::default();
-            let values = bind_arguments(
-                cx,
-                &[],
-                Some(&signature.parameters),
-                &signature,
-                None,
-                arguments,
-                &mut steps,
-            )?;
+            let types = Some(&signature.parameters[..]);
+            let values = bind_arguments(cx, &[], types, &signature, None, arguments, &mut steps)?;
             Ok(call_pointer(cx, function, signature, values)?.after(steps.0))
         }
         _ => call_python(cx, to_object(cx, function)?, arguments),
@@ -151,14 +150,8 @@ fn c_method(cx: &Context, value: &Expr, name: &str) -> Result<Option<Expr>> {
     let number = steps.bind(value.clone());
     let [real, imaginary] =
         [0, 1].map(|at| cx.apply(NumberOp::Part(at), part.clone(), [number.clone()]));
-    Ok(Some(
-        cx.apply(
-            NumberOp::Complex,
-            number.ty,
-            [real, cx.apply(NumberOp::Negate, part, [imaginary])],
-        )
-        .after(steps.0),
-    ))
+    let imaginary = cx.apply(NumberOp::Negate, part, [imaginary]);
+    Ok(Some(cx.apply(NumberOp::Complex, number.ty, [real, imaginary]).after(steps.0)))
 }
 
 fn python_method(cx: &ExprChecker, base: Base, name: &str, arguments: Arguments) -> Result<Expr> {
@@ -173,11 +166,8 @@ fn python_method(cx: &ExprChecker, base: Base, name: &str, arguments: Arguments)
     };
     let (known, receiver) = (results::of_method(&ty, name), kept(cx, base)?);
     if arguments.are_unpacked() {
-        let method = cx.apply(
-            Routine::PyObjectGetAttr,
-            Type::OBJECT,
-            [receiver, cx.string(&cx.function.mangled(name))],
-        );
+        let name = cx.string(&cx.function.mangled(name));
+        let method = cx.apply(Routine::PyObjectGetAttr, Type::OBJECT, [receiver, name]);
         return typed_result(cx, call_python(cx, method, arguments)?, known);
     }
     let default = match arguments.positional {
@@ -197,26 +187,19 @@ fn call_python(cx: &ExprChecker, function: Expr, arguments: Arguments) -> Result
         let (values, names) = python_arguments(cx, arguments, false)?;
         return call_object(cx, function, values, names);
     }
-    let (positional, mut steps) = (
-        to_object(cx, display(cx, Type::TUPLE, arguments.positional, Some(&Type::OBJECT))?)?,
-        Steps::default(),
-    );
+    let positional = display(cx, Type::TUPLE, arguments.positional, Some(&Type::OBJECT))?;
+    let (positional, mut steps) = (to_object(cx, positional)?, Steps::default());
     let keywords =
         if arguments.keywords.is_empty() { cx.null() } else { steps.bind(cx.new_dict()) };
     for Keyword { arg, value, .. } in arguments.keywords {
         let (keywords, value) = (keywords.clone(), cx.object_of(value)?);
         steps.push(match arg {
-            Some(name) => {
-                cx.apply(Routine::AddKeyword, Type::Void, [keywords, cx.string(name), value])
-            }
-            None => cx.apply(Routine::MergeKeywords, Type::Void, [keywords, value]),
+            Some(name) => cx.perform(Routine::AddKeyword, [keywords, cx.string(name), value]),
+            None => cx.perform(Routine::MergeKeywords, [keywords, value]),
         });
     }
-    Ok(cx.apply(
-        Routine::PyObjectCall,
-        Type::OBJECT,
-        [function, positional, keywords.after(steps.0)],
-    ))
+    let keywords = keywords.after(steps.0);
+    Ok(cx.apply(Routine::PyObjectCall, Type::OBJECT, [function, positional, keywords]))
 }
 
 /// The values, and the names of the last of them. With `is_consumed`, the first argument is run
@@ -232,10 +215,8 @@ pub fn python_arguments(
         }
         _ => cx.object_of(value),
     });
-    Ok((
-        values.collect::<Result<_>>()?,
-        arguments.keywords.iter().filter_map(|keyword| keyword.arg.clone()).collect(),
-    ))
+    let names = arguments.keywords.iter().filter_map(|keyword| keyword.arg.clone());
+    Ok((values.collect::<Result<_>>()?, names.collect()))
 }
 
 /// A call of a type. `None` if it is an ordinary call of an object.
@@ -290,27 +271,17 @@ pub fn call_functions(
         return call_python(cx, function_object(cx, functions.clone())?, arguments);
     }
     let types = (functions.candidates.len() == 1).then_some(&signature.parameters[..]);
-    let mut values = bind_arguments(
-        cx,
-        &names,
-        types,
-        signature,
-        functions.receiver.clone(),
-        arguments,
-        &mut steps,
-    )?;
+    let receiver = functions.receiver.clone();
+    let mut values = bind_arguments(cx, &names, types, signature, receiver, arguments, &mut steps)?;
     // A method takes its receiver not to be `None`, even if it is called through its class.
     if let (false, Some(_), Some(first), Some(receiver)) =
         (has_receiver, function.class, function.parameters.first(), values.first_mut())
         && !first.accepts_none
         && receiver.ty.is_object()
     {
-        *receiver = cx.check(
-            to_object(cx, receiver.clone())?,
-            Test::IsNone,
-            ErrorKind::Type,
-            format!("descriptor '{}' cannot be applied to None", function.name),
-        );
+        let message = format!("descriptor '{}' cannot be applied to None", function.name);
+        let object = to_object(cx, receiver.clone())?;
+        *receiver = cx.check(object, Test::IsNone, ErrorKind::Type, message);
     }
     let result = match best_candidate(cx, &functions.candidates, &values) {
         Ok(_)
@@ -323,12 +294,8 @@ pub fn call_functions(
         // Its Python function can choose by what the objects turn out to be.
         Err(_) if has_python_form => {
             let receiver = has_receiver.then(|| values.remove(0));
-            call_object(
-                cx,
-                function_object(cx, Functions { receiver, ..functions.clone() })?,
-                values,
-                Vec::new(),
-            )?
+            let function = function_object(cx, Functions { receiver, ..functions.clone() })?;
+            call_object(cx, function, values, Vec::new())?
         }
         Err(error) => return Err(error),
     };

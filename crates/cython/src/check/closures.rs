@@ -34,10 +34,8 @@ pub fn closure(
         else {
             continue;
         };
-        let (ty, is_in_cell) = (
-            cx.variable_type(id),
-            cx.variables.borrow().get(id).is_in_cell && cx.known_type(id).is_some(),
-        );
+        let ty = cx.variable_type(id);
+        let is_in_cell = cx.variables.borrow().get(id).is_in_cell && cx.known_type(id).is_some();
         if matches!(ty, Type::View(_)) && mentions.assigned.contains(name) {
             return Err(cx.error(format!("the memoryview `{name}` cannot be `nonlocal`")));
         }
@@ -58,18 +56,13 @@ pub fn closure(
 
 /// `return name, ...`.
 fn return_all(cx: &Nodes, names: &[&str]) -> ast::Stmt {
-    ast::Expr::new(
-        ExprKind::Tuple(names.iter().map(|name| ast::Expr::name(*name, cx.span)).collect()),
-        cx.span,
-    )
-    .into_return()
+    let names = names.iter().map(|name| ast::Expr::name(*name, cx.span));
+    ast::Expr::new(ExprKind::Tuple(names.collect()), cx.span).into_return()
 }
 
 fn result_at(cx: &Context, results: Expr, position: i128) -> Result<Expr> {
-    read_place(
-        cx,
-        Place::Item { object: results, key: cx.literal(Literal::Int(position)), ty: None },
-    )
+    let key = cx.literal(Literal::Int(position));
+    read_place(cx, Place::Item { object: results, key, ty: None })
 }
 
 /// A `def`, `class` or `type` statement, which binds `name`.
@@ -77,11 +70,8 @@ pub fn definition(cx: &Locals, statement: &ast::Stmt, name: &str) -> Result<Stmt
     let body = vec![statement.clone(), return_all(cx, &[name])];
     let results =
         closure(cx, statement.id, body, &Mentions::of(std::slice::from_ref(statement)), None)?;
-    Ok(StmtKind::Evaluate(write_target(
-        cx,
-        named_target(cx, statement.id, name),
-        result_at(cx, results, 0)?,
-    )?))
+    let target = named_target(cx, statement.id, name);
+    Ok(StmtKind::Evaluate(write_target(cx, target, result_at(cx, results, 0)?)?))
 }
 
 /// Python matches each pattern. Guards and bodies stay typed code.
@@ -113,10 +103,8 @@ fn pattern_test(cx: &Locals, node: NodeId, subject: Expr, pattern: &ast::Pattern
     pattern.captures(&mut |captured| names.push(captured));
     let results = [&names[..], &[MATCHED]].concat();
     let only = MatchCase { pattern: pattern.clone(), guard: None, body: vec![set(MATCHED, true)] };
-    let test = [ast::Stmt::new(
-        Syntax::Match { subject: ast::Expr::name(SUBJECT, span), cases: vec![only] },
-        span,
-    )];
+    let test = Syntax::Match { subject: ast::Expr::name(SUBJECT, span), cases: vec![only] };
+    let test = [ast::Stmt::new(test, span)];
     let body = results
         .iter()
         .map(|result| set(result, false))

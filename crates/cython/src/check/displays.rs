@@ -22,12 +22,8 @@ pub fn display(
     if !items.iter().any(|item| matches!(item.kind, ExprKind::Starred(_))) {
         let each =
             wanted.and_then(|ty| if ty.is_object() { Some(&Type::OBJECT) } else { ty.pointee() });
-        return Ok(cx.node(
-            Kind::Display(
-                items.iter().map(|item| cx.expression_for(item, each)).collect::<Result<_>>()?,
-            ),
-            ty,
-        ));
+        let items = items.iter().map(|item| cx.expression_for(item, each));
+        return Ok(cx.node(Kind::Display(items.collect::<Result<_>>()?), ty));
     }
     let mut steps = Steps::default();
     let list = steps.bind(cx.new_list());
@@ -52,7 +48,7 @@ fn add_to(
         .into_iter()
         .chain(operands.iter().map(|it| cx.object_of(it)))
         .collect();
-    Ok(cx.scoped(cx.apply(routine, Type::Void, operands?)))
+    Ok(cx.scoped(cx.perform(routine, operands?)))
 }
 
 pub fn dict_display(
@@ -162,12 +158,8 @@ fn nested_loops(
     own_variables(cx, &first.target).into_iter().for_each(|id| cx.variables.borrow_mut().open(id));
     let repeated = iteration.repeat(cx, |item| {
         let assignment = assign(cx, &first.target, item, VariableOp::Take)?;
-        Ok(vec![
-            cx.evaluate(
-                cx.block(filtered(cx, &first.ifs, &|| nested_loops(cx, rest, innermost))?)
-                    .after(vec![assignment]),
-            ),
-        ])
+        let inner = filtered(cx, &first.ifs, &|| nested_loops(cx, rest, innermost))?;
+        Ok(vec![cx.evaluate(cx.block(inner).after(vec![assignment]))])
     })?;
     Ok(vec![cx.prepared(steps, repeated)])
 }

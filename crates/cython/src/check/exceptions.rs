@@ -1,13 +1,14 @@
 //! `raise`, `assert`, `try` and `with`.
 
 use hotloop_ir::{ErrorKind, Routine};
-use hotloop_syntax::ast::{self, ExceptHandler, ExprKind, NodeId, WithItem};
+use hotloop_syntax::ast::{self, ExceptHandler, NodeId, WithItem};
 
 use super::assignments::assign;
 use super::calls::{Arguments, call_functions};
 use super::rules::{c_methods, call_method, call_object, held, to_object};
 use super::targets::{Target, named_target, write_target};
 use super::{ExprChecker, Locals, Result, Steps, StmtChecker};
+use crate::model::query::call_parts;
 use crate::model::types::{ObjectClass, Type};
 use crate::typed::{
     Block, Clause, Expr, Gil, Handlers, Kind, ObjectOp, Stmt, StmtKind, Temporary, Try, VariableOp,
@@ -30,12 +31,9 @@ pub fn raise(
     }
     set_and_fail(cx, |this| {
         Ok(match exception {
-            Some(exception) => this.apply(
-                Routine::Raise,
-                Type::Void,
-                [this.object_of(exception)?, this.object_or_null(cause)?],
-            ),
-            None => this.apply(Routine::Reraise, Type::Void, []),
+            Some(exception) => this
+                .perform(Routine::Raise, [this.object_of(exception)?, this.object_or_null(cause)?]),
+            None => this.perform(Routine::Reraise, []),
         })
     })
 }
@@ -53,13 +51,10 @@ fn set_and_fail(
 
 /// A builtin class with a constant message needs no object until something catches it.
 fn plain_exception(cx: &Locals, exception: &ast::Expr) -> Option<StmtKind> {
-    let (class, message) = match &exception.kind {
-        ExprKind::Call { func, args, keywords } if keywords.is_empty() => match &args[..] {
-            [] => (&**func, ""),
-            [message] => (&**func, plain_message(message)?),
-            _ => return None,
-        },
-        _ => (exception, ""),
+    let (class, message) = match call_parts(exception) {
+        (class, [], []) => (class, ""),
+        (class, [message], []) => (class, plain_message(message)?),
+        _ => return None,
     };
     let kind = ErrorKind::from_name(cx.names.builtin(class)?)?;
     (kind != ErrorKind::Raised).then(|| StmtKind::Fail(kind, message.into()))
@@ -76,13 +71,9 @@ pub fn assertion(
             return Ok(StmtKind::Assert { test, failure: Vec::new() });
         }
         Some(message) if plain_message(message).is_none() => set_and_fail(cx, |this| {
-            let exception = call_object(
-                &this,
-                this.builtin("AssertionError"),
-                [this.expression(message)?],
-                Vec::new(),
-            )?;
-            Ok(this.apply(Routine::Raise, Type::Void, [exception, this.null()]))
+            let class = this.builtin("AssertionError");
+            let exception = call_object(&this, class, [this.expression(message)?], Vec::new())?;
+            Ok(this.perform(Routine::Raise, [exception, this.null()]))
         })?,
         _ => StmtKind::Fail(
             ErrorKind::Assertion,
@@ -104,18 +95,11 @@ pub fn try_except(
     let clause = |clause: &ExceptHandler| {
         let this = cx.at(clause.span);
         let matches = |class| {
-            Ok(this.scoped(this.test(
-                Routine::PyErrGivenExceptionMatches,
-                [caught.clone(), this.object_of(class)?],
-            )))
+            let operands = [caught.clone(), this.object_of(class)?];
+            Ok(this.scoped(this.test(Routine::PyErrGivenExceptionMatches, operands)))
         };
-        except_clause(
-            &this,
-            node,
-            clause,
-            clause.class.as_ref().map_or(Ok(this.flag(true)), matches)?,
-            caught.clone(),
-        )
+        let test = clause.class.as_ref().map_or(Ok(this.flag(true)), matches)?;
+        except_clause(&this, node, clause, test, caught.clone())
     };
     let handlers = if is_star {
         star_clauses(cx, node, clauses, &caught)?
@@ -152,12 +136,8 @@ fn star_clauses(
     clauses: &[ExceptHandler],
     caught: &Expr,
 ) -> Result<Handlers> {
-    let mut dealer = call_object(
-        cx,
-        cx.static_object(Slot::Support("StarClauses".into())),
-        [caught.clone()],
-        Vec::new(),
-    )?;
+    let class = cx.static_object(Slot::Support("StarClauses".into()));
+    let mut dealer = call_object(cx, class, [caught.clone()], Vec::new())?;
     let start = dealer.hoist();
     let ask = |method, values| call_method(cx, dealer.clone(), method, values, Vec::new());
     let clause = |clause: &ExceptHandler| {
@@ -166,7 +146,7 @@ fn star_clauses(
         let take = group.hoist();
         let test = cx.not(cx.test(ObjectOp::IsNone, [group.clone()])).after(vec![take]);
         let mut clause = except_clause(cx, node, clause, test, group.clone())?;
-        let handle = cx.apply(Routine::PyErrSetHandledException, Type::Void, [group]);
+        let handle = cx.perform(Routine::PyErrSetHandledException, [group]);
         clause.binding =
             Some(cx.sequence(Steps([handle].into_iter().chain(clause.binding).collect())));
         Ok(clause)
@@ -195,12 +175,9 @@ pub fn context_manager(
             if let Some(Expr { kind: Kind::Functions(method), .. }) =
                 c_methods(cx, class, "__enter__", Some(manager.clone())) =>
         {
-            steps.push(cx.apply(Routine::FindExit, Type::Void, [held(cx, manager), place]));
-            call_functions(
-                cx,
-                &method,
-                Arguments { node: item.context_expr.id, positional: &[], keywords: &[] },
-            )?
+            steps.push(cx.perform(Routine::FindExit, [held(cx, manager), place]));
+            let none = Arguments { node: item.context_expr.id, positional: &[], keywords: &[] };
+            call_functions(cx, &method, none)?
         }
         _ => cx.apply(Routine::EnterContext, Type::OBJECT, [manager, place]),
     };

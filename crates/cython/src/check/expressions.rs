@@ -3,12 +3,12 @@
 //! A condition that is known when compiling, such as `floating is float`, folds to a constant, and
 //! the side that it rules out is never checked.
 
-use hotloop_ir::{CompareOp, DType, Diagnostic, ErrorKind, Routine};
+use hotloop_ir::{DType, Diagnostic, ErrorKind, Routine};
 use hotloop_lower::{c::IntegerLiteral, dtype_of};
 use hotloop_syntax::ast::{self, BoolOp, CType, CTypeKind, Constant, ExprKind, UnaryOp};
 use hotloop_syntax::scoping::Mentions;
 
-use super::calls::call_expression;
+use super::calls::{Arguments, call_expression};
 use super::closures::closure;
 use super::displays::{collect_into, dict_display, display, joined_string, list_comprehension};
 use super::members::{named_type, shape_entry, slice_bound, target_of};
@@ -121,22 +121,16 @@ impl ExprChecker<'_> {
             ExprKind::Compare { left, ops, comparators } => {
                 comparison(self, left, ops, comparators, false)
             }
-            ExprKind::IfExp { test, body, orelse } => choose(
-                self,
-                self.condition(test)?,
-                wanted,
-                || self.expression_for(body, wanted),
-                || self.expression_for(orelse, wanted),
-            ),
+            ExprKind::IfExp { test, body, orelse } => {
+                let side = |side| move || self.expression_for(side, wanted);
+                choose(self, self.condition(test)?, wanted, side(body), side(orelse))
+            }
             ExprKind::NamedExpr { target, value } => {
                 named_expression(self, target_of(self, target)?, value)
             }
-            ExprKind::Call { func, args, keywords } => call_expression(
-                self,
-                func,
-                super::calls::Arguments { node: written.id, positional: args, keywords },
-                wanted,
-            ),
+            ExprKind::Call { func, .. } => {
+                call_expression(self, func, Arguments::of(written), wanted)
+            }
             ExprKind::Cast { target, operand, checked } => {
                 cast_expression(self, target, operand, *checked)
             }
@@ -144,39 +138,26 @@ impl ExprChecker<'_> {
             ExprKind::SizeOf(operand) => size_expression(self, operand),
             ExprKind::Tuple(items) => display(self, Type::TUPLE, items, wanted),
             ExprKind::List(items) => display(self, Type::LIST, items, wanted),
-            ExprKind::Set(items) => Ok(self.apply(
-                Routine::PySetNew,
-                Type::SET,
-                [to_object(self, display(self, Type::TUPLE, items, Some(&Type::OBJECT))?)?],
-            )),
+            ExprKind::Set(items) => {
+                let items = display(self, Type::TUPLE, items, Some(&Type::OBJECT))?;
+                Ok(self.apply(Routine::PySetNew, Type::SET, [to_object(self, items)?]))
+            }
             ExprKind::Dict(items) => dict_display(self, items, wanted),
             ExprKind::ListComp { elt, generators } => list_comprehension(self, elt, generators),
-            ExprKind::SetComp { elt, generators } => collect_into(
-                self,
-                self.apply(Routine::PySetNew, Type::SET, [self.null()]),
-                Routine::PySetAdd,
-                &[elt],
-                generators,
-            ),
-            ExprKind::DictComp { key, value, generators } => collect_into(
-                self,
-                self.new_dict(),
-                Routine::PyDictSetItem,
-                &[key, value],
-                generators,
-            ),
+            ExprKind::SetComp { elt, generators } => {
+                let set = self.apply(Routine::PySetNew, Type::SET, [self.null()]);
+                collect_into(self, set, Routine::PySetAdd, &[elt], generators)
+            }
+            ExprKind::DictComp { key, value, generators } => {
+                let dict = self.new_dict();
+                collect_into(self, dict, Routine::PyDictSetItem, &[key, value], generators)
+            }
             ExprKind::JoinedStr(parts) => joined_string(self, parts),
             ExprKind::FormattedValue { value, conversion, format_spec } => {
                 let conversion = self.constant(Type::INT, conversion.map_or(0, u32::from).into());
-                Ok(self.apply(
-                    Routine::FormatValue,
-                    Type::STR,
-                    [
-                        self.object_of(value)?,
-                        conversion,
-                        self.object_or_null(format_spec.as_deref())?,
-                    ],
-                ))
+                let value = self.object_of(value)?;
+                let format = self.object_or_null(format_spec.as_deref())?;
+                Ok(self.apply(Routine::FormatValue, Type::STR, [value, conversion, format]))
             }
             ExprKind::Slice { lower, upper, step } => {
                 let parts: Result<Vec<_>> = [lower, upper, step]
@@ -186,13 +167,8 @@ impl ExprChecker<'_> {
                 Ok(self.apply(Routine::PySliceNew, Type::builtin(Builtin::Slice), parts?))
             }
             ExprKind::Lambda(_) | ExprKind::GeneratorExp { .. } | ExprKind::TemplateStr(_) => {
-                closure(
-                    self,
-                    written.id,
-                    vec![written.clone().into_return()],
-                    &Mentions::of_expression(written),
-                    None,
-                )
+                let body = vec![written.clone().into_return()];
+                closure(self, written.id, body, &Mentions::of_expression(written), None)
             }
             ExprKind::Await(_) | ExprKind::Yield(_) | ExprKind::YieldFrom(_) => Err(self
                 .error("a `cdef` function cannot be a generator or a coroutine")
@@ -241,11 +217,8 @@ fn source_constant(cx: &Nodes, constant: &Constant) -> Expr {
         Constant::Str(text) => Literal::Str(text),
         Constant::Bytes(bytes) => Literal::Bytes(bytes),
         Constant::Imaginary(number) => {
-            return cx.apply(
-                NumberOp::Complex,
-                Type::Complex(Float::Double),
-                [0, number.to_bits()].map(|bits| cx.constant(Type::DOUBLE, bits as i64)),
-            );
+            let parts = [0, number.to_bits()].map(|bits| cx.constant(Type::DOUBLE, bits as i64));
+            return cx.apply(NumberOp::Complex, Type::Complex(Float::Double), parts);
         }
         Constant::Ellipsis => return cx.constant_object(tables::Constant::Ellipsis),
         Constant::BigInt(text) => {
@@ -298,34 +271,21 @@ fn view_of_pointer(
     pointer: &ast::Expr,
 ) -> Result<Expr> {
     let address = coerce(cx, cx.expression(pointer)?, &element.clone().pointer())?;
-    let address = cx.check(
-        address,
-        Test::Compares(CompareOp::Eq, 0),
-        ErrorKind::Value,
-        "Cannot create cython.array from NULL pointer",
-    );
+    let message = "Cannot create cython.array from NULL pointer";
+    let address = cx.check(address, Test::IS_ZERO, ErrorKind::Value, message);
     let extent = |axis: &ast::Expr| {
         let ExprKind::Slice { lower: None, upper, .. } = &axis.kind else {
             return Err(cx.error("each axis must be `:length`"));
         };
         let extent =
             slice_bound(cx, upper)?.ok_or_else(|| cx.error("each axis needs its length"))?;
-        Ok(cx.check(
-            extent,
-            Test::Compares(CompareOp::Lt, 0),
-            ErrorKind::Value,
-            "Invalid shape: an axis has a negative length",
-        ))
+        let message = "Invalid shape: an axis has a negative length";
+        Ok(cx.check(extent, Test::IS_NEGATIVE, ErrorKind::Value, message))
     };
     let is_fortran =
         matches!(axes, [ast::Expr { kind: ExprKind::Slice { step: Some(_), .. }, .. }, _, ..]);
-    wrap_memory(
-        cx,
-        element,
-        address,
-        axes.iter().map(extent).collect::<Result<_>>()?,
-        if is_fortran { Layout::Fortran } else { Layout::C },
-    )
+    let layout = if is_fortran { Layout::Fortran } else { Layout::C };
+    wrap_memory(cx, element, address, axes.iter().map(extent).collect::<Result<_>>()?, layout)
 }
 
 pub fn size_expression(cx: &ExprChecker, operand: &ast::Expr) -> Result<Expr> {

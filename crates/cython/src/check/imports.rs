@@ -43,17 +43,12 @@ pub fn import_from(
     if names.iter().any(|alias| alias.name == "*") {
         return Err(cx.error("`import *` is allowed only at the top level of a module"));
     }
-    let (members, mut steps) = (
-        names.iter().map(|alias| tables::Constant::Str(alias.name.clone())).collect(),
-        Steps::default(),
-    );
+    let members = names.iter().map(|alias| tables::Constant::Str(alias.name.clone())).collect();
+    let mut steps = Steps::default();
     let module = steps.bind(import_module(cx, module, tables::Constant::Tuple(members), level));
     for alias in names {
-        steps.push(write_target(
-            cx,
-            named_target(cx, node, alias.bound_name()),
-            import_member(cx, module.clone(), &alias.name),
-        )?);
+        let member = import_member(cx, module.clone(), &alias.name);
+        steps.push(write_target(cx, named_target(cx, node, alias.bound_name()), member)?);
     }
     Ok(cx.sequence(steps))
 }

@@ -17,6 +17,7 @@ use hotloop_syntax::ast::{self, ExprKind};
 use super::rules::{coerce, to_object};
 use super::{Context, Locals, Result, StmtChecker};
 use crate::model::builtins::Builtin;
+use crate::model::query::any_part;
 use crate::model::symbols::{FunctionKind, Value as Literal};
 use crate::model::typedefs::renames_float;
 use crate::model::types::{Contents, Float, Integer, Type, View};
@@ -83,12 +84,10 @@ impl Variables {
 
     pub fn define(&mut self, names: &Names, id: VariableId, ty: Type) {
         let buffer = match &ty {
-            Type::Object { buffer: Some(view), .. } if self.state(id) != State::Open => Some(
-                self.add(
-                    View { is_const: !names[id].usage.is_written_through, ..(**view).clone() }
-                        .into(),
-                ),
-            ),
+            Type::Object { buffer: Some(view), .. } if self.state(id) != State::Open => {
+                let is_const = !names[id].usage.is_written_through;
+                Some(self.add(View { is_const, ..(**view).clone() }.into()))
+            }
             _ => None,
         };
         let (variable, state) = &mut self.all[id.0];
@@ -181,23 +180,20 @@ pub fn as_inferred(
 /// Whether a `float` that comes from `source` makes an undeclared variable a `float`, which it
 /// does unless a typedef is involved.
 pub fn infers_single(cx: &Locals, source: &ast::Expr) -> bool {
-    let mut is_plain = true;
-    source.walk(&mut |inner| {
-        is_plain &= !match &inner.kind {
-            _ if let Some(id) = cx.names.variable(inner) => cx.names[id]
-                .written
-                .is_some_and(|written| renames_float(written, &cx.variable_type(id))),
-            ExprKind::Name(name) | ExprKind::Attribute { attr: name, .. } => {
-                cx.declarations.renamed_floats.contains(name)
-            }
-            ExprKind::Cast { target, .. } => cx
-                .declarations
-                .resolve_type(cx.function.environment(), target)
-                .is_ok_and(|ty| renames_float(target, &ty)),
-            _ => false,
+    let has_typedef = any_part(source, |inner| match &inner.kind {
+        _ if let Some(id) = cx.names.variable(inner) => cx.names[id]
+            .written
+            .is_some_and(|written| renames_float(written, &cx.variable_type(id))),
+        ExprKind::Name(name) | ExprKind::Attribute { attr: name, .. } => {
+            cx.declarations.renamed_floats.contains(name)
         }
+        ExprKind::Cast { target, .. } => cx
+            .declarations
+            .resolve_type(cx.function.environment(), target)
+            .is_ok_and(|ty| renames_float(target, &ty)),
+        _ => false,
     });
-    is_plain || !cx.has_gil() || cx.function.directives.infer_types.is_some()
+    !has_typedef || !cx.has_gil() || cx.function.directives.infer_types.is_some()
 }
 
 /// The type of a variable that is given values of type `ty`. A C integer could overflow.

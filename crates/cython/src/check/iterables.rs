@@ -95,11 +95,8 @@ fn stepped(
     steps: &mut Steps,
 ) -> Result<Iteration> {
     let pointer = steps.bind(cx.expression(pointer)?);
-    let (start, stop, step) = (
-        slice_bound(cx, start)?,
-        slice_bound(cx, stop)?,
-        slice_bound(cx, step)?.unwrap_or_else(|| cx.index(1)),
-    );
+    let (start, stop) = (slice_bound(cx, start)?, slice_bound(cx, stop)?);
+    let step = slice_bound(cx, step)?.unwrap_or_else(|| cx.index(1));
     let length =
         if let Type::Array(_, length) = pointer.ty { Some(i64::from(length)) } else { None };
     let defaults = match step.constant().map(|bits| bits as i64) {

@@ -58,10 +58,8 @@ impl Locals<'_> {
         if self.is_reduction(id) {
             let error = self
                 .error(format!("the reduction variable `{}` cannot be read in its loop", name()));
-            return Err(error.with_help(format!(
-                "assign to `{}` first to give each iteration its own",
-                name()
-            )));
+            let help = format!("assign to `{}` first to give each iteration its own", name());
+            return Err(error.with_help(help));
         }
         let state = self.variables.borrow_mut().consult(id);
         let ty = match state {

@@ -4,6 +4,7 @@ use hotloop_syntax::ast::{self, CmpOp, ExprKind, ForFrom, NodeId, Operator};
 use hotloop_syntax::scoping::bindings;
 
 use super::assignments::{assign, wanted_by};
+use super::calls::Arguments;
 use super::iterables::loop_source;
 use super::parallel::parallel_loop;
 use super::rules::{binary, choose, coerce, compare_as_truth};
@@ -46,16 +47,8 @@ pub fn for_loop(
     iterable: &ast::Expr,
     blocks: [&[ast::Stmt]; 2],
 ) -> Result<Stmt> {
-    if let ExprKind::Call { args, keywords, .. } = &iterable.kind
-        && cx.names.magic_call(iterable) == Some(Magic::Prange)
-    {
-        return parallel_loop(
-            cx,
-            node,
-            target,
-            super::calls::Arguments { node: iterable.id, positional: args, keywords },
-            blocks,
-        );
+    if cx.names.magic_call(iterable) == Some(Magic::Prange) {
+        return parallel_loop(cx, node, target, Arguments::of(iterable), blocks);
     }
     let mut steps = Steps::default();
     let iteration =
@@ -141,23 +134,13 @@ pub fn for_from_loop(cx: &StmtChecker, header: &ForFrom) -> Result<Stmt> {
         (each.bind(compare_as_truth(cx, *stop_op, now.clone(), stop)?), now.clone());
     // Cython stops an unsigned variable that counts down one step sooner.
     if !rises && matches!(ty, Type::Int(integer) if integer.scalar().is_unsigned()) {
-        shown = choose(
-            cx,
-            goes_on.clone(),
-            None,
-            || Ok(shown),
-            || binary(cx, Operator::Add, now.clone(), step.clone(), false, None),
-        )?;
+        let before = || binary(cx, Operator::Add, now.clone(), step.clone(), false, None);
+        shown = choose(cx, goes_on.clone(), None, || Ok(shown), before)?;
     }
     each.push(cx.scoped(assign(cx, target, shown, VariableOp::Assign)?));
     let now = if binds(body, target) { cx.expression_as(target, &ty)? } else { now };
-    let step = Some(cx.write_variable(
-        counter,
-        binary(cx, op, now, step, false, None)?,
-        VariableOp::Assign,
-    )?);
-    Ok(cx.prepared(
-        steps,
-        plain_loop(cx, Source::While { test: goes_on.after(each.0), step }, body, orelse),
-    ))
+    let next = binary(cx, op, now, step, false, None)?;
+    let step = Some(cx.write_variable(counter, next, VariableOp::Assign)?);
+    let source = Source::While { test: goes_on.after(each.0), step };
+    Ok(cx.prepared(steps, plain_loop(cx, source, body, orelse)))
 }

@@ -73,18 +73,14 @@ fn declared_target(cx: &Context, symbol: &Symbol, written: &ast::Expr) -> Result
             Type::Enum(id, _) if cx.declarations[id].is_visible => return Ok(None),
             _ if is_python_name(cx, written) => return Ok(None),
             ty => {
-                return Err(cx.error(format!(
-                    "`{}` is a C type, and not a value",
-                    cx.declarations.type_name(&ty)
-                )));
+                let name = cx.declarations.type_name(&ty);
+                return Err(cx.error(format!("`{name}` is a C type, and not a value")));
             }
         },
         Symbol::Module(_) if is_python_name(cx, written) => return Ok(None),
         Symbol::Module(scope) => {
-            let error = cx.error(format!(
-                "`{}` is only cimported, so it is no object",
-                cx.declarations[scope].name
-            ));
+            let name = &cx.declarations[scope].name;
+            let error = cx.error(format!("`{name}` is only cimported, so it is no object"));
             return Err(error.with_help("to use its Python names, `import` it too"));
         }
         Symbol::Special(name) if Magic::named(&name) == Some(Magic::Null) => {
@@ -249,30 +245,21 @@ fn instance_member(cx: &Locals, class: ClassId, base: &Base, name: &str) -> Resu
     // Only `nonecheck=False` in so many words turns the test off.
     let object = || match cx.directives.nonecheck {
         Some(false) => base.value.clone(),
-        _ => present(
-            cx,
-            base,
-            ErrorKind::Attribute,
-            format!("'NoneType' object has no attribute '{name}'"),
-        ),
+        _ => {
+            let message = format!("'NoneType' object has no attribute '{name}'");
+            present(cx, base, ErrorKind::Attribute, message)
+        }
     };
     Ok(Some(match (declared.field(name), property) {
         (Some(field), _) => Place::memory(&field.ty, cx.field(object(), &field.ty, field.offset)),
-        (_, Some(&function)) => Place::Value(call_function(
-            cx,
-            Candidate { function, dispatch: None },
-            vec![object()],
-            false,
-        )?),
+        (_, Some(&function)) => {
+            let getter = Candidate { function, dispatch: None };
+            Place::Value(call_function(cx, getter, vec![object()], false)?)
+        }
         _ if declared.methods_named(name).next().is_none() => return Ok(None),
         _ => {
-            return Ok(c_methods(
-                cx,
-                class,
-                name,
-                Some(kept(cx, Base { value: object(), ..*base })?),
-            )
-            .map(Place::Value));
+            let receiver = kept(cx, Base { value: object(), ..*base })?;
+            return Ok(c_methods(cx, class, name, Some(receiver)).map(Place::Value));
         }
     }))
 }
@@ -336,12 +323,8 @@ fn buffer_element(cx: &Locals, base: &Base, key: &Expr) -> Result<Option<Place>>
     }
     let value = cx.read_variable(buffer)?.after(vec![base.value.clone()]);
     let value = if checks_view(cx, true) {
-        present(
-            cx,
-            &Base { value, ..*base },
-            ErrorKind::Type,
-            "'NoneType' object is not subscriptable",
-        )
+        let message = "'NoneType' object is not subscriptable";
+        present(cx, &Base { value, ..*base }, ErrorKind::Type, message)
     } else {
         value
     };
@@ -360,10 +343,8 @@ fn view_subscript(
     let consumed = indices.len()
         - count(|it| matches!(it, ExprKind::Constant(Constant::None | Constant::Ellipsis)));
     let Some(mut skipped) = usize::from(view.ndim).checked_sub(consumed) else {
-        return Err(cx.error(format!(
-            "there are too many indices for `{}`",
-            cx.declarations.type_name(&base.value.ty)
-        )));
+        let name = cx.declarations.type_name(&base.value.ty);
+        return Err(cx.error(format!("there are too many indices for `{name}`")));
     };
     let gives_element = skipped == 0
         && count(|it| matches!(it, ExprKind::Slice { .. } | ExprKind::Constant(Constant::None)))
@@ -413,13 +394,8 @@ pub fn shape_entry(cx: &ExprChecker, owner: &ast::Expr, index: &ast::Expr) -> Re
     }
     let value = base_of(cx, value)?.value;
     let Type::View(view) = value.ty.clone() else { return Ok(None) };
-    Ok(Some(axis_entry(
-        cx,
-        with_attribute(cx, value, attr),
-        &view,
-        attr,
-        usize::try_from(*axis).unwrap_or(usize::MAX),
-    )))
+    let axis = usize::try_from(*axis).unwrap_or(usize::MAX);
+    Ok(Some(axis_entry(cx, with_attribute(cx, value, attr), &view, attr, axis)))
 }
 
 /// One part of a slice, as an index. `None` counts as left out.
@@ -464,10 +440,8 @@ pub fn pointer_slice(
         Ok(steps.bind(choose(cx, is_negative, None, from_end, || Ok(bound.clone()))?))
     };
     let (start, stop) = (in_text(start)?, in_text(stop)?);
-    let (count, first) = (
-        at_least_zero(cx.on_indices(Arithmetic::Subtract, [stop, start.clone()])),
-        displaced(cx, base, start, false)?,
-    );
+    let count = at_least_zero(cx.on_indices(Arithmetic::Subtract, [stop, start.clone()]));
+    let first = displaced(cx, base, start, false)?;
     Ok(Expr {
         repr: Repr::Run(count.constant()),
         ..cx.apply(MemoryOp::Run, first.ty.clone(), [first, count])

@@ -66,6 +66,11 @@ impl Nodes {
         self.node(Kind::Apply(op.into(), operands.into()), ty)
     }
 
+    /// As [`Self::apply`], for an operation that gives no value.
+    pub fn perform(&self, op: impl Into<Op>, operands: impl Into<Vec<Expr>>) -> Expr {
+        self.apply(op, Type::Void, operands)
+    }
+
     /// As [`Self::apply`], for a number that C computes in `dtype`.
     pub fn compute(
         &self,
@@ -291,11 +296,8 @@ impl Nodes {
 
     /// `complaint` is the `TypeError` for `None`.
     pub fn sequence_length(&self, sequence: Expr, complaint: &str) -> Expr {
-        self.apply(
-            ObjectOp::Length,
-            Type::SSIZE_T,
-            [self.check(sequence, crate::typed::Test::IsNone, ErrorKind::Type, complaint)],
-        )
+        let sequence = self.check(sequence, Test::IsNone, ErrorKind::Type, complaint);
+        self.apply(ObjectOp::Length, Type::SSIZE_T, [sequence])
     }
 
     /// A condition as a value.

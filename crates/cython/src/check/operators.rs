@@ -75,11 +75,8 @@ pub fn logical(
     let first = steps.bind(built(cx, first)?);
     let truth = truth_of(cx, first.clone())?;
     let goes_on = if op == BoolOp::And { truth } else { cx.not(truth) };
-    after_steps(
-        cx,
-        steps,
-        choose(cx, goes_on, wanted, || logical(cx, op, rest, wanted), || converted(first))?,
-    )
+    let chosen = choose(cx, goes_on, wanted, || logical(cx, op, rest, wanted), || converted(first));
+    after_steps(cx, steps, chosen?)
 }
 
 /// A chain of comparisons. With `as_truth` the result is a `bint` even for objects.
@@ -114,17 +111,8 @@ fn comparison_chain(
     }
     let (left, right) = (steps.bind(left), steps.bind(built(cx, right)?));
     let link = steps.bind(compare(cx, *op, left, right.clone(), as_truth)?);
-    after_steps(
-        cx,
-        steps,
-        choose(
-            cx,
-            truth_of(cx, link.clone())?,
-            None,
-            || comparison_chain(cx, right, ops, others, as_truth),
-            || Ok(link),
-        )?,
-    )
+    let rest = || comparison_chain(cx, right, ops, others, as_truth);
+    after_steps(cx, steps, choose(cx, truth_of(cx, link.clone())?, None, rest, || Ok(link))?)
 }
 
 /// The answer to `T is U` or `T in F`, where `T` is a fused type.

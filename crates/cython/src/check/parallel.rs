@@ -3,11 +3,9 @@
 //! The members of a `parallel()` block need not run at once. So the block is cut into *phases* at
 //! the barrier after each `prange`, and every member ends one phase before any starts the next.
 
-use hotloop_ir::Diagnostic;
 use hotloop_lower::prange::{Dialect, Kind, Role, Update, Usage};
-use hotloop_syntax::ast::{self, ExprKind, Keyword, NodeId, StmtKind as Syntax};
+use hotloop_syntax::ast::{self, Keyword, NodeId, StmtKind as Syntax};
 use hotloop_syntax::scoping::{Binding, bindings};
-use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
 use super::assignments::wanted_by;
 use super::calls::Arguments;
@@ -16,6 +14,7 @@ use super::rules::{c_range, iteration_over, read_place, write_place};
 use super::targets::c_global;
 use super::{ExprChecker, Locals, Result, Steps, StmtChecker};
 use crate::model::magic::Magic;
+use crate::model::query::{any_expression, any_statement, call_parts, keyword};
 use crate::model::types::Type;
 use crate::resolve::{Origin, Region, VariableId};
 use crate::typed::{
@@ -46,9 +45,7 @@ fn parallel_options(
     steps: &mut Steps,
 ) -> Result<Options> {
     let is_static = asks_for_thread
-        && keywords
-            .iter()
-            .any(|it| it.arg.as_deref() == Some("schedule") && it.value.as_str() == Some("static"));
+        && keyword(keywords, "schedule").and_then(ast::Expr::as_str) == Some("static");
     let (mut options, mut uses_threads) = (Options { is_static, ..Options::default() }, None);
     for Keyword { arg, value, span } in keywords {
         let mut count = || Ok(Some(steps.bind(cx.scoped(cx.expression_as(value, &Type::LONG)?))));
@@ -61,10 +58,9 @@ fn parallel_options(
             Some("schedule")
                 if matches!(value.as_str(), Some("static" | "dynamic" | "guided" | "runtime")) => {}
             _ => {
-                return Err(Diagnostic::new(
-                    "this is not a valid option of `prange` or `parallel`",
-                    *span,
-                ));
+                return Err(cx
+                    .at(*span)
+                    .error("this is not a valid option of `prange` or `parallel`"));
             }
         }
     }
@@ -108,14 +104,8 @@ pub fn parallel_loop(
             .with_help("pass `nogil=True`, or put it in `with nogil:`"));
     }
     let mut sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
-    let (mut before, mut chosen) = (
-        Steps::default(),
-        if cx.team.is_some() {
-            Schedule::Shared { chunk: chunk.clone() }
-        } else {
-            Schedule::Serial
-        },
-    );
+    let shared = cx.team.map(|_| Schedule::Shared { chunk: chunk.clone() });
+    let (mut before, mut chosen) = (Steps::default(), shared.unwrap_or(Schedule::Serial));
     if let Some(region) = region {
         let assigned: Vec<_> = bindings(body)
             .into_iter()
@@ -124,19 +114,9 @@ pub fn parallel_loop(
         let copies = global_copies(cx, region)?;
         sharing = sharing_of(cx, node, &assigned, |id| region.conditional.contains(&id))?;
         sharing.last.retain(|id| region.live_after.contains(id));
-        (before, chosen) = (
-            copies.before,
-            Schedule::Parallel(
-                Parallel {
-                    threads,
-                    is_static,
-                    chunk,
-                    sharing: sharing.clone(),
-                    epilogue: copies.after,
-                }
-                .into(),
-            ),
-        );
+        let (sharing, epilogue) = (sharing.clone(), copies.after);
+        let parallel = Parallel { threads, is_static, chunk, sharing, epilogue };
+        (before, chosen) = (copies.before, Schedule::Parallel(parallel.into()));
     }
     if let Source::Range { schedule, .. } = &mut source {
         *schedule = chosen;
@@ -147,10 +127,8 @@ pub fn parallel_loop(
         it.orelse = cx.under(Gil::Released).statements(orelse);
     }
     // The caller of a `nogil` function may hold the GIL, which the workers would wait for.
-    Ok(cx.prepared(
-        steps,
-        StmtKind::Gil { acquire: false, body: vec![cx.prepared(before, repeated)] },
-    ))
+    let body = vec![cx.prepared(before, repeated)];
+    Ok(cx.prepared(steps, StmtKind::Gil { acquire: false, body }))
 }
 
 pub fn parallel_block(
@@ -166,37 +144,28 @@ pub fn parallel_block(
     let threads = parallel_options(cx, keywords, false, &mut steps)?.threads;
     let Copies { before, after } = global_copies(cx, region.unwrap_or(&Region::default()))?;
     // With chunks, the last member need not be the one that runs the last iteration.
-    let mut has_chunks = false;
-    walk_expressions(body, &mut |it| {
-        if let ExprKind::Call { keywords, .. } = &it.kind {
-            has_chunks |= keywords.iter().any(|it| it.arg.as_deref() == Some("chunksize"));
-        }
-    });
+    let has_chunks = any_expression(body, |it| keyword(call_parts(it).2, "chunksize").is_some());
     let whole = sharing_of(cx, node, &bindings(body), |id| {
         region.is_some_and(|it| it.conditional.contains(&id) || it.asks_for_thread && has_chunks)
     })?;
     let is_prange = |statement: &ast::Stmt| {
         matches!(statement.kind, Syntax::For { .. }) && is_parallel_statement(cx, statement)
     };
-    let (phases, mut has_buried_prange): (Vec<_>, _) =
-        (body.split_inclusive(is_prange).collect(), false);
-    for other in body.iter().filter(|it| !is_prange(it)) {
-        walk_statements(std::slice::from_ref(other), &mut |it| {
-            has_buried_prange |= is_parallel_statement(cx, it)
-        });
-    }
+    let phases: Vec<_> = body.split_inclusive(is_prange).collect();
+    let has_buried_prange = body.iter().filter(|it| !is_prange(it)).any(|other| {
+        any_statement(std::slice::from_ref(other), |it| is_parallel_statement(cx, it))
+    });
+    let mentions = |phase, id| any_expression(phase, |it| cx.names.variable(it) == Some(id));
     let is_view = |id: &&VariableId| matches!(cx.variable_type(**id), Type::View(_));
     let keeps_views = whole
         .private
         .iter()
         .filter(is_view)
-        .any(|id| phases.iter().filter(|it| mentions(cx, it, *id)).count() > 1);
+        .any(|id| phases.iter().filter(|it| mentions(it, *id)).count() > 1);
     let team = if has_buried_prange || keeps_views || region.is_none() {
         // Its barriers would need all members to run at once, so the team has only one.
-        StmtKind::Alone(
-            inside(cx, &Sharing { reductions: cx.reductions.into(), ..Sharing::default() })
-                .statements(body),
-        )
+        let sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
+        StmtKind::Alone(inside(cx, &sharing).statements(body))
     } else {
         let phase = |phase: &[ast::Stmt]| {
             // What a phase does not update, it may read.
@@ -223,27 +192,15 @@ fn is_parallel_statement(cx: &Locals, statement: &ast::Stmt) -> bool {
     found
 }
 
-fn mentions(cx: &Locals, body: &[ast::Stmt], id: VariableId) -> bool {
-    let mut found = false;
-    walk_expressions(body, &mut |expression| found |= cx.names.variable(expression) == Some(id));
-    found
-}
-
 fn global_copies(cx: &Locals, region: &Region) -> Result<Copies> {
     let mut copies = Copies { before: Steps::default(), after: Vec::new() };
     for &id in &region.copies {
         let Origin::CopyOf(global) = cx.names[id].origin else { continue };
         cx.declare(id, &mut copies.before)?;
-        copies.before.push(cx.write_variable(
-            id,
-            read_place(cx, c_global(cx, global))?,
-            VariableOp::Assign,
-        )?);
-        copies.after.push(cx.evaluate(write_place(
-            cx,
-            c_global(cx, global),
-            cx.read_variable(id)?,
-        )?));
+        let first = read_place(cx, c_global(cx, global))?;
+        copies.before.push(cx.write_variable(id, first, VariableOp::Assign)?);
+        let write_back = write_place(cx, c_global(cx, global), cx.read_variable(id)?)?;
+        copies.after.push(cx.evaluate(write_back));
     }
     Ok(copies)
 }
@@ -290,10 +247,8 @@ fn sharing_of(
             }
             Role::Reduction(op) => sharing.reductions.push((id, op)),
             Role::InOrder | Role::Refused => {
-                return Err(Diagnostic::new(
-                    format!("`{name}` is updated in a way that cannot be a reduction"),
-                    *span,
-                ));
+                let message = format!("`{name}` is updated in a way that cannot be a reduction");
+                return Err(cx.at(*span).error(message));
             }
         }
     }

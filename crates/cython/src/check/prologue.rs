@@ -7,7 +7,7 @@ use super::{Context, ExprChecker, Locals, Result, Steps};
 use crate::model::symbols::FunctionKind;
 use crate::model::types::Type;
 use crate::resolve::{Origin, VariableId};
-use crate::typed::{ContextOp, Expr, NumberOp, ObjectOp, StmtKind, VariableOp};
+use crate::typed::{ContextOp, Expr, ObjectOp, StmtKind, VariableOp};
 
 /// Gives each variable the type that its declaration says.
 pub fn declare_variables(cx: &ExprChecker) -> Result<()> {
@@ -47,13 +47,10 @@ fn given_argument(cx: &ExprChecker, position: usize) -> Result<Expr> {
     let ty = &signature.parameters[position];
     let given = cx.apply(ContextOp::Argument(position), ty.clone(), []);
     match (position.checked_sub(signature.required()), default) {
-        (Some(rank), Some(default)) if signature.has_mode => choose(
-            cx,
-            cx.test(ContextOp::IsGiven(rank), []),
-            Some(ty),
-            || Ok(given),
-            || cx.expression_as(default, ty),
-        ),
+        (Some(rank), Some(default)) if signature.has_mode => {
+            let is_given = cx.test(ContextOp::IsGiven(rank), []);
+            choose(cx, is_given, Some(ty), || Ok(given), || cx.expression_as(default, ty))
+        }
         _ => Ok(given),
     }
 }
@@ -97,32 +94,24 @@ fn call_override(cx: &Context, arguments: &[Expr]) -> Result<Option<Expr>> {
     let mut methods = function.class.iter().flat_map(|class| &cx.declarations[*class].methods);
     let is_virtual =
         methods.any(|method| method.function == cx.id && !method.is_final && !method.is_static);
-    let ([receiver, rest @ ..], true) = (
-        arguments,
-        is_virtual && function.kind == FunctionKind::Cpdef && function.signature.has_mode,
-    ) else {
+    let is_cpdef = function.kind == FunctionKind::Cpdef && function.signature.has_mode;
+    let ([receiver, rest @ ..], true) = (arguments, is_virtual && is_cpdef) else {
         return Ok(None);
     };
     let (this, mut steps) = (cx.under(crate::typed::Gil::Held), Steps::default());
-    let method = steps.bind(this.apply(
-        ObjectOp::FindOverride,
-        Type::OBJECT,
-        [receiver.clone(), this.string(&function.name)],
-    ));
+    let operands = [receiver.clone(), this.string(&function.name)];
+    let method = steps.bind(this.apply(ObjectOp::FindOverride, Type::OBJECT, operands));
     let result = call_object(&this, method.clone(), rest.iter().cloned(), Vec::new())?;
     let hand_over = match function.signature.result {
         Type::Void => vec![this.evaluate(result), this.statement(StmtKind::Return(None))],
         _ => vec![this.statement(returned(&this, Some(result))?)],
     };
-    let is_overridden = this.test(NumberOp::Compare(CompareOp::Ne), [method, this.null()]);
+    let is_overridden = this.test(CompareOp::Ne, [method, this.null()]);
     let body = vec![this.prepared(steps, this.when(is_overridden, hand_over).kind)];
     let look =
         this.statement(StmtKind::Rare(vec![this.statement(StmtKind::Gil { acquire: true, body })]));
-    Ok(Some(
-        cx.block(vec![
-            cx.when(cx.test(ContextOp::MayBeOverridden, [receiver.clone()]), vec![look]),
-        ]),
-    ))
+    let may_be_overridden = cx.test(ContextOp::MayBeOverridden, [receiver.clone()]);
+    Ok(Some(cx.block(vec![cx.when(may_be_overridden, vec![look])])))
 }
 
 pub fn returned(cx: &Context, value: Option<Expr>) -> Result<StmtKind> {

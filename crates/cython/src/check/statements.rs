@@ -13,6 +13,7 @@ use super::parallel::parallel_block;
 use super::prologue::returned;
 use super::targets::{named_target, type_of_target, write_target};
 use super::{ExprChecker, Result, Steps};
+use crate::model::query::call_parts;
 use crate::resolve::Region;
 use hotloop_lower::scopes::Exit;
 use hotloop_syntax::ast::{self, ExprKind, NodeId, StmtKind as Syntax, WithItem};
@@ -84,10 +85,8 @@ impl StmtChecker<'_> {
                 let ty = &self.function.signature.result;
                 let value =
                     value.as_ref().map(|value| self.expression_for(value, Some(ty))).transpose()?;
-                returned(
-                    self,
-                    value.or_else(|| ty.is_object().then(|| self.literal(Literal::None))),
-                )?
+                let none = || ty.is_object().then(|| self.literal(Literal::None));
+                returned(self, value.or_else(none))?
             }
             Syntax::Break | Syntax::Continue if !self.in_loop => {
                 return Err(self.error("`break` and `continue` must be inside a loop"));
@@ -142,13 +141,10 @@ impl StmtChecker<'_> {
             Syntax::Import(names) => StmtKind::Evaluate(self.sequence(Steps(
                 names.iter().map(|alias| import(self, node, alias)).collect::<Result<_>>()?,
             ))),
-            Syntax::ImportFrom { module, names, level } => StmtKind::Evaluate(import_from(
-                self,
-                node,
-                module.as_deref().unwrap_or(""),
-                names,
-                *level,
-            )?),
+            Syntax::ImportFrom { module, names, level } => {
+                let module = module.as_deref().unwrap_or("");
+                StmtKind::Evaluate(import_from(self, node, module, names, *level)?)
+            }
             Syntax::FunctionDef(function) if function.c.is_none() => {
                 definition(self, statement, &function.name)?
             }
@@ -208,10 +204,7 @@ impl StmtChecker<'_> {
         body: &[ast::Stmt],
     ) -> Result<Block> {
         let [first, rest @ ..] = items else { return Ok(self.statements(body)) };
-        let (named, arguments, keywords) = match &first.context_expr.kind {
-            ExprKind::Call { func, args, keywords } => (&**func, &args[..], &keywords[..]),
-            _ => (&first.context_expr, &[][..], &[][..]),
-        };
+        let (named, arguments, keywords) = call_parts(&first.context_expr);
         match (self.names.special(named).map(Magic::named), arguments) {
             (None, _) => {
                 Ok(vec![context_manager(self, first, || self.with_statement(node, rest, body))?])

@@ -137,11 +137,8 @@ pub fn address_of(cx: &Locals, target: Target) -> Result<Expr> {
         }
         Target::Part(whole, part) => {
             let ty = read_target(cx, Target::Part(whole.clone(), part))?.ty;
-            (
-                ty.clone(),
-                cx.field(address_of(cx, *whole)?, &ty, part as u32 * cx.size_of(&ty)?),
-                false,
-            )
+            let address = cx.field(address_of(cx, *whole)?, &ty, part as u32 * cx.size_of(&ty)?);
+            (ty, address, false)
         }
         Target::Place(Place::Value(named @ Expr { kind: Kind::Functions(_), .. })) => {
             return Ok(named);

@@ -83,6 +83,12 @@ impl<'a, 'unit> Code<'a, 'unit> {
         self.builder.push(Stmt::Block { label, body });
     }
 
+    /// The label and the index of a new counted loop.
+    pub fn loop_header(&mut self) -> (Label, Value) {
+        let function = &mut self.builder.function;
+        (function.new_label(Some(self.span)), function.new_value(Scalar::I64))
+    }
+
     /// Stores values of one size side by side.
     pub fn store_words(&mut self, address: Value, words: &[Value]) {
         for (position, word) in (0..).zip(words) {

@@ -18,10 +18,8 @@ fn if_asserting(code: &mut Code, must_ask: bool, body: impl FnOnce(&mut Code)) {
     if !must_ask {
         return body(code);
     }
-    let (debug, yes) = (
-        code.loaded(tables::Slot::Builtin("__debug__".into())),
-        code.constant_object(tables::Constant::Bool(true)),
-    );
+    let debug = code.loaded(tables::Slot::Builtin("__debug__".into()));
+    let yes = code.constant_object(tables::Constant::Bool(true));
     let is_enabled = code.builder.eq(debug, yes);
     code.when(is_enabled, |code| body(code));
 }

@@ -166,21 +166,15 @@ impl Emitter<'_> {
             }
             ContextOp::MayBeOverridden => {
                 let class = object_layout::TYPE.load(code, Scalar::Ptr, operands[0].word());
-                let (flags, dictionary) = (
-                    object_layout::TYPE_FLAGS.load(code, Scalar::U32, class),
-                    object_layout::DICT_OFFSET.load(code, Scalar::I64, class),
-                );
+                let flags = object_layout::TYPE_FLAGS.load(code, Scalar::U32, class);
+                let dictionary = object_layout::DICT_OFFSET.load(code, Scalar::I64, class);
                 let builder = &mut code.builder;
                 let immutable =
                     builder.binary_with(BinaryOp::And, flags, object_layout::IMMUTABLE_TYPE);
-                let (is_in_python, has_dictionary) = (
-                    builder.compare_with(CompareOp::Eq, immutable, 0),
-                    builder.compare_with(CompareOp::Ne, dictionary, 0),
-                );
-                let (is_open, skip) = (
-                    builder.or(is_in_python, has_dictionary),
-                    builder.binary_with(BinaryOp::And, word(), mode::SKIP_OVERRIDE.into()),
-                );
+                let is_in_python = builder.compare_with(CompareOp::Eq, immutable, 0);
+                let has_dictionary = builder.compare_with(CompareOp::Ne, dictionary, 0);
+                let is_open = builder.or(is_in_python, has_dictionary);
+                let skip = builder.binary_with(BinaryOp::And, word(), mode::SKIP_OVERRIDE.into());
                 let is_asked = builder.compare_with(CompareOp::Eq, skip, 0);
                 builder.and(is_open, is_asked)
             }

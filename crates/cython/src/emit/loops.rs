@@ -1,6 +1,6 @@
 //! `while` and `for` loops.
 
-use hotloop_ir::{self as ir, BinaryOp, DType, For, Label, Local, Routine, Scalar, Value};
+use hotloop_ir::{self as ir, BinaryOp, DType, For, Label, Local, Routine, Value};
 use hotloop_lower::scopes::Scope;
 use hotloop_lower::{Number, Range};
 
@@ -8,6 +8,20 @@ use super::exits::Target;
 use super::ops::objects::sequence_length;
 use super::{Code, Emitter};
 use crate::typed::{Expr, Kind, Loop, Schedule, Source};
+
+/// The start and the end of a loop's indices.
+pub type Ends = (Value, Value);
+
+/// A loop over `ends`, in steps of one.
+pub fn over(
+    label: Label,
+    index: Value,
+    ends: Ends,
+    schedule: ir::Schedule,
+    body: ir::Block,
+) -> ir::Stmt {
+    ir::Stmt::For(For { label, index, start: ends.0, end: ends.1, step: 1, schedule, body })
+}
 
 /// The body of the loop `label`. `exit` is where `break` goes, if not simply to the loop's end.
 fn iteration(
@@ -34,24 +48,13 @@ fn leave_unless(code: &mut Code, goes_on: Value, label: Label) {
 
 pub fn counted(
     code: &mut Code,
-    (start, end): (Value, Value),
+    ends: Ends,
     exit: Option<Label>,
     body: impl FnOnce(&mut Code, Value),
 ) {
-    let (label, index) = (
-        code.builder.function.new_label(Some(code.span)),
-        code.builder.function.new_value(Scalar::I64),
-    );
+    let (label, index) = code.loop_header();
     let body = iteration(code, label, exit, |code| body(code, index));
-    code.builder.push(ir::Stmt::For(For {
-        label,
-        index,
-        start,
-        end,
-        step: 1,
-        schedule: ir::Schedule::Serial,
-        body,
-    }));
+    code.builder.push(over(label, index, ends, ir::Schedule::Serial, body));
 }
 
 fn counter(code: &mut Code) -> Local {
@@ -131,10 +134,8 @@ impl Emitter<'_> {
             Source::Bytes(array) => {
                 let (array, position) = (self.word(code, array), counter(code));
                 endless(code, exit, |code, label| {
-                    let (index, length) = (
-                        count(code, position),
-                        sequence_length(code, array, crate::typed::NOT_ITERABLE),
-                    );
+                    let index = count(code, position);
+                    let length = sequence_length(code, array, crate::typed::NOT_ITERABLE);
                     let goes_on = code.builder.lt(index, length);
                     leave_unless(code, goes_on, label);
                     self.visit(code, repeated, index, taken);

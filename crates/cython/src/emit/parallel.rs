@@ -5,22 +5,19 @@
 //! loop for each of its phases, with a task for each member of the team.
 
 use hotloop_ir::{
-    self as ir, BinaryOp, CompareOp, ErrorKind, For, Label, Local, ReduceOp, Routine, Scalar,
-    Schedule, Value,
+    self as ir, BinaryOp, CompareOp, ErrorKind, Label, Local, ReduceOp, Routine, Scalar, Schedule,
+    Value,
 };
 use hotloop_lower::prange::Member;
 use hotloop_lower::scopes::{Exit, Scope};
 
 use super::exits::{Cleanup, Crossing, Target};
-use super::loops::counted;
+use super::loops::{Ends, counted, over};
 use super::value::{Val, registers};
 use super::variables::{Home, Storage};
 use super::{Code, Emitter};
 use crate::model::types::Type;
 use crate::typed::{Block, Expr, Gil, Parallel, Sharing, Stmt, VariableId};
-
-/// The start and the end of a loop's indices.
-type Ends = (Value, Value);
 
 /// A member of a team, and the `chunksize` by which it gets iterations if there is one.
 type Dealt = (Member, Option<Value>);
@@ -81,11 +78,6 @@ fn keeping_number(code: &mut Code, body: impl FnOnce(&mut Code)) {
 /// Makes the functions that this thread calls see the number of `member`.
 fn act_as(code: &mut Code, member: Member) {
     code.builder.call_routine(Routine::SetThreadNumber, &[member.number]);
-}
-
-/// A loop over `ends`, in steps of one.
-fn over(label: Label, index: Value, ends: Ends, schedule: Schedule, body: ir::Block) -> ir::Stmt {
-    ir::Stmt::For(For { label, index, start: ends.0, end: ends.1, step: 1, schedule, body })
 }
 
 /// Emits `body` for each part of a loop that a static schedule deals to `member`.
@@ -243,10 +235,8 @@ impl Outcome {
     /// At a `break`: keeps the variables, unless another iteration has broken.
     pub fn claim(&self, code: &mut Code) {
         let is_first = code.builder.routine_result(Routine::Claim, &[self.at_break]);
-        let (is_first, record) = (
-            code.builder.convert(is_first, Scalar::Bool),
-            code.builder.offset_by(self.at_break, 8),
-        );
+        let is_first = code.builder.convert(is_first, Scalar::Bool);
+        let record = code.builder.offset_by(self.at_break, 8);
         code.when(is_first, |code| {
             save(code, &self.last, record);
             self.highest.iter().for_each(|(highest, private)| highest.offer(code, private, true));
@@ -359,10 +349,7 @@ impl Emitter<'_> {
         }
         let highest: Vec<_> =
             self.homes(&sharing.highest).iter().map(|home| Highest::new(code, home)).collect();
-        let (label, index) = (
-            code.builder.function.new_label(Some(code.span)),
-            code.builder.function.new_value(Scalar::I64),
-        );
+        let (label, index) = code.loop_header();
         let mut tasks = Tasks {
             highest: highest.clone(),
             label,
@@ -386,12 +373,8 @@ impl Emitter<'_> {
                 }
             }
             self.set_position(code, index, ends.0, None);
-            body(
-                self,
-                code,
-                index,
-                highest.into_iter().zip(self.homes(&sharing.highest)).collect(),
-            );
+            let offered = highest.into_iter().zip(self.homes(&sharing.highest)).collect();
+            body(self, code, index, offered);
         });
         tasks.run(code, ends, dealt, task);
         sharing.private.iter().zip(outer).for_each(|(id, home)| self.variables.replace(*id, home));
@@ -472,10 +455,8 @@ impl Emitter<'_> {
             });
             if tasks.exits.contains(&Exit::Break) {
                 let claimed = code.builder.load(Scalar::I64, at_break);
-                let (has_broken, values) = (
-                    code.builder.convert(claimed, Scalar::Bool),
-                    code.builder.offset_by(at_break, 8),
-                );
+                let has_broken = code.builder.convert(claimed, Scalar::Bool);
+                let values = code.builder.offset_by(at_break, 8);
                 record = code.builder.select(has_broken, values, record);
             }
             restore(code, &outer, record);

@@ -261,13 +261,10 @@ impl<'a> Variables<'a> {
             && let Some(witness) = self.home(id).witness(code)
         {
             let is_unbound = code.is_null(witness);
-            code.fail_if(
-                is_unbound,
-                ErrorKind::UnboundLocal,
-                &format!(
-                    "cannot access local variable '{name}' where it is not associated with a value"
-                ),
+            let message = format!(
+                "cannot access local variable '{name}' where it is not associated with a value"
             );
+            code.fail_if(is_unbound, ErrorKind::UnboundLocal, &message);
             if usage.stays_bound() {
                 code.learn(Fact::Bound(id));
             }

@@ -9,6 +9,7 @@ pub mod limits;
 pub mod lookup;
 pub mod magic;
 pub mod object_layout;
+pub mod query;
 mod relations;
 pub mod special;
 pub mod symbols;

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use hotloop_ir::ErrorKind;
 use hotloop_syntax::ast::{Expr, ExprKind, Stmt};
 use hotloop_syntax::deeper;
-use hotloop_syntax::visit::walk_expressions;
 
 use crate::model::magic::Magic;
+use crate::model::query::any_expression;
 use crate::model::symbols::{Declarations, FunctionId, Origin, ScopeId, Symbol};
 
 /// The builtins that loops call on C values.
@@ -26,13 +26,10 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn body(&mut self, scope: ScopeId, body: &[Stmt]) -> bool {
-        let mut asks = false;
-        walk_expressions(body, &mut |expression| {
-            if let ExprKind::Call { func, .. } = &expression.kind {
-                asks = asks || deeper(|| self.callee(scope, func));
-            }
-        });
-        asks
+        any_expression(
+            body,
+            |it| matches!(&it.kind, ExprKind::Call { func, .. } if deeper(|| self.callee(scope, func))),
+        )
     }
 
     fn callee(&mut self, scope: ScopeId, callee: &Expr) -> bool {

@@ -63,11 +63,8 @@ pub fn resolve<'a>(declarations: &'a Declarations, function: &'a Function) -> Na
         .for_each(|default| resolver.expression(default));
     for (position, parameter) in function.parameters.iter().enumerate() {
         let written = written.into_iter().flatten().find(|it| it.name == parameter.name);
-        let id = resolver.add(
-            &parameter.name,
-            Origin::Parameter(position),
-            written.and_then(|it| it.c_type.as_ref()),
-        );
+        let written = written.and_then(|it| it.c_type.as_ref());
+        let id = resolver.add(&parameter.name, Origin::Parameter(position), written);
         resolver.names.locals.insert(&parameter.name, id);
         resolver.flow.assign(id);
     }
@@ -499,11 +496,8 @@ impl<'a> Resolver<'a> {
                 self.flow.latest(id).is_none() || !self.names[id].usage.stays_bound();
             let capture =
                 Capture { in_parallel: self.region.is_some(), may_be_unbound, may_change: false };
-            self.captures.push((
-                id,
-                capture,
-                mentions.deferred.contains(name).then(|| self.flow.earliest_to_follow()),
-            ));
+            let from = mentions.deferred.contains(name).then(|| self.flow.earliest_to_follow());
+            self.captures.push((id, capture, from));
         }
     }
 }

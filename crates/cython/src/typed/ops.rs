@@ -39,6 +39,12 @@ operations! {
     Check(Check),
 }
 
+impl From<CompareOp> for Op {
+    fn from(op: CompareOp) -> Self {
+        NumberOp::Compare(op).into()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum VariableOp {
     /// Gives it storage, to the end of the statement. Numbers and pointers start as zero.
@@ -302,4 +308,9 @@ pub enum Test {
     IsNone,
     /// The address of a memoryview that was never assigned.
     IsUnset,
+}
+
+impl Test {
+    pub const IS_ZERO: Self = Self::Compares(CompareOp::Eq, 0);
+    pub const IS_NEGATIVE: Self = Self::Compares(CompareOp::Lt, 0);
 }

@@ -6,7 +6,7 @@ use hotloop_syntax::ast::{Operator, UnaryOp};
 
 use super::{
     Division, coerce, common, division, in_c_without_gil, number_as, plan_unboxed, results,
-    to_object, to_pointer, unboxed_arithmetic,
+    to_object, to_objects, to_pointer, unboxed_arithmetic,
 };
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::constants;
@@ -250,11 +250,7 @@ pub fn binary(
 
 fn on_objects(cx: &Context, op: Operator, left: Expr, right: Expr, in_place: bool) -> Result<Expr> {
     let ty = results::of_operator(op, &left.ty, &right.ty);
-    Ok(cx.apply(
-        routines(op)[usize::from(in_place)],
-        ty,
-        [to_object(cx, left)?, to_object(cx, right)?],
-    ))
+    Ok(cx.apply(routines(op)[usize::from(in_place)], ty, to_objects(cx, [left, right])?))
 }
 
 /// The size of what a pointer points to. As in GNU C, that of `void` is one.
@@ -269,11 +265,8 @@ fn stride_of(cx: &Context, pointer: &Type) -> Result<i64> {
 pub fn displaced(cx: &Context, pointer: Expr, count: Expr, backward: bool) -> Result<Expr> {
     let (ty, stride) = (pointer.ty.decayed(), stride_of(cx, &pointer.ty)?);
     let count = coerce(cx, count, &Type::SSIZE_T)?;
-    Ok(cx.apply(
-        MemoryOp::Element(if backward { -stride } else { stride }),
-        ty,
-        [to_pointer(cx, pointer)?, count],
-    ))
+    let element = MemoryOp::Element(if backward { -stride } else { stride });
+    Ok(cx.apply(element, ty, [to_pointer(cx, pointer)?, count]))
 }
 
 fn distance(cx: &Context, left: Expr, right: Expr) -> Result<Expr> {
@@ -294,13 +287,8 @@ fn arithmetic(
         if op == Operator::Pow {
             return power(cx, left, right, wanted);
         }
-        return division(
-            cx,
-            op,
-            left,
-            right,
-            if cx.directives.cdivision { Division::C } else { Division::Python },
-        );
+        let rule = if cx.directives.cdivision { Division::C } else { Division::Python };
+        return division(cx, op, left, right, rule);
     };
     let ty = result_type(op, &left.ty, &right.ty);
     require_operation(cx, operation, op, &ty)?;
@@ -336,11 +324,8 @@ pub fn require_operation(
     if is_defined {
         return Ok(());
     }
-    Err(cx.error(format!(
-        "`{}` is not defined for `{}`",
-        op.symbol(),
-        cx.declarations.type_name(ty)
-    )))
+    let name = cx.declarations.type_name(ty);
+    Err(cx.error(format!("`{}` is not defined for `{name}`", op.symbol())))
 }
 
 fn power(cx: &Context, base: Expr, exponent: Expr, wanted: Option<&Type>) -> Result<Expr> {

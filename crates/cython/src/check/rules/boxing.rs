@@ -197,11 +197,8 @@ pub fn unbox(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
                 cx.apply(ObjectOp::FloatValue, Type::DOUBLE, [object.clone()]),
                 general(object.clone(), &Type::DOUBLE),
             ];
-            number_as(
-                cx,
-                conditional(cx, cx.test(ObjectOp::IsFloat, [object]), sides, &Type::DOUBLE)?,
-                to,
-            )?
+            let is_float = cx.test(ObjectOp::IsFloat, [object]);
+            number_as(cx, conditional(cx, is_float, sides, &Type::DOUBLE)?, to)?
         }
         Type::Int(integer) if is_reference && !to.boxes_specially() => {
             steps.pin(&mut object);
@@ -212,17 +209,10 @@ pub fn unbox(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
                 (CompareOp::Le, most.min(i64::MAX.into())),
             ];
             let tests = limits.map(|(op, limit)| {
-                cx.test(
-                    NumberOp::Compare(op),
-                    [number.clone(), cx.constant(Type::LONG, limit as i64)],
-                )
+                cx.test(op, [number.clone(), cx.constant(Type::LONG, limit as i64)])
             });
-            conditional(
-                cx,
-                cx.test(NumberOp::Binary(BinaryOp::And), tests),
-                [number_as(cx, number, to)?, general(object, to)],
-                to,
-            )?
+            let fits = cx.test(NumberOp::Binary(BinaryOp::And), tests);
+            conditional(cx, fits, [number_as(cx, number, to)?, general(object, to)], to)?
         }
         _ => general(object, to),
     };

@@ -40,11 +40,8 @@ pub fn call_object(
     values: impl IntoIterator<Item = Expr>,
     names: Vec<String>,
 ) -> Result<Expr> {
-    Ok(cx.apply(
-        ObjectOp::Call(names),
-        Type::OBJECT,
-        to_objects(cx, [function].into_iter().chain(values))?,
-    ))
+    let operands = to_objects(cx, [function].into_iter().chain(values))?;
+    Ok(cx.apply(ObjectOp::Call(names), Type::OBJECT, operands))
 }
 
 /// As [`call_object`], for a method.
@@ -83,22 +80,15 @@ pub fn call_closure(
         (Capture { name: SUBJECT.into(), ty: it.ty.clone(), passing: Passing::Value }, it)
     }));
     let captures = given.iter().map(|(capture, _)| capture.clone()).collect();
-    let mut function = cx.apply(
-        ObjectOp::Closure(InterpretedClosure { body, captures, function: cx.id }.into()),
-        Type::OBJECT,
-        [],
-    );
+    let closure = InterpretedClosure { body, captures, function: cx.id };
+    let mut function = cx.apply(ObjectOp::Closure(closure.into()), Type::OBJECT, []);
     let (cells, values): (Vec<_>, Vec<_>) =
         given.into_iter().partition(|(it, _)| it.passing == Passing::Cell);
     if !cells.is_empty() {
         let (names, cells): (_, Vec<_>) =
             cells.into_iter().map(|(it, cell)| (cx.function.mangled(&it.name), cell)).unzip();
-        function = call_object(
-            cx,
-            cx.static_object(Slot::Support("enclose".into())),
-            [function].into_iter().chain(cells),
-            names,
-        )?;
+        let enclose = cx.static_object(Slot::Support("enclose".into()));
+        function = call_object(cx, enclose, [function].into_iter().chain(cells), names)?;
     }
     call_object(cx, function, values.into_iter().map(|(_, value)| value), Vec::new())
 }
@@ -204,10 +194,8 @@ pub fn function_pointer(cx: &Context, functions: &Functions, to: &Type) -> Resul
         .iter()
         .find(|one| functions.receiver.is_none() && type_of(one).points_like(to));
     let Some(chosen) = chosen else {
-        let error = cx.error(format!(
-            "this function does not have the type `{}`",
-            declarations.type_name(to)
-        ));
+        let name = declarations.type_name(to);
+        let error = cx.error(format!("this function does not have the type `{name}`"));
         return Err(error.with_help("`noexcept`, `except` and `nogil` must agree too"));
     };
     Ok(cx.apply(MemoryOp::Function(*chosen), to.clone(), []))
@@ -257,14 +245,8 @@ pub fn c_methods(cx: &Context, class: ClassId, name: &str, receiver: Option<Expr
             class.vtable_offset.filter(|_| is_virtual).map(|table| (table, method.index));
         Candidate { function: method.function, dispatch }
     });
-    Some(function_value(
-        cx,
-        Functions {
-            candidates: candidates.collect(),
-            skips_override: receiver.is_none(),
-            receiver,
-        },
-    ))
+    let (candidates, skips_override) = (candidates.collect(), receiver.is_none());
+    Some(function_value(cx, Functions { candidates, receiver, skips_override }))
 }
 
 pub fn named_functions(cx: &Context, functions: &[FunctionId]) -> Expr {
@@ -276,10 +258,8 @@ pub fn named_functions(cx: &Context, functions: &[FunctionId]) -> Expr {
 pub fn function_value(cx: &Context, functions: Functions) -> Expr {
     let signature =
         functions.candidates.first().map(|first| cx.declarations[first.function].signature.clone());
-    cx.node(
-        Kind::Functions(functions.into()),
-        signature.map_or(Type::Void, Type::Function).pointer(),
-    )
+    let ty = signature.map_or(Type::Void, Type::Function).pointer();
+    cx.node(Kind::Functions(functions.into()), ty)
 }
 
 /// The operation that computes the C function `symbol` exactly. A comparison or a product takes

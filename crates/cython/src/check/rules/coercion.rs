@@ -10,7 +10,7 @@ use crate::check::{Context, Nodes, Result, Steps};
 use crate::directives::Encoding;
 use crate::model::symbols::{Origin, Value as Literal};
 use crate::model::types::{Integer, Type};
-use crate::typed::{Coercion, Expr, Kind, MemoryOp, NumberOp, ObjectOp, Repr, Test};
+use crate::typed::{Coercion, Expr, Kind, MemoryOp, ObjectOp, Repr, Test};
 
 /// Converts as an assignment does. The result is concrete, and held as its type says.
 pub fn coerce(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
@@ -26,12 +26,7 @@ pub fn coerce(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
         (_, Type::Object { .. }) => instance_of(cx, value, to)?,
         (_, Type::View(_)) => view_as(cx, value, to)?,
         (Kind::Functions(functions), Type::Pointer { .. }) => function_pointer(cx, functions, to)?,
-        (Kind::Display(_), _) if !to.is_number() => aggregate(
-            cx,
-            items_of(cx, value, &mut Steps::default()).unwrap_or_default(),
-            &from,
-            to,
-        )?,
+        (Kind::Display(items), _) if !to.is_number() => aggregate(cx, items.clone(), &from, to)?,
         (Kind::Literal(Literal::Null), Type::Pointer { .. }) => cx.constant(to.clone(), 0),
         (Kind::Literal(Literal::Str(written)), _) if takes_text => text(encoded(cx, written)?),
         (Kind::Literal(Literal::Bytes(bytes)), _) if takes_text => text(bytes.clone()),
@@ -179,7 +174,7 @@ pub fn truth_of(cx: &Context, value: Expr) -> Result<Expr> {
         _ if value.is_sequence() => cx.test(ObjectOp::HasItems, [value]),
         _ if value.is_address() => {
             let null = cx.constant(value.ty.decayed(), 0);
-            cx.test(NumberOp::Compare(CompareOp::Ne), [to_pointer(cx, value)?, null])
+            cx.test(CompareOp::Ne, [to_pointer(cx, value)?, null])
         }
         _ => cx.test(hotloop_ir::Routine::PyObjectIsTrue, [to_object(cx, value)?]),
     })

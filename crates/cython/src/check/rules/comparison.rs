@@ -60,10 +60,8 @@ pub fn choose(
 
 pub fn conditional(cx: &Context, condition: Expr, [yes, no]: [Expr; 2], ty: &Type) -> Result<Expr> {
     cx.size_of(ty)?;
-    Ok(cx.node(
-        Kind::Conditional([condition, coerce(cx, yes, ty)?, coerce(cx, no, ty)?].into()),
-        ty.clone(),
-    ))
+    let parts = [condition, coerce(cx, yes, ty)?, coerce(cx, no, ty)?];
+    Ok(cx.node(Kind::Conditional(parts.into()), ty.clone()))
 }
 
 /// The type of a value that may be either. If `wanted` is a C type, both are converted to it.
@@ -180,12 +178,8 @@ fn contains(cx: &Context, item: Expr, container: Expr) -> Result<Expr> {
             && !item.ty.is_object() =>
         {
             let search = iterate(cx, container, &mut steps)?.repeat(cx, |element| {
-                Ok(vec![cx.statement(StmtKind::Found(compare_as_truth(
-                    cx,
-                    CmpOp::Eq,
-                    item,
-                    element,
-                )?))])
+                let is_equal = compare_as_truth(cx, CmpOp::Eq, item, element)?;
+                Ok(vec![cx.statement(StmtKind::Found(is_equal))])
             })?;
             return Ok(Expr {
                 kind: Kind::Search { body: vec![cx.statement(search)], stops_early: false },

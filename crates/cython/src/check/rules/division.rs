@@ -92,11 +92,8 @@ pub fn division(
     require_operation(cx, operation, op, &ty)?;
     let mut result = cx.compute(checked(operation, op, dtype, rule), ty.clone(), dtype, operands);
     if op == Operator::FloorDiv && !ty.is_integer() {
-        result = cx.convert(
-            cx.compute(NumberOp::Unary(UnaryOp::Floor), ty.clone(), dtype, [result]),
-            &ty,
-            DType::Float64,
-        );
+        result = cx.compute(NumberOp::Unary(UnaryOp::Floor), ty.clone(), dtype, [result]);
+        result = cx.convert(result, &ty, DType::Float64);
     } else if is_call {
         result = cx.stored(result);
     }
@@ -110,10 +107,8 @@ pub fn division(
 /// The warning of the directive `cdivision_warnings`.
 fn warn_of_signs(cx: &Context, sides: [Expr; 2]) -> Result<Stmt> {
     let are_negative = sides.map(|side| {
-        cx.test(
-            NumberOp::Compare(CompareOp::Lt),
-            [cx.convert(side, &Type::DOUBLE, DType::Float64), cx.constant(Type::DOUBLE, 0)],
-        )
+        let number = cx.convert(side, &Type::DOUBLE, DType::Float64);
+        cx.test(CompareOp::Lt, [number, cx.constant(Type::DOUBLE, 0)])
     });
     let arguments = [
         cx.builtin("RuntimeWarning"),
@@ -123,11 +118,9 @@ fn warn_of_signs(cx: &Context, sides: [Expr; 2]) -> Result<Stmt> {
         cx.c_string(&cx.declarations[cx.function.scope].name),
         cx.null(),
     ];
-    let warn = cx.with_gil(|cx| Ok(cx.apply(Routine::PyErrWarnExplicit, Type::Void, arguments)))?;
-    Ok(cx.when(
-        cx.test(NumberOp::Compare(CompareOp::Ne), are_negative),
-        vec![cx.statement(StmtKind::Rare(vec![warn]))],
-    ))
+    let warn = cx.with_gil(|cx| Ok(cx.perform(Routine::PyErrWarnExplicit, arguments)))?;
+    Ok(cx
+        .when(cx.test(CompareOp::Ne, are_negative), vec![cx.statement(StmtKind::Rare(vec![warn]))]))
 }
 
 /// `divmod` of two real C numbers, which follows Python's rules whatever the directives say.

@@ -1,17 +1,18 @@
 //! What a loop over a value gets. Memoryviews, strings and C arrays are counted, and anything
 //! else is iterated by Python.
 
-use hotloop_ir::{CompareOp, ErrorKind};
+use hotloop_ir::ErrorKind;
 
 use super::{
     Place, cast, coerce, displaced, held, length_of, read_place, snapshot, to_object, to_pointer,
+    view_slice,
 };
 use crate::check::inference::own_type;
 use crate::check::{Context, Nodes, Result, Steps};
-use crate::model::types::{Float, Layout, Type, View};
+use crate::model::types::{Float, Type};
 use crate::typed::{
     Axis, Block, Expr, Indexing, Kind, Loop, NOT_ITERABLE, Schedule, Source, StmtKind, Temporary,
-    Test, Text, ViewOp,
+    Test, Text,
 };
 
 /// A loop that has no body yet.
@@ -123,20 +124,14 @@ pub fn c_range(
         [stop] => [cx.index(0), stop.clone(), cx.index(1)],
         [start, stop] => [start.clone(), stop.clone(), cx.index(1)],
         [start, stop, step] => {
-            steps.push(cx.check(
-                step.clone(),
-                Test::Compares(CompareOp::Eq, 0),
-                ErrorKind::Value,
-                "range() arg 3 must not be zero",
-            ));
+            let message = "range() arg 3 must not be zero";
+            steps.push(cx.check(step.clone(), Test::IS_ZERO, ErrorKind::Value, message));
             [start, stop, step].map(Expr::clone)
         }
         _ => return Err(cx.error("a range takes one to three arguments")),
     };
-    Ok((
-        Source::Range { bounds: bounds.into(), is_reversed: false, schedule: Schedule::Serial },
-        ty,
-    ))
+    let schedule = Schedule::Serial;
+    Ok((Source::Range { bounds: bounds.into(), is_reversed: false, schedule }, ty))
 }
 
 /// The items of a string of any kind, as C integers.
@@ -163,32 +158,11 @@ pub fn iterate(cx: &Context, iterable: Expr, steps: &mut Steps) -> Result<Iterat
     match (&iterable.kind, iterable.ty.clone()) {
         (_, Type::View(view)) => {
             let whole = steps.bind(snapshot(cx, iterable)?);
-            iteration_over(
-                cx,
-                positions(cx, length_of(cx, whole.clone())?),
-                Type::SSIZE_T,
-                |index| {
-                    let row = ViewOp::Slice(vec![Axis::Index(Indexing {
-                        wraps: false,
-                        is_checked: false,
-                    })]);
-                    if view.ndim == 1 {
-                        return read_place(
-                            cx,
-                            Place::memory(
-                                &view.element,
-                                cx.apply(row, view.element.clone().pointer(), [whole, index]),
-                            ),
-                        );
-                    }
-                    let layout = if view.layout == Layout::C { Layout::C } else { Layout::Strided };
-                    Ok(cx.apply(
-                        row,
-                        View { ndim: view.ndim - 1, layout, ..(*view).clone() }.into(),
-                        [whole, index],
-                    ))
-                },
-            )
+            let source = positions(cx, length_of(cx, whole.clone())?);
+            let axes = vec![Axis::Index(Indexing { wraps: false, is_checked: false })];
+            iteration_over(cx, source, Type::SSIZE_T, |index| {
+                read_place(cx, view_slice(cx, &view, axes, vec![whole, index])?)
+            })
         }
         (_, Type::Array(_, length)) => {
             elements(cx, positions(cx, cx.index(length.into())), steps.bind(iterable))

@@ -137,7 +137,7 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
         Place::Memory { ty, address, .. } => {
             let value = coerce(cx, value, &ty)?;
             cx.size_of(&ty)?;
-            return Ok(cx.apply(MemoryOp::Store, Type::Void, [value, address]));
+            return Ok(cx.perform(MemoryOp::Store, [value, address]));
         }
         Place::Character { text: Text::ByteArray, object, index } => {
             let is_char = value.ty.scalar().is_some_and(|scalar| scalar.bytes() == 1);
@@ -147,11 +147,8 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
             } else {
                 check_byte(cx, number, ErrorKind::Value, "byte must be in range(0, 256)")?
             };
-            return Ok(cx.apply(
-                ObjectOp::SetByte,
-                Type::Void,
-                [number_as(cx, number, &Type::Int(Integer::UnsignedChar))?, object, index],
-            ));
+            let byte = number_as(cx, number, &Type::Int(Integer::UnsignedChar))?;
+            return Ok(cx.perform(ObjectOp::SetByte, [byte, object, index]));
         }
         Place::Character { text, .. } => {
             return Err(
@@ -162,11 +159,7 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
         Place::Slice(view) => return assign_view(cx, view, value),
         Place::Value(_) => return Err(cx.error("this cannot be assigned to")),
         Place::Attribute(object, name) => {
-            return Ok(cx.apply(
-                ObjectOp::SetAttribute(name),
-                Type::Void,
-                [to_object(cx, value)?, object],
-            ));
+            return Ok(cx.perform(ObjectOp::SetAttribute(name), [to_object(cx, value)?, object]));
         }
         Place::Global(name) => (Routine::PyDictSetItem, cx.globals(), cx.string(&name)),
         Place::Item { object, key, .. } => {
@@ -175,7 +168,7 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
         }
     };
     let value = steps.bind(to_object(cx, value)?);
-    Ok(cx.apply(routine, Type::Void, [container, key, value]).after(steps.0))
+    Ok(cx.perform(routine, [container, key, value]).after(steps.0))
 }
 
 pub fn delete_place(cx: &Context, place: Place) -> Result<Expr> {
@@ -189,7 +182,7 @@ pub fn delete_place(cx: &Context, place: Place) -> Result<Expr> {
         }
         _ => return Err(cx.error("a C value cannot be deleted")),
     };
-    Ok(cx.apply(routine, Type::Void, operands))
+    Ok(cx.perform(routine, operands))
 }
 
 /// `run[...] = value`.
@@ -197,11 +190,8 @@ fn assign_run(cx: &Context, run: Expr, value: Expr) -> Result<Expr> {
     let (pointer, element) = (run.ty.clone(), run.ty.pointee().cloned().unwrap_or(Type::Void));
     let array = |length: usize| Type::Array(element.clone().into(), length as u32);
     if let Repr::Run(Some(length @ ..=0xFFFF_FFFF)) = run.repr {
-        return write_place(
-            cx,
-            Place::memory(&array(length as usize), to_pointer(cx, run)?),
-            value,
-        );
+        let whole = Place::memory(&array(length as usize), to_pointer(cx, run)?);
+        return write_place(cx, whole, value);
     }
     let value = match &value.kind {
         Kind::Display(items) => {
@@ -214,19 +204,11 @@ fn assign_run(cx: &Context, run: Expr, value: Expr) -> Result<Expr> {
     let (value, run) = (steps.bind(value), steps.bind(run));
     if let Type::Array(_, length) = value.ty {
         let message = format!("Assignment to slice of wrong length, expected {length}");
-        steps.push(cx.check(
-            length_of(cx, run.clone())?,
-            Test::Compares(CompareOp::Ne, length.into()),
-            ErrorKind::Value,
-            message,
-        ));
+        let differs = Test::Compares(CompareOp::Ne, length.into());
+        steps.push(cx.check(length_of(cx, run.clone())?, differs, ErrorKind::Value, message));
     }
     Ok(cx
-        .apply(
-            MemoryOp::CopyToRun(cx.size_of(&element)?),
-            Type::Void,
-            [coerce(cx, value, &pointer)?, run],
-        )
+        .perform(MemoryOp::CopyToRun(cx.size_of(&element)?), [coerce(cx, value, &pointer)?, run])
         .after(steps.0))
 }
 
@@ -239,11 +221,8 @@ pub fn run_object(cx: &Context, run: Expr) -> Result<Expr> {
     let iteration = iterate(cx, run, &mut steps)?;
     let list = steps.bind(cx.new_list());
     let append = |item| {
-        Ok(vec![cx.evaluate(cx.apply(
-            Routine::PyListAppend,
-            Type::Void,
-            [list.clone(), to_object(cx, item)?],
-        ))])
+        let operands = [list.clone(), to_object(cx, item)?];
+        Ok(vec![cx.evaluate(cx.perform(Routine::PyListAppend, operands))])
     };
     steps.push(cx.block(vec![cx.statement(iteration.repeat(cx, append)?)]));
     Ok(cx.retype(list, &Type::OBJECT).after(steps.0))

@@ -44,10 +44,10 @@ pub fn unboxed_pair(a: &Expr, b: &Expr) -> Option<[Bounds; 2]> {
 pub fn in_c(cx: &Nodes, value: Expr) -> Expr {
     match (value.as_literal(), value.repr) {
         (Some(literal @ Literal::Int(_)), _) => cx.literal(literal.clone()),
-        (_, Repr::Unboxed(bounds)) => cx.retype(
-            value,
-            if bounds.dtype() == Some(DType::Int64) { &Type::SSIZE_T } else { &Type::SIZE_T },
-        ),
+        (_, Repr::Unboxed(bounds)) if bounds.dtype() == Some(DType::Int64) => {
+            cx.retype(value, &Type::SSIZE_T)
+        }
+        (_, Repr::Unboxed(_)) => cx.retype(value, &Type::SIZE_T),
         _ => value,
     }
 }
@@ -142,20 +142,12 @@ pub fn unboxed_as(cx: &Context, value: Expr, bounds: Bounds, to: &Type) -> Resul
             } else {
                 too_large.clone()
             };
-            number = cx.check(
-                number,
-                Test::Compares(CompareOp::Lt, least as i64),
-                ErrorKind::Overflow,
-                message,
-            );
+            let is_less = Test::Compares(CompareOp::Lt, least as i64);
+            number = cx.check(number, is_less, ErrorKind::Overflow, message);
         }
         if bounds.most > most {
-            number = cx.check(
-                number,
-                Test::Compares(CompareOp::Gt, most as i64),
-                ErrorKind::Overflow,
-                too_large,
-            );
+            let is_more = Test::Compares(CompareOp::Gt, most as i64);
+            number = cx.check(number, is_more, ErrorKind::Overflow, too_large);
         }
     }
     number_as(cx, number, to)

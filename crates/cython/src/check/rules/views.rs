@@ -130,7 +130,7 @@ pub fn assign_view(cx: &Context, target: Expr, value: Expr) -> Result<Expr> {
         Type::View(_) => (ViewOp::Assign, cx.require_shape(&target.ty).map(|()| value)?),
         _ => (ViewOp::Fill, snapshot(cx, coerce(cx, value, &view.element)?)?),
     };
-    Ok(cx.apply(op, Type::Void, [value, target]))
+    Ok(cx.perform(op, [value, target]))
 }
 
 /// The view whose attribute `name` is about to be used.
@@ -138,12 +138,8 @@ pub fn with_attribute(cx: &Context, view: Expr, name: &str) -> Expr {
     if cx.directives.nonecheck != Some(true) {
         return view;
     }
-    cx.check(
-        view,
-        Test::IsNone,
-        ErrorKind::Attribute,
-        format!("Cannot access '{name}' attribute of None memoryview slice"),
-    )
+    let message = format!("Cannot access '{name}' attribute of None memoryview slice");
+    cx.check(view, Test::IsNone, ErrorKind::Attribute, message)
 }
 
 /// `view.shape[axis]`, `view.strides[axis]` or `view.suboffsets[axis]`.
@@ -169,14 +165,8 @@ pub fn view_attribute(cx: &Context, value: &Expr, view: &View, name: &str) -> Re
                 offsets: (0..).step_by(8).take(MAX_DIMENSIONS).collect(),
                 is_static: false,
             };
-            return Ok(Some(
-                cx.apply(
-                    record,
-                    Type::Array(Type::SSIZE_T.into(), MAX_DIMENSIONS as u32),
-                    Vec::from_iter(entries),
-                )
-                .after(steps.0),
-            ));
+            let ty = Type::Array(Type::SSIZE_T.into(), MAX_DIMENSIONS as u32);
+            return Ok(Some(cx.apply(record, ty, Vec::from_iter(entries)).after(steps.0)));
         }
         "T" => {
             let layout = match view.layout {
@@ -184,10 +174,8 @@ pub fn view_attribute(cx: &Context, value: &Expr, view: &View, name: &str) -> Re
                 Layout::Fortran => Layout::C,
                 same => same,
             };
-            return Ok(Some(
-                cx.apply(ViewOp::Transpose, View { layout, ..view.clone() }.into(), [value])
-                    .after(steps.0),
-            ));
+            let ty = View { layout, ..view.clone() }.into();
+            return Ok(Some(cx.apply(ViewOp::Transpose, ty, [value]).after(steps.0)));
         }
         "ndim" => cx.index(view.ndim.into()),
         "itemsize" => cx.index(item_bytes),

@@ -26,10 +26,8 @@ pub fn emit(code: &mut Code, coercion: Coercion, node: &Expr, operand: &Operand)
         Coercion::ToBint => {
             let [narrow, truth] =
                 [Scalar::I32, Scalar::Bool].map(|to| code.builder.convert(word, to));
-            let (is_kept, truth) = (
-                code.builder.convert(narrow, Scalar::Bool),
-                code.builder.convert(truth, Scalar::I32),
-            );
+            let is_kept = code.builder.convert(narrow, Scalar::Bool);
+            let truth = code.builder.convert(truth, Scalar::I32);
             code.builder.select(is_kept, narrow, truth).into()
         }
         Coercion::Harden => {
@@ -42,11 +40,9 @@ pub fn emit(code: &mut Code, coercion: Coercion, node: &Expr, operand: &Operand)
         Coercion::Downcast => {
             let class =
                 if let Type::Object { class, .. } = node.ty { class } else { ObjectClass::Any };
-            let (given, wanted, ty) = (
-                object_layout::TYPE.load(code, Scalar::Ptr, word),
-                class_object(code, class),
-                Type::object(class),
-            );
+            let given = object_layout::TYPE.load(code, Scalar::Ptr, word);
+            let wanted = class_object(code, class);
+            let ty = Type::object(class);
             let is_another = code.builder.ne(given, wanted);
             if ty.is_number_object() {
                 return number_object(code, word, is_another, &ty).into();

@@ -44,11 +44,8 @@ pub fn emit(code: &mut Code, op: NumberOp, node: &Expr, operands: &[Operand]) ->
             // other.
             let mut count = number(1);
             if builder.constant_of(count.real).is_none() {
-                count.real = builder.binary_with(
-                    BinaryOp::And,
-                    count.real,
-                    (count.dtype.part().bits() - 1).into(),
-                );
+                let mask = count.dtype.part().bits() - 1;
+                count.real = builder.binary_with(BinaryOp::And, count.real, mask.into());
             }
             operation.apply(builder, number(0), count).expect(IS_DEFINED).into()
         }
@@ -133,10 +130,8 @@ fn check_overflow(code: &mut Code, op: Arithmetic, a: Value, b: Value, result: V
 
 fn power(code: &mut Code, ty: &Type, a: Number, b: Number) -> Number {
     let real_power = |code: &mut Code| {
-        code.builder.routine_result(
-            if a.dtype.part() == Scalar::F32 { Routine::Powf } else { Routine::Pow },
-            &[a.real, b.real],
-        )
+        let routine = if a.dtype.part() == Scalar::F32 { Routine::Powf } else { Routine::Pow };
+        code.builder.routine_result(routine, &[a.real, b.real])
     };
     let complex_power = |code: &mut Code| {
         let wide = [a, b].map(|it| it.convert(&mut code.builder, DType::Complex128));
@@ -147,10 +142,8 @@ fn power(code: &mut Code, ty: &Type, a: Number, b: Number) -> Number {
     };
     match ty {
         Type::SoftComplex => {
-            let (zero, whole) = (
-                code.builder.float(Scalar::F64, 0.0),
-                code.builder.unary(ir::UnaryOp::Floor, b.real),
-            );
+            let zero = code.builder.float(Scalar::F64, 0.0);
+            let whole = code.builder.unary(ir::UnaryOp::Floor, b.real);
             let (is_negative, is_fraction) =
                 (code.builder.lt(a.real, zero), code.builder.lt(whole, b.real));
             let (is_root, has_imaginary) =

@@ -71,10 +71,8 @@ pub fn emit(code: &mut Code, op: &ObjectOp, operands: &[Operand]) -> Val {
             return Val::Void;
         }
         ObjectOp::IsFloat => {
-            let (class, float) = (
-                object_layout::TYPE.load(code, Scalar::Ptr, all[0]),
-                code.symbol_address("PyFloat_Type"),
-            );
+            let class = object_layout::TYPE.load(code, Scalar::Ptr, all[0]);
+            let float = code.symbol_address("PyFloat_Type");
             code.builder.eq(class, float)
         }
         ObjectOp::FloatValue => object_layout::FLOAT_VALUE.load(code, Scalar::F64, all[0]),
@@ -125,10 +123,8 @@ pub fn emit(code: &mut Code, op: &ObjectOp, operands: &[Operand]) -> Val {
             code.api_object(*routine, &arguments)
         }
         ObjectOp::Unpack { count, starred } => {
-            let (first, starred) = (
-                code.frame.reserve(*count),
-                code.builder.index(starred.map_or(-1, |position| position as i64)),
-            );
+            let first = code.frame.reserve(*count);
+            let starred = code.builder.index(starred.map_or(-1, |position| position as i64));
             let arguments =
                 [all[0], code.slot_address(first), code.builder.index((*count).into()), starred];
             code.api_status(Routine::Unpack, &arguments);

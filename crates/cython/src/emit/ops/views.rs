@@ -1,10 +1,11 @@
 //! Typed memoryviews. Indexing, slicing and passing one on are arithmetic on its words, and need
 //! no GIL.
 
-use hotloop_ir::{CompareOp, ErrorKind, For, Routine, Scalar, Schedule, Stmt, Value};
+use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar, Schedule, Value};
 use hotloop_lower::{self as lower, Slice};
 
 use super::{Code, Operand, Val};
+use crate::emit::loops::over;
 use crate::emit::value::{ViewValue, registers, words};
 use crate::model::types::{Type, View};
 use crate::typed::{Axis, Expr, Indexing, ViewOp};
@@ -33,13 +34,9 @@ pub fn emit(code: &mut Code, op: &ViewOp, node: &Expr, operands: &[Operand]) -> 
     match op {
         ViewOp::Element(indexing) => {
             let position = |axis: usize| {
-                position(
-                    code,
-                    indexing[axis],
-                    operands[1 + axis].word(),
-                    axes.shape[axis],
-                    ("Out of bounds on buffer access", axis),
-                )
+                let complaint = ("Out of bounds on buffer access", axis);
+                let index = operands[1 + axis].word();
+                position(code, indexing[axis], index, axes.shape[axis], complaint)
             };
             let positions: Vec<_> = (0..indexing.len()).map(position).collect();
             axes.address(&mut code.builder, &positions).into()
@@ -72,11 +69,8 @@ pub fn emit(code: &mut Code, op: &ViewOp, node: &Expr, operands: &[Operand]) -> 
             Val::Void
         }
         ViewOp::Fill => {
-            fill(
-                code,
-                axes.permuted(lower::Layout::from(view.layout).axes(view.ndim.into()).rev()),
-                &operands[0],
-            );
+            let order = lower::Layout::from(view.layout).axes(view.ndim.into()).rev();
+            fill(code, axes.permuted(order), &operands[0]);
             Val::Void
         }
         ViewOp::Hold => {
@@ -97,13 +91,8 @@ pub fn none(code: &mut Code, ty: &Type) -> Val {
 /// `parts` are the address and the extents.
 fn wrap(code: &mut Code, ty: &Type, parts: &[Value]) -> Val {
     let (view, item_bytes) = (described(ty), code.size_of(&described(ty).element) as usize);
-    let axes = lower::View::dense(
-        &mut code.builder,
-        parts[0],
-        &parts[1..],
-        view.layout.into(),
-        item_bytes,
-    );
+    let layout = view.layout.into();
+    let axes = lower::View::dense(&mut code.builder, parts[0], &parts[1..], layout, item_bytes);
     let unowned = Val::View(ViewValue { owner: code.null(), axes, home: None });
     let arguments = [code.shape(ty), unowned.spill(code, ty), code.null()];
     code.api_status(Routine::ViewWrap, &arguments);
@@ -157,23 +146,15 @@ fn slice(
                 let [start, stop, step] = parts.map(|is_given| is_given.then(&mut next));
                 if let Some(step) = step {
                     let is_zero = code.builder.compare_with(CompareOp::Eq, step, 0);
-                    code.fail_if(
-                        is_zero,
-                        ErrorKind::Value,
-                        &format!("Step may not be zero (axis {source})"),
-                    );
+                    let message = format!("Step may not be zero (axis {source})");
+                    code.fail_if(is_zero, ErrorKind::Value, &message);
                 }
                 axes.slice(&mut code.builder, axis, Slice { start, stop, step });
                 (1, 1)
             }
             Axis::Index(indexing) => {
-                let position = position(
-                    code,
-                    indexing,
-                    next(),
-                    axes.shape[axis],
-                    ("Index out of bounds", source),
-                );
+                let complaint = ("Index out of bounds", source);
+                let position = position(code, indexing, next(), axes.shape[axis], complaint);
                 axes.index(&mut code.builder, axis, position);
                 (1, 0)
             }
@@ -187,19 +168,10 @@ fn fill(code: &mut Code, mut axes: lower::View, value: &Operand) {
     let Some(&end) = axes.shape.first() else {
         return value.value.store(code, &value.expr.ty, axes.data);
     };
-    let (label, start) = (code.builder.function.new_label(Some(code.span)), code.builder.index(0));
-    let index = code.builder.function.new_value(Scalar::I64);
+    let ((label, index), start) = (code.loop_header(), code.builder.index(0));
     let body = code.block(|code| {
         axes.index(&mut code.builder, 0, index);
         fill(code, axes, value)
     });
-    code.builder.push(Stmt::For(For {
-        label,
-        index,
-        start,
-        end,
-        step: 1,
-        schedule: Schedule::Serial,
-        body,
-    }));
+    code.builder.push(over(label, index, (start, end), Schedule::Serial, body));
 }

@@ -1,0 +1,38 @@
+//! Questions about a syntax tree that several stages ask.
+
+use hotloop_syntax::ast::{Expr, ExprKind, Keyword, Stmt};
+use hotloop_syntax::visit::{walk_expressions, walk_statements};
+
+/// What a call calls, with its arguments. Anything else stands for itself, as a bare decorator does.
+pub fn call_parts(expression: &Expr) -> (&Expr, &[Expr], &[Keyword]) {
+    match &expression.kind {
+        ExprKind::Call { func, args, keywords } => (func, args, keywords),
+        _ => (expression, &[], &[]),
+    }
+}
+
+/// The value of the keyword argument `name`.
+pub fn keyword<'a>(keywords: &'a [Keyword], name: &str) -> Option<&'a Expr> {
+    keywords.iter().find(|it| it.arg.as_deref() == Some(name)).map(|it| &it.value)
+}
+
+/// Whether `holds` is true of this expression, or of one below it.
+pub fn any_part(expression: &Expr, mut holds: impl FnMut(&Expr) -> bool) -> bool {
+    let mut found = false;
+    expression.walk(&mut |it| found = found || holds(it));
+    found
+}
+
+/// Whether `holds` is true of an expression that `body`'s own scope evaluates.
+pub fn any_expression(body: &[Stmt], mut holds: impl FnMut(&Expr) -> bool) -> bool {
+    let mut found = false;
+    walk_expressions(body, &mut |it| found = found || holds(it));
+    found
+}
+
+/// Whether `holds` is true of a statement in `body`'s own scope.
+pub fn any_statement(body: &[Stmt], mut holds: impl FnMut(&Stmt) -> bool) -> bool {
+    let mut found = false;
+    walk_statements(body, &mut |it| found = found || holds(it));
+    found
+}
