@@ -12,9 +12,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use hotloop_ir::{Diagnostic, Sources, Span};
+use hotloop_ir::{Diagnostic, Sources};
 
 use super::Result;
+use crate::pure::spelling;
 use hotloop_syntax::ast::{
     Comprehension, Constant, Expr, ExprKind, Keyword, Operator, Stmt, StmtKind, UnaryOp,
 };
@@ -32,15 +33,15 @@ pub(super) fn has_future(body: &[Stmt], feature: &str) -> bool {
 }
 
 pub(super) fn rewrite(body: &mut [Stmt], sources: &Sources) -> Result {
-    let rewriter = Rewriter {
+    let modernizer = Modernizer {
         sources,
         has_print_statement: !has_future(body, "print_function"),
         has_classic_division: !has_future(body, "division"),
     };
-    rewriter.scope(body, false)
+    modernizer.scope(body, false)
 }
 
-struct Rewriter<'a> {
+struct Modernizer<'a> {
     sources: &'a Sources,
     has_print_statement: bool,
     has_classic_division: bool,
@@ -67,12 +68,7 @@ fn is_c_integer(expression: &Expr) -> bool {
     }
 }
 
-impl Rewriter<'_> {
-    fn text(&self, span: Span) -> &str {
-        let text = self.sources.text(span.source);
-        text.get(span.start as usize..span.end as usize).unwrap_or_default()
-    }
-
+impl Modernizer<'_> {
     fn scope(&self, body: &mut [Stmt], is_class: bool) -> Result {
         let names = Mentions::of(body).names.into_iter().map(Into::into).collect();
         self.block(body, &Scope { names, is_class })
@@ -85,7 +81,9 @@ impl Rewriter<'_> {
                     self.scope(&mut Arc::make_mut(function).body, false)?
                 }
                 StmtKind::ClassDef(class) => self.scope(&mut Arc::make_mut(class).body, true)?,
-                StmtKind::Expr(expression) if self.has_print_statement => self.print(expression)?,
+                StmtKind::Expr(expression) if self.has_print_statement => {
+                    print(self.sources, expression)?
+                }
                 _ => {}
             }
             try_each(|visit| statement.expressions_mut(visit), |it| self.expression(it, scope))?;
@@ -111,67 +109,64 @@ impl Rewriter<'_> {
         }
         try_each(|visit| expression.children_mut(visit), |child| self.expression(child, scope))
     }
+}
 
-    /// The parser has read `print a, b` as a call already. What goes on with a bracket or an
-    /// operator, it has read as Python 3 would.
-    fn print(&self, statement: &mut Expr) -> Result {
-        let (span, text) = (statement.span, self.text(statement.span));
-        let rest = text.strip_prefix("print").map(str::trim_start);
-        let Some(rest) =
-            rest.filter(|rest| rest.is_empty() || rest.starts_with(['(', '[', '-', '+', '>']))
-        else {
-            return Ok(());
-        };
-        if matches!(&statement.kind, ExprKind::Call { keywords, .. } if !keywords.is_empty()) {
-            return Ok(());
-        }
-        let mut args = match &statement.kind {
-            ExprKind::Name(_) => Vec::new(),
-            _ => statement.as_elements().to_vec(),
-        };
-        let keyword = |name: &str, value| Keyword { arg: Some(name.into()), value, span };
-        let mut keywords = Vec::new();
-        match args.first_mut() {
-            None => {}
-            Some(Expr { kind: ExprKind::BinOp { left, op: Operator::RShift, right }, .. })
-                if left.as_name() == Some("print") =>
-            {
-                keywords.push(keyword("file", right.take()));
-                args.remove(0);
-            }
-            Some(first) if rest.starts_with('(') => self.remove_call(first),
-            Some(_) => {
-                return Err(Diagnostic::new(
-                    "this form of Python 2's `print` is not supported",
-                    span,
-                )
-                .with_help("put what it prints in brackets"));
-            }
-        }
-        keywords.extend(rest.ends_with(',').then(|| keyword("end", Expr::string(" ", span))));
-        statement.kind = ExprKind::Call { func: Expr::name("print", span).into(), args, keywords };
-        Ok(())
+/// The parser has read `print a, b` as a call already. What goes on with a bracket or an
+/// operator, it has read as Python 3 would.
+fn print(sources: &Sources, statement: &mut Expr) -> Result {
+    let (span, text) = (statement.span, spelling::source(sources, statement.span));
+    let rest = text.strip_prefix("print").map(str::trim_start);
+    let Some(rest) =
+        rest.filter(|rest| rest.is_empty() || rest.starts_with(['(', '[', '-', '+', '>']))
+    else {
+        return Ok(());
+    };
+    if matches!(&statement.kind, ExprKind::Call { keywords, .. } if !keywords.is_empty()) {
+        return Ok(());
     }
-
-    /// Replaces the `print(...)` that `expression` starts with by what is in its brackets.
-    fn remove_call(&self, expression: &mut Expr) {
-        let (start, text) = (expression.span.start, self.text(expression.span));
-        match &mut expression.kind {
-            ExprKind::Call { func, args, .. } if func.as_name() == Some("print") => {
-                let has_comma = text.trim_end_matches(')').trim_end().ends_with(',');
-                match &mut args[..] {
-                    [only] if !has_comma || only.span.end + 1 == expression.span.end => {
-                        *expression = only.take()
-                    }
-                    _ => expression.kind = ExprKind::Tuple(std::mem::take(args)),
-                }
-            }
-            _ => expression.children_mut(|child| {
-                if child.span.start == start {
-                    self.remove_call(child);
-                }
-            }),
+    let mut args = match &statement.kind {
+        ExprKind::Name(_) => Vec::new(),
+        _ => statement.as_elements().to_vec(),
+    };
+    let keyword = |name: &str, value| Keyword { arg: Some(name.into()), value, span };
+    let mut keywords = Vec::new();
+    match args.first_mut() {
+        None => {}
+        Some(Expr { kind: ExprKind::BinOp { left, op: Operator::RShift, right }, .. })
+            if left.as_name() == Some("print") =>
+        {
+            keywords.push(keyword("file", right.take()));
+            args.remove(0);
         }
+        Some(first) if rest.starts_with('(') => remove_call(sources, first),
+        Some(_) => {
+            return Err(Diagnostic::new("this form of Python 2's `print` is not supported", span)
+                .with_help("put what it prints in brackets"));
+        }
+    }
+    keywords.extend(rest.ends_with(',').then(|| keyword("end", Expr::string(" ", span))));
+    statement.kind = ExprKind::Call { func: Expr::name("print", span).into(), args, keywords };
+    Ok(())
+}
+
+/// Replaces the `print(...)` that `expression` starts with by what is in its brackets.
+fn remove_call(sources: &Sources, expression: &mut Expr) {
+    let (start, text) = (expression.span.start, spelling::source(sources, expression.span));
+    match &mut expression.kind {
+        ExprKind::Call { func, args, .. } if func.as_name() == Some("print") => {
+            let has_comma = text.trim_end_matches(')').trim_end().ends_with(',');
+            match &mut args[..] {
+                [only] if !has_comma || only.span.end + 1 == expression.span.end => {
+                    *expression = only.take()
+                }
+                _ => expression.kind = ExprKind::Tuple(std::mem::take(args)),
+            }
+        }
+        _ => expression.children_mut(|child| {
+            if child.span.start == start {
+                remove_call(sources, child);
+            }
+        }),
     }
 }
 

@@ -2,10 +2,12 @@
 
 use hotloop_ir::Span;
 
+use super::expressions::stored_into;
 use super::scopes::Local;
-use super::{Result, Rewriter};
+use super::{Result, Translation, in_python, runtime};
 use crate::model::symbols::Symbol;
 use crate::model::types::Type;
+use crate::unit::Unit;
 use crate::unit::entries::Access;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::visit::try_each;
@@ -15,72 +17,87 @@ fn temporary(name: &str) -> String {
     format!("__hotloop_{name}__")
 }
 
-impl Rewriter<'_, '_> {
-    pub(super) fn convert(&mut self, ty: &Type, value: Expr) -> Result<Expr> {
-        let ty = match ty {
-            Type::Object { class, .. } => &Type::object(*class),
-            other => other,
-        };
-        Ok(self.accessor(Access::Convert(ty), value.span)?.call([value]))
-    }
+pub(super) fn convert(unit: &mut Unit, ty: &Type, value: Expr) -> Result<Expr> {
+    let ty = match ty {
+        Type::Object { class, .. } => &Type::object(*class),
+        other => other,
+    };
+    Ok(accessor(unit, Access::Convert(ty), value.span)?.call([value]))
+}
 
-    /// `value`, converted to the type of the local `name` if that has one.
-    pub(super) fn convert_for(&mut self, name: &str, value: Expr) -> Result<Expr> {
-        match self.names.local(name).cloned() {
-            Some(Local::Typed(ty)) => self.convert(&ty, value),
-            _ => Ok(value),
+/// `value`, converted to the type of the local `name` if that has one.
+pub(super) fn convert_for(cx: &mut Translation, name: &str, value: Expr) -> Result<Expr> {
+    match cx.names.local(name).cloned() {
+        Some(Local::Typed(ty)) => convert(cx.unit, &ty, value),
+        _ => Ok(value),
+    }
+}
+
+/// The callable that stores into `target`, if that is a C global.
+pub(super) fn setter_of(cx: &mut Translation, target: &Expr) -> Result<Option<Expr>> {
+    match cx.names.symbol(target) {
+        Some(Symbol::Variable(id)) => accessor(cx.unit, Access::Set(id), target.span).map(Some),
+        _ => Ok(None),
+    }
+}
+
+/// Adds to `after` what must follow the binding of `name`. A C global is bound under another
+/// name first, which is returned.
+pub(super) fn bind(
+    cx: &mut Translation,
+    name: &str,
+    span: Span,
+    after: &mut Vec<Stmt>,
+) -> Result<Option<String>> {
+    if let Some(Local::Typed(_)) = cx.names.local(name) {
+        let converted = convert_for(cx, name, Expr::name(name, span))?;
+        after.push(Expr::name(name, span).assign(converted));
+        return Ok(None);
+    }
+    bind_global(cx, &Expr::name(name, span), after)
+}
+
+fn bind_global(
+    cx: &mut Translation,
+    target: &Expr,
+    after: &mut Vec<Stmt>,
+) -> Result<Option<String>> {
+    let (Some(setter), Some(path)) = (setter_of(cx, target)?, target.as_path()) else {
+        return Ok(None);
+    };
+    let name = temporary(&path.join("_"));
+    let held = Expr::name(&name, target.span);
+    after.extend([setter.call([held.clone()]).into_statement(), held.delete()]);
+    Ok(Some(name))
+}
+
+/// Lowers the target of an assignment, and adds to `after` what must follow that.
+pub(super) fn lower_target(
+    cx: &mut Translation,
+    target: &mut Expr,
+    after: &mut Vec<Stmt>,
+) -> Result {
+    let renamed = match &target.kind {
+        ExprKind::Name(name) => bind(cx, name, target.span, after)?,
+        ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
+            return try_each(
+                |each| target.children_mut(each),
+                |part| lower_target(cx, part, after),
+            );
         }
-    }
-
-    /// The callable that stores into `target`, if that is a C global.
-    pub(super) fn setter(&mut self, target: &Expr) -> Result<Option<Expr>> {
-        match self.names.symbol(target) {
-            Some(Symbol::Variable(id)) => self.accessor(Access::Set(id), target.span).map(Some),
-            _ => Ok(None),
+        _ if matches!(cx.names.symbol(target), Some(Symbol::Variable(_))) => {
+            bind_global(cx, target, after)?
         }
+        _ => return stored_into(cx, target),
+    };
+    if let Some(name) = renamed {
+        target.kind = ExprKind::Name(name);
     }
+    Ok(())
+}
 
-    /// Adds to `after` what must follow the binding of `name`. A C global is bound under another
-    /// name first, which is returned.
-    pub(super) fn bind(
-        &mut self,
-        name: &str,
-        span: Span,
-        after: &mut Vec<Stmt>,
-    ) -> Result<Option<String>> {
-        if let Some(Local::Typed(_)) = self.names.local(name) {
-            let converted = self.convert_for(name, Expr::name(name, span))?;
-            after.push(Expr::name(name, span).assign(converted));
-            return Ok(None);
-        }
-        self.bind_global(&Expr::name(name, span), after)
-    }
-
-    fn bind_global(&mut self, target: &Expr, after: &mut Vec<Stmt>) -> Result<Option<String>> {
-        let (Some(setter), Some(path)) = (self.setter(target)?, target.as_path()) else {
-            return Ok(None);
-        };
-        let name = temporary(&path.join("_"));
-        let held = Expr::name(&name, target.span);
-        after.extend([setter.call([held.clone()]).into_statement(), held.delete()]);
-        Ok(Some(name))
-    }
-
-    /// Lowers the target of an assignment, and adds to `after` what must follow that.
-    pub(super) fn target(&mut self, target: &mut Expr, after: &mut Vec<Stmt>) -> Result {
-        let renamed = match &target.kind {
-            ExprKind::Name(name) => self.bind(name, target.span, after)?,
-            ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Starred(_) => {
-                return try_each(|each| target.children_mut(each), |part| self.target(part, after));
-            }
-            _ if matches!(self.names.symbol(target), Some(Symbol::Variable(_))) => {
-                self.bind_global(target, after)?
-            }
-            _ => return self.stored_into(target),
-        };
-        if let Some(name) = renamed {
-            target.kind = ExprKind::Name(name);
-        }
-        Ok(())
-    }
+/// The callable through which Python does cx.
+pub(super) fn accessor(unit: &mut Unit, access: Access, span: Span) -> Result<Expr> {
+    let row = unit.accessor(access, span).map_err(in_python)?;
+    Ok(runtime("c", span).subscript(Expr::integer(row, span)))
 }

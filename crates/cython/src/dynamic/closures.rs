@@ -5,11 +5,13 @@ use std::sync::Arc;
 use hotloop_ir::Span;
 
 use super::scopes::{Local, Scope};
-use super::{Result, Rewriter, runtime};
+use super::statements::lower_block;
+use super::{Result, Translation, runtime};
 use crate::model::symbols::{Function, Origin};
 use crate::model::types::Type;
 use crate::unit::{Capture, InterpretedClosure, Passing};
 use hotloop_syntax::ast::*;
+use hotloop_syntax::build::start_of;
 use hotloop_syntax::scoping::bound_names;
 
 /// The function whose parameters stand for an interpreted closure's cells until the machine code
@@ -29,7 +31,7 @@ impl Capture {
 impl InterpretedClosure {
     pub(super) fn span(&self, home: &Function) -> Span {
         let span = self.body.first().map_or(home.span, |first| first.span);
-        Span { end: span.start, ..span }
+        start_of(span)
     }
 
     /// What its names mean. `written` spells the type of a variable that lives in memory.
@@ -75,70 +77,71 @@ fn globals(closure: &InterpretedClosure, home: &Function) -> Vec<String> {
     globals
 }
 
-impl Rewriter<'_, '_> {
-    pub(super) fn closures(&mut self) -> Result<Vec<Stmt>> {
-        let closures = std::mem::take(&mut self.unit.closures);
-        let lowered = closures.iter().zip(0..).map(|(closure, row)| self.closure(closure, row));
-        let lowered = lowered.collect::<Result<Vec<_>>>();
-        self.unit.closures = closures;
-        Ok(lowered?.into_iter().flatten().collect())
+pub(super) fn lower_closures(cx: &mut Translation) -> Result<Vec<Stmt>> {
+    let closures = std::mem::take(&mut cx.unit.closures);
+    let lowered = closures.iter().zip(0..).map(|(closure, row)| lower_closure(cx, closure, row));
+    let lowered = lowered.collect::<Result<Vec<_>>>();
+    cx.unit.closures = closures;
+    Ok(lowered?.into_iter().flatten().collect())
+}
+
+/// Defines an interpreted closure under the names of the function and the classes that it is
+/// from, which gives what it makes the right qualified names and private names. Closures come
+/// first in the module, when those names are still free.
+fn lower_closure(
+    cx: &mut Translation,
+    closure: &InterpretedClosure,
+    row: u32,
+) -> Result<Vec<Stmt>> {
+    let home = &cx.names.declarations[closure.function];
+    let (span, mut body) = (closure.span(home), closure.body.clone());
+    cx.within(closure.scope(|_| CType::named("void", span)), |cx| lower_block(cx, &mut body))?;
+    let (cells, given): (Vec<_>, Vec<_>) =
+        closure.captures.iter().partition(|it| it.passing == Passing::Cell);
+    let (cells, globals): (Vec<_>, _) =
+        (cells.into_iter().map(Capture::parameter).collect(), globals(closure, home));
+    if !globals.is_empty() {
+        body.insert(0, Stmt::new(StmtKind::Global(globals), span));
+    }
+    if !cells.is_empty() {
+        body.insert(0, Stmt::new(StmtKind::Nonlocal(cells.clone()), span));
     }
 
-    /// Defines an interpreted closure under the names of the function and the classes that it is
-    /// from, which gives what it makes the right qualified names and private names. Closures come
-    /// first in the module, when those names are still free.
-    fn closure(&mut self, closure: &InterpretedClosure, row: u32) -> Result<Vec<Stmt>> {
-        let home = &self.declarations[closure.function];
-        let (span, mut body) = (closure.span(home), closure.body.clone());
-        self.within(closure.scope(|_| CType::named("void", span)), |this| this.block(&mut body))?;
-        let (cells, given): (Vec<_>, Vec<_>) =
-            closure.captures.iter().partition(|it| it.passing == Passing::Cell);
-        let (cells, globals): (Vec<_>, _) =
-            (cells.into_iter().map(Capture::parameter).collect(), globals(closure, home));
-        if !globals.is_empty() {
-            body.insert(0, Stmt::new(StmtKind::Global(globals), span));
-        }
-        if !cells.is_empty() {
-            body.insert(0, Stmt::new(StmtKind::Nonlocal(cells.clone()), span));
-        }
-
-        let free =
-            |name: &String| if cells.contains(name) { format!("{name}_") } else { name.clone() };
-        let mut name = free(&home.name);
-        let hand_over =
-            runtime("closure", span).call([Expr::integer(row, span), Expr::name(&name, span)]);
-        let mut statements = vec![
-            definition(&name, given.into_iter().map(Capture::parameter), body, span),
-            hand_over.into_statement(),
-        ];
-        for class in home.enclosing.iter().rev() {
-            statements.push(Expr::name(std::mem::replace(&mut name, free(class)), span).delete());
-            let class = ClassDef {
-                name: name.clone(),
-                bases: Vec::new(),
-                keywords: Vec::new(),
-                body: statements,
-                decorator_list: Vec::new(),
-                type_params: Vec::new(),
-                c: None,
-                span,
-            };
-            statements = vec![Stmt::new(StmtKind::ClassDef(Arc::new(class)), span)];
-        }
-        statements.push(Expr::name(&name, span).delete());
-        if cells.is_empty() {
-            return Ok(statements);
-        }
-        // A global's qualified name leaves out the function that defines it.
-        statements.insert(0, Stmt::new(StmtKind::Global(vec![name]), span));
-        let factory = Expr::name(CELL_FACTORY, span);
-        Ok(vec![
-            definition(CELL_FACTORY, cells.iter().map(|cell| home.mangled(cell)), statements, span),
-            factory
-                .clone()
-                .call(vec![Expr::constant(Constant::None, span); cells.len()])
-                .into_statement(),
-            factory.delete(),
-        ])
+    let free = |name: &String| if cells.contains(name) { format!("{name}_") } else { name.clone() };
+    let mut name = free(&home.name);
+    let hand_over =
+        runtime("closure", span).call([Expr::integer(row, span), Expr::name(&name, span)]);
+    let mut statements = vec![
+        definition(&name, given.into_iter().map(Capture::parameter), body, span),
+        hand_over.into_statement(),
+    ];
+    for class in home.enclosing.iter().rev() {
+        statements.push(Expr::name(std::mem::replace(&mut name, free(class)), span).delete());
+        let class = ClassDef {
+            name: name.clone(),
+            bases: Vec::new(),
+            keywords: Vec::new(),
+            body: statements,
+            decorator_list: Vec::new(),
+            type_params: Vec::new(),
+            c: None,
+            span,
+        };
+        statements = vec![Stmt::new(StmtKind::ClassDef(Arc::new(class)), span)];
     }
+    statements.push(Expr::name(&name, span).delete());
+    if cells.is_empty() {
+        return Ok(statements);
+    }
+    // A global's qualified name leaves out the function that defines it.
+    statements.insert(0, Stmt::new(StmtKind::Global(vec![name]), span));
+    let factory = Expr::name(CELL_FACTORY, span);
+    Ok(vec![
+        definition(CELL_FACTORY, cells.iter().map(|cell| home.mangled(cell)), statements, span),
+        factory
+            .clone()
+            .call(vec![Expr::constant(Constant::None, span); cells.len()])
+            .into_statement(),
+        factory.delete(),
+    ])
 }

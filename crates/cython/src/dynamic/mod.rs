@@ -17,9 +17,7 @@ mod statements;
 
 use hotloop_ir::{Diagnostic, SourceId, Span};
 
-use crate::model::symbols::Declarations;
 use crate::unit::Unit;
-use crate::unit::entries::Access;
 use hotloop_syntax::ast::{Expr, Stmt};
 use hotloop_syntax::build::prepend;
 use hotloop_syntax::export::Tree;
@@ -35,22 +33,20 @@ const DEBUG: &str = "__hotloop_debug__";
 /// Lowers the top level of the module whose text is `main`. Its typed functions must have been
 /// lowered, since they make the closures.
 pub fn lower(unit: &mut Unit, module: &[Stmt], main: SourceId) -> Result<Tree> {
-    let declarations = unit.declarations;
-    let mut rewriter =
-        Rewriter { unit, declarations, names: Names::new(declarations), reads_debug: false };
+    let mut cx = Translation { names: Names::new(unit.declarations), unit, reads_debug: false };
     let mut body = module.to_vec();
-    rewriter.block(&mut body)?;
-    prepend(&mut body, rewriter.closures()?);
-    if rewriter.reads_debug {
+    statements::lower_block(&mut cx, &mut body)?;
+    prepend(&mut body, closures::lower_closures(&mut cx)?);
+    if cx.reads_debug {
         let span = Span { source: main, start: 0, end: 0 };
         prepend(&mut body, [Expr::name(DEBUG, span).assign(runtime("debug", span))]);
     }
     Tree::new(&body, unit.sources, main)
 }
 
-struct Rewriter<'a, 'unit> {
+/// What the translation of any construct may read or add to.
+struct Translation<'a, 'unit> {
     unit: &'a mut Unit<'unit>,
-    declarations: &'unit Declarations,
     names: Names<'unit>,
     reads_debug: bool,
 }
@@ -70,7 +66,7 @@ fn runtime_call(member: &str, row: u32, span: Span) -> Expr {
     runtime(member, span).call([Expr::integer(row, span)])
 }
 
-impl Rewriter<'_, '_> {
+impl Translation<'_, '_> {
     fn within<T>(&mut self, scope: Scope, lower: impl FnOnce(&mut Self) -> T) -> T {
         self.names.scopes.push(scope);
         let result = lower(self);
@@ -81,12 +77,6 @@ impl Rewriter<'_, '_> {
     fn debug(&mut self, span: Span) -> Expr {
         self.reads_debug = true;
         Expr::name(DEBUG, span)
-    }
-
-    /// The callable through which Python does this.
-    fn accessor(&mut self, access: Access, span: Span) -> Result<Expr> {
-        let row = self.unit.accessor(access, span).map_err(in_python)?;
-        Ok(runtime("c", span).subscript(Expr::integer(row, span)))
     }
 }
 

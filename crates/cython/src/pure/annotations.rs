@@ -4,7 +4,7 @@
 //! `double[:]` are hints, and `cython.double` is a type. So are Python's builtin types, and
 //! whatever the module declares or cimports.
 
-use super::Rewriter;
+use super::types::TypeReader;
 use crate::model::lookup::{PYTHON_NUMBERS, fundamental};
 use crate::model::types::Type;
 use hotloop_syntax::ast::*;
@@ -47,22 +47,33 @@ impl Annotated {
     }
 }
 
-impl Rewriter<'_> {
+/// Reads the annotations at one place in a module.
+pub(super) struct Annotations<'a> {
+    pub types: TypeReader<'a>,
+    /// The builtin types whose names mean something else here.
+    pub hidden: &'a [String],
+    /// The directive `annotation_typing`.
+    pub give_types: bool,
+}
+
+impl Annotations<'_> {
     /// The type that the annotation of a parameter or a result gives, if it gives one.
     pub(super) fn annotated(&self, annotation: &Expr) -> Option<Annotated> {
-        if !self.directives.annotation_typing {
+        if !self.give_types {
             return None;
         }
         let span = annotation.span;
         match &annotation.kind {
             ExprKind::Constant(Constant::Str(_)) => {
-                self.quoted(&parse_quoted(self.sources, span).ok()?)
+                self.quoted(&parse_quoted(self.types.sources, span).ok()?)
             }
             ExprKind::Type(written) => Some(Annotated::new((**written).clone())),
             ExprKind::BinOp { left, op: Operator::BitOr, right } => self.union([&**left, right]),
             ExprKind::Subscript { value, slice } => self.subscripted(annotation, value, slice),
-            _ if self.is_c_type(annotation) => self.c_type(annotation).ok().map(Annotated::new),
-            _ if let Some(name) = self.names.in_typing(annotation) => {
+            _ if self.is_c_type(annotation) => {
+                self.types.c_type(annotation).ok().map(Annotated::new)
+            }
+            _ if let Some(name) = self.types.names.in_typing(annotation) => {
                 Some(Annotated::new(CType::named(&container(name)?, span)))
             }
             ExprKind::Name(name) => {
@@ -108,11 +119,13 @@ impl Rewriter<'_> {
         let is_c =
             |name: &Expr| name.as_name().and_then(fundamental).is_some_and(|it| !it.is_object());
         let c_type = match &inside.kind {
-            ExprKind::Name(name) if self.names.is_declared(&[name]) => self.c_type(inside).ok(),
+            ExprKind::Name(name) if self.types.names.is_declared(&[name]) => {
+                self.types.c_type(inside).ok()
+            }
             ExprKind::Name(name) if builtin_type(name).is_some() => self.builtin(name, inside),
-            ExprKind::Subscript { value, .. } if is_c(value) => self.c_type(inside).ok(),
+            ExprKind::Subscript { value, .. } if is_c(value) => self.types.c_type(inside).ok(),
             ExprKind::Type(written) => Some((**written).clone()),
-            _ => self.c_type(inside).ok().filter(|_| is_c(inside)),
+            _ => self.types.c_type(inside).ok().filter(|_| is_c(inside)),
         };
         c_type.map(Annotated::new)
     }
@@ -128,25 +141,22 @@ impl Rewriter<'_> {
     }
 
     fn optional(&self, inner: &Expr) -> Option<Annotated> {
-        self.annotated(inner).filter(|_| !self.is_c_number(inner)).map(Annotated::or_none)
-    }
-
-    /// Whether this is a type of the `cython` module that is no object.
-    fn is_c_number(&self, written: &Expr) -> bool {
-        self.names.in_cython(written).is_some_and(|name| !name.starts_with("py_"))
+        self.annotated(inner)
+            .filter(|_| !self.types.names.is_c_number(inner))
+            .map(Annotated::or_none)
     }
 
     /// `whole` is `head[slice]`.
     fn subscripted(&self, whole: &Expr, head: &Expr, slice: &Expr) -> Option<Annotated> {
         let (items, span) = (slice.as_elements(), whole.span);
-        match (self.names.in_typing(head), items) {
+        match (self.types.names.in_typing(head), items) {
             (Some("Optional"), [inner]) => return self.optional(inner),
             (Some("Union"), _) => return self.union(items),
             // The arguments of a generic class are for other tools.
-            _ if head.as_name().is_some_and(|name| self.names.classes.contains(name)) => {
+            _ if head.as_name().is_some_and(|name| self.types.names.classes.contains(name)) => {
                 return self.annotated(head);
             }
-            _ if self.is_c_type(head) => return self.c_type(whole).ok().map(Annotated::new),
+            _ if self.is_c_type(head) => return self.types.c_type(whole).ok().map(Annotated::new),
             _ => {}
         }
         let base = self.annotated(head)?;
@@ -158,7 +168,7 @@ impl Rewriter<'_> {
         let name = container(&path[0])?;
         let number = |item: &Expr| {
             let typed = self.annotated(item)?;
-            (typed.object.is_some() || self.is_c_number(item)).then_some(typed.c_type)
+            (typed.object.is_some() || self.types.names.is_c_number(item)).then_some(typed.c_type)
         };
         let numbers = items.iter().map(number).collect::<Option<Vec<_>>>();
         Some(Annotated::new(match (numbers, items.iter().map(|it| self.item_type(it)).collect()) {
@@ -183,11 +193,11 @@ impl Rewriter<'_> {
     /// Whether it is made of a name of the `cython` module, or of one that is declared.
     fn is_c_type(&self, annotation: &Expr) -> bool {
         match &annotation.kind {
-            ExprKind::Call { func, .. } => self.names.in_cython(func).is_some(),
+            ExprKind::Call { func, .. } => self.types.names.in_cython(func).is_some(),
             ExprKind::Subscript { value, .. } => self.is_c_type(value),
             _ => {
-                self.names.in_cython(annotation).is_some()
-                    || annotation.as_path().is_some_and(|path| self.names.is_declared(&path))
+                self.types.names.in_cython(annotation).is_some()
+                    || annotation.as_path().is_some_and(|path| self.types.names.is_declared(&path))
             }
         }
     }

@@ -1,11 +1,14 @@
 //! Dataclasses that are extension classes. Such a class cannot be changed once it exists, so its
 //! methods are written into its body, and Python's own module only describes the fields.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Span};
 
-use super::{Result, Rewriter, is_true};
+use super::annotations::Annotations;
+use super::{Result, is_true};
+use crate::model::query::{call_parts, keyword};
 use crate::pure::spelling;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::scoping::bound_names;
@@ -15,15 +18,12 @@ const SELF: &str = "__dataclass_self__";
 
 /// Whether this is the standard library's decorator, with or without options.
 pub(super) fn is_decorator(decorator: &Expr) -> bool {
-    let named = match &decorator.kind {
-        ExprKind::Call { func, .. } => func,
-        _ => decorator,
-    };
+    let (named, ..) = call_parts(decorator);
     matches!(named.as_path().as_deref(), Some(["dataclass"] | ["dataclasses", "dataclass"]))
 }
 
 /// The keyword arguments of `dataclass(...)` or `field(...)`.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Options(Vec<Keyword>);
 
 impl Options {
@@ -41,7 +41,7 @@ impl Options {
     }
 
     fn get(&self, name: &str) -> Option<&Expr> {
-        self.0.iter().find(|it| it.arg.as_deref() == Some(name)).map(|keyword| &keyword.value)
+        keyword(&self.0, name)
     }
 
     fn flag(&self, name: &str, default: bool) -> bool {
@@ -50,7 +50,7 @@ impl Options {
 }
 
 #[derive(Clone)]
-pub(super) struct Field {
+struct Field {
     name: String,
     c_type: CType,
     /// The text of its annotation, if it has one.
@@ -62,18 +62,24 @@ pub(super) struct Field {
     is_keyword_only: bool,
 }
 
-impl Rewriter<'_> {
-    pub(super) fn dataclass(&mut self, class: &mut ClassDef, decorator: &Expr) -> Result<()> {
+/// The fields of each dataclass so far, for the classes that derive from it.
+#[derive(Default)]
+pub(super) struct Dataclasses(HashMap<String, Vec<Field>>);
+
+impl Dataclasses {
+    pub fn expand(
+        &mut self,
+        annotations: &Annotations,
+        class: &mut ClassDef,
+        decorator: &Expr,
+    ) -> Result<()> {
         let span = decorator.span;
-        let options = match &decorator.kind {
-            ExprKind::Call { keywords, .. } => Options(keywords.clone()),
-            _ => Options::default(),
-        };
+        let options = Options(call_parts(decorator).2.to_vec());
         let is_frozen = options.flag("frozen", false);
-        let base = class.bases.first().and_then(|base| self.dataclasses.get(base.as_name()?));
+        let base = class.bases.first().and_then(|base| self.0.get(base.as_name()?));
         let mut fields = base.cloned().unwrap_or_default();
-        self.take_fields(&mut class.body, &options, &mut fields);
-        self.dataclasses.insert(class.name.clone(), fields.clone());
+        take_fields(annotations, &mut class.body, &options, &mut fields);
+        self.0.insert(class.name.clone(), fields.clone());
         let mut defined = Vec::new();
         bound_names(&class.body, &mut |name| defined.push(name.to_owned()));
         let defines = |name: &str| defined.iter().any(|it| it == name);
@@ -105,80 +111,85 @@ impl Rewriter<'_> {
         class.body.extend(description);
         Ok(())
     }
+}
 
-    /// Adds to `fields` those of `body`, whose annotated names become visible attributes.
-    fn take_fields(&self, body: &mut [Stmt], options: &Options, fields: &mut Vec<Field>) {
-        let is_frozen = options.flag("frozen", false);
-        let visibility = if is_frozen { Visibility::Readonly } else { Visibility::Public };
-        let mut is_keyword_only = options.flag("kw_only", false);
-        let add = |fields: &mut Vec<Field>, field: Field| match fields
-            .iter_mut()
-            .find(|it| it.name == field.name)
-        {
-            Some(inherited) => std::mem::replace(inherited, field).is_stored,
-            None => {
-                fields.push(field);
-                false
+/// Adds to `fields` those of `body`, whose annotated names become visible attributes.
+fn take_fields(
+    annotations: &Annotations,
+    body: &mut [Stmt],
+    options: &Options,
+    fields: &mut Vec<Field>,
+) {
+    let is_frozen = options.flag("frozen", false);
+    let visibility = if is_frozen { Visibility::Readonly } else { Visibility::Public };
+    let mut is_keyword_only = options.flag("kw_only", false);
+    let add = |fields: &mut Vec<Field>, field: Field| match fields
+        .iter_mut()
+        .find(|it| it.name == field.name)
+    {
+        Some(inherited) => std::mem::replace(inherited, field).is_stored,
+        None => {
+            fields.push(field);
+            false
+        }
+    };
+    for Stmt { kind, span, .. } in body {
+        match kind {
+            StmtKind::AnnAssign { annotation, .. } if is_named(annotation, "KW_ONLY") => {
+                (is_keyword_only, *kind) = (true, StmtKind::Pass);
             }
-        };
-        for Stmt { kind, span, .. } in body {
-            match kind {
-                StmtKind::AnnAssign { annotation, .. } if is_named(annotation, "KW_ONLY") => {
-                    (is_keyword_only, *kind) = (true, StmtKind::Pass);
-                }
-                StmtKind::AnnAssign { target, annotation, value, simple: true } => {
-                    let (annotation, is_stored) = match &annotation.kind {
-                        ExprKind::Subscript { value, slice } if is_named(value, "InitVar") => {
-                            (&**slice, false)
-                        }
-                        _ => (&*annotation, !is_named(annotation, "InitVar")),
-                    };
-                    let (Some(name), Some(c_type)) =
-                        (target.as_name(), self.field_type(annotation))
-                    else {
-                        continue;
-                    };
-                    let variable =
-                        CVariable { visibility, ..CVariable::new(name, c_type.clone(), *span) };
-                    let (name, options) = (name.to_owned(), Options::of_field(value.take()));
-                    let annotation = Some(spelling::expression(self.sources, annotation));
-                    let is_inherited = add(
+            StmtKind::AnnAssign { target, annotation, value, simple: true } => {
+                let (annotation, is_stored) = match &annotation.kind {
+                    ExprKind::Subscript { value, slice } if is_named(value, "InitVar") => {
+                        (&**slice, false)
+                    }
+                    _ => (&*annotation, !is_named(annotation, "InitVar")),
+                };
+                let (Some(name), Some(c_type)) =
+                    (target.as_name(), annotations.field_type(annotation))
+                else {
+                    continue;
+                };
+                let variable =
+                    CVariable { visibility, ..CVariable::new(name, c_type.clone(), *span) };
+                let (name, options) = (name.to_owned(), Options::of_field(value.take()));
+                let annotation = Some(spelling::expression(annotations.types.sources, annotation));
+                let is_inherited = add(
+                    fields,
+                    Field { name, c_type, annotation, options, is_stored, is_keyword_only },
+                );
+                *kind = match is_stored && !is_inherited {
+                    true => StmtKind::CVariables(vec![variable]),
+                    false => StmtKind::Pass,
+                };
+            }
+            StmtKind::CVariables(variables) => {
+                for CVariable { name, c_type, value, .. } in variables {
+                    let (name, c_type, options) =
+                        (name.clone(), c_type.clone(), Options::of_field(value.take()));
+                    add(
                         fields,
-                        Field { name, c_type, annotation, options, is_stored, is_keyword_only },
+                        Field {
+                            name,
+                            c_type,
+                            annotation: None,
+                            options,
+                            is_stored: true,
+                            is_keyword_only,
+                        },
                     );
-                    *kind = match is_stored && !is_inherited {
-                        true => StmtKind::CVariables(vec![variable]),
-                        false => StmtKind::Pass,
-                    };
                 }
-                StmtKind::CVariables(variables) => {
-                    for CVariable { name, c_type, value, .. } in variables {
-                        let (name, c_type, options) =
-                            (name.clone(), c_type.clone(), Options::of_field(value.take()));
-                        add(
-                            fields,
-                            Field {
-                                name,
-                                c_type,
-                                annotation: None,
-                                options,
-                                is_stored: true,
-                                is_keyword_only,
-                            },
-                        );
-                    }
-                }
-                // The default of a `cdef` attribute is on a line of its own.
-                StmtKind::Assign { targets, value } => {
-                    if let Some(field) =
-                        fields.iter_mut().find(|it| targets[0].as_name() == Some(&it.name))
-                    {
-                        (field.options, *kind) =
-                            (Options::of_field(Some(value.take())), StmtKind::Pass);
-                    }
-                }
-                _ => {}
             }
+            // The default of a `cdef` attribute is on a line of its own.
+            StmtKind::Assign { targets, value } => {
+                if let Some(field) =
+                    fields.iter_mut().find(|it| targets[0].as_name() == Some(&it.name))
+                {
+                    (field.options, *kind) =
+                        (Options::of_field(Some(value.take())), StmtKind::Pass);
+                }
+            }
+            _ => {}
         }
     }
 }
@@ -203,11 +214,7 @@ impl Writer<'_> {
     }
 
     fn compare(&self, left: Expr, op: CmpOp, right: Expr) -> Expr {
-        self.expr(ExprKind::Compare {
-            left: Box::new(left),
-            ops: vec![op],
-            comparators: vec![right],
-        })
+        self.expr(ExprKind::Compare { left: left.into(), ops: vec![op], comparators: vec![right] })
     }
 
     fn module(&self) -> Expr {
@@ -288,24 +295,18 @@ impl Writer<'_> {
     /// The tuple of the fields of `owner` that have this option.
     fn values(&self, owner: &str, option: &str) -> Expr {
         let target = Box::new(CType::named(self.class, self.span));
-        let owner = self.expr(ExprKind::Cast {
-            target,
-            operand: Box::new(self.name(owner)),
-            checked: false,
-        });
+        let operand = Box::new(self.name(owner));
+        let owner = self.expr(ExprKind::Cast { target, operand, checked: false });
         let values = self.with(option).map(|field| owner.clone().attribute(&field.name));
         self.name("tuple").call([self.expr(ExprKind::List(values.collect()))])
     }
 
     fn comparison(&self, name: &str, op: CmpOp) -> FunctionDef {
         let class_of = |owner| self.name("type").call([self.name(owner)]);
+        let [own, others] = [SELF, "other"].map(|owner| self.values(owner, "compare"));
         let result = ExprKind::IfExp {
             test: Box::new(self.compare(class_of("other"), CmpOp::Is, class_of(SELF))),
-            body: Box::new(self.compare(
-                self.values(SELF, "compare"),
-                op,
-                self.values("other", "compare"),
-            )),
+            body: Box::new(self.compare(own, op, others)),
             orelse: Box::new(self.name("NotImplemented")),
         };
         let other = Parameter::new("other", None, self.span);
@@ -315,11 +316,8 @@ impl Writer<'_> {
     /// Assigns what `dataclasses.fields` and `match` read, from a Python dataclass made alike.
     fn description(&self, options: Options) -> Vec<Stmt> {
         let call = |function, args, keywords| {
-            self.expr(ExprKind::Call {
-                func: Box::new(self.module().attribute(function)),
-                args,
-                keywords,
-            })
+            let func = Box::new(self.module().attribute(function));
+            self.expr(ExprKind::Call { func, args, keywords })
         };
         let fields = self.fields.iter().map(|field| {
             let mut keywords = field.options.0.clone();

@@ -1,18 +1,18 @@
-//! Functions and classes: what their decorators, annotations and `.pxd` make of them.
+//! Functions: what their decorators, annotations and `.pxd` make of them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
-use super::annotations::container;
+use super::annotations::Annotations;
 use super::docstrings::accessor;
-use super::{Result, Rewriter, Scope, ScopeKind, Special, is_true};
-use crate::directives::Target;
+use super::names::{Names, Special};
+use super::types::TypeReader;
+use super::{Result, Scope, ScopeKind, is_true};
 use crate::model::special::is_special;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::build::prepend;
-use hotloop_syntax::scoping::bound_names;
 use hotloop_syntax::visit::walk_statements;
 
 /// What the decorators of a function declare.
@@ -23,210 +23,133 @@ struct Decorated {
     locals: Vec<CVariable>,
 }
 
-impl Rewriter<'_> {
-    pub(super) fn function(&mut self, function: &mut FunctionDef, outer: &mut Scope) -> Result<()> {
-        let (directives, hidden) = (self.directives, self.hidden.len());
-        self.direct(function.decorator_list.iter(), Target::Function)?;
-        let mut decorated = Decorated::default();
-        for decorator in std::mem::take(&mut function.decorator_list) {
-            if self.special(&decorator).is_some_and(|special| special.name == "staticmethod") {
-                function.decorator_list.push(Expr::name("staticmethod", decorator.span));
-            } else if !self.decorate(&decorator, &mut decorated)? {
-                function.decorator_list.push(decorator);
-            }
+/// Gives a function the C signature that its decorators or its `.pxd` declare. Returns the
+/// variables of `cython.locals`.
+pub(super) fn apply_decorators(
+    types: TypeReader,
+    function: &mut FunctionDef,
+    outer: &Scope,
+) -> Result<Vec<CVariable>> {
+    let mut decorated = Decorated::default();
+    for decorator in std::mem::take(&mut function.decorator_list) {
+        if types.names.is_special(&decorator, "staticmethod") {
+            function.decorator_list.push(Expr::name("staticmethod", decorator.span));
+        } else if !decorate(types, &decorator, &mut decorated)? {
+            function.decorator_list.push(decorator);
         }
-        let prototype = outer.pxd.iter().find_map(|statement| match &statement.kind {
-            StmtKind::FunctionDef(it) if it.name == function.name && it.body.is_empty() => Some(it),
-            _ => None,
+    }
+    let prototype = outer.pxd.iter().find_map(|statement| match &statement.kind {
+        StmtKind::FunctionDef(it) if it.name == function.name && it.body.is_empty() => Some(it),
+        _ => None,
+    });
+    if let Some(prototype) = prototype.filter(|_| function.c.is_none()) {
+        for decorator in &prototype.decorator_list {
+            decorate(types, decorator, &mut decorated)?;
+        }
+        if !decorated.is_c {
+            augment(types, function, prototype)?;
+        }
+    }
+    if decorated.is_c && function.c.is_none() {
+        if outer.kind == ScopeKind::Function || function.is_async {
+            let message = "a nested or `async` function cannot be a C function";
+            return Err(Diagnostic::new(message, function.span));
+        }
+        function.c = Some(decorated.c);
+    }
+    Ok(decorated.locals)
+}
+
+/// Records what `decorator` declares, and says whether it has no other effect.
+fn decorate(types: TypeReader, decorator: &Expr, decorated: &mut Decorated) -> Result<bool> {
+    let Some(special) = types.names.special(decorator) else { return Ok(false) };
+    let (c, is_on) = (&mut decorated.c, special.args.first().is_none_or(is_true));
+    match (&*special.name, special.args) {
+        ("cfunc", _) => decorated.is_c = true,
+        ("ccall", _) => (decorated.is_c, c.overridable) = (true, true),
+        ("inline", _) => c.inline = true,
+        ("nogil", _) => c.signature.nogil = is_on,
+        ("with_gil" | "gil", _) => c.signature.with_gil = is_on,
+        ("returns", [result]) => c.signature.result = Some(types.c_type(result)?),
+        ("returns", _) => return special.misused("type"),
+        ("exceptval", _) => c.signature.exception = exception_spec(&special),
+        ("locals", _) => decorated.locals.extend(types.variables(&special)?),
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// Gives a `def` the C signature that the `.pxd` has for it.
+fn augment(types: TypeReader, function: &mut FunctionDef, prototype: &FunctionDef) -> Result<()> {
+    if function.parameters.len() != prototype.parameters.len() {
+        let error = Diagnostic::new("the .pxd gives this function other parameters", function.span);
+        return Err(error.with_help(format!("see {}", types.sources.location(prototype.span))));
+    }
+    for (parameter, declared) in function.parameters.iter_mut().zip(&prototype.parameters) {
+        let is_type = types.names.is_declared(&[&declared.name]) && declared.name != parameter.name;
+        let unnamed = is_type.then(|| CType::named(&declared.name, declared.span));
+        let written = declared.c_type.clone().or(unnamed).or(parameter.c_type.take());
+        // The `.pxd` overrides an annotation, even where it gives no type.
+        parameter.c_type = written.or_else(|| {
+            parameter.annotation.as_ref().map(|_| CType::named("object", parameter.span))
         });
-        if let Some(prototype) = prototype.filter(|_| function.c.is_none()) {
-            for decorator in &prototype.decorator_list {
-                self.decorate(decorator, &mut decorated)?;
-            }
-            if !decorated.is_c {
-                self.augment(function, prototype)?;
-            }
-        }
-        if decorated.is_c && function.c.is_none() {
-            if outer.kind == ScopeKind::Function || function.is_async {
-                let message = "a nested or `async` function cannot be a C function";
-                return Err(Diagnostic::new(message, function.span));
-            }
-            function.c = Some(decorated.c);
-        }
-        self.signature(function, &decorated.locals, outer.kind);
-        self.promote(function, outer);
-        self.note_examples(function, outer);
-        self.embed_signature(function, outer);
-        self.adjust_calls(function, outer);
-
-        function.parameters.iter().for_each(|parameter| self.hide(&parameter.name));
-        bound_names(&function.body, &mut |name| self.hide(name));
-        let mut scope = Scope { hoisted: decorated.locals, ..Scope::new(ScopeKind::Function) };
-        self.block(&mut function.body, &mut scope)?;
-        declare_locals(function, scope.hoisted);
-        self.directives = directives;
-        self.hidden.truncate(hidden);
-        Ok(())
     }
+    function.c = prototype.c.clone();
+    function.returns = None;
+    Ok(())
+}
 
-    /// A prototype stays as it is: its annotations are hints, and its decorators are meant for its
-    /// definition.
-    pub(super) fn pxd_functions(&mut self, body: &mut [Stmt], kind: ScopeKind) -> Result<()> {
-        for statement in body {
-            match &mut statement.kind {
-                StmtKind::FunctionDef(function) if !function.body.is_empty() => {
-                    self.function(Arc::make_mut(function), &mut Scope::new(kind))?;
+pub(super) fn signature(
+    annotations: &Annotations,
+    function: &mut FunctionDef,
+    locals: &[CVariable],
+    outer: ScopeKind,
+) {
+    let is_called_from_python = function.c.as_ref().is_none_or(|c| c.overridable);
+    for parameter in &mut function.parameters {
+        let is_starred =
+            matches!(parameter.kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
+        if is_starred || parameter.c_type.is_some() {
+            continue;
+        }
+        if let Some(local) = locals.iter().find(|local| local.name == parameter.name) {
+            parameter.c_type = Some(local.c_type.clone());
+        } else if let Some(annotation) = &parameter.annotation {
+            let defaults_to_none = parameter.default.as_ref().is_some_and(Expr::is_none);
+            if let Some(typed) = annotations.annotated(annotation) {
+                let typed = if defaults_to_none { typed.or_none() } else { typed };
+                parameter.accepts_none = is_called_from_python.then_some(typed.is_optional);
+                parameter.c_type = Some(typed.c_type);
+            }
+        }
+    }
+    let result =
+        function.returns.as_ref().and_then(|it| annotations.annotated(it)).map(|it| it.c_type);
+    let is_slot = outer == ScopeKind::ExtensionClass
+        && (is_special(&function.name) || accessor(function).is_some());
+    match &mut function.c {
+        Some(c) => c.signature.result = c.signature.result.take().or(result),
+        None => function.result_type = result.filter(|_| !is_slot && !function.suspends()),
+    }
+}
+
+/// Moves the items of `with cython.cfunc:` and its like to the definitions in its body.
+pub(super) fn hand_down(names: &Names, items: &mut Vec<WithItem>, body: &mut [Stmt]) {
+    let is_decorator = |item: &mut WithItem| {
+        let name = names.special(&item.context_expr).map(|special| special.name);
+        matches!(name.as_deref(), Some("cfunc" | "ccall" | "cclass" | "inline"))
+    };
+    for item in items.extract_if(.., is_decorator) {
+        let is_for_classes = names.in_cython(&item.context_expr).is_some_and(|it| it == "cclass");
+        for statement in &mut *body {
+            let decorators = match &mut statement.kind {
+                StmtKind::FunctionDef(it) if !is_for_classes => {
+                    &mut Arc::make_mut(it).decorator_list
                 }
-                StmtKind::ClassDef(class) => {
-                    self.pxd_functions(&mut Arc::make_mut(class).body, ScopeKind::ExtensionClass)?;
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// Records what `decorator` declares, and says whether it has no other effect.
-    fn decorate(&self, decorator: &Expr, decorated: &mut Decorated) -> Result<bool> {
-        let Some(special) = self.special(decorator) else { return Ok(false) };
-        let (c, is_on) = (&mut decorated.c, special.args.first().is_none_or(is_true));
-        match (&*special.name, special.args) {
-            ("cfunc", _) => decorated.is_c = true,
-            ("ccall", _) => (decorated.is_c, c.overridable) = (true, true),
-            ("inline", _) => c.inline = true,
-            ("nogil", _) => c.signature.nogil = is_on,
-            ("with_gil" | "gil", _) => c.signature.with_gil = is_on,
-            ("returns", [result]) => c.signature.result = Some(self.c_type(result)?),
-            ("returns", _) => return special.misused("type"),
-            ("exceptval", _) => c.signature.exception = exception_spec(&special),
-            ("locals", _) => decorated.locals.extend(self.variables(&special)?),
-            _ => return Ok(false),
-        }
-        Ok(true)
-    }
-
-    /// Gives a `def` the C signature that the `.pxd` has for it.
-    fn augment(&self, function: &mut FunctionDef, prototype: &FunctionDef) -> Result<()> {
-        if function.parameters.len() != prototype.parameters.len() {
-            let error =
-                Diagnostic::new("the .pxd gives this function other parameters", function.span);
-            return Err(error.with_help(format!("see {}", self.sources.location(prototype.span))));
-        }
-        for (parameter, declared) in function.parameters.iter_mut().zip(&prototype.parameters) {
-            let is_type =
-                self.names.is_declared(&[&declared.name]) && declared.name != parameter.name;
-            let unnamed = is_type.then(|| CType::named(&declared.name, declared.span));
-            let written = declared.c_type.clone().or(unnamed).or(parameter.c_type.take());
-            // The `.pxd` overrides an annotation, even where it gives no type.
-            parameter.c_type = written.or_else(|| {
-                parameter.annotation.as_ref().map(|_| CType::named("object", parameter.span))
-            });
-        }
-        function.c = prototype.c.clone();
-        function.returns = None;
-        Ok(())
-    }
-
-    fn signature(&self, function: &mut FunctionDef, locals: &[CVariable], outer: ScopeKind) {
-        let is_called_from_python = function.c.as_ref().is_none_or(|c| c.overridable);
-        for parameter in &mut function.parameters {
-            let is_starred =
-                matches!(parameter.kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
-            if is_starred || parameter.c_type.is_some() {
-                continue;
-            }
-            if let Some(local) = locals.iter().find(|local| local.name == parameter.name) {
-                parameter.c_type = Some(local.c_type.clone());
-            } else if let Some(annotation) = &parameter.annotation {
-                let defaults_to_none = parameter.default.as_ref().is_some_and(Expr::is_none);
-                if let Some(typed) = self.annotated(annotation) {
-                    let typed = if defaults_to_none { typed.or_none() } else { typed };
-                    parameter.accepts_none = is_called_from_python.then_some(typed.is_optional);
-                    parameter.c_type = Some(typed.c_type);
-                }
-            }
-        }
-        let result =
-            function.returns.as_ref().and_then(|it| self.annotated(it)).map(|it| it.c_type);
-        let is_slot = outer == ScopeKind::ExtensionClass
-            && (is_special(&function.name) || accessor(function).is_some());
-        match &mut function.c {
-            Some(c) => c.signature.result = c.signature.result.take().or(result),
-            None => function.result_type = result.filter(|_| !is_slot && !function.suspends()),
-        }
-    }
-
-    pub(super) fn class(&mut self, class: &mut ClassDef, outer: &Scope) -> Result<()> {
-        let find = |name: &str| {
-            outer.pxd.iter().rev().find_map(|statement| match &statement.kind {
-                StmtKind::ClassDef(it) if it.name == name => Some(it),
-                _ => None,
-            })
-        };
-        let declared = find(&class.name);
-        // A `def` also overrides the C methods that only its bases declare. Bases may be circular.
-        let lineage = std::iter::successors(declared, |it| find(it.bases.first()?.as_name()?));
-        let pxd: &Vec<_> = &lineage.take(outer.pxd.len()).flat_map(|it| it.body.clone()).collect();
-        let mut take = |names: &[&str]| {
-            let is_named =
-                |it: &mut Expr| self.special(it).is_some_and(|it| names.contains(&&*it.name));
-            class.decorator_list.extract_if(.., is_named).last()
-        };
-        let (cclass, dataclass) = (take(&["cclass"]), take(&["dataclasses.dataclass"]));
-        let (directives, hidden) = (self.directives, self.hidden.len());
-        self.direct(class.decorator_list.iter(), Target::Class)?;
-        let is_ordered = |it: &Expr| self.special(it).is_some_and(|it| it.name == "total_ordering");
-        if cclass.is_some()
-            || declared.is_some()
-            || dataclass.is_some()
-            || class.decorator_list.iter().any(is_ordered)
-        {
-            class.c.get_or_insert_default();
-        }
-        for base in class.bases.iter_mut().filter(|_| class.c.is_some()) {
-            // `Dict[K, V]` and `Base[T]` derive from what they are made of.
-            if let ExprKind::Subscript { value, .. } = &mut base.kind {
-                let builtin = value.as_path().and_then(|path| container(path.last()?));
-                *base = builtin.map_or(value.take(), |name| Expr::name(name, base.span));
-            }
-        }
-        let is_standard = |it: &mut Expr| class.c.is_some() && super::dataclasses::is_decorator(it);
-        let standard = class.decorator_list.extract_if(.., is_standard).last();
-        if let Some(decorator) = dataclass.or(standard) {
-            self.dataclass(class, &decorator)?;
-        }
-        let kind = if class.c.is_some() { ScopeKind::ExtensionClass } else { ScopeKind::Class };
-        let (name, is_in_function) = (Some(class.name.clone()), outer.is_in_function);
-        let mut scope = Scope { pxd, class: name, is_in_function, ..Scope::new(kind) };
-        self.block(&mut class.body, &mut scope)?;
-        scope.constructor.iter().for_each(|signature| Self::embed_constructor(class, signature));
-        self.directives = directives;
-        self.hidden.truncate(hidden);
-        Ok(())
-    }
-
-    /// Moves the items of `with cython.cfunc:` and its like to the definitions in its body.
-    pub(super) fn hand_down(&self, items: &mut Vec<WithItem>, body: &mut [Stmt]) {
-        let is_decorator = |item: &mut WithItem| {
-            let name = self.special(&item.context_expr).map(|special| special.name);
-            matches!(name.as_deref(), Some("cfunc" | "ccall" | "cclass" | "inline"))
-        };
-        for item in items.extract_if(.., is_decorator) {
-            let is_for_classes =
-                self.names.in_cython(&item.context_expr).is_some_and(|it| it == "cclass");
-            for statement in &mut *body {
-                let decorators = match &mut statement.kind {
-                    StmtKind::FunctionDef(it) if !is_for_classes => {
-                        &mut Arc::make_mut(it).decorator_list
-                    }
-                    StmtKind::ClassDef(it) if is_for_classes => {
-                        &mut Arc::make_mut(it).decorator_list
-                    }
-                    _ => continue,
-                };
-                decorators.push(item.context_expr.clone());
-            }
+                StmtKind::ClassDef(it) if is_for_classes => &mut Arc::make_mut(it).decorator_list,
+                _ => continue,
+            };
+            decorators.push(item.context_expr.clone());
         }
     }
 }
@@ -243,7 +166,7 @@ fn exception_spec(call: &Special) -> ExceptionSpec {
 }
 
 /// Declares each variable at the top of the function, unless something else declares its name.
-fn declare_locals(function: &mut FunctionDef, mut variables: Vec<CVariable>) {
+pub(super) fn declare_locals(function: &mut FunctionDef, mut variables: Vec<CVariable>) {
     if variables.is_empty() || function.body.is_empty() {
         return;
     }

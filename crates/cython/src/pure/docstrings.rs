@@ -1,10 +1,10 @@
 //! The directives that read or write docstrings: `autotestdict` and `embedsignature`.
 
-use hotloop_ir::Span;
+use hotloop_ir::{Sources, Span};
 
 use super::signatures::Printer;
-use super::{Rewriter, Scope, ScopeKind};
-use crate::directives::SignatureFormat;
+use super::{Scope, ScopeKind};
+use crate::directives::{Directives, SignatureFormat};
 use crate::pure::spelling;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::build::start_of;
@@ -55,10 +55,19 @@ pub(super) fn accessor(function: &FunctionDef) -> Option<&'static str> {
     })
 }
 
-impl Rewriter<'_> {
+/// The entries of `__test__` so far.
+#[derive(Default)]
+pub(super) struct Examples(Vec<(String, String)>);
+
+impl Examples {
     /// Notes a function's docstring for `__test__`, if it has examples.
-    pub(super) fn note_examples(&mut self, function: &FunctionDef, outer: &Scope) {
-        let directives = &self.directives;
+    pub fn note(
+        &mut self,
+        sources: &Sources,
+        directives: &Directives,
+        function: &FunctionDef,
+        outer: &Scope,
+    ) {
         let Some(doc) = docstring(&function.body).filter(|doc| !doc.is_empty()) else { return };
         let is_member = outer.kind == ScopeKind::ExtensionClass;
         let is_hidden = function.c.as_ref().is_some_and(|c| !c.overridable);
@@ -73,54 +82,56 @@ impl Rewriter<'_> {
         let accessor = accessor(function).filter(|_| is_member);
         let path: Vec<_> = owners.chain([&*function.name]).chain(accessor).collect();
         let start = function.decorator_list.first().map_or(function.span, |first| first.span);
-        let key = format!("{} (line {})", path.join("."), self.sources.line_number(start));
-        self.examples.push((key, doc.to_owned()));
+        let key = format!("{} (line {})", path.join("."), sources.line_number(start));
+        self.0.push((key, doc.to_owned()));
     }
 
     /// The assignment of `__test__`, in which `doctest` looks for examples.
-    pub(super) fn test_dictionary(&self, span: Span) -> Option<Stmt> {
+    pub fn dictionary(&self, span: Span) -> Stmt {
         let entry = |(key, doc): &(String, String)| {
             (Some(Expr::string(key, span)), Expr::string(doc, span))
         };
-        let value = Expr::new(ExprKind::Dict(self.examples.iter().map(entry).collect()), span);
-        let is_wanted = self.directives.autotestdict && !self.names.is_bound("__test__");
-        is_wanted.then(|| Expr::name("__test__", span).assign(value))
+        let value = Expr::new(ExprKind::Dict(self.0.iter().map(entry).collect()), span);
+        Expr::name("__test__", span).assign(value)
     }
+}
 
-    /// The signature of an extension class's `__init__` goes to the class, by way of `outer`.
-    pub(super) fn embed_signature(&self, function: &mut FunctionDef, outer: &mut Scope) {
-        let format = self.directives.embedsignature_format;
-        if !self.directives.embedsignature
-            || (outer.kind == ScopeKind::Function
-                || outer.is_in_function
-                || outer.property.is_some())
-            || (format == SignatureFormat::Clinic && self.directives.binding)
-            || function.c.as_ref().is_some_and(|c| !c.overridable)
-            || function.body.is_empty()
-        {
+/// The signature of an extension class's `__init__` goes to the class, by way of `outer`.
+pub(super) fn embed_signature(
+    sources: &Sources,
+    directives: &Directives,
+    function: &mut FunctionDef,
+    outer: &mut Scope,
+) {
+    let format = directives.embedsignature_format;
+    if !directives.embedsignature
+        || (outer.kind == ScopeKind::Function || outer.is_in_function || outer.property.is_some())
+        || (format == SignatureFormat::Clinic && directives.binding)
+        || function.c.as_ref().is_some_and(|c| !c.overridable)
+        || function.body.is_empty()
+    {
+        return;
+    }
+    let is_member = outer.kind == ScopeKind::ExtensionClass;
+    let printer = Printer { sources, directives, is_member };
+    let name = match (&outer.class, format) {
+        (Some(class), SignatureFormat::C) if is_member && function.name == "__init__" => {
+            outer.constructor = Some(printer.signature(class, function, 1));
             return;
         }
-        let is_member = outer.kind == ScopeKind::ExtensionClass;
-        let printer = Printer { sources: self.sources, directives: &self.directives, is_member };
-        let name = match (&outer.class, format) {
-            (Some(class), SignatureFormat::C) if is_member && function.name == "__init__" => {
-                outer.constructor = Some(printer.signature(class, function, 1));
-                return;
-            }
-            (Some(class), SignatureFormat::C) => format!("{class}.{}", function.name),
-            _ => function.name.clone(),
-        };
-        let signature = match (accessor(function).filter(|_| is_member), &function.returns) {
-            (None, _) => printer.signature(&name, function, 0),
-            (Some("__get__"), Some(result)) if format != SignatureFormat::Clinic => {
-                format!("{name}: {}", spelling::expression(self.sources, result))
-            }
-            (Some(_), _) => return,
-        };
-        embed(&mut function.body, &signature, format, function.span);
-    }
+        (Some(class), SignatureFormat::C) => format!("{class}.{}", function.name),
+        _ => function.name.clone(),
+    };
+    let signature = match (accessor(function).filter(|_| is_member), &function.returns) {
+        (None, _) => printer.signature(&name, function, 0),
+        (Some("__get__"), Some(result)) if format != SignatureFormat::Clinic => {
+            format!("{name}: {}", spelling::expression(sources, result))
+        }
+        (Some(_), _) => return,
+    };
+    embed(&mut function.body, &signature, format, function.span);
+}
 
-    pub(super) fn embed_constructor(class: &mut ClassDef, signature: &str) {
-        embed(&mut class.body, signature, SignatureFormat::C, class.span);
-    }
+pub(super) fn embed_constructor(class: &mut ClassDef, signature: &str) {
+    embed(&mut class.body, signature, SignatureFormat::C, class.span);
 }

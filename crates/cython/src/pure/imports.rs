@@ -1,9 +1,7 @@
 //! Python 2's imports, which `py2_import` and `language_level=2` ask for: within a package, a name
 //! means the module beside this one if there is one.
 
-use super::Rewriter;
 use crate::dynamic::support;
-use crate::model::symbols::ScopeId;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::build::start_of;
 
@@ -27,31 +25,21 @@ fn relative(alias: &Alias) -> StmtKind {
     StmtKind::ImportFrom { module, names, level: 1 }
 }
 
-impl Rewriter<'_> {
-    /// What takes the place of `statement`, if it is an import that looks in the package first.
-    pub(super) fn implicit_import(&self, statement: &Stmt) -> Option<Vec<Stmt>> {
-        let is_old = self.directives.is_python2() && !self.names.has_absolute_imports;
-        if !(self.directives.py2_import || is_old)
-            || !self.declarations[ScopeId::MAIN].name.contains('.')
-        {
-            return None;
+/// What takes the place of `statement`, if it is an import.
+pub(super) fn implicit_import(statement: &Stmt) -> Option<Vec<Stmt>> {
+    match &statement.kind {
+        StmtKind::Import(aliases) => {
+            let one = |alias: &Alias| {
+                let absolute = StmtKind::Import(vec![alias.clone()]);
+                either(&alias.name, relative(alias), absolute, statement.span)
+            };
+            Some(aliases.iter().map(one).collect())
         }
-        match &statement.kind {
-            StmtKind::Import(aliases) => {
-                let one = |alias: &Alias| {
-                    let absolute = StmtKind::Import(vec![alias.clone()]);
-                    either(&alias.name, relative(alias), absolute, statement.span)
-                };
-                Some(aliases.iter().map(one).collect())
-            }
-            StmtKind::ImportFrom { module: Some(name), names, level: 0 }
-                if name != "__future__" =>
-            {
-                let (module, names) = (Some(name.clone()), names.clone());
-                let relative = StmtKind::ImportFrom { module, names, level: 1 };
-                Some(vec![either(name, relative, statement.kind.clone(), statement.span)])
-            }
-            _ => None,
+        StmtKind::ImportFrom { module: Some(name), names, level: 0 } if name != "__future__" => {
+            let (module, names) = (Some(name.clone()), names.clone());
+            let relative = StmtKind::ImportFrom { module, names, level: 1 };
+            Some(vec![either(name, relative, statement.kind.clone(), statement.span)])
         }
+        _ => None,
     }
 }

@@ -9,26 +9,29 @@ mod calling;
 mod dataclasses;
 mod definitions;
 mod docstrings;
+mod expressions;
 mod imports;
 mod names;
 mod signatures;
 pub mod spelling;
+mod statements;
 mod types;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use hotloop_ir::{Diagnostic, Sources, Span};
+use hotloop_ir::{Diagnostic, Sources};
 
 use super::dynamic::support;
 use crate::directives::{Directives, Target};
 use crate::model::symbols::{Declarations, ScopeId};
+use annotations::Annotations;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::build::{prepend, start_of};
 use hotloop_syntax::deeper;
 use hotloop_syntax::scoping::bound_names;
 use hotloop_syntax::visit::try_each;
-use names::Names;
+use names::{Names, Special};
+use types::TypeReader;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -39,15 +42,19 @@ pub fn rewrite(
     sources: &Sources,
     declarations: &Declarations,
 ) -> Result<()> {
-    let (mut rewriter, mut first) = Rewriter::new(body, pxd, sources, declarations, ScopeId::MAIN);
+    let (names, mut first) = Names::collect(body, pxd);
+    let types = TypeReader { sources, names: &names };
+    let mut walker = Desugarer::new(body, types, declarations, ScopeId::MAIN);
     let Some(span) = body.last().map(|last| start_of(last.span)) else { return Ok(()) };
-    rewriter.block(body, &mut Scope { pxd, ..Scope::new(ScopeKind::Module) })?;
-    if declarations.is_free_threaded() && !rewriter.directives.freethreading_compatible {
+    walker.block(body, &mut Scope { pxd, ..Scope::new(ScopeKind::Module) })?;
+    if declarations.is_free_threaded() && !walker.directives.freethreading_compatible {
         let name = Expr::string(&declarations[ScopeId::MAIN].name, span);
         first.push(support("enable_gil", span).call([name]).into_statement());
     }
     prepend(body, first);
-    body.extend(rewriter.test_dictionary(span));
+    if walker.directives.autotestdict && !names.is_bound("__test__") {
+        body.push(walker.examples.dictionary(span));
+    }
     Ok(())
 }
 
@@ -58,25 +65,24 @@ pub fn rewrite_pxd(
     declarations: &Declarations,
     scope: ScopeId,
 ) -> Result<()> {
-    let (mut rewriter, cimports) = Rewriter::new(body, &[], sources, declarations, scope);
-    rewriter.pxd_functions(body, ScopeKind::Module)?;
+    let (names, cimports) = Names::collect(body, &[]);
+    let types = TypeReader { sources, names: &names };
+    Desugarer::new(body, types, declarations, scope).pxd_functions(body, ScopeKind::Module)?;
     prepend(body, cimports);
     Ok(())
 }
 
-struct Rewriter<'a> {
-    sources: &'a Sources,
+/// Walks the statements and the definitions, and knows what holds at each.
+struct Desugarer<'a> {
+    types: TypeReader<'a>,
     /// So far it has only the `DEF` constants, and what `.pxd` files declare.
     declarations: &'a Declarations,
     module: ScopeId,
-    names: Names,
     directives: Directives,
-    /// The builtin types whose names mean something else here.
+    /// See [`Annotations::hidden`].
     hidden: Vec<String>,
-    /// The fields of each dataclass so far, for the classes that derive from it.
-    dataclasses: HashMap<String, Vec<dataclasses::Field>>,
-    /// The entries of `__test__` so far.
-    examples: Vec<(String, String)>,
+    dataclasses: dataclasses::Dataclasses,
+    examples: docstrings::Examples,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,53 +125,35 @@ impl Scope<'_> {
     }
 }
 
-/// A name in the `cython` module, with the arguments that it is called with.
-struct Special<'e> {
-    name: String,
-    args: &'e [Expr],
-    keywords: &'e [Keyword],
-    is_call: bool,
-    span: Span,
-}
-
-impl Special<'_> {
-    fn keyword(&self, name: &str) -> Option<&Expr> {
-        let keyword = self.keywords.iter().find(|keyword| keyword.arg.as_deref() == Some(name));
-        keyword.map(|keyword| &keyword.value)
-    }
-
-    fn misused<T>(&self, usage: &str) -> Result<T> {
-        let message = format!("expected `cython.{}({usage})`", self.name);
-        Err(Diagnostic::new(message, self.span))
-    }
-}
-
 fn is_true(flag: &Expr) -> bool {
     matches!(flag.kind, ExprKind::Constant(Constant::Bool(true) | Constant::Int(1..)))
 }
 
-impl<'a> Rewriter<'a> {
-    /// Also takes the imports of `cython` out of `body`, and returns them as cimports.
+impl<'a> Desugarer<'a> {
     fn new(
-        body: &mut [Stmt],
-        pxd: &[Stmt],
-        sources: &'a Sources,
+        body: &[Stmt],
+        types: TypeReader<'a>,
         declarations: &'a Declarations,
         module: ScopeId,
-    ) -> (Self, Vec<Stmt>) {
-        let (names, cimports) = Names::collect(body, pxd);
-        let mut rewriter = Self {
-            sources,
-            declarations,
-            module,
-            names,
-            directives: declarations[module].directives,
-            hidden: Vec::new(),
-            dataclasses: HashMap::new(),
-            examples: Vec::new(),
-        };
-        bound_names(body, &mut |name| rewriter.hide(name));
-        (rewriter, cimports)
+    ) -> Self {
+        let (directives, (hidden, dataclasses, examples)) =
+            (declarations[module].directives, Default::default());
+        let mut walker =
+            Self { types, declarations, module, directives, hidden, dataclasses, examples };
+        bound_names(body, &mut |name| walker.hide(name));
+        walker
+    }
+
+    fn annotations(&self) -> Annotations<'_> {
+        let give_types = self.directives.annotation_typing;
+        Annotations { types: self.types, hidden: &self.hidden, give_types }
+    }
+
+    /// Whether an import looks in the module's own package first.
+    fn has_implicit_imports(&self) -> bool {
+        let is_old = self.directives.is_python2() && !self.types.names.has_absolute_imports;
+        (self.directives.py2_import || is_old)
+            && self.declarations[ScopeId::MAIN].name.contains('.')
     }
 
     /// Notes that the code at hand binds `name`.
@@ -182,21 +170,12 @@ impl<'a> Rewriter<'a> {
         let evaluate = |value: &Expr| self.declarations.evaluate(self.module.into(), value);
         for expression in written.rev() {
             if let Some(Special { name, .. }) =
-                self.special(expression).filter(|it| Directives::has(&it.name))
+                self.types.names.special(expression).filter(|it| Directives::has(&it.name))
             {
                 self.directives.apply(&name, expression, target, evaluate)?;
             }
         }
         Ok(())
-    }
-
-    fn special<'e>(&self, expression: &'e Expr) -> Option<Special<'e>> {
-        let (named, args, keywords, is_call) = match &expression.kind {
-            ExprKind::Call { func, args, keywords } => (&**func, &args[..], &keywords[..], true),
-            _ => (expression, &[][..], &[][..], false),
-        };
-        let name = self.names.in_cython(named)?;
-        Some(Special { name, args, keywords, is_call, span: expression.span })
     }
 
     fn block(&mut self, body: &mut Vec<Stmt>, scope: &mut Scope) -> Result<()> {
@@ -219,8 +198,10 @@ impl<'a> Rewriter<'a> {
         scope: &mut Scope,
         out: &mut Vec<Stmt>,
     ) -> Result<()> {
-        let (span, directives) = (statement.span, self.directives);
-        if let Some(imports) = self.implicit_import(&statement) {
+        let (span, directives, names) = (statement.span, self.directives, self.types.names);
+        if self.has_implicit_imports()
+            && let Some(imports) = imports::implicit_import(&statement)
+        {
             out.extend(imports);
             return Ok(());
         }
@@ -229,7 +210,7 @@ impl<'a> Rewriter<'a> {
             StmtKind::FunctionDef(function) => self.function(Arc::make_mut(function), scope)?,
             StmtKind::ClassDef(class) => self.class(Arc::make_mut(class), scope)?,
             StmtKind::If { test, body, orelse } => {
-                if let Some(holds) = self.when_compiled(test) {
+                if let Some(holds) = statements::when_compiled(names, test) {
                     let taken = if holds { body } else { orelse };
                     self.block(taken, scope)?;
                     out.append(taken);
@@ -237,47 +218,49 @@ impl<'a> Rewriter<'a> {
                 }
             }
             StmtKind::With { items, body, is_async: false } => {
-                self.hand_down(items, body);
+                definitions::hand_down(names, items, body);
                 if items.is_empty() {
                     self.block(body, scope)?;
                     out.append(body);
                     return Ok(());
                 }
-                if let Some(kind) = self.split_at_gil(items, body, span) {
+                if let Some(kind) = statements::split_at_gil(names, items, body, span) {
                     return self.statement(Stmt::new(kind, span), scope, out);
                 }
                 self.direct(items.iter().map(|item| &item.context_expr), Target::Block)?;
             }
             // Such an annotation is for other tools.
             StmtKind::AnnAssign { target, value: Some(value), .. }
-                if self.special(value).is_some_and(|call| call.name == "declare") =>
+                if names.is_special(value, "declare") =>
             {
                 return self.statement(target.take().assign(value.take()), scope, out);
             }
             StmtKind::AnnAssign { target, annotation, value, simple: true } => {
                 let is_field = scope.kind == ScopeKind::ExtensionClass && value.is_none();
                 let declared = match scope.kind {
-                    ScopeKind::Function => self.variable_type(annotation),
-                    _ if is_field => self.field_type(annotation),
+                    ScopeKind::Function => self.annotations().variable_type(annotation),
+                    _ if is_field => self.annotations().field_type(annotation),
                     _ => None,
                 };
                 if let (Some(c_type), Some(name)) = (declared, target.as_name()) {
-                    self.declare(CVariable::new(name, c_type, span), scope, out);
+                    statements::declare(names, CVariable::new(name, c_type, span), scope, out);
                     let Some(value) = value.take() else { return Ok(()) };
                     let kind = target.take().assign(value).kind;
                     return self.statement(Stmt::new(kind, span), scope, out);
                 }
             }
             StmtKind::Assign { targets, value } => {
-                if let ([target], Some(call)) = (&targets[..], self.special(value))
+                if let ([target], Some(call)) = (&targets[..], names.special(value))
                     && let (Some(name), true) = (target.as_name(), call.is_call)
                 {
-                    if let Some(kind) = self.type_definition(name, &call)? {
+                    if let Some(kind) = self.types.type_definition(name, &call)? {
                         out.push(Stmt::new(kind, span));
                         return Ok(());
                     }
                     if call.name == "declare" {
-                        let Some(initial) = self.declare_one(name, &call, scope, out)? else {
+                        let Some(initial) =
+                            statements::declare_one(self.types, name, &call, scope, out)?
+                        else {
                             return Ok(());
                         };
                         *value = initial;
@@ -285,16 +268,19 @@ impl<'a> Rewriter<'a> {
                 }
             }
             StmtKind::Expr(value) => {
-                if let Some(call) = self.special(value).filter(|call| call.name == "declare") {
-                    for variable in self.variables(&call)? {
-                        self.declare(variable, scope, out);
+                if let Some(call) = names.special(value).filter(|call| call.name == "declare") {
+                    for variable in self.types.variables(&call)? {
+                        statements::declare(names, variable, scope, out);
                     }
                     return Ok(());
                 }
             }
             _ => {}
         }
-        try_each(|each| statement.expressions_mut(each), |it| self.expression(it))?;
+        try_each(
+            |each| statement.expressions_mut(each),
+            |it| expressions::rewrite(self.types, it),
+        )?;
         let is_nested = std::mem::replace(&mut scope.is_nested, true);
         try_each(|each| statement.blocks_mut(each), |it| self.block(it, scope))?;
         (self.directives, scope.is_nested) = (directives, is_nested);
@@ -303,119 +289,96 @@ impl<'a> Rewriter<'a> {
         Ok(())
     }
 
-    /// The value of `cython.compiled` or `not cython.compiled`.
-    fn when_compiled(&self, test: &Expr) -> Option<bool> {
-        match &test.kind {
-            ExprKind::UnaryOp { op: UnaryOp::Not, operand } => Some(!self.when_compiled(operand)?),
-            _ => (self.names.in_cython(test)? == "compiled").then_some(true),
-        }
+    fn function(&mut self, function: &mut FunctionDef, outer: &mut Scope) -> Result<()> {
+        let (directives, hidden) = (self.directives, self.hidden.len());
+        self.direct(function.decorator_list.iter(), Target::Function)?;
+        let locals = definitions::apply_decorators(self.types, function, outer)?;
+        definitions::signature(&self.annotations(), function, &locals, outer.kind);
+        calling::promote(self.types.names, &self.directives, function, outer);
+        self.examples.note(self.types.sources, &self.directives, function, outer);
+        docstrings::embed_signature(self.types.sources, &self.directives, function, outer);
+        calling::adjust_calls(&self.directives, function, outer);
+
+        function.parameters.iter().for_each(|parameter| self.hide(&parameter.name));
+        bound_names(&function.body, &mut |name| self.hide(name));
+        let mut scope = Scope { hoisted: locals, ..Scope::new(ScopeKind::Function) };
+        self.block(&mut function.body, &mut scope)?;
+        definitions::declare_locals(function, scope.hoisted);
+        self.directives = directives;
+        self.hidden.truncate(hidden);
+        Ok(())
     }
 
-    /// A `with` statement, nested so that its first `cython.nogil` or `cython.gil` stands alone.
-    fn split_at_gil(
-        &self,
-        items: &mut Vec<WithItem>,
-        body: &mut Vec<Stmt>,
-        span: Span,
-    ) -> Option<StmtKind> {
-        let (at, acquire, condition) = items.iter().enumerate().find_map(|(at, item)| {
-            let state = self.special(&item.context_expr)?;
-            let is_state = matches!(&*state.name, "gil" | "nogil");
-            is_state.then(|| (at, state.name == "gil", state.args.first().cloned()))
-        })?;
-        let within = |items: Vec<WithItem>, body| match items.is_empty() {
-            true => body,
-            false => vec![Stmt::new(StmtKind::With { items, body, is_async: false }, span)],
-        };
-        let body = within(items.split_off(at + 1), std::mem::take(body));
-        items.pop();
-        let state = Stmt::new(StmtKind::Gil { acquire, condition, body }, span);
-        within(std::mem::take(items), vec![state]).pop().map(|outermost| outermost.kind)
-    }
-
-    /// Declares the `name` of `name = cython.declare(...)`, and returns its first value.
-    fn declare_one(
-        &self,
-        name: &str,
-        call: &Special,
-        scope: &mut Scope,
-        out: &mut Vec<Stmt>,
-    ) -> Result<Option<Expr>> {
-        let ([written] | [written, _]) = call.args else { return call.misused("type, value") };
-        let visibility = match call.keyword("visibility").map(Expr::as_str) {
-            None | Some(Some("private")) => Visibility::Private,
-            Some(Some("public")) => Visibility::Public,
-            Some(Some("readonly")) => Visibility::Readonly,
-            _ => return call.misused("type, visibility=\"public\" or \"readonly\""),
-        };
-        let variable = CVariable::new(name, self.c_type(written)?, call.span);
-        self.declare(CVariable { visibility, ..variable }, scope, out);
-        Ok(call.args.get(1).or(call.keyword("value")).cloned())
-    }
-
-    fn declare(&self, variable: CVariable, scope: &mut Scope, out: &mut Vec<Stmt>) {
-        let declares = |statement: &Stmt| match &statement.kind {
-            StmtKind::CVariables(all) => all.iter().any(|each| each.name == variable.name),
-            _ => false,
-        };
-        let is_cimported =
-            scope.kind == ScopeKind::Module && self.names.is_declared(&[&variable.name]);
-        if is_cimported || scope.pxd.iter().any(declares) {
-            return;
-        }
-        if scope.kind == ScopeKind::Function {
-            scope.hoisted.push(variable);
-        } else {
-            let span = variable.span;
-            out.push(Stmt::new(StmtKind::CVariables(vec![variable]), span));
-        }
-    }
-
-    fn expression(&self, expression: &mut Expr) -> Result<()> {
-        if let Some(special) = self.special(expression)
-            && let Some(kind) = self.c_expression(&special, expression)?
-        {
-            expression.kind = kind;
-        } else if let Some(modern) = expression.as_name().and_then(|name| self.names.modern(name)) {
-            let span = expression.span;
-            expression.kind = match modern.split_once('.') {
-                Some((module, name)) => {
-                    let module = Expr::name("__import__", span).call([Expr::string(module, span)]);
-                    module.attribute(name).kind
+    /// A prototype stays as it is: its annotations are hints, and its decorators are meant for its
+    /// definition.
+    fn pxd_functions(&mut self, body: &mut [Stmt], kind: ScopeKind) -> Result<()> {
+        for statement in body {
+            match &mut statement.kind {
+                StmtKind::FunctionDef(function) if !function.body.is_empty() => {
+                    self.function(Arc::make_mut(function), &mut Scope::new(kind))?;
                 }
-                None => ExprKind::Name(modern.to_owned()),
-            };
-        }
-        let visit = |inner: &mut Expr| deeper(|| self.expression(inner));
-        try_each(|each| expression.children_mut(each), visit)?;
-        if let ExprKind::Lambda(function) = &mut expression.kind {
-            for only in &mut Arc::make_mut(function).body {
-                try_each(|each| only.expressions_mut(each), visit)?;
+                StmtKind::ClassDef(class) => {
+                    self.pxd_functions(&mut Arc::make_mut(class).body, ScopeKind::ExtensionClass)?;
+                }
+                _ => {}
             }
         }
         Ok(())
     }
 
-    /// What a `.pyx` file would write for this use of the `cython` module.
-    fn c_expression(&self, special: &Special, whole: &Expr) -> Result<Option<ExprKind>> {
-        let boxed = |operand: &Expr| Box::new(operand.clone());
-        Ok(Some(match (&*special.name, special.args) {
-            ("NULL", []) => ExprKind::Null,
-            _ if !special.is_call => return Ok(None),
-            ("cast", [target, operand]) => ExprKind::Cast {
-                target: Box::new(self.c_type(target)?),
-                operand: boxed(operand),
-                checked: special.keyword("typecheck").is_some_and(is_true),
-            },
-            ("cast", _) => return special.misused("type, value"),
-            ("address" | "operator.address", [operand]) => ExprKind::AddressOf(boxed(operand)),
-            ("sizeof", [operand]) => ExprKind::SizeOf(boxed(operand)),
-            ("operator.dereference", [pointer]) => {
-                pointer.clone().subscript(Expr::integer(0, special.span)).kind
+    fn class(&mut self, class: &mut ClassDef, outer: &Scope) -> Result<()> {
+        let find = |name: &str| {
+            outer.pxd.iter().rev().find_map(|statement| match &statement.kind {
+                StmtKind::ClassDef(it) if it.name == name => Some(it),
+                _ => None,
+            })
+        };
+        let declared = find(&class.name);
+        // A `def` also overrides the C methods that only its bases declare. Bases may be circular.
+        let lineage = std::iter::successors(declared, |it| find(it.bases.first()?.as_name()?));
+        let pxd: &Vec<_> = &lineage.take(outer.pxd.len()).flat_map(|it| it.body.clone()).collect();
+        let mut take = |name| {
+            class.decorator_list.extract_if(.., |it| self.types.names.is_special(it, name)).last()
+        };
+        let (cclass, dataclass) = (take("cclass"), take("dataclasses.dataclass"));
+        let (directives, hidden) = (self.directives, self.hidden.len());
+        self.direct(class.decorator_list.iter(), Target::Class)?;
+        let is_ordered = |it: &Expr| self.types.names.is_special(it, "total_ordering");
+        if cclass.is_some()
+            || declared.is_some()
+            || dataclass.is_some()
+            || class.decorator_list.iter().any(is_ordered)
+        {
+            class.c.get_or_insert_default();
+        }
+        for base in class.bases.iter_mut().filter(|_| class.c.is_some()) {
+            // `Dict[K, V]` and `Base[T]` derive from what they are made of.
+            if let ExprKind::Subscript { value, .. } = &mut base.kind {
+                let builtin = value.as_path().and_then(|path| annotations::container(path.last()?));
+                *base = builtin.map_or(value.take(), |name| Expr::name(name, base.span));
             }
-            ("address" | "sizeof", _) => return special.misused("operand"),
-            ("pointer", _) => ExprKind::Type(Box::new(self.c_type(whole)?)),
-            _ => return Ok(None),
-        }))
+        }
+        let is_standard = |it: &mut Expr| class.c.is_some() && dataclasses::is_decorator(it);
+        let standard = class.decorator_list.extract_if(.., is_standard).last();
+        if let Some(decorator) = dataclass.or(standard) {
+            let (types, hidden, give_types) =
+                (self.types, &self.hidden, self.directives.annotation_typing);
+            self.dataclasses.expand(
+                &Annotations { types, hidden, give_types },
+                class,
+                &decorator,
+            )?;
+        }
+        let kind = if class.c.is_some() { ScopeKind::ExtensionClass } else { ScopeKind::Class };
+        let (name, is_in_function) = (Some(class.name.clone()), outer.is_in_function);
+        let mut scope = Scope { pxd, class: name, is_in_function, ..Scope::new(kind) };
+        self.block(&mut class.body, &mut scope)?;
+        scope
+            .constructor
+            .iter()
+            .for_each(|signature| docstrings::embed_constructor(class, signature));
+        self.directives = directives;
+        self.hidden.truncate(hidden);
+        Ok(())
     }
 }

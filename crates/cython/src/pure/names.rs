@@ -3,10 +3,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use hotloop_ir::{Diagnostic, Span};
 use hotloop_syntax::ast::*;
 use hotloop_syntax::deeper;
 use hotloop_syntax::scoping::bound_names;
 use hotloop_syntax::visit::walk_statements;
+
+use super::Result;
+use crate::model::query::{call_parts, keyword};
 
 #[derive(Default)]
 pub(super) struct Names {
@@ -27,6 +31,26 @@ pub(super) struct Names {
     rebound: HashSet<&'static str>,
 }
 
+/// A name in the `cython` module, with the arguments that it is called with.
+pub(super) struct Special<'e> {
+    pub name: String,
+    pub args: &'e [Expr],
+    pub keywords: &'e [Keyword],
+    pub is_call: bool,
+    pub span: Span,
+}
+
+impl Special<'_> {
+    pub fn keyword(&self, name: &str) -> Option<&Expr> {
+        keyword(self.keywords, name)
+    }
+
+    pub fn misused<T>(&self, usage: &str) -> Result<T> {
+        let message = format!("expected `cython.{}({usage})`", self.name);
+        Err(Diagnostic::new(message, self.span))
+    }
+}
+
 /// Python 2's builtins that Cython still knows, and their names today. One that has moved to a
 /// module is written as `module.name`.
 const OLD_BUILTINS: &[(&str, &str)] = &[
@@ -37,6 +61,9 @@ const OLD_BUILTINS: &[(&str, &str)] = &[
     ("unicode", "str"),
     ("xrange", "range"),
 ];
+
+/// The types of the `cython` module that are objects.
+const PYTHON_NUMBERS: &[&str] = &["py_complex", "py_float", "py_int", "py_long"];
 
 /// The rest of a dotted name that starts with `package`.
 fn within<'a>(name: &'a str, package: &str) -> Option<&'a str> {
@@ -181,6 +208,23 @@ impl Names {
             }
             _ => None,
         }
+    }
+
+    pub fn special<'e>(&self, expression: &'e Expr) -> Option<Special<'e>> {
+        let (named, args, keywords) = call_parts(expression);
+        let (name, is_call) =
+            (self.in_cython(named)?, matches!(expression.kind, ExprKind::Call { .. }));
+        Some(Special { name, args, keywords, is_call, span: expression.span })
+    }
+
+    /// Whether `expression` is, or calls, this member of the `cython` module.
+    pub fn is_special(&self, expression: &Expr, name: &str) -> bool {
+        self.special(expression).is_some_and(|it| it.name == name)
+    }
+
+    /// Whether this is a type of the `cython` module that is no object.
+    pub fn is_c_number(&self, written: &Expr) -> bool {
+        self.in_cython(written).is_some_and(|name| !PYTHON_NUMBERS.contains(&&*name))
     }
 
     /// Whether this dotted name is a declared type. NumPy is often imported and cimported under

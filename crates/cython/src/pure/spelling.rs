@@ -44,8 +44,12 @@ pub(crate) fn list(sources: &Sources, items: &[Expr]) -> String {
     items.collect::<Vec<_>>().join(", ")
 }
 
-/// What the source has there, on one line.
+/// What the source has there.
+pub(crate) fn source(sources: &Sources, span: Span) -> &str {
+    sources.text(span.source).get(span.start as usize..span.end as usize).unwrap_or_default()
+}
+
+/// As [`source`], on one line.
 pub(crate) fn text(sources: &Sources, span: Span) -> String {
-    let text = sources.text(span.source).get(span.start as usize..span.end as usize);
-    text.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+    source(sources, span).split_whitespace().collect::<Vec<_>>().join(" ")
 }

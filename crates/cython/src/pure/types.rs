@@ -1,16 +1,26 @@
 //! C types that are written as Python expressions.
 
-use hotloop_ir::Diagnostic;
+use hotloop_ir::{Diagnostic, Sources};
 
-use super::{Result, Rewriter, Special};
+use super::Result;
+use super::names::{Names, Special};
 use hotloop_syntax::ast::*;
 use hotloop_syntax::parse_quoted;
 
-impl Rewriter<'_> {
+#[derive(Clone, Copy)]
+pub(super) struct TypeReader<'a> {
+    pub sources: &'a Sources,
+    pub names: &'a Names,
+}
+
+impl TypeReader<'_> {
     /// The type that `written` must be, as in `cython.declare` or `cython.cast`.
     pub(super) fn c_type(&self, written: &Expr) -> Result<CType> {
         let span = written.span;
         let inner = |part: &Expr| self.c_type(part).map(Box::new);
+        let tuple = |items: &[Expr]| {
+            items.iter().map(|it| self.c_type(it)).collect::<Result<_>>().map(CTypeKind::Tuple)
+        };
         let (head, args) = match &written.kind {
             ExprKind::Constant(Constant::Str(_)) => {
                 return self.c_type(&parse_quoted(self.sources, span)?);
@@ -32,13 +42,8 @@ impl Rewriter<'_> {
             (Some("array"), [element, size], _) => {
                 CTypeKind::Array { element: inner(element)?, size: Some(Box::new(size.clone())) }
             }
-
-            (_, items, ExprKind::Subscript { .. }) if self.is_c_tuple(head, items) => {
-                CTypeKind::Tuple(items.iter().map(|item| self.c_type(item)).collect::<Result<_>>()?)
-            }
-            (_, _, ExprKind::Tuple(items)) => {
-                CTypeKind::Tuple(items.iter().map(|item| self.c_type(item)).collect::<Result<_>>()?)
-            }
+            (_, items, ExprKind::Subscript { .. }) if self.is_c_tuple(head, items) => tuple(items)?,
+            (_, _, ExprKind::Tuple(items)) => tuple(items)?,
             (_, _, ExprKind::Subscript { .. }) => {
                 return Ok(self.c_type(head)?.indexed(args.to_vec(), Vec::new(), span));
             }
@@ -52,9 +57,7 @@ impl Rewriter<'_> {
 
     /// Whether `head[items]` is a `tuple` of C numbers.
     fn is_c_tuple(&self, head: &Expr, items: &[Expr]) -> bool {
-        let is_number =
-            |item| self.names.in_cython(item).is_some_and(|name| !name.starts_with("py_"));
-        head.as_name() == Some("tuple") && items.iter().all(is_number)
+        head.as_name() == Some("tuple") && items.iter().all(|it| self.names.is_c_number(it))
     }
 
     /// The variables of a call such as `cython.locals(x=cython.int)`.

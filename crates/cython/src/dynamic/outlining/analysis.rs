@@ -4,6 +4,7 @@ use super::super::scopes::Local;
 use super::{Enclosing, Outliner};
 use crate::model::builtins::Builtin;
 use crate::model::magic::Magic;
+use crate::model::query::{any_expression, any_part};
 use crate::model::symbols::{FunctionKind, ScopeId, Symbol, Value};
 use crate::model::types::{self, Integer, Type};
 use crate::resolve::names_in_arithmetic;
@@ -183,36 +184,30 @@ impl Outliner<'_> {
                 generators.iter().any(|each| self.byte_variable(&each.target, &each.iter).is_some())
             }
             (_, Lambda(function)) => {
-                let mut found = function.parameters.iter().any(|it| it.c_type.is_some());
-                walk_expressions(&function.body, &mut |inner| found |= self.is_c_operation(inner));
-                found
+                function.parameters.iter().any(|it| it.c_type.is_some())
+                    || any_expression(&function.body, |it| self.is_c_operation(it))
             }
             _ => false,
         }
     }
 
     pub(super) fn involves_c(&self, expression: &Expr) -> bool {
-        let mut found = false;
-        expression.walk(&mut |inner| found = found || self.is_c_operation(inner));
-        found
+        any_part(expression, |it| self.is_c_operation(it))
     }
 
     pub(super) fn stores_to_c(&self, target: &Expr) -> bool {
-        let mut is_whole = true;
-        target.walk(&mut |inner| is_whole &= is_movable(inner));
-        is_whole && self.involves_c(target)
+        !any_part(target, |it| !is_movable(it)) && self.involves_c(target)
     }
 
     /// Whether an outlined function can return this as its value.
     pub(super) fn can_stand_alone(&self, expression: &Expr) -> bool {
         use ExprKind::*;
-        let mut can = match &expression.kind {
+        let can = match &expression.kind {
             Starred(_) | Slice { .. } | FormattedValue { .. } => false,
             Tuple(elements) => !elements.iter().any(|it| matches!(it.kind, Slice { .. })),
             _ => !self.names.is_directive(expression) || self.is_c_call(expression),
         };
-        expression.walk(&mut |inner| can &= is_movable(inner));
-        can
+        can && !any_part(expression, |it| !is_movable(it))
     }
 
     pub(super) fn is_c_call(&self, expression: &Expr) -> bool {
@@ -224,11 +219,8 @@ impl Outliner<'_> {
         if !is_closed(statement, false) {
             return false;
         }
-        let (mut is_needed, mut can) = (false, true);
-        walk_expressions(alone, &mut |expression| {
-            is_needed = is_needed || self.is_c_operation(expression);
-            can &= is_movable(expression);
-        });
+        let mut is_needed = any_expression(alone, |it| self.is_c_operation(it));
+        let mut can = !any_expression(alone, |it| !is_movable(it));
         let (mut count, mut releases_gil) = (0, false);
         walk_statements(alone, &mut |inner| {
             count += 1;

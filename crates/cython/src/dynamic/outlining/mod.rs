@@ -25,7 +25,7 @@ use crate::model::symbols::{Binding, Declarations, Declared, Function, ScopeId, 
 use crate::model::types::Type;
 use crate::unit::{Capture, InterpretedClosure};
 use hotloop_syntax::ast::*;
-use hotloop_syntax::build::prepend;
+use hotloop_syntax::build::{prepend, start_of};
 use hotloop_syntax::deeper;
 use hotloop_syntax::scoping::bound_names;
 use hotloop_syntax::visit::{try_each, walk_expressions};
@@ -207,7 +207,7 @@ impl<'a> Outliner<'a> {
         }
         self.block(&mut function.body)?;
         let scope = self.names.scopes.pop().unwrap_or_default();
-        let span = Span { end: function.span.start, ..function.span };
+        let span = start_of(function.span);
         for name in std::mem::replace(&mut self.outer_function, outer).passed {
             match scope.names.get(&name) {
                 _ if function.parameters.iter().any(|parameter| parameter.name == name) => {}
@@ -263,7 +263,7 @@ impl<'a> Outliner<'a> {
             }
             scope.names.insert(name, Local::framed(frame.clone(), offset, written));
         }
-        let span = Span { end: function.span.start, ..function.span };
+        let span = start_of(function.span);
         let memory = Expr::name("bytearray", span).call([Expr::integer(size, span)]);
         Ok((vec![Expr::name(frame, span).assign(memory)], arrivals))
     }
