@@ -36,6 +36,8 @@ def actual(request):
         "with_part(1 + 3j)",
         "is_absent(None), is_absent(np.ones(1))",
         "absent_addresses(None, None, None)",
+        "generators_see_what_is_added(7, set())",
+        "generators_stay_lazy(3, Lazy(), ',')",
     ],
 )
 def test_as_in_cython(expected, actual, case):

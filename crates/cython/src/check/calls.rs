@@ -5,7 +5,7 @@ use hotloop_lower::binding::{Binding, Mismatch, Parameters};
 use hotloop_syntax::ast::{self, ExprKind, Keyword, NodeId};
 
 use super::builtins::{builtin_call, special_call};
-use super::displays::{display, list_comprehension, struct_value};
+use super::displays::{collect_into, display, list_comprehension, struct_value};
 use super::members::{Base, base_of, c_member, is_python_name, kept, named_type, pointer_slice};
 use super::rules::{
     best_candidate, call_function, call_method, call_object, call_pointer, cast, coerce,
@@ -14,10 +14,10 @@ use super::rules::{
 use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
 use crate::model::query::call_parts;
-use crate::model::symbols::{FunctionKind, Symbol};
+use crate::model::symbols::{FunctionKind, Symbol, Value as Literal};
 use crate::model::types::{Float, ObjectClass, Signature, Type};
-use crate::resolve::{method_consumes, unpacks};
-use crate::typed::{ContextOp, Expr, Functions, Kind, NumberOp, Test};
+use crate::resolve::unpacks;
+use crate::typed::{ContextOp, Expr, Functions, Kind, NumberOp, Test, Text};
 
 /// The arguments of a call, as written.
 #[derive(Clone, Copy)]
@@ -174,7 +174,22 @@ fn python_method(cx: &ExprChecker, base: Base, name: &str, arguments: Arguments)
         [_, default] if is_dict && ty.contents().is_some() => Some(cx.type_of(default)?),
         _ => None,
     };
-    let (values, names) = python_arguments(cx, arguments, method_consumes(name))?;
+    // These methods take one item at a time, so the generator may look at what they have added.
+    let adds_one = match (ty.builtin_class(), name) {
+        (Some(Builtin::List), "extend") => Some(Routine::PyListAppend),
+        (Some(Builtin::Set), "update") => Some(Routine::PySetAdd),
+        _ => None,
+    };
+    if let (Some(routine), [only], []) = (adds_one, arguments.positional, arguments.keywords)
+        && let ExprKind::GeneratorExp { elt, generators } = &only.kind
+    {
+        let message = format!("'NoneType' object has no attribute '{name}'");
+        let receiver = cx.check(receiver, Test::IsNone, ErrorKind::Attribute, message);
+        let filled = collect_into(cx, receiver, routine, &[elt], generators)?;
+        return Ok(to_object(cx, cx.literal(Literal::None))?.after(vec![filled]));
+    }
+    let is_consumed = name == "join" && Text::of(&ty).is_some();
+    let (values, names) = python_arguments(cx, arguments, is_consumed)?;
     let result = call_method(cx, receiver, name, values, names)?;
     match cx.declarations.method_result(&ty, name, default.as_ref()) {
         Some(item) => coerce(cx, result, &item),

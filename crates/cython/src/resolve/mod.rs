@@ -190,11 +190,6 @@ pub fn builtin_consumes(name: &str) -> bool {
     )
 }
 
-/// As [`builtin_consumes`], for a method of a Python object.
-pub fn method_consumes(name: &str) -> bool {
-    matches!(name, "extend" | "join" | "update")
-}
-
 /// Whether a call has a `*` or a `**`.
 pub fn unpacks(positional: &[Expr], keywords: &[Keyword]) -> bool {
     positional.iter().any(|one| matches!(one.kind, ExprKind::Starred(_)))

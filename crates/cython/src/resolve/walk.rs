@@ -12,8 +12,7 @@ use super::flow::{Flow, Time};
 use super::threads::may_ask_for_thread;
 use super::usage::Usages;
 use super::{
-    Capture, Meaning, Names, Origin, Region, Variable, VariableId, builtin_consumes,
-    method_consumes, unpacks,
+    Capture, Meaning, Names, Origin, Region, Variable, VariableId, builtin_consumes, unpacks,
 };
 use crate::model::magic::Magic;
 use crate::model::symbols::{self, Declarations, Function, ScopeId, Symbol};
@@ -441,19 +440,7 @@ impl<'a> Resolver<'a> {
         match (&callee.kind, self.names.builtin(callee)) {
             (_, Some("any" | "all")) => count == 1,
             (_, Some(name)) => builtin_consumes(name),
-            (ExprKind::Attribute { value, attr }, _) if method_consumes(attr) => {
-                let has_member = |class: &symbols::Class| {
-                    class.field(attr).is_some() || class.methods_named(attr).next().is_some()
-                };
-                matches!(self.names.symbol(value), None | Some(Symbol::Variable(_)))
-                    && !self.declarations.classes.iter().any(has_member)
-                    && !self
-                        .declarations
-                        .structs
-                        .iter()
-                        .flat_map(|it| &it.fields)
-                        .any(|it| it.name == *attr)
-            }
+            (ExprKind::Attribute { value, attr }, _) => attr == "join" && value.as_str().is_some(),
             _ => false,
         }
     }

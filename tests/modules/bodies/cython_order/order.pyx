@@ -155,3 +155,28 @@ def is_absent(double[:] a):
 @cython.boundscheck(False)
 def absent_addresses(double[::1] a, double[:, ::1] b, cnp.ndarray[double] c):
     return <size_t>&a[0], <size_t>&a[3], <size_t>&b[0, 0], <size_t>&c[0]
+
+def generators_see_what_is_added(int n, untyped):
+    cdef int x
+    out, seen, partial = [], set(), []
+    result = out.extend(x % 3 for x in range(n) if x % 3 not in out)
+    seen.update(x for x in range(n) if x - 1 not in seen)
+    untyped.update(x for x in range(n) if x - 2 not in untyped)
+    try:
+        partial.extend(6 // (2 - x) for x in range(n))
+    except ZeroDivisionError:
+        return result, out, seen, untyped, partial
+
+class Lazy:
+    def update(self, items):
+        return iter(items) is items
+    extend = join = update
+
+def generators_stay_lazy(int n, lazy, str comma):
+    return (
+        lazy.extend(x for x in range(n)),
+        lazy.update(x for x in range(n)),
+        lazy.join(x for x in range(n)),
+        comma.join(str(x) for x in range(n)),
+        "-".join(str(x) for x in range(n)),
+    )
