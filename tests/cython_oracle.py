@@ -15,11 +15,13 @@ FLAGS = ["-w", "-shared", "-fPIC", "-fopenmp", "-fwrapv"]
 
 def cython_build(config, sources, names):
     """The folder of the extension modules. The build is slow, so it is kept between runs."""
-    texts = b"".join(path.read_bytes() for path in sorted(sources.glob("*.p[xy]*")))
+    texts = b"".join(
+        path.read_bytes() for path in sorted([*sources.glob("*.p[xy]*"), *sources.glob("*.h")])
+    )
     versions = [sys.version, *map(importlib.metadata.version, ["cython", "numpy", "scipy"])]
     digest = hashlib.sha256(texts + repr([versions, FLAGS]).encode()).hexdigest()
     folder = config.cache.mkdir(f"cython-{digest[:16]}")
-    headers = [f"-I{sysconfig.get_path('include')}", f"-I{np.get_include()}"]
+    headers = [f"-I{sources}", f"-I{sysconfig.get_path('include')}", f"-I{np.get_include()}"]
     for name in [name for name in names if not (folder / f"{name}.so").exists()]:
         (source,), c_file = sources.glob(f"{name}.py*"), folder / f"{name}.c"
         cython = [sys.executable, "-m", "cython", "-3", "-Xfreethreading_compatible=True"]

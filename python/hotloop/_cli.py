@@ -17,7 +17,7 @@ from hotloop._cython.flags import add_flags, options_from
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         "hotloop",
-        description="Builds Cython modules with no C compiler, and shows how hotloop is set up.",
+        description="Builds Cython modules, and shows how hotloop is set up.",
         epilog="Functions and snippets need no command: they compile when they are called.",
     )
     parser.add_argument("--version", action="version", version=f"hotloop {_hotloop.__version__}")
@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
     build = commands.add_parser(
         "build",
-        help="build Cython modules, with no C compiler",
+        help="build Cython modules",
         description="Writes NAME.py and NAME.hotloop beside each NAME.pyx; then: import NAME",
     )
     build.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a source or a folder")

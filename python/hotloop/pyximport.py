@@ -59,6 +59,7 @@ def install(
     include_dirs: Iterable[str | _os.PathLike[str]] = (),
     compiler_directives: Mapping[str, object] | None = None,
     tier: _typing.Literal["baseline", "optimized"] = "optimized",
+    trust_declarations: bool = False,
     language_level: int | str | None = None,
     setup_args: Mapping[str, _typing.Any] | None = None,
     build_dir: object = None,
@@ -76,7 +77,8 @@ def install(
     directives = {name: str(value) for name, value in (compiler_directives or {}).items()}
     if language_level is not None:
         directives["language_level"] = str(language_level)
-    options = _module.Options(tuple(_Path(it).absolute() for it in folders), directives, tier)
+    paths = tuple(_Path(it).absolute() for it in folders)
+    options = _module.Options(paths, directives, tier, trust_declarations=trust_declarations)
     uninstall()
     _sys.meta_path.append(_Importer(options))
 

@@ -5,6 +5,7 @@
 //! |---|---|---|
 //! | `pure` | The module | Its tree, with pure-Python mode rewritten as Cython's own syntax |
 //! | `declare` | The module | The declarations of the `model` |
+//! | `headers` | Both | What the C compiler says about `cdef extern` blocks, and the shim that reaches them |
 //! | `resolve` | A function | What each name means, and the facts about variables that need no types |
 //! | `check` | A function | The types of its variables, and then its `typed` tree |
 //! | `passes` | A typed tree | Further errors, and the tree in C's order of evaluation |
@@ -16,6 +17,7 @@ mod declare;
 pub mod directives;
 mod dynamic;
 mod emit;
+pub mod headers;
 mod library;
 mod model;
 mod passes;
@@ -27,9 +29,12 @@ mod typed;
 mod unit;
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use hotloop_ir::{Diagnostic, Function, Module, Sources};
+use hotloop_ir::{Diagnostic, Function, Module, SourceId, Sources};
 
+use headers::Inquiry;
+use hotloop_syntax::ast::Stmt;
 use hotloop_syntax::export::Tree;
 use model::lookup::used_at;
 use model::symbols;
@@ -43,6 +48,8 @@ pub struct Request {
     pub name: String,
     pub path: PathBuf,
     pub directives: directives::Directives,
+    /// `DEF` statements that hold in every file.
+    pub constants: String,
 }
 
 pub struct SourceFile {
@@ -61,7 +68,12 @@ pub trait BuildContext {
     /// The file in the first folder of the search path that has one of these names.
     fn search(&mut self, names: &[String]) -> Found;
 
-    /// Whether a library has a function or a variable of this name.
+    /// Without one, `cdef extern` declarations are trusted.
+    fn shim_builder(&mut self) -> Option<&mut dyn headers::ShimBuilder> {
+        None
+    }
+
+    /// Whether a library has a trusted function or variable of this name.
     fn has_symbol(&mut self, name: &str) -> bool;
 
     /// The size of `PyObject`: 16 bytes, or 32 in a Python without a GIL.
@@ -90,15 +102,64 @@ pub struct Compiled {
     pub guards: stack_guards::StackGuards,
     /// The files and lines of typed functions that need the interpreter.
     pub python_uses: Vec<(String, u32, unit::PythonUse)>,
+    /// What a later build of the same sources will need of the C compiler, besides the wrappers.
+    pub answers: headers::Answers,
 }
 
-/// `sources` gains every file that is read, which an error's span refers to.
+/// Why a module cannot be compiled. There is at least one.
+#[derive(Debug)]
+pub struct Errors(Vec<Diagnostic>);
+
+impl From<Diagnostic> for Errors {
+    fn from(error: Diagnostic) -> Self {
+        Self(vec![error])
+    }
+}
+
+impl Errors {
+    const MOST_SHOWN: usize = 20;
+
+    pub fn render(&self, sources: &Sources) -> String {
+        let shown = self.0.iter().take(Self::MOST_SHOWN).map(|error| error.render(sources));
+        let rest = self.0.len().saturating_sub(Self::MOST_SHOWN);
+        let rest = (rest > 0).then(|| format!("and {rest} more"));
+        shown.chain(rest).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+/// `sources` is given every file that is read, which an error's span refers to.
 pub fn compile(
     request: &Request,
     build: &mut dyn BuildContext,
     sources: &mut Sources,
-) -> Result<Compiled, Diagnostic> {
-    let (mut declarations, mut body, main) = declare::declare(request, build, sources)?;
+) -> Result<Compiled, Errors> {
+    let mut inquiry = Rc::new(Inquiry::first(build.shim_builder().is_none()));
+    loop {
+        *sources = Sources::default();
+        let declared = declare::declare(request, build, sources, inquiry.clone());
+        let is_declared = declared.is_ok();
+        let outcome = match declared {
+            Ok(_) if !inquiry.is_settled() => None,
+            declared => Some(
+                declared.map_err(Errors::from).and_then(|module| lower(module, build, sources)),
+            ),
+        };
+        let builder = build.shim_builder().filter(|_| !inquiry.is_settled());
+        match (builder.and_then(|it| inquiry.next(it, sources, is_declared)), outcome) {
+            (Some(next), _) => inquiry = next.into(),
+            (None, outcome) => {
+                return outcome.expect("a declared module with open questions has a next round");
+            }
+        }
+    }
+}
+
+/// The stages after `declare`. What they give stands only if they have left no question open.
+fn lower(
+    (mut declarations, mut body, main): (symbols::Declarations, Vec<Stmt>, SourceId),
+    build: &mut dyn BuildContext,
+    sources: &Sources,
+) -> Result<Compiled, Errors> {
     dynamic::outline(&mut declarations, &mut body)?;
     build.phase("parse and declare");
     let mut unit = unit::Unit::new(&declarations, sources);
@@ -124,7 +185,12 @@ pub fn compile(
     let python_uses = unit.locate();
     build.phase("tables");
     let guards = unit.stack_guards();
-    Ok(Compiled { module: unit.module, tables: unit.tables, dynamic, guards, python_uses })
+    let inquiry = &declarations.headers.inquiry;
+    if let Some(builder) = build.shim_builder().filter(|_| inquiry.is_settled()) {
+        inquiry.link(builder, &Vec::from_iter(unit.wrappers.values()))?;
+    }
+    let answers = inquiry.used_answers();
+    Ok(Compiled { module: unit.module, tables: unit.tables, dynamic, guards, python_uses, answers })
 }
 
 /// Takes one function from its syntax to the tree that is emitted, or gives all its errors.

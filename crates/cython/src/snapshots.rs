@@ -41,10 +41,17 @@ impl BuildContext for OneFile {
 /// The text of the snapshot, and whether the module compiles to valid IR.
 fn describe(path: &Path) -> (String, bool) {
     let file = &mut OneFile(std::fs::read_to_string(path).unwrap());
-    let request =
-        Request { name: "m".into(), path: "m.pyx".into(), directives: Default::default() };
+    let request = Request {
+        name: "m".into(),
+        path: "m.pyx".into(),
+        directives: Default::default(),
+        constants: String::new(),
+    };
     let mut sources = Sources::default();
-    let declarations = crate::declare::declare(&request, file, &mut sources).unwrap().0;
+    let declarations =
+        crate::declare::declare(&request, file, &mut sources, crate::Inquiry::first(true).into())
+            .unwrap()
+            .0;
     let mut parts = Vec::new();
     for (function, id) in declarations.functions.iter().zip((0..).map(FunctionId)) {
         if function.scope == ScopeId::MAIN && matches!(function.origin, Origin::Defined(_)) {

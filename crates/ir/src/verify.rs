@@ -219,9 +219,8 @@ impl<'a> Verifier<'a> {
                     self.are(arguments, &f.parameters) && self.are(results, f.result.as_slice())
                 }),
                 Callee::Indirect(address) => {
-                    // C returns a complex number in two registers.
-                    self.are(&[*address], &[Scalar::Ptr])
-                        && (results.len() <= 1 || self.are(results, &[Scalar::F64; 2]))
+                    // C returns a small struct or a complex number in two registers.
+                    self.are(&[*address], &[Scalar::Ptr]) && results.len() <= 2
                 }
             },
             Stmt::If { condition, .. } => self.are(&[*condition], &[Scalar::Bool]),

@@ -274,10 +274,10 @@ pub enum StmtKind {
     CStruct(CStruct),
     CEnum(CEnum),
     /// `cdef extern from "header":`, with no header for `*`. A block's `nogil` is copied to its
-    /// functions. `verbatim` is the place of its docstring, which is C code.
+    /// functions. `verbatim` is its docstring, which is C code.
     CExtern {
         header: Option<String>,
-        verbatim: Option<Span>,
+        verbatim: Option<String>,
         body: Vec<Stmt>,
     },
     CImport(Vec<Alias>),

@@ -94,6 +94,10 @@ pub struct CClass {
     pub visibility: Visibility,
     /// The `numpy` of `ctypedef class numpy.ndarray`.
     pub module: Option<String>,
+    /// The struct of its instances in C, from `[object NAME]`.
+    pub object: Option<String>,
+    /// By `ctypedef`, so that C names that struct without the word `struct`.
+    pub is_typedef: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -123,6 +127,8 @@ pub struct CStruct {
     pub name: String,
     pub c_name: Option<String>,
     pub is_union: bool,
+    /// By `ctypedef`, so that C names it without the word `struct` or `union`.
+    pub is_typedef: bool,
     pub packed: bool,
     /// `None` in a forward declaration.
     pub fields: Option<Vec<CVariable>>,
@@ -132,6 +138,8 @@ pub struct CStruct {
 pub struct CEnum {
     pub name: Option<String>,
     pub c_name: Option<String>,
+    /// By `ctypedef`, so that C names it without the word `enum`.
+    pub is_typedef: bool,
     /// `cpdef`: Python sees it too.
     pub overridable: bool,
     pub items: Vec<CEnumItem>,

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import os
 import re
-import tokenize
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotloop._cython.module import Options
+from hotloop._cython.options import Options, lines_of
 
 _PACKAGE_MARKERS = ["__init__.py", "__init__.pyx", "__init__.pxd"]
 _IMPORTS_CYTHON = re.compile(r"\s*(import|from)\s+cython\b")
-_DISTUTILS_SETTING = re.compile(r"#\s*distutils\s*:\s*(\w+)\s*=(.*)")
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ def plan(source: Path, options: Options, output: Path | None, name: str | None =
         raise ValueError(f"{source}: {name!r} is not the name of a module")
     packages = name.split(".")[: None if source.stem == "__init__" else -1]
     folder = source.parent if output is None else output.joinpath(*packages)
-    job = Job(source, name, folder, _with_header_settings(source, options))
+    job = Job(source, name, folder, options.with_comments(source))
     if job.loader.resolve() == source.resolve():
         raise ValueError(f"{source} would be replaced by its own build: give -o another folder")
     return job
@@ -102,29 +99,9 @@ def _sources_in(top: Path, output: Path | None) -> Iterator[Path]:
                 yield path
 
 
-def _lines(source: Path) -> Iterator[str]:
-    # If the file is built, the build says why it cannot be decoded.
-    with contextlib.suppress(SyntaxError, UnicodeError, LookupError), tokenize.open(source) as file:
-        yield from file
-
-
 def _is_pure_python_mode(path: Path) -> bool:
     if path.suffix != ".py" or path.stem in ("__init__", "__main__", "setup"):
         return False
     if path.with_suffix(".pyx").exists():
         return False
-    return path.with_suffix(".pxd").exists() or any(map(_IMPORTS_CYTHON.match, _lines(path)))
-
-
-def _with_header_settings(source: Path, options: Options) -> Options:
-    """Add what `# distutils:` comments at the top of the file say about libraries and folders."""
-    for line in _lines(source):
-        if line.strip() and not line.lstrip().startswith("#"):
-            break
-        found = _DISTUTILS_SETTING.match(line.strip())
-        if found and found[1] in ("libraries", "library_dirs", "include_dirs"):
-            words = re.findall(r"""[^\s,\[\]"']+""", found[2])
-            values = words if found[1] == "libraries" else map(Path, words)
-            extended = {found[1]: (*getattr(options, found[1]), *values)}
-            options = dataclasses.replace(options, **extended)  # type: ignore[arg-type]
-    return options
+    return path.with_suffix(".pxd").exists() or any(map(_IMPORTS_CYTHON.match, lines_of(path)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import hashlib
+import os
 import shlex
 import sys
 import tempfile
@@ -32,6 +33,7 @@ def _from_here(options: module.Options) -> module.Options:
         options,
         include_dirs=[it.absolute() for it in (*options.include_dirs, Path())],
         library_dirs=[it.absolute() for it in options.library_dirs],
+        runtime_library_dirs=[*map(os.path.abspath, options.runtime_library_dirs)],
     )
 
 

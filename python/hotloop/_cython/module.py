@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import os
 import sys
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from hotloop import _hotloop
+from hotloop._cython.options import Options as Options
+from hotloop._cython.options import path_from, places_of
+
+if TYPE_CHECKING:
+    from hotloop._cython.shim.builder import Builder
 
 # The text never varies, so replacing the data file replaces the module in one step.
 _FIRST_LINE = b"# Built by hotloop. The module is in the .hotloop file of the same name.\n"
@@ -21,17 +29,6 @@ _DATA_MAGIC = b"hotloop"
 
 #: Libraries that are in every process, or whose `.so` file is only a script for the linker.
 _ALWAYS_THERE = {"c", "m", "dl", "rt", "pthread", "gomp", "omp", "npymath"}
-
-
-@dataclass(frozen=True)
-class Options:
-    include_dirs: Sequence[Path] = ()
-    directives: Mapping[str, str] = field(default_factory=dict)
-    tier: str = "optimized"
-    libraries: Sequence[str] = ()
-    library_dirs: Sequence[Path] = ()
-    #: The folder that the module's top-level package is written to, if it is imported from there.
-    output: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,8 @@ class Built:
     data: bytes
     #: What its paths are relative to.
     root: Path
+    #: The Cython files that were read.
+    files: list[Path]
     report: Report
 
 
@@ -66,8 +65,13 @@ class _Recipe:
     #: The search path, and where each folder is from `root` if it moves with that.
     folders: list[tuple[str, str | None]]
     directives: list[tuple[str, str]]
+    #: Those in which trusted declarations are looked up. A shim is linked with its own.
     libraries: list[list[str]]
     is_optimised: bool
+    #: `DEF` statements.
+    constants: str
+    #: Gives what builds the module's shim, unless declarations are trusted.
+    shim_builder: Callable[[], Builder] | None
 
 
 def root_of(source: Path, name: str) -> Path:
@@ -78,24 +82,11 @@ def root_of(source: Path, name: str) -> Path:
     return folder.parents[len(packages) - 1] if is_in_package else folder
 
 
-def _from_root(path: Path, root: Path) -> str | None:
-    """The way from `root` to a path, if the path is inside it or was given as a relative one."""
-    if path.is_absolute() and not Path(os.path.abspath(path)).is_relative_to(root):
-        return None
-    relative = os.path.relpath(path, root)
-    return "" if relative == os.curdir else relative
-
-
 def _library_names(name: str, options: Options, root: Path) -> list[str]:
     """The paths and names under which a library may be found, here or on another machine."""
-    file, paths = f"lib{name}.so", []
-    for folder in options.library_dirs:
-        if (relative := _from_root(folder, root)) is None:
-            paths.append(os.path.abspath(folder / file))
-            continue
-        paths.append(os.path.join(relative or os.curdir, file))
-        if options.output is not None:
-            paths.append(os.path.join(os.path.relpath(folder, options.output), file))
+    file = f"lib{name}.so"
+    folders = [it for folder in options.library_dirs for it in places_of(folder, options, root)]
+    paths = [os.path.join(folder, file) for folder in folders]
     if any((folder / file).exists() for folder in options.library_dirs):
         return [*paths, file]
     from ctypes.util import find_library
@@ -104,13 +95,20 @@ def _library_names(name: str, options: Options, root: Path) -> list[str]:
     return [*paths, *dict.fromkeys([find_library(name) or file, file])]
 
 
+def _shim_builder(source: Path, root: Path, options: Options) -> Builder:
+    from hotloop._cython.shim.builder import Builder
+
+    return Builder(source, root, options)
+
+
 def _recipe(source: Path, name: str, options: Options) -> _Recipe:
     root, source = root_of(source, name), Path(os.path.abspath(source))
     own = [root, *options.include_dirs, source.parent]
-    folders = {os.path.abspath(it): _from_root(it, root) for it in own}
+    folders = {os.path.abspath(it): path_from(root, it) for it in own}
     for folder in filter(os.path.isdir, map(os.path.abspath, sys.path)):
         folders.setdefault(folder, None)
-    named = [it for it in options.libraries if it not in _ALWAYS_THERE]
+    is_trusting = options.trust_declarations
+    named = [it for it in options.libraries if is_trusting and it not in _ALWAYS_THERE]
     return _Recipe(
         name,
         root,
@@ -119,13 +117,19 @@ def _recipe(source: Path, name: str, options: Options) -> _Recipe:
         sorted((key, str(value)) for key, value in options.directives.items()),
         [_library_names(it, options, root) for it in named],
         options.tier != "baseline",
+        "".join(f"DEF {key} = {value!r}\n" for key, value in options.compile_time_env.items()),
+        None if is_trusting else functools.cache(lambda: _shim_builder(source, root, options)),
     )
 
 
-def build(source: Path, name: str, options: Options) -> Built:
-    """Compile `source` as the module `name`, or raise `CompileError`."""
+def build(source: Path, name: str, options: Options, builder: Builder | None = None) -> Built:
+    """Compile `source` as the module `name`, or raise `CompileError`. `builder` makes its shim."""
     recipe = _recipe(source, name, options)
+    if builder is not None:
+        recipe = dataclasses.replace(recipe, shim_builder=lambda: builder)
     data, report = _hotloop.cython_build(recipe)
+    if recipe.shim_builder and _hotloop.cython_has_shim(data):
+        recipe.shim_builder().remember(data)
     functions: dict[str, int] = {}
     for symbol, size in report["functions"]:
         # The specialisations of a function differ only in a number at the end.
@@ -133,7 +137,7 @@ def build(source: Path, name: str, options: Options) -> Built:
         functions[function] = functions.get(function, 0) + size
     phases, tables = dict(report["phases"]), dict(report["tables"])
     lines = report["python_uses"], report["scalar_loops"]
-    return Built(data, recipe.root, Report(phases, functions, tables, *lines))
+    return Built(data, recipe.root, report["files"], Report(phases, functions, tables, *lines))
 
 
 def _start_of(path: Path, size: int) -> bytes | None:
@@ -144,7 +148,7 @@ def _start_of(path: Path, size: int) -> bytes | None:
         return None
 
 
-def _replace(path: Path, contents: bytes) -> None:
+def replace(path: Path, contents: bytes) -> None:
     temporary = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
     try:
         temporary.write_bytes(contents)
@@ -163,9 +167,9 @@ def write(built: Built, folder: Path, stem: str) -> Path:
             break
         if found is not None:
             raise FileExistsError(f"{path} was not written by hotloop, so it is left alone")
-    _replace(data, built.data)
+    replace(data, built.data)
     if _start_of(loader, len(_LOADER) + 1) != _LOADER:
-        _replace(loader, _LOADER)
+        replace(loader, _LOADER)
     return loader
 
 
@@ -175,7 +179,12 @@ def is_current(folder: Path, stem: str, source: Path, name: str, options: Option
         loader, data = ((folder / f"{stem}{it}").read_bytes() for it in (".py", ".hotloop"))
     except OSError:
         return False
-    return loader == _LOADER and _hotloop.cython_is_current(data, _recipe(source, name, options))
+    recipe = _recipe(source, name, options)
+    if loader != _LOADER or not _hotloop.cython_is_current(data, recipe):
+        return False
+    if recipe.shim_builder and _hotloop.cython_has_shim(data):
+        return recipe.shim_builder().is_current(data)
+    return True
 
 
 def execute(data: bytes, module: ModuleType, root: Path | None = None) -> None:

@@ -108,13 +108,15 @@ def test_tracebacks_show_lines_wherever_the_module_has_gone(project, tmp_path, p
     assert (f'"{moved}/shop/till.pyx", line 4' in shown) == (place == "beside its sources")
 
 
-def test_a_library_is_found_from_where_the_module_is(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--trust-declarations"]])
+def test_a_library_is_found_from_where_the_module_is(tmp_path, flags):
     text = "cdef extern from 'tiny.h':\n    int seven()\nx = seven()\n"
-    write(tmp_path / "a", {"m.pyx": text, "lib/tiny.c": "int seven(void) { return 7; }"})
+    files = {"tiny.h": "int seven(void);", "lib/tiny.c": "int seven(void) { return 7; }"}
+    write(tmp_path / "a", {"m.pyx": text, **files})
     subprocess.run(
         ["gcc", "-shared", "tiny.c", "-o", "libtiny.so"], cwd=tmp_path / "a/lib", check=True
     )
-    options = ["-l", "tiny", "-L", tmp_path / "a/lib", "m.pyx"]
+    options = ["-l", "tiny", "-L", tmp_path / "a/lib", *flags, "m.pyx"]
     python(tmp_path / "a", "-m", "hotloop", *BUILD, *options, "-o", "out")
     moved = (tmp_path / "a").rename(tmp_path / "b")
     assert python(moved / "out", "-c", "import m; print(m.x)") == "7\n"

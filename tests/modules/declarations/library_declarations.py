@@ -34,7 +34,7 @@ ALSO = {
         for path in sorted(INCLUDES.glob("cpython/[a-z]*.pxd"))
         if f"cpython.{path.stem}" not in FILES
     ],
-    "libc.errno": ["libc.signal", "posix.types"],
+    "libc.errno": ["libc.setjmp", "libc.signal", "posix.types"],
     "libc.stdint": ["libc.stddef"],
     "libc.stdio": ["posix.stdio"],
     "libc.stdlib": ["posix.stdlib"],
@@ -47,7 +47,7 @@ ALSO = {
 HEADERS = """
     Python.h datetime.h numpy/arrayobject.h numpy/npy_math.h numpy/random/bitgen.h complex.h errno.h
     fcntl.h float.h limits.h math.h omp.h signal.h stddef.h stdint.h stdio.h stdlib.h string.h
-    sched.h sys/time.h time.h unistd.h
+    sched.h setjmp.h sys/time.h time.h unistd.h
 """
 
 #: The struct of each class with fields, and C's names for those of them that have others.
@@ -65,6 +65,7 @@ STRUCTS = {
 EXEMPT = {
     "array": "its struct is in no header, so the macros' test checks it",
     "arraydescr": "likewise",
+    "BitGenerator": "likewise",
     "omp_lock_t": "it is one of Python's locks, and not libgomp's",
     "PyErr_WarnEx": "Cython declares its last parameter narrower than it is",
     "PyMethod_New": "Cython declares Python 2's, which no C compiler accepts",
@@ -83,7 +84,7 @@ def without_code(text):
     text = re.sub(r"^cdef const (.*?) = .*", r"cdef \1", text, flags=re.M)
     # Only Cython's own `Py_buffer` may have an object among its fields.
     text = text.replace("    object obj\n", "    PyObject *_obj\n")
-    text = re.sub(r"(ctypedef class \w+\.(\w+)):", r"\1 [object \2]:", text)
+    text = re.sub(r"(ctypedef class [\w.]+\.(\w+)):", r"\1 [object \2]:", text)
     return re.sub(r"^(( *)cdef inline [^:]*:\n)(\2 +.*\n)+", r"\1\2    pass\n", text, flags=re.M)
 
 
@@ -178,7 +179,12 @@ class Checker:
         # We have no `long double`. Cython gives it to macros that take any number, or are doubles.
         if any(word in str(theirs) for word in ("long double", "omp_lock_t")):
             return
-        if ours.is_numeric and theirs.is_struct and not theirs.scope.entries:
+        if ours.is_array and theirs.is_struct:
+            self.require(
+                f"{name} has another size",
+                f"sizeof({name}) == sizeof({ours.resolve().empty_declaration_code()})",
+            )
+        elif ours.is_numeric and theirs.is_struct and not theirs.scope.entries:
             # Cython can do nothing with it but pass it on.
             same = f"sizeof({in_c(ours)}) == sizeof({theirs.empty_declaration_code()})"
             self.require(f"{name} has another size", same)

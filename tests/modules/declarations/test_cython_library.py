@@ -69,6 +69,7 @@ CASES = [
     ("sequences", lambda: [[1, 2], (3, 4, 5), b"ab", bytearray(b"c"), "a€", 1.5]),
     *[("item", lambda index=index: [[1, 2], index]) for index in (1, -1, 2)],
     ("after_an_error", list),
+    *[("new_reference", lambda key=key: [{1: []}, key]) for key in (1, 2, [])],
     ("arrays", lambda: [Numbers("i", [1, 2]), array.array("i", [3, 4])]),
     ("arrays", lambda: [array.array("i", [1, 2]), array.array("f", [3, 4])]),
     *each("dates", datetime.date.max, Moment(*MOMENT)),

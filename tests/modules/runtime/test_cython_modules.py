@@ -82,10 +82,6 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         ("from libcpp.vector cimport vector", "is C\\+\\+", 1),
         (EXTERN + "cdef cppclass A:\n        pass", "not supported", 2),
         (EXTERN + "int abs(int) except +", "is C\\+\\+", 2),
-        ("cdef extern from *:\n    '''#define A 1'''\n    int A", "verbatim C", 2),
-        (EXTERN + "int MY_MACRO(int)\ndef f():\n    return MY_MACRO(1)", "`MY_MACRO`.*macro", 4),
-        (EXTERN + "enum:\n        MY_FLAG\nx = MY_FLAG", "`MY_FLAG`.*macro", 4),
-        (EXTERN + "struct Mine:\n        int a\ncdef Mine mine", "size of `Mine`", 4),
         ("cimport nowhere.at_all", "cannot find `nowhere/at_all.pxd`", 1),
         ("from libc.math cimport nothing\nnothing()", "does not declare `nothing`", 2),
         ("from cpython.ref cimport Py_No\nPy_No()", "does not declare `Py_No`", 2),
@@ -105,7 +101,6 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         ("cdef class A(A): pass", "defined before", 1),
         ("cdef class A(bool): pass", "cannot derive", 1),
         ("cdef class A(tuple):\n cdef int x", "varies in size", 1),
-        (EXTERN + "ctypedef long big '__int128'\ncdef big x", "128 bits", 3),
         (
             "cdef class A:\n cdef f(a): pass\ncdef class B(A):\n cdef int f(a): pass",
             "differs",
@@ -145,17 +140,6 @@ def test_a_cimported_file_may_hold_what_we_cannot_compile(write):
     assert load(write("fine.pyx", "from mixed cimport one\nx = sizeof(one)\n")).x == 4
     with pytest.raises(CompileError, match="libcpp"):
         load(write("bad.pyx", "from mixed cimport many\ncdef many x\n"))
-
-
-def test_a_named_library(write, tmp_path):
-    c_file = write("tiny.c", "int calls; double halve(double x) { calls++; return x / 2; }")
-    subprocess.run(["gcc", "-shared", "-fPIC", c_file, "-o", tmp_path / "libtiny.so"], check=True)
-    source = write(
-        "user.pyx", EXTERN + "int calls\n    double halve(double)\nx = halve(3), calls\n"
-    )
-    assert load(source, libraries=["tiny"], library_dirs=[tmp_path]).x == (1.5, 1)
-    with pytest.raises(CompileError, match="libnot_there"):
-        load(source, libraries=["not_there"])
 
 
 def test_modules_may_cimport_each_other(write, tmp_path):

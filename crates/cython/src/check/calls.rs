@@ -9,12 +9,13 @@ use super::displays::{collect_into, display, list_comprehension, struct_value};
 use super::members::{Base, base_of, c_member, is_python_name, kept, named_type, pointer_slice};
 use super::rules::{
     best_candidate, call_function, call_method, call_object, call_pointer, cast, coerce,
-    function_object, in_c, read_place, results, to_object, typed_result, view_method,
+    function_object, header_argument, in_c, read_place, results, to_object, typed_result,
+    view_method,
 };
 use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
 use crate::model::query::call_parts;
-use crate::model::symbols::{FunctionKind, Symbol, Value as Literal};
+use crate::model::symbols::{FunctionKind, Origin, Symbol, Value as Literal};
 use crate::model::types::{Float, ObjectClass, Signature, Type};
 use crate::resolve::unpacks;
 use crate::typed::{ContextOp, Expr, Functions, Kind, NumberOp, Test, Text};
@@ -26,6 +27,15 @@ pub struct Arguments<'a> {
     pub node: NodeId,
     pub positional: &'a [ast::Expr],
     pub keywords: &'a [Keyword],
+}
+
+/// What the arguments of a C call are bound to.
+struct Prototype<'a> {
+    signature: &'a Signature,
+    names: &'a [&'a str],
+    /// `None` while the arguments have yet to choose among specialisations.
+    types: Option<&'a [Type]>,
+    convert: fn(&Context, Expr, &Type) -> Result<Expr>,
 }
 
 impl<'a> Arguments<'a> {
@@ -111,7 +121,8 @@ pub fn call_expression(
         (_, Some(Type::Function(signature))) if function.is_concrete() => {
             let mut steps = Steps::default();
             let types = Some(&signature.parameters[..]);
-            let values = bind_arguments(cx, &[], types, &signature, None, arguments, &mut steps)?;
+            let callee = Prototype { signature: &signature, names: &[], types, convert: coerce };
+            let values = bind_arguments(cx, callee, None, arguments, &mut steps)?;
             Ok(call_pointer(cx, function, signature, values)?.after(steps.0))
         }
         _ => call_python(cx, to_object(cx, function)?, arguments),
@@ -287,7 +298,10 @@ pub fn call_functions(
     }
     let types = (functions.candidates.len() == 1).then_some(&signature.parameters[..]);
     let receiver = functions.receiver.clone();
-    let mut values = bind_arguments(cx, &names, types, signature, receiver, arguments, &mut steps)?;
+    let convert =
+        if matches!(function.origin, Origin::Header(_)) { header_argument } else { coerce };
+    let callee = Prototype { signature, names: &names, types, convert };
+    let mut values = bind_arguments(cx, callee, receiver, arguments, &mut steps)?;
     // A method takes its receiver not to be `None`, even if it is called through its class.
     if let (false, Some(_), Some(first), Some(receiver)) =
         (has_receiver, function.class, function.parameters.first(), values.first_mut())
@@ -338,9 +352,7 @@ fn openmp_number(cx: &Context, name: &str) -> Result<Option<Expr>> {
 /// evaluates them.
 fn bind_arguments(
     cx: &ExprChecker,
-    names: &[&str],
-    types: Option<&[Type]>,
-    signature: &Signature,
+    Prototype { signature, names, types, convert }: Prototype,
     receiver: Option<Expr>,
     arguments: Arguments,
     steps: &mut Steps,
@@ -373,7 +385,7 @@ fn bind_arguments(
     let mut values = Vec::from_iter(receiver);
     for written in arguments.all() {
         values.push(match binding.parameter(values.len()).and_then(|at| types?.get(at)) {
-            Some(ty) => cx.expression_as(written, ty)?,
+            Some(ty) => convert(&cx.at(written.span), cx.expression_for(written, Some(ty))?, ty)?,
             None => cx.hardened(in_c(cx, cx.expression(written)?)),
         });
     }

@@ -32,6 +32,11 @@ impl Context<'_> {
 
     /// The size of a type that values can have.
     pub fn size_of(&self, ty: &Type) -> Result<u32> {
+        if let Type::Struct(id) = ty
+            && let Some(error) = self.declarations[*id].why_unusable()
+        {
+            return Err(crate::used_at(&error, self.span));
+        }
         let size = self.declarations.size_of(ty);
         let is_complete = matches!(ty, Type::Struct(id) if self.declarations[*id].is_complete);
         if size == 0 && !is_complete && !matches!(ty, Type::Array(..)) {

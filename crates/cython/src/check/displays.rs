@@ -5,7 +5,7 @@ use hotloop_syntax::ast::{self, Comprehension, ExprKind};
 
 use super::assignments::assign;
 use super::iterables::loop_source;
-use super::rules::new_record;
+use super::rules::{header_record, new_record};
 use super::{ExprChecker, Locals, Result, Steps};
 use crate::model::symbols::{StructId, Value as Literal};
 use crate::model::types::Type;
@@ -86,9 +86,17 @@ pub fn struct_value<'e>(
         let field = field.ok_or_else(|| {
             Diagnostic::new(format!("`{}` has no field for this", record.name), value.span)
         })?;
-        Ok(((field.ty.clone(), field.offset), cx.expression_for(value, Some(&field.ty))?))
+        Ok((field, cx.expression_for(value, Some(&field.ty))?))
     });
-    new_record(cx, &Type::Struct(id), members.collect::<Result<Vec<_>>>()?)
+    let (ty, members) = (Type::Struct(id), members.collect::<Result<Vec<_>>>()?);
+    if record.is_partial {
+        return header_record(cx, &ty, members);
+    }
+    new_record(
+        cx,
+        &ty,
+        members.into_iter().map(|(field, value)| ((field.ty.clone(), field.offset), value)),
+    )
 }
 
 pub fn list_comprehension(

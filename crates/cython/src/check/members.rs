@@ -6,8 +6,9 @@ use hotloop_syntax::ast::{self, Constant, ExprKind};
 
 use super::rules::{
     Place, axis_entry, axis_index, built, c_methods, call_function, cast, checks_view, choose,
-    coerce, compare_as_truth, displaced, function_value, held, in_c, length_of, named_functions,
-    read_place, to_object, to_pointer, view_attribute, view_element, view_slice, with_attribute,
+    coerce, compare_as_truth, displaced, field_place, function_value, held, in_c, length_of,
+    named_functions, read_place, to_object, to_pointer, view_attribute, view_element, view_slice,
+    with_attribute,
 };
 use super::targets::{Target, c_global, fetch, global_target};
 use super::{Context, ExprChecker, Locals, Result, Steps};
@@ -218,22 +219,13 @@ pub fn c_member(cx: &Locals, base: &Base, name: &str) -> Result<Option<Place>> {
             && let Type::Struct(id) = ty.pointee().unwrap_or(ty) =>
         {
             let record = &cx.declarations[*id];
-            if !record.is_complete {
-                return Err(cx
-                    .error(format!(
-                        "only a C header knows where the fields of `{}` are",
-                        record.name
-                    ))
-                    .with_help("declare it in full, outside the `cdef extern` block"));
-            }
             let Some(field) = record.fields.iter().find(|field| field.name == name) else {
+                if !record.is_complete {
+                    cx.size_of(&Type::Struct(*id))?;
+                }
                 return Err(cx.error(format!("`{}` has no field `{name}`", record.name)));
             };
-            Place::Memory {
-                ty: field.ty.clone(),
-                address: cx.field(value.clone(), &field.ty, field.offset),
-                is_const: base.has_const_items(),
-            }
+            field_place(cx, value.clone(), field, base.has_const_items())?
         }
         _ => return Ok(None),
     }))
@@ -251,7 +243,7 @@ fn instance_member(cx: &Locals, class: ClassId, base: &Base, name: &str) -> Resu
         }
     };
     Ok(Some(match (declared.field(name), property) {
-        (Some(field), _) => Place::memory(&field.ty, cx.field(object(), &field.ty, field.offset)),
+        (Some(field), _) => field_place(cx, object(), field, false)?,
         (_, Some(&function)) => {
             let getter = Candidate { function, dispatch: None };
             Place::Value(call_function(cx, getter, vec![object()], false)?)

@@ -2,7 +2,7 @@
 
 use hotloop_syntax::ast::{self, NodeId};
 
-use super::rules::{Place, coerce, peek_place, read_place, write_place};
+use super::rules::{Place, coerce, header_variable, peek_place, read_place, write_place};
 use super::{Context, Locals, Result, Steps};
 use crate::model::symbols::{self, Symbol};
 use crate::model::types::Type;
@@ -52,6 +52,9 @@ pub fn global_target(cx: &Context, name: &str) -> Target {
 
 pub fn c_global(cx: &Context, id: symbols::VariableId) -> Place {
     let ty = &cx.declarations[id].ty;
+    if let Some(accessors) = &cx.declarations[id].accessors {
+        return header_variable(cx, ty, accessors);
+    }
     Place::memory(ty, cx.apply(MemoryOp::Global(id), ty.clone().pointer(), []))
 }
 
@@ -129,6 +132,7 @@ pub fn address_of(cx: &Locals, target: Target) -> Result<Expr> {
             }
             (ty, address, is_const)
         }
+        Target::Place(Place::Header(place)) => return place.address(cx),
         Target::Variable(id)
             if let ty = cx.read_variable(id)?.ty
                 && (cx.known_type(id).is_none() || cx.has_address(id)) =>

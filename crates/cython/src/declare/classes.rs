@@ -6,9 +6,11 @@ use std::sync::Arc;
 use hotloop_ir::{Diagnostic, Span};
 
 use super::functions::{agree, origin_of, takes_self};
+use super::header_types::tagged;
 use super::{Declarer, File, Result, redeclared, unsupported};
 use crate::directives::{Directives, Target};
 use crate::model::builtins::Builtin;
+use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{
     Class, ClassId, Construct, Declared, Field, Function, FunctionId, Method, Origin, ScopeId,
@@ -36,6 +38,11 @@ impl Declarer<'_> {
                 .as_ref()
                 .and_then(|c| c.module.as_ref())
                 .map(|module| module.replace("__builtin__", "builtins")),
+            c_name: definition
+                .c
+                .as_ref()
+                .filter(|c| c.module.is_some())
+                .and_then(|c| Some(tagged("struct", c.is_typedef, c.object.as_ref()?))),
             base: ObjectClass::Any,
             fields: Vec::new(),
             methods: Vec::new(),
@@ -132,8 +139,8 @@ impl Declarer<'_> {
                     return refuse("this class is final");
                 }
                 let class = &mut self.declarations[id];
-                (class.fields, class.methods, class.properties) =
-                    (parent.fields, parent.methods, parent.properties);
+                // As in Cython, a subclass has no C properties, and so can define Python's anew.
+                (class.fields, class.methods) = (parent.fields, parent.methods);
                 (class.size, class.vtable_offset) = (parent.size, parent.vtable_offset);
                 class.has_items = parent.has_items;
                 if let (Some(module), None) = (&parent.extern_module, &class.extern_module) {
@@ -180,7 +187,7 @@ impl Declarer<'_> {
         let class = &mut self.declarations[id];
         class.is_complete = true;
         if class.extern_module.is_some() && !file.is_library {
-            // Only its header knows where the fields are, so they are read as attributes.
+            self.extern_fields(file, id, variables);
             return Ok(());
         }
         if class.has_items {
@@ -218,9 +225,13 @@ impl Declarer<'_> {
             };
             match class.field(&variable.name) {
                 Some(_) => return Err(redeclared(&variable.name, variable.span)),
-                None => {
-                    class.fields.push(Field { name: variable.name.clone(), ty, offset, visibility })
-                }
+                None => class.fields.push(Field {
+                    name: variable.name.clone(),
+                    ty,
+                    offset,
+                    visibility,
+                    storage: Storage::Plain,
+                }),
             }
         }
         Ok(())

@@ -62,7 +62,13 @@ impl Declarer<'_> {
             return None;
         }
         functions.into_iter().for_each(|it| it.parameters[position].default = Some(kept.clone()));
-        let variable = Variable { name: name.clone(), ty, scope: ScopeId::MAIN, symbol: None };
+        let variable = Variable {
+            name: name.clone(),
+            ty,
+            scope: ScopeId::MAIN,
+            symbol: None,
+            accessors: None,
+        };
         let id = variable.add_to(&mut self.declarations);
         self.bind(ScopeId::MAIN, &name, Symbol::Variable(id));
         Some((name, Arc::make_mut(definition).parameters[position].default.replace(kept)?))

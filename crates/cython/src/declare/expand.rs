@@ -8,7 +8,7 @@ use hotloop_ir::{Diagnostic, Span};
 use super::{Declarer, File, Result, readable};
 use crate::SourceFile;
 use crate::model::limits::check_constant;
-use crate::model::symbols::Symbol;
+use crate::model::symbols::{ScopeId, Symbol};
 use hotloop_syntax::Dialect;
 use hotloop_syntax::ast::{Stmt, StmtKind};
 
@@ -73,6 +73,16 @@ impl Declarer<'_> {
         Ok(())
     }
 
+    /// Binds the constants that the build defines for every file.
+    pub(super) fn define_constants(&mut self, file: File) -> Result {
+        if self.request.constants.is_empty() {
+            return Ok(());
+        }
+        let (path, text) = ("<compile_time_env>".as_ref(), &self.request.constants);
+        let (_, mut body) = self.parse(path, text, Dialect::Cython)?;
+        self.expand(file, &mut body)
+    }
+
     fn include(&mut self, file: File, name: &str, span: Span) -> Result<Vec<Stmt>> {
         let found = match self.build.read_beside(file.path, name.as_ref()) {
             Ok(None) => self.build.search(&[name.into()]),
@@ -86,7 +96,10 @@ impl Declarer<'_> {
         if self.depth >= MAX_OPEN_FILES {
             return Err(Diagnostic::new(format!("`{name}` includes itself"), span));
         }
-        let (_, mut body) = self.parse(&path, &text, Dialect::Cython)?;
+        let (source, mut body) = self.parse(&path, &text, Dialect::Cython)?;
+        if file.scope == ScopeId::MAIN {
+            self.declarations.headers.inquiry.survey().add_own_file(source);
+        }
         self.depth += 1;
         let outcome = self.expand(File { path: &path, ..file }, &mut body);
         self.depth -= 1;

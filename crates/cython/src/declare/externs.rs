@@ -1,59 +1,77 @@
-//! `cdef extern` blocks. No header is read: a name is either one that our own `.pxd` for that
-//! header declares, or a symbol of a library.
+//! `cdef extern` blocks. Each name in one is declared in the first of these ways that applies.
+//!
+//! | It is | Where |
+//! |---|---|
+//! | *Adopted* from our own `.pxd` file for that header, which is exact and needs no compiler | Here |
+//! | What its header says | `header_types`, `header_values` |
+//! | Believed as written, if the build trusts declarations. A function must then be in a library. | Here |
 
 use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Span};
 
+use super::header_types::{Conformer, tagged};
+use super::header_values::{self, Subject};
+use super::records::holding;
 use super::{Declarer, File, Result, declared_names, unsupported};
+use crate::headers::{Asker, Include};
 use crate::library;
 use crate::model::lookup::NO_LONG_DOUBLE;
-use crate::model::symbols::{Origin, ScopeId, Symbol, Value};
+use crate::model::symbols::{ClassId, Construct, Declared, Enum, Origin, ScopeId, Symbol, Value};
 use crate::model::types::{Signature, Type};
-use hotloop_syntax::ast::{CVariable, FunctionDef, Stmt, StmtKind};
+use hotloop_syntax::ast::{
+    CEnum, CEnumItem, CStruct, CType, CVariable, FunctionDef, Stmt, StmtKind,
+};
+
+/// A `cdef extern` block, or what stands for one around a single `extern` declaration.
+#[derive(Clone, Copy)]
+pub(super) struct Block<'a> {
+    pub file: File<'a>,
+    pub header: Option<&'a str>,
+}
 
 impl Declarer<'_> {
+    /// Whether the C compiler decides what the extern declarations of this file mean.
+    pub(super) fn reads_headers(&self, file: File) -> bool {
+        !file.is_library && !self.declarations.headers.inquiry.is_trusting
+    }
+
+    fn conformer<'s>(&'s mut self, file: File, name: &'s str, span: Span) -> Conformer<'s> {
+        let asker = Asker { name: Some(name), span };
+        Conformer::new(&mut self.declarations, &mut self.written_structs, file.scope, asker)
+    }
+
     pub(super) fn extern_types(
         &mut self,
-        file: File,
-        header: Option<&str>,
-        verbatim: Option<Span>,
+        block: Block,
+        verbatim: Option<&str>,
         body: &[Stmt],
+        span: Span,
     ) -> Result {
-        if let Some(span) = verbatim {
-            return Err(unsupported("verbatim C code", span)
-                .with_help("write it as `cdef inline` functions"));
-        }
-        self.with_extern_defaults(file, body, |this, statement| {
+        let (file, inquiry) = (block.file, &self.declarations.headers.inquiry);
+        let header = block.header.map(|name| Include::header(name, span));
+        let includes =
+            header.into_iter().chain(verbatim.map(|text| Include { text: text.into(), span }));
+        includes.filter(|_| !file.is_library).for_each(|include| inquiry.include(include));
+        self.within_block(file, body, |this, statement| {
+            let span = statement.span;
             match &statement.kind {
-                StmtKind::CTypedef { name, c_name, .. }
-                    if this.adopt(file, header, name, c_name, statement.span)? => {}
-                // It is declared as some smaller integer, which is exact enough only for a C
-                // compiler.
-                StmtKind::CTypedef { name, c_name, .. }
-                    if c_name.as_ref().unwrap_or(name).contains("int128") =>
-                {
-                    let error = unsupported("an integer of 128 bits", statement.span);
-                    this.bind(file.scope, name, Symbol::Broken(Arc::new(error)));
+                StmtKind::CTypedef { name, c_name, target } => {
+                    this.extern_typedef(block, name, c_name.as_ref().unwrap_or(name), target, span)?
                 }
-                StmtKind::CStruct(record)
-                    if this.adopt(
-                        file,
-                        header,
-                        &record.name,
-                        &record.c_name,
-                        statement.span,
-                    )? => {}
-                StmtKind::CStruct(record) => this.record(file, record, true, statement.span)?,
-                StmtKind::CEnum(written) => {
-                    this.enumeration(file, written, true, statement.span)?;
-                    for item in
-                        written.items.iter().filter(|item| item.value.is_none() && !file.is_library)
-                    {
-                        if !this.adopt(file, header, &item.name, &item.c_name, item.span)? {
-                            this.only_in_header(file.scope, &item.name, item.span);
+                StmtKind::CStruct(record) => this.extern_record(block, record, span)?,
+                StmtKind::CEnum(written) if this.reads_headers(file) => {
+                    this.header_enum(block, written, span)?
+                }
+                StmtKind::CEnum(written) => this.trusted_enum(block, written, span)?,
+                // A constant may be the length of an array in a later struct. Any error is met again.
+                StmtKind::CVariables(variables) if this.reads_headers(file) => {
+                    for variable in variables {
+                        let ty =
+                            this.declarations.resolve_type(file.scope.into(), &variable.c_type);
+                        if ty.is_ok_and(|ty| ty.is_integer()) {
+                            _ = this.extern_variable(block, variable);
                         }
-                        this.retype_constant(file.scope, &item.name, Type::INT);
                     }
                 }
                 _ => this.declare_type(file, statement)?,
@@ -76,56 +94,53 @@ impl Declarer<'_> {
         }
     }
 
-    pub(super) fn extern_values(
-        &mut self,
-        file: File,
-        header: Option<&str>,
-        body: &[Stmt],
-    ) -> Result {
-        self.with_extern_defaults(file, body, |this, statement| match &statement.kind {
-            StmtKind::FunctionDef(definition) => this.extern_function(file, header, definition),
-            StmtKind::CVariables(variables) => variables
-                .iter()
-                .try_for_each(|variable| this.extern_variable(file, header, variable)),
-            StmtKind::ClassDef(_) => this.declare_value(file, statement),
+    pub(super) fn extern_values(&mut self, block: Block, body: &[Stmt]) -> Result {
+        self.within_block(block.file, body, |this, statement| match &statement.kind {
+            StmtKind::FunctionDef(definition) => this.extern_function(block, definition),
+            StmtKind::CVariables(variables) => {
+                variables.iter().try_for_each(|variable| this.extern_variable(block, variable))
+            }
+            StmtKind::ClassDef(_) => this.declare_value(block.file, statement),
             _ => Ok(()),
         })
     }
 
-    /// In these blocks a function pointer's type is `noexcept` unless it says otherwise.
-    fn with_extern_defaults(
+    /// In these blocks a function pointer's type is `noexcept` unless it says otherwise, and what
+    /// a header contradicts is an error only if it is used.
+    fn within_block(
         &mut self,
         file: File,
         body: &[Stmt],
         declare: impl Fn(&mut Self, &Stmt) -> Result,
     ) -> Result {
-        let saved = self.declarations[file.scope].directives;
+        let directives = self.declarations[file.scope].directives;
         self.declarations[file.scope].directives.legacy_implicit_noexcept = true;
+        let was_in_block = std::mem::replace(&mut self.declarations.headers.is_in_block, true);
         let outcome = self.each(file, body, |this, statement| match declare(this, statement) {
             // Old code gives `long double` signatures to macros such as `isnan`.
             Err(error)
-                if !declared_names(statement).is_empty()
+                if (error.message == NO_LONG_DOUBLE
+                    || this.declarations.headers.inquiry.is_blamed(&error))
+                    && !declared_names(statement).is_empty()
                     && !file.is_library
-                    && error.message == NO_LONG_DOUBLE =>
+                    && !is_exposed(statement) =>
             {
                 this.break_names(file.scope, statement, error);
                 Ok(())
             }
             outcome => outcome,
         });
-        self.declarations[file.scope].directives = saved;
+        self.declarations[file.scope].directives = directives;
+        self.declarations.headers.is_in_block = was_in_block;
         outcome
     }
 
-    /// What our own declarations for `header` mean by this name.
-    fn known(
-        &mut self,
-        file: File,
-        header: Option<&str>,
-        c_name: &str,
-        span: Span,
-    ) -> Result<Option<Symbol>> {
-        for module in library::for_name(header, c_name).filter(|_| !file.is_library) {
+    /// What our own declarations for the block's header mean by this name.
+    fn known(&mut self, block: Block, c_name: &str, span: Span) -> Result<Option<Symbol>> {
+        if block.file.is_library || self.declarations.headers.inquiry.is_verbatim_macro(c_name) {
+            return Ok(None);
+        }
+        for module in library::for_name(block.header, c_name) {
             let scope = self.load(module, span)?;
             if let Some(symbol) = scope.and_then(|scope| self.declarations.lookup(scope, c_name)) {
                 return Ok(Some(symbol));
@@ -135,16 +150,170 @@ impl Declarer<'_> {
     }
 
     /// Binds `name` to what is [`Self::known`], if anything is.
-    fn adopt(
+    fn adopt(&mut self, block: Block, name: &str, c_name: &str, span: Span) -> Result<bool> {
+        let known = self.known(block, c_name, span)?;
+        Ok(known.map(|symbol| self.bind(block.file.scope, name, symbol)).is_some())
+    }
+
+    fn extern_typedef(
         &mut self,
-        file: File,
-        header: Option<&str>,
+        block: Block,
         name: &str,
-        c_name: &Option<String>,
+        c_name: &str,
+        target: &CType,
         span: Span,
-    ) -> Result<bool> {
-        let known = self.known(file, header, c_name.as_deref().unwrap_or(name), span)?;
-        Ok(known.map(|symbol| self.bind(file.scope, name, symbol)).is_some())
+    ) -> Result {
+        let file = block.file;
+        if self.adopt(block, name, c_name, span)? {
+            return Ok(());
+        }
+        let declared = self.declarations.generic_type(file.scope.into(), target)?;
+        let ty = if self.reads_headers(file) {
+            self.declarations[file.scope].typedefs_in_c.insert(name.into(), c_name.into());
+            let found = self.conformer(file, name, span).typedef(&declared, c_name);
+            found.inspect_err(|error| {
+                self.declarations
+                    .headers
+                    .stand_ins
+                    .extend(error.span.filter(|at| *at == span).zip(Some(declared)));
+            })?
+        } else if c_name.contains("int128") {
+            // It is declared as some smaller integer, which is exact enough only for a C compiler.
+            return Err(self
+                .declarations
+                .headers
+                .inquiry
+                .blame(unsupported("an integer of 128 bits", span)));
+        } else {
+            declared
+        };
+        self.bind(file.scope, name, Symbol::Type(ty));
+        Ok(())
+    }
+
+    fn extern_record(&mut self, block: Block, written: &CStruct, span: Span) -> Result {
+        let (file, name) = (block.file, &written.name);
+        if self.adopt(block, name, written.c_name.as_ref().unwrap_or(name), span)? {
+            if let Some(Symbol::Type(Type::Struct(id))) = self.declarations.lookup(file.scope, name)
+                && self.reads_headers(file)
+            {
+                self.conformer(file, name, span).extend(id, written);
+            }
+        } else if self.reads_headers(file) {
+            let id = self.struct_named(file.scope, name);
+            let ty = self.conformer(file, name, span).record(id, written);
+            self.bind(file.scope, name, Symbol::Type(ty));
+        } else if file.is_library {
+            self.record(file, written, span)?;
+        } else if written.fields.as_ref().is_some_and(|fields| !fields.is_empty())
+            && let Err(error) = self.record(file, written, span)
+        {
+            // A pointer to it still serves.
+            let id = self.struct_named(file.scope, name);
+            self.declarations[id].why_incomplete = Some(error.into());
+        }
+        Ok(())
+    }
+
+    /// The fields of a class that is written in C. Without its header, they are read as attributes.
+    pub(super) fn extern_fields(&mut self, file: File, id: ClassId, variables: &[&CVariable]) {
+        let class = &self.declarations[id];
+        let (name, span) = (class.name.clone(), class.span);
+        let Some(record) = class.c_name.clone().filter(|_| self.reads_headers(file)) else {
+            return;
+        };
+        for variable in variables {
+            let mut conformer = self.conformer(file, &name, span);
+            let field = conformer.field(&record, &conformer.written_field(variable));
+            self.declarations[id].fields.retain(|inherited| inherited.name != field.name);
+            self.declarations[id].fields.push(field);
+        }
+    }
+
+    fn trusted_enum(&mut self, block: Block, written: &CEnum, span: Span) -> Result {
+        let file = block.file;
+        self.enumeration(file, written, true, span)?;
+        for item in written.items.iter().filter(|item| item.value.is_none() && !file.is_library) {
+            if !self.adopt(
+                block,
+                &item.name,
+                item.c_name.as_ref().unwrap_or(&item.name),
+                item.span,
+            )? {
+                self.only_in_header(file.scope, &item.name, item.span);
+            }
+            self.retype_constant(file.scope, &item.name, Type::INT);
+        }
+        Ok(())
+    }
+
+    /// The values in the declaration count for nothing, as in Cython.
+    fn header_enum(&mut self, block: Block, written: &CEnum, span: Span) -> Result {
+        let scope = block.file.scope;
+        let (mut members, mut adopted) = (Vec::new(), Vec::new());
+        for item in &written.items {
+            let subject = member(scope, item, &Type::INT);
+            let known = self.known(block, subject.c_name, item.span)?;
+            let value = match &known {
+                Some(Symbol::Constant(value, _)) => Ok(value.converted(&Type::LONG)),
+                _ => subject.constant(&self.declarations).map(|(value, _)| value),
+            };
+            let value = value.and_then(|value| {
+                let message = "Python sees this enum, so its members must be integer constants";
+                value
+                    .as_ref()
+                    .and_then(Value::as_integer)
+                    .ok_or_else(|| Diagnostic::new(message, item.span))
+            });
+            match value {
+                Ok(value) => members.push((item.name.clone(), value as i64)),
+                Err(error) if written.overridable => return Err(error),
+                Err(_) => {}
+            }
+            adopted.push(known);
+        }
+        let (name, integer) = (written.name.clone().unwrap_or_default(), holding(&members, true));
+        let id = Enum { name, scope, members, is_visible: written.overridable }
+            .add_to(&mut self.declarations);
+        if written.overridable {
+            self.declarations.constructs.insert(span, Construct::Enum(id));
+        }
+        let mut ty = Type::INT;
+        if let Some(name) = &written.name {
+            let c_name = written.c_name.as_ref().unwrap_or(name);
+            ty = Type::Enum(id, integer);
+            let found = match self.known(block, c_name, span)? {
+                Some(_) => Ok(ty.clone()),
+                None => self
+                    .conformer(block.file, name, span)
+                    .enumeration(&ty, &tagged("enum", written.is_typedef, c_name)),
+            };
+            ty = found.clone().unwrap_or(ty);
+            self.bind(
+                scope,
+                name,
+                found.map_or_else(|error| Symbol::Broken(error.into()), Symbol::Type),
+            );
+        }
+        for (item, known) in written.items.iter().zip(adopted) {
+            let symbol = match known {
+                Some(Symbol::Constant(value, _))
+                    if let Some(value) = value
+                        .converted(&Type::LONG)
+                        .filter(|it| it.converted(&Type::INT).as_ref() == Some(it)) =>
+                {
+                    Ok(Symbol::Constant(value, Some(ty.clone())))
+                }
+                Some(symbol) => Ok(symbol),
+                None => member(scope, item, &ty).symbol(&mut self.declarations),
+            };
+            self.bind(
+                scope,
+                &item.name,
+                symbol.unwrap_or_else(|error| Symbol::Broken(error.into())),
+            );
+        }
+        Ok(())
     }
 
     /// The header decides a constant's value and size, and the declaration whether it is an integer
@@ -166,42 +335,89 @@ impl Declarer<'_> {
 
     fn only_in_header(&mut self, scope: ScopeId, name: &str, span: Span) {
         let message = format!(
-            "`{name}` is in no library: a macro or an inline function of a C header is not supported"
+            "`{name}` is in no library, and a macro or an inline function needs its header"
         );
-        let mut error = Diagnostic::new(message, span)
-            .with_help("define it in Cython, or name its library in a comment: `# distutils: libraries = NAME`");
-        error.notes.push(format!("declared in {}", self.sources.location(span)));
-        self.bind(scope, name, Symbol::Broken(Arc::new(error)));
+        let help = "name its library in a comment, `# distutils: libraries = NAME`, or build without `--trust-declarations`";
+        self.bind(
+            scope,
+            name,
+            Symbol::Broken(Diagnostic::new(message, span).with_help(help).into()),
+        );
     }
 
-    fn extern_variable(&mut self, file: File, header: Option<&str>, written: &CVariable) -> Result {
-        if self.adopt(file, header, &written.name, &written.c_name, written.span)? {
-            if let Ok(ty) = self.declarations.resolve_type(file.scope.into(), &written.c_type) {
-                self.retype_constant(file.scope, &written.name, ty);
-            }
-            return Ok(());
+    /// Whether a trusted declaration can be taken for a symbol of a library.
+    fn is_in_library(&mut self, c_name: &str) -> bool {
+        self.build.has_symbol(c_name)
+            && !self.declarations.headers.inquiry.is_verbatim_macro(c_name)
+    }
+
+    pub(super) fn extern_variable(&mut self, block: Block, written: &CVariable) -> Result {
+        let (file, CVariable { name, span, .. }) = (block.file, written);
+        let c_name = written.c_name.as_ref().unwrap_or(name);
+        let declared = self.declarations.resolve_type(file.scope.into(), &written.c_type);
+        if self.adopt(block, name, c_name, *span)? {
+            declared.into_iter().for_each(|ty| self.retype_constant(file.scope, name, ty));
+        } else if self.reads_headers(file) {
+            let symbol = match declared.and_then(|ty| self.header_variable(file, written, ty)) {
+                Err(error) if self.declarations.headers.inquiry.is_blamed(&error) => {
+                    Symbol::Broken(error.into())
+                }
+                symbol => symbol?,
+            };
+            self.bind(file.scope, name, symbol);
+        } else if file.is_library || self.is_in_library(c_name) {
+            self.variable(file, written)?;
+        } else {
+            self.only_in_header(file.scope, name, *span);
         }
-        if file.is_library
-            || self.build.has_symbol(written.c_name.as_ref().unwrap_or(&written.name))
-        {
-            return self.variable(file, written);
-        }
-        self.only_in_header(file.scope, &written.name, written.span);
         Ok(())
+    }
+
+    fn header_variable(&mut self, file: File, written: &CVariable, mut ty: Type) -> Result<Symbol> {
+        let (scope, CVariable { name, span, .. }) = (file.scope, written);
+        let c_name = written.c_name.as_ref().unwrap_or(name);
+        if ty.is_object() {
+            let error = Diagnostic::new("an extern variable cannot hold a Python object", *span);
+            return Err(error.with_help("declare it as `PyObject *`"));
+        }
+        let mut prototype = String::new();
+        if self.declarations.headers.is_in_block {
+            ty = self.conformer(file, name, *span).variable(&ty, c_name)?;
+        } else {
+            prototype = header_values::prototype(&self.declarations, scope, c_name, &ty);
+        }
+        self.declarations.note_spelling(name, &written.c_type, &ty);
+        let subject = Subject {
+            scope,
+            name,
+            c_name,
+            record: None,
+            written: Some(&written.c_type),
+            ty: &ty,
+            prototype,
+            span: *span,
+        };
+        subject.symbol(&mut self.declarations)
     }
 
     pub(super) fn extern_function(
         &mut self,
-        file: File,
-        header: Option<&str>,
+        block: Block,
         definition: &Arc<FunctionDef>,
     ) -> Result {
-        let name = &definition.name;
+        let (file, name) = (block.file, &definition.name);
         let symbol = definition.c.as_ref().and_then(|c| c.c_name.as_ref()).unwrap_or(name);
-        let known = self.known(file, header, symbol, definition.span)?;
-        if known.is_none() && !file.is_library && !self.build.has_symbol(symbol) {
+        let known = self.known(block, symbol, definition.span)?;
+        let is_believed = known.is_none() && !self.reads_headers(file);
+        if is_believed && !file.is_library && !self.is_in_library(symbol) {
             self.only_in_header(file.scope, name, definition.span);
             return Ok(());
+        }
+        if known.is_none() && !is_believed {
+            self.declarations
+                .headers
+                .inquiry
+                .is_open_to(Asker { name: Some(name), span: definition.span })?;
         }
         let origin = Origin::Extern(symbol.clone());
         let declared = self.functions_of(file, definition, None, origin);
@@ -222,11 +438,11 @@ impl Declarer<'_> {
                 self.bind(file.scope, name, symbol);
                 return Ok(());
             }
-            (None, declared) => {
+            (None, declared) if is_believed => {
                 let declared = declared?;
-                if !declared.iter().all(|function| function.signature.suits_c()) {
+                if !declared.iter().all(|function| self.declarations.suits_c(&function.signature)) {
                     let error = unsupported(
-                        "passing a struct to or from a C library by value",
+                        "passing this to or from a C library by value",
                         definition.span,
                     );
                     self.bind(file.scope, name, Symbol::Broken(Arc::new(error)));
@@ -234,9 +450,74 @@ impl Declarer<'_> {
                 }
                 self.add_functions(declared)
             }
+            (None, declared) => {
+                let (mut declared, is_bare) = (declared?, !self.declarations.headers.is_in_block);
+                for function in &mut declared {
+                    // C returns no array, so a declaration that says so means its first element.
+                    let signature = Arc::make_mut(&mut function.signature);
+                    signature.result = signature.result.decayed();
+                    let wrapper =
+                        header_values::caller(&self.declarations, function, definition, is_bare)?;
+                    function.origin = Origin::Header(wrapper.into());
+                }
+                self.add_functions(declared)
+            }
         };
         self.bind_functions(file.scope, definition, functions);
         Ok(())
+    }
+
+    /// Tells the survey of names what a statement at the top level of a user's file declares.
+    pub(super) fn survey(&self, file: File, statement: &Stmt) {
+        let (mut survey, is_own) =
+            (self.declarations.headers.inquiry.survey(), file.scope == ScopeId::MAIN);
+        let declarations = match &statement.kind {
+            StmtKind::CImport(aliases) | StmtKind::CImportFrom { names: aliases, .. } => {
+                let renamed =
+                    aliases.iter().filter_map(|alias| Some((&alias.name, alias.asname.as_ref()?)));
+                renamed.for_each(|(original, alias)| survey.rename(original, alias));
+                &[]
+            }
+            StmtKind::CExtern { body, .. } => &body[..],
+            _ if is_own => return survey.add_own_file(statement.span.source),
+            _ => std::slice::from_ref(statement),
+        };
+        if is_own {
+            survey.exclude(statement.span);
+        }
+        for declaration in declarations {
+            if is_own && is_exposed(declaration) {
+                survey.expose(declaration.span);
+            }
+            let mut spans = vec![declaration.span];
+            declaration.expressions(|decorator| spans.push(decorator.span));
+            for name in declared_names(declaration) {
+                spans.iter().for_each(|span| survey.declare(name, *span));
+            }
+        }
+    }
+}
+
+fn member<'a>(scope: ScopeId, item: &'a CEnumItem, ty: &'a Type) -> Subject<'a> {
+    let (name, c_name) = (&item.name, item.c_name.as_ref().unwrap_or(&item.name));
+    Subject {
+        scope,
+        name,
+        c_name,
+        record: None,
+        written: None,
+        ty,
+        prototype: String::new(),
+        span: item.span,
+    }
+}
+
+/// Whether it is `cpdef`, so that Python can use it.
+fn is_exposed(statement: &Stmt) -> bool {
+    match &statement.kind {
+        StmtKind::FunctionDef(function) => function.c.as_ref().is_some_and(|c| c.overridable),
+        StmtKind::CEnum(written) => written.overridable,
+        _ => false,
     }
 }
 

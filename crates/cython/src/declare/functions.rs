@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
+use super::externs::Block;
 use super::{Declarer, File, Result, redeclared};
 use crate::directives::{Directives, Target};
 use crate::model::special;
@@ -37,7 +38,7 @@ impl Declarer<'_> {
     /// A `cdef` or `cpdef` function at the top level.
     pub(super) fn c_function(&mut self, file: File, definition: &Arc<FunctionDef>) -> Result {
         if definition.c.as_ref().is_some_and(|c| c.visibility == Visibility::Extern) {
-            return self.extern_function(file, None, definition);
+            return self.extern_function(Block { file, header: None }, definition);
         }
         let functions = self.functions_of(file, definition, None, origin_of(definition))?;
         let ids = match self.declarations.lookup(file.scope, &definition.name) {

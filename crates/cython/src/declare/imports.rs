@@ -3,8 +3,10 @@
 use hotloop_ir::limits::MAX_OPEN_FILES;
 use hotloop_ir::{Diagnostic, Span};
 
+use super::supplements::installed_paths;
 use super::{Declarer, File, Result, readable};
 use crate::SourceFile;
+use crate::headers::Include;
 use crate::library;
 use crate::model::lookup::fundamental;
 use crate::model::symbols::{Declared, Scope, ScopeId, Symbol};
@@ -66,6 +68,9 @@ impl Declarer<'_> {
         let name = self.absolute_name(file, Some(&alias.name), 0, alias.span)?;
         let module = self.load_module_or_package(&name, alias.span)?;
         let module = module.ok_or_else(|| not_found(&name, alias.span))?;
+        self.include_headers_of(file, &name, alias.span);
+        let prefix = alias.asname.as_ref().unwrap_or(&alias.name);
+        self.supplement_if_mentioned(file, &name, Some(prefix), alias.span)?;
         if let Some(name) = &alias.asname {
             self.bind(file.scope, name, Symbol::Module(module));
             return Ok(());
@@ -76,46 +81,94 @@ impl Declarer<'_> {
             self.bind(parent, &alias.name[part_start..end], Symbol::Module(package));
             (parent, part_start) = (package, end + 1);
         }
-        self.bind(parent, &alias.name[part_start..], Symbol::Module(module));
+        // One of our files may stand for a package and the modules in it.
+        if parent != module {
+            self.bind(parent, &alias.name[part_start..], Symbol::Module(module));
+        }
         Ok(())
     }
 
     fn cimport_from(&mut self, file: File, module: &str, alias: &Alias) -> Result {
         let scope = self.load(module, alias.span)?;
+        self.include_headers_of(file, module, alias.span);
         if let (Some(scope), "*") = (scope, &*alias.name) {
+            self.supplement_if_mentioned(file, module, None, alias.span)?;
             let symbols = self.declarations[scope].symbols.clone();
-            let known = &mut self.declarations[file.scope].symbols;
-            symbols.into_iter().for_each(|(name, symbol)| _ = known.entry(name).or_insert(symbol));
+            let known = &self.declarations[file.scope].symbols;
+            let new: Vec<_> =
+                symbols.into_iter().filter(|(name, _)| !known.contains_key(name)).collect();
+            for (name, symbol) in new {
+                self.bind_from(scope, &name, file.scope, &name, symbol);
+            }
             return Ok(());
         }
         let inner = [module, &alias.name].join(".");
-        let symbol =
-            match (scope.and_then(|scope| self.declarations.lookup(scope, &alias.name)), scope) {
-                (Some(symbol), _) if !library::is_module(&inner) => symbol,
-                _ if let Some(inner) =
-                    self.load_module_or_package(inner.trim_start_matches('.'), alias.span)? =>
-                {
-                    Symbol::Module(inner)
+        let local = alias.asname.as_ref().unwrap_or(&alias.name);
+        if library::find(&inner).is_some() && !self.is_declared(scope, &alias.name) {
+            self.load(&inner, alias.span)?;
+            self.supplement_if_mentioned(file, &inner, Some(local), alias.span)?;
+        } else if !self.is_declared(scope, &alias.name)
+            && fundamental(&alias.name).is_none()
+            && alias.name != "abs"
+        {
+            self.supplement(module, alias.span)?;
+        }
+        let symbol = match (
+            scope.and_then(|scope| self.declarations.lookup(scope, &alias.name)),
+            scope,
+        ) {
+            (Some(symbol), _) if !library::is_module(&inner) => symbol,
+            _ if let Some(inner) =
+                self.load_module_or_package(inner.trim_start_matches('.'), alias.span)? =>
+            {
+                self.include_headers_of(file, &[module, &alias.name].join("."), alias.span);
+                Symbol::Module(inner)
+            }
+            (_, None) => return Err(not_found(module, alias.span)),
+            // Builtins can be cimported from any module, to no effect.
+            _ if let Some(ty) = fundamental(&alias.name) => Symbol::Type(ty),
+            _ if alias.name == "abs" && alias.asname.is_none() => return Ok(()),
+            // Under another name it is still the builtin, which takes a number of any type.
+            _ if alias.name == "abs" => Symbol::Special("abs".into()),
+            _ => {
+                let message = format!("`{module}` does not declare `{}`", alias.name);
+                let error = Diagnostic::new(message, alias.span);
+                if library::find(module).is_none() {
+                    return Err(error);
                 }
-                (_, None) => return Err(not_found(module, alias.span)),
-                // Builtins can be cimported from any module, to no effect.
-                _ if let Some(ty) = fundamental(&alias.name) => Symbol::Type(ty),
-                _ if alias.name == "abs" && alias.asname.is_none() => return Ok(()),
-                // Under another name it is still the builtin, which takes a number of any type.
-                _ if alias.name == "abs" => Symbol::Special("abs".into()),
-                _ => {
-                    let message = format!("`{module}` does not declare `{}`", alias.name);
-                    let error = Diagnostic::new(message, alias.span);
-                    if library::find(module).is_none() {
-                        return Err(error);
-                    }
-                    // Cython's own file may have it, and code often cimports more than it uses.
-                    let help = "if it is a C function, declare it in a `cdef extern` block";
-                    Symbol::Broken(error.with_help(help).into())
-                }
-            };
-        self.bind(file.scope, alias.asname.as_ref().unwrap_or(&alias.name), symbol);
+                // Cython's own file may have it, and code often cimports more than it uses.
+                let help = "install Cython, whose own file is then read too, or declare it in a `cdef extern` block";
+                Symbol::Broken(Diagnostic { span: None, ..error.with_help(help) }.into())
+            }
+        };
+        self.bind_from(scope.unwrap_or(file.scope), &alias.name, file.scope, local, symbol);
         Ok(())
+    }
+
+    fn is_declared(&self, scope: Option<ScopeId>, name: &str) -> bool {
+        scope.is_some_and(|scope| self.declarations[scope].symbols.contains_key(name))
+    }
+
+    /// Binds `alias` in `scope` to the symbol that `home` has as `name`.
+    pub(super) fn bind_from(
+        &mut self,
+        home: ScopeId,
+        name: &str,
+        scope: ScopeId,
+        alias: &str,
+        symbol: Symbol,
+    ) {
+        if let Some(spelled) = self.declarations[home].typedefs_in_c.get(name).cloned() {
+            self.declarations[scope].typedefs_in_c.insert(alias.into(), spelled);
+        }
+        self.bind(scope, alias, symbol);
+    }
+
+    /// A user's header may rely on those that Cython includes for its own `.pxd` files.
+    fn include_headers_of(&self, file: File, module: &str, span: Span) {
+        for header in library::headers_of(module).into_iter().filter(|_| !file.is_library) {
+            self.declarations.headers.inquiry.include(Include::header(&header, span));
+        }
     }
 
     /// A name without dots before it may still mean a neighbour, if it means nothing else.
@@ -128,7 +181,10 @@ impl Declarer<'_> {
     ) -> Result<String> {
         let own = self.declarations[file.scope].name.clone();
         let mut package: Vec<_> = own.split('.').collect();
-        let is_package = file.path.file_stem().is_some_and(|stem| stem == "__init__");
+        let is_package = file
+            .path
+            .file_stem()
+            .is_some_and(|stem| stem.as_encoded_bytes().starts_with(b"__init__"));
         let up = level.max(1) as usize - usize::from(is_package);
         if up > package.len() {
             return Err(Diagnostic::new("this cimport reaches above the top-level package", span));
@@ -148,7 +204,7 @@ impl Declarer<'_> {
         })
     }
 
-    fn scope_of(&mut self, name: &str) -> ScopeId {
+    pub(super) fn scope_of(&mut self, name: &str) -> ScopeId {
         let new = || {
             (Scope { name: name.into(), ..Scope::default() }.add_to(&mut self.declarations), None)
         };
@@ -178,10 +234,12 @@ impl Declarer<'_> {
             return Err(Diagnostic::new("cimports are nested too deeply", span));
         }
         self.depth += 1;
+        let was_in_block = std::mem::take(&mut self.declarations.headers.is_in_block);
         let outcome = self.read_pxd(
             File { scope, path: &path, is_pxd: true, is_library: built_in.is_some() },
             &text,
         );
+        self.declarations.headers.is_in_block = was_in_block;
         self.depth -= 1;
         outcome.map(|_| Some(scope))
     }
@@ -190,7 +248,11 @@ impl Declarer<'_> {
         let relative = name.replace('.', "/");
         let names =
             [format!("{relative}.pxd"), format!("{relative}/__init__.pxd"), format!("{name}.pxd")];
-        readable(self.build.search(&names), Some(span))
+        let installed = installed_paths(name).into_iter().filter(|path| !names.contains(path));
+        readable(
+            self.build.search(&names.iter().cloned().chain(installed).collect::<Vec<_>>()),
+            Some(span),
+        )
     }
 
     /// As [`Self::load`], but a package needs no `.pxd` file. It then declares nothing.
@@ -209,6 +271,9 @@ fn not_found(module: &str, span: Span) -> Diagnostic {
     let error = Diagnostic::new(format!("cannot find `{}.pxd`", module.replace('.', "/")), span);
     match library::find(&format!("libc.{module}")) {
         Some(_) => error.with_help(format!("C's own is `libc.{module}`")),
+        None if !installed_paths(module).is_empty() && !module.starts_with("numpy") => {
+            error.with_help("install Cython, whose own file is then read")
+        }
         None => error.with_help("add its folder with -I"),
     }
 }

@@ -10,20 +10,27 @@ mod expand;
 mod externs;
 mod functions;
 mod globals;
+mod header_types;
+mod header_values;
 mod imports;
 mod native;
 mod python2;
 mod records;
+mod supplements;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use hotloop_ir::limits::{MAX_SOURCE_BYTES, in_units};
 use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 
+use self::externs::Block;
 use super::{BuildContext, Found, Request, SourceFile, pure};
 use crate::directives::{Directives, Target};
+use crate::headers::Inquiry;
+use crate::model::header::Headers;
 use crate::model::lookup::shadow_fused;
 use crate::model::magic::Magic;
 use crate::model::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol, Variable};
@@ -53,6 +60,11 @@ pub(super) struct Declarer<'a> {
     declarations: Declarations,
     /// The scope of each module and package, and whether its file has been looked for and found.
     modules: HashMap<String, (ScopeId, Option<bool>)>,
+    /// The scope of each installed file that has been read to add to one of ours, by its module.
+    supplements: HashMap<String, ScopeId>,
+    /// The files that each scope's statements come from.
+    sources_of: HashMap<ScopeId, HashSet<SourceId>>,
+    written_structs: header_types::WrittenStructs,
     /// How many files are being read, one from within another.
     depth: usize,
     /// How many blocks lie around what is being expanded, in all those files.
@@ -65,10 +77,12 @@ pub(super) fn declare(
     request: &Request,
     build: &mut dyn BuildContext,
     sources: &mut Sources,
+    inquiry: Rc<Inquiry>,
 ) -> Result<(Declarations, Vec<Stmt>, SourceId)> {
     let mut declarations = Declarations {
         fused: shadow_fused().collect(),
         object_header: build.object_header(),
+        headers: Headers { inquiry, ..Headers::default() },
         ..Default::default()
     };
     Scope { name: request.name.clone(), ..Scope::default() }.add_to(&mut declarations);
@@ -79,6 +93,9 @@ pub(super) fn declare(
         sources,
         declarations,
         modules,
+        supplements: HashMap::new(),
+        sources_of: HashMap::new(),
+        written_structs: HashMap::new(),
         depth: 0,
         height: 0,
         bytes_read: 0,
@@ -98,6 +115,8 @@ impl Declarer<'_> {
             self.parse(path, &text, if is_pure { Dialect::Python } else { Dialect::Cython })?;
         self.declarations[ScopeId::MAIN].directives = self.file_directives(source)?;
         let file = File { scope: ScopeId::MAIN, path, is_pxd: false, is_library: false };
+        self.declarations.headers.inquiry.survey().add_own_file(source);
+        self.define_constants(file)?;
         let pxd = readable(self.build.read_beside(path, &name.with_extension("pxd")), None)?;
         let mut declared = Vec::new();
         if let Some(SourceFile { path: pxd, text }) = pxd {
@@ -177,6 +196,7 @@ impl Declarer<'_> {
         let (source, mut body) = self.parse(file.path, text, Dialect::Cython)?;
         if file.scope != ScopeId::MAIN && !file.is_library {
             self.declarations[file.scope].directives = self.file_directives(source)?;
+            self.define_constants(file)?;
         }
         self.expand(file, &mut body)?;
         if !file.is_library {
@@ -189,13 +209,19 @@ impl Declarer<'_> {
         // The buffer protocol's struct needs no cimport.
         let sources: HashSet<_> = body.iter().map(|statement| statement.span.source).collect();
         if !file.is_library
-            && sources.into_iter().any(|source| self.sources.text(source).contains("Py_buffer"))
+            && sources.iter().any(|source| self.sources.text(*source).contains("Py_buffer"))
             && let Some(api) = self.load("cpython", body[0].span)?
             && let Some(buffer) = self.declarations.lookup(api, "Py_buffer")
         {
             self.bind(file.scope, "Py_buffer", buffer);
         }
-        body.iter().for_each(|statement| self.announce(file, statement));
+        self.sources_of.entry(file.scope).or_default().extend(sources);
+        for statement in body {
+            if self.reads_headers(file) {
+                self.survey(file, statement);
+            }
+            self.announce(file, statement);
+        }
         self.each(file, body, |this, statement| this.declare_type(file, statement))?;
         self.each(file, classes::bases_first(body), |this, statement| {
             this.declare_value(file, statement)
@@ -221,9 +247,10 @@ impl Declarer<'_> {
     }
 
     fn break_names(&mut self, scope: ScopeId, statement: &Stmt, mut error: Diagnostic) {
-        error
-            .notes
-            .extend(error.span.map(|span| format!("declared in {}", self.sources.location(span))));
+        if !self.declarations.headers.inquiry.is_blamed(&error) {
+            let place = error.span.take().map(|span| self.sources.location(span));
+            error.notes.extend(place.map(|place| format!("declared in {place}")));
+        }
         let error = Arc::new(error);
         syntax::visit::walk_statements(std::slice::from_ref(statement), &mut |inner| {
             for name in declared_names(inner) {
@@ -240,15 +267,21 @@ impl Declarer<'_> {
         match &statement.kind {
             StmtKind::CImport(_) | StmtKind::CImportFrom { .. } => self.cimport(file, statement),
             StmtKind::CExtern { header, verbatim, body } => {
-                self.extern_types(file, header.as_deref(), *verbatim, body)
+                let block = Block { file, header: header.as_deref() };
+                self.extern_types(block, verbatim.as_deref(), body, statement.span)
             }
             StmtKind::CTypedef { name, target, .. } => {
                 let ty = self.declarations.generic_type(file.scope.into(), target)?;
+                if self.reads_headers(file)
+                    && let Some(spelled) = self.declarations.spell(file.scope, Some(target), &ty)
+                {
+                    self.declarations[file.scope].typedefs_in_c.insert(name.clone(), spelled);
+                }
                 self.bind(file.scope, name, Symbol::Type(ty));
                 Ok(())
             }
             StmtKind::CFused { name, types } => self.fused(file, name, types),
-            StmtKind::CStruct(record) => self.record(file, record, false, statement.span),
+            StmtKind::CStruct(record) => self.record(file, record, statement.span),
             StmtKind::CEnum(written) => self.enumeration(file, written, false, statement.span),
             StmtKind::Unsupported(what) => Err(unsupported(what, statement.span)),
             _ => {
@@ -260,12 +293,15 @@ impl Declarer<'_> {
 
     fn declare_value(&mut self, file: File, statement: &Stmt) -> Result {
         match &statement.kind {
-            StmtKind::CExtern { header, verbatim: None, body } => {
-                self.extern_values(file, header.as_deref(), body)
+            StmtKind::CExtern { header, body, .. } => {
+                self.extern_values(Block { file, header: header.as_deref() }, body)
             }
-            StmtKind::CVariables(variables) => {
-                variables.iter().try_for_each(|variable| self.variable(file, variable))
-            }
+            StmtKind::CVariables(variables) => variables.iter().try_for_each(|variable| {
+                match variable.visibility == Visibility::Extern && self.reads_headers(file) {
+                    true => self.extern_variable(Block { file, header: None }, variable),
+                    false => self.variable(file, variable),
+                }
+            }),
             StmtKind::FunctionDef(definition) if definition.c.is_some() => {
                 self.c_function(file, definition)
             }
@@ -298,7 +334,8 @@ impl Declarer<'_> {
         }
         let symbol = (written.visibility == Visibility::Extern)
             .then(|| written.c_name.as_ref().unwrap_or(&written.name).clone());
-        let variable = Variable { name: written.name.clone(), ty, scope: file.scope, symbol };
+        let variable =
+            Variable { name: written.name.clone(), ty, scope: file.scope, symbol, accessors: None };
         let id = variable.add_to(&mut self.declarations);
         self.bind(file.scope, &written.name, Symbol::Variable(id));
         Ok(())
@@ -307,6 +344,9 @@ impl Declarer<'_> {
     fn check_complete(&self, ty: &Type, span: Span) -> Result {
         match ty {
             Type::Array(element, _) => self.check_complete(element, span),
+            Type::Struct(id) if let Some(error) = self.declarations[*id].why_unusable() => {
+                Err(crate::used_at(&error, span))
+            }
             Type::Struct(id) if self.declarations[*id].is_complete => Ok(()),
             Type::Struct(_) | Type::Void | Type::Function(_) => Err(Diagnostic::new(
                 format!("the size of `{}` is not known", self.declarations.type_name(ty)),

@@ -4,7 +4,9 @@ use hotloop_ir::limits::MAX_SPECIALISATIONS;
 use hotloop_ir::{Diagnostic, Span};
 use hotloop_lower::c::RecordLayout;
 
+use super::header_types::record_in_c;
 use super::{Declarer, File, Result, redeclared};
+use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
 use crate::model::lookup::NO_LONG_DOUBLE;
 use crate::model::symbols::{
@@ -16,7 +18,7 @@ use hotloop_syntax::ast::{CEnum, CStruct, CType, CTypeKind, Stmt, StmtKind};
 
 /// The integer in which gcc keeps an enum: an unsigned one unless a member is negative. A header
 /// may have negative members that its declaration leaves out, so there `int` comes first.
-fn holding(members: &[(String, i64)], is_extern: bool) -> Integer {
+pub(super) fn holding(members: &[(String, i64)], is_extern: bool) -> Integer {
     let holds = |integer: &Integer| members.iter().all(|(_, value)| integer.c_type().holds(*value));
     let choices = [Integer::UnsignedInt, Integer::Int, Integer::UnsignedLong];
     is_extern
@@ -42,7 +44,7 @@ impl Declarer<'_> {
         }
     }
 
-    fn struct_named(&mut self, scope: ScopeId, name: &str) -> StructId {
+    pub(super) fn struct_named(&mut self, scope: ScopeId, name: &str) -> StructId {
         if let Some(Symbol::Type(Type::Struct(id))) = self.declarations.lookup(scope, name) {
             return id;
         }
@@ -51,19 +53,14 @@ impl Declarer<'_> {
         id
     }
 
-    pub(super) fn record(
-        &mut self,
-        file: File,
-        written: &CStruct,
-        is_extern: bool,
-        span: Span,
-    ) -> Result {
+    /// Lays out a struct or a union as it is written.
+    pub(super) fn record(&mut self, file: File, written: &CStruct, span: Span) -> Result {
         let id = self.struct_named(file.scope, &written.name);
-        // A declaration may leave out or reorder the fields that its header has.
-        let Some(variables) = written.fields.as_ref().filter(|_| !is_extern || file.is_library)
-        else {
-            return Ok(());
-        };
+        // No header has a struct that the module itself defines.
+        let c_name =
+            (file.is_library && !written.name.starts_with('_')).then(|| record_in_c(written));
+        self.declarations[id].c_name.clone_from(&c_name);
+        let Some(variables) = &written.fields else { return Ok(()) };
         if self.declarations[id].is_complete {
             return Err(redeclared(&written.name, span));
         }
@@ -84,12 +81,16 @@ impl Declarer<'_> {
                 ty,
                 offset,
                 visibility: variable.visibility,
+                storage: Storage::Plain,
             });
         }
         self.declarations[id] = Struct {
             name: written.name.clone(),
             is_union: written.is_union,
+            c_name,
             is_complete: true,
+            why_incomplete: None,
+            is_partial: false,
             extent: self.declarations.extent_of_struct(fields.iter().map(|it| &it.ty), span)?,
             fields,
             layout: layout.finish(),

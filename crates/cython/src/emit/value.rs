@@ -212,6 +212,7 @@ fn copy(code: &mut Code, to: Value, from: Value, ty: &Type) {
     if let Type::Struct(id) = ty
         && let record = &code.unit.declarations[*id]
         && !record.is_union
+        && !record.is_partial
         && record.fields.iter().all(|field| field.ty.scalar().is_some())
     {
         for field in &record.fields {

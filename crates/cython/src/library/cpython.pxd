@@ -410,6 +410,12 @@ cdef inline void PyTuple_SET_ITEM(object items, Py_ssize_t index, object item) n
 cdef inline PyObject *PySequence_Fast_GET_ITEM(object items, Py_ssize_t index) noexcept:
     return PyList_GET_ITEM(items, index) if PyList_Check(items) else PyTuple_GET_ITEM(items, index)
 
+cdef inline int PyDict_GetItemRef(object mapping, object key, PyObject **result) except -1:
+    result[0] = NULL
+    result[0] = PyDict_GetItemWithError(mapping, key)
+    Py_XINCREF(result[0])
+    return result[0] != NULL
+
 ctypedef object (*_ItemSlot)(object, Py_ssize_t)
 
 cdef inline object PySequence_ITEM(object items, Py_ssize_t index):

@@ -1,6 +1,6 @@
 //! Our own `.pxd` files for the C library, NumPy and Python's C API, on 64-bit Linux.
 //!
-//! They state true layouts and values, since no header is read. A macro is a constant, an inline
+//! They state true layouts and values, so that no header need be read. A macro is a constant, an inline
 //! function, or another name for a function that a library exports.
 
 macro_rules! modules {
@@ -40,11 +40,11 @@ pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
         "posix.fcntl" => "posix.unistd",
         "posix.stdio" => "libc.stdio",
         "posix.strings" => "libc.string",
-        "posix.types" | "libc.signal" => "libc.errno",
+        "posix.types" | "libc.setjmp" | "libc.signal" => "libc.errno",
         "posix.time" => "libc.time",
         "libc.stddef" => "libc.stdint",
         // Python's own names, unlike those of these modules, have capitals.
-        _ if name.starts_with("cpython.")
+        _ if name.strip_prefix("cpython.").is_some_and(|inner| !inner.contains('.'))
             && !is_module(name)
             && !name.contains(char::is_uppercase) =>
         {
@@ -53,6 +53,22 @@ pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
         _ => name,
     };
     MODULES.iter().find(|(module, ..)| *module == name).map(|&(module, text, _)| (module, text))
+}
+
+/// The headers that Cython's C includes for a cimport of this module, beyond `Python.h`.
+pub fn headers_of(module: &str) -> Vec<String> {
+    let headers: &[&str] = match module.split_once('.').unwrap_or((module, "")) {
+        _ if find(module).is_none() => &[],
+        ("numpy", "") => &["numpy/arrayobject.h", "numpy/arrayscalars.h", "numpy/ufuncobject.h"],
+        ("numpy", "math") => &["numpy/npy_math.h"],
+        ("numpy", "random") => &["numpy/random/bitgen.h"],
+        ("cpython", "datetime") => &["datetime.h"],
+        ("openmp", _) => &["omp.h"],
+        ("posix", name @ ("time" | "types")) => return vec![format!("<sys/{name}.h>")],
+        ("libc" | "posix", name) => return vec![format!("<{name}.h>")],
+        _ => &[],
+    };
+    headers.iter().map(|header| format!("<{header}>")).collect()
 }
 
 pub fn is_module(name: &str) -> bool {

@@ -117,7 +117,7 @@ cdef const long NPY_MIN_INT64 = -2**63
 cdef const unsigned long NPY_MAX_UINT64 = 2**64 - 1
 cdef const npy_intp NPY_MAX_INTP = NPY_MAX_INT64
 
-cdef struct PyArray_Dims:
+ctypedef struct PyArray_Dims:
     npy_intp *ptr
     int len
 
@@ -158,7 +158,7 @@ cdef extern from "numpy/arrayobject.h":
         PyObject *base
         PyObject *shape
 
-    ctypedef class numpy.dtype:
+    ctypedef class numpy.dtype [object PyArray_Descr]:
         cdef PyTypeObject *typeobj
         cdef char kind
         cdef char type
@@ -187,7 +187,7 @@ cdef extern from "numpy/arrayobject.h":
         cdef inline tuple names(self):
             return <tuple>self._names if _is_legacy(self) and self._names != NULL else None
 
-    ctypedef class numpy.ndarray:
+    ctypedef class numpy.ndarray [object PyArrayObject]:
         cdef char *data
         cdef int ndim
         cdef npy_intp *shape
@@ -233,7 +233,7 @@ cdef extern from "numpy/arrayobject.h":
     ctypedef class numpy.ufunc:
         pass
 
-    ctypedef class numpy.flatiter:
+    ctypedef class numpy.flatiter [object PyArrayIterObject]:
         cdef int _last_axis
         cdef npy_intp _index, _size
         cdef npy_intp _coordinates[32]
@@ -245,7 +245,7 @@ cdef extern from "numpy/arrayobject.h":
         cdef char *_item
         cdef npy_bool _contiguous
 
-    ctypedef class numpy.broadcast:
+    ctypedef class numpy.broadcast [object PyArrayMultiIterObject]:
         cdef int numiter
         cdef npy_intp size, index
         cdef int nd

@@ -1,8 +1,17 @@
-# <errno.h>, <signal.h> and <sys/types.h>
+# <errno.h>, <setjmp.h>, <signal.h> and <sys/types.h>
 
 ctypedef long off_t
 ctypedef int pid_t
 ctypedef unsigned int mode_t
+ctypedef unsigned int uid_t
+ctypedef unsigned int gid_t
+ctypedef unsigned int id_t
+ctypedef unsigned long dev_t
+ctypedef unsigned long ino_t
+ctypedef long blkcnt_t
+ctypedef long suseconds_t
+ctypedef int clockid_t
+ctypedef long jmp_buf[25]
 ctypedef int sig_atomic_t
 ctypedef void (*sighandler_t)(int) noexcept nogil
 

@@ -36,6 +36,9 @@ impl Declarations {
                 let path = expression.as_path().unwrap_or_default();
                 match (self.lookup_path(environment.scope, &path), path.as_slice()) {
                     (Some(Symbol::Constant(value, _)), _) => Some(value),
+                    (Some(Symbol::Variable(id)), _) => {
+                        self[id].accessors.as_ref().and_then(|it| it.constant.clone())
+                    }
                     (Some(Symbol::Broken(error)), _) => {
                         return Err(used_at(&error, expression.span));
                     }

@@ -40,7 +40,7 @@ impl Number {
         let (rank, sign, is_complex) = match ty {
             Type::Int(integer) => {
                 let rank = match integer {
-                    Char | SignedChar | UnsignedChar => 0,
+                    Bool | Char | SignedChar | UnsignedChar => 0,
                     Short | UnsignedShort => 1,
                     Bint | Int | UnsignedInt => 2,
                     Ucs4 => 3,

@@ -298,7 +298,14 @@ impl Declarations {
         let name = path.join(".");
         match self.lookup_path(environment.scope, path) {
             Some(Symbol::Type(ty)) => Ok(ty.specialise(environment.specialisation)),
-            Some(Symbol::Broken(error)) => Err(used_at(&error, span)),
+            Some(Symbol::Broken(error)) => {
+                let stand_in =
+                    error.span.and_then(|declared| self.headers.stand_ins.get(&declared));
+                stand_in
+                    .filter(|_| self.headers.is_in_block)
+                    .cloned()
+                    .ok_or_else(|| used_at(&error, span))
+            }
             Some(Symbol::Function(ids))
                 if let [id] = *ids
                     && self[self[id].scope].name == "cython.view"
@@ -494,5 +501,5 @@ impl Declarations {
 
 /// The error for using, at `span`, a declaration that is [`Symbol::Broken`].
 pub fn used_at(error: &Diagnostic, span: Span) -> Diagnostic {
-    Diagnostic { span: Some(span), ..error.clone() }
+    Diagnostic { span: error.span.or(Some(span)), ..error.clone() }
 }

@@ -5,6 +5,7 @@ pub mod builtins;
 pub mod constants;
 mod containers;
 mod fused_order;
+pub mod header;
 pub mod limits;
 pub mod lookup;
 pub mod magic;

@@ -55,7 +55,7 @@ impl Type {
     pub(crate) fn rank(&self) -> u8 {
         use Integer::*;
         match self {
-            Self::Int(Char | SignedChar | UnsignedChar) => 1,
+            Self::Int(Bool | Char | SignedChar | UnsignedChar) => 1,
             Self::Int(Short | UnsignedShort) => 2,
             Self::Int(Bint | Int | UnsignedInt) => 3,
             Self::Int(Ucs4) => 4,

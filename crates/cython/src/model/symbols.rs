@@ -8,6 +8,8 @@ use hotloop_ir::{Diagnostic, Scalar, Span};
 use hotloop_lower::c::{RecordLayout, TypeLayout};
 
 use crate::directives::Directives;
+use crate::headers::wrappers::Wrapper;
+use crate::model::header::{Accessors, Headers, Storage};
 use crate::model::types::{ObjectClass, Signature, Type, view};
 use hotloop_syntax::ast::{Expr, FunctionDef, ParameterKind, Stmt, Visibility};
 
@@ -60,6 +62,7 @@ macro_rules! declarations {
             pub(crate) renamed_floats: HashSet<String>,
             /// Extern functions that stand for one of our library's.
             pub(crate) aliases: HashMap<FunctionId, FunctionId>,
+            pub(crate) headers: Headers,
         }
     };
 }
@@ -93,6 +96,8 @@ pub struct Scope {
     pub symbols: HashMap<String, Symbol>,
     /// The names that Python code binds among its globals, and which so may hide builtins.
     pub python_names: HashSet<String>,
+    /// How a shim spells those of its types that are typedefs.
+    pub typedefs_in_c: HashMap<String, String>,
     pub directives: Directives,
 }
 
@@ -109,7 +114,8 @@ pub enum Symbol {
     /// A name in the `cython` module that is no type, such as `boundscheck` or `parallel.prange`.
     /// The module itself is the empty name.
     Special(Arc<str>),
-    /// A declaration that cannot be compiled, which matters only if it is used.
+    /// A declaration that cannot be compiled, which matters only if it is used. An error without a
+    /// place of its own is reported there.
     Broken(Arc<Diagnostic>),
 }
 
@@ -196,6 +202,8 @@ pub enum Origin {
     Statements(Vec<Stmt>),
     /// In a C library, under this name.
     Extern(String),
+    /// In a C header. The wrapper takes the declared types.
+    Header(Arc<Wrapper>),
     /// In the module of its scope. A method is found through its class.
     Imported,
 }
@@ -254,6 +262,8 @@ pub struct Variable {
     pub scope: ScopeId,
     /// Its name in a C library, if it is `extern`.
     pub symbol: Option<String>,
+    /// How it is reached, if it is a header's.
+    pub accessors: Option<Accessors>,
 }
 
 #[derive(Clone, Debug)]
@@ -262,6 +272,7 @@ pub struct Field {
     pub ty: Type,
     /// From the start of the struct or the object.
     pub offset: u32,
+    pub storage: Storage,
     pub visibility: Visibility,
 }
 
@@ -269,8 +280,14 @@ pub struct Field {
 pub struct Struct {
     pub name: String,
     pub is_union: bool,
-    /// Unset if only a header knows its layout, or if it was only announced.
+    /// Its type in C, if a header has it.
+    pub c_name: Option<String>,
+    /// Whether its layout is known.
     pub is_complete: bool,
+    /// The error for needing its layout, if it was declared with one.
+    pub why_incomplete: Option<Arc<Diagnostic>>,
+    /// It may have more fields than those that are declared.
+    pub is_partial: bool,
     pub fields: Vec<Field>,
     pub layout: TypeLayout,
     pub extent: crate::model::limits::Extent,
@@ -301,6 +318,8 @@ pub struct Class {
     pub scope: ScopeId,
     /// The Python module that holds an extern class.
     pub extern_module: Option<String>,
+    /// The struct of such a class's instances, in C.
+    pub c_name: Option<String>,
     pub base: ObjectClass,
     /// Those of its bases come first.
     pub fields: Vec<Field>,

@@ -91,6 +91,14 @@ integers! {
     SizeT "size_t" SIZE,
     LongLong "long long" NumberType::LongLong,
     UnsignedLongLong "unsigned long long" NumberType::UnsignedLongLong,
+    Bool "_Bool" NumberType::UnsignedChar,
+}
+
+impl Integer {
+    /// Whether Python sees it as a `bool`.
+    pub fn is_truth(self) -> bool {
+        matches!(self, Self::Bint | Self::Bool)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

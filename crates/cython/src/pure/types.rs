@@ -77,7 +77,14 @@ impl TypeReader<'_> {
         Ok(Some(match (&*call.name, call.args) {
             ("struct" | "union", _) => {
                 let (is_union, fields) = (call.name == "union", Some(self.variables(call)?));
-                StmtKind::CStruct(CStruct { name, c_name: None, is_union, packed: false, fields })
+                StmtKind::CStruct(CStruct {
+                    name,
+                    c_name: None,
+                    is_union,
+                    is_typedef: false,
+                    packed: false,
+                    fields,
+                })
             }
             ("typedef", [target]) => {
                 StmtKind::CTypedef { name, c_name: None, target: self.c_type(target)? }

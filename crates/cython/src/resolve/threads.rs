@@ -39,7 +39,9 @@ impl Search<'_> {
             Some(Symbol::Special(name)) => Magic::named(&name) == Some(Magic::ThreadId),
             Some(Symbol::Type(ty)) => ty.is_object(),
             Some(Symbol::Function(ids)) => ids.iter().any(|&id| match &declarations[id].origin {
-                Origin::Extern(_) => declarations[id].name == "omp_get_thread_num",
+                Origin::Extern(_) | Origin::Header(_) => {
+                    declarations[id].name == "omp_get_thread_num"
+                }
                 Origin::Defined(definition) => {
                     self.seen.insert(id) && self.body(declarations[id].scope, &definition.body)
                 }

@@ -40,7 +40,9 @@ pub fn resolve<'a>(declarations: &'a Declarations, function: &'a Function) -> Na
             (&definition.body[..], Some(&definition.parameters))
         }
         symbols::Origin::Statements(body) => (&body[..], None),
-        symbols::Origin::Extern(_) | symbols::Origin::Imported => (&[][..], None),
+        symbols::Origin::Extern(_) | symbols::Origin::Header(_) | symbols::Origin::Imported => {
+            (&[][..], None)
+        }
     };
     let mut resolver = Resolver {
         declarations,

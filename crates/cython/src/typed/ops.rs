@@ -9,6 +9,7 @@ use hotloop_lower::Arithmetic;
 use hotloop_lower::prange::Update;
 
 use super::{Candidate, VariableId};
+use crate::headers::wrappers::Wrapper;
 use crate::model::symbols;
 use crate::model::types::{Layout, ObjectClass, Signature};
 use crate::unit::{InterpretedClosure, tables};
@@ -289,6 +290,8 @@ pub enum Callee {
     Function(Candidate),
     /// A variadic C function, which has no one signature to be declared with.
     Variadic(String),
+    /// A function of the shim, made for the types of this call.
+    Wrapper(Arc<Wrapper>),
     Pointer,
 }
 

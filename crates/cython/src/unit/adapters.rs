@@ -1,33 +1,23 @@
-//! Calls functions that a C compiler built, where its convention differs from ours.
+//! Calls between our functions and those that a C compiler built, where the conventions differ.
 //!
-//! We pass complex numbers by address and optional arguments in registers. C on x86-64 passes a
-//! complex number as one or two doubles' worth of bits, and Cython gathers optional arguments in a
-//! struct. An *adapter* is a small function with our convention that makes such a call.
+//! We pass aggregates by address and optional arguments in registers. C passes the first as in
+//! [`super::convention`], and Cython gathers the second in a struct. An *adapter* is a small
+//! function with our convention that calls one of C's, and a *C entry* the reverse.
 
-use hotloop_ir::{self as ir, BinaryOp, Builder, Callee, Expr, Scalar, Stmt, Value};
+use hotloop_ir::{self as ir, BinaryOp, Builder, Callee, Expr, Routine, Scalar, Stmt, Value};
 
-use crate::model::symbols::{Function, FunctionId, FunctionKind};
+use crate::model::symbols::{Declarations, Function, FunctionId, FunctionKind};
 use crate::model::types::{Passed, Signature, Type, mode};
+use crate::unit::convention::Convention;
 use crate::unit::tables::Slot;
 use crate::unit::{Target, Unit};
 
-/// Beyond these, arguments go on the stack, where a complex number must not be split.
-const FLOAT_REGISTERS: u32 = 8;
-
-/// How many registers C takes for a complex number.
-fn registers(ty: &Type) -> Option<u32> {
-    if let Type::Complex(part) = ty { Some(part.scalar().bytes() / 4) } else { None }
-}
-
-impl Signature {
-    /// Whether we can call a function of this signature that a C compiler built.
-    pub fn suits_c(&self) -> bool {
-        let passes = |ty: &Type| !ty.is_aggregate() || registers(ty).is_some();
-        let floats = |ty: &Type| registers(ty).unwrap_or(matches!(ty, Type::Float(_)).into());
-        self.is_plain()
-            || (self.parameters.iter().chain([&self.result]).all(passes)
-                && !self.variadic
-                && self.parameters.iter().map(floats).sum::<u32>() <= FLOAT_REGISTERS)
+impl Declarations {
+    /// How to call through a pointer of this type, unless that is as we call our own functions.
+    /// Any pointer may reach C or come from there, so it has C's convention wherever it can.
+    pub(crate) fn convention_of_pointer(&self, signature: &Signature) -> Option<Convention> {
+        let differs = !signature.is_plain() && signature.optional == 0 && !signature.variadic;
+        differs.then(|| self.convention(&signature.parameters, &signature.result)).flatten()
     }
 }
 
@@ -68,29 +58,56 @@ impl Unit<'_> {
                 address
             }
         };
-        let arguments = self.c_arguments(&mut builder, function, &given);
-        let results = match (registers(&function.signature.result), given.first()) {
-            (Some(count), Some(&(_, place))) => {
-                let words = builder.call(
-                    Callee::Indirect(address),
-                    arguments,
-                    &vec![Scalar::F64; count as usize],
-                );
-                store_words(&mut builder, place, &words);
-                Vec::new()
-            }
-            _ => builder.call(Callee::Indirect(address), arguments, abi.result.as_slice()),
-        };
+        let (types, arguments): (Vec<_>, Vec<_>) =
+            self.c_arguments(&mut builder, function, &given).into_iter().unzip();
+        let place =
+            given.iter().find(|(passed, _)| *passed == Passed::Result).map(|(_, place)| *place);
+        let convention = declarations.convention(&types, &function.signature.result);
+        let convention = convention.expect("only a signature that suits C has an adapter");
+        let results = convention.call(&mut builder, Callee::Indirect(address), &arguments, place);
         builder.push(Stmt::Return(results));
         self.module.add_function(builder.finish())
     }
 
+    /// What a pointer to this function points to.
+    pub(crate) fn pointee(&mut self, id: FunctionId) -> Target {
+        let (function, own) = (&self.declarations[id], self.callee(id));
+        let Some(convention) = self.declarations.convention_of_pointer(&function.signature) else {
+            return own;
+        };
+        if let Some(entry) = self.c_entries.get(&id) {
+            return Target::Direct(*entry);
+        }
+        let mut builder = Builder::new(format!("{}.c{}", function.name, id.0));
+        let callee = match own {
+            Target::Direct(own) => Callee::Function(own),
+            Target::Extern(name) => Callee::Indirect(
+                builder.emit(Scalar::Ptr, Expr::Symbol(self.module.add_symbol(&name))),
+            ),
+            Target::Slot(offset) => {
+                let state = builder.emit(Scalar::Ptr, Expr::Symbol(self.state()));
+                let word = builder.offset_by(state, offset.into());
+                Callee::Indirect(builder.load(Scalar::Ptr, word))
+            }
+        };
+        let results = convention.receive(
+            &mut builder,
+            callee,
+            function.signature.has_mode.then_some(Scalar::U32),
+        );
+        builder.push(Stmt::Return(results));
+        let entry = self.module.add_function(builder.finish());
+        self.c_entries.insert(id, entry);
+        Target::Direct(entry)
+    }
+
+    /// The parameters of Cython's C function, each with its argument.
     fn c_arguments(
         &self,
         builder: &mut Builder,
         function: &Function,
         given: &[(Passed, Value)],
-    ) -> Vec<Value> {
+    ) -> Vec<(Type, Value)> {
         let signature = &function.signature;
         let (required, optional) = signature.parameters.split_at(signature.required());
         // Cython's struct starts with how many arguments it holds.
@@ -102,42 +119,34 @@ impl Unit<'_> {
                 (Passed::Result, _) => {}
                 (Passed::Mode, _) => {
                     if function.kind == FunctionKind::Cpdef {
-                        arguments.push(builder.int(Scalar::I32, 0));
+                        arguments.push((Type::INT, builder.int(Scalar::I32, 0)));
                     }
                     if let Some(gathered) = gathered {
                         let count =
                             builder.binary_with(BinaryOp::Shr, value, mode::GIVEN_SHIFT.into());
                         builder.store(gathered, count);
-                        arguments.push(gathered);
+                        arguments.push((Type::Void.pointer(), gathered));
                     }
                 }
                 (Passed::Parameter(at), Some(gathered)) if at >= required.len() => {
                     let place = builder.offset_by(gathered, offsets[at - required.len()].into());
-                    let words = load_words(builder, &signature.parameters[at], value);
-                    store_words(builder, place, &words);
+                    match &signature.parameters[at] {
+                        ty if ty.is_aggregate() => {
+                            // An argument that is left out has no address.
+                            let null = builder.constant(Scalar::Ptr, 0);
+                            let is_given = builder.ne(value, null);
+                            let bytes =
+                                builder.int(Scalar::U64, self.declarations.size_of(ty).into());
+                            builder.when(is_given, |builder| {
+                                _ = builder.call_routine(Routine::Memmove, &[place, value, bytes])
+                            });
+                        }
+                        _ => builder.store(place, value),
+                    }
                 }
-                (Passed::Parameter(at), _) => {
-                    arguments.extend(load_words(builder, &required[at], value))
-                }
+                (Passed::Parameter(at), _) => arguments.push((required[at].clone(), value)),
             }
         }
         arguments
-    }
-}
-
-/// What C has in registers for one of our arguments.
-fn load_words(builder: &mut Builder, ty: &Type, argument: Value) -> Vec<Value> {
-    let Some(count) = registers(ty) else { return vec![argument] };
-    let load = |at: u32| {
-        let address = builder.offset_by(argument, (8 * at).into());
-        builder.load(Scalar::F64, address)
-    };
-    (0..count).map(load).collect()
-}
-
-fn store_words(builder: &mut Builder, place: Value, words: &[Value]) {
-    for (offset, word) in (0..).step_by(8).zip(words) {
-        let address = builder.offset_by(place, offset);
-        builder.store(address, *word);
     }
 }

@@ -104,6 +104,12 @@ impl Unit<'_> {
         let declarations = self.declarations;
         let accessor = match access {
             Access::Call(ids) => Accessor::Call(self.callable(ids, span)?),
+            Access::Get(id) if let Some(accessors) = &declarations[id].accessors => {
+                Accessor::Call(self.callable(&[accessors.read], span)?)
+            }
+            Access::Set(id) if let Some(accessors) = &declarations[id].accessors => {
+                Accessor::Call(self.callable(&[accessors.write], span)?)
+            }
             Access::Get(id) => {
                 Accessor::Get(self.variable(id), self.convertible(&declarations[id].ty, span)?)
             }

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use hotloop_ir::{self as ir, Diagnostic, Expr, SourceId, Span, Stmt, visit};
 
 use crate::directives::SignatureFormat;
-use crate::emit;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{
     Class, ClassId, Construct, Field, FunctionId, FunctionKind, Origin, ScopeId, Symbol, mangle,
@@ -13,6 +12,7 @@ use crate::model::symbols::{
 use crate::model::types::{ObjectClass, Type};
 use crate::unit::tables::{self, Access, Address, ClassDefinition, ClassSource, Export};
 use crate::unit::{PythonUse, Unit, export_name};
+use crate::{Errors, emit};
 use hotloop_ir::limits::{MAX_C_FRAME_BYTES, in_units};
 use hotloop_syntax::ast::Visibility;
 
@@ -30,17 +30,26 @@ impl Unit<'_> {
         self.pending.reverse();
     }
 
-    pub(crate) fn lower_pending(&mut self) -> Result {
+    /// Goes on after an error, so that one build shows those of all its functions.
+    pub(crate) fn lower_pending(&mut self) -> std::result::Result<(), Errors> {
+        let (mut errors, mut seen) = (Vec::new(), HashSet::new());
         while let Some((id, place)) = self.pending.pop() {
-            let body = crate::check_body(self.declarations, self.sources, id)
-                .map_err(|mut errors| self.in_specialisation(errors.swap_remove(0), id))?;
+            let body = match crate::check_body(self.declarations, self.sources, id) {
+                Ok(body) => body,
+                Err(found) => {
+                    // Specialisations share their lines, and functions the declarations that they use.
+                    let new = found.into_iter().filter(|error| seen.insert(error.span));
+                    errors.extend(new.map(|error| self.in_specialisation(error, id)));
+                    continue;
+                }
+            };
             let mut function = emit::emit(self, id, &body);
             function.name = std::mem::take(&mut self.module.functions[place.index()].name);
             function.linkage = ir::Linkage::Private;
             self.module.functions[place.index()] = function;
             self.site_owners.resize(self.module.sites.len(), id);
         }
-        Ok(())
+        if errors.is_empty() { Ok(()) } else { Err(Errors(errors)) }
     }
 
     fn in_specialisation(&self, mut error: Diagnostic, id: FunctionId) -> Diagnostic {
@@ -102,7 +111,10 @@ impl Unit<'_> {
                     }
                 }
             }
-            Symbol::Variable(id) if declarations[*id].scope == ScopeId::MAIN => {
+            Symbol::Variable(id)
+                if declarations[*id].scope == ScopeId::MAIN
+                    && declarations[*id].accessors.is_none() =>
+            {
                 let (variable, address) = (&declarations[*id], self.variable(*id));
                 let (name, signature) =
                     (variable.name.clone(), declarations.signature_text(&variable.ty));

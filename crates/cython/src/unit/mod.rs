@@ -1,6 +1,7 @@
 //! A module on its way to IR: the functions lowered so far, and the tables that they refer to.
 
 mod adapters;
+pub mod convention;
 pub mod entries;
 mod finish;
 mod shapes;
@@ -8,10 +9,11 @@ pub mod signatures;
 pub mod stack_guards;
 pub mod tables;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hotloop_ir::{self as ir, ExternalId, Sources, Span};
 
+use crate::headers::wrappers::Wrapper;
 use crate::model::symbols::{
     ClassId, Declarations, EnumId, Function, FunctionId, FunctionKind, Origin, ScopeId, VariableId,
 };
@@ -84,6 +86,10 @@ pub struct Unit<'a> {
     /// The function of each site.
     pub(crate) site_owners: Vec<FunctionId>,
     pub(crate) functions: HashMap<FunctionId, ir::FunctionId>,
+    /// The functions that C can call in place of ours, where its convention differs.
+    pub(crate) c_entries: HashMap<FunctionId, ir::FunctionId>,
+    /// What the shim must define, by symbol.
+    pub(crate) wrappers: BTreeMap<String, Wrapper>,
     variables: HashMap<VariableId, u32>,
     slots: HashMap<Slot, u32>,
     state: ExternalId,
@@ -110,6 +116,8 @@ impl<'a> Unit<'a> {
             exposed_methods: HashSet::new(),
             site_owners: Vec::new(),
             functions: HashMap::new(),
+            c_entries: HashMap::new(),
+            wrappers: BTreeMap::new(),
             variables: HashMap::new(),
             slots: HashMap::new(),
         }
@@ -122,7 +130,12 @@ impl<'a> Unit<'a> {
 
     /// The offset of zeroed bytes in the state, aligned for any type.
     pub fn scratch(&mut self, bytes: u32) -> u32 {
-        let offset = self.tables.state_size;
+        let offset = self.tables.state_size.checked_next_multiple_of(if bytes < 16 {
+            8
+        } else {
+            state::ALIGNMENT
+        });
+        let offset = offset.unwrap_or(u32::MAX);
         self.tables.state_size = offset.saturating_add(bytes.next_multiple_of(8));
         offset
     }
@@ -160,6 +173,13 @@ impl<'a> Unit<'a> {
         self.python_uses.push((span, need));
     }
 
+    /// The symbol of a wrapper, which the shim will have.
+    pub fn wrapper(&mut self, wrapper: &Wrapper) -> String {
+        let symbol = wrapper.symbol();
+        self.wrappers.entry(symbol.clone()).or_insert_with(|| wrapper.clone());
+        symbol
+    }
+
     pub fn variable(&mut self, id: VariableId) -> Address {
         let declarations = self.declarations;
         let variable = &declarations[id];
@@ -186,6 +206,7 @@ impl<'a> Unit<'a> {
         let function = &declarations[id];
         let target = match (&function.origin, function.class) {
             (Origin::Extern(symbol), _) => Target::Extern(symbol.clone()),
+            (Origin::Header(wrapper), _) => return Target::Extern(self.wrapper(wrapper)),
             (Origin::Defined(_) | Origin::Statements(_), _) => {
                 return Target::Direct(self.reserve(id));
             }
@@ -202,7 +223,7 @@ impl<'a> Unit<'a> {
                 Target::Slot(self.import(function.scope, export_name(function), &ty, is_cpdef))
             }
         };
-        if function.signature.is_plain() || !function.signature.suits_c() {
+        if function.signature.is_plain() || !declarations.suits_c(&function.signature) {
             return target;
         }
         let adapter = self.functions.get(&id).copied().unwrap_or_else(|| self.adapter(id, target));

@@ -38,7 +38,11 @@ impl Unit<'_> {
             Type::Struct(id) if declarations[*id].is_complete => {
                 let record = &declarations[*id];
                 let fields = record.fields.iter().map(|field| {
-                    Some((field.name.clone(), field.offset, self.shape_of(&field.ty, in_buffer)?))
+                    Some((
+                        field.name.clone(),
+                        field.offset,
+                        self.shape_of(field.stored_type()?, in_buffer)?,
+                    ))
                 });
                 Shape::Record(Record {
                     fields: fields.collect::<Option<_>>()?,
@@ -143,7 +147,9 @@ impl Declarations {
             Type::Array(element, _) => self.has_shape(element, in_buffer),
             Type::Struct(id) => {
                 self[*id].is_complete
-                    && self[*id].fields.iter().all(|field| self.has_shape(&field.ty, in_buffer))
+                    && self[*id].fields.iter().all(|field| {
+                        field.stored_type().is_some_and(|ty| self.has_shape(ty, in_buffer))
+                    })
             }
             Type::Tuple(items) => items.iter().all(|item| self.has_shape(item, in_buffer)),
             Type::View(view) => self.has_shape(&view.element, true),

@@ -197,7 +197,7 @@ impl Unit<'_> {
     ) -> u32 {
         let spelling = match ty {
             Type::View(_) => None,
-            Type::Function(signature) => signature.suits_c().then(|| {
+            Type::Function(signature) => self.declarations.suits_c(signature).then(|| {
                 let structure = self.function_structure(signature, is_cpdef);
                 self.spelling_row(Spelling { names: Vec::new(), structure })
             }),

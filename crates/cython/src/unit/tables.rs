@@ -24,6 +24,8 @@ pub mod state {
     /// The dictionary of `builtins`.
     pub const BUILTINS: u32 = 16;
     pub const HEADER_SIZE: u32 = 24;
+    /// The state starts at a multiple of this.
+    pub const ALIGNMENT: u32 = 16;
 }
 
 macro_rules! rows {

@@ -2,19 +2,27 @@
 //!
 //! After [`MAGIC`] and a checksum comes the [`DataFile`], which every later version of hotloop
 //! must be able to read. Its [`Product`] is read only where the stamp matches; anywhere else the
-//! module is built again from the sources beside it.
+//! module is built again from the sources and the shim beside it.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::PathBuf;
 
 use hotloop_ir::limits::MAX_SOURCE_BYTES;
 use hotloop_rt::cache;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Recipe;
-use super::finder::{Files, Finder, Lookup};
+use super::finder::{Files, Finder, Gathered, Lookup};
+use super::shim::{Answers, Library, Shim};
 use super::tables::Tables;
 use crate::program::target;
 use crate::{Error, Result};
 
-const MAGIC: &[u8; 8] = b"hotloop\x01";
+/// The version of the format follows it, as one byte.
+const MAGIC: &[u8; 7] = b"hotloop";
+const VERSION: u8 = 2;
 
 /// The sources, with ample room for their paths.
 const MAX_FILES_BYTES: usize = 4 * MAX_SOURCE_BYTES;
@@ -29,6 +37,53 @@ pub struct DataFile<'a> {
     /// [`Files`], deflated.
     pub sources: &'a [u8],
     pub product: &'a [u8],
+    /// `None` if the module needs no header.
+    #[serde(borrow)]
+    pub shim: Option<StoredShim<'a>>,
+}
+
+/// A [`Shim`], in a form of which an import need decode little.
+#[derive(Serialize, Deserialize)]
+pub struct StoredShim<'a> {
+    /// Where its answers hold and its library can run: see [`platform`].
+    pub platform: &'a str,
+    /// Its answers and the names of its wrappers, deflated.
+    facts: &'a [u8],
+    contents: &'a [u8],
+    run_path: Vec<PathBuf>,
+    room: Range<usize>,
+}
+
+/// Version 1, from when no header was read.
+#[derive(Deserialize)]
+struct FirstVersion<'a> {
+    name: String,
+    path: PathBuf,
+    search: Vec<PathBuf>,
+    directives: Vec<(String, String)>,
+    libraries: Vec<Vec<String>>,
+    is_optimised: bool,
+    stamp: &'a str,
+    sources: &'a [u8],
+    product: &'a [u8],
+}
+
+impl<'a> From<FirstVersion<'a>> for DataFile<'a> {
+    fn from(file: FirstVersion<'a>) -> Self {
+        let FirstVersion { name, path, search, directives, libraries, is_optimised, .. } = file;
+        let (constants, trusts_declarations) = (String::new(), true);
+        let recipe = Recipe {
+            name,
+            path,
+            search,
+            directives,
+            libraries,
+            is_optimised,
+            constants,
+            trusts_declarations,
+        };
+        Self { recipe, stamp: file.stamp, sources: file.sources, product: file.product, shim: None }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +103,11 @@ pub fn stamp(python: &str) -> Result<String> {
     Ok(format!("hotloop {version}/{sources} {} {python}", target()?.name))
 }
 
+/// Says where a shim can be used. Its headers included Python's.
+pub fn platform(python: &str) -> String {
+    format!("Python {python} on {} {}", std::env::consts::OS, std::env::consts::ARCH)
+}
+
 fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     postcard::to_allocvec(value)
         .map_err(|error| Error::Value(format!("the module cannot be stored: {error}")).into())
@@ -57,29 +117,73 @@ fn damaged<T>(_: T) -> Box<Error> {
     Box::new(Error::Value("its data file is damaged, or is from a newer version of hotloop".into()))
 }
 
-/// The files in [`DataFile::sources`].
-pub fn unpack(sources: &[u8]) -> Result<Files> {
-    let bytes = miniz_oxide::inflate::decompress_to_vec_with_limit(sources, MAX_FILES_BYTES);
+fn deflate(value: &impl Serialize) -> Result<Vec<u8>> {
+    Ok(miniz_oxide::deflate::compress_to_vec(&encode(value)?, COMPRESSION_LEVEL))
+}
+
+fn inflate<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let bytes = miniz_oxide::inflate::decompress_to_vec_with_limit(bytes, MAX_FILES_BYTES);
     postcard::from_bytes(&bytes.map_err(damaged)?).map_err(damaged)
 }
 
+/// The files in [`DataFile::sources`].
+pub fn unpack(sources: &[u8]) -> Result<Files> {
+    inflate(sources)
+}
+
+impl StoredShim<'_> {
+    pub fn library(&self) -> Library {
+        Library {
+            contents: self.contents.into(),
+            run_path: self.run_path.clone(),
+            room: self.room.clone(),
+        }
+    }
+
+    /// What a new build needs of it, which is not the library.
+    pub fn facts(&self) -> Result<Shim> {
+        let (answers, wrappers): (Answers, BTreeSet<String>) = inflate(self.facts)?;
+        Ok(Shim { answers, wrappers, library: Library::default() })
+    }
+}
+
 impl<'a> DataFile<'a> {
-    pub fn write(recipe: Recipe, stamp: &str, files: &Files, product: &[u8]) -> Result<Vec<u8>> {
-        let sources = miniz_oxide::deflate::compress_to_vec(&encode(files)?, COMPRESSION_LEVEL);
-        let contents = encode(&DataFile { recipe, stamp, sources: &sources, product })?;
-        Ok([MAGIC.as_slice(), &crc32fast::hash(&contents).to_le_bytes(), &contents].concat())
+    /// `python` is as for [`stamp`].
+    pub fn write(sources: Gathered, shim: Shim, product: &[u8], python: &str) -> Result<Vec<u8>> {
+        let (platform, facts) = (platform(python), deflate(&(&shim.answers, &shim.wrappers))?);
+        let Library { contents, run_path, room } = &shim.library;
+        let shim = (!shim.is_empty()).then(|| StoredShim {
+            platform: &platform,
+            facts: &facts,
+            contents,
+            run_path: run_path.clone(),
+            room: room.clone(),
+        });
+        let (stamp, files) = (stamp(python)?, deflate(&sources.files)?);
+        let contents = encode(&DataFile {
+            recipe: sources.recipe,
+            stamp: &stamp,
+            sources: &files,
+            product,
+            shim,
+        })?;
+        Ok([MAGIC.as_slice(), &[VERSION], &crc32fast::hash(&contents).to_le_bytes(), &contents]
+            .concat())
     }
 
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
-        match bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk) {
-            Some((checksum, contents)) if *checksum == crc32fast::hash(contents).to_le_bytes() => {
-                postcard::from_bytes(contents).map_err(damaged)
-            }
+        let parts = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
+        let ([version, checksum @ ..], contents): (&[u8; 5], _) =
+            parts.ok_or_else(|| damaged(()))?;
+        match *version {
+            _ if *checksum != crc32fast::hash(contents).to_le_bytes() => Err(damaged(())),
+            1 => postcard::from_bytes::<FirstVersion>(contents).map(Self::from).map_err(damaged),
+            VERSION => postcard::from_bytes(contents).map_err(damaged),
             _ => Err(damaged(())),
         }
     }
 
-    /// Whether building with this finder would make this file again.
+    /// Whether building with this finder would make this file again, its shim apart.
     pub fn is_current(&self, mut finder: Finder, stamp: &str) -> bool {
         if self.stamp != stamp {
             return false;
@@ -99,6 +203,7 @@ impl<'a> DataFile<'a> {
             .part(stamp)
             .part(encode(&self.recipe)?)
             .part(self.sources)
+            .part(self.shim.as_ref().map_or(&[][..], |shim| shim.facts))
             .finish())
     }
 }

@@ -34,7 +34,7 @@ pub struct Folder {
 }
 
 /// One request for a file. Repeating a build's requests shows whether its sources have changed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Lookup {
     /// `file` is an index into the locations that the finder has found so far.
     Beside {
@@ -64,6 +64,8 @@ pub struct Finder {
     /// The module's own file, which has no text until it is asked for, and then all that was found.
     locations: Vec<(Location, Option<String>)>,
     lookups: Vec<Lookup>,
+    /// The location that each of those found. A module may be declared several times over.
+    outcomes: HashMap<Lookup, Option<usize>>,
 }
 
 /// What a [`Finder`] has found, in the form in which it is stored.
@@ -95,7 +97,8 @@ impl Finder {
 
     fn new(recipe: Recipe, root: PathBuf, folders: Vec<Folder>, store: Store) -> Self {
         let locations = vec![(Location { folder: None, relative: recipe.path.clone() }, None)];
-        Self { recipe, root, folders, store, locations, lookups: Vec::new() }
+        let (lookups, outcomes) = Default::default();
+        Self { recipe, root, folders, store, locations, lookups, outcomes }
     }
 
     pub fn recipe(&self) -> &Recipe {
@@ -108,12 +111,33 @@ impl Finder {
     }
 
     pub(super) fn read_beside(&mut self, file: &Path, name: &Path) -> Found {
-        let file = self.locations.iter().rposition(|(location, _)| self.path_of(location) == file);
+        let file = self.locations.iter().position(|(location, _)| self.path_of(location) == file);
         file.map_or(Ok(None), |file| self.look_up(Lookup::Beside { file, name: name.into() }))
     }
 
+    /// Where the files that have been found are here.
+    pub(super) fn paths(&self) -> Vec<PathBuf> {
+        self.locations[1..].iter().map(|(location, _)| self.path_of(location)).collect()
+    }
+
     pub(super) fn look_up(&mut self, lookup: Lookup) -> Found {
-        let candidates: Vec<_> = match &lookup {
+        let found = match self.outcomes.get(&lookup) {
+            Some(found) => *found,
+            None => {
+                self.lookups.push(lookup.clone());
+                let found = self.find(&lookup)?;
+                *self.outcomes.entry(lookup).or_insert(found)
+            }
+        };
+        Ok(found.and_then(|at| {
+            let (location, text) = &self.locations[at];
+            Some(SourceFile { path: self.path_of(location), text: text.clone()? })
+        }))
+    }
+
+    /// Reads the file, and gives its place among the locations.
+    fn find(&mut self, lookup: &Lookup) -> Result<Option<usize>, String> {
+        let candidates: Vec<_> = match lookup {
             Lookup::Beside { file, name } => {
                 let beside = self.locations.get(*file).map(|(Location { folder, relative }, _)| {
                     Location { folder: *folder, relative: relative.with_file_name(name) }
@@ -128,12 +152,10 @@ impl Finder {
                 })
                 .collect(),
         };
-        self.lookups.push(lookup);
         for location in candidates {
-            let path = self.path_of(&location);
-            if let Some(text) = self.store.read(&path)? {
-                self.locations.push((location, Some(text.clone())));
-                return Ok(Some(SourceFile { path, text }));
+            if let Some(text) = self.store.read(&self.path_of(&location))? {
+                self.locations.push((location, Some(text)));
+                return Ok(Some(self.locations.len() - 1));
             }
         }
         Ok(None)

@@ -2,11 +2,13 @@
 
 pub mod data_file;
 pub mod finder;
+pub mod shim;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use hotloop_cython::headers::{Answers, Failure, Piece, ShimBuilder};
 use hotloop_cython::stack_guards::StackGuards;
 use hotloop_cython::{BuildContext, Found, Request, directives::Directives};
 pub use hotloop_cython::{Instances, PythonUse, object_layout, tables, types};
@@ -21,22 +23,28 @@ use hotloop_syntax::export::Tree;
 use serde::{Deserialize, Serialize};
 
 use self::finder::{Finder, Gathered, Lookup};
+use self::shim::Shim;
 use crate::error::bail;
 use crate::program::{Reply, announce, await_object, target};
 use crate::routines::symbols;
 use crate::{Error, Result, Tier};
 
-/// All that decides what a module is. Data files of every version of hotloop hold one, so its
-/// fields never change. Its paths are those of [`finder`], or absolute if an earlier version wrote it.
+/// All that decides what a module is, apart from its C. Data files hold one, so a change to its
+/// fields is a new version of their format. Its paths are those of [`finder`], or absolute if an
+/// earlier version wrote it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     pub name: String,
     pub path: PathBuf,
     pub search: Vec<PathBuf>,
     pub directives: Vec<(String, String)>,
-    /// Shared libraries, each as the paths and names to try.
+    /// The shared libraries of trusted declarations, each as the paths and names to try.
     pub libraries: Vec<Vec<String>>,
     pub is_optimised: bool,
+    /// `DEF` statements that hold in every file.
+    pub constants: String,
+    /// `cdef extern` blocks are believed, and no header is read.
+    pub trusts_declarations: bool,
 }
 
 /// What a build needs to know of the interpreter.
@@ -45,6 +53,7 @@ pub struct Interpreter<'a> {
     /// The size of `PyObject`.
     pub object_header: u32,
     pub instances: &'a (dyn Fn(&str, &str) -> Option<Instances> + Sync),
+    pub c_compiler: &'a dyn shim::Compiler,
 }
 
 pub struct Built {
@@ -53,6 +62,7 @@ pub struct Built {
     pub code: Vec<u8>,
     pub dynamic: Tree,
     pub sources: Gathered,
+    pub shim: Shim,
     pub phases: Vec<(&'static str, Duration)>,
     /// The bytes of each function that can be reached from outside.
     pub sizes: Vec<(String, usize)>,
@@ -64,6 +74,8 @@ pub struct Built {
 struct Session<'a> {
     interpreter: &'a Interpreter<'a>,
     finder: Finder,
+    shim: Shim,
+    warnings: HashSet<String>,
     phases: Vec<(&'static str, Duration)>,
     phase_start: Instant,
 }
@@ -90,12 +102,47 @@ impl BuildContext for Session<'_> {
     }
 
     fn warn(&mut self, message: String) {
-        hotloop_rt::warnings::push(message);
+        if self.warnings.insert(message.clone()) {
+            hotloop_rt::warnings::push(message);
+        }
+    }
+
+    fn shim_builder(&mut self) -> Option<&mut dyn ShimBuilder> {
+        if self.finder.recipe().trusts_declarations { None } else { Some(self) }
     }
 
     fn phase(&mut self, name: &'static str) {
         let start = std::mem::replace(&mut self.phase_start, Instant::now());
-        self.phases.push((name, self.phase_start - start));
+        let time = self.phase_start - start;
+        match self.phases.iter_mut().find(|phase| phase.0 == name) {
+            Some((_, total)) => *total += time,
+            None => self.phases.push((name, time)),
+        }
+    }
+}
+
+impl ShimBuilder for Session<'_> {
+    fn answer(
+        &mut self,
+        preamble: &[String],
+        probes: &[Piece],
+    ) -> std::result::Result<Answers, Failure> {
+        self.phase("parse and declare");
+        let answers = self.interpreter.c_compiler.answer(&self.finder.paths(), preamble, probes);
+        self.phase("C compiler");
+        answers
+    }
+
+    fn link(
+        &mut self,
+        preamble: &[String],
+        wrappers: &[Piece],
+    ) -> std::result::Result<(), Failure> {
+        self.shim.library =
+            self.interpreter.c_compiler.link(&self.finder.paths(), preamble, wrappers)?;
+        self.shim.wrappers = wrappers.iter().map(|wrapper| wrapper.name.clone()).collect();
+        self.phase("C compiler");
+        Ok(())
     }
 }
 
@@ -109,14 +156,22 @@ pub fn build(
     for (name, value) in &recipe.directives {
         directives.set_all(&format!("{name}={value}")).map_err(Error::Compile)?;
     }
-    let request = Request { name: recipe.name, path: finder.main(), directives };
+    let request =
+        Request { name: recipe.name, path: finder.main(), directives, constants: recipe.constants };
+    let (shim, warnings, phases) = Default::default();
     let mut session =
-        Session { interpreter, finder, phases: Vec::new(), phase_start: Instant::now() };
+        Session { interpreter, finder, shim, warnings, phases, phase_start: Instant::now() };
     stack::with_vast_room(|| {
         let mut sources = Sources::default();
         let compiled = hotloop_cython::compile(&request, &mut session, &mut sources);
-        let hotloop_cython::Compiled { module, mut tables, mut dynamic, guards, python_uses } =
-            compiled.map_err(|error| Error::Compile(error.render(&sources)))?;
+        let hotloop_cython::Compiled {
+            module,
+            mut tables,
+            mut dynamic,
+            guards,
+            python_uses,
+            answers,
+        } = compiled.map_err(|error| Error::Compile(error.render(&sources)))?;
         let names: Vec<_> = module.functions.iter().map(|function| function.name.clone()).collect();
         let (code, outcomes) =
             machine_code(module, &guards, recipe.is_optimised, &mut session, should_stop)?;
@@ -139,6 +194,7 @@ pub fn build(
             code,
             dynamic,
             sources,
+            shim: Shim { answers, ..session.shim },
             phases: session.phases,
             sizes,
             python_uses,

@@ -19,8 +19,12 @@ pub fn compile_function(text: &str, parameters: &[DType]) -> (Module, FunctionId
 }
 
 pub fn compile_module(text: &str) -> Module {
-    let request =
-        Request { name: "m".into(), path: "/m.pyx".into(), directives: Default::default() };
+    let request = Request {
+        name: "m".into(),
+        path: "/m.pyx".into(),
+        directives: Default::default(),
+        constants: String::new(),
+    };
     let mut sources = Sources::default();
     let compiled = cython::compile(&request, &mut Standalone(text), &mut sources);
     compiled.unwrap_or_else(|error| panic!("{}", error.render(&sources))).module

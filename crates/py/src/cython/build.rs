@@ -1,11 +1,13 @@
 //! Builds a module, and checks whether an earlier build is still up to date.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use hotloop_driver::cython::data_file::{self, DataFile, Product};
 use hotloop_driver::cython::finder::{Finder, Folder, Gathered, Undecodable};
+use hotloop_driver::cython::shim::{Compiler, Shim};
 use hotloop_driver::cython::{self as driver, Built, Instances, Interpreter, PythonUse, Recipe};
 use hotloop_rt::system::stack;
 use pyo3::prelude::*;
@@ -13,6 +15,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict};
 
 use super::libraries::Libraries;
+use super::shim::SystemCompiler;
 use crate::errors::{self, CompileError};
 use crate::gil::reattached;
 
@@ -31,12 +34,27 @@ pub struct BuildRequest {
     directives: Vec<(String, String)>,
     libraries: Vec<Vec<String>>,
     is_optimised: bool,
+    constants: String,
+    /// `None` if declarations are trusted.
+    shim_builder: Option<Py<PyAny>>,
 }
 
 impl BuildRequest {
     fn into_finder(self) -> Finder {
-        let Self { name, root, path, folders, directives, libraries, is_optimised } = self;
-        let recipe = Recipe { name, path, search: Vec::new(), directives, libraries, is_optimised };
+        let Self {
+            name, root, path, folders, directives, libraries, is_optimised, constants, ..
+        } = self;
+        let (search, trusts_declarations) = (Vec::new(), self.shim_builder.is_none());
+        let recipe = Recipe {
+            name,
+            path,
+            search,
+            directives,
+            libraries,
+            is_optimised,
+            constants,
+            trusts_declarations,
+        };
         let folders = folders.into_iter().map(|(path, relative)| Folder { path, relative });
         Finder::on_disk(recipe, root, folders.collect(), decode)
     }
@@ -62,20 +80,21 @@ pub fn checked<T>(py: Python<'_>, result: hotloop_driver::Result<T>) -> PyResult
     result.map_err(|error| errors::to_python(py, *error))
 }
 
+/// Names the interpreter's bytecode and ABI.
+pub fn python_version(py: Python<'_>) -> PyResult<&'static str> {
+    static VERSION: PyOnceLock<String> = PyOnceLock::new();
+    let make = || -> PyResult<_> {
+        let (version, flags) = (py.version_info(), py.import("sys")?.getattr("abiflags")?);
+        let suffix = version.suffix.unwrap_or_default();
+        Ok(format!("{}.{}{suffix}{flags}", version.major, version.minor))
+    };
+    VERSION.get_or_try_init(py, make).map(String::as_str)
+}
+
 /// Identifies the CPU, the Python and the hotloop whose builds can run in this process.
 pub fn stamp(py: Python<'_>) -> PyResult<&'static str> {
     static STAMP: PyOnceLock<String> = PyOnceLock::new();
-    let make = || {
-        let sys = py.import("sys")?;
-        let (version, flags) = (py.version_info(), sys.getattr("abiflags")?);
-        let python = format!(
-            "{}.{}{}{flags}",
-            version.major,
-            version.minor,
-            version.suffix.unwrap_or_default()
-        );
-        checked(py, data_file::stamp(&python))
-    };
+    let make = || checked(py, data_file::stamp(python_version(py)?));
     STAMP.get_or_try_init(py, make).map(String::as_str)
 }
 
@@ -94,12 +113,18 @@ fn instances(module: &str, name: &str) -> Option<Instances> {
 pub struct Output<'py> {
     pub product: Vec<u8>,
     sources: Gathered,
+    shim: Shim,
     report: Bound<'py, PyDict>,
 }
 
 /// Compiles without the GIL, apart from what Python's own compiler does. The recipe's libraries
 /// may lie relative to `root`.
-pub fn compile<'py>(py: Python<'py>, finder: Finder, root: &Path) -> PyResult<Output<'py>> {
+pub fn compile<'py>(
+    py: Python<'py>,
+    finder: Finder,
+    root: &Path,
+    c_compiler: &dyn Compiler,
+) -> PyResult<Output<'py>> {
     let libraries =
         Libraries::open(&finder.recipe().libraries, root).map_err(CompileError::new_err)?;
     let has_symbol = |name: &str| libraries.address(name).is_some();
@@ -107,6 +132,7 @@ pub fn compile<'py>(py: Python<'py>, finder: Finder, root: &Path) -> PyResult<Ou
         has_symbol: &has_symbol,
         object_header: size_of::<pyo3::ffi::PyObject>() as u32,
         instances: &instances,
+        c_compiler,
     };
     let mut should_stop =
         || reattached(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
@@ -114,8 +140,17 @@ pub fn compile<'py>(py: Python<'py>, finder: Finder, root: &Path) -> PyResult<Ou
     let outcome = py.detach(|| {
         catch_unwind(AssertUnwindSafe(build)).map_err(|payload| errors::from_panic(&*payload))
     });
-    let Built { tables, code, dynamic, sources, mut phases, sizes, python_uses, scalar_loops } =
-        checked(py, outcome?)?;
+    let Built {
+        tables,
+        code,
+        dynamic,
+        sources,
+        shim,
+        mut phases,
+        sizes,
+        python_uses,
+        scalar_loops,
+    } = checked(py, outcome?)?;
     errors::issue_warnings(py)?;
     let start = Instant::now();
     // Python's tree is many objects and no cycles, which a collector would only visit again and again.
@@ -141,11 +176,15 @@ pub fn compile<'py>(py: Python<'py>, finder: Finder, root: &Path) -> PyResult<Ou
     let need =
         |(file, line, need)| (file, line, if need == PythonUse::Gil { "gil" } else { "object" });
     report.set_item("phases", phases)?;
+    report.set_item(
+        "files",
+        sources.paths.keys().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>(),
+    )?;
     report.set_item("functions", sizes)?;
     report.set_item("tables", checked(py, product.sizes())?)?;
     report.set_item("scalar_loops", scalar_loops)?;
     report.set_item("python_uses", python_uses.into_iter().map(need).collect::<Vec<_>>())?;
-    Ok(Output { product: checked(py, product.write())?, sources, report })
+    Ok(Output { product: checked(py, product.write())?, sources, shim, report })
 }
 
 /// Returns the data file and the report.
@@ -155,8 +194,12 @@ pub fn cython_build(
     request: BuildRequest,
 ) -> PyResult<(Bound<'_, PyBytes>, Bound<'_, PyDict>)> {
     let root = request.root.clone();
-    let Output { product, sources, report } = compile(py, request.into_finder(), &root)?;
-    let data = checked(py, DataFile::write(sources.recipe, stamp(py)?, &sources.files, &product))?;
+    let builder = request.shim_builder.as_ref().map_or_else(|| py.None(), |it| it.clone_ref(py));
+    let c_compiler = SystemCompiler::new(builder);
+    let output = compile(py, request.into_finder(), &root, &c_compiler);
+    c_compiler.finish()?;
+    let Output { product, sources, shim, report } = output?;
+    let data = checked(py, DataFile::write(sources, shim, &product, python_version(py)?))?;
     Ok((PyBytes::new(py, &data), report))
 }
 
@@ -164,4 +207,10 @@ pub fn cython_build(
 pub fn cython_is_current(py: Python<'_>, data: &[u8], request: BuildRequest) -> PyResult<bool> {
     let stamp = stamp(py)?;
     Ok(DataFile::read(data).is_ok_and(|file| file.is_current(request.into_finder(), stamp)))
+}
+
+/// Whether a module needed the C compiler, and so serves only this platform.
+#[pyfunction]
+pub fn cython_has_shim(data: &[u8]) -> bool {
+    DataFile::read(data).is_ok_and(|file| file.shim.is_some())
 }

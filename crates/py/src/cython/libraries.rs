@@ -1,16 +1,26 @@
-//! Finds C functions by name: in the libraries that a module names, in libm, in the process, and
-//! in NumPy's table.
+//! Finds C functions by name: in the libraries that a module names, in libm, in the process, in
+//! the module's shim, and in NumPy's table.
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CString, c_int, c_void};
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use hotloop_driver::cython::shim::START;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-/// Handles of libraries, which are never closed.
-pub struct Libraries(Vec<usize>);
+pub struct Libraries {
+    /// They are never closed.
+    handles: Vec<usize>,
+    /// The addresses of a shim's wrappers, if an extension module has them.
+    pub linked: HashMap<String, usize>,
+}
 
 impl Libraries {
     /// Opens each library by the first of its names that works. A relative path starts at `root`.
@@ -29,17 +39,62 @@ impl Libraries {
             handles.push(names.iter().find_map(open).ok_or_else(missing)?);
         }
         handles.push(libc::RTLD_DEFAULT.expose_provenance());
-        Ok(Self(handles))
+        Ok(Self { handles, linked: HashMap::new() })
+    }
+
+    /// Adds a shim's library, given its contents. The error is the system's reason.
+    pub fn add_from_memory(&mut self, contents: &[u8]) -> Result<(), String> {
+        static LOADED: AtomicUsize = AtomicUsize::new(0);
+        let file = anonymous_file(contents).map_err(|error| error.to_string())?;
+        // The dynamic linker takes equal paths for one library, and descriptors are reused. So each
+        // path also spells a new number, in steps that lead nowhere.
+        let number = format!("{:b}", LOADED.fetch_add(1, Ordering::Relaxed));
+        let steps = number.replace('0', "/").replace('1', "./");
+        let path = format!("/proc/self/fd/{steps}{}", file.as_raw_fd());
+        let c_path = CString::new(path.as_str()).map_err(|error| error.to_string())?;
+        // SAFETY: the path is a C string, and so is what `dlerror` gives after a failure. What the library does when
+        // loaded is its user's choice.
+        unsafe {
+            let handle = libc::dlopen(c_path.as_ptr(), libc::RTLD_NOW);
+            if handle.is_null() {
+                let reason = CStr::from_ptr(libc::dlerror()).to_string_lossy();
+                return Err(reason.replace(&format!("{path}: "), ""));
+            }
+            self.handles.push(handle.expose_provenance());
+        }
+        Ok(())
+    }
+
+    /// Lets the shim, if there is one, import the C APIs that its headers use.
+    pub fn start_shim(&self, py: Python<'_>) -> PyResult<()> {
+        let Some(address) = self.address(START) else { return Ok(()) };
+        // SAFETY: every shim defines the function so, and it needs only the GIL.
+        let status = unsafe { std::mem::transmute::<usize, extern "C" fn() -> c_int>(address)() };
+        if status < 0 { Err(PyErr::fetch(py)) } else { Ok(()) }
     }
 
     /// Needs no GIL.
     pub fn address(&self, name: &str) -> Option<usize> {
+        if let Some(address) = self.linked.get(name) {
+            return Some(*address);
+        }
         let name = CString::new(name).ok()?;
         // SAFETY: an open handle and a C string.
         let find =
             |handle: &usize| unsafe { libc::dlsym(*handle as *mut c_void, name.as_ptr()) }.addr();
-        self.0.iter().map(find).find(|address| *address != 0)
+        self.handles.iter().map(find).find(|address| *address != 0)
     }
+}
+
+fn anonymous_file(contents: &[u8]) -> io::Result<File> {
+    // SAFETY: the name is a C string, and a new descriptor has no other owner.
+    let mut file = unsafe {
+        match libc::memfd_create(c"hotloop-shim".as_ptr(), libc::MFD_CLOEXEC) {
+            -1 => return Err(io::Error::last_os_error()),
+            descriptor => File::from_raw_fd(descriptor),
+        }
+    };
+    file.write_all(contents).map(|()| file)
 }
 
 /// The name of a capsule and the address in it. Cython's names are C declarations.

@@ -1,11 +1,12 @@
 //! Loads a data file into a module: links its code, walks its tables, and runs its top level.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use hotloop_driver::cython::data_file::{DataFile, Product, unpack};
+use hotloop_driver::cython::data_file::{DataFile, Product, StoredShim, platform, unpack};
 use hotloop_driver::cython::finder::Finder;
 use hotloop_driver::cython::load;
 use hotloop_driver::cython::tables::{Slot, state};
@@ -58,7 +59,12 @@ pub fn cython_load(globals: &Bound<'_, PyDict>) -> PyResult<()> {
             refusal.value(py).setattr("name", name)?;
             Err(refusal)
         }
-        data => execute((*data?).as_ref(), globals, Location::Loader(loader, file_loader)),
+        data => execute(
+            (*data?).as_ref(),
+            globals,
+            Location::Loader(loader, file_loader),
+            HashMap::new(),
+        ),
     }
 }
 
@@ -73,12 +79,29 @@ fn map(path: &Path) -> io::Result<Mmap> {
 /// Runs a module that has no loader. `root` is the folder that it was built in.
 #[pyfunction]
 pub fn cython_execute(data: &[u8], globals: &Bound<'_, PyDict>, root: PathBuf) -> PyResult<()> {
-    execute(data, globals, Location::Root(root))
+    execute(data, globals, Location::Root(root), HashMap::new())
+}
+
+/// What the extension modules of `hotloop-cython` call, with the data file and the addresses of the wrappers that each holds. They
+/// outlive this version of hotloop, so the name must stay.
+#[pyfunction]
+pub fn cython_load_extension(
+    data: &[u8],
+    globals: &Bound<'_, PyDict>,
+    wrappers: HashMap<String, usize>,
+) -> PyResult<()> {
+    let path = globals.as_any().get_item("__file__")?.extract::<PathBuf>()?;
+    execute(data, globals, Location::Loader(path, None), wrappers)
 }
 
 /// Runs the module in `data` in the dictionary `globals`, building it again if it was built for
 /// another CPU, Python or hotloop.
-fn execute(data: &[u8], globals: &Bound<'_, PyDict>, location: Location) -> PyResult<()> {
+fn execute(
+    data: &[u8],
+    globals: &Bound<'_, PyDict>,
+    location: Location,
+    wrappers: HashMap<String, usize>,
+) -> PyResult<()> {
     let py = globals.py();
     let name = globals.as_any().get_item("__name__")?.to_string();
     let refuse = |reason: String| PyImportError::new_err(format!("cannot load {name}: {reason}"));
@@ -90,15 +113,31 @@ fn execute(data: &[u8], globals: &Bound<'_, PyDict>, location: Location) -> PyRe
     let file = checked(py, DataFile::read(data)).map_err(as_import_error)?;
     let sources = SourceFiles::new(py, &file, location)?;
     let root = &sources.get().root;
+    if let Some(shim) = &file.shim
+        && let here = platform(build::python_version(py)?)
+        && shim.platform != here
+    {
+        let built_for = shim.platform;
+        return Err(refuse(format!(
+            "its C was compiled for {built_for}, and this is {here}; build it again from its sources"
+        )));
+    }
     let rebuilt = rebuild_if_foreign(py, &file, root)?;
     let product = checked(py, Product::read(rebuilt.as_deref().unwrap_or(file.product)))?;
     if product.tables.cimports_numpy {
         py.import("hotloop._hosts")?.call_method0("check_numpy")?;
     }
 
-    let (tables, libraries) =
-        (product.tables, Libraries::open(&file.recipe.libraries, root).map_err(&refuse)?);
-    let state = vec![0u64; tables.state_size as usize / 8].leak().as_mut_ptr().expose_provenance();
+    let tables = product.tables;
+    let mut libraries = open_libraries(&file, root).map_err(&refuse)?;
+    libraries.linked = wrappers;
+    if file.shim.is_some() {
+        libraries.start_shim(py)?;
+    }
+    let state = vec![0u128; (tables.state_size as usize).div_ceil(state::ALIGNMENT as usize)]
+        .leak()
+        .as_mut_ptr()
+        .expose_provenance();
     let resolve = |name: &str| {
         if name == state::SYMBOL { Some(state) } else { external(py, &libraries, name) }
     };
@@ -128,6 +167,17 @@ fn execute(data: &[u8], globals: &Bound<'_, PyDict>, location: Location) -> PyRe
     builtins.call_method1("exec", (code, globals)).map(drop)
 }
 
+fn open_libraries(file: &DataFile, root: &Path) -> Result<Libraries, String> {
+    let mut libraries = Libraries::open(&file.recipe.libraries, root)?;
+    let library = file.shim.as_ref().map(StoredShim::library).filter(|it| !it.contents.is_empty());
+    if let Some(library) = library {
+        let root = std::path::absolute(root.join(".")).map_err(|error| error.to_string())?;
+        let contents = library.placed_at(&root).ok_or("the paths of its libraries are too long")?;
+        libraries.add_from_memory(&contents)?;
+    }
+    Ok(libraries)
+}
+
 /// The product for this process, from the cache or a new build, unless the file has that already.
 fn rebuild_if_foreign(py: Python<'_>, file: &DataFile, root: &Path) -> PyResult<Option<Vec<u8>>> {
     let stamp = build::stamp(py)?;
@@ -139,7 +189,8 @@ fn rebuild_if_foreign(py: Python<'_>, file: &DataFile, root: &Path) -> PyResult<
         return Ok(Some(product));
     }
     let finder = Finder::carried(file.recipe.clone(), checked(py, unpack(file.sources))?);
-    let product = build::compile(py, finder, root)?.product;
+    let shim = checked(py, file.shim.as_ref().map(StoredShim::facts).transpose())?;
+    let product = build::compile(py, finder, root, &shim.unwrap_or_default())?.product;
     cache::store(&key, &product);
     Ok(Some(product))
 }

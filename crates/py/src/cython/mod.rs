@@ -29,6 +29,7 @@ mod link;
 mod load;
 mod module;
 mod routines;
+mod shim;
 mod source_files;
 mod traceback;
 mod views;
@@ -38,6 +39,10 @@ use pyo3::prelude::*;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(build::cython_build, module)?)?;
     module.add_function(wrap_pyfunction!(build::cython_is_current, module)?)?;
+    module.add_function(wrap_pyfunction!(build::cython_has_shim, module)?)?;
+    module.add_function(wrap_pyfunction!(shim::cython_cache_load, module)?)?;
+    module.add_function(wrap_pyfunction!(shim::cython_cache_store, module)?)?;
+    module.add_function(wrap_pyfunction!(load::cython_load_extension, module)?)?;
     module.add_function(wrap_pyfunction!(load::cython_execute, module)?)?;
     module.add_function(wrap_pyfunction!(load::cython_load, module)?)?;
     module.add_function(wrap_pyfunction!(routines::gil::_gil_acquisitions, module)?)

@@ -52,12 +52,14 @@ impl Parser<'_> {
             }
             "from" if context.visibility == Visibility::Extern => self.extern_block(context)?,
             "class" => {
-                let c = CClass { visibility: context.visibility, module: None };
+                let c = CClass { visibility: context.visibility, is_typedef, ..CClass::default() };
                 self.class(start, Some(c), decorators)?
             }
             "cppclass" => self.skip("a C++ class")?,
-            "struct" | "union" | "packed" if names_something => self.structure(context)?,
-            "enum" => self.enumeration(context)?,
+            "struct" | "union" | "packed" if names_something => {
+                self.structure(context, is_typedef)?
+            }
+            "enum" => self.enumeration(context, is_typedef)?,
             "fused" if names_something => self.fused()?,
             _ if is_typedef => self.typedef()?,
             _ => self.function_or_variables(start, context, decorators)?,
@@ -111,7 +113,8 @@ impl Parser<'_> {
         }
         context.nogil |= self.eat("nogil");
         let mut body = self.c_block(context)?;
-        let verbatim = docstring(&body).is_some().then(|| body.remove(0).span);
+        let verbatim = docstring(&body).map(str::to_owned);
+        body.drain(..usize::from(verbatim.is_some()));
         Ok(StmtKind::CExtern { header, verbatim, body })
     }
 
@@ -144,7 +147,7 @@ impl Parser<'_> {
         })
     }
 
-    fn structure(&mut self, context: Context) -> Parsed<StmtKind> {
+    fn structure(&mut self, context: Context, is_typedef: bool) -> Parsed<StmtKind> {
         let packed = self.eat("packed");
         let is_union = self.eat("union");
         if !is_union {
@@ -165,10 +168,10 @@ impl Parser<'_> {
         } else {
             self.end_line()?;
         }
-        Ok(StmtKind::CStruct(CStruct { name, c_name, is_union, packed, fields }))
+        Ok(StmtKind::CStruct(CStruct { name, c_name, is_union, is_typedef, packed, fields }))
     }
 
-    fn enumeration(&mut self, context: Context) -> Parsed<StmtKind> {
+    fn enumeration(&mut self, context: Context, is_typedef: bool) -> Parsed<StmtKind> {
         self.advance();
         if self.at("class") || self.at("struct") {
             return self.skip("a C++ scoped enum");
@@ -191,7 +194,13 @@ impl Parser<'_> {
         } else {
             self.end_line()?;
         }
-        Ok(StmtKind::CEnum(CEnum { name, c_name, overridable: context.overridable, items }))
+        Ok(StmtKind::CEnum(CEnum {
+            name,
+            c_name,
+            is_typedef,
+            overridable: context.overridable,
+            items,
+        }))
     }
 
     fn fused(&mut self) -> Parsed<StmtKind> {

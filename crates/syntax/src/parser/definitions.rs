@@ -206,9 +206,11 @@ impl Parser<'_> {
         }
         let (bases, keywords) =
             self.after("(", |parser| parser.arguments(false))?.unwrap_or_default();
-        if c.is_some() && self.eat("[") {
-            // `[object NAME, type NAME]` only names things in the C that Cython would write.
-            self.until("]", |parser| parser.name().and_then(|_| parser.name()))?;
+        if let Some(c) = &mut c
+            && self.eat("[")
+        {
+            let options = self.until("]", |parser| Ok((parser.name()?, parser.name()?)))?;
+            c.object = options.into_iter().find(|(key, _)| key == "object").map(|(_, name)| name);
         }
         let body = if c.is_some() && !self.at(":") {
             self.end_line()?;

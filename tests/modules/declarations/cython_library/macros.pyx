@@ -252,3 +252,13 @@ def walk_together(x, y):
             cnp.PyArray_MultiIter_NEXT(items)
         cnp.PyArray_MultiIter_RESET(items)
     return seen, items.numiter, items.size, items.index, items.nd, items.dimensions[0]
+
+
+def new_reference(mapping, key):
+    cdef py.PyObject *item
+    before = py.Py_REFCNT(mapping[1])
+    if not py.PyDict_GetItemRef(mapping, key, &item):
+        return item == NULL
+    added = py.Py_REFCNT(mapping[1]) - before
+    py.Py_XDECREF(item)
+    return <object>item, added

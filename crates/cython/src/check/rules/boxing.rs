@@ -17,7 +17,7 @@ use crate::unit::tables::Constant;
 impl Type {
     /// Whether it is an integer whose Python form is something other than a plain `int`.
     pub(crate) fn boxes_specially(&self) -> bool {
-        matches!(self, Self::Int(Integer::Bint | Integer::Ucs4) | Self::Enum(..))
+        matches!(self, Self::Int(Integer::Bint | Integer::Bool | Integer::Ucs4) | Self::Enum(..))
     }
 }
 
@@ -75,7 +75,7 @@ pub fn to_object(cx: &Context, value: Expr) -> Result<Expr> {
         (_, Repr::Unboxed(_)) => return Ok(Expr { ty, ..to_object(cx, in_c(cx, value))? }),
         (Type::SoftComplex, _) => return soft_object(cx, value),
         (Type::Void, _) => return Err(cx.error("a `void` function gives no value")),
-        (Type::BINT, _) => {
+        (Type::Int(integer), _) if integer.is_truth() => {
             let [yes, no] = [true, false].map(|flag| cx.constant_object(Constant::Bool(flag)));
             return Ok(cx.apply(NumberOp::Select, ty, [truth_of(cx, value)?, yes, no]));
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hotloop_ir::{BinaryOp, CompareOp, MathFn, Routine, UnaryOp};
 use hotloop_syntax::ast;
 
-use super::{Place, coerce, read_place, to_object, to_objects};
+use super::{Place, call_header, check_pointee, coerce, read_place, to_object, to_objects};
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::symbols::{ClassId, FunctionId, FunctionKind, Origin, ScopeId};
 use crate::model::types::{Float, Integer, ObjectClass, Signature, Type};
@@ -100,6 +100,9 @@ pub fn call_function(
     skips_override: bool,
 ) -> Result<Expr> {
     let function = &cx.declarations[candidate.function];
+    if let Origin::Header(_) = function.origin {
+        return call_header(cx, candidate.function, values);
+    }
     let signature = &function.signature;
     let values = convert_arguments(cx, signature, values)?;
     let callee = match &function.origin {
@@ -122,12 +125,13 @@ pub fn call_pointer(
     signature: Arc<Signature>,
     values: Vec<Expr>,
 ) -> Result<Expr> {
+    check_pointee(cx, &signature, false)?;
     let operands =
         [address].into_iter().chain(convert_arguments(cx, &signature, values)?).collect();
     c_call(cx, Call { callee: Callee::Pointer, signature, skips_override: false }, operands)
 }
 
-fn c_call(cx: &Context, call: Call, operands: Vec<Expr>) -> Result<Expr> {
+pub(super) fn c_call(cx: &Context, call: Call, operands: Vec<Expr>) -> Result<Expr> {
     let result = call.signature.result.clone();
     for ty in operands.iter().map(|it| &it.ty).chain([&result]).filter(|ty| ty.is_aggregate()) {
         cx.size_of(ty)?;
@@ -164,19 +168,22 @@ fn variadic_symbol(cx: &Nodes, symbol: &str, further: &[Expr]) -> Result<String>
 }
 
 fn convert_arguments(cx: &Context, signature: &Signature, values: Vec<Expr>) -> Result<Vec<Expr>> {
-    let convert = |(position, value): (usize, Expr)| {
-        let ty = match (signature.parameters.get(position), &value.ty) {
-            (Some(ty), _) => ty.clone(),
-            (None, Type::Float(Float::Single)) => Type::DOUBLE,
-            (None, ty) if ty.is_integer() => ty.widest(&Type::INT),
-            (None, ty) if ty.is_object() && value.as_literal().is_some() => {
-                Type::Int(Integer::Char).pointer()
-            }
-            (None, ty) => ty.decayed(),
-        };
-        coerce(cx, value, &ty)
+    let convert = |(position, value)| match signature.parameters.get::<usize>(position) {
+        Some(ty) => coerce(cx, value, ty),
+        None => variadic_argument(cx, value),
     };
     values.into_iter().enumerate().map(convert).collect()
+}
+
+/// An argument that `...` stands for, after C's promotions.
+pub(super) fn variadic_argument(cx: &Context, value: Expr) -> Result<Expr> {
+    let ty = match &value.ty {
+        Type::Float(Float::Single) => Type::DOUBLE,
+        ty if ty.is_integer() => ty.widest(&Type::INT),
+        ty if ty.is_object() && value.as_literal().is_some() => Type::Int(Integer::Char).pointer(),
+        ty => ty.decayed(),
+    };
+    coerce(cx, value, &ty)
 }
 
 /// The address of the one of `functions` that the pointer type `to` can hold.
@@ -198,6 +205,7 @@ pub fn function_pointer(cx: &Context, functions: &Functions, to: &Type) -> Resul
         let error = cx.error(format!("this function does not have the type `{name}`"));
         return Err(error.with_help("`noexcept`, `except` and `nogil` must agree too"));
     };
+    check_pointee(cx, &declarations[chosen.function].signature, false)?;
     Ok(cx.apply(MemoryOp::Function(*chosen), to.clone(), []))
 }
 

@@ -3,8 +3,8 @@
 use hotloop_ir::{CompareOp, DType, ErrorKind, Span};
 
 use super::{
-    c_operand, function_pointer, held, in_c, instance_of, operand_dtype, to_object, unbox,
-    unboxed_as, view_as,
+    c_operand, check_pointee, function_pointer, header_record, held, in_c, instance_of,
+    operand_dtype, to_object, unbox, unboxed_as, view_as,
 };
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::directives::Encoding;
@@ -30,6 +30,7 @@ pub fn coerce(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
         (Kind::Literal(Literal::Null), Type::Pointer { .. }) => cx.constant(to.clone(), 0),
         (Kind::Literal(Literal::Str(written)), _) if takes_text => text(encoded(cx, written)?),
         (Kind::Literal(Literal::Bytes(bytes)), _) if takes_text => text(bytes.clone()),
+        (_, Type::Int(Integer::Bool)) if from != *to => number_as(cx, truth_of(cx, value)?, to)?,
         _ if *to != Type::BINT
             && let Some(code) = character_code(cx, &value, to) =>
         {
@@ -119,7 +120,9 @@ pub fn cast(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
             coerce(cx, value, to)?
         }
         _ if to.is_object() => to_object(cx, value)?,
-        _ if *to == Type::BINT && from != Type::BINT => number_as(cx, truth_of(cx, value)?, to)?,
+        _ if matches!(to, Type::Int(integer) if integer.is_truth()) && from != *to => {
+            number_as(cx, truth_of(cx, value)?, to)?
+        }
         _ if *to == Type::Void => return Ok(cx.sequence(Steps(vec![value]))),
         _ if from.is_number() && to.is_number() => number_as(cx, value, to)?,
         _ if (value.is_reference() || value.is_none()) && is_pointer && !to.is_string() => {
@@ -136,11 +139,18 @@ pub fn cast(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
             cx.apply(Coercion::Convert, to.clone(), [number_as(cx, value, &Type::SSIZE_T)?])
         }
         Kind::Functions(functions) if is_pointer => match functions.candidates[..] {
-            [only] => cx.apply(
-                MemoryOp::Function(only),
-                to.clone(),
-                Vec::from_iter(functions.receiver.clone()),
-            ),
+            [only] => {
+                check_pointee(
+                    cx,
+                    &cx.declarations[only.function].signature,
+                    only.dispatch.is_some(),
+                )?;
+                cx.apply(
+                    MemoryOp::Function(only),
+                    to.clone(),
+                    Vec::from_iter(functions.receiver.clone()),
+                )
+            }
             _ => coerce(cx, value, to)?,
         },
         _ if value.is_address() && is_pointer => to_pointer(cx, value)?,
@@ -234,6 +244,13 @@ fn aggregate(cx: &Context, items: Vec<Expr>, from: &Type, to: &Type) -> Result<E
         }
         Type::Tuple(types) => {
             types.iter().cloned().zip(cx.declarations.lay_out(types.iter(), 0).0).collect()
+        }
+        Type::Struct(id)
+            if let record = &cx.declarations[*id]
+                && record.is_partial
+                && record.fields.len() == items.len() =>
+        {
+            return header_record(cx, to, record.fields.iter().zip(items).collect());
         }
         Type::Struct(id) => cx.declarations[*id]
             .fields

@@ -3,8 +3,8 @@
 use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{
-    assign_view, check_byte, coerce, held, iterate, length_of, number_as, string_from, to_object,
-    to_pointer,
+    HeaderPlace, assign_view, check_byte, coerce, held, iterate, length_of, number_as, string_from,
+    to_object, to_pointer,
 };
 use crate::check::{Context, Result, Steps};
 use crate::model::builtins::Builtin;
@@ -19,6 +19,7 @@ pub enum Place {
         address: Expr,
         is_const: bool,
     },
+    Header(Box<HeaderPlace>),
     /// A name in the module's dictionary.
     Global(String),
     Attribute(Expr, String),
@@ -48,6 +49,7 @@ impl Place {
     pub fn pin(&mut self, steps: &mut Steps) {
         match self {
             Self::Global(_) => {}
+            Self::Header(place) => place.operand.iter_mut().for_each(|it| steps.pin(it)),
             Self::Memory { address: only, .. }
             | Self::Attribute(only, _)
             | Self::Slice(only)
@@ -62,6 +64,7 @@ impl Place {
     pub fn ty(&self) -> Option<Type> {
         match self {
             Self::Memory { ty, .. } => Some(ty.clone()),
+            Self::Header(place) => Some(place.ty.clone()),
             Self::Global(_) | Self::Attribute(..) | Self::Item { .. } => Some(Type::OBJECT),
             Self::Character { .. } | Self::Slice(_) | Self::Value(_) => None,
         }
@@ -94,6 +97,7 @@ pub fn read_place(cx: &Context, place: Place) -> Result<Expr> {
 pub fn peek_place(cx: &Context, place: Place) -> Result<Expr> {
     Ok(match place {
         Place::Memory { ty, address, .. } => cx.load(&ty, address),
+        Place::Header(place) => place.read(cx)?,
         Place::Global(name) => cx.apply(ObjectOp::LoadGlobal(name), Type::OBJECT, []),
         Place::Attribute(object, name) => {
             cx.apply(ObjectOp::GetAttribute(name), Type::OBJECT, [object])
@@ -139,6 +143,7 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
             cx.size_of(&ty)?;
             return Ok(cx.perform(MemoryOp::Store, [value, address]));
         }
+        Place::Header(place) => return place.write(cx, value),
         Place::Character { text: Text::ByteArray, object, index } => {
             let is_char = value.ty.scalar().is_some_and(|scalar| scalar.bytes() == 1);
             let number = coerce(cx, value, &Type::LONG)?;

@@ -3,6 +3,7 @@
 use hotloop_ir::{self as ir, CompareOp, Routine, Scalar, Value};
 
 use super::{Code, Operand, Val, views};
+use crate::model::symbols::Origin;
 use crate::model::types::{Abi, Exceptions, Passed, Signature, mode};
 use crate::typed::{Call, Callee, Candidate};
 use crate::unit::Target;
@@ -12,6 +13,10 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
     let (callee, arguments) = match &call.callee {
         Callee::Pointer => (ir::Callee::Indirect(operands[0].word()), &operands[1..]),
         Callee::Variadic(symbol) => (ir::Callee::Indirect(code.symbol_address(symbol)), operands),
+        Callee::Wrapper(wrapper) => {
+            let symbol = code.unit.wrapper(wrapper);
+            (foreign(code, &symbol, &abi), operands)
+        }
         Callee::Function(candidate) => (callee(code, *candidate, &abi, operands.first()), operands),
     };
     // A function of ours has no way to read what `...` stands for.
@@ -34,7 +39,15 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
             },
         });
     }
+    let convention = match call.callee {
+        Callee::Pointer => code.unit.declarations.convention_of_pointer(signature),
+        _ => None,
+    };
     let returned = match callee {
+        _ if let Some(convention) = convention => {
+            let arguments = &words[usize::from(result.is_some())..];
+            convention.call(&mut code.builder, callee, arguments, result).pop()
+        }
         ir::Callee::Routine(routine) => call_as_declared(code, routine, words, abi.result),
         _ => code.builder.call(callee, words, abi.result.as_slice()).pop(),
     };
@@ -57,28 +70,46 @@ fn callee(
 ) -> ir::Callee {
     match candidate.dispatch.is_none().then(|| code.unit.callee(candidate.function)) {
         Some(Target::Direct(id)) => ir::Callee::Function(id),
-        Some(Target::Extern(symbol)) => {
-            let parameters: Vec<_> = abi.parameters.iter().map(|(_, scalar)| *scalar).collect();
-            match routine_behind(&symbol, &parameters, abi.result) {
-                Some(routine) => ir::Callee::Routine(routine),
-                None => ir::Callee::Foreign(code.unit.module.add_foreign(
-                    &symbol,
-                    &parameters,
-                    abi.result,
-                )),
-            }
-        }
+        Some(Target::Extern(symbol)) => foreign(code, &symbol, abi),
         Some(Target::Slot(_)) | None => ir::Callee::Indirect(address(code, candidate, receiver)),
     }
 }
 
+fn foreign(code: &mut Code, symbol: &str, abi: &Abi) -> ir::Callee {
+    let parameters: Vec<_> = abi.parameters.iter().map(|(_, scalar)| *scalar).collect();
+    match routine_behind(symbol, &parameters, abi.result) {
+        Some(routine) => ir::Callee::Routine(routine),
+        None => ir::Callee::Foreign(code.unit.module.add_foreign(symbol, &parameters, abi.result)),
+    }
+}
+
+/// What a pointer to a function holds.
+pub fn pointer(code: &mut Code, candidate: Candidate, receiver: Option<&Operand>) -> Value {
+    let (declarations, id) = (code.unit.declarations, candidate.function);
+    if let Origin::Header(wrapper) = &declarations[id].origin {
+        let symbol = code.unit.wrapper(&wrapper.entry());
+        let getter = code.unit.module.add_foreign(&symbol, &[], Some(Scalar::Ptr));
+        return code.builder.call(ir::Callee::Foreign(getter), Vec::new(), &[Scalar::Ptr])[0];
+    }
+    if candidate.dispatch.is_some() {
+        return address(code, candidate, receiver);
+    }
+    let target = code.unit.pointee(id);
+    start_of(code, target)
+}
+
 /// Where a function starts. For a virtual method, that depends on the receiver.
-pub fn address(code: &mut Code, candidate: Candidate, receiver: Option<&Operand>) -> Value {
+fn address(code: &mut Code, candidate: Candidate, receiver: Option<&Operand>) -> Value {
     if let (Some((table, index)), Some(receiver)) = (candidate.dispatch, receiver) {
         let table = code.load_at(Scalar::Ptr, receiver.word(), table);
         return code.load_at(Scalar::Ptr, table, 8 * index);
     }
-    match code.unit.callee(candidate.function) {
+    let target = code.unit.callee(candidate.function);
+    start_of(code, target)
+}
+
+fn start_of(code: &mut Code, target: Target) -> Value {
+    match target {
         Target::Direct(id) => code.builder.emit(Scalar::Ptr, ir::Expr::FunctionAddress(id)),
         Target::Extern(symbol) => code.symbol_address(&symbol),
         Target::Slot(offset) => code.state_word(offset),

@@ -62,6 +62,6 @@ pub fn emit(code: &mut Code, op: &MemoryOp, node: &Expr, operands: &[Operand]) -
             code.builder.call_routine(Routine::Memmove, &[word(1), word(0), bytes]);
             return Val::Void;
         }
-        MemoryOp::Function(candidate) => calls::address(code, candidate, operands.first()),
+        MemoryOp::Function(candidate) => calls::pointer(code, candidate, operands.first()),
     })
 }

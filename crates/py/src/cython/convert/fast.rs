@@ -40,7 +40,7 @@ impl FastConversion {
                 ..of(&raw mut ffi::PyFloat_Type)
             },
             Shape::Int(integer) if *integer != Integer::Ucs4 && shape.size() >= 4 => {
-                let is_bool = *integer == Integer::Bint;
+                let is_bool = integer.is_truth();
                 let class =
                     if is_bool { &raw mut ffi::PyBool_Type } else { &raw mut ffi::PyLong_Type };
                 Self {

@@ -121,7 +121,7 @@ fn to_complex(object: &Bound<'_, PyAny>) -> PyResult<[f64; 2]> {
 /// The bits of the value, which is checked against the range of its type.
 #[inline]
 fn to_integer(integer: Integer, object: &Bound<'_, PyAny>) -> PyResult<i64> {
-    if integer != Integer::Bint && object.is_exact_instance_of::<PyInt>() {
+    if !integer.is_truth() && object.is_exact_instance_of::<PyInt>() {
         let ((least, most), mut overflow) = (integer.scalar().range(), 0);
         let value = api::PyLong_AsLongAndOverflow(object.as_borrowed(), &mut overflow);
         if overflow == 0 && (least..=most).contains(&value.into()) {
@@ -133,7 +133,7 @@ fn to_integer(integer: Integer, object: &Bound<'_, PyAny>) -> PyResult<i64> {
 
 #[inline(never)]
 fn to_integer_slowly(integer: Integer, object: &Bound<'_, PyAny>) -> PyResult<i128> {
-    if integer == Integer::Bint {
+    if integer.is_truth() {
         return Ok(object.is_truthy()?.into());
     }
     if integer == Integer::Ucs4 && object.is_instance_of::<PyString>() {

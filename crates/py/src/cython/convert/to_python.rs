@@ -115,7 +115,7 @@ unsafe fn read_integer(py: Python<'_>, integer: Integer, value: *const u8) -> Py
         }
     };
     match integer {
-        Integer::Bint => (bits != 0).into_bound_py_any(py),
+        Integer::Bint | Integer::Bool => (bits != 0).into_bound_py_any(py),
         Integer::Ucs4 => or_raise(py, api::new_character(py, bits as c_int)),
         _ if scalar.is_signed() => (scalar.to_integer(bits) as i64).into_bound_py_any(py),
         _ => bits.into_bound_py_any(py),

@@ -1,0 +1,32 @@
+/* What headers and verbatim code find defined in a C file that Cython writes. */
+#ifndef PY_SSIZE_T_CLEAN
+#define PY_SSIZE_T_CLEAN
+#endif
+#include <Python.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CYTHON_COMPILING_IN_CPYTHON 1
+#define CYTHON_COMPILING_IN_GRAAL 0
+#define CYTHON_COMPILING_IN_LIMITED_API 0
+#define CYTHON_COMPILING_IN_PYPY 0
+#ifdef Py_GIL_DISABLED
+#define CYTHON_COMPILING_IN_CPYTHON_FREETHREADING 1
+#else
+#define CYTHON_COMPILING_IN_CPYTHON_FREETHREADING 0
+#endif
+#define CYTHON_HEX_VERSION 0x030300F0
+#define CYTHON_FALLTHROUGH __attribute__((fallthrough))
+#define CYTHON_MAYBE_UNUSED_VAR(x) (void)(x)
+#define CYTHON_NCP_UNUSED
+#define CYTHON_RESTRICT __restrict__
+#define CYTHON_UNUSED __attribute__((unused))
+#define CYTHON_UNUSED_VAR(x) (void)(x)
+#ifndef CYTHON_INLINE
+#define CYTHON_INLINE __inline__
+#endif
+#ifndef __PYX_EXTERN_C
+#define __PYX_EXTERN_C extern
+#endif
+#define __PYX_LIMITED_VERSION_HEX PY_VERSION_HEX

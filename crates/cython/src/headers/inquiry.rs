@@ -1,0 +1,231 @@
+//! One round of questions to the C compiler.
+//!
+//! The front end never waits for the compiler. Where it lacks an answer, it notes the question and
+//! carries on with the declaration as written. All open questions are then put in one run, and the
+//! module is compiled again, until none is left. Most modules take two rounds, of which the first
+//! ends with their declarations.
+//!
+//! No guess outlives the last round: there, a name without its answers is an error where it is used.
+
+use std::cell::{RefCell, RefMut};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use hotloop_ir::{Diagnostic, Sources, Span};
+
+use super::probes::{Fact, Question};
+use super::survey::Survey;
+use super::wrappers::{self, Wrapper};
+use super::{Answers, Culprit, Failure, ShimBuilder, words};
+
+#[derive(Debug, Default)]
+pub struct Inquiry {
+    /// No header is read, and declarations are believed.
+    pub is_trusting: bool,
+    answers: Answers,
+    /// What the answers were given for.
+    preamble: Vec<String>,
+    /// Why no question can be answered.
+    failure: Option<Failure>,
+    /// See [`Survey`]. Until the whole module has been declared, any name may be.
+    wanted: Option<HashSet<String>>,
+    notes: RefCell<Notes>,
+}
+
+/// What the front end has come upon in this round.
+#[derive(Debug, Default)]
+struct Notes {
+    includes: Vec<Include>,
+    /// The names that verbatim code makes macros of.
+    macros: HashSet<String>,
+    survey: Survey,
+    /// Each question with the declared name that needs it, unless a function's body does.
+    open: Vec<(Option<String>, Question)>,
+    /// The probes whose answers were used.
+    answered: BTreeSet<String>,
+    /// The declarations that a header contradicts, or that could not be checked.
+    blamed: HashSet<Span>,
+}
+
+/// A part of the shim's preamble.
+#[derive(Debug, PartialEq)]
+pub struct Include {
+    pub text: String,
+    /// The `cdef extern` block or the `cimport` that asks for it.
+    pub span: Span,
+}
+
+/// The declaration for which a question is asked.
+#[derive(Clone, Copy)]
+pub struct Asker<'a> {
+    /// The name whose use makes the answer matter. `None` if it is in use.
+    pub name: Option<&'a str>,
+    pub span: Span,
+}
+
+pub enum Reply {
+    Known(Fact),
+    /// The next round will know.
+    Pending,
+    /// With the compiler's reason.
+    Rejected(String),
+}
+
+impl Include {
+    /// Cython puts a name in quotes unless it has angle brackets.
+    pub fn header(name: &str, span: Span) -> Self {
+        let is_system = name.starts_with('<') && name.ends_with('>');
+        let text =
+            if is_system { format!("#include {name}") } else { format!("#include \"{name}\"") };
+        Self { text, span }
+    }
+}
+
+impl Inquiry {
+    pub fn first(is_trusting: bool) -> Self {
+        Self { is_trusting, ..Self::default() }
+    }
+
+    pub fn survey(&self) -> RefMut<'_, Survey> {
+        RefMut::map(self.notes.borrow_mut(), |notes| &mut notes.survey)
+    }
+
+    pub fn include(&self, include: Include) {
+        let notes = &mut *self.notes.borrow_mut();
+        if notes.includes.iter().any(|known| known.text == include.text) {
+            return;
+        }
+        let directives =
+            include.text.lines().filter_map(|line| line.trim_start().strip_prefix('#'));
+        let defined =
+            directives.filter_map(|line| words(line.trim_start().strip_prefix("define")?).next());
+        notes.macros.extend(defined.map(str::to_owned));
+        notes.includes.push(include);
+    }
+
+    pub fn is_verbatim_macro(&self, name: &str) -> bool {
+        self.notes.borrow().macros.contains(name)
+    }
+
+    /// Fails if the asker's questions will get no answers.
+    pub fn is_open_to(&self, asker: Asker) -> Result<(), Diagnostic> {
+        match (&self.failure, &self.wanted, asker.name) {
+            (Some(failure), ..) => Err(self.blame(self.diagnose(failure, &[], asker.span))),
+            (_, Some(wanted), Some(name)) if !wanted.contains(name) => {
+                let message = format!("the C compiler has not been asked about `{name}`");
+                let help = "name it in the module's own text";
+                Err(self.blame(Diagnostic::new(message, asker.span).with_help(help)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn ask(&self, asker: Asker, question: Question) -> Result<Reply, Diagnostic> {
+        self.is_open_to(asker)?;
+        let mut notes = self.notes.borrow_mut();
+        // The first round has no answers, and asks about much that turns out not to be wanted.
+        let name = (!self.answers.is_empty()).then(|| question.name());
+        let Some((name, answer)) = name.and_then(|name| self.answers.get_key_value(&name)) else {
+            notes.open.push((asker.name.map(str::to_owned), question));
+            return Ok(Reply::Pending);
+        };
+        notes.answered.insert(name.clone());
+        Ok(match answer.as_deref().map(Fact::read) {
+            Ok(Some(fact)) => Reply::Known(fact),
+            Ok(None) => Reply::Rejected("its answer is damaged".into()),
+            Err(reason) => Reply::Rejected(reason.clone()),
+        })
+    }
+
+    /// Marks an error as one that belongs at its declaration, and that matters only if that is used.
+    pub fn blame(&self, error: Diagnostic) -> Diagnostic {
+        self.notes.borrow_mut().blamed.extend(error.span);
+        error
+    }
+
+    pub fn is_blamed(&self, error: &Diagnostic) -> bool {
+        error.span.is_some_and(|span| self.notes.borrow().blamed.contains(&span))
+    }
+
+    /// Whether all that has been done in this round stands.
+    pub fn is_settled(&self) -> bool {
+        self.notes.borrow().open.is_empty()
+    }
+
+    /// Puts the open questions, and starts the next round. If the module could not be declared, a
+    /// guess may be to blame, but there is no next round unless it would know more.
+    pub fn next(
+        &self,
+        builder: &mut dyn ShimBuilder,
+        sources: &Sources,
+        is_declared: bool,
+    ) -> Option<Self> {
+        let (notes, preamble) = (self.notes.borrow(), self.current_preamble());
+        let wanted = notes.survey.wanted(sources);
+        let open = notes
+            .open
+            .iter()
+            .filter(|(name, _)| name.as_ref().is_none_or(|it| wanted.contains(it)));
+        let open: BTreeMap<_, _> = open.map(|(_, question)| (question.name(), question)).collect();
+        let probes: Vec<_> = open.values().map(|question| question.probe()).collect();
+        let mut answers =
+            if preamble == self.preamble { self.answers.clone() } else { Answers::new() };
+        let mut failure = None;
+        if probes.is_empty() && !is_declared {
+            return None;
+        } else if !probes.is_empty() {
+            match builder.answer(&preamble, &probes) {
+                Ok(given) => answers.extend(given),
+                Err(why) => failure = Some(why),
+            }
+        }
+        for probe in probes {
+            answers
+                .entry(probe.name)
+                .or_insert_with(|| Err("it was not asked when the module was built".into()));
+        }
+        Some(Self {
+            answers,
+            preamble,
+            failure,
+            wanted: is_declared.then_some(wanted),
+            ..Self::default()
+        })
+    }
+
+    /// Builds the library with these wrappers, if there are any.
+    pub fn link(&self, builder: &mut dyn ShimBuilder, used: &[&Wrapper]) -> Result<(), Diagnostic> {
+        let Some(first) = used.first() else { return Ok(()) };
+        let pieces = used.iter().map(|wrapper| wrapper.piece()).chain([wrappers::start()]);
+        let outcome = builder.link(&self.current_preamble(), &pieces.collect::<Vec<_>>());
+        outcome.map_err(|failure| self.diagnose(&failure, used, first.span))
+    }
+
+    /// The answers that the module was compiled with.
+    pub fn used_answers(&self) -> Answers {
+        let notes = self.notes.borrow();
+        let used = self.answers.iter().filter(|(name, _)| notes.answered.contains(*name));
+        used.map(|(name, answer)| (name.clone(), answer.clone())).collect()
+    }
+
+    fn current_preamble(&self) -> Vec<String> {
+        let notes = self.notes.borrow();
+        let includes = notes.includes.iter().map(|include| include.text.as_str());
+        let parts = [include_str!("before.h")].into_iter().chain(includes);
+        parts.chain([include_str!("after.h")]).map(str::to_owned).collect()
+    }
+
+    /// A failure that has no culprit is reported at `otherwise`.
+    fn diagnose(&self, failure: &Failure, wrappers: &[&Wrapper], otherwise: Span) -> Diagnostic {
+        let (notes, mut message) = (self.notes.borrow(), failure.message.clone());
+        let span = match failure.culprit {
+            Some(Culprit::Preamble(at)) => notes.includes.get(at.wrapping_sub(1)).map(|it| it.span),
+            Some(Culprit::Piece(at)) => wrappers.get(at).map(|wrapper| {
+                message = format!("cannot use `{}`: {message}", wrapper.subject);
+                wrapper.span
+            }),
+            None => None,
+        };
+        let Failure { notes, help, .. } = failure.clone();
+        Diagnostic { message, span: span.or(Some(otherwise)), notes, help }
+    }
+}

@@ -1,0 +1,177 @@
+//! Questions about C's types and expressions, and the probes that make the compiler answer them.
+//!
+//! A probe is a function that holds one constant record, and is never run. The record has a label
+//! of 40 bytes, `=` and the probe's name, and then the 64 bytes that are the answer.
+
+use hotloop_ir::Scalar;
+use hotloop_lower::c::TypeLayout;
+
+use super::wrappers::Wrapper;
+use super::{Piece, stable_name};
+use crate::model::symbols::Value;
+
+/// Types are spelled in C.
+#[derive(Clone, Debug)]
+pub enum Question {
+    /// The class and the layout of a complete type.
+    Type(String),
+    /// Whether two types are one, as [`Fact::number`].
+    Same(String, String),
+    /// Where a field is, as [`Fact::number`]. The compiler rejects this for a bit field.
+    Offset { record: String, field: String },
+    /// The type of what a wrapper would evaluate, and its value if that is a constant.
+    Value(Wrapper),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Void,
+    Bool,
+    Integer {
+        is_signed: bool,
+    },
+    Real,
+    Complex,
+    Pointer,
+    Array,
+    /// A struct, a union or a vector.
+    Record,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fact {
+    pub class: Class,
+    pub layout: TypeLayout,
+    pub is_macro: bool,
+    is_constant: bool,
+    /// The bits of an integer.
+    pub number: u64,
+    real: f64,
+}
+
+impl Question {
+    pub fn name(&self) -> String {
+        let description = match self {
+            Self::Type(ty) => format!("type {ty}"),
+            Self::Same(first, second) => format!("same {first}; {second}"),
+            Self::Offset { record, field } => format!("offset {record}; {field}"),
+            Self::Value(wrapper) => format!("value {}", wrapper.describe_expression()),
+        };
+        stable_name("probe", &description)
+    }
+
+    pub fn probe(&self) -> Piece {
+        let name = self.name();
+        let record =
+            |real: &str, words: &str| format!("HOTLOOP_RECORD(\"={name}\", {real}, {words})");
+        let number = |value: String| record("0", &format!("0, 0, 1, 0, 0, 0, {value}"));
+        let plain = |body: String| vec![format!("void {name}(void) {{ {body} }}")];
+        let alternatives = match self {
+            Self::Type(ty) => {
+                let record = record("0", "HOTLOOP_DESCRIBE(hotloop_type)");
+                plain(format!("typedef {ty} hotloop_type; {record}"))
+            }
+            Self::Same(first, second) => {
+                plain(number(format!("__builtin_types_compatible_p({first}, {second})")))
+            }
+            Self::Offset { record, field } => {
+                plain(number(format!("__builtin_offsetof({record}, {field})")))
+            }
+            Self::Value(wrapper) => wrapper.spellings(|wrapper| {
+                let (parameters, value) = (wrapper.parameter_list(), wrapper.expression());
+                // Only a name is taken for a constant, though a compiler can fold some calls.
+                let subject = if wrapper.parameters.is_empty() && !wrapper.is_call() { &value } else { "0" };
+                let is_constant = format!("{} && __builtin_constant_p({subject})", u8::from(subject == value));
+                let part = |kind| format!("__builtin_constant_p({subject}) ? HOTLOOP_{kind}({subject}) : 0");
+                let words = format!("HOTLOOP_DESCRIBE(hotloop_type), hotloop_is_macro, {is_constant}, {}", part("INTEGER"));
+                format!(
+                    "void {name}({parameters}) {{ {}\n{}\ntypedef HOTLOOP_TYPE_OF({value}) hotloop_type; {} }}",
+                    wrapper.prototype,
+                    macro_test(&wrapper.subject),
+                    record(&part("REAL"), &words),
+                )
+            }),
+        };
+        Piece { name, alternatives }
+    }
+}
+
+/// Declares `hotloop_is_macro`. A renamed declaration can have any text as its name in C.
+fn macro_test(name: &str) -> String {
+    let declare = |value: u8| format!("enum {{ hotloop_is_macro = {value} }};");
+    if super::words(name).eq([name]) && !name.starts_with(|first: char| first.is_ascii_digit()) {
+        format!("#ifdef {name}\n{}\n#else\n{}\n#endif", declare(1), declare(0))
+    } else {
+        declare(1)
+    }
+}
+
+impl Fact {
+    /// `None` if the record is damaged.
+    pub fn read(record: &[u8]) -> Option<Self> {
+        let words: [[u8; 8]; 8] = record.as_chunks().0.try_into().ok()?;
+        let [class, size, align, flags, is_macro, is_constant, number, real] =
+            words.map(u64::from_le_bytes);
+        let [is_signed, is_bool, is_void, decays] = [0, 1, 2, 3].map(|bit| flags >> bit & 1 == 1);
+        // The numbers are those of `__builtin_classify_type`.
+        let class = match class {
+            _ if is_void => Class::Void,
+            _ if is_bool => Class::Bool,
+            _ if decays => Class::Array,
+            1..=4 => Class::Integer { is_signed },
+            5 => Class::Pointer,
+            8 => Class::Real,
+            9 => Class::Complex,
+            _ => Class::Record,
+        };
+        let align = u32::try_from(align).ok().filter(|align| align.is_power_of_two())?;
+        Some(Self {
+            class,
+            layout: TypeLayout { size: u32::try_from(size).unwrap_or(u32::MAX), align },
+            is_macro: is_macro != 0,
+            is_constant: is_constant != 0,
+            number,
+            real: f64::from_bits(real),
+        })
+    }
+
+    /// The register that holds it, if it is an integer or a real number of a size that we have.
+    pub fn scalar(&self) -> Option<Scalar> {
+        let integer =
+            |is_signed, [signed, unsigned]: [Scalar; 2]| if is_signed { signed } else { unsigned };
+        Some(match (self.class, self.layout.size) {
+            (Class::Bool, 1) => Scalar::U8,
+            (Class::Integer { is_signed }, 1) => integer(is_signed, [Scalar::I8, Scalar::U8]),
+            (Class::Integer { is_signed }, 2) => integer(is_signed, [Scalar::I16, Scalar::U16]),
+            (Class::Integer { is_signed }, 4) => integer(is_signed, [Scalar::I32, Scalar::U32]),
+            (Class::Integer { is_signed }, 8) => integer(is_signed, [Scalar::I64, Scalar::U64]),
+            (Class::Real, 4) => Scalar::F32,
+            (Class::Real, 8) => Scalar::F64,
+            _ => return None,
+        })
+    }
+
+    /// The number, if the compiler knows it.
+    pub fn constant(&self) -> Option<Value> {
+        self.scalar().filter(|_| self.is_constant).map(|scalar| match scalar.is_float() {
+            true => Value::Float(self.real),
+            false => Value::Int(scalar.to_integer(scalar.truncate(self.number))),
+        })
+    }
+
+    /// What it is, for a message.
+    pub fn noun(&self) -> String {
+        let size = self.layout.size;
+        match self.class {
+            Class::Void => "`void`".into(),
+            Class::Bool => "a `_Bool`".into(),
+            Class::Integer { .. } => format!("an integer of {} bits", 8 * size),
+            Class::Real if size > 8 => "a `long double`".into(),
+            Class::Real => "a floating-point number".into(),
+            Class::Complex => format!("a complex number of {size} bytes"),
+            Class::Pointer => "a pointer".into(),
+            Class::Array => "an array".into(),
+            Class::Record => "a struct or a union".into(),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! What the model keeps about declarations that a C header has confirmed, and how types are spelled
+//! in a shim.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use hotloop_ir::{Diagnostic, Scalar, Span};
+use hotloop_syntax::ast::{CType, CTypeKind};
+
+use crate::headers::Inquiry;
+use crate::headers::probes::Fact;
+use crate::headers::wrappers::{Operand, Passing};
+use crate::model::symbols::{Declarations, Field, FunctionId, ScopeId, Struct, Symbol, Value};
+use crate::model::types::{Exceptions, Float, Integer, ObjectClass, Signature, Type};
+use crate::unit::tables::state;
+
+#[derive(Clone, Debug, Default)]
+pub struct Headers {
+    pub inquiry: Rc<Inquiry>,
+    /// The declared types of the typedefs that their headers lack, by where they are declared. They
+    /// serve within `cdef extern` blocks, since Cython's C never spells a type that is only there.
+    pub stand_ins: HashMap<Span, Type>,
+    /// Whether such a block is being declared.
+    pub is_in_block: bool,
+}
+
+/// How a field is reached.
+#[derive(Clone, Debug, Default)]
+pub enum Storage {
+    /// At its offset, as its declared type.
+    #[default]
+    Plain,
+    /// At its offset, as this other type of number.
+    Converted(Type),
+    /// It is a bit field.
+    Wrapped(Accessors),
+    Missing(Arc<Diagnostic>),
+}
+
+/// The wrappers for a variable or a bit field of a header.
+#[derive(Clone, Debug)]
+pub struct Accessors {
+    pub read: FunctionId,
+    pub write: FunctionId,
+    /// A bit field has none.
+    pub address: Option<FunctionId>,
+    /// Its value, if the header makes it a constant.
+    pub constant: Option<Value>,
+}
+
+impl Field {
+    /// The type of what lies at its offset, if anything does.
+    pub fn stored_type(&self) -> Option<&Type> {
+        match &self.storage {
+            Storage::Plain => Some(&self.ty),
+            Storage::Converted(stored) => Some(stored),
+            Storage::Wrapped(_) | Storage::Missing(_) => None,
+        }
+    }
+}
+
+impl Struct {
+    /// Why no variable can have this type, if that is for its header to answer for.
+    pub fn why_unusable(&self) -> Option<Diagnostic> {
+        if self.layout.align > state::ALIGNMENT {
+            let message = format!("a variable cannot have the alignment of `{}`", self.name);
+            return Some(
+                Diagnostic::new(message, None)
+                    .with_help("use a pointer to it, from `aligned_alloc`"),
+            );
+        }
+        self.why_incomplete.as_deref().filter(|_| !self.is_complete).cloned()
+    }
+}
+
+impl Signature {
+    /// Whether Cython's C uses the result as the header gives it, with no variable between.
+    pub(crate) fn has_inline_result(&self) -> bool {
+        self.result.is_real() && self.exceptions == Exceptions::Never
+    }
+}
+
+impl Type {
+    /// The first of C's own types that this register holds.
+    pub(crate) fn of_scalar(scalar: Scalar) -> Option<Self> {
+        use Integer::*;
+        let integers =
+            [SignedChar, UnsignedChar, Short, UnsignedShort, Int, UnsignedInt, Long, UnsignedLong];
+        let floats = [Float::Single, Float::Double].map(Self::Float);
+        integers.map(Self::Int).into_iter().chain(floats).find(|ty| ty.scalar() == Some(scalar))
+    }
+
+    /// The type in which C computes with a number of this declared type, if the header makes that
+    /// another. Cython's C has no cast between a header's value and its use.
+    pub(crate) fn as_computed(&self, fact: &Fact) -> Option<Self> {
+        let (declared, found) = (self.scalar().filter(|_| self.is_real())?, fact.scalar()?);
+        let promoted = if found.bytes() < 4 { Scalar::I32 } else { found };
+        let differs = declared != found && declared != promoted;
+        Self::of_scalar(promoted).filter(|_| differs && declared.is_float() == found.is_float())
+    }
+
+    fn c_number(&self) -> Option<&'static str> {
+        match self {
+            Self::Int(Integer::Bint) => Some("int"),
+            Self::Int(integer) | Self::Enum(_, integer) => Some(integer.name()),
+            Self::Float(float) => Some(float.name()),
+            _ => None,
+        }
+    }
+}
+
+impl Declarations {
+    /// How a wrapper takes or gives a value whose type is `written` in `scope`. `None` if C has no
+    /// name for that type.
+    pub(crate) fn operand(
+        &self,
+        scope: ScopeId,
+        written: Option<&CType>,
+        ty: &Type,
+    ) -> Option<Operand> {
+        let passing = match ty {
+            Type::Void => return Some(Operand::void()),
+            Type::Pointer { .. } => Passing::Pointer,
+            Type::Object { .. } => Passing::Object,
+            _ => ty.c_number().map_or(Passing::Memory, Passing::Number),
+        };
+        Some(Operand { spelled: self.spell(scope, written, ty)?, passing })
+    }
+
+    /// A type in C, with the names of the headers' typedefs where `written` has them. A declarator
+    /// can follow it.
+    pub(crate) fn spell(
+        &self,
+        scope: ScopeId,
+        written: Option<&CType>,
+        ty: &Type,
+    ) -> Option<String> {
+        let element = match written.map(|written| &written.kind) {
+            Some(CTypeKind::Const(inner)) => return self.spell(scope, Some(inner), ty),
+            Some(CTypeKind::Named(path)) if let Some(name) = self.typedef_in_c(scope, path) => {
+                return Some(name.into());
+            }
+            Some(
+                CTypeKind::Pointer(element)
+                | CTypeKind::Array { element, .. }
+                | CTypeKind::Indexed { base: element, .. },
+            ) => Some(&**element),
+            _ => None,
+        };
+        let part = |ty| self.spell(scope, element, ty);
+        Some(match ty {
+            Type::Void => "void".into(),
+            Type::Complex(part) => format!("{} _Complex", part.name()),
+            Type::Pointer { target, is_const } => {
+                let stars = if *is_const { "const *" } else { "*" };
+                format!("{} {stars}", part(target).as_deref().unwrap_or("void"))
+            }
+            Type::Array(item, length) => format!("__typeof__({}[{length}])", part(item)?),
+            Type::Struct(id) => self[*id].c_name.clone()?,
+            Type::Function(signature) if !signature.has_mode => {
+                let spell = |ty| self.spell(scope, None, ty);
+                let mut list: Vec<_> =
+                    signature.parameters.iter().map(spell).collect::<Option<_>>()?;
+                list.extend(signature.variadic.then(|| "...".into()));
+                let list = if list.is_empty() { "void".into() } else { list.join(", ") };
+                format!("__typeof__({} ({list}))", spell(&signature.result)?)
+            }
+            Type::Object { class: ObjectClass::Class(id), .. }
+                if let Some(name) = &self[*id].c_name =>
+            {
+                format!("{name} *")
+            }
+            Type::Object { .. } => "PyObject *".into(),
+            _ => ty.c_number()?.into(),
+        })
+    }
+
+    fn typedef_in_c(&self, scope: ScopeId, path: &[String]) -> Option<&str> {
+        let (name, modules) = path.split_last()?;
+        let home = match self.lookup_path(scope, modules) {
+            Some(Symbol::Module(home)) => home,
+            _ => scope,
+        };
+        self[home].typedefs_in_c.get(name).map(String::as_str)
+    }
+}

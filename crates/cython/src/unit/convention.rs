@@ -1,0 +1,313 @@
+//! How C passes structs and complex numbers by value, under the System V convention of x86-64.
+//!
+//! Our own functions pass each aggregate by its address. C cuts one of up to 16 bytes into words,
+//! which go in registers if all of them fit, and copies any other to the stack. The IR has only
+//! scalar arguments, which a back end puts on the stack once the registers have run out. So a
+//! [`Convention`] lists first all that goes in registers, then unused words up to the last integer
+//! register, and then the words of the stack.
+//!
+//! ```text
+//! f(Big b, double complex z, int n)       f(z.real, z.imag, n, _, _, _, _, _, b[0], b[1], b[2])
+//! ```
+
+use hotloop_ir::{BinaryOp, Builder, Callee, Scalar, Value};
+
+use crate::model::symbols::Declarations;
+use crate::model::types::{Signature, Type};
+
+const INTEGER_REGISTERS: usize = 6;
+const FLOAT_REGISTERS: usize = 8;
+/// Each word of a struct is an argument, so there must be a limit.
+const MAX_BYTES: u32 = 1 << 10;
+
+/// What one of C's registers, or one word of its stack, carries.
+#[derive(Clone, Copy, Debug)]
+enum Word {
+    /// The whole of this parameter.
+    Scalar(usize),
+    /// The bytes of this aggregate parameter from this offset.
+    Part(usize, u32),
+    /// Where to store the result.
+    Result,
+    Unused,
+}
+
+/// One signature as C calls it.
+#[derive(Clone, Debug)]
+pub struct Convention {
+    words: Vec<(Word, Scalar)>,
+    /// Of each parameter.
+    sizes: Vec<u32>,
+    result: Returned,
+}
+
+#[derive(Clone, Debug)]
+enum Returned {
+    Scalar(Option<Scalar>),
+    /// An aggregate of this size.
+    Registers(Vec<Scalar>, u32),
+    /// The function also returns the address that it is given.
+    Memory,
+}
+
+enum Class {
+    Registers(Vec<Scalar>),
+    Memory,
+}
+
+impl Declarations {
+    /// Whether we can call a function of this signature that a C compiler built.
+    pub fn suits_c(&self, signature: &Signature) -> bool {
+        signature.is_plain()
+            || !signature.variadic
+                && self.convention(&signature.parameters, &signature.result).is_some()
+    }
+
+    /// `None` if C cannot pass one of the types, or if too little is known of it.
+    pub(crate) fn convention(&self, parameters: &[Type], result: &Type) -> Option<Convention> {
+        let result = match result {
+            ty if !ty.is_aggregate() => Returned::Scalar(ty.scalar()),
+            ty => match self.classify(ty)? {
+                Class::Registers(scalars) => Returned::Registers(scalars, self.size_of(ty)),
+                Class::Memory => Returned::Memory,
+            },
+        };
+        let mut words = Vec::from_iter(
+            matches!(result, Returned::Memory).then_some((Word::Result, Scalar::Ptr)),
+        );
+        let count = |words: &[(Word, Scalar)], is_float| {
+            words.iter().filter(|it| it.1.is_float() == is_float).count()
+        };
+        let mut stack = Vec::new();
+        for (at, ty) in parameters.iter().enumerate() {
+            let part = |(number, scalar): (u32, Scalar)| (Word::Part(at, 8 * number), scalar);
+            let wanted = match ty.scalar() {
+                Some(scalar) => Some(vec![(Word::Scalar(at), scalar)]),
+                None => match self.classify(ty)? {
+                    Class::Registers(scalars) => Some((0..).zip(scalars).map(part).collect()),
+                    Class::Memory => None,
+                },
+            };
+            let fits = |wanted: &Vec<_>| {
+                count(&words, false) + count(wanted, false) <= INTEGER_REGISTERS
+                    && count(&words, true) + count(wanted, true) <= FLOAT_REGISTERS
+            };
+            match (wanted.filter(fits), ty.scalar()) {
+                (Some(wanted), _) => words.extend(wanted),
+                (None, Some(scalar)) => stack.push((Word::Scalar(at), scalar)),
+                (None, None) => {
+                    if self.layout_of(ty).align > 8 && stack.len() % 2 == 1 {
+                        stack.push((Word::Unused, Scalar::U64));
+                    }
+                    stack.extend(
+                        (0..self.size_of(ty).div_ceil(8)).map(|number| part((number, Scalar::U64))),
+                    );
+                }
+            }
+        }
+        // A float is on the stack only if its registers have run out by themselves.
+        let unused = if stack.is_empty() { 0 } else { INTEGER_REGISTERS - count(&words, false) };
+        words.extend(std::iter::repeat_n((Word::Unused, Scalar::U64), unused).chain(stack));
+        Some(Convention {
+            words,
+            sizes: parameters.iter().map(|ty| self.size_of(ty)).collect(),
+            result,
+        })
+    }
+
+    fn classify(&self, ty: &Type) -> Option<Class> {
+        let layout = self.layout_of(ty);
+        if matches!(ty, Type::View(_))
+            || !(1..=MAX_BYTES).contains(&layout.size)
+            || layout.align > 16
+        {
+            return None;
+        } else if layout.size > 16 {
+            return Some(Class::Memory);
+        }
+        let (mut leaves, mut is_partial) = (Vec::new(), false);
+        self.leaves(ty, 0, &mut leaves, &mut is_partial);
+        if leaves.iter().any(|(offset, scalar)| offset % scalar.bytes() != 0) {
+            return Some(Class::Memory);
+        }
+        // A word is a float's only if nothing else is in it, not even an undeclared field.
+        let scalar = |start: u32| {
+            let inside = || leaves.iter().filter(|(offset, _)| offset / 8 == start / 8);
+            let is_covered =
+                |byte| inside().any(|(offset, it)| (*offset..offset + it.bytes()).contains(&byte));
+            match inside().all(|(_, scalar)| scalar.is_float()) {
+                false => Some(Scalar::U64),
+                true => (!is_partial || (start..layout.size.min(start + 8)).all(is_covered))
+                    .then_some(Scalar::F64),
+            }
+        };
+        (0..layout.size).step_by(8).map(scalar).collect::<Option<_>>().map(Class::Registers)
+    }
+
+    /// Appends the offset and the type of each scalar that is known to lie in `ty`.
+    fn leaves(
+        &self,
+        ty: &Type,
+        start: u32,
+        leaves: &mut Vec<(u32, Scalar)>,
+        is_partial: &mut bool,
+    ) {
+        let members: Vec<(u32, &Type)> = match ty {
+            Type::Complex(part) => {
+                return leaves
+                    .extend([0, part.scalar().bytes()].map(|at| (start + at, part.scalar())));
+            }
+            Type::Array(item, length) => {
+                (0..(*length).min(16)).map(|at| (at * self.size_of(item), &**item)).collect()
+            }
+            Type::Tuple(items) => {
+                self.lay_out(items.iter(), 0).0.into_iter().zip(&**items).collect()
+            }
+            Type::Struct(id) => {
+                let record = &self[*id];
+                *is_partial |= record.is_partial;
+                // An undeclared member of a union may lie under any of the others.
+                let is_telling = |ty: &&Type| {
+                    !(record.is_partial && record.is_union)
+                        || ty.scalar().is_some_and(|it| !it.is_float())
+                };
+                record
+                    .fields
+                    .iter()
+                    .filter_map(|it| Some((it.offset, it.stored_type().filter(is_telling)?)))
+                    .collect()
+            }
+            _ => return leaves.extend(ty.scalar().map(|scalar| (start, scalar))),
+        };
+        members
+            .into_iter()
+            .for_each(|(offset, ty)| self.leaves(ty, start + offset, leaves, is_partial));
+    }
+}
+
+impl Convention {
+    fn result_scalars(&self) -> Vec<Scalar> {
+        match &self.result {
+            Returned::Scalar(scalar) => Vec::from_iter(*scalar),
+            Returned::Registers(scalars, _) => scalars.clone(),
+            Returned::Memory => vec![Scalar::Ptr],
+        }
+    }
+
+    /// Calls a C function. `arguments`, `place` for an aggregate result, and what it gives are as in
+    /// our own convention.
+    pub fn call(
+        &self,
+        builder: &mut Builder,
+        callee: Callee,
+        arguments: &[Value],
+        place: Option<Value>,
+    ) -> Vec<Value> {
+        let load = |&(word, scalar): &(Word, Scalar)| match (word, place) {
+            (Word::Scalar(at), _) => arguments[at],
+            (Word::Part(at, offset), _) => {
+                load_word(builder, arguments[at], offset..self.sizes[at], scalar)
+            }
+            (Word::Result, Some(place)) => place,
+            _ => builder.constant(scalar, 0),
+        };
+        let words = self.words.iter().map(load).collect();
+        let results = builder.call(callee, words, &self.result_scalars());
+        match (&self.result, place) {
+            (Returned::Scalar(_), _) => return results,
+            (Returned::Registers(_, size), Some(place)) => {
+                (0..)
+                    .step_by(8)
+                    .zip(results)
+                    .for_each(|(offset, word)| store_word(builder, place, offset..*size, word));
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    /// Makes the builder's function one that C can call, and that calls one of ours. Gives what it
+    /// must return. If ours takes a `mode` after its arguments, that is zero.
+    pub fn receive(
+        &self,
+        builder: &mut Builder,
+        callee: Callee,
+        mode: Option<Scalar>,
+    ) -> Vec<Value> {
+        builder.function.results = self.result_scalars();
+        let words: Vec<_> =
+            self.words.iter().map(|&(word, scalar)| (word, builder.parameter(scalar))).collect();
+        let (mut arguments, mut place) = (vec![None; self.sizes.len()], None);
+        for (word, value) in words {
+            match word {
+                Word::Scalar(at) => arguments[at] = Some(value),
+                Word::Part(at, offset) => {
+                    let copy = *arguments[at]
+                        .get_or_insert_with(|| builder.slot(self.sizes[at].next_multiple_of(8)));
+                    store_word(builder, copy, offset..self.sizes[at], value);
+                }
+                Word::Result => place = Some(value),
+                Word::Unused => {}
+            }
+        }
+        let place = match self.result {
+            Returned::Registers(..) => Some(builder.slot(16)),
+            _ => place,
+        };
+        let scalar = if let Returned::Scalar(scalar) = self.result { scalar } else { None };
+        let mode = mode.map(|scalar| builder.constant(scalar, 0));
+        let arguments =
+            place.into_iter().chain(arguments.into_iter().flatten()).chain(mode).collect();
+        let results = builder.call(callee, arguments, scalar.as_slice());
+        match (&self.result, place) {
+            (Returned::Registers(scalars, size), Some(place)) => {
+                let load = |(offset, scalar): (u32, &Scalar)| {
+                    load_word(builder, place, offset..*size, *scalar)
+                };
+                (0..).step_by(8).zip(scalars).map(load).collect()
+            }
+            (_, Some(place)) => vec![place],
+            (_, None) => results,
+        }
+    }
+}
+
+/// The offsets and the types of the accesses that cover the first word of `bytes`, and no more.
+fn pieces(bytes: std::ops::Range<u32>) -> Vec<(u32, Scalar)> {
+    let (mut offset, end) = (bytes.start, bytes.end.min(bytes.start + 8));
+    let take = |scalar: Scalar| {
+        (offset + scalar.bytes() <= end).then(|| {
+            offset += scalar.bytes();
+            (offset - scalar.bytes(), scalar)
+        })
+    };
+    [Scalar::U64, Scalar::U32, Scalar::U16, Scalar::U8].into_iter().filter_map(take).collect()
+}
+
+fn load_word(
+    builder: &mut Builder,
+    base: Value,
+    bytes: std::ops::Range<u32>,
+    scalar: Scalar,
+) -> Value {
+    let mut word = builder.constant(Scalar::U64, 0);
+    for (offset, piece) in pieces(bytes.clone()) {
+        let address = builder.offset_by(base, offset.into());
+        let piece = builder.load(piece, address);
+        let piece = builder.convert(piece, Scalar::U64);
+        let piece = builder.binary_with(BinaryOp::Shl, piece, (8 * (offset - bytes.start)).into());
+        word = builder.binary(BinaryOp::Or, word, piece);
+    }
+    if scalar.is_float() { builder.bitcast(word, scalar) } else { word }
+}
+
+fn store_word(builder: &mut Builder, base: Value, bytes: std::ops::Range<u32>, word: Value) {
+    let word =
+        if builder.scalar_of(word).is_float() { builder.bitcast(word, Scalar::U64) } else { word };
+    for (offset, scalar) in pieces(bytes.clone()) {
+        let piece = builder.binary_with(BinaryOp::Shr, word, (8 * (offset - bytes.start)).into());
+        let (piece, address) =
+            (builder.convert(piece, scalar), builder.offset_by(base, offset.into()));
+        builder.store(address, piece);
+    }
+}

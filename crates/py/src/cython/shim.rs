@@ -1,0 +1,118 @@
+//! Passes the front end's requests to `hotloop._cython.shim`, which runs the C compiler.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use hotloop_driver::cython::shim::{Answers, Compiler, Culprit, Failure, Library, Piece};
+use hotloop_rt::cache;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::gil::reattached;
+
+pub struct SystemCompiler {
+    /// Gives the `Builder`, whose module is imported only then.
+    builder: Py<PyAny>,
+    /// An exception that says nothing about the module, such as `KeyboardInterrupt`.
+    interruption: OnceLock<PyErr>,
+}
+
+/// The attributes of a `ShimError`.
+#[derive(FromPyObject)]
+struct Refusal {
+    message: String,
+    notes: Vec<String>,
+    help: Option<String>,
+    block: Option<usize>,
+    piece: Option<usize>,
+}
+
+#[derive(FromPyObject)]
+enum Answer {
+    Record(PyBackedBytes),
+    Reason(String),
+}
+
+impl SystemCompiler {
+    pub fn new(builder: Py<PyAny>) -> Self {
+        Self { builder, interruption: OnceLock::new() }
+    }
+
+    /// Raises what has interrupted the build, if anything has.
+    pub fn finish(self) -> PyResult<()> {
+        self.interruption.into_inner().map_or(Ok(()), Err)
+    }
+
+    fn call<T: for<'a, 'py> FromPyObject<'a, 'py, Error = PyErr>>(
+        &self,
+        method: &str,
+        files: &[PathBuf],
+        preamble: &[String],
+        pieces: &[Piece],
+    ) -> Result<T, Failure> {
+        if self.interruption.get().is_some() {
+            return Err(Failure::default());
+        }
+        let files: Vec<_> = files.iter().map(|file| file.as_os_str()).collect();
+        let pieces: Vec<_> =
+            pieces.iter().map(|piece| (&piece.name, &piece.alternatives)).collect();
+        reattached(|py| {
+            let builder = self.builder.bind(py).call0();
+            let result = builder
+                .and_then(|it| it.call_method1(method, (files, preamble, pieces))?.extract());
+            result.map_err(|error| match error.value(py).extract() {
+                Ok(Refusal { message, notes, help, block, piece }) => {
+                    let culprit = piece.map(Culprit::Piece).or(block.map(Culprit::Preamble));
+                    Failure { culprit, message, notes, help }
+                }
+                Err(_) => {
+                    _ = self.interruption.set(error);
+                    Failure::default()
+                }
+            })
+        })
+    }
+}
+
+impl Compiler for SystemCompiler {
+    fn answer(
+        &self,
+        files: &[PathBuf],
+        preamble: &[String],
+        probes: &[Piece],
+    ) -> Result<Answers, Failure> {
+        let answers: BTreeMap<String, Answer> = self.call("answer", files, preamble, probes)?;
+        let converted = answers.into_iter().map(|(name, answer)| match answer {
+            Answer::Record(bytes) => (name, Ok(bytes.to_vec())),
+            Answer::Reason(reason) => (name, Err(reason)),
+        });
+        Ok(converted.collect())
+    }
+
+    fn link(
+        &self,
+        files: &[PathBuf],
+        preamble: &[String],
+        wrappers: &[Piece],
+    ) -> Result<Library, Failure> {
+        let (contents, run_path, (start, end)): (PyBackedBytes, _, _) =
+            self.call("link", files, preamble, wrappers)?;
+        Ok(Library { contents: contents.to_vec(), run_path, room: start..end })
+    }
+}
+
+fn cache_key(py: Python<'_>, key: &str) -> PyResult<cache::Key> {
+    Ok(cache::Key::builder().part("shim").part(super::build::stamp(py)?).part(key).finish())
+}
+
+/// What the shim's builder has stored under this key.
+#[pyfunction]
+pub fn cython_cache_load(py: Python<'_>, key: &str) -> PyResult<Option<Vec<u8>>> {
+    Ok(cache::load(&cache_key(py, key)?))
+}
+
+#[pyfunction]
+pub fn cython_cache_store(py: Python<'_>, key: &str, entry: &[u8]) -> PyResult<()> {
+    cache_key(py, key).map(|key| cache::store(&key, entry))
+}

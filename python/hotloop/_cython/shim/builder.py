@@ -1,0 +1,256 @@
+"""Answers the front end's probes and links its wrappers, from the cache where it can."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hotloop._cython.options import Options, places_of
+from hotloop._cython.shim import cache, messages
+from hotloop._cython.shim.messages import ShimError
+from hotloop._cython.shim.toolchain import Run, Toolchain
+
+#: The name of a C function, and its texts in order of preference.
+Piece = tuple[str, list[str]]
+
+#: In an object file, a probe's answer follows its label, which is `=` and its name.
+_LABEL_BYTES = 40
+_ANSWER_BYTES = 64
+
+#: Room in the library for the folders of other libraries, which is filled in when it is loaded.
+_RUN_PATH_ROOM = "/hotloop-run-path".ljust(4096, "/")
+_RUN_PATH_FLAG = re.compile(r"-Wl,(?:-rpath|--rpath|-R)[,=]([^,]*)")
+
+
+class Library(NamedTuple):
+    contents: bytes
+    #: Where it finds other libraries. A relative folder starts at the module's root.
+    run_path: list[str]
+    #: The bytes of `contents` that are to hold those folders.
+    room: tuple[int, int]
+
+
+class _Compiled(NamedTuple):
+    run: Run
+    accepted: list[str]
+    #: The compiler's reason for each piece that has no text left.
+    rejected: dict[int, str]
+
+
+class Builder:
+    """Serves one build of `source`, whose top-level package lies in `root`."""
+
+    def __init__(self, source: Path, root: Path, options: Options) -> None:
+        self._source, self._root, self._options = Path(os.path.abspath(source)), root, options
+        self._files: list[str] = []
+        self._inputs: list[cache.Inputs] = []
+
+    def answer(
+        self, files: list[str], preamble: list[str], probes: list[Piece]
+    ) -> dict[str, bytes | str]:
+        """Each probe's answer, or the compiler's reason. `files` are the module's Cython files."""
+        toolchain = self._toolchain(self._options_for(files))
+        key = "answers", toolchain.key, preamble
+        answers: dict[str, bytes | str]
+        answers, inputs = cache.load(key) or ({}, [])
+        if new := [probe for probe in probes if probe[0] not in answers]:
+            run, _, rejected = _compile(toolchain, preamble, new, is_linked=False)
+            for index, (name, _) in enumerate(new):
+                answers[name] = rejected.get(index) or _read_answer(run.product or b"", name)
+            cache.store(key, answers, inputs := [run.inputs])
+        self._inputs += inputs
+        return answers
+
+    def link(self, files: list[str], preamble: list[str], wrappers: list[Piece]) -> Library:
+        options, run_path = self._split_run_path(self._options_for(files))
+        toolchain, sources = self._toolchain(options), [*map(os.path.abspath, options.sources)]
+        key = "library", toolchain.link_key, sources, bool(run_path), preamble, wrappers
+        if (found := cache.load(key)) is None:
+            found = _link(toolchain, preamble, wrappers, sources, has_run_path=bool(run_path))
+            cache.store(key, *found)
+        contents, inputs = found
+        self._inputs += inputs
+        start = contents.find(_RUN_PATH_ROOM.encode())
+        room = (start, start + len(_RUN_PATH_ROOM)) if start >= 0 else (0, 0)
+        return Library(contents, run_path if start >= 0 else [], room)
+
+    def accepted(self, files: list[str], preamble: list[str], wrappers: list[Piece]) -> list[str]:
+        """The text of each wrapper that the compiler accepts."""
+        toolchain = self._toolchain(self._options_for(files))
+        key = "texts", toolchain.key, preamble, wrappers
+        if (found := cache.load(key)) is None:
+            compiled = _compile(toolchain, preamble, wrappers, is_linked=True)
+            cache.store(key, *(found := (compiled.accepted, [compiled.run.inputs])))
+        self._inputs += found[1]
+        return list(found[0])
+
+    def headers(self) -> list[str]:
+        """The files that the compiler has read for this build."""
+        return sorted({path for inputs in self._inputs for path in inputs.files})
+
+    def remember(self, data: bytes) -> None:
+        """Note what the data file was built from, for `is_current`."""
+        with contextlib.suppress(ShimError):
+            cache.store(self._build_key(data), (self._files, self._flags()), self._inputs)
+
+    def is_current(self, data: bytes) -> bool:
+        """Whether the compiler would make the shim of this data file again."""
+        if (found := cache.load(self._build_key(data))) is None:
+            return False
+        (self._files, flags), _ = found
+        try:
+            return bool(flags == self._flags())
+        except (ShimError, OSError):
+            return False
+
+    def _build_key(self, data: bytes) -> object:
+        return "build", str(self._source), hashlib.sha256(data).hexdigest()
+
+    def _flags(self) -> str:
+        options, run_path = self._split_run_path(self._options_for(self._files))
+        return ascii([self._toolchain(options).link_key, [*map(str, options.sources)], run_path])
+
+    def _options_for(self, files: list[str]) -> Options:
+        """As in Cython, the comments of a cimported file count too."""
+        self._files, options = files, self._options
+        for file in files:
+            options = options.with_comments(Path(file))
+        return options
+
+    def _toolchain(self, options: Options) -> Toolchain:
+        folders = [self._source.parent, *(Path(file).parent for file in self._files), self._root]
+        return Toolchain(options, folders)
+
+    def _split_run_path(self, options: Options) -> tuple[Options, list[str]]:
+        """The library is loaded from memory, so the system cannot tell what `$ORIGIN` is."""
+        flags = {flag: _RUN_PATH_FLAG.fullmatch(flag) for flag in options.extra_link_args}
+        given = [*options.runtime_library_dirs, *(it[1] for it in flags.values() if it)]
+        home = os.path.relpath(self._source.parent, self._root)
+        folders = []
+        for folder in filter(None, ":".join(given).split(":")):
+            if origin := re.match(r"\$ORIGIN|\$\{ORIGIN\}", folder):
+                folders.append(home + folder[origin.end() :])
+            else:
+                folders += places_of(Path(folder), options, self._root)
+        for it in options.library_dirs:
+            folders += places_of(it, options, self._root)
+        others = [flag for flag in options.extra_link_args if not flags[flag]]
+        return dataclasses.replace(options, extra_link_args=others), list(dict.fromkeys(folders))
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="hotloop-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise ShimError(f"the C compiler's files cannot be written or read: {error}") from None
+
+
+def _text(preamble: Sequence[str], pieces: dict[int, str]) -> str:
+    parts = [f"{messages.label('block', at)}\n{text}\n" for at, text in enumerate(preamble)]
+    parts += [f"{messages.label('piece', at)}\n{text}\n" for at, text in pieces.items()]
+    return "\n".join(parts)
+
+
+def _compile(
+    toolchain: Toolchain, preamble: list[str], pieces: list[Piece], *, is_linked: bool
+) -> _Compiled:
+    """Compile the first text of each piece that the compiler accepts. A wrapper must have one."""
+    texts = {index: list(alternatives) for index, (_, alternatives) in enumerate(pieces)}
+    reasons: dict[int, str] = {}
+    while True:
+        with _scratch() as scratch:
+            chosen = {index: left[0] for index, left in texts.items() if left}
+            run = toolchain.compile_shim(_text(preamble, chosen), scratch, is_linked=is_linked)
+        if run.product is not None:
+            rejected = {index: reasons[index] for index, left in texts.items() if not left}
+            return _Compiled(run, list(chosen.values()), rejected)
+        complaints = messages.complaints(run.messages)
+        if not complaints or complaints[0].culprit("piece") not in chosen:
+            raise messages.failure_of(run.messages, "the header or the code of this block")
+        for complaint in complaints:
+            if (index := complaint.culprit("piece")) is not None and index in chosen:
+                del chosen[index]
+                reasons.setdefault(index, complaint.text)
+                del texts[index][0]
+                if is_linked and not texts[index]:
+                    raise _contradiction(index, reasons[index])
+
+
+def _contradiction(piece: int, reason: str) -> ShimError:
+    message = "its header does not define it as it is declared"
+    if "lvalue required" in reason:
+        message = "it is a macro that needs a variable where it has only a value"
+        remedy = "call it from a function in verbatim C, which takes pointers to the variables"
+        return ShimError(message, [f"the C compiler says: {reason}"], remedy, piece=piece)
+    if "setjmp" in reason or "address of local" in reason or "stack memory" in reason:
+        message = "it works only within its caller's frame"
+        remedy = "put it, and the code that depends on it, in a function in verbatim C"
+        return ShimError(message, [f"the C compiler says: {reason}"], remedy, piece=piece)
+    return ShimError(message, [f"the C compiler says: {reason}"], piece=piece)
+
+
+def _read_answer(contents: bytes, name: str) -> bytes:
+    start = contents.find(f"={name}".encode())
+    if start < 0:
+        raise ShimError("the C compiler's output is not an object file that hotloop can read")
+    return contents[start + _LABEL_BYTES :][:_ANSWER_BYTES]
+
+
+def _object_of(toolchain: Toolchain, source: str) -> tuple[bytes, list[cache.Inputs]]:
+    """A further C file is compiled by itself, so that a new wrapper does not compile it again."""
+    key = "object", toolchain.key, source
+    if found := cache.load(key):
+        return found
+    if not os.path.isfile(source):
+        raise ShimError(f"cannot find the C source {source}")
+    with _scratch() as scratch:
+        run = toolchain.compile_source(source, scratch)
+    if run.product is None:
+        raise messages.failure_of(run.messages, source)
+    cache.store(key, run.product, [run.inputs])
+    return run.product, [run.inputs]
+
+
+def _link(
+    toolchain: Toolchain,
+    preamble: list[str],
+    wrappers: list[Piece],
+    sources: list[str],
+    *,
+    has_run_path: bool,
+) -> tuple[bytes, list[cache.Inputs]]:
+    shim = _compile(toolchain, preamble, wrappers, is_linked=True).run
+    objects = [_object_of(toolchain, source) for source in dict.fromkeys(sources)]
+    flags = [f"-Wl,-rpath,{_RUN_PATH_ROOM}"] * has_run_path
+    with _scratch() as scratch:
+        run = toolchain.link([shim.product or b"", *(it for it, _ in objects)], flags, scratch)
+    if run.product is None:
+        raise messages.failure_to_link(run.messages)
+    _check_symbols(run.messages, wrappers)
+    return run.product, [shim.inputs, run.inputs, *(it for _, inputs in objects for it in inputs)]
+
+
+def _check_symbols(output: str, wrappers: list[Piece]) -> None:
+    """What no library has must be in the process, as Python's own functions are."""
+    import ctypes
+
+    process = ctypes.CDLL(None)
+    for symbol, user in messages.undefined_symbols(output):
+        with contextlib.suppress(AttributeError):
+            process[symbol]
+            continue
+        word = re.compile(rf"\b{re.escape(symbol)}\b")
+        suspects = [at for at, (_, texts) in enumerate(wrappers) if word.search(texts[0])]
+        suspects += [at for at, (name, _) in enumerate(wrappers) if name == user]
+        remedy = "name its library or its C file in a comment: `# distutils: libraries = NAME`"
+        message = f"no library has the symbol `{symbol}`"
+        raise ShimError(message, help=remedy, piece=suspects[0] if suspects else None)

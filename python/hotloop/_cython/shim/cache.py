@@ -1,0 +1,93 @@
+"""Keeps what the compiler has made for as long as the files that it read stay the same."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import marshal
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from hotloop import _hotloop
+
+#: A file that changed this soon before a run can change again and keep its times.
+_RACY_NANOSECONDS = 2_000_000_000
+#: A larger file is a library, and is known only by its times.
+_MOST_HASHED_BYTES = 4 << 20
+
+
+class Inputs(NamedTuple):
+    """What a run of the compiler depended on."""
+
+    #: For each file, its status if that can be relied on, and the hash of its contents.
+    files: dict[str, tuple[tuple[int, ...] | None, bytes | None]]
+    #: The folders that were searched.
+    folders: tuple[str, ...]
+    #: What those hold under the names of the files. A new one could hide a file that was read.
+    rivals: list[str]
+
+    def are_unchanged(self) -> bool:
+        try:
+            is_same = all(
+                status == _status(os.stat(path)) or (digest is not None and digest == _hash(path))
+                for path, (status, digest) in self.files.items()
+            )
+        except OSError:
+            return False
+        return is_same and self.rivals == _rivals(self.folders, self.files)
+
+
+def observe(paths: Iterable[str], folders: Sequence[str], start: int) -> Inputs:
+    """Describe the files that were read by a run which began at the time `start`."""
+    files: dict[str, tuple[tuple[int, ...] | None, bytes | None]] = {}
+    for path in {os.path.join(os.getcwd(), path) for path in paths}:
+        # Nothing matches this, so a file that changed during the run makes the next build run too.
+        files[path] = None, None
+        with contextlib.suppress(OSError):
+            digest = _hash(path)
+            status = os.stat(path)
+            if not start < status.st_ctime_ns <= time.time_ns():
+                is_old = status.st_ctime_ns < start - _RACY_NANOSECONDS
+                files[path] = _status(status) if is_old or digest is None else None, digest
+    return Inputs(files, tuple(folders), _rivals(folders, files))
+
+
+def _status(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def _hash(path: str) -> bytes | None:
+    with open(path, "rb") as file:
+        contents = file.read(_MOST_HASHED_BYTES + 1)
+    return hashlib.sha256(contents).digest() if len(contents) <= _MOST_HASHED_BYTES else None
+
+
+def _rivals(folders: Sequence[str], paths: Iterable[str]) -> list[str]:
+    names = {name for path in paths for name in path.split(os.sep)}
+    names |= {name.removesuffix(".a") + ".so" for name in names if name.endswith(".a")}
+
+    def search(folder: str, depth: int) -> Iterator[str]:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in (it for it in entries if it.name in names):
+                if not entry.is_dir():
+                    yield entry.path
+                elif depth:
+                    yield from search(entry.path, depth - 1)
+
+    return sorted(path for folder in folders for path in search(folder, 4))
+
+
+def load(key: object) -> tuple[Any, list[Inputs]] | None:
+    """What was stored under `key`, with its inputs, unless one of those has changed."""
+    if (entry := _hotloop.cython_cache_load(ascii(key))) is None:
+        return None
+    value, stored = marshal.loads(entry)
+    inputs = [Inputs(*it) for it in stored]
+    return (value, inputs) if all(it.are_unchanged() for it in inputs) else None
+
+
+def store(key: object, value: object, inputs: Sequence[Inputs]) -> None:
+    entry: Any = value, [tuple(it) for it in inputs]
+    _hotloop.cython_cache_store(ascii(key), marshal.dumps(entry))

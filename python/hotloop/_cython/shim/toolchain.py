@@ -1,0 +1,165 @@
+"""The C compiler and its arguments. Each run is a list of arguments, and no shell sees it."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sysconfig
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hotloop._cython.options import Options
+from hotloop._cython.shim import cache, messages
+from hotloop._cython.shim.messages import ShimError
+
+#: As Python builds its extensions, and with calls that go straight to other libraries.
+_FLAGS = ["-O2", "-fwrapv", "-fPIC", "-DNDEBUG", "-fno-plt", "-fdiagnostics-color=never"]
+#: The compiler reads these by itself.
+_SEARCH_VARIABLES = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"]
+#: Flags that would make errors of the warnings about a shim, or hide the errors that it asks for.
+_WARNING_FLAG = re.compile(r"-w|-pedantic.*|-W(?!no-|[lpa],).*")
+_CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
+
+
+class Run(NamedTuple):
+    #: The file that it made, unless it failed.
+    product: bytes | None
+    messages: str
+    inputs: cache.Inputs
+
+
+def _variable(name: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(name, ""))
+    except ValueError as error:
+        raise ShimError(f"the variable {name} cannot be split into words: {error}") from None
+
+
+def _find_compiler(given: Sequence[str]) -> list[str]:
+    if not (command := given or _variable("CC")):
+        command = [next(filter(shutil.which, ["cc", "gcc", "clang"]), "cc")]
+    if (path := shutil.which(command[0])) is None:
+        raise messages.no_compiler(command[0], "there is no such program")
+    return [os.path.abspath(path), *command[1:]]
+
+
+def _python_includes() -> list[str]:
+    """Python's headers, and NumPy's, which are found without importing it."""
+    folders = [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
+    if (numpy := importlib.util.find_spec("numpy")) and numpy.origin:
+        folders.append(os.path.join(os.path.dirname(numpy.origin), "_core", "include"))
+    return list(dict.fromkeys(folders))
+
+
+def _absolute(paths: Sequence[Path]) -> list[str]:
+    """No such path can be taken for an option."""
+    return list(dict.fromkeys(map(os.path.abspath, paths)))
+
+
+class Toolchain:
+    """`folders` are those of the module's Cython files, its own first."""
+
+    def __init__(self, options: Options, folders: Sequence[Path]) -> None:
+        self._compiler = _find_compiler(options.compiler)
+        given, beside = _absolute(options.include_dirs), _absolute(folders)
+        self._header_folders = list(dict.fromkeys([*given, *beside]))
+        self._library_folders = _absolute(options.library_dirs)
+        environment = [*_variable("CPPFLAGS"), *_variable("CFLAGS")]
+        self._compile_flags = [
+            *_FLAGS,
+            # Cython's C file lies beside its source, so a quoted name is looked for there first.
+            *(flag for folder in beside[:1] for flag in ("-iquote", folder)),
+            *(f"-I{folder}" for folder in given),
+            *environment,
+            *(f"-D{macro}" for macro in options.define_macros),
+            *(f"-U{macro}" for macro in options.undef_macros),
+            *options.extra_compile_args,
+            *(f"-I{folder}" for folder in _python_includes()),
+            *(flag for folder in beside for flag in ("-idirafter", folder)),
+        ]
+        has_cpp = any(source.suffix in _CPP_SUFFIXES for source in options.sources)
+        self._link_flags = [
+            *_absolute(options.extra_objects),
+            *(f"-L{folder}" for folder in self._library_folders),
+            *_variable("LDFLAGS"),
+            *(f"-l{name}" for name in [*options.libraries, *["stdc++"] * has_cpp, "m"]),
+            *options.extra_link_args,
+        ]
+        status = os.stat(self._compiler[0])
+        # A flag may hold a relative path.
+        has_flags = any([environment, options.extra_compile_args, options.extra_link_args])
+        #: All that decides what a C file is compiled to, apart from the files that are read.
+        self.key = [
+            [self._compiler, status.st_size, status.st_mtime_ns, os.getcwd() if has_flags else ""],
+            [os.environ.get(name) for name in _SEARCH_VARIABLES],
+            self._compile_flags,
+        ]
+        self.link_key = [self.key, self._link_flags]
+
+    def compile_source(self, source: str, scratch: Path) -> Run:
+        return self._compile(source, self._compile_flags, scratch)
+
+    def compile_shim(self, text: str, scratch: Path, *, is_linked: bool) -> Run:
+        source = scratch / "hotloop-shim.c"
+        source.write_text(text, encoding="utf-8", errors="surrogateescape")
+        flags = [it for it in self._compile_flags if not _WARNING_FLAG.fullmatch(it)]
+        return self._compile(str(source), [*flags, "-fno-lto", *["-O0"] * (not is_linked)], scratch)
+
+    def _compile(self, source: str, flags: Sequence[str], scratch: Path) -> Run:
+        output, rule, start = scratch / "object.o", scratch / "object.d", time.time_ns()
+        done = self._run([*flags, "-MD", "-MT", "made", "-MF", rule, "-c", source], output)
+        is_made = done.returncode == 0
+        read = _prerequisites(os.fsdecode(rule.read_bytes())) if is_made else []
+        read = [path for path in read if not Path(path).is_relative_to(scratch)]
+        inputs = cache.observe(read, self._header_folders if is_made else (), start)
+        return Run(output.read_bytes() if is_made else None, done.stderr, inputs)
+
+    def link(self, objects: Sequence[bytes], flags: Sequence[str], scratch: Path) -> Run:
+        """The messages name each symbol that no library has."""
+        paths = [scratch / f"{number}.o" for number in range(len(objects))]
+        for path, contents in zip(paths, objects, strict=True):
+            path.write_bytes(contents)
+        output, start = scratch / "shim.so", time.time_ns()
+        checks = "-Wl,-z,defs,--warn-unresolved-symbols,--trace"
+        done = self._run(["-shared", *paths, *flags, *self._link_flags, checks], output)
+        # A member of an archive is written `ARCHIVE(MEMBER)`, or `(ARCHIVE)MEMBER`.
+        read = {
+            part for line in done.stdout.splitlines() for part in [line, *re.split("[()]", line)]
+        }
+        read = {it for it in read if os.path.isfile(it) and not Path(it).is_relative_to(scratch)}
+        inputs = cache.observe(read, self._library_folders, start)
+        return Run(output.read_bytes() if done.returncode == 0 else None, done.stderr, inputs)
+
+    def _run(
+        self, arguments: Sequence[str | Path], output: Path
+    ) -> subprocess.CompletedProcess[str]:
+        output.unlink(missing_ok=True)
+        try:
+            done = subprocess.run(
+                [*self._compiler, *arguments, "-o", output],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=os.environ | {"LC_ALL": "C"},
+                encoding="utf-8",
+                errors="backslashreplace",
+                check=False,
+            )
+        except OSError as error:
+            raise messages.no_compiler(self._compiler[0], error.strerror or "") from None
+        except ValueError as error:
+            raise ShimError(f"the C compiler cannot be given its arguments: {error}") from None
+        if done.returncode == 0 and not output.exists():
+            raise messages.no_compiler(self._compiler[0], "it writes no output")
+        return done
+
+
+def _prerequisites(rule: str) -> list[str]:
+    """The files in a rule for `make`."""
+    words = re.findall(r"(?:\\[ #]|\S)+", rule.partition(":")[2].replace("\\\n", " "))
+    return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words]

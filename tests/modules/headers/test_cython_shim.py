@@ -1,0 +1,208 @@
+"""When the C compiler runs, what is refused, and what a module with a shim needs afterwards."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import textwrap
+import types
+from pathlib import Path
+
+import pytest
+
+from hotloop import CompileError
+from hotloop._cli import main
+from hotloop._cython import jobs, module
+
+STORED = Path(__file__).parents[2] / "stored"
+BLOCK = "cdef extern from 'mine.h':\n    "
+HEADER = """
+#include <setjmp.h>
+struct pair { int first; struct { int inner; } nested; };
+typedef double real;
+int two(int, int);
+int nowhere(void);
+extern jmp_buf buffer;
+#define GUARD() setjmp(buffer)
+#define RESET(x) ((x) = 0)
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(textwrap.dedent(text))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def runs(write, monkeypatch):
+    """Gives how often the compiler has run since it was last asked."""
+    log = write("log", "")
+    program = write("counting-cc", f'#!/bin/sh\necho >> {shlex.quote(str(log))}\nexec gcc "$@"\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("CC", shlex.quote(str(program)))
+
+    def count():
+        lines = log.read_text().count("\n")
+        log.write_text("")
+        return lines
+
+    return count
+
+
+def load(source, **options):
+    job = jobs.plan(source, module.Options(tier="baseline", **options), None)
+    built = module.build(source, job.name, job.options)
+    module.execute(built.data, loaded := types.ModuleType(job.name), built.root)
+    return loaded
+
+
+def python(folder, script, **variables):
+    environment = os.environ | {"CC": "no-such-compiler", "HOTLOOP_CACHE_DIR": "off"} | variables
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "line"),
+    [
+        ("\ncdef extern from 'absent.h':\n    int A\nx = A", "find the header `absent.h`", 2),
+        ("cdef extern from *:\n    'int a = ;'\n    int a\nx = a", "expected expression", 1),
+        (BLOCK + "enum:\n        ABSENT\nx = ABSENT", "'ABSENT' undeclared", 3),
+        (BLOCK + "ctypedef int absent_t\ncdef absent_t x", "absent_t", 2),
+        (BLOCK + "ctypedef int real\ncdef real x", "has a floating-point number", 2),
+        (BLOCK + "ctypedef long big '__int128'\ncdef big x", "128 bits", 2),
+        (BLOCK + "struct absent:\n        int a\ncdef absent x", "incomplete", 2),
+        (BLOCK + "struct pair:\n        int last\ncdef pair p\np.last = 1", "no member", 3),
+        (BLOCK + "struct pair:\n        char *nested\ncdef pair p\nx = p.nested", "a struct", 3),
+        (BLOCK + "void absent()\nabsent()", "implicit declaration", 2),
+        (BLOCK + "int two(int)\nx = two(1)", "too few arguments", 2),
+        (BLOCK + "void two(char *, int)\ntwo('a', 1)", "integer from pointer", 2),
+        (BLOCK + "int nowhere()\nx = nowhere()", "no library has the symbol `nowhere`", 2),
+        (f"# distutils: libraries = absent\n{BLOCK}void nowhere()\nnowhere()", "libabsent", 3),
+        (BLOCK + "void RESET(int)\ncdef int i\nRESET(i)", "needs a variable", 2),
+        (BLOCK + "bint GUARD()\nx = GUARD()", "its caller's frame", 2),
+    ],
+)
+def test_a_contradiction_is_reported_at_its_declaration(write, text, message, line):
+    write("mine.h", HEADER)
+    with pytest.raises(CompileError, match=message) as raised:
+        load(write("bad.pyx", text + "\n"))
+    assert f"bad.pyx:{line}:" in str(raised.value)
+    assert len(str(raised.value).splitlines()) <= 10
+
+
+def test_only_a_module_that_uses_a_header_needs_a_compiler(write, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    write("other.pxd", BLOCK + "ctypedef int count\n    int toupper(int)\nctypedef char small\n")
+    text = """
+        from other cimport *
+        from libc.math cimport floor
+        cdef extern from "<math.h>":
+            double cbrt(double)
+        def f(small count): return cbrt(floor(count))
+    """
+    assert load(write("own.pyx", text)).f(8) == 2
+    source = write("user.pyx", "from other cimport toupper\nx = toupper(97)\n")
+    with pytest.raises(CompileError, match=r"(?s)other\.pxd:3.*install gcc.*--trust-declarations"):
+        load(source)
+    assert load(source, trust_declarations=True).x == 65
+
+
+def test_trusted_declarations_are_taken_as_written(write, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    text = BLOCK + "ctypedef struct result:\n        int quotient, rest\n    result div(int, int)\n"
+    loaded = load(write("exact.pyx", text + "x = div(7, 2)\n"), trust_declarations=True)
+    assert loaded.x == {"quotient": 3, "rest": 1}
+    with pytest.raises(CompileError, match="`MACRO` is in no library"):
+        load(write("macro.pyx", BLOCK + "int MACRO\nx = MACRO\n"), trust_declarations=True)
+
+
+def test_the_compiler_runs_again_only_for_a_changed_header(write, runs, tmp_path):
+    def build(body):
+        declarations = "cdef extern from 'outer.h':\n    int A\n    int plus(int)\n"
+        source = write("edited.pyx", f"{declarations}x = {body}\n")
+        command = [
+            sys.executable,
+            "-m",
+            "hotloop",
+            "build",
+            "--tier=baseline",
+            "-Ifirst",
+            "-Isecond",
+        ]
+        environment = os.environ | {"HOTLOOP_CACHE_DIR": str(tmp_path / "cache")}
+        done = subprocess.run(
+            [*command, source], cwd=tmp_path, env=environment, capture_output=True
+        )
+        data, loaded = source.with_suffix(".hotloop").read_bytes(), types.ModuleType("edited")
+        module.execute(data, loaded)
+        return loaded.x, runs() > 0, b"up to date" in done.stdout
+
+    write("outer.h", "#include <inner.h>\n#define plus(x) ((x) + A)\n")
+    inner = write("second/inner.h", "#define A 1\n")
+    assert build("plus(A)") == (2, True, False)
+    assert build("plus(A)") == (2, False, True)
+    assert build("plus(3 * A) + 10") == (14, False, False)
+    before = inner.stat()
+    inner.write_text("#define A 2\n")
+    os.utime(inner, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert build("plus(3 * A) + 10") == (18, True, False)
+    write("first/inner.h", "#define A 3\n")
+    assert build("plus(3 * A) + 10") == (22, True, False)
+    write("first/inner.h", "#error A failed build leaves the previous module.\n")
+    assert build("0 + A") == (22, True, False)
+
+
+def test_sources_archives_macros_and_flags_in_a_folder_with_a_shells_signs(write, tmp_path):
+    folder = "a b;$(touch x)#'c"
+    write(f"{folder}/mine.h", "int own(void), archived(void);\n#define ALL (ONE + TWO + THREE)\n")
+    write(f"{folder}/own.c", "int own(void) { return 10 * TWO; }\n")
+    write("part.c", "int archived(void) { return 500; }\n")
+    subprocess.run(["gcc", "-c", "-fPIC", "part.c"], cwd=tmp_path, check=True)
+    subprocess.run(["ar", "rc", f"{folder}/libpart.a", "part.o"], cwd=tmp_path, check=True)
+    write(f"{folder}/parts.pxd", f"# distutils: libraries = part\n{BLOCK}int archived()\n")
+    comments = "# distutils: sources = own.c\n# distutils: define_macros = ONE=1 TWO=2\n"
+    text = f"{comments}cimport parts\n{BLOCK}int ALL\n    int own()\n"
+    source = write(f"{folder}/whole.pyx", text + "x = ALL + own() + parts.archived() + MORE\n")
+    options = {"extra_compile_args": ["-DTHREE=3", "-Werror"], "compile_time_env": {"MORE": 7000}}
+    assert load(source, library_dirs=[source.parent], **options).x == 7526
+
+
+def test_a_shim_runs_and_is_rebuilt_with_no_compiler_and_no_headers(write, tmp_path):
+    header = write(
+        "mine.h", "typedef long big;\n#define SHIFT 40\n#define up(x, n) ((big)x << n)\n"
+    )
+    text = "ctypedef int big\n    int SHIFT\n    big up(int, int)\nx = up(3, SHIFT)\n"
+    source = write("moved.pyx", BLOCK + text)
+    assert main(["build", "-q", "--tier", "baseline", str(source)]) == 0
+    header.unlink(), source.unlink()
+    for variables in {}, {"HOTLOOP_ISA": "sse4"}:
+        assert python(tmp_path, "import moved; print(moved.x)", **variables) == f"{3 << 40}\n"
+
+
+@pytest.mark.parametrize("version", ["version_1", "version_2"])
+def test_a_stored_module_with_extern_declarations_still_imports(tmp_path, version):
+    """Version 1 read no header, and version 2 has a shim. Never replace those files."""
+    shutil.copy(STORED / version / "externs.hotloop", tmp_path)
+    loader = "from hotloop._hotloop import cython_load as __hotloop__\n\n__hotloop__(globals())\n"
+    (tmp_path / "externs.py").write_text(loader)
+    shown = python(tmp_path, "import externs; print(externs.shown)")
+    if version == "version_2" and (sys.version_info[:2], sys.abiflags) != ((3, 11), ""):
+        assert "compiled for Python 3.11" in shown
+    else:
+        assert (
+            shown == {"version_1": "(65, 8, 7)\n", "version_2": "(65, 8, 7, 5, 3, 2.5)\n"}[version]
+        )
+
+
+def test_a_build_reports_the_errors_of_all_its_functions(write):
+    source = write("two.pyx", "cdef int f(): return 1.5\ncdef int g(int *p): return p\n")
+    with pytest.raises(CompileError, match=r"(?s)two\.pyx:1.*two\.pyx:2"):
+        load(source)
