@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _launch.run(argv[1:])
     parser = argparse.ArgumentParser(
         "hotloop",
-        description="Runs programs written for Numba, builds Cython modules with no C compiler, "
+        description="Runs programs written for Numba, builds Cython modules, "
         "and shows how hotloop is set up.",
         epilog="Functions and snippets need no command: they compile when they are called.",
     )
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
     build = commands.add_parser(
         "build",
-        help="build Cython modules, with no C compiler",
+        help="build Cython modules",
         description="Writes NAME.py and NAME.hotloop beside each NAME.pyx; then: import NAME",
     )
     build.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a source or a folder")

@@ -7,6 +7,7 @@ use pyo3::types::PyDict;
 
 use crate::errors;
 use crate::function::{Interpreter, types};
+use crate::gil::reattached;
 
 /// What the decorator was told, beside what a definition holds.
 #[derive(FromPyObject)]
@@ -56,7 +57,7 @@ pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResu
         let mut elements = elements.iter();
         let parameters = Vec::from_iter(parameters.iter().map(|it| as_times(it, elements.next())));
         let seen = result.map(|result| as_times(result, elements.next()));
-        Python::attach(|py| {
+        reattached(|py| {
             let mut host = Interpreter::new(kept.bind(py).clone());
             let compiled = host.handle(definition.bind(py)).and_then(|function| {
                 let mut compiled = compile(&mut host, function, &parameters, seen.as_ref())

@@ -6,8 +6,11 @@ use std::sync::Arc;
 use hotloop_ir::{Diagnostic, Span};
 
 use super::functions::{agree, origin_of, takes_self};
+use super::header_types::tagged;
 use super::{Declarer, File, Result, redeclared, unsupported};
 use crate::directives::{Directives, Target};
+use crate::model::builtins::Builtin;
+use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{
     Class, ClassId, Construct, Declared, Field, Function, FunctionId, Method, Origin, ScopeId,
@@ -35,6 +38,11 @@ impl Declarer<'_> {
                 .as_ref()
                 .and_then(|c| c.module.as_ref())
                 .map(|module| module.replace("__builtin__", "builtins")),
+            c_name: definition
+                .c
+                .as_ref()
+                .filter(|c| c.module.is_some())
+                .and_then(|c| Some(tagged("struct", c.is_typedef, c.object.as_ref()?))),
             base: ObjectClass::Any,
             fields: Vec::new(),
             methods: Vec::new(),
@@ -107,11 +115,11 @@ impl Declarer<'_> {
         let base = match (written.as_name(), CType::from_expression(written)) {
             // Here these names mean Python's numbers.
             (Some(name), _)
-                if let Some(name) =
-                    ["complex", "float", "int"].into_iter().find(|it| *it == name)
+                if let Some(class @ (Builtin::Complex | Builtin::Float | Builtin::Int)) =
+                    Builtin::named(name)
                     && self.declarations.lookup(file.scope, name).is_none() =>
             {
-                Some(Type::builtin(name))
+                Some(Type::builtin(class))
             }
             (_, base) => base
                 .map(|base| self.declarations.resolve_type(file.scope.into(), &base))
@@ -122,7 +130,7 @@ impl Declarer<'_> {
         };
         match base {
             ObjectClass::Any => {}
-            ObjectClass::Builtin(name) => self.extend(id, "builtins", name, written.span)?,
+            ObjectClass::Builtin(it) => self.extend(id, "builtins", it.name(), written.span)?,
             ObjectClass::Class(base) => {
                 let parent = self.declarations[base].clone();
                 if !parent.is_complete {
@@ -131,8 +139,8 @@ impl Declarer<'_> {
                     return refuse("this class is final");
                 }
                 let class = &mut self.declarations[id];
-                (class.fields, class.methods, class.properties) =
-                    (parent.fields, parent.methods, parent.properties);
+                // As in Cython, a subclass has no C properties, and so can define Python's anew.
+                (class.fields, class.methods) = (parent.fields, parent.methods);
                 (class.size, class.vtable_offset) = (parent.size, parent.vtable_offset);
                 class.has_items = parent.has_items;
                 if let (Some(module), None) = (&parent.extern_module, &class.extern_module) {
@@ -179,7 +187,7 @@ impl Declarer<'_> {
         let class = &mut self.declarations[id];
         class.is_complete = true;
         if class.extern_module.is_some() && !file.is_library {
-            // Only its header knows where the fields are, so they are read as attributes.
+            self.extern_fields(file, id, variables);
             return Ok(());
         }
         if class.has_items {
@@ -217,9 +225,13 @@ impl Declarer<'_> {
             };
             match class.field(&variable.name) {
                 Some(_) => return Err(redeclared(&variable.name, variable.span)),
-                None => {
-                    class.fields.push(Field { name: variable.name.clone(), ty, offset, visibility })
-                }
+                None => class.fields.push(Field {
+                    name: variable.name.clone(),
+                    ty,
+                    offset,
+                    visibility,
+                    storage: Storage::Plain,
+                }),
             }
         }
         Ok(())

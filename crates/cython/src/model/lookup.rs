@@ -7,9 +7,10 @@ use hotloop_ir::{Diagnostic, Span};
 
 use crate::directives::{Directives, StringType};
 use crate::library;
+use crate::model::builtins::Builtin;
 use crate::model::symbols::{Binding, Declarations, Environment, FusedId, ScopeId, Symbol, Value};
 use crate::model::types::{
-    BUILTIN_TYPES, Exceptions, Float, Integer, Layout, ObjectClass, Signature, Type, View, view,
+    Exceptions, Float, Integer, Layout, ObjectClass, Signature, Type, View, view,
 };
 use hotloop_syntax::ast::{
     self, CSignature, CType, CTypeKind, ExceptionSpec, Expr, ExprKind, Keyword,
@@ -43,7 +44,7 @@ pub(crate) fn fundamental(name: &str) -> Option<Type> {
         "void" => Type::Void,
         "object" => Type::OBJECT,
         _ if let Some((_, builtin)) = PYTHON_NUMBERS.iter().find(|it| it.0 == name) => {
-            Type::builtin(builtin)
+            Type::builtin(Builtin::named(builtin)?)
         }
         "float" => Type::Float(Float::Single),
         "double" => Type::DOUBLE,
@@ -51,7 +52,7 @@ pub(crate) fn fundamental(name: &str) -> Option<Type> {
         "complex" | "double complex" => Type::Complex(Float::Double),
         _ => match Integer::ALL.iter().find(|integer| integer.name() == name) {
             Some(integer) => Type::Int(*integer),
-            None => Type::builtin(BUILTIN_TYPES.iter().find(|builtin| **builtin == name)?),
+            None => Type::builtin(Builtin::named(name)?),
         },
     })
 }
@@ -262,8 +263,8 @@ impl Declarations {
                 Ok(Type::View(Arc::new(View { element, ndim, layout, is_const, is_cast: false })))
             }
             CTypeKind::Indexed { base, args, keywords } => match (inner(base)?, args.as_slice()) {
-                (Type::Object { class: ObjectClass::Builtin(name), .. }, _) => {
-                    Ok(self.container(environment, name, args).unwrap_or(Type::builtin(name)))
+                (Type::Object { class: ObjectClass::Builtin(class), .. }, _) => {
+                    Ok(self.container(environment, class, args).unwrap_or(Type::builtin(class)))
                 }
                 (Type::Object { class, .. }, _) => {
                     let buffer = Some(Arc::new(self.buffer(environment, args, keywords, span)?));
@@ -297,7 +298,14 @@ impl Declarations {
         let name = path.join(".");
         match self.lookup_path(environment.scope, path) {
             Some(Symbol::Type(ty)) => Ok(ty.specialise(environment.specialisation)),
-            Some(Symbol::Broken(error)) => Err(used_at(&error, span)),
+            Some(Symbol::Broken(error)) => {
+                let stand_in =
+                    error.span.and_then(|declared| self.headers.stand_ins.get(&declared));
+                stand_in
+                    .filter(|_| self.headers.is_in_block)
+                    .cloned()
+                    .ok_or_else(|| used_at(&error, span))
+            }
             Some(Symbol::Function(ids))
                 if let [id] = *ids
                     && self[self[id].scope].name == "cython.view"
@@ -493,5 +501,5 @@ impl Declarations {
 
 /// The error for using, at `span`, a declaration that is [`Symbol::Broken`].
 pub fn used_at(error: &Diagnostic, span: Span) -> Diagnostic {
-    Diagnostic { span: Some(span), ..error.clone() }
+    Diagnostic { span: error.span.or(Some(span)), ..error.clone() }
 }

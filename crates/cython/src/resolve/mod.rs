@@ -10,14 +10,16 @@
 //! ```
 
 mod flow;
+mod threads;
 mod usage;
 mod walk;
 
 use std::collections::{HashMap, HashSet};
 
 use hotloop_ir::Span;
-use hotloop_syntax::ast::{CType, Expr, NodeId, Stmt};
+use hotloop_syntax::ast::{CType, Expr, ExprKind, Keyword, NodeId, Stmt};
 
+use crate::model::magic::Magic;
 use crate::model::symbols::{self, Symbol};
 use crate::model::types::Type;
 pub use usage::{Usage, names_in_arithmetic};
@@ -78,7 +80,7 @@ pub struct Region {
     pub live_after: Vec<VariableId>,
     /// The variables that a `prange` in it assigns to in only some iterations.
     pub conditional: Vec<VariableId>,
-    /// Whether it calls `threadid()` or `omp_get_thread_num()`.
+    /// Whether it, or a function that it calls, may ask for the number of its thread.
     pub asks_for_thread: bool,
 }
 
@@ -117,6 +119,12 @@ impl<'a> Names<'a> {
     /// The name within the `cython` module that `expression` is.
     pub fn special(&self, expression: &Expr) -> Option<&str> {
         if let Symbol::Special(name) = self.symbol(expression)? { Some(name) } else { None }
+    }
+
+    /// The function of the `cython` module that `expression` calls.
+    pub fn magic_call(&self, expression: &Expr) -> Option<Magic> {
+        let ExprKind::Call { func, .. } = &expression.kind else { return None };
+        Magic::named(self.special(func)?)
     }
 
     pub fn builtin<'e>(&self, expression: &'e Expr) -> Option<&'e str> {
@@ -182,13 +190,8 @@ pub fn builtin_consumes(name: &str) -> bool {
     )
 }
 
-/// As [`builtin_consumes`], for a method of a Python object.
-pub fn method_consumes(name: &str) -> bool {
-    matches!(name, "extend" | "join" | "update")
-}
-
 /// Whether a call has a `*` or a `**`.
-pub fn unpacks(positional: &[Expr], keywords: &[hotloop_syntax::ast::Keyword]) -> bool {
-    positional.iter().any(|one| matches!(one.kind, hotloop_syntax::ast::ExprKind::Starred(_)))
+pub fn unpacks(positional: &[Expr], keywords: &[Keyword]) -> bool {
+    positional.iter().any(|one| matches!(one.kind, ExprKind::Starred(_)))
         || keywords.iter().any(|one| one.arg.is_none())
 }

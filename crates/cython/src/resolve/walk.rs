@@ -9,11 +9,12 @@ use hotloop_syntax::scoping::{Mentions, bindings};
 use hotloop_syntax::visit::walk_statements;
 
 use super::flow::{Flow, Time};
+use super::threads::may_ask_for_thread;
 use super::usage::Usages;
 use super::{
-    Capture, Meaning, Names, Origin, Region, Variable, VariableId, builtin_consumes,
-    method_consumes, unpacks,
+    Capture, Meaning, Names, Origin, Region, Variable, VariableId, builtin_consumes, unpacks,
 };
+use crate::model::magic::Magic;
 use crate::model::symbols::{self, Declarations, Function, ScopeId, Symbol};
 
 struct Resolver<'a> {
@@ -39,7 +40,9 @@ pub fn resolve<'a>(declarations: &'a Declarations, function: &'a Function) -> Na
             (&definition.body[..], Some(&definition.parameters))
         }
         symbols::Origin::Statements(body) => (&body[..], None),
-        symbols::Origin::Extern(_) | symbols::Origin::Imported => (&[][..], None),
+        symbols::Origin::Extern(_) | symbols::Origin::Header(_) | symbols::Origin::Imported => {
+            (&[][..], None)
+        }
     };
     let mut resolver = Resolver {
         declarations,
@@ -61,11 +64,8 @@ pub fn resolve<'a>(declarations: &'a Declarations, function: &'a Function) -> Na
         .for_each(|default| resolver.expression(default));
     for (position, parameter) in function.parameters.iter().enumerate() {
         let written = written.into_iter().flatten().find(|it| it.name == parameter.name);
-        let id = resolver.add(
-            &parameter.name,
-            Origin::Parameter(position),
-            written.and_then(|it| it.c_type.as_ref()),
-        );
+        let written = written.and_then(|it| it.c_type.as_ref());
+        let id = resolver.add(&parameter.name, Origin::Parameter(position), written);
         resolver.names.locals.insert(&parameter.name, id);
         resolver.flow.assign(id);
     }
@@ -208,7 +208,7 @@ impl<'a> Resolver<'a> {
             }
             StmtKind::For { target, iter, body, orelse, .. } => {
                 self.expression(iter);
-                if self.calls_special(iter, "parallel.prange") {
+                if self.names.magic_call(iter) == Some(Magic::Prange) {
                     self.parallel_loop(statement.id, target, body);
                 } else {
                     self.repeated(|this| {
@@ -244,11 +244,10 @@ impl<'a> Resolver<'a> {
                 }
                 if items
                     .iter()
-                    .any(|item| this.calls_special(&item.context_expr, "parallel.parallel"))
+                    .any(|item| this.names.magic_call(&item.context_expr) == Some(Magic::Parallel))
                 {
-                    this.region(statement.id, bindings(body).iter().map(|it| it.name), |this| {
-                        this.block(body)
-                    });
+                    let assigned = bindings(body).into_iter().map(|it| it.name);
+                    this.region(statement.id, body, assigned, |this| this.block(body));
                 } else {
                     this.block(body);
                 }
@@ -302,14 +301,10 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn calls_special(&self, expression: &Expr, name: &str) -> bool {
-        matches!(&expression.kind, ExprKind::Call { func, .. } if self.names.special(func) == Some(name))
-    }
-
     fn parallel_loop(&mut self, node: NodeId, target: &'a Expr, body: &'a [Stmt]) {
         let assigned: Vec<_> =
             bindings(body).iter().map(|it| it.name).chain(target.as_name()).collect();
-        self.region(node, assigned.iter().copied(), |this| {
+        self.region(node, body, assigned.iter().copied(), |this| {
             this.repeated(|this| {
                 this.target(target);
                 this.block(body);
@@ -326,6 +321,7 @@ impl<'a> Resolver<'a> {
     fn region(
         &mut self,
         node: NodeId,
+        body: &[Stmt],
         assigned: impl Iterator<Item = &'a str>,
         walk: impl FnOnce(&mut Self),
     ) {
@@ -342,7 +338,9 @@ impl<'a> Resolver<'a> {
             }
         }
         self.note_scope(node);
-        self.region = Some(Region { copies: self.inner.clone(), ..Region::default() });
+        let asks_for_thread = may_ask_for_thread(self.declarations, self.scope, body);
+        self.region =
+            Some(Region { copies: self.inner.clone(), asks_for_thread, ..Region::default() });
         walk(self);
         self.inner.clear();
         self.regions.extend(self.region.take().map(|region| (node, region, self.flow.tick())));
@@ -437,14 +435,6 @@ impl<'a> Resolver<'a> {
         if matches!(self.names.builtin(callee), Some("dir" | "eval" | "exec" | "locals" | "vars")) {
             self.names.iter().for_each(|(id, _)| self.flow.read(id));
         }
-        if let Some(region) = &mut self.region {
-            region.asks_for_thread |= match self.names.symbol(callee) {
-                Some(Symbol::Function(ids)) => {
-                    ids.iter().any(|id| self.declarations[*id].name == "omp_get_thread_num")
-                }
-                _ => self.names.special(callee) == Some("parallel.threadid"),
-            };
-        }
     }
 
     /// Whether a call with `count` arguments certainly runs through its first one in line.
@@ -452,19 +442,7 @@ impl<'a> Resolver<'a> {
         match (&callee.kind, self.names.builtin(callee)) {
             (_, Some("any" | "all")) => count == 1,
             (_, Some(name)) => builtin_consumes(name),
-            (ExprKind::Attribute { value, attr }, _) if method_consumes(attr) => {
-                let has_member = |class: &symbols::Class| {
-                    class.field(attr).is_some() || class.methods_named(attr).next().is_some()
-                };
-                matches!(self.names.symbol(value), None | Some(Symbol::Variable(_)))
-                    && !self.declarations.classes.iter().any(has_member)
-                    && !self
-                        .declarations
-                        .structs
-                        .iter()
-                        .flat_map(|it| &it.fields)
-                        .any(|it| it.name == *attr)
-            }
+            (ExprKind::Attribute { value, attr }, _) => attr == "join" && value.as_str().is_some(),
             _ => false,
         }
     }
@@ -507,11 +485,8 @@ impl<'a> Resolver<'a> {
                 self.flow.latest(id).is_none() || !self.names[id].usage.stays_bound();
             let capture =
                 Capture { in_parallel: self.region.is_some(), may_be_unbound, may_change: false };
-            self.captures.push((
-                id,
-                capture,
-                mentions.deferred.contains(name).then(|| self.flow.earliest_to_follow()),
-            ));
+            let from = mentions.deferred.contains(name).then(|| self.flow.earliest_to_follow());
+            self.captures.push((id, capture, from));
         }
     }
 }

@@ -9,6 +9,7 @@ use hotloop_lower::Arithmetic;
 use hotloop_lower::prange::Update;
 
 use super::{Candidate, VariableId};
+use crate::headers::wrappers::Wrapper;
 use crate::model::symbols;
 use crate::model::types::{Layout, ObjectClass, Signature};
 use crate::unit::{InterpretedClosure, tables};
@@ -37,6 +38,12 @@ operations! {
     Python(Routine),
     Call(Call),
     Check(Check),
+}
+
+impl From<CompareOp> for Op {
+    fn from(op: CompareOp) -> Self {
+        NumberOp::Compare(op).into()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -283,6 +290,8 @@ pub enum Callee {
     Function(Candidate),
     /// A variadic C function, which has no one signature to be declared with.
     Variadic(String),
+    /// A function of the shim, made for the types of this call.
+    Wrapper(Arc<Wrapper>),
     Pointer,
 }
 
@@ -302,4 +311,9 @@ pub enum Test {
     IsNone,
     /// The address of a memoryview that was never assigned.
     IsUnset,
+}
+
+impl Test {
+    pub const IS_ZERO: Self = Self::Compares(CompareOp::Eq, 0);
+    pub const IS_NEGATIVE: Self = Self::Compares(CompareOp::Lt, 0);
 }

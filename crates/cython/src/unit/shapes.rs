@@ -38,7 +38,11 @@ impl Unit<'_> {
             Type::Struct(id) if declarations[*id].is_complete => {
                 let record = &declarations[*id];
                 let fields = record.fields.iter().map(|field| {
-                    Some((field.name.clone(), field.offset, self.shape_of(&field.ty, in_buffer)?))
+                    Some((
+                        field.name.clone(),
+                        field.offset,
+                        self.shape_of(field.stored_type()?, in_buffer)?,
+                    ))
                 });
                 Shape::Record(Record {
                     fields: fields.collect::<Option<_>>()?,
@@ -76,7 +80,7 @@ impl Unit<'_> {
     pub(crate) fn instance_of(&mut self, class: ObjectClass) -> Instance {
         match class {
             ObjectClass::Any => Instance::Any,
-            ObjectClass::Builtin(name) => Instance::Builtin(name.into()),
+            ObjectClass::Builtin(class) => Instance::Builtin(class.name().into()),
             ObjectClass::Class(id) => Instance::Class(self.class_row(id)),
         }
     }
@@ -143,7 +147,9 @@ impl Declarations {
             Type::Array(element, _) => self.has_shape(element, in_buffer),
             Type::Struct(id) => {
                 self[*id].is_complete
-                    && self[*id].fields.iter().all(|field| self.has_shape(&field.ty, in_buffer))
+                    && self[*id].fields.iter().all(|field| {
+                        field.stored_type().is_some_and(|ty| self.has_shape(ty, in_buffer))
+                    })
             }
             Type::Tuple(items) => items.iter().all(|item| self.has_shape(item, in_buffer)),
             Type::View(view) => self.has_shape(&view.element, true),

@@ -71,10 +71,8 @@ pub fn emit(code: &mut Code, op: &ObjectOp, operands: &[Operand]) -> Val {
             return Val::Void;
         }
         ObjectOp::IsFloat => {
-            let (class, float) = (
-                object_layout::TYPE.load(code, Scalar::Ptr, all[0]),
-                code.symbol_address("PyFloat_Type"),
-            );
+            let class = object_layout::TYPE.load(code, Scalar::Ptr, all[0]);
+            let float = code.symbol_address("PyFloat_Type");
             code.builder.eq(class, float)
         }
         ObjectOp::FloatValue => object_layout::FLOAT_VALUE.load(code, Scalar::F64, all[0]),
@@ -125,10 +123,8 @@ pub fn emit(code: &mut Code, op: &ObjectOp, operands: &[Operand]) -> Val {
             code.api_object(*routine, &arguments)
         }
         ObjectOp::Unpack { count, starred } => {
-            let (first, starred) = (
-                code.frame.reserve(*count),
-                code.builder.index(starred.map_or(-1, |position| position as i64)),
-            );
+            let first = code.frame.reserve(*count);
+            let starred = code.builder.index(starred.map_or(-1, |position| position as i64));
             let arguments =
                 [all[0], code.slot_address(first), code.builder.index((*count).into()), starred];
             code.api_status(Routine::Unpack, &arguments);
@@ -152,7 +148,7 @@ pub fn is_none(code: &mut Code, value: &Val) -> Value {
 pub fn class_object(code: &mut Code, class: ObjectClass) -> Value {
     let slot = match class {
         ObjectClass::Any => Slot::Builtin("object".into()),
-        ObjectClass::Builtin(name) => Slot::Builtin(name.into()),
+        ObjectClass::Builtin(class) => Slot::Builtin(class.name().into()),
         ObjectClass::Class(id) => Slot::Class(code.unit.class_row(id)),
     };
     code.loaded(slot)
@@ -192,7 +188,7 @@ fn position(code: &mut Code, text: Text, object: Value, index: Value) -> Value {
     let length = sequence_length(code, object, "'NoneType' object is not subscriptable");
     let position = View::wrap(&mut code.builder, index, length);
     let is_outside = View::is_outside(&mut code.builder, position, length);
-    let name = if text == Text::Str { "string" } else { text.name() };
+    let name = if text == Text::Str { "string" } else { text.class().name() };
     code.fail_if(is_outside, ErrorKind::Index, &format!("{name} index out of range"));
     position
 }
