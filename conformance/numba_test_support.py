@@ -199,8 +199,8 @@ def pytest_configure() -> None:
     _provide("numba.core.utils", PYVERSION=sys.version_info[:2])
     _provide("numba.core.compiler", compile_extra=_compile_extra, Flags=SimpleNamespace)
     _provide("numba.core.cpu", ParallelOptions=_unchanged)
-    contexts = SimpleNamespace(typing_context=None, target_context=None)
-    _provide("numba.core.registry", cpu_target=contexts)
+    # The stencil tests only pass this on to `compile_extra`.
+    importlib.import_module("numba.core.registry").cpu_target.target_context = None
 
 
 def pytest_runtest_setup(item: pytest.Function) -> None:
