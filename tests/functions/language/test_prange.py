@@ -152,6 +152,20 @@ def iterations_that_may_add_to_a_list_or_a_dict_from_outside_run_in_order(a):
     return totals, list(positions)
 
 
+@program((np.sin(np.arange(50_000.0)),), parallel=True)
+def iterations_that_may_read_what_an_earlier_one_assigned_run_in_order(a):
+    highest, out = 0.0, np.empty_like(a)
+    for i in prange(len(a)):
+        if a[i] > highest:
+            highest = a[i]
+        out[i] = highest
+    total = 0.0
+    for i in prange(len(a)):
+        out[i] += total
+        total += 1
+    return out
+
+
 test_programs = program.test()
 
 

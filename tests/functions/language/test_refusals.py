@@ -158,22 +158,6 @@ def list_in_itself(a):
     items.append(items)
 
 
-@refused("'best' would get its value from another iteration")
-def race_on_a_scalar(a):
-    best = 0.0
-    for i in prange(len(a)):
-        if a[i] > best:  # here
-            best = a[i]
-
-
-@refused("'total' would get its value from another iteration")
-def reduction_read_early(a):
-    total = 0.0
-    for i in prange(len(a)):
-        a[i] = total  # here
-        total += 1
-
-
 @refused("'last' would get its value from another iteration")
 def last_value(a):
     last = 0.0

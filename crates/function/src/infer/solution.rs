@@ -132,6 +132,9 @@ pub struct Solution {
     /// The variables that have a value before a `prange` loop which makes them private, and so have
     /// none after it.
     pub lost_in_parallel: FxHashSet<Symbol>,
+    /// Those of them that an iteration may read before it assigns them. The value then comes from an
+    /// earlier iteration or from before the loop, so the loop runs in order.
+    pub carried_in_parallel: FxHashSet<Symbol>,
     /// The variables that lie in cells because a closure outlives one of their values, each with
     /// its cell's allocation site.
     shared: BTreeMap<Symbol, Location>,

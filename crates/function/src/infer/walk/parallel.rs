@@ -191,6 +191,9 @@ impl Walker<'_, '_, '_> {
             }
             private.remove(&symbol);
         }
+        if private.iter().any(|symbol| self.cx.solution().carried_in_parallel.contains(symbol)) {
+            return Ok(false);
+        }
         let mut outer = self.variables.path.take().unwrap_or_default();
         for symbol in reductions.iter().map(|it| it.symbol).chain(private.iter().copied()) {
             invalidate_closures(self.cx, &mut outer, symbol);

@@ -158,6 +158,10 @@ impl Variables {
                     "give it one type on every path, or use two names"
                 )
             }
+            Some(State::Bound(_)) if cx.solution().carried_in_parallel.insert(symbol) => {
+                cx.solution().has_changed = true;
+                Err(Error::Consequent)
+            }
             Some(State::Racy | State::Bound(_)) => refuse!(
                 cx, "'{name}' would get its value from another iteration of a prange loop";
                 "update it only by one of += -= *= /= &= |= ^= min max and read it after the \
