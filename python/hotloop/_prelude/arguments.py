@@ -63,20 +63,22 @@ def check_fits(values: Value, dtype: Type) -> None:
         raise OverflowError(f"{values} is out of bounds for {dtype.name}")
 
 
-def is_same_integer(converted: Value, given: Value) -> Value:
-    """Whether each integer in a converted number or tuple is the number that was given."""
+def is_kept(converted: Value, given: Value) -> Value:
+    """Whether each integer or time in a converted value or tuple is the one that was given."""
     if type_of(converted) == type_of(given):
         return True
     if kind(converted) == "tuple" and kind(given) == "tuple":
-        is_first_same = is_same_integer(converted[0], given[0])
-        return is_first_same and is_same_integer(converted[1:], given[1:])
+        is_first_same = is_kept(converted[0], given[0])
+        return is_first_same and is_kept(converted[1:], given[1:])
+    if is_time(converted) and is_time(given):
+        return converted == given or np.isnat(given)
     return not is_integer(converted) or converted == given
 
 
 def as_item(container: Value, item: Value) -> Value:
-    """An item or a key to store. Floats are rounded, but an integer must stay what it is."""
+    """An item or a key to store. Floats are rounded, but an integer or a time must not change."""
     converted = cast(item, item_types(container)[0])
-    if not is_same_integer(converted, item):
+    if not is_kept(converted, item):
         raise OverflowError(f"{item} does not fit the {item_types(container)[0]} of this container")
     return converted
 

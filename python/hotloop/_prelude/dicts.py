@@ -12,19 +12,12 @@ from hotloop._prelude.intrinsics import (
     type_of,
     zero,
 )
-from hotloop._prelude.tables import find, insert_new, remove_at
-
-
-def _existing(self: Value, key: Value) -> int:
-    index = find(self, key)
-    if index < 0:
-        raise KeyError(key)
-    return index
+from hotloop._prelude.tables import existing, find, insert_new, remove_at
 
 
 @implements("dict.__getitem__")
 def get_item(self: Value, key: Value) -> Value:
-    index = _existing(self, key)
+    index = existing(self, key)
     return self._entries[index][2]
 
 
@@ -40,7 +33,7 @@ def set_item(self: Value, key: Value, value: Value) -> None:
 
 @implements("dict.__delitem__")
 def delete_item(self: Value, key: Value) -> None:
-    remove_at(self, _existing(self, key))
+    remove_at(self, existing(self, key))
 
 
 @implements("dict.get")
@@ -61,7 +54,7 @@ def setdefault(self: Value, key: Value, default: Value) -> Value:
 
 @implements("dict.pop")
 def pop(self: Value, key: Value, *default: Value) -> Value:
-    index = _existing(self, key) if len(default) == 0 else find(self, key)
+    index = existing(self, key) if len(default) == 0 else find(self, key)
     if len(default) > 0 and index < 0:
         return default[0]
     value = self._entries[index][2]

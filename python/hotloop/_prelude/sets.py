@@ -8,7 +8,7 @@ from __future__ import annotations
 from hotloop._prelude import Iterable, Value, implements
 from hotloop._prelude.arguments import as_item
 from hotloop._prelude.intrinsics import item_types, kind, new_like, new_set
-from hotloop._prelude.tables import clear, contains, find, insert_new, remove_at
+from hotloop._prelude.tables import clear, contains, existing, find, insert_new, remove_at
 
 
 @implements("set.add")
@@ -27,10 +27,7 @@ def discard(self: Value, item: Value) -> None:
 
 @implements("set.remove")
 def remove(self: Value, item: Value) -> None:
-    index = find(self, item)
-    if index < 0:
-        raise KeyError(item)
-    remove_at(self, index)
+    remove_at(self, existing(self, item))
 
 
 def _is_live(self: Value, slot: int) -> Value:

@@ -12,13 +12,16 @@ import math
 
 import numpy as np
 
+from hotloop import types
+from hotloop._functions.types import Struct, StructKind
 from hotloop._prelude import Number, Value, implements
-from hotloop._prelude.arguments import is_integer, is_same_integer, is_text, is_time
+from hotloop._prelude.arguments import is_integer, is_kept, is_text, is_time
 from hotloop._prelude.intrinsics import (
     bitcast,
     call_routine,
     cast,
     cells,
+    evaluate,
     identity,
     item_types,
     kind,
@@ -70,7 +73,7 @@ def find(self: Value, key: Value) -> int:
     if self._size == 0:
         return -1
     wanted = cast(key, item_types(self)[0])
-    if not is_same_integer(wanted, key):
+    if not is_kept(wanted, key):
         return -1
     code, mask = _code(wanted) | _LIVE, len(self._slots) - 2
     slot, rest = code & mask, np.uint64(code)
@@ -80,6 +83,25 @@ def find(self: Value, key: Value) -> int:
             return index
         slot, rest = _next_slot(slot, rest, mask)
     return -1
+
+
+def _has_copy(described: types.Type) -> bool:
+    """Whether a key of this type is or holds an instance of a plain class."""
+    if isinstance(described, types.BaseTuple):
+        return any(map(_has_copy, described))
+    copied = StructKind.REFLECTED, StructKind.FROZEN
+    return isinstance(described, Struct) and described._kind in copied
+
+
+def existing(self: Value, key: Value) -> int:
+    """The index of the key's entry, which must exist."""
+    index = find(self, key)
+    if index < 0:
+        # The copy of an object cannot be handed to the interpreter during a call.
+        if evaluate(_has_copy, type_of(key)):
+            raise KeyError
+        raise KeyError(key)
+    return index
 
 
 def _link(self: Value, code: int, index: int) -> None:

@@ -190,3 +190,15 @@ def assign_frozen(body, model):
 def test_what_would_lose_a_write_is_refused(function, message):
     with pytest.raises(hl.CompileError, match=message):
         hl.njit(function)(Body(Vector(1.0)), Model(1))
+
+
+def test_frozen_instances_are_keys():
+    def look_up(vector):
+        seen = {(Vector(1.0), 0), (Vector(2.0), 0)}
+        seen.remove((Vector(2.0), 0))
+        return {Vector(1.0): 5}[vector] + len(seen)
+
+    compiled = hl.njit(look_up)
+    assert compiled(Vector(1.0)) == look_up(Vector(1.0))
+    with pytest.raises(KeyError):
+        compiled(Vector(3.0))

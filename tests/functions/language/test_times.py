@@ -128,3 +128,12 @@ def test_ufuncs():
 def test_refusals(function, message):
     with pytest.raises(hl.CompileError, match=message):
         hl.njit(function)(DAYS)
+
+
+def test_a_key_of_a_finer_unit_is_not_rounded():
+    def look_up(day, hour):
+        return hour in {day: 1}, hour in {day}, (hour, 1) in {(day, 1)}
+
+    compiled, day = hl.njit(look_up), DAYS[0]
+    assert compiled(day, day + np.timedelta64(0, "h")) == (True,) * 3
+    assert compiled(day, day + np.timedelta64(5, "h")) == (False,) * 3
