@@ -4,7 +4,7 @@ use std::path::Path;
 
 use hotloop_cython::{self as cython, Found, Instances, Request, SourceFile};
 use hotloop_function::{
-    self as function, Answer, Constant, Definition, Handle, Options, Static, Type,
+    self as function, Answer, Constant, Definition, Handle, Literals, Options, Static, Type,
 };
 use hotloop_ir::{DType, FunctionId, Module, Sources};
 
@@ -40,6 +40,8 @@ impl function::Host for Standalone<'_> {
             parallel: false,
             elementwise: false,
             stencil: None,
+            literals: Vec::new(),
+            prefers_literals: false,
             is_library: false,
             locals: Vec::new(),
         };
@@ -72,6 +74,8 @@ impl function::Host for Standalone<'_> {
         _: &Static,
         _: &[Type],
         _: &[(String, Type)],
+        _: &[Option<Constant>],
+        _: Literals,
     ) -> Answer<Option<Handle>> {
         Ok(None)
     }
