@@ -169,6 +169,18 @@ def test_a_value_must_fit_its_annotation():
     with pytest.raises(TypeError, match="in the field 'x' of Vector: expected float64, not None"):
         hl.njit(lambda vector: vector.y)(Vector(None))
 
+    @dataclass
+    class Settings:
+        counts: list[int]
+        is_on: bool
+
+    read = hl.njit(lambda settings: (settings.counts[0], settings.is_on))
+    assert read(Settings([2.0, np.int8(1), np.True_], 1)) == (2, True)
+    with pytest.raises(TypeError, match=r"'counts' of Settings: expected int64, not 2\.5"):
+        read(Settings([2.5], True))
+    with pytest.raises(TypeError, match="'is_on' of Settings: expected bool, not 5"):
+        read(Settings([2], 5))
+
 
 def assign_fraction(body, model):
     model.steps = 0.5

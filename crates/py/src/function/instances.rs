@@ -12,11 +12,11 @@ use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
 
-use hotloop_driver::DType;
 use hotloop_driver::function::{
     CallFrame, Container, FieldState, Signature, StructKind, StructType, Type, TypeCode, convert,
     select, word_count,
 };
+use hotloop_driver::{DType, DTypeKind};
 use hotloop_rt::heap::Block;
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
@@ -39,6 +39,7 @@ pub struct Instances<'py> {
     /// How many of `all` have had their attributes read, and how many written.
     read: Cell<usize>,
     written: Cell<usize>,
+    is_reading: Cell<bool>,
     is_writing: Cell<bool>,
 }
 
@@ -71,6 +72,16 @@ impl Drop for Instances<'_> {
                 unsafe { copy.store(field, &CallFrame::from_elem(0, words.len())) };
             }
         }
+    }
+}
+
+/// Whether a number that becomes an integer or a boolean stays the same. Floats may be rounded.
+fn is_kept(number: &Object<'_>, ty: &Type) -> PyResult<bool> {
+    let Type::Number(dtype) = ty else { return Ok(true) };
+    match dtype.kind() {
+        DTypeKind::Bool => number.eq(number.is_truthy()?),
+        DTypeKind::Signed | DTypeKind::Unsigned => number.rem(1).and_then(|rest| rest.eq(0)),
+        DTypeKind::Float | DTypeKind::Complex => Ok(true),
     }
 }
 
@@ -164,6 +175,11 @@ impl<'py> Reader<'py> {
         if select(slice::from_ref(&signature), &found).is_none() {
             return Err(PyTypeError::new_err(format!("expected {ty}, not {}", found[0])));
         }
+        // Python does not convert what a field is given, so a copy must have the same number.
+        let is_field = self.origins.instances.get().is_some_and(|all| all.is_reading.get());
+        if is_field && !is_kept(object, ty)? {
+            return Err(PyTypeError::new_err(format!("expected {ty}, not {object}")));
+        }
         let mut value: CallFrame = self.words.drain(words..).collect();
         convert(&found, &signature.parameters, &mut value)
             .map_err(|error| errors::to_python(object.py(), *error))?;
@@ -196,6 +212,7 @@ impl<'py> Reader<'py> {
     /// Copies the attributes of the objects among the arguments, and of those that they lead to.
     #[cold]
     pub fn fill_instances(&mut self) -> PyResult<()> {
+        self.origins.instances().is_reading.set(true);
         while let Some((object, copy)) =
             self.origins.instances().next(&self.origins.instances().read)
         {
@@ -210,6 +227,7 @@ impl<'py> Reader<'py> {
                 self.words.truncate(first);
             }
         }
+        self.origins.instances().is_reading.set(false);
         Ok(())
     }
 
