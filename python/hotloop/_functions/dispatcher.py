@@ -107,7 +107,8 @@ class Dispatcher(_hotloop.Dispatcher):
 
     def get_overload(self, signature: Any) -> Dispatcher:
         """Return the entry point of the variant that it has for a signature."""
-        return self.overloads[types.parse_signature(signature).args].entry_point
+        found: Dispatcher = self.overloads[types.parse_signature(signature).args].entry_point
+        return found
 
     def inspect_types(self, file: Any = None, signature: Any = None, **_style: Any) -> None:
         """Print the explanation and the typed IR of each variant, or of one."""

@@ -193,6 +193,8 @@ def _static(value: Any) -> Any:
         return types.Library(name)
     if _find_definition(value) is not None:
         return types.Dispatcher(value)
+    if isinstance(value, type):
+        _load_extensions(value)
     if "ctypes" in sys.modules and callable(value):
         from hotloop._functions import foreign
 
@@ -218,12 +220,20 @@ def adapt(value: Any) -> Any:
     raise CompileError(f"a compiled function cannot take {describe(value)}; {_instead_of(value)}")
 
 
+def _load_extensions(cls: type) -> None:
+    if "numba" in sys.modules:
+        from hotloop._functions import entry_points
+
+        entry_points.load_for(cls)
+
+
 def _as_instance(value: Any) -> Any:
     """Return an object of a class that compiled code has a struct for, with its type."""
     if isinstance(value, type | FunctionType | np.dtype) or find_definition(value):
         return None
     from hotloop._functions.classes import structs
 
+    _load_extensions(type(value))
     # Buffers and builtin functions come this way too, and should not wait for an import.
     if (unboxed := structs.adapt(value)) is not None or type(value).__flags__ & _IMMUTABLE_TYPE:
         return unboxed

@@ -148,6 +148,23 @@ def test_the_aliases():
     assert aliased(script, NUMBA_NUM_THREADS=3, HOTLOOP_NUM_THREADS=None) == "3\n2 3"
 
 
+def test_the_extension_of_a_package_loads_when_its_class_is_met(tmp_path):
+    package = """
+        class Twice:
+            pass
+
+        def init():
+            from numba.extending import overload
+            overload(Twice)(lambda x: lambda x: 2 * x)
+    """
+    (tmp_path / "doubling.py").write_text(textwrap.dedent(package))
+    (record := tmp_path / "doubling-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: doubling\nVersion: 1")
+    (record / "entry_points.txt").write_text("[numba_extensions]\ninit = doubling:init")
+    script = "from doubling import Twice; print(numba.njit(lambda x: Twice(x))(4))"
+    assert aliased(script, PYTHONPATH=tmp_path) == "8"
+
+
 def test_what_numba_pickled_loads(tmp_path):
     import numba
 
