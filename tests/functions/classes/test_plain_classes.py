@@ -169,6 +169,18 @@ def test_a_value_must_fit_its_annotation():
     with pytest.raises(TypeError, match="in the field 'x' of Vector: expected float64, not None"):
         hl.njit(lambda vector: vector.y)(Vector(None))
 
+    @dataclass
+    class Settings:
+        counts: list[int]
+        is_on: bool
+
+    read = hl.njit(lambda settings: (settings.counts[0], settings.is_on))
+    assert read(Settings([2.0, np.int8(1), np.True_], 1)) == (2, True)
+    with pytest.raises(TypeError, match=r"'counts' of Settings: expected int64, not 2\.5"):
+        read(Settings([2.5], True))
+    with pytest.raises(TypeError, match="'is_on' of Settings: expected bool, not 5"):
+        read(Settings([2], 5))
+
 
 def assign_fraction(body, model):
     model.steps = 0.5
@@ -190,3 +202,15 @@ def assign_frozen(body, model):
 def test_what_would_lose_a_write_is_refused(function, message):
     with pytest.raises(hl.CompileError, match=message):
         hl.njit(function)(Body(Vector(1.0)), Model(1))
+
+
+def test_frozen_instances_are_keys():
+    def look_up(vector):
+        seen = {(Vector(1.0), 0), (Vector(2.0), 0)}
+        seen.remove((Vector(2.0), 0))
+        return {Vector(1.0): 5}[vector] + len(seen)
+
+    compiled = hl.njit(look_up)
+    assert compiled(Vector(1.0)) == look_up(Vector(1.0))
+    with pytest.raises(KeyError):
+        compiled(Vector(3.0))
