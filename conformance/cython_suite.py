@@ -98,7 +98,8 @@ def _run_tests(case: _Case) -> _Outcome:
 def _build_and_run(case: _Case, level: str, folder: Path, tier: str) -> _Outcome:
     suite = case.source.parent
     includes = (suite, suite.with_name("testsupport"), Path(np.get_include()))
-    options = module.Options(includes, {"language_level": level}, tier)
+    directives = {"language_level": level, "autotestdict": "False"}
+    options = module.Options(includes, directives, tier)
     job = jobs.plan(case.source, options, folder, case.source.stem)
     try:
         module.write(module.build(job.source, job.name, job.options), job.folder, job.stem)

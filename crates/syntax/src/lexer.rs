@@ -144,7 +144,7 @@ fn symbol(rest: &[u8]) -> (Token, usize) {
         [b'-' | b'<', b'>', ..] => 2,
         [first, b'=', ..] if b"=+-*/%&|^@<>!:".contains(first) => 2,
         [b',' | b'.' | b':' | b'=' | b';' | b'~' | b'!' | b'?' | b'@' | b'<' | b'>', ..] => 1,
-        [b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^', ..] => 1,
+        [b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^' | b'`', ..] => 1,
         [b'\\', ..] => return (Token::Invalid("a `\\` must be the last character of its line"), 1),
         _ => return (INVALID_CHARACTER, 1),
     };

@@ -144,6 +144,11 @@ class IterableCoroutine(Coroutine[Any, Any, Any]):
         return getattr(self._coroutine, name)
 
 
+def old_dict_iterable(mapping: Any, method: str) -> Any:
+    """Return `mapping.iteritems()` or its like, which in a loop works on a `dict` too."""
+    return getattr(mapping, method.removeprefix("iter") if type(mapping) is dict else method)()
+
+
 def is_in_package(name: str, package: str) -> bool:
     """Return whether `name` can be imported from `package`."""
     try:

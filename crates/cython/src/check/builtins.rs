@@ -116,7 +116,9 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
     match name {
         "len" => length_of(cx, value),
         "hash" => Ok(cx.apply(ObjectOp::Hash, Type::SSIZE_T, [to_object(cx, value)?])),
-        "bool" => Ok(cx.bint(truth_of(cx, value)?)),
+        // A C string counts by its text here, and not by its address.
+"bool" if ty.decayed().is_string() && cx.has_gil() => Ok(cx.bint(truth_of(cx, to_object(cx, value)?)?)),
+"bool" => Ok(cx.bint(truth_of(cx, value)?)),
         // Cython has a C function only for these types, and else leaves it to Python.
         "abs"
             if !matches!(ty.rank(), 3 | 5 | 7 if ty != Type::BINT)

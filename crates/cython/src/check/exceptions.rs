@@ -121,9 +121,7 @@ fn except_clause(
     let target = clause.name.as_ref().map(|name| named_target(cx, node, name));
     let binding = target.clone().map(|target| write_target(cx, target, exception)).transpose()?;
     let unbinds = match target {
-        Some(Target::Variable(id)) if !cx.directives.is_python2() => {
-            Some(cx.unbind(id).map(|_| id)?)
-        }
+        Some(Target::Variable(id)) => Some(cx.unbind(id).map(|_| id)?),
         _ => None,
     };
     Ok(Clause { test, binding, unbinds, body: cx.statements(&clause.body) })

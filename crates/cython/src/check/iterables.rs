@@ -3,6 +3,8 @@
 use hotloop_ir::Scalar;
 use hotloop_syntax::ast::{self, ExprKind};
 
+use crate::unit::tables::Slot;
+use crate::model::query::old_dict_iteration;
 use super::inference::infers_single;
 use super::members::slice_bound;
 use super::rules::{
@@ -51,7 +53,13 @@ pub fn loop_source(
         }
         _ => {}
     }
-    let mut value = cx.expression(iterable)?;
+    let mut value = match old_dict_iteration(iterable) {
+    Some((mapping, method)) if cx.type_of(mapping)? == Type::OBJECT => {
+        let function = cx.static_object(Slot::Support("old_dict_iterable".into()));
+        call_object(cx, function, [cx.expression(mapping)?, cx.string(method)], Vec::new())?
+    }
+    _ => cx.expression(iterable)?,
+};
     if let Some(text) = Text::of(&value.ty)
         && wanted.is_none_or(|ty| ty.is_integer() || *ty == Type::BYTES)
     {

@@ -85,7 +85,9 @@ pub fn check(
     };
     let typed = prologue::declare_variables(&checker).and_then(|()| {
         inference::infer(checker);
-        Ok((prologue::prologue(&checker)?, checker.statements(names.body)))
+        let (prologue, mut statements) = (prologue::prologue(&checker)?, checker.statements(names.body));
+statements.extend(prologue::end_of_body(&checker));
+Ok((prologue, statements))
     });
     let (prologue, statements) =
         typed.map_err(|error| errors.borrow_mut().push(error)).unwrap_or_default();

@@ -1,7 +1,9 @@
 //! The start of a function: its variables, its arguments and their defaults, and overrides.
 
+use hotloop_ir::ErrorKind;
 use hotloop_ir::CompareOp;
 
+use crate::typed::Stmt;
 use super::rules::{call_object, choose, coerce};
 use super::{Context, ExprChecker, Locals, Result, Steps};
 use crate::model::symbols::FunctionKind;
@@ -135,4 +137,11 @@ pub fn returned(cx: &Context, value: Option<Expr>) -> Result<StmtKind> {
         }
         _ => StmtKind::Return(None),
     })
+}
+
+/// What happens where control reaches the end of the function, if that is not a plain return.
+pub fn end_of_body(cx: &Context) -> Option<Stmt> {
+    let message = "Memoryview return value is not initialized";
+    matches!(cx.function.signature.result, Type::View(_))
+        .then(|| cx.statement(StmtKind::Fail(ErrorKind::Type, message.into())))
 }

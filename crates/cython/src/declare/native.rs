@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
+use crate::model::query::any_statement;
 use super::functions::Home;
 use super::{Declarer, Result};
 use crate::directives::{Collection, Directives, Target};
@@ -154,9 +155,8 @@ fn uses_attribute(body: &[Stmt], names: &BTreeSet<String>) -> bool {
     let mut found = false;
     walk_expressions(body, &mut |expression| {
         found |=
-            matches!(&expression.kind, ExprKind::Attribute { attr, .. } if names.contains(attr));
-    });
-    found
+            matches!(&expression.kind, ExprKind::Attribute { attr, .. } if names.contains(attr)); });
+found || names.contains("__enter__") && any_statement(body, |it| matches!(it.kind, StmtKind::With { .. }))
 }
 
 impl Declarer<'_> {

@@ -4,6 +4,8 @@
 //! |---|---|
 //! | `print(a, b)` | `print((a, b))` |
 //! | `print >>f, a,` | `print(a, file=f, end=" ")` |
+//! | `except E as e: ...` | `except E as t: e = t; ...`, so that `e` keeps its value |
+//! | `class C: __metaclass__ = M` | `class C(metaclass=M): __metaclass__ = M` |
 //! | `len(a) / 2` | `len(a) // 2` |
 //! | `[f(x) for x in xs]`, where the scope uses `x` | `[f(x) for t in xs if (x := t,)]` |
 //!
@@ -17,7 +19,7 @@ use hotloop_ir::{Diagnostic, Sources};
 use super::Result;
 use crate::pure::spelling;
 use hotloop_syntax::ast::{
-    Comprehension, Constant, Expr, ExprKind, Keyword, Operator, Stmt, StmtKind, UnaryOp,
+    ClassDef, Comprehension, Constant, ExceptHandler, Expr, ExprKind, Keyword, Operator, Stmt, StmtKind, UnaryOp,
 };
 use hotloop_syntax::scoping::Mentions;
 use hotloop_syntax::visit::try_each;
@@ -80,7 +82,12 @@ impl Modernizer<'_> {
                 StmtKind::FunctionDef(function) => {
                     self.scope(&mut Arc::make_mut(function).body, false)?
                 }
-                StmtKind::ClassDef(class) => self.scope(&mut Arc::make_mut(class).body, true)?,
+                StmtKind::ClassDef(class) => {
+    let class = Arc::make_mut(class);
+    name_metaclass(class);
+    self.scope(&mut class.body, true)?
+}
+StmtKind::Try { handlers, .. } => handlers.iter_mut().for_each(keep_exception),
                 StmtKind::Expr(expression) if self.has_print_statement => {
                     print(self.sources, expression)?
                 }
@@ -108,6 +115,24 @@ impl Modernizer<'_> {
             _ => {}
         }
         try_each(|visit| expression.children_mut(visit), |child| self.expression(child, scope))
+    }
+}
+
+fn keep_exception(handler: &mut ExceptHandler) {
+    const CAUGHT: &str = "__hotloop_caught__";
+    if let Some(name) = &mut handler.name {
+        let own = Expr::name(std::mem::replace(name, CAUGHT.into()), handler.span);
+        handler.body.insert(0, own.assign(Expr::name(CAUGHT, handler.span)));
+    }
+}
+
+fn name_metaclass(class: &mut ClassDef) {
+    let assigned = class.body.iter().find_map(|statement| match &statement.kind {
+        StmtKind::Assign { targets, value } if targets[0].as_name() == Some("__metaclass__") => Some(value.clone()),
+        _ => None,
+    });
+    if let Some(value) = assigned.filter(|_| class.c.is_none() && class.keywords.is_empty()) {
+        class.keywords.push(Keyword { arg: Some("metaclass".into()), span: value.span, value });
     }
 }
 

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Span};
 
+use super::support;
+use crate::model::query::old_dict_iteration;
 use super::bindings::{accessor, convert, convert_for, setter_of};
 use super::scopes::{Local, Names};
 use super::{Result, Translation, in_python, runtime, runtime_call};
@@ -48,7 +50,10 @@ pub(super) fn lower_expression(cx: &mut Translation, expression: &mut Expr) -> R
 /// Lowers what a loop runs over, so that it yields items of their declared type.
 pub(super) fn lower_iterable(cx: &mut Translation, iterable: &mut Expr) -> Result {
     let (item, span) = (cx.names.converted_item(iterable), iterable.span);
-    lower_expression(cx, iterable)?;
+if let Some((mapping, method)) = old_dict_iteration(iterable) {
+    *iterable = support("old_dict_iterable", span).call([mapping.clone(), Expr::string(method, span)]);
+}
+lower_expression(cx, iterable)?;
     if let Some(item) = item {
         let convert = accessor(cx.unit, Access::Convert(&item), span)?;
         *iterable = runtime("map", span).call([convert, iterable.take()]);

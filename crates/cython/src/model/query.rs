@@ -36,3 +36,13 @@ pub fn any_statement(body: &[Stmt], mut holds: impl FnMut(&Stmt) -> bool) -> boo
     walk_statements(body, &mut |it| found = found || holds(it));
     found
 }
+
+/// The receiver and the method of `mapping.iteritems()` or its like. In Cython a loop can run over
+/// that even if the mapping is a `dict`, which has no such method.
+pub fn old_dict_iteration(iterable: &Expr) -> Option<(&Expr, &str)> {
+    match call_parts(iterable) {
+        (callee @ Expr { kind: ExprKind::Attribute { value, attr }, .. }, [], [])
+            if callee.id != iterable.id && matches!(&**attr, "iteritems" | "iterkeys" | "itervalues") => Some((value, attr)),
+        _ => None,
+    }
+}

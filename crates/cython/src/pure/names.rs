@@ -55,8 +55,10 @@ impl Special<'_> {
 /// module is written as `module.name`.
 const OLD_BUILTINS: &[(&str, &str)] = &[
     ("basestring", "str"),
-    ("intern", "sys.intern"),
+    ("getattr3", "getattr"),
+("intern", "sys.intern"),
     ("raw_input", "input"),
+("reload", "importlib.reload"),
     ("unichr", "chr"),
     ("unicode", "str"),
     ("xrange", "range"),

@@ -1,7 +1,7 @@
 //! Python's statements, and the forms that Cython adds to them.
 
 use super::super::ast::*;
-use super::super::lexer::Token;
+use super::super::lexer::{Lexer, Token};
 use super::c_statements::Context;
 use super::expressions::check_target;
 use super::{Parsed, Parser, fail};
@@ -226,11 +226,9 @@ impl Parser<'_> {
             "cdef" | "cpdef" | "ctypedef" | "cimport" if next().token == Token::Name => {
                 return fail("a Cython declaration cannot appear here", self.here());
             }
-            "print"
-                if !matches!(next().token, Token::Symbol | Token::Newline)
-                    && !matches!(next().text, "if" | "is" | "in" | "and" | "or") =>
-            {
-                if !self.is_cython() {
+            "exec" if self.is_cython() && starts_operand(next()) => Self::exec,
+"print" if starts_operand(next()) || self.is_cython() && self.is_before_spaced_prefix() => {
+if !self.is_cython() {
                     return fail("`print` needs brackets: the language is Python 3", self.here());
                 }
                 Self::print
@@ -241,7 +239,25 @@ impl Parser<'_> {
         rest(self)
     }
 
-    /// Python 2's statement, which old Cython modules still have.
+    /// Whether a space and then a list, a dict or a sign follow, as in `print [a]`.
+fn is_before_spaced_prefix(&self) -> bool {
+    let next = self.lexer.following();
+    next.start > self.lexer.end() && matches!(next.text, "[" | "{" | "-" | "+" | "~" | "`")
+}
+
+/// Python 2's `exec code in globals, locals`.
+fn exec(&mut self) -> Parsed<StmtKind> {
+    let start = self.lexer.previous_end - "exec".len();
+    let func = Box::new(Expr::name("exec", self.since(start)));
+    let mut args = vec![self.operand()?];
+    if self.eat("in") {
+        args.push(self.expression()?);
+        args.extend(self.after(",", Self::expression)?);
+    }
+    Ok(StmtKind::Expr(self.expr(start, ExprKind::Call { func, args, keywords: Vec::new() })))
+}
+
+/// Python 2's statement, which old Cython modules still have.
     fn print(&mut self) -> Parsed<StmtKind> {
         let start = self.lexer.previous_end - "print".len();
         let (span, mut args, mut keywords) =
@@ -359,4 +375,10 @@ fn gil_state(item: &WithItem) -> Option<(bool, Option<Expr>)> {
     };
     let is_state = matches!(word, "gil" | "nogil") && item.optional_vars.is_none();
     is_state.then(|| (word == "gil", condition.cloned()))
+}
+
+/// Whether this token cannot follow a name in an expression, and can start one.
+fn starts_operand(lexer: Lexer) -> bool {
+    !matches!(lexer.token, Token::Symbol | Token::Newline)
+        && !matches!(lexer.text, "if" | "is" | "in" | "and" | "or")
 }

@@ -20,7 +20,8 @@ pub fn of_builtin(name: &str, count: usize) -> Option<Type> {
             class @ (ByteArray | Bytes | Dict | FrozenSet | Int | List | Set | Str | Tuple) => {
                 class
             }
-            class @ Builtin::Type if count == 1 => class,
+            class @ (Builtin::Range | Builtin::Exception(_)) => class,
+class @ Builtin::Type if count == 1 => class,
             _ => return None,
         }),
     })
