@@ -28,6 +28,7 @@ mod snapshots;
 mod typed;
 mod unit;
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -37,7 +38,7 @@ use headers::Inquiry;
 use hotloop_syntax::ast::Stmt;
 use hotloop_syntax::export::Tree;
 use model::lookup::used_at;
-use model::symbols;
+use model::symbols::{self, Declared};
 pub use model::{object_layout, types};
 pub use unit::{PythonUse, stack_guards, tables};
 
@@ -75,6 +76,11 @@ pub trait BuildContext {
 
     /// Whether a library has a trusted function or variable of this name.
     fn has_symbol(&mut self, name: &str) -> bool;
+
+    /// Whether Python's `builtins` has this name.
+    fn has_builtin(&mut self, _name: &str) -> bool {
+        true
+    }
 
     /// The size of `PyObject`: 16 bytes, or 32 in a Python without a GIL.
     fn object_header(&self) -> u32;
@@ -160,19 +166,19 @@ fn lower(
     build: &mut dyn BuildContext,
     sources: &Sources,
 ) -> Result<Compiled, Errors> {
+    let undefined =
+        declare::undefined_names(&declarations, &body, &mut |name| build.has_builtin(name));
     dynamic::outline(&mut declarations, &mut body)?;
     build.phase("parse and declare");
-    let mut unit = unit::Unit::new(&declarations, sources);
+    let first = Round { declarations, next: OnceCell::new() };
+    let declarations = &first.declarations;
+    let mut unit = unit::Unit::new(declarations, sources);
     unit.tables.c_strings = tables::CStrings::of(&declarations[symbols::ScopeId::MAIN].directives);
     unit.tables.cimports_numpy = declarations.scopes.iter().skip(1).any(|it| it.name == "numpy");
-    unit.reserve_all();
-    unit.lower_pending()?;
-    // What is C's within an interpreted closure is known only now, and becomes further functions.
-    let extended = dynamic::outline_closures(&declarations, &mut unit.closures)?;
-    if let Some(extended) = &extended {
-        unit.declarations = extended;
-        unit.reserve_all();
-        unit.lower_pending()?;
+    match lower_functions(&mut unit, &first) {
+        Err(Errors(errors)) => return Err(Errors([errors, undefined].concat())),
+        Ok(()) if !undefined.is_empty() => return Err(Errors(undefined)),
+        Ok(()) => {}
     }
     build.phase("typed functions");
     let dynamic = dynamic::lower(&mut unit, &body, main)?;
@@ -191,6 +197,32 @@ fn lower(
     }
     let answers = inquiry.used_answers();
     Ok(Compiled { module: unit.module, tables: unit.tables, dynamic, guards, python_uses, answers })
+}
+
+/// The declarations as one round of [`lower_functions`] sees them, which owns those of the next.
+struct Round {
+    declarations: symbols::Declarations,
+    next: OnceCell<Box<Round>>,
+}
+
+/// Lowers the module's functions. The types that a closure captures are known only once the
+/// function around it has been checked, so each level of nesting takes a further round.
+fn lower_functions<'a>(unit: &mut unit::Unit<'a>, mut round: &'a Round) -> Result<(), Errors> {
+    loop {
+        let outlined = unit.closures.len();
+        unit.reserve_all();
+        unit.lower_pending()?;
+        if unit.closures.len() == outlined && unit.lifted.is_empty() {
+            return Ok(());
+        }
+        let mut declarations = round.declarations.clone();
+        let lifted = unit.lifted.drain(..).map(|(it, word)| (it.add_to(&mut declarations), word));
+        let lifted: Vec<_> = lifted.collect();
+        dynamic::outline_closures(&mut declarations, &mut unit.closures[outlined..])?;
+        round = round.next.get_or_init(|| Round { declarations, next: OnceCell::new() }.into());
+        unit.declarations = &round.declarations;
+        lifted.into_iter().try_for_each(|(id, word)| unit.bind_lifted(id, word))?;
+    }
 }
 
 /// Takes one function from its syntax to the tree that is emitted, or gives all its errors.

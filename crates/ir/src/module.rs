@@ -37,6 +37,7 @@ named_enum! {
         Interrupt = "KeyboardInterrupt",
         Key = "KeyError",
         Memory = "MemoryError",
+        Name = "NameError",
         Overflow = "OverflowError",
         /// The front end's own table or state describes the exception.
         Raised = "Raised",

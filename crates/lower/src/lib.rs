@@ -11,6 +11,7 @@ mod range;
 pub mod references;
 pub mod scopes;
 pub mod slots;
+pub mod state_machine;
 mod view;
 
 pub use numbers::{

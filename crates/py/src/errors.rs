@@ -38,6 +38,7 @@ pub fn to_python(py: Python<'_>, error: Error) -> PyErr {
             ErrorKind::Memory => PyMemoryError::new_err(message),
             ErrorKind::Recursion => PyRecursionError::new_err(message),
             ErrorKind::Key => PyKeyError::new_err(message),
+            ErrorKind::Name => PyNameError::new_err(message),
             ErrorKind::Overflow => PyOverflowError::new_err(message),
             ErrorKind::Type => PyTypeError::new_err(message),
             ErrorKind::UnboundLocal => PyUnboundLocalError::new_err(message),

@@ -46,13 +46,13 @@ pub fn number(text: &str, dialect: Dialect) -> Decoded<ExprKind> {
         return Err(INVALID);
     }
     if radix == 10 && digits.starts_with('0') && digits.contains(|c| c != '0') {
-    // Cython still reads Python 2's octal.
-    return match dialect {
-        Dialect::Cython => number(&format!("0o{text}"), dialect),
-        Dialect::Python => Err("an integer cannot start with 0: octal is written `0o17`"),
-    };
-}
-let value = i128::from_str_radix(digits, radix).ok();
+        // Cython still reads Python 2's octal.
+        return match dialect {
+            Dialect::Cython => number(&format!("0o{text}"), dialect),
+            Dialect::Python => Err("an integer cannot start with 0: octal is written `0o17`"),
+        };
+    }
+    let value = i128::from_str_radix(digits, radix).ok();
     if suffix.is_empty() {
         return Ok(ExprKind::Constant(value.map_or(Constant::BigInt(text), Constant::Int)));
     }

@@ -120,11 +120,12 @@ fn unpack_into(cx: &ExprChecker, targets: &[ast::Expr], value: Expr) -> Result<E
             cx.load(&ty, cx.field(array.clone(), &Type::Void, 8 * at as u32))
         };
         // Every item is converted before any is assigned, so that a failure changes no variable.
-let convert = |(target, at)| match cx.names.variable(target).and_then(|id| cx.known_type(id)) {
-    Some(ty) if ty.is_number() => Ok(steps.bind(coerce(cx, item(at), &ty)?)),
-    _ => Ok(item(at)),
-};
-targets.iter().zip(0..).map(convert).collect::<Result<_>>()?
+        let convert =
+            |(target, at)| match cx.names.variable(target).and_then(|id| cx.known_type(id)) {
+                Some(ty) if ty.is_number() => Ok(steps.bind(coerce(cx, item(at), &ty)?)),
+                _ => Ok(item(at)),
+            };
+        targets.iter().zip(0..).map(convert).collect::<Result<_>>()?
     };
     for (target, item) in targets.iter().zip(items) {
         let target = if let ExprKind::Starred(inner) = &target.kind { inner } else { target };

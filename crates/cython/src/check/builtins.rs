@@ -8,6 +8,7 @@ use super::assignments::update_target;
 use super::calls::{Arguments, python_arguments};
 use super::displays::comprehension;
 use super::expressions::size_expression;
+use super::folds;
 use super::members::{own_class, subscript, target_of};
 use super::rules::{
     Division, Place, after_steps, call_object, cast, common_type, compare_as_truth, division,
@@ -56,12 +57,15 @@ pub fn builtin_call(
                 ..cx.flag(false)
             }))
         }
-        _ if builtin_consumes(name)
-            && (matches!(first, Some(ExprKind::GeneratorExp { .. }))
-                || !ON_C_VALUES.contains(&name)) =>
+        ("max" | "min" | "sum", [_], [])
+            if let Some(ExprKind::GeneratorExp { elt, generators }) = first =>
         {
-            on_objects(true)?
+            match name {
+                "sum" => folds::sum(cx, elt, generators)?,
+                _ => folds::extreme(cx, name, elt, generators)?,
+            }
         }
+        _ if builtin_consumes(name) => on_objects(true)?,
         ("isinstance", [object, classes], []) => {
             let mut steps = Steps::default();
             let object = steps.bind(cx.object_of(object)?);
@@ -117,8 +121,10 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
         "len" => length_of(cx, value),
         "hash" => Ok(cx.apply(ObjectOp::Hash, Type::SSIZE_T, [to_object(cx, value)?])),
         // A C string counts by its text here, and not by its address.
-"bool" if ty.decayed().is_string() && cx.has_gil() => Ok(cx.bint(truth_of(cx, to_object(cx, value)?)?)),
-"bool" => Ok(cx.bint(truth_of(cx, value)?)),
+        "bool" if ty.decayed().is_string() && cx.has_gil() => {
+            Ok(cx.bint(truth_of(cx, to_object(cx, value)?)?))
+        }
+        "bool" => Ok(cx.bint(truth_of(cx, value)?)),
         // Cython has a C function only for these types, and else leaves it to Python.
         "abs"
             if !matches!(ty.rank(), 3 | 5 | 7 if ty != Type::BINT)

@@ -16,6 +16,7 @@ use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
 use crate::model::query::call_parts;
 use crate::model::symbols::{FunctionKind, Origin, Symbol, Value as Literal};
+use crate::model::types::Integer;
 use crate::model::types::{Float, ObjectClass, Signature, Type};
 use crate::resolve::unpacks;
 use crate::typed::{ContextOp, Expr, Functions, Kind, NumberOp, Test, Text};
@@ -200,12 +201,43 @@ fn python_method(cx: &ExprChecker, base: Base, name: &str, arguments: Arguments)
         return Ok(to_object(cx, cx.literal(Literal::None))?.after(vec![filled]));
     }
     let is_consumed = name == "join" && Text::of(&ty).is_some();
-    let (values, names) = python_arguments(cx, arguments, is_consumed)?;
+    let (values, names) = match (Text::of(&ty), name, arguments.keywords) {
+        (Some(_), "decode" | "encode", []) => {
+            (arguments.all().map(|it| codec_argument(cx, it)).collect::<Result<_>>()?, Vec::new())
+        }
+        (Some(Text::ByteArray), "append", []) => {
+            (arguments.all().map(|it| byte_argument(cx, it)).collect::<Result<_>>()?, Vec::new())
+        }
+        _ => python_arguments(cx, arguments, is_consumed)?,
+    };
     let result = call_method(cx, receiver, name, values, names)?;
     match cx.declarations.method_result(&ty, name, default.as_ref()) {
         Some(item) => coerce(cx, result, &item),
         None => typed_result(cx, result, known),
     }
+}
+
+/// Cython passes the name of a codec or of an error handler as a C string, so it may be one.
+fn codec_argument(cx: &ExprChecker, written: &ast::Expr) -> Result<Expr> {
+    let value = cx.expression(written)?;
+    match value.as_literal() {
+        Some(Literal::Bytes(name)) => Ok(cx.string(&String::from_utf8_lossy(name))),
+        _ if value.ty.decayed().is_string() => coerce(cx, value, &Type::STR),
+        _ => to_object(cx, value),
+    }
+}
+
+/// What `bytearray.append` takes: a character stands for its code, and a `char` has no sign.
+fn byte_argument(cx: &ExprChecker, written: &ast::Expr) -> Result<Expr> {
+    let value = cx.expression(written)?;
+    to_object(
+        cx,
+        match value.as_character() {
+            Some(code) => cx.literal(Literal::Int(code)),
+            None if value.ty.rank() == 1 => cast(cx, value, &Type::Int(Integer::UnsignedChar))?,
+            None => value,
+        },
+    )
 }
 
 fn call_python(cx: &ExprChecker, function: Expr, arguments: Arguments) -> Result<Expr> {

@@ -1,17 +1,19 @@
-//! What Python's compiler handles inside a typed function: lambdas, generator expressions, inner
-//! definitions and the patterns of `match`.
+//! What Python's compiler handles inside a typed function: classes, the patterns of `match`, stubs,
+//! and the closures that do not become [machine code](super::inner_functions).
 
 use hotloop_syntax::ast::{self, Constant, ExprKind, MatchCase, NodeId, StmtKind as Syntax};
 use hotloop_syntax::scoping::Mentions;
 
+use super::expressions::ExprChecker;
+use super::inner_functions::inner_definition;
 use super::rules::{Place, SUBJECT, call_closure, read_place, short_circuit, truth_of};
 use super::targets::{named_target, write_target};
 use super::{Context, Locals, Nodes, Result, Steps, StmtChecker};
 use crate::model::symbols::Value as Literal;
+use crate::model::symbols::{Capture, Passing};
 use crate::model::types::Type;
 use crate::resolve::is_private_to_threads;
 use crate::typed::{Expr, ObjectOp, Stmt, StmtKind, VariableOp};
-use crate::unit::{Capture, Passing};
 
 /// The variable in which a pattern's closure says whether it matched. No program can spell it.
 const MATCHED: &str = ".matched";
@@ -25,6 +27,11 @@ pub fn closure(
     mentions: &Mentions,
     subject: Option<Expr>,
 ) -> Result<Expr> {
+    call_closure(cx, body, captures(cx, node, mentions)?, subject)
+}
+
+/// The variables among `mentions`, each with its value or its cell.
+pub fn captures(cx: &Locals, node: NodeId, mentions: &Mentions) -> Result<Vec<(Capture, Expr)>> {
     let mut given = Vec::new();
     for &name in &mentions.names {
         let Some(id) = cx
@@ -51,7 +58,7 @@ pub fn closure(
         };
         given.push((Capture { name: name.into(), ty, passing }, value));
     }
-    call_closure(cx, body, given, subject)
+    Ok(given)
 }
 
 /// `return name, ...`.
@@ -65,13 +72,22 @@ fn result_at(cx: &Context, results: Expr, position: i128) -> Result<Expr> {
     read_place(cx, Place::Item { object: results, key, ty: None })
 }
 
+/// What Python makes of a definition, which binds `name`.
+pub fn defined_by(cx: &Locals, node: NodeId, definition: ast::Stmt, name: &str) -> Result<Expr> {
+    let alone = [definition.clone()];
+    let body = vec![definition, ast::Expr::name(name, cx.span).into_return()];
+    closure(cx, node, body, &Mentions::of(&alone), None)
+}
+
 /// A `def`, `class` or `type` statement, which binds `name`.
-pub fn definition(cx: &Locals, statement: &ast::Stmt, name: &str) -> Result<StmtKind> {
-    let body = vec![statement.clone(), return_all(cx, &[name])];
-    let results =
-        closure(cx, statement.id, body, &Mentions::of(std::slice::from_ref(statement)), None)?;
-    let target = named_target(cx, statement.id, name);
-    Ok(StmtKind::Evaluate(write_target(cx, target, result_at(cx, results, 0)?)?))
+pub fn definition(cx: &ExprChecker, statement: &ast::Stmt, name: &str) -> Result<StmtKind> {
+    let value = match &statement.kind {
+        Syntax::FunctionDef(inner) if let Some(value) = inner_definition(cx, statement, inner)? => {
+            value
+        }
+        _ => defined_by(cx, statement.id, statement.clone(), name)?,
+    };
+    Ok(StmtKind::Evaluate(write_target(cx, named_target(cx, statement.id, name), value)?))
 }
 
 /// Python matches each pattern. Guards and bodies stay typed code.

@@ -11,6 +11,7 @@ use hotloop_syntax::scoping::Mentions;
 use super::calls::{Arguments, call_expression};
 use super::closures::closure;
 use super::displays::{collect_into, dict_display, display, joined_string, list_comprehension};
+use super::inner_functions::{generator_expression, lambda};
 use super::members::{named_type, shape_entry, slice_bound, target_of};
 use super::operators::{comparison, fold_with_suffix, logical, operand_pair};
 use super::rules::{
@@ -22,6 +23,7 @@ use super::{Locals, Nodes, Result};
 use crate::model::builtins::Builtin;
 use crate::model::symbols::Value as Literal;
 use crate::model::types::{Float, Integer, Layout, ObjectClass, Type};
+use crate::typed::{ContextOp, ObjectOp};
 use crate::typed::{Expr, Gil, NumberOp, Repr, Test};
 use crate::unit::tables;
 
@@ -166,9 +168,24 @@ impl ExprChecker<'_> {
                     .collect();
                 Ok(self.apply(Routine::PySliceNew, Type::builtin(Builtin::Slice), parts?))
             }
+            ExprKind::Lambda(inner) if let Some(value) = lambda(self, written.id, inner)? => {
+                Ok(value)
+            }
+            ExprKind::GeneratorExp { elt, generators }
+                if let Some(value) = generator_expression(self, written, elt, generators)? =>
+            {
+                Ok(value)
+            }
             ExprKind::Lambda(_) | ExprKind::GeneratorExp { .. } | ExprKind::TemplateStr(_) => {
                 let body = vec![written.clone().into_return()];
                 closure(self, written.id, body, &Mentions::of_expression(written), None)
+            }
+            ExprKind::Yield(item) if self.function.is_generator() => {
+                let none = || to_object(self, self.literal(Literal::None));
+                Ok(yielded(self, item.as_ref().map_or_else(none, |it| self.object_of(it))?, false))
+            }
+            ExprKind::YieldFrom(items) if self.function.is_generator() => {
+                Ok(yielded(self, self.object_of(items)?, true))
             }
             ExprKind::Await(_) | ExprKind::Yield(_) | ExprKind::YieldFrom(_) => Err(self
                 .error("a `cdef` function cannot be a generator or a coroutine")
@@ -231,6 +248,13 @@ fn source_constant(cx: &Nodes, constant: &Constant) -> Expr {
             return cx.constant_object(tables::Constant::CodePoints(points));
         }
     })
+}
+
+/// The value of `yield object`, or of `yield from object`.
+fn yielded(cx: &Nodes, object: Expr, delegates: bool) -> Expr {
+    let sent = cx.apply(ContextOp::Suspend, Type::OBJECT, []);
+    let offer = cx.scoped(cx.perform(ContextOp::Offer { delegates }, [object]));
+    cx.apply(ObjectOp::Hold, Type::OBJECT, [sent]).after(vec![offer])
 }
 
 fn named_expression(cx: &ExprChecker, target: Target, value: &ast::Expr) -> Result<Expr> {

@@ -44,7 +44,7 @@ pub struct Variables {
 }
 
 fn plain(name: &str, ty: Type, usage: Usage) -> Variable {
-    Variable { name: name.into(), ty, usage, is_in_cell: false, buffer: None }
+    Variable { name: name.into(), ty, usage, is_in_cell: false, is_free: false, buffer: None }
 }
 
 impl Variables {
@@ -93,6 +93,7 @@ impl Variables {
         let (variable, state) = &mut self.all[id.0];
         (variable.is_in_cell, variable.buffer, variable.ty, *state) =
             (names[id].needs_cell(&ty), buffer, ty, State::Known);
+        variable.is_free = matches!(names[id].origin, crate::resolve::Origin::Captured(..));
     }
 
     /// Widens the type of a variable to hold `value`.

@@ -3,16 +3,16 @@
 use hotloop_ir::Scalar;
 use hotloop_syntax::ast::{self, ExprKind};
 
-use crate::unit::tables::Slot;
-use crate::model::query::old_dict_iteration;
 use super::inference::infers_single;
 use super::members::slice_bound;
 use super::rules::{
     Iteration, c_range, call_object, characters, elements, in_c, iterate, iteration_over,
 };
 use super::{ExprChecker, Result, Steps};
+use crate::model::query::old_dict_iteration;
 use crate::model::types::{Integer, Type};
 use crate::typed::{Expr, Text};
+use crate::unit::tables::Slot;
 
 /// `wanted` is the type of the loop's variable, if that is decided.
 pub fn loop_source(
@@ -54,12 +54,12 @@ pub fn loop_source(
         _ => {}
     }
     let mut value = match old_dict_iteration(iterable) {
-    Some((mapping, method)) if cx.type_of(mapping)? == Type::OBJECT => {
-        let function = cx.static_object(Slot::Support("old_dict_iterable".into()));
-        call_object(cx, function, [cx.expression(mapping)?, cx.string(method)], Vec::new())?
-    }
-    _ => cx.expression(iterable)?,
-};
+        Some((mapping, method)) if cx.type_of(mapping)? == Type::OBJECT => {
+            let function = cx.static_object(Slot::Support("old_dict_iterable".into()));
+            call_object(cx, function, [cx.expression(mapping)?, cx.string(method)], Vec::new())?
+        }
+        _ => cx.expression(iterable)?,
+    };
     if let Some(text) = Text::of(&value.ty)
         && wanted.is_none_or(|ty| ty.is_integer() || *ty == Type::BYTES)
     {

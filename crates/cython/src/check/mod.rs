@@ -23,8 +23,10 @@ mod context;
 mod displays;
 mod exceptions;
 mod expressions;
+mod folds;
 mod imports;
 mod inference;
+mod inner_functions;
 mod iterables;
 mod locals;
 mod loops;
@@ -85,9 +87,10 @@ pub fn check(
     };
     let typed = prologue::declare_variables(&checker).and_then(|()| {
         inference::infer(checker);
-        let (prologue, mut statements) = (prologue::prologue(&checker)?, checker.statements(names.body));
-statements.extend(prologue::end_of_body(&checker));
-Ok((prologue, statements))
+        let (prologue, mut statements) =
+            (prologue::prologue(&checker)?, checker.statements(names.body));
+        statements.extend(prologue::end_of_body(&checker));
+        Ok((prologue, statements))
     });
     let (prologue, statements) =
         typed.map_err(|error| errors.borrow_mut().push(error)).unwrap_or_default();

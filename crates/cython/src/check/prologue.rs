@@ -1,14 +1,15 @@
 //! The start of a function: its variables, its arguments and their defaults, and overrides.
 
-use hotloop_ir::ErrorKind;
 use hotloop_ir::CompareOp;
+use hotloop_ir::ErrorKind;
 
-use crate::typed::Stmt;
+use super::inner_functions::open_environment;
 use super::rules::{call_object, choose, coerce};
 use super::{Context, ExprChecker, Locals, Result, Steps};
 use crate::model::symbols::FunctionKind;
 use crate::model::types::Type;
 use crate::resolve::{Origin, VariableId};
+use crate::typed::Stmt;
 use crate::typed::{ContextOp, Expr, ObjectOp, StmtKind, VariableOp};
 
 /// Gives each variable the type that its declaration says.
@@ -16,9 +17,16 @@ pub fn declare_variables(cx: &ExprChecker) -> Result<()> {
     if let Some((name, span)) = cx.names.redeclared {
         return Err(cx.at(span).error(format!("`{name}` is declared twice")));
     }
+    let enclosure = &cx.function.enclosure;
     for (id, variable) in cx.names.iter() {
         let ty = match (variable.origin, variable.written) {
             (Origin::Parameter(position), _) => cx.function.signature.parameters[position].clone(),
+            (Origin::Captured(position, _), _) if let Some(it) = enclosure => {
+                it.captures[position].ty.clone()
+            }
+            (Origin::Shadowing(position), _) if let Some(it) = enclosure => {
+                it.shadows[position].1.clone()
+            }
             (Origin::CopyOf(global), _) => cx.declarations[global].ty.clone(),
             (_, Some(written)) => cx.resolve_type(written)?,
             _ => Type::OBJECT,
@@ -37,7 +45,12 @@ pub fn prologue(cx: &ExprChecker) -> Result<Vec<Expr>> {
     for ((id, parameter), value) in (0..).map(VariableId).zip(parameters).zip(arguments) {
         take_parameter(&cx.at(parameter.span), id, value, &mut steps)?;
     }
-    for (id, local) in cx.names.iter().filter(|(_, it)| it.origin == Origin::Local) {
+    if let Some(enclosure) = &cx.function.enclosure {
+        open_environment(cx, enclosure, &mut steps)?;
+    }
+    for (id, local) in
+        cx.names.iter().filter(|(_, it)| matches!(it.origin, Origin::Local | Origin::Shadowing(_)))
+    {
         cx.at(local.written.map_or(cx.span, |it| it.span)).declare(id, &mut steps)?;
     }
     Ok(steps.0)
@@ -67,10 +80,11 @@ fn take_parameter(cx: &Locals, id: VariableId, mut value: Expr, steps: &mut Step
         || variable.usage.is_addressed
         || variable.is_in_cell
         || variable.usage.is_partly_assigned && ty.is_number();
-    // A caller without the GIL cannot keep an object alive.
+    // A caller without the GIL cannot keep an object alive, nor can that of a generator.
     let needs_reference = cx.function.signature.with_gil && ty.is_object();
     if can_change
         || needs_reference
+        || cx.function.is_generator()
         || matches!(ty, Type::Struct(_) | Type::Tuple(_) | Type::Array(..))
     {
         cx.declare(id, steps)?;

@@ -155,6 +155,7 @@ impl StmtChecker<'_> {
             Syntax::For { .. } | Syntax::With { .. } => {
                 return Err(self.error("this statement needs an `async def`"));
             }
+            Syntax::Nonlocal(_) if self.function.enclosure.is_some() => return Ok(()),
             Syntax::Nonlocal(_) => {
                 return Err(self.error("`nonlocal` needs a function around this one"));
             }

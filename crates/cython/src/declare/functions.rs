@@ -257,6 +257,7 @@ impl Declarer<'_> {
                 scope: home.scope,
                 class: home.class,
                 enclosing: home.enclosing.to_vec(),
+                enclosure: None,
                 signature: Arc::new(Signature { optional, has_mode, result, ..signature }),
                 parameters: parameters.clone(),
                 origin: origin.clone(),
@@ -292,31 +293,61 @@ impl Declarer<'_> {
         written: &ast::Parameter,
         prototype: bool,
     ) -> Result<(Type, bool)> {
+        let (ty, accepts_none) =
+            self.declarations.parameter(home.scope, &home.directives, written, prototype)?;
+        if !prototype {
+            self.check_complete(&ty, written.span)?;
+        }
+        Ok((ty, accepts_none))
+    }
+}
+
+impl Declarations {
+    fn parameter(
+        &self,
+        scope: ScopeId,
+        directives: &Directives,
+        written: &ast::Parameter,
+        prototype: bool,
+    ) -> Result<(Type, bool)> {
         let default = written.default.as_ref().map(|default| &default.kind);
         let defaults_to_none = matches!(default, Some(ExprKind::Constant(Constant::None)));
         let (ty, accepts_none) = match written.kind {
             ParameterKind::VarPositional => (Type::TUPLE, false),
             ParameterKind::VarKeyword => (Type::DICT, false),
             _ => {
-                let ty = self.declarations.parameter_type(home.scope.into(), written, prototype)?;
-                let allowed = home.directives.allow_none_for_extension_args
+                let ty = self.parameter_type(scope.into(), written, prototype)?;
+                let allowed = directives.allow_none_for_extension_args
                     || defaults_to_none
                     || ty == Type::OBJECT;
                 (ty, allowed)
             }
         };
-        if !prototype {
-            self.check_complete(&ty, written.span)?;
-        }
         Ok((ty, written.accepts_none.unwrap_or(accepts_none)))
     }
-}
 
-impl Declarations {
+    /// The type of a parameter of an inner function, and whether Python may pass `None`.
+    pub(crate) fn def_parameter(
+        &self,
+        scope: ScopeId,
+        directives: &Directives,
+        definition: &FunctionDef,
+        written: &ast::Parameter,
+    ) -> Result<(Type, bool)> {
+        match written.kind {
+            ParameterKind::VarPositional | ParameterKind::VarKeyword
+                if is_assigned(&written.name, definition) =>
+            {
+                Ok((Type::OBJECT, true))
+            }
+            _ => self.parameter(scope, directives, written, false),
+        }
+    }
+
     /// The Python type that the annotation of a `def` makes its results have.
     pub(crate) fn checked_result(&self, definition: &FunctionDef) -> Option<Type> {
         match self.generic_type(ScopeId::MAIN.into(), definition.result_type.as_ref()?) {
-            Ok(Type::Object { class, .. }) if class != ObjectClass::Any => {
+            Ok(Type::Object { class, .. }) if class != ObjectClass::Any && !definition.yields() => {
                 Some(Type::object(class))
             }
             _ => None,

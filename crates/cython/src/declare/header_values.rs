@@ -142,6 +142,7 @@ fn accessor(
         scope: subject.scope,
         class: None,
         enclosing: Vec::new(),
+        enclosure: None,
         parameters: vec![parameter; types.len()],
         signature: Arc::new(Signature { result, exceptions, nogil, ..Signature::plain(types) }),
         origin: Origin::Header(wrapper.into()),

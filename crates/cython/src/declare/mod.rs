@@ -17,6 +17,7 @@ mod native;
 mod python2;
 mod records;
 mod supplements;
+mod undefined;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -37,6 +38,8 @@ use crate::model::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symb
 use crate::model::types::Type;
 use hotloop_syntax::ast::{CTypeKind, CVariable, Expr, Stmt, StmtKind, Visibility};
 use hotloop_syntax::{self as syntax, Dialect};
+
+pub(super) use undefined::undefined_names;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
@@ -129,12 +132,19 @@ impl Declarer<'_> {
         self.expand(file, &mut body)?;
         let directives = &mut self.declarations[ScopeId::MAIN].directives;
         directives.future_division = python2::has_future(&body, "division");
+        directives.future_generator_stop = python2::has_future(&body, "generator_stop");
         if directives.is_python2() {
             python2::rewrite(&mut body, self.sources)?;
         }
         pure::rewrite(&mut body, &declared, self.sources, &self.declarations)?;
         self.declarations[ScopeId::MAIN].python_names = globals::python_names(&body);
 
+        // Cython lets `dict` stand in where Python has no `frozendict`.
+        if !self.declarations[ScopeId::MAIN].python_names.contains("frozendict")
+            && !self.build.has_builtin("frozendict")
+        {
+            self.bind(ScopeId::MAIN, "frozendict", Symbol::Type(Type::DICT));
+        }
         // The one part of the `cython` module that is written in Cython.
         self.load("cython.view", Span { source, start: 0, end: 0 })?;
         self.declare_all(file, &body)?;

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
+use hotloop_syntax::ast::Parameter;
+use hotloop_syntax::deeper;
 
-use crate::model::query::any_statement;
 use super::functions::Home;
 use super::{Declarer, Result};
 use crate::directives::{Collection, Directives, Target};
+use crate::model::query::any_expression;
+use crate::model::query::any_statement;
 use crate::model::special;
 use crate::model::symbols::{
     ClassId, Construct, Declarations, Function, FunctionKind, Origin, ScopeId, Symbol,
@@ -60,6 +63,66 @@ struct Traits {
 }
 
 impl Declarations {
+    /// Whether an inner function has C's types or names in it, apart from the variables that it captures.
+    pub(crate) fn involves_c(&self, definition: &FunctionDef, directives: &Directives) -> bool {
+        let traits = self.traits(&definition.body);
+        let is_typed = |it: &Parameter| {
+            it.accepts_none == Some(false)
+                || self.written_type(it).is_some_and(|ty| ty != Type::OBJECT)
+        };
+        let private = || self.private_members().into_iter().map(str::to_owned).collect();
+        traits.mentions_c
+            || traits.divides && directives.cdivision
+            || definition.parameters.iter().any(is_typed)
+            || traits.mentions_shared && uses_attribute(&definition.body, &private())
+            || self.has_typed_closure(definition, directives)
+    }
+
+    fn written_type(&self, parameter: &Parameter) -> Option<Type> {
+        self.generic_type(ScopeId::MAIN.into(), parameter.c_type.as_ref()?).ok()
+    }
+
+    /// Only a function that is machine code can make a closure that is.
+    fn has_typed_closure(
+        &self,
+        FunctionDef { body, .. }: &FunctionDef,
+        directives: &Directives,
+    ) -> bool {
+        let is_typed =
+            |inner| deeper(|| self.involves_c(inner, directives)) && self.can_compile(inner);
+        let mut inner = Vec::new();
+        walk_statements(body, &mut |it| {
+            if let StmtKind::FunctionDef(function) = &it.kind {
+                inner.push(&**function)
+            }
+        });
+        walk_expressions(body, &mut |it| {
+            if let ExprKind::Lambda(function) = &it.kind {
+                inner.push(&**function)
+            }
+        });
+        inner.into_iter().any(is_typed)
+    }
+
+    /// Whether machine code can stand for a `def`. It cannot for a coroutine. Nor can it for a generator
+    /// that yields within `with gil`, or whose `char *` parameter would outlive its text.
+    pub(crate) fn can_compile(&self, definition: &FunctionDef) -> bool {
+        if !definition.suspends() {
+            return true;
+        }
+        let is_yield = |it: &Expr| matches!(it.kind, ExprKind::Yield(_) | ExprKind::YieldFrom(_));
+        let is_pointer = |it| matches!(self.written_type(it), Some(Type::Pointer { .. }));
+        let is_coroutine =
+            |it: &Expr| it.as_path().is_some_and(|path| path.ends_with(&["coroutine"]));
+        !definition.is_async
+            && !definition.decorator_list.iter().any(is_coroutine)
+            && !definition.parameters.iter().any(is_pointer)
+            && !any_statement(
+                &definition.body,
+                |it| matches!(&it.kind, StmtKind::Gil { body, .. } if any_expression(body, is_yield)),
+            )
+    }
+
     fn traits(&self, body: &[Stmt]) -> Traits {
         let mut traits = Traits::default();
         walk_statements(body, &mut |statement| match &statement.kind {
@@ -155,8 +218,11 @@ fn uses_attribute(body: &[Stmt], names: &BTreeSet<String>) -> bool {
     let mut found = false;
     walk_expressions(body, &mut |expression| {
         found |=
-            matches!(&expression.kind, ExprKind::Attribute { attr, .. } if names.contains(attr)); });
-found || names.contains("__enter__") && any_statement(body, |it| matches!(it.kind, StmtKind::With { .. }))
+            matches!(&expression.kind, ExprKind::Attribute { attr, .. } if names.contains(attr));
+    });
+    found
+        || names.contains("__enter__")
+            && any_statement(body, |it| matches!(it.kind, StmtKind::With { .. }))
 }
 
 impl Declarer<'_> {
@@ -321,7 +387,9 @@ impl Declarer<'_> {
             || context.class.is_some()
             || (traits.mentions_shared && uses_attribute(&definition.body, private));
 
-        if involves_c && !definition.suspends() {
+        if (involves_c || self.declarations.has_typed_closure(definition, &directives))
+            && self.declarations.can_compile(definition)
+        {
             let mut functions =
                 self.specialise(home, definition, Origin::Defined(definition.clone()))?;
             if context.wraps_indices && special::is_subscript(&definition.name) {
@@ -344,6 +412,7 @@ impl Declarer<'_> {
             scope: ScopeId::MAIN,
             class: None,
             enclosing: Vec::new(),
+            enclosure: None,
             signature: Arc::new(Signature::plain(Vec::new())),
             parameters: Vec::new(),
             origin: Origin::Statements(body),

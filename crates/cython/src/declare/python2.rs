@@ -19,7 +19,8 @@ use hotloop_ir::{Diagnostic, Sources};
 use super::Result;
 use crate::pure::spelling;
 use hotloop_syntax::ast::{
-    ClassDef, Comprehension, Constant, ExceptHandler, Expr, ExprKind, Keyword, Operator, Stmt, StmtKind, UnaryOp,
+    ClassDef, Comprehension, Constant, ExceptHandler, Expr, ExprKind, Keyword, Operator, Stmt,
+    StmtKind, UnaryOp,
 };
 use hotloop_syntax::scoping::Mentions;
 use hotloop_syntax::visit::try_each;
@@ -83,11 +84,11 @@ impl Modernizer<'_> {
                     self.scope(&mut Arc::make_mut(function).body, false)?
                 }
                 StmtKind::ClassDef(class) => {
-    let class = Arc::make_mut(class);
-    name_metaclass(class);
-    self.scope(&mut class.body, true)?
-}
-StmtKind::Try { handlers, .. } => handlers.iter_mut().for_each(keep_exception),
+                    let class = Arc::make_mut(class);
+                    name_metaclass(class);
+                    self.scope(&mut class.body, true)?
+                }
+                StmtKind::Try { handlers, .. } => handlers.iter_mut().for_each(keep_exception),
                 StmtKind::Expr(expression) if self.has_print_statement => {
                     print(self.sources, expression)?
                 }
@@ -128,7 +129,9 @@ fn keep_exception(handler: &mut ExceptHandler) {
 
 fn name_metaclass(class: &mut ClassDef) {
     let assigned = class.body.iter().find_map(|statement| match &statement.kind {
-        StmtKind::Assign { targets, value } if targets[0].as_name() == Some("__metaclass__") => Some(value.clone()),
+        StmtKind::Assign { targets, value } if targets[0].as_name() == Some("__metaclass__") => {
+            Some(value.clone())
+        }
         _ => None,
     });
     if let Some(value) = assigned.filter(|_| class.c.is_none() && class.keywords.is_empty()) {

@@ -55,6 +55,8 @@ directives! {
     freethreading_compatible: bool = false,
     /// No directive: the module has `from __future__ import division`.
     future_division: bool = false,
+    future_generator_stop: bool = false,
+    error_on_unknown_names: bool = true,
     /// Unset, only what is safe is inferred.
     infer_types: Option<bool> = None,
     initializedcheck: bool = true,
@@ -117,6 +119,11 @@ impl Directives {
 
     pub fn is_python2(&self) -> bool {
         self.language_level == LanguageLevel::Two
+    }
+
+    /// Whether a `StopIteration` that leaves a generator becomes a `RuntimeError`.
+    pub fn has_generator_stop(&self) -> bool {
+        !self.is_python2() || self.future_generator_stop
     }
 
     /// Whether `/` on C integers rounds down.

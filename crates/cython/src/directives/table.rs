@@ -76,6 +76,8 @@ pub(super) static TABLE: &[Row] = &[
     obeyed!(cpow, ANYWHERE),
     obeyed!(embedsignature, ANYWHERE),
     obeyed!("embedsignature.format" => embedsignature_format, ANYWHERE),
+    // Cython has this as an option of its compiler, and not as a directive.
+    obeyed!(error_on_unknown_names, &[Module]),
     obeyed!("final" => is_final, &[Function, Class]),
     obeyed!(freethreading_compatible, &[Module]),
     obeyed!(infer_types, ANYWHERE),

@@ -7,9 +7,10 @@ use hotloop_ir::Span;
 use super::scopes::{Local, Scope};
 use super::statements::lower_block;
 use super::{Result, Translation, runtime};
+use crate::model::symbols::{Capture, Passing};
 use crate::model::symbols::{Function, Origin};
 use crate::model::types::Type;
-use crate::unit::{Capture, InterpretedClosure, Passing};
+use crate::unit::InterpretedClosure;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::build::start_of;
 use hotloop_syntax::scoping::bound_names;
@@ -68,7 +69,8 @@ fn globals(closure: &InterpretedClosure, home: &Function) -> Vec<String> {
     let mut globals = Vec::new();
     bound_names(&closure.body, &mut |name| {
         let is_local = outer.names.get(name).is_some_and(|it| !matches!(it, Local::Global));
-        let is_given = closure.captures.iter().any(|it| it.name == name)
+        let outer_captures = home.enclosure.iter().flat_map(|it| &it.captures);
+        let is_given = closure.captures.iter().chain(outer_captures).any(|it| it.name == name)
             || home.parameters.iter().any(|it| it.name == name);
         if !is_local && !is_given && !name.starts_with('.') {
             globals.push(name.to_owned());
@@ -108,7 +110,7 @@ fn lower_closure(
     }
 
     let free = |name: &String| if cells.contains(name) { format!("{name}_") } else { name.clone() };
-    let mut name = free(&home.name);
+    let mut name = free(&home.name_in_class());
     let hand_over =
         runtime("closure", span).call([Expr::integer(row, span), Expr::name(&name, span)]);
     let mut statements = vec![

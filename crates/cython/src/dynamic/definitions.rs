@@ -10,6 +10,7 @@ use super::parameters::{convert_at_call, lower_default};
 use super::scopes::{Local, variables};
 use super::statements::{lower_block, lower_inline};
 use super::{Result, Translation, runtime_call};
+use crate::model::query::stub_body;
 use crate::model::symbols::Declarations;
 use crate::model::types::{Integer, Type};
 use crate::pure::spelling;
@@ -41,8 +42,7 @@ pub(super) fn lower_function(cx: &mut Translation, function: &mut FunctionDef) -
         }
     }
     if let Some(row) = native {
-        function.body.truncate(docstring(&function.body).is_some().into());
-        function.body.push(Stmt::new(StmtKind::Pass, start_of(span)));
+        function.body = stub_body(function);
         function.decorator_list.push(runtime_call("function", row, start_of(span)));
         return Ok(true);
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Span};
 
-use super::support;
-use crate::model::query::old_dict_iteration;
 use super::bindings::{accessor, convert, convert_for, setter_of};
 use super::scopes::{Local, Names};
+use super::support;
 use super::{Result, Translation, in_python, runtime, runtime_call};
 use crate::model::magic::Magic;
+use crate::model::query::old_dict_iteration;
 use crate::model::symbols::{FunctionId, FunctionKind, ScopeId, Symbol, Value};
 use crate::model::types::{Integer, ObjectClass, Type};
 use crate::unit::entries::Access;
@@ -50,10 +50,11 @@ pub(super) fn lower_expression(cx: &mut Translation, expression: &mut Expr) -> R
 /// Lowers what a loop runs over, so that it yields items of their declared type.
 pub(super) fn lower_iterable(cx: &mut Translation, iterable: &mut Expr) -> Result {
     let (item, span) = (cx.names.converted_item(iterable), iterable.span);
-if let Some((mapping, method)) = old_dict_iteration(iterable) {
-    *iterable = support("old_dict_iterable", span).call([mapping.clone(), Expr::string(method, span)]);
-}
-lower_expression(cx, iterable)?;
+    if let Some((mapping, method)) = old_dict_iteration(iterable) {
+        *iterable =
+            support("old_dict_iterable", span).call([mapping.clone(), Expr::string(method, span)]);
+    }
+    lower_expression(cx, iterable)?;
     if let Some(item) = item {
         let convert = accessor(cx.unit, Access::Convert(&item), span)?;
         *iterable = runtime("map", span).call([convert, iterable.take()]);

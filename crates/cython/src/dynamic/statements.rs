@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
-use crate::model::symbols::Construct;
 use super::bindings::{bind, convert_for, lower_target, setter_of};
 use super::definitions::{lower_annotation, lower_class, lower_function, lower_property};
 use super::expressions::{lower_expression, lower_iterable, stored_into};
 use super::scopes::Local;
 use super::{Result, Translation, runtime_call};
+use crate::model::symbols::Construct;
 use crate::model::symbols::ScopeId;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::deeper;
@@ -42,12 +42,13 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
         }
         StmtKind::ClassDef(class) if class.body.is_empty() => return Ok(()),
         StmtKind::ClassDef(class) => {
-    let declarations = cx.names.declarations;
-    if matches!(declarations.constructs.get(&class.span), Some(Construct::Class(id)) if declarations[*id].directives.internal) {
-        after.push(Expr::name(&class.name, span).delete());
-    }
-    lower_class(cx, Arc::make_mut(class))?
-}
+            let declarations = cx.names.declarations;
+            if matches!(declarations.constructs.get(&class.span), Some(Construct::Class(id)) if declarations[*id].directives.internal)
+            {
+                after.push(Expr::name(&class.name, span).delete());
+            }
+            lower_class(cx, Arc::make_mut(class))?
+        }
         StmtKind::Property { name, body } => return lower_property(cx, name, body, span, out),
         StmtKind::CVariables(variables) => {
             for CVariable { name, value, span, .. } in std::mem::take(variables) {

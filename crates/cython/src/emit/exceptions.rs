@@ -93,15 +93,23 @@ impl Emitter<'_> {
         code.use_objects();
         let caught = code.frame.reserve(2);
         code.labelled(|code, done| {
-            let attempt = code.attempt(|code| self.statements(code, body));
-            code.handle(attempt, |code, slots| {
-                begin_handler(code, caught, slots, None);
+            // The clauses lie outside the IR's handler, since a generator can be resumed in them.
+            let mut can_fail = false;
+            code.labelled(|code, failed| {
+                let attempt = code.attempt(|code| self.statements(code, body));
+                code.handle(attempt, |code, slots| {
+                    can_fail = true;
+                    begin_handler(code, caught, slots, None);
+                    code.builder.push(ir::Stmt::Break(failed));
+                });
+                self.statements(code, orelse);
+                code.builder.push(ir::Stmt::Break(done));
+            });
+            if can_fail {
                 code.guarded(Cleanup::Handler(caught), |code| {
                     self.handlers(code, handlers, *exception, caught)
                 });
-                code.builder.push(ir::Stmt::Break(done));
-            });
-            self.statements(code, orelse);
+            }
         });
         // Every way out of a handler empties its slots.
         code.frame.stack.truncate(caught.index);

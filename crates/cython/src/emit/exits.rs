@@ -24,11 +24,13 @@ pub struct Exits {
     failures: usize,
     /// How many of the failures have an exception already set.
     pub raised: usize,
+    /// The `except` and `finally` clauses among the scopes, outermost first.
+    pub handlers: Vec<Slot>,
 }
 
 impl Exits {
     pub fn new(function: Span) -> Self {
-        Self { scopes: Scopes::default(), function, failures: 0, raised: 0 }
+        Self { scopes: Scopes::default(), function, failures: 0, raised: 0, handlers: Vec::new() }
     }
 }
 
@@ -178,7 +180,12 @@ impl Code<'_, '_> {
     pub fn guarded(&mut self, cleanup: Cleanup, body: impl FnOnce(&mut Self)) {
         let inner = self.gil;
         let attempt = self.attempt(|code| {
+            let outer = code.exits.handlers.len();
+            if let Cleanup::Handler(slots) = cleanup {
+                code.exits.handlers.push(slots);
+            }
             code.within(Scope::Cleanup(Crossing::Cleanup(cleanup.clone())), body);
+            code.exits.handlers.truncate(outer);
             code.clean_up(&cleanup);
         });
         self.handle(attempt, |code, (start, end)| {

@@ -4,6 +4,7 @@ use hotloop_ir::{self as ir, BinaryOp, Builder, CompareOp, Routine, Scalar, Stmt
 use hotloop_lower::scopes::Scope;
 
 use super::exits::Target;
+use super::generators::{self, Suspensions};
 use super::parallel::Threads;
 use super::value::{Operand, Val};
 use super::variables::{Home, Storage, Variables};
@@ -17,16 +18,21 @@ use crate::unit::Unit;
 /// The parameters of the machine code.
 #[derive(Default)]
 pub struct Incoming {
-    arguments: Vec<Value>,
-    mode: Option<Value>,
-    result: Option<Value>,
+    pub arguments: Vec<Value>,
+    pub mode: Option<Value>,
+    pub result: Option<Value>,
+    /// Set if the function has taken the GIL.
+    pub gil_token: Option<Value>,
 }
 
-/// The caller sets the name and the linkage of the result.
-pub fn emit(unit: &mut Unit, id: FunctionId, body: &Body) -> ir::Function {
+/// The function of the IR, which is named `name`.
+pub fn emit(unit: &mut Unit, id: FunctionId, name: &str, body: &Body) -> ir::Function {
     let function = &unit.declarations[id];
+    if function.is_generator() {
+        return generators::emit(unit, function, name, body);
+    }
     let (signature, abi) = (&function.signature, function.signature.abi());
-    let (mut builder, mut call) = (Builder::new(&function.name), Incoming::default());
+    let (mut builder, mut call) = (Builder::new(name), Incoming::default());
     for (passed, scalar) in abi.parameters {
         let value = builder.parameter(scalar);
         match passed {
@@ -36,44 +42,58 @@ pub fn emit(unit: &mut Unit, id: FunctionId, body: &Body) -> ir::Function {
         }
     }
     builder.function.results.extend(abi.result);
-    let (mut code, address) = (Code::new(unit, builder, function.span), call.result);
-    let token = signature.with_gil.then(|| code.take_gil());
+    let mut code = Code::new(unit, builder, function.span);
+    call.gil_token = signature.with_gil.then(|| code.take_gil());
     code.gil = Gil::on_entry(signature);
+    code.framed(|code| emit_body(code, function, body, call, None));
+    code.builder.finish()
+}
+
+/// Everything within the function's frame. It ends by returning.
+pub(super) fn emit_body(
+    code: &mut Code,
+    function: &Function,
+    body: &Body,
+    call: Incoming,
+    suspensions: Option<&mut Suspensions>,
+) {
+    let (signature, address, token) = (&function.signature, call.result, call.gil_token);
     let finish = |code: &mut Code, result: Option<Value>| {
         if let Some(token) = token {
             code.builder.call_routine(Routine::GiveGil, &[token]);
         }
         code.builder.push(Stmt::Return(result.into_iter().collect()));
     };
-    code.framed(|code| {
-        let result = declare_result(code, &signature.result, address, body);
-        let mut emitter = Emitter {
-            variables: Variables::new(&body.variables),
-            temporaries: Default::default(),
-            call,
-            result,
-            threads: Threads::One,
-            search: None,
-        };
-        code.labelled(|code, label| {
-            let attempt = code.attempt(|code| {
-                _ = code.within(Scope::Function(Target::End(label)), |code| {
-                    for step in &body.prologue {
-                        emitter.expression(code, step);
-                        code.keep_slots();
-                    }
-                    emitter.statements(code, &body.statements);
-                })
-            });
-            code.handle(attempt, |code, _| {
-                let result = failed_result(code, function, address);
-                finish(code, result);
-            });
+    let result = declare_result(code, &signature.result, address, body);
+    let mut emitter = Emitter {
+        variables: Variables::new(&body.variables),
+        temporaries: Default::default(),
+        call,
+        result,
+        threads: Threads::One,
+        suspensions,
+        search: None,
+    };
+    code.labelled(|code, label| {
+        let attempt = code.attempt(|code| {
+            _ = code.within(Scope::Function(Target::End(label)), |code| {
+                for step in &body.prologue {
+                    emitter.expression(code, step);
+                    code.keep_slots();
+                }
+                if let Some(generator) = &mut emitter.suspensions {
+                    generator.suspend(code);
+                }
+                emitter.statements(code, &body.statements);
+            })
         });
-        let result = successful_result(code, emitter.result, address);
-        finish(code, result);
+        code.handle(attempt, |code, _| {
+            let result = failed_result(code, function, address);
+            finish(code, result);
+        });
     });
-    code.builder.finish()
+    let result = successful_result(code, emitter.result, address);
+    finish(code, result);
 }
 
 /// An object or a memoryview that is to be returned takes the frame's first slot.
@@ -147,12 +167,15 @@ fn failed_result(code: &mut Code, function: &Function, address: Option<Value>) -
 
 impl Emitter<'_> {
     pub(super) fn context(
-        &self,
+        &mut self,
         code: &mut Code,
         op: ContextOp,
         node: &Expr,
         operands: &[Operand],
+        mark: u32,
     ) -> Val {
+        let generator = self.suspensions.as_deref_mut();
+        let generator = move || generator.expect("the checker lets only a generator yield");
         let word = || self.call.mode.expect("the checker has found that the function takes a mode");
         Val::Word(match op {
             ContextOp::Argument(position) if node.ty.is_aggregate() => {
@@ -178,6 +201,11 @@ impl Emitter<'_> {
                 let is_asked = builder.compare_with(CompareOp::Eq, skip, 0);
                 builder.and(is_open, is_asked)
             }
+            ContextOp::Offer { delegates } => {
+                generator().offer(code, &operands[0].value, delegates, mark);
+                return Val::Void;
+            }
+            ContextOp::Suspend => generator().suspend(code),
             ContextOp::ThreadNumber => self.threads.number(code),
             ContextOp::ThreadCount => self.threads.count(code),
         })

@@ -14,6 +14,7 @@ mod exceptions;
 mod exits;
 mod frame;
 mod function;
+mod generators;
 mod indices;
 mod loops;
 mod ops;
@@ -40,6 +41,8 @@ struct Emitter<'a> {
     /// Where `return` leaves its value.
     result: Option<Home>,
     threads: parallel::Threads,
+    /// Set in a generator.
+    suspensions: Option<&'a mut generators::Suspensions>,
     /// The answer of the innermost search. If that stops early, where to and with how many slots.
     search: Option<(Local, Option<(Label, u32)>)>,
 }
@@ -76,7 +79,7 @@ impl Emitter<'_> {
                         &operands,
                         mark.saturating_sub((*op == VariableOp::Take).into()),
                     ),
-                    Op::Context(op) => self.context(code, *op, expression, &operands),
+                    Op::Context(op) => self.context(code, *op, expression, &operands, mark),
                     Op::Coerce(op) => ops::coercions::emit(code, *op, expression, &operands[0]),
                     Op::Number(op) => ops::numbers::emit(code, *op, expression, &operands),
                     Op::Memory(op) => ops::memory::emit(code, op, expression, &operands),

@@ -89,6 +89,15 @@ impl Home {
         };
         code.when(is_missing, |code| code.with_gil(|code| code.scoped(make)));
         let cell = code.slot_value(slot);
+        let home = Self::shared(code, ty, cell);
+        if let Storage::Memory(address) = home.storage {
+            code.zero(address, size);
+        }
+        home
+    }
+
+    /// Storage in a cell or a `bytearray` that something else keeps alive.
+    fn shared(code: &mut Code, ty: &Type, cell: Value) -> Self {
         let storage = match ty {
             Type::Object { .. } => Storage::Object {
                 slot: Slot::at(object_layout::CELL_CONTENTS.address(code, cell)),
@@ -96,9 +105,7 @@ impl Home {
             },
             Type::View(_) => Self::new(code, ty, false).storage,
             _ => {
-                let address = code.builder.routine_result(Routine::PyByteArrayAsString, &[cell]);
-                code.zero(address, size);
-                Storage::Memory(address)
+                Storage::Memory(code.builder.routine_result(Routine::PyByteArrayAsString, &[cell]))
             }
         };
         Self { cell: Some(cell), ..Self::with(ty, storage) }
@@ -256,15 +263,20 @@ impl<'a> Variables<'a> {
     }
 
     fn require_bound(&self, code: &mut Code, id: VariableId) {
-        let Variable { name, usage, .. } = &self.variables[id.0];
+        let Variable { name, usage, is_free, .. } = &self.variables[id.0];
         if !code.knows(Fact::Bound(id))
             && let Some(witness) = self.home(id).witness(code)
         {
             let is_unbound = code.is_null(witness);
+            let (kind, sort) = if *is_free {
+                (ErrorKind::Name, "free")
+            } else {
+                (ErrorKind::UnboundLocal, "local")
+            };
             let message = format!(
-                "cannot access local variable '{name}' where it is not associated with a value"
+                "cannot access {sort} variable '{name}' where it is not associated with a value"
             );
-            code.fail_if(is_unbound, ErrorKind::UnboundLocal, &message);
+            code.fail_if(is_unbound, kind, &message);
             if usage.stays_bound() {
                 code.learn(Fact::Bound(id));
             }
@@ -286,6 +298,7 @@ impl<'a> Variables<'a> {
                 self.replace(id, Home::in_cell(code, ty, slot));
             }
             VariableOp::Declare => self.replace(id, Home::new(code, ty, usage.is_addressed)),
+            VariableOp::Share => self.replace(id, Home::shared(code, ty, operands[0].word())),
             VariableOp::Reserve => self.cells[id.0] = Some(code.frame.reserve(1)),
             VariableOp::Alias => {
                 self.replace(id, Home::with(ty, Storage::Fixed(operands[0].value.clone())))

@@ -54,6 +54,7 @@ impl Declarations {
             ExprKind::Tuple(items) | ExprKind::List(items) => {
                 Some(Value::Tuple(items.iter().map(value).collect::<Result<_, _>>()?))
             }
+            ExprKind::Subscript { value: whole, slice } => item(value(whole)?, &value(slice)?),
             ExprKind::UnaryOp { op, operand } => unary(*op, &value(operand)?),
             ExprKind::BinOp { left, op, right } => match (value(left)?, op, value(right)?) {
                 (a @ Value::Int(_), Operator::Div, b @ Value::Int(_))
@@ -182,6 +183,14 @@ pub(crate) fn compare(op: CmpOp, left: &Value, right: &Value) -> Option<bool> {
         (_, Value::Tuple(items)) => items.iter().any(equal) == (op == CmpOp::In),
         _ => return None,
     })
+}
+
+fn item(whole: Value, index: &Value) -> Option<Value> {
+    let Value::Tuple(mut items) = whole else { return None };
+    let index = index.as_integer()?;
+    let position =
+        usize::try_from(if index < 0 { index + items.len() as i128 } else { index }).ok()?;
+    (position < items.len()).then(|| items.swap_remove(position))
 }
 
 fn builtin(name: &str, arguments: &[Value]) -> Option<Value> {

@@ -1,6 +1,7 @@
 //! Questions about a syntax tree that several stages ask.
 
-use hotloop_syntax::ast::{Expr, ExprKind, Keyword, Stmt};
+use hotloop_syntax::ast::{Expr, ExprKind, FunctionDef, Keyword, Stmt, StmtKind, docstring};
+use hotloop_syntax::build::start_of;
 use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
 /// What a call calls, with its arguments. Anything else stands for itself, as a bare decorator does.
@@ -42,7 +43,22 @@ pub fn any_statement(body: &[Stmt], mut holds: impl FnMut(&Stmt) -> bool) -> boo
 pub fn old_dict_iteration(iterable: &Expr) -> Option<(&Expr, &str)> {
     match call_parts(iterable) {
         (callee @ Expr { kind: ExprKind::Attribute { value, attr }, .. }, [], [])
-            if callee.id != iterable.id && matches!(&**attr, "iteritems" | "iterkeys" | "itervalues") => Some((value, attr)),
+            if callee.id != iterable.id
+                && matches!(&**attr, "iteritems" | "iterkeys" | "itervalues") =>
+        {
+            Some((value, attr))
+        }
         _ => None,
     }
+}
+
+/// The body of a function's stub, from which Python takes the docstring and the kind of function.
+pub fn stub_body(definition: &FunctionDef) -> Vec<Stmt> {
+    let span = start_of(definition.span);
+    let last = match definition.yields() {
+        true => Expr::new(ExprKind::Yield(None), span).into_statement(),
+        false => Stmt::new(StmtKind::Pass, span),
+    };
+    let documented = usize::from(docstring(&definition.body).is_some());
+    definition.body[..documented].iter().cloned().chain([last]).collect()
 }

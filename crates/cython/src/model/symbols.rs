@@ -174,6 +174,8 @@ pub struct Function {
     /// The classes, of either kind, around it, outermost first: for `__qualname__`, `super()`
     /// and private names.
     pub enclosing: Vec<String>,
+    /// Set for an inner function that has been lifted out of another.
+    pub enclosure: Option<Arc<Enclosure>>,
     pub signature: Arc<Signature>,
     /// One for each of the signature's.
     pub parameters: Vec<Parameter>,
@@ -192,6 +194,35 @@ pub struct Parameter {
     /// The fused types that no earlier parameter has, and that its argument therefore chooses.
     pub decides: Vec<FusedId>,
     pub span: Span,
+}
+
+/// What an inner function has of the function around it.
+#[derive(Clone, Debug)]
+pub struct Enclosure {
+    /// The start of its qualified name, such as `outer.<locals>.`, without any class.
+    pub prefix: String,
+    /// The items of its environment.
+    pub captures: Vec<Capture>,
+    /// The variables of a generator expression that hide declared ones, and so have their types.
+    pub shadows: Vec<(String, Type)>,
+}
+
+/// A variable of a typed function that a closure uses.
+#[derive(Clone, Debug)]
+pub struct Capture {
+    pub name: String,
+    pub ty: Type,
+    pub passing: Passing,
+}
+
+/// What a closure gets for a variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    Value,
+    /// The Python cell in which it lives.
+    Cell,
+    /// The `bytearray` in which it lives.
+    Memory,
 }
 
 /// Where a function's code is.
@@ -240,7 +271,24 @@ impl Function {
     }
 
     pub fn qualified_name(&self) -> String {
-        self.enclosing.iter().chain([&self.name]).cloned().collect::<Vec<_>>().join(".")
+        self.enclosing.iter().cloned().chain([self.name_in_class()]).collect::<Vec<_>>().join(".")
+    }
+
+    /// Its qualified name, without the classes.
+    pub fn name_in_class(&self) -> String {
+        format!("{}{}", self.enclosure.as_ref().map_or("", |it| &it.prefix), self.name)
+    }
+
+    /// The [`Enclosure::prefix`] of the functions in it.
+    pub fn prefix_of_locals(&self) -> String {
+        match self.origin {
+            Origin::Statements(_) => String::new(),
+            _ => format!("{}.<locals>.", self.name_in_class()),
+        }
+    }
+
+    pub fn is_generator(&self) -> bool {
+        self.kind == FunctionKind::Def && matches!(&self.origin, Origin::Defined(it) if it.yields())
     }
 }
 

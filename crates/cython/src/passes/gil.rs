@@ -123,6 +123,8 @@ impl ObjectOp {
                 | Length
                 | HasItems
                 | Character(_)
+                | TextData
+                | TextWidth
                 | SetByte
                 | IsFloat
                 | FloatValue

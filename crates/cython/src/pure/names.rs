@@ -56,9 +56,9 @@ impl Special<'_> {
 const OLD_BUILTINS: &[(&str, &str)] = &[
     ("basestring", "str"),
     ("getattr3", "getattr"),
-("intern", "sys.intern"),
+    ("intern", "sys.intern"),
     ("raw_input", "input"),
-("reload", "importlib.reload"),
+    ("reload", "importlib.reload"),
     ("unichr", "chr"),
     ("unicode", "str"),
     ("xrange", "range"),

@@ -20,6 +20,7 @@ use hotloop_ir::Span;
 use hotloop_syntax::ast::{CType, Expr, ExprKind, Keyword, NodeId, Stmt};
 
 use crate::model::magic::Magic;
+use crate::model::symbols::Passing;
 use crate::model::symbols::{self, Symbol};
 use crate::model::types::Type;
 pub use usage::{Usage, names_in_arithmetic};
@@ -49,6 +50,10 @@ pub enum Origin {
     },
     /// It stands for a C global in parallel code, so that it can be private or a reduction.
     CopyOf(symbols::VariableId),
+    /// The item at this position in the environment of a lifted function.
+    Captured(usize, Passing),
+    /// A local with the type at this position in [`symbols::Enclosure::shadows`].
+    Shadowing(usize),
 }
 
 #[derive(Debug)]
@@ -167,6 +172,9 @@ impl Variable<'_> {
 
     /// Whether, with this type, it must live in a cell because a copy would not do for a closure.
     pub fn needs_cell(&self, ty: &Type) -> bool {
+        if let Origin::Captured(_, passing) = self.origin {
+            return passing != Passing::Value;
+        }
         let has_identity =
             matches!(ty, Type::Pointer { .. } | Type::Array(..) | Type::Struct(_) | Type::Tuple(_));
         self.captures.iter().any(|capture| match self.origin {
@@ -184,10 +192,7 @@ impl Variable<'_> {
 
 /// Whether a builtin runs through its first argument at once, so that a generator can be a list.
 pub fn builtin_consumes(name: &str) -> bool {
-    matches!(
-        name,
-        "dict" | "frozenset" | "list" | "max" | "min" | "set" | "sorted" | "sum" | "tuple"
-    )
+    matches!(name, "dict" | "frozenset" | "list" | "set" | "sorted" | "tuple")
 }
 
 /// Whether a call has a `*` or a `**`.

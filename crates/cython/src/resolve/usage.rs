@@ -82,8 +82,12 @@ impl<'a> Usages<'a> {
 
     /// An inner function computes with the types of the variables that it captures.
     fn inner_scope(&mut self, body: &'a [Stmt], free: &Mentions<'a>) {
-        for name in names_in_arithmetic(body) {
-            self.of(name).in_arithmetic |= free.names.contains(name);
+        let mut inner = Self::default();
+        walk_statements(body, &mut |statement| inner.statement(statement));
+        for (name, usage) in inner.0.into_iter().filter(|(name, _)| free.names.contains(name)) {
+            let own = self.of(name);
+            own.in_arithmetic |= usage.in_arithmetic;
+            own.is_addressed |= usage.is_addressed || usage.is_partly_assigned;
         }
     }
 

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::model::magic::Magic;
 use crate::model::symbols::{self, Declarations, Function, ScopeId, Symbol};
+use crate::model::symbols::{Enclosure, Passing};
 
 struct Resolver<'a> {
     declarations: &'a Declarations,
@@ -69,6 +70,9 @@ pub fn resolve<'a>(declarations: &'a Declarations, function: &'a Function) -> Na
         resolver.names.locals.insert(&parameter.name, id);
         resolver.flow.assign(id);
     }
+    if let Some(enclosure) = &function.enclosure {
+        resolver.declare_outer(enclosure);
+    }
     if written.is_some() {
         resolver.declare_locals(body);
     }
@@ -81,6 +85,22 @@ impl<'a> Resolver<'a> {
         let usage = *self.usages.of(name);
         self.names.variables.push(Variable { name, origin, written, usage, captures: Vec::new() });
         VariableId(self.names.variables.len() - 1)
+    }
+
+    fn declare_outer(&mut self, Enclosure { captures, shadows, .. }: &'a Enclosure) {
+        for (position, capture) in captures.iter().enumerate() {
+            // Any call may change a variable that is shared.
+            let usage = self.usages.of(&capture.name);
+            usage.is_nonlocal = capture.passing != Passing::Value;
+            usage.is_volatile = usage.is_nonlocal;
+            let id = self.add(&capture.name, Origin::Captured(position, capture.passing), None);
+            self.names.locals.insert(&capture.name, id);
+            self.flow.assign(id);
+        }
+        for (position, (name, _)) in shadows.iter().enumerate() {
+            let id = self.add(name, Origin::Shadowing(position), None);
+            self.names.locals.insert(name, id);
+        }
     }
 
     fn declare_locals(&mut self, body: &'a [Stmt]) {
@@ -290,6 +310,9 @@ impl<'a> Resolver<'a> {
             | StmtKind::TypeAlias { .. }
             | StmtKind::Import(_)
             | StmtKind::ImportFrom { .. } => {
+                if let StmtKind::FunctionDef(inner) = &statement.kind {
+                    inner.decorator_list.iter().for_each(|it| self.expression(it));
+                }
                 let alone = std::slice::from_ref(statement);
                 self.closure(statement.id, &Mentions::of(alone));
                 bindings(alone).iter().for_each(|binding| self.bind(binding.name));
@@ -440,7 +463,7 @@ impl<'a> Resolver<'a> {
     /// Whether a call with `count` arguments certainly runs through its first one in line.
     fn consumes(&self, callee: &Expr, count: usize) -> bool {
         match (&callee.kind, self.names.builtin(callee)) {
-            (_, Some("any" | "all")) => count == 1,
+            (_, Some("all" | "any" | "max" | "min" | "sum")) => count == 1,
             (_, Some(name)) => builtin_consumes(name),
             (ExprKind::Attribute { value, attr }, _) => attr == "join" && value.as_str().is_some(),
             _ => false,

@@ -48,6 +48,8 @@ pub struct Variable {
     pub usage: Usage,
     /// Closures share it: an object through a Python cell, and a C value through a `bytearray`.
     pub is_in_cell: bool,
+    /// It belongs to the function around this one.
+    pub is_free: bool,
     /// The memoryview beside an `ndarray[...]`, through which it is indexed.
     pub buffer: Option<VariableId>,
 }

@@ -52,6 +52,8 @@ pub enum VariableOp {
     Declare,
     /// Sets aside room for the cell that all rounds of a comprehension share.
     Reserve,
+    /// `[cell]`. Declares a variable that lives in a cell or a `bytearray` of an outer function.
+    Share,
     /// `[value]`. Declares a variable that is never assigned to.
     Alias,
     Read,
@@ -82,6 +84,12 @@ pub enum ContextOp {
     MayBeOverridden,
     ThreadNumber,
     ThreadCount,
+    /// `[object]`. Gives the caller of a generator an item, or else an iterable to delegate to.
+    Offer {
+        delegates: bool,
+    },
+    /// Returns to that caller. Gives what the next one sends, borrowed.
+    Suspend,
 }
 
 /// Each has one operand, and converts it to the type of its node.
@@ -242,6 +250,10 @@ pub enum ObjectOp {
     HasItems,
     /// `[text, index]`. The index is always checked.
     Character(Text),
+    /// `[str]`. The address of its characters.
+    TextData,
+    /// `[str]`. The number of bytes in each.
+    TextWidth,
     /// `[byte, bytearray, index]`.
     SetByte,
     /// `[object]`. Whether it is exactly a `float`.
@@ -275,6 +287,8 @@ pub enum ObjectOp {
     },
     /// The function that Python's compiler makes of a piece of this one.
     Closure(Rc<InterpretedClosure>),
+    /// The object of an inner function that has been lifted. It takes the environment first.
+    InnerFunction(Rc<symbols::Function>),
 }
 
 /// `[arguments]`, converted and in the order of the parameters, after the address if there is one.

@@ -185,6 +185,9 @@ impl Printer<'_> {
             Op::Call(Call { callee: Callee::Function(it), .. }) => format!("Call {}", function(it)),
             Op::Call(call) => format!("Call {:?}", call.callee),
             Op::Object(ObjectOp::Static(Slot::Constant(constant))) => format!("{constant:?}"),
+            Op::Object(ObjectOp::InnerFunction(it)) => {
+                format!("InnerFunction({})", it.qualified_name())
+            }
             Op::Object(ObjectOp::Closure(it)) => format!(
                 "Closure{:?}",
                 Vec::from_iter(it.captures.iter().map(|it| (&it.name, it.passing)))

@@ -5,6 +5,7 @@
 
 use hotloop_ir::{self as ir, Builder, Callee, Diagnostic, Scalar, Span, Stmt};
 
+use super::tables::Slot;
 use crate::model::symbols::{
     self, Declarations, Function, FunctionId, FunctionKind, Fused, Origin, VariableId,
 };
@@ -77,6 +78,13 @@ impl Unit<'_> {
             Some(symbols::Construct::Native(ids)) => self.callable(ids, span).map(Some),
             _ => Ok(None),
         }
+    }
+
+    /// Has the loader put the object of a lifted function at this offset in the state.
+    pub fn bind_lifted(&mut self, id: FunctionId, offset: u32) -> Result<()> {
+        let row = self.callable(&[id], self.declarations[id].span)?;
+        self.tables.slots.push((offset, Slot::Function(row)));
+        Ok(())
     }
 
     /// The row of the `cdef class` defined at `span`.
@@ -166,9 +174,10 @@ impl Unit<'_> {
             variants: ids.iter().map(|id| self.variant(*id, span)).collect::<Result<_>>()?,
             dispatch: dispatch(declarations, ids),
             is_c: function.kind != FunctionKind::Def,
-            is_method: function.class.is_some_and(|class| {
-                function.signature.parameters.first() == Some(&Type::instance(class))
-            }),
+            is_method: function.enclosure.is_some()
+                || function.class.is_some_and(|class| {
+                    function.signature.parameters.first() == Some(&Type::instance(class))
+                }),
             site: site.index() as u32,
         };
         self.tables.callables.push(callable);

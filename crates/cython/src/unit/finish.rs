@@ -43,8 +43,8 @@ impl Unit<'_> {
                     continue;
                 }
             };
-            let mut function = emit::emit(self, id, &body);
-            function.name = std::mem::take(&mut self.module.functions[place.index()].name);
+            let name = self.module.function(place).name.clone();
+            let mut function = emit::emit(self, id, &name, &body);
             function.linkage = ir::Linkage::Private;
             self.module.functions[place.index()] = function;
             self.site_owners.resize(self.module.sites.len(), id);

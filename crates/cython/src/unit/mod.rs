@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use hotloop_ir::{self as ir, ExternalId, Sources, Span};
 
 use crate::headers::wrappers::Wrapper;
+use crate::model::symbols::Capture;
 use crate::model::symbols::{
     ClassId, Declarations, EnumId, Function, FunctionId, FunctionKind, Origin, ScopeId, VariableId,
 };
@@ -42,24 +43,6 @@ pub struct InterpretedClosure {
     pub function: FunctionId,
 }
 
-/// A variable of a typed function that an interpreted closure uses.
-#[derive(Clone, Debug)]
-pub struct Capture {
-    pub name: String,
-    pub ty: Type,
-    pub passing: Passing,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Passing {
-    /// Its value is an argument.
-    Value,
-    /// It lives in a cell of the closure.
-    Cell,
-    /// It lives in a `bytearray`, which is an argument.
-    Memory,
-}
-
 /// What a line of a typed function needs of the interpreter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PythonUse {
@@ -72,6 +55,8 @@ pub struct Unit<'a> {
     pub sources: &'a Sources,
     pub module: ir::Module,
     pub closures: Vec<InterpretedClosure>,
+    /// Inner functions that have yet to be declared, each with the offset of its word in the state.
+    pub lifted: Vec<(Function, u32)>,
     pub(crate) tables: Tables,
     pub(crate) python_uses: Vec<(Span, PythonUse)>,
     /// Functions that have their place in `module`, and no body yet.
@@ -104,6 +89,7 @@ impl<'a> Unit<'a> {
             state: module.add_symbol(state::SYMBOL),
             module,
             closures: Vec::new(),
+            lifted: Vec::new(),
             tables: Tables { state_size: state::HEADER_SIZE, ..Tables::default() },
             python_uses: Vec::new(),
             pending: Vec::new(),
@@ -166,6 +152,13 @@ impl<'a> Unit<'a> {
     pub fn closure(&mut self, closure: InterpretedClosure) -> u32 {
         self.closures.push(closure);
         self.new_slot(Slot::Closure(self.closures.len() as u32 - 1))
+    }
+
+    /// The slot of a lifted function's object.
+    pub fn inner_function(&mut self, function: Function) -> u32 {
+        let offset = self.scratch(8);
+        self.lifted.push((function, offset));
+        offset
     }
 
     /// Records, for the build's report, that this place needs the interpreter.

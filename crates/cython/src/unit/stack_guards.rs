@@ -36,6 +36,13 @@ const SMALL_FRAME_BYTES: u64 = 1 << 10;
 /// A frame with more than this might not fit in what the runtime keeps free.
 const LARGE_FRAME_BYTES: u64 = 8 << 10;
 
+const RESUME: &str = ".resume";
+
+/// The name of a generator's resume function, which fails as the function `name` does.
+pub(crate) fn resume_name(name: &str) -> String {
+    format!("{name}{RESUME}")
+}
+
 /// How each of the user's functions fails, by its name in the IR.
 pub struct StackGuards(HashMap<String, Failure>);
 
@@ -107,7 +114,7 @@ impl StackGuards {
 
     /// The inliner gives this suffix to the code of an export that is also called directly.
     fn failure_of(&self, function: &Function) -> Option<&Failure> {
-        self.0.get(function.name.trim_end_matches(".body"))
+        self.0.get(function.name.trim_end_matches(".body").trim_end_matches(RESUME))
     }
 
     /// The body of a parallel loop counts, since the calling thread runs it too.

@@ -28,6 +28,23 @@ pub mod state {
     pub const ALIGNMENT: u32 = 16;
 }
 
+/// The start of the memory in which a generator keeps its variables.
+pub mod generator_frame {
+    /// An `i64`: zero at first, then the number of the yield that it waits at, and in the end
+    /// [`FINISHED`].
+    pub const STATE: u32 = 0;
+    /// What the yield gives, borrowed, or null if it must raise the exception that is set. At
+    /// first it is the address of the arguments, which take a word each.
+    pub const SENT: u32 = 8;
+    /// Owning slots for what `yield` and `yield from` hand to the runtime.
+    pub const ITEM: u32 = 16;
+    pub const ITERABLE: u32 = 24;
+    /// The first of the function's own owning slots.
+    pub const SLOTS: u32 = 32;
+    pub const ALIGNMENT: u32 = 16;
+    pub const FINISHED: i64 = -1;
+}
+
 macro_rules! rows {
     ($($item:item)*) => {
         $(#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)] $item)*
@@ -96,6 +113,8 @@ rows! {
         Class(u32),
         /// The function of an interpreted closure, once the interpreted code has defined it.
         Closure(u32),
+        /// The function object, without a stub, of a row of [`Tables::callables`].
+        Function(u32),
         /// The address of a row of [`Tables::shapes`].
         Shape(u32),
         /// A C global that holds an object, and owns a reference to it. It starts as `None`.
@@ -184,7 +203,7 @@ rows! {
         pub dispatch: Vec<Dispatch>,
         /// `cdef` or `cpdef`.
         pub is_c: bool,
-        /// Its first parameter is an instance of a `cdef class`.
+        /// Its first parameter is an instance of a `cdef class`, or a closure's environment.
         pub is_method: bool,
         /// The site of its definition, for tracebacks.
         pub site: u32,

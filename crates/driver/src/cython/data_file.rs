@@ -70,7 +70,8 @@ struct FirstVersion<'a> {
 
 impl<'a> From<FirstVersion<'a>> for DataFile<'a> {
     fn from(file: FirstVersion<'a>) -> Self {
-        let FirstVersion { name, path, search, directives, libraries, is_optimised, .. } = file;
+        let FirstVersion { name, path, search, mut directives, libraries, is_optimised, .. } = file;
+        directives.push(("error_on_unknown_names".into(), "False".into()));
         let (constants, trusts_declarations) = (String::new(), true);
         let recipe = Recipe {
             name,

@@ -50,6 +50,7 @@ pub struct Recipe {
 /// What a build needs to know of the interpreter.
 pub struct Interpreter<'a> {
     pub has_symbol: &'a (dyn Fn(&str) -> bool + Sync),
+    pub has_builtin: &'a (dyn Fn(&str) -> bool + Sync),
     /// The size of `PyObject`.
     pub object_header: u32,
     pub instances: &'a (dyn Fn(&str, &str) -> Option<Instances> + Sync),
@@ -91,6 +92,10 @@ impl BuildContext for Session<'_> {
 
     fn has_symbol(&mut self, name: &str) -> bool {
         (self.interpreter.has_symbol)(name)
+    }
+
+    fn has_builtin(&mut self, name: &str) -> bool {
+        (self.interpreter.has_builtin)(name)
     }
 
     fn object_header(&self) -> u32 {

@@ -96,8 +96,18 @@ cython "hotloop_cython_" {
     ) -> I32 [NeedsGil];
     UpdateDict = containers::update_dict(dict: Ptr, mapping: Ptr) -> I32 [NeedsGil];
 
+    AddToSum = numbers::add_to_sum(total: Ptr, item: Ptr, error: Ptr) -> Ptr [NeedsGil];
+    NewClosure = function::new_closure(lifted: Ptr, environment: Ptr, stub: Ptr) -> Ptr [NeedsGil];
+    StartGenerator = generators::start_generator(
+        resume: Ptr, bytes: U64, owning_slots: U64, names: Ptr, converts_stop: I32, arguments: Ptr
+    ) -> Ptr [NeedsGil];
+    TextData = strings::text_data(text: Ptr) -> Ptr [];
+    TextWidth = strings::text_width(text: Ptr) -> I32 [];
+
     BeginHandler = exceptions::begin_handler(slots: Ptr) [NeedsGil];
     BeginHandlerDetached = exceptions::begin_handler_detached(slots: Ptr) [CallsPython];
+    SuspendHandler = exceptions::suspend_handler(slots: Ptr) [NeedsGil];
+    ResumeHandler = exceptions::resume_handler(slots: Ptr) [NeedsGil];
     CheckStack = exceptions::check_stack(
         bytes: U64, token: Ptr, name: Ptr, is_noexcept: I32
     ) -> Ptr [CallsPython];

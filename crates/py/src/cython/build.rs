@@ -130,6 +130,9 @@ pub fn compile<'py>(
     let has_symbol = |name: &str| libraries.address(name).is_some();
     let interpreter = Interpreter {
         has_symbol: &has_symbol,
+        has_builtin: &|name| {
+            reattached(|py| py.import("builtins").and_then(|it| it.hasattr(name)).unwrap_or(false))
+        },
         object_header: size_of::<pyo3::ffi::PyObject>() as u32,
         instances: &instances,
         c_compiler,

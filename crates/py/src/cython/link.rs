@@ -7,6 +7,7 @@ use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyComplex, PyInt, PyString, PyTuple};
 
+use super::calls::function::Function;
 use super::handle::Handle;
 use super::libraries::{Libraries, numpy_function, open_capsule};
 use super::module::Module;
@@ -31,6 +32,7 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
             Slot::Constant(value) => keep(constant(py, value)?),
             Slot::Builtin(name) => keep(builtins.getattr(name)?),
             Slot::Support(name) => keep(support(py)?.getattr(name)?),
+            Slot::Function(row) => keep(Function::compiled(py, module, *row, None)?.into_any()),
             Slot::Object | Slot::Closure(_) => keep(py.None().into_bound(py)),
             Slot::Shape(row) => std::ptr::from_ref(module.shape(*row)).expose_provenance(),
             Slot::Class(_) | Slot::IsOurs(_) | Slot::Import { .. } | Slot::Method { .. } => {

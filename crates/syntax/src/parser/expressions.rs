@@ -375,13 +375,14 @@ impl Parser<'_> {
             (_, "False") => ExprKind::Constant(Constant::Bool(false)),
             (_, "...") => ExprKind::Constant(Constant::Ellipsis),
             (_, "(" | "[" | "{") => return self.display(),
-// Python 2's spelling of `repr`.
-(_, "`") if self.is_cython() => {
-    self.advance();
-    let (func, args) = (Expr::name("repr", self.since(start)).into(), vec![self.expression()?]);
-    self.expect("`")?;
-    return Ok(self.expr(start, ExprKind::Call { func, args, keywords: Vec::new() }));
-}
+            // Python 2's spelling of `repr`.
+            (_, "`") if self.is_cython() => {
+                self.advance();
+                let (func, args) =
+                    (Expr::name("repr", self.since(start)).into(), vec![self.expression()?]);
+                self.expect("`")?;
+                return Ok(self.expr(start, ExprKind::Call { func, args, keywords: Vec::new() }));
+            }
             _ => return self.expected("an expression"),
         };
         self.advance();

@@ -227,8 +227,10 @@ impl Parser<'_> {
                 return fail("a Cython declaration cannot appear here", self.here());
             }
             "exec" if self.is_cython() && starts_operand(next()) => Self::exec,
-"print" if starts_operand(next()) || self.is_cython() && self.is_before_spaced_prefix() => {
-if !self.is_cython() {
+            "print"
+                if starts_operand(next()) || self.is_cython() && self.is_before_spaced_prefix() =>
+            {
+                if !self.is_cython() {
                     return fail("`print` needs brackets: the language is Python 3", self.here());
                 }
                 Self::print
@@ -240,24 +242,24 @@ if !self.is_cython() {
     }
 
     /// Whether a space and then a list, a dict or a sign follow, as in `print [a]`.
-fn is_before_spaced_prefix(&self) -> bool {
-    let next = self.lexer.following();
-    next.start > self.lexer.end() && matches!(next.text, "[" | "{" | "-" | "+" | "~" | "`")
-}
-
-/// Python 2's `exec code in globals, locals`.
-fn exec(&mut self) -> Parsed<StmtKind> {
-    let start = self.lexer.previous_end - "exec".len();
-    let func = Box::new(Expr::name("exec", self.since(start)));
-    let mut args = vec![self.operand()?];
-    if self.eat("in") {
-        args.push(self.expression()?);
-        args.extend(self.after(",", Self::expression)?);
+    fn is_before_spaced_prefix(&self) -> bool {
+        let next = self.lexer.following();
+        next.start > self.lexer.end() && matches!(next.text, "[" | "{" | "-" | "+" | "~" | "`")
     }
-    Ok(StmtKind::Expr(self.expr(start, ExprKind::Call { func, args, keywords: Vec::new() })))
-}
 
-/// Python 2's statement, which old Cython modules still have.
+    /// Python 2's `exec code in globals, locals`.
+    fn exec(&mut self) -> Parsed<StmtKind> {
+        let start = self.lexer.previous_end - "exec".len();
+        let func = Box::new(Expr::name("exec", self.since(start)));
+        let mut args = vec![self.operand()?];
+        if self.eat("in") {
+            args.push(self.expression()?);
+            args.extend(self.after(",", Self::expression)?);
+        }
+        Ok(StmtKind::Expr(self.expr(start, ExprKind::Call { func, args, keywords: Vec::new() })))
+    }
+
+    /// Python 2's statement, which old Cython modules still have.
     fn print(&mut self) -> Parsed<StmtKind> {
         let start = self.lexer.previous_end - "print".len();
         let (span, mut args, mut keywords) =

@@ -10,12 +10,13 @@ use hotloop_syntax::ast;
 
 use super::{Place, call_header, check_pointee, coerce, read_place, to_object, to_objects};
 use crate::check::{Context, Nodes, Result, Steps};
+use crate::model::symbols::{Capture, Passing};
 use crate::model::symbols::{ClassId, FunctionId, FunctionKind, Origin, ScopeId};
 use crate::model::types::{Float, Integer, ObjectClass, Signature, Type};
 use crate::typed::{
     Call, Callee, Candidate, Coercion, Expr, Functions, Kind, MemoryOp, NumberOp, ObjectOp,
 };
-use crate::unit::{Capture, InterpretedClosure, Passing, tables::Slot};
+use crate::unit::{InterpretedClosure, tables::Slot};
 
 /// The variable in which an interpreted closure gets a value that has no name.
 pub const SUBJECT: &str = ".subject";

@@ -1,15 +1,19 @@
 //! What a loop over a value gets. Memoryviews, strings and C arrays are counted, and anything
 //! else is iterated by Python.
 
+use hotloop_ir::CompareOp;
 use hotloop_ir::ErrorKind;
 
+use super::conditional;
 use super::{
     Place, cast, coerce, displaced, held, length_of, read_place, snapshot, to_object, to_pointer,
     view_slice,
 };
 use crate::check::inference::own_type;
 use crate::check::{Context, Nodes, Result, Steps};
+use crate::model::types::Integer;
 use crate::model::types::{Float, Type};
+use crate::typed::ObjectOp;
 use crate::typed::{
     Axis, Block, Expr, Indexing, Kind, Loop, NOT_ITERABLE, Schedule, Source, StmtKind, Temporary,
     Test, Text,
@@ -138,11 +142,35 @@ pub fn c_range(
 pub fn characters(cx: &Context, text: Text, value: Expr, steps: &mut Steps) -> Result<Iteration> {
     let object = steps.bind(held(cx, to_object(cx, value)?));
     let source = match text {
+        Text::Str => return code_points(cx, object, steps),
         Text::ByteArray => Source::Bytes(object.clone()),
         _ => positions(cx, cx.sequence_length(object.clone(), NOT_ITERABLE)),
     };
     iteration_over(cx, source, Type::SSIZE_T, |index| {
         read_place(cx, Place::Character { text, object, index })
+    })
+}
+
+/// The characters of a `str`, which all take one byte, or two, or four.
+fn code_points(cx: &Context, text: Expr, steps: &mut Steps) -> Result<Iteration> {
+    let source = positions(cx, steps.bind(cx.sequence_length(text.clone(), NOT_ITERABLE)));
+    let data = steps.bind(cx.apply(ObjectOp::TextData, Type::Void.pointer(), [text.clone()]));
+    let width = steps.bind(cx.apply(ObjectOp::TextWidth, Type::INT, [text]));
+    iteration_over(cx, source, Type::SSIZE_T, |index| {
+        let character = Type::Int(Integer::Ucs4);
+        let read = |unit: Integer| {
+            let unit = Type::Int(unit);
+            let units = cx.retype(data.clone(), &unit.clone().pointer());
+            cast(cx, cx.load(&unit, displaced(cx, units, index.clone(), false)?), &character)
+        };
+        [Integer::UnsignedShort, Integer::UnsignedChar].into_iter().try_fold(
+            read(Integer::Ucs4)?,
+            |wider, unit| {
+                let bytes = cx.constant(Type::INT, unit.scalar().bytes().into());
+                let is_unit = cx.test(CompareOp::Eq, [width.clone(), bytes]);
+                conditional(cx, is_unit, [read(unit)?, wider], &character)
+            },
+        )
     })
 }
 

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::check::{Context, Result, Steps};
 use crate::model::builtins::Builtin;
+use crate::model::symbols::Value as Literal;
 use crate::model::types::{Integer, Type};
 use crate::typed::{Expr, Kind, MemoryOp, ObjectOp, Repr, Test, Text, ViewOp};
 
@@ -184,6 +185,9 @@ pub fn delete_place(cx: &Context, place: Place) -> Result<Expr> {
         }
         Place::Item { object, key, .. } | Place::Character { object, index: key, .. } => {
             (Routine::PyObjectDelItem, vec![object, to_object(cx, key)?])
+        }
+        Place::Memory { ty: Type::Object { .. }, .. } => {
+            return write_place(cx, place, cx.literal(Literal::None));
         }
         _ => return Err(cx.error("a C value cannot be deleted")),
     };

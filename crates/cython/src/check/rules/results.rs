@@ -21,7 +21,7 @@ pub fn of_builtin(name: &str, count: usize) -> Option<Type> {
                 class
             }
             class @ (Builtin::Range | Builtin::Exception(_)) => class,
-class @ Builtin::Type if count == 1 => class,
+            class @ Builtin::Type if count == 1 => class,
             _ => return None,
         }),
     })

@@ -104,6 +104,7 @@ impl Outliner<'_> {
             scope: ScopeId::MAIN,
             class: None,
             enclosing: self.classes.clone(),
+            enclosure: None,
             parameters: parameters.collect(),
             signature: Arc::new(Signature {
                 result,

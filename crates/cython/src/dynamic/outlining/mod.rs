@@ -21,9 +21,10 @@ use hotloop_ir::Span;
 use super::Result;
 use super::scopes::{Local, Names, Scope, variables};
 use crate::directives::{Directives, Target};
+use crate::model::symbols::Capture;
 use crate::model::symbols::{Binding, Declarations, Declared, Function, ScopeId, Symbol};
 use crate::model::types::Type;
-use crate::unit::{Capture, InterpretedClosure};
+use crate::unit::InterpretedClosure;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::build::{prepend, start_of};
 use hotloop_syntax::deeper;
@@ -40,23 +41,19 @@ pub fn outline(declarations: &mut Declarations, module: &mut [Stmt]) -> Result {
     Ok(())
 }
 
-/// As [`outline`], for closures. Returns the declarations with their outlined functions, if there
-/// are closures.
+/// As [`outline`], for closures.
 pub fn outline_closures(
-    declarations: &Declarations,
+    declarations: &mut Declarations,
     closures: &mut [InterpretedClosure],
-) -> Result<Option<Declarations>> {
-    if closures.is_empty() {
-        return Ok(None);
-    }
+) -> Result {
     // Outlined functions spell the type of a captured variable by a name that is made for it.
-    let (mut extended, mut spellings) = (declarations.clone(), HashMap::new());
+    let mut spellings = HashMap::new();
     for Capture { ty, .. } in closures.iter().flat_map(|closure| &closure.captures) {
         let name = format!("__hotloop_type{}__", spellings.len());
         let name = spellings.entry(ty.clone()).or_insert(name);
-        extended[ScopeId::MAIN].symbols.insert(name.clone(), Symbol::Type(ty.clone()));
+        declarations[ScopeId::MAIN].symbols.insert(name.clone(), Symbol::Type(ty.clone()));
     }
-    let mut outliner = Outliner::new(&extended);
+    let mut outliner = Outliner::new(declarations);
     // One that only names a C function is there because machine code cannot make its object.
     let is_name = |closure: &InterpretedClosure| matches!(&closure.body[0].kind, StmtKind::Return(Some(value)) if value.as_path().is_some());
     for closure in closures.iter_mut().filter(|closure| !is_name(closure)) {
@@ -78,8 +75,8 @@ pub fn outline_closures(
         closure.body = function.body;
     }
     let outlining = outliner.outlining;
-    declare(&mut extended, outlining);
-    Ok(Some(extended))
+    declare(declarations, outlining);
+    Ok(())
 }
 
 fn declare(declarations: &mut Declarations, outlining: Vec<Function>) {

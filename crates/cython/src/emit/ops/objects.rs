@@ -65,6 +65,8 @@ pub fn emit(code: &mut Code, op: &ObjectOp, operands: &[Operand]) -> Val {
             let address = byte_address(code, *text, all[0], all[1]);
             code.builder.load(Scalar::U8, address)
         }
+        ObjectOp::TextData => code.builder.routine_result(Routine::TextData, &all),
+        ObjectOp::TextWidth => code.builder.routine_result(Routine::TextWidth, &all),
         ObjectOp::SetByte => {
             let address = byte_address(code, Text::ByteArray, all[1], all[2]);
             code.builder.store(address, all[0]);
@@ -129,6 +131,10 @@ pub fn emit(code: &mut Code, op: &ObjectOp, operands: &[Operand]) -> Val {
                 [all[0], code.slot_address(first), code.builder.index((*count).into()), starred];
             code.api_status(Routine::Unpack, &arguments);
             arguments[1]
+        }
+        ObjectOp::InnerFunction(function) => {
+            let offset = code.unit.inner_function((**function).clone());
+            code.state_word(offset)
         }
         ObjectOp::Closure(closure) => {
             let offset = code.unit.closure((**closure).clone());

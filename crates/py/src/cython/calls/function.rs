@@ -3,7 +3,8 @@
 //! Its *stub* is a Python function with the same signature and no body. That holds the defaults,
 //! and answers for `__name__`, `__doc__`, `__code__` and whatever else introspection asks.
 //!
-//! The same type also wraps a generator or coroutine function whose call has work to do.
+//! The same type serves closures, and wraps an interpreted generator or coroutine function whose
+//! call has work to do.
 
 use std::ffi::c_ulong;
 use std::ptr;
@@ -15,6 +16,7 @@ use pyo3::exceptions::{PyAttributeError, PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString, PyTuple, PyType};
 use pyo3::{Borrowed, PyTraverseError, PyVisit, ffi};
+use smallvec::SmallVec;
 
 use super::binding::Stub;
 use super::generators::GeneratorCall;
@@ -37,6 +39,46 @@ enum Body {
     Compiled(Compiled, Option<Py<PyFunction>>),
     /// The generator or coroutine function is its own stub.
     Generator(Arc<GeneratorCall>, Py<PyAny>),
+    Closure(Closure),
+}
+
+/// An inner function, with the variables that it has captured.
+struct Closure {
+    /// Its code, which takes the environment before the arguments.
+    lifted: Py<Function>,
+    environment: Py<PyAny>,
+    stub: Py<PyFunction>,
+}
+
+impl Closure {
+    fn call<'py>(&self, arguments: Arguments<'_, 'py>) -> PyResult<Returned<'py>> {
+        let (py, lifted, given) = (arguments.py, self.lifted.get(), arguments.values());
+        let environment = self.environment.bind_borrowed(py);
+        // As one loop with a test, copying so few words does not become a call of `memcpy`.
+        let values: SmallVec<[Object; 8]> = (0..given.len() + 1)
+            .map(|at| given.get(at.wrapping_sub(1)).map_or(environment, |it| *it))
+            .collect();
+        let (arguments, plan) = (arguments.with_values(&values), lifted.plan(py)?);
+        Ok(match plan.needs_binding(arguments) {
+            true => plan.call(arguments, Some(self.stub.bind(py))),
+            false => arguments.call(self.lifted.bind(py)),
+        })
+    }
+}
+
+pub extern "C" fn new_closure<'py>(
+    lifted: Borrowed<'_, 'py, Function>,
+    environment: Object,
+    stub: Object,
+) -> Returned<'py> {
+    guard(lifted.py(), || {
+        let closure = Closure {
+            lifted: lifted.to_owned().unbind(),
+            environment: environment.to_owned().unbind(),
+            stub: stub.cast::<PyFunction>()?.to_owned().unbind(),
+        };
+        Ok(Some(Function::allocate(lifted.py(), Body::Closure(closure))?.into_any()))
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -81,11 +123,11 @@ impl Function {
         Ok(function)
     }
 
-    /// Its row in the tables, unless it wraps a generator function.
+    /// Its row in the tables, unless it is a closure or wraps a generator function.
     pub fn callable(&self) -> Option<&'static Callable> {
         match self.body {
             Body::Compiled(compiled, _) => Some(compiled.callable),
-            Body::Generator(..) => None,
+            Body::Generator(..) | Body::Closure(_) => None,
         }
     }
 
@@ -100,27 +142,40 @@ impl Function {
         self.fused().is_some()
     }
 
-    /// A call for which there is no plan: the first of compiled code, or any of a generator.
+    /// A call for which there is no plan: the first of compiled code, or any of another body.
     #[inline(never)]
     fn call_without_plan<'py>(&self, arguments: Arguments<'_, 'py>) -> PyResult<Returned<'py>> {
         let py = arguments.py;
-        let Compiled { module, callable, chosen } = match &self.body {
-            Body::Compiled(compiled, _) => *compiled,
-            Body::Generator(call, function) => return call.call(function.bind(py), arguments),
+        match &self.body {
+            Body::Compiled(..) => Ok(self.plan(py)?.call(arguments, self.compiled_stub(py))),
+            Body::Generator(call, function) => call.call(function.bind(py), arguments),
+            Body::Closure(closure) => closure.call(arguments),
+        }
+    }
+
+    #[inline]
+    fn plan(&self, py: Python<'_>) -> PyResult<&CallPlan> {
+        self.plan.get().map_or_else(|| self.make_plan(py), |plan| Ok(plan))
+    }
+
+    #[cold]
+    fn make_plan(&self, py: Python<'_>) -> PyResult<&CallPlan> {
+        let Body::Compiled(Compiled { module, callable, chosen }, _) = self.body else {
+            return Err(PyTypeError::new_err("the function is not machine code"));
         };
         let plan = CallPlan::new(py, module, callable, chosen)?;
         let plan = self.plan.get_or_init(|| plan.into());
         if let Some(count) = plan.unrolled_count() {
             self.vectorcall.store(UNROLLED[count] as *mut (), Ordering::Release);
         }
-        Ok(plan.call(arguments, self.compiled_stub(py)))
+        Ok(plan)
     }
 
     #[inline(always)]
     fn compiled_stub<'py>(&self, py: Python<'py>) -> Stub<'_, 'py> {
         match &self.body {
             Body::Compiled(_, stub) => stub.as_ref().map(|stub| stub.bind(py)),
-            Body::Generator(..) => None,
+            Body::Generator(..) | Body::Closure(_) => None,
         }
     }
 
@@ -128,6 +183,7 @@ impl Function {
         match &self.body {
             Body::Compiled(_, stub) => stub.as_ref().map(Py::as_any),
             Body::Generator(_, function) => Some(function),
+            Body::Closure(closure) => Some(closure.stub.as_any()),
         }
     }
 
@@ -251,6 +307,9 @@ impl Function {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        if let Body::Closure(closure) = &self.body {
+            visit.call(&closure.environment)?;
+        }
         visit.call(self.stub())
     }
 

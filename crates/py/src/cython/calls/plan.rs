@@ -175,10 +175,16 @@ impl CallPlan {
         unsafe { self.call_unrolled(arguments.py, &values) }
     }
 
+    /// Whether the arguments are anything but one for each parameter, in order.
+    #[inline(always)]
+    pub fn needs_binding(&self, arguments: Arguments) -> bool {
+        !arguments.names().is_empty() || self.exact_count != Some(arguments.positional().len())
+    }
+
     /// The general path.
     #[inline(always)]
     pub fn call<'py>(&self, arguments: Arguments<'_, 'py>, stub: Stub<'_, 'py>) -> Returned<'py> {
-        if arguments.names().is_empty() && self.exact_count == Some(arguments.positional().len()) {
+        if !self.needs_binding(arguments) {
             // SAFETY: every parameter has a value.
             return unsafe { self.run(arguments.py, arguments.positional()) };
         }

@@ -151,6 +151,10 @@ pub struct Handler {
 impl Handler {
     fn begin(&self, py: Python<'_>) {
         self.caught.set(py, fetch(py));
+        self.enter(py);
+    }
+
+    fn enter(&self, py: Python<'_>) {
         self.previous.set(py, handled(py));
         Self::set_handled(py, &self.caught);
     }
@@ -187,6 +191,30 @@ pub unsafe extern "C" fn begin_handler(handler: &Handler) {
 pub unsafe extern "C" fn end_handler(handler: &Handler) {
     // SAFETY: the GIL is held.
     handler.end(unsafe { Python::assume_attached() });
+}
+
+/// Before a generator yields in a handler: puts back the exception that was being handled before.
+///
+/// # Safety
+/// The GIL is held.
+pub unsafe extern "C" fn suspend_handler(handler: &Handler) {
+    // SAFETY: the GIL is held.
+    let py = unsafe { Python::assume_attached() };
+    if handler.caught.holds_object() {
+        Handler::set_handled(py, &handler.previous);
+        handler.previous.set(py, None);
+    }
+}
+
+/// The reverse of [`suspend_handler`], for whoever resumes the generator.
+///
+/// # Safety
+/// The GIL is held.
+pub unsafe extern "C" fn resume_handler(handler: &Handler) {
+    if handler.caught.holds_object() {
+        // SAFETY: the GIL is held.
+        handler.enter(unsafe { Python::assume_attached() });
+    }
 }
 
 /// As [`begin_handler`], but it takes the GIL by itself, as `finally` in `nogil` code must.

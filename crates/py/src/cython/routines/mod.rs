@@ -9,6 +9,7 @@ mod attributes;
 mod calls;
 mod containers;
 mod exceptions;
+mod generators;
 pub mod gil;
 mod names;
 mod numbers;
@@ -37,7 +38,7 @@ const _: [Addresses; 2] = [routine_addresses!(cpython), routine_addresses!(libc)
 
 /// The address of something here that compiled code knows by this symbol.
 pub fn address(symbol: &str) -> Option<usize> {
-    use super::calls::methods;
+    use super::calls::{function, methods};
     use super::views::{allocation, copy, owner};
     use super::{convert, libraries};
     match symbol {

@@ -105,3 +105,25 @@ pub extern "C" fn complex_power(parts: &mut [f64; 4]) {
     Complex(parts[0], parts[1]) =
         if [c, d] == [0.0; 2] { Complex(1.0, 0.0) } else { cpow(Complex(a, b), Complex(c, d)) };
 }
+
+/// One step of `sum`, or with no item its end. From Python 3.12 on, a sum of floats keeps track of
+/// its rounding `error`, by Neumaier's method.
+pub extern "C" fn add_to_sum<'py>(
+    total: Object<'_, 'py>,
+    item: Option<Object>,
+    error: &mut f64,
+) -> Returned<'py> {
+    let (py, sum) = (total.py(), api::exact_float(total).filter(|_| cfg!(Py_3_12)));
+    match (sum, item.and_then(api::exact_float), item) {
+        (Some(sum), Some(term), _) => {
+            let (large, small) = if sum.abs() >= term.abs() { (sum, term) } else { (term, sum) };
+            *error += (large - (sum + term)) + small;
+            api::new_float(py, sum + term)
+        }
+        (Some(sum), _, None) if *error != 0.0 && error.is_finite() => {
+            api::new_float(py, sum + *error)
+        }
+        (.., Some(item)) => api::PyNumber_Add(total, item),
+        (.., None) => Some(total.to_owned()),
+    }
+}

@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::gil::GilGuard;
 use crate::cython::abi::{Object, Owned, RawObject, api, array, into_raw, own};
@@ -29,6 +30,19 @@ impl OwningSlot {
     pub fn get<'py>(&self, py: Python<'py>) -> Option<Owned<'py>> {
         // SAFETY: the slot keeps its object alive.
         self.holds_object().then(|| unsafe { own(py, ffi::Py_NewRef(self.0.get())) })?
+    }
+
+    /// Moves its object out, if it has one.
+    #[inline(always)]
+    pub fn take<'py>(&self, py: Python<'py>) -> Option<Owned<'py>> {
+        // SAFETY: the slot gives up its reference.
+        self.holds_object().then(|| unsafe { own(py, self.0.replace(null_mut())) })?
+    }
+
+    /// Shows its object to the garbage collector.
+    pub fn traverse(&self, visit: &PyVisit) -> Result<(), PyTraverseError> {
+        // SAFETY: the word is a reference to an object, which is what a `Py` is too.
+        visit.call(self.holds_object().then(|| unsafe { &*self.0.as_ptr().cast::<Py<PyAny>>() }))
     }
 
     /// Stores an object or nothing, and releases what the slot held.

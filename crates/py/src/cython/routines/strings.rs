@@ -10,6 +10,7 @@ use super::containers::build_tuple;
 use super::numbers::add_in_place;
 use super::references::OwningSlot;
 use crate::cpython_internals::integers::compact_int;
+use crate::cython::abi::RawObject;
 use crate::cython::abi::{Object, Returned, api, own};
 
 /// One field of an f-string. `conversion` is the letter after `!`, or zero.
@@ -85,4 +86,22 @@ pub unsafe extern "C" fn add_to_variable<'py>(
         slot.fill(api::none(py).to_owned());
         None
     })
+}
+
+/// The address of the characters of a `str`. It needs no GIL.
+///
+/// # Safety
+/// `text` is a `str` that is alive.
+pub unsafe extern "C" fn text_data(text: RawObject) -> *const u8 {
+    // SAFETY: the object is a `str`.
+    unsafe { ffi::PyUnicode_DATA(text).cast() }
+}
+
+/// The number of bytes in each of those characters: 1, 2 or 4.
+///
+/// # Safety
+/// As for [`text_data`].
+pub unsafe extern "C" fn text_width(text: RawObject) -> c_int {
+    // SAFETY: the object is a `str`.
+    unsafe { ffi::PyUnicode_KIND(text) as c_int }
 }
