@@ -100,7 +100,7 @@ def _build_and_run(case: _Case, level: str, folder: Path, tier: str) -> _Outcome
     suite = case.source.parent
     includes = (suite, suite.with_name("testsupport"), Path(np.get_include()))
     directives = {"language_level": level, "autotestdict": "False"}
-        if "allow_unknown_names" in case.settings or case.source.stem.startswith("test_"):
+    if "allow_unknown_names" in case.settings or case.source.stem.startswith("test_"):
         directives["error_on_unknown_names"] = "False"
     options = Options(includes, directives, tier)
     job = jobs.plan(case.source, options, folder, case.source.stem)
@@ -171,7 +171,9 @@ def _summarise(outcomes: dict[str, _Outcome]) -> float:
             groups[outcome.verdict, outcome.cause].append(Path(name).stem)
     for (verdict, cause), names in sorted(groups.items(), key=lambda it: (it[0][0], -len(it[1]))):
         print(f"{len(names):4} {verdict}: {cause}")
-        print(textwrap.fill(" ".join(names), 100, initial_indent=" " * 7, subsequent_indent=" " * 7))
+        print(
+            textwrap.fill(" ".join(names), 100, initial_indent=" " * 7, subsequent_indent=" " * 7)
+        )
     counts = Counter(outcome.verdict for outcome in outcomes.values())
     share = counts[Verdict.PASSED] / max(len(outcomes), 1)
     listed = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict)

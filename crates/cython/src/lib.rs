@@ -187,6 +187,7 @@ fn lower(
     unit.lower_pending()?;
     unit.module.functions.iter_mut().for_each(Function::flatten_ladders);
     unit.check_storage()?;
+    unit.describe_cython_interface();
     unit.set_linkage();
     let python_uses = unit.locate();
     build.phase("tables");

@@ -24,7 +24,7 @@ def test_prints_what_cythons_build_prints(pytestconfig, tmp_path, name):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("print -1", "in brackets"), ("class C: x = 1; y = [x for x in 'ab']", "another name")],
+    [("print-1", "in brackets"), ("class C: x = 1; y = [x for x in 'ab']", "another name")],
 )
 def test_refuses_what_it_cannot_translate(tmp_path, text, message):
     with pytest.raises(CompileError, match=message):

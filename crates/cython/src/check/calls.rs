@@ -234,7 +234,9 @@ fn byte_argument(cx: &ExprChecker, written: &ast::Expr) -> Result<Expr> {
         cx,
         match value.as_character() {
             Some(code) => cx.literal(Literal::Int(code)),
-            None if value.ty.rank() == 1 => cast(cx, value, &Type::Int(Integer::UnsignedChar))?,
+            None if value.ty == Type::Int(Integer::Char) => {
+                cast(cx, value, &Type::Int(Integer::UnsignedChar))?
+            }
             None => value,
         },
     )

@@ -43,19 +43,17 @@ struct Lifted {
 }
 
 /// `None` if Python's compiler must handle it, or does as well. `given` are further variables of
-/// the environment, and `shadows` the types of undeclared locals.
+/// the environment.
 fn lift(
     cx: &ExprChecker,
     node: NodeId,
     definition: &Arc<FunctionDef>,
     mut given: Vec<(Capture, Expr)>,
-    shadows: Vec<(String, Type)>,
 ) -> Result<Option<Lifted>> {
     let (declarations, outer, mentions) =
         (cx.declarations, cx.function, Mentions::around(definition));
     given.extend(captures(cx, node, &mentions)?);
     let involves_c = outer.scope != ScopeId::MAIN
-        || !shadows.is_empty()
         || given.iter().any(|(capture, _)| capture.ty != Type::OBJECT)
         || declarations.involves_c(definition, cx.directives);
     let is_possible = declarations.can_compile(definition)
@@ -75,11 +73,7 @@ fn lift(
         scope: outer.scope,
         class: None,
         enclosing: outer.enclosing.clone(),
-        enclosure: Some(Arc::new(Enclosure {
-            prefix: outer.prefix_of_locals(),
-            captures,
-            shadows,
-        })),
+        enclosure: Some(Arc::new(Enclosure { prefix: outer.prefix_of_locals(), captures })),
         signature: Arc::new(Signature {
             result: declarations.checked_result(definition).unwrap_or(Type::OBJECT),
             ..Signature::plain(types)
@@ -160,7 +154,7 @@ pub fn inner_definition(
     statement: &ast::Stmt,
     definition: &Arc<FunctionDef>,
 ) -> Result<Option<Expr>> {
-    let Some(lifted) = lift(cx, statement.id, definition, Vec::new(), Vec::new())? else {
+    let Some(lifted) = lift(cx, statement.id, definition, Vec::new())? else {
         return Ok(None);
     };
     let (mut steps, mut decorators) = (Steps::default(), Vec::new());
@@ -181,7 +175,7 @@ pub fn lambda(
     node: NodeId,
     definition: &Arc<FunctionDef>,
 ) -> Result<Option<Expr>> {
-    let Some(lifted) = lift(cx, node, definition, Vec::new(), Vec::new())? else { return Ok(None) };
+    let Some(lifted) = lift(cx, node, definition, Vec::new())? else { return Ok(None) };
     let body = vec![ast::Expr::constant(ast::Constant::None, cx.span).into_return()];
     let stub = FunctionDef { body, ..stub_of(definition) };
     let stub = ast::Expr::new(ExprKind::Lambda(stub.into()), cx.span);
@@ -201,7 +195,8 @@ pub fn generator_expression(
     {
         return Ok(None);
     }
-    let (span, mut given, mut shadows) = (whole.span, Vec::new(), Vec::new());
+    let (span, mut given, mut own) = (whole.span, Vec::new(), Vec::new());
+    loops.iter().for_each(|each| each.target.target_names(&mut |name| own.push(name)));
     let item = ExprKind::Yield(Some(element.clone().into()));
     let mut body = vec![ast::Expr::new(item, element.span).into_statement()];
     for (position, each) in loops.iter().enumerate().rev() {
@@ -213,19 +208,21 @@ pub fn generator_expression(
             0 => outermost_iterable(cx, &each.iter, &mut given)?,
             _ => each.iter.clone(),
         };
+        // Within the generator, its own variables would hide those that the outermost iterable means.
+        if position == 0
+            && any_part(&iter, |it| it.as_name().is_some_and(|name| own.contains(&name)))
+        {
+            return Ok(None);
+        }
         let (target, orelse) = (each.target.clone(), Vec::new());
         body = vec![ast::Stmt::new(
             ast::StmtKind::For { target, iter, body, orelse, is_async: false },
             span,
         )];
-        each.target.walk(&mut |part| {
-            let declared = cx.names.variable(part).and_then(|id| cx.declared_type(id));
-            shadows.extend(part.as_name().map(str::to_owned).zip(declared));
-        });
     }
     let definition = Arc::new(FunctionDef::new("genexpr", Vec::new(), body, span));
     let start = |it: Lifted| call_object(cx, it.function, [it.environment], Vec::new());
-    lift(cx, whole.id, &definition, given, shadows)?.map(start).transpose()
+    lift(cx, whole.id, &definition, given)?.map(start).transpose()
 }
 
 /// What stands for `written` in the generator. Its parts are evaluated at once and added to `given`,

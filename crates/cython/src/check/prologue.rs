@@ -24,9 +24,6 @@ pub fn declare_variables(cx: &ExprChecker) -> Result<()> {
             (Origin::Captured(position, _), _) if let Some(it) = enclosure => {
                 it.captures[position].ty.clone()
             }
-            (Origin::Shadowing(position), _) if let Some(it) = enclosure => {
-                it.shadows[position].1.clone()
-            }
             (Origin::CopyOf(global), _) => cx.declarations[global].ty.clone(),
             (_, Some(written)) => cx.resolve_type(written)?,
             _ => Type::OBJECT,
@@ -48,9 +45,7 @@ pub fn prologue(cx: &ExprChecker) -> Result<Vec<Expr>> {
     if let Some(enclosure) = &cx.function.enclosure {
         open_environment(cx, enclosure, &mut steps)?;
     }
-    for (id, local) in
-        cx.names.iter().filter(|(_, it)| matches!(it.origin, Origin::Local | Origin::Shadowing(_)))
-    {
+    for (id, local) in cx.names.iter().filter(|(_, it)| it.origin == Origin::Local) {
         cx.at(local.written.map_or(cx.span, |it| it.span)).declare(id, &mut steps)?;
     }
     Ok(steps.0)

@@ -4,6 +4,7 @@
 //! may refer to what comes later. In a cimported file a declaration that cannot be compiled is an
 //! error only where it is used.
 
+mod capsules;
 mod classes;
 mod defaults;
 mod expand;
@@ -124,6 +125,8 @@ impl Declarer<'_> {
         let mut declared = Vec::new();
         if let Some(SourceFile { path: pxd, text }) = pxd {
             declared = self.read_pxd(File { path: &pxd, is_pxd: true, ..file }, &text)?;
+            self.declarations.capsules =
+                capsules::name_capsules(&self.declarations, &declared).into_iter().collect();
             self.declarations.exported =
                 self.declarations[ScopeId::MAIN].symbols.clone().into_iter().collect();
             self.declarations.declared_signatures =
@@ -233,6 +236,7 @@ impl Declarer<'_> {
             self.announce(file, statement);
         }
         self.each(file, body, |this, statement| this.declare_type(file, statement))?;
+        capsules::note_types(&mut self.declarations, file.scope, file.is_library, body);
         self.each(file, classes::bases_first(body), |this, statement| {
             this.declare_value(file, statement)
         })

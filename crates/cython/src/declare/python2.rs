@@ -139,8 +139,8 @@ fn name_metaclass(class: &mut ClassDef) {
     }
 }
 
-/// The parser has read `print a, b` as a call already. What goes on with a bracket or an
-/// operator, it has read as Python 3 would.
+/// The parser has read `print a, b` as a call already. What goes on with a parenthesis or
+/// `>>`, it has read as Python 3 would.
 fn print(sources: &Sources, statement: &mut Expr) -> Result {
     let (span, text) = (statement.span, spelling::source(sources, statement.span));
     let rest = text.strip_prefix("print").map(str::trim_start);
@@ -149,7 +149,8 @@ fn print(sources: &Sources, statement: &mut Expr) -> Result {
     else {
         return Ok(());
     };
-    if matches!(&statement.kind, ExprKind::Call { keywords, .. } if !keywords.is_empty()) {
+    if matches!(&statement.kind, ExprKind::Call { func, keywords, .. } if !keywords.is_empty() || func.as_name() == Some("print") && !rest.starts_with('('))
+    {
         return Ok(());
     }
     let mut args = match &statement.kind {

@@ -37,3 +37,4 @@ cdef extern from "<time.h>" nogil:
     char *asctime(const tm *parts)
     size_t strftime(char *text, size_t size, const char *format, const tm *parts)
     char *strptime(const char *text, const char *format, tm *parts)
+    void tzset()

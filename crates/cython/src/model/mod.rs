@@ -4,6 +4,7 @@
 pub mod builtins;
 pub mod constants;
 mod containers;
+pub mod cython_abi;
 mod fused_order;
 pub mod header;
 pub mod limits;

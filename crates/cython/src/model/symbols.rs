@@ -9,6 +9,7 @@ use hotloop_lower::c::{RecordLayout, TypeLayout};
 
 use crate::directives::Directives;
 use crate::headers::wrappers::Wrapper;
+use crate::model::cython_abi::GeneratedType;
 use crate::model::header::{Accessors, Headers, Storage};
 use crate::model::types::{ObjectClass, Signature, Type, view};
 use hotloop_syntax::ast::{Expr, FunctionDef, ParameterKind, Stmt, Visibility};
@@ -56,6 +57,9 @@ macro_rules! declarations {
             pub(crate) declared_signatures: Vec<Arc<Signature>>,
             /// The extern types that have another name in C, by that name.
             pub(crate) renamed_types: Vec<(String, Type)>,
+            pub(crate) generated_types: Vec<GeneratedType>,
+            /// The names of the capsules in which Cython would export what the module's own `.pxd` declares.
+            pub(crate) capsules: HashMap<String, String>,
             /// The classes that have a definition in the module.
             pub(crate) defined_classes: BTreeSet<ClassId>,
             /// The names of globals, fields and functions: see [`crate::model::typedefs`].
@@ -203,8 +207,6 @@ pub struct Enclosure {
     pub prefix: String,
     /// The items of its environment.
     pub captures: Vec<Capture>,
-    /// The variables of a generator expression that hide declared ones, and so have their types.
-    pub shadows: Vec<(String, Type)>,
 }
 
 /// A variable of a typed function that a closure uses.

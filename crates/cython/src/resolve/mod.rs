@@ -52,8 +52,6 @@ pub enum Origin {
     CopyOf(symbols::VariableId),
     /// The item at this position in the environment of a lifted function.
     Captured(usize, Passing),
-    /// A local with the type at this position in [`symbols::Enclosure::shadows`].
-    Shadowing(usize),
 }
 
 #[derive(Debug)]

@@ -87,7 +87,7 @@ impl<'a> Resolver<'a> {
         VariableId(self.names.variables.len() - 1)
     }
 
-    fn declare_outer(&mut self, Enclosure { captures, shadows, .. }: &'a Enclosure) {
+    fn declare_outer(&mut self, Enclosure { captures, .. }: &'a Enclosure) {
         for (position, capture) in captures.iter().enumerate() {
             // Any call may change a variable that is shared.
             let usage = self.usages.of(&capture.name);
@@ -96,10 +96,6 @@ impl<'a> Resolver<'a> {
             let id = self.add(&capture.name, Origin::Captured(position, capture.passing), None);
             self.names.locals.insert(&capture.name, id);
             self.flow.assign(id);
-        }
-        for (position, (name, _)) in shadows.iter().enumerate() {
-            let id = self.add(name, Origin::Shadowing(position), None);
-            self.names.locals.insert(name, id);
         }
     }
 
@@ -425,23 +421,23 @@ impl<'a> Resolver<'a> {
                         ExprKind::GeneratorExp { elt, generators }
                             if is_consumed && position == 0 && !args.is_empty() =>
                         {
-                            self.comprehension(generators, &[elt])
+                            self.comprehension(generators, &[elt], true)
                         }
                         _ => self.expression(argument),
                     }
                 }
             }
             ExprKind::ListComp { elt, generators } | ExprKind::SetComp { elt, generators } => {
-                self.comprehension(generators, &[elt])
+                self.comprehension(generators, &[elt], false)
             }
             ExprKind::DictComp { key, value, generators } => {
-                self.comprehension(generators, &[key, value])
+                self.comprehension(generators, &[key, value], false)
             }
             ExprKind::Lambda(_) | ExprKind::GeneratorExp { .. } | ExprKind::TemplateStr(_) => {
                 self.closure(expression.id, &Mentions::of_expression(expression));
                 // Only the type of a receiver may show that a method consumes it.
                 if let ExprKind::GeneratorExp { elt, generators } = &expression.kind {
-                    self.comprehension(generators, &[elt]);
+                    self.comprehension(generators, &[elt], true);
                 }
             }
             ExprKind::Cast { target, operand, .. } => {
@@ -482,20 +478,30 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn comprehension(&mut self, loops: &'a [Comprehension], elements: &[&'a Expr]) {
+    /// The variables of a generator expression do not take the types of those that they hide.
+    fn comprehension(
+        &mut self,
+        loops: &'a [Comprehension],
+        elements: &[&'a Expr],
+        is_generator: bool,
+    ) {
         let [first, rest @ ..] = loops else {
             return elements.iter().for_each(|it| self.expression(it));
         };
         self.expression(&first.iter);
         let outer = self.inner.len();
         first.target.target_names(&mut |name| {
-            let id = self.add(name, Origin::Comprehension { hides: self.find(name) }, None);
+            let id = self.add(
+                name,
+                Origin::Comprehension { hides: self.find(name).filter(|_| !is_generator) },
+                None,
+            );
             self.inner.push(id);
         });
         self.repeated(|this| {
             this.target(&first.target);
             first.ifs.iter().for_each(|test| this.expression(test));
-            this.comprehension(rest, elements);
+            this.comprehension(rest, elements, is_generator);
         });
         self.inner.truncate(outer);
     }

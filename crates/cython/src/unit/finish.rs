@@ -214,6 +214,16 @@ impl Unit<'_> {
         Some(format!("{}: {shown}", field.name))
     }
 
+    /// Says what the module shares with Cython's binaries. No row of a class may be added afterwards.
+    pub(crate) fn describe_cython_interface(&mut self) {
+        let declarations = self.declarations;
+        let shared = self.class_rows.iter().filter(|(id, _)| declarations.has_cython_layout(**id));
+        self.tables.shared_classes.extend(shared.map(|(id, row)| (*row, declarations[*id].size)));
+        self.tables.shared_classes.sort_unstable();
+        self.tables.capsules.extend(declarations.capsules.clone());
+        self.tables.capsules.sort();
+    }
+
     /// Exports the functions that a row names or whose address is taken. The rest may be inlined
     /// away.
     pub(crate) fn set_linkage(&mut self) {

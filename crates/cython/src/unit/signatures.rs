@@ -152,12 +152,6 @@ impl Declarations {
         self.signature_text(&Type::Function(declared.unwrap_or(defined).clone()))
     }
 
-    /// The name that Cython's C gives to something that a module declares.
-    fn mangled(&self, prefix: &str, scope: ScopeId, name: &str) -> String {
-        let parts = self[scope].name.split('.').map(|part| format!("{}{part}_", part.len()));
-        format!("{prefix}{}{name}", parts.collect::<String>())
-    }
-
     /// The names in Cython's C of all the types that are passed as `ty` is.
     fn c_names(&self, ty: &Type) -> Vec<String> {
         let is_same = |other: &Type| other == ty || !ty.is_object() && other.is_like(ty);

@@ -65,6 +65,10 @@ pub struct Tables {
     pub accessors: Vec<Accessor>,
     pub exports: Vec<Export>,
     pub spellings: Vec<Spelling>,
+    /// By the name of an export: that of its capsule in `__pyx_capi__`, for Cython's binaries.
+    pub capsules: Vec<(String, String)>,
+    /// The rows of the classes that Cython lays out as we do, each with the size of its instances.
+    pub shared_classes: Vec<(u32, u32)>,
     pub c_strings: CStrings,
     /// Whether the code may rely on the structs and the functions of NumPy 2.
     pub cimports_numpy: bool,
@@ -258,7 +262,7 @@ rows! {
 
     pub enum ClassSource {
         Defined(ClassDefinition),
-        /// In this module, which hotloop must have built.
+        /// In this module, which hotloop or Cython has built.
         Imported(String),
         /// In this module, which is written in C.
         Extern(String),

@@ -8,6 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyComplex, PyInt, PyString, PyTuple};
 
 use super::calls::function::Function;
+use super::classes::Class;
+use super::cython_abi;
 use super::handle::Handle;
 use super::libraries::{Libraries, numpy_function, open_capsule};
 use super::module::Module;
@@ -44,9 +46,10 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
     for (offset, slot) in &module.tables.slots {
         let value = match slot {
             Slot::Class(row) => module.class(py, *row)?.object.as_ptr().expose_provenance(),
-            Slot::Method { class, index } => {
-                module.class(py, *class)?.info.map_or(0, |info| info.vtable[*index as usize])
-            }
+            Slot::Method { class, index } => match module.class(py, *class)? {
+                Class { info: Some(info), .. } => info.vtable[*index as usize],
+                Class { object, .. } => cython_abi::foreign_method(object.bind(py), *index)?,
+            },
             Slot::Import { module: exporter, name, signature, spelling } => {
                 let spelling = spelling.map(|row| (&module.tables.spellings[..], row));
                 cimport(py, exporter, name, signature, spelling)?
@@ -62,6 +65,7 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
             module.globals.bind(py).set_item(&class.name, object)?;
         }
     }
+    cython_abi::export_capsules(py, module)?;
     let own_enums = module.tables.enums.iter().zip(0..).filter(|(row, _)| row.module.is_none());
     own_enums.into_iter().try_for_each(|(_, row)| module.bind_enum(py, row))
 }

@@ -13,6 +13,7 @@
 //! | [`routines`] | Calls from machine code into Python |
 //! | [`convert`], [`views`] | Conversions between objects and C values, and typed memoryviews |
 //! | [`classes`] | The types of `cdef class` statements |
+//! | [`cython_abi`] | What a module shares with those that Cython built |
 //! | [`abi`] | The types that make functions safe at the boundary with C |
 //!
 //! Like any extension module, a loaded module is never unloaded, so its data is `'static`.
@@ -22,6 +23,7 @@ mod build;
 mod calls;
 mod classes;
 mod convert;
+mod cython_abi;
 mod enums;
 mod handle;
 mod libraries;

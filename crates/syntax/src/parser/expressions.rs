@@ -60,7 +60,7 @@ impl Parser<'_> {
             (Token::Keyword, word) => {
                 matches!(word, "None" | "True" | "False" | "not" | "lambda" | "await")
             }
-            (Token::Symbol, "<" | "&") => self.is_cython(),
+            (Token::Symbol, "<" | "&" | "`") => self.is_cython(),
             (Token::Symbol, text) => {
                 matches!(text, "(" | "[" | "{" | "-" | "+" | "~" | "*" | "...")
             }

@@ -154,8 +154,7 @@ impl Parser<'_> {
                 return fail("`except` and `except*` cannot be mixed", self.since(start));
             }
             is_star = has_star;
-            let class = self.optional(Self::expressions)?;
-            let (name, body) = (self.after("as", Self::name)?, self.block()?);
+            let (class, name, body) = self.except_clause(is_star)?;
             handlers.push(ExceptHandler { class, name, body, span: self.since(start) });
         }
         let orelse = if handlers.is_empty() { Vec::new() } else { self.clause("else")? };
@@ -164,6 +163,22 @@ impl Parser<'_> {
             return self.expected("`except` or `finally`");
         }
         Ok(StmtKind::Try { body, handlers, orelse, finalbody, is_star })
+    }
+
+    /// The class, the name and the body. Cython reads `except A, b` as Python 2 does, at any level.
+    fn except_clause(
+        &mut self,
+        is_star: bool,
+    ) -> Parsed<(Option<Expr>, Option<String>, Vec<Stmt>)> {
+        const CAUGHT: &str = "__hotloop_caught__";
+        let is_old = self.is_cython() && !is_star;
+        let class = self.optional(if is_old { Self::expression } else { Self::expressions })?;
+        let Some(target) = self.after(",", Self::expression)? else {
+            return Ok((class, self.after("as", Self::name)?, self.block()?));
+        };
+        let (caught, mut body) = (Expr::name(CAUGHT, target.span), self.block()?);
+        body.insert(0, target.assign(caught));
+        Ok((class, Some(CAUGHT.into()), body))
     }
 
     pub(super) fn simple_statements(&mut self, body: &mut Vec<Stmt>) -> Parsed<()> {

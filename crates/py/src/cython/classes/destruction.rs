@@ -140,7 +140,9 @@ unsafe fn free(object: RawObject, info: &'static ClassInfo) {
         }
         let class = ffi::Py_TYPE(object);
         (*class).tp_free.into_iter().for_each(|free| free(object.cast()));
-        ffi::Py_DECREF(class.cast());
+        if is_counted(class) {
+            ffi::Py_DECREF(class.cast());
+        }
     }
 }
 
@@ -158,10 +160,19 @@ unsafe fn free_through_base(object: RawObject) {
         }
         (*base).tp_dealloc.into_iter().for_each(|dealloc| dealloc(object));
         // The destructor of a heap type releases the class by itself.
-        if ffi::PyType_HasFeature(base, ffi::Py_TPFLAGS_HEAPTYPE) == 0 {
+        if is_counted(class) && !is_counted(base) {
             ffi::Py_DECREF(class.cast());
         }
     }
+}
+
+/// Whether each instance of a type owns a reference to it. A subclass that Cython built is static.
+///
+/// # Safety
+/// The type is alive.
+unsafe fn is_counted(class: *mut ffi::PyTypeObject) -> bool {
+    // SAFETY: the type is alive.
+    unsafe { ffi::PyType_HasFeature(class, ffi::Py_TPFLAGS_HEAPTYPE) != 0 }
 }
 
 type Release = unsafe fn(RawObject);
@@ -213,12 +224,11 @@ pub unsafe extern "C" fn traverse(
         let Some(info) = ClassInfo::of(class) else { return 0 };
         let (base, traverse_base) = (info.foreign_base(), (*info.foreign_base()).tp_traverse);
         // The object's one reference to its type must be visited once, and a heap type does so.
-        let base_visits_type =
-            traverse_base.is_some() && ffi::PyType_HasFeature(base, ffi::Py_TPFLAGS_HEAPTYPE) != 0;
+        let base_visits_type = traverse_base.is_some() && is_counted(base);
+        let own_type = (is_counted(class) && !base_visits_type).then_some(class.cast());
         let fields =
             info.object_fields.iter().map(|offset| *object.byte_add(*offset).cast::<RawObject>());
-        let mut held =
-            fields.chain((!base_visits_type).then_some(class.cast())).filter(|it| !it.is_null());
+        let mut held = fields.chain(own_type).filter(|it| !it.is_null());
         let stopped =
             held.find_map(|held| Some(visit(held, argument)).filter(|status| *status != 0));
         stopped.or_else(|| Some(traverse_base?(object, visit, argument))).unwrap_or(0)

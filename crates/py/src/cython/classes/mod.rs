@@ -39,10 +39,14 @@ pub struct Class {
     pub info: Option<&'static ClassInfo>,
 }
 
+/// A list of methods ends at a null name. The mark after that tells ours from the list of a subclass
+/// that Cython built, which may inherit our `tp_dealloc`.
+const NO_METHODS: [usize; 4] = [0, 1, 0, 0];
+
 /// What the slots know of a `cdef class`. The type's `tp_methods` points to it.
 #[repr(C)]
 pub struct ClassInfo {
-    /// The empty list of methods that Python expects there.
+    /// The empty list of methods that Python expects there: [`NO_METHODS`].
     no_methods: [usize; 4],
     module: &'static Module,
     definition: &'static ClassDefinition,
@@ -84,11 +88,14 @@ impl ClassInfo {
     #[inline]
     unsafe fn of(mut class: *mut ffi::PyTypeObject) -> Option<&'static Self> {
         let is_ours = |it| ptr::fn_addr_eq(it, destruction::dealloc as ffi::destructor);
-        // SAFETY: a type keeps its base alive. Only `types::create` gives a type our `tp_dealloc`,
+        // SAFETY: a type keeps its base alive. Only `types::create` gives a type that mark,
         // and it points `tp_methods` to a `ClassInfo` that is never freed.
         unsafe {
             while !class.is_null() {
-                if (*class).tp_dealloc.is_some_and(is_ours) {
+                let methods = (*class).tp_methods.cast::<[usize; 4]>();
+                if (*class).tp_dealloc.is_some_and(is_ours)
+                    && methods.as_ref().is_some_and(|it| it[1] == NO_METHODS[1])
+                {
                     return Some(&*(*class).tp_methods.cast());
                 }
                 class = (*class).tp_base;

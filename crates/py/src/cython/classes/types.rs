@@ -15,6 +15,7 @@ use pyo3::{ffi, intern};
 
 use super::{Class, ClassInfo, construction, destruction, fields};
 use crate::cython::abi::c_function3;
+use crate::cython::cython_abi;
 use crate::cython::link::module_of;
 use crate::cython::module::Module;
 
@@ -27,13 +28,31 @@ impl Module {
         }
     }
 
+    /// The type of a row, from which the class `heir` derives.
+    fn base_class<'py>(
+        &'static self,
+        py: Python<'py>,
+        row: u32,
+        heir: &str,
+    ) -> PyResult<Bound<'py, PyType>> {
+        match (self.class(py, row)?, &self.tables.classes[row as usize].source) {
+            (Class { info: None, .. }, ClassSource::Imported(module)) => {
+                Err(PyImportError::new_err(format!(
+                    "{heir} derives from a class of {module}, so hotloop must build that module too"
+                )))
+            }
+            (class, _) => Ok(class.object.bind(py).clone()),
+        }
+    }
+
     #[cold]
     fn make_class(&'static self, py: Python<'_>, row: u32) -> PyResult<&'static Class> {
-        let (cell, row) = (&self.classes[row as usize], &self.tables.classes[row as usize]);
+        let (cell, number, row) =
+            (&self.classes[row as usize], row, &self.tables.classes[row as usize]);
         let class = match &row.source {
             ClassSource::Defined(definition) => {
                 let base = match &definition.base {
-                    Instance::Class(row) => self.class(py, *row)?.object.bind(py).clone(),
+                    Instance::Class(base) => self.base_class(py, *base, &row.name)?,
                     Instance::Builtin(name) => py.import("builtins")?.getattr(name)?.cast_into()?,
                     Instance::Any => py.get_type::<PyAny>(),
                 };
@@ -41,24 +60,27 @@ impl Module {
                 if let Some(class) = cell.get() {
                     return Ok(class);
                 }
-                create(self, &row.name, definition, &base)?
+                let class = create(self, &row.name, definition, &base)?;
+                cython_abi::export_vtable(py, self, number, &class)?;
+                class
             }
             ClassSource::Extern(module) => Class {
                 object: py.import(module)?.getattr(&row.name)?.cast_into()?.unbind(),
                 info: None,
             },
-            ClassSource::Imported(module) => cimport(py, module, row)?,
+            ClassSource::Imported(name) => match py.import(name)? {
+                other if let Some(other) = module_of(&other) => cimport(py, other, row)?,
+                other => cython_abi::import_class(&other, &row.name, self, number)?,
+            },
         };
         Ok(cell.get_or_init(|| class))
     }
 }
 
-fn cimport(py: Python<'_>, module: &str, wanted: &tables::Class) -> PyResult<Class> {
-    let tables::Class { name, layout, .. } = wanted;
+fn cimport(py: Python<'_>, other: &'static Module, wanted: &tables::Class) -> PyResult<Class> {
+    let (tables::Class { name, layout, .. }, module) = (wanted, &other.name);
     let refuse =
         |reason| PyImportError::new_err(format!("cannot cimport {name} from {module}: {reason}"));
-    let other = module_of(&py.import(module)?)
-        .ok_or_else(|| refuse("hotloop must build that module too"))?;
     let row = other.tables.classes.iter().position(|it| {
         it.name == *name && it.layout == *layout && matches!(it.source, ClassSource::Defined(_))
     });
@@ -79,7 +101,7 @@ impl ClassInfo {
             None => Ok(base.map_or(0, |base| base.vtable[index])),
         };
         let mut info = Self {
-            no_methods: [0; 4],
+            no_methods: super::NO_METHODS,
             module,
             definition,
             base,
