@@ -61,9 +61,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def options_from(flags: argparse.Namespace) -> Options:
-    from hotloop._cython.options import Options
+    from hotloop._cython.options import Options, is_shared_library
 
-    is_built = {path: path.suffix in (".a", ".o", ".so") for path in flags.source}
+    is_built = {it: it.suffix in (".a", ".o") or is_shared_library(it) for it in flags.source}
     return Options(
         include_dirs=tuple(flags.include_dir),
         directives={name: value for group in flags.directive for name, value in group.items()},

@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotloop._cython.options import Options, lines_of
+from hotloop._cython.options import Options, is_package, lines_of
 
-_PACKAGE_MARKERS = ["__init__.py", "__init__.pyx", "__init__.pxd"]
 _IMPORTS_CYTHON = re.compile(r"\s*(import|from)\s+cython\b")
 
 
@@ -41,8 +40,7 @@ def module_name(source: Path) -> str:
     """Return the dotted name that the packages around a file give it."""
     parts = [] if source.stem == "__init__" else [source.stem]
     for folder in Path(os.path.abspath(source)).parents:
-        is_package = any((folder / marker).is_file() for marker in _PACKAGE_MARKERS)
-        if not (is_package and folder.name.isidentifier()):
+        if not is_package(folder):
             break
         parts.insert(0, folder.name)
     if not parts or not parts[-1].isidentifier():

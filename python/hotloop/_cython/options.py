@@ -13,6 +13,9 @@ from pathlib import Path
 from typing import Any
 
 _SETTING = re.compile(r"#\s*distutils\s*:\s*(\w+)\s*=(.*)")
+_QUOTED_HEADER = re.compile(r"""\s*cdef\s+extern\s+from\s+["']([^</"'][^"']*)["']""")
+_SHARED_LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_PACKAGE_MARKERS = ["__init__.py", "__init__.pyx", "__init__.pxd"]
 
 _PATHS = ("include_dirs", "library_dirs", "sources", "extra_objects")
 _WORDS = (
@@ -104,9 +107,27 @@ def _split(text: str) -> list[str]:
 
 
 def _locate(word: str, source: Path) -> Path:
-    """A path starts at the current folder, as in `setup.py`, unless it is only beside the file."""
-    beside = source.parent / word
-    return beside if beside.exists() and not os.path.exists(word) else Path(word)
+    """A path starts at the current folder, as in `setup.py`, or else in the file's packages."""
+    folders = [Path(), Path(os.path.abspath(source.parent))]
+    while is_package(folders[-1]):
+        folders.append(folders[-1].parent)
+    found = next((it / word for it in folders if os.path.exists(it / word)), Path(word))
+    # A relative folder of libraries is one that moves with the module.
+    return found if os.path.isabs(word) else Path(os.path.relpath(found))
+
+
+def is_package(folder: Path) -> bool:
+    is_marked = any((folder / marker).is_file() for marker in _PACKAGE_MARKERS)
+    return is_marked and folder.name.isidentifier()
+
+
+def is_shared_library(path: Path) -> bool:
+    return _SHARED_LIBRARY.fullmatch(path.name) is not None
+
+
+def headers_of(source: Path) -> list[str]:
+    """The headers that a file's `cdef extern` blocks name by a relative path in quotes."""
+    return [found[1] for found in map(_QUOTED_HEADER.match, lines_of(source)) if found]
 
 
 def lines_of(source: Path) -> Iterator[str]:

@@ -21,6 +21,7 @@ from setuptools.errors import CompileError
 
 from hotloop import _hotloop
 from hotloop._cython import builder, jobs, module
+from hotloop._cython.options import headers_of
 
 _COMMAND = "build_hotloop"
 
@@ -248,6 +249,10 @@ class _BuildModules(setuptools.Command):  # type: ignore[misc]
 
     def get_source_files(self) -> list[str]:
         folders = {it.source.parent for it in self.modules}
-        headers = [path for folder in folders for path in folder.glob("*.px[di]")]
-        others = [path for it in self.modules for path in [*it.options.sources, *it.depends]]
-        return sorted(map(str, [*(it.source for it in self.modules), *headers, *others]))
+        files = [it.source for it in self.modules]
+        files += [path for folder in folders for path in folder.glob("*.px[di]")]
+        c_files = [file.parent / header for file in files for header in headers_of(file)]
+        c_files += [path for it in files for path in module.Options().with_comments(it).sources]
+        c_files += [Path(path) for it in self.modules for path in it.current_options().sources]
+        c_files += [Path(path) for it in self.modules for path in it.depends]
+        return sorted({os.path.normpath(it) for it in [*files, *filter(os.path.isfile, c_files)]})

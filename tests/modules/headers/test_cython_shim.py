@@ -175,6 +175,55 @@ def test_sources_archives_macros_and_flags_in_a_folder_with_a_shells_signs(write
     assert load(source, library_dirs=[source.parent], **options).x == 7526
 
 
+def test_flags_for_an_extension_module_do_not_break_its_shim(write):
+    write("mine.h", "struct bits { int low : 3; };\n")
+    exports = write("exports.map", "{ global: PyInit_*; local: *; };\n")
+    text = "struct bits:\n        int low\ncdef bits b\nb.low = 7\nx = b.low\n"
+    loaded = load(
+        write("flagged.pyx", BLOCK + text),
+        extra_compile_args=["-fdiagnostics-color=always"],
+        extra_link_args=[f"-Wl,--version-script={exports}"],
+    )
+    assert loaded.x == -1
+
+
+def test_a_project_builds_from_any_folder_and_can_then_move(write, tmp_path):
+    """The system has an `error.h` too, which must not hide the project's."""
+    write("first/pkg/__init__.py", "")
+    write("first/pkg/error.h", "const char *where(void);\nint shared(void);\n")
+    write("first/src/own.c", "const char *where(void) { return __FILE__; }\n")
+    part = write("part.c", "int shared(void) { return 7; }\n")
+    subprocess.run(["gcc", "-shared", part, "-o", tmp_path / "first/pkg/part.so.1"], check=True)
+    text = """\
+        # distutils: sources = src/own.c
+        # distutils: extra_objects = pkg/part.so.1
+        # distutils: extra_compile_args = -g
+        cdef extern from "error.h":
+            const char *where()
+            int shared()
+        x = where(), shared()
+    """
+    source = write("first/pkg/moved.pyx", text)
+    assert main(["build", "-q", "--tier", "baseline", str(source)]) == 0
+    assert os.fsencode(tmp_path) not in source.with_suffix(".hotloop").read_bytes()
+    second = (tmp_path / "first").rename(tmp_path / "second")
+    assert python(second, "from pkg.moved import x; print(x)") == "(b'./src/own.c', 7)\n"
+
+
+def test_a_source_distribution_has_the_c_files_that_a_module_names(write, tmp_path):
+    write("pkg/mine.h", ""), write("src/own.c", "")
+    write("pkg/fast.pyx", f"# distutils: sources = src/own.c\n{BLOCK}pass\n")
+    script = """if True:
+        from hotloop.build import cythonize
+        from setuptools import setup
+        modules = cythonize("pkg/*.pyx")
+        setup(name="p", packages=[], ext_modules=modules, script_args=["-q", "egg_info"])
+    """
+    python(tmp_path, script)
+    listed = (tmp_path / "p.egg-info/SOURCES.txt").read_text().split()
+    assert {"pkg/fast.pyx", "pkg/mine.h", "src/own.c"} <= set(listed)
+
+
 def test_a_shim_runs_and_is_rebuilt_with_no_compiler_and_no_headers(write, tmp_path):
     header = write(
         "mine.h", "typedef long big;\n#define SHIFT 40\n#define up(x, n) ((big)x << n)\n"

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hotloop._cython.options import Options, places_of
+from hotloop._cython.options import Options, headers_of, is_shared_library, places_of
 from hotloop._cython.shim import cache, messages
 from hotloop._cython.shim.messages import ShimError
 from hotloop._cython.shim.toolchain import Run, Toolchain
@@ -122,11 +122,19 @@ class Builder:
         self._files, options = files, self._options
         for file in files:
             options = options.with_comments(Path(file))
-        return options
+        return _with_libraries_by_name(options)
 
     def _toolchain(self, options: Options) -> Toolchain:
-        folders = [self._source.parent, *(Path(file).parent for file in self._files), self._root]
-        return Toolchain(options, folders)
+        """As in Cython, a folder is searched only if it has a header that a block names."""
+        folders = [
+            folder
+            for file in map(Path, self._files)
+            for header in headers_of(file)
+            for folder in (file.parent, self._root)
+            if os.path.isfile(folder / header)
+        ]
+        options = dataclasses.replace(options, include_dirs=[*options.include_dirs, *folders])
+        return Toolchain(options, self._source.parent, self._root)
 
     def _split_run_path(self, options: Options) -> tuple[Options, list[str]]:
         """The library is loaded from memory, so the system cannot tell what `$ORIGIN` is."""
@@ -143,6 +151,17 @@ class Builder:
             folders += places_of(it, options, self._root)
         others = [flag for flag in options.extra_link_args if not flags[flag]]
         return dataclasses.replace(options, extra_link_args=others), list(dict.fromkeys(folders))
+
+
+def _with_libraries_by_name(options: Options) -> Options:
+    """The linker would store the path of a shared library, which then could not move."""
+    shared = [*filter(is_shared_library, options.extra_objects)]
+    return dataclasses.replace(
+        options,
+        extra_objects=[it for it in options.extra_objects if it not in shared],
+        library_dirs=[*(it.parent for it in shared), *options.library_dirs],
+        libraries=[*(f":{it.name}" for it in shared), *options.libraries],
+    )
 
 
 @contextlib.contextmanager

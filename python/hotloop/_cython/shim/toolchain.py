@@ -19,11 +19,13 @@ from hotloop._cython.shim import cache, messages
 from hotloop._cython.shim.messages import ShimError
 
 #: As Python builds its extensions, and with calls that go straight to other libraries.
-_FLAGS = ["-O2", "-fwrapv", "-fPIC", "-DNDEBUG", "-fno-plt", "-fdiagnostics-color=never"]
+_FLAGS = ["-O2", "-fwrapv", "-fPIC", "-DNDEBUG", "-fno-plt"]
 #: The compiler reads these by itself.
 _SEARCH_VARIABLES = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"]
 #: Flags that would make errors of the warnings about a shim, or hide the errors that it asks for.
 _WARNING_FLAG = re.compile(r"-w|-pedantic.*|-W(?!no-|[lpa],).*")
+#: A project's list of exported symbols has its `PyInit` function, and would hide the wrappers.
+_EXPORTS_FLAG = re.compile(r"-Wl,--?version-script[,=][^,]*")
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
 
 
@@ -63,25 +65,25 @@ def _absolute(paths: Sequence[Path]) -> list[str]:
 
 
 class Toolchain:
-    """`folders` are those of the module's Cython files, its own first."""
+    """`home` is the module's folder, and `root` the one that its top-level package lies in."""
 
-    def __init__(self, options: Options, folders: Sequence[Path]) -> None:
+    def __init__(self, options: Options, home: Path, root: Path) -> None:
         self._compiler = _find_compiler(options.compiler)
-        given, beside = _absolute(options.include_dirs), _absolute(folders)
-        self._header_folders = list(dict.fromkeys([*given, *beside]))
+        self._header_folders = _absolute([home, *options.include_dirs])
         self._library_folders = _absolute(options.library_dirs)
         environment = [*_variable("CPPFLAGS"), *_variable("CFLAGS")]
         self._compile_flags = [
             *_FLAGS,
             # Cython's C file lies beside its source, so a quoted name is looked for there first.
-            *(flag for folder in beside[:1] for flag in ("-iquote", folder)),
-            *(f"-I{folder}" for folder in given),
+            *("-iquote", os.path.abspath(home)),
+            *(f"-I{folder}" for folder in _absolute(options.include_dirs)),
+            # `__FILE__` would otherwise tie what is built to the project's place.
+            f"-ffile-prefix-map={os.path.abspath(root)}=.",
             *environment,
             *(f"-D{macro}" for macro in options.define_macros),
             *(f"-U{macro}" for macro in options.undef_macros),
             *options.extra_compile_args,
             *(f"-I{folder}" for folder in _python_includes()),
-            *(flag for folder in beside for flag in ("-idirafter", folder)),
         ]
         has_cpp = any(source.suffix in _CPP_SUFFIXES for source in options.sources)
         self._link_flags = [
@@ -113,6 +115,8 @@ class Toolchain:
 
     def _compile(self, source: str, flags: Sequence[str], scratch: Path) -> Run:
         output, rule, start = scratch / "object.o", scratch / "object.d", time.time_ns()
+        # These come last, to outrank the user's: messages in colour cannot be read.
+        flags = [*flags, f"-ffile-prefix-map={scratch}=.", "-fdiagnostics-color=never"]
         done = self._run([*flags, "-MD", "-MT", "made", "-MF", rule, "-c", source], output)
         is_made = done.returncode == 0
         read = _prerequisites(os.fsdecode(rule.read_bytes())) if is_made else []
@@ -127,7 +131,8 @@ class Toolchain:
             path.write_bytes(contents)
         output, start = scratch / "shim.so", time.time_ns()
         checks = "-Wl,-z,defs,--warn-unresolved-symbols,--trace"
-        done = self._run(["-shared", *paths, *flags, *self._link_flags, checks], output)
+        given = [it for it in self._link_flags if not _EXPORTS_FLAG.fullmatch(it)]
+        done = self._run(["-shared", *paths, *flags, *given, checks], output)
         # A member of an archive is written `ARCHIVE(MEMBER)`, or `(ARCHIVE)MEMBER`.
         read = {
             part for line in done.stdout.splitlines() for part in [line, *re.split("[()]", line)]
