@@ -90,15 +90,19 @@ def closures_of_a_tuple(n):
     [
         (float_in_a_list, r"list\[int64\] cannot hold float64"),
         (float_in_a_dict, "start the dict with a float"),
-        (stored_closure, "'k', which it uses, is assigned again"),
-        (closures_of_a_tuple, "'i', which it uses, is assigned again"),
-        (closures_of_a_loop, "'i', which it uses, is assigned again"),
-        (closures_of_a_comprehension, "'i', which it uses, is assigned again"),
     ],
 )
 def test_what_would_change_a_value_is_refused(function, message):
     with pytest.raises(hl.CompileError, match=message):
         hl.njit(function)(3)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [stored_closure, closures_of_a_tuple, closures_of_a_loop, closures_of_a_comprehension],
+)
+def test_a_stored_closure_sees_the_last_value(function):
+    assert hl.njit(function)(3) == function(3)
 
 
 @hl.njit

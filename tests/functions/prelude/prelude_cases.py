@@ -3,7 +3,6 @@
 A case is statements and a last expression, separated by `;`. Its free variables come from
 `VALUES`. Results, changes to those values and the classes of exceptions must agree. `A ==> B`
 compares compiled A with interpreted B, and `A ==> SomeError` names the exception that A raises.
-A case that ends in `# baseline` skips the slow optimiser, unless HOTLOOP_TEST_BOTH_TIERS is set.
 """
 
 import ast
@@ -14,7 +13,6 @@ import functools
 import heapq
 import linecache
 import math
-import os
 import random
 import warnings
 from unittest import mock
@@ -191,8 +189,6 @@ def check(case):
         expected = _outcome(*function_of(reference or source))
     baseline = _first_outcome(case, compiled, names)
     _assert_same_outcome(baseline, expected)
-    if case.endswith("# baseline") and "HOTLOOP_TEST_BOTH_TIERS" not in os.environ:
-        return
     optimised = _outcome(compiled.optimize(), names)
     _assert_same_outcome(optimised, expected)
     assert_identical(optimised[0], baseline[0])

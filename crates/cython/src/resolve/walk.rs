@@ -16,6 +16,7 @@ use super::{
 };
 use crate::model::magic::Magic;
 use crate::model::symbols::{self, Declarations, Function, ScopeId, Symbol};
+use crate::model::symbols::{Enclosure, Passing};
 
 struct Resolver<'a> {
     declarations: &'a Declarations,
@@ -69,6 +70,9 @@ pub fn resolve<'a>(declarations: &'a Declarations, function: &'a Function) -> Na
         resolver.names.locals.insert(&parameter.name, id);
         resolver.flow.assign(id);
     }
+    if let Some(enclosure) = &function.enclosure {
+        resolver.declare_outer(enclosure);
+    }
     if written.is_some() {
         resolver.declare_locals(body);
     }
@@ -81,6 +85,18 @@ impl<'a> Resolver<'a> {
         let usage = *self.usages.of(name);
         self.names.variables.push(Variable { name, origin, written, usage, captures: Vec::new() });
         VariableId(self.names.variables.len() - 1)
+    }
+
+    fn declare_outer(&mut self, Enclosure { captures, .. }: &'a Enclosure) {
+        for (position, capture) in captures.iter().enumerate() {
+            // Any call may change a variable that is shared.
+            let usage = self.usages.of(&capture.name);
+            usage.is_nonlocal = capture.passing != Passing::Value;
+            usage.is_volatile = usage.is_nonlocal;
+            let id = self.add(&capture.name, Origin::Captured(position, capture.passing), None);
+            self.names.locals.insert(&capture.name, id);
+            self.flow.assign(id);
+        }
     }
 
     fn declare_locals(&mut self, body: &'a [Stmt]) {
@@ -290,6 +306,9 @@ impl<'a> Resolver<'a> {
             | StmtKind::TypeAlias { .. }
             | StmtKind::Import(_)
             | StmtKind::ImportFrom { .. } => {
+                if let StmtKind::FunctionDef(inner) = &statement.kind {
+                    inner.decorator_list.iter().for_each(|it| self.expression(it));
+                }
                 let alone = std::slice::from_ref(statement);
                 self.closure(statement.id, &Mentions::of(alone));
                 bindings(alone).iter().for_each(|binding| self.bind(binding.name));
@@ -402,23 +421,23 @@ impl<'a> Resolver<'a> {
                         ExprKind::GeneratorExp { elt, generators }
                             if is_consumed && position == 0 && !args.is_empty() =>
                         {
-                            self.comprehension(generators, &[elt])
+                            self.comprehension(generators, &[elt], true)
                         }
                         _ => self.expression(argument),
                     }
                 }
             }
             ExprKind::ListComp { elt, generators } | ExprKind::SetComp { elt, generators } => {
-                self.comprehension(generators, &[elt])
+                self.comprehension(generators, &[elt], false)
             }
             ExprKind::DictComp { key, value, generators } => {
-                self.comprehension(generators, &[key, value])
+                self.comprehension(generators, &[key, value], false)
             }
             ExprKind::Lambda(_) | ExprKind::GeneratorExp { .. } | ExprKind::TemplateStr(_) => {
                 self.closure(expression.id, &Mentions::of_expression(expression));
                 // Only the type of a receiver may show that a method consumes it.
                 if let ExprKind::GeneratorExp { elt, generators } = &expression.kind {
-                    self.comprehension(generators, &[elt]);
+                    self.comprehension(generators, &[elt], true);
                 }
             }
             ExprKind::Cast { target, operand, .. } => {
@@ -440,7 +459,7 @@ impl<'a> Resolver<'a> {
     /// Whether a call with `count` arguments certainly runs through its first one in line.
     fn consumes(&self, callee: &Expr, count: usize) -> bool {
         match (&callee.kind, self.names.builtin(callee)) {
-            (_, Some("any" | "all")) => count == 1,
+            (_, Some("all" | "any" | "max" | "min" | "sum")) => count == 1,
             (_, Some(name)) => builtin_consumes(name),
             (ExprKind::Attribute { value, attr }, _) => attr == "join" && value.as_str().is_some(),
             _ => false,
@@ -459,20 +478,30 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn comprehension(&mut self, loops: &'a [Comprehension], elements: &[&'a Expr]) {
+    /// The variables of a generator expression do not take the types of those that they hide.
+    fn comprehension(
+        &mut self,
+        loops: &'a [Comprehension],
+        elements: &[&'a Expr],
+        is_generator: bool,
+    ) {
         let [first, rest @ ..] = loops else {
             return elements.iter().for_each(|it| self.expression(it));
         };
         self.expression(&first.iter);
         let outer = self.inner.len();
         first.target.target_names(&mut |name| {
-            let id = self.add(name, Origin::Comprehension { hides: self.find(name) }, None);
+            let id = self.add(
+                name,
+                Origin::Comprehension { hides: self.find(name).filter(|_| !is_generator) },
+                None,
+            );
             self.inner.push(id);
         });
         self.repeated(|this| {
             this.target(&first.target);
             first.ifs.iter().for_each(|test| this.expression(test));
-            this.comprehension(rest, elements);
+            this.comprehension(rest, elements, is_generator);
         });
         self.inner.truncate(outer);
     }

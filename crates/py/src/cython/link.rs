@@ -7,6 +7,9 @@ use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyComplex, PyInt, PyString, PyTuple};
 
+use super::calls::function::Function;
+use super::classes::Class;
+use super::cython_abi;
 use super::handle::Handle;
 use super::libraries::{Libraries, numpy_function, open_capsule};
 use super::module::Module;
@@ -31,6 +34,7 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
             Slot::Constant(value) => keep(constant(py, value)?),
             Slot::Builtin(name) => keep(builtins.getattr(name)?),
             Slot::Support(name) => keep(support(py)?.getattr(name)?),
+            Slot::Function(row) => keep(Function::compiled(py, module, *row, None)?.into_any()),
             Slot::Object | Slot::Closure(_) => keep(py.None().into_bound(py)),
             Slot::Shape(row) => std::ptr::from_ref(module.shape(*row)).expose_provenance(),
             Slot::Class(_) | Slot::IsOurs(_) | Slot::Import { .. } | Slot::Method { .. } => {
@@ -42,9 +46,10 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
     for (offset, slot) in &module.tables.slots {
         let value = match slot {
             Slot::Class(row) => module.class(py, *row)?.object.as_ptr().expose_provenance(),
-            Slot::Method { class, index } => {
-                module.class(py, *class)?.info.map_or(0, |info| info.vtable[*index as usize])
-            }
+            Slot::Method { class, index } => match module.class(py, *class)? {
+                Class { info: Some(info), .. } => info.vtable[*index as usize],
+                Class { object, .. } => cython_abi::foreign_method(object.bind(py), *index)?,
+            },
             Slot::Import { module: exporter, name, signature, spelling } => {
                 let spelling = spelling.map(|row| (&module.tables.spellings[..], row));
                 cimport(py, exporter, name, signature, spelling)?
@@ -60,6 +65,7 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
             module.globals.bind(py).set_item(&class.name, object)?;
         }
     }
+    cython_abi::export_capsules(py, module)?;
     let own_enums = module.tables.enums.iter().zip(0..).filter(|(row, _)| row.module.is_none());
     own_enums.into_iter().try_for_each(|(_, row)| module.bind_enum(py, row))
 }

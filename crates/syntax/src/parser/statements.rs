@@ -1,7 +1,7 @@
 //! Python's statements, and the forms that Cython adds to them.
 
 use super::super::ast::*;
-use super::super::lexer::Token;
+use super::super::lexer::{Lexer, Token};
 use super::c_statements::Context;
 use super::expressions::check_target;
 use super::{Parsed, Parser, fail};
@@ -154,8 +154,7 @@ impl Parser<'_> {
                 return fail("`except` and `except*` cannot be mixed", self.since(start));
             }
             is_star = has_star;
-            let class = self.optional(Self::expressions)?;
-            let (name, body) = (self.after("as", Self::name)?, self.block()?);
+            let (class, name, body) = self.except_clause(is_star)?;
             handlers.push(ExceptHandler { class, name, body, span: self.since(start) });
         }
         let orelse = if handlers.is_empty() { Vec::new() } else { self.clause("else")? };
@@ -164,6 +163,22 @@ impl Parser<'_> {
             return self.expected("`except` or `finally`");
         }
         Ok(StmtKind::Try { body, handlers, orelse, finalbody, is_star })
+    }
+
+    /// The class, the name and the body. Cython reads `except A, b` as Python 2 does, at any level.
+    fn except_clause(
+        &mut self,
+        is_star: bool,
+    ) -> Parsed<(Option<Expr>, Option<String>, Vec<Stmt>)> {
+        const CAUGHT: &str = "__hotloop_caught__";
+        let is_old = self.is_cython() && !is_star;
+        let class = self.optional(if is_old { Self::expression } else { Self::expressions })?;
+        let Some(target) = self.after(",", Self::expression)? else {
+            return Ok((class, self.after("as", Self::name)?, self.block()?));
+        };
+        let (caught, mut body) = (Expr::name(CAUGHT, target.span), self.block()?);
+        body.insert(0, target.assign(caught));
+        Ok((class, Some(CAUGHT.into()), body))
     }
 
     pub(super) fn simple_statements(&mut self, body: &mut Vec<Stmt>) -> Parsed<()> {
@@ -226,9 +241,9 @@ impl Parser<'_> {
             "cdef" | "cpdef" | "ctypedef" | "cimport" if next().token == Token::Name => {
                 return fail("a Cython declaration cannot appear here", self.here());
             }
+            "exec" if self.is_cython() && starts_operand(next()) => Self::exec,
             "print"
-                if !matches!(next().token, Token::Symbol | Token::Newline)
-                    && !matches!(next().text, "if" | "is" | "in" | "and" | "or") =>
+                if starts_operand(next()) || self.is_cython() && self.is_before_spaced_prefix() =>
             {
                 if !self.is_cython() {
                     return fail("`print` needs brackets: the language is Python 3", self.here());
@@ -239,6 +254,24 @@ impl Parser<'_> {
         };
         self.advance();
         rest(self)
+    }
+
+    /// Whether a space and then a list, a dict or a sign follow, as in `print [a]`.
+    fn is_before_spaced_prefix(&self) -> bool {
+        let next = self.lexer.following();
+        next.start > self.lexer.end() && matches!(next.text, "[" | "{" | "-" | "+" | "~" | "`")
+    }
+
+    /// Python 2's `exec code in globals, locals`.
+    fn exec(&mut self) -> Parsed<StmtKind> {
+        let start = self.lexer.previous_end - "exec".len();
+        let func = Box::new(Expr::name("exec", self.since(start)));
+        let mut args = vec![self.operand()?];
+        if self.eat("in") {
+            args.push(self.expression()?);
+            args.extend(self.after(",", Self::expression)?);
+        }
+        Ok(StmtKind::Expr(self.expr(start, ExprKind::Call { func, args, keywords: Vec::new() })))
     }
 
     /// Python 2's statement, which old Cython modules still have.
@@ -359,4 +392,10 @@ fn gil_state(item: &WithItem) -> Option<(bool, Option<Expr>)> {
     };
     let is_state = matches!(word, "gil" | "nogil") && item.optional_vars.is_none();
     is_state.then(|| (word == "gil", condition.cloned()))
+}
+
+/// Whether this token cannot follow a name in an expression, and can start one.
+fn starts_operand(lexer: Lexer) -> bool {
+    !matches!(lexer.token, Token::Symbol | Token::Newline)
+        && !matches!(lexer.text, "if" | "is" | "in" | "and" | "or")
 }
