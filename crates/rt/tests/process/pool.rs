@@ -257,7 +257,8 @@ fn the_environment_is_read_once() {
         thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(threads::get)));
         assert_eq!(threads::default_count(), (3, threads::Source::Variable("OMP_NUM_THREADS")));
         assert!(warnings::pending());
-        let expected = "ignoring HOTLOOP_TIER=\"fast\": expected auto, baseline or optimized";
+        let expected =
+            "ignoring HOTLOOP_TIER=\"fast\": expected auto, baseline, mixed or optimized";
         assert_eq!(warnings::take(), [expected]);
 
         let described = settings::describe();
