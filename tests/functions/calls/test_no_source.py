@@ -99,7 +99,7 @@ def test_messages_and_tracebacks_have_the_lines_of_the_code():
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("import math", "it has an import .*line 2"),
+        ("global math\n import math", "it has an import .*line 3"),
         ("try: x = 1 // x\n finally:\n  if x: return 2", "a finally clause that returns"),
         ("match x:\n  case [a]: return a", "a match statement"),
     ],
@@ -107,6 +107,20 @@ def test_messages_and_tracebacks_have_the_lines_of_the_code():
 def test_what_cannot_be_recovered_is_refused(body, reason):
     with pytest.raises(hl.CompileError, match=f"no source and.*{reason}"):
         hl.njit(made(f"def f(x):\n {body}"))(1)
+
+
+def test_an_objmode_block_may_import():
+    lines = [
+        "def f(x):",
+        " with hl.objmode(y='float64'):",
+        "  import math, os.path, cmath as c, xml.etree.ElementTree as tree",
+        "  from math import floor, ceil as up",
+        "  y = math.e + len(os.path.sep) + c.pi + len(tree.__name__) + floor(x) + 10 * up(x)",
+        " return y",
+    ]
+    function = made("\n".join(lines))
+    function.__globals__["hl"] = hl
+    assert hl.njit(function)(1.5) == pytest.approx(np.e + 1 + np.pi + 21 + 1 + 20)
 
 
 def test_a_wrong_tree_is_never_accepted():

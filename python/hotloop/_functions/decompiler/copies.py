@@ -15,7 +15,7 @@ from hotloop._functions.decompiler.instructions import Instruction, Op, key_of, 
 _STATEMENT_ENDS = frozenset(
     [
         *(Op.POP, Op.STORE, Op.STORE_ATTRIBUTE, Op.STORE_ITEM, Op.END_CATCH, Op.FOR, Op.END_FOR),
-        *(Op.DELETE, Op.DELETE_ATTRIBUTE, Op.DELETE_ITEM),
+        *(Op.DELETE, Op.DELETE_ATTRIBUTE, Op.DELETE_ITEM, Op.IMPORT),
     ]
 )
 

@@ -37,6 +37,8 @@ def evaluate(path: Path, it: Instruction, define: Callable[[CodeType], ast.AST])
             path.store(_place(path, it))
         case Op.DELETE | Op.DELETE_ATTRIBUTE | Op.DELETE_ITEM:
             path.emit(Kind.STATEMENT, ast.Delete([_place(path, it)]))
+        case Op.IMPORT:
+            path.emit(Kind.STATEMENT, _import(path, *argument))
         case Op.UNPACK:
             targets, holes = unfilled(*argument)
             path.store(targets)
@@ -114,6 +116,16 @@ def _place(path: Path, it: Instruction) -> ast.expr:
         return ast.Attribute(path.pop(), it.argument)
     whole, *index = path.pop_many(1 + it.argument)
     return ast.Subscript(whole, index[0] if it.argument == 1 else expressions.slice_of(*index))
+
+
+def _import(path: Path, module: str, bound: tuple[str, ...], has_attributes: bool) -> ast.stmt:
+    level, wanted = path.pop_many(2)
+    if isinstance(wanted, ast.Tuple):
+        names: list[Any] = wanted.elts
+        aliases = [ast.alias(it.value, name) for it, name in zip(names, bound, strict=True)]
+        return ast.ImportFrom(module or None, aliases, level.value)
+    is_renamed = has_attributes or bound[0] != module.partition(".")[0]
+    return ast.Import([ast.alias(module, bound[0] if is_renamed else None)])
 
 
 def _pop(path: Path) -> None:

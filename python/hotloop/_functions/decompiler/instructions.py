@@ -32,6 +32,7 @@ class Op(Enum):
     STORE = auto()  # Variable
     DELETE = auto()  # Variable
     SAVE = auto()  # Variable, which a comprehension hides until it is stored again
+    IMPORT = auto()  # the module, the names that it binds, and whether it takes attributes for them
     # Attributes and items
     LOAD_ATTRIBUTE = auto()  # name
     STORE_ATTRIBUTE = auto()  # name

@@ -119,7 +119,7 @@ _CONVERSIONS = " sra"
 
 #: What the user wrote, for instructions that compiled code has no use for.
 _REFUSED = {
-    "IMPORT_NAME": "an import",
+    "IMPORT_NAME": "an import into a global or a nonlocal name",
     "LOAD_BUILD_CLASS": "a class",
     "LOAD_SUPER_ATTR": "super()",
     "CHECK_EG_MATCH": "except*",
@@ -217,6 +217,8 @@ class _Reader:
             head.become(Op.WITH, _EXIT_SLOTS, self._heads[last + 1])
         elif name == "COPY" and (last := self._builtin_test(index)):
             head.next = self._target(last)
+        elif name == "IMPORT_NAME" and (found := self._import(index)):
+            head.become(Op.IMPORT, (raw.argval, *found[1:]), self._heads[found[0] + 1])
         elif last := self._annotator(index):
             _fill(head, [(Op.POP, None)] if raw.argval.co_freevars else [], self._heads[last + 1])
         else:
@@ -229,6 +231,23 @@ class _Reader:
     def _builtin_test(self, index: int) -> int | None:
         last = self._starts(index, _IS_BUILTIN)
         return last if last and callable(_common_constant(self._raw[index + 1])) else None
+
+    def _import(self, index: int) -> tuple[int, tuple[str, ...], bool] | None:
+        """Return the end of the import that starts here, the local names that it binds, and whether
+        those are attributes of the module."""
+        names: list[str] = []
+        has_attributes = False
+        for at in range(index + 1, len(self._raw)):
+            raw = self._raw[at]
+            is_local = raw.argval not in self._code.co_freevars
+            if raw.opname in ("STORE_FAST", "STORE_DEREF") and is_local:
+                names.append(raw.argval)
+            elif raw.opname not in ("IMPORT_FROM", "SWAP", "POP_TOP", "EXTENDED_ARG"):
+                break
+            has_attributes |= raw.opname == "IMPORT_FROM"
+            if names and (raw.opname == "POP_TOP" or not has_attributes):
+                return at, tuple(names), has_attributes
+        return None
 
     def _annotator(self, index: int) -> int | None:
         """Return the end of the instructions that make an `__annotate__` function from its code,
