@@ -227,6 +227,10 @@ pub struct Compiled {
     /// Whether it may free memory of a container among its arguments, by resizing it or by
     /// replacing an item.
     pub frees_in_containers: bool,
+    /// The same for the fields of shared structs alone.
+    pub frees_in_structs: bool,
+    /// Whether it may read or assign a shared struct's field that has owners.
+    pub uses_owning_fields: bool,
     pub foreign_calls: ForeignCalls,
 }
 

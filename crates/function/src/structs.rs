@@ -221,4 +221,8 @@ impl Type {
     pub fn is_reflected(&self) -> bool {
         self.as_struct().is_some_and(|inner| inner.is_reflected())
     }
+
+    pub fn is_shared_struct(&self) -> bool {
+        self.as_struct().is_some_and(|inner| inner.kind == StructKind::Shared)
+    }
 }

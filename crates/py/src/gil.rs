@@ -47,10 +47,10 @@ impl GilPolicy {
     }
 }
 
-/// Whether a call must exclude others that take typed containers.
+/// Whether a call must exclude others that take typed containers or shared structs.
 #[inline]
 pub fn guards_containers(effects: &Effects, nogil: bool) -> bool {
-    !effects.containers.is_empty() && !nogil
+    if nogil { effects.uses_owning_fields } else { !effects.containers.is_empty() }
 }
 
 /// Whether this thread holds the GIL. `PyGILState_Check` cannot tell: it always says yes once a

@@ -272,6 +272,10 @@ def _instead_of(argument: Any) -> str:
         return "pass a hotloop.typed.Dict"
     if hasattr(argument, "__array__") and not isinstance(argument, np.generic):
         return "pass numpy.asarray() of it"
+    if hasattr(argument, "__next__"):
+        return (
+            "an iterator cannot come from Python, so make it in compiled code or pass list() of it"
+        )
     if hasattr(argument, "__iter__") and not hasattr(argument, "shape"):
         return "pass list() of it"
     return "pass the numbers and arrays that it holds, or a named tuple of them"

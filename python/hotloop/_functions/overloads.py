@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 from typing import Any
@@ -116,7 +117,12 @@ def may_apply(values: Iterable[Any], names: Iterable[str]) -> bool:
 
 
 def is_overloaded(callee: types.Static) -> bool:
-    return bool(_overloads_of(callee)) or _is_about_struct(callee) or _is_constructor(callee)
+    tests = _overloads_of, _is_about_struct, _is_constructor, _is_replace
+    return any(test(callee) for test in tests)
+
+
+def _is_replace(callee: types.Static) -> bool:
+    return "dataclasses" in sys.modules and callee._value is sys.modules["dataclasses"].replace
 
 
 def _is_about_struct(callee: types.Static) -> bool:
@@ -167,6 +173,10 @@ def find(
         if refusal is not None and role != "Overload":
             raise refusal
         return structs.member(role, name, positional, named)
+    if _is_replace(callee) and len(positional) == 1:
+        from hotloop._functions.classes import structs
+
+        return structs.replacer(positional[0], tuple(named))
     if isinstance(callee, types.Library):
         return None
     arguments = ", ".join(map(str, (*positional, *named.values())))

@@ -280,7 +280,10 @@ def repeat_in_place(self: Value, times: int) -> Value:
 
 @implements("list.__mul__", "list.__rmul__")
 def repeat(self: Value, times: int) -> Value:
-    return repeat_in_place(copy(self), times)
+    # Returning this variable, and not the call's result, tells the compiler that the list is new.
+    result = copy(self)
+    repeat_in_place(result, times)
+    return result
 
 
 def _first_difference(self: Value, other: Value) -> int:

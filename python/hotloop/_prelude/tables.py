@@ -56,6 +56,9 @@ def _code(key: Value) -> Number:
         return 0
     if kind(key) == "struct":
         return _mixed(0, hash(key))
+    if kind(key) == "function":
+        advice = "use a number or a string, such as an enum member's value"
+        return unsupported(f"{type_of(key)} cannot be a key in compiled code", advice)
     if kind(key) != "tuple":
         return unsupported(f"{type_of(key)} is not hashable")
     state = _PRIME_5

@@ -13,6 +13,7 @@ import pytest
 
 import hotloop as hl
 from hotloop import _hotloop, prange
+from hotloop.experimental import jitclass
 from hotloop.typed import Dict, List
 
 needs_gil = pytest.mark.skipif(
@@ -368,3 +369,50 @@ def test_except_catches_what_a_callback_raises():
     for parallel in False, True:
         assert hl.njit(parallel=parallel)(parse)(texts) == parse(texts)
     assert _hotloop.live_blocks() == blocks
+
+
+@jitclass
+class Shared:
+    text: str
+    values: hl.float64[:]
+    rounds: int
+
+    def __init__(self):
+        self.text, self.values = "1", np.ones(1)
+
+
+@hl.njit(nogil=True)
+def replace_fields(shared, count):
+    for i in range(count):
+        shared.text, shared.values = str(i) * 5, np.full(i % 50 + 1, 1.0)
+        shared.rounds += 1
+
+
+def test_threads_without_the_gil_take_turns_to_replace_the_fields_of_an_instance():
+    shared = Shared()
+    replace_fields(shared, 1)
+    with ThreadPoolExecutor(3) as pool:
+        calls = [pool.submit(replace_fields, shared, 30_000) for _ in range(3)]
+        while not calls[-1].done():
+            assert shared.text.isdigit()
+            assert shared.values.min() == 1
+    assert shared.rounds == 90_001
+
+
+def test_numbers_and_other_instances_do_not_wait_for_such_a_call():
+    shared, other, seen = Shared(), Shared(), []
+
+    def use(_):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(replace_fields, other, 2).result(20)
+            pool.submit(setattr, shared, "rounds", 5).result(20)
+            seen.append(pool.submit(getattr, shared, "rounds").result(20))
+
+    @hl.njit(nogil=True)
+    def replace_and_print(shared):
+        shared.text = "2"
+        print("now")
+
+    with contextlib.redirect_stdout(Output(use)):
+        replace_and_print(shared)
+    assert (seen, other.rounds) == ([5], 2)

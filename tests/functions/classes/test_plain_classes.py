@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import InitVar, dataclass, field
+from dataclasses import InitVar, dataclass, field, replace
+from enum import Enum
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -214,3 +216,66 @@ def test_frozen_instances_are_keys():
     assert compiled(Vector(1.0)) == look_up(Vector(1.0))
     with pytest.raises(KeyError):
         compiled(Vector(3.0))
+
+
+@dataclass
+class Tagged:
+    tag: object
+    name: str = "it's"
+    hidden: int = field(default=0, repr=False)
+
+    def size(self):
+        return 1
+
+    @cached_property
+    def twice(self):
+        return 2
+
+
+def test_an_attribute_that_hides_a_method_is_refused():
+    size, tagged = hl.njit(lambda it: it.size()), Tagged(1)
+    tagged.unrelated = 3
+    assert size(tagged) == 1
+    tagged.size = lambda: 2
+    with pytest.raises(hl.CompileError, match="'size' that hides its method"):
+        size(tagged)
+
+
+@dataclass
+class Padded:
+    inner: Vector
+
+    def __format__(self, spec):
+        return spec + "!"
+
+
+def test_a_dataclass_can_be_shown_and_replaced():
+    def show(it, padded):
+        texts = str(it), repr(it), f"{it} {it!s:>40} {padded:wide} {padded} {padded!r}"
+        return texts, replace(it, tag=2), replace(padded.inner, y=4.0)
+
+    arguments = Tagged(1.5, hidden=3), Padded(Vector(1.0))
+    assert hl.njit(show)(*arguments) == show(*arguments)
+
+
+def assign_tag(it, tag):
+    it.tag = tag
+
+
+Colour = Enum("Colour", "RED GREEN")
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "message"),
+    [
+        (lambda it: it.size, [Tagged(1)], "'size' is a method of Tagged"),
+        (lambda it: it.twice, [Tagged(1)], "is a cached_property"),
+        (lambda items: 0, [[Tagged(1), Tagged(2.5)]], "'tag' is int64 in one Tagged and float64"),
+        (assign_tag, [Tagged(Colour.RED), Colour.GREEN], "is a constant in compiled code"),
+        (assign_tag, [Tagged(np.ones(4)), np.ones(4)[::2]], "assign a copy"),
+        (lambda key: {key: 1}, [Colour.RED], "cannot be a key"),
+    ],
+)
+def test_a_refusal_names_its_cause(function, arguments, message):
+    with pytest.raises(hl.CompileError, match=message):
+        hl.njit(function)(*arguments)

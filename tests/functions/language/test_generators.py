@@ -1,11 +1,13 @@
 """Generators: inlined into a loop, resumed from a frame, and handed to the interpreter."""
 
 import gc
+import heapq
+import operator
 import weakref
 
 import numpy as np
 import pytest
-from oracle import Programs
+from oracle import Programs, agree
 
 import hotloop as hl
 from hotloop._hotloop import live_blocks
@@ -178,3 +180,63 @@ def test_iterations_of_a_prange_take_turns_with_a_shared_generator():
         return out
 
     np.testing.assert_array_equal(numbered(300_000), np.arange(300_000))
+
+
+@register_jitable
+def outcomes(iterator):
+    found = []
+    for _ in range(6):
+        try:
+            found.append(next(iterator, -2))
+        except ZeroDivisionError:
+            found.append(-1)
+    return found
+
+
+def test_map_and_filter_go_on_after_their_function_raises():
+    def run(items):
+        nested = map(lambda x: 9 // x, map(lambda x: 4 // x, (x for x in items)))  # noqa: C417
+        return (
+            outcomes(map(lambda x, y: y // x, items, range(10, 20))),
+            outcomes(filter(lambda x: 4 // x, items)),
+            outcomes(nested),
+            outcomes(4 // x for x in items),
+        )
+
+    agree(run, ([0, 1, 0, 5, 2],))
+    returned = hl.njit(lambda items: map(lambda x: 4 // x, items))([1, 0, 2])  # noqa: C417
+    assert outcomes(returned) == [4, -1, 2, -2, -2, -2]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda xs: operator.setitem(xs, 0, 7), lambda xs: xs.sort(), lambda xs: heapq.heapify(xs)],
+)
+def test_a_returned_generator_cannot_assign_items_of_a_python_list(change):
+    change = hl.njit(change)
+
+    @hl.njit
+    def changing(xs):
+        change(xs)
+        yield xs[0]
+
+    with pytest.raises(hl.CompileError, match="may change a list"):
+        changing([2, 1])
+
+
+def test_a_returned_generator_may_change_its_own_lists():
+    def copies(xs):
+        own = [0] * len(xs)
+        own[0] = 7
+        own.reverse()
+        yield own + sorted(xs)
+
+    assert list(hl.njit(copies)([2, 1])) == list(copies([2, 1]))
+
+
+def test_a_list_that_is_never_filled_makes_an_array_of_floats():
+    def run():
+        unfilled, summed = [], []
+        return np.array(unfilled), np.asarray([]), np.array([], np.int8), sum(summed)
+
+    agree(run)

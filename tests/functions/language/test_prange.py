@@ -262,3 +262,16 @@ def test_a_stored_closure_cannot_miss_a_reduction():
 
     with pytest.raises(hl.CompileError, match="would race for the nonlocal"):
         total(DATA[0])
+
+
+def test_a_sum_of_strings_or_times_runs_in_order():
+    def totals(times):
+        text, span = "", np.timedelta64(0, "s")
+        for i in prange(1, len(times)):
+            text += str(i)
+        for i in prange(1, len(times)):
+            span += times[i] - times[i - 1]
+        return text, span
+
+    times = np.arange(0, 90, 3).astype("M8[s]")
+    assert hl.njit(parallel=True)(totals)(times) == totals(times)

@@ -3,7 +3,6 @@
 use hotloop_ir::Scalar;
 use hotloop_ir::effects::{self, Writes};
 
-use super::StructKind;
 use super::{Compiled, Container, ForeignCalls, Type, literals, word_count};
 
 #[derive(Clone, Debug)]
@@ -19,6 +18,10 @@ pub struct Effects {
     pub containers: Vec<SharedContainer>,
     /// It may resize one of those, or replace an item that has memory of its own.
     pub frees_in_containers: bool,
+    /// It may use a field that has memory of its own, in one of the structs among those.
+    pub uses_owning_fields: bool,
+    /// It may assign such a field, which frees what that held.
+    pub frees_in_structs: bool,
     /// Some of those hold random generators.
     pub has_generators_in_containers: bool,
     /// It calls C functions by their addresses, such as those of BLAS. They never poll.
@@ -55,6 +58,9 @@ impl Effects {
                 || result.reaches(keeps_arrays)
                 || foreign_calls.python,
             writes: takes(is_mutable) && writes(compiled, parameters),
+            uses_owning_fields: compiled.uses_owning_fields
+                && containers.iter().any(|it| it.ty.is_shared_struct()),
+            frees_in_structs: compiled.frees_in_structs,
             containers,
             frees_in_containers: compiled.frees_in_containers,
             has_generators_in_containers: takes(|ty| {
@@ -120,10 +126,8 @@ fn find_containers(
 
 /// Whether Python holds such a value by reference, and not as a copy.
 fn is_shared(ty: &Type) -> bool {
-    match ty {
-        Type::Struct(inner) => inner.kind == StructKind::Shared,
-        _ => matches!(ty, Type::Container(Container::TypedList | Container::Dict, _)),
-    }
+    ty.is_shared_struct()
+        || matches!(ty, Type::Container(Container::TypedList | Container::Dict, _))
 }
 
 fn is_memory(ty: &Type) -> bool {

@@ -68,7 +68,7 @@ pub fn emit_machine(program: &Program, output: &mut Output, generator: Generator
         arguments.scalars().into_iter().map(|scalar| code.builder.function.new_value(scalar)),
     );
     let (mut code, suspensions, body) = emit_suspending(program, code, function, &parts);
-    emit_resumable(&mut code, &mut layout, &parts, &suspensions, body);
+    emit_resumable(&mut code, &mut layout, &parts, &suspensions, body, generator.restarts);
     finish_function(code, function, resume, resume_results(&function.result));
 
     let mut code = new_code(output, function, start);

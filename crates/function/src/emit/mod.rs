@@ -36,6 +36,8 @@ pub fn emit(program: Program, host: &mut dyn Host) -> Compiled {
         raises: output.raises.into_iter().collect(),
         changes_lists: output.changes_lists,
         frees_in_containers: program.frees_in_containers,
+        frees_in_structs: program.frees_in_structs,
+        uses_owning_fields: output.uses_owning_fields,
         foreign_calls: output.foreign_calls,
         sources: program.sources,
     }

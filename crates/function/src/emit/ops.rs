@@ -132,9 +132,15 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
         }
         Op::NewStruct => return vec![structs::allocate(code, result)],
         Op::ReadField(field, access) => {
+            code.output.uses_owning_fields |=
+                operands[0].0.is_shared_struct() && result.has_owners();
             return structs::read(code, &operands[0], *field, *access, result);
         }
-        Op::WriteField(field) => structs::write(code, &operands[0], *field, &operands[1]),
+        Op::WriteField(field) => {
+            code.output.uses_owning_fields |=
+                operands[0].0.is_shared_struct() && operands[1].0.has_owners();
+            structs::write(code, &operands[0], *field, &operands[1])
+        }
         Op::Identity => return vec![builder.convert(words[0], Scalar::I64)],
         Op::NewCells => return vec![code.allocate_cells(&result.inner()[0], words[0]), words[0]],
         Op::Item => {
@@ -156,6 +162,7 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
             let arguments = [&[builder.emit(Scalar::Ptr, Expr::Context)], &words[1..]].concat();
             // Like a C function of the user's, it may write to anything.
             (code.output.foreign_calls.plain, code.output.changes_lists) = (true, true);
+            code.output.uses_owning_fields = true;
             return code.call_record("a function value", words[0], &arguments, result);
         }
         Op::CallForeign(function) => return call_foreign(code, function, words),

@@ -39,6 +39,7 @@ pub struct Output {
     /// Whether some site passes [`SiteTest::HasBlock`].
     pub raises_blocks: bool,
     pub changes_lists: bool,
+    pub uses_owning_fields: bool,
     pub foreign_calls: ForeignCalls,
 }
 

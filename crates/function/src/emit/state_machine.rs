@@ -119,6 +119,7 @@ pub fn emit_resumable(
     arguments: &[Value],
     suspensions: &Suspensions,
     body: Block,
+    restarts: bool,
 ) {
     let frame = code.builder.parameter(Scalar::Ptr);
     let address = code.builder.offset_by(frame, STATE);
@@ -153,7 +154,7 @@ pub fn emit_resumable(
         saved: Vec::new(),
         owning: FxHashSet::default(),
     };
-    rewriter.function(body);
+    rewriter.function(body, if restarts { 0 } else { FINISHED });
 }
 
 /// Takes the statements from last to first, and so meets every use before its definition.
@@ -177,7 +178,8 @@ struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
-    fn function(mut self, body: Block) {
+    /// `ended` is the state after a return or an exception.
+    fn function(mut self, body: Block, ended: i64) {
         let mut body = self.block(body);
         let Self { builder, layout, frame, .. } = self;
         body.extend(builder.block(|builder| self.suspensions.finish(builder)));
@@ -194,8 +196,8 @@ impl Rewriter<'_> {
                 builder.store(address, value);
             }
             let (goes_on, state) = (builder.get(self.is_suspending), builder.get(self.state));
-            let (finished, address) = (builder.index(FINISHED), builder.offset_by(frame, STATE));
-            let state = builder.select(goes_on, state, finished);
+            let (ended, address) = (builder.index(ended), builder.offset_by(frame, STATE));
+            let state = builder.select(goes_on, state, ended);
             builder.store(address, state);
         });
         builder.push(Stmt::Finally { body, cleanup });

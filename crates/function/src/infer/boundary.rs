@@ -37,6 +37,8 @@ pub struct Boundary {
     pub escaping: Vec<(Type, Generator)>,
     /// Whether the entry or one of those may free memory of a container among the arguments.
     pub frees_in_containers: bool,
+    /// The same for the fields of shared structs alone.
+    pub frees_in_structs: bool,
 }
 
 /// Something in a value of this type that Python refers to, with the type of a reflected struct in
@@ -59,6 +61,7 @@ impl Boundary {
     ) -> Result<std::result::Result<Self, Obstacle>> {
         let (mut found, mut escaping, mut given) = (Vec::new(), Vec::new(), entry.result.clone());
         let mut frees_in_containers = entry.effects.frees_in(arguments);
+        let mut frees_in_structs = entry.effects.frees_in_structs(arguments);
         if let Some((holder, held)) = arguments.iter().chain([&given]).find_map(outliving_copy) {
             let problem =
                 format!("takes or returns {holder}, which cannot keep a {held} after the call");
@@ -76,23 +79,27 @@ impl Boundary {
                 return Ok(Err(Obstacle { problem, help: "return an array or a list" }));
             }
             let Some((id, ty)) = found.get(escaping.len()).cloned() else {
-                return Ok(Ok(Self { escaping, frees_in_containers }));
+                return Ok(Ok(Self { escaping, frees_in_containers, frees_in_structs }));
             };
+            let id = variants.generators.in_frame(id);
             let (source, variant) = variants.generators.get(id).clone();
             let Instance { id: function, result, effects } = variants.entry(&source, &variant)?;
             // Such an argument is a copy, which is written back only when the call returns.
-            let is_resized_copy = |inner: &Type| {
+            let is_changed_copy = |inner: &Type| {
                 matches!(inner, Type::Container(Container::List | Container::Set, _))
                     && arguments.iter().any(|argument| argument.contains(&|it| it == inner))
-                    && (effects.resizes_arguments || effects.resized.contains(inner))
+                    && (effects.resizes_arguments
+                        || effects.resized.contains(inner)
+                        || effects.assigned_lists.contains(inner))
             };
-            if ty.contains(&is_resized_copy) {
+            if ty.contains(&is_changed_copy) {
                 let problem =
-                    "gives Python a generator that may resize a list or a set of Python's";
+                    "gives Python a generator that may change a list or a set of Python's";
                 return Ok(Err(Obstacle { problem: problem.into(), help: "pass a typed.List" }));
             }
             frees_in_containers |= effects.frees_in(arguments);
-            escaping.push((ty, Generator { id, function }));
+            frees_in_structs |= effects.frees_in_structs(arguments);
+            escaping.push((ty, variants.generators.typed(id, function)));
             given = result;
         }
     }
@@ -109,8 +116,12 @@ pub fn starter(variants: &mut Variants, source: &Rc<Source>, variant: Variant) -
         Vec::from_iter(parameters.map(|(it, ty)| builder.parameter((*it.name).into(), ty)));
     let unstarted = Operand::internal(Internal::Unstarted(id), &arguments);
     let result = unstarted.computed_type();
-    let frame =
-        builder.op(Op::Start(Generator { id, function }), vec![unstarted], result.clone(), None);
+    let frame = builder.op(
+        Op::Start(variants.generators.typed(id, function)),
+        vec![unstarted],
+        result.clone(),
+        None,
+    );
     builder.push(Stmt::Return(frame));
     let entry = builder.finish(tree.name.clone(), result.clone(), Vec::new(), false);
     Ok(Instance { id: variants.add_function(entry), result, effects: Default::default() })

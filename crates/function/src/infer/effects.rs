@@ -12,7 +12,7 @@ use hotloop_syntax::ast::NodeId;
 use crate::infer::context::Context;
 use crate::infer::loader::Source;
 use crate::typed::{Operand, Origin, Strength};
-use crate::{Internal, Type};
+use crate::{Container, Internal, Type};
 
 #[derive(Clone, Default)]
 pub struct Effects {
@@ -34,6 +34,8 @@ pub struct Effects {
     /// The types of the containers and cells in which it replaces an item that has owners, each
     /// with the node that does so. Those that it made itself are left out.
     pub replaced: Vec<(Type, NodeId)>,
+    /// The types of the Python lists whose items it assigns, apart from those that it made itself.
+    pub assigned_lists: Vec<Type>,
     /// Whether the rest is unknown, because the function is still being inferred.
     pub is_provisional: bool,
 }
@@ -45,10 +47,22 @@ impl Effects {
         }
     }
 
+    fn note_assigned(&mut self, ty: &Type) {
+        if matches!(ty, Type::Container(Container::List, _)) && !self.assigned_lists.contains(ty) {
+            self.assigned_lists.push(ty.clone());
+        }
+    }
+
     pub fn frees_in(&self, arguments: &[Type]) -> bool {
         let mut changed = self.resized.iter().chain(self.replaced.iter().map(|it| &it.0));
         self.resizes_arguments
             || changed.any(|changed| arguments.iter().any(|ty| ty.reaches(|ty| ty == changed)))
+    }
+
+    /// Whether it may assign a field that has owners, in a shared struct that `arguments` lead to.
+    pub fn frees_in_structs(&self, arguments: &[Type]) -> bool {
+        let mut changed = self.resized.iter().filter(|ty| ty.is_shared_struct());
+        changed.any(|changed| arguments.iter().any(|ty| ty.reaches(|ty| ty == changed)))
     }
 }
 
@@ -91,6 +105,23 @@ pub fn note_replaced(cx: &mut Context, store: &Type) {
     }
 }
 
+/// The library's functions that assign items of their first argument, and leave its size alone.
+const ASSIGN_ITEMS: &[&str] = &[
+    "heapq.heapify",
+    "heapq.heappushpop",
+    "heapq.heapreplace",
+    "list.__setitem__",
+    "list.reverse",
+    "list.sort",
+];
+
+/// Notes a call of the library's function `name`, if that assigns items of `first`.
+pub fn note_library_call(cx: &mut Context, name: &str, first: &Operand) {
+    if first.origin != Origin::Fresh && ASSIGN_ITEMS.contains(&name) {
+        cx.effects.note_assigned(&first.ty);
+    }
+}
+
 /// Takes on the changes that a callee makes to what `arguments` lead to.
 pub fn note_changes(
     cx: &mut Context,
@@ -104,6 +135,9 @@ pub fn note_changes(
     for store in arguments.iter().flat_map(shared_stores) {
         if is_unknown || effects.resized.contains(store) {
             cx.effects.note_resized(store);
+        }
+        if effects.assigned_lists.contains(store) {
+            cx.effects.note_assigned(store);
         }
     }
     // The library's methods change only the container that they belong to.

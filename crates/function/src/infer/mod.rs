@@ -54,12 +54,13 @@ pub fn infer(
 ) -> Answer<Program> {
     let mut variants = Variants::new(host);
     match infer_entry(&mut variants, function, arguments, result) {
-        Ok((id, Boundary { escaping, frees_in_containers })) => Ok(Program {
+        Ok((id, Boundary { escaping, frees_in_containers, frees_in_structs })) => Ok(Program {
             functions: variants.functions,
             entry: id,
             escaping,
             sources: variants.loader.sources,
             frees_in_containers,
+            frees_in_structs,
         }),
         Err(Error::Invalid(diagnostic) | Error::Undetermined(diagnostic)) => {
             Err(diagnostic.render(&variants.loader.sources))

@@ -125,6 +125,8 @@ pub struct Solution {
     sites: FxHashMap<NodeId, Option<Arc<[Type]>>>,
     /// The allocation sites of Python lists.
     pub lists: Vec<NodeId>,
+    /// Those of the lists that NumPy is given while nothing says what they hold.
+    pub array_like_lists: FxHashSet<NodeId>,
     /// The operands that must be computed before those that follow them.
     pub eager: FxHashSet<NodeId>,
     /// The `prange` loops whose iterations might free the same memory of a container.
@@ -343,12 +345,14 @@ impl Solution {
 
     /// Gives a type to each list that nothing is put in, and says whether there was one. Such a
     /// list stays empty, as when the branch that appends to it has been pruned, so any type will
-    /// do.
+    /// do, except to NumPy, which makes an array of floats from it.
     pub fn default_empty_lists(&mut self) -> bool {
         let mut found = false;
         for site in std::mem::take(&mut self.lists) {
             if let Some(unknown @ None) = self.sites.get_mut(&site) {
-                (*unknown, found) = (Some([Type::INT].into()), true);
+                let is_array = self.array_like_lists.contains(&site);
+                let item = if is_array { Type::FLOAT } else { Type::INT };
+                (*unknown, found) = (Some([item].into()), true);
             }
         }
         found

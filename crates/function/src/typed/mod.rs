@@ -63,6 +63,8 @@ pub struct Label(pub usize);
 pub struct Generator {
     pub id: GeneratorId,
     pub function: FunctionId,
+    /// Whether its frame starts again after an exception, where any other is finished.
+    pub restarts: bool,
 }
 
 pub struct Program {
@@ -74,6 +76,8 @@ pub struct Program {
     pub sources: Sources,
     /// Whether it may free memory of a container among the entry's arguments.
     pub frees_in_containers: bool,
+    /// The same for the fields of shared structs alone.
+    pub frees_in_structs: bool,
 }
 
 pub struct Function {

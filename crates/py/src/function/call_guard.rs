@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use smallvec::SmallVec;
 
 use super::callback;
-use super::claims::{self, Claim};
+use super::claims::{self, Claim, Request};
 use crate::gil::{Gil, GilPolicy};
 
 pub struct CallGuard<'a, 'py> {
@@ -39,12 +39,15 @@ impl<'a, 'py> CallGuard<'a, 'py> {
     #[inline(always)]
     pub fn start(&mut self, frame: &[u64]) -> PyResult<()> {
         let effects = self.effects;
+        if self.policy == GilPolicy::Released && effects.uses_owning_fields {
+            self.find_blocks(frame);
+            self.acquire()?;
+        }
         match self.policy {
             GilPolicy::Kept if !effects.containers.is_empty() => {
-                self.blocks
-                    .extend(effects.containers.iter().filter_map(|it| Some(frame[it.word?])));
+                self.find_blocks(frame);
                 if claims::are_any() || effects.calls_python || effects.foreign_calls.plain {
-                    self.claim = Some(Claim::acquire(self.gil.take(), effects, &self.blocks)?);
+                    self.acquire()?;
                 }
             }
             GilPolicy::Kept => {}
@@ -54,6 +57,21 @@ impl<'a, 'py> CallGuard<'a, 'py> {
             GilPolicy::Released => self.gil.release(),
             GilPolicy::ReleasedWhenLong => {}
         }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn find_blocks(&mut self, frame: &[u64]) {
+        self.blocks.extend(self.effects.containers.iter().filter_map(|it| Some(frame[it.word?])));
+    }
+
+    fn request(&self) -> Request {
+        Request::of_call(self.effects, &self.blocks, self.policy == GilPolicy::Released)
+    }
+
+    #[cold]
+    fn acquire(&mut self) -> PyResult<()> {
+        self.claim = Some(Claim::acquire(self.gil.take(), self.request())?);
         Ok(())
     }
 
@@ -70,7 +88,7 @@ impl<'a, 'py> CallGuard<'a, 'py> {
             return self.gil.should_stop();
         }
         if self.claim.is_none() && !self.effects.containers.is_empty() {
-            self.claim = Some(Claim::at_once(self.effects, &self.blocks));
+            self.claim = Some(Claim::at_once(self.request()));
         }
         if self.must_lend() {
             return self.gil.should_stop();

@@ -4,6 +4,9 @@
 //! let another thread in. So the call first *claims* them. Only compiled code changes a container,
 //! and a call that would free memory in a claimed one waits for the claim to end. So does any call
 //! on a container whose claimant frees memory in it.
+//!
+//! A shared struct is claimed too, by the calls that use a field with memory of its own. A call with
+//! `nogil=True` claims its structs from start to end, and no other containers.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,12 +44,39 @@ struct Entry {
     number: usize,
     thread: usize,
     is_granted: bool,
+    request: Request,
+}
+
+/// Whether any call has a claim, or waits for one.
+#[inline]
+pub fn are_any() -> bool {
+    REGISTRY.peek().is_some_and(|registry| registry.count.load(Relaxed) > 0)
+}
+
+/// What a claim is for.
+pub struct Request {
     frees: bool,
     /// The type and block of each container. One without a block may be any of its type.
     containers: Vec<(Type, Option<u64>)>,
 }
 
-impl Entry {
+impl Request {
+    /// `blocks` has the word of each of the containers in `effects` that lies in the frame.
+    pub fn of_call(effects: &Effects, blocks: &[u64], nogil: bool) -> Self {
+        let mut blocks = blocks.iter().copied();
+        let all = effects.containers.iter().map(|it| (&it.ty, it.word.and_then(|_| blocks.next())));
+        let is_claimed =
+            |ty: &Type| if ty.is_shared_struct() { effects.uses_owning_fields } else { !nogil };
+        Self {
+            frees: if nogil { effects.frees_in_structs } else { effects.frees_in_containers },
+            containers: all.filter(|it| is_claimed(it.0)).map(|it| (it.0.clone(), it.1)).collect(),
+        }
+    }
+
+    pub fn to_read(ty: Type, block: u64) -> Self {
+        Self { frees: false, containers: vec![(ty, Some(block))] }
+    }
+
     fn conflicts_with(&self, other: &Self) -> bool {
         let may_be_same = |a: &(Type, Option<u64>), b: &(Type, Option<u64>)| {
             a.1.zip(b.1).map_or_else(|| a.0 == b.0, |(a, b)| a == b)
@@ -56,12 +86,6 @@ impl Entry {
     }
 }
 
-/// Whether any call has a claim, or waits for one.
-#[inline]
-pub fn are_any() -> bool {
-    REGISTRY.peek().is_some_and(|registry| registry.count.load(Relaxed) > 0)
-}
-
 pub struct Claim {
     number: usize,
     generation: u32,
@@ -69,34 +93,22 @@ pub struct Claim {
 
 impl Claim {
     /// For a call that has held the GIL since there were no claims, so that none can conflict.
-    /// `blocks` has the word of each of the containers in `effects` that lies in the frame.
-    pub fn at_once(effects: &Effects, blocks: &[u64]) -> Self {
-        Self::enter(effects, blocks, true)
+    pub fn at_once(request: Request) -> Self {
+        Self::enter(request, true)
     }
 
-    fn enter(effects: &Effects, blocks: &[u64], is_granted: bool) -> Self {
-        let (registry, mut blocks) = (REGISTRY.get(), blocks.iter().copied());
-        let containers = effects
-            .containers
-            .iter()
-            .map(|it| (it.ty.clone(), it.word.and_then(|_| blocks.next())));
+    fn enter(request: Request, is_granted: bool) -> Self {
+        let registry = REGISTRY.get();
         let (number, thread) = (registry.arrivals.fetch_add(1, Relaxed), sharing::current_thread());
-        let frees = effects.frees_in_containers;
-        registry.entries().push(Entry {
-            number,
-            thread,
-            is_granted,
-            frees,
-            containers: containers.collect(),
-        });
+        registry.entries().push(Entry { number, thread, is_granted, request });
         registry.count.fetch_add(1, Relaxed);
         Self { number, generation: fork::generation() }
     }
 
     /// Waits for the conflicting claims to end, without the GIL.
     #[cold]
-    pub fn acquire(py: Python<'_>, effects: &Effects, blocks: &[u64]) -> PyResult<Self> {
-        let claim = Self::enter(effects, blocks, false);
+    pub fn acquire(py: Python<'_>, request: Request) -> PyResult<Self> {
+        let claim = Self::enter(request, false);
         while !claim.try_grant()? {
             let mut gil = Gil::new(py);
             gil.release();
@@ -115,16 +127,17 @@ impl Claim {
         let is_nested = entries[..position].iter().any(may_be_outer);
         for (at, other) in entries.iter().enumerate() {
             let is_ahead = other.is_granted || (at < position && !is_nested);
-            if at == position || !is_ahead || !own.conflicts_with(other) {
+            if at == position || !is_ahead || !own.request.conflicts_with(&other.request) {
                 continue;
             }
             if !may_be_outer(other) {
                 return Ok(false);
             }
-            if own.frees {
+            if own.request.frees {
                 return Err(PyRuntimeError::new_err(
-                    "a typed container cannot be resized, or have an item replaced, from inside a \
-                     compiled call that is using it; change it after that call, or pass that a copy",
+                    "a typed container or an instance cannot be resized, or have an item or a field \
+                     replaced, from inside a compiled call that is using it; change it after that \
+                     call, or pass that a copy",
                 ));
             }
         }

@@ -20,7 +20,7 @@ use hotloop_driver::{DType, DTypeKind};
 use hotloop_rt::heap::Block;
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyString, PyTuple};
 use pyo3::{ffi, intern};
 
 use super::helper;
@@ -88,6 +88,26 @@ fn is_kept(number: &Object<'_>, ty: &Type) -> PyResult<bool> {
 /// The names of a reflected struct's fields, as interned strings.
 fn attribute_names<'py>(py: Python<'py>, ty: &StructType) -> PyResult<Bound<'py, PyTuple>> {
     Ok(structs::type_object(py, ty)?.getattr(intern!(py, "_names"))?.cast_into()?)
+}
+
+/// Refuses an object whose own attribute hides a method, since compiled code calls the class's.
+fn check_methods(object: &Object<'_>, ty: &StructType) -> PyResult<()> {
+    let py = object.py();
+    let methods = structs::type_object(py, ty)?.getattr(intern!(py, "_hideable_methods"))?;
+    let methods = methods.cast::<PyFrozenSet>()?;
+    if methods.is_empty() {
+        return Ok(());
+    }
+    for (name, _) in object.getattr(intern!(py, "__dict__"))?.cast::<PyDict>()? {
+        if methods.contains(&name)? {
+            return Err(CompileError::new_err(format!(
+                "this {} has an attribute '{name}' that hides its method; annotate '{name}' as a \
+                 field, or override it in a subclass",
+                ty.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 impl<'py> Reader<'py> {
@@ -217,6 +237,7 @@ impl<'py> Reader<'py> {
             self.origins.instances().next(&self.origins.instances().read)
         {
             let (py, first) = (object.py(), self.words.len());
+            check_methods(&object, &copy.ty)?;
             let fields = attribute_names(py, &copy.ty)?.into_iter().zip(copy.ty.types());
             for (field, (name, ty)) in fields.enumerate() {
                 let Some(value) = object.getattr_opt(name.cast::<PyString>()?)? else { continue };

@@ -76,6 +76,21 @@ pub fn owner_bits(cell: &Type) -> PyResult<u64> {
     bits.sum::<Option<u64>>().ok_or_else(too_large)
 }
 
+/// The message for a list whose items have these two types.
+fn mixed_items(first: &Type, second: &Type) -> String {
+    let start = "a list argument must hold one type, but";
+    if let (Type::Struct(a), Type::Struct(b)) = (first, second)
+        && (&a.name, a.names()) == (&b.name, b.names())
+        && let Some(at) = a.types().iter().zip(b.types()).position(|(a, b)| a != b)
+    {
+        let (class, field, a, b) = (&a.name, &a.names()[at], &a.types()[at], &b.types()[at]);
+        return format!(
+            "{start} the field '{field}' is {a} in one {class} and {b} in another; annotate it with one type"
+        );
+    }
+    format!("{start} this has both {first} and {second}; pass a tuple or numpy.array() of it")
+}
+
 impl<'py> Reader<'py> {
     /// Whether `object` has been read before, in which case this is the same container again.
     fn repeat(&mut self, object: &Bound<'py, PyAny>) -> bool {
@@ -101,10 +116,7 @@ impl<'py> Reader<'py> {
             let (first, this) = self.key[first_code + 1..].split_at(end - first_code - 1);
             if !this.is_empty() && first != this {
                 let types = TypeCode::decode(&self.key[first_code + 1..]);
-                return Err(CompileError::new_err(format!(
-                    "a list argument must hold one type, but this has both {} and {}; pass a tuple or numpy.array() of it",
-                    types[0], types[1]
-                )));
+                return Err(CompileError::new_err(mixed_items(&types[0], &types[1])));
             }
             self.key.truncate(end);
         }

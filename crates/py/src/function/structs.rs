@@ -19,6 +19,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
 
+use super::claims::{self, Claim, Request};
 use super::read::{Origins, Reader, collect, no_memory};
 use super::{container, helper, types};
 use crate::classify::NumPy;
@@ -208,13 +209,16 @@ impl Instance {
         let (target, ty) = self.field(field)?;
         // Making an object can run Python code, which may assign to the field.
         let (words, _owners) = container::exclusively(py, true, || {
+            let request = || Request::to_read(Type::Struct(target.ty.clone()), target.block.word());
+            let is_contended = claims::are_any() && !owner_words(ty).is_empty();
+            let _claim = is_contended.then(|| Claim::acquire(py, request())).transpose()?;
             let words = target.load(field);
             let owners = if let Type::Number(_) = ty { Vec::new() } else { owner_words(ty) };
             // SAFETY: the struct has a reference to each of its owners.
             let share = |word: &usize| unsafe { Block::share(words[*word]) };
             let owners: Vec<_> = owners.iter().filter_map(share).collect();
-            (words, owners)
-        });
+            PyResult::Ok((words, owners))
+        })?;
         if target.ty.presence_word(field).is_some_and(|word| words[word] == 0) {
             return Err(PyAttributeError::new_err(target.ty.unset_message(field)));
         }

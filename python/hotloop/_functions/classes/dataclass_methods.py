@@ -39,6 +39,10 @@ def write(cls: type, name: str, stored: list[str]) -> FunctionType | None:
     owner = _owner(cls, name)
     if name == "__init__":
         return _write_init(cls, owner, stored)
+    if name == "__repr__":
+        shown = (f"{it.name}={{_self.{it.name}!r}}" for it in dataclasses.fields(owner) if it.repr)
+        body = [f"return f'{{_title}}({', '.join(shown)})'"]
+        return members.write_function(name, ["_self"], body, _title=cls.__qualname__)
     fields = [
         field.name
         for field in dataclasses.fields(owner)
@@ -55,6 +59,17 @@ def write(cls: type, name: str, stored: list[str]) -> FunctionType | None:
         f"return {own} {_COMPARISONS[name]} {other}",
     ]
     return members.write_function(name, ["_self", "_other"], body)
+
+
+def write_replace(cls: Any, changed: tuple[str, ...]) -> FunctionType:
+    """Return what `dataclasses.replace` does with these keywords: it calls the class."""
+    import dataclasses
+
+    values = {it.name: f"_self.{it.name}" for it in dataclasses.fields(cls) if it.init}
+    values |= {name: name for name in changed}
+    arguments = ", ".join(f"{name}={value}" for name, value in values.items())
+    body = [f"return _class({arguments})"]
+    return members.write_function("replace", ["_self", *changed], body, _class=cls)
 
 
 def _write_init(cls: type, owner: Any, stored: list[str]) -> FunctionType:

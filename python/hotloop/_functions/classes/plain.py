@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -182,6 +182,17 @@ class _InstanceType(Struct):
 
         return tuple(map(sys.intern, self._field_types()))
 
+    @cached
+    def _hideable_methods(self) -> frozenset[str]:
+        """The methods that an instance's own attribute would hide: all but special ones."""
+        plan = self._plan
+        return frozenset(
+            name
+            for name, it in plan.members.items()
+            if plan.cls.__dictoffset__ and name not in plan.fields and not name.startswith("__")
+            if members.is_function(it) or isinstance(it, staticmethod | classmethod)
+        )
+
     def _member(self, role: str, name: str, arguments: tuple[types.Type, ...]) -> Any:
         if name in self._plan.fields:
             if role == SETTER:
@@ -203,6 +214,11 @@ class _InstanceType(Struct):
             return members.constant(member) if role == ATTRIBUTE else None
         if name == "__hash__" and member is None:
             raise CompileError(f"{self._title} is not hashable")
+        if isinstance(member, cached_property):
+            raise CompileError(
+                f"{name!r} of {self._title} is a cached_property, which compiled code cannot use; "
+                "make it a property, or a field that the constructor assigns"
+            )
         if role == METHOD and dataclass_methods.is_generated(cls, name):
             function = dataclass_methods.write(cls, name, list(self._names))
         elif role == STATIC and isinstance(member, classmethod):

@@ -130,6 +130,16 @@ def _instance_check(described: types.Type, cls: Any) -> Any:
     return members.constant(False) if is_known and model_fields(described) is None else None
 
 
+@cache
+def replacer(described: types.Type, changed: tuple[str, ...]) -> Any:
+    """Return the function for `dataclasses.replace` with these keywords."""
+    from hotloop._functions.classes import dataclass_methods, members
+
+    if not hasattr(cls := _class_of(described), "__dataclass_fields__"):
+        raise CompileError(f"replace takes an instance of a dataclass, not {described}")
+    return members.compilable(dataclass_methods.write_replace(cls, changed))
+
+
 def is_constructible(cls: Any) -> bool:
     """Whether compiled code can call a class that has no overload."""
     from hotloop._functions.classes import plain

@@ -4,33 +4,66 @@
 //! arguments. A loop over that needs no frame, so emission can inline it. Whatever could use the
 //! generator more than once *starts* it, which gives it a frame on the heap. The function itself is
 //! inferred, and has its effects, where the generator is consumed.
+//!
+//! Python's `map` and `filter` go on to the next item after their function has raised. So their
+//! frames hold iterators that keep their own positions, and start again after an exception.
 
 use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
 
 use crate::infer::context::Context;
 use crate::infer::error::Result;
 use crate::infer::loader::Source;
 use crate::infer::operations::invoke::call_instance;
+use crate::infer::operations::iteration::{has_mixed_tuple, has_position, new_cursor};
 use crate::infer::variants::{Instance, Variant};
-use crate::typed::{Generator, Header, Label, Op, Operand, Origin, Stmt, Yields};
+use crate::typed::{FunctionId, Generator, Header, Label, Op, Operand, Origin, Stmt, Yields};
 use crate::{GeneratorId, Internal, Type};
 
 /// The generator functions that one compilation calls, by [`GeneratorId`].
 #[derive(Default)]
-pub struct Generators(Vec<(Rc<Source>, Variant)>);
+pub struct Generators {
+    all: Vec<(Rc<Source>, Variant)>,
+    /// For a `map` or a `filter` that has been started, the variant that its frame runs.
+    framed: FxHashMap<GeneratorId, GeneratorId>,
+}
+
+/// The prelude's generators that restart. Each takes a function, and then iterables.
+const RESTARTING: [&str; 2] = ["builtin_map", "builtin_filter"];
 
 impl Generators {
     /// Calls of one variant give one type of generator, wherever they are.
     pub fn intern(&mut self, source: &Rc<Source>, variant: Variant) -> GeneratorId {
         let variant = Variant { result: None, call_site: None, ..variant };
-        GeneratorId(self.0.iter().position(|known| known.1 == variant).unwrap_or_else(|| {
-            self.0.push((source.clone(), variant));
-            self.0.len() - 1
+        GeneratorId(self.all.iter().position(|known| known.1 == variant).unwrap_or_else(|| {
+            self.all.push((source.clone(), variant));
+            self.all.len() - 1
         }))
     }
 
     pub fn get(&self, id: GeneratorId) -> &(Rc<Source>, Variant) {
-        &self.0[id.0]
+        &self.all[id.0]
+    }
+
+    /// The generator whose code runs in a frame of the type with this `id`.
+    pub fn in_frame(&self, id: GeneratorId) -> GeneratorId {
+        self.framed.get(&id).copied().unwrap_or(id)
+    }
+
+    pub fn typed(&self, id: GeneratorId, function: FunctionId) -> Generator {
+        let restarts = self.iterables(id).is_some_and(|all| all.into_iter().all(has_position));
+        Generator { id, function, restarts }
+    }
+
+    /// The types of the iterables of a `map` or a `filter`.
+    fn iterables(&self, id: GeneratorId) -> Option<Vec<&Type>> {
+        let (source, variant) = self.get(id);
+        let is_restarting = source.definition.options.is_library
+            && RESTARTING.contains(&source.scope.tree.name.as_ref());
+        let [_, first, others @ ..] = &variant.arguments[..] else { return None };
+        let others = others.iter().flat_map(Type::members);
+        is_restarting.then(|| [first].into_iter().chain(others).collect())
     }
 }
 
@@ -64,14 +97,16 @@ fn consume(
         _ => generator.ty.inner().iter().map(|ty| cx.builder.placeholder(ty)).collect(),
     };
     let instance = call_instance(cx, &source, Variant { call_site, ..variant }, &arguments)?;
-    Ok((Generator { id, function: instance.id }, instance))
+    Ok((cx.variants.generators.typed(id, instance.id), instance))
 }
 
 /// Gives a frame to the generator for which [`is_unstarted`] holds.
 pub fn start(cx: &mut Context, operand: Operand) -> Result<Operand> {
     match &operand.ty {
         Type::Internal(Internal::Unstarted(id), _) => {
-            let (generator, ty) = (consume(cx, *id, &operand)?.0, operand.computed_type());
+            let ty = operand.computed_type();
+            let (id, operand) = with_cursors(cx, *id, operand.clone())?;
+            let generator = consume(cx, id, &operand)?.0;
             Ok(Operand { origin: Origin::Fresh, ..cx.op(Op::Start(generator), [operand], ty) })
         }
         Type::Internal(kind, _) => {
@@ -83,8 +118,34 @@ pub fn start(cx: &mut Context, operand: Operand) -> Result<Operand> {
     }
 }
 
+/// Makes a `map` or a `filter` one that can restart, and leaves any other generator as it is.
+fn with_cursors(
+    cx: &mut Context,
+    id: GeneratorId,
+    unstarted: Operand,
+) -> Result<(GeneratorId, Operand)> {
+    let iterables = cx.variants.generators.iterables(id);
+    if iterables.is_none_or(|all| all.into_iter().any(has_mixed_tuple)) {
+        return Ok((id, unstarted));
+    }
+    let mut members = unstarted.members();
+    members[1] = new_cursor(cx, members[1].clone())?;
+    if let Some(others) = members.get_mut(2) {
+        let cursors = others.members().into_iter().map(|other| new_cursor(cx, other));
+        *others = Operand::tuple(&cursors.collect::<Result<Vec<_>>>()?);
+    }
+    let (source, mut variant) = cx.variants.generators.get(id).clone();
+    variant.arguments = members.iter().map(|member| member.ty.clone()).collect();
+    variant.constants.truncate(members[0].words.len());
+    variant.constants.resize(members.iter().map(|member| member.words.len()).sum(), None);
+    let framed = cx.variants.generators.intern(&source, variant);
+    cx.variants.generators.framed.insert(id, framed);
+    Ok((framed, Operand::internal(Internal::Unstarted(framed), &members)))
+}
+
 /// The next item of a generator that has a frame. If there is none, this breaks to `end`.
 pub fn resume(cx: &mut Context, id: GeneratorId, frame: &Operand, end: Label) -> Result<Operand> {
+    let id = cx.variants.generators.in_frame(id);
     let (generator, Instance { result, effects, .. }) = consume(cx, id, frame)?;
     if frame.origin != Origin::Fresh {
         // It frees what the frame held, so iterations of a `prange` that share it must take turns.

@@ -33,6 +33,12 @@ enum Role {
     Overload,
 }
 
+impl Role {
+    fn question(self, name: &str) -> Static {
+        Static::Library(format!("struct.{self:?}.{name}").into())
+    }
+}
+
 /// The builtins that ask special methods, in this order. What the first one returns is the result,
 /// and the builtin is applied again to that of any other.
 const BUILTINS: &[(&str, &[&str])] = &[
@@ -54,7 +60,7 @@ const BUILTINS: &[(&str, &[&str])] = &[
 const OVERLOADABLE: [&str; 5] = ["builtins", "cmath", "math", "numpy", "operator"];
 
 fn ask(cx: &mut Context, role: Role, name: &str, given: Arguments) -> Result<Option<Operand>> {
-    let question = Static::Library(format!("struct.{role:?}.{name}").into());
+    let question = role.question(name);
     let Some(function) = find_implementation(cx, &question, &given)? else { return Ok(None) };
     let mut arguments = given;
     match role {
@@ -84,8 +90,19 @@ pub fn attribute(cx: &mut Context, whole: Operand, name: &str) -> Result<Operand
     let name = mangled(cx, name)?;
     match find_attribute(cx, &whole, &name)? {
         Some(value) => Ok(value),
+        None if has_method(cx, &whole, &name) => refuse!(
+            cx, "'{name}' is a method of {}", whole.ty;
+            "call it, as in .{name}(), or wrap the call in a lambda"
+        ),
         None => refuse!(cx, "{} has no attribute '{name}'", whole.ty),
     }
+}
+
+fn has_method(cx: &mut Context, whole: &Operand, name: &str) -> bool {
+    [Role::Method, Role::Static].into_iter().any(|role| {
+        let found = find_implementation(cx, &role.question(name), &[whole.clone()].into());
+        found.is_ok_and(|it| it.is_some())
+    })
 }
 
 fn find_attribute(cx: &mut Context, whole: &Operand, name: &str) -> Result<Option<Operand>> {
@@ -200,6 +217,27 @@ pub fn library_call(cx: &mut Context, name: &str, given: &Arguments) -> Result<O
         }
     }
     Ok(None)
+}
+
+/// The text that an instance's methods give in an f-string: with a conversion that alone, and
+/// otherwise under `spec`. `None` if it has no such method.
+pub fn formatted(
+    cx: &mut Context,
+    whole: &Operand,
+    conversion: Option<char>,
+    spec: Operand,
+) -> Result<Option<Operand>> {
+    let has_spec = spec.constant_text().is_none_or(|text| !text.is_empty());
+    let builtin = match conversion {
+        Some('r') => "builtins.repr",
+        Some('s') => "builtins.str",
+        Some(_) => return Ok(None),
+        None => match special(cx, "__format__", [whole.clone(), spec].into())? {
+            None if !has_spec => "builtins.str",
+            found => return Ok(found),
+        },
+    };
+    library_call(cx, builtin, &[whole.clone()].into())
 }
 
 /// What a loop over an instance runs over.

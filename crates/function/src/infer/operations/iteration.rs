@@ -297,22 +297,26 @@ pub fn known_items(cx: &mut Context, operand: &Operand) -> Option<Vec<Operand>> 
 /// Each item, if a loop over them needs a copy of its body for each. The library's loops over
 /// tuples always do, as do loops over strings, which keeps their items constant.
 pub fn unrolled_items(cx: &mut Context, operand: &Operand) -> Option<Vec<Operand>> {
-    fn has_tuple(ty: &Type, test: &impl Fn(&[Type]) -> bool) -> bool {
-        match ty {
-            Type::Tuple(_, items) => test(items),
-            Type::Internal(Internal::Enumerate | Internal::Zip | Internal::Reversed, members) => {
-                members.iter().any(|member| has_tuple(member, test))
-            }
-            _ => false,
+    let is_unrolled =
+        has_mixed_tuple(&operand.ty) || (cx.is_library() && has_tuple(&operand.ty, |_| true));
+    if is_unrolled { known_items(cx, operand) } else { None }
+}
+
+/// Whether the items come from a tuple that no loop can run over without being unrolled.
+pub fn has_mixed_tuple(ty: &Type) -> bool {
+    has_tuple(ty, |items| {
+        items.is_empty() || items.iter().any(|item| *item != items[0] || *item == Type::Str)
+    })
+}
+
+fn has_tuple(ty: &Type, test: fn(&[Type]) -> bool) -> bool {
+    match ty {
+        Type::Tuple(_, items) => test(items),
+        Type::Internal(Internal::Enumerate | Internal::Zip | Internal::Reversed, members) => {
+            members.iter().any(|member| has_tuple(member, test))
         }
+        _ => false,
     }
-    let is_library = cx.is_library();
-    let is_mixed = |items: &[Type]| {
-        is_library
-            || items.is_empty()
-            || items.iter().any(|item| *item != items[0] || *item == Type::Str)
-    };
-    if has_tuple(&operand.ty, &is_mixed) { known_items(cx, operand) } else { None }
 }
 
 fn is_nest(ty: &Type) -> bool {

@@ -9,7 +9,7 @@ use crate::infer::error::{Error, Result, refuse};
 use crate::infer::operations::convert::{as_type, convert, force};
 use crate::rules::is_integral;
 use crate::typed::{Access, Op, Operand, Origin, Pure, Word};
-use crate::{FieldState, StructKind, StructType, Type};
+use crate::{FieldState, Static, StructKind, StructType, Type};
 
 /// A mutable struct whose words are all zero.
 pub fn new_struct(cx: &mut Context, ty: &Arc<StructType>) -> Operand {
@@ -38,12 +38,26 @@ pub fn read_field(cx: &mut Context, whole: &Operand, field: usize) -> Result<Ope
 pub fn write_field(cx: &mut Context, whole: &Operand, field: usize, value: Operand) -> Result<()> {
     let ty = whole.ty.as_struct().ok_or(Error::Consequent)?;
     let (name, declared, value) = (&ty.names()[field], &ty.types()[field], force(cx, value)?);
+    if matches!(declared, Type::Static(Static::Opaque(_))) && value.ty != *declared {
+        refuse!(cx, "the field '{name}' of {} holds a Python object, which is a constant in compiled code", ty.name;
+            "keep a number there, such as an enum member's value"
+        );
+    }
     let problem = format!("the field '{name}' of {} is {declared}, not {}", ty.name, value.ty);
     if ty.is_reflected() && is_narrowed(&value.ty, declared) {
         return Err(cx.error(problem).help("convert the value, or change the field's annotation"));
     }
-    let mut value = convert(cx, value, declared)
-        .map_err(|error| error.edit(|diagnostic| diagnostic.message = problem))?;
+    let has_other_layout = matches!((&value.ty, declared), (Type::Array(from), Type::Array(to))
+        if (&from.element, from.ndim) == (&to.element, to.ndim) && from.layout != to.layout);
+    let mut value = convert(cx, value, declared).map_err(|error| {
+        let error = error.edit(|diagnostic| diagnostic.message = problem);
+        match has_other_layout {
+            true => {
+                error.help("assign a copy, or give the field a type such as hotloop.float64[:]")
+            }
+            false => error,
+        }
+    })?;
     if ty.is_reflected() {
         value = Operand::tuple(&[Operand::from(FieldState::Assigned as i64), value]);
     }

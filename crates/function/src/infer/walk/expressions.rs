@@ -38,7 +38,13 @@ impl Walker<'_, '_, '_> {
         self.at(expr, |this| {
             this.cx.variants.charge(1)?;
             let operand = this.operands(|this| this.expression_kind(expr))?;
-            this.check_size(&operand.ty, 0, &mut 0)?;
+            this.check_size(&operand.ty, 0, &mut 0).map_err(|error| match operand.ty {
+                Type::Internal(Internal::Closure(..) | Internal::Choice, _) => this
+                    .cx
+                    .error("this closure captures too much, as when a loop wraps one in itself")
+                    .help("loop over the calls, or use recursion"),
+                _ => error,
+            })?;
             Ok(operand)
         })
     }

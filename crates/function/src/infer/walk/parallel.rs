@@ -187,6 +187,8 @@ impl Walker<'_, '_, '_> {
                     _ => return Ok(false),
                 },
                 Role::InOrder => return Ok(false),
+                // No reduction combines strings or times, so the loop runs in order.
+                _ if value.ty.is_text() || matches!(value.ty, Type::Time(..)) => return Ok(false),
                 _ => continue,
             }
             private.remove(&symbol);

@@ -11,6 +11,7 @@ mod ufuncs;
 use hotloop_lower::binding::{Mismatch, Parameters};
 
 use crate::infer::context::Context;
+use crate::infer::effects::note_library_call;
 use crate::infer::error::{Result, refuse};
 use crate::infer::literals::{call_implementation, find_implementation};
 use crate::infer::operations::arrays::expression::unfused;
@@ -101,6 +102,15 @@ pub fn try_library(
     let module = MODULES.iter().find(|known| known.names.contains(&module)).unwrap_or(&PLAIN);
     if module.takes_only_values {
         arguments.each().for_each(|operand| *operand = present(cx, operand.clone()));
+    }
+    if let Some(first) = arguments.positional.first() {
+        note_library_call(cx, name, first);
+        if module.has_ufuncs
+            && let Type::Container(_, items) = &first.ty
+            && let Type::Unknown(site) = items[0]
+        {
+            cx.solution().array_like_lists.insert(site.node);
+        }
     }
     if module.has_ufuncs
         && let result @ Some(_) = call_with_keywords(cx, name, &arguments)?

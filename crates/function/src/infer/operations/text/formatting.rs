@@ -6,10 +6,11 @@
 use std::vec::IntoIter;
 
 use crate::infer::context::Context;
-use crate::infer::error::{Error, Result};
+use crate::infer::error::{Error, Result, refuse};
 use crate::infer::operations::branches::choose;
 use crate::infer::operations::calls::call_method;
 use crate::infer::operations::convert::force;
+use crate::infer::operations::instances;
 use crate::infer::operations::interpreter::for_python;
 use crate::infer::operations::library::call_library;
 use crate::template::{Piece, Template};
@@ -17,7 +18,7 @@ use crate::typed::{Operand, Word};
 use crate::{Static, Type};
 
 /// An f-string that is being put together.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Format {
     template: Template,
     values: Vec<Operand>,
@@ -52,6 +53,16 @@ impl Format {
         conversion: Option<char>,
         spec: Self,
     ) -> Result<()> {
+        // The interpreter cannot be given a copy of its object, so that is formatted at once.
+        if value.ty.is_reflected()
+            && let Some(text) = instances::formatted(cx, &value, conversion, spec.clone().finish())?
+        {
+            if !matches!(text.ty, Type::Str | Type::Text(..)) {
+                refuse!(cx, "the method that formats {} must return a string", value.ty);
+            }
+            let spec = if conversion.is_some() { spec } else { Self::default() };
+            return self.push(cx, text, None, spec);
+        }
         let is_plain = spec.template.0.is_empty() && conversion.is_none_or(|letter| letter == 's');
         match &value.ty {
             _ if is_plain && let Some(text) = constant_format(&value) => self.push_literal(&text),
