@@ -23,7 +23,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hotloop_ir::visit::{walk, walk_mut};
+use hotloop_ir::visit::{any, walk, walk_mut};
 use hotloop_ir::{BinaryOp, Block, Builder, CompareOp, Expr, For, Label, Local, Stmt, Value};
 
 /// The yields of code that is being emitted. Each is marked by an empty block.
@@ -35,6 +35,10 @@ impl Yields {
         let label = builder.label();
         self.0.insert(label);
         builder.push(Stmt::Block { label, body: Vec::new() });
+    }
+
+    pub fn are_in(&self, block: &[Stmt]) -> bool {
+        any(block, &mut |statement| statement.label().is_some_and(|label| self.0.contains(&label)))
     }
 }
 
