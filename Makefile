@@ -56,6 +56,7 @@ conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 	$(RUN) -m conformance.numba_suites
 	$(RUN) -m conformance.sklearn_modules
 	$(RUN) -m conformance.cython_compiler
+	$(RUN) -m conformance.cython_projects
 
 accuracy: $(VENV)/test.installed develop
 	$(RUN) tools/accuracy.py

@@ -97,6 +97,39 @@ def scikit_learn_sources(suffix: str) -> Path:
     return copy
 
 
+def wheel(name: str, requirements: list[str]) -> Path:
+    """Return a folder of this name from which these packages can be imported."""
+    return _install(name, requirements)
+
+
+def sdist(requirement: str) -> Path:
+    """Return the folder of an unpacked sdist, without building it."""
+    folder = _FOLDER / f"{requirement.replace('==', '-')}-sources"
+    if not folder.exists():
+        _FOLDER.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=_FOLDER) as scratch:
+            # For its metadata pip would build a meson project whole. Without the project's build
+            # tools that fails at once, and leaves the sources unpacked.
+            options = ["--no-deps", "--no-build-isolation", "--no-clean", "--no-binary=:all:"]
+            command = [*_PIP, "download", *options, f"--dest={scratch}", requirement]
+            environment = os.environ | {"TMPDIR": scratch}
+            done = subprocess.run(command, env=environment, capture_output=True, check=False)
+            if not (found := list(Path(scratch).glob("pip-download-*/*/PKG-INFO"))):
+                sys.exit(f"cannot download {requirement}:\n{done.stderr.decode()}")
+            found[0].parent.rename(folder)
+    return folder
+
+
+def conda(specifications: list[str]) -> Path:
+    """Return the prefix of an environment with these packages of conda-forge."""
+    folder = _FOLDER / "-".join(["conda", *specifications]).replace("=", "-")
+    if not (finished := folder / ".finished").exists():
+        options = ["--quiet", "--yes", "--channel=conda-forge", f"--prefix={folder}"]
+        subprocess.run(["micromamba", "create", *options, *specifications], check=True)
+        finished.touch()
+    return folder
+
+
 def _unpack_sdist(requirement: str, folder: Path) -> None:
     with tempfile.TemporaryDirectory() as downloads:
         options = ["--no-deps", "--no-binary", requirement.partition("==")[0], "--dest", downloads]

@@ -10,7 +10,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -86,15 +85,6 @@ def __getattr__(name):
 """
 
 
-def _define_constants_in_cython(source: Path) -> None:
-    """The one edit: ten `#define`s in verbatim C become an enum.
-
-    Four other modules share classes with this one, and could not be replaced without it.
-    """
-    text = re.sub(r'cdef extern from \*:\s*""".*?"""', "cdef enum:", source.read_text(), flags=re.S)
-    source.write_text(re.sub(r"^    int (?=[A-Z_\d]+ = \d$)", "    ", text, flags=re.M))
-
-
 def _replace(folder: Path, name: str, tier: str) -> str | None:
     """Build one module in place of its binary, or return why that cannot be done."""
     source = folder / "sklearn" / f"{name}.pyx"
@@ -160,7 +150,6 @@ def main() -> int:
     chosen = [name for name in _MODULES if any(word in name for word in options.words or [""])]
     original = packages.scikit_learn()
     copy = packages.scikit_learn_sources("hotloop")
-    _define_constants_in_cython(copy / "sklearn/linear_model/_sgd_fast.pyx")
     start = time.perf_counter()
     # All are built, since some cimport what only we can share with them.
     refused = {name: why for name in _MODULES if (why := _replace(copy, name, options.tier))}

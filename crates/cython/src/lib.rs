@@ -110,6 +110,7 @@ pub struct Compiled {
     pub python_uses: Vec<(String, u32, unit::PythonUse)>,
     /// What a later build of the same sources will need of the C compiler, besides the wrappers.
     pub answers: headers::Answers,
+    pub has_wrappers: bool,
 }
 
 /// Why a module cannot be compiled. There is at least one.
@@ -139,7 +140,29 @@ pub fn compile(
     build: &mut dyn BuildContext,
     sources: &mut Sources,
 ) -> Result<Compiled, Errors> {
-    let mut inquiry = Rc::new(Inquiry::first(build.shim_builder().is_none()));
+    let first = Inquiry::first(build.shim_builder().is_none());
+    let compiled = compile_in_rounds(request, build, sources, first)?;
+    if compiled.answers.is_empty() || compiled.has_wrappers {
+        return Ok(compiled);
+    }
+    // A word can merely look like a header's name, and must not tie the module to this platform.
+    let mut own_sources = Sources::default();
+    match compile_in_rounds(request, build, &mut own_sources, Inquiry::without_compiler()) {
+        Ok(portable) => {
+            *sources = own_sources;
+            Ok(portable)
+        }
+        Err(_) => Ok(compiled),
+    }
+}
+
+fn compile_in_rounds(
+    request: &Request,
+    build: &mut dyn BuildContext,
+    sources: &mut Sources,
+    first: Inquiry,
+) -> Result<Compiled, Errors> {
+    let mut inquiry = Rc::new(first);
     loop {
         *sources = Sources::default();
         let declared = declare::declare(request, build, sources, inquiry.clone());
@@ -189,6 +212,7 @@ fn lower(
     unit.check_storage()?;
     unit.describe_cython_interface();
     unit.set_linkage();
+    unit.order_imports();
     let python_uses = unit.locate();
     build.phase("tables");
     let guards = unit.stack_guards();
@@ -196,8 +220,16 @@ fn lower(
     if let Some(builder) = build.shim_builder().filter(|_| inquiry.is_settled()) {
         inquiry.link(builder, &Vec::from_iter(unit.wrappers.values()))?;
     }
-    let answers = inquiry.used_answers();
-    Ok(Compiled { module: unit.module, tables: unit.tables, dynamic, guards, python_uses, answers })
+    let (answers, has_wrappers) = (inquiry.used_answers(), !unit.wrappers.is_empty());
+    Ok(Compiled {
+        module: unit.module,
+        tables: unit.tables,
+        dynamic,
+        guards,
+        python_uses,
+        answers,
+        has_wrappers,
+    })
 }
 
 /// The declarations as one round of [`lower_functions`] sees them, which owns those of the next.

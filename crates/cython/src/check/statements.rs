@@ -11,6 +11,7 @@ use super::imports::{import, import_from};
 use super::loops::{for_from_loop, for_loop, while_loop};
 use super::parallel::parallel_block;
 use super::prologue::returned;
+use super::rules::for_effect;
 use super::targets::{named_target, type_of_target, write_target};
 use super::{ExprChecker, Result, Steps};
 use crate::model::query::call_parts;
@@ -59,7 +60,7 @@ impl StmtChecker<'_> {
             {
                 self.with_gil(|_| self.under(Gil::Held).expression(call))?.kind
             }
-            Syntax::Expr(value) => StmtKind::Evaluate(self.expression(value)?),
+            Syntax::Expr(value) => StmtKind::Evaluate(for_effect(self, self.expression(value)?)),
             Syntax::Assign { targets, value } => {
                 StmtKind::Evaluate(assignment(self, targets, value)?)
             }

@@ -14,7 +14,7 @@ use super::header_types::{Conformer, tagged};
 use super::header_values::{self, Subject};
 use super::records::holding;
 use super::{Declarer, File, Result, declared_names, unsupported};
-use crate::headers::{Asker, Include};
+use crate::headers::Asker;
 use crate::library;
 use crate::model::lookup::NO_LONG_DOUBLE;
 use crate::model::symbols::{ClassId, Construct, Declared, Enum, Origin, ScopeId, Symbol, Value};
@@ -48,11 +48,10 @@ impl Declarer<'_> {
         body: &[Stmt],
         span: Span,
     ) -> Result {
-        let (file, inquiry) = (block.file, &self.declarations.headers.inquiry);
-        let header = block.header.map(|name| Include::header(name, span));
-        let includes =
-            header.into_iter().chain(verbatim.map(|text| Include { text: text.into(), span }));
-        includes.filter(|_| !file.is_library).for_each(|include| inquiry.include(include));
+        let file = block.file;
+        if !file.is_library {
+            self.declarations.headers.inquiry.include(block.header, verbatim, span);
+        }
         self.within_block(file, body, |this, statement| {
             let span = statement.span;
             match &statement.kind {

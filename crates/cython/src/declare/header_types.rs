@@ -18,6 +18,7 @@ use crate::headers::probes::{Class, Fact, Question};
 use crate::headers::{Asker, Reply};
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
+use crate::model::lookup::NO_LONG_DOUBLE;
 use crate::model::symbols::{Declarations, Declared, Field, ScopeId, Struct, StructId};
 use crate::model::types::{Float, Integer, Type};
 
@@ -82,7 +83,11 @@ impl<'a> Conformer<'a> {
     }
 
     fn contradiction(&self, declared: &Type, fact: &Fact) -> Diagnostic {
-        if matches!(fact.class, Class::Integer { .. } | Class::Real) && fact.scalar().is_none() {
+        if fact.class == Class::Real && fact.layout.size > 8 {
+            return self.error(NO_LONG_DOUBLE.into());
+        } else if matches!(fact.class, Class::Integer { .. } | Class::Real)
+            && fact.scalar().is_none()
+        {
             return self.error(unsupported(&fact.noun(), self.asker.span).message);
         }
         let declared = self.declarations.type_name(declared);

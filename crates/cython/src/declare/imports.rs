@@ -6,7 +6,6 @@ use hotloop_ir::{Diagnostic, Span};
 use super::supplements::installed_paths;
 use super::{Declarer, File, Result, readable};
 use crate::SourceFile;
-use crate::headers::Include;
 use crate::library;
 use crate::model::lookup::fundamental;
 use crate::model::symbols::{Declared, Scope, ScopeId, Symbol};
@@ -167,7 +166,7 @@ impl Declarer<'_> {
     /// A user's header may rely on those that Cython includes for its own `.pxd` files.
     fn include_headers_of(&self, file: File, module: &str, span: Span) {
         for header in library::headers_of(module).into_iter().filter(|_| !file.is_library) {
-            self.declarations.headers.inquiry.include(Include::header(&header, span));
+            self.declarations.headers.inquiry.include(Some(&header), None, span);
         }
     }
 
@@ -241,6 +240,7 @@ impl Declarer<'_> {
         );
         self.declarations.headers.is_in_block = was_in_block;
         self.depth -= 1;
+        self.declarations.cimported.extend(built_in.is_none().then_some(scope));
         outcome.map(|_| Some(scope))
     }
 

@@ -152,7 +152,11 @@ impl Declarer<'_> {
             let ty = match self.declarations.generic_type(file.scope.into(), written) {
                 // It gets no specialisation, so a call that needs one fails. It keeps its place,
                 // which the names of exported specialisations count.
-                Err(error) if file.scope != ScopeId::MAIN || error.message == NO_LONG_DOUBLE => {
+                Err(error)
+                    if error.message == NO_LONG_DOUBLE
+                        || file.scope != ScopeId::MAIN
+                            && !self.declarations.headers.inquiry.is_blamed(&error) =>
+                {
                     Type::Void
                 }
                 ty => ty?,

@@ -4,9 +4,13 @@
 //! such a module, the installed file is read as any user's would be, through its headers, and adds
 //! what ours does not declare. It is stored with the module's other sources.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+
 use hotloop_ir::Span;
 use hotloop_syntax::Dialect;
 use hotloop_syntax::ast::{Stmt, StmtKind};
+use hotloop_syntax::visit::walk_statements;
 
 use super::{Declarer, File, Result, declared_names, readable};
 use crate::headers::words;
@@ -47,50 +51,65 @@ impl Declarer<'_> {
         prefix: Option<&str>,
         span: Span,
     ) -> Result {
-        let Some(ours) =
-            library::find(module).filter(|_| !file.is_library).map(|it| self.scope_of(it.0))
-        else {
+        let Some((name, _)) = library::find(module).filter(|_| !file.is_library) else {
             return Ok(());
         };
-        let is_missing = |word: &str| !self.declarations[ours].symbols.contains_key(word);
-        let mentions = |text: &str| match prefix {
-            None => words(text).any(|word| is_api_name(word) && is_missing(word)),
+        let ours = self.scope_of(name);
+        let is_mentioned = match prefix {
+            // A package's file gathers the names of its modules.
+            None if self.supplements.values().any(|scope| *scope == file.scope) => true,
+            // These files are long, and their names easy to tell.
+            None if matches!(name, "cpython" | "numpy") => self
+                .texts_of(file)
+                .flat_map(words)
+                .any(|word| is_api_name(word) && !self.is_known(ours, word)),
+            None => {
+                let body = self.read_installed(module, span)?;
+                let mut further = HashSet::new();
+                walk_statements(&body.unwrap_or_default().1, &mut |it| {
+                    further.extend(declared_names(it).into_iter().map(str::to_owned));
+                });
+                self.texts_of(file)
+                    .flat_map(words)
+                    .any(|word| further.contains(word) && !self.is_known(ours, word))
+            }
             Some(prefix) => {
-                text.split(&format!("{prefix}.")).skip(1).filter_map(|rest| words(rest).next()).any(
-                    |word| {
-                        // NumPy's Python names are mentioned in the same way.
-                        (is_api_name(word) || word.ends_with("_t") || module != "numpy")
-                            && is_missing(word)
-                    },
-                )
+                let prefix = format!("{prefix}.");
+                let members = self.texts_of(file).flat_map(|text| text.split(&prefix).skip(1));
+                // NumPy's Python names are mentioned in the same way.
+                let is_c =
+                    |word: &&str| is_api_name(word) || word.ends_with("_t") || module != "numpy";
+                members
+                    .filter_map(|rest| words(rest).next())
+                    .filter(is_c)
+                    .any(|word| !self.is_known(ours, word))
             }
         };
-        let mut texts =
-            self.sources_of[&file.scope].iter().map(|source| self.sources.text(*source));
-        // A package's file gathers the names of its modules by `*`.
-        let is_gathering =
-            prefix.is_none() && self.supplements.values().any(|scope| *scope == file.scope);
-        if is_gathering || texts.any(mentions) { self.supplement(module, span) } else { Ok(()) }
+        if is_mentioned { self.supplement(module, span) } else { Ok(()) }
+    }
+
+    fn texts_of(&self, file: File) -> impl Iterator<Item = &str> {
+        self.sources_of[&file.scope].iter().map(|source| self.sources.text(*source))
+    }
+
+    /// The path and the statements of the installed file, if there is one.
+    fn read_installed(&mut self, module: &str, span: Span) -> Result<Option<(PathBuf, Vec<Stmt>)>> {
+        let found = readable(self.build.search(&installed_paths(module)), Some(span))?;
+        let Some(SourceFile { path, text }) = found else { return Ok(None) };
+        let (_, body) = self.parse(&path, &text, Dialect::Cython)?;
+        Ok(Some((path, body)))
     }
 
     /// Adds to our file for `module` what only the installed one declares.
     pub(super) fn supplement(&mut self, module: &str, span: Span) -> Result {
-        let Some((name, _)) =
-            library::find(module).filter(|_| !self.supplements.contains_key(module))
-        else {
-            return Ok(());
-        };
+        let is_new = !self.supplements.contains_key(module);
+        let Some((name, _)) = library::find(module).filter(|_| is_new) else { return Ok(()) };
         let ours = self.scope_of(name);
         let scope = Scope { name: module.into(), ..self.declarations[ours].clone() }
             .add_to(&mut self.declarations);
         self.supplements.insert(module.into(), scope);
-        let Some(SourceFile { path, text }) =
-            readable(self.build.search(&installed_paths(module)), Some(span))?
-        else {
-            return Ok(());
-        };
+        let Some((path, mut body)) = self.read_installed(module, span)? else { return Ok(()) };
         let file = File { scope, path: &path, is_pxd: true, is_library: false };
-        let (_, mut body) = self.parse(&path, &text, Dialect::Cython)?;
         self.expand(file, &mut body)?;
         self.drop_known(ours, &mut body);
         self.declare_all(file, &body)?;

@@ -23,6 +23,18 @@
 #define CYTHON_RESTRICT __restrict__
 #define CYTHON_UNUSED __attribute__((unused))
 #define CYTHON_UNUSED_VAR(x) (void)(x)
+#ifndef DL_EXPORT
+#define DL_EXPORT(type) type
+#endif
+#ifndef DL_IMPORT
+#define DL_IMPORT(type) type
+#endif
+#ifndef __cdecl
+#define __cdecl
+#endif
+#ifndef __stdcall
+#define __stdcall
+#endif
 #ifndef CYTHON_INLINE
 #define CYTHON_INLINE __inline__
 #endif

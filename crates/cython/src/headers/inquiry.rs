@@ -47,11 +47,13 @@ struct Notes {
 }
 
 /// A part of the shim's preamble.
-#[derive(Debug, PartialEq)]
-pub struct Include {
-    pub text: String,
+#[derive(Debug)]
+struct Include {
+    /// The header that it includes or follows.
+    header: Option<String>,
+    text: String,
     /// The `cdef extern` block or the `cimport` that asks for it.
-    pub span: Span,
+    span: Span,
 }
 
 /// The declaration for which a question is asked.
@@ -70,16 +72,6 @@ pub enum Reply {
     Rejected(String),
 }
 
-impl Include {
-    /// Cython puts a name in quotes unless it has angle brackets.
-    pub fn header(name: &str, span: Span) -> Self {
-        let is_system = name.starts_with('<') && name.ends_with('>');
-        let text =
-            if is_system { format!("#include {name}") } else { format!("#include \"{name}\"") };
-        Self { text, span }
-    }
-}
-
 impl Inquiry {
     pub fn first(is_trusting: bool) -> Self {
         Self { is_trusting, ..Self::default() }
@@ -89,17 +81,27 @@ impl Inquiry {
         RefMut::map(self.notes.borrow_mut(), |notes| &mut notes.survey)
     }
 
-    pub fn include(&self, include: Include) {
-        let notes = &mut *self.notes.borrow_mut();
-        if notes.includes.iter().any(|known| known.text == include.text) {
-            return;
+    /// As in Cython, a header comes where it is first named, with the code of all its blocks.
+    pub fn include(&self, header: Option<&str>, verbatim: Option<&str>, span: Span) {
+        let Notes { includes, macros, .. } = &mut *self.notes.borrow_mut();
+        let directive = header.map(|name| match name.starts_with('<') && name.ends_with('>') {
+            true => format!("#include {name}"),
+            false => format!("#include \"{name}\""),
+        });
+        for text in directive.as_deref().into_iter().chain(verbatim) {
+            if includes.iter().all(|known| known.text != text) {
+                let last = includes
+                    .iter()
+                    .rposition(|it| header.is_some() && it.header.as_deref() == header);
+                let include =
+                    Include { header: header.map(str::to_owned), text: text.into(), span };
+                includes.insert(last.map_or(includes.len(), |last| last + 1), include);
+            }
         }
-        let directives =
-            include.text.lines().filter_map(|line| line.trim_start().strip_prefix('#'));
-        let defined =
-            directives.filter_map(|line| words(line.trim_start().strip_prefix("define")?).next());
-        notes.macros.extend(defined.map(str::to_owned));
-        notes.includes.push(include);
+        let lines = verbatim.unwrap_or_default().lines().map(str::trim_start);
+        let directives = lines.filter_map(|line| line.strip_prefix('#')).map(str::trim_start);
+        let defined = directives.filter_map(|line| words(line.strip_prefix("define")?).next());
+        macros.extend(defined.map(str::to_owned));
     }
 
     pub fn is_verbatim_macro(&self, name: &str) -> bool {
@@ -190,6 +192,11 @@ impl Inquiry {
             wanted: is_declared.then_some(wanted),
             ..Self::default()
         })
+    }
+
+    /// A round in which no question is answered. A module that compiles in it needs no header.
+    pub fn without_compiler() -> Self {
+        Self { failure: Some(Failure::default()), ..Self::default() }
     }
 
     /// Builds the library with these wrappers, if there are any.

@@ -28,7 +28,7 @@ pub mod wrappers;
 
 use std::collections::BTreeMap;
 
-pub(crate) use inquiry::{Asker, Include, Inquiry, Reply};
+pub(crate) use inquiry::{Asker, Inquiry, Reply};
 
 /// A C function of the shim.
 pub struct Piece {

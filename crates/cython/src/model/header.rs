@@ -25,6 +25,13 @@ pub struct Headers {
     pub is_in_block: bool,
 }
 
+impl Headers {
+    /// Whether this is the error of a typedef that its header has not confirmed.
+    pub fn is_unconfirmed_type(&self, error: &Diagnostic) -> bool {
+        error.span.is_some_and(|span| self.stand_ins.contains_key(&span))
+    }
+}
+
 /// How a field is reached.
 #[derive(Clone, Debug, Default)]
 pub enum Storage {

@@ -444,7 +444,10 @@ impl Declarations {
             },
             None if prototype => {
                 let path = std::slice::from_ref(&parameter.name);
-                self.named_type(environment, path, parameter.span).unwrap_or(Type::OBJECT)
+                match self.named_type(environment, path, parameter.span) {
+                    Err(error) if self.headers.is_unconfirmed_type(&error) => return Err(error),
+                    ty => ty.unwrap_or(Type::OBJECT),
+                }
             }
             None => Type::OBJECT,
         })

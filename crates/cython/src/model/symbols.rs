@@ -67,6 +67,8 @@ macro_rules! declarations {
             /// Extern functions that stand for one of our library's.
             pub(crate) aliases: HashMap<FunctionId, FunctionId>,
             pub(crate) headers: Headers,
+            /// The cimported modules, each after those that it cimports.
+            pub(crate) cimported: Vec<ScopeId>,
         }
     };
 }

@@ -10,7 +10,7 @@ use crate::model::symbols::{
     Class, ClassId, Construct, Field, FunctionId, FunctionKind, Origin, ScopeId, Symbol, mangle,
 };
 use crate::model::types::{ObjectClass, Type};
-use crate::unit::tables::{self, Access, Address, ClassDefinition, ClassSource, Export};
+use crate::unit::tables::{self, Access, Address, ClassDefinition, ClassSource, Export, Slot};
 use crate::unit::{PythonUse, Unit, export_name};
 use crate::{Errors, emit};
 use hotloop_ir::limits::{MAX_C_FRAME_BYTES, in_units};
@@ -222,6 +222,38 @@ impl Unit<'_> {
         self.tables.shared_classes.sort_unstable();
         self.tables.capsules.extend(declarations.capsules.clone());
         self.tables.capsules.sort();
+    }
+
+    /// Lists the cimported modules in the order in which Cython imports them, which decides whether
+    /// modules that import each other can load: those with classes, used or not, then those with
+    /// variables, and then those whose functions are called.
+    pub(crate) fn order_imports(&mut self) {
+        let declarations = self.declarations;
+        let classes = declarations.classes.iter().filter(|class| class.extern_module.is_none());
+        let variables = declarations
+            .variables
+            .iter()
+            .filter(|it| it.symbol.is_none() && it.accessors.is_none());
+        let is_called = |scope: &ScopeId| {
+            let name = &declarations[*scope].name;
+            self.tables
+                .slots
+                .iter()
+                .any(|it| matches!(&it.1, Slot::Import { module, .. } if module == name))
+        };
+        let groups: [HashSet<_>; 3] = [
+            classes.map(|class| class.scope).collect(),
+            variables.map(|variable| variable.scope).collect(),
+            declarations.cimported.iter().copied().filter(is_called).collect(),
+        ];
+        let mut seen = HashSet::new();
+        let scopes = groups
+            .iter()
+            .flat_map(|group| declarations.cimported.iter().filter(|it| group.contains(it)));
+        self.tables.imports = scopes
+            .filter(|scope| seen.insert(**scope))
+            .map(|scope| declarations[*scope].name.clone())
+            .collect();
     }
 
     /// Exports the functions that a row names or whose address is taken. The rest may be inlined

@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hotloop_ir::{Diagnostic, Span};
+use hotloop_syntax::ast::Visibility;
 
 use crate::model::symbols::{ClassId, Declarations, EnumId, ScopeId};
 use crate::model::types::{ObjectClass, Type};
@@ -101,7 +102,8 @@ impl Unit<'_> {
         };
         // Modules that meet were built by one version of hotloop, so they hash alike.
         let mut hasher = DefaultHasher::new();
-        for field in &class.fields {
+        // The fields of a base that is written in C are its header's affair.
+        for field in class.fields.iter().filter(|field| field.visibility != Visibility::Extern) {
             (&field.name, field.offset, declarations.type_name(&field.ty)).hash(&mut hasher);
         }
         for method in &class.methods {

@@ -70,6 +70,8 @@ pub struct Tables {
     /// The rows of the classes that Cython lays out as we do, each with the size of its instances.
     pub shared_classes: Vec<(u32, u32)>,
     pub c_strings: CStrings,
+    /// The modules to import before any slot is filled, in order.
+    pub imports: Vec<String>,
     /// Whether the code may rely on the structs and the functions of NumPy 2.
     pub cimports_numpy: bool,
     /// One for each site of the IR.

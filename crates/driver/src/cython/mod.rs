@@ -176,6 +176,7 @@ pub fn build(
             guards,
             python_uses,
             answers,
+            ..
         } = compiled.map_err(|error| Error::Compile(error.render(&sources)))?;
         let names: Vec<_> = module.functions.iter().map(|function| function.name.clone()).collect();
         let (code, outcomes) =

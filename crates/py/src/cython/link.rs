@@ -3,7 +3,7 @@
 
 use hotloop_driver::cython::tables::{ClassSource, Constant, Slot, Spelling, state};
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::{PyImportError, PyTypeError};
+use pyo3::exceptions::{PyImportError, PyModuleNotFoundError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyComplex, PyInt, PyString, PyTuple};
 
@@ -43,6 +43,23 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
         };
         module.set_word(*offset, value);
     }
+    // A module that imports this one back finds its classes and functions already there.
+    cython_abi::export_capsules(py, module)?;
+    for (class, row) in module.tables.classes.iter().zip(0..) {
+        if let ClassSource::Defined(definition) = &class.source {
+            let object = &module.class(py, row)?.object;
+            if !definition.is_internal {
+                module.globals.bind(py).set_item(&class.name, object)?;
+            }
+        }
+    }
+    for name in &module.tables.imports {
+        // One that is not there is an error only if a slot needs it.
+        match py.import(name) {
+            Err(error) if !error.is_instance_of::<PyModuleNotFoundError>(py) => return Err(error),
+            _ => {}
+        }
+    }
     for (offset, slot) in &module.tables.slots {
         let value = match slot {
             Slot::Class(row) => module.class(py, *row)?.object.as_ptr().expose_provenance(),
@@ -59,13 +76,9 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
         };
         module.set_word(*offset, value);
     }
-    for (class, row) in module.tables.classes.iter().zip(0..) {
-        let object = &module.class(py, row)?.object;
-        if matches!(&class.source, ClassSource::Defined(definition) if !definition.is_internal) {
-            module.globals.bind(py).set_item(&class.name, object)?;
-        }
+    for (_, row) in module.tables.classes.iter().zip(0..) {
+        module.class(py, row)?;
     }
-    cython_abi::export_capsules(py, module)?;
     let own_enums = module.tables.enums.iter().zip(0..).filter(|(row, _)| row.module.is_none());
     own_enums.into_iter().try_for_each(|(_, row)| module.bind_enum(py, row))
 }

@@ -20,7 +20,7 @@ use crate::headers::{Asker, Reply};
 use crate::model::header::{Accessors, Storage};
 use crate::model::symbols::{Field, FunctionId, Origin};
 use crate::model::types::{Integer, Signature, Type};
-use crate::typed::{Call, Callee, Candidate, Expr, MemoryOp, NumberOp, Repr};
+use crate::typed::{Call, Callee, Candidate, Expr, Kind, MemoryOp, NumberOp, Repr};
 
 /// A number or a pointer that is not simply memory of its declared type.
 #[derive(Clone, Debug)]
@@ -83,6 +83,20 @@ pub fn check_pointee(cx: &Context, signature: &Signature, is_virtual: bool) -> R
                 .with_help(help))
         }
         _ => Ok(()),
+    }
+}
+
+/// An expression that stands alone as a statement. A header's macro without parameters is often
+/// declared as a function, and is then evaluated by being named.
+pub fn for_effect(cx: &Context, value: Expr) -> Expr {
+    match &value.kind {
+        Kind::Functions(functions)
+            if let [only] = functions.candidates[..]
+                && matches!(cx.declarations[only.function].origin, Origin::Header(_)) =>
+        {
+            cx.apply(MemoryOp::Function(only), value.ty.clone(), [])
+        }
+        _ => value,
     }
 }
 
