@@ -78,7 +78,7 @@ class _Build:
 
 
 def _msgpack(build: _Build) -> Path:
-    return build.with_hotloop("msgpack/_cmsgpack.pyx")
+    return build.with_hotloop("msgpack/_cmsgpack.pyx", "-I.")
 
 
 def _pyyaml(build: _Build) -> Path:

@@ -255,3 +255,25 @@ def test_a_build_reports_the_errors_of_all_its_functions(write):
     source = write("two.pyx", "cdef int f(): return 1.5\ncdef int g(int *p): return p\n")
     with pytest.raises(CompileError, match=r"(?s)two\.pyx:1.*two\.pyx:2"):
         load(source)
+
+
+def test_a_loose_declaration_computes_as_its_header_does(write):
+    text = '''
+        cdef extern from *:
+            """
+            #define DIVIDE(a, b) ((a) / (b))
+            static long long same(long long x) { return x; }
+            static double real(double x) { return x; }
+            static int grid[2][3] = {{1, 2, 3}, {4, 5, 6}};
+            static void set(int x) { grid[0][0] = x; }
+            """
+            double DIVIDE(double, double)
+            long same(int)
+            double real(float)
+            int **grid
+            int set(int)
+        def f(int a, int b):
+            set(9)
+            return DIVIDE(a, b), same(5000000000), real(16777217), grid[1][2], grid[0][0]
+    '''
+    assert load(write("loose.pyx", text)).f(7, 2) == (3.0, 5000000000, 16777217.0, 6, 9)

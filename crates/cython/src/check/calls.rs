@@ -8,14 +8,13 @@ use super::builtins::{builtin_call, special_call};
 use super::displays::{collect_into, display, list_comprehension, struct_value};
 use super::members::{Base, base_of, c_member, is_python_name, kept, named_type, pointer_slice};
 use super::rules::{
-    best_candidate, call_function, call_method, call_object, call_pointer, cast, coerce,
-    function_object, header_argument, in_c, read_place, results, to_object, typed_result,
-    view_method,
+    argument_rule, best_candidate, call_function, call_method, call_object, call_pointer, cast,
+    coerce, function_object, in_c, read_place, results, to_object, typed_result, view_method,
 };
 use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
 use crate::model::query::call_parts;
-use crate::model::symbols::{FunctionKind, Origin, Symbol, Value as Literal};
+use crate::model::symbols::{FunctionKind, Symbol, Value as Literal};
 use crate::model::types::Integer;
 use crate::model::types::{Float, ObjectClass, Signature, Type};
 use crate::resolve::unpacks;
@@ -332,8 +331,7 @@ pub fn call_functions(
     }
     let types = (functions.candidates.len() == 1).then_some(&signature.parameters[..]);
     let receiver = functions.receiver.clone();
-    let convert =
-        if matches!(function.origin, Origin::Header(_)) { header_argument } else { coerce };
+    let convert = argument_rule(cx, function)?;
     let callee = Prototype { signature, names: &names, types, convert };
     let mut values = bind_arguments(cx, callee, receiver, arguments, &mut steps)?;
     // A method takes its receiver not to be `None`, even if it is called through its class.

@@ -139,7 +139,9 @@ impl<'a> Conformer<'a> {
                 Err(_) => Ok(Type::Array(self.target(element, &item).into(), *length)),
                 found => found,
             },
-            Type::Pointer { target, is_const } if target.is_real() => {
+            Type::Pointer { target, is_const }
+                if target.is_real() || matches!(**target, Type::Pointer { .. }) =>
+            {
                 Ok(Type::Pointer { target: self.target(target, &item).into(), is_const: *is_const })
             }
             Type::Struct(id) if self.structs.contains_key(id) => Ok(self.target(declared, &whole)),

@@ -18,7 +18,7 @@ use crate::headers::probes::{Class, Fact, Question};
 use crate::headers::wrappers::{Operand, Wrapper};
 use crate::headers::{Asker, Reply};
 use crate::model::header::{Accessors, Storage};
-use crate::model::symbols::{Field, FunctionId, Origin};
+use crate::model::symbols::{Field, Function, FunctionId, Origin, Value as Literal};
 use crate::model::types::{Integer, Signature, Type};
 use crate::typed::{Call, Callee, Candidate, Expr, Kind, MemoryOp, NumberOp, Repr};
 
@@ -172,18 +172,59 @@ fn as_stored(cx: &Context, value: Expr, declared: &Type, stored: &Type) -> Resul
     }
 }
 
+type ArgumentRule = fn(&Context, Expr, &Type) -> Result<Expr>;
+
+/// How the arguments of a function are converted to its declared types.
+pub fn argument_rule(cx: &Context, function: &Function) -> Result<ArgumentRule> {
+    let Origin::Header(wrapper) = &function.origin else { return Ok(coerce) };
+    let is_macro = wrapper.is_call()
+        && function.signature.has_inline_result()
+        && result_of(cx, wrapper, wrapper)?.is_some_and(|fact| fact.is_macro);
+    Ok(if is_macro { macro_argument } else { header_argument })
+}
+
 /// As [`coerce`], except that a C number keeps its own type where the declared one would change it.
-pub fn header_argument(cx: &Context, value: Expr, declared: &Type) -> Result<Expr> {
-    let own =
-        value.dtype().filter(|_| value.ty.is_real() && !matches!(value.repr, Repr::Unboxed(_)));
-    let own = own.map(|dtype| dtype.part()).filter(|own| {
-        let is_literal_integer = value.is_literal() && !own.is_float();
-        declared.is_real()
-            && *declared != Type::BINT
-            && !is_literal_integer
-            && declared.scalar().is_some_and(|it| !holds(it, *own))
-    });
-    let Some(own) = own.and_then(Type::of_scalar) else { return coerce(cx, value, declared) };
+fn header_argument(cx: &Context, value: Expr, declared: &Type) -> Result<Expr> {
+    if let (Some(&Literal::Int(number)), true) = (value.as_literal(), is_quantity(declared))
+        && let (Some(outer), Ok(_)) = (declared.scalar(), i64::try_from(number))
+    {
+        if outer.is_float() {
+            // Cython writes it with a decimal point, so that it is a `double`.
+            return coerce(cx, value, &Type::DOUBLE);
+        } else if i32::try_from(number).is_err() && outer.bytes() < 8 {
+            coerce(cx, value.clone(), declared)?;
+            return coerce(cx, value, &Type::LONG);
+        }
+    }
+    let own = scalars(&value, declared)
+        .filter(|&(own, outer)| !holds(outer, own) && (own.is_float() || !value.is_literal()))
+        .and_then(|(own, _)| Type::of_scalar(own));
+    passed_as(cx, value, declared, own)
+}
+
+/// A macro computes with whatever it is given, so a number always keeps its own type.
+fn macro_argument(cx: &Context, value: Expr, declared: &Type) -> Result<Expr> {
+    match scalars(&value, declared).filter(|(own, outer)| own != outer && !value.is_literal()) {
+        Some((own, _)) => passed_as(cx, value, declared, Type::of_scalar(own)),
+        None => header_argument(cx, value, declared),
+    }
+}
+
+/// Whether it is a real type that holds a quantity, and not a truth.
+fn is_quantity(ty: &Type) -> bool {
+    ty.is_real() && *ty != Type::BINT
+}
+
+/// The scalars of a C number and of the real type that it is passed as.
+fn scalars(value: &Expr, declared: &Type) -> Option<(Scalar, Scalar)> {
+    let is_c_number = value.ty.is_real() && !matches!(value.repr, Repr::Unboxed(_));
+    let applies = is_c_number && is_quantity(declared);
+    applies.then(|| Some((value.dtype()?.part(), declared.scalar()?))).flatten()
+}
+
+/// Checks a value against the declared type, and converts it to its `own` if it keeps one.
+fn passed_as(cx: &Context, value: Expr, declared: &Type, own: Option<Type>) -> Result<Expr> {
+    let Some(own) = own else { return coerce(cx, value, declared) };
     coerce(cx, value.clone(), declared)?;
     number_as(cx, value, &own)
 }
@@ -206,11 +247,12 @@ pub fn call_header(cx: &Context, function: FunctionId, values: Vec<Expr>) -> Res
         return Err(cx.error("this function is in no header"));
     };
     let (signature, mut wrapper) = (&function.signature, (**declared).clone());
+    let convert = argument_rule(cx, function)?;
     let mut operands = Vec::new();
     for (at, value) in values.into_iter().enumerate() {
         let parameter = signature.parameters.get(at);
         let value = match parameter {
-            Some(ty) => header_argument(cx, value, ty)?,
+            Some(ty) => convert(cx, value, ty)?,
             None => variadic_argument(cx, value)?,
         };
         if parameter != Some(&value.ty) {
@@ -222,10 +264,13 @@ pub fn call_header(cx: &Context, function: FunctionId, values: Vec<Expr>) -> Res
     }
     let fact =
         if signature.has_inline_result() { result_of(cx, declared, &wrapper)? } else { None };
-    let (ty, computed) =
-        (&signature.result, fact.and_then(|fact| signature.result.as_computed(&fact)));
+    // A function that returns nothing can be called as a statement, whatever result is declared.
+    let is_void = fact.is_some_and(|fact| fact.class == Class::Void);
+    let ty = if is_void { &Type::Void } else { &signature.result };
+    let computed = fact.filter(|_| !is_void).and_then(|fact| ty.as_computed(&fact));
     let result = computed.clone().unwrap_or_else(|| ty.clone());
     wrapper.result = match (computed, fact) {
+        _ if is_void => Operand::void(),
         (Some(computed), _) => {
             cx.declarations.operand(function.scope, None, &computed).unwrap_or(wrapper.result)
         }
