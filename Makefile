@@ -58,6 +58,7 @@ conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 	$(RUN) -m conformance.decompiling
 	$(RUN) -m conformance.sklearn_modules
 	$(RUN) -m conformance.cython_compiler
+	$(RUN) -m conformance.cython_suite
 	$(RUN) -m conformance.cython_projects
 
 accuracy: $(VENV)/test.installed develop
