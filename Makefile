@@ -51,15 +51,15 @@ release: $(VENV)/build.installed
 bench: $(VENV)/bench.installed release
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) -m bench $(SUITES)
 
+# The peers' own tests come last, and both run even if one is under its target.
 conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 	$(RUN) -m conformance
 	$(RUN) -m conformance.numba_libraries
-	$(RUN) -m conformance.numba_own_tests
 	$(RUN) -m conformance.decompiling
 	$(RUN) -m conformance.sklearn_modules
 	$(RUN) -m conformance.cython_compiler
-	$(RUN) -m conformance.cython_suite
 	$(RUN) -m conformance.cython_projects
+	status=0; for suite in numba_own_tests cython_suite; do $(RUN) -m conformance.$$suite || status=1; done; exit $$status
 
 accuracy: $(VENV)/test.installed develop
 	$(RUN) tools/accuracy.py
