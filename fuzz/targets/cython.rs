@@ -47,7 +47,12 @@ impl BuildContext for Files<'_> {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (main, other) = text.split_once('\x0c').map_or((text, None), |(a, b)| (a, Some(b)));
     let path = Path::new(if main.starts_with("import cython") { "/m.py" } else { "/m.pyx" });
-    let request = Request { name: "m".into(), path: path.into(), directives: Default::default(), constants: String::new() };
+    let request = Request {
+        name: "m".into(),
+        path: path.into(),
+        directives: Default::default(),
+        constants: String::new(),
+    };
     let mut sources = Sources::default();
     match compile(&request, &mut Files { main: (path, main), other }, &mut sources) {
         Ok(compiled) => hotloop_fuzz::check_passes(compiled.module, Kind::Library),
