@@ -68,9 +68,10 @@ _MODULES = {
     "utils/sparsefuncs_fast": ["utils/tests/test_sparsefuncs.py"],
 }
 
-#: The binaries that remain cimport functions in a form that only Cython exports. For them alone,
-#: the end of a loader offers the functions of the binary that it replaced.
+#: The binaries that remain cimport some names that only Cython exports, such as functions of
+#: memoryviews. For those alone, the end of a loader offers what the binary that it replaced has.
 _SERVE_BINARIES = """
+_own_capsules = globals().pop("__pyx_capi__", {})
 
 def __getattr__(name):
     if name != "__pyx_capi__":
@@ -81,7 +82,7 @@ def __getattr__(name):
     loader = ExtensionFileLoader(__name__, __file__.removesuffix(".py") + ".replaced")
     binary = module_from_spec(spec_from_loader(__name__, loader))
     loader.exec_module(binary)
-    return binary.__pyx_capi__
+    return getattr(binary, "__pyx_capi__", {}) | _own_capsules
 """
 
 
