@@ -15,6 +15,10 @@ use crate::threads::{self, MAX_THREADS};
 
 const ESTIMATE_BITS: u32 = 10;
 
+/// A shorter loop is not shared unasked. Its arrays fit one core's cache, and the steps of a stencil
+/// lose as much in moving them between cores as they gain.
+const MIN_SHARED_NANOSECONDS: f32 = 40e3;
+
 /// The time that one unit of each loop took in its last run, by a hash of the address of its code.
 /// Loops that collide only get worse estimates.
 static ESTIMATES: [Estimate; 1 << ESTIMATE_BITS] = [const { Estimate::new(0.0) }; _];
@@ -191,9 +195,11 @@ impl ParallelLoop<'_> {
         grain: usize,
         should_stop: &mut dyn FnMut() -> bool,
     ) -> Result<(), Stop> {
-        let workload = Workload { grain, ..Workload::new(self.count, Parallelism::Automatic) };
         let known = Some(self.estimate().get() * operations).filter(|time| *time > 0.0);
         let ns_per_unit = known.unwrap_or(schedule::guess(operations));
+        let is_long = ns_per_unit * self.count as f32 >= MIN_SHARED_NANOSECONDS;
+        let parallelism = if is_long { Parallelism::Automatic } else { Parallelism::Serial };
+        let workload = Workload { grain, ..Workload::new(self.count, parallelism) };
         let mut scheduler = Scheduler::new(workload, Speed { ns_per_unit, is_provisional: false });
         let part = |range, should_stop: &mut dyn FnMut() -> bool| self.part(range, 0, should_stop);
         let is_shared = scheduler.threads() > 1;
