@@ -32,7 +32,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use hotloop_ir::{Diagnostic, Function, Module, SourceId, Sources};
+use hotloop_ir::{Diagnostic, Module, SourceId, Sources};
 
 use headers::Inquiry;
 use hotloop_syntax::ast::Stmt;
@@ -40,6 +40,9 @@ use hotloop_syntax::export::Tree;
 use model::lookup::used_at;
 use model::symbols::{self, Declared};
 pub use model::{object_layout, types};
+use unit::bodies::{lower_pending, reserve_all};
+use unit::entries::Entries;
+use unit::finish::{Finished, finish};
 pub use unit::{PythonUse, stack_guards, tables};
 
 /// A module to compile.
@@ -196,40 +199,26 @@ fn lower(
     let first = Round { declarations, next: OnceCell::new() };
     let declarations = &first.declarations;
     let mut unit = unit::Unit::new(declarations, sources);
-    unit.tables.c_strings = tables::CStrings::of(&declarations[symbols::ScopeId::MAIN].directives);
-    unit.tables.cimports_numpy = declarations.scopes.iter().skip(1).any(|it| it.name == "numpy");
-    match lower_functions(&mut unit, &first) {
+    let mut entries = Entries::default();
+    match lower_functions(&mut unit, &mut entries, &first) {
         Err(Errors(errors)) => return Err(Errors([errors, undefined].concat())),
         Ok(()) if !undefined.is_empty() => return Err(Errors(undefined)),
         Ok(()) => {}
     }
     build.phase("typed functions");
-    let dynamic = dynamic::lower(&mut unit, &body, main)?;
-    unit.describe_module()?;
+    let dynamic = dynamic::lower(&mut unit, &mut entries, &body, main)?;
+    let exports = unit::interface::describe(&mut unit, &mut entries)?;
     // The interpreted code may have asked for inline functions of other modules.
-    unit.lower_pending()?;
-    unit.module.functions.iter_mut().for_each(Function::flatten_ladders);
-    unit.check_storage()?;
-    unit.describe_cython_interface();
-    unit.set_linkage();
-    unit.order_imports();
-    let python_uses = unit.locate();
+    lower_pending(&mut unit)?;
+    let Finished { module, tables, guards, python_uses, wrappers } =
+        finish(unit, entries, exports)?;
     build.phase("tables");
-    let guards = unit.stack_guards();
     let inquiry = &declarations.headers.inquiry;
     if let Some(builder) = build.shim_builder().filter(|_| inquiry.is_settled()) {
-        inquiry.link(builder, &Vec::from_iter(unit.wrappers.values()))?;
+        inquiry.link(builder, &Vec::from_iter(&wrappers))?;
     }
-    let (answers, has_wrappers) = (inquiry.used_answers(), !unit.wrappers.is_empty());
-    Ok(Compiled {
-        module: unit.module,
-        tables: unit.tables,
-        dynamic,
-        guards,
-        python_uses,
-        answers,
-        has_wrappers,
-    })
+    let (answers, has_wrappers) = (inquiry.used_answers(), !wrappers.is_empty());
+    Ok(Compiled { module, tables, dynamic, guards, python_uses, answers, has_wrappers })
 }
 
 /// The declarations as one round of [`lower_functions`] sees them, which owns those of the next.
@@ -240,11 +229,15 @@ struct Round {
 
 /// Lowers the module's functions. The types that a closure captures are known only once the
 /// function around it has been checked, so each level of nesting takes a further round.
-fn lower_functions<'a>(unit: &mut unit::Unit<'a>, mut round: &'a Round) -> Result<(), Errors> {
+fn lower_functions<'a>(
+    unit: &mut unit::Unit<'a>,
+    entries: &mut Entries,
+    mut round: &'a Round,
+) -> Result<(), Errors> {
     loop {
         let outlined = unit.closures.len();
-        unit.reserve_all();
-        unit.lower_pending()?;
+        reserve_all(unit);
+        lower_pending(unit)?;
         if unit.closures.len() == outlined && unit.lifted.is_empty() {
             return Ok(());
         }
@@ -254,7 +247,7 @@ fn lower_functions<'a>(unit: &mut unit::Unit<'a>, mut round: &'a Round) -> Resul
         dynamic::outline_closures(&mut declarations, &mut unit.closures[outlined..])?;
         round = round.next.get_or_init(|| Round { declarations, next: OnceCell::new() }.into());
         unit.declarations = &round.declarations;
-        lifted.into_iter().try_for_each(|(id, word)| unit.bind_lifted(id, word))?;
+        lifted.into_iter().try_for_each(|(id, word)| entries.bind_lifted(unit, id, word))?;
     }
 }
 

@@ -24,6 +24,8 @@ use super::context::Context;
 use super::expressions::ExprChecker;
 use super::nodes::Steps;
 use super::rules::{call_object, coerce, to_object};
+use crate::declare::involvement::{can_compile, involves_c};
+use crate::declare::parameters::{checked_result, def_parameter};
 use crate::directives::Target;
 use crate::model::query::{any_part, stub_body};
 use crate::model::symbols::{
@@ -55,8 +57,8 @@ fn lift(
     given.extend(captures(cx, node, &mentions)?);
     let involves_c = outer.scope != ScopeId::MAIN
         || given.iter().any(|(capture, _)| capture.ty != Type::OBJECT)
-        || declarations.involves_c(definition, cx.directives);
-    let is_possible = declarations.can_compile(definition)
+        || involves_c(declarations, definition, cx.directives);
+    let is_possible = can_compile(declarations, definition)
         && given.iter().all(|(capture, _)| can_capture(cx, capture))
         && !INTROSPECTIVE.iter().any(|name| mentions.names.contains(name));
     let (true, Some((parameters, types))) =
@@ -75,7 +77,7 @@ fn lift(
         enclosing: outer.enclosing.clone(),
         enclosure: Some(Arc::new(Enclosure { prefix: outer.prefix_of_locals(), captures })),
         signature: Arc::new(Signature {
-            result: declarations.checked_result(definition).unwrap_or(Type::OBJECT),
+            result: checked_result(declarations, definition).unwrap_or(Type::OBJECT),
             ..Signature::plain(types)
         }),
         parameters,
@@ -120,7 +122,7 @@ fn parameters_of(
         (vec![environment.clone()], vec![Type::OBJECT], Vec::new());
     for written in &definition.parameters {
         let (ty, accepts_none) =
-            cx.declarations.def_parameter(cx.function.scope, cx.directives, definition, written)?;
+            def_parameter(cx.declarations, cx.function.scope, cx.directives, definition, written)?;
         let ty = ty.specialise(&cx.function.specialisation);
         ty.collect_fused(&mut fused);
         types.push(ty);

@@ -5,61 +5,75 @@ use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Span};
 
-use super::functions::{agree, origin_of, takes_self};
-use super::header_types::tagged;
-use super::{Declarer, File, Result, redeclared, unsupported};
+use super::externs::extern_fields;
+use super::functions::{add_functions, agree, define, expose, functions_of, origin_of, takes_self};
+use super::header_types::{WrittenStructs, tagged};
+use super::variables::check_complete;
+use super::{File, Result, redeclared, unsupported};
+use crate::BuildContext;
 use crate::directives::{Directives, Target};
 use crate::model::builtins::Builtin;
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{
-    Class, ClassId, Construct, Declared, Field, Function, FunctionId, Method, Origin, ScopeId,
-    Symbol,
+    Class, ClassId, Construct, Declarations, Declared, Field, Function, FunctionId, Method, Origin,
+    ScopeId, Symbol,
 };
 use crate::model::types::{ObjectClass, Signature, Type};
 use hotloop_syntax::ast::{
     CType, CVariable, ClassDef, Expr, FunctionDef, Stmt, StmtKind, Visibility,
 };
 
-impl Declarer<'_> {
-    pub(super) fn class_named(&mut self, scope: ScopeId, definition: &ClassDef) -> ClassId {
-        if let Some(Symbol::Type(Type::Object { class: ObjectClass::Class(id), .. })) =
-            self.declarations.lookup(scope, &definition.name)
-            && self.declarations[id].scope == scope
-        {
-            return id;
-        }
-        let class = Class {
-            name: definition.name.clone(),
-            span: definition.span,
-            scope,
-            extern_module: definition
-                .c
-                .as_ref()
-                .and_then(|c| c.module.as_ref())
-                .map(|module| module.replace("__builtin__", "builtins")),
-            c_name: definition
-                .c
-                .as_ref()
-                .filter(|c| c.module.is_some())
-                .and_then(|c| Some(tagged("struct", c.is_typedef, c.object.as_ref()?))),
-            base: ObjectClass::Any,
-            fields: Vec::new(),
-            methods: Vec::new(),
-            properties: Vec::new(),
-            vtable_offset: None,
-            size: self.declarations.object_header,
-            has_items: false,
-            is_complete: false,
-            directives: self.declarations[scope].directives,
-        };
-        let id = class.add_to(&mut self.declarations);
-        self.bind(scope, &definition.name, Symbol::Type(Type::instance(id)));
-        id
+pub(super) fn class_named(
+    declarations: &mut Declarations,
+    scope: ScopeId,
+    definition: &ClassDef,
+) -> ClassId {
+    if let Some(Symbol::Type(Type::Object { class: ObjectClass::Class(id), .. })) =
+        declarations.lookup(scope, &definition.name)
+        && declarations[id].scope == scope
+    {
+        return id;
     }
+    let class = Class {
+        name: definition.name.clone(),
+        span: definition.span,
+        scope,
+        extern_module: definition
+            .c
+            .as_ref()
+            .and_then(|c| c.module.as_ref())
+            .map(|module| module.replace("__builtin__", "builtins")),
+        c_name: definition
+            .c
+            .as_ref()
+            .filter(|c| c.module.is_some())
+            .and_then(|c| Some(tagged("struct", c.is_typedef, c.object.as_ref()?))),
+        base: ObjectClass::Any,
+        fields: Vec::new(),
+        methods: Vec::new(),
+        properties: Vec::new(),
+        vtable_offset: None,
+        size: declarations.object_header,
+        has_items: false,
+        is_complete: false,
+        directives: declarations[scope].directives,
+    };
+    let id = class.add_to(declarations);
+    declarations.bind(scope, &definition.name, Symbol::Type(Type::instance(id)));
+    id
+}
 
+/// Declares one class. The build knows the size of a base that is written in C.
+pub(super) struct ClassDeclarer<'a> {
+    pub declarations: &'a mut Declarations,
+    pub written_structs: &'a mut WrittenStructs,
+    pub build: &'a mut dyn BuildContext,
+}
+
+impl ClassDeclarer<'_> {
     pub(super) fn class(&mut self, file: File, definition: &Arc<ClassDef>) -> Result {
-        let id = self.class_named(file.scope, definition);
+        let id = class_named(self.declarations, file.scope, definition);
         if definition.body.is_empty() {
             return Ok(());
         }
@@ -173,7 +187,7 @@ impl Declarer<'_> {
         for at in 0..self.declarations[id].methods.len() {
             let inherited = self.declarations[self.declarations[id].methods[at].function].clone();
             let own = Function { class: Some(id), scope, origin: Origin::Imported, ..inherited };
-            self.declarations[id].methods[at].function = own.add_to(&mut self.declarations);
+            self.declarations[id].methods[at].function = own.add_to(self.declarations);
         }
     }
 
@@ -187,7 +201,7 @@ impl Declarer<'_> {
         let class = &mut self.declarations[id];
         class.is_complete = true;
         if class.extern_module.is_some() && !file.is_library {
-            self.extern_fields(file, id, variables);
+            extern_fields(self.declarations, self.written_structs, file, id, variables);
             return Ok(());
         }
         if class.has_items {
@@ -206,7 +220,7 @@ impl Declarer<'_> {
         let mut types = Vec::new();
         for variable in variables {
             let ty = self.declarations.resolve_type(file.scope.into(), &variable.c_type)?;
-            self.check_complete(&ty, variable.span)?;
+            check_complete(self.declarations, &ty, variable.span)?;
             if variable.value.is_some() {
                 return Err(Diagnostic::new("a C attribute cannot have a default", variable.span)
                     .with_help("set it in `__cinit__`"));
@@ -244,9 +258,10 @@ impl Declarer<'_> {
         definition: &Arc<FunctionDef>,
         was_declared: bool,
     ) -> Result {
-        let mut functions = self.functions_of(file, definition, Some(id), origin_of(definition))?;
+        let mut functions =
+            functions_of(self.declarations, file, definition, Some(id), origin_of(definition))?;
         if definition.has_decorator("property") {
-            let ids = self.add_functions(functions);
+            let ids = add_functions(self.declarations, functions);
             self.declarations[id].properties.extend(&*ids);
             return Ok(());
         }
@@ -254,7 +269,7 @@ impl Declarer<'_> {
         if !is_static && definition.parameters.is_empty() {
             return Err(Diagnostic::new("a method needs a `self` parameter", definition.span));
         }
-        let declarations = &self.declarations;
+        let declarations = &*self.declarations;
         let existing: Vec<Method> =
             declarations[id].methods_named(&definition.name).cloned().collect();
         let previous: Arc<[FunctionId]> = existing.iter().map(|method| method.function).collect();
@@ -262,12 +277,12 @@ impl Declarer<'_> {
             Some(&first)
                 if declarations[first].class == Some(id) && file.scope == ScopeId::MAIN =>
             {
-                self.define(&previous, functions, definition)?;
+                define(self.declarations, &previous, functions, definition)?;
                 previous
             }
             Some(_) => {
                 self.check_override(&existing, &mut functions, definition.span)?;
-                let ids = self.add_functions(functions);
+                let ids = add_functions(self.declarations, functions);
                 for (method, &function) in existing.iter().zip(&*ids) {
                     self.replace(id, method, function);
                 }
@@ -280,7 +295,7 @@ impl Declarer<'_> {
                 ));
             }
             None => {
-                let ids = self.add_functions(functions);
+                let ids = add_functions(self.declarations, functions);
                 let methods = &mut self.declarations[id].methods;
                 for &function in &*ids {
                     let (name, index) = (definition.name.clone(), methods.len() as u32);
@@ -295,7 +310,7 @@ impl Declarer<'_> {
         {
             method.is_final = is_final;
         }
-        self.expose(definition, &ids);
+        expose(self.declarations, definition, &ids);
         Ok(())
     }
 

@@ -3,81 +3,72 @@
 
 use std::sync::Arc;
 
-use super::Declarer;
-use crate::model::symbols::{Declared, ScopeId, Symbol, Variable};
+use crate::model::symbols::{Declarations, Declared, ScopeId, Symbol, Variable};
 use crate::model::types::Type;
 use hotloop_syntax::ast::{Expr, ExprKind, FunctionDef, Stmt, StmtKind};
 
-impl Declarer<'_> {
-    /// Rewrites the top level of the module, or the body of a class.
-    pub(super) fn keep_defaults(&mut self, body: &mut Vec<Stmt>, is_class: bool) {
-        for mut statement in std::mem::take(body) {
-            match &mut statement.kind {
-                StmtKind::ClassDef(class) if class.c.is_some() => {
-                    self.keep_defaults(&mut Arc::make_mut(class).body, true);
-                }
-                StmtKind::FunctionDef(function)
-                    if function.c.is_some() && !function.body.is_empty() =>
-                {
-                    for position in 0..function.parameters.len() {
-                        let Some((name, value)) = self.keep_default(function, position) else {
-                            continue;
-                        };
-                        let span = value.span;
-                        body.extend(
-                            is_class.then(|| Stmt::new(StmtKind::Global(vec![name.clone()]), span)),
-                        );
-                        body.push(Expr::name(name, span).assign(value));
-                    }
-                }
-                _ => {}
+/// Rewrites the top level of the module, or the body of a class.
+pub(super) fn keep_defaults(declarations: &mut Declarations, body: &mut Vec<Stmt>, is_class: bool) {
+    for mut statement in std::mem::take(body) {
+        match &mut statement.kind {
+            StmtKind::ClassDef(class) if class.c.is_some() => {
+                keep_defaults(declarations, &mut Arc::make_mut(class).body, true);
             }
-            body.push(statement);
-        }
-    }
-
-    /// Puts a new global in the place of a default, and returns both.
-    fn keep_default(
-        &mut self,
-        definition: &mut Arc<FunctionDef>,
-        position: usize,
-    ) -> Option<(String, Expr)> {
-        let default =
-            definition.parameters[position].default.as_ref().filter(|it| !self.is_constant(it))?;
-        let name = format!("__hotloop_default{}__", self.declarations.variables.len());
-        let kept = Expr::name(&name, default.span);
-        let functions =
-            self.declarations.functions.iter_mut().filter(|it| it.span == definition.span);
-        let functions: Vec<_> = functions.collect();
-        let ty = match functions.first()?.signature.parameters.get(position)? {
-            // Each specialisation converts it in its own way.
-            ty if functions.iter().any(|it| it.signature.parameters[position] != *ty) => {
-                Type::OBJECT
+            StmtKind::FunctionDef(function)
+                if function.c.is_some() && !function.body.is_empty() =>
+            {
+                for position in 0..function.parameters.len() {
+                    let Some((name, value)) = keep_default(declarations, function, position) else {
+                        continue;
+                    };
+                    let span = value.span;
+                    body.extend(
+                        is_class.then(|| Stmt::new(StmtKind::Global(vec![name.clone()]), span)),
+                    );
+                    body.push(Expr::name(name, span).assign(value));
+                }
             }
-            Type::Object { .. } | Type::View(_) => Type::OBJECT,
-            ty @ (Type::Int(_) | Type::Enum(..) | Type::Float(_) | Type::Complex(_)) => ty.clone(),
-            _ => return None,
-        };
-        if ty.is_object() && functions[0].signature.nogil {
-            return None;
+            _ => {}
         }
-        functions.into_iter().for_each(|it| it.parameters[position].default = Some(kept.clone()));
-        let variable = Variable {
-            name: name.clone(),
-            ty,
-            scope: ScopeId::MAIN,
-            symbol: None,
-            accessors: None,
-        };
-        let id = variable.add_to(&mut self.declarations);
-        self.bind(ScopeId::MAIN, &name, Symbol::Variable(id));
-        Some((name, Arc::make_mut(definition).parameters[position].default.replace(kept)?))
+        body.push(statement);
     }
+}
 
-    fn is_constant(&self, value: &Expr) -> bool {
-        let mut has_list = false;
-        value.walk(&mut |inner| has_list |= matches!(inner.kind, ExprKind::List(_)));
-        matches!(value.kind, ExprKind::Constant(_))
-            || !has_list && self.declarations.evaluate(ScopeId::MAIN.into(), value).is_ok()
+/// Puts a new global in the place of a default, and returns both.
+fn keep_default(
+    declarations: &mut Declarations,
+    definition: &mut Arc<FunctionDef>,
+    position: usize,
+) -> Option<(String, Expr)> {
+    let default = definition.parameters[position]
+        .default
+        .as_ref()
+        .filter(|it| !is_constant(declarations, it))?;
+    let name = format!("__hotloop_default{}__", declarations.variables.len());
+    let kept = Expr::name(&name, default.span);
+    let functions = declarations.functions.iter_mut().filter(|it| it.span == definition.span);
+    let functions: Vec<_> = functions.collect();
+    let ty = match functions.first()?.signature.parameters.get(position)? {
+        // Each specialisation converts it in its own way.
+        ty if functions.iter().any(|it| it.signature.parameters[position] != *ty) => Type::OBJECT,
+        Type::Object { .. } | Type::View(_) => Type::OBJECT,
+        ty @ (Type::Int(_) | Type::Enum(..) | Type::Float(_) | Type::Complex(_)) => ty.clone(),
+        _ => return None,
+    };
+    if ty.is_object() && functions[0].signature.nogil {
+        return None;
     }
+    functions.into_iter().for_each(|it| it.parameters[position].default = Some(kept.clone()));
+    let variable =
+        Variable { name: name.clone(), ty, scope: ScopeId::MAIN, symbol: None, accessors: None };
+    let id = variable.add_to(declarations);
+    declarations.bind(ScopeId::MAIN, &name, Symbol::Variable(id));
+    Some((name, Arc::make_mut(definition).parameters[position].default.replace(kept)?))
+}
+
+fn is_constant(declarations: &Declarations, value: &Expr) -> bool {
+    let mut has_list = false;
+    value.walk(&mut |inner| has_list |= matches!(inner.kind, ExprKind::List(_)));
+    matches!(value.kind, ExprKind::Constant(_))
+        || !has_list && declarations.evaluate(ScopeId::MAIN.into(), value).is_ok()
 }

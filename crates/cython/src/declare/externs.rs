@@ -6,19 +6,23 @@
 //! | What its header says | `header_types`, `header_values` |
 //! | Believed as written, if the build trusts declarations. A function must then be in a library. | Here |
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Span};
 
-use super::header_types::{Conformer, tagged};
+use super::functions::{add_functions, bind_functions, functions_of};
+use super::header_types::{Conformer, WrittenStructs, tagged};
 use super::header_values::{self, Subject};
-use super::records::holding;
-use super::{Declarer, File, Result, declared_names, unsupported};
+use super::records::{enumeration, holding, record, struct_named};
+use super::{File, Result, declared_names, unsupported, variables};
+use crate::BuildContext;
 use crate::headers::Asker;
-use crate::library;
-use crate::model::lookup::NO_LONG_DOUBLE;
-use crate::model::symbols::{ClassId, Construct, Declared, Enum, Origin, ScopeId, Symbol, Value};
+use crate::model::symbols::{
+    ClassId, Construct, Declarations, Declared, Enum, Origin, ScopeId, Symbol, Value,
+};
 use crate::model::types::{Signature, Type};
+use crate::unit::convention::suits_c;
 use hotloop_syntax::ast::{
     CEnum, CEnumItem, CStruct, CType, CVariable, FunctionDef, Stmt, StmtKind,
 };
@@ -30,131 +34,54 @@ pub(super) struct Block<'a> {
     pub header: Option<&'a str>,
 }
 
-impl Declarer<'_> {
-    /// Whether the C compiler decides what the extern declarations of this file mean.
-    pub(super) fn reads_headers(&self, file: File) -> bool {
-        !file.is_library && !self.declarations.headers.inquiry.is_trusting
+/// Declares one statement of a block.
+pub(super) struct ExternDeclarer<'a> {
+    pub declarations: &'a mut Declarations,
+    pub written_structs: &'a mut WrittenStructs,
+    pub build: &'a mut dyn BuildContext,
+    /// What our own declarations for the block's header mean by the statement's [`c_names`].
+    pub known: HashMap<String, Symbol>,
+}
+
+impl ExternDeclarer<'_> {
+    /// The first pass. The result says whether it is a statement that a header decides.
+    pub fn declare_type(&mut self, block: Block, statement: &Stmt) -> Result<bool> {
+        let (file, span) = (block.file, statement.span);
+        let reads_headers = file.reads_headers(self.declarations);
+        match &statement.kind {
+            StmtKind::CTypedef { name, c_name, target } => {
+                self.typedef(block, name, c_name.as_ref().unwrap_or(name), target, span)?
+            }
+            StmtKind::CStruct(record) => self.record(block, record, span)?,
+            StmtKind::CEnum(written) if reads_headers => self.header_enum(block, written, span)?,
+            StmtKind::CEnum(written) => self.trusted_enum(block, written, span)?,
+            // A constant may be the length of an array in a later struct. Any error is met again.
+            StmtKind::CVariables(variables) if reads_headers => {
+                for variable in variables {
+                    let ty = self.declarations.resolve_type(file.scope.into(), &variable.c_type);
+                    if ty.is_ok_and(|ty| ty.is_integer()) {
+                        _ = self.variable(block, variable);
+                    }
+                }
+            }
+            _ => return Ok(false),
+        }
+        note_c_name(self.declarations, file.scope, statement);
+        Ok(true)
+    }
+
+    /// Binds `name` to what is known by `c_name`, if anything is.
+    fn adopt(&mut self, block: Block, name: &str, c_name: &str) -> bool {
+        let known = self.known.get(c_name).cloned();
+        known.map(|symbol| self.declarations.bind(block.file.scope, name, symbol)).is_some()
     }
 
     fn conformer<'s>(&'s mut self, file: File, name: &'s str, span: Span) -> Conformer<'s> {
         let asker = Asker { name: Some(name), span };
-        Conformer::new(&mut self.declarations, &mut self.written_structs, file.scope, asker)
+        Conformer::new(self.declarations, self.written_structs, file.scope, asker)
     }
 
-    pub(super) fn extern_types(
-        &mut self,
-        block: Block,
-        verbatim: Option<&str>,
-        body: &[Stmt],
-        span: Span,
-    ) -> Result {
-        let file = block.file;
-        if !file.is_library {
-            self.declarations.headers.inquiry.include(block.header, verbatim, span);
-        }
-        self.within_block(file, body, |this, statement| {
-            let span = statement.span;
-            match &statement.kind {
-                StmtKind::CTypedef { name, c_name, target } => {
-                    this.extern_typedef(block, name, c_name.as_ref().unwrap_or(name), target, span)?
-                }
-                StmtKind::CStruct(record) => this.extern_record(block, record, span)?,
-                StmtKind::CEnum(written) if this.reads_headers(file) => {
-                    this.header_enum(block, written, span)?
-                }
-                StmtKind::CEnum(written) => this.trusted_enum(block, written, span)?,
-                // A constant may be the length of an array in a later struct. Any error is met again.
-                StmtKind::CVariables(variables) if this.reads_headers(file) => {
-                    for variable in variables {
-                        let ty =
-                            this.declarations.resolve_type(file.scope.into(), &variable.c_type);
-                        if ty.is_ok_and(|ty| ty.is_integer()) {
-                            _ = this.extern_variable(block, variable);
-                        }
-                    }
-                }
-                _ => this.declare_type(file, statement)?,
-            }
-            this.note_c_name(file.scope, statement);
-            Ok(())
-        })
-    }
-
-    fn note_c_name(&mut self, scope: ScopeId, statement: &Stmt) {
-        let (name, c_name) = match &statement.kind {
-            StmtKind::CTypedef { name, c_name, .. } => (Some(name), c_name),
-            StmtKind::CStruct(record) => (Some(&record.name), &record.c_name),
-            StmtKind::CEnum(written) => (written.name.as_ref(), &written.c_name),
-            _ => return,
-        };
-        let symbol = name.and_then(|name| self.declarations.lookup(scope, name));
-        if let (Some(c_name), Some(Symbol::Type(ty))) = (c_name, symbol) {
-            self.declarations.renamed_types.push((c_name.clone(), ty));
-        }
-    }
-
-    pub(super) fn extern_values(&mut self, block: Block, body: &[Stmt]) -> Result {
-        self.within_block(block.file, body, |this, statement| match &statement.kind {
-            StmtKind::FunctionDef(definition) => this.extern_function(block, definition),
-            StmtKind::CVariables(variables) => {
-                variables.iter().try_for_each(|variable| this.extern_variable(block, variable))
-            }
-            StmtKind::ClassDef(_) => this.declare_value(block.file, statement),
-            _ => Ok(()),
-        })
-    }
-
-    /// In these blocks a function pointer's type is `noexcept` unless it says otherwise, and what
-    /// a header contradicts is an error only if it is used.
-    fn within_block(
-        &mut self,
-        file: File,
-        body: &[Stmt],
-        declare: impl Fn(&mut Self, &Stmt) -> Result,
-    ) -> Result {
-        let directives = self.declarations[file.scope].directives;
-        self.declarations[file.scope].directives.legacy_implicit_noexcept = true;
-        let was_in_block = std::mem::replace(&mut self.declarations.headers.is_in_block, true);
-        let outcome = self.each(file, body, |this, statement| match declare(this, statement) {
-            // Old code gives `long double` signatures to macros such as `isnan`.
-            Err(error)
-                if (error.message == NO_LONG_DOUBLE
-                    || this.declarations.headers.inquiry.is_blamed(&error))
-                    && !declared_names(statement).is_empty()
-                    && !file.is_library
-                    && !is_exposed(statement) =>
-            {
-                this.break_names(file.scope, statement, error);
-                Ok(())
-            }
-            outcome => outcome,
-        });
-        self.declarations[file.scope].directives = directives;
-        self.declarations.headers.is_in_block = was_in_block;
-        outcome
-    }
-
-    /// What our own declarations for the block's header mean by this name.
-    fn known(&mut self, block: Block, c_name: &str, span: Span) -> Result<Option<Symbol>> {
-        if block.file.is_library || self.declarations.headers.inquiry.is_verbatim_macro(c_name) {
-            return Ok(None);
-        }
-        for module in library::for_name(block.header, c_name) {
-            let scope = self.load(module, span)?;
-            if let Some(symbol) = scope.and_then(|scope| self.declarations.lookup(scope, c_name)) {
-                return Ok(Some(symbol));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Binds `name` to what is [`Self::known`], if anything is.
-    fn adopt(&mut self, block: Block, name: &str, c_name: &str, span: Span) -> Result<bool> {
-        let known = self.known(block, c_name, span)?;
-        Ok(known.map(|symbol| self.bind(block.file.scope, name, symbol)).is_some())
-    }
-
-    fn extern_typedef(
+    fn typedef(
         &mut self,
         block: Block,
         name: &str,
@@ -163,11 +90,11 @@ impl Declarer<'_> {
         span: Span,
     ) -> Result {
         let file = block.file;
-        if self.adopt(block, name, c_name, span)? {
+        if self.adopt(block, name, c_name) {
             return Ok(());
         }
         let declared = self.declarations.generic_type(file.scope.into(), target)?;
-        let ty = if self.reads_headers(file) {
+        let ty = if file.reads_headers(self.declarations) {
             self.declarations[file.scope].typedefs_in_c.insert(name.into(), c_name.into());
             let found = self.conformer(file, name, span).typedef(&declared, c_name);
             found.inspect_err(|error| {
@@ -186,59 +113,39 @@ impl Declarer<'_> {
         } else {
             declared
         };
-        self.bind(file.scope, name, Symbol::Type(ty));
+        self.declarations.bind(file.scope, name, Symbol::Type(ty));
         Ok(())
     }
 
-    fn extern_record(&mut self, block: Block, written: &CStruct, span: Span) -> Result {
+    fn record(&mut self, block: Block, written: &CStruct, span: Span) -> Result {
         let (file, name) = (block.file, &written.name);
-        if self.adopt(block, name, written.c_name.as_ref().unwrap_or(name), span)? {
+        if self.adopt(block, name, written.c_name.as_ref().unwrap_or(name)) {
             if let Some(Symbol::Type(Type::Struct(id))) = self.declarations.lookup(file.scope, name)
-                && self.reads_headers(file)
+                && file.reads_headers(self.declarations)
             {
                 self.conformer(file, name, span).extend(id, written);
             }
-        } else if self.reads_headers(file) {
-            let id = self.struct_named(file.scope, name);
+        } else if file.reads_headers(self.declarations) {
+            let id = struct_named(self.declarations, file.scope, name);
             let ty = self.conformer(file, name, span).record(id, written);
-            self.bind(file.scope, name, Symbol::Type(ty));
+            self.declarations.bind(file.scope, name, Symbol::Type(ty));
         } else if file.is_library {
-            self.record(file, written, span)?;
+            record(self.declarations, file, written, span)?;
         } else if written.fields.as_ref().is_some_and(|fields| !fields.is_empty())
-            && let Err(error) = self.record(file, written, span)
+            && let Err(error) = record(self.declarations, file, written, span)
         {
             // A pointer to it still serves.
-            let id = self.struct_named(file.scope, name);
+            let id = struct_named(self.declarations, file.scope, name);
             self.declarations[id].why_incomplete = Some(error.into());
         }
         Ok(())
     }
 
-    /// The fields of a class that is written in C. Without its header, they are read as attributes.
-    pub(super) fn extern_fields(&mut self, file: File, id: ClassId, variables: &[&CVariable]) {
-        let class = &self.declarations[id];
-        let (name, span) = (class.name.clone(), class.span);
-        let Some(record) = class.c_name.clone().filter(|_| self.reads_headers(file)) else {
-            return;
-        };
-        for variable in variables {
-            let mut conformer = self.conformer(file, &name, span);
-            let field = conformer.field(&record, &conformer.written_field(variable));
-            self.declarations[id].fields.retain(|inherited| inherited.name != field.name);
-            self.declarations[id].fields.push(field);
-        }
-    }
-
     fn trusted_enum(&mut self, block: Block, written: &CEnum, span: Span) -> Result {
         let file = block.file;
-        self.enumeration(file, written, true, span)?;
+        enumeration(self.declarations, file, written, true, span)?;
         for item in written.items.iter().filter(|item| item.value.is_none() && !file.is_library) {
-            if !self.adopt(
-                block,
-                &item.name,
-                item.c_name.as_ref().unwrap_or(&item.name),
-                item.span,
-            )? {
+            if !self.adopt(block, &item.name, item.c_name.as_ref().unwrap_or(&item.name)) {
                 self.only_in_header(file.scope, &item.name, item.span);
             }
             self.retype_constant(file.scope, &item.name, Type::INT);
@@ -252,10 +159,10 @@ impl Declarer<'_> {
         let (mut members, mut adopted) = (Vec::new(), Vec::new());
         for item in &written.items {
             let subject = member(scope, item, &Type::INT);
-            let known = self.known(block, subject.c_name, item.span)?;
+            let known = self.known.get(subject.c_name).cloned();
             let value = match &known {
                 Some(Symbol::Constant(value, _)) => Ok(value.converted(&Type::LONG)),
-                _ => subject.constant(&self.declarations).map(|(value, _)| value),
+                _ => subject.constant(self.declarations).map(|(value, _)| value),
             };
             let value = value.and_then(|value| {
                 let message = "Python sees this enum, so its members must be integer constants";
@@ -273,7 +180,7 @@ impl Declarer<'_> {
         }
         let (name, integer) = (written.name.clone().unwrap_or_default(), holding(&members, true));
         let id = Enum { name, scope, members, is_visible: written.overridable }
-            .add_to(&mut self.declarations);
+            .add_to(self.declarations);
         if written.overridable {
             self.declarations.constructs.insert(span, Construct::Enum(id));
         }
@@ -281,14 +188,14 @@ impl Declarer<'_> {
         if let Some(name) = &written.name {
             let c_name = written.c_name.as_ref().unwrap_or(name);
             ty = Type::Enum(id, integer);
-            let found = match self.known(block, c_name, span)? {
+            let found = match self.known.get(c_name).cloned() {
                 Some(_) => Ok(ty.clone()),
                 None => self
                     .conformer(block.file, name, span)
                     .enumeration(&ty, &tagged("enum", written.is_typedef, c_name)),
             };
             ty = found.clone().unwrap_or(ty);
-            self.bind(
+            self.declarations.bind(
                 scope,
                 name,
                 found.map_or_else(|error| Symbol::Broken(error.into()), Symbol::Type),
@@ -304,9 +211,9 @@ impl Declarer<'_> {
                     Ok(Symbol::Constant(value, Some(ty.clone())))
                 }
                 Some(symbol) => Ok(symbol),
-                None => member(scope, item, &ty).symbol(&mut self.declarations),
+                None => member(scope, item, &ty).symbol(self.declarations),
             };
-            self.bind(
+            self.declarations.bind(
                 scope,
                 &item.name,
                 symbol.unwrap_or_else(|error| Symbol::Broken(error.into())),
@@ -329,7 +236,7 @@ impl Declarer<'_> {
             }
             _ => return,
         };
-        self.bind(scope, name, Symbol::Constant(value, Some(ty)));
+        self.declarations.bind(scope, name, Symbol::Constant(value, Some(ty)));
     }
 
     fn only_in_header(&mut self, scope: ScopeId, name: &str, span: Span) {
@@ -337,7 +244,7 @@ impl Declarer<'_> {
             "`{name}` is in no library, and a macro or an inline function needs its header"
         );
         let help = "name its library in a comment, `# distutils: libraries = NAME`, or build without `--trust-declarations`";
-        self.bind(
+        self.declarations.bind(
             scope,
             name,
             Symbol::Broken(Diagnostic::new(message, span).with_help(help).into()),
@@ -350,22 +257,22 @@ impl Declarer<'_> {
             && !self.declarations.headers.inquiry.is_verbatim_macro(c_name)
     }
 
-    pub(super) fn extern_variable(&mut self, block: Block, written: &CVariable) -> Result {
+    pub fn variable(&mut self, block: Block, written: &CVariable) -> Result {
         let (file, CVariable { name, span, .. }) = (block.file, written);
         let c_name = written.c_name.as_ref().unwrap_or(name);
         let declared = self.declarations.resolve_type(file.scope.into(), &written.c_type);
-        if self.adopt(block, name, c_name, *span)? {
+        if self.adopt(block, name, c_name) {
             declared.into_iter().for_each(|ty| self.retype_constant(file.scope, name, ty));
-        } else if self.reads_headers(file) {
+        } else if file.reads_headers(self.declarations) {
             let symbol = match declared.and_then(|ty| self.header_variable(file, written, ty)) {
                 Err(error) if self.declarations.headers.inquiry.is_blamed(&error) => {
                     Symbol::Broken(error.into())
                 }
                 symbol => symbol?,
             };
-            self.bind(file.scope, name, symbol);
+            self.declarations.bind(file.scope, name, symbol);
         } else if file.is_library || self.is_in_library(c_name) {
-            self.variable(file, written)?;
+            variables::variable(self.declarations, file, written)?;
         } else {
             self.only_in_header(file.scope, name, *span);
         }
@@ -383,7 +290,7 @@ impl Declarer<'_> {
         if self.declarations.headers.is_in_block {
             ty = self.conformer(file, name, *span).variable(&ty, c_name)?;
         } else {
-            prototype = header_values::prototype(&self.declarations, scope, c_name, &ty);
+            prototype = header_values::prototype(self.declarations, scope, c_name, &ty);
         }
         self.declarations.note_spelling(name, &written.c_type, &ty);
         let subject = Subject {
@@ -396,18 +303,14 @@ impl Declarer<'_> {
             prototype,
             span: *span,
         };
-        subject.symbol(&mut self.declarations)
+        subject.symbol(self.declarations)
     }
 
-    pub(super) fn extern_function(
-        &mut self,
-        block: Block,
-        definition: &Arc<FunctionDef>,
-    ) -> Result {
+    pub fn function(&mut self, block: Block, definition: &Arc<FunctionDef>) -> Result {
         let (file, name) = (block.file, &definition.name);
         let symbol = definition.c.as_ref().and_then(|c| c.c_name.as_ref()).unwrap_or(name);
-        let known = self.known(block, symbol, definition.span)?;
-        let is_believed = known.is_none() && !self.reads_headers(file);
+        let known = self.known.get(symbol).cloned();
+        let is_believed = known.is_none() && !file.reads_headers(self.declarations);
         if is_believed && !file.is_library && !self.is_in_library(symbol) {
             self.only_in_header(file.scope, name, definition.span);
             return Ok(());
@@ -419,7 +322,7 @@ impl Declarer<'_> {
                 .is_open_to(Asker { name: Some(name), span: definition.span })?;
         }
         let origin = Origin::Extern(symbol.clone());
-        let declared = self.functions_of(file, definition, None, origin);
+        let declared = functions_of(self.declarations, file, definition, None, origin);
         let functions = match (known, declared) {
             // The user's types stand if machine code cannot tell them from the true ones.
             (Some(Symbol::Function(ours)), Ok(theirs))
@@ -429,25 +332,26 @@ impl Declarer<'_> {
                         &theirs[0].signature,
                     ) =>
             {
-                let ids = self.add_functions(theirs);
+                let ids = add_functions(self.declarations, theirs);
                 self.declarations.aliases.insert(ids[0], ours[0]);
                 ids
             }
             (Some(symbol), _) => {
-                self.bind(file.scope, name, symbol);
+                self.declarations.bind(file.scope, name, symbol);
                 return Ok(());
             }
             (None, declared) if is_believed => {
                 let declared = declared?;
-                if !declared.iter().all(|function| self.declarations.suits_c(&function.signature)) {
+                if !declared.iter().all(|function| suits_c(self.declarations, &function.signature))
+                {
                     let error = unsupported(
                         "passing this to or from a C library by value",
                         definition.span,
                     );
-                    self.bind(file.scope, name, Symbol::Broken(Arc::new(error)));
+                    self.declarations.bind(file.scope, name, Symbol::Broken(Arc::new(error)));
                     return Ok(());
                 }
-                self.add_functions(declared)
+                add_functions(self.declarations, declared)
             }
             (None, declared) => {
                 let (mut declared, is_bare) = (declared?, !self.declarations.headers.is_in_block);
@@ -456,43 +360,96 @@ impl Declarer<'_> {
                     let signature = Arc::make_mut(&mut function.signature);
                     signature.result = signature.result.decayed();
                     let wrapper =
-                        header_values::caller(&self.declarations, function, definition, is_bare)?;
+                        header_values::caller(self.declarations, function, definition, is_bare)?;
                     function.origin = Origin::Header(wrapper.into());
                 }
-                self.add_functions(declared)
+                add_functions(self.declarations, declared)
             }
         };
-        self.bind_functions(file.scope, definition, functions);
+        bind_functions(self.declarations, file.scope, definition, functions);
         Ok(())
     }
+}
 
-    /// Tells the survey of names what a statement at the top level of a user's file declares.
-    pub(super) fn survey(&self, file: File, statement: &Stmt) {
-        let (mut survey, is_own) =
-            (self.declarations.headers.inquiry.survey(), file.scope == ScopeId::MAIN);
-        let declarations = match &statement.kind {
-            StmtKind::CImport(aliases) | StmtKind::CImportFrom { names: aliases, .. } => {
-                let renamed =
-                    aliases.iter().filter_map(|alias| Some((&alias.name, alias.asname.as_ref()?)));
-                renamed.for_each(|(original, alias)| survey.rename(original, alias));
-                &[]
-            }
-            StmtKind::CExtern { body, .. } => &body[..],
-            _ if is_own => return survey.add_own_file(statement.span.source),
-            _ => std::slice::from_ref(statement),
-        };
-        if is_own {
-            survey.exclude(statement.span);
+/// The names in C of all that a statement of a block declares.
+pub(super) fn c_names(statement: &Stmt) -> Vec<&String> {
+    match &statement.kind {
+        StmtKind::CTypedef { name, c_name, .. } => vec![c_name.as_ref().unwrap_or(name)],
+        StmtKind::CStruct(record) => vec![record.c_name.as_ref().unwrap_or(&record.name)],
+        StmtKind::CEnum(written) => {
+            let members = written.items.iter().map(|it| it.c_name.as_ref().unwrap_or(&it.name));
+            members.chain(written.c_name.as_ref().or(written.name.as_ref())).collect()
         }
-        for declaration in declarations {
-            if is_own && is_exposed(declaration) {
-                survey.expose(declaration.span);
-            }
-            let mut spans = vec![declaration.span];
-            declaration.expressions(|decorator| spans.push(decorator.span));
-            for name in declared_names(declaration) {
-                spans.iter().for_each(|span| survey.declare(name, *span));
-            }
+        StmtKind::CVariables(variables) => {
+            variables.iter().map(|it| it.c_name.as_ref().unwrap_or(&it.name)).collect()
+        }
+        StmtKind::FunctionDef(function) => {
+            vec![function.c.as_ref().and_then(|c| c.c_name.as_ref()).unwrap_or(&function.name)]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn note_c_name(declarations: &mut Declarations, scope: ScopeId, statement: &Stmt) {
+    let (name, c_name) = match &statement.kind {
+        StmtKind::CTypedef { name, c_name, .. } => (Some(name), c_name),
+        StmtKind::CStruct(record) => (Some(&record.name), &record.c_name),
+        StmtKind::CEnum(written) => (written.name.as_ref(), &written.c_name),
+        _ => return,
+    };
+    let symbol = name.and_then(|name| declarations.lookup(scope, name));
+    if let (Some(c_name), Some(Symbol::Type(ty))) = (c_name, symbol) {
+        declarations.renamed_types.push((c_name.clone(), ty));
+    }
+}
+
+/// The fields of a class that is written in C. Without its header, they are read as attributes.
+pub(super) fn extern_fields(
+    declarations: &mut Declarations,
+    written_structs: &mut WrittenStructs,
+    file: File,
+    id: ClassId,
+    variables: &[&CVariable],
+) {
+    let class = &declarations[id];
+    let (name, span) = (class.name.clone(), class.span);
+    let Some(record) = class.c_name.clone().filter(|_| file.reads_headers(declarations)) else {
+        return;
+    };
+    for variable in variables {
+        let asker = Asker { name: Some(&name), span };
+        let mut conformer = Conformer::new(declarations, written_structs, file.scope, asker);
+        let field = conformer.field(&record, &conformer.written_field(variable));
+        declarations[id].fields.retain(|inherited| inherited.name != field.name);
+        declarations[id].fields.push(field);
+    }
+}
+
+/// Tells the survey of names what a statement at the top level of a user's file declares.
+pub(super) fn survey(declarations: &Declarations, file: File, statement: &Stmt) {
+    let (mut survey, is_own) = (declarations.headers.inquiry.survey(), file.scope == ScopeId::MAIN);
+    let declarations = match &statement.kind {
+        StmtKind::CImport(aliases) | StmtKind::CImportFrom { names: aliases, .. } => {
+            let renamed =
+                aliases.iter().filter_map(|alias| Some((&alias.name, alias.asname.as_ref()?)));
+            renamed.for_each(|(original, alias)| survey.rename(original, alias));
+            &[]
+        }
+        StmtKind::CExtern { body, .. } => &body[..],
+        _ if is_own => return survey.add_own_file(statement.span.source),
+        _ => std::slice::from_ref(statement),
+    };
+    if is_own {
+        survey.exclude(statement.span);
+    }
+    for declaration in declarations {
+        if is_own && is_exposed(declaration) {
+            survey.expose(declaration.span);
+        }
+        let mut spans = vec![declaration.span];
+        declaration.expressions(|decorator| spans.push(decorator.span));
+        for name in declared_names(declaration) {
+            spans.iter().for_each(|span| survey.declare(name, *span));
         }
     }
 }
@@ -512,7 +469,7 @@ fn member<'a>(scope: ScopeId, item: &'a CEnumItem, ty: &'a Type) -> Subject<'a> 
 }
 
 /// Whether it is `cpdef`, so that Python can use it.
-fn is_exposed(statement: &Stmt) -> bool {
+pub(super) fn is_exposed(statement: &Stmt) -> bool {
     match &statement.kind {
         StmtKind::FunctionDef(function) => function.c.as_ref().is_some_and(|c| c.overridable),
         StmtKind::CEnum(written) => written.overridable,

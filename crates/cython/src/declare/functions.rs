@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
-use super::externs::Block;
-use super::{Declarer, File, Result, redeclared};
+use super::parameters::{checked_result, is_assigned, parameter, type_among_locals};
+use super::records::specialisations;
+use super::{File, Result, redeclared};
 use crate::directives::{Directives, Target};
 use crate::model::special;
 use crate::model::symbols::{
@@ -13,10 +14,7 @@ use crate::model::symbols::{
     Origin, Parameter, ScopeId, Symbol,
 };
 use crate::model::types::{ObjectClass, Signature, Type};
-use hotloop_syntax::ast::{
-    self, CSignature, CType, Constant, ExprKind, FunctionDef, ParameterKind, Visibility,
-};
-use hotloop_syntax::scoping::{Mentions, bindings};
+use hotloop_syntax::ast::{self, CSignature, CType, FunctionDef, ParameterKind};
 
 /// Where a function is defined.
 #[derive(Clone, Copy)]
@@ -34,325 +32,231 @@ pub(super) fn takes_self(definition: &FunctionDef) -> bool {
         && !matches!(&*definition.name, "__new__" | "__init_subclass__" | "__class_getitem__")
 }
 
-impl Declarer<'_> {
-    /// A `cdef` or `cpdef` function at the top level.
-    pub(super) fn c_function(&mut self, file: File, definition: &Arc<FunctionDef>) -> Result {
-        if definition.c.as_ref().is_some_and(|c| c.visibility == Visibility::Extern) {
-            return self.extern_function(Block { file, header: None }, definition);
-        }
-        let functions = self.functions_of(file, definition, None, origin_of(definition))?;
-        let ids = match self.declarations.lookup(file.scope, &definition.name) {
-            Some(Symbol::Function(ids))
-                if ids.iter().all(|id| self.declarations[*id].scope == file.scope) =>
-            {
-                self.define(&ids, functions, definition)?;
-                ids
-            }
-            _ => self.add_functions(functions),
-        };
-        self.bind_functions(file.scope, definition, ids);
-        Ok(())
-    }
-
-    pub(super) fn add_functions(&mut self, functions: Vec<Function>) -> Arc<[FunctionId]> {
-        functions.into_iter().map(|function| function.add_to(&mut self.declarations)).collect()
-    }
-
-    pub(super) fn bind_functions(
-        &mut self,
-        scope: ScopeId,
-        definition: &FunctionDef,
-        ids: Arc<[FunctionId]>,
-    ) {
-        self.expose(definition, &ids);
-        self.bind(scope, &definition.name, Symbol::Function(ids));
-    }
-
-    /// Notes how the result is written, and marks a `cpdef` function for the interpreted code.
-    pub(super) fn expose(&mut self, definition: &FunctionDef, ids: &Arc<[FunctionId]>) {
-        if let Some(written) = definition.c.as_ref().and_then(|c| c.signature.result.as_ref())
-            && let [id] = **ids
+/// A `cdef` or `cpdef` function at the top level.
+pub(super) fn c_function(
+    declarations: &mut Declarations,
+    file: File,
+    definition: &Arc<FunctionDef>,
+) -> Result {
+    let functions = functions_of(declarations, file, definition, None, origin_of(definition))?;
+    let ids = match declarations.lookup(file.scope, &definition.name) {
+        Some(Symbol::Function(ids))
+            if ids.iter().all(|id| declarations[*id].scope == file.scope) =>
         {
-            let signature = self.declarations[id].signature.clone();
-            self.declarations.note_spelling(&definition.name, written, &signature.result);
+            define(declarations, &ids, functions, definition)?;
+            ids
         }
-        if definition.c.as_ref().is_some_and(|c| c.overridable) {
-            self.declarations.constructs.insert(definition.span, Construct::Native(ids.clone()));
-        }
-    }
+        _ => add_functions(declarations, functions),
+    };
+    bind_functions(declarations, file.scope, definition, ids);
+    Ok(())
+}
 
-    /// Gives bodies to functions that were declared before.
-    pub(super) fn define(
-        &mut self,
-        ids: &[FunctionId],
-        functions: Vec<Function>,
-        definition: &FunctionDef,
-    ) -> Result {
-        let differs = || {
-            Diagnostic::new(
-                format!("`{}` was declared with another signature", definition.name),
-                definition.span,
-            )
-        };
-        if ids.len() != functions.len() {
-            return Err(differs());
-        }
-        for (&id, mut function) in ids.iter().zip(functions) {
-            let declared = &self.declarations[id];
-            if !matches!(declared.origin, Origin::Imported) {
-                return Err(redeclared(&definition.name, definition.span));
-            }
-            let (old, new) = (&declared.signature, &function.signature);
-            let is_same = old.required() == new.required()
-                && old.optional <= new.optional
-                && declared.kind == function.kind
-                && agree(old, new, 0);
-            if !is_same {
-                return Err(differs());
-            }
-            // Other modules know only the declaration.
-            let (exceptions, nogil) = (old.exceptions.clone(), old.nogil || new.nogil);
-            function.signature = Arc::new(Signature { exceptions, nogil, ..(**new).clone() });
-            self.declarations[id] = function;
-        }
-        Ok(())
-    }
+pub(super) fn add_functions(
+    declarations: &mut Declarations,
+    functions: Vec<Function>,
+) -> Arc<[FunctionId]> {
+    functions.into_iter().map(|function| function.add_to(declarations)).collect()
+}
 
-    pub(super) fn functions_of(
-        &self,
-        file: File,
-        definition: &FunctionDef,
-        class: Option<ClassId>,
-        origin: Origin,
-    ) -> Result<Vec<Function>> {
-        let declarations = &self.declarations;
-        let enclosing: Vec<_> =
-            class.iter().map(|class| declarations[*class].name.clone()).collect();
-        let directives = class
-            .map_or(declarations[file.scope].directives, |class| declarations[class].directives);
-        self.specialise(
-            Home { scope: file.scope, class, enclosing: &enclosing, directives },
-            definition,
-            origin,
-        )
-    }
+pub(super) fn bind_functions(
+    declarations: &mut Declarations,
+    scope: ScopeId,
+    definition: &FunctionDef,
+    ids: Arc<[FunctionId]>,
+) {
+    expose(declarations, definition, &ids);
+    declarations.bind(scope, &definition.name, Symbol::Function(ids));
+}
 
-    /// One function for each combination of the fused types in the parameters.
-    pub(super) fn specialise(
-        &self,
-        home: Home,
-        definition: &FunctionDef,
-        origin: Origin,
-    ) -> Result<Vec<Function>> {
-        let directives = self.declarations.apply_directives(
-            home.scope,
-            home.directives,
-            &definition.decorator_list,
-            Target::Function,
-        )?;
-        let home = Home { directives, ..home };
-        let kind = match &definition.c {
-            None => FunctionKind::Def,
-            Some(c) if c.overridable => FunctionKind::Cpdef,
-            Some(_) => FunctionKind::Cdef,
-        };
-        let takes_operands = kind == FunctionKind::Def
-            && special::is_binary_operator(&definition.name)
-            && home
-                .class
-                .is_some_and(|class| self.declarations[class].directives.c_api_binop_methods);
-        let is_method = home.class.is_some() && takes_self(definition) && !takes_operands;
-        // The receiver is no argument to Cython, so a keyword of its name is just another keyword.
-        let has_receiver = home.class.is_some() && !definition.has_decorator("staticmethod");
-        let (mut types, mut parameters, mut fused) = (Vec::new(), Vec::new(), Vec::new());
-        for (position, written) in definition.parameters.iter().enumerate() {
-            let is_named =
-                !matches!(written.kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
-            if kind != FunctionKind::Def
-                && (!is_named || written.kind == ParameterKind::KeywordOnly)
-            {
-                return Err(Diagnostic::new(
-                    "a C function takes neither `*` nor `**`",
-                    written.span,
-                ));
-            }
-            let (ty, accepts_none) = match home.class {
-                Some(class) if is_method && position == 0 && is_named => {
-                    (Type::instance(class), false)
-                }
-                // `*args` is known to be a tuple only while nothing else is assigned to it.
-                _ if !is_named && is_assigned(&written.name, definition) => (Type::OBJECT, true),
-                _ if let Some(c_type) = self.type_among_locals(home.scope, definition, written) => {
-                    self.parameter(
-                        home,
-                        &ast::Parameter { c_type: Some(c_type), ..written.clone() },
-                        true,
-                    )?
-                }
-                _ => self.parameter(home, written, definition.body.is_empty())?,
-            };
-            if ty != Type::Void {
-                let known = fused.len();
-                ty.collect_fused(&mut fused);
-                types.push(ty);
-                let (name, default) = (written.name.clone(), written.default.clone());
-                parameters.push(Parameter {
-                    name,
-                    kind: match written.kind {
-                        ParameterKind::PositionalOrKeyword if has_receiver && position == 0 => {
-                            ParameterKind::PositionalOnly
-                        }
-                        kind => kind,
-                    },
-                    decides: fused[known..].to_vec(),
-                    default,
-                    accepts_none,
-                    span: written.span,
-                });
-            }
-        }
-        let optional = match kind {
-            FunctionKind::Def => 0,
-            _ => {
-                parameters.iter().rev().take_while(|parameter| parameter.default.is_some()).count()
-            }
-        };
-        let is_extern = matches!(origin, Origin::Extern(_));
-        let has_mode = optional > 0
-            || (kind == FunctionKind::Cpdef && !is_extern)
-            || (kind == FunctionKind::Cdef
-                && home.class.is_some()
-                && !definition.has_decorator("property"));
-        let slot_result = special::result_type(&definition.name).filter(|_| is_method);
-        let result = slot_result.map(|name| CType::named(name, definition.span));
-        let of_def = CSignature { result, ..CSignature::default() };
-        let written = definition.c.as_ref().map_or(&of_def, |c| &c.signature);
-        let checked_result =
-            self.declarations.checked_result(definition).filter(|_| kind == FunctionKind::Def);
-        let one = |specialisation: Vec<_>| {
-            let environment = Environment { scope: home.scope, specialisation: &specialisation };
-            let types = types.iter().map(|ty| ty.specialise(&specialisation)).collect();
-            let never_raises =
-                is_extern || (directives.legacy_implicit_noexcept && kind != FunctionKind::Def);
-            let signature = self.declarations.signature(
-                environment,
-                types,
-                written,
-                never_raises,
-                definition.span,
-            )?;
-            if signature.result.specialise(&[])
-                != signature.result.substitute(&mut |_| Some(Type::Void))
-            {
-                return Err(Diagnostic::new(
-                    "a fused result must be among the parameters' types",
-                    definition.span,
-                ));
-            }
-            let result = checked_result.clone().unwrap_or_else(|| signature.result.clone());
-            Ok(Function {
-                name: definition.name.clone(),
-                span: definition.span,
-                kind,
-                scope: home.scope,
-                class: home.class,
-                enclosing: home.enclosing.to_vec(),
-                enclosure: None,
-                signature: Arc::new(Signature { optional, has_mode, result, ..signature }),
-                parameters: parameters.clone(),
-                origin: origin.clone(),
-                specialisation,
-                directives,
-            })
-        };
-        self.specialisations(&fused, definition.span)?.into_iter().map(one).collect()
+/// Notes how the result is written, and marks a `cpdef` function for the interpreted code.
+pub(super) fn expose(
+    declarations: &mut Declarations,
+    definition: &FunctionDef,
+    ids: &Arc<[FunctionId]>,
+) {
+    if let Some(written) = definition.c.as_ref().and_then(|c| c.signature.result.as_ref())
+        && let [id] = **ids
+    {
+        let signature = declarations[id].signature.clone();
+        declarations.note_spelling(&definition.name, written, &signature.result);
     }
-
-    /// The type that `@cython.locals` gives a parameter of a prototype.
-    fn type_among_locals(
-        &self,
-        scope: ScopeId,
-        definition: &FunctionDef,
-        parameter: &ast::Parameter,
-    ) -> Option<CType> {
-        definition.decorator_list.iter().filter(|_| parameter.c_type.is_none()).find_map(
-            |decorator| {
-                let ExprKind::Call { keywords, .. } = &decorator.kind else { return None };
-                self.declarations.special(scope, decorator).filter(|name| &**name == "locals")?;
-                CType::from_expression(
-                    &keywords.iter().find(|it| it.arg.as_ref() == Some(&parameter.name))?.value,
-                )
-            },
-        )
-    }
-
-    /// A parameter's type, and whether Python may pass `None`.
-    pub(super) fn parameter(
-        &self,
-        home: Home,
-        written: &ast::Parameter,
-        prototype: bool,
-    ) -> Result<(Type, bool)> {
-        let (ty, accepts_none) =
-            self.declarations.parameter(home.scope, &home.directives, written, prototype)?;
-        if !prototype {
-            self.check_complete(&ty, written.span)?;
-        }
-        Ok((ty, accepts_none))
+    if definition.c.as_ref().is_some_and(|c| c.overridable) {
+        declarations.constructs.insert(definition.span, Construct::Native(ids.clone()));
     }
 }
 
-impl Declarations {
-    fn parameter(
-        &self,
-        scope: ScopeId,
-        directives: &Directives,
-        written: &ast::Parameter,
-        prototype: bool,
-    ) -> Result<(Type, bool)> {
-        let default = written.default.as_ref().map(|default| &default.kind);
-        let defaults_to_none = matches!(default, Some(ExprKind::Constant(Constant::None)));
-        let (ty, accepts_none) = match written.kind {
-            ParameterKind::VarPositional => (Type::TUPLE, false),
-            ParameterKind::VarKeyword => (Type::DICT, false),
-            _ => {
-                let ty = self.parameter_type(scope.into(), written, prototype)?;
-                let allowed = directives.allow_none_for_extension_args
-                    || defaults_to_none
-                    || ty == Type::OBJECT;
-                (ty, allowed)
-            }
-        };
-        Ok((ty, written.accepts_none.unwrap_or(accepts_none)))
+/// Gives bodies to functions that were declared before.
+pub(super) fn define(
+    declarations: &mut Declarations,
+    ids: &[FunctionId],
+    functions: Vec<Function>,
+    definition: &FunctionDef,
+) -> Result {
+    let differs = || {
+        Diagnostic::new(
+            format!("`{}` was declared with another signature", definition.name),
+            definition.span,
+        )
+    };
+    if ids.len() != functions.len() {
+        return Err(differs());
     }
+    for (&id, mut function) in ids.iter().zip(functions) {
+        let declared = &declarations[id];
+        if !matches!(declared.origin, Origin::Imported) {
+            return Err(redeclared(&definition.name, definition.span));
+        }
+        let (old, new) = (&declared.signature, &function.signature);
+        let is_same = old.required() == new.required()
+            && old.optional <= new.optional
+            && declared.kind == function.kind
+            && agree(old, new, 0);
+        if !is_same {
+            return Err(differs());
+        }
+        // Other modules know only the declaration.
+        let (exceptions, nogil) = (old.exceptions.clone(), old.nogil || new.nogil);
+        function.signature = Arc::new(Signature { exceptions, nogil, ..(**new).clone() });
+        declarations[id] = function;
+    }
+    Ok(())
+}
 
-    /// The type of a parameter of an inner function, and whether Python may pass `None`.
-    pub(crate) fn def_parameter(
-        &self,
-        scope: ScopeId,
-        directives: &Directives,
-        definition: &FunctionDef,
-        written: &ast::Parameter,
-    ) -> Result<(Type, bool)> {
-        match written.kind {
-            ParameterKind::VarPositional | ParameterKind::VarKeyword
-                if is_assigned(&written.name, definition) =>
+pub(super) fn functions_of(
+    declarations: &Declarations,
+    file: File,
+    definition: &FunctionDef,
+    class: Option<ClassId>,
+    origin: Origin,
+) -> Result<Vec<Function>> {
+    let enclosing: Vec<_> = class.iter().map(|class| declarations[*class].name.clone()).collect();
+    let directives =
+        class.map_or(declarations[file.scope].directives, |class| declarations[class].directives);
+    specialise(
+        declarations,
+        Home { scope: file.scope, class, enclosing: &enclosing, directives },
+        definition,
+        origin,
+    )
+}
+
+/// One function for each combination of the fused types in the parameters.
+pub(super) fn specialise(
+    declarations: &Declarations,
+    home: Home,
+    definition: &FunctionDef,
+    origin: Origin,
+) -> Result<Vec<Function>> {
+    let directives = declarations.apply_directives(
+        home.scope,
+        home.directives,
+        &definition.decorator_list,
+        Target::Function,
+    )?;
+    let home = Home { directives, ..home };
+    let kind = match &definition.c {
+        None => FunctionKind::Def,
+        Some(c) if c.overridable => FunctionKind::Cpdef,
+        Some(_) => FunctionKind::Cdef,
+    };
+    let takes_operands = kind == FunctionKind::Def
+        && special::is_binary_operator(&definition.name)
+        && home.class.is_some_and(|class| declarations[class].directives.c_api_binop_methods);
+    let is_method = home.class.is_some() && takes_self(definition) && !takes_operands;
+    // The receiver is no argument to Cython, so a keyword of its name is just another keyword.
+    let has_receiver = home.class.is_some() && !definition.has_decorator("staticmethod");
+    let (mut types, mut parameters, mut fused) = (Vec::new(), Vec::new(), Vec::new());
+    for (position, written) in definition.parameters.iter().enumerate() {
+        let is_named =
+            !matches!(written.kind, ParameterKind::VarPositional | ParameterKind::VarKeyword);
+        if kind != FunctionKind::Def && (!is_named || written.kind == ParameterKind::KeywordOnly) {
+            return Err(Diagnostic::new("a C function takes neither `*` nor `**`", written.span));
+        }
+        let (ty, accepts_none) = match home.class {
+            Some(class) if is_method && position == 0 && is_named => (Type::instance(class), false),
+            // `*args` is known to be a tuple only while nothing else is assigned to it.
+            _ if !is_named && is_assigned(&written.name, definition) => (Type::OBJECT, true),
+            _ if let Some(c_type) =
+                type_among_locals(declarations, home.scope, definition, written) =>
             {
-                Ok((Type::OBJECT, true))
+                parameter(
+                    declarations,
+                    home,
+                    &ast::Parameter { c_type: Some(c_type), ..written.clone() },
+                    true,
+                )?
             }
-            _ => self.parameter(scope, directives, written, false),
+            _ => parameter(declarations, home, written, definition.body.is_empty())?,
+        };
+        if ty != Type::Void {
+            let known = fused.len();
+            ty.collect_fused(&mut fused);
+            types.push(ty);
+            let (name, default) = (written.name.clone(), written.default.clone());
+            parameters.push(Parameter {
+                name,
+                kind: match written.kind {
+                    ParameterKind::PositionalOrKeyword if has_receiver && position == 0 => {
+                        ParameterKind::PositionalOnly
+                    }
+                    kind => kind,
+                },
+                decides: fused[known..].to_vec(),
+                default,
+                accepts_none,
+                span: written.span,
+            });
         }
     }
-
-    /// The Python type that the annotation of a `def` makes its results have.
-    pub(crate) fn checked_result(&self, definition: &FunctionDef) -> Option<Type> {
-        match self.generic_type(ScopeId::MAIN.into(), definition.result_type.as_ref()?) {
-            Ok(Type::Object { class, .. }) if class != ObjectClass::Any && !definition.yields() => {
-                Some(Type::object(class))
-            }
-            _ => None,
+    let optional = match kind {
+        FunctionKind::Def => 0,
+        _ => parameters.iter().rev().take_while(|parameter| parameter.default.is_some()).count(),
+    };
+    let is_extern = matches!(origin, Origin::Extern(_));
+    let has_mode = optional > 0
+        || (kind == FunctionKind::Cpdef && !is_extern)
+        || (kind == FunctionKind::Cdef
+            && home.class.is_some()
+            && !definition.has_decorator("property"));
+    let slot_result = special::result_type(&definition.name).filter(|_| is_method);
+    let result = slot_result.map(|name| CType::named(name, definition.span));
+    let of_def = CSignature { result, ..CSignature::default() };
+    let written = definition.c.as_ref().map_or(&of_def, |c| &c.signature);
+    let checked_result =
+        checked_result(declarations, definition).filter(|_| kind == FunctionKind::Def);
+    let one = |specialisation: Vec<_>| {
+        let environment = Environment { scope: home.scope, specialisation: &specialisation };
+        let types = types.iter().map(|ty| ty.specialise(&specialisation)).collect();
+        let never_raises =
+            is_extern || (directives.legacy_implicit_noexcept && kind != FunctionKind::Def);
+        let signature =
+            declarations.signature(environment, types, written, never_raises, definition.span)?;
+        if signature.result.specialise(&[])
+            != signature.result.substitute(&mut |_| Some(Type::Void))
+        {
+            return Err(Diagnostic::new(
+                "a fused result must be among the parameters' types",
+                definition.span,
+            ));
         }
-    }
+        let result = checked_result.clone().unwrap_or_else(|| signature.result.clone());
+        Ok(Function {
+            name: definition.name.clone(),
+            span: definition.span,
+            kind,
+            scope: home.scope,
+            class: home.class,
+            enclosing: home.enclosing.to_vec(),
+            enclosure: None,
+            signature: Arc::new(Signature { optional, has_mode, result, ..signature }),
+            parameters: parameters.clone(),
+            origin: origin.clone(),
+            specialisation,
+            directives,
+        })
+    };
+    specialisations(declarations, &fused, definition.span)?.into_iter().map(one).collect()
 }
 
 pub(super) fn origin_of(definition: &Arc<FunctionDef>) -> Origin {
@@ -376,9 +280,4 @@ pub(super) fn agree(old: &Signature, new: &Signature, skip: usize) -> bool {
     let narrows = old.result.is_object() && new.result.is_object();
     (narrows || alike((&old.result, &new.result)))
         && old.parameters.iter().zip(&new.parameters).skip(skip).all(alike)
-}
-
-fn is_assigned(name: &str, definition: &FunctionDef) -> bool {
-    bindings(&definition.body).iter().any(|binding| binding.name == name)
-        || Mentions::of(&definition.body).assigned.contains(name)
 }

@@ -25,8 +25,10 @@ impl Declarer<'_> {
             StmtKind::Import(names) | StmtKind::CImport(names) => {
                 for alias in names {
                     match (special(&alias.name), &alias.asname) {
-                        (Some(symbol), Some(name)) => self.bind(scope, name, symbol),
-                        (Some(_), None) => self.bind(scope, "cython", Symbol::Special("".into())),
+                        (Some(symbol), Some(name)) => self.declarations.bind(scope, name, symbol),
+                        (Some(_), None) => {
+                            self.declarations.bind(scope, "cython", Symbol::Special("".into()))
+                        }
                         (None, _) => {}
                     }
                 }
@@ -37,7 +39,11 @@ impl Declarer<'_> {
                 let Some(parent) = special(module) else { return false };
                 for alias in names {
                     if let Some(symbol) = self.declarations.member(&parent, &alias.name) {
-                        self.bind(scope, alias.asname.as_ref().unwrap_or(&alias.name), symbol);
+                        self.declarations.bind(
+                            scope,
+                            alias.asname.as_ref().unwrap_or(&alias.name),
+                            symbol,
+                        );
                     }
                 }
                 true
@@ -71,18 +77,18 @@ impl Declarer<'_> {
         let prefix = alias.asname.as_ref().unwrap_or(&alias.name);
         self.supplement_if_mentioned(file, &name, Some(prefix), alias.span)?;
         if let Some(name) = &alias.asname {
-            self.bind(file.scope, name, Symbol::Module(module));
+            self.declarations.bind(file.scope, name, Symbol::Module(module));
             return Ok(());
         }
         let (mut parent, mut part_start) = (file.scope, 0);
         for (end, _) in alias.name.match_indices('.') {
             let package = self.scope_of(&alias.name[..end]);
-            self.bind(parent, &alias.name[part_start..end], Symbol::Module(package));
+            self.declarations.bind(parent, &alias.name[part_start..end], Symbol::Module(package));
             (parent, part_start) = (package, end + 1);
         }
         // One of our files may stand for a package and the modules in it.
         if parent != module {
-            self.bind(parent, &alias.name[part_start..], Symbol::Module(module));
+            self.declarations.bind(parent, &alias.name[part_start..], Symbol::Module(module));
         }
         Ok(())
     }
@@ -160,7 +166,7 @@ impl Declarer<'_> {
         if let Some(spelled) = self.declarations[home].typedefs_in_c.get(name).cloned() {
             self.declarations[scope].typedefs_in_c.insert(alias.into(), spelled);
         }
-        self.bind(scope, alias, symbol);
+        self.declarations.bind(scope, alias, symbol);
     }
 
     /// A user's header may rely on those that Cython includes for its own `.pxd` files.
@@ -229,17 +235,17 @@ impl Declarer<'_> {
         };
         self.modules.insert(name.into(), (scope, Some(found.is_some())));
         let Some(SourceFile { path, text }) = found else { return Ok(None) };
-        if self.depth >= MAX_OPEN_FILES {
+        if self.files.depth >= MAX_OPEN_FILES {
             return Err(Diagnostic::new("cimports are nested too deeply", span));
         }
-        self.depth += 1;
+        self.files.depth += 1;
         let was_in_block = std::mem::take(&mut self.declarations.headers.is_in_block);
         let outcome = self.read_pxd(
             File { scope, path: &path, is_pxd: true, is_library: built_in.is_some() },
             &text,
         );
         self.declarations.headers.is_in_block = was_in_block;
-        self.depth -= 1;
+        self.files.depth -= 1;
         self.declarations.cimported.extend(built_in.is_none().then_some(scope));
         outcome.map(|_| Some(scope))
     }
@@ -250,7 +256,7 @@ impl Declarer<'_> {
             [format!("{relative}.pxd"), format!("{relative}/__init__.pxd"), format!("{name}.pxd")];
         let installed = installed_paths(name).into_iter().filter(|path| !names.contains(path));
         readable(
-            self.build.search(&names.iter().cloned().chain(installed).collect::<Vec<_>>()),
+            self.files.build.search(&names.iter().cloned().chain(installed).collect::<Vec<_>>()),
             Some(span),
         )
     }
@@ -262,7 +268,7 @@ impl Declarer<'_> {
         }
         let marker = [format!("{}/__init__.py", name.replace('.', "/"))];
         let is_package = library::is_package(name)
-            || readable(self.build.search(&marker), Some(span))?.is_some();
+            || readable(self.files.build.search(&marker), Some(span))?.is_some();
         Ok(is_package.then(|| self.scope_of(name)))
     }
 }

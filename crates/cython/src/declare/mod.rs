@@ -3,49 +3,51 @@
 //! A file is read in two passes, types and then everything else, so that functions and classes
 //! may refer to what comes later. In a cimported file a declaration that cannot be compiled is an
 //! error only where it is used.
+//!
+//! The [`Declarer`] follows cimports and keeps that order. It hands each statement to the module for
+//! its kind, which sees only the declarations so far.
 
 mod capsules;
 mod classes;
 mod defaults;
-mod expand;
 mod externs;
+mod files;
 mod functions;
 mod globals;
 mod header_types;
 mod header_values;
 mod imports;
+pub mod involvement;
 mod native;
+pub mod parameters;
 mod python2;
 mod records;
 mod supplements;
 mod undefined;
+mod variables;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hotloop_ir::limits::{MAX_SOURCE_BYTES, in_units};
 use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 
-use self::externs::Block;
-use super::{BuildContext, Found, Request, SourceFile, pure};
-use crate::directives::{Directives, Target};
+use self::classes::ClassDeclarer;
+use self::externs::{Block, ExternDeclarer};
+use self::files::Files;
+use super::{BuildContext, Found, Request, SourceFile, library, pure};
 use crate::headers::Inquiry;
 use crate::model::header::Headers;
-use crate::model::lookup::shadow_fused;
-use crate::model::magic::Magic;
-use crate::model::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol, Variable};
+use crate::model::lookup::{NO_LONG_DOUBLE, shadow_fused};
+use crate::model::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol};
 use crate::model::types::Type;
-use hotloop_syntax::ast::{CTypeKind, CVariable, Expr, Stmt, StmtKind, Visibility};
+use hotloop_syntax::ast::{Stmt, StmtKind, Visibility};
 use hotloop_syntax::{self as syntax, Dialect};
 
 pub(super) use undefined::undefined_names;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
-
-/// What reading a file counts as, so that tiny ones cannot include each other for long.
-const LEAST_FILE_BYTES: usize = 1 << 10;
 
 /// The file being declared.
 #[derive(Clone, Copy)]
@@ -57,10 +59,15 @@ struct File<'a> {
     is_library: bool,
 }
 
-pub(super) struct Declarer<'a> {
-    request: &'a Request,
-    build: &'a mut dyn BuildContext,
-    sources: &'a mut Sources,
+impl File<'_> {
+    /// Whether the C compiler decides what the extern declarations of this file mean.
+    fn reads_headers(self, declarations: &Declarations) -> bool {
+        !self.is_library && !declarations.headers.inquiry.is_trusting
+    }
+}
+
+struct Declarer<'a> {
+    files: Files<'a>,
     declarations: Declarations,
     /// The scope of each module and package, and whether its file has been looked for and found.
     modules: HashMap<String, (ScopeId, Option<bool>)>,
@@ -69,11 +76,6 @@ pub(super) struct Declarer<'a> {
     /// The files that each scope's statements come from.
     sources_of: HashMap<ScopeId, HashSet<SourceId>>,
     written_structs: header_types::WrittenStructs,
-    /// How many files are being read, one from within another.
-    depth: usize,
-    /// How many blocks lie around what is being expanded, in all those files.
-    height: usize,
-    bytes_read: usize,
 }
 
 /// Returns the module's statements too, with `include` and `IF` expanded.
@@ -92,17 +94,12 @@ pub(super) fn declare(
     Scope { name: request.name.clone(), ..Scope::default() }.add_to(&mut declarations);
     let modules = HashMap::from([(request.name.clone(), (ScopeId::MAIN, Some(true)))]);
     let mut declarer = Declarer {
-        request,
-        build,
-        sources,
+        files: Files::new(request, build, sources),
         declarations,
         modules,
         supplements: HashMap::new(),
         sources_of: HashMap::new(),
         written_structs: HashMap::new(),
-        depth: 0,
-        height: 0,
-        bytes_read: 0,
     };
     let (body, source) = declarer.main()?;
     Ok((declarer.declarations, body, source))
@@ -110,18 +107,22 @@ pub(super) fn declare(
 
 impl Declarer<'_> {
     fn main(&mut self) -> Result<(Vec<Stmt>, SourceId)> {
-        let path = &self.request.path;
+        let path = &self.files.request.path;
         let name = Path::new(path.file_name().unwrap_or_default());
         let missing = || Diagnostic::new(format!("cannot read {}", path.display()), None);
-        let text = readable(self.build.read_beside(path, name), None)?.ok_or_else(missing)?.text;
+        let text =
+            readable(self.files.build.read_beside(path, name), None)?.ok_or_else(missing)?.text;
         let is_pure = path.extension().is_some_and(|extension| extension == "py");
-        let (source, mut body) =
-            self.parse(path, &text, if is_pure { Dialect::Python } else { Dialect::Cython })?;
-        self.declarations[ScopeId::MAIN].directives = self.file_directives(source)?;
+        let (source, mut body) = self.files.parse(
+            path,
+            &text,
+            if is_pure { Dialect::Python } else { Dialect::Cython },
+        )?;
+        self.declarations[ScopeId::MAIN].directives = self.files.directives(source)?;
         let file = File { scope: ScopeId::MAIN, path, is_pxd: false, is_library: false };
         self.declarations.headers.inquiry.survey().add_own_file(source);
-        self.define_constants(file)?;
-        let pxd = readable(self.build.read_beside(path, &name.with_extension("pxd")), None)?;
+        self.files.define_constants(&mut self.declarations, file)?;
+        let pxd = readable(self.files.build.read_beside(path, &name.with_extension("pxd")), None)?;
         let mut declared = Vec::new();
         if let Some(SourceFile { path: pxd, text }) = pxd {
             declared = self.read_pxd(File { path: &pxd, is_pxd: true, ..file }, &text)?;
@@ -132,28 +133,27 @@ impl Declarer<'_> {
             self.declarations.declared_signatures =
                 self.declarations.functions.iter().map(|it| it.signature.clone()).collect();
         }
-        self.expand(file, &mut body)?;
+        self.files.expand(&mut self.declarations, file, &mut body)?;
         let directives = &mut self.declarations[ScopeId::MAIN].directives;
         directives.future_division = python2::has_future(&body, "division");
         directives.future_generator_stop = python2::has_future(&body, "generator_stop");
         if directives.is_python2() {
-            python2::rewrite(&mut body, self.sources)?;
+            python2::rewrite(&mut body, self.files.sources)?;
         }
-        pure::rewrite(&mut body, &declared, self.sources, &self.declarations)?;
+        pure::rewrite(&mut body, &declared, self.files.sources, &self.declarations)?;
         self.declarations[ScopeId::MAIN].python_names = globals::python_names(&body);
 
         // Cython lets `dict` stand in where Python has no `frozendict`.
         if !self.declarations[ScopeId::MAIN].python_names.contains("frozendict")
-            && !self.build.has_builtin("frozendict")
+            && !self.files.build.has_builtin("frozendict")
         {
-            self.bind(ScopeId::MAIN, "frozendict", Symbol::Type(Type::DICT));
+            self.declarations.bind(ScopeId::MAIN, "frozendict", Symbol::Type(Type::DICT));
         }
         // The one part of the `cython` module that is written in Cython.
         self.load("cython.view", Span { source, start: 0, end: 0 })?;
         self.declare_all(file, &body)?;
-        self.keep_defaults(&mut body, false);
-        let directives = self.declarations[ScopeId::MAIN].directives;
-        self.choose_native(&body, &mut native::Context::module(directives))?;
+        defaults::keep_defaults(&mut self.declarations, &mut body, false);
+        native::choose_native(&mut self.declarations, &body)?;
         let mut functions = self.declarations.functions.iter();
         match functions
             .find(|it| it.scope == ScopeId::MAIN && matches!(it.origin, Origin::Imported))
@@ -166,54 +166,15 @@ impl Declarer<'_> {
         }
     }
 
-    fn parse(
-        &mut self,
-        path: &Path,
-        text: &str,
-        dialect: Dialect,
-    ) -> Result<(SourceId, Vec<Stmt>)> {
-        self.bytes_read += text.len().max(LEAST_FILE_BYTES);
-        if self.bytes_read > MAX_SOURCE_BYTES {
-            let (path, most) = (path.display(), in_units(MAX_SOURCE_BYTES));
-            let message = format!("the module is too large: with {path}, its sources pass {most}");
-            return Err(Diagnostic::new(message, None));
-        }
-        let source = self.sources.add(path.to_string_lossy(), text);
-        Ok((source, syntax::parse_module(self.sources, source, dialect)?))
-    }
-
-    /// A file's comments outrank the command line.
-    fn file_directives(&mut self, source: SourceId) -> Result<Directives> {
-        let mut directives = self.request.directives;
-        let text = self.sources.text(source);
-        for list in syntax::directive_comments(text) {
-            let start = text.find(list).unwrap_or(0) as u32;
-            let span = Span { source, start, end: start + list.len() as u32 };
-            for setting in list.split(',') {
-                match setting.split_once('=').map(|(name, _)| name.trim()) {
-                    // Cython passes over these, so code that it builds has them.
-                    Some(name) if !Directives::is_for_modules(name) => self.build.warn(format!(
-                        "{}: there is no directive `{name}`",
-                        self.sources.location(span)
-                    )),
-                    _ => directives
-                        .set_all(setting)
-                        .map_err(|message| Diagnostic::new(message, span))?,
-                }
-            }
-        }
-        Ok(directives)
-    }
-
     fn read_pxd(&mut self, file: File, text: &str) -> Result<Vec<Stmt>> {
-        let (source, mut body) = self.parse(file.path, text, Dialect::Cython)?;
+        let (source, mut body) = self.files.parse(file.path, text, Dialect::Cython)?;
         if file.scope != ScopeId::MAIN && !file.is_library {
-            self.declarations[file.scope].directives = self.file_directives(source)?;
-            self.define_constants(file)?;
+            self.declarations[file.scope].directives = self.files.directives(source)?;
+            self.files.define_constants(&mut self.declarations, file)?;
         }
-        self.expand(file, &mut body)?;
+        self.files.expand(&mut self.declarations, file, &mut body)?;
         if !file.is_library {
-            pure::rewrite_pxd(&mut body, self.sources, &self.declarations, file.scope)?;
+            pure::rewrite_pxd(&mut body, self.files.sources, &self.declarations, file.scope)?;
         }
         self.declare_all(file, &body).map(|()| body)
     }
@@ -222,18 +183,18 @@ impl Declarer<'_> {
         // The buffer protocol's struct needs no cimport.
         let sources: HashSet<_> = body.iter().map(|statement| statement.span.source).collect();
         if !file.is_library
-            && sources.iter().any(|source| self.sources.text(*source).contains("Py_buffer"))
+            && sources.iter().any(|source| self.files.sources.text(*source).contains("Py_buffer"))
             && let Some(api) = self.load("cpython", body[0].span)?
             && let Some(buffer) = self.declarations.lookup(api, "Py_buffer")
         {
-            self.bind(file.scope, "Py_buffer", buffer);
+            self.declarations.bind(file.scope, "Py_buffer", buffer);
         }
         self.sources_of.entry(file.scope).or_default().extend(sources);
         for statement in body {
-            if self.reads_headers(file) {
-                self.survey(file, statement);
+            if file.reads_headers(&self.declarations) {
+                externs::survey(&self.declarations, file, statement);
             }
-            self.announce(file, statement);
+            records::announce(&mut self.declarations, file, statement);
         }
         self.each(file, body, |this, statement| this.declare_type(file, statement))?;
         capsules::note_types(&mut self.declarations, file.scope, file.is_library, body);
@@ -262,19 +223,15 @@ impl Declarer<'_> {
 
     fn break_names(&mut self, scope: ScopeId, statement: &Stmt, mut error: Diagnostic) {
         if !self.declarations.headers.inquiry.is_blamed(&error) {
-            let place = error.span.take().map(|span| self.sources.location(span));
+            let place = error.span.take().map(|span| self.files.sources.location(span));
             error.notes.extend(place.map(|place| format!("declared in {place}")));
         }
         let error = Arc::new(error);
         syntax::visit::walk_statements(std::slice::from_ref(statement), &mut |inner| {
             for name in declared_names(inner) {
-                self.bind(scope, name, Symbol::Broken(error.clone()));
+                self.declarations.bind(scope, name, Symbol::Broken(error.clone()));
             }
         });
-    }
-
-    fn bind(&mut self, scope: ScopeId, name: &str, symbol: Symbol) {
-        self.declarations[scope].symbols.insert(name.into(), symbol);
     }
 
     fn declare_type(&mut self, file: File, statement: &Stmt) -> Result {
@@ -282,21 +239,34 @@ impl Declarer<'_> {
             StmtKind::CImport(_) | StmtKind::CImportFrom { .. } => self.cimport(file, statement),
             StmtKind::CExtern { header, verbatim, body } => {
                 let block = Block { file, header: header.as_deref() };
-                self.extern_types(block, verbatim.as_deref(), body, statement.span)
+                if !file.is_library {
+                    let inquiry = &self.declarations.headers.inquiry;
+                    inquiry.include(block.header, verbatim.as_deref(), statement.span);
+                }
+                self.within_block(file, body, |this, inner| {
+                    let is_declared = this.externs(block, inner)?.declare_type(block, inner)?;
+                    if is_declared { Ok(()) } else { this.declare_type(file, inner) }
+                })
             }
             StmtKind::CTypedef { name, target, .. } => {
                 let ty = self.declarations.generic_type(file.scope.into(), target)?;
-                if self.reads_headers(file)
+                if file.reads_headers(&self.declarations)
                     && let Some(spelled) = self.declarations.spell(file.scope, Some(target), &ty)
                 {
                     self.declarations[file.scope].typedefs_in_c.insert(name.clone(), spelled);
                 }
-                self.bind(file.scope, name, Symbol::Type(ty));
+                self.declarations.bind(file.scope, name, Symbol::Type(ty));
                 Ok(())
             }
-            StmtKind::CFused { name, types } => self.fused(file, name, types),
-            StmtKind::CStruct(record) => self.record(file, record, statement.span),
-            StmtKind::CEnum(written) => self.enumeration(file, written, false, statement.span),
+            StmtKind::CFused { name, types } => {
+                records::fused(&mut self.declarations, file, name, types)
+            }
+            StmtKind::CStruct(record) => {
+                records::record(&mut self.declarations, file, record, statement.span)
+            }
+            StmtKind::CEnum(written) => {
+                records::enumeration(&mut self.declarations, file, written, false, statement.span)
+            }
             StmtKind::Unsupported(what) => Err(unsupported(what, statement.span)),
             _ => {
                 self.import_cython(file.scope, statement);
@@ -306,105 +276,92 @@ impl Declarer<'_> {
     }
 
     fn declare_value(&mut self, file: File, statement: &Stmt) -> Result {
+        let bare = Block { file, header: None };
         match &statement.kind {
             StmtKind::CExtern { header, body, .. } => {
-                self.extern_values(Block { file, header: header.as_deref() }, body)
+                let block = Block { file, header: header.as_deref() };
+                self.within_block(file, body, |this, inner| match &inner.kind {
+                    StmtKind::FunctionDef(definition) => {
+                        this.externs(block, inner)?.function(block, definition)
+                    }
+                    StmtKind::CVariables(variables) => {
+                        let mut externs = this.externs(block, inner)?;
+                        variables.iter().try_for_each(|variable| externs.variable(block, variable))
+                    }
+                    StmtKind::ClassDef(_) => this.declare_value(file, inner),
+                    _ => Ok(()),
+                })
             }
             StmtKind::CVariables(variables) => variables.iter().try_for_each(|variable| {
-                match variable.visibility == Visibility::Extern && self.reads_headers(file) {
-                    true => self.extern_variable(Block { file, header: None }, variable),
-                    false => self.variable(file, variable),
+                let is_extern = variable.visibility == Visibility::Extern;
+                match is_extern && file.reads_headers(&self.declarations) {
+                    true => self.externs(bare, statement)?.variable(bare, variable),
+                    false => variables::variable(&mut self.declarations, file, variable),
                 }
             }),
-            StmtKind::FunctionDef(definition) if definition.c.is_some() => {
-                self.c_function(file, definition)
+            StmtKind::FunctionDef(definition) if let Some(c) = &definition.c => {
+                match c.visibility {
+                    Visibility::Extern => self.externs(bare, statement)?.function(bare, definition),
+                    _ => functions::c_function(&mut self.declarations, file, definition),
+                }
             }
             StmtKind::ClassDef(definition) if definition.c.is_some() => {
-                self.class(file, definition)
+                let Self { declarations, written_structs, files, .. } = self;
+                ClassDeclarer { declarations, written_structs, build: files.build }
+                    .class(file, definition)
             }
             _ => Ok(()),
         }
     }
 
-    fn variable(&mut self, file: File, written: &CVariable) -> Result {
-        let ty = self.declarations.resolve_type(file.scope.into(), &written.c_type)?;
-        if let (true, CTypeKind::Const(_), Some(value)) =
-            (file.is_pxd, &written.c_type.kind, &written.value)
-        {
-            let value = self.declarations.evaluate(file.scope.into(), value)?;
-            let value = value.converted(&ty).unwrap_or(value);
-            self.bind(file.scope, &written.name, Symbol::Constant(value, Some(ty)));
-            return Ok(());
-        }
-        self.check_complete(&ty, written.span)?;
-        self.declarations.note_spelling(&written.name, &written.c_type, &ty);
-        match self.declarations.lookup(file.scope, &written.name) {
-            Some(Symbol::Variable(id)) if self.declarations[id].ty == ty => return Ok(()),
-            // Within a `.pxd` the last declaration counts, as in Cython.
-            Some(Symbol::Variable(_)) if !file.is_pxd => {
-                return Err(redeclared(&written.name, written.span));
+    /// In these blocks a function pointer's type is `noexcept` unless it says otherwise, and what
+    /// a header contradicts is an error only if it is used.
+    fn within_block(
+        &mut self,
+        file: File,
+        body: &[Stmt],
+        declare: impl Fn(&mut Self, &Stmt) -> Result,
+    ) -> Result {
+        let directives = self.declarations[file.scope].directives;
+        self.declarations[file.scope].directives.legacy_implicit_noexcept = true;
+        let was_in_block = std::mem::replace(&mut self.declarations.headers.is_in_block, true);
+        let outcome = self.each(file, body, |this, statement| match declare(this, statement) {
+            // Old code gives `long double` signatures to macros such as `isnan`.
+            Err(error)
+                if (error.message == NO_LONG_DOUBLE
+                    || this.declarations.headers.inquiry.is_blamed(&error))
+                    && !declared_names(statement).is_empty()
+                    && !file.is_library
+                    && !externs::is_exposed(statement) =>
+            {
+                this.break_names(file.scope, statement, error);
+                Ok(())
             }
-            _ => {}
-        }
-        let symbol = (written.visibility == Visibility::Extern)
-            .then(|| written.c_name.as_ref().unwrap_or(&written.name).clone());
-        let variable =
-            Variable { name: written.name.clone(), ty, scope: file.scope, symbol, accessors: None };
-        let id = variable.add_to(&mut self.declarations);
-        self.bind(file.scope, &written.name, Symbol::Variable(id));
-        Ok(())
+            outcome => outcome,
+        });
+        self.declarations[file.scope].directives = directives;
+        self.declarations.headers.is_in_block = was_in_block;
+        outcome
     }
 
-    fn check_complete(&self, ty: &Type, span: Span) -> Result {
-        match ty {
-            Type::Array(element, _) => self.check_complete(element, span),
-            Type::Struct(id) if let Some(error) = self.declarations[*id].why_unusable() => {
-                Err(crate::used_at(&error, span))
-            }
-            Type::Struct(id) if self.declarations[*id].is_complete => Ok(()),
-            Type::Struct(_) | Type::Void | Type::Function(_) => Err(Diagnostic::new(
-                format!("the size of `{}` is not known", self.declarations.type_name(ty)),
-                span,
-            )
-            .with_help("use a pointer to it")),
-            _ => Ok(()),
-        }
-    }
-}
-
-impl Declarations {
-    /// `directives` after those of `expressions` that are directives: decorators or `with` items.
-    /// Of two that disagree, the first counts.
-    pub(super) fn apply_directives<'e>(
-        &self,
-        scope: ScopeId,
-        mut directives: Directives,
-        expressions: impl IntoIterator<Item = &'e Expr, IntoIter: DoubleEndedIterator>,
-        target: Target,
-    ) -> Result<Directives> {
-        for expression in expressions.into_iter().rev() {
-            let name = self.special(scope, expression);
-            let Some(name) = name.filter(|name| Magic::named(name) != Some(Magic::Parallel)) else {
+    /// Prepares to declare a statement of a block, by reading our own files for its header.
+    fn externs(&mut self, block: Block, statement: &Stmt) -> Result<ExternDeclarer<'_>> {
+        let mut known = HashMap::new();
+        for c_name in externs::c_names(statement) {
+            if block.file.is_library || self.declarations.headers.inquiry.is_verbatim_macro(c_name)
+            {
                 continue;
-            };
-            self.check_lock(scope, expression)?;
-            directives.apply(&name, expression, target, |it| self.evaluate(scope.into(), it))?;
+            }
+            for module in library::for_name(block.header, c_name) {
+                let scope = self.load(module, statement.span)?;
+                if let Some(symbol) = scope.and_then(|it| self.declarations.lookup(it, c_name)) {
+                    known.insert(c_name.clone(), symbol);
+                    break;
+                }
+            }
         }
-        Ok(directives)
-    }
-
-    pub(super) fn is_free_threaded(&self) -> bool {
-        self.object_header > 16
-    }
-
-    /// Under a GIL a critical section needs no code. Without one, ignoring it would be a race.
-    pub(super) fn check_lock(&self, scope: ScopeId, directive: &Expr) -> Result {
-        let is_lock = |name: Arc<str>| Magic::named(&name) == Some(Magic::CriticalSection);
-        if self.is_free_threaded() && self.special(scope, directive).is_some_and(is_lock) {
-            let error = unsupported("`cython.critical_section` without a GIL", directive.span);
-            return Err(error.with_help("use a `threading.Lock`"));
-        }
-        Ok(())
+        let Self { declarations, written_structs, files, .. } = self;
+        Ok(ExternDeclarer { declarations, written_structs, build: files.build, known })
     }
 }
 

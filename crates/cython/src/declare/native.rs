@@ -4,26 +4,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
-use hotloop_syntax::ast::Parameter;
-use hotloop_syntax::deeper;
 
-use super::functions::Home;
-use super::{Declarer, Result};
+use super::functions::{Home, add_functions, specialise};
+use super::involvement::{can_compile, has_typed_closure, lives_in_memory, traits, uses_attribute};
+use super::{Result, parameters};
 use crate::directives::{Collection, Directives, Target};
-use crate::model::query::any_expression;
-use crate::model::query::any_statement;
 use crate::model::special;
 use crate::model::symbols::{
-    ClassId, Construct, Declarations, Function, FunctionKind, Origin, ScopeId, Symbol,
+    ClassId, Construct, Declarations, Function, FunctionKind, Origin, ScopeId,
 };
 use crate::model::types::{ObjectClass, Signature, Type};
 use hotloop_syntax::ast::{CmpOp, Expr, ExprKind, FunctionDef, Operator, Stmt, StmtKind};
 use hotloop_syntax::build::{prepend, start_of};
 use hotloop_syntax::scoping::bindings;
-use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
 /// The block that is being looked at.
-pub(super) struct Context {
+struct Context {
     class: Option<ClassId>,
     enclosing: Vec<String>,
     directives: Directives,
@@ -36,7 +32,7 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn module(directives: Directives) -> Self {
+    fn module(directives: Directives) -> Self {
         Self {
             class: None,
             enclosing: Vec::new(),
@@ -44,139 +40,6 @@ impl Context {
             is_nested: false,
             rebound: Vec::new(),
             wraps_indices: false,
-        }
-    }
-}
-
-/// What a piece of code holds, in its own scope.
-#[derive(Default)]
-struct Traits {
-    mentions_c: bool,
-    /// It names a class or a function of this module that Python knows too.
-    mentions_shared: bool,
-    /// It has something that no Python object can stand for.
-    needs_machine: bool,
-    divides: bool,
-    has_definitions: bool,
-    has_imports: bool,
-    has_variables: bool,
-}
-
-impl Declarations {
-    /// Whether an inner function has C's types or names in it, apart from the variables that it captures.
-    pub(crate) fn involves_c(&self, definition: &FunctionDef, directives: &Directives) -> bool {
-        let traits = self.traits(&definition.body);
-        let is_typed = |it: &Parameter| {
-            it.accepts_none == Some(false)
-                || self.written_type(it).is_some_and(|ty| ty != Type::OBJECT)
-        };
-        let private = || self.private_members().into_iter().map(str::to_owned).collect();
-        traits.mentions_c
-            || traits.divides && directives.cdivision
-            || definition.parameters.iter().any(is_typed)
-            || traits.mentions_shared && uses_attribute(&definition.body, &private())
-            || self.has_typed_closure(definition, directives)
-    }
-
-    fn written_type(&self, parameter: &Parameter) -> Option<Type> {
-        self.generic_type(ScopeId::MAIN.into(), parameter.c_type.as_ref()?).ok()
-    }
-
-    /// Only a function that is machine code can make a closure that is.
-    fn has_typed_closure(
-        &self,
-        FunctionDef { body, .. }: &FunctionDef,
-        directives: &Directives,
-    ) -> bool {
-        let is_typed =
-            |inner| deeper(|| self.involves_c(inner, directives)) && self.can_compile(inner);
-        let mut inner = Vec::new();
-        walk_statements(body, &mut |it| {
-            if let StmtKind::FunctionDef(function) = &it.kind {
-                inner.push(&**function)
-            }
-        });
-        walk_expressions(body, &mut |it| {
-            if let ExprKind::Lambda(function) = &it.kind {
-                inner.push(&**function)
-            }
-        });
-        inner.into_iter().any(is_typed)
-    }
-
-    /// Whether machine code can stand for a `def`. It cannot for a coroutine. Nor can it for a generator
-    /// that yields within `with gil`, or whose `char *` parameter would outlive its text.
-    pub(crate) fn can_compile(&self, definition: &FunctionDef) -> bool {
-        if !definition.suspends() {
-            return true;
-        }
-        let is_yield = |it: &Expr| matches!(it.kind, ExprKind::Yield(_) | ExprKind::YieldFrom(_));
-        let is_pointer = |it| matches!(self.written_type(it), Some(Type::Pointer { .. }));
-        let is_coroutine =
-            |it: &Expr| it.as_path().is_some_and(|path| path.ends_with(&["coroutine"]));
-        !definition.is_async
-            && !definition.decorator_list.iter().any(is_coroutine)
-            && !definition.parameters.iter().any(is_pointer)
-            && !any_statement(
-                &definition.body,
-                |it| matches!(&it.kind, StmtKind::Gil { body, .. } if any_expression(body, is_yield)),
-            )
-    }
-
-    fn traits(&self, body: &[Stmt]) -> Traits {
-        let mut traits = Traits::default();
-        walk_statements(body, &mut |statement| match &statement.kind {
-            StmtKind::FunctionDef(_) | StmtKind::ClassDef(_) => traits.has_definitions = true,
-            StmtKind::Import(_) | StmtKind::ImportFrom { .. } => traits.has_imports = true,
-            StmtKind::Gil { .. } => traits.needs_machine = true,
-            StmtKind::ForFrom(_) | StmtKind::Unsupported(_) => traits.mentions_c = true,
-            StmtKind::CVariables(variables) => {
-                (traits.mentions_c, traits.has_variables) = (true, true);
-                let types =
-                    variables.iter().map(|it| self.generic_type(ScopeId::MAIN.into(), &it.c_type));
-                traits.needs_machine |= types.flatten().any(|ty| lives_in_memory(&ty));
-            }
-            _ => {}
-        });
-        walk_expressions(body, &mut |expression| self.note_expression(expression, &mut traits));
-        traits.mentions_c |= traits.needs_machine;
-        traits
-    }
-
-    fn note_expression(&self, expression: &Expr, traits: &mut Traits) {
-        use ExprKind::*;
-        match &expression.kind {
-            BinOp { op: Operator::Div, .. } => traits.divides = true,
-            AddressOf(_) | Null => traits.needs_machine = true,
-            Cast { .. } | SizeOf(_) | CInteger { .. } | CCharacter(_) | Type(_) => {
-                traits.mentions_c = true
-            }
-            Name(_) | Attribute { .. } => {
-                match expression.as_path().and_then(|path| self.lookup_path(ScopeId::MAIN, &path)) {
-                    None | Some(Symbol::Module(_)) => {}
-                    Some(symbol) if self.is_shared(&symbol) => traits.mentions_shared = true,
-                    Some(_) => traits.mentions_c = true,
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// Whether the module's dictionary has the symbol too, under its name.
-    fn is_shared(&self, symbol: &Symbol) -> bool {
-        match symbol {
-            Symbol::Function(ids) => {
-                // A call in C may name a parameter that Python's cannot.
-                let takes_keywords = |it: &Function| it.directives.always_allow_keywords;
-                matches!(**ids, [id] if self[id].kind == FunctionKind::Cpdef && self[id].scope == ScopeId::MAIN && takes_keywords(&self[id]))
-            }
-            Symbol::Type(Type::Object { class: ObjectClass::Class(id), .. }) => {
-                let class = &self[*id];
-                class.scope == ScopeId::MAIN
-                    && class.extern_module.is_none()
-                    && !class.directives.internal
-            }
-            _ => false,
         }
     }
 }
@@ -210,42 +73,25 @@ fn wrap_index(function: &mut Function, definition: &FunctionDef) {
     function.origin = Origin::Defined(Arc::new(definition));
 }
 
-fn lives_in_memory(ty: &Type) -> bool {
-    matches!(ty, Type::Pointer { .. } | Type::Struct(_) | Type::Array(..)) && !ty.is_string()
+/// Declares the functions that the module's Python code becomes.
+pub(super) fn choose_native(declarations: &mut Declarations, body: &[Stmt]) -> Result {
+    let private = declarations.private_members().into_iter().map(str::to_owned).collect();
+    let mut context = Context::module(declarations[ScopeId::MAIN].directives);
+    Chooser { declarations, private }.block(body, &mut context)
 }
 
-fn uses_attribute(body: &[Stmt], names: &BTreeSet<String>) -> bool {
-    let mut found = false;
-    walk_expressions(body, &mut |expression| {
-        found |=
-            matches!(&expression.kind, ExprKind::Attribute { attr, .. } if names.contains(attr));
-    });
-    found
-        || names.contains("__enter__")
-            && any_statement(body, |it| matches!(it.kind, StmtKind::With { .. }))
+struct Chooser<'a> {
+    declarations: &'a mut Declarations,
+    /// The names of the fields and methods that Python cannot freely use.
+    private: BTreeSet<String>,
 }
 
-impl Declarer<'_> {
-    pub(super) fn choose_native(&mut self, body: &[Stmt], context: &mut Context) -> Result {
-        let private = self.declarations.private_members().into_iter().map(str::to_owned).collect();
-        self.native_block(body, context, &private)
+impl Chooser<'_> {
+    fn block(&mut self, body: &[Stmt], context: &mut Context) -> Result {
+        body.iter().try_for_each(|statement| self.statement(statement, context))
     }
 
-    fn native_block(
-        &mut self,
-        body: &[Stmt],
-        context: &mut Context,
-        private: &BTreeSet<String>,
-    ) -> Result {
-        body.iter().try_for_each(|statement| self.native_statement(statement, context, private))
-    }
-
-    fn native_statement(
-        &mut self,
-        statement: &Stmt,
-        context: &mut Context,
-        private: &BTreeSet<String>,
-    ) -> Result {
+    fn statement(&mut self, statement: &Stmt, context: &mut Context) -> Result {
         let is_c = match &statement.kind {
             StmtKind::FunctionDef(definition) => definition.c.is_some(),
             StmtKind::ClassDef(definition) => definition.c.is_some(),
@@ -267,9 +113,7 @@ impl Declarer<'_> {
                 .with_help("move it to the top level of the module or of a `cdef class`"));
         }
         match &statement.kind {
-            StmtKind::FunctionDef(definition) if !is_c => {
-                self.native_def(definition, context, private)
-            }
+            StmtKind::FunctionDef(definition) if !is_c => self.def(definition, context),
             StmtKind::ClassDef(definition) => {
                 let class = match self.declarations.constructs.get(&definition.span) {
                     Some(Construct::Class(id)) => Some(*id),
@@ -289,7 +133,7 @@ impl Declarer<'_> {
                     && bindings(&definition.body).iter().any(|it| it.name == "__len__");
                 let enclosing =
                     [&context.enclosing[..], std::slice::from_ref(&definition.name)].concat();
-                self.native_block(
+                self.block(
                     &definition.body,
                     &mut Context {
                         class,
@@ -299,7 +143,6 @@ impl Declarer<'_> {
                         rebound,
                         wraps_indices,
                     },
-                    private,
                 )
             }
             StmtKind::CVariables(variables) if context.enclosing.is_empty() => {
@@ -309,30 +152,26 @@ impl Declarer<'_> {
                         StmtKind::Assign { targets: vec![target], value: variable.value.clone()? };
                     Some(Stmt::new(kind, variable.span))
                 });
-                self.native_run(statement, assignments.collect(), context);
+                self.run(statement, assignments.collect(), context);
                 Ok(())
             }
             _ if is_c => Ok(()),
-            _ => self.native_python(statement, context, private),
+            _ => self.python(statement, context),
         }
     }
 
     /// A statement that is neither a definition nor a C declaration.
-    fn native_python(
-        &mut self,
-        statement: &Stmt,
-        context: &mut Context,
-        private: &BTreeSet<String>,
-    ) -> Result {
+    fn python(&mut self, statement: &Stmt, context: &mut Context) -> Result {
         let alone = std::slice::from_ref(statement);
-        let traits = self.declarations.traits(alone);
+        let traits = traits(self.declarations, alone);
         if context.enclosing.is_empty()
             && !traits.has_definitions
             && !traits.has_imports
             && !traits.has_variables
         {
-            if traits.mentions_c || (traits.mentions_shared && uses_attribute(alone, private)) {
-                self.native_run(statement, alone.to_vec(), context);
+            if traits.mentions_c || (traits.mentions_shared && uses_attribute(alone, &self.private))
+            {
+                self.run(statement, alone.to_vec(), context);
             }
             return Ok(());
         }
@@ -349,24 +188,18 @@ impl Declarer<'_> {
         context.is_nested = true;
         let mut blocks = Vec::new();
         statement.blocks(|block| blocks.push(block));
-        let outcome =
-            blocks.into_iter().try_for_each(|block| self.native_block(block, context, private));
+        let outcome = blocks.into_iter().try_for_each(|block| self.block(block, context));
         (context.directives, context.is_nested) = saved;
         outcome
     }
 
-    fn native_def(
-        &mut self,
-        definition: &Arc<FunctionDef>,
-        context: &Context,
-        private: &BTreeSet<String>,
-    ) -> Result {
+    fn def(&mut self, definition: &Arc<FunctionDef>, context: &Context) -> Result {
         let Context { class, ref enclosing, directives, .. } = *context;
         let class = class.filter(|_| !context.rebound.contains(&definition.name));
         let home = Home { scope: ScopeId::MAIN, class, enclosing, directives };
-        let mut traits = self.declarations.traits(&definition.body);
+        let mut traits = traits(self.declarations, &definition.body);
         for parameter in &definition.parameters {
-            let (ty, _) = self.parameter(home, parameter, false)?;
+            let (ty, _) = parameters::parameter(self.declarations, home, parameter, false)?;
             let is_collector = parameter.c_type.is_none();
             traits.mentions_c |=
                 ty != Type::OBJECT && !is_collector || parameter.accepts_none == Some(false);
@@ -385,40 +218,47 @@ impl Declarer<'_> {
                     )?
                     .cdivision
             || context.class.is_some()
-            || (traits.mentions_shared && uses_attribute(&definition.body, private));
+            || (traits.mentions_shared && uses_attribute(&definition.body, &self.private));
 
-        if (involves_c || self.declarations.has_typed_closure(definition, &directives))
-            && self.declarations.can_compile(definition)
+        if (involves_c || has_typed_closure(self.declarations, definition, &directives))
+            && can_compile(self.declarations, definition)
         {
-            let mut functions =
-                self.specialise(home, definition, Origin::Defined(definition.clone()))?;
+            let mut functions = specialise(
+                self.declarations,
+                home,
+                definition,
+                Origin::Defined(definition.clone()),
+            )?;
             if context.wraps_indices && special::is_subscript(&definition.name) {
                 functions.iter_mut().for_each(|function| wrap_index(function, definition));
             }
-            let ids = self.add_functions(functions);
+            let ids = add_functions(self.declarations, functions);
             self.declarations.constructs.insert(definition.span, Construct::Native(ids));
         }
         Ok(())
     }
 
-    fn native_run(&mut self, statement: &Stmt, body: Vec<Stmt>, context: &Context) {
+    fn run(&mut self, statement: &Stmt, body: Vec<Stmt>, context: &Context) {
         if body.is_empty() {
             return;
         }
-        let ids = self.add_functions(vec![Function {
-            name: "<module>".into(),
-            span: statement.span,
-            kind: FunctionKind::Def,
-            scope: ScopeId::MAIN,
-            class: None,
-            enclosing: Vec::new(),
-            enclosure: None,
-            signature: Arc::new(Signature::plain(Vec::new())),
-            parameters: Vec::new(),
-            origin: Origin::Statements(body),
-            specialisation: Vec::new(),
-            directives: context.directives,
-        }]);
+        let ids = add_functions(
+            self.declarations,
+            vec![Function {
+                name: "<module>".into(),
+                span: statement.span,
+                kind: FunctionKind::Def,
+                scope: ScopeId::MAIN,
+                class: None,
+                enclosing: Vec::new(),
+                enclosure: None,
+                signature: Arc::new(Signature::plain(Vec::new())),
+                parameters: Vec::new(),
+                origin: Origin::Statements(body),
+                specialisation: Vec::new(),
+                directives: context.directives,
+            }],
+        );
         self.declarations.constructs.insert(statement.span, Construct::Native(ids));
     }
 }

@@ -4,14 +4,16 @@ use hotloop_ir::limits::MAX_SPECIALISATIONS;
 use hotloop_ir::{Diagnostic, Span};
 use hotloop_lower::c::RecordLayout;
 
+use super::classes::class_named;
 use super::header_types::record_in_c;
-use super::{Declarer, File, Result, redeclared};
+use super::variables::check_complete;
+use super::{File, Result, redeclared};
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
 use crate::model::lookup::NO_LONG_DOUBLE;
 use crate::model::symbols::{
-    Binding, Construct, Declared, Enum, Field, Fused, FusedId, ScopeId, Struct, StructId, Symbol,
-    Value,
+    Binding, Construct, Declarations, Declared, Enum, Field, Fused, FusedId, ScopeId, Struct,
+    StructId, Symbol, Value,
 };
 use crate::model::types::{Integer, Type};
 use hotloop_syntax::ast::{CEnum, CStruct, CType, CTypeKind, Stmt, StmtKind};
@@ -29,181 +31,190 @@ pub(super) fn holding(members: &[(String, i64)], is_extern: bool) -> Integer {
         .unwrap_or(Integer::Long)
 }
 
-impl Declarer<'_> {
-    /// Makes a struct's or a class's name known before anything is declared.
-    pub(super) fn announce(&mut self, file: File, statement: &Stmt) {
-        match &statement.kind {
-            StmtKind::CStruct(record) => _ = self.struct_named(file.scope, &record.name),
-            StmtKind::ClassDef(definition) if definition.c.is_some() => {
-                self.class_named(file.scope, definition);
-            }
-            StmtKind::CExtern { body, .. } => {
-                body.iter().for_each(|inner| self.announce(file, inner))
-            }
-            _ => {}
+/// Makes a struct's or a class's name known before anything is declared.
+pub(super) fn announce(declarations: &mut Declarations, file: File, statement: &Stmt) {
+    match &statement.kind {
+        StmtKind::CStruct(record) => _ = struct_named(declarations, file.scope, &record.name),
+        StmtKind::ClassDef(definition) if definition.c.is_some() => {
+            class_named(declarations, file.scope, definition);
         }
+        StmtKind::CExtern { body, .. } => {
+            body.iter().for_each(|inner| announce(declarations, file, inner))
+        }
+        _ => {}
     }
+}
 
-    pub(super) fn struct_named(&mut self, scope: ScopeId, name: &str) -> StructId {
-        if let Some(Symbol::Type(Type::Struct(id))) = self.declarations.lookup(scope, name) {
-            return id;
-        }
-        let id = Struct { name: name.into(), ..Struct::default() }.add_to(&mut self.declarations);
-        self.bind(scope, name, Symbol::Type(Type::Struct(id)));
-        id
+pub(super) fn struct_named(
+    declarations: &mut Declarations,
+    scope: ScopeId,
+    name: &str,
+) -> StructId {
+    if let Some(Symbol::Type(Type::Struct(id))) = declarations.lookup(scope, name) {
+        return id;
     }
+    let id = Struct { name: name.into(), ..Struct::default() }.add_to(declarations);
+    declarations.bind(scope, name, Symbol::Type(Type::Struct(id)));
+    id
+}
 
-    /// Lays out a struct or a union as it is written.
-    pub(super) fn record(&mut self, file: File, written: &CStruct, span: Span) -> Result {
-        let id = self.struct_named(file.scope, &written.name);
-        // No header has a struct that the module itself defines.
-        let c_name =
-            (file.is_library && !written.name.starts_with('_')).then(|| record_in_c(written));
-        self.declarations[id].c_name.clone_from(&c_name);
-        let Some(variables) = &written.fields else { return Ok(()) };
-        if self.declarations[id].is_complete {
-            return Err(redeclared(&written.name, span));
+/// Lays out a struct or a union as it is written.
+pub(super) fn record(
+    declarations: &mut Declarations,
+    file: File,
+    written: &CStruct,
+    span: Span,
+) -> Result {
+    let id = struct_named(declarations, file.scope, &written.name);
+    // No header has a struct that the module itself defines.
+    let c_name = (file.is_library && !written.name.starts_with('_')).then(|| record_in_c(written));
+    declarations[id].c_name.clone_from(&c_name);
+    let Some(variables) = &written.fields else { return Ok(()) };
+    if declarations[id].is_complete {
+        return Err(redeclared(&written.name, span));
+    }
+    let mut fields = Vec::new();
+    let mut layout = if written.is_union { RecordLayout::UNION } else { RecordLayout::STRUCT };
+    for variable in variables {
+        let ty = declarations.resolve_type(file.scope.into(), &variable.c_type)?;
+        check_complete(declarations, &ty, variable.span)?;
+        declarations.note_spelling(&variable.name, &variable.c_type, &ty);
+        if matches!(ty, Type::Object { .. } | Type::View(_)) && !file.is_library {
+            return Err(Diagnostic::new("a struct cannot hold a Python object", variable.span));
         }
-        let mut fields = Vec::new();
-        let mut layout = if written.is_union { RecordLayout::UNION } else { RecordLayout::STRUCT };
-        for variable in variables {
-            let ty = self.declarations.resolve_type(file.scope.into(), &variable.c_type)?;
-            self.check_complete(&ty, variable.span)?;
-            self.declarations.note_spelling(&variable.name, &variable.c_type, &ty);
-            if matches!(ty, Type::Object { .. } | Type::View(_)) && !file.is_library {
-                return Err(Diagnostic::new("a struct cannot hold a Python object", variable.span));
-            }
-            let member = self.declarations.layout_of(&ty);
-            let offset = layout.add(if written.packed { member.packed() } else { member });
-            check_bytes("this struct", layout.end(), variable.span)?;
-            fields.push(Field {
-                name: variable.name.clone(),
-                ty,
-                offset,
-                visibility: variable.visibility,
-                storage: Storage::Plain,
-            });
-        }
-        self.declarations[id] = Struct {
-            name: written.name.clone(),
-            is_union: written.is_union,
-            c_name,
-            is_complete: true,
-            why_incomplete: None,
-            is_partial: false,
-            extent: self.declarations.extent_of_struct(fields.iter().map(|it| &it.ty), span)?,
-            fields,
-            layout: layout.finish(),
+        let member = declarations.layout_of(&ty);
+        let offset = layout.add(if written.packed { member.packed() } else { member });
+        check_bytes("this struct", layout.end(), variable.span)?;
+        fields.push(Field {
+            name: variable.name.clone(),
+            ty,
+            offset,
+            visibility: variable.visibility,
+            storage: Storage::Plain,
+        });
+    }
+    declarations[id] = Struct {
+        name: written.name.clone(),
+        is_union: written.is_union,
+        c_name,
+        is_complete: true,
+        why_incomplete: None,
+        is_partial: false,
+        extent: declarations.extent_of_struct(fields.iter().map(|it| &it.ty), span)?,
+        fields,
+        layout: layout.finish(),
+    };
+    Ok(())
+}
+
+pub(super) fn enumeration(
+    declarations: &mut Declarations,
+    file: File,
+    written: &CEnum,
+    is_extern: bool,
+    span: Span,
+) -> Result {
+    let (mut members, mut next) = (Vec::new(), 0);
+    for item in &written.items {
+        let value = match &item.value {
+            Some(value) => declarations.evaluate(file.scope.into(), value)?.as_code().as_integer(),
+            None => Some(next),
         };
-        Ok(())
+        let value = value.and_then(|value| i64::try_from(value).ok());
+        let value =
+            value.ok_or_else(|| Diagnostic::new("an enum's members are integers", item.span))?;
+        // Later members may use it. It gets its type once all are known.
+        declarations.bind(file.scope, &item.name, Symbol::Constant(Value::Int(value.into()), None));
+        members.push((item.name.clone(), value));
+        next = i128::from(value) + 1;
     }
-
-    pub(super) fn enumeration(
-        &mut self,
-        file: File,
-        written: &CEnum,
-        is_extern: bool,
-        span: Span,
-    ) -> Result {
-        let (mut members, mut next) = (Vec::new(), 0);
-        for item in &written.items {
-            let value = match &item.value {
-                Some(value) => {
-                    self.declarations.evaluate(file.scope.into(), value)?.as_code().as_integer()
-                }
-                None => Some(next),
-            };
-            let value = value.and_then(|value| i64::try_from(value).ok());
-            let value = value
-                .ok_or_else(|| Diagnostic::new("an enum's members are integers", item.span))?;
-            // Later members may use it. It gets its type once all are known.
-            self.bind(file.scope, &item.name, Symbol::Constant(Value::Int(value.into()), None));
-            members.push((item.name.clone(), value));
-            next = i128::from(value) + 1;
-        }
-        let integer = holding(&members, is_extern);
-        let declared = Enum {
-            name: written.name.clone().unwrap_or_default(),
-            scope: file.scope,
-            members: members.clone(),
-            is_visible: written.overridable,
+    let integer = holding(&members, is_extern);
+    let declared = Enum {
+        name: written.name.clone().unwrap_or_default(),
+        scope: file.scope,
+        members: members.clone(),
+        is_visible: written.overridable,
+    };
+    let id = declared.add_to(declarations);
+    if let Some(name) = &written.name {
+        declarations.bind(file.scope, name, Symbol::Type(Type::Enum(id, integer)));
+    }
+    for (name, value) in members {
+        let ty = match written.name {
+            Some(_) => Type::Enum(id, integer),
+            None if i32::try_from(value).is_ok() => Type::INT,
+            None => Type::Int(integer),
         };
-        let id = declared.add_to(&mut self.declarations);
-        if let Some(name) = &written.name {
-            self.bind(file.scope, name, Symbol::Type(Type::Enum(id, integer)));
-        }
-        for (name, value) in members {
-            let ty = match written.name {
-                Some(_) => Type::Enum(id, integer),
-                None if i32::try_from(value).is_ok() => Type::INT,
-                None => Type::Int(integer),
-            };
-            self.bind(file.scope, &name, Symbol::Constant(Value::Int(value.into()), Some(ty)));
-        }
-        if written.overridable {
-            self.declarations.constructs.insert(span, Construct::Enum(id));
-        }
-        Ok(())
+        declarations.bind(file.scope, &name, Symbol::Constant(Value::Int(value.into()), Some(ty)));
     }
+    if written.overridable {
+        declarations.constructs.insert(span, Construct::Enum(id));
+    }
+    Ok(())
+}
 
-    pub(super) fn fused(&mut self, file: File, name: &str, types: &[CType]) -> Result {
-        let mut members = Vec::new();
-        for written in types {
-            let ty = match self.declarations.generic_type(file.scope.into(), written) {
-                // It gets no specialisation, so a call that needs one fails. It keeps its place,
-                // which the names of exported specialisations count.
-                Err(error)
-                    if error.message == NO_LONG_DOUBLE
-                        || file.scope != ScopeId::MAIN
-                            && !self.declarations.headers.inquiry.is_blamed(&error) =>
-                {
-                    Type::Void
+pub(super) fn fused(
+    declarations: &mut Declarations,
+    file: File,
+    name: &str,
+    types: &[CType],
+) -> Result {
+    let mut members = Vec::new();
+    for written in types {
+        let ty = match declarations.generic_type(file.scope.into(), written) {
+            // It gets no specialisation, so a call that needs one fails. It keeps its place,
+            // which the names of exported specialisations count.
+            Err(error)
+                if error.message == NO_LONG_DOUBLE
+                    || file.scope != ScopeId::MAIN
+                        && !declarations.headers.inquiry.is_blamed(&error) =>
+            {
+                Type::Void
+            }
+            ty => ty?,
+        };
+        let mut inner = Vec::new();
+        ty.collect_fused(&mut inner);
+        for bindings in specialisations(declarations, &inner, written.span)? {
+            let ty = ty.specialise(&bindings);
+            let name = match (&written.kind, bindings.as_slice()) {
+                (CTypeKind::Named(path), []) => path.last().cloned().unwrap_or_default(),
+                (CTypeKind::Named(_), [only]) => {
+                    declarations[only.fused].members[only.choice].0.clone()
                 }
-                ty => ty?,
+                _ => declarations.type_name(&ty),
             };
-            let mut inner = Vec::new();
-            ty.collect_fused(&mut inner);
-            for bindings in self.specialisations(&inner, written.span)? {
-                let ty = ty.specialise(&bindings);
-                let name = match (&written.kind, bindings.as_slice()) {
-                    (CTypeKind::Named(path), []) => path.last().cloned().unwrap_or_default(),
-                    (CTypeKind::Named(_), [only]) => {
-                        self.declarations[only.fused].members[only.choice].0.clone()
-                    }
-                    _ => self.declarations.type_name(&ty),
-                };
-                members.push((name, ty));
-            }
+            members.push((name, ty));
         }
-        let id = Fused { name: name.into(), members }.add_to(&mut self.declarations);
-        self.bind(file.scope, name, Symbol::Type(Type::Fused(id)));
-        Ok(())
     }
+    let id = Fused { name: name.into(), members }.add_to(declarations);
+    declarations.bind(file.scope, name, Symbol::Type(Type::Fused(id)));
+    Ok(())
+}
 
-    /// Every way to choose a member of each fused type.
-    pub(super) fn specialisations(
-        &self,
-        fused: &[FusedId],
-        span: Span,
-    ) -> Result<Vec<Vec<Binding>>> {
-        let mut all = vec![Vec::new()];
-        for &id in fused {
-            let members = self.declarations[id].members.iter().enumerate();
-            let choices = members.filter(|(_, (_, ty))| *ty != Type::Void);
-            let choices: Vec<_> = choices
-                .map(|(choice, (_, ty))| Binding { fused: id, choice, ty: ty.clone() })
-                .collect();
-            if all.len() * choices.len() > MAX_SPECIALISATIONS {
-                return Err(Diagnostic::new("these fused types have too many combinations", span));
-            }
-            let extend = |earlier: &Vec<Binding>| {
-                choices
-                    .iter()
-                    .map(|choice| [earlier.as_slice(), std::slice::from_ref(choice)].concat())
-                    .collect::<Vec<_>>()
-            };
-            all = all.iter().flat_map(extend).collect();
+/// Every way to choose a member of each fused type.
+pub(super) fn specialisations(
+    declarations: &Declarations,
+    fused: &[FusedId],
+    span: Span,
+) -> Result<Vec<Vec<Binding>>> {
+    let mut all = vec![Vec::new()];
+    for &id in fused {
+        let members = declarations[id].members.iter().enumerate();
+        let choices = members.filter(|(_, (_, ty))| *ty != Type::Void);
+        let choices: Vec<_> = choices
+            .map(|(choice, (_, ty))| Binding { fused: id, choice, ty: ty.clone() })
+            .collect();
+        if all.len() * choices.len() > MAX_SPECIALISATIONS {
+            return Err(Diagnostic::new("these fused types have too many combinations", span));
         }
-        Ok(all)
+        let extend = |earlier: &Vec<Binding>| {
+            choices
+                .iter()
+                .map(|choice| [earlier.as_slice(), std::slice::from_ref(choice)].concat())
+                .collect::<Vec<_>>()
+        };
+        all = all.iter().flat_map(extend).collect();
     }
+    Ok(all)
 }

@@ -89,14 +89,14 @@ impl Declarer<'_> {
     }
 
     fn texts_of(&self, file: File) -> impl Iterator<Item = &str> {
-        self.sources_of[&file.scope].iter().map(|source| self.sources.text(*source))
+        self.sources_of[&file.scope].iter().map(|source| self.files.sources.text(*source))
     }
 
     /// The path and the statements of the installed file, if there is one.
     fn read_installed(&mut self, module: &str, span: Span) -> Result<Option<(PathBuf, Vec<Stmt>)>> {
-        let found = readable(self.build.search(&installed_paths(module)), Some(span))?;
+        let found = readable(self.files.build.search(&installed_paths(module)), Some(span))?;
         let Some(SourceFile { path, text }) = found else { return Ok(None) };
-        let (_, body) = self.parse(&path, &text, Dialect::Cython)?;
+        let (_, body) = self.files.parse(&path, &text, Dialect::Cython)?;
         Ok(Some((path, body)))
     }
 
@@ -110,7 +110,7 @@ impl Declarer<'_> {
         self.supplements.insert(module.into(), scope);
         let Some((path, mut body)) = self.read_installed(module, span)? else { return Ok(()) };
         let file = File { scope, path: &path, is_pxd: true, is_library: false };
-        self.expand(file, &mut body)?;
+        self.files.expand(&mut self.declarations, file, &mut body)?;
         self.drop_known(ours, &mut body);
         self.declare_all(file, &body)?;
         for (name, symbol) in self.declarations[scope].symbols.clone() {

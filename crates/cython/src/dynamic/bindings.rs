@@ -7,7 +7,6 @@ use super::scopes::Local;
 use super::{Result, Translation, in_python, runtime};
 use crate::model::symbols::Symbol;
 use crate::model::types::Type;
-use crate::unit::Unit;
 use crate::unit::entries::Access;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::visit::try_each;
@@ -17,18 +16,18 @@ fn temporary(name: &str) -> String {
     format!("__hotloop_{name}__")
 }
 
-pub(super) fn convert(unit: &mut Unit, ty: &Type, value: Expr) -> Result<Expr> {
+pub(super) fn convert(cx: &mut Translation, ty: &Type, value: Expr) -> Result<Expr> {
     let ty = match ty {
         Type::Object { class, .. } => &Type::object(*class),
         other => other,
     };
-    Ok(accessor(unit, Access::Convert(ty), value.span)?.call([value]))
+    Ok(accessor(cx, Access::Convert(ty), value.span)?.call([value]))
 }
 
 /// `value`, converted to the type of the local `name` if that has one.
 pub(super) fn convert_for(cx: &mut Translation, name: &str, value: Expr) -> Result<Expr> {
     match cx.names.local(name).cloned() {
-        Some(Local::Typed(ty)) => convert(cx.unit, &ty, value),
+        Some(Local::Typed(ty)) => convert(cx, &ty, value),
         _ => Ok(value),
     }
 }
@@ -36,7 +35,7 @@ pub(super) fn convert_for(cx: &mut Translation, name: &str, value: Expr) -> Resu
 /// The callable that stores into `target`, if that is a C global.
 pub(super) fn setter_of(cx: &mut Translation, target: &Expr) -> Result<Option<Expr>> {
     match cx.names.symbol(target) {
-        Some(Symbol::Variable(id)) => accessor(cx.unit, Access::Set(id), target.span).map(Some),
+        Some(Symbol::Variable(id)) => accessor(cx, Access::Set(id), target.span).map(Some),
         _ => Ok(None),
     }
 }
@@ -96,8 +95,8 @@ pub(super) fn lower_target(
     Ok(())
 }
 
-/// The callable through which Python does cx.
-pub(super) fn accessor(unit: &mut Unit, access: Access, span: Span) -> Result<Expr> {
-    let row = unit.accessor(access, span).map_err(in_python)?;
+/// The callable through which Python makes this access.
+pub(super) fn accessor(cx: &mut Translation, access: Access, span: Span) -> Result<Expr> {
+    let row = cx.entries.accessor(cx.unit, access, span).map_err(in_python)?;
     Ok(runtime("c", span).subscript(Expr::integer(row, span)))
 }

@@ -10,11 +10,12 @@ use super::parameters::{convert_at_call, lower_default};
 use super::scopes::{Local, variables};
 use super::statements::{lower_block, lower_inline};
 use super::{Result, Translation, runtime_call};
+use crate::declare::parameters::checked_result;
 use crate::model::query::stub_body;
 use crate::model::symbols::Declarations;
 use crate::model::types::{Integer, Type};
 use crate::pure::spelling;
-use crate::unit::Unit;
+use crate::unit::entries::class_at;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::build::{prepend, start_of};
 use hotloop_syntax::visit::try_each;
@@ -22,7 +23,7 @@ use hotloop_syntax::visit::try_each;
 /// Returns whether Python sees the function.
 pub(super) fn lower_function(cx: &mut Translation, function: &mut FunctionDef) -> Result<bool> {
     let span = function.span;
-    let native = if cx.names.in_function() { None } else { cx.unit.native_at(span)? };
+    let native = if cx.names.in_function() { None } else { cx.entries.native_at(cx.unit, span)? };
     if native.is_none() && function.c.is_some() {
         return Ok(false);
     }
@@ -53,18 +54,18 @@ pub(super) fn lower_function(cx: &mut Translation, function: &mut FunctionDef) -
             convert_at_call(cx, function);
         }
         lower_block(cx, &mut function.body)?;
-        if let Some(ty) = cx.names.declarations.checked_result(function) {
-            convert_results(cx.unit, &mut function.body, &ty)?;
+        if let Some(ty) = checked_result(cx.names.declarations, function) {
+            convert_results(cx, &mut function.body, &ty)?;
         }
         prepend(&mut function.body, prologue);
         Ok(true)
     })
 }
 
-fn convert_results(unit: &mut Unit, body: &mut [Stmt], ty: &Type) -> Result {
+fn convert_results(cx: &mut Translation, body: &mut [Stmt], ty: &Type) -> Result {
     body.iter_mut().try_for_each(|statement| match &mut statement.kind {
-        StmtKind::Return(Some(value)) => convert(unit, ty, value.take()).map(|it| *value = it),
-        _ => try_each(|each| statement.blocks_mut(each), |it| convert_results(unit, it, ty)),
+        StmtKind::Return(Some(value)) => convert(cx, ty, value.take()).map(|it| *value = it),
+        _ => try_each(|each| statement.blocks_mut(each), |it| convert_results(cx, it, ty)),
     })
 }
 
@@ -143,7 +144,7 @@ fn zero_of(declarations: &Declarations, ty: &Type, span: Span) -> Expr {
 pub(super) fn lower_class(cx: &mut Translation, class: &mut ClassDef) -> Result {
     lower_decorators(cx, &mut class.decorator_list)?;
     let span = start_of(class.span);
-    if let Some(row) = cx.unit.class_at(class.span) {
+    if let Some(row) = class_at(cx.unit, class.span) {
         // It is a directive here, and the class cannot be changed afterwards.
         class
             .decorator_list

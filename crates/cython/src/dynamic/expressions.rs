@@ -56,7 +56,7 @@ pub(super) fn lower_iterable(cx: &mut Translation, iterable: &mut Expr) -> Resul
     }
     lower_expression(cx, iterable)?;
     if let Some(item) = item {
-        let convert = accessor(cx.unit, Access::Convert(&item), span)?;
+        let convert = accessor(cx, Access::Convert(&item), span)?;
         *iterable = runtime("map", span).call([convert, iterable.take()]);
     }
     Ok(())
@@ -86,7 +86,7 @@ fn replacement(cx: &mut Translation, expression: &mut Expr) -> Result<Option<Exp
             let is_private = cx.names.is_private(value, attr);
             lower_expression(cx, value)?;
             if is_private {
-                cx.unit.expose_method(attr);
+                cx.entries.expose_method(attr);
                 **value = runtime("private", span).call([value.take()]);
             }
             return Ok(None);
@@ -101,7 +101,7 @@ fn replacement(cx: &mut Translation, expression: &mut Expr) -> Result<Option<Exp
                 keywords.splice(..0, given);
                 **func = Expr::name("dict", span);
                 lower_expression(cx, expression)?;
-                return convert(cx.unit, &ty, expression.take()).map(Some);
+                return convert(cx, &ty, expression.take()).map(Some);
             }
             _ => {}
         },
@@ -220,10 +220,10 @@ fn value_of(cx: &mut Translation, symbol: &Symbol, span: Span) -> Result<Option<
         Symbol::Broken(error) => return Err(used_at(error, span)),
         Symbol::Special(name) => return refuse(&format!("`cython.{name}`"), span),
         Symbol::Constant(value, Some(ty @ Type::Enum(id, _))) if declarations[*id].is_visible => {
-            convert(cx.unit, ty, literal(value, span)?)?
+            convert(cx, ty, literal(value, span)?)?
         }
         Symbol::Constant(value, _) => literal(value, span)?,
-        Symbol::Variable(id) => accessor(cx.unit, Access::Get(*id), span)?.call([]),
+        Symbol::Variable(id) => accessor(cx, Access::Get(*id), span)?.call([]),
         Symbol::Function(ids) => {
             let is_ours = |id: FunctionId| {
                 declarations[id].scope == ScopeId::MAIN
@@ -232,7 +232,7 @@ fn value_of(cx: &mut Translation, symbol: &Symbol, span: Span) -> Result<Option<
             if ids.first().copied().is_some_and(is_ours) {
                 return Ok(None);
             }
-            accessor(cx.unit, Access::Call(ids), span)?
+            accessor(cx, Access::Call(ids), span)?
         }
         Symbol::Type(Type::Object { class: ObjectClass::Class(id), .. }) => {
             // A class exists before its statement has run, and so before it has its name.
@@ -243,7 +243,7 @@ fn value_of(cx: &mut Translation, symbol: &Symbol, span: Span) -> Result<Option<
             if is_named && cx.names.in_function() {
                 Expr::name(&class.name, span)
             } else {
-                runtime_call("type", cx.unit.class_row(*id), span)
+                runtime_call("type", cx.unit.types.class_row(cx.unit.declarations, *id), span)
             }
         }
         Symbol::Type(Type::Object { class: ObjectClass::Builtin(class), .. }) => {
@@ -332,9 +332,9 @@ fn cast(cx: &mut Translation, target: &CType, operand: Expr, checked: bool) -> R
         Local::Typed(ty @ Type::Int(integer))
             if !matches!(integer, Integer::Bint | Integer::Ucs4) =>
         {
-            convert(cx.unit, &ty, Expr::name("int", span).call([operand]))
+            convert(cx, &ty, Expr::name("int", span).call([operand]))
         }
-        Local::Typed(ty) => convert(cx.unit, &ty, operand),
+        Local::Typed(ty) => convert(cx, &ty, operand),
         _ => Ok(operand),
     }
 }

@@ -18,6 +18,7 @@ mod statements;
 use hotloop_ir::{Diagnostic, SourceId, Span};
 
 use crate::unit::Unit;
+use crate::unit::entries::Entries;
 use hotloop_syntax::ast::{Expr, Stmt};
 use hotloop_syntax::build::prepend;
 use hotloop_syntax::export::Tree;
@@ -32,8 +33,14 @@ const DEBUG: &str = "__hotloop_debug__";
 
 /// Lowers the top level of the module whose text is `main`. Its typed functions must have been
 /// lowered, since they make the closures.
-pub fn lower(unit: &mut Unit, module: &[Stmt], main: SourceId) -> Result<Tree> {
-    let mut cx = Translation { names: Names::new(unit.declarations), unit, reads_debug: false };
+pub fn lower(
+    unit: &mut Unit,
+    entries: &mut Entries,
+    module: &[Stmt],
+    main: SourceId,
+) -> Result<Tree> {
+    let mut cx =
+        Translation { names: Names::new(unit.declarations), unit, entries, reads_debug: false };
     let mut body = module.to_vec();
     statements::lower_block(&mut cx, &mut body)?;
     prepend(&mut body, closures::lower_closures(&mut cx)?);
@@ -47,6 +54,7 @@ pub fn lower(unit: &mut Unit, module: &[Stmt], main: SourceId) -> Result<Tree> {
 /// What the translation of any construct may read or add to.
 struct Translation<'a, 'unit> {
     unit: &'a mut Unit<'unit>,
+    entries: &'a mut Entries,
     names: Names<'unit>,
     reads_debug: bool,
 }

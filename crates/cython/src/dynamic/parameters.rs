@@ -34,7 +34,7 @@ pub(super) fn lower_default(
         }
         (Some(ty @ (Type::Int(_) | Type::Float(_) | Type::Complex(_))), None) => {
             lower_expression(cx, default)?;
-            *default = convert(cx.unit, &ty, default.take())?;
+            *default = convert(cx, &ty, default.take())?;
         }
         _ => lower_expression(cx, default)?,
     }
@@ -76,7 +76,7 @@ pub(super) fn convert_at_call(cx: &mut Translation, function: &mut FunctionDef) 
             _ if parameter.accepts_none == Some(false) => Type::OBJECT,
             _ => continue,
         };
-        let Some(shape) = cx.unit.shape_row(&ty) else { continue };
+        let Some(shape) = cx.unit.types.shape_row(cx.unit.declarations, &ty) else { continue };
         let row = [
             Value::Str(mangle(class.as_deref().unwrap_or_default(), &parameter.name)),
             if parameter.kind == KeywordOnly { Value::None } else { Value::Int(position) },

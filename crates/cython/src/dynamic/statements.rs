@@ -11,6 +11,7 @@ use super::scopes::Local;
 use super::{Result, Translation, runtime_call};
 use crate::model::symbols::Construct;
 use crate::model::symbols::ScopeId;
+use crate::unit::entries::enum_at;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::deeper;
 use hotloop_syntax::visit::try_each;
@@ -28,7 +29,7 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
     let span = statement.span;
     if cx.names.scopes.is_empty()
         && !matches!(statement.kind, StmtKind::FunctionDef(_))
-        && let Some(row) = cx.unit.native_at(span)?
+        && let Some(row) = cx.entries.native_at(cx.unit, span)?
     {
         out.push(runtime_call("run", row, span).into_statement());
         return Ok(());
@@ -59,7 +60,7 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
             return Ok(());
         }
         StmtKind::CEnum(_) => {
-            let row = cx.unit.enum_at(span);
+            let row = enum_at(cx.unit, span);
             out.extend(row.map(|row| runtime_call("enumeration", row, span).into_statement()));
             return Ok(());
         }

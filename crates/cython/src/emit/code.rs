@@ -119,7 +119,7 @@ impl<'a, 'unit> Code<'a, 'unit> {
 
     /// The address at an offset in the module's state.
     pub fn state_address(&mut self, offset: u32) -> Value {
-        let state = self.builder.emit(Scalar::Ptr, Expr::Symbol(self.unit.state()));
+        let state = self.builder.emit(Scalar::Ptr, Expr::Symbol(self.unit.state_symbol));
         self.builder.offset_by(state, offset.into())
     }
 
@@ -134,7 +134,7 @@ impl<'a, 'unit> Code<'a, 'unit> {
 
     /// What the loader puts in a word of the state. An object there is borrowed.
     pub fn loaded(&mut self, slot: tables::Slot) -> Value {
-        let offset = self.unit.slot(slot);
+        let offset = self.unit.state.slot(slot);
         self.state_word(offset)
     }
 
@@ -155,7 +155,7 @@ impl<'a, 'unit> Code<'a, 'unit> {
     /// Records, for the build's report, that this line works on an object.
     pub fn use_objects(&mut self) {
         assert_eq!(self.gil, Gil::Held, "`passes::gil` has missed an operation that needs the GIL");
-        self.unit.note(self.span, PythonUse::Object);
+        self.unit.sites.note(self.span, PythonUse::Object);
     }
 
     /// Calls `routine` where the GIL is held, and elsewhere its form that takes the GIL.

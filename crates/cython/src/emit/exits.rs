@@ -297,7 +297,7 @@ impl Code<'_, '_> {
     }
 
     pub fn take_gil(&mut self) -> Value {
-        self.unit.note(self.span, PythonUse::Gil);
+        self.unit.sites.note(self.span, PythonUse::Gil);
         self.builder.routine_result(Routine::TakeGil, &[])
     }
 
@@ -307,7 +307,7 @@ impl Code<'_, '_> {
             Gil::Held => (Routine::PyEvalSaveThread, Routine::PyEvalRestoreThread),
             Gil::Unknown => (Routine::ReleaseGilIfHeld, Routine::RestoreGilIfHeld),
         };
-        self.unit.note(self.span, PythonUse::Gil);
+        self.unit.sites.note(self.span, PythonUse::Gil);
         let token = self.builder.routine_result(release, &[]);
         self.switched(Gil::Released, restore, token, body)
     }

@@ -4,7 +4,9 @@
 pub mod builtins;
 pub mod constants;
 mod containers;
+mod convertible;
 pub mod cython_abi;
+mod directives;
 mod fused_order;
 pub mod header;
 pub mod limits;

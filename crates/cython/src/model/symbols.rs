@@ -420,6 +420,10 @@ impl Class {
 }
 
 impl Declarations {
+    pub fn bind(&mut self, scope: ScopeId, name: &str, symbol: Symbol) {
+        self[scope].symbols.insert(name.into(), symbol);
+    }
+
     /// Whether `class` is `ancestor` or derives from it.
     pub fn is_subclass(&self, class: ClassId, ancestor: ClassId) -> bool {
         class == ancestor

@@ -55,134 +55,142 @@ enum Class {
     Memory,
 }
 
-impl Declarations {
-    /// Whether we can call a function of this signature that a C compiler built.
-    pub fn suits_c(&self, signature: &Signature) -> bool {
-        signature.is_plain()
-            || !signature.variadic
-                && self.convention(&signature.parameters, &signature.result).is_some()
-    }
+/// How to call through a pointer of this type, unless that is as we call our own functions.
+/// Any pointer may reach C or come from there, so it has C's convention wherever it can.
+pub(crate) fn convention_of_pointer(
+    declarations: &Declarations,
+    signature: &Signature,
+) -> Option<Convention> {
+    let differs = !signature.is_plain() && signature.optional == 0 && !signature.variadic;
+    differs.then(|| convention(declarations, &signature.parameters, &signature.result)).flatten()
+}
 
-    /// `None` if C cannot pass one of the types, or if too little is known of it.
-    pub(crate) fn convention(&self, parameters: &[Type], result: &Type) -> Option<Convention> {
-        let result = match result {
-            ty if !ty.is_aggregate() => Returned::Scalar(ty.scalar()),
-            ty => match self.classify(ty)? {
-                Class::Registers(scalars) => Returned::Registers(scalars, self.size_of(ty)),
-                Class::Memory => Returned::Memory,
+/// Whether we can call a function of this signature that a C compiler built.
+pub fn suits_c(declarations: &Declarations, signature: &Signature) -> bool {
+    signature.is_plain()
+        || !signature.variadic
+            && convention(declarations, &signature.parameters, &signature.result).is_some()
+}
+
+/// `None` if C cannot pass one of the types, or if too little is known of it.
+pub(crate) fn convention(
+    declarations: &Declarations,
+    parameters: &[Type],
+    result: &Type,
+) -> Option<Convention> {
+    let result = match result {
+        ty if !ty.is_aggregate() => Returned::Scalar(ty.scalar()),
+        ty => match classify(declarations, ty)? {
+            Class::Registers(scalars) => Returned::Registers(scalars, declarations.size_of(ty)),
+            Class::Memory => Returned::Memory,
+        },
+    };
+    let mut words =
+        Vec::from_iter(matches!(result, Returned::Memory).then_some((Word::Result, Scalar::Ptr)));
+    let count = |words: &[(Word, Scalar)], is_float| {
+        words.iter().filter(|it| it.1.is_float() == is_float).count()
+    };
+    let mut stack = Vec::new();
+    for (at, ty) in parameters.iter().enumerate() {
+        let part = |(number, scalar): (u32, Scalar)| (Word::Part(at, 8 * number), scalar);
+        let wanted = match ty.scalar() {
+            Some(scalar) => Some(vec![(Word::Scalar(at), scalar)]),
+            None => match classify(declarations, ty)? {
+                Class::Registers(scalars) => Some((0..).zip(scalars).map(part).collect()),
+                Class::Memory => None,
             },
         };
-        let mut words = Vec::from_iter(
-            matches!(result, Returned::Memory).then_some((Word::Result, Scalar::Ptr)),
-        );
-        let count = |words: &[(Word, Scalar)], is_float| {
-            words.iter().filter(|it| it.1.is_float() == is_float).count()
+        let fits = |wanted: &Vec<_>| {
+            count(&words, false) + count(wanted, false) <= INTEGER_REGISTERS
+                && count(&words, true) + count(wanted, true) <= FLOAT_REGISTERS
         };
-        let mut stack = Vec::new();
-        for (at, ty) in parameters.iter().enumerate() {
-            let part = |(number, scalar): (u32, Scalar)| (Word::Part(at, 8 * number), scalar);
-            let wanted = match ty.scalar() {
-                Some(scalar) => Some(vec![(Word::Scalar(at), scalar)]),
-                None => match self.classify(ty)? {
-                    Class::Registers(scalars) => Some((0..).zip(scalars).map(part).collect()),
-                    Class::Memory => None,
-                },
-            };
-            let fits = |wanted: &Vec<_>| {
-                count(&words, false) + count(wanted, false) <= INTEGER_REGISTERS
-                    && count(&words, true) + count(wanted, true) <= FLOAT_REGISTERS
-            };
-            match (wanted.filter(fits), ty.scalar()) {
-                (Some(wanted), _) => words.extend(wanted),
-                (None, Some(scalar)) => stack.push((Word::Scalar(at), scalar)),
-                (None, None) => {
-                    if self.layout_of(ty).align > 8 && stack.len() % 2 == 1 {
-                        stack.push((Word::Unused, Scalar::U64));
-                    }
-                    stack.extend(
-                        (0..self.size_of(ty).div_ceil(8)).map(|number| part((number, Scalar::U64))),
-                    );
+        match (wanted.filter(fits), ty.scalar()) {
+            (Some(wanted), _) => words.extend(wanted),
+            (None, Some(scalar)) => stack.push((Word::Scalar(at), scalar)),
+            (None, None) => {
+                if declarations.layout_of(ty).align > 8 && stack.len() % 2 == 1 {
+                    stack.push((Word::Unused, Scalar::U64));
                 }
+                stack.extend(
+                    (0..declarations.size_of(ty).div_ceil(8))
+                        .map(|number| part((number, Scalar::U64))),
+                );
             }
         }
-        // A float is on the stack only if its registers have run out by themselves.
-        let unused = if stack.is_empty() { 0 } else { INTEGER_REGISTERS - count(&words, false) };
-        words.extend(std::iter::repeat_n((Word::Unused, Scalar::U64), unused).chain(stack));
-        Some(Convention {
-            words,
-            sizes: parameters.iter().map(|ty| self.size_of(ty)).collect(),
-            result,
-        })
     }
+    // A float is on the stack only if its registers have run out by themselves.
+    let unused = if stack.is_empty() { 0 } else { INTEGER_REGISTERS - count(&words, false) };
+    words.extend(std::iter::repeat_n((Word::Unused, Scalar::U64), unused).chain(stack));
+    Some(Convention {
+        words,
+        sizes: parameters.iter().map(|ty| declarations.size_of(ty)).collect(),
+        result,
+    })
+}
 
-    fn classify(&self, ty: &Type) -> Option<Class> {
-        let layout = self.layout_of(ty);
-        if matches!(ty, Type::View(_))
-            || !(1..=MAX_BYTES).contains(&layout.size)
-            || layout.align > 16
-        {
-            return None;
-        } else if layout.size > 16 {
-            return Some(Class::Memory);
-        }
-        let (mut leaves, mut is_partial) = (Vec::new(), false);
-        self.leaves(ty, 0, &mut leaves, &mut is_partial);
-        if leaves.iter().any(|(offset, scalar)| offset % scalar.bytes() != 0) {
-            return Some(Class::Memory);
-        }
-        // A word is a float's only if nothing else is in it, not even an undeclared field.
-        let scalar = |start: u32| {
-            let inside = || leaves.iter().filter(|(offset, _)| offset / 8 == start / 8);
-            let is_covered =
-                |byte| inside().any(|(offset, it)| (*offset..offset + it.bytes()).contains(&byte));
-            match inside().all(|(_, scalar)| scalar.is_float()) {
-                false => Some(Scalar::U64),
-                true => (!is_partial || (start..layout.size.min(start + 8)).all(is_covered))
-                    .then_some(Scalar::F64),
-            }
-        };
-        (0..layout.size).step_by(8).map(scalar).collect::<Option<_>>().map(Class::Registers)
+fn classify(declarations: &Declarations, ty: &Type) -> Option<Class> {
+    let layout = declarations.layout_of(ty);
+    if matches!(ty, Type::View(_)) || !(1..=MAX_BYTES).contains(&layout.size) || layout.align > 16 {
+        return None;
+    } else if layout.size > 16 {
+        return Some(Class::Memory);
     }
+    let (mut leaves, mut is_partial) = (Vec::new(), false);
+    collect_leaves(declarations, ty, 0, &mut leaves, &mut is_partial);
+    if leaves.iter().any(|(offset, scalar)| offset % scalar.bytes() != 0) {
+        return Some(Class::Memory);
+    }
+    // A word is a float's only if nothing else is in it, not even an undeclared field.
+    let scalar = |start: u32| {
+        let inside = || leaves.iter().filter(|(offset, _)| offset / 8 == start / 8);
+        let is_covered =
+            |byte| inside().any(|(offset, it)| (*offset..offset + it.bytes()).contains(&byte));
+        match inside().all(|(_, scalar)| scalar.is_float()) {
+            false => Some(Scalar::U64),
+            true => (!is_partial || (start..layout.size.min(start + 8)).all(is_covered))
+                .then_some(Scalar::F64),
+        }
+    };
+    (0..layout.size).step_by(8).map(scalar).collect::<Option<_>>().map(Class::Registers)
+}
 
-    /// Appends the offset and the type of each scalar that is known to lie in `ty`.
-    fn leaves(
-        &self,
-        ty: &Type,
-        start: u32,
-        leaves: &mut Vec<(u32, Scalar)>,
-        is_partial: &mut bool,
-    ) {
-        let members: Vec<(u32, &Type)> = match ty {
-            Type::Complex(part) => {
-                return leaves
-                    .extend([0, part.scalar().bytes()].map(|at| (start + at, part.scalar())));
-            }
-            Type::Array(item, length) => {
-                (0..(*length).min(16)).map(|at| (at * self.size_of(item), &**item)).collect()
-            }
-            Type::Tuple(items) => {
-                self.lay_out(items.iter(), 0).0.into_iter().zip(&**items).collect()
-            }
-            Type::Struct(id) => {
-                let record = &self[*id];
-                *is_partial |= record.is_partial;
-                // An undeclared member of a union may lie under any of the others.
-                let is_telling = |ty: &&Type| {
-                    !(record.is_partial && record.is_union)
-                        || ty.scalar().is_some_and(|it| !it.is_float())
-                };
-                record
-                    .fields
-                    .iter()
-                    .filter_map(|it| Some((it.offset, it.stored_type().filter(is_telling)?)))
-                    .collect()
-            }
-            _ => return leaves.extend(ty.scalar().map(|scalar| (start, scalar))),
-        };
-        members
-            .into_iter()
-            .for_each(|(offset, ty)| self.leaves(ty, start + offset, leaves, is_partial));
-    }
+/// Appends the offset and the type of each scalar that is known to lie in `ty`.
+fn collect_leaves(
+    declarations: &Declarations,
+    ty: &Type,
+    start: u32,
+    leaves: &mut Vec<(u32, Scalar)>,
+    is_partial: &mut bool,
+) {
+    let members: Vec<(u32, &Type)> = match ty {
+        Type::Complex(part) => {
+            return leaves.extend([0, part.scalar().bytes()].map(|at| (start + at, part.scalar())));
+        }
+        Type::Array(item, length) => {
+            (0..(*length).min(16)).map(|at| (at * declarations.size_of(item), &**item)).collect()
+        }
+        Type::Tuple(items) => {
+            declarations.lay_out(items.iter(), 0).0.into_iter().zip(&**items).collect()
+        }
+        Type::Struct(id) => {
+            let record = &declarations[*id];
+            *is_partial |= record.is_partial;
+            // An undeclared member of a union may lie under any of the others.
+            let is_telling = |ty: &&Type| {
+                !(record.is_partial && record.is_union)
+                    || ty.scalar().is_some_and(|it| !it.is_float())
+            };
+            record
+                .fields
+                .iter()
+                .filter_map(|it| Some((it.offset, it.stored_type().filter(is_telling)?)))
+                .collect()
+        }
+        _ => return leaves.extend(ty.scalar().map(|scalar| (start, scalar))),
+    };
+    members.into_iter().for_each(|(offset, ty)| {
+        collect_leaves(declarations, ty, start + offset, leaves, is_partial)
+    });
 }
 
 impl Convention {

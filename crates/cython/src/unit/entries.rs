@@ -3,6 +3,8 @@
 //! Shared code converts a call's arguments into a frame. A *thunk* moves them from there into
 //! registers. All functions that take the same registers have the same thunk.
 
+use std::collections::{HashMap, HashSet};
+
 use hotloop_ir::{self as ir, Builder, Callee, Diagnostic, Scalar, Span, Stmt};
 
 use super::tables::Slot;
@@ -10,8 +12,8 @@ use crate::model::symbols::{
     self, Declarations, Function, FunctionId, FunctionKind, Fused, Origin, VariableId,
 };
 use crate::model::types::{Exceptions, Integer, Passed, Signature, Type};
-use crate::unit::tables::{Accessor, Address, Callable, Dispatch, Location, Parameter, Variant};
-use crate::unit::{Target, Unit};
+use crate::unit::Unit;
+use crate::unit::tables::{Accessor, Callable, Dispatch, Location, Parameter, Variant};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -28,7 +30,7 @@ pub enum Access<'a> {
 
 /// All that a thunk's code depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Thunk {
+struct Thunk {
     /// Offsets in the frame, each with what to load there, or nothing to pass the address.
     arguments: Vec<(u32, Option<Scalar>)>,
     result: Option<(u32, Scalar)>,
@@ -71,36 +73,36 @@ impl Thunk {
     }
 }
 
-impl Unit<'_> {
+#[derive(Default)]
+pub struct Entries {
+    pub callables: Vec<Callable>,
+    pub accessors: Vec<Accessor>,
+    /// Their symbols.
+    pub thunks: Vec<String>,
+    callable_rows: HashMap<FunctionId, u32>,
+    accessor_rows: HashMap<Accessor, u32>,
+    thunk_rows: HashMap<Thunk, u32>,
+    exposed_methods: HashSet<String>,
+}
+
+impl Entries {
+    pub fn is_exposed(&self, method: &str) -> bool {
+        self.exposed_methods.contains(method)
+    }
+
     /// The callable of the definition or top-level statement at `span`, if it is machine code.
-    pub fn native_at(&mut self, span: Span) -> Result<Option<u32>> {
-        match self.declarations.constructs.get(&span) {
-            Some(symbols::Construct::Native(ids)) => self.callable(ids, span).map(Some),
+    pub fn native_at(&mut self, unit: &mut Unit, span: Span) -> Result<Option<u32>> {
+        match unit.declarations.constructs.get(&span) {
+            Some(symbols::Construct::Native(ids)) => self.callable(unit, ids, span).map(Some),
             _ => Ok(None),
         }
     }
 
     /// Has the loader put the object of a lifted function at this offset in the state.
-    pub fn bind_lifted(&mut self, id: FunctionId, offset: u32) -> Result<()> {
-        let row = self.callable(&[id], self.declarations[id].span)?;
-        self.tables.slots.push((offset, Slot::Function(row)));
+    pub fn bind_lifted(&mut self, unit: &mut Unit, id: FunctionId, offset: u32) -> Result<()> {
+        let row = self.callable(unit, &[id], unit.declarations[id].span)?;
+        unit.state.fill(offset, Slot::Function(row));
         Ok(())
-    }
-
-    /// The row of the `cdef class` defined at `span`.
-    pub fn class_at(&mut self, span: Span) -> Option<u32> {
-        match self.declarations.constructs.get(&span)? {
-            symbols::Construct::Class(id) => Some(self.class_row(*id)),
-            _ => None,
-        }
-    }
-
-    /// The row of the `cpdef enum` at `span`.
-    pub fn enum_at(&mut self, span: Span) -> Option<u32> {
-        match self.declarations.constructs.get(&span)? {
-            symbols::Construct::Enum(id) => Some(self.enum_row(*id)),
-            _ => None,
-        }
     }
 
     /// Lets the interpreted code call the `cdef` methods of this name.
@@ -108,48 +110,33 @@ impl Unit<'_> {
         self.exposed_methods.insert(name.into());
     }
 
-    pub fn accessor(&mut self, access: Access, span: Span) -> Result<u32> {
-        let declarations = self.declarations;
+    pub fn accessor(&mut self, unit: &mut Unit, access: Access, span: Span) -> Result<u32> {
+        let declarations = unit.declarations;
         let accessor = match access {
-            Access::Call(ids) => Accessor::Call(self.callable(ids, span)?),
+            Access::Call(ids) => Accessor::Call(self.callable(unit, ids, span)?),
             Access::Get(id) if let Some(accessors) = &declarations[id].accessors => {
-                Accessor::Call(self.callable(&[accessors.read], span)?)
+                Accessor::Call(self.callable(unit, &[accessors.read], span)?)
             }
             Access::Set(id) if let Some(accessors) = &declarations[id].accessors => {
-                Accessor::Call(self.callable(&[accessors.write], span)?)
+                Accessor::Call(self.callable(unit, &[accessors.write], span)?)
             }
             Access::Get(id) => {
-                Accessor::Get(self.variable(id), self.convertible(&declarations[id].ty, span)?)
+                Accessor::Get(unit.variable(id), convertible(unit, &declarations[id].ty, span)?)
             }
             Access::Set(id) => {
-                Accessor::Set(self.variable(id), self.convertible(&declarations[id].ty, span)?)
+                Accessor::Set(unit.variable(id), convertible(unit, &declarations[id].ty, span)?)
             }
-            Access::Convert(ty) => Accessor::Convert(self.convertible(ty, span)?),
+            Access::Convert(ty) => Accessor::Convert(convertible(unit, ty, span)?),
         };
-        let accessors = &mut self.tables.accessors;
+        let accessors = &mut self.accessors;
         Ok(*self.accessor_rows.entry(accessor).or_insert_with_key(|accessor| {
             accessors.push(accessor.clone());
             accessors.len() as u32 - 1
         }))
     }
 
-    fn convertible(&mut self, ty: &Type, span: Span) -> Result<u32> {
-        self.shape_row(ty).ok_or_else(|| self.declarations.unconvertible(ty, span))
-    }
-
-    /// Where a function starts. One with a body is exported, so that the loader finds it.
-    pub(crate) fn address(&mut self, id: FunctionId) -> Address {
-        match self.callee(id) {
-            Target::Direct(function) => {
-                Address::Symbol(self.module.function(function).name.clone())
-            }
-            Target::Extern(symbol) => Address::Symbol(symbol),
-            Target::Slot(offset) => Address::Indirect(offset),
-        }
-    }
-
-    pub(crate) fn callable(&mut self, ids: &[FunctionId], span: Span) -> Result<u32> {
-        let declarations = self.declarations;
+    pub fn callable(&mut self, unit: &mut Unit, ids: &[FunctionId], span: Span) -> Result<u32> {
+        let declarations = unit.declarations;
         let &first =
             ids.first().ok_or_else(|| Diagnostic::new("a fused type here has no members", span))?;
         if let Some(&row) = self.callable_rows.get(&first) {
@@ -162,16 +149,16 @@ impl Unit<'_> {
             accepts_none: parameter.accepts_none || function.kind == FunctionKind::Cdef,
             is_optional: function.kind != FunctionKind::Def && parameter.default.is_some(),
         });
-        let site = self.module.add_site(ir::Site {
+        let site = unit.module.add_site(ir::Site {
             kind: ir::ErrorKind::Raised,
             message: String::new(),
             span: Some(function.span),
         });
-        self.site_owners.resize(self.module.sites.len(), first);
+        unit.sites.claim(&unit.module, first);
         let callable = Callable {
             name: function.name.clone(),
             parameters: parameters.collect(),
-            variants: ids.iter().map(|id| self.variant(*id, span)).collect::<Result<_>>()?,
+            variants: ids.iter().map(|id| self.variant(unit, *id, span)).collect::<Result<_>>()?,
             dispatch: dispatch(declarations, ids),
             is_c: function.kind != FunctionKind::Def,
             is_method: function.enclosure.is_some()
@@ -180,14 +167,14 @@ impl Unit<'_> {
                 }),
             site: site.index() as u32,
         };
-        self.tables.callables.push(callable);
-        let row = self.tables.callables.len() as u32 - 1;
+        self.callables.push(callable);
+        let row = self.callables.len() as u32 - 1;
         self.callable_rows.insert(first, row);
         Ok(row)
     }
 
-    fn variant(&mut self, id: FunctionId, span: Span) -> Result<Variant> {
-        let declarations = self.declarations;
+    fn variant(&mut self, unit: &mut Unit, id: FunctionId, span: Span) -> Result<Variant> {
+        let declarations = unit.declarations;
         let function = &declarations[id];
         let signature = &function.signature;
         let (mut offsets, mut frame_size) = (Vec::new(), 8u32);
@@ -206,16 +193,16 @@ impl Unit<'_> {
             } else {
                 span
             };
-            let shape = self.convertible(passed_as(function, ty), place)?;
+            let shape = convertible(unit, passed_as(function, ty), place)?;
             arguments.push(Location { offset: offsets[position], shape });
             if let Type::Object { buffer: Some(view), .. } = ty {
                 buffers
-                    .push((position as u32, self.convertible(&Type::View(view.clone()), place)?));
+                    .push((position as u32, convertible(unit, &Type::View(view.clone()), place)?));
             }
         }
         let result = Location {
             offset: offsets[arguments.len()],
-            shape: self.convertible(&signature.result, span)?,
+            shape: convertible(unit, &signature.result, span)?,
         };
         let names = function
             .specialisation
@@ -223,8 +210,8 @@ impl Unit<'_> {
             .map(|bound| &*declarations[bound.fused].members[bound.choice].0);
         Ok(Variant {
             key: names.collect::<Vec<_>>().join("|"),
-            thunk: self.thunk(signature, &offsets),
-            function: self.address(id),
+            thunk: self.thunk(unit, signature, &offsets),
+            function: unit.address(id),
             arguments,
             buffers,
             result,
@@ -232,7 +219,7 @@ impl Unit<'_> {
         })
     }
 
-    fn thunk(&mut self, signature: &Signature, offsets: &[u32]) -> u32 {
+    fn thunk(&mut self, unit: &mut Unit, signature: &Signature, offsets: &[u32]) -> u32 {
         let (abi, result_offset) = (signature.abi(), offsets[signature.parameters.len()]);
         let argument = |&(passed, _): &(Passed, Scalar)| match passed {
             Passed::Result => (result_offset, None),
@@ -244,13 +231,35 @@ impl Unit<'_> {
             result: abi.result.map(|scalar| (result_offset, scalar)),
             exceptions: signature.exceptions.clone(),
         };
-        *self.thunks.entry(thunk).or_insert_with_key(|thunk| {
-            let name = format!("thunk.{}", self.tables.thunks.len());
-            self.module.add_function(thunk.build(name.clone()));
-            self.tables.thunks.push(name);
-            self.tables.thunks.len() as u32 - 1
+        *self.thunk_rows.entry(thunk).or_insert_with_key(|thunk| {
+            let name = format!("thunk.{}", self.thunks.len());
+            unit.module.add_function(thunk.build(name.clone()));
+            self.thunks.push(name);
+            self.thunks.len() as u32 - 1
         })
     }
+}
+
+/// The row of the `cdef class` defined at `span`.
+pub fn class_at(unit: &mut Unit, span: Span) -> Option<u32> {
+    match unit.declarations.constructs.get(&span)? {
+        symbols::Construct::Class(id) => Some(unit.types.class_row(unit.declarations, *id)),
+        _ => None,
+    }
+}
+
+/// The row of the `cpdef enum` at `span`.
+pub fn enum_at(unit: &mut Unit, span: Span) -> Option<u32> {
+    match unit.declarations.constructs.get(&span)? {
+        symbols::Construct::Enum(id) => Some(unit.types.enum_row(unit.declarations, *id)),
+        _ => None,
+    }
+}
+
+fn convertible(unit: &mut Unit, ty: &Type, span: Span) -> Result<u32> {
+    unit.types
+        .shape_row(unit.declarations, ty)
+        .ok_or_else(|| unit.declarations.unconvertible(ty, span))
 }
 
 /// The buffer protocol's methods get their `Py_buffer *` from the runtime as a number.

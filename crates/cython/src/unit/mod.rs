@@ -1,27 +1,38 @@
-//! A module on its way to IR: the functions lowered so far, and the tables that they refer to.
+//! A module on its way to IR: its functions so far, and how code reaches a function or a variable.
+//!
+//! Each kind of row has a type that gathers it. `bodies` lowers the functions, `entries` and
+//! `interface` add what Python and other modules need, and `finish` makes the tables.
 
 mod adapters;
+pub mod bodies;
 pub mod convention;
 pub mod entries;
-mod finish;
+pub mod finish;
+pub mod interface;
 mod shapes;
 pub mod signatures;
+mod sites;
 pub mod stack_guards;
+mod state;
 pub mod tables;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use hotloop_ir::{self as ir, ExternalId, Sources, Span};
+use hotloop_ir::{self as ir, ExternalId, Sources};
+use hotloop_syntax::ast::Stmt;
 
+use self::convention::{convention_of_pointer, suits_c};
+use self::shapes::TypeRows;
+use self::signatures::{Spellings, signature_text};
+pub use self::sites::PythonUse;
+use self::sites::Sites;
+use self::state::StateLayout;
+use self::tables::{Address, Slot};
 use crate::headers::wrappers::Wrapper;
-use crate::model::symbols::Capture;
 use crate::model::symbols::{
-    ClassId, Declarations, EnumId, Function, FunctionId, FunctionKind, Origin, ScopeId, VariableId,
+    Capture, Declarations, Function, FunctionId, FunctionKind, Origin, ScopeId, VariableId,
 };
 use crate::model::types::Type;
-use crate::unit::entries::Thunk;
-use crate::unit::tables::{Address, Slot, Tables, state};
-use hotloop_syntax::ast::Stmt;
 
 /// How code reaches a function.
 #[derive(Clone, Debug)]
@@ -43,13 +54,6 @@ pub struct InterpretedClosure {
     pub function: FunctionId,
 }
 
-/// What a line of a typed function needs of the interpreter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PythonUse {
-    Object,
-    Gil,
-}
-
 pub struct Unit<'a> {
     pub declarations: &'a Declarations,
     pub sources: &'a Sources,
@@ -57,27 +61,20 @@ pub struct Unit<'a> {
     pub closures: Vec<InterpretedClosure>,
     /// Inner functions that have yet to be declared, each with the offset of its word in the state.
     pub lifted: Vec<(Function, u32)>,
-    pub(crate) tables: Tables,
-    pub(crate) python_uses: Vec<(Span, PythonUse)>,
+    /// The symbol whose address is the module's state.
+    pub state_symbol: ExternalId,
+    pub state: StateLayout,
+    pub types: TypeRows,
+    pub sites: Sites,
+    spellings: Spellings,
     /// Functions that have their place in `module`, and no body yet.
-    pub(crate) pending: Vec<(FunctionId, ir::FunctionId)>,
-    pub(crate) class_rows: HashMap<ClassId, u32>,
-    pub(crate) enum_rows: HashMap<EnumId, u32>,
-    pub(crate) shape_rows: HashMap<tables::Shape, u32>,
-    pub(crate) callable_rows: HashMap<FunctionId, u32>,
-    pub(crate) accessor_rows: HashMap<tables::Accessor, u32>,
-    pub(crate) thunks: HashMap<Thunk, u32>,
-    pub(crate) exposed_methods: HashSet<String>,
-    /// The function of each site.
-    pub(crate) site_owners: Vec<FunctionId>,
-    pub(crate) functions: HashMap<FunctionId, ir::FunctionId>,
+    pending: Vec<(FunctionId, ir::FunctionId)>,
+    functions: HashMap<FunctionId, ir::FunctionId>,
     /// The functions that C can call in place of ours, where its convention differs.
-    pub(crate) c_entries: HashMap<FunctionId, ir::FunctionId>,
+    c_entries: HashMap<FunctionId, ir::FunctionId>,
     /// What the shim must define, by symbol.
-    pub(crate) wrappers: BTreeMap<String, Wrapper>,
+    wrappers: BTreeMap<String, Wrapper>,
     variables: HashMap<VariableId, u32>,
-    slots: HashMap<Slot, u32>,
-    state: ExternalId,
 }
 
 impl<'a> Unit<'a> {
@@ -86,84 +83,39 @@ impl<'a> Unit<'a> {
         Self {
             declarations,
             sources,
-            state: module.add_symbol(state::SYMBOL),
+            state_symbol: module.add_symbol(tables::state::SYMBOL),
             module,
             closures: Vec::new(),
             lifted: Vec::new(),
-            tables: Tables { state_size: state::HEADER_SIZE, ..Tables::default() },
-            python_uses: Vec::new(),
+            state: StateLayout::new(),
+            types: TypeRows::default(),
+            sites: Sites::default(),
+            spellings: Spellings::default(),
             pending: Vec::new(),
-            class_rows: HashMap::new(),
-            enum_rows: HashMap::new(),
-            shape_rows: HashMap::new(),
-            callable_rows: HashMap::new(),
-            accessor_rows: HashMap::new(),
-            thunks: HashMap::new(),
-            exposed_methods: HashSet::new(),
-            site_owners: Vec::new(),
             functions: HashMap::new(),
             c_entries: HashMap::new(),
             wrappers: BTreeMap::new(),
             variables: HashMap::new(),
-            slots: HashMap::new(),
         }
-    }
-
-    /// The symbol whose address is the module's state.
-    pub fn state(&self) -> ExternalId {
-        self.state
-    }
-
-    /// The offset of zeroed bytes in the state, aligned for any type.
-    pub fn scratch(&mut self, bytes: u32) -> u32 {
-        let offset = self.tables.state_size.checked_next_multiple_of(if bytes < 16 {
-            8
-        } else {
-            state::ALIGNMENT
-        });
-        let offset = offset.unwrap_or(u32::MAX);
-        self.tables.state_size = offset.saturating_add(bytes.next_multiple_of(8));
-        offset
-    }
-
-    /// The offset in the state of a word that holds `slot`.
-    pub fn slot(&mut self, slot: Slot) -> u32 {
-        if let Some(&offset) = self.slots.get(&slot) {
-            return offset;
-        }
-        let offset = self.new_slot(slot.clone());
-        self.slots.insert(slot, offset);
-        offset
-    }
-
-    fn new_slot(&mut self, slot: Slot) -> u32 {
-        let offset = self.scratch(8);
-        self.tables.slots.push((offset, slot));
-        offset
     }
 
     /// The slot that points to the shape of `ty`, if that converts to and from objects.
     pub fn shape(&mut self, ty: &Type) -> Option<u32> {
-        let row = self.shape_row(ty)?;
-        Some(self.slot(Slot::Shape(row)))
+        let row = self.types.shape_row(self.declarations, ty)?;
+        Some(self.state.slot(Slot::Shape(row)))
     }
 
     /// The slot of the closure's function.
     pub fn closure(&mut self, closure: InterpretedClosure) -> u32 {
         self.closures.push(closure);
-        self.new_slot(Slot::Closure(self.closures.len() as u32 - 1))
+        self.state.new_slot(Slot::Closure(self.closures.len() as u32 - 1))
     }
 
     /// The slot of a lifted function's object.
     pub fn inner_function(&mut self, function: Function) -> u32 {
-        let offset = self.scratch(8);
+        let offset = self.state.scratch(8);
         self.lifted.push((function, offset));
         offset
-    }
-
-    /// Records, for the build's report, that this place needs the interpreter.
-    pub fn note(&mut self, span: Span, need: PythonUse) {
-        self.python_uses.push((span, need));
     }
 
     /// The symbol of a wrapper, which the shim will have.
@@ -185,8 +137,8 @@ impl<'a> Unit<'a> {
         }
         let offset = match self.variables.get(&id) {
             Some(&offset) => offset,
-            None if variable.ty.is_object() => self.new_slot(Slot::Object),
-            None => self.scratch(declarations.size_of(&variable.ty)),
+            None if variable.ty.is_object() => self.state.new_slot(Slot::Object),
+            None => self.state.scratch(declarations.size_of(&variable.ty)),
         };
         self.variables.insert(id, offset);
         Address::State(offset)
@@ -206,9 +158,11 @@ impl<'a> Unit<'a> {
             (Origin::Imported, Some(class)) => {
                 let index =
                     declarations[class].methods.iter().position(|method| method.function == id);
-                let slot =
-                    Slot::Method { class: self.class_row(class), index: index.unwrap_or(0) as u32 };
-                return Target::Slot(self.slot(slot));
+                let slot = Slot::Method {
+                    class: self.types.class_row(self.declarations, class),
+                    index: index.unwrap_or(0) as u32,
+                };
+                return Target::Slot(self.state.slot(slot));
             }
             (Origin::Imported, None) => {
                 let ty = Type::Function(function.signature.clone());
@@ -216,15 +170,47 @@ impl<'a> Unit<'a> {
                 Target::Slot(self.import(function.scope, export_name(function), &ty, is_cpdef))
             }
         };
-        if function.signature.is_plain() || !declarations.suits_c(&function.signature) {
+        if function.signature.is_plain() || !suits_c(declarations, &function.signature) {
             return target;
         }
-        let adapter = self.functions.get(&id).copied().unwrap_or_else(|| self.adapter(id, target));
+        let adapter =
+            self.functions.get(&id).copied().unwrap_or_else(|| adapters::adapter(self, id, target));
         self.functions.insert(id, adapter);
         Target::Direct(adapter)
     }
 
-    pub(crate) fn reserve(&mut self, id: FunctionId) -> ir::FunctionId {
+    /// What a pointer to this function points to.
+    pub fn pointee(&mut self, id: FunctionId) -> Target {
+        let (signature, own) = (&self.declarations[id].signature, self.callee(id));
+        let Some(convention) = convention_of_pointer(self.declarations, signature) else {
+            return own;
+        };
+        let known = self.c_entries.get(&id).copied();
+        let entry = known.unwrap_or_else(|| adapters::c_entry(self, id, own, &convention));
+        self.c_entries.insert(id, entry);
+        Target::Direct(entry)
+    }
+
+    /// Where a function starts. One with a body is exported, so that the loader finds it.
+    fn address(&mut self, id: FunctionId) -> Address {
+        match self.callee(id) {
+            Target::Direct(function) => {
+                Address::Symbol(self.module.function(function).name.clone())
+            }
+            Target::Extern(symbol) => Address::Symbol(symbol),
+            Target::Slot(offset) => Address::Indirect(offset),
+        }
+    }
+
+    /// The slot for the address of a function or a variable of another module.
+    fn import(&mut self, scope: ScopeId, name: String, ty: &Type, is_cpdef: bool) -> u32 {
+        let spelling = self.spellings.of_import(self.declarations, ty, is_cpdef);
+        let module = self.declarations[scope].name.clone();
+        let signature = signature_text(self.declarations, ty);
+        self.state.slot(Slot::Import { module, name, signature, spelling })
+    }
+
+    fn reserve(&mut self, id: FunctionId) -> ir::FunctionId {
         *self.functions.entry(id).or_insert_with(|| {
             let name = format!("{}.{}", self.declarations[id].qualified_name(), id.0);
             let reserved = self.module.add_function(ir::Function::new(name));

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::lookup::fundamental;
 use crate::model::symbols::{Declarations, FunctionId, ScopeId, Symbol};
 use crate::model::types::{Integer, ObjectClass, Signature, Type};
-use crate::unit::Unit;
-use crate::unit::tables::Slot;
+use crate::unit::convention::suits_c;
 
 /// The ways in which Cython's C may write a type. Parts are rows of the same table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,89 +124,88 @@ impl Spelling {
     }
 }
 
-impl Declarations {
-    /// What two modules of ours compare.
-    pub(crate) fn signature_text(&self, ty: &Type) -> String {
-        match ty {
-            Type::Function(signature) => {
-                let parameters = signature.parameters.iter().enumerate().map(|(at, ty)| {
-                    let default = if at < signature.required() { "" } else { "=*" };
-                    self.signature_text(ty) + default
-                });
-                let parameters = parameters.collect::<Vec<_>>().join(", ");
-                let kind =
-                    if signature.has_mode && signature.optional == 0 { "cpdef " } else { "" };
-                format!("{kind}{} ({parameters})", self.signature_text(&signature.result))
-            }
-            Type::Struct(_) => format!("{} of {} bytes", self.type_name(ty), self.size_of(ty)),
-            _ => self.type_name(ty),
+/// What two modules of ours compare.
+pub(crate) fn signature_text(declarations: &Declarations, ty: &Type) -> String {
+    match ty {
+        Type::Function(signature) => {
+            let parameters = signature.parameters.iter().enumerate().map(|(at, ty)| {
+                let default = if at < signature.required() { "" } else { "=*" };
+                signature_text(declarations, ty) + default
+            });
+            let parameters = parameters.collect::<Vec<_>>().join(", ");
+            let kind = if signature.has_mode && signature.optional == 0 { "cpdef " } else { "" };
+            format!("{kind}{} ({parameters})", signature_text(declarations, &signature.result))
         }
-    }
-
-    /// Other modules know only the `.pxd` file, whose types a definition may narrow.
-    pub(crate) fn exported_signature(&self, id: FunctionId) -> String {
-        let defined = &self[id].signature;
-        let declared = self.declared_signatures.get(id.0 as usize);
-        let declared = declared.filter(|it| it.abi().parameters == defined.abi().parameters);
-        self.signature_text(&Type::Function(declared.unwrap_or(defined).clone()))
-    }
-
-    /// The names in Cython's C of all the types that are passed as `ty` is.
-    fn c_names(&self, ty: &Type) -> Vec<String> {
-        let is_same = |other: &Type| other == ty || !ty.is_object() && other.is_like(ty);
-        let integers =
-            Integer::ALL.iter().map(|it| it.name()).chain(OTHER_INTEGERS.iter().copied());
-        let mut names: Vec<_> = (integers.chain(["float", "double", "void"]))
-            .filter(|name| fundamental(name).is_some_and(|other| is_same(&other)))
-            .map(|name| name.replace("long long", "PY_LONG_LONG"))
-            .collect();
-        for (scope, id) in self.scopes.iter().zip((0..).map(ScopeId)) {
-            for (name, symbol) in &scope.symbols {
-                if matches!(symbol, Symbol::Type(other) if is_same(other) && !other.is_object()) {
-                    names.extend([name.clone(), self.mangled("__pyx_t_", id, name)]);
-                }
-            }
+        Type::Struct(_) => {
+            format!("{} of {} bytes", declarations.type_name(ty), declarations.size_of(ty))
         }
-        let renamed = self.renamed_types.iter().filter(|(_, other)| is_same(other));
-        names.extend(renamed.map(|(name, _)| name.clone()));
-        if let Type::Complex(part) = ty {
-            let parts = self.c_names(&Type::Float(*part));
-            names.extend(parts.iter().map(|part| format!("__pyx_t_{part}_complex")));
-        }
-        names.sort();
-        names.dedup();
-        names
+        _ => declarations.type_name(ty),
     }
 }
 
-impl Unit<'_> {
-    /// The slot for the address of a function or a variable of another module.
-    pub(crate) fn import(
+/// Other modules know only the `.pxd` file, whose types a definition may narrow.
+pub(crate) fn exported_signature(declarations: &Declarations, id: FunctionId) -> String {
+    let defined = &declarations[id].signature;
+    let declared = declarations.declared_signatures.get(id.0 as usize);
+    let declared = declared.filter(|it| it.abi().parameters == defined.abi().parameters);
+    signature_text(declarations, &Type::Function(declared.unwrap_or(defined).clone()))
+}
+
+/// The names in Cython's C of all the types that are passed as `ty` is.
+fn c_names(declarations: &Declarations, ty: &Type) -> Vec<String> {
+    let is_same = |other: &Type| other == ty || !ty.is_object() && other.is_like(ty);
+    let integers = Integer::ALL.iter().map(|it| it.name()).chain(OTHER_INTEGERS.iter().copied());
+    let mut names: Vec<_> = (integers.chain(["float", "double", "void"]))
+        .filter(|name| fundamental(name).is_some_and(|other| is_same(&other)))
+        .map(|name| name.replace("long long", "PY_LONG_LONG"))
+        .collect();
+    for (scope, id) in declarations.scopes.iter().zip((0..).map(ScopeId)) {
+        for (name, symbol) in &scope.symbols {
+            if matches!(symbol, Symbol::Type(other) if is_same(other) && !other.is_object()) {
+                names.extend([name.clone(), declarations.mangled("__pyx_t_", id, name)]);
+            }
+        }
+    }
+    let renamed = declarations.renamed_types.iter().filter(|(_, other)| is_same(other));
+    names.extend(renamed.map(|(name, _)| name.clone()));
+    if let Type::Complex(part) = ty {
+        let parts = c_names(declarations, &Type::Float(*part));
+        names.extend(parts.iter().map(|part| format!("__pyx_t_{part}_complex")));
+    }
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// The table of spellings.
+#[derive(Default)]
+pub struct Spellings(pub Vec<Spelling>);
+
+impl Spellings {
+    /// The row for a function or a variable of this type, if one that Cython built can be used.
+    pub fn of_import(
         &mut self,
-        scope: ScopeId,
-        name: String,
+        declarations: &Declarations,
         ty: &Type,
         is_cpdef: bool,
-    ) -> u32 {
-        let spelling = match ty {
+    ) -> Option<u32> {
+        match ty {
             Type::View(_) => None,
-            Type::Function(signature) => self.declarations.suits_c(signature).then(|| {
-                let structure = self.function_structure(signature, is_cpdef);
+            Type::Function(signature) => suits_c(declarations, signature).then(|| {
+                let structure = self.function_structure(declarations, signature, is_cpdef);
                 self.spelling_row(Spelling { names: Vec::new(), structure })
             }),
-            _ => Some(self.spelling(ty)),
-        };
-        let module = self.declarations[scope].name.clone();
-        let signature = self.declarations.signature_text(ty);
-        self.slot(Slot::Import { module, name, signature, spelling })
+            _ => Some(self.spelling(declarations, ty)),
+        }
     }
 
-    fn spelling(&mut self, ty: &Type) -> u32 {
-        let declarations = self.declarations;
+    fn spelling(&mut self, declarations: &Declarations, ty: &Type) -> u32 {
         let structure = match ty {
-            Type::Pointer { target, .. } => Structure::Pointer(self.spelling(target)),
-            Type::Array(element, length) => Structure::Array(self.spelling(element), *length),
-            Type::Function(signature) => self.function_structure(signature, false),
+            Type::Pointer { target, .. } => Structure::Pointer(self.spelling(declarations, target)),
+            Type::Array(element, length) => {
+                Structure::Array(self.spelling(declarations, element), *length)
+            }
+            Type::Function(signature) => self.function_structure(declarations, signature, false),
             Type::Object { class: ObjectClass::Class(id), .. }
                 if let class = &declarations[*id]
                     && class.extern_module.is_none() =>
@@ -221,10 +219,15 @@ impl Unit<'_> {
             Type::Object { .. } => Structure::Object(None),
             _ => Structure::OnlyNamed,
         };
-        self.spelling_row(Spelling { names: declarations.c_names(ty), structure })
+        self.spelling_row(Spelling { names: c_names(declarations, ty), structure })
     }
 
-    fn function_structure(&mut self, signature: &Signature, is_cpdef: bool) -> Structure {
+    fn function_structure(
+        &mut self,
+        declarations: &Declarations,
+        signature: &Signature,
+        is_cpdef: bool,
+    ) -> Structure {
         let required = &signature.parameters[..signature.required()];
         let trailing = [
             (is_cpdef, "__pyx_skip_dispatch"),
@@ -232,14 +235,14 @@ impl Unit<'_> {
             (signature.variadic, "..."),
         ];
         Structure::Function {
-            result: self.spelling(&signature.result),
-            parameters: required.iter().map(|ty| self.spelling(ty)).collect(),
+            result: self.spelling(declarations, &signature.result),
+            parameters: required.iter().map(|ty| self.spelling(declarations, ty)).collect(),
             trailing: trailing.iter().filter(|it| it.0).map(|it| it.1.into()).collect(),
         }
     }
 
     fn spelling_row(&mut self, spelling: Spelling) -> u32 {
-        let table = &mut self.tables.spellings;
+        let table = &mut self.0;
         let known = table.iter().position(|row| *row == spelling);
         known.unwrap_or_else(|| {
             table.push(spelling);

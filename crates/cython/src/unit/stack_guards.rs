@@ -56,10 +56,10 @@ struct Failure {
     view_bytes: u32,
 }
 
-impl Unit<'_> {
-    pub(crate) fn stack_guards(&self) -> StackGuards {
-        let failures = self.functions.iter().filter_map(|(id, lowered)| {
-            let function = &self.declarations[*id];
+impl StackGuards {
+    pub(super) fn of(unit: &Unit) -> Self {
+        let failures = unit.functions.iter().filter_map(|(id, lowered)| {
+            let function = &unit.declarations[*id];
             let (result, exceptions) = (&function.signature.result, &function.signature.exceptions);
             let failure = Failure {
                 name: function.qualified_name(),
@@ -69,18 +69,16 @@ impl Unit<'_> {
                 },
                 is_noexcept: *exceptions == Exceptions::Never,
                 view_bytes: match result {
-                    Type::View(_) => self.declarations.size_of(result),
+                    Type::View(_) => unit.declarations.size_of(result),
                     _ => 0,
                 },
             };
             matches!(function.origin, Origin::Defined(_) | Origin::Statements(_))
-                .then(|| (self.module.function(*lowered).name.clone(), failure))
+                .then(|| (unit.module.function(*lowered).name.clone(), failure))
         });
-        StackGuards(failures.collect())
+        Self(failures.collect())
     }
-}
 
-impl StackGuards {
     /// Runs after inlining, which fixes the frames and which functions still recurse.
     pub fn insert(&self, module: &mut Module) {
         let graph = CallGraph::new(module);

@@ -21,6 +21,7 @@ use crate::model::header::{Accessors, Storage};
 use crate::model::symbols::{Field, Function, FunctionId, Origin, Value as Literal};
 use crate::model::types::{Integer, Signature, Type};
 use crate::typed::{Call, Callee, Candidate, Expr, Kind, MemoryOp, NumberOp, Repr};
+use crate::unit::convention::convention_of_pointer;
 
 /// A number or a pointer that is not simply memory of its declared type.
 #[derive(Clone, Debug)]
@@ -71,7 +72,7 @@ pub fn check_pointee(cx: &Context, signature: &Signature, is_virtual: bool) -> R
     let is_of_header =
         |ty: &&Type| matches!(ty, Type::Struct(id) if cx.declarations[*id].is_partial);
     let foreign = signature.parameters.iter().chain([&signature.result]).find(is_of_header);
-    match (cx.declarations.convention_of_pointer(signature), foreign) {
+    match (convention_of_pointer(cx.declarations, signature), foreign) {
         (Some(_), _) if is_virtual => {
             Err(cx.error("a virtual method that passes a struct by value has no address"))
         }

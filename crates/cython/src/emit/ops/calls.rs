@@ -7,6 +7,7 @@ use crate::model::symbols::Origin;
 use crate::model::types::{Abi, Exceptions, Passed, Signature, mode};
 use crate::typed::{Call, Callee, Candidate};
 use crate::unit::Target;
+use crate::unit::convention::convention_of_pointer;
 
 pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
     let (signature, abi) = (&call.signature, call.signature.abi());
@@ -40,7 +41,7 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
         });
     }
     let convention = match call.callee {
-        Callee::Pointer => code.unit.declarations.convention_of_pointer(signature),
+        Callee::Pointer => convention_of_pointer(code.unit.declarations, signature),
         _ => None,
     };
     let returned = match callee {

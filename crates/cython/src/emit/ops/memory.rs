@@ -33,7 +33,7 @@ pub fn emit(code: &mut Code, op: &MemoryOp, node: &Expr, operands: &[Operand]) -
         MemoryOp::Record { ref offsets, is_static } => {
             let size = code.size_of(&node.ty);
             let address = if is_static {
-                let offset = code.unit.scratch(size);
+                let offset = code.unit.state.scratch(size);
                 code.state_address(offset)
             } else {
                 code.memory(size)

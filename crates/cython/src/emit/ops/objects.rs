@@ -155,14 +155,16 @@ pub fn class_object(code: &mut Code, class: ObjectClass) -> Value {
     let slot = match class {
         ObjectClass::Any => Slot::Builtin("object".into()),
         ObjectClass::Builtin(class) => Slot::Builtin(class.name().into()),
-        ObjectClass::Class(id) => Slot::Class(code.unit.class_row(id)),
+        ObjectClass::Class(id) => {
+            Slot::Class(code.unit.types.class_row(code.unit.declarations, id))
+        }
     };
     code.loaded(slot)
 }
 
 /// Zeroed memory in which one lookup of a global or an attribute remembers what it found.
 fn lookup_record(code: &mut Code) -> Value {
-    let offset = code.unit.scratch(LOOKUP_BYTES);
+    let offset = code.unit.state.scratch(LOOKUP_BYTES);
     code.state_address(offset)
 }
 
