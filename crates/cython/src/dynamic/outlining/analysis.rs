@@ -1,17 +1,52 @@
 //! Which code needs to be an outlined function, and which can be one.
 
-use super::super::scopes::Local;
-use super::{Enclosing, Outliner};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use crate::directives::{Directives, Target};
+use crate::dynamic::Result;
+use crate::dynamic::scopes::{Local, Names};
 use crate::model::builtins::Builtin;
 use crate::model::magic::Magic;
 use crate::model::query::{any_expression, any_part};
-use crate::model::symbols::{FunctionKind, ScopeId, Symbol, Value};
+use crate::model::symbols::{Binding, Declarations, FunctionKind, ScopeId, Symbol, Value};
 use crate::model::types::{self, Integer, Type};
 use crate::resolve::names_in_arithmetic;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::deeper;
 use hotloop_syntax::scoping::{Mentions, bound_names};
 use hotloop_syntax::visit::{walk_expressions, walk_statements};
+
+/// The builtins that Cython computes in C when their arguments are C numbers.
+const NUMERIC_BUILTINS: [&str; 5] = ["abs", "divmod", "max", "min", "pow"];
+
+/// What is known at the place that is being looked at.
+pub(super) struct Surroundings<'a> {
+    pub declarations: &'a Declarations,
+    pub names: Names<'a>,
+    pub directives: Directives,
+    pub classes: Vec<String>,
+    /// That of the function whose closure this is.
+    pub specialisation: Vec<Binding>,
+    pub outer_function: Enclosing,
+}
+
+/// The function that outlined functions are being taken from.
+#[derive(Default)]
+pub(super) struct Enclosing {
+    pub name: String,
+    /// How often each name appears in it, nested functions included.
+    pub mentions: HashMap<String, usize>,
+    /// The names that its nested functions use.
+    pub captured: HashSet<String>,
+    /// The names that they may assign.
+    pub reassigned: HashSet<String>,
+    pub in_arithmetic: HashSet<String>,
+    /// Variables that an outlined function takes, and that must therefore be bound from the start.
+    pub passed: BTreeSet<String>,
+    /// Inside a `try` or a `with`, what an outlined function assigned before it failed can be seen.
+    pub is_guarded: bool,
+    pub is_in_loop: bool,
+}
 
 /// Calls `visit` on each name in `body`, and says whether it is in a nested function.
 pub(super) fn each_name<'a>(
@@ -89,7 +124,36 @@ fn is_closed(statement: &Stmt, is_in_loop: bool) -> bool {
     is_allowed && blocks_are_closed
 }
 
-impl Outliner<'_> {
+impl<'a> Surroundings<'a> {
+    pub fn new(declarations: &'a Declarations) -> Self {
+        Self {
+            declarations,
+            names: Names::new(declarations),
+            directives: declarations[ScopeId::MAIN].directives,
+            classes: Vec::new(),
+            specialisation: Vec::new(),
+            outer_function: Enclosing::default(),
+        }
+    }
+
+    pub fn direct<'e>(
+        &mut self,
+        expressions: impl IntoIterator<Item = &'e Expr, IntoIter: DoubleEndedIterator>,
+        target: Target,
+    ) -> Result {
+        self.directives = self.declarations.apply_directives(
+            ScopeId::MAIN,
+            self.directives,
+            expressions,
+            target,
+        )?;
+        Ok(())
+    }
+
+    pub fn is_framed(&self, name: &str) -> bool {
+        matches!(self.names.local(name), Some(Local::Framed { .. }))
+    }
+
     /// Whether this is a local whose value is C's, although an object can hold it.
     fn is_c_value(&self, expression: &Expr) -> bool {
         let local = expression.as_name().and_then(|name| self.names.local(name));
@@ -130,7 +194,7 @@ impl Outliner<'_> {
     }
 
     /// The variable of a loop over bytes, if inference makes it an `unsigned char`.
-    pub(super) fn byte_variable(&self, target: &Expr, iterable: &Expr) -> Option<(String, Local)> {
+    pub fn byte_variable(&self, target: &Expr, iterable: &Expr) -> Option<(String, Local)> {
         let name =
             target.as_name().filter(|name| !self.outer_function.in_arithmetic.contains(*name))?;
         (self.is_bytes(iterable) && self.directives.infer_types != Some(false))
@@ -191,16 +255,16 @@ impl Outliner<'_> {
         }
     }
 
-    pub(super) fn involves_c(&self, expression: &Expr) -> bool {
+    pub fn involves_c(&self, expression: &Expr) -> bool {
         any_part(expression, |it| self.is_c_operation(it))
     }
 
-    pub(super) fn stores_to_c(&self, target: &Expr) -> bool {
+    pub fn stores_to_c(&self, target: &Expr) -> bool {
         !any_part(target, |it| !is_movable(it)) && self.involves_c(target)
     }
 
     /// Whether an outlined function can return this as its value.
-    pub(super) fn can_stand_alone(&self, expression: &Expr) -> bool {
+    pub fn can_stand_alone(&self, expression: &Expr) -> bool {
         use ExprKind::*;
         let can = match &expression.kind {
             Starred(_) | Slice { .. } | FormattedValue { .. } => false,
@@ -210,11 +274,11 @@ impl Outliner<'_> {
         can && !any_part(expression, |it| !is_movable(it))
     }
 
-    pub(super) fn is_c_call(&self, expression: &Expr) -> bool {
+    pub fn is_c_call(&self, expression: &Expr) -> bool {
         matches!(&expression.kind, ExprKind::Call { func, .. } if self.is_c_operation(func))
     }
 
-    pub(super) fn is_outlined(&self, statement: &Stmt) -> bool {
+    pub fn is_outlined(&self, statement: &Stmt) -> bool {
         let alone = std::slice::from_ref(statement);
         if !is_closed(statement, false) {
             return false;
@@ -251,5 +315,22 @@ impl Outliner<'_> {
             });
         }
         can && (is_needed || releases_gil)
+    }
+
+    /// Whether this node lies outside any function and, apart from its children, means the same in
+    /// Python.
+    pub fn stays_python(&self, expression: &Expr) -> bool {
+        use ExprKind::*;
+        let is_same = match &expression.kind {
+            Name(_) | Attribute { .. } | Subscript { .. } | JoinedStr(_) | SizeOf(_) | Null => true,
+            Tuple(_) | List(_) | Set(_) | Dict(_) => true,
+            ListComp { .. } | SetComp { .. } | DictComp { .. } => true,
+            Call { func, .. } => {
+                let is_numeric = func.as_name().is_some_and(|it| NUMERIC_BUILTINS.contains(&it));
+                !is_numeric && !self.is_c_call(expression)
+            }
+            _ => false,
+        };
+        is_same && !self.names.in_function()
     }
 }

@@ -6,15 +6,27 @@ use std::sync::Arc;
 use hotloop_ir::Span;
 
 use super::super::scopes::Local;
-use super::analysis::each_name;
-use super::{Outliner, held, outlined_name};
+use super::analysis::{Surroundings, each_name};
+use super::frames::use_frames;
+use super::{held, outlined_name};
 use crate::model::symbols::{self, Function, FunctionKind, Origin, ScopeId};
 use crate::model::types::{Integer, Signature, Type};
 use hotloop_syntax::ast::*;
 use hotloop_syntax::scoping::bound_names;
 
-impl Outliner<'_> {
-    pub(super) fn cut_expression(&mut self, mut value: Expr, is_test: bool) -> Expr {
+#[derive(Default)]
+pub(super) struct Cutter {
+    /// The outlined functions so far.
+    pub functions: Vec<Function>,
+}
+
+impl Cutter {
+    pub fn cut_expression(
+        &mut self,
+        around: &mut Surroundings,
+        mut value: Expr,
+        is_test: bool,
+    ) -> Expr {
         let span = value.span;
         if is_test {
             let [body, orelse] =
@@ -22,22 +34,28 @@ impl Outliner<'_> {
             value = Expr::new(ExprKind::IfExp { test: Box::new(value), body, orelse }, span);
         }
         // A loop over the result must still know the type of its items.
-        let result = self.names.declared_type_of(&value).filter(|ty| ty.contents().is_some());
-        self.cut(vec![value.into_return()], &BTreeSet::new(), result.unwrap_or(Type::OBJECT), span)
+        let result = around.names.declared_type_of(&value).filter(|ty| ty.contents().is_some());
+        self.cut(
+            around,
+            vec![value.into_return()],
+            &BTreeSet::new(),
+            result.unwrap_or(Type::OBJECT),
+            span,
+        )
     }
 
-    pub(super) fn cut_statement(&mut self, statement: Stmt) -> Stmt {
+    pub fn cut_statement(&mut self, around: &mut Surroundings, statement: Stmt) -> Stmt {
         let (span, mut body) = (statement.span, vec![statement]);
         let mut mentions = BTreeMap::<&str, usize>::new();
         each_name(&body, false, &mut |name, _| *mentions.entry(name).or_default() += 1);
         let (mut results, mut globals, mut own) =
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let starts_afresh =
-            !self.outer_function.is_in_loop || matches!(body[0].kind, StmtKind::Gil { .. });
+            !around.outer_function.is_in_loop || matches!(body[0].kind, StmtKind::Gil { .. });
         bound_names(&body, &mut |name| {
-            let is_only_here = self.outer_function.mentions.get(name) == mentions.get(name)
-                && self.names.scopes.last().is_some_and(|scope| scope.names.contains_key(name));
-            match self.names.local(name) {
+            let is_only_here = around.outer_function.mentions.get(name) == mentions.get(name)
+                && around.names.scopes.last().is_some_and(|scope| scope.names.contains_key(name));
+            match around.names.local(name) {
                 Some(Local::Framed { .. }) => false,
                 // As a variable of the outlined function alone, it can have its type inferred.
                 Some(Local::Plain) if is_only_here && starts_afresh => own.insert(name.to_owned()),
@@ -54,7 +72,7 @@ impl Outliner<'_> {
             _ => Some(Expr::new(ExprKind::Tuple(results), span)),
         };
         body.extend(results.clone().map(Expr::into_return));
-        let call = self.cut(body, &own, Type::OBJECT, span);
+        let call = self.cut(around, body, &own, Type::OBJECT, span);
         match results {
             Some(results) => results.assign(call),
             None => call.into_statement(),
@@ -64,6 +82,7 @@ impl Outliner<'_> {
     /// Declares an outlined function that takes the variables of `body` other than its `own`.
     fn cut(
         &mut self,
+        around: &mut Surroundings,
         mut body: Vec<Stmt>,
         own: &BTreeSet<String>,
         result: Type,
@@ -71,7 +90,7 @@ impl Outliner<'_> {
     ) -> Expr {
         let (waiting, mut taken) = (held(span), BTreeMap::new());
         each_name(&body, false, &mut |name, _| {
-            let (name, ty) = match self.names.local(name) {
+            let (name, ty) = match around.names.local(name) {
                 _ if own.contains(name) => return,
                 Some(Local::Framed { frame, .. }) => (&**frame, Type::Int(Integer::Char).pointer()),
                 Some(Local::Typed(ty)) => (name, ty.clone()),
@@ -80,11 +99,11 @@ impl Outliner<'_> {
             };
             taken.insert(name.to_owned(), ty);
         });
-        self.outer_function.passed.extend(taken.keys().cloned());
-        self.use_frames(&mut body);
+        around.outer_function.passed.extend(taken.keys().cloned());
+        use_frames(around, &mut body);
 
         let call = Expr::name(
-            outlined_name(self.declarations.functions.len() + self.outlining.len()),
+            outlined_name(around.declarations.functions.len() + self.functions.len()),
             span,
         )
         .call(taken.keys().map(|name| Expr::name(name, span)).collect::<Vec<_>>());
@@ -97,13 +116,13 @@ impl Outliner<'_> {
             decides: Vec::new(),
             span,
         });
-        self.outlining.push(Function {
-            name: self.outer_function.name.clone(),
+        self.functions.push(Function {
+            name: around.outer_function.name.clone(),
             span,
             kind: FunctionKind::Cdef,
             scope: ScopeId::MAIN,
             class: None,
-            enclosing: self.classes.clone(),
+            enclosing: around.classes.clone(),
             enclosure: None,
             parameters: parameters.collect(),
             signature: Arc::new(Signature {
@@ -111,28 +130,14 @@ impl Outliner<'_> {
                 ..Signature::plain(taken.into_values().collect())
             }),
             origin: Origin::Defined(Arc::new(FunctionDef::new(
-                &self.outer_function.name,
+                &around.outer_function.name,
                 written,
                 body,
                 span,
             ))),
-            specialisation: self.specialisation.clone(),
-            directives: self.directives,
+            specialisation: around.specialisation.clone(),
+            directives: around.directives,
         });
         call
-    }
-
-    fn use_frames(&self, body: &mut [Stmt]) {
-        for statement in body {
-            statement.expressions_mut(|expression| self.use_frame(expression));
-            statement.blocks_mut(|block| self.use_frames(block));
-        }
-    }
-
-    fn use_frame(&self, expression: &mut Expr) {
-        match expression.as_name().and_then(|name| self.names.local(name)) {
-            Some(Local::Framed { place, .. }) => expression.kind = place.kind.clone(),
-            _ => expression.children_mut(|child| self.use_frame(child)),
-        }
     }
 }

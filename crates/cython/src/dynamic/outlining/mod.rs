@@ -11,32 +11,35 @@
 
 mod analysis;
 mod cutting;
+mod frames;
 mod top_level;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hotloop_ir::Span;
 
+use self::analysis::{Enclosing, Surroundings};
+use self::cutting::Cutter;
+use self::top_level::top_level;
 use super::Result;
-use super::scopes::{Local, Names, Scope, variables};
-use crate::directives::{Directives, Target};
+use super::scopes::{Local, Scope};
+use crate::directives::Target;
 use crate::model::symbols::Capture;
-use crate::model::symbols::{Binding, Declarations, Declared, Function, ScopeId, Symbol};
-use crate::model::types::Type;
+use crate::model::symbols::{Declarations, Declared, Function, ScopeId, Symbol};
 use crate::unit::InterpretedClosure;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::build::{prepend, start_of};
 use hotloop_syntax::deeper;
 use hotloop_syntax::scoping::bound_names;
-use hotloop_syntax::visit::{try_each, walk_expressions};
+use hotloop_syntax::visit::try_each;
 
 /// Rewrites the parts of `module` that are not machine code, and declares their outlined functions.
 pub fn outline(declarations: &mut Declarations, module: &mut [Stmt]) -> Result {
     let mut outliner = Outliner::new(declarations);
-    outliner.outer_function.name = "<module>".into();
-    outliner.top_level(module)?;
-    let outlining = outliner.outlining;
+    outliner.around.outer_function.name = "<module>".into();
+    top_level(&mut outliner, module)?;
+    let outlining = outliner.cutter.functions;
     declare(declarations, outlining);
     Ok(())
 }
@@ -68,13 +71,13 @@ pub fn outline_closures(
             std::mem::take(&mut closure.body),
             span,
         );
-        outliner.directives = home.directives;
-        outliner.classes.clone_from(&home.enclosing);
-        outliner.specialisation.clone_from(&home.specialisation);
+        outliner.around.directives = home.directives;
+        outliner.around.classes.clone_from(&home.enclosing);
+        outliner.around.specialisation.clone_from(&home.specialisation);
         outliner.body(&mut function, scope, Vec::new(), Vec::new())?;
         closure.body = function.body;
     }
-    let outlining = outliner.outlining;
+    let outlining = outliner.cutter.functions;
     declare(declarations, outlining);
     Ok(())
 }
@@ -92,33 +95,10 @@ fn outlined_name(position: usize) -> String {
     format!("__hotloop_outlined{position}__")
 }
 
+/// Walks the code, and replaces what involves C by calls.
 struct Outliner<'a> {
-    declarations: &'a Declarations,
-    names: Names<'a>,
-    directives: Directives,
-    classes: Vec<String>,
-    /// That of the function whose closure this is.
-    specialisation: Vec<Binding>,
-    outer_function: Enclosing,
-    outlining: Vec<Function>,
-}
-
-/// The function that outlined functions are being taken from.
-#[derive(Default)]
-struct Enclosing {
-    name: String,
-    /// How often each name appears in it, nested functions included.
-    mentions: HashMap<String, usize>,
-    /// The names that its nested functions use.
-    captured: HashSet<String>,
-    /// The names that they may assign.
-    reassigned: HashSet<String>,
-    in_arithmetic: HashSet<String>,
-    /// Variables that an outlined function takes, and that must therefore be bound from the start.
-    passed: BTreeSet<String>,
-    /// Inside a `try` or a `with`, what an outlined function assigned before it failed can be seen.
-    is_guarded: bool,
-    is_in_loop: bool,
+    around: Surroundings<'a>,
+    cutter: Cutter,
 }
 
 /// Where a value waits between Python and an outlined function.
@@ -128,64 +108,42 @@ fn held(span: Span) -> Expr {
 
 impl<'a> Outliner<'a> {
     fn new(declarations: &'a Declarations) -> Self {
-        Self {
-            declarations,
-            names: Names::new(declarations),
-            directives: declarations[ScopeId::MAIN].directives,
-            classes: Vec::new(),
-            specialisation: Vec::new(),
-            outer_function: Enclosing::default(),
-            outlining: Vec::new(),
-        }
+        Self { around: Surroundings::new(declarations), cutter: Cutter::default() }
     }
 
     /// Visits the body of a function or a class, if `statement` defines one.
     fn definition(&mut self, statement: &mut Stmt) -> Result {
-        let outer = self.directives;
+        let outer = self.around.directives;
         match &mut statement.kind {
             StmtKind::FunctionDef(function)
                 if function.c.is_none()
-                    && !self.declarations.constructs.contains_key(&function.span) =>
+                    && !self.around.declarations.constructs.contains_key(&function.span) =>
             {
-                self.direct(&function.decorator_list, Target::Function)?;
+                self.around.direct(&function.decorator_list, Target::Function)?;
                 self.function(Arc::make_mut(function))?;
             }
             StmtKind::ClassDef(class) => {
-                self.direct(&class.decorator_list, Target::Class)?;
-                self.names.scopes.push(self.names.class_scope(class));
-                self.classes.push(class.name.clone());
+                self.around.direct(&class.decorator_list, Target::Class)?;
+                self.around.names.scopes.push(self.around.names.class_scope(class));
+                self.around.classes.push(class.name.clone());
                 let body = &mut Arc::make_mut(class).body;
-                if self.names.in_function() {
+                if self.around.names.in_function() {
                     self.block(body)?
                 } else {
-                    self.top_level(body)?
+                    top_level(self, body)?
                 }
-                self.classes.pop();
-                self.names.scopes.pop();
+                self.around.classes.pop();
+                self.around.names.scopes.pop();
             }
             _ => {}
         }
-        self.directives = outer;
-        Ok(())
-    }
-
-    fn direct<'e>(
-        &mut self,
-        expressions: impl IntoIterator<Item = &'e Expr, IntoIter: DoubleEndedIterator>,
-        target: Target,
-    ) -> Result {
-        self.directives = self.declarations.apply_directives(
-            ScopeId::MAIN,
-            self.directives,
-            expressions,
-            target,
-        )?;
+        self.around.directives = outer;
         Ok(())
     }
 
     fn function(&mut self, function: &mut FunctionDef) -> Result {
-        let mut scope = self.names.function_scope(function)?;
-        let (prologue, arrivals) = self.lay_out_frame(function, &mut scope)?;
+        let mut scope = self.around.names.function_scope(function)?;
+        let (prologue, arrivals) = frames::lay_out_frame(&self.around, function, &mut scope)?;
         self.body(function, scope, prologue, arrivals)
     }
 
@@ -196,16 +154,16 @@ impl<'a> Outliner<'a> {
         mut prologue: Vec<Stmt>,
         arrivals: Vec<Expr>,
     ) -> Result {
-        let outer = std::mem::replace(&mut self.outer_function, Enclosing::new(function));
-        self.names.scopes.push(scope);
+        let outer = std::mem::replace(&mut self.around.outer_function, Enclosing::new(function));
+        self.around.names.scopes.push(scope);
         for name in arrivals {
             prologue.push(held(name.span).assign(name.clone()));
             self.statement(name.clone().assign(held(name.span)), &mut prologue)?;
         }
         self.block(&mut function.body)?;
-        let scope = self.names.scopes.pop().unwrap_or_default();
+        let scope = self.around.names.scopes.pop().unwrap_or_default();
         let span = start_of(function.span);
-        for name in std::mem::replace(&mut self.outer_function, outer).passed {
+        for name in std::mem::replace(&mut self.around.outer_function, outer).passed {
             match scope.names.get(&name) {
                 _ if function.parameters.iter().any(|parameter| parameter.name == name) => {}
                 Some(Local::Plain | Local::Inferred) => {
@@ -219,61 +177,11 @@ impl<'a> Outliner<'a> {
         Ok(())
     }
 
-    /// Moves variables into the frame. Returns the statement that makes it, if there is one, and
-    /// the parameters to be copied there.
-    fn lay_out_frame(
-        &self,
-        function: &FunctionDef,
-        scope: &mut Scope,
-    ) -> Result<(Vec<Stmt>, Vec<Expr>)> {
-        let mut addressed = HashSet::new();
-        walk_expressions(&function.body, &mut |expression| {
-            if let ExprKind::AddressOf(operand) = &expression.kind {
-                addressed.extend(operand.as_name());
-            }
-        });
-        let declared = variables(&function.body).into_iter().map(|it| (&it.name, &it.c_type));
-        let parameters =
-            function.parameters.iter().filter_map(|it| Some((&it.name, it.c_type.as_ref()?)));
-        let framed = parameters.chain(declared).filter_map(|(name, written)| {
-            match scope.names.get(name)? {
-                Local::Typed(Type::Object { .. } | Type::View(_)) => None,
-                Local::Typed(ty @ (Type::Pointer { .. } | Type::Struct(_) | Type::Array(..))) => {
-                    Some((name.clone(), written.clone(), ty.clone()))
-                }
-                Local::Typed(ty) => {
-                    addressed.contains(&**name).then(|| (name.clone(), written.clone(), ty.clone()))
-                }
-                _ => None,
-            }
-        });
-        let framed: Vec<_> = framed.collect();
-        if framed.is_empty() {
-            return Ok(Default::default());
-        }
-        let (offsets, size) = self.declarations.lay_out(framed.iter().map(|(.., ty)| ty), 0);
-        let frame = format!("__hotloop_frame{}__", self.names.scopes.len());
-        let mut arrivals = Vec::new();
-        for ((name, written, _), offset) in framed.into_iter().zip(offsets) {
-            if let Some(parameter) = function.parameters.iter().find(|it| it.name == name) {
-                arrivals.push(Expr::name(&name, parameter.span));
-            }
-            scope.names.insert(name, Local::framed(frame.clone(), offset, written));
-        }
-        let span = start_of(function.span);
-        let memory = Expr::name("bytearray", span).call([Expr::integer(size, span)]);
-        Ok((vec![Expr::name(frame, span).assign(memory)], arrivals))
-    }
-
     fn block(&mut self, body: &mut Vec<Stmt>) -> Result {
         for statement in std::mem::take(body) {
             deeper(|| self.statement(statement, body))?;
         }
         Ok(())
-    }
-
-    fn is_framed(&self, name: &str) -> bool {
-        matches!(self.names.local(name), Some(Local::Framed { .. }))
     }
 
     fn statement(&mut self, mut statement: Stmt, out: &mut Vec<Stmt>) -> Result {
@@ -284,12 +192,12 @@ impl<'a> Outliner<'a> {
                     Some(Expr::name(&variable.name, variable.span).assign(variable.value.take()?))
                 });
                 let assignments: Vec<_> = values.collect();
-                variables.retain(|variable| !self.is_framed(&variable.name));
+                variables.retain(|variable| !self.around.is_framed(&variable.name));
                 out.push(statement);
                 return assignments.into_iter().try_for_each(|it| self.statement(it, out));
             }
             StmtKind::Nonlocal(names) => {
-                names.retain(|name| !self.is_framed(name));
+                names.retain(|name| !self.around.is_framed(name));
                 if names.is_empty() {
                     statement.kind = StmtKind::Pass;
                 }
@@ -297,24 +205,27 @@ impl<'a> Outliner<'a> {
             StmtKind::FunctionDef(_) | StmtKind::ClassDef(_) => self.definition(&mut statement)?,
             _ => {}
         }
-        if self.is_outlined(&statement) {
-            out.push(self.cut_statement(statement));
+        if self.around.is_outlined(&statement) {
+            out.push(self.cutter.cut_statement(&mut self.around, statement));
             return Ok(());
         }
-        let saved =
-            (self.directives, self.outer_function.is_guarded, self.outer_function.is_in_loop);
+        let saved = (
+            self.around.directives,
+            self.around.outer_function.is_guarded,
+            self.around.outer_function.is_in_loop,
+        );
         let (mut after, mut untyped) = (None, Vec::new());
         match &mut statement.kind {
             StmtKind::Assign { targets, value } => {
                 self.expression(value, false)?;
-                if targets.iter().any(|target| self.stores_to_c(target)) {
+                if targets.iter().any(|target| self.around.stores_to_c(target)) {
                     let targets = std::mem::replace(targets, vec![held(span)]);
                     after = Some(Stmt::new(StmtKind::Assign { targets, value: held(span) }, span));
                 }
             }
             StmtKind::AugAssign { target, op, value } => {
                 self.expression(value, false)?;
-                if self.stores_to_c(target) {
+                if self.around.stores_to_c(target) {
                     let kind =
                         StmtKind::AugAssign { target: target.take(), op: *op, value: held(span) };
                     (statement, after) =
@@ -324,7 +235,7 @@ impl<'a> Outliner<'a> {
             StmtKind::For { target, iter, body, orelse, .. } => {
                 untyped = self.type_loop_variables(target, iter, [body, orelse]);
                 self.expression(iter, false)?;
-                if self.stores_to_c(target) {
+                if self.around.stores_to_c(target) {
                     body.insert(0, std::mem::replace(target, held(span)).assign(held(span)));
                 }
             }
@@ -332,8 +243,8 @@ impl<'a> Outliner<'a> {
                 self.expression(test, true)?
             }
             StmtKind::With { items, .. } => {
-                self.direct(items.iter().map(|item| &item.context_expr), Target::Block)?;
-                items.retain(|item| !self.names.is_directive(&item.context_expr));
+                self.around.direct(items.iter().map(|item| &item.context_expr), Target::Block)?;
+                items.retain(|item| !self.around.names.is_directive(&item.context_expr));
                 items
                     .iter_mut()
                     .try_for_each(|item| self.expression(&mut item.context_expr, false))?;
@@ -350,16 +261,26 @@ impl<'a> Outliner<'a> {
             }
             _ => try_each(|each| statement.expressions_mut(each), |it| self.expression(it, false))?,
         }
-        self.outer_function.is_guarded |=
+        self.around.outer_function.is_guarded |=
             matches!(statement.kind, StmtKind::Try { .. } | StmtKind::With { .. });
-        self.outer_function.is_in_loop |= statement.is_loop();
+        self.around.outer_function.is_in_loop |= statement.is_loop();
         try_each(|each| statement.blocks_mut(each), |block| self.block(block))?;
-        (self.directives, self.outer_function.is_guarded, self.outer_function.is_in_loop) = saved;
-        if let Some(scope) = self.names.scopes.last_mut() {
+        (
+            self.around.directives,
+            self.around.outer_function.is_guarded,
+            self.around.outer_function.is_in_loop,
+        ) = saved;
+        if let Some(scope) = self.around.names.scopes.last_mut() {
             scope.names.extend(untyped.into_iter().map(|name| (name, Local::Plain)));
         }
         out.push(statement);
-        out.extend(after.map(|it| if self.is_outlined(&it) { self.cut_statement(it) } else { it }));
+        out.extend(after.map(|it| {
+            if self.around.is_outlined(&it) {
+                self.cutter.cut_statement(&mut self.around, it)
+            } else {
+                it
+            }
+        }));
         Ok(())
     }
 
@@ -371,12 +292,12 @@ impl<'a> Outliner<'a> {
         iter: &Expr,
         blocks: [&[Stmt]; 2],
     ) -> Vec<String> {
-        let mut typed = self.names.loop_variables(target, iter);
-        typed.extend(self.byte_variable(target, iter));
+        let mut typed = self.around.names.loop_variables(target, iter);
+        typed.extend(self.around.byte_variable(target, iter));
         for block in blocks {
             bound_names(block, &mut |bound| typed.retain(|(name, _)| name != bound));
         }
-        let Some(scope) = self.names.scopes.last_mut() else { return Vec::new() };
+        let Some(scope) = self.around.names.scopes.last_mut() else { return Vec::new() };
         typed.retain(|(name, _)| matches!(scope.names.get(name), Some(Local::Plain)));
         scope.names.extend(typed.clone());
         typed.into_iter().map(|(name, _)| name).collect()
@@ -384,20 +305,20 @@ impl<'a> Outliner<'a> {
 
     /// `is_test` says that only the truth of the value matters, so it may be a pointer.
     fn expression(&mut self, expression: &mut Expr, is_test: bool) -> Result {
-        if !self.involves_c(expression) {
+        if !self.around.involves_c(expression) {
             return Ok(());
         }
-        if self.can_stand_alone(expression) && !self.stays_python(expression) {
-            *expression = self.cut_expression(expression.take(), is_test);
+        if self.around.can_stand_alone(expression) && !self.around.stays_python(expression) {
+            *expression = self.cutter.cut_expression(&mut self.around, expression.take(), is_test);
             return Ok(());
         }
-        let depth = self.names.scopes.len();
+        let depth = self.around.names.scopes.len();
         match &mut expression.kind {
             ExprKind::Lambda(function) => {
                 let mut defaults =
                     Arc::make_mut(function).parameters.iter_mut().flat_map(|it| &mut it.default);
                 defaults.try_for_each(|default| self.expression(default, false))?;
-                self.names.scopes.push(self.names.function_scope(function)?);
+                self.around.names.scopes.push(self.around.names.function_scope(function)?);
                 if let StmtKind::Return(Some(value)) = &mut Arc::make_mut(function).body[0].kind {
                     self.expression(value, false)?;
                 }
@@ -407,12 +328,12 @@ impl<'a> Outliner<'a> {
             | ExprKind::SetComp { elt, generators }
             | ExprKind::DictComp { value: elt, generators, .. } => {
                 for at in 0..generators.len() {
-                    let mut scope = self.names.comprehension_scope(&generators[at..=at]);
-                    scope
-                        .names
-                        .extend(self.byte_variable(&generators[at].target, &generators[at].iter));
+                    let mut scope = self.around.names.comprehension_scope(&generators[at..=at]);
+                    scope.names.extend(
+                        self.around.byte_variable(&generators[at].target, &generators[at].iter),
+                    );
                     self.expression(&mut generators[at].iter, false)?;
-                    self.names.scopes.push(scope);
+                    self.around.names.scopes.push(scope);
                     generators[at]
                         .ifs
                         .iter_mut()
@@ -426,7 +347,7 @@ impl<'a> Outliner<'a> {
             ExprKind::NamedExpr { value, .. } => self.expression(value, false)?,
             ExprKind::Call { func, args, keywords } => {
                 // A C function or method is no value, so it stays where it is called.
-                let is_framed = |path: Vec<&str>| self.is_framed(path[0]);
+                let is_framed = |path: Vec<&str>| self.around.is_framed(path[0]);
                 if func.as_path().is_none_or(is_framed) {
                     self.expression(func, false)?;
                 }
@@ -437,7 +358,7 @@ impl<'a> Outliner<'a> {
                 try_each(|each| expression.children_mut(each), |it| self.expression(it, false))
             })?,
         }
-        self.names.scopes.truncate(depth);
+        self.around.names.scopes.truncate(depth);
         Ok(())
     }
 }
