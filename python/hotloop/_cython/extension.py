@@ -16,6 +16,7 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from hotloop import CompileError, _hotloop
 from hotloop._cython import compile_commands, jobs, module
@@ -83,16 +84,24 @@ PyMODINIT_FUNC PyInit_$name(void) { return PyModuleDef_Init(&hotloop_definition)
 """)
 
 
-class _Unlinked(Builder):
-    """Keeps the shim as text, for the build system to compile."""
+class _ShimText(NamedTuple):
+    """The C that precedes the module's data. By default the module has no wrappers."""
 
-    text = "#define PY_SSIZE_T_CLEAN\n#include <Python.h>\n"
+    text: str = "#define PY_SSIZE_T_CLEAN\n#include <Python.h>\n"
     wrappers: Sequence[str] = ()
+
+
+class _TextBuilder(Builder):
+    """Keeps the shim as text, for the build system to compile. The data file gets no library."""
+
+    def __init__(self, source: Path, root: Path, options: module.Options) -> None:
+        super().__init__(source, root, options)
+        self.shim = _ShimText()
 
     def link(self, files: list[str], preamble: list[str], wrappers: list[Piece]) -> Library:
         warnings = [f'#pragma GCC diagnostic ignored "-W{name}"' for name in _WARNINGS.split()]
-        self.text = "\n".join([*preamble, *warnings, *self.accepted(files, preamble, wrappers)])
-        self.wrappers = [name for name, _ in wrappers]
+        text = "\n".join([*preamble, *warnings, *self.accepted(files, preamble, wrappers)])
+        self.shim = _ShimText(text, [name for name, _ in wrappers])
         return Library(b"", [], (0, 0))
 
 
@@ -183,11 +192,11 @@ def _translate(source: Path, flags: argparse.Namespace) -> None:
     )
     if options.tier not in ("baseline", "optimized"):
         raise ValueError("HOTLOOP_CYTHON_TIER must be baseline or optimized")
-    builder = _Unlinked(source, module.root_of(source, name), options)
+    builder = _TextBuilder(source, module.root_of(source, name), options)
     built = module.build(source, name, options, builder)
     if flags.cplus and _hotloop.cython_has_shim(built.data):
         raise CompileError(f"{source}: reading a header as C++ is not supported")
-    _write(output, builder.text, builder.wrappers, built.data, name)
+    _write(output, builder.shim, built.data, name)
     if flags.depfile:
         escaped = [str(it).replace(" ", r"\ ") for it in [output, *built.files, *builder.headers()]]
         rule = f"{escaped[0]}: {' '.join(escaped[1:])}\n"
@@ -201,21 +210,19 @@ def _write_empty_module(output: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         (source := Path(folder, f"{output.stem}.pyx")).touch()
         built = module.build(source, output.stem, module.Options(tier="baseline"))
-    _write(output, _Unlinked.text, (), built.data, output.stem)
+    _write(output, _ShimText(), built.data, output.stem)
 
 
-def _write(output: Path, shim: str, wrappers: Sequence[str], data: bytes, name: str) -> None:
+def _write(output: Path, shim: _ShimText, data: bytes, name: str) -> None:
     escapes = [f"\\{byte:03o}" for byte in range(256)]
     rows = ("".join(map(escapes.__getitem__, data[at : at + 64])) for at in range(0, len(data), 64))
     entry = _ENTRY.substitute(
         data="\n".join(f'"{row}"' for row in rows),
-        wrappers="".join(f'    {{"{it}", (void (*)(void)){it}}},\n' for it in wrappers),
+        wrappers="".join(f'    {{"{it}", (void (*)(void)){it}}},\n' for it in shim.wrappers),
         name=name.rpartition(".")[2],
     )
-    text = (
-        f"/* Written by hotloop-cython. The module needs hotloop when it runs. */\n{shim}\n{entry}"
-    )
-    module.replace(output, text.encode())
+    head = "/* Written by hotloop-cython. The module needs hotloop when it runs. */"
+    module.replace(output, f"{head}\n{shim.text}\n{entry}".encode())
 
 
 if __name__ == "__main__":

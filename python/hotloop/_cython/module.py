@@ -13,9 +13,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from hotloop import _hotloop
+from hotloop import CompileError, _hotloop
 from hotloop._cython.options import Options as Options
-from hotloop._cython.options import path_from, places_of
+from hotloop._cython.options import declaration_files, path_from, places_of
 
 if TYPE_CHECKING:
     from hotloop._cython.shim.builder import Builder
@@ -29,6 +29,8 @@ _DATA_MAGIC = b"hotloop"
 
 #: Libraries that are in every process, or whose `.so` file is only a script for the linker.
 _ALWAYS_THERE = {"c", "m", "dl", "rt", "pthread", "gomp", "omp", "npymath"}
+#: In Cython's build these change the module's own types, which have the platform's layout here.
+_LAYOUT_FLAGS = {"-funsigned-char", "-fno-signed-char", "-fpack-struct"}
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,10 @@ def _recipe(source: Path, name: str, options: Options) -> _Recipe:
     for folder in filter(os.path.isdir, map(os.path.abspath, sys.path)):
         folders.setdefault(folder, None)
     is_trusting = options.trust_declarations
+    if is_trusting:
+        # The libraries are opened before the compiler has found any file.
+        for file in declaration_files(source, [*map(Path, folders)]):
+            options = options.with_comments(file)
     named = [it for it in options.libraries if is_trusting and it not in _ALWAYS_THERE]
     return _Recipe(
         name,
@@ -124,6 +130,10 @@ def _recipe(source: Path, name: str, options: Options) -> _Recipe:
 
 def build(source: Path, name: str, options: Options, builder: Builder | None = None) -> Built:
     """Compile `source` as the module `name`, or raise `CompileError`. `builder` makes its shim."""
+    flags = [*os.environ.get("CFLAGS", "").split(), *options.extra_compile_args]
+    if refused := _LAYOUT_FLAGS.intersection(flag.partition("=")[0] for flag in flags):
+        message = f"the flag {min(refused)} is not supported, since it changes C's types"
+        raise CompileError(f"{source}: {message}; write `unsigned char` or `packed struct`")
     recipe = _recipe(source, name, options)
     if builder is not None:
         recipe = dataclasses.replace(recipe, shim_builder=lambda: builder)

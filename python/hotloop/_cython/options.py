@@ -14,6 +14,7 @@ from typing import Any
 
 _SETTING = re.compile(r"#\s*distutils\s*:\s*(\w+)\s*=(.*)")
 _QUOTED_HEADER = re.compile(r"""\s*cdef\s+extern\s+from\s+["']([^</"'][^"']*)["']""")
+_CIMPORT = re.compile(r"\s*(?:from\s+([\w.]+)\s+)?cimport\s+([^#]*)")
 _SHARED_LIBRARY = re.compile(r".*\.so(\.\d+)*")
 _PACKAGE_MARKERS = ["__init__.py", "__init__.pyx", "__init__.pxd"]
 
@@ -128,6 +129,22 @@ def is_shared_library(path: Path) -> bool:
 def headers_of(source: Path) -> list[str]:
     """The headers that a file's `cdef extern` blocks name by a relative path in quotes."""
     return [found[1] for found in map(_QUOTED_HEADER.match, lines_of(source)) if found]
+
+
+def declaration_files(source: Path, folders: Sequence[Path]) -> list[Path]:
+    """The `.pxd` files in `folders` that a module reads, by the look of its `cimport` lines."""
+    found = [source, *filter(Path.is_file, [source.with_suffix(".pxd")])]
+    for file in found:
+        for line in filter(None, map(_CIMPORT.match, lines_of(file))):
+            parent = (line[1] or "").lstrip(".")
+            dots = len(line[1] or "") - len(parent)
+            starts = Path(os.path.abspath(file)).parents[dots - 1 : dots] if dots else folders
+            names = [f"{parent}.{it}" for it in re.findall(r"(?:^|[,(])\s*([\w.]+)", line[2])]
+            for stem in (Path(*name.split(".")) for name in [parent, *names]):
+                paths = (it / f"{stem}{end}" for it in starts for end in (".pxd", "/__init__.pxd"))
+                if (path := next(filter(Path.is_file, paths), None)) and path not in found:
+                    found.append(path)
+    return found[1:]
 
 
 def lines_of(source: Path) -> Iterator[str]:

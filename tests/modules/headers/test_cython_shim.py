@@ -86,7 +86,7 @@ def python(folder, script, **variables):
         (BLOCK + "void two(char *, int)\ntwo('a', 1)", "integer from pointer", 2),
         (BLOCK + "int nowhere()\nx = nowhere()", "no library has the symbol `nowhere`", 2),
         (f"# distutils: libraries = absent\n{BLOCK}void nowhere()\nnowhere()", "libabsent", 3),
-        (BLOCK + "void RESET(int)\ncdef int i\nRESET(i)", "needs a variable", 2),
+        (BLOCK + "void RESET(int)\ncdef int i\nRESET(i)", "needs a C variable", 2),
         (BLOCK + "bint GUARD()\nx = GUARD()", "its caller's frame", 2),
     ],
 )
@@ -124,6 +124,27 @@ def test_trusted_declarations_are_taken_as_written(write, monkeypatch):
         load(write("macro.pyx", BLOCK + "int MACRO\nx = MACRO\n"), trust_declarations=True)
 
 
+def test_a_trusted_declaration_is_found_in_the_library_that_its_file_names(write, tmp_path):
+    part = write("part.c", "int seven(void) { return 7; }\n")
+    subprocess.run(["gcc", "-shared", part, "-o", tmp_path / "libseven.so"], check=True)
+    write("pkg/__init__.py", "")
+    write("pkg/inner.pxd", f"# distutils: libraries = seven\n{BLOCK}int seven()\n")
+    write("pkg/outer.pxd", "from .inner cimport seven\n")
+    source = write("named.pyx", "from pkg cimport outer\nx = outer.seven()\n")
+    assert load(source, trust_declarations=True, library_dirs=[tmp_path]).x == 7
+
+
+def test_a_flag_that_changes_the_types_of_c_is_refused(write):
+    with pytest.raises(CompileError, match="-funsigned-char is not supported"):
+        load(write("chars.pyx", "cdef char c = 1\n"), extra_compile_args=["-funsigned-char"])
+
+
+def test_a_c_source_keeps_its_own_function_where_libc_has_one_of_that_name(write):
+    write("own.c", "int step(int x) { return x + 1; }\n")
+    text = "# distutils: sources = own.c\ncdef extern int step(int)\nx = step(1)\n"
+    assert load(write("stepper.pyx", text)).x == 2
+
+
 def test_the_compiler_runs_again_only_for_a_changed_header(write, runs, tmp_path):
     def build(body):
         declarations = "cdef extern from 'outer.h':\n    int A\n    int plus(int)\n"
@@ -145,7 +166,8 @@ def test_the_compiler_runs_again_only_for_a_changed_header(write, runs, tmp_path
         module.execute(data, loaded)
         return loaded.x, runs() > 0, b"up to date" in done.stdout
 
-    write("outer.h", "#include <inner.h>\n#define plus(x) ((x) + A)\n")
+    optional = "#if __has_include(<optional.h>)\n#undef A\n#define A 4\n#endif\n"
+    write("outer.h", f"#include <inner.h>\n#define plus(x) ((x) + A)\n{optional}")
     inner = write("second/inner.h", "#define A 1\n")
     assert build("plus(A)") == (2, True, False)
     assert build("plus(A)") == (2, False, True)
@@ -156,8 +178,10 @@ def test_the_compiler_runs_again_only_for_a_changed_header(write, runs, tmp_path
     assert build("plus(3 * A) + 10") == (18, True, False)
     write("first/inner.h", "#define A 3\n")
     assert build("plus(3 * A) + 10") == (22, True, False)
+    write("second/optional.h", "")
+    assert build("plus(3 * A) + 10") == (26, True, False)
     write("first/inner.h", "#error A failed build leaves the previous module.\n")
-    assert build("0 + A") == (22, True, False)
+    assert build("0 + A") == (26, True, False)
 
 
 def test_sources_archives_macros_and_flags_in_a_folder_with_a_shells_signs(write, tmp_path):
@@ -181,7 +205,7 @@ def test_flags_for_an_extension_module_do_not_break_its_shim(write):
     text = "struct bits:\n        int low\ncdef bits b\nb.low = 7\nx = b.low\n"
     loaded = load(
         write("flagged.pyx", BLOCK + text),
-        extra_compile_args=["-fdiagnostics-color=always"],
+        extra_compile_args=["-fdiagnostics-color=always", "-fdiagnostics-format=json"],
         extra_link_args=[f"-Wl,--version-script={exports}"],
     )
     assert loaded.x == -1

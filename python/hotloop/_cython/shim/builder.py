@@ -20,7 +20,8 @@ from hotloop._cython.shim.toolchain import Run, Toolchain
 #: The name of a C function, and its texts in order of preference.
 Piece = tuple[str, list[str]]
 
-#: In an object file, a probe's answer follows its label, which is `=` and its name.
+#: In an object file, a probe's answer follows its label, which is `=` and its name. The answer is
+#: a record, or else another `=` and a C string.
 _LABEL_BYTES = 40
 _ANSWER_BYTES = 64
 
@@ -49,6 +50,7 @@ class Builder:
 
     def __init__(self, source: Path, root: Path, options: Options) -> None:
         self._source, self._root, self._options = Path(os.path.abspath(source)), root, options
+        #: The module's Cython files, as the front end last gave them.
         self._files: list[str] = []
         self._inputs: list[cache.Inputs] = []
 
@@ -56,7 +58,8 @@ class Builder:
         self, files: list[str], preamble: list[str], probes: list[Piece]
     ) -> dict[str, bytes | str]:
         """Each probe's answer, or the compiler's reason. `files` are the module's Cython files."""
-        toolchain = self._toolchain(self._options_for(files))
+        self._files = files
+        toolchain = self._toolchain(files, self._options_for(files))
         key = "answers", toolchain.key, preamble
         answers: dict[str, bytes | str]
         answers, inputs = cache.load(key) or ({}, [])
@@ -69,8 +72,10 @@ class Builder:
         return answers
 
     def link(self, files: list[str], preamble: list[str], wrappers: list[Piece]) -> Library:
+        self._files = files
         options, run_path = self._split_run_path(self._options_for(files))
-        toolchain, sources = self._toolchain(options), [*map(os.path.abspath, options.sources)]
+        toolchain = self._toolchain(files, options)
+        sources = [*map(os.path.abspath, options.sources)]
         key = "library", toolchain.link_key, sources, bool(run_path), preamble, wrappers
         if (found := cache.load(key)) is None:
             found = _link(toolchain, preamble, wrappers, sources, has_run_path=bool(run_path))
@@ -83,7 +88,7 @@ class Builder:
 
     def accepted(self, files: list[str], preamble: list[str], wrappers: list[Piece]) -> list[str]:
         """The text of each wrapper that the compiler accepts."""
-        toolchain = self._toolchain(self._options_for(files))
+        toolchain = self._toolchain(files, self._options_for(files))
         key = "texts", toolchain.key, preamble, wrappers
         if (found := cache.load(key)) is None:
             compiled = _compile(toolchain, preamble, wrappers, is_linked=True)
@@ -98,37 +103,39 @@ class Builder:
     def remember(self, data: bytes) -> None:
         """Note what the data file was built from, for `is_current`."""
         with contextlib.suppress(ShimError):
-            cache.store(self._build_key(data), (self._files, self._flags()), self._inputs)
+            settings = self._files, self._flags(self._files)
+            cache.store(self._build_key(data), settings, self._inputs)
 
     def is_current(self, data: bytes) -> bool:
         """Whether the compiler would make the shim of this data file again."""
         if (found := cache.load(self._build_key(data))) is None:
             return False
-        (self._files, flags), _ = found
+        (files, flags), _ = found
         try:
-            return bool(flags == self._flags())
+            return bool(flags == self._flags(files))
         except (ShimError, OSError):
             return False
 
     def _build_key(self, data: bytes) -> object:
         return "build", str(self._source), hashlib.sha256(data).hexdigest()
 
-    def _flags(self) -> str:
-        options, run_path = self._split_run_path(self._options_for(self._files))
-        return ascii([self._toolchain(options).link_key, [*map(str, options.sources)], run_path])
+    def _flags(self, files: list[str]) -> str:
+        options, run_path = self._split_run_path(self._options_for(files))
+        key = self._toolchain(files, options).link_key
+        return ascii([key, [*map(str, options.sources)], run_path])
 
     def _options_for(self, files: list[str]) -> Options:
         """As in Cython, the comments of a cimported file count too."""
-        self._files, options = files, self._options
+        options = self._options
         for file in files:
             options = options.with_comments(Path(file))
         return _with_libraries_by_name(options)
 
-    def _toolchain(self, options: Options) -> Toolchain:
+    def _toolchain(self, files: list[str], options: Options) -> Toolchain:
         """As in Cython, a folder is searched only if it has a header that a block names."""
         folders = [
             folder
-            for file in map(Path, self._files)
+            for file in map(Path, files)
             for header in headers_of(file)
             for folder in (file.parent, self._root)
             if os.path.isfile(folder / header)
@@ -201,27 +208,16 @@ def _compile(
                 reasons.setdefault(index, complaint.text)
                 del texts[index][0]
                 if is_linked and not texts[index]:
-                    raise _contradiction(index, reasons[index])
-
-
-def _contradiction(piece: int, reason: str) -> ShimError:
-    message = "its header does not define it as it is declared"
-    if "lvalue required" in reason:
-        message = "it is a macro that needs a variable where it has only a value"
-        remedy = "call it from a function in verbatim C, which takes pointers to the variables"
-        return ShimError(message, [f"the C compiler says: {reason}"], remedy, piece=piece)
-    if "setjmp" in reason or "address of local" in reason or "stack memory" in reason:
-        message = "it works only within its caller's frame"
-        remedy = "put it, and the code that depends on it, in a function in verbatim C"
-        return ShimError(message, [f"the C compiler says: {reason}"], remedy, piece=piece)
-    return ShimError(message, [f"the C compiler says: {reason}"], piece=piece)
+                    raise messages.contradiction(index, reasons[index])
 
 
 def _read_answer(contents: bytes, name: str) -> bytes:
     start = contents.find(f"={name}".encode())
     if start < 0:
         raise ShimError("the C compiler's output is not an object file that hotloop can read")
-    return contents[start + _LABEL_BYTES :][:_ANSWER_BYTES]
+    if contents.startswith(b"=", end := start + 1 + len(name)):
+        return contents[end + 1 : contents.index(b"\0", end)]
+    return contents[start + _LABEL_BYTES : start + _LABEL_BYTES + _ANSWER_BYTES]
 
 
 def _object_of(toolchain: Toolchain, source: str) -> tuple[bytes, list[cache.Inputs]]:
@@ -230,7 +226,7 @@ def _object_of(toolchain: Toolchain, source: str) -> tuple[bytes, list[cache.Inp
     if found := cache.load(key):
         return found
     if not os.path.isfile(source):
-        raise ShimError(f"cannot find the C source {source}")
+        raise ShimError(f"cannot find the C source {source}", setting=os.path.basename(source))
     with _scratch() as scratch:
         run = toolchain.compile_source(source, scratch)
     if run.product is None:

@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import marshal
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from hotloop import _hotloop
 _RACY_NANOSECONDS = 2_000_000_000
 #: A larger file is a library, and is known only by its times.
 _MOST_HASHED_BYTES = 4 << 20
+_HAS_INCLUDE = re.compile(rb"""__has_include(?:_next)?\s*\(\s*[<"]([^>"\n\0]+)[>"]""")
 
 
 class Inputs(NamedTuple):
@@ -27,40 +29,63 @@ class Inputs(NamedTuple):
     folders: tuple[str, ...]
     #: What those hold under the names of the files. A new one could hide a file that was read.
     rivals: list[str]
+    #: Where a header that `__has_include` asks for could be, and is not.
+    absent: list[str]
 
     def are_unchanged(self) -> bool:
         try:
             is_same = all(
-                status == _status(os.stat(path)) or (digest is not None and digest == _hash(path))
+                status == _status(os.stat(path))
+                or (digest is not None and digest == _hash(_read(path)))
                 for path, (status, digest) in self.files.items()
             )
         except OSError:
             return False
+        is_same = is_same and not any(map(os.path.exists, self.absent))
         return is_same and self.rivals == _rivals(self.folders, self.files)
 
 
-def observe(paths: Iterable[str], folders: Sequence[str], start: int) -> Inputs:
-    """Describe the files that were read by a run which began at the time `start`."""
+def observe(
+    paths: Iterable[str], folders: Sequence[str], start: int, written: Iterable[str] = ()
+) -> Inputs:
+    """Describe the files that were read by a run which began at the time `start`.
+
+    It has also read the temporary files `written`, whose contents are part of the key.
+    """
+    sought = {name for path in written for name in _HAS_INCLUDE.findall(_read(path))}
     files: dict[str, tuple[tuple[int, ...] | None, bytes | None]] = {}
     for path in {os.path.join(os.getcwd(), path) for path in paths}:
         # Nothing matches this, so a file that changed during the run makes the next build run too.
         files[path] = None, None
         with contextlib.suppress(OSError):
-            digest = _hash(path)
+            digest = _hash(contents := _read(path))
+            sought.update(_HAS_INCLUDE.findall(contents))
             status = os.stat(path)
             if not start < status.st_ctime_ns <= time.time_ns():
                 is_old = status.st_ctime_ns < start - _RACY_NANOSECONDS
                 files[path] = _status(status) if is_old or digest is None else None, digest
-    return Inputs(files, tuple(folders), _rivals(folders, files))
+    # The system's folders of headers are among those of the files.
+    places = {*folders, *map(os.path.dirname, files)}
+    candidates = (os.path.join(it, os.fsdecode(name)) for it in places for name in sought)
+    absent = []
+    for path in sorted(candidates):
+        if os.path.isfile(path):
+            files.setdefault(path, (_status(os.stat(path)), None))
+        elif not os.path.exists(path):
+            absent.append(path)
+    return Inputs(files, tuple(folders), _rivals(folders, files), absent)
 
 
 def _status(status: os.stat_result) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def _hash(path: str) -> bytes | None:
+def _read(path: str) -> bytes:
     with open(path, "rb") as file:
-        contents = file.read(_MOST_HASHED_BYTES + 1)
+        return file.read(_MOST_HASHED_BYTES + 1)
+
+
+def _hash(contents: bytes) -> bytes | None:
     return hashlib.sha256(contents).digest() if len(contents) <= _MOST_HASHED_BYTES else None
 
 

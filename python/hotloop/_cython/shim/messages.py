@@ -19,11 +19,26 @@ _MISSING_LIBRARY = re.compile(
 _UNDEFINED = re.compile(r"undefined (?:reference to [`']|symbol: )([^'\n]+)")
 _IN_FUNCTION = re.compile(r"in function [`'](\w+)'")
 
+#: What the compiler says of a wrapper, what that means for its declaration, and the remedy.
+_CONTRADICTIONS = [
+    (
+        re.compile("lvalue required|not assignable|lvalue casts|address of an rvalue"),
+        "it is a macro that needs a C variable where it has only a value",
+        "give it a C variable, a field or an element",
+    ),
+    (
+        re.compile("setjmp|address of local|stack memory|va_start"),
+        "it works only within its caller's frame",
+        "put it, and the code that depends on it, in a function in verbatim C",
+    ),
+    (re.compile(""), "its header does not define it as it is declared", None),
+]
+
 _TRUST = "If its declarations are exact, `--trust-declarations` builds the module without it"
 
 
 class ShimError(Exception):
-    """The front end reports it at the declaration of its block or its piece."""
+    """The front end reports it at its block, at its piece's declaration, or at its setting."""
 
     def __init__(
         self,
@@ -33,10 +48,13 @@ class ShimError(Exception):
         *,
         block: int | None = None,
         piece: int | None = None,
+        setting: str | None = None,
     ) -> None:
         super().__init__(message)
         self.message, self.notes, self.help = message, list(notes), help
         self.block, self.piece = block, piece
+        #: A word that a `# distutils:` comment may have.
+        self.setting = setting
 
 
 @dataclass
@@ -110,6 +128,12 @@ def failure_of(output: str, what: str) -> ShimError:
     return ShimError(f"the C compiler fails on {what}", _last_lines(output))
 
 
+def contradiction(piece: int, reason: str) -> ShimError:
+    """The error for a wrapper that the compiler rejects."""
+    _, message, remedy = next(it for it in _CONTRADICTIONS if it[0].search(reason))
+    return ShimError(message, [f"the C compiler says: {reason}"], remedy, piece=piece)
+
+
 def no_compiler(name: str, reason: str) -> ShimError:
     return ShimError(
         "a C compiler must read the header of this declaration, and there is none",
@@ -121,7 +145,8 @@ def no_compiler(name: str, reason: str) -> ShimError:
 def failure_to_link(output: str) -> ShimError:
     if missing := _MISSING_LIBRARY.search(output):
         remedy = "install its development package, or add its folder with -L"
-        return ShimError(f"cannot find the library `lib{missing[1]}`", help=remedy)
+        message = f"cannot find the library `lib{missing[1]}`"
+        return ShimError(message, help=remedy, setting=missing[1])
     return ShimError("the module's C code cannot be linked", _last_lines(output))
 
 

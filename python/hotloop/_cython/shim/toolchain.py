@@ -26,6 +26,8 @@ _SEARCH_VARIABLES = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_P
 _WARNING_FLAG = re.compile(r"-w|-pedantic.*|-W(?!no-|[lpa],).*")
 #: A project's list of exported symbols has its `PyInit` function, and would hide the wrappers.
 _EXPORTS_FLAG = re.compile(r"-Wl,--?version-script[,=][^,]*")
+#: Only messages in plain text can be read.
+_FORMAT_FLAG = re.compile(r"-fdiagnostics-format=.*")
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
 
 
@@ -85,12 +87,12 @@ class Toolchain:
             *options.extra_compile_args,
             *(f"-I{folder}" for folder in _python_includes()),
         ]
-        has_cpp = any(source.suffix in _CPP_SUFFIXES for source in options.sources)
+        self._has_cpp = any(source.suffix in _CPP_SUFFIXES for source in options.sources)
         self._link_flags = [
             *_absolute(options.extra_objects),
             *(f"-L{folder}" for folder in self._library_folders),
             *_variable("LDFLAGS"),
-            *(f"-l{name}" for name in [*options.libraries, *["stdc++"] * has_cpp, "m"]),
+            *(f"-l{name}" for name in [*options.libraries, *["stdc++"] * self._has_cpp, "m"]),
             *options.extra_link_args,
         ]
         status = os.stat(self._compiler[0])
@@ -116,12 +118,14 @@ class Toolchain:
     def _compile(self, source: str, flags: Sequence[str], scratch: Path) -> Run:
         output, rule, start = scratch / "object.o", scratch / "object.d", time.time_ns()
         # These come last, to outrank the user's: messages in colour cannot be read.
-        flags = [*flags, f"-ffile-prefix-map={scratch}=.", "-fdiagnostics-color=never"]
+        last = [f"-ffile-prefix-map={scratch}=.", "-fdiagnostics-color=never"]
+        flags = [*(it for it in flags if not _FORMAT_FLAG.fullmatch(it)), *last]
         done = self._run([*flags, "-MD", "-MT", "made", "-MF", rule, "-c", source], output)
         is_made = done.returncode == 0
         read = _prerequisites(os.fsdecode(rule.read_bytes())) if is_made else []
-        read = [path for path in read if not Path(path).is_relative_to(scratch)]
-        inputs = cache.observe(read, self._header_folders if is_made else (), start)
+        written = [path for path in read if Path(path).is_relative_to(scratch)]
+        read = [path for path in read if path not in written]
+        inputs = cache.observe(read, self._header_folders if is_made else (), start, written)
         return Run(output.read_bytes() if is_made else None, done.stderr, inputs)
 
     def link(self, objects: Sequence[bytes], flags: Sequence[str], scratch: Path) -> Run:
@@ -130,9 +134,11 @@ class Toolchain:
         for path, contents in zip(paths, objects, strict=True):
             path.write_bytes(contents)
         output, start = scratch / "shim.so", time.time_ns()
+        # A name that the module's C defines means that definition, even if libc has one too.
+        binding = [] if self._has_cpp else ["-Wl,-Bsymbolic"]
         checks = "-Wl,-z,defs,--warn-unresolved-symbols,--trace"
         given = [it for it in self._link_flags if not _EXPORTS_FLAG.fullmatch(it)]
-        done = self._run(["-shared", *paths, *flags, *given, checks], output)
+        done = self._run(["-shared", *paths, *flags, *binding, *given, checks], output)
         # A member of an archive is written `ARCHIVE(MEMBER)`, or `(ARCHIVE)MEMBER`.
         read = {
             part for line in done.stdout.splitlines() for part in [line, *re.split("[()]", line)]
