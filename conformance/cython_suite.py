@@ -1,8 +1,9 @@
 """`python -m conformance.cython_suite [--failed] [-v] [WORD...]`: Cython's own tests.
 
-It builds each file of Cython's `run`, `memoryview` and `buffers` suites that is not C++, and runs
-its doctests or unit tests in a child process. Words choose the files whose names contain them. The
-outcomes stay on disk, and the summary covers them all. The exit status is 1 if under 90% pass.
+It builds each file of Cython's `run`, `memoryview` and `buffers` suites that Cython's runner builds
+as C, and runs its doctests or unit tests in a child process. Words choose the files whose names
+contain them. The outcomes stay on disk, and the summary covers them all. The exit status is 1 if
+under 90% pass.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import argparse
 import doctest
 import enum
+import gc
 import importlib
 import json
 import multiprocessing
@@ -27,15 +29,14 @@ from pathlib import Path
 
 import numpy as np
 
-from conformance import packages
+from conformance import cython_runner, packages
+from conformance.cython_runner import Case, Variant
 from hotloop import CompileError
 from hotloop._cython import jobs, module
 from hotloop._cython.options import Options
 
 _TARGET = 0.9
-_SUITES = ["run", "memoryview", "buffers"]
 _SECONDS_FOR_A_FILE = 60
-_SETTING = re.compile(r"#\s*(mode|tag|distutils)\s*:(.*)")
 
 
 class Verdict(enum.StrEnum):
@@ -53,36 +54,11 @@ class _Outcome:
     details: str = ""
 
 
-@dataclass(frozen=True)
-class _Case:
-    source: Path
-    #: What the comments at the top of the file tell Cython's test runner.
-    settings: frozenset[str]
-
-    @classmethod
-    def read(cls, source: Path) -> _Case:
-        found = map(_SETTING.match, source.read_text("latin-1").splitlines()[:20])
-        words = [word for it in found if it for word in it[2].replace(" ", "").split(",")]
-        return cls(source, frozenset(words))
-
-    @property
-    def name(self) -> str:
-        return f"{self.source.parent.name}/{self.source.name}"
-
-    @property
-    def is_cpp(self) -> bool:
-        return bool(self.settings & {"cpp", "language=c++"})
-
-    @property
-    def language_levels(self) -> list[str]:
-        return ["2", "3"] if "all_language_levels" in self.settings else ["2"]
-
-
 def _last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2].strip()
 
 
-def _run_tests(case: _Case) -> _Outcome:
+def _run_tests(case: Case) -> _Outcome:
     imported = importlib.import_module(case.source.stem)
     if case.source.stem.startswith("test_"):
         suite = unittest.defaultTestLoader.loadTestsFromModule(imported)
@@ -96,20 +72,43 @@ def _run_tests(case: _Case) -> _Outcome:
     return _Outcome(Verdict.PASSED)
 
 
-def _build_and_run(case: _Case, level: str, folder: Path, tier: str) -> _Outcome:
-    suite = case.source.parent
-    includes = (suite, suite.with_name("testsupport"), Path(np.get_include()))
-    directives = {"language_level": level, "autotestdict": "False"}
-    if "allow_unknown_names" in case.settings or case.source.stem.startswith("test_"):
+def _options(case: Case, variant: Variant, tier: str) -> Options:
+    suite, numpy = case.source.parent, Path(np.get_include())
+    directives = {"language_level": variant.language_level, "autotestdict": "False"}
+    if "allow_unknown_names" in case.tags:
         directives["error_on_unknown_names"] = "False"
-    options = Options(includes, directives, tier)
-    job = jobs.plan(case.source, options, folder, case.source.stem)
+    includes = (suite, suite.with_name("testsupport"), numpy)
+    if "numpy" not in case.tags:
+        return Options(includes, directives, tier)
+    folders = (numpy.parent / "lib", numpy.parents[1] / "random" / "lib")
+    return Options(includes, directives, tier, ("npymath", "m"), folders)
+
+
+def _source_of(case: Case, variant: Variant, folder: Path) -> Path:
+    """Put the files that belong to a case into its folder, and return the one to build."""
+    for related in case.source.parent.glob(f"{case.source.stem}_*.*"):
+        (folder / related.name).symlink_to(related)
+    if variant.text == case.source.read_bytes():
+        return case.source
+    (source := folder / "source" / case.source.name).parent.mkdir()
+    source.write_bytes(variant.text)
+    return source
+
+
+def _build_and_run(case: Case, variant: Variant, folder: Path, tier: str) -> _Outcome:
+    source = _source_of(case, variant, folder)
+    job = jobs.plan(source, _options(case, variant, tier), folder, source.stem)
     try:
         module.write(module.build(job.source, job.name, job.options), job.folder, job.stem)
     except CompileError as error:
+        lines = {int(it) for it in re.findall(r":(\d+):\d+: error: ", str(error))}
+        if case.mode == "error" and lines == case.lines_with_errors:
+            return _Outcome(Verdict.PASSED)
         message = str(error).partition("\n")[0].rpartition("error: ")[2]
         return _Outcome(Verdict.REFUSED, re.sub(r"`[^`]*`", "`_`", message), str(error))
-    if case.settings & {"compile", "error"}:
+    if case.mode == "error":
+        return _Outcome(Verdict.FAILED, "its errors are not reported")
+    if case.mode == "compile":
         return _Outcome(Verdict.PASSED)
     try:
         return _run_tests(case)
@@ -118,20 +117,20 @@ def _build_and_run(case: _Case, level: str, folder: Path, tier: str) -> _Outcome
         return _Outcome(Verdict.FAILED, f"on import: {_last_line(report)}", report)
 
 
-def _child(case: _Case, level: str, folder: Path, tier: str, parent: Connection) -> None:
+def _child(case: Case, variant: Variant, folder: Path, tier: str, parent: Connection) -> None:
     os.chdir(folder)
     sys.path[:0] = [str(folder)]
     with (folder / "output").open("wb") as output:
         os.dup2(output.fileno(), sys.stdout.fileno())
         os.dup2(output.fileno(), sys.stderr.fileno())
-    parent.send(_build_and_run(case, level, folder, tier))
+    parent.send(_build_and_run(case, variant, folder, tier))
 
 
-def _try_level(case: _Case, level: str, tier: str) -> _Outcome:
+def _try_variant(case: Case, variant: Variant, tier: str) -> _Outcome:
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     with tempfile.TemporaryDirectory() as folder, receiver:
-        child = context.Process(target=_child, args=(case, level, Path(folder), tier, sender))
+        child = context.Process(target=_child, args=(case, variant, Path(folder), tier, sender))
         child.start()
         sender.close()
         try:
@@ -148,8 +147,8 @@ def _try_level(case: _Case, level: str, tier: str) -> _Outcome:
         return outcome
 
 
-def _try(case: _Case, tier: str) -> _Outcome:
-    outcomes = (_try_level(case, level, tier) for level in case.language_levels)
+def _try(case: Case, tier: str) -> _Outcome:
+    outcomes = (_try_variant(case, variant, tier) for variant in case.variants)
     return next((it for it in outcomes if it.verdict != Verdict.PASSED), _Outcome(Verdict.PASSED))
 
 
@@ -190,11 +189,14 @@ def main() -> int:
     options = parser.parse_args()
     sources = packages.cython_sources()
     store = sources.with_name(f"{sources.name}-{options.tier}.json")
-    outcomes = _load(store)
-    files = [it for suite in _SUITES for it in sorted((sources / "tests" / suite).iterdir())]
-    cases = [_Case.read(it) for it in files if it.suffix in (".py", ".pyx")]
+    cases, skipped = cython_runner.cases(sources)
+    print(f"Cython's runner skips {len(skipped)} files here: {' '.join(skipped)}", flush=True)
+    stored = _load(store)
+    outcomes = {case.name: stored[case.name] for case in cases if case.name in stored}
+    # Otherwise each collection in a child would copy the pages of all that is imported.
+    gc.freeze()
     for case in cases:
-        if case.is_cpp or not any(word in case.name for word in options.words or [""]):
+        if not any(word in case.name for word in options.words or [""]):
             continue
         if options.failed and outcomes.get(case.name) == _Outcome(Verdict.PASSED):
             continue
