@@ -39,7 +39,7 @@ use hotloop_syntax::ast::Stmt;
 use hotloop_syntax::export::Tree;
 use model::lookup::used_at;
 use model::symbols::{self, Declared};
-pub use model::{object_layout, types};
+pub use model::{extended, object_layout, types};
 use unit::bodies::{lower_pending, reserve_all};
 use unit::entries::Entries;
 use unit::finish::{Finished, finish};

@@ -176,7 +176,7 @@ class Checker:
         self.assertions[problem] = f'if (!({condition})) printf("%d\\n", __LINE__);'
 
     def compare_types(self, name, ours, theirs):
-        # We have no `long double`. Cython gives it to macros that take any number, or are doubles.
+        # Cython gives `long double` to macros that take any number, or are doubles.
         if any(word in str(theirs) for word in ("long double", "omp_lock_t")):
             return
         if ours.is_array and theirs.is_struct:

@@ -126,13 +126,6 @@ def test_old_imports_look_in_the_package_first(run, header, result):
     assert run(script, case_pyx=text, string_py="") == result.strip()
 
 
-@pytest.mark.parametrize("members", ["double", "float\n    double"])
-def test_a_number_that_cython_takes_as_a_long_double_is_refused(run, members):
-    text = f"ctypedef fused real:\n    {members}\n    long double\ndef f(real x): return x / 3"
-    script = "try: case.f(1.0)\nexcept TypeError as error: print(error)"
-    assert "`long double`, which is not supported" in run(script, case_pyx=text)
-
-
 def test_an_object_that_its_dealloc_stores_is_not_freed(run):
     text = "kept = []\ncdef class A:\n    cdef public object item\n"
     text += "    def __dealloc__(self): kept.append(self)"

@@ -89,7 +89,6 @@ EXTERN = "cdef extern from 'mine.h':\n    "
         ("# cython: boundscheck=maybe", "True or False", 1),
         ("cimport cython\n@cython.boundcheck(False)\ncdef f(): pass", "no directive", 2),
         ("cdef Nothing x", "`Nothing` is not a type", 1),
-        ("cdef long double x", "long double", 1),
         ("cdef int x[2**40]", "array's size", 1),
         ("n = 1\ncdef int x[n]", "not a constant", 2),
         ("cdef struct A:\n    A inner", "size of `A`", 2),

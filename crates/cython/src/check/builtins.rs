@@ -1,7 +1,7 @@
 //! The builtins that work on C values, give C values or need the function's variables, and the
 //! functions of the `cython` module.
 
-use hotloop_ir::{ErrorKind, Routine};
+use hotloop_ir::{ErrorKind, Routine, UnaryOp};
 use hotloop_syntax::ast::{self, BoolOp, CTypeKind, CmpOp, Constant, ExprKind, NodeId, Operator};
 
 use super::assignments::update_target;
@@ -20,7 +20,7 @@ use super::{Context, ExprChecker, Locals, Result, Steps};
 use crate::model::builtins::Builtin;
 use crate::model::magic::Magic;
 use crate::model::symbols::{Symbol, Value as Literal};
-use crate::model::types::{Integer, Type};
+use crate::model::types::{Float, Integer, Type};
 use crate::resolve::{VariableId, builtin_consumes};
 use crate::typed::{
     Bounds, ContextOp, Expr, Kind, NumberOp, ObjectOp, Op, StmtKind, Test, VariableOp,
@@ -164,6 +164,11 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
                 .find(|ty| ty.is_integer())
                 .unwrap_or(&Type::LONG);
             cast(cx, value, &ty.widest(&Type::INT))
+        }
+        // As a `double`, it could round up to the next integer.
+        "int" if ty == Type::Float(Float::Extended) => {
+            let whole = cx.apply(NumberOp::Unary(UnaryOp::Trunc), ty, [value]);
+            call_builtin(cx, name, vec![whole], Vec::new())
         }
         "ord" if let Some(code) = value.as_character() => Ok(cx.literal(Literal::Int(code))),
         "ord" if ty == Type::Int(Integer::Ucs4) => cast(cx, value, &Type::LONG),

@@ -201,7 +201,9 @@ pub fn infers_single(cx: &Locals, source: &ast::Expr) -> bool {
 pub fn safe_type(cx: &Context, usage: Usage, ty: Type) -> Type {
     let is_safe = cx.function.directives.infer_types.is_none();
     match ty {
-        Type::Float(_) if usage.assignments > 1 => Type::DOUBLE,
+        // Cython makes it Python's `float`.
+        Type::Float(Float::Extended) if is_safe => Type::DOUBLE,
+        Type::Float(Float::Single) if usage.assignments > 1 => Type::DOUBLE,
         // Cython makes it Python's `complex`, which has this precision.
         Type::Complex(_) if is_safe => Type::Complex(Float::Double),
         // A closure reads its variables as objects of one class.

@@ -119,9 +119,7 @@ impl Locals<'_> {
     pub fn has_address(&self, id: VariableId) -> bool {
         match self.variable_type(id) {
             Type::Object { .. } | Type::View(_) => false,
-            ty => {
-                self.names[id].usage.is_addressed || ty.scalar().is_none() && ty.dtype().is_none()
-            }
+            ty => self.names[id].usage.is_addressed || ty.scalar().is_none() && !ty.is_number(),
         }
     }
 }

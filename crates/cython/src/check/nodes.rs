@@ -71,7 +71,8 @@ impl Nodes {
         self.apply(op, Type::Void, operands)
     }
 
-    /// As [`Self::apply`], for a number that C computes in `dtype`.
+    /// As [`Self::apply`], for a number that C computes in `dtype`. A `long double` has no dtype,
+    /// and is computed as itself.
     pub fn compute(
         &self,
         op: impl Into<Op>,
@@ -79,7 +80,8 @@ impl Nodes {
         dtype: DType,
         operands: impl Into<Vec<Expr>>,
     ) -> Expr {
-        let repr = if ty.dtype() == Some(dtype) { Repr::Plain } else { Repr::Promoted(dtype) };
+        let is_plain = ty.dtype() == Some(dtype) || ty.is_extended();
+        let repr = if is_plain { Repr::Plain } else { Repr::Promoted(dtype) };
         Expr { repr, ..self.apply(op, ty, operands) }
     }
 
@@ -121,7 +123,7 @@ impl Nodes {
     /// A C number after a cast to `dtype`, with `ty` as Cython's type for it.
     pub fn convert(&self, value: Expr, ty: &Type, dtype: DType) -> Expr {
         let is_same = value.ty == *ty
-            && value.dtype() == Some(dtype)
+            && (value.dtype() == Some(dtype) || ty.is_extended())
             && matches!(value.repr, Repr::Plain | Repr::Promoted(_));
         let value = match value.as_literal().and_then(|literal| value.ty.bits(literal)) {
             Some(bits) => self.apply(NumberOp::Constant(bits), value.ty, []),

@@ -106,7 +106,10 @@ pub fn parallel_loop(
     let mut sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
     let shared = cx.team.map(|_| Schedule::Shared { chunk: chunk.clone() });
     let (mut before, mut chosen) = (Steps::default(), shared.unwrap_or(Schedule::Serial));
-    if let Some(region) = region {
+    let mut after = Block::new();
+    if let Some(region) = region.filter(|_| reduces_extended(cx, node, body)) {
+        Copies { before, after } = global_copies(cx, region)?;
+    } else if let Some(region) = region {
         let assigned: Vec<_> = bindings(body)
             .into_iter()
             .chain([Binding { name, span: target.span, operator: None }])
@@ -127,6 +130,10 @@ pub fn parallel_loop(
         it.orelse = cx.under(Gil::Released).statements(orelse);
     }
     // The caller of a `nogil` function may hold the GIL, which the workers would wait for.
+    if !after.is_empty() {
+        after.insert(0, cx.statement(repeated));
+        repeated = StmtKind::Evaluate(cx.block(after));
+    }
     let body = vec![cx.prepared(before, repeated)];
     Ok(cx.prepared(steps, StmtKind::Gil { acquire: false, body }))
 }
@@ -162,26 +169,37 @@ pub fn parallel_block(
         .iter()
         .filter(is_view)
         .any(|id| phases.iter().filter(|it| mentions(it, *id)).count() > 1);
-    let team = if has_buried_prange || keeps_views || region.is_none() {
-        // Its barriers would need all members to run at once, so the team has only one.
-        let sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
-        StmtKind::Alone(inside(cx, &sharing).statements(body))
-    } else {
-        let phase = |phase: &[ast::Stmt]| {
-            // What a phase does not update, it may read.
-            let (assigned, mut sharing) = (bindings(phase), whole.clone());
-            sharing
-                .reductions
-                .retain(|(id, _)| assigned.iter().any(|it| it.name == cx.names[*id].name));
-            let block = StmtChecker { team: region, ..inside(cx, &sharing) }.statements(phase);
-            (sharing, block)
+    let team =
+        if has_buried_prange || keeps_views || region.is_none() || reduces_extended(cx, node, body)
+        {
+            // Its barriers would need all members to run at once, so the team has only one.
+            let sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
+            StmtKind::Alone(inside(cx, &sharing).statements(body))
+        } else {
+            let phase = |phase: &[ast::Stmt]| {
+                // What a phase does not update, it may read.
+                let (assigned, mut sharing) = (bindings(phase), whole.clone());
+                sharing
+                    .reductions
+                    .retain(|(id, _)| assigned.iter().any(|it| it.name == cx.names[*id].name));
+                let block = StmtChecker { team: region, ..inside(cx, &sharing) }.statements(phase);
+                (sharing, block)
+            };
+            StmtKind::Team { threads, phases: phases.into_iter().map(phase).collect() }
         };
-        StmtKind::Team { threads, phases: phases.into_iter().map(phase).collect() }
-    };
     let body = vec![cx.evaluate(
         cx.block([cx.statement(team)].into_iter().chain(after).collect()).after(before.0),
     )];
     Ok(cx.prepared(steps, StmtKind::Gil { acquire: false, body }))
+}
+
+/// Whether parallel code has a `long double` as a reduction variable, and so runs on one thread.
+fn reduces_extended(cx: &Locals, node: NodeId, body: &[ast::Stmt]) -> bool {
+    let assigned = bindings(body);
+    assigned.iter().any(|Binding { name, .. }| {
+        cx.names.variable_at(node, name).is_some_and(|id| cx.variable_type(id).is_extended())
+            && assigned.iter().all(|it| it.name != *name || it.operator.is_some())
+    })
 }
 
 fn is_parallel_statement(cx: &Locals, statement: &ast::Stmt) -> bool {
@@ -246,6 +264,7 @@ fn sharing_of(
                 }
             }
             Role::Reduction(op) => sharing.reductions.push((id, op)),
+            Role::Refused if cx.variable_type(id).is_extended() => {}
             Role::InOrder | Role::Refused => {
                 let message = format!("`{name}` is updated in a way that cannot be a reduction");
                 return Err(cx.at(*span).error(message));

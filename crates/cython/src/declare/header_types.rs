@@ -18,7 +18,6 @@ use crate::headers::probes::{Class, Fact, Question};
 use crate::headers::{Asker, Reply};
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
-use crate::model::lookup::NO_LONG_DOUBLE;
 use crate::model::symbols::{Declarations, Declared, Field, ScopeId, Struct, StructId};
 use crate::model::types::{Float, Integer, Type};
 
@@ -83,10 +82,8 @@ impl<'a> Conformer<'a> {
     }
 
     fn contradiction(&self, declared: &Type, fact: &Fact) -> Diagnostic {
-        if fact.class == Class::Real && fact.layout.size > 8 {
-            return self.error(NO_LONG_DOUBLE.into());
-        } else if matches!(fact.class, Class::Integer { .. } | Class::Real)
-            && fact.scalar().is_none()
+        if matches!(fact.class, Class::Integer { .. } | Class::Real)
+            && Type::of_fact(fact).is_none()
         {
             return self.error(unsupported(&fact.noun(), self.asker.span).message);
         }
@@ -181,6 +178,7 @@ impl<'a> Conformer<'a> {
                 match fact.layout.size {
                     8 => Type::Complex(Float::Single),
                     16 => Type::Complex(Float::Double),
+                    32 => Type::Complex(Float::Extended),
                     _ => return Err(self.contradiction(declared, fact)),
                 }
             }
@@ -205,7 +203,7 @@ impl<'a> Conformer<'a> {
     }
 
     fn number(&self, declared: &Type, fact: &Fact) -> Result<Type> {
-        let found = fact.scalar().and_then(Type::of_scalar);
+        let found = Type::of_fact(fact);
         let found = found.ok_or_else(|| self.contradiction(declared, fact))?;
         let is_truth = *declared == Type::BINT;
         Ok(match (declared, &found) {
@@ -398,7 +396,7 @@ impl<'a> Conformer<'a> {
             {
                 Some(declared.clone())
             }
-            _ => fact.scalar().and_then(Type::of_scalar),
+            _ => Type::of_fact(&fact),
         };
         Ok(match number {
             Some(stored)

@@ -39,7 +39,7 @@ use self::files::Files;
 use super::{BuildContext, Found, Request, SourceFile, library, pure};
 use crate::headers::Inquiry;
 use crate::model::header::Headers;
-use crate::model::lookup::{NO_LONG_DOUBLE, shadow_fused};
+use crate::model::lookup::shadow_fused;
 use crate::model::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol};
 use crate::model::types::Type;
 use hotloop_syntax::ast::{Stmt, StmtKind, Visibility};
@@ -326,10 +326,8 @@ impl Declarer<'_> {
         self.declarations[file.scope].directives.legacy_implicit_noexcept = true;
         let was_in_block = std::mem::replace(&mut self.declarations.headers.is_in_block, true);
         let outcome = self.each(file, body, |this, statement| match declare(this, statement) {
-            // Old code gives `long double` signatures to macros such as `isnan`.
             Err(error)
-                if (error.message == NO_LONG_DOUBLE
-                    || this.declarations.headers.inquiry.is_blamed(&error))
+                if this.declarations.headers.inquiry.is_blamed(&error)
                     && !declared_names(statement).is_empty()
                     && !file.is_library
                     && !externs::is_exposed(statement) =>

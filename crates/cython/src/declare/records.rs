@@ -10,7 +10,6 @@ use super::variables::check_complete;
 use super::{File, Result, redeclared};
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
-use crate::model::lookup::NO_LONG_DOUBLE;
 use crate::model::symbols::{
     Binding, Construct, Declarations, Declared, Enum, Field, Fused, FusedId, ScopeId, Struct,
     StructId, Symbol, Value,
@@ -165,9 +164,8 @@ pub(super) fn fused(
             // It gets no specialisation, so a call that needs one fails. It keeps its place,
             // which the names of exported specialisations count.
             Err(error)
-                if error.message == NO_LONG_DOUBLE
-                    || file.scope != ScopeId::MAIN
-                        && !declarations.headers.inquiry.is_blamed(&error) =>
+                if file.scope != ScopeId::MAIN
+                    && !declarations.headers.inquiry.is_blamed(&error) =>
             {
                 Type::Void
             }

@@ -73,6 +73,7 @@ directives! {
     overflowcheck: bool = false,
     py2_import: bool = false,
     total_ordering: bool = false,
+    unraisable_tracebacks: bool = true,
     wraparound: bool = true,
 }
 

@@ -92,6 +92,7 @@ pub(super) static TABLE: &[Row] = &[
     obeyed!(overflowcheck, ANYWHERE),
     obeyed!(py2_import, ANYWHERE),
     obeyed!(total_ordering, &[Class]),
+    obeyed!(unraisable_tracebacks, ANYWHERE),
     obeyed!(wraparound, ANYWHERE),
     //
     declaration("ccall", &[Function, Block]),
@@ -166,5 +167,4 @@ pub(super) static TABLE: &[Row] = &[
     // Python has ignored this flag of a type since 3.11.
     inert("type_version_tag", &[Module, Class]),
     // It prints the traceback of an ignored exception a second time.
-    inert("unraisable_tracebacks", ANYWHERE),
 ];

@@ -158,7 +158,9 @@ fn failed_result(code: &mut Code, function: &Function, address: Option<Value>) -
         Exceptions::Never => {
             let module = &code.unit.declarations[function.scope].name;
             let name = code.string_object(&format!("{module}.{}", function.qualified_name()));
-            code.builder.call_routine(Routine::WriteUnraisable, &[name]);
+            let prints = function.directives.unraisable_tracebacks;
+            let prints = code.builder.int(Scalar::I32, prints.into());
+            code.builder.call_routine(Routine::WriteUnraisable, &[name, prints]);
             0
         }
     };

@@ -18,6 +18,8 @@ pub enum Val {
     /// A real number, a pointer, an object, or the address of a struct, an array or a C tuple.
     Word(Value),
     Complex([Value; 2]),
+    /// Two words for each part of a `long double`.
+    Extended(Vec<Value>),
     View(ViewValue),
     Run {
         address: Value,
@@ -70,6 +72,7 @@ impl Val {
             | Self::Complex([word, _])
             | Self::Run { address: word, .. }
             | Self::View(ViewValue { owner: word, .. }) => word,
+            Self::Extended(ref words) => words[0],
             Self::Void => unreachable!("the checker lets nothing use a `void` value"),
         }
     }
@@ -77,6 +80,7 @@ impl Val {
     pub fn parts(&self) -> Vec<Value> {
         match self {
             Self::Complex(parts) => parts.into(),
+            Self::Extended(words) => words.clone(),
             Self::View(view) => [vec![view.owner], view.axes.parts()].concat(),
             Self::Run { address, count } => vec![*address, *count],
             _ => vec![self.word()],
@@ -94,6 +98,7 @@ impl Val {
                     home: None,
                 })
             }
+            _ if ty.is_extended() => Self::Extended(parts.into()),
             (_, &[real, imaginary]) => Self::Complex([real, imaginary]),
             _ => Self::Word(parts[0]),
         }
@@ -194,6 +199,7 @@ pub fn registers(ty: &Type) -> Vec<Scalar> {
         (Type::View(view), _) => {
             [vec![Scalar::Ptr; 2], vec![Scalar::I64; 2 * usize::from(view.ndim)]].concat()
         }
+        _ if ty.is_extended() => vec![Scalar::U64; if ty.is_real() { 2 } else { 4 }],
         (_, Some(dtype)) => vec![dtype.part(); dtype.part_count()],
         _ => ty.scalar().into_iter().collect(),
     }

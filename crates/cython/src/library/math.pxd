@@ -17,6 +17,7 @@ cdef const double M_SQRT2 = 1.4142135623730951
 cdef const double M_SQRT1_2 = M_SQRT2 / 2
 cdef const double HUGE_VAL = float("inf")
 cdef const float HUGE_VALF = HUGE_VAL
+cdef const long double HUGE_VALL = HUGE_VAL
 cdef const float INFINITY = HUGE_VAL
 cdef const float NAN = float("nan")
 
@@ -144,34 +145,101 @@ cdef extern from "<math.h>" nogil:
     long long llrintf(float x)
     long long llroundf(float x)
 
+    long double acosl(long double x)
+    long double acoshl(long double x)
+    long double asinl(long double x)
+    long double asinhl(long double x)
+    long double atanl(long double x)
+    long double atanhl(long double x)
+    long double cbrtl(long double x)
+    long double ceill(long double x)
+    long double cosl(long double x)
+    long double coshl(long double x)
+    long double erfl(long double x)
+    long double erfcl(long double x)
+    long double expl(long double x)
+    long double exp2l(long double x)
+    long double expm1l(long double x)
+    long double fabsl(long double x)
+    long double floorl(long double x)
+    long double lgammal(long double x)
+    long double logl(long double x)
+    long double log10l(long double x)
+    long double log1pl(long double x)
+    long double log2l(long double x)
+    long double logbl(long double x)
+    long double nearbyintl(long double x)
+    long double rintl(long double x)
+    long double roundl(long double x)
+    long double sinl(long double x)
+    long double sinhl(long double x)
+    long double sqrtl(long double x)
+    long double tanl(long double x)
+    long double tanhl(long double x)
+    long double tgammal(long double x)
+    long double truncl(long double x)
+    long double atan2l(long double x, long double y)
+    long double copysignl(long double x, long double y)
+    long double fdiml(long double x, long double y)
+    long double fmaxl(long double x, long double y)
+    long double fminl(long double x, long double y)
+    long double fmodl(long double x, long double y)
+    long double hypotl(long double x, long double y)
+    long double nextafterl(long double x, long double y)
+    long double powl(long double x, long double y)
+    long double remainderl(long double x, long double y)
+    long double fmal(long double x, long double y, long double z)
+    long double frexpl(long double x, int *exponent)
+    long double ldexpl(long double x, int exponent)
+    long double scalbnl(long double x, int exponent)
+    long double modfl(long double x, long double *whole)
+    long double remquol(long double x, long double y, int *quotient)
+    long double nanl(const char *tag)
+    int ilogbl(long double x)
+    long lrintl(long double x)
+    long lroundl(long double x)
+    long long llrintl(long double x)
+    long long llroundl(long double x)
+
     int _classify "__fpclassify"(double x)
     int _classify_float "__fpclassifyf"(float x)
+    int _classify_long "__fpclassifyl"(long double x)
 
 # A `float` that is subnormal would be a normal `double`.
 ctypedef fused _Real:
+    long double
     float
+    double
+
+# A finite `long double` may be too large for a `double`.
+ctypedef fused _Wide:
+    long double
     double
 
 cdef inline int fpclassify(_Real x) noexcept nogil:
     if _Real is float:
         return _classify_float(x)
-    else:
+    elif _Real is double:
         return _classify(x)
+    else:
+        return _classify_long(x)
 
 cdef inline bint isnan(double x) noexcept nogil:
     return x != x
 
-cdef inline int isinf(double x) noexcept nogil:
+cdef inline int isinf(_Wide x) noexcept nogil:
     return <int>(x == HUGE_VAL) - <int>(x == -HUGE_VAL)
 
-cdef inline bint isfinite(double x) noexcept nogil:
-    return fabs(x) < HUGE_VAL
+cdef inline bint isfinite(_Wide x) noexcept nogil:
+    return abs(x) < HUGE_VAL
 
 cdef inline bint isnormal(_Real x) noexcept nogil:
     if _Real is float:
         return 1.1754943508222875e-38 <= fabs(x) < HUGE_VAL
-    else:
+    elif _Real is double:
         return 2.2250738585072014e-308 <= fabs(x) < HUGE_VAL
+    else:
+        return _classify_long(x) == FP_NORMAL
 
 cdef inline bint signbit(double x) noexcept nogil:
     return copysign(1.0, x) < 0

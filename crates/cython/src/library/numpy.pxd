@@ -19,8 +19,10 @@ ctypedef long long npy_longlong
 ctypedef unsigned long long npy_ulonglong
 ctypedef float npy_float
 ctypedef double npy_double
+ctypedef long double npy_longdouble
 ctypedef float complex npy_cfloat
 ctypedef double complex npy_cdouble
+ctypedef long double complex npy_clongdouble
 ctypedef signed char npy_int8
 ctypedef short npy_int16
 ctypedef int npy_int32
@@ -59,8 +61,10 @@ ctypedef Py_ssize_t intp_t
 ctypedef size_t uintp_t
 ctypedef double float_t
 ctypedef double double_t
+ctypedef long double longdouble_t
 ctypedef float complex cfloat_t
 ctypedef double complex cdouble_t
+ctypedef long double complex clongdouble_t
 ctypedef double complex complex_t
 
 cdef enum NPY_TYPES:

@@ -128,6 +128,9 @@ impl Value {
 
     /// This number after a C cast.
     pub(crate) fn converted(&self, ty: &Type) -> Option<Self> {
+        if ty.is_extended() {
+            return self.as_float().map(Self::Float);
+        }
         let scalar = ty.scalar()?;
         match self {
             _ if scalar.is_float() => {

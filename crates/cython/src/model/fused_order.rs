@@ -36,7 +36,7 @@ struct Number {
 impl Number {
     fn of(name: &str, ty: &Type) -> Option<Self> {
         use Integer::*;
-        let float = |float: &Float| if *float == Float::Single { 8 } else { 10 };
+        let float = |float: &Float| 8 + 2 * *float as u8;
         let (rank, sign, is_complex) = match ty {
             Type::Int(integer) => {
                 let rank = match integer {
@@ -53,10 +53,7 @@ impl Number {
             }
             Type::Float(real) => (float(real), 1, false),
             Type::Complex(part) => (float(part) + 1, 1, true),
-            _ => {
-                let is_complex = Fused::long_double_is_complex(name, ty)?;
-                (12 + u8::from(is_complex), 1, is_complex)
-            }
+            _ => return None,
         };
         Some(Self { rank, sign, is_complex })
     }
@@ -65,7 +62,7 @@ impl Number {
 impl Member {
     fn new((name, ty): &(String, Type)) -> Self {
         let number = Number::of(name, ty);
-        let is_builtin = name.contains(' ') || name == "longdouble" || shadow_type(name).is_some();
+        let is_builtin = name.contains(' ') || shadow_type(name).is_some();
         Self { is_typedef: number.is_some() && !is_builtin, number }
     }
 
@@ -102,22 +99,5 @@ impl Fused {
             order.insert(low, next);
         }
         order
-    }
-
-    /// Whether a Python `float`, or else a `complex`, goes to a `long double`.
-    pub(crate) fn chooses_long_double(&self, is_complex: bool) -> bool {
-        let mut members = self.dispatch_order().into_iter().map(|at| &self.members[at]);
-        let chosen = members.find(|(name, ty)| match ty {
-            Type::Float(_) => !is_complex,
-            Type::Complex(_) => is_complex,
-            _ => Self::long_double_is_complex(name, ty) == Some(is_complex),
-        });
-        matches!(chosen, Some((_, Type::Void)))
-    }
-
-    /// `None` unless the member is a real or a complex `long double`. Such a one is `void` here.
-    fn long_double_is_complex(name: &str, ty: &Type) -> Option<bool> {
-        (*ty == Type::Void && name.contains("long") && name.contains("double"))
-            .then(|| name.contains("complex") || name.contains("clong"))
     }
 }

@@ -9,7 +9,7 @@ use hotloop_ir::{Diagnostic, Scalar, Span};
 use hotloop_syntax::ast::{CType, CTypeKind};
 
 use crate::headers::Inquiry;
-use crate::headers::probes::Fact;
+use crate::headers::probes::{Class, Fact};
 use crate::headers::wrappers::{Operand, Passing};
 use crate::model::symbols::{Declarations, Field, FunctionId, ScopeId, Struct, Symbol, Value};
 use crate::model::types::{Exceptions, Float, Integer, ObjectClass, Signature, Type};
@@ -98,6 +98,14 @@ impl Type {
         integers.map(Self::Int).into_iter().chain(floats).find(|ty| ty.scalar() == Some(scalar))
     }
 
+    /// The first of C's own types that is the real number which a header has.
+    pub(crate) fn of_fact(fact: &Fact) -> Option<Self> {
+        match (fact.class, fact.layout.size) {
+            (Class::Real, 16) => Some(Self::Float(Float::Extended)),
+            _ => Self::of_scalar(fact.scalar()?),
+        }
+    }
+
     /// The type in which C computes with a number of this declared type, if the header makes that
     /// another. Cython's C has no cast between a header's value and its use.
     pub(crate) fn as_computed(&self, fact: &Fact) -> Option<Self> {
@@ -111,7 +119,7 @@ impl Type {
         match self {
             Self::Int(Integer::Bint) => Some("int"),
             Self::Int(integer) | Self::Enum(_, integer) => Some(integer.name()),
-            Self::Float(float) => Some(float.name()),
+            Self::Float(float) if !self.is_extended() => Some(float.name()),
             _ => None,
         }
     }
@@ -158,6 +166,7 @@ impl Declarations {
         let part = |ty| self.spell(scope, element, ty);
         Some(match ty {
             Type::Void => "void".into(),
+            Type::Float(float) => float.name().into(),
             Type::Complex(part) => format!("{} _Complex", part.name()),
             Type::Pointer { target, is_const } => {
                 let stars = if *is_const { "const *" } else { "*" };

@@ -18,8 +18,6 @@ use hotloop_syntax::ast::{
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-pub(crate) const NO_LONG_DOUBLE: &str = "`long double` is not supported";
-
 /// Python's numbers, whose own names mean C's in a declaration, under names that no program can
 /// spell.
 pub(crate) const PYTHON_NUMBERS: [(&str, &str); 3] =
@@ -36,6 +34,8 @@ pub(crate) fn fundamental(name: &str) -> Option<Type> {
         "ssize_t" | "ptrdiff_t" | "Py_hash_t" => "Py_ssize_t",
         "floatcomplex" => "float complex",
         "doublecomplex" => "double complex",
+        "longdouble" => "long double",
+        "longdoublecomplex" => "long double complex",
         "Py_UNICODE" => "Py_UCS4",
         "unicode" | "basestring" => "str",
         _ => name,
@@ -48,6 +48,8 @@ pub(crate) fn fundamental(name: &str) -> Option<Type> {
         }
         "float" => Type::Float(Float::Single),
         "double" => Type::DOUBLE,
+        "long double" => Type::Float(Float::Extended),
+        "long double complex" => Type::Complex(Float::Extended),
         "float complex" => Type::Complex(Float::Single),
         "complex" | "double complex" => Type::Complex(Float::Double),
         _ => match Integer::ALL.iter().find(|integer| integer.name() == name) {
@@ -313,9 +315,6 @@ impl Declarations {
             {
                 Ok(ty)
             }
-            _ if name.contains("long double") || name.contains("longdouble") => {
-                Err(Diagnostic::new(NO_LONG_DOUBLE, span).with_help("use `double`"))
-            }
             _ => fundamental(&name).ok_or_else(|| {
                 let help = self.type_instead_of(environment, path);
                 Diagnostic::new(format!("`{name}` is not a type"), span).with_help(help)
@@ -480,6 +479,10 @@ impl Declarations {
             (_, Type::Object { .. }) => Exceptions::Implied,
             (ExceptionSpec::Never, _) => Exceptions::Never,
             (_, Type::View(_)) => Exceptions::Implied,
+            // No register holds the result, and asking is right whatever it is.
+            (ExceptionSpec::Value(_) | ExceptionSpec::MaybeValue(_), _) if result.is_extended() => {
+                Exceptions::Check
+            }
             (ExceptionSpec::Value(value), _) => Exceptions::Value(bits(value)?),
             (ExceptionSpec::MaybeValue(value), _) => Exceptions::MaybeValue(bits(value)?),
             (ExceptionSpec::Unspecified, _) if is_extern => Exceptions::Never,

@@ -7,6 +7,7 @@ mod containers;
 mod convertible;
 pub mod cython_abi;
 mod directives;
+pub mod extended;
 mod fused_order;
 pub mod header;
 pub mod limits;

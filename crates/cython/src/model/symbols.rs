@@ -451,7 +451,8 @@ impl Declarations {
 
     pub fn layout_of(&self, ty: &Type) -> TypeLayout {
         match ty {
-            Type::Complex(part) => TypeLayout::scalar(part.scalar()).array(2),
+            Type::Float(float) => TypeLayout { size: float.bytes(), align: float.bytes() },
+            Type::Complex(part) => self.layout_of(&Type::Float(*part)).array(2),
             Type::SoftComplex => TypeLayout::scalar(Scalar::F64).array(2),
             Type::Array(element, length) => self.layout_of(element).array(*length),
             Type::Struct(id) => self[*id].layout,

@@ -105,6 +105,8 @@ impl Integer {
 pub enum Float {
     Single,
     Double,
+    /// `long double`. No register holds it: see [`crate::model::extended`].
+    Extended,
 }
 
 impl Float {
@@ -112,13 +114,24 @@ impl Float {
         match self {
             Self::Single => "float",
             Self::Double => "double",
+            Self::Extended => "long double",
         }
     }
 
-    pub const fn scalar(self) -> Scalar {
+    pub const fn scalar(self) -> Option<Scalar> {
         match self {
-            Self::Single => Scalar::F32,
-            Self::Double => Scalar::F64,
+            Self::Single => Some(Scalar::F32),
+            Self::Double => Some(Scalar::F64),
+            Self::Extended => None,
+        }
+    }
+
+    /// Its size, which is its alignment too.
+    pub const fn bytes(self) -> u32 {
+        match self {
+            Self::Single => 4,
+            Self::Double => 8,
+            Self::Extended => 16,
         }
     }
 }
@@ -310,15 +323,22 @@ impl Type {
     pub fn scalar(&self) -> Option<Scalar> {
         match self {
             Self::Int(integer) | Self::Enum(_, integer) => Some(integer.scalar()),
-            Self::Float(float) => Some(float.scalar()),
+            Self::Float(float) => float.scalar(),
             Self::Pointer { .. } | Self::Object { .. } => Some(Scalar::Ptr),
             _ => None,
         }
     }
 
+    /// Whether it is `long double`, real or complex.
+    pub fn is_extended(&self) -> bool {
+        matches!(self, Self::Float(Float::Extended) | Self::Complex(Float::Extended))
+    }
+
+    /// Whether our functions pass it by its address.
     pub fn is_aggregate(&self) -> bool {
         use Type::{Array, Complex, SoftComplex, Struct, Tuple, View};
         matches!(self, Complex(_) | SoftComplex | Array(..) | Struct(_) | Tuple(_) | View(_))
+            || self.is_extended()
     }
 
     pub fn is_object(&self) -> bool {

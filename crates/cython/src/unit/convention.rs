@@ -10,7 +10,7 @@
 //! f(Big b, double complex z, int n)       f(z.real, z.imag, n, _, _, _, _, _, b[0], b[1], b[2])
 //! ```
 
-use hotloop_ir::{BinaryOp, Builder, Callee, Scalar, Value};
+use hotloop_ir::{BinaryOp, Builder, Callee, Routine, Scalar, Value};
 
 use crate::model::symbols::Declarations;
 use crate::model::types::{Signature, Type};
@@ -46,6 +46,8 @@ enum Returned {
     Scalar(Option<Scalar>),
     /// An aggregate of this size.
     Registers(Vec<Scalar>, u32),
+    /// This many `long double`s, on the stack of the x87 unit.
+    Extended(u32),
     /// The function also returns the address that it is given.
     Memory,
 }
@@ -80,6 +82,11 @@ pub(crate) fn convention(
 ) -> Option<Convention> {
     let result = match result {
         ty if !ty.is_aggregate() => Returned::Scalar(ty.scalar()),
+        ty if ty.is_extended()
+            || declarations.size_of(ty) == 16 && is_extended(declarations, ty) =>
+        {
+            Returned::Extended(declarations.size_of(ty) / 16)
+        }
         ty => match classify(declarations, ty)? {
             Class::Registers(scalars) => Returned::Registers(scalars, declarations.size_of(ty)),
             Class::Memory => Returned::Memory,
@@ -132,7 +139,7 @@ fn classify(declarations: &Declarations, ty: &Type) -> Option<Class> {
     let layout = declarations.layout_of(ty);
     if matches!(ty, Type::View(_)) || !(1..=MAX_BYTES).contains(&layout.size) || layout.align > 16 {
         return None;
-    } else if layout.size > 16 {
+    } else if layout.size > 16 || has_extended(declarations, ty) {
         return Some(Class::Memory);
     }
     let (mut leaves, mut is_partial) = (Vec::new(), false);
@@ -154,6 +161,17 @@ fn classify(declarations: &Declarations, ty: &Type) -> Option<Class> {
     (0..layout.size).step_by(8).map(scalar).collect::<Option<_>>().map(Class::Registers)
 }
 
+/// Whether there is a `long double` in `ty`.
+fn has_extended(declarations: &Declarations, ty: &Type) -> bool {
+    ty.is_extended() || members(declarations, ty).iter().any(|it| has_extended(declarations, it.1))
+}
+
+/// Whether there is nothing else in it.
+fn is_extended(declarations: &Declarations, ty: &Type) -> bool {
+    has_extended(declarations, ty)
+        && members(declarations, ty).iter().all(|it| is_extended(declarations, it.1))
+}
+
 /// Appends the offset and the type of each scalar that is known to lie in `ty`.
 fn collect_leaves(
     declarations: &Declarations,
@@ -162,10 +180,20 @@ fn collect_leaves(
     leaves: &mut Vec<(u32, Scalar)>,
     is_partial: &mut bool,
 ) {
-    let members: Vec<(u32, &Type)> = match ty {
-        Type::Complex(part) => {
-            return leaves.extend([0, part.scalar().bytes()].map(|at| (start + at, part.scalar())));
-        }
+    if let Type::Complex(part) = ty {
+        let parts = [start, start + part.bytes()];
+        return leaves.extend(parts.into_iter().filter_map(|at| Some((at, part.scalar()?))));
+    }
+    *is_partial |= matches!(ty, Type::Struct(id) if declarations[*id].is_partial);
+    leaves.extend(ty.scalar().map(|scalar| (start, scalar)));
+    for (offset, member) in members(declarations, ty) {
+        collect_leaves(declarations, member, start + offset, leaves, is_partial);
+    }
+}
+
+/// The known members of a small array, tuple or struct, with their offsets.
+fn members<'a>(declarations: &'a Declarations, ty: &'a Type) -> Vec<(u32, &'a Type)> {
+    match ty {
         Type::Array(item, length) => {
             (0..(*length).min(16)).map(|at| (at * declarations.size_of(item), &**item)).collect()
         }
@@ -174,7 +202,6 @@ fn collect_leaves(
         }
         Type::Struct(id) => {
             let record = &declarations[*id];
-            *is_partial |= record.is_partial;
             // An undeclared member of a union may lie under any of the others.
             let is_telling = |ty: &&Type| {
                 !(record.is_partial && record.is_union)
@@ -186,11 +213,8 @@ fn collect_leaves(
                 .filter_map(|it| Some((it.offset, it.stored_type().filter(is_telling)?)))
                 .collect()
         }
-        _ => return leaves.extend(ty.scalar().map(|scalar| (start, scalar))),
-    };
-    members.into_iter().for_each(|(offset, ty)| {
-        collect_leaves(declarations, ty, start + offset, leaves, is_partial)
-    });
+        _ => Vec::new(),
+    }
 }
 
 impl Convention {
@@ -198,6 +222,7 @@ impl Convention {
         match &self.result {
             Returned::Scalar(scalar) => Vec::from_iter(*scalar),
             Returned::Registers(scalars, _) => scalars.clone(),
+            Returned::Extended(_) => Vec::new(),
             Returned::Memory => vec![Scalar::Ptr],
         }
     }
@@ -223,6 +248,9 @@ impl Convention {
         let results = builder.call(callee, words, &self.result_scalars());
         match (&self.result, place) {
             (Returned::Scalar(_), _) => return results,
+            (&Returned::Extended(count), Some(place)) => {
+                move_extended(builder, Routine::TakeExtended, place, 0..count)
+            }
             (Returned::Registers(_, size), Some(place)) => {
                 (0..)
                     .step_by(8)
@@ -260,6 +288,7 @@ impl Convention {
         }
         let place = match self.result {
             Returned::Registers(..) => Some(builder.slot(16)),
+            Returned::Extended(count) => Some(builder.slot(16 * count)),
             _ => place,
         };
         let scalar = if let Returned::Scalar(scalar) = self.result { scalar } else { None };
@@ -274,9 +303,26 @@ impl Convention {
                 };
                 (0..).step_by(8).zip(scalars).map(load).collect()
             }
+            (&Returned::Extended(count), Some(place)) => {
+                move_extended(builder, Routine::GiveExtended, place, (0..count).rev());
+                Vec::new()
+            }
             (_, Some(place)) => vec![place],
             (_, None) => results,
         }
+    }
+}
+
+/// Moves these `long double`s of a result between the x87 stack and `place`.
+fn move_extended(
+    builder: &mut Builder,
+    routine: Routine,
+    place: Value,
+    positions: impl Iterator<Item = u32>,
+) {
+    for position in positions {
+        let address = builder.offset_by(place, (16 * position).into());
+        builder.call_routine(routine, &[address]);
     }
 }
 

@@ -282,12 +282,7 @@ fn dispatch(declarations: &Declarations, variants: &[FunctionId]) -> Vec<Dispatc
             binding.and_then(|own| order.iter().position(|at| *at == own.choice)).unwrap_or(0)
                 as u32
         };
-        Dispatch {
-            position,
-            turns: variants.iter().map(turn).collect(),
-            lacks_real: fused.chooses_long_double(false),
-            lacks_complex: fused.chooses_long_double(true),
-        }
+        Dispatch { position, turns: variants.iter().map(turn).collect() }
     };
     decided.map(row).collect()
 }

@@ -155,7 +155,7 @@ pub(crate) fn exported_signature(declarations: &Declarations, id: FunctionId) ->
 fn c_names(declarations: &Declarations, ty: &Type) -> Vec<String> {
     let is_same = |other: &Type| other == ty || !ty.is_object() && other.is_like(ty);
     let integers = Integer::ALL.iter().map(|it| it.name()).chain(OTHER_INTEGERS.iter().copied());
-    let mut names: Vec<_> = (integers.chain(["float", "double", "void"]))
+    let mut names: Vec<_> = (integers.chain(["float", "double", "long double", "void"]))
         .filter(|name| fundamental(name).is_some_and(|other| is_same(&other)))
         .map(|name| name.replace("long long", "PY_LONG_LONG"))
         .collect();
@@ -170,7 +170,8 @@ fn c_names(declarations: &Declarations, ty: &Type) -> Vec<String> {
     names.extend(renamed.map(|(name, _)| name.clone()));
     if let Type::Complex(part) = ty {
         let parts = c_names(declarations, &Type::Float(*part));
-        names.extend(parts.iter().map(|part| format!("__pyx_t_{part}_complex")));
+        names
+            .extend(parts.iter().map(|part| format!("__pyx_t_{}_complex", part.replace(' ', "_"))));
     }
     names.sort();
     names.dedup();

@@ -220,9 +220,6 @@ rows! {
         pub position: u32,
         /// For each variant, how many members are offered a Python number before its own.
         pub turns: Vec<u32>,
-        /// A `float`, or a `complex`, goes to a `long double`, for which there is no variant.
-        pub lacks_real: bool,
-        pub lacks_complex: bool,
     }
 
     pub struct Parameter {
@@ -360,8 +357,8 @@ impl Shape {
         match self {
             Self::Void => 0,
             Self::Int(integer) | Self::Enum(integer, _) => integer.scalar().bytes(),
-            Self::Float(float) => float.scalar().bytes(),
-            Self::Complex(part) => 2 * part.scalar().bytes(),
+            Self::Float(float) => float.bytes(),
+            Self::Complex(part) => 2 * part.bytes(),
             Self::String | Self::Object(_) | Self::Opaque => 8,
             Self::Array(element, length) => element.size() * length,
             Self::Record(record) => record.size,

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use hotloop_cython::headers::{Answers, Failure, Piece, ShimBuilder};
 use hotloop_cython::stack_guards::StackGuards;
 use hotloop_cython::{BuildContext, Found, Request, directives::Directives};
-pub use hotloop_cython::{Instances, PythonUse, object_layout, tables, types};
+pub use hotloop_cython::{Instances, PythonUse, extended, object_layout, tables, types};
 use hotloop_ir::{Module, Sources, verify};
 pub use hotloop_jit::Code;
 use hotloop_jit::{Image, baseline, loader};

@@ -181,7 +181,7 @@ cython "hotloop_cython_" {
     RaiseKeptException = exceptions::raise_kept_exception(record: Ptr) [CallsPython];
     Reraise = exceptions::reraise() [NeedsGil];
     ResumeException = exceptions::resume_exception(slots: Ptr) [CallsPython];
-    WriteUnraisable = exceptions::write_unraisable(function: Ptr) [CallsPython];
+    WriteUnraisable = exceptions::write_unraisable(function: Ptr, prints: I32) [CallsPython];
 
     Claim = gil::claim(word: Ptr) -> I32 [Locks];
     GiveGil = gil::give_gil(token: I32) [NeedsGil, Unlocks];
@@ -210,6 +210,14 @@ cython "hotloop_cython_" {
     SmallInteger = numbers::small_integer(object: Ptr) -> I64 [NeedsGil];
     Subtract = numbers::subtract(a: Ptr, b: Ptr) -> Ptr [NeedsGil];
     SubtractInPlace = numbers::subtract_in_place(a: Ptr, b: Ptr) -> Ptr [NeedsGil];
+
+    ComputeExtended = x87::compute as compute_extended(operation: U32, values: Ptr) [];
+    GiveExtended = x87::give_result as give_extended(place: Ptr) [];
+    TakeExtended = x87::take_result as take_extended(place: Ptr) [];
+
+    IsMutexLocked = mutex::is_mutex_locked(word: Ptr) -> I32 [];
+    LockMutex = mutex::lock_mutex(word: Ptr) [CallsPython, Locks];
+    UnlockMutex = mutex::unlock_mutex(word: Ptr) [Unlocks];
 
     Assign = references::assign(slot: Ptr, borrowed: Ptr) [NeedsGil];
     AssignOwner = references::assign_owner(slot: Ptr, owner: Ptr) [CallsPython];

@@ -120,10 +120,12 @@ fn folded_literal(cx: &Nodes, result: Literal, operands: &[&Expr]) -> Expr {
     }
 }
 
-/// The dtype that C gives a number, in an operation to which Cython gives the type `ty`.
+/// The dtype that C gives a number, in an operation to which Cython gives the type `ty`. In one on
+/// `long double`s it tells only that this is a float.
 pub fn operand_dtype(value: &Expr, ty: &Type) -> DType {
     let is_integer_literal = value.is_literal() && value.ty.is_integer() && value.ty != Type::BINT;
     let dtype = match (value.as_literal(), ty) {
+        _ if ty.is_extended() => Some(DType::Float64),
         _ if !ty.is_real() => ty.dtype(),
         (_, Type::Float(_)) if is_integer_literal => Some(DType::Float64),
         (Some(Literal::Int(0..=0x7FFF_FFFF)), _) => Some(DType::Int32),
@@ -139,8 +141,8 @@ pub fn c_operand(cx: &Nodes, value: Expr, ty: &Type) -> Expr {
 
 /// An operand of an operation of type `ty`, once C has converted it to `dtype`.
 fn held_as(cx: &Nodes, value: Expr, ty: &Type, dtype: DType) -> Expr {
-    let ty =
-        if ty.is_real() && value.dtype() == Some(dtype) { value.ty.clone() } else { ty.clone() };
+    let is_held = ty.is_real() && !ty.is_extended() && value.dtype() == Some(dtype);
+    let ty = if is_held { value.ty.clone() } else { ty.clone() };
     cx.convert(value, &ty, dtype)
 }
 
@@ -335,8 +337,8 @@ fn power(cx: &Context, base: Expr, exponent: Expr, wanted: Option<&Type>) -> Res
         known.constant == Some(2.0) || matches!(ty, Type::Complex(_)) && exponent.ty.is_integer();
     let (op, exponent_type) = match multiplies {
         _ if ty.is_integer() => (NumberOp::IntegerPower, &ty),
-        true => (NumberOp::IntegerPower, &Type::LONG),
-        false => (NumberOp::Power, &ty),
+        true if !ty.is_extended() => (NumberOp::IntegerPower, &Type::LONG),
+        _ => (NumberOp::Power, &ty),
     };
     let operands = [number_as(cx, base, &ty)?, number_as(cx, exponent, exponent_type)?];
     Ok(cx.apply(op, ty, operands))

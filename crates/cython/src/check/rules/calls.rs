@@ -160,8 +160,13 @@ fn apply_intrinsic(cx: &Nodes, op: NumberOp, mut values: Vec<Expr>, result: &Typ
 }
 
 /// What to call in place of a variadic function, given these further arguments.
-fn variadic_symbol(cx: &Nodes, symbol: &str, further: &[Expr]) -> Result<String> {
+fn variadic_symbol(cx: &Context, symbol: &str, further: &[Expr]) -> Result<String> {
     match symbol {
+        _ if let Some(whole) = further.iter().find(|value| value.ty.is_aggregate()) => {
+            let name = cx.declarations.type_name(&whole.ty);
+            let error = cx.error(format!("`{name}` cannot be passed through `...` here"));
+            Err(error.with_help("cast it to `double`, or pass a pointer to it"))
+        }
         _ if !further.iter().any(|value| value.ty == Type::DOUBLE) => Ok(symbol.into()),
         "fprintf" | "printf" | "snprintf" | "sprintf" => Ok(format!("hotloop_cython_{symbol}")),
         _ => Err(cx.error("floats can be passed through `...` only to the `printf` family")),

@@ -283,7 +283,8 @@ pub fn new_record(
 
 /// A C number, cast to another type of number.
 pub fn number_as(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
-    let dtype = to.dtype().ok_or_else(|| cx.mismatch(&value.ty, to))?;
+    let dtype = to.dtype().or(to.is_extended().then_some(DType::Float64));
+    let dtype = dtype.ok_or_else(|| cx.mismatch(&value.ty, to))?;
     if !value.ty.is_number() {
         return Err(cx.mismatch(&value.ty, &Type::DOUBLE));
     }

@@ -19,7 +19,7 @@ use crate::headers::wrappers::{Operand, Wrapper};
 use crate::headers::{Asker, Reply};
 use crate::model::header::{Accessors, Storage};
 use crate::model::symbols::{Field, Function, FunctionId, Origin, Value as Literal};
-use crate::model::types::{Integer, Signature, Type};
+use crate::model::types::{Float, Integer, Signature, Type};
 use crate::typed::{Call, Callee, Candidate, Expr, Kind, MemoryOp, NumberOp, Repr};
 use crate::unit::convention::convention_of_pointer;
 
@@ -130,7 +130,7 @@ impl HeaderPlace {
                 let computed = if is_alike { stored.widest(&Type::INT) } else { self.ty.clone() };
                 Ok(match computed.dtype() {
                     Some(dtype) => cx.convert(value, &self.ty, dtype),
-                    None => value,
+                    None => number_as(cx, value, &computed)?,
                 })
             }
         }
@@ -196,6 +196,9 @@ fn header_argument(cx: &Context, value: Expr, declared: &Type) -> Result<Expr> {
             coerce(cx, value.clone(), declared)?;
             return coerce(cx, value, &Type::LONG);
         }
+    }
+    if value.ty == Type::Float(Float::Extended) && matches!(declared, Type::Float(_)) {
+        return Ok(value);
     }
     let own = scalars(&value, declared)
         .filter(|&(own, outer)| !holds(outer, own) && (own.is_float() || !value.is_literal()))

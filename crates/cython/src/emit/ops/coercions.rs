@@ -17,6 +17,9 @@ pub fn emit(code: &mut Code, coercion: Coercion, node: &Expr, operand: &Operand)
     match coercion {
         Coercion::Same if operand.expr.is_run() => word.into(),
         Coercion::Same => operand.value.clone(),
+        Coercion::Convert if node.ty.is_extended() || operand.expr.ty.is_extended() => {
+            super::extended::convert(code, node, operand)
+        }
         Coercion::Convert => match (operand.expr.dtype(), node.dtype()) {
             (Some(_), Some(to)) => {
                 code.indices.convert(&mut code.builder, operand.number(), to).into()

@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod coercions;
+mod extended;
 pub mod memory;
 pub mod numbers;
 pub mod objects;

@@ -15,6 +15,9 @@ use crate::typed::{Expr, NumberOp};
 const IS_DEFINED: &str = "the checker has found that the type has the operation";
 
 pub fn emit(code: &mut Code, op: NumberOp, node: &Expr, operands: &[Operand]) -> Val {
+    if node.ty.is_extended() || operands.iter().any(|it| it.expr.ty.is_extended()) {
+        return super::extended::emit(code, op, node, operands);
+    }
     let (builder, word, number) =
         (&mut code.builder, |at: usize| operands[at].word(), |at: usize| operands[at].number());
     match op {

@@ -20,21 +20,8 @@ pub fn choose(
 ) -> PyResult<usize> {
     let mut totals: SmallVec<[Option<u32>; 16]> =
         callable.variants.iter().map(|_| Some(0)).collect();
-    for &Dispatch { position, ref turns, lacks_real, lacks_complex } in &callable.dispatch {
+    for &Dispatch { position, ref turns } in &callable.dispatch {
         let Some(&value) = values.get(position as usize) else { continue };
-        let needs_long_double = match shape_of(module, &callable.variants[0], position) {
-            Shape::View(_) => false,
-            _ if value.is_instance_of::<PyFloat>() => lacks_real,
-            _ => lacks_complex && value.is_instance_of::<PyComplex>(),
-        };
-        if needs_long_double {
-            return Err(PyTypeError::new_err(format!(
-                "{0}() takes this number as a `long double`, which is not supported; \
-                 choose another type, as in {0}[\"{1}\"](...)",
-                callable.name,
-                callable.variants[callable.variants.len() - 1].key
-            )));
-        }
         let buffer = Buffer::inspect(&value);
         for ((total, variant), &turn) in totals.iter_mut().zip(&callable.variants).zip(turns) {
             if let Some(sum) = *total {

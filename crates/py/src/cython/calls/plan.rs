@@ -36,8 +36,6 @@ pub struct CallPlan {
     parameters: Parameters,
     /// The variants that the arguments choose among.
     variants: Vec<LinkedVariant>,
-    /// Whether they must choose even if there is one, since the variant that suits may be missing.
-    must_choose: bool,
     /// The number of positional arguments that needs no binding, if there is one.
     exact_count: Option<usize>,
     /// How many arguments the code cannot supply itself.
@@ -119,8 +117,6 @@ impl CallPlan {
             module,
             callable,
             variants: linked.collect::<PyResult<_>>()?,
-            must_choose: chosen.is_none()
-                && callable.dispatch.iter().any(|it| it.lacks_real || it.lacks_complex),
             exact_count: parameters.are_all_positional().then_some(callable.parameters.len()),
             required: callable.parameters.iter().filter(|it| !it.is_optional).count(),
             frame_words: frame_size.div_ceil(8) as usize,
@@ -133,7 +129,7 @@ impl CallPlan {
         let [only] = &*self.variants else { return None };
         let is_word = |it: &FrameValue| it.fast.is_number() || matches!(it.shape, Shape::Object(_));
         let is_simple = only.arguments.iter().all(is_word) && only.result.shape.size() <= 8;
-        self.exact_count.filter(|count| is_simple && !self.must_choose && *count <= MAX_UNROLLED)
+        self.exact_count.filter(|count| is_simple && *count <= MAX_UNROLLED)
     }
 
     /// The unrolled path. `None` means that it did nothing, and the call must go to [`Self::call`].
@@ -211,7 +207,7 @@ impl CallPlan {
     #[inline(always)]
     unsafe fn run<'py>(&self, py: Python<'py>, values: &[Object<'_, 'py>]) -> Returned<'py> {
         let variant = match &*self.variants {
-            [only] if !self.must_choose => only,
+            [only] => only,
             _ if let Some(variant) = self.choose(py, values) => variant,
             _ => return self.fail_at_definition(py),
         };

@@ -34,7 +34,7 @@ impl FastConversion {
     pub fn new(module: &Module, shape: &Shape, takes_none: bool) -> Self {
         let of = |class: *mut ffi::PyTypeObject| Self { class: class.addr(), ..Self::default() };
         match shape {
-            Shape::Float(float) => Self {
+            Shape::Float(float @ (Float::Single | Float::Double)) => Self {
                 is_real: true,
                 is_narrow: *float == Float::Single,
                 ..of(&raw mut ffi::PyFloat_Type)

@@ -233,13 +233,31 @@ pub extern "C" fn resume_exception(handler: &Handler) {
 }
 
 /// Reports the exception of a function that cannot pass it on. It takes the GIL by itself.
+/// If it `prints`, `sys.excepthook` gets the exception first.
 ///
 /// # Safety
 /// `function` is null or an object that stays alive.
-pub unsafe extern "C" fn write_unraisable(function: RawObject) {
+pub unsafe extern "C" fn write_unraisable(function: RawObject, prints: c_int) {
     let gil = GilGuard::acquire();
+    if let Some(error) = PyErr::take(gil.py()) {
+        if prints != 0 {
+            // The unraisable hook still reports it, if this fails.
+            _ = print_below_top(error.value(gil.py()));
+        }
+        error.restore(gil.py());
+    }
     // SAFETY: the object is alive or null.
     api::write_unraisable(gil.py(), unsafe { Borrowed::from_ptr_or_opt(gil.py(), function) });
+}
+
+/// Gives an exception to `sys.excepthook`, without the outermost entry of its traceback.
+fn print_below_top(exception: &Bound<'_, PyBaseException>) -> PyResult<()> {
+    let (py, whole) = (exception.py(), exception.getattr("__traceback__")?);
+    let rest = whole.getattr_opt("tb_next")?;
+    exception.setattr("__traceback__", &rest)?;
+    let arguments = (exception.get_type(), exception, rest);
+    let outcome = py.import("sys").and_then(|sys| sys.call_method1("excepthook", arguments));
+    exception.setattr("__traceback__", whole).and(outcome.map(drop))
 }
 
 /// A context manager's `__enter__` or `__exit__`, looked up on its type and bound.

@@ -11,11 +11,13 @@ mod containers;
 mod exceptions;
 mod generators;
 pub mod gil;
+mod mutex;
 mod names;
 mod numbers;
 mod references;
 mod strings;
 mod variadic;
+pub mod x87;
 
 use hotloop_driver::cython::tables::MAIN_STACK_LIMIT;
 use hotloop_driver::routines::{Addresses, CType, Routine, Scalar, routine_addresses};

@@ -20,7 +20,8 @@ static ELEMENTS: LazyLock<Vec<Shape>> = LazyLock::new(|| {
     use Integer::*;
     let integers =
         [SignedChar, UnsignedChar, Short, UnsignedShort, Int, UnsignedInt, Long, UnsignedLong];
-    let floats = [Float::Single, Float::Double].map(|it| [Shape::Float(it), Shape::Complex(it)]);
+    let floats = [Float::Single, Float::Double, Float::Extended]
+        .map(|it| [Shape::Float(it), Shape::Complex(it)]);
     let object = Shape::Object(tables::Instance::Any);
     integers.map(Shape::Int).into_iter().chain(floats.concat()).chain([object]).collect()
 });

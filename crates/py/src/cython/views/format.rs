@@ -76,6 +76,7 @@ fn item_of_shape(shape: &Shape) -> Option<Item> {
         Shape::Float(float) => (Kind::Real, float.name()),
         Shape::Complex(Float::Single) => (Kind::Complex, "float complex"),
         Shape::Complex(Float::Double) => (Kind::Complex, "double complex"),
+        Shape::Complex(Float::Extended) => (Kind::Complex, "long double complex"),
         Shape::Object(_) => (Kind::Object, "Python object"),
         Shape::Opaque | Shape::String => (Kind::Pointer, "pointer"),
         Shape::Void | Shape::Array(..) | Shape::Record(_) | Shape::View(_) => return None,
@@ -283,7 +284,7 @@ pub fn describe(shape: &Shape, format: &mut String) {
                 item_of_code(**code, is_complex, true).is_some_and(|item| item.suits(&wanted))
             };
             format.extend(is_complex.then_some('Z'));
-            format.extend(b"bBhHiIlLfdOP".iter().find(fits).map(|code| char::from(*code)));
+            format.extend(b"bBhHiIlLfdgOP".iter().find(fits).map(|code| char::from(*code)));
         }
     }
 }

@@ -1,0 +1,54 @@
+//! What compiled code asks the runtime to do with `long double`s, for which the IR has no type.
+
+use std::cmp::Ordering;
+
+macro_rules! operations {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// Compiled code names one by its position.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Operation {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Operation {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+operations! {
+    FromSigned,
+    FromUnsigned,
+    FromDouble,
+    ToSigned,
+    ToUnsigned,
+    ToDouble,
+    ToSingle,
+    /// Gives the [`order`] of its operands.
+    Compare,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    /// It has the sign of the dividend, as in C.
+    Remainder,
+    /// It has the sign of the divisor, as in Python.
+    Modulo,
+    Power,
+    Floor,
+    Truncate,
+    Hypotenuse,
+    ComplexMultiply,
+    ComplexDivide,
+    ComplexPower,
+}
+
+/// One bit for each outcome of a comparison, so that an operator is a mask.
+pub const fn order(outcome: Option<Ordering>) -> u64 {
+    match outcome {
+        Some(Ordering::Less) => 1,
+        Some(Ordering::Equal) => 2,
+        Some(Ordering::Greater) => 4,
+        None => 8,
+    }
+}
