@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use hotloop_driver::cython::link;
+use hotloop_driver::cython::load;
 use hotloop_rt::cache::{self, Key, Status};
 
 static KEY: LazyLock<Key> = LazyLock::new(|| Key::builder().finish());
@@ -29,5 +29,5 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         cache::store(&KEY, &payload);
         assert_eq!(std::fs::read(path).unwrap(), file);
     }
-    drop(link(file.get(*header_bytes..).unwrap_or_default(), &|_| Some(1)));
+    drop(load("module", file.get(*header_bytes..).unwrap_or_default(), &|_| Some(1)));
 });

@@ -3,7 +3,7 @@
 #![no_main]
 
 use hotloop_driver::cython::data_file::{DataFile, Product, unpack};
-use hotloop_driver::cython::link;
+use hotloop_driver::cython::load;
 
 const MAGIC_BYTES: usize = 8;
 
@@ -16,6 +16,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(file) = DataFile::read(&mended) else { return };
     drop((unpack(file.sources), file.cache_key("")));
     if let Ok(product) = Product::read(file.product) {
-        drop(link(product.code, &|_| Some(1)));
+        drop(load("module", product.code, &|_| Some(1)));
     }
 });

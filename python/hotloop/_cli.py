@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "-o", "--output", type=Path, metavar="DIR", help="build into packages under this folder"
     )
     add_flags(build)
+    build.add_argument("--stubs", action="store_true", help="write NAME.pyi for type checkers")
     build.add_argument("-j", "--jobs", type=_count, metavar="N", help="modules to build at once")
     build.add_argument("-f", "--force", action="store_true", help="build even what is up to date")
     build.add_argument("-q", "--quiet", action="store_true", help="show no progress")
@@ -79,7 +80,7 @@ def _build(flags: argparse.Namespace) -> int:
         return 2
     try:
         failures = builder.build_all(
-            planned, force=flags.force, workers=flags.jobs, quiet=flags.quiet, report=flags.report
+            planned, force=flags.force, workers=flags.jobs, quiet=flags.quiet, report=flags.report or flags.annotate, annotate=flags.annotate, stubs=flags.stubs,
         )
     except BrokenPipeError:
         # The reader has gone, and Python would flush what is left at exit.

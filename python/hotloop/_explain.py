@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from hotloop import _hotloop
+
+if TYPE_CHECKING:
+    from hotloop._listing import Listing
 
 #: A sum does its work in lanes. Its other loops run a few times for each block of elements.
 _SUMS = os.path.join(os.path.dirname(__file__), "_prelude", "pairwise.py")
@@ -32,6 +36,25 @@ class Explanation:
     def assembly(self) -> str:
         """The machine code of the tier that the call would run."""
         return "\n".join(report.assembly() for report in self._reports)
+
+    @cached_property
+    def html(self) -> str:
+        """A page that marks each line by what it becomes in the optimized tier."""
+        return self._listing.page(self._name)
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        return f"<pre>{escape(str(self))}</pre>{self._listing.fragment()}"
+
+    @cached_property
+    def _listing(self) -> Listing:
+        from hotloop._listing import Listing
+
+        listing = Listing()
+        for report in self._reports:
+            listing.add(report.listing())
+        return listing
 
     def __str__(self) -> str:
         if not self._reports:

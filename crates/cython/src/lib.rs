@@ -11,6 +11,7 @@
 //! | `passes` | A typed tree | Further errors, and the tree in C's order of evaluation |
 //! | `emit` | A typed tree | IR, and rows in the `unit` |
 //! | `dynamic` | The module | Plain Python, for all that is not machine code |
+//! | `stubs` | The module | Its `.pyi` file, if that is wanted |
 
 mod check;
 mod declare;
@@ -25,6 +26,8 @@ mod pure;
 mod resolve;
 #[cfg(test)]
 mod snapshots;
+mod statement_lines;
+mod stubs;
 mod typed;
 mod unit;
 
@@ -40,6 +43,7 @@ use hotloop_syntax::export::Tree;
 use model::lookup::used_at;
 use model::symbols::{self, Declared};
 pub use model::{extended, object_layout, types};
+pub use statement_lines::statement_lines;
 use unit::bodies::{lower_pending, reserve_all};
 use unit::entries::Entries;
 use unit::finish::{Finished, finish};
@@ -90,6 +94,11 @@ pub trait BuildContext {
 
     /// The instances of a type that is written in C, if it can be a base.
     fn instances(&mut self, module: &str, name: &str) -> Option<Instances>;
+
+    /// Where to put the text of the module's `.pyi` file, if that is wanted.
+    fn stubs(&mut self) -> Option<&mut String> {
+        None
+    }
 
     fn warn(&mut self, message: String);
 
@@ -194,6 +203,9 @@ fn lower(
 ) -> Result<Compiled, Errors> {
     let undefined =
         declare::undefined_names(&declarations, &body, &mut |name| build.has_builtin(name));
+    if let Some(text) = build.stubs() {
+        *text = stubs::write(&declarations, &body);
+    }
     dynamic::outline(&mut declarations, &mut body)?;
     build.phase("parse and declare");
     let first = Round { declarations, next: OnceCell::new() };

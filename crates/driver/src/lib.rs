@@ -10,7 +10,8 @@
 //! |---|---|
 //! | `error`, `table`, `number`, `casting`, `argument` | Errors, a lock-free map, and what a call consists of |
 //! | `routines` | The addresses of the runtime's routines |
-//! | `tier`, `program`, `report` | Machine code for an IR module, the choice of its tier, and what `explain` shows of it |
+//! | `tools` | Loads machine code so that debuggers and profilers see it. |
+//! | `tier`, `program`, `listing`, `report` | Machine code for an IR module, the choice of its tier, and what `explain` shows of it |
 //! | `cython` | Builds and links Cython modules. |
 //! | `function` | Dispatches calls of Python functions on their argument types. |
 //! | `element` | Helps to build *element functions*, the scalar code for one element of a kernel. |
@@ -34,6 +35,7 @@ pub mod function;
 mod kernel;
 mod kernel_loop;
 mod launch;
+mod listing;
 mod number;
 pub mod program;
 mod report;
@@ -42,6 +44,7 @@ pub mod routines;
 mod specialise;
 mod table;
 pub mod tier;
+mod tools;
 mod typed_loop;
 mod ufunc;
 
@@ -56,6 +59,7 @@ pub use hotloop_snippet::{MapText, ReduceText};
 pub use hotloop_syntax as syntax;
 pub use kernel::{Kernel, Traits};
 pub use launch::Caller;
+pub use listing::{Listing, Mark};
 pub use number::{Number, NumberValue, Origin};
 pub use program::target;
 pub use report::Report;

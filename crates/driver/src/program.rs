@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use hotloop_ir::limits::MAX_STATEMENTS;
 use hotloop_ir::{
-    ErrorKind, Expr, Function, FunctionId, Module, Schedule, Span, Stmt, Target, context, verify,
-    visit,
+    ErrorKind, Expr, Function, FunctionId, Module, Schedule, SourceMap, Sources, Span, Stmt,
+    Target, context, verify, visit,
 };
 use hotloop_jit::{Code, baseline, loader};
 use hotloop_passes::handover::Regions;
@@ -19,12 +19,12 @@ use hotloop_rt::fork::{OnceCell, PerProcess};
 use hotloop_rt::optimiser::{self, Output, Ticket};
 use hotloop_rt::settings::{self, TierSetting};
 use hotloop_rt::system::{self, stack};
-use hotloop_rt::{cache, perf_map, warnings};
+use hotloop_rt::{cache, debugging, warnings};
 
 use crate::error::bail;
 use crate::routines::symbols;
 use crate::tier::{Step, Tier, TierPolicy, Urgency};
-use crate::{Error, Result};
+use crate::{Error, Result, tools};
 
 const _: () = assert!(
     offset_of!(Context, poll_budget) as i64 == context::POLL_BUDGET
@@ -56,18 +56,6 @@ pub fn target() -> Result<&'static Target> {
     Ok(named.unwrap_or(&supported[supported.len() - 1]))
 }
 
-/// Tells `perf` of new code, if the settings ask for that. `owner` is the user's name for it.
-pub(crate) fn announce(code: &Code, owner: &str, tier: Tier) {
-    if settings::get().perf_map {
-        let tier = if tier == Tier::Baseline { "baseline" } else { "optimized" };
-        perf_map::record(code.pin_functions().map(|(name, address, size)| {
-            let is_entry = address == code.entry().addr() && name.starts_with("hotloop_");
-            let path = if is_entry { owner.into() } else { format!("{owner}::{name}") };
-            (address, size, format!("hotloop::{path} [{tier}]"))
-        }));
-    }
-}
-
 fn value_count(module: &Module) -> usize {
     module.functions.iter().map(Function::value_count).sum()
 }
@@ -84,6 +72,10 @@ fn with_room<R>(values: usize, action: impl FnOnce() -> R) -> R {
 pub struct Program {
     /// The user's name for it, which only profilers and messages see.
     name: String,
+    /// Empty unless a debugger wants its lines.
+    sources: Sources,
+    /// That of the module which the optimiser was given.
+    source_map: OnceCell<Option<Box<SourceMap>>>,
     /// Lowered, and still scalar.
     pub module: Module,
     pub target: &'static Target,
@@ -162,9 +154,13 @@ impl Program {
             bail!(Compile, "{name} is too large to compile; use loops in place of repeated code");
         }
         let settings = settings::get();
-        let key = settings.cache_dir.is_some().then(|| cache_key(&module, options));
+        // The cache knows no lines.
+        let is_cached = settings.cache_dir.is_some() && !debugging::is_on();
+        let key = is_cached.then(|| cache_key(&module, options));
         let program = Self {
             name: name.into(),
+            sources: Sources::default(),
+            source_map: OnceCell::new(),
             options,
             key,
             racing_loops: Vec::new(),
@@ -192,8 +188,13 @@ impl Program {
     }
 
     fn load(&self, object: &[u8]) -> std::result::Result<Code, hotloop_jit::Error> {
-        loader::load(object, &symbols(&self.module.bindings))
-            .inspect(|code| announce(code, &self.name, Tier::Optimised))
+        let image = loader::link(object, self.source_map.get().and_then(Option::as_deref))?;
+        tools::load(image, &self.name, &symbols(&self.module.bindings))
+    }
+
+    /// Gives it the texts that its spans refer to.
+    pub(crate) fn with_sources(self, sources: &Sources) -> Self {
+        if debugging::is_on() { Self { sources: sources.clone(), ..self } } else { self }
     }
 
     #[inline]
@@ -219,12 +220,14 @@ impl Program {
         let code = match self.baseline.get() {
             Some(code) => code,
             None => {
-                let bindings = &self.module.bindings;
-                let compile =
-                    || baseline::compile(&self.baseline_module(), self.target, &symbols(bindings));
+                let compile = || {
+                    let mut module = self.baseline_module();
+                    tools::add_lines(&mut module, &self.sources);
+                    let image = baseline::image(&module, self.target)?;
+                    tools::load(image, &self.name, &symbols(&self.module.bindings))
+                };
                 let code =
                     with_room(value_count(&self.module), compile).map_err(Error::internal)?;
-                announce(&code, &self.name, Tier::Baseline);
                 if settings::get().tier == TierSetting::Mixed {
                     self.hand_over(true)?;
                 }
@@ -257,7 +260,7 @@ impl Program {
                     let module = Regions::of(&self.module).continuations();
                     Self::of_lowered(&self.name, module, self.options)
                 })?;
-                self.continuations.get_or_init(|| made.into())
+                self.continuations.get_or_init(|| made.with_sources(&self.sources).into())
             }
         };
         if program.optimised.get().is_none() {
@@ -312,9 +315,12 @@ impl Program {
     }
 
     pub fn llvm_text(&self) -> Result<String> {
-        let module = self.vector_module().0;
+        let mut module = self.vector_module().0;
         verify(&module).map_err(Error::internal)?;
-        hotloop_emit::llvm::emit(&module, self.target).map_err(Error::internal)
+        tools::add_lines(&mut module, &self.sources);
+        let text = hotloop_emit::llvm::emit(&module, self.target).map_err(Error::internal)?;
+        self.source_map.get_or_init(|| module.source_map);
+        Ok(text)
     }
 }
 

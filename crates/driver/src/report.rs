@@ -3,10 +3,10 @@
 use hotloop_ir::element::{Form, Signature};
 use hotloop_ir::{Module, SourceId, Sources, Target};
 use hotloop_passes::vectorise::Outcome;
-use hotloop_rt::optimiser::{self, Output};
 use hotloop_rt::system::stack;
 
-use crate::program::{Program, await_reply};
+use crate::listing::{self, Listing};
+use crate::program::Program;
 use crate::{Error, Result, Tier};
 
 /// One program of a launch. A reduction can have several.
@@ -28,6 +28,8 @@ pub struct Report {
     pub shared_loops: Vec<String>,
     /// The IR as the tier's back end takes it.
     module: Module,
+    /// That of the optimised tier, with what became of its loops and the texts that it came from.
+    optimised: (Module, Vec<Outcome>, Sources),
 }
 
 impl Report {
@@ -41,7 +43,7 @@ impl Report {
         let (vector_module, outcomes) = program.vector_module();
         let (whole, mut scalar_loops, mut width) = (first_line(sources), Vec::new(), None);
         let mut shared_loops = Vec::new();
-        for outcome in outcomes {
+        for outcome in outcomes.iter().cloned() {
             match outcome {
                 Outcome::Shared(span) => shared_loops.extend(span.map(|it| sources.location(it))),
                 Outcome::Vectorised { lanes, interleave } => {
@@ -61,7 +63,8 @@ impl Report {
         let mut racing_loops =
             Vec::from_iter(program.racing_loops.iter().map(|span| sources.location(*span)));
         racing_loops.dedup();
-        let module = if tier == Tier::Optimised { vector_module } else { program.scalar_module() };
+        let module =
+            if tier == Tier::Optimised { vector_module.clone() } else { program.scalar_module() };
         let (target, width) = (program.target, width.unwrap_or((1, 1)));
         Self {
             types,
@@ -74,6 +77,7 @@ impl Report {
             racing_loops,
             shared_loops,
             module,
+            optimised: (vector_module, outcomes, sources.clone()),
         }
     }
 
@@ -97,12 +101,15 @@ impl Report {
             return hotloop_jit::baseline::assembly(&self.module, self.target)
                 .map_err(Error::internal);
         }
-        let text = self.llvm()?;
-        let reply =
-            await_reply(&optimiser::submit(text, self.target.name, Output::Assembly), should_stop)?;
-        let failed =
-            |error: optimiser::Error| Error::Failed(hotloop_ir::ErrorKind::Runtime, error.message);
-        Ok(String::from_utf8_lossy(&reply.map_err(failed)?).into())
+        listing::assembly(&self.module, self.target, should_stop)
+    }
+
+    /// What each line becomes in the optimised tier.
+    pub fn listing(&self, should_stop: &mut dyn FnMut() -> bool) -> Result<Listing> {
+        let (module, outcomes, sources) = &self.optimised;
+        stack::with_vast_room(|| {
+            Listing::new(module.clone(), outcomes, sources, self.target, should_stop)
+        })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Builds a function statement by statement, folding constants on the way.
 
 use crate::{
-    BinaryOp, Block, Callee, CompareOp, Expr, For, Function, Label, Local, MathFn, ReduceOp,
-    Routine, Scalar, Schedule, Stmt, Type, UnaryOp, Value, evaluate,
+    BinaryOp, Block, Callee, CompareOp, Expr, For, Function, Label, Local, MathFn, OriginId,
+    ReduceOp, Routine, Scalar, Schedule, Stmt, Type, UnaryOp, Value, evaluate,
 };
 
 /// Appends statements to the innermost open block of a function.
@@ -30,6 +30,7 @@ impl Builder {
     /// Takes the body out of a function, for a pass to put back statement by statement.
     pub fn resume(mut function: Function) -> (Self, Block) {
         let body = std::mem::take(&mut function.body);
+        function.follow(OriginId::default());
         (Self { function, current: Vec::new(), outer: Vec::new(), constants: Vec::new() }, body)
     }
 
@@ -213,7 +214,8 @@ impl Builder {
     }
 
     pub fn store(&mut self, address: Value, value: Value) {
-        self.push(Stmt::Store { address, value, mask: None });
+        let origin = self.function.current_origin();
+        self.push(Stmt::Store { address, value, mask: None, origin });
     }
 
     pub fn slot(&mut self, bytes: u32) -> Value {
@@ -242,7 +244,8 @@ impl Builder {
         results: &[Scalar],
     ) -> Vec<Value> {
         let results: Vec<_> = results.iter().map(|ty| self.function.new_value(*ty)).collect();
-        self.push(Stmt::Call { results: results.clone(), callee, arguments });
+        let origin = self.function.current_origin();
+        self.push(Stmt::Call { results: results.clone(), callee, arguments, origin });
         results
     }
 

@@ -84,6 +84,32 @@ impl Sources {
         entry.map_or_else(|| self.up_to_line(span).matches('\n').count() + 1, |it| it.1 as usize)
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = SourceId> {
+        (0..self.texts.len()).map(SourceId::new)
+    }
+
+    /// Bytes of a text in ascending order, each with the line number that holds from there on.
+    pub fn line_starts(&self, source: SourceId) -> Vec<(u32, u32)> {
+        match self.line_tables.iter().find(|table| table.0 == source) {
+            Some((_, table)) => table.to_vec(),
+            None => {
+                let ends = self.text(source).match_indices('\n').map(|(at, _)| at as u32 + 1);
+                std::iter::once(0).chain(ends).zip(1..).collect()
+            }
+        }
+    }
+
+    /// Each line of a text, with the number that messages give to its last word.
+    pub fn numbered_lines(&self, source: SourceId) -> Vec<(u32, String)> {
+        let (starts, mut end) = (self.line_starts(source), 0);
+        let numbered = |line: &str| {
+            end += line.len() as u32;
+            let start = starts[..starts.partition_point(|it| it.0 < end)].last();
+            (start.map_or(1, |it| it.1), line.trim_end().into())
+        };
+        self.text(source).split_inclusive('\n').map(numbered).collect()
+    }
+
     /// The text up to the end of the line on which `span` starts.
     pub fn up_to_line(&self, span: Span) -> &str {
         &self.text(span.source)[..self.line_range(span).end]

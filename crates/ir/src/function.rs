@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 
+use crate::origins::Origins;
 use crate::{
-    AtomicOp, BinaryOp, CompareOp, ExternalId, FunctionId, MathFn, ReduceOp, Routine, Scalar,
-    ShortFloat, SiteId, Span, TableId, Type, UnaryOp,
+    AtomicOp, BinaryOp, CompareOp, ExternalId, FunctionId, MathFn, OriginId, ReduceOp, Routine,
+    Scalar, ShortFloat, SiteId, Span, TableId, Type, UnaryOp,
 };
 
 entity! {
@@ -156,6 +157,7 @@ pub enum Stmt {
         address: Value,
         value: Value,
         mask: Option<Value>,
+        origin: OriginId,
     },
     /// On a scalar at a naturally aligned address.
     Atomic {
@@ -168,6 +170,7 @@ pub enum Stmt {
         results: Vec<Value>,
         callee: Callee,
         arguments: Vec<Value>,
+        origin: OriginId,
     },
     If {
         condition: Value,
@@ -232,6 +235,7 @@ pub struct Function {
     /// See [`Self::make_fast`].
     fast_values: BTreeSet<Value>,
     fast_totals: BTreeSet<Local>,
+    pub(crate) origins: Origins,
 }
 
 /// Covers all that decides the function's machine code, which its place in the source does not.
@@ -249,6 +253,7 @@ impl Hash for Function {
             label_spans,
             fast_values,
             fast_totals,
+            origins: _,
         } = self;
         (fast_values, fast_totals).hash(state);
         (name, linkage, has_constant_frame, parameters, results, body).hash(state);

@@ -34,7 +34,9 @@ pub mod limits;
 mod math;
 mod module;
 mod ops;
+mod origins;
 mod routines;
+mod source_map;
 pub mod target;
 mod text;
 mod types;
@@ -55,7 +57,9 @@ pub use module::{
     TableId,
 };
 pub use ops::{AtomicOp, BinaryOp, CompareOp, ReduceOp, ShortFloat, UnaryOp};
+pub use origins::{InlinedCall, Origin, OriginId};
 pub use routines::{CType, Effect, Routine};
+pub use source_map::{Position, SourceMap};
 pub use target::Target;
 pub use text::ParseError;
 pub use types::{Scalar, Type};

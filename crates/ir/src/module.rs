@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
 
-use crate::{Function, Linkage, Scalar, Span};
+use crate::{Function, Linkage, Scalar, SourceMap, Span};
 
 entity! {
     /// A function of a module.
@@ -97,6 +97,8 @@ pub struct Module {
     pub tables: Vec<Table>,
     /// The addresses of externals in this process. They are no part of the code, or of its text.
     pub bindings: Vec<(String, usize)>,
+    /// If there is one, the back ends tag their code with its positions. No pass may run afterwards.
+    pub source_map: Option<Box<SourceMap>>,
     /// For the externals, the sites and the tables.
     indices: Box<[Index; 3]>,
 }

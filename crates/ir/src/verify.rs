@@ -196,14 +196,16 @@ impl<'a> Verifier<'a> {
                 self.function.local_type(*local) == self.ty(*value)
                     && op.accepts(self.ty(*value).scalar)
             }
-            Stmt::Store { address, value, mask } => self.accesses(self.ty(*value), *address, *mask),
+            Stmt::Store { address, value, mask, .. } => {
+                self.accesses(self.ty(*value), *address, *mask)
+            }
             Stmt::Atomic { result, op, address, operands } => {
                 let scalar = self.ty(*result).scalar;
                 op.accepts(scalar)
                     && self.are(&[*result, *address], &[scalar, Scalar::Ptr])
                     && self.are(operands, &vec![scalar; op.arity()])
             }
-            Stmt::Call { results, callee, arguments } => match callee {
+            Stmt::Call { results, callee, arguments, .. } => match callee {
                 Callee::Function(id) => self.module.functions.get(id.index()).is_some_and(|f| {
                     let parameters = f.parameters.iter().map(|value| f.type_of(*value));
                     arguments.iter().map(|value| self.ty(*value)).eq(parameters)

@@ -53,7 +53,7 @@ macro_rules! traversals {
                     }
                     Self::If { condition: value, .. } => visit(value),
                     Self::Poll(value) | Self::Prefetch(value) => visit(value),
-                    Self::Store { address, value, mask } => {
+                    Self::Store { address, value, mask, .. } => {
                         [address, value].into_iter().chain(mask).for_each(visit)
                     }
                     Self::Atomic { address, operands, .. } => {

@@ -17,8 +17,10 @@ pub(crate) struct Placement {
 /// Machine code with its constants. Dropping it unmaps them, so nothing may still be running it.
 #[derive(Debug)]
 pub struct Code {
-    /// No longer writable, whatever its type says.
-    memory: Arc<MmapMut>,
+    start: usize,
+    size: usize,
+    /// No longer writable, whatever its type says. A library has none, and is never unloaded.
+    memory: Option<Arc<MmapMut>>,
     entry: usize,
     /// In order of name.
     exports: Vec<Placement>,
@@ -30,17 +32,28 @@ impl Code {
     /// may change the copy, which lies where it will run.
     pub(crate) fn new(
         image: &[u8],
-        mut exports: Vec<Placement>,
+        exports: Vec<Placement>,
         private: Vec<Placement>,
         bind: impl FnOnce(&mut [u8]) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        let entry = exports.first().ok_or(Error::NoEntry)?.start;
-        exports.sort_by(|a, b| a.name.cmp(&b.name));
         let mut memory = MmapOptions::new().len(image.len()).populate().map_anon()?;
         memory.copy_from_slice(image);
         bind(&mut memory)?;
         system::seal(&mut memory)?;
-        Ok(Self { memory: memory.into(), entry, exports, private })
+        let code = Self::at(memory.as_ptr().expose_provenance(), image.len(), exports, private)?;
+        Ok(Self { memory: Some(memory.into()), ..code })
+    }
+
+    /// Code that lies at `start` already.
+    pub(crate) fn at(
+        start: usize,
+        size: usize,
+        mut exports: Vec<Placement>,
+        private: Vec<Placement>,
+    ) -> Result<Self, Error> {
+        let entry = exports.first().ok_or(Error::NoEntry)?.start;
+        exports.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Self { start, size, memory: None, entry, exports, private })
     }
 
     fn export(&self, name: &str) -> Option<&Placement> {
@@ -49,24 +62,19 @@ impl Code {
 
     /// The address of the exported function called `name`.
     pub fn address(&self, name: &str) -> Option<*const u8> {
-        Some(self.memory.as_ptr().wrapping_add(self.export(name)?.start))
-    }
-
-    /// The bytes of the exported function called `name`, with what was inlined into it.
-    pub fn size_of(&self, name: &str) -> Option<usize> {
-        Some(self.export(name)?.size)
+        Some(std::ptr::with_exposed_provenance(self.start + self.export(name)?.start))
     }
 
     /// The address of function 0.
     pub fn entry(&self) -> *const u8 {
-        self.memory.as_ptr().wrapping_add(self.entry)
+        std::ptr::with_exposed_provenance(self.start + self.entry)
     }
 
     /// The name, address and size of every function, for a profiler. From now on the code is never
     /// unmapped, so that no other can come to lie at these addresses.
     pub fn pin_functions(&self) -> impl Iterator<Item = (&str, usize, usize)> {
         std::mem::forget(self.memory.clone());
-        let base = self.memory.as_ptr().addr();
+        let base = self.start;
         self.exports
             .iter()
             .chain(&self.private)
@@ -75,7 +83,7 @@ impl Code {
 
     /// The number of bytes of code and constants.
     pub fn size(&self) -> usize {
-        self.memory.len()
+        self.size
     }
 }
 

@@ -1,12 +1,14 @@
 //! Linked code before it is bound to a process, and the form in which it is stored.
 //!
 //! The stored form has, in order: [`MAGIC`], the tier, the code, the exports, the imports, the calls
-//! and the private functions. Each list starts with its length, and each number takes four bytes.
+//! and the private functions, and then any information for debuggers.
+//! Each list starts with its length, and each number takes four bytes.
 
 use std::borrow::Cow;
 
-use crate::architecture::bypass_stub;
+use crate::architecture::{MAX_PAGE, bypass_stub};
 use crate::code::Placement;
+use crate::debugging::{self, DebugInfo};
 use crate::{Code, Error, Symbols, symbols};
 
 const MAGIC: &[u8] = b"hotloop image 1\n";
@@ -22,22 +24,44 @@ pub struct Image<'a> {
     pub(crate) imports: Vec<(String, Vec<usize>)>,
     /// The positions of the relocations by which calls reach the stub of an import.
     pub(crate) calls: Vec<usize>,
+    pub(crate) debug: Option<DebugInfo>,
 }
 
 impl<'a> Image<'a> {
     /// `symbols` is asked first for each import. `memcpy` and the like need no answer.
     pub fn load(self, symbols: Symbols) -> Result<Code, Error> {
         Code::new(&self.bytes, self.exports, self.private, |memory| {
-            for (name, positions) in &self.imports {
-                let address = symbols::resolve(symbols, name)?.to_le_bytes();
-                for position in positions {
-                    let room = memory.get_mut(*position..).and_then(<[u8]>::first_chunk_mut);
-                    *room.ok_or_else(damaged)? = address;
-                }
-            }
+            bind(memory, &self.imports, symbols)?;
             self.calls.iter().for_each(|position| _ = bypass_stub(memory, *position));
             Ok(())
         })
+    }
+
+    /// The bytes of each exported function, with what was inlined into it.
+    pub fn sizes(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.exports.iter().map(|export| (&*export.name, export.size))
+    }
+
+    /// Whether it was made from a module with a source map.
+    pub fn has_debug_info(&self) -> bool {
+        self.debug.is_some()
+    }
+
+    /// As [`Self::load`], in a way that debuggers and profilers see. `name` is given a function's name
+    /// and whether it is the entry, and makes its symbol. `open` loads a shared library from its bytes.
+    pub fn load_as_library(
+        self,
+        symbols: Symbols,
+        name: &dyn Fn(&str, bool) -> String,
+        open: &dyn Fn(&[u8]) -> std::io::Result<usize>,
+    ) -> Result<Code, Error> {
+        let Some(info) = &self.debug else { return self.load(symbols) };
+        let mut bytes = self.bytes.into_owned();
+        bind(&mut bytes, &self.imports, symbols)?;
+        let functions = self.exports.iter().chain(&self.private).enumerate();
+        let functions = Vec::from_iter(functions.map(|(at, it)| (it, name(&it.name, at == 0))));
+        let address = open(&debugging::write(&bytes, info, &functions)?)?;
+        Code::at(address + MAX_PAGE, bytes.len(), self.exports, self.private)
     }
 
     /// What [`Self::from_bytes`] takes.
@@ -56,7 +80,7 @@ impl<'a> Image<'a> {
         }
         out.numbers(&self.calls);
         out.functions(self.private.iter().collect());
-        out.0
+        postcard::to_extend(&self.debug, out.0).expect("a vector takes any bytes")
     }
 
     pub fn from_bytes(stored: &'a [u8]) -> Result<Self, Error> {
@@ -69,8 +93,21 @@ impl<'a> Image<'a> {
             imports: input.list(|input| Ok((input.name()?, input.list(Reader::number)?)))?,
             calls: input.list(Reader::number)?,
             private: input.functions(bytes.len())?,
+            debug: postcard::from_bytes(input.0).map_err(|_| damaged())?,
         })
     }
+}
+
+/// Writes the address of each import where the code expects it.
+fn bind(code: &mut [u8], imports: &[(String, Vec<usize>)], symbols: Symbols) -> Result<(), Error> {
+    for (name, positions) in imports {
+        let address = symbols::resolve(symbols, name)?.to_le_bytes();
+        for position in positions {
+            let room = code.get_mut(*position..).and_then(<[u8]>::first_chunk_mut);
+            *room.ok_or_else(damaged)? = address;
+        }
+    }
+    Ok(())
 }
 
 fn damaged() -> Error {

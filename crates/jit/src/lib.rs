@@ -8,6 +8,7 @@
 
 pub mod baseline;
 mod code;
+mod debugging;
 mod image;
 #[cfg(target_os = "linux")]
 mod linux;

@@ -7,25 +7,29 @@
 
 use std::collections::HashMap;
 
+use hotloop_ir::SourceMap;
 use object::read::elf::{ElfFile64, ElfSymbol64, SectionHeader};
 use object::{
     LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationFlags,
     RelocationTarget, SectionIndex, SymbolIndex, SymbolKind, elf,
 };
 
-use crate::architecture::{ELF_MACHINE, Relocation, STUB, UNWIND_SECTION};
+use crate::architecture::{ELF_MACHINE, Relocation, STUB};
 use crate::code::{Placement, append};
+use crate::debugging::{self, DebugInfo};
 use crate::{Code, Error, Image, Symbols};
 
+const UNWIND_TABLES: &str = ".eh_frame";
 const PAGE: u64 = 4096;
 /// Far more than any kernel needs, and within reach of 32-bit distances.
 const MAX_IMAGE: usize = 1 << 30;
 
 pub fn load(object: &[u8], symbols: Symbols) -> Result<Code, Error> {
-    link(object)?.load(symbols)
+    link(object, None)?.load(symbols)
 }
 
-pub fn link(object: &[u8]) -> Result<Image<'static>, Error> {
+/// `map` is that of the module that the object was made from.
+pub fn link(object: &[u8], map: Option<&SourceMap>) -> Result<Image<'static>, Error> {
     let file = ElfFile64::<LittleEndian>::parse(object)?;
     if file.architecture() != ELF_MACHINE || file.kind() != ObjectKind::Relocatable {
         return Err(bad("it is not relocatable code for this architecture"));
@@ -38,6 +42,7 @@ pub fn link(object: &[u8]) -> Result<Image<'static>, Error> {
             section.relocations().try_for_each(|(at, how)| linker.relocate(placed, at, &how))?;
         }
     }
+    let debug = map.map(|map| linker.debug_info(map)).transpose()?;
     let (mut exports, mut private) = (Vec::new(), Vec::new());
     for symbol in file.symbols().filter(|symbol| symbol.is_definition()) {
         let parts = symbol.name()?.strip_prefix('f').and_then(|rest| rest.split_once('.'));
@@ -54,7 +59,7 @@ pub fn link(object: &[u8]) -> Result<Image<'static>, Error> {
     exports.sort_unstable_by_key(|export| export.0);
     let exports = exports.into_iter().map(|export| export.1).collect();
     let Linker { image, imports, calls, .. } = linker;
-    Ok(Image { is_optimised: true, bytes: image.into(), exports, private, imports, calls })
+    Ok(Image { is_optimised: true, bytes: image.into(), exports, private, imports, calls, debug })
 }
 
 fn bad(reason: &str) -> Error {
@@ -97,7 +102,7 @@ impl Linker<'_> {
             let header = section.elf_section_header();
             let has = |flag: u32| header.sh_flags(LittleEndian) & u64::from(flag) != 0;
             let kind = header.sh_type(LittleEndian);
-            if !has(elf::SHF_ALLOC) || kind == UNWIND_SECTION {
+            if !has(elf::SHF_ALLOC) || section.name() == Ok(UNWIND_TABLES) {
                 continue;
             }
             if has(elf::SHF_WRITE) || kind != elf::SHT_PROGBITS {
@@ -114,6 +119,24 @@ impl Linker<'_> {
             self.sections.insert(section.index(), Placed { start, size: bytes.len() });
         }
         Ok(())
+    }
+
+    /// Ends the image with the object's unwind tables, and reads its lines.
+    fn debug_info(&mut self, map: &SourceMap) -> Result<DebugInfo, Error> {
+        let section =
+            |name| self.file.section_by_name(name).ok_or_else(|| bad("a section is missing"));
+        let (text, tables) = (section(".text")?, section(UNWIND_TABLES)?);
+        let size = tables.data()?.len();
+        let start = debugging::append_tables(&mut self.image, tables.data()?);
+        tables
+            .relocations()
+            .try_for_each(|(at, how)| self.relocate(Placed { start, size }, at, &how))?;
+        // All code is in one section, so the line table's only relocation is that of its start.
+        let rows = match self.file.section_by_name(".debug_line").filter(|it| it.size() > 0) {
+            Some(lines) => debugging::read_rows(lines.data()?, self.sections[&text.index()].start)?,
+            None => Vec::new(),
+        };
+        Ok(DebugInfo::new(map, rows, start))
     }
 
     /// The position of a symbol that the object defines, with at least `length` bytes after it.

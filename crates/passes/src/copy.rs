@@ -1,7 +1,9 @@
 //! Copies statements with fresh names, within a function or into another.
 
+use std::sync::Arc;
+
 use hotloop_ir::visit::walk_mut;
-use hotloop_ir::{Block, Function, Label, Local, Stmt, Value};
+use hotloop_ir::{Block, Function, InlinedCall, Label, Local, OriginId, Stmt, Value};
 use rustc_hash::FxHashMap;
 
 /// The new name of each entity. What is not listed keeps its name.
@@ -10,6 +12,9 @@ pub(crate) struct Renaming {
     pub values: FxHashMap<Value, Value>,
     pub locals: FxHashMap<Local, Local>,
     pub labels: FxHashMap<Label, Label>,
+    /// The call that the copy replaces, if it is an inlined one.
+    pub call: Option<Arc<InlinedCall>>,
+    origins: FxHashMap<OriginId, OriginId>,
 }
 
 impl Renaming {
@@ -23,6 +28,14 @@ impl Renaming {
     ) -> Block {
         let mut block = block.to_vec();
         walk_mut(&mut block, &mut |stmt| {
+            let mut own = source.unwrap_or(target).origin_of_statement(stmt);
+            if let Some(source) = source {
+                own = self.origin(own, source, target);
+            }
+            target.follow(own);
+            if let Stmt::Store { origin, .. } | Stmt::Call { origin, .. } = stmt {
+                *origin = own;
+            }
             stmt.operands_mut(|value| *value = *self.values.get(value).unwrap_or(value));
             stmt.definitions_mut(|value| {
                 let fresh = target.new_value(source.unwrap_or(target).type_of(*value));
@@ -47,5 +60,14 @@ impl Renaming {
             }
         });
         block
+    }
+
+    /// The name in `target` of an origin in `source`.
+    fn origin(&mut self, id: OriginId, source: &Function, target: &mut Function) -> OriginId {
+        let Some(origin) = source.origin(id) else { return id };
+        *self.origins.entry(id).or_insert_with(|| {
+            let inlined = self.call.as_ref().map(|call| origin.inlined_by(call));
+            target.add_origin(inlined.unwrap_or_else(|| origin.clone()))
+        })
     }
 }

@@ -208,7 +208,7 @@ impl Walk<'_> {
     fn statement(&mut self, stmt: &Stmt, mut written: Vec<Range>) -> Written {
         self.check_reads(stmt, &written);
         match stmt {
-            Stmt::Store { address, value, mask } if self.points_inside(*address) => {
+            Stmt::Store { address, value, mask, .. } if self.points_inside(*address) => {
                 self.may_write = true;
                 if mask.is_none() {
                     add(&mut written, self.accessed(*address, *value));

@@ -194,13 +194,16 @@ impl Rewriter<'_> {
                 let zero = builder.index(0);
                 builder.push(Stmt::Let(result, Expr::Binary(BinaryOp::Or, failure[1], zero)));
             }
-            Stmt::Call { mut results, callee: callee @ Callee::Function(id), arguments }
-                if self.reported[id.index()] > 0 =>
-            {
+            Stmt::Call {
+                mut results,
+                callee: callee @ Callee::Function(id),
+                arguments,
+                origin,
+            } if self.reported[id.index()] > 0 => {
                 let words = FAILURE[..self.reported[id.index()]].iter();
                 let failure = Vec::from_iter(words.map(|word| builder.function.new_value(*word)));
                 results.extend(&failure);
-                builder.push(Stmt::Call { results, callee, arguments });
+                builder.push(Stmt::Call { results, callee, arguments, origin });
                 let failed = builder.compare_with(CompareOp::Ne, failure[0], 0);
                 builder.when(failed, |builder| handler.raise(builder, &failure));
             }

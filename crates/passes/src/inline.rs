@@ -15,7 +15,8 @@
 
 use hotloop_ir::visit::{walk, walk_mut};
 use hotloop_ir::{
-    Block, Builder, CallGraph, Callee, Expr, Function, FunctionId, Linkage, Module, Schedule, Stmt,
+    Block, Builder, CallGraph, Callee, Expr, Function, FunctionId, InlinedCall, Linkage, Module,
+    Schedule, Stmt,
 };
 
 use crate::control::{returns_to_breaks, zeroed_locals};
@@ -223,15 +224,21 @@ impl Inliner<'_> {
                 *inner = self.builder.close();
             }
             match stmt {
-                Stmt::Call { results, callee: Callee::Function(id), arguments }
+                Stmt::Call { results, callee: Callee::Function(id), arguments, origin }
                     if let Some(candidate) = self.candidates[id.index()]
                         && self.pays(candidate, site) =>
                 {
                     self.growth += candidate.size;
                     let (callee, builder) = (self.module.function(id), &mut self.builder);
+                    let call = InlinedCall {
+                        callee: callee.name.clone(),
+                        origin: builder.function.origin(origin).cloned(),
+                    };
                     let mut renaming = Renaming::default();
+                    renaming.call = Some(call.into());
                     renaming.values.extend(callee.parameters.iter().copied().zip(arguments));
                     let body = renaming.copy(&callee.body, Some(callee), &mut builder.function);
+                    builder.function.follow(origin);
                     let locals = zeroed_locals(builder, &callee.results);
                     let block = returns_to_breaks(builder, body, &locals);
                     builder.push(block);

@@ -12,6 +12,7 @@ mod function;
 mod gil;
 mod keywords;
 mod launcher;
+mod listing;
 mod numpy_layout;
 mod python_ast;
 mod report;

@@ -65,6 +65,13 @@ impl Report {
         self.0.llvm().map_err(|error| errors::to_python(py, *error))
     }
 
+    fn listing<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyDict>> {
+        let mut gil = Gil::new(py);
+        let listing = self.0.listing(&mut || gil.should_stop());
+        let py = gil.take();
+        crate::listing::to_python(py, listing.map_err(|error| errors::to_python(py, *error))?)
+    }
+
     fn assembly(&self, py: Python<'_>) -> PyResult<String> {
         let mut gil = Gil::new(py);
         let assembly = self.0.assembly(&mut || gil.should_stop());

@@ -11,6 +11,7 @@ pub mod abi;
 pub mod cache;
 mod crowding;
 pub mod cuda;
+pub mod debugging;
 pub mod fork;
 pub mod heap;
 pub mod nest;

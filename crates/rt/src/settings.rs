@@ -28,6 +28,8 @@ pub struct Settings {
     pub cache_dir: Option<PathBuf>,
     /// Whether the names of compiled code go to [`crate::perf_map`].
     pub perf_map: bool,
+    /// [`crate::debugging::is_on`] has what follows from it.
+    pub debug_info: DebugSetting,
     /// The variables that held a good value.
     from_environment: Vec<&'static str>,
 }
@@ -56,6 +58,15 @@ pub enum TierSetting {
     Optimized,
 }
 
+/// Whether compiled code is shown to debuggers and profilers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DebugSetting {
+    /// If the process runs under a debugger.
+    Auto,
+    On,
+    Off,
+}
+
 /// One variable.
 pub struct Setting {
     pub name: &'static str,
@@ -79,6 +90,8 @@ const MAX_SPIN_US: u64 = 1_000_000;
 type Words<T> = &'static [(&'static str, T)];
 
 const BINDINGS: Words<BindSetting> = &[("none", BindSetting::None), ("cores", BindSetting::Cores)];
+const DEBUGGING: Words<DebugSetting> =
+    &[("auto", DebugSetting::Auto), ("1", DebugSetting::On), ("0", DebugSetting::Off)];
 const SWITCH: Words<bool> = &[("1", true), ("0", false)];
 const TIERS: Words<TierSetting> = &[
     ("auto", TierSetting::Auto),
@@ -87,7 +100,7 @@ const TIERS: Words<TierSetting> = &[
     ("optimized", TierSetting::Optimized),
 ];
 
-pub static TABLE: [Setting; 8] = [
+pub static TABLE: [Setting; 9] = [
     Setting {
         name: NUM_THREADS,
         default: "NUMBA_NUM_THREADS, else OMP_NUM_THREADS, else the smaller of the affinity mask and the cgroup quota",
@@ -168,6 +181,13 @@ pub static TABLE: [Setting; 8] = [
         parse: |all, value| choose(SWITCH, value).map(|writes| all.perf_map = writes),
         show: |all| spell(SWITCH, &all.perf_map),
     },
+    Setting {
+        name: "HOTLOOP_DEBUG_INFO",
+        default: "auto",
+        help: "auto, 1 or 0",
+        parse: |all, value| choose(DEBUGGING, value).map(|shows| all.debug_info = shows),
+        show: |all| spell(DEBUGGING, &all.debug_info),
+    },
 ];
 
 fn text(value: &OsStr) -> Option<&str> {
@@ -204,6 +224,7 @@ impl Settings {
             isa: ISA_NAMES[0],
             cache_dir: user_cache.map(|folder| folder.join("hotloop")),
             perf_map: false,
+            debug_info: DebugSetting::Auto,
             from_environment: Vec::new(),
         };
 
@@ -299,8 +320,8 @@ mod tests {
 
     #[test]
     fn good_values_apply() {
-        let given = [" 3 ", "4,0-1", "0", "0", "Optimized", "sse4", "/a b", "1"];
-        let shown = ["3", "4,0,1", "0", "0", "optimized", "sse4", "/a b", "1"];
+        let given = [" 3 ", "4,0-1", "0", "0", "Optimized", "sse4", "/a b", "1", "0"];
+        let shown = ["3", "4,0,1", "0", "0", "optimized", "sse4", "/a b", "1", "0"];
         let (all, complaints) = read(&Vec::from_iter(TABLE.iter().map(|it| it.name).zip(given)));
         assert!(complaints.is_empty());
         assert_eq!(TABLE.each_ref().map(|it| (it.show)(&all)), shown);

@@ -254,6 +254,13 @@ impl<'a> Emitter<'a> {
         Ok(self.ir().slot(bytes.max(1).next_multiple_of(8)))
     }
 
+    /// Gives the code that follows the line of `span`, unless that is library code.
+    pub fn move_to(&mut self, span: Span) {
+        if span.source != library::SOURCE {
+            self.function.builder.function.move_to(span);
+        }
+    }
+
     /// `span`, or for library code the call in the user's code that led to it.
     pub fn user_span(&self, span: Span) -> Option<Span> {
         if span.source == library::SOURCE { self.function.inlined_at } else { Some(span) }

@@ -12,6 +12,7 @@ from typing import TextIO
 
 from hotloop import CompileError, get_num_threads
 from hotloop._cython import module
+from hotloop._cython.extras import write as write_extras
 from hotloop._cython.jobs import Job
 from hotloop._cython.report import describe
 
@@ -23,13 +24,14 @@ class _Outcome:
     seconds: float
 
 
-def _run(job: Job, force: bool) -> _Outcome:
+def _run(job: Job, force: bool, extras: module.Extras) -> _Outcome:
     start = time.perf_counter()
     built = None
     if force or not module.is_current(job.folder, job.stem, job.source, job.name, job.options):
-        built = module.build(job.source, job.name, job.options)
+        built = module.build(job.source, job.name, job.options, extras=extras)
         job.folder.mkdir(parents=True, exist_ok=True)
         module.write(built, job.folder, job.stem)
+        write_extras(built, job.folder, job.stem)
     return _Outcome(built, time.perf_counter() - start)
 
 
@@ -55,14 +57,17 @@ def build_all(
     workers: int | None = None,
     quiet: bool = False,
     report: bool = False,
+    annotate: bool = False,
+    stubs: bool = False,
 ) -> int:
     """Build what is out of date, and return how many failed. One failure stops no other job."""
-    failures = 0
+    failures, extras = 0, module.Extras(listing=annotate, stubs=stubs)
+    force = force or report or annotate or stubs
     # The longest jobs start first, so that none is left running alone at the end.
     by_size = sorted(jobs, key=lambda job: -job.source.stat().st_size)
     pool = ThreadPoolExecutor(workers or get_num_threads())
     try:
-        futures = {pool.submit(_run, job, force or report): job for job in by_size}
+        futures = {pool.submit(_run, job, force, extras): job for job in by_size}
         for count, future in enumerate(as_completed(futures), 1):
             job = futures[future]
             progress = f"[{count}/{len(jobs)}] {job.source}"

@@ -51,10 +51,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="baseline builds fastest, optimized (the default) runs fastest",
     )
     parser.add_argument(
+        "--report", action="store_true", help="show times, sizes and the lines that need Python"
+    )
+    parser.add_argument(
         "-a",
-        "--report",
+        "--annotate",
         action="store_true",
-        help="show times, sizes and the lines that need Python",
+        help="show that report, and a page with what each line became, as NAME.html",
     )
     # Habits from Cython's commands. Both are how things are anyway.
     parser.add_argument("-3", "-i", "--inplace", action="store_true", help=argparse.SUPPRESS)

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from hotloop._cython import module
+from hotloop._cython.extras import annotate
 from hotloop._cython.flags import add_flags, options_from
 from hotloop._cython.jobs import plan
 from hotloop._cython.report import describe
@@ -37,6 +38,14 @@ def _from_here(options: module.Options) -> module.Options:
     )
 
 
+def _display(built: module.Built) -> None:
+    from IPython import display
+
+    listing, main = annotate(built)
+    shown: Any = display
+    shown.display_html(listing.fragment(main), raw=True)
+
+
 def _run(line: str, cell: str) -> dict[str, object]:
     parser = argparse.ArgumentParser("%%hotloop")
     add_flags(parser)
@@ -50,9 +59,12 @@ def _run(line: str, cell: str) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, f"{name}.pyx")
         source.write_text(cell, encoding="utf-8")
-        built = module.build(source, name, _from_here(plan(source, options, None).options))
-        if flags.report:
+        options = _from_here(plan(source, options, None).options)
+        built = module.build(source, name, options, extras=module.Extras(listing=flags.annotate))
+        if flags.report or flags.annotate:
             print(describe(built))
+    if flags.annotate:
+        _display(built)
     loaded = sys.modules[name] = ModuleType(name)
     try:
         module.execute(built.data, loaded, built.root)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hotloop import CompileError, _hotloop
 from hotloop._cython.options import Options as Options
@@ -48,6 +48,17 @@ class Report:
 
 
 @dataclass(frozen=True)
+class Extras:
+    """What a build makes besides the module, for its author to read."""
+
+    listing: bool = False
+    stubs: bool = False
+
+
+_NO_EXTRAS = Extras()
+
+
+@dataclass(frozen=True)
 class Built:
     data: bytes
     #: What its paths are relative to.
@@ -55,6 +66,9 @@ class Built:
     #: The Cython files that were read.
     files: list[Path]
     report: Report
+    #: These two are there if `Extras` asks for them. `hotloop._listing` takes the first.
+    listing: dict[str, Any] | None
+    stubs: str | None
 
 
 @dataclass(frozen=True)
@@ -128,7 +142,7 @@ def _recipe(source: Path, name: str, options: Options) -> _Recipe:
     )
 
 
-def build(source: Path, name: str, options: Options, builder: Builder | None = None) -> Built:
+def build(source: Path, name: str, options: Options, builder: Builder | None = None, extras: Extras = _NO_EXTRAS) -> Built:
     """Compile `source` as the module `name`, or raise `CompileError`. `builder` makes its shim."""
     flags = [*os.environ.get("CFLAGS", "").split(), *options.extra_compile_args]
     if refused := _LAYOUT_FLAGS.intersection(flag.partition("=")[0] for flag in flags):
@@ -137,7 +151,7 @@ def build(source: Path, name: str, options: Options, builder: Builder | None = N
     recipe = _recipe(source, name, options)
     if builder is not None:
         recipe = dataclasses.replace(recipe, shim_builder=lambda: builder)
-    data, report = _hotloop.cython_build(recipe)
+    data, report = _hotloop.cython_build(recipe, extras.listing, extras.stubs)
     if recipe.shim_builder and _hotloop.cython_has_shim(data):
         recipe.shim_builder().remember(data)
     functions: dict[str, int] = {}
@@ -147,7 +161,8 @@ def build(source: Path, name: str, options: Options, builder: Builder | None = N
         functions[function] = functions.get(function, 0) + size
     phases, tables = dict(report["phases"]), dict(report["tables"])
     lines = report["python_uses"], report["scalar_loops"]
-    return Built(data, recipe.root, report["files"], Report(phases, functions, tables, *lines))
+    figures = Report(phases, functions, tables, *lines)
+    return Built(data, recipe.root, report["files"], figures, report["listing"], report["stubs"])
 
 
 def _start_of(path: Path, size: int) -> bytes | None:

@@ -66,11 +66,13 @@ directives! {
     iterable_coroutine: bool = false,
     language_level: LanguageLevel = LanguageLevel::Three,
     legacy_implicit_noexcept: bool = false,
+    linetrace: bool = false,
     no_gc: bool = false,
     no_gc_clear: bool = false,
     /// Unset unless the source or the build says either.
     nonecheck: Option<bool> = None,
     overflowcheck: bool = false,
+    profile: bool = false,
     py2_import: bool = false,
     total_ordering: bool = false,
     unraisable_tracebacks: bool = true,

@@ -86,10 +86,12 @@ pub(super) static TABLE: &[Row] = &[
     obeyed!(iterable_coroutine, &[Module, Function]),
     obeyed!(language_level, &[Module]),
     obeyed!(legacy_implicit_noexcept, &[Module]),
+    obeyed!(linetrace, ANYWHERE),
     obeyed!(no_gc, &[Class]),
     obeyed!(no_gc_clear, &[Class]),
     obeyed!(nonecheck, ANYWHERE),
     obeyed!(overflowcheck, ANYWHERE),
+    obeyed!(profile, ANYWHERE),
     obeyed!(py2_import, ANYWHERE),
     obeyed!(total_ordering, &[Class]),
     obeyed!(unraisable_tracebacks, ANYWHERE),
@@ -149,9 +151,6 @@ pub(super) static TABLE: &[Row] = &[
     inert("optimize.use_switch", ANYWHERE),
     inert("overflowcheck.fold", ANYWHERE),
     inert("remove_unreachable", ANYWHERE),
-    // These send events to profilers and tracers, which only observe.
-    inert("linetrace", ANYWHERE),
-    inert("profile", ANYWHERE),
     // With gcc, Cython uses C99's complex numbers whatever this says.
     inert("ccomplex", &[Module]),
     // It concerns variables of C++ classes, which are refused.

@@ -31,6 +31,7 @@ pub enum Fact {
 
 impl<'a, 'unit> Code<'a, 'unit> {
     pub fn new(unit: &'a mut Unit<'unit>, mut builder: Builder, span: Span) -> Self {
+        builder.function.move_to(span);
         Self {
             unit,
             frame: Frame::new(&mut builder),

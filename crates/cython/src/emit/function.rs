@@ -8,7 +8,7 @@ use super::generators::{self, Suspensions};
 use super::parallel::Threads;
 use super::value::{Operand, Val};
 use super::variables::{Home, Storage, Variables};
-use super::{Code, Emitter};
+use super::{Code, Emitter, events};
 use crate::model::object_layout;
 use crate::model::symbols::{Function, FunctionId};
 use crate::model::types::{Exceptions, Passed, Type, mode};
@@ -29,7 +29,8 @@ pub struct Incoming {
 pub fn emit(unit: &mut Unit, id: FunctionId, name: &str, body: &Body) -> ir::Function {
     let function = &unit.declarations[id];
     if function.is_generator() {
-        return generators::emit(unit, function, name, body);
+        let start = generators::emit(unit, function, name, body);
+        return events::observed(unit, function, start);
     }
     let (signature, abi) = (&function.signature, function.signature.abi());
     let (mut builder, mut call) = (Builder::new(name), Incoming::default());
@@ -46,7 +47,8 @@ pub fn emit(unit: &mut Unit, id: FunctionId, name: &str, body: &Body) -> ir::Fun
     call.gil_token = signature.with_gil.then(|| code.take_gil());
     code.gil = Gil::on_entry(signature);
     code.framed(|code| emit_body(code, function, body, call, None));
-    code.builder.finish()
+    let inner = code.builder.finish();
+    events::observed(unit, function, inner)
 }
 
 /// Everything within the function's frame. It ends by returning.
@@ -71,6 +73,7 @@ pub(super) fn emit_body(
         call,
         result,
         threads: Threads::One,
+        traces_lines: function.directives.linetrace,
         suspensions,
         search: None,
     };

@@ -10,6 +10,7 @@
 //! gives that of its result.
 
 mod code;
+mod events;
 mod exceptions;
 mod exits;
 mod frame;
@@ -41,6 +42,7 @@ struct Emitter<'a> {
     /// Where `return` leaves its value.
     result: Option<Home>,
     threads: parallel::Threads,
+    traces_lines: bool,
     /// Set in a generator.
     suspensions: Option<&'a mut generators::Suspensions>,
     /// The answer of the innermost search. If that stops early, where to and with how many slots.
@@ -159,8 +161,14 @@ impl Emitter<'_> {
     fn statements(&mut self, code: &mut Code, body: &[Stmt]) {
         for statement in body {
             let outer = std::mem::replace(&mut code.span, statement.span);
+            let outer_origin = code.builder.function.current_origin();
+            code.builder.function.move_to(statement.span);
+            if self.traces_lines {
+                events::line(code);
+            }
             code.scoped(|code| self.statement(code, &statement.kind));
             code.span = outer;
+            code.builder.function.follow(outer_origin);
         }
     }
 

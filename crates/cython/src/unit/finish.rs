@@ -51,6 +51,7 @@ pub fn finish(
         spellings: spellings.0,
         capsules,
         c_strings: CStrings::of(&declarations[ScopeId::MAIN].directives),
+        traces_lines: declarations[ScopeId::MAIN].directives.linetrace,
         cimports_numpy: declarations.scopes.iter().skip(1).any(|it| it.name == "numpy"),
         ..tables
     };

@@ -43,6 +43,13 @@ pub(crate) fn resume_name(name: &str) -> String {
     format!("{name}{RESUME}")
 }
 
+const PROFILED: &str = ".profiled";
+
+/// The name of the code inside the function `name`, when that one only serves profilers.
+pub(crate) fn profiled_name(name: &str) -> String {
+    format!("{name}{PROFILED}")
+}
+
 /// How each of the user's functions fails, by its name in the IR.
 pub struct StackGuards(HashMap<String, Failure>);
 
@@ -112,7 +119,8 @@ impl StackGuards {
 
     /// The inliner gives this suffix to the code of an export that is also called directly.
     fn failure_of(&self, function: &Function) -> Option<&Failure> {
-        self.0.get(function.name.trim_end_matches(".body").trim_end_matches(RESUME))
+        let name = function.name.trim_end_matches(".body");
+        self.0.get(name.trim_end_matches(RESUME).trim_end_matches(PROFILED))
     }
 
     /// The body of a parallel loop counts, since the calling thread runs it too.

@@ -13,6 +13,13 @@ pub use hotloop_syntax::ast::ParameterKind;
 /// The symbol of a word that holds the lowest address that the main thread's stack may reach.
 pub const MAIN_STACK_LIMIT: &str = "hotloop_cython_main_stack_limit";
 
+/// The runtime's `u32` that says which tools are listening, and its bits.
+pub mod observers {
+    pub const SYMBOL: &str = "hotloop_cython_observers";
+    pub const PROFILER: u32 = 1;
+    pub const TRACER: u32 = 2;
+}
+
 /// The header of a module's state: the block of memory that its machine code reaches by name.
 pub mod state {
     pub const SYMBOL: &str = "hotloop_cython_state";
@@ -74,6 +81,8 @@ pub struct Tables {
     pub imports: Vec<String>,
     /// Whether the code may rely on the structs and the functions of NumPy 2.
     pub cimports_numpy: bool,
+    /// Whether the module has the directive `linetrace`.
+    pub traces_lines: bool,
     /// One for each site of the IR.
     pub sites: Vec<Site>,
     /// The texts that sites refer to.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use hotloop_ir::limits::MAX_SOURCE_BYTES;
-use hotloop_rt::cache;
+use hotloop_rt::{cache, debugging};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -101,7 +101,8 @@ pub struct Product<'a> {
 /// Says where a product can run. `python` names the interpreter's bytecode and ABI.
 pub fn stamp(python: &str) -> Result<String> {
     let (version, sources) = (env!("CARGO_PKG_VERSION"), env!("HOTLOOP_CYTHON_FINGERPRINT"));
-    Ok(format!("hotloop {version}/{sources} {} {python}", target()?.name))
+    let lines = if debugging::is_on() { " with lines" } else { "" };
+    Ok(format!("hotloop {version}/{sources} {} {python}{lines}", target()?.name))
 }
 
 /// Says where a shim can be used. Its headers included Python's.

@@ -25,9 +25,9 @@ use serde::{Deserialize, Serialize};
 use self::finder::{Finder, Gathered, Lookup};
 use self::shim::Shim;
 use crate::error::bail;
-use crate::program::{Reply, announce, await_object, target};
+use crate::program::{Reply, await_object, target};
 use crate::routines::symbols;
-use crate::{Error, Result, Tier};
+use crate::{Error, Listing, Result, tools};
 
 /// All that decides what a module is, apart from its C. Data files hold one, so a change to its
 /// fields is a new version of their format. Its paths are those of [`finder`], or absolute if an
@@ -57,6 +57,13 @@ pub struct Interpreter<'a> {
     pub c_compiler: &'a dyn shim::Compiler,
 }
 
+/// What a build makes besides the module, for its author to read.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    pub listing: bool,
+    pub stubs: bool,
+}
+
 pub struct Built {
     pub tables: tables::Tables,
     /// For [`load`]. Empty if the module has no machine code.
@@ -70,12 +77,15 @@ pub struct Built {
     pub python_uses: Vec<(String, u32, PythonUse)>,
     /// The file and line of each innermost loop that the optimised tier keeps out of lanes, and why.
     pub scalar_loops: Vec<(String, usize, String)>,
+    pub listing: Option<Listing>,
+    pub stubs: Option<String>,
 }
 
 struct Session<'a> {
     interpreter: &'a Interpreter<'a>,
     finder: Finder,
     shim: Shim,
+    stubs: Option<String>,
     warnings: HashSet<String>,
     phases: Vec<(&'static str, Duration)>,
     phase_start: Instant,
@@ -104,6 +114,10 @@ impl BuildContext for Session<'_> {
 
     fn instances(&mut self, module: &str, name: &str) -> Option<Instances> {
         (self.interpreter.instances)(module, name)
+    }
+
+    fn stubs(&mut self) -> Option<&mut String> {
+        self.stubs.as_mut()
     }
 
     fn warn(&mut self, message: String) {
@@ -155,6 +169,7 @@ impl ShimBuilder for Session<'_> {
 pub fn build(
     finder: Finder,
     interpreter: &Interpreter,
+    extras: Extras,
     should_stop: &mut dyn FnMut() -> bool,
 ) -> Result<Built> {
     let (recipe, mut directives) = (finder.recipe().clone(), Directives::default());
@@ -164,8 +179,15 @@ pub fn build(
     let request =
         Request { name: recipe.name, path: finder.main(), directives, constants: recipe.constants };
     let (shim, warnings, phases) = Default::default();
-    let mut session =
-        Session { interpreter, finder, shim, warnings, phases, phase_start: Instant::now() };
+    let mut session = Session {
+        interpreter,
+        finder,
+        shim,
+        stubs: extras.stubs.then(String::new),
+        warnings,
+        phases,
+        phase_start: Instant::now(),
+    };
     stack::with_vast_room(|| {
         let mut sources = Sources::default();
         let compiled = hotloop_cython::compile(&request, &mut session, &mut sources);
@@ -178,12 +200,20 @@ pub fn build(
             answers,
             ..
         } = compiled.map_err(|error| Error::Compile(error.render(&sources)))?;
-        let names: Vec<_> = module.functions.iter().map(|function| function.name.clone()).collect();
-        let (code, outcomes) =
-            machine_code(module, &guards, recipe.is_optimised, &mut session, should_stop)?;
-        let linked = link(&code, &|_| Some(1))?;
-        let size = |name: String| linked.as_ref()?.0.size_of(&name).map(|size| (name, size));
-        let sizes = names.into_iter().filter_map(size).collect();
+        let lowered = lower(module, &guards, recipe.is_optimised, &mut session)?;
+        let listing =
+            extras.listing.then(|| listing(lowered.clone(), &sources, should_stop)).transpose()?;
+        let (code, outcomes) = match lowered {
+            Some(module) => {
+                machine_code(module, &sources, recipe.is_optimised, &mut session, should_stop)?
+            }
+            None => Default::default(),
+        };
+        let mut sizes = Vec::new();
+        if !code.is_empty() {
+            let image = Image::from_bytes(&code).map_err(Error::internal)?;
+            sizes.extend(image.sizes().map(|(name, size)| (name.into(), size)));
+        }
         let scalar_loop = |outcome| match outcome {
             Outcome::Scalar(reason, Some(span)) => Some((
                 sources.name(span.source).into(),
@@ -205,8 +235,18 @@ pub fn build(
             sizes,
             python_uses,
             scalar_loops,
+            listing,
+            stubs: session.stubs,
         })
     })
+}
+
+/// The lines of a Cython file that a tracer hears of when they run.
+pub fn statement_lines(name: &str, text: &str) -> Result<BTreeSet<u32>> {
+    let mut sources = Sources::default();
+    let source = sources.add(name, text);
+    stack::with_vast_room(|| hotloop_cython::statement_lines(&sources, source))
+        .map_err(|error| Error::Compile(error.render(&sources)).into())
 }
 
 /// Errors in a build name files by their paths here, but what is stored must not.
@@ -224,64 +264,86 @@ fn use_stored_paths(sources: &Gathered, tables: &mut tables::Tables, dynamic: &m
     dynamic.files.iter_mut().for_each(|file| rename(&mut file.name));
 }
 
-fn machine_code(
+fn options() -> Result<pipeline::Options> {
+    Ok(pipeline::Options { kind: Kind::Library, target: target()?, fast: false })
+}
+
+/// What both tiers start from, if the module has any machine code.
+fn lower(
     mut module: Module,
     guards: &StackGuards,
     is_optimised: bool,
     session: &mut dyn BuildContext,
-    should_stop: &mut dyn FnMut() -> bool,
-) -> Result<(Vec<u8>, Vec<Outcome>)> {
+) -> Result<Option<Module>> {
     if module.functions.iter().all(|function| function.linkage == hotloop_ir::Linkage::Private) {
-        return Ok(Default::default());
+        return Ok(None);
     }
     if is_optimised {
         optimiser::start();
     }
-    let options = pipeline::Options { kind: Kind::Library, target: target()?, fast: false };
     verify(&module).map_err(Error::internal)?;
-    pipeline::lower(&mut module, options);
+    pipeline::lower(&mut module, options()?);
     guards.insert(&mut module);
     session.phase("passes");
+    Ok(Some(module))
+}
+
+fn listing(
+    lowered: Option<Module>,
+    sources: &Sources,
+    should_stop: &mut dyn FnMut() -> bool,
+) -> Result<Listing> {
+    let (mut module, options) = (lowered.unwrap_or_default(), options()?);
+    let outcomes = pipeline::for_optimiser(&mut module, options);
+    Listing::new(module, &outcomes, sources, options.target, should_stop)
+}
+
+fn machine_code(
+    mut module: Module,
+    sources: &Sources,
+    is_optimised: bool,
+    session: &mut dyn BuildContext,
+    should_stop: &mut dyn FnMut() -> bool,
+) -> Result<(Vec<u8>, Vec<Outcome>)> {
+    let options = options()?;
     if is_optimised {
         let mut vectorised = module.clone();
         let outcomes = pipeline::for_optimiser(&mut vectorised, options);
+        tools::add_lines(&mut vectorised, sources);
         let text =
             hotloop_emit::llvm::emit(&vectorised, options.target).map_err(Error::internal)?;
+        let map = vectorised.source_map.take();
         drop(vectorised);
         session.phase("vectorise");
         let ticket = optimiser::submit(text, options.target.name, Output::Object);
         if let Reply::Object(object) = await_object(&ticket, "a module", should_stop)? {
             session.phase("LLVM");
-            return Ok((loader::link(&object).map_err(Error::internal)?.to_bytes(), outcomes));
+            return Ok((
+                loader::link(&object, map.as_deref()).map_err(Error::internal)?.to_bytes(),
+                outcomes,
+            ));
         }
     }
     pipeline::for_baseline(&mut module, options);
+    tools::add_lines(&mut module, sources);
     let image = baseline::image(&module, options.target).map_err(Error::internal)?;
     session.phase("Cranelift");
     Ok((image.to_bytes(), Vec::new()))
 }
 
-/// As [`link`], for code that will run as the module `name`.
+/// Makes the code of the module `name` executable. `resolve` is asked for what the runtime does not
+/// supply.
 pub fn load(
     name: &str,
     code: &[u8],
     resolve: &dyn Fn(&str) -> Option<usize>,
 ) -> Result<Option<Code>> {
-    Ok(link(code, resolve)?.map(|(code, tier)| {
-        announce(&code, name, tier);
-        code
-    }))
-}
-
-/// Makes a module's code executable. `resolve` is asked for what the runtime does not supply.
-pub fn link(code: &[u8], resolve: &dyn Fn(&str) -> Option<usize>) -> Result<Option<(Code, Tier)>> {
     if code.is_empty() {
         return Ok(None);
     }
     let (runtime, image) = (symbols(&[]), Image::from_bytes(code).map_err(Error::internal)?);
-    let tier = if image.is_optimised { Tier::Optimised } else { Tier::Baseline };
-    match image.load(&|name| runtime(name).or_else(|| resolve(name))) {
-        Ok(code) => Ok(Some((code, tier))),
+    match tools::load(image, name, &|symbol| runtime(symbol).or_else(|| resolve(symbol))) {
+        Ok(code) => Ok(Some(code)),
         Err(hotloop_jit::Error::UnknownSymbol(name)) => {
             bail!(Value, "no library has the symbol `{name}`")
         }

@@ -70,7 +70,7 @@ impl Specialisation {
         let numbered = module.function(function).name.clone();
         let name = numbered.split('.').next().unwrap_or_default();
         let entry = entry::over_frame(&mut module, function);
-        let program = Program::function(name, (module, entry), false)?;
+        let program = Program::function(name, (module, entry), false)?.with_sources(&sources);
         Ok(Self {
             parameters: parameters.into(),
             resumers: Vec::new(),

@@ -36,7 +36,7 @@ pub(super) fn compile(
     entry: (Module, FunctionId),
     is_scalar: bool,
 ) -> Result<Program> {
-    let Specialisation { function, effects, storage, cost, .. } = specialisation;
+    let Specialisation { function, effects, storage, cost, sources, .. } = specialisation;
     let program = if function.is_some() && is_scalar {
         // A Python function may call much of the prelude, which is too large to inline throughout.
         let mut program = Program::function(kernel.name(), entry, kernel.fast_math)?;
@@ -49,7 +49,7 @@ pub(super) fn compile(
     let operations = cost.operations as usize + storage.len() + 1;
     let bytes = storage.iter().map(|storage| storage.dtype.bytes()).sum();
     program.policy.guess_speed(operations, bytes, !is_scalar);
-    Ok(program)
+    Ok(program.with_sources(sources))
 }
 
 /// How much an invocation has to do, and how that may be cut up.

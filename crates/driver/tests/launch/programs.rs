@@ -60,7 +60,7 @@ fn exports_call_each_other_and_find_their_symbols() {
     assert_eq!(module.to_string().parse::<Module>().unwrap().to_string(), module.to_string());
     module.bind("base", BASE.as_ptr().expose_provenance());
     in_both_tiers(&Program::library("test", module, false).unwrap(), |code| {
-        assert!(code.address("checked").is_none() && code.size_of("triangle") > Some(0));
+        assert!(code.address("checked").is_none() && code.address("triangle").is_some());
         // SAFETY: each export takes an `i64`, and returns an integer in the same register.
         let call = |name, n| unsafe {
             transmute::<*const u8, extern "C" fn(i64) -> i64>(code.address(name).unwrap())(n)

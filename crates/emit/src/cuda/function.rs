@@ -131,7 +131,7 @@ impl Printer<'_> {
                 self.define(*result, atomic(*op, ty(result).scalar, Name(*address), operands));
                 return Ok(());
             }
-            Stmt::Call { results, callee, arguments } => {
+            Stmt::Call { results, callee, arguments, .. } => {
                 return self.call(results, *callee, arguments);
             }
             Stmt::If { condition, then, otherwise } => {

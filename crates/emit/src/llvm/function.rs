@@ -12,6 +12,7 @@ use hotloop_ir::{
 
 use super::Declarations;
 use super::architecture::Instructions;
+use super::lines::{self, Tag};
 use super::mask::Masks;
 use super::memory::Ramp;
 use super::syntax::{Element, Operand, Ty, global, list};
@@ -34,6 +35,7 @@ pub(super) struct Emitter<'a> {
     /// The vectors whose lanes are evenly spaced.
     pub ramps: HashMap<Value, Ramp>,
     pub truncations: HashSet<Value>,
+    id: FunctionId,
     values: Vec<Operand>,
     weights: Weights,
     exits: Vec<ExitBlocks>,
@@ -58,6 +60,7 @@ pub(super) fn emit(
     let mut out = Writer::new(declarations);
     let unset = Operand::poison(Ty::PTR);
     let mut emitter = Emitter {
+        id,
         module,
         function,
         target,
@@ -94,10 +97,11 @@ pub(super) fn emit(
         _ => "dso_local".into(),
     };
     Ok(format!(
-        "define {linkage} {} {}({}) #0 {}",
+        "define {linkage} {} {}({}) #0 {}{}",
         result_type(&function.results),
         symbol(module, id),
         list(parameters),
+        module.source_map.as_ref().map_or(String::new(), |_| lines::of_function(id)),
         emitter.out.finish()
     ))
 }
@@ -162,6 +166,11 @@ impl Emitter<'_> {
     }
 
     fn statement(&mut self, stmt: &Stmt) -> Result<(), Error> {
+        if let Some(map) = &self.module.source_map
+            && let Some(position) = map.number(self.id, self.function.origin_of_statement(stmt))
+        {
+            self.out.tag = Some(Tag { function: self.id, position });
+        }
         match stmt {
             Stmt::Let(value, expr) => self.define_as(*value, expr)?,
             Stmt::Var(local, value) | Stmt::Set(local, value) => {
@@ -171,12 +180,12 @@ impl Emitter<'_> {
                 }
                 self.out.store(self.locals[local.index()], value);
             }
-            Stmt::Store { address, value, mask } => self.store(*address, *value, *mask),
+            Stmt::Store { address, value, mask, .. } => self.store(*address, *value, *mask),
             Stmt::Atomic { result, op, address, operands } => {
                 let before = self.atomic(*op, *address, operands)?;
                 self.define(*result, before);
             }
-            Stmt::Call { results, callee, arguments } => self.call(results, *callee, arguments),
+            Stmt::Call { results, callee, arguments, .. } => self.call(results, *callee, arguments),
             Stmt::If { condition, then, otherwise } => {
                 let [yes, no, end] = [(); 3].map(|()| self.out.new_block());
                 let weights = self.weights.branch(then, otherwise);

@@ -10,6 +10,7 @@
 mod architecture;
 mod expr;
 mod function;
+mod lines;
 mod mask;
 mod memory;
 mod syntax;
@@ -51,6 +52,10 @@ pub fn emit(module: &Module, target: &Target) -> Result<String, Error> {
         text += declaration;
         text.push('\n');
     }
-    let attributes = format!("attributes #0 = {{ nounwind {} }}\n", instructions.attributes());
-    Ok(text + &attributes + weights::METADATA)
+    let mut attributes = instructions.attributes();
+    if module.source_map.is_some() {
+        attributes += lines::ATTRIBUTES;
+        text += &lines::metadata(module);
+    }
+    Ok(text + &format!("attributes #0 = {{ nounwind {attributes} }}\n") + weights::METADATA)
 }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 use super::Declarations;
+use super::lines::Tag;
 use super::syntax::{Element, Operand, Source, Ty, list, vector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,12 +22,14 @@ pub(super) struct Writer<'a> {
     body: String,
     names: u32,
     pub current: BasicBlock,
+    /// Where in the source the next instructions come from.
+    pub tag: Option<Tag>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(declarations: &'a mut Declarations) -> Self {
         let (allocations, body) = Default::default();
-        Self { declarations, allocations, body, names: 0, current: BasicBlock(0) }
+        Self { declarations, allocations, body, names: 0, current: BasicBlock(0), tag: None }
     }
 
     /// The function's body, with its braces.
@@ -57,7 +60,10 @@ impl<'a> Writer<'a> {
 
     /// An instruction without a result.
     pub fn line(&mut self, instruction: impl Display) {
-        let _ = writeln!(self.body, "  {instruction}");
+        let _ = match self.tag {
+            None => writeln!(self.body, "  {instruction}"),
+            Some(tag) => writeln!(self.body, "  {instruction}{tag}"),
+        };
     }
 
     pub fn assign(&mut self, ty: Ty, instruction: impl Display) -> Operand {

@@ -24,6 +24,12 @@ pub fn owners(ty: &Type, parts: &[Value]) -> Vec<Value> {
 }
 
 impl Code<'_> {
+    /// Goes on to an operation at this place, or to one that has none of its own.
+    pub fn move_to(&mut self, span: Option<Span>) {
+        self.span = span;
+        span.into_iter().for_each(|span| self.builder.function.move_to(span));
+    }
+
     pub fn address(&mut self, address: usize) -> Value {
         if address == 0 {
             return self.builder.constant(Scalar::Ptr, 0);

@@ -225,7 +225,7 @@ impl<'a> Emitter<'a> {
     fn statement(&mut self, statement: &'a Stmt) {
         match statement {
             Stmt::Let { value, op, operands, span } => {
-                self.code.span = *span;
+                self.code.move_to(*span);
                 self.operation(*value, op, operands);
             }
             Stmt::Declare(local, value) => {
@@ -286,7 +286,7 @@ impl<'a> Emitter<'a> {
             }
             Stmt::Raise { raise, arguments, span } => {
                 let parts = self.parts(arguments);
-                self.code.span = *span;
+                self.code.move_to(*span);
                 emit_raise(&mut self.code, raise, parts);
             }
             Stmt::Reraise => {
@@ -365,6 +365,7 @@ impl<'a> Emitter<'a> {
                 ir::Stmt::Loop { label, body: self.block(|this| this.loop_body(body)) }
             }
             Header::For { label, span, range, item, schedule } => {
+                self.code.builder.function.move_to(*span);
                 let range = range_of(&self.parts(range));
                 let (start, end) = range.bounds(&mut self.code.builder);
                 let label = self.label(*label, Some(*span));

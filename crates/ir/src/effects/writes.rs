@@ -139,6 +139,7 @@ fn summarise(function: &Function, summaries: &[Summary]) -> Summary {
                 callee: callee @ (Callee::Routine(_) | Callee::Foreign(_)),
                 arguments,
                 results,
+                ..
             } => {
                 if callee.has(Effect::Copies) {
                     summary.written |= values[arguments[0].index()];
@@ -147,7 +148,7 @@ fn summarise(function: &Function, summaries: &[Summary]) -> Summary {
                     values[result.index()] = Origins::of(NEW);
                 }
             }
-            Stmt::Call { callee: Callee::Function(id), arguments, results } => {
+            Stmt::Call { callee: Callee::Function(id), arguments, results, .. } => {
                 let passed = arguments.iter().filter(|value| is_pointer(value));
                 let passed: Vec<_> = passed.map(|value| values[value.index()]).collect();
                 let here = |theirs: Roots| {

@@ -129,7 +129,7 @@ impl Frame<'_, '_> {
                     }
                 }
             }
-            Stmt::Store { address, value, mask } => {
+            Stmt::Store { address, value, mask, .. } => {
                 let ty = self.function.type_of(*value);
                 for (lane, address) in self.addresses(ty, *address, *mask) {
                     let bits = self.lanes(*value)[lane];
@@ -143,7 +143,7 @@ impl Frame<'_, '_> {
                 self.interpreter.memory.store(ty, address, new)?;
                 self.define_scalars(&[*result], &[old]);
             }
-            Stmt::Call { results, callee, arguments } => {
+            Stmt::Call { results, callee, arguments, .. } => {
                 let (module, arguments) = (self.interpreter.module, self.scalars(arguments));
                 let bits = match callee {
                     Callee::Function(id) => self.interpreter.call(*id, &arguments)?,

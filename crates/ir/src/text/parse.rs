@@ -187,8 +187,12 @@ impl<'t, 'a> FunctionParser<'t, 'a> {
                 Stmt::Reduce(op, local, self.value()?)
             }
             ("store", _) => match self.operands()?[..] {
-                [address, value] => Stmt::Store { address, value, mask: None },
-                [address, value, mask] => Stmt::Store { address, value, mask: Some(mask) },
+                [address, value] => {
+                    Stmt::Store { address, value, mask: None, origin: Default::default() }
+                }
+                [address, value, mask] => {
+                    Stmt::Store { address, value, mask: Some(mask), origin: Default::default() }
+                }
                 _ => return Err(unknown),
             },
             ("if", _) => {
@@ -250,7 +254,7 @@ impl<'t, 'a> FunctionParser<'t, 'a> {
         self.tokens.expect("(")?;
         let arguments = self.operands()?;
         self.tokens.expect(")")?;
-        Ok(Stmt::Call { results, callee, arguments })
+        Ok(Stmt::Call { results, callee, arguments, origin: Default::default() })
     }
 
     /// Returns `None` for an unknown operation or a wrong number of operands.

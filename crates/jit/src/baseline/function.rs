@@ -11,7 +11,8 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::FunctionBuilder;
 use hotloop_ir::{
-    AtomicOp, Callee, For, Function, Label, Linkage, Module, Scalar, Stmt, Value, context,
+    AtomicOp, Callee, For, Function, FunctionId, Label, Linkage, Module, Scalar, Stmt, Value,
+    context,
 };
 
 use super::locals::Locals;
@@ -60,6 +61,7 @@ fn own_signature(call_conv: CallConv, function: &Function) -> Signature {
 pub(super) struct Translator<'a, 'b> {
     pub module: &'a Module,
     pub function: &'a Function,
+    id: FunctionId,
     imports: &'a mut Imports,
     pub builder: FunctionBuilder<'b>,
     pub context: clif::Value,
@@ -81,11 +83,12 @@ struct ExitBlocks {
 /// The function in `builder` must be empty, but for its calling convention.
 pub(super) fn translate<'b>(
     module: &Module,
-    function: &Function,
+    id: FunctionId,
     needs_context: bool,
     imports: &mut Imports,
     mut builder: FunctionBuilder<'b>,
 ) -> Result<FunctionBuilder<'b>, Error> {
+    let function = module.function(id);
     builder.func.signature = own_signature(builder.func.signature.call_conv, function);
     let entry = builder.create_block();
     builder.append_block_params_for_function_params(entry);
@@ -101,6 +104,7 @@ pub(super) fn translate<'b>(
     let mut translator = Translator {
         module,
         function,
+        id,
         imports,
         stack: builder.create_sized_stack_slot(empty),
         builder,
@@ -191,6 +195,11 @@ impl Translator<'_, '_> {
     }
 
     fn statement(&mut self, stmt: &Stmt) -> Result<(), Error> {
+        if let Some(map) = &self.module.source_map
+            && let Some(position) = map.number(self.id, self.function.origin_of_statement(stmt))
+        {
+            self.builder.set_srcloc(clif::SourceLoc::new(position));
+        }
         match stmt {
             Stmt::Let(value, _) if self.function.type_of(*value).is_vector() => {
                 return Err(self.not_lowered("a vector"));
@@ -212,7 +221,7 @@ impl Translator<'_, '_> {
             Stmt::Atomic { result, op, address, operands } => {
                 self.values[result.index()] = self.atomic(*op, *address, operands)?;
             }
-            Stmt::Call { results, callee, arguments } => self.call(results, *callee, arguments),
+            Stmt::Call { results, callee, arguments, .. } => self.call(results, *callee, arguments),
             Stmt::If { condition, then, otherwise } => {
                 let [yes, end] = [(); 2].map(|()| self.builder.create_block());
                 let no = if otherwise.is_empty() { end } else { self.builder.create_block() };

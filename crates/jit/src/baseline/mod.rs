@@ -15,6 +15,7 @@ use std::thread::{self, ScopedJoinHandle};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{ExternalName, LibCall};
+use cranelift_codegen::isa::unwind::{UnwindInfo, systemv};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, FinalizedRelocTarget};
@@ -23,6 +24,7 @@ use hotloop_ir::{CallGraph, Function, FunctionId, Module, Target};
 
 use crate::architecture::{Relocation, cranelift_features};
 use crate::code::{Placement, append};
+use crate::debugging::{self, DebugInfo};
 use crate::{Code, Error, Image, Symbols};
 
 const SETTINGS: &[(&str, &str)] = &[
@@ -33,7 +35,6 @@ const SETTINGS: &[(&str, &str)] = &[
     ("enable_multi_ret_implicit_sret", "true"),
     ("enable_probestack", "true"),
     ("probestack_strategy", "inline"),
-    ("unwind_info", "false"),
 ];
 /// A cache line, which also covers the constants that Cranelift puts after a function.
 const FUNCTION_ALIGNMENT: usize = 64;
@@ -69,6 +70,9 @@ struct CompiledFunction {
     /// The offsets that are to hold the address of a C name.
     imports: Vec<(usize, String)>,
     assembly: String,
+    /// Offsets in the code, each with the number of the position from there on.
+    rows: Vec<(usize, u32)>,
+    unwinding: Option<systemv::UnwindInfo>,
 }
 
 /// A reference from a function's code to a function or a table of the same image.
@@ -90,6 +94,15 @@ pub fn image(module: &Module, target: &Target) -> Result<Image<'static>, Error> 
     let mut place = |bytes: &[u8]| append(image.bytes.to_mut(), FUNCTION_ALIGNMENT, bytes);
     let mut starts = Vec::from_iter(all.iter().map(|compiled| place(&compiled.bytes)));
     starts.extend(module.tables.iter().map(|table| place(&table.to_bytes())));
+    if let Some(map) = &module.source_map {
+        let placed = || starts.iter().zip(&all);
+        let rows =
+            placed().flat_map(|(start, it)| it.rows.iter().map(move |row| (start + row.0, row.1)));
+        let frames = placed().filter_map(|(start, it)| Some((*start, it.unwinding.as_ref()?)));
+        let tables =
+            debugging::append_cranelift(image.bytes.to_mut(), &*back_end(module, target)?, frames)?;
+        image.debug = Some(DebugInfo::new(map, rows.collect(), tables));
+    }
     let mut imports = BTreeMap::<String, Vec<usize>>::new();
     for (number, (compiled, &start)) in all.into_iter().zip(&starts).enumerate() {
         let is_exported = module.is_exported(FunctionId::new(number));
@@ -124,24 +137,41 @@ fn compile_all(
     if module.functions.is_empty() {
         return Err(Error::NoEntry);
     }
-    let (back_end, context_users) = (back_end(target)?, CallGraph::context_users(module));
+    let (back_end, context_users) = (back_end(module, target)?, CallGraph::context_users(module));
     let next = AtomicUsize::new(0);
     let work = || {
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
         let mut done = Vec::new();
         while let number = next.fetch_add(1, Relaxed)
-            && let Some(function) = module.functions.get(number)
+            && number < module.functions.len()
         {
             context.clear();
             context.set_disasm(wants_assembly);
             context.func.signature.call_conv = back_end.default_call_conv();
             let builder = cranelift_frontend::FunctionBuilder::new(&mut context.func, &mut scratch);
             let mut imports = Imports::default();
-            function::translate(module, function, context_users[number], &mut imports, builder)?
-                .finalize(back_end.frontend_config());
+            function::translate(
+                module,
+                FunctionId::new(number),
+                context_users[number],
+                &mut imports,
+                builder,
+            )?
+            .finalize(back_end.frontend_config());
             let outcome = context.compile(&*back_end, &mut ControlPlane::default());
             outcome.map_err(|error| failed(format_args!("{:?}", error.inner)))?;
-            done.push((number, extract(&context, &imports)?));
+            let mut compiled = extract(&context, &imports)?;
+            if let Some(code) = context.compiled_code().filter(|_| module.source_map.is_some()) {
+                let rows =
+                    code.buffer.get_srclocs_sorted().iter().filter(|it| !it.loc.is_default());
+                compiled.rows = rows.map(|it| (it.start as usize, it.loc.bits())).collect();
+                if let Some(UnwindInfo::SystemV(info)) =
+                    code.create_unwind_info(&*back_end).map_err(failed)?
+                {
+                    compiled.unwinding = Some(info);
+                }
+            }
+            done.push((number, compiled));
         }
         Ok::<_, Error>(done)
     };
@@ -196,9 +226,13 @@ fn extract(context: &Context, imports: &Imports) -> Result<CompiledFunction, Err
     Ok(compiled)
 }
 
-fn back_end(target: &Target) -> Result<OwnedTargetIsa, Error> {
+fn back_end(module: &Module, target: &Target) -> Result<OwnedTargetIsa, Error> {
     let mut shared = settings::builder();
     SETTINGS.iter().try_for_each(|(name, value)| shared.set(name, value)).map_err(failed)?;
+    let is_debugged = module.source_map.is_some().to_string();
+    for name in ["unwind_info", "preserve_frame_pointers"] {
+        shared.set(name, &is_debugged).map_err(failed)?;
+    }
     let mut builder = isa::lookup_by_name(target.triple).map_err(failed)?;
     cranelift_features(target).try_for_each(|feature| builder.enable(feature)).map_err(failed)?;
     builder.finish(settings::Flags::new(shared)).map_err(failed)

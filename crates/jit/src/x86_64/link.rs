@@ -4,9 +4,10 @@ use cranelift_codegen::binemit::Reloc;
 use object::{Architecture, elf};
 
 pub(crate) const ELF_MACHINE: Architecture = Architecture::X86_64;
+pub(crate) const ELF_MACHINE_NUMBER: u16 = elf::EM_X86_64;
 
-/// The type of the ELF sections that hold unwind tables.
-pub(crate) const UNWIND_SECTION: u32 = elf::SHT_X86_64_UNWIND;
+/// The largest size of page that a system may have.
+pub(crate) const MAX_PAGE: usize = 4096;
 
 /// What fills the gaps in an image: `int3`.
 pub(crate) const PADDING: u8 = 0xcc;

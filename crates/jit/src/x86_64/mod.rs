@@ -7,7 +7,9 @@ mod probe;
 pub use cpu::{UnsupportedCpu, host_targets};
 use hotloop_ir::target::x86_64::Level;
 use hotloop_ir::target::{Architecture, Target};
-pub(crate) use link::{ELF_MACHINE, PADDING, Relocation, STUB, UNWIND_SECTION, bypass_stub};
+pub(crate) use link::{
+    ELF_MACHINE, ELF_MACHINE_NUMBER, MAX_PAGE, PADDING, Relocation, STUB, bypass_stub,
+};
 pub(crate) use probe::probe_stack;
 
 /// The flags that let Cranelift use the instructions of `target`.

@@ -158,7 +158,12 @@ fn masked_and_scattered_access() {
                 let address = kernel.array("source", scalar, place, |at| scramble(at * 3));
                 record(kernel, index, ty, Expr::Load { address, mask });
                 let address = kernel.array("target", scalar, place, |_| 0x55);
-                kernel.builder.push(Stmt::Store { address, value, mask });
+                kernel.builder.push(Stmt::Store {
+                    address,
+                    value,
+                    mask,
+                    origin: Default::default(),
+                });
             }
         });
     }

@@ -130,6 +130,7 @@ struct Pass {
 impl Pass {
     fn rewrite(&self, builder: &mut Builder, block: Block) {
         for mut stmt in block {
+            builder.function.follow_statement(&stmt);
             if let Stmt::Let(value, expr) = &mut stmt {
                 let options = Options { fma: self.fma, fast: builder.function.is_fast(*value) };
                 if let Expr::Math(function, arguments) = expr {

@@ -253,7 +253,7 @@ impl<'a> Walker<'a> {
                 self.access(address, Some(value), &path.conditions);
             }
             Stmt::Atomic { result, .. } => self.define(frame, &[*result], Dependence::DATA),
-            Stmt::Call { results, callee, arguments } => {
+            Stmt::Call { results, callee, arguments, .. } => {
                 let arguments = arguments.iter().map(|value| self.value(frame, *value)).collect();
                 self.call(frame, (*callee, arguments), results, &mut path.conditions);
             }

@@ -151,6 +151,7 @@ impl Simplifier {
         });
         match stmt {
             Stmt::Let(value, expr) => {
+                self.builder.function.follow(self.builder.function.origin_of(value));
                 let replacement = self.emit_marked(
                     self.builder.type_of(value),
                     expr,

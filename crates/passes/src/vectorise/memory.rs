@@ -147,7 +147,8 @@ impl Widener<'_> {
             }
             _ => self.scattered(address, scalar, |this, address| {
                 if this.builder.type_of(address).is_vector() {
-                    this.builder.push(Stmt::Store { address, value, mask });
+                    let origin = this.builder.function.current_origin();
+                    this.builder.push(Stmt::Store { address, value, mask, origin });
                 } else {
                     this.store_contiguous(address, value, mask);
                 }
@@ -156,13 +157,14 @@ impl Widener<'_> {
     }
 
     fn store_contiguous(&mut self, address: Value, value: Value, mask: Option<Value>) {
-        let masked = Stmt::Store { address, value, mask };
+        let origin = self.builder.function.current_origin();
+        let masked = Stmt::Store { address, value, mask, origin };
         match mask {
             // The mask is usually full.
             Some(mask) if self.target.costs.has_slow_masked_stores => {
                 let inactive = self.builder.not(mask);
                 let condition = self.any_lane(inactive);
-                let otherwise = vec![Stmt::Store { address, value, mask: None }];
+                let otherwise = vec![Stmt::Store { address, value, mask: None, origin }];
                 self.builder.push(Stmt::If { condition, then: vec![masked], otherwise });
             }
             _ => self.builder.push(masked),

@@ -132,6 +132,7 @@ impl<'a> Widener<'a> {
     fn statements(&mut self, mut block: &[Stmt]) {
         while let [stmt, rest @ ..] = block {
             block = rest;
+            self.builder.function.follow_statement(stmt);
             match stmt {
                 _ if rest.first().and_then(|next| self.pair(stmt, next)).is_some() => {
                     block = &rest[1..]

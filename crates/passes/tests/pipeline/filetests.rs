@@ -220,7 +220,12 @@ fn with_tasks_called_directly(module: &Module) -> Module {
                 let (first, label) = (function.new_value(Scalar::I64), function.new_label(None));
                 let (callee, arguments) =
                     (Callee::Indirect(task), vec![context, frame, first, count]);
-                let call = Stmt::Call { results: Vec::new(), callee, arguments };
+                let call = Stmt::Call {
+                    results: Vec::new(),
+                    callee,
+                    arguments,
+                    origin: Default::default(),
+                };
                 *stmt = Stmt::Block { label, body: vec![Stmt::Let(first, Expr::Const(0)), call] };
             }
         });

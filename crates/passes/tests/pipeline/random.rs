@@ -256,7 +256,7 @@ impl Emitter<'_> {
             }
             Statement::Store(address, value) => {
                 let (value, address) = (self.value(value), self.address(self.output, *address));
-                Stmt::Store { address, value, mask: None }
+                Stmt::Store { address, value, mask: None, origin: Default::default() }
             }
             Statement::Effect(value, check) if self.case.may_fail => self.check(value, check),
             Statement::Effect(value, _) => Stmt::Atomic {

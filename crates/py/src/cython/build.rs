@@ -8,7 +8,9 @@ use std::time::Instant;
 use hotloop_driver::cython::data_file::{self, DataFile, Product};
 use hotloop_driver::cython::finder::{Finder, Folder, Gathered, Undecodable};
 use hotloop_driver::cython::shim::{Compiler, Shim};
-use hotloop_driver::cython::{self as driver, Built, Instances, Interpreter, PythonUse, Recipe};
+use hotloop_driver::cython::{
+    self as driver, Built, Extras, Instances, Interpreter, PythonUse, Recipe,
+};
 use hotloop_rt::system::stack;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -124,6 +126,7 @@ pub fn compile<'py>(
     finder: Finder,
     root: &Path,
     c_compiler: &dyn Compiler,
+    extras: Extras,
 ) -> PyResult<Output<'py>> {
     let libraries =
         Libraries::open(&finder.recipe().libraries, root).map_err(CompileError::new_err)?;
@@ -139,7 +142,7 @@ pub fn compile<'py>(
     };
     let mut should_stop =
         || reattached(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
-    let build = || driver::build(finder, &interpreter, &mut should_stop);
+    let build = || driver::build(finder, &interpreter, extras, &mut should_stop);
     let outcome = py.detach(|| {
         catch_unwind(AssertUnwindSafe(build)).map_err(|payload| errors::from_panic(&*payload))
     });
@@ -153,6 +156,8 @@ pub fn compile<'py>(
         sizes,
         python_uses,
         scalar_loops,
+        listing,
+        stubs,
     } = checked(py, outcome?)?;
     errors::issue_warnings(py)?;
     let start = Instant::now();
@@ -183,6 +188,8 @@ pub fn compile<'py>(
         "files",
         sources.paths.keys().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>(),
     )?;
+    report.set_item("listing", listing.map(|it| crate::listing::to_python(py, it)).transpose()?)?;
+    report.set_item("stubs", stubs)?;
     report.set_item("functions", sizes)?;
     report.set_item("tables", checked(py, product.sizes())?)?;
     report.set_item("scalar_loops", scalar_loops)?;
@@ -195,11 +202,13 @@ pub fn compile<'py>(
 pub fn cython_build(
     py: Python<'_>,
     request: BuildRequest,
+    listing: bool,
+    stubs: bool,
 ) -> PyResult<(Bound<'_, PyBytes>, Bound<'_, PyDict>)> {
     let root = request.root.clone();
     let builder = request.shim_builder.as_ref().map_or_else(|| py.None(), |it| it.clone_ref(py));
     let c_compiler = SystemCompiler::new(builder);
-    let output = compile(py, request.into_finder(), &root, &c_compiler);
+    let output = compile(py, request.into_finder(), &root, &c_compiler, Extras { listing, stubs });
     c_compiler.finish()?;
     let Output { product, sources, shim, report } = output?;
     let data = checked(py, DataFile::write(sources, shim, &product, python_version(py)?))?;
@@ -210,6 +219,11 @@ pub fn cython_build(
 pub fn cython_is_current(py: Python<'_>, data: &[u8], request: BuildRequest) -> PyResult<bool> {
     let stamp = stamp(py)?;
     Ok(DataFile::read(data).is_ok_and(|file| file.is_current(request.into_finder(), stamp)))
+}
+
+#[pyfunction]
+pub fn cython_statement_lines(py: Python<'_>, name: &str, text: &str) -> PyResult<BTreeSet<u32>> {
+    checked(py, driver::statement_lines(name, text))
 }
 
 /// Whether a module needed the C compiler, and so serves only this platform.

@@ -163,7 +163,7 @@ fn execute(
     globals.set_item("__hotloop__", Handle { module })?;
     initialise(py, module)?;
     let code = pyo3::marshal::loads(py, product.python)?;
-    module.sources.get().rename(&code, product.has_includes)?;
+    module.sources.get().rename(&code, product.has_includes, module.tables.traces_lines)?;
     builtins.call_method1("exec", (code, globals)).map(drop)
 }
 
@@ -190,7 +190,8 @@ fn rebuild_if_foreign(py: Python<'_>, file: &DataFile, root: &Path) -> PyResult<
     }
     let finder = Finder::carried(file.recipe.clone(), checked(py, unpack(file.sources))?);
     let shim = checked(py, file.shim.as_ref().map(StoredShim::facts).transpose())?;
-    let product = build::compile(py, finder, root, &shim.unwrap_or_default())?.product;
+    let product =
+        build::compile(py, finder, root, &shim.unwrap_or_default(), Default::default())?.product;
     cache::store(&key, &product);
     Ok(Some(product))
 }

@@ -41,6 +41,7 @@ use pyo3::prelude::*;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(build::cython_build, module)?)?;
     module.add_function(wrap_pyfunction!(build::cython_is_current, module)?)?;
+    module.add_function(wrap_pyfunction!(build::cython_statement_lines, module)?)?;
     module.add_function(wrap_pyfunction!(build::cython_has_shim, module)?)?;
     module.add_function(wrap_pyfunction!(shim::cython_cache_load, module)?)?;
     module.add_function(wrap_pyfunction!(shim::cython_cache_store, module)?)?;

@@ -73,14 +73,19 @@ impl SourceFiles {
     }
 
     /// Renames the files of a module's code object, and of the code objects in it.
-    pub fn rename(&self, code: &Bound<'_, PyAny>, has_includes: bool) -> PyResult<()> {
+    pub fn rename(
+        &self,
+        code: &Bound<'_, PyAny>,
+        has_includes: bool,
+        traces_lines: bool,
+    ) -> PyResult<()> {
         let py = code.py();
         let stored: PathBuf = code.getattr("co_filename")?.extract()?;
         if has_includes {
-            self.rename_included(code, &stored)?;
+            self.rename_included(code, &stored, traces_lines)?;
         }
         let mut name = self.file_name(py, &stored);
-        if is_traced(py)? {
+        if !traces_lines && is_traced(py)? {
             // Tools that measure coverage would try to parse the file as Python. They pass over a
             // name in angle brackets, and so see as little of the module as of Cython's build.
             name = format!("<{}>", name.display()).into();
@@ -90,15 +95,20 @@ impl SourceFiles {
         py.import("_imp")?.call_method1("_fix_co_filename", (code, name.as_os_str())).map(drop)
     }
 
-    fn rename_included(&self, code: &Bound<'_, PyAny>, own: &Path) -> PyResult<()> {
+    fn rename_included(
+        &self,
+        code: &Bound<'_, PyAny>,
+        own: &Path,
+        traces_lines: bool,
+    ) -> PyResult<()> {
         for constant in code.getattr("co_consts")?.try_iter()? {
             let inner = constant?;
             if !inner.get_type().is(code.get_type()) {
                 continue;
             }
             match inner.getattr("co_filename")?.extract::<PathBuf>()? == own {
-                true => self.rename_included(&inner, own)?,
-                false => self.rename(&inner, true)?,
+                true => self.rename_included(&inner, own, traces_lines)?,
+                false => self.rename(&inner, true, traces_lines)?,
             }
         }
         Ok(())

@@ -4,7 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
@@ -77,6 +77,13 @@ impl Module {
                     .cast(),
             )
         }
+    }
+
+    /// The file, the function and the line of a site.
+    pub fn describe_site(&self, py: Python<'_>, number: u32) -> (OsString, &str, u32) {
+        let site = &self.tables.sites[number as usize];
+        let file = self.sources.get().file_name(py, self.text(site.file).as_ref());
+        (file.into(), self.text(site.function), site.line)
     }
 
     fn text(&self, row: u32) -> &str {

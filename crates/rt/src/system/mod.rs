@@ -13,6 +13,8 @@ pub mod stack;
 
 pub use os::thread::is_main_thread;
 pub use os::{affinity, interrupt, stack_bounds};
-pub(crate) use os::{cgroup, files, futex, ipc, library, memory, spawn, thread, topology};
+pub(crate) use os::{
+    cgroup, debugger, files, futex, ipc, library, memory, spawn, thread, topology,
+};
 pub use processor::{CACHE_LINE_BYTES, model_name};
 pub(crate) use processor::{CUDA_TARGET, FloatMode, ISA_HELP, ISA_NAMES, PAGE_BYTES};

@@ -70,6 +70,7 @@ impl<'a> Body<'a> {
     fn statement(&mut self, cx: &mut Context<'a>, statement: &'a ast::Stmt<'a>) -> Fallible<Flow> {
         let span = statement.span;
         cx.emit.charge(1, span)?;
+        cx.emit.move_to(span);
         match statement.kind {
             StmtKind::Expr(expr) => expression(cx, expr).map(|_| Flow::Next),
             StmtKind::Declare(all) => declare_locals(cx, all).map(|()| Flow::Next),

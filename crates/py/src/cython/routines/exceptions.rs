@@ -21,7 +21,7 @@ use crate::cython::module::Module;
 
 /// Takes the exception out of the thread state, as an instance that carries its traceback.
 #[allow(deprecated, reason = "the replacement needs Python 3.12")]
-fn fetch(py: Python<'_>) -> Option<Owned<'_>> {
+pub(super) fn fetch(py: Python<'_>) -> Option<Owned<'_>> {
     let (mut class, mut value, mut traceback) = (null_mut(), null_mut(), null_mut());
     // SAFETY: the GIL is held, and each of the three is null or a reference that we then own. Once
     // normalised, a value that has a traceback is an exception.

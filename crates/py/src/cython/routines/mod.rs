@@ -8,6 +8,7 @@
 mod attributes;
 mod calls;
 mod containers;
+mod events;
 mod exceptions;
 mod generators;
 pub mod gil;
@@ -19,7 +20,7 @@ mod strings;
 mod variadic;
 pub mod x87;
 
-use hotloop_driver::cython::tables::MAIN_STACK_LIMIT;
+use hotloop_driver::cython::tables::{MAIN_STACK_LIMIT, observers};
 use hotloop_driver::routines::{Addresses, CType, Routine, Scalar, routine_addresses};
 use hotloop_rt::system::stack_bounds::MAIN_LIMIT;
 use pyo3::{Borrowed, Bound, ffi};
@@ -45,6 +46,7 @@ pub fn address(symbol: &str) -> Option<usize> {
     use super::{convert, libraries};
     match symbol {
         MAIN_STACK_LIMIT => Some(MAIN_LIMIT.as_ptr().expose_provenance()),
+        observers::SYMBOL => Some(events::OBSERVERS.as_ptr().expose_provenance()),
         _ => Routine::from_symbol(symbol)
             .and_then(routine_addresses!(cython, WithPyO3))
             .or_else(|| variadic::address(symbol)),

@@ -2,6 +2,7 @@
 
 pub mod affinity;
 pub mod cgroup;
+pub mod debugger;
 pub mod files;
 mod fork_handlers;
 pub mod futex;
