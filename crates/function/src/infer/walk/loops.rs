@@ -1,232 +1,228 @@
 //! `while` and `for`, with `break`, `continue` and `else`.
 
-use hotloop_lower::scopes::{Exit, Scope};
-use hotloop_syntax::ast;
-use hotloop_syntax::ast::{Expr, ExprKind};
+use std::cell::RefCell;
 
-use crate::infer::error::{Error, Result, refuse};
-use crate::infer::operations::iteration::{as_iterable, begin_iteration, unrolled_items};
+use hotloop_lower::scopes::Exit;
+use hotloop_syntax::ast;
+use hotloop_syntax::ast::Expr;
+
+use crate::infer::error::{Result, refuse};
+use crate::infer::operations::iteration::{begin_iteration, unrolled_items};
 use crate::infer::solution::JoinKind;
-use crate::infer::walk::Walker;
+use crate::infer::walk::assignment::assign_item;
 use crate::infer::walk::closures::{copied_variables, share};
+use crate::infer::walk::expressions::{iterable_expression, lenient_condition};
+use crate::infer::walk::flow::Flow;
 use crate::infer::walk::joins::Join;
-use crate::infer::walk::states::State;
-use crate::resolve::has_yield;
-use crate::resolve::{Changes, Jumps, Location};
+use crate::infer::walk::parallel::ParallelLoop;
+use crate::infer::walk::peeling::{FirstIteration, Peeled, iterations, leave_first_iteration};
+use crate::infer::walk::statements::{Enclosing, statements};
+use crate::resolve::{Changes, Jumps, Location, has_yield};
 use crate::typed::{Header, Label, Operand, Stmt};
 use crate::{Internal, Type};
 
-/// Where a `break` or a `continue` leads, and the label of the block or the loop that is there.
-#[derive(Clone)]
+/// A place that jumps lead to, with what the paths that have arrived agree on.
 pub struct Target {
-    pub join: Join,
+    join: RefCell<Join>,
+    /// That of the block or the loop that is there.
     pub label: Label,
-    pub jump: fn(Label) -> Stmt,
+    jump: fn(Label) -> Stmt,
 }
 
-impl Walker<'_, '_, '_> {
-    pub(super) fn join(&self, kind: JoinKind) -> Join {
-        Join::new(self.cx, &self.variables, kind)
+impl Target {
+    /// The end of a new block.
+    pub fn after_block(flow: &mut Flow, kind: JoinKind) -> Self {
+        Self { join: flow.join(kind).into(), label: flow.cx.builder.new_label(), jump: Stmt::Break }
     }
 
-    /// A target at the end of a new block.
-    pub(super) fn target(&mut self, kind: JoinKind) -> Target {
-        Target { join: self.join(kind), label: self.cx.builder.new_label(), jump: Stmt::Break }
+    /// The head of the loop that has this label.
+    pub fn next_iteration(join: Join, label: Label) -> Self {
+        Self { join: join.into(), label, jump: Stmt::Continue }
     }
 
-    pub(super) fn jump(&mut self, exit: Exit) -> Result<()> {
-        if exit == Exit::Break {
-            self.leave_first_iteration();
+    /// Ends the current path, which gets here with no jump.
+    pub fn arrive(&self, flow: &mut Flow) -> Result<()> {
+        self.join.borrow_mut().arrive(flow.cx, &mut flow.variables)
+    }
+
+    /// Ends the current path with a jump to here.
+    pub fn jump(&self, flow: &mut Flow) -> Result<()> {
+        self.join.borrow_mut().arrive_by(flow.cx, &mut flow.variables, (self.jump)(self.label))
+    }
+
+    pub fn into_join(self) -> Join {
+        self.join.into_inner()
+    }
+}
+
+/// Where the jumps in a loop's body lead.
+#[derive(Clone, Copy)]
+pub struct Exits<'a> {
+    /// An unrolled body with no `continue` needs none.
+    pub next: Option<&'a Target>,
+    pub end: &'a Target,
+    /// In a peeled first iteration, the variables whose types it changes.
+    pub peeled: &'a [Peeled],
+}
+
+/// A `break` or a `continue`.
+pub fn jump(flow: &mut Flow, exits: Option<Exits>, exit: Exit) -> Result<()> {
+    match exits {
+        Some(Exits { end, peeled, .. }) if exit == Exit::Break => {
+            leave_first_iteration(flow, peeled);
+            end.jump(flow)
         }
-        let Some(Target { join, label, jump }) = self.loops.target(exit) else {
-            refuse!(self.cx, "this statement must be inside a loop");
-        };
-        join.arrive_by(self.cx, &mut self.variables, jump(*label))
+        Some(Exits { next: Some(next), .. }) => next.jump(flow),
+        _ => refuse!(flow.cx, "this statement must be inside a loop"),
+    }
+}
+
+/// Makes the current place the head of a loop that makes these changes.
+fn begin_head(flow: &mut Flow, changes: &Changes) -> Result<Join> {
+    let head = Join::head(flow.cx, &mut flow.variables, JoinKind::NextIteration, changes)?;
+    flow.variables.path = Some(head.entry.clone());
+    Ok(head)
+}
+
+/// The parts that `while` and `for` statements have in common.
+#[derive(Clone, Copy)]
+pub struct Loop<'a> {
+    pub within: Enclosing<'a>,
+    pub body: &'a [ast::Stmt],
+    pub orelse: &'a [ast::Stmt],
+}
+
+impl Loop<'_> {
+    pub fn while_statement(self, flow: &mut Flow, whole: &ast::Stmt, test: &Expr) -> Result<()> {
+        self.breakable(flow, |flow, end| {
+            let first = FirstIteration::new(flow);
+            let join = begin_head(flow, &flow.changes(std::slice::from_ref(whole), None))?;
+            let (label, mut done) = (flow.cx.builder.new_label(), flow.join(JoinKind::Exhausted));
+            let head = flow.nested(|flow| {
+                flow.cx.builder.begin(Header::Loop(label, test.span));
+                iterations(flow, first, join, |flow, join, peeled| {
+                    let holds = lenient_condition(flow, test);
+                    let leave = |flow: &mut Flow| {
+                        leave_first_iteration(flow, peeled);
+                        done.arrive_by(flow.cx, &mut flow.variables, Stmt::Break(label))
+                    };
+                    flow.branch(holds, |_| Ok(()), leave)?;
+                    self.iteration(flow, Target::next_iteration(join, label), end, peeled)
+                })
+            })?;
+            let at_head = head.at_head(flow.cx, &mut flow.variables);
+            done.merged.iter_mut().for_each(|states| states.fill_from(&at_head));
+            flow.variables.path = done.merged;
+            Ok(())
+        })
     }
 
-    /// Runs `walk` inside a loop with these targets of `continue` and `break`. Gives them back,
-    /// with the paths that have arrived.
-    pub(super) fn in_loop<T>(
-        &mut self,
-        [next, end]: [Target; 2],
-        walk: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<(T, [Target; 2])> {
-        self.loops.push(Scope::Loop { end, next }, 0);
-        let outcome = walk(self);
-        let Some(Scope::Loop { end, next }) = self.loops.pop() else {
-            return Err(Error::Consequent);
-        };
-        Ok((outcome?, [next, end]))
-    }
-
-    /// Appends what `repeat` does, then the `else` clause, and makes `break` skip the rest.
-    pub(super) fn breakable(
-        &mut self,
-        body: &[ast::Stmt],
-        orelse: &[ast::Stmt],
-        repeat: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        let (end, breaks) = (self.target(JoinKind::AfterLoop), Jumps::of(body).breaks);
-        self.nested(|this| {
-            if breaks {
-                this.cx.builder.begin(Header::Block(end.label));
+    pub fn for_statement(self, flow: &mut Flow, target: &Expr, iter: &Expr) -> Result<()> {
+        let iterable = flow.attempt(|flow| iterable_expression(flow, iter));
+        let changes = flow.changes(self.body, Some(target));
+        if let Some(iterable) = &iterable {
+            flow.cx.keep(iterable);
+            let copied = copied_variables(flow.cx, &iterable.ty);
+            if let Some(symbol) = copied.into_iter().find(|it| changes.assigned.contains(it)) {
+                return Err(share(flow.cx, symbol));
+            } else if let Some(items) = unrolled_items(flow.cx, iterable) {
+                return self.breakable(flow, |flow, end| self.unrolled(flow, target, items, end));
             }
-            // Each iteration sets the target of `continue` for itself.
-            let ((), [_, mut end]) = this.in_loop([end.clone(), end], repeat)?;
-            this.statements(orelse);
+            let header = Location { span: target.span.to(iter.span), ..flow.cx.location };
+            if matches!(&iterable.ty, Type::Internal(Internal::ParallelRange | Internal::ParallelIndex, bounds) if !bounds.is_empty())
+                && flow.cx.may_start_threads()
+                && matches!(Jumps::of(self.body), Jumps { breaks: false, returns: false, .. })
+                && !has_yield(self.body)
+                && let Some(parallel) =
+                    flow.at(header, |flow| ParallelLoop::new(flow, target, self.body))?
+            {
+                flow.at(header, |flow| parallel.walk(flow, self, target, iterable))?;
+                statements(flow, self.within, self.orelse);
+                return Ok(());
+            }
+        }
+        self.breakable(flow, |flow, end| {
+            let first = FirstIteration::new(flow);
+            let join = begin_head(flow, &changes)?;
+            let head = flow.nested(|flow| {
+                let begun = iterable
+                    .map(|it| flow.at(iter, |flow| begin_iteration(flow.cx, &it)))
+                    .transpose()?;
+                let (item, label) = begun.unzip();
+                let label = label.unwrap_or_else(|| flow.cx.builder.new_label());
+                iterations(flow, first, join, |flow, join, peeled| {
+                    assign_item(flow, target, item.clone());
+                    self.iteration(flow, Target::next_iteration(join, label), end, peeled)
+                })
+            })?;
+            flow.variables.path = Some(head.at_head(flow.cx, &mut flow.variables));
+            Ok(())
+        })
+    }
+
+    /// Appends what `repeat` does, and then the `else` clause. `repeat` is given the target of
+    /// `break`, which skips both.
+    pub fn breakable(
+        self,
+        flow: &mut Flow,
+        repeat: impl FnOnce(&mut Flow, &Target) -> Result<()>,
+    ) -> Result<()> {
+        let (end, breaks) =
+            (Target::after_block(flow, JoinKind::AfterLoop), Jumps::of(self.body).breaks);
+        flow.nested(|flow| {
             if breaks {
-                end.join.arrive(this.cx, &mut this.variables)?;
-                this.variables.path = end.join.merged;
+                flow.cx.builder.begin(Header::Block(end.label));
+            }
+            let was_in_loop = std::mem::replace(&mut flow.variables.is_in_loop, true);
+            let outcome = repeat(flow, &end);
+            flow.variables.is_in_loop = was_in_loop;
+            outcome?;
+            statements(flow, self.within, self.orelse);
+            if breaks {
+                end.arrive(flow)?;
+                flow.variables.path = end.into_join().merged;
             }
             Ok(())
         })
     }
 
     /// Appends one iteration, whose end and whose every `continue` lead to `next`.
-    pub(super) fn iteration(&mut self, next: Target, body: &[ast::Stmt]) -> Result<Join> {
-        *self.loops.target(Exit::Continue).ok_or(Error::Consequent)? = next;
-        self.statements(body);
-        let mut next = self.loops.target(Exit::Continue).ok_or(Error::Consequent)?.join.clone();
-        next.arrive(self.cx, &mut self.variables).map(|()| next)
+    pub fn iteration(
+        self,
+        flow: &mut Flow,
+        next: Target,
+        end: &Target,
+        peeled: &[Peeled],
+    ) -> Result<Join> {
+        self.walk_body(flow, Exits { next: Some(&next), end, peeled });
+        next.arrive(flow).map(|()| next.into_join())
     }
 
-    fn head(&mut self, changes: &Changes) -> Result<Join> {
-        let head = Join::head(self.cx, &mut self.variables, JoinKind::NextIteration, changes)?;
-        self.variables.path = Some(head.entry.clone());
-        Ok(head)
+    fn walk_body(self, flow: &mut Flow, exits: Exits) {
+        statements(flow, Enclosing { exits: Some(exits), ..self.within }, self.body);
     }
 
-    pub(super) fn while_statement(
-        &mut self,
-        whole: &ast::Stmt,
-        test: &Expr,
-        body: &[ast::Stmt],
-        orelse: &[ast::Stmt],
-    ) -> Result<()> {
-        self.breakable(body, orelse, |this| {
-            let first = this.peel();
-            let join = this.head(&this.changes(std::slice::from_ref(whole), None))?;
-            let (label, mut done) = (this.cx.builder.new_label(), this.join(JoinKind::Exhausted));
-            let head = this.nested(|this| {
-                this.cx.builder.begin(Header::Loop(label, test.span));
-                this.iterations(first, join, |this, join| {
-                    let holds = this.lenient_condition(test);
-                    let leave = |this: &mut Self| {
-                        this.leave_first_iteration();
-                        done.arrive_by(this.cx, &mut this.variables, Stmt::Break(label))
-                    };
-                    this.branch(holds, |_| Ok(()), leave)?;
-                    this.iteration(Target { join, label, jump: Stmt::Continue }, body)
-                })
-            })?;
-            let at_head = head.at_head(this.cx, &mut this.variables);
-            done.merged.iter_mut().for_each(|states| states.fill_from(&at_head));
-            this.variables.path = done.merged;
-            Ok(())
-        })
-    }
-
-    pub(super) fn for_statement(
-        &mut self,
+    fn unrolled(
+        self,
+        flow: &mut Flow,
         target: &Expr,
-        iter: &Expr,
-        body: &[ast::Stmt],
-        orelse: &[ast::Stmt],
-    ) -> Result<()> {
-        let (iterable, changes) =
-            (self.attempt(|this| this.iterable_expression(iter)), self.changes(body, Some(target)));
-        if let Some(iterable) = &iterable {
-            self.cx.keep(iterable);
-            let copied = copied_variables(self.cx, &iterable.ty);
-            if let Some(symbol) = copied.into_iter().find(|it| changes.assigned.contains(it)) {
-                return Err(share(self.cx, symbol));
-            } else if let Some(items) = unrolled_items(self.cx, iterable) {
-                return self.breakable(body, orelse, |this| this.unrolled(target, items, body));
-            }
-            let header = Location { span: target.span.to(iter.span), ..self.cx.location };
-            if matches!(&iterable.ty, Type::Internal(Internal::ParallelRange | Internal::ParallelIndex, bounds) if !bounds.is_empty())
-                && self.cx.may_start_threads()
-                && matches!(Jumps::of(body), Jumps { breaks: false, returns: false, .. })
-                && !has_yield(body)
-                && self.at(header, |this| this.parallel_for(target, iterable, body))?
-            {
-                self.statements(orelse);
-                return Ok(());
-            }
-        }
-        self.breakable(body, orelse, |this| {
-            let first = this.peel();
-            let join = this.head(&changes)?;
-            let head = this.nested(|this| {
-                let begun = iterable
-                    .map(|it| this.at(iter, |this| begin_iteration(this.cx, &it)))
-                    .transpose()?;
-                let (item, label) = begun.unzip();
-                let label = label.unwrap_or_else(|| this.cx.builder.new_label());
-                this.iterations(first, join, |this, join| {
-                    this.assign_item(target, item.clone());
-                    this.iteration(Target { join, label, jump: Stmt::Continue }, body)
-                })
-            })?;
-            this.variables.path = Some(head.at_head(this.cx, &mut this.variables));
-            Ok(())
-        })
-    }
-
-    /// Without an item, or if it does not fit, the target's variables have failed.
-    pub(super) fn assign_item(&mut self, target: &Expr, item: Option<Operand>) {
-        let assign =
-            |item| self.attempt(|this| this.scoped(|this| this.assign(target, item, false)));
-        if item.and_then(assign).is_none() {
-            self.changes(&[], Some(target))
-                .assigned
-                .into_iter()
-                .for_each(|it| self.variables.set_state(it, State::Failed));
-        }
-    }
-
-    fn unrolled(&mut self, target: &Expr, items: Vec<Operand>, body: &[ast::Stmt]) -> Result<()> {
-        let continues = Jumps::of(body).continues;
-        self.each_copy(items, |this, item| {
-            if !continues {
-                this.assign_item(target, Some(item));
-                this.statements(body);
-                return Ok(());
-            }
-            let next = this.target(JoinKind::NextIteration);
-            let next = this.nested(|this| {
-                this.cx.builder.begin(Header::Block(next.label));
-                this.assign_item(target, Some(item));
-                this.iteration(next, body)
-            });
-            next.map(|next| this.variables.path = next.merged)
-        })
-    }
-
-    /// Walks a copy of something for each item, as long as a path leads on.
-    pub(super) fn each_copy(
-        &mut self,
         items: Vec<Operand>,
-        mut walk: impl FnMut(&mut Self, Operand) -> Result<()>,
+        end: &Target,
     ) -> Result<()> {
-        let outer = self.variables.copy;
-        let outcome = items.into_iter().enumerate().try_for_each(|(number, item)| {
-            self.variables.copy = self.cx.solution().copy(outer, number);
-            self.cx.variants.charge(1)?;
-            if self.variables.is_reached() { walk(self, item) } else { Ok(()) }
-        });
-        self.variables.copy = outer;
-        outcome
-    }
-
-    /// What a loop runs over. A list display is only read, so it is kept off the heap.
-    pub(super) fn iterable_expression(&mut self, iter: &Expr) -> Result<Operand> {
-        self.at(iter, |this| {
-            let operand = match &iter.kind {
-                ExprKind::List(_) => this.display_as_tuple(iter)?,
-                _ => this.used_once(iter)?,
-            };
-            as_iterable(this.cx, operand)
+        let continues = Jumps::of(self.body).continues;
+        flow.each_copy(items, |flow, item| {
+            if !continues {
+                assign_item(flow, target, Some(item));
+                self.walk_body(flow, Exits { next: None, end, peeled: &[] });
+                return Ok(());
+            }
+            let next = Target::after_block(flow, JoinKind::NextIteration);
+            let next = flow.nested(|flow| {
+                flow.cx.builder.begin(Header::Block(next.label));
+                assign_item(flow, target, Some(item));
+                self.iteration(flow, next, end, &[])
+            });
+            next.map(|next| flow.variables.path = next.merged)
         })
     }
 }

@@ -9,8 +9,8 @@ use crate::infer::context::Context;
 use crate::infer::error::{Error, Result, refuse};
 use crate::infer::loader::Source;
 use crate::infer::solution::JoinPoint;
-use crate::infer::walk::closures::invalidate_closures;
-use crate::infer::walk::closures::{clear_cell, share};
+use crate::infer::walk::cells::clear_cell;
+use crate::infer::walk::closures::{invalidate_closures, share};
 use crate::infer::walk::joins::carry_to_handlers;
 use crate::infer::walk::states::{Binding, State, States};
 use crate::resolve::{Location, Resolution, Symbol};
@@ -34,6 +34,8 @@ pub struct Variables {
     pub handlers: Vec<JoinPoint>,
     /// Tells apart the copies of a statement in unrolled loops.
     pub copy: usize,
+    /// Whether one of the user's loops is around this place.
+    pub is_in_loop: bool,
     resolution: Rc<Resolution>,
     storage: Storage,
     /// That of the function, inside a parallel loop.
@@ -47,6 +49,7 @@ impl Variables {
             path: Some(States::default()),
             handlers,
             copy,
+            is_in_loop: false,
             resolution: source.resolution.clone(),
             storage,
             outer,
