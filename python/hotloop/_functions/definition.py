@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from hotloop import types
+from hotloop._functions import types
 from hotloop._functions.locks import cached
 from hotloop._hotloop import CompileError
 
@@ -88,7 +88,11 @@ class Definition:
 
     @cached
     def signatures(self) -> list[types.Signature]:
-        signatures = [types.parse_signature(signature) for signature in self.given_signatures]
+        if not self.given_signatures:
+            return []
+        from hotloop.types import parse_signature
+
+        signatures = [parse_signature(signature) for signature in self.given_signatures]
         count = len(self.parameters.names)
         for signature in signatures:
             if len(signature.args) != count:

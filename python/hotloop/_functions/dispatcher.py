@@ -7,7 +7,9 @@ from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from hotloop import _hotloop, config, types
+import hotloop
+from hotloop import _hotloop, config
+from hotloop._functions import types
 from hotloop._functions.definition import JITABLE, Definition, check_options
 
 if TYPE_CHECKING:
@@ -103,11 +105,13 @@ class Dispatcher(_hotloop.Dispatcher):
 
     def get_compile_result(self, signature: Any) -> Variant:
         """Compile it for a signature, and return that variant."""
-        return self.compile(signature).overloads[types.parse_signature(signature).args]
+        return self.compile(signature).overloads[hotloop.types.parse_signature(signature).args]
 
     def get_overload(self, signature: Any) -> Dispatcher:
         """Return the entry point of the variant that it has for a signature."""
-        found: Dispatcher = self.overloads[types.parse_signature(signature).args].entry_point
+        found: Dispatcher = self.overloads[
+            hotloop.types.parse_signature(signature).args
+        ].entry_point
         return found
 
     def inspect_types(self, file: Any = None, signature: Any = None, **_style: Any) -> None:
@@ -243,7 +247,8 @@ def jit(signature_or_function: Any = None, **options: Any) -> Any:
     given = signature_or_function
     if given is not None and not isinstance(given, str | tuple | list | types.Signature):
         return _decorate(given, [], options)
-    return lambda function: _decorate(function, types.signature_list(given), options)
+    signatures = [] if given is None else hotloop.types.signature_list(given)
+    return lambda function: _decorate(function, signatures, options)
 
 
 @overload

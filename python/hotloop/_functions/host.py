@@ -74,19 +74,6 @@ def look_up(globals_: Any, name: str) -> tuple[Any, ...]:
     return tuple(_readable(name, value) for value in found)
 
 
-class _FrozenList(types.ListAsTuple):
-    """A global list, which compiled code holds as a named tuple of this class and cannot change.
-
-    Calling the class is how such a tuple leaves compiled code, so that gives a list again.
-    """
-
-    _fields = ()
-    _make = list
-
-    def __new__(cls, *items: Any) -> Any:
-        return list(items)
-
-
 def _readable(name: str, value: Any) -> Any:
     if type(value) in (dict, set):
         raise CompileError(
@@ -94,7 +81,7 @@ def _readable(name: str, value: Any) -> Any:
             "pass a typed.Dict as an argument, or use a tuple or an array"
         )
     if type(value) is list:
-        return tuple.__new__(_FrozenList, (_readable(name, item) for item in value))
+        return tuple.__new__(types.ListAsTuple, (_readable(name, item) for item in value))
     return value
 
 

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 from typing import Any
 
-from hotloop._functions import library, literals, types
+from hotloop._functions import library, types
 from hotloop._functions.definition import Definition
 from hotloop._hotloop import CompileError
-from hotloop.errors import ForceLiteralArg
 
 #: What the library names of methods start with.
 _RECEIVERS = frozenset(["ndarray", "number", "str", "bytes", "tuple", "list", "dict", "set"])
@@ -47,6 +46,9 @@ class Overload:
         ):
             return None
         import inspect
+
+        from hotloop._functions import literals
+        from hotloop.errors import ForceLiteralArg
 
         try:
             inspect.signature(self._choose).bind(*positional, **named)

@@ -126,14 +126,13 @@ def _versions(code: CodeType, namespace: dict[str, Any]) -> Iterator[Version]:
 
 def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
     import linecache
-    from importlib.util import decode_source
 
     file = code.co_filename
     # A module's loader can read its file where `open` cannot, as in a zip archive.
     for read in _read, getattr(namespace.get("__loader__"), "get_data", None):
         if read is not None:
             with suppress(OSError, ValueError, SyntaxError):
-                yield decode_source(read(file))
+                yield _decoded(read(file))
     if file == "<string>":
         yield from (
             argument for argument in sys.orig_argv if "def" in argument or "lambda" in argument
@@ -144,6 +143,15 @@ def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
         if lines:
             # Some notebooks store their lines without the endings.
             yield "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+
+
+def _decoded(data: bytes) -> str:
+    # Few files declare an encoding, and the others need not wait for an import.
+    if not any(b"coding" in line for line in data.split(b"\n", 2)[:2]):
+        return data.decode()
+    from importlib.util import decode_source
+
+    return decode_source(data)
 
 
 def _read(file: str) -> bytes:

@@ -52,16 +52,11 @@ classes! {
 }
 
 impl Class {
-    fn objects(py: Python<'_>) -> PyResult<&'static Vec<Py<PyAny>>> {
-        static OBJECTS: PyOnceLock<Vec<Py<PyAny>>> = PyOnceLock::new();
-        OBJECTS.get_or_try_init(py, || {
-            let module = py.import("hotloop._functions.types")?;
-            CLASSES.iter().map(|(_, name)| Ok(module.getattr(*name)?.unbind())).collect()
-        })
-    }
-
+    /// Its module is imported when it is first needed.
     fn object(self, py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
-        Ok(Self::objects(py)?[self as usize].bind(py))
+        static OBJECTS: [PyOnceLock<Py<PyAny>>; CLASSES.len()] =
+            [const { PyOnceLock::new() }; CLASSES.len()];
+        OBJECTS[self as usize].import(py, "hotloop._functions.types", CLASSES[self as usize].1)
     }
 
     fn call<'py>(
@@ -75,10 +70,15 @@ impl Class {
     /// The class that declares a type object's parameters, such as `Scalar` for an `Integer`.
     fn family_of(described: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
         let py = described.py();
-        let Some(family) = described.getattr_opt(pyo3::intern!(py, "_family"))? else {
+        let family = described.getattr_opt(pyo3::intern!(py, "_family"))?;
+        let Some(family) = family.and_then(|it| it.cast_into::<PyType>().ok()) else {
             return Ok(None);
         };
-        Ok(Self::objects(py)?.iter().position(|class| family.is(class)).map(|at| CLASSES[at].0))
+        let name = family.name()?;
+        match CLASSES.iter().find(|known| name == known.1) {
+            Some(&(class, _)) if family.is(class.object(py)?) => Ok(Some(class)),
+            _ => Ok(None),
+        }
     }
 }
 
