@@ -78,13 +78,16 @@ LIBRARIES = [
 ]
 
 
-def _run_task(library: Library, runner: Runner, runs: int, output: Path) -> str | None:
+def _run_task(
+    library: Library, runner: Runner, runs: int, output: Path, module: str = numba_tasks.__name__
+) -> str | None:
     """Run it with empty caches, and return the end of what it printed if it fails."""
     with tempfile.TemporaryDirectory() as cache:
         environment = numba_suites.environment(library.folder())
         environment |= {"NUMBA_CACHE_DIR": f"{cache}/numba", "HOTLOOP_CACHE_DIR": f"{cache}/own"}
-        command = [*runner.value, "-m", numba_tasks.__name__, library.name, str(runs), str(output)]
+        command = [*runner.value, "-m", module, library.name, str(runs), str(output)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    print(done.stdout, end="", flush=True)
     return (done.stderr[-3000:] or f"exit status {done.returncode}") if done.returncode else None
 
 
@@ -108,7 +111,7 @@ def _difference(ours: Outcome, theirs: Outcome, tolerance: float) -> str | None:
         scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
         allowed = tolerance * scale if wanted.dtype.kind in "fc" else 0
         if not (same := np.isclose(got, wanted, rtol=0, atol=allowed, equal_nan=True)).all():
-            return f"{name} has {got[~same].flat[0]} where Numba has {wanted[~same].flat[0]}"
+            return f"{name} has {got[~same].flat[0]} in place of {wanted[~same].flat[0]}"
     return None
 
 
@@ -123,6 +126,21 @@ def _check_task(library: Library, options: argparse.Namespace) -> tuple[Outcome,
             return ours, theirs
     print(f"{library.name}: the task FAILS\n{textwrap.indent(failure, '    ')}", flush=True)
     return None
+
+
+def _check_without_source(library: Library) -> bool:
+    """Whether the task gives the same bits when its functions are decompiled."""
+    outcomes, failure = [], None
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "outcome.pickle")
+        for module in numba_tasks.__name__, "conformance.without_source":
+            if failure := _run_task(library, Runner.HOTLOOP, 1, output, module):
+                break
+            outcomes.append(Outcome(*pickle.loads(output.read_bytes())))
+    failure = failure or _difference(outcomes[1], outcomes[0], 0)
+    verdict = f"FAILS\n{textwrap.indent(failure, '    ')}" if failure else "gives the same results"
+    print(f"{library.name}: without source the task {verdict}", flush=True)
+    return failure is None
 
 
 def _print_times(outcomes: dict[str, tuple[Outcome, Outcome]]) -> None:
@@ -153,8 +171,14 @@ def main() -> int:
     parser.add_argument("--again", action="store_true", help="time Numba's tasks afresh")
     parser.add_argument("--failed", action="store_true", help="run only tests that last failed")
     parser.add_argument("--every", type=int, metavar="N", help="run one test in N of each suite")
+    parser.add_argument(
+        "--without-source", action="store_true", help="only compare tasks with and without source"
+    )
     options = parser.parse_args()
     named = [library for library in LIBRARIES if library.name in options.words]
+    if options.without_source:
+        agreeing = [_check_without_source(library) for library in named or LIBRARIES]
+        return int(not all(agreeing))
     words = set(options.words) - {library.name for library in named}
     is_good, outcomes = True, {}
     for library in named or LIBRARIES:
