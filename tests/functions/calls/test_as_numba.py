@@ -234,3 +234,15 @@ def test_a_ufunc_can_be_limited_to_its_loops():
 
 def test_forceobj_runs_in_the_interpreter():
     assert hl.jit(forceobj=True)(lambda x, **named: (x**70, named))(2, a=1) == (2**70, {"a": 1})
+
+
+def test_an_index_of_cached_data_holds_its_entries_until_the_stamp_changes(tmp_path):
+    from hotloop.as_numba._caching import IndexDataCacheFile
+
+    cache = IndexDataCacheFile(tmp_path, "f", 1)
+    for key, data in ("a", 1), ("b", 2), ("a", 3):
+        cache.save(key, data)
+    assert list(map(IndexDataCacheFile(tmp_path, "f", 1).load, "abc")) == [3, 2, None]
+    assert IndexDataCacheFile(tmp_path, "f", 2).load("a") is None
+    cache.flush()
+    assert cache.load("a") is None
