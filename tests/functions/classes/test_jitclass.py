@@ -398,10 +398,10 @@ def test_a_class_without_a_name_is_pickled_by_value():
 @pytest.mark.parametrize(
     ("body", "spec", "error", "message"),
     [
-        ({}, {"x": int}, TypeError, "not a type"),
-        ({"x": lambda self: 0}, {"x": int64}, NameError, "both a field and a method"),
-        ({"limit": 3}, {}, TypeError, "class attribute 'limit'"),
-        ({"__del__": lambda self: 0}, {}, TypeError, "method '__del__'"),
+        ({}, {"x": int}, TypeError, "type instances"),
+        ({"x": lambda self: 0}, {"x": int64}, NameError, "name shadowing: x"),
+        ({"limit": 3}, {}, TypeError, "not yet supported: limit"),
+        ({"__del__": lambda self: 0}, {}, TypeError, "Method '__del__'"),
         ({"__annotations__": {"x": np.ndarray}}, {}, hl.CompileError, "does not give a type"),
     ],
 )

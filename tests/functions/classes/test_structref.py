@@ -87,5 +87,5 @@ def test_new_makes_a_struct_that_needs_boxing_to_leave():
         make()
     structref.define_boxing(CounterType, structref.StructRefProxy)
     assert make()[0] == 200 - 256
-    with pytest.raises(ValueError, match="a name and a type"):
+    with pytest.raises(ValueError, match="for field type"):
         CounterType([("count", int)])

@@ -190,7 +190,9 @@ class JitClassType(type):
 
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> JitClassType:
         if any(isinstance(base, JitClassType) for base in bases):
-            raise TypeError("a jitclass cannot be a base; derive from the undecorated class")
+            raise _advised(
+                TypeError("cannot subclass from a jitclass"), "derive from the undecorated class"
+            )
         return super().__new__(cls, name, bases, body)
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
@@ -234,10 +236,10 @@ def _fields(cls: type, spec: _Spec, own: InstanceType) -> dict[str, types.Type]:
     fields = dict(spec or ())
     for name, described in fields.items():
         if not isinstance(name, str):
-            raise TypeError(f"the spec has {name!r} in place of a field's name")
+            raise TypeError(f"spec keys should be strings, got {name!r}")
         if not isinstance(described, types.Type):
             raise TypeError(
-                f"the spec gives {name!r} {described!r}, which is not a type of hotloop"
+                f"spec values should be Numba type instances, and that of {name!r} is {described!r}"
             )
     fields = {_mangled(cls, name): described for name, described in fields.items()}
     # A class that stands for the decorated one lets `Node | None` be evaluated inside `Node`.
@@ -274,16 +276,21 @@ def _functions(cls: type, fields: dict[str, types.Type]) -> dict[tuple[str, str]
     return found
 
 
+def _advised(error: Exception, advice: str) -> Exception:
+    """Programs compare these messages with Numba's, so the advice is a note."""
+    error.add_note(advice)
+    return error
+
+
 def _check_member(cls: type, name: str, member: Any, *, is_field: bool, is_function: bool) -> None:
     if is_function and is_field:
-        raise NameError(f"{name!r} is both a field and a method or a property")
+        advice = "give the field another name than the method or the property"
+        raise _advised(NameError(f"name shadowing: {name}"), advice)
     if name in _UNSUPPORTED:
-        raise TypeError(f"a jitclass cannot have the method {name!r}")
+        raise TypeError(f"Method {name!r} is not supported.")
     if isinstance(member, property) and member.fdel is not None:
-        raise TypeError(f"the property {name!r} of a jitclass cannot have a deleter")
+        raise TypeError(f"deleter is not supported: {name}")
     is_default = is_field and hasattr(cls, "__dataclass_fields__")
     if not is_function and not is_default:
-        raise TypeError(
-            f"a jitclass cannot have the class attribute {name!r}; make it a global, a property "
-            "or a field that __init__ sets"
-        )
+        advice = "make it a global, a property or a field that __init__ sets"
+        raise _advised(TypeError(f"class members are not yet supported: {name}"), advice)

@@ -82,8 +82,10 @@ class StructRef(Struct):
 def _checked_fields(fields: Iterable[tuple[str, Type]]) -> tuple[tuple[str, Type], ...]:
     pairs = tuple((name, described) for name, described in fields)
     for name, described in pairs:
-        if not isinstance(name, str) or not isinstance(described, Type):
-            raise ValueError(f"a field is a name and a type, not {name!r} and {described!r}")
+        if not isinstance(name, str):
+            raise ValueError(f"expecting a str for field name, not {name!r}")
+        if not isinstance(described, Type):
+            raise ValueError(f"expecting a Numba Type for field type, not {described!r}")
     return pairs
 
 

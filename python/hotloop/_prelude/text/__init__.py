@@ -7,7 +7,7 @@ which takes no time to compile and is as fast in the baseline tier as in the opt
 from __future__ import annotations
 
 from hotloop._prelude import Const, Value
-from hotloop._prelude.arguments import as_index
+from hotloop._prelude.arguments import as_index, is_integer
 from hotloop._prelude.intrinsics import call_routine, cast, kind, type_of, unsupported
 
 
@@ -15,10 +15,11 @@ def is_bytes(text: Value) -> Const:
     return kind(text) == "bytes"
 
 
-def alike(text: Value, other: Value) -> Value:
-    """An argument that must be of the same type as `text`."""
+def alike(text: Value, other: Value, role: Const = "argument") -> Value:
+    """An argument that must be of the same type as `text`. `role` names it in an error."""
     if kind(other) != kind(text) and kind(other) != "optional":
-        unsupported(f"expected {type_of(text)}, not {type_of(other)}")
+        wanted = "Bytes" if is_bytes(text) else "a UnicodeType"
+        unsupported(f"The {role} must be {wanted}, not {type_of(other)}")
     return cast(other, type_of(text))
 
 
@@ -26,7 +27,16 @@ def index_or(index: Value, default: int) -> int:
     if index is None:
         return default
     # Arithmetic takes the value out of an optional.
-    return as_index(index + 0 if kind(index) == "optional" else index)
+    given = index + 0 if kind(index) == "optional" else index
+    if not is_integer(given):
+        unsupported(f"The slice indices must be an Integer or None, not {type_of(given)}")
+    return as_index(given)
+
+
+def as_count(count: Value, role: Const) -> int:
+    if not is_integer(count):
+        unsupported(f"The {role} must be an Integer, not {type_of(count)}")
+    return as_index(count)
 
 
 def code_at(text: Value, position: int) -> int:

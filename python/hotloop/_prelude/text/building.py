@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from hotloop._prelude import Const, Value, implements
-from hotloop._prelude.arguments import as_index
 from hotloop._prelude.intrinsics import call_routine, kind, text_width, type_of
-from hotloop._prelude.text import alike, code_at, every_nth, is_bytes
+from hotloop._prelude.text import alike, as_count, code_at, every_nth, is_bytes
 
 _LONGEST = (1 << 63) - 1
 
@@ -60,7 +59,10 @@ def stepped(self: Value, start: int, step: int, count: int) -> Value:
 
 @implements("str.replace", "bytes.replace")
 def replace(self: Value, old: Value, new: Value, count: int = -1) -> Value:
-    pair, limit = (alike(self, old), alike(self, new)), _LONGEST if count < 0 else as_index(count)
+    pair, limit = (
+        (alike(self, old), alike(self, new)),
+        _LONGEST if count < 0 else as_count(count, "count"),
+    )
     return call_routine("hotloop_text_replace", type_of(self), self, *pair, limit)
 
 
@@ -69,12 +71,12 @@ def _of_type(text: Value, string: Const, data: Const) -> Value:
 
 
 def _padded(self: Value, before: int, width: int, fillchar: Value) -> Value:
-    fill = _of_type(self, " ", b" ") if fillchar is None else alike(self, fillchar)
+    fill = _of_type(self, " ", b" ") if fillchar is None else alike(self, fillchar, "fillchar")
     if len(fill) != 1:
         raise ValueError("The fill character must be exactly one character long")
-    if as_index(width) <= len(self):
+    if as_count(width, "width") <= len(self):
         return self
-    return followed_by(fill * before, self, fill * (as_index(width) - len(self) - before))
+    return followed_by(fill * before, self, fill * (as_count(width, "width") - len(self) - before))
 
 
 @implements("str.ljust", "bytes.ljust")
@@ -84,27 +86,27 @@ def ljust(self: Value, width: int, fillchar: Value = None) -> Value:
 
 @implements("str.rjust", "bytes.rjust")
 def rjust(self: Value, width: int, fillchar: Value = None) -> Value:
-    return _padded(self, as_index(width) - len(self), width, fillchar)
+    return _padded(self, as_count(width, "width") - len(self), width, fillchar)
 
 
 @implements("str.center", "bytes.center")
 def center(self: Value, width: int, fillchar: Value = None) -> Value:
-    missing = as_index(width) - len(self)
-    return _padded(self, missing // 2 + (missing & as_index(width) & 1), width, fillchar)
+    missing = as_count(width, "width") - len(self)
+    return _padded(self, missing // 2 + (missing & as_count(width, "width") & 1), width, fillchar)
 
 
 @implements("str.zfill", "bytes.zfill")
 def zfill(self: Value, width: int) -> Value:
-    if as_index(width) <= len(self):
+    if as_count(width, "width") <= len(self):
         return self
     sign = int(len(self) > 0 and code_at(self, 0) in (ord("+"), ord("-")))
-    zeros = _of_type(self, "0", b"0") * (as_index(width) - len(self))
+    zeros = _of_type(self, "0", b"0") * (as_count(width, "width") - len(self))
     return followed_by(self[:sign], zeros, self[sign:])
 
 
 @implements("str.expandtabs", "bytes.expandtabs")
 def expandtabs(self: Value, tabsize: int = 8) -> Value:
-    result, size = self[:0], as_index(tabsize)
+    result, size = self[:0], as_count(tabsize, "tabsize")
     done = column = 0
     for position in range(len(self)):
         code = code_at(self, position)

@@ -15,7 +15,7 @@ _EACH_BYTE = bytes(range(256))
 def _needle(text: Value, sub: Value) -> Value:
     """What to look for. In bytes that may be given as a number."""
     if not (is_bytes(text) and is_integer(sub)):
-        return alike(text, sub)
+        return alike(text, sub, "substring")
     if not 0 <= sub < 256:
         raise ValueError("byte must be in range(0, 256)")
     return _EACH_BYTE[np.int64(sub) :][:1]

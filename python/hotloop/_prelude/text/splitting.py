@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from hotloop._prelude import Const, Value, implements
-from hotloop._prelude.arguments import as_index, is_integer
+from hotloop._prelude.arguments import is_integer
 from hotloop._prelude.intrinsics import new_list, type_of, unsupported
-from hotloop._prelude.text import alike, code_at, is_bytes, position_of
+from hotloop._prelude.text import alike, as_count, code_at, is_bytes, position_of
 
 #: Unicode has had these for every version of Python 3.
 _RARER_SPACES = (0x85, 0xA0, 0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
@@ -49,7 +49,7 @@ def strip(self: Value, chars: Value = None) -> Value:
 
 
 def _separator(text: Value, sep: Value) -> Value:
-    if len(alike(text, sep)) == 0:
+    if len(alike(text, sep, "separator")) == 0:
         raise ValueError("empty separator")
     return alike(text, sep)
 
@@ -106,12 +106,12 @@ def _pieces(text: Value, sep: Value, splits: int, is_backward: Const) -> Value:
 
 @implements("str.split", "bytes.split")
 def split(self: Value, sep: Value = None, maxsplit: int = -1) -> Value:
-    return _pieces(self, sep, as_index(maxsplit), False)
+    return _pieces(self, sep, as_count(maxsplit, "maxsplit"), False)
 
 
 @implements("str.rsplit", "bytes.rsplit")
 def rsplit(self: Value, sep: Value = None, maxsplit: int = -1) -> Value:
-    pieces = _pieces(self, sep, as_index(maxsplit), True)
+    pieces = _pieces(self, sep, as_count(maxsplit, "maxsplit"), True)
     pieces.reverse()
     return pieces
 
