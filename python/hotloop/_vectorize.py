@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from hotloop._functions.definition import Definition, check_options
 from hotloop._kernel import Arguments, Kernel, Keywords, text
 from hotloop._ufunc import TypedLoops, Ufunc
-from hotloop.types import NPDatetime, NPTimedelta, Signature, Type, from_dtype
+from hotloop.types import NPDatetime, NPTimedelta, Signature, Type, from_dtype, parse_signature
 
 if TYPE_CHECKING:
     from hotloop._time_loops import TimeLoop
@@ -211,26 +211,32 @@ class Vectorized(OfFunction, Ufunc):
     def _definition(self) -> Definition:
         return self._body
 
-    @cached_property
-    def _wanted(self) -> list[Signature]:
-        """The signatures that were asked for one by one, beside those that calls have met."""
-        return []
+    def add(self, sig: Any) -> None:
+        """Give it a loop, which later calls take if their arguments can be cast to it safely.
 
-    def _compile_for_argtys(self, argtys: Iterable[Type]) -> None:
-        """Numba's name. The loop is compiled when a call first needs it."""
+        The loop is compiled when a call first needs it.
+        """
         if self._frozen:
             raise RuntimeError(f"compilation disabled for {self.name}")
-        self._wanted.append(Signature(None, argtys))
+        signature = parse_signature(sig)
+        if signature.args not in [known.args for known in self._body.added_signatures]:
+            self._add_signature(signature)
+            self._body.added_signatures = [*self._body.added_signatures, signature]
+
+    def _compile_for_argtys(self, argtys: Iterable[Type], return_type: Type | None = None) -> None:
+        """Numba's name, which libraries call."""
+        self.add(Signature(return_type, argtys))
 
     def disable_compile(self) -> None:
         """Cast the arguments of later calls to the loops that it has."""
         if self._frozen:
             return
-        met = [tuple(map(from_dtype, loop[: self.nin])) for loop in self._loops()]
-        each = dict.fromkeys([*(signature.args for signature in self._wanted), *met])
-        if not each:
+        each = {signature.args: signature for signature in self._body.added_signatures}
+        for loop in self._loops():
+            arguments = tuple(map(from_dtype, loop[: self.nin]))
+            each.setdefault(arguments, Signature(None, arguments))
+        if not (signatures := list(each.values())):
             raise RuntimeError(f"{self.name} has not been compiled for any types yet")
-        signatures = [Signature(None, arguments) for arguments in each]
         self._declare(signatures)
         self._body.given_signatures = self._body.signatures = signatures
         self._body.declare(self)

@@ -272,6 +272,13 @@ impl Launcher {
         declared.map_err(|error| errors::to_python(py, *error))
     }
 
+    /// Gives such a function one more loop.
+    fn _add_signature(&self, py: Python<'_>, signature: &Bound<'_, PyAny>) -> PyResult<()> {
+        let signature = types::signature(signature, &PyDict::new(py))?;
+        let added = self.definition()?.kernel.add_signature(signature);
+        added.map_err(|error| errors::to_python(py, *error))
+    }
+
     fn _define_tree(&self, py: Python<'_>, ufunc: &Self) -> PyResult<()> {
         self.define(py, ufunc.definition()?.kernel.tree(), None)
     }

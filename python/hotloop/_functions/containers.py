@@ -18,6 +18,51 @@ def from_set(members: set[Any]) -> _hotloop.Container:
     return container
 
 
+def update_set(target: set[Any], container: Any) -> None:
+    members = set(items(container))
+    target.difference_update(target - members)
+    target.update(members)
+
+
+def from_lists(keys: Any, values: Any) -> Any:
+    from hotloop.typed import Dict
+
+    container = Dict.empty(_hotloop.typeof(keys).dtype, _hotloop.typeof(values).dtype)
+    set_items(container, keys, values)
+    return container
+
+
+def update_dict(target: dict[Any, Any], container: Any) -> None:
+    """An entry that has only been converted, as a 1 in a `dict[str, float]` is, stays as it was."""
+    originals = {key: (key, value) for key, value in target.items()}
+    entries = []
+    for key, value in pairs(container):
+        old_key, old = originals.get(key, (key, value))
+        entries.append((old_key, old if _is_conversion(old, value) else value))
+    target.clear()
+    target.update(entries)
+
+
+def _is_conversion(old: Any, new: Any) -> bool:
+    if isinstance(new, tuple):
+        return isinstance(old, tuple) and all(map(_is_conversion, old, new))
+    if not isinstance(new, int | float | complex):
+        return old is new or (isinstance(new, str | bytes) and old == new)
+    # Unlike `==`, the text tells the two zeros apart, and finds a NaN the same as another.
+    return old is not None and repr(type(new)(old)) == repr(new)
+
+
+@njit
+def set_items(container: Any, keys: Any, values: Any) -> None:
+    for position in range(len(keys)):
+        container[keys[position]] = values[position]
+
+
+@njit
+def pairs(container: Any) -> Any:
+    return list(container.items())
+
+
 @njit
 def add_all(container: Any, members: Any) -> None:
     for member in members:

@@ -68,6 +68,8 @@ class Definition:
     needed_literals: Sequence[str] = ()
     #: Whether it comes from an overload with `prefer_literal`.
     prefers_literals = False
+    #: Those that `add` has given to a ufunc. Unlike its own, they leave it open to other types.
+    added_signatures: Sequence[types.Signature] = ()
     #: If it is the kernel of a stencil, the neighborhood, `cval` and `standard_indexing`.
     stencil: tuple[Any, Any, tuple[str, ...]] | None = None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import enum
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -40,6 +41,29 @@ def type_of(function: Any) -> types.Foreign | None:
     kind = Kind.PYTHON if is_python else getattr(function, "_hotloop_kind", Kind.PLAIN)
     address = ctypes.cast(function, ctypes.c_void_p).value
     return types.Foreign(address, parameters, result, int(kind))
+
+
+def type_of_wrapper(wrapper: types.WrapperAddressProtocol) -> types.Foreign:
+    signature = parse_signature(wrapper.signature())
+    parts = [*signature.args, *{signature.return_type or types.none} - {types.none}]
+    passed = [uint64 if isinstance(part, types.CPointer) else part for part in parts]
+    for part in passed:
+        if not isinstance(part, types.Boolean | types.Integer | types.Float):
+            raise CompileError(f"compiled code cannot pass {part} to or from a C function")
+    result = passed.pop() if len(passed) > len(signature.args) else None
+    if not (address := wrapper.__wrapper_address__()):
+        raise CompileError(f"the address of this {type(wrapper).__name__} is null")
+    return types.Foreign(address, tuple(passed), result, int(Kind.PLAIN))
+
+
+def address_of(symbol: str) -> int:
+    binding = sys.modules.get("llvmlite.binding")
+    address = binding and binding.address_of_symbol(symbol)
+    if not address and (function := getattr(ctypes.CDLL(None), symbol, None)):
+        address = ctypes.cast(function, ctypes.c_void_p).value
+    if not address:
+        raise CompileError(f"no C function {symbol!r} has been loaded")
+    return int(address)
 
 
 def _passed_as(c_type: Any) -> types.Type:

@@ -182,6 +182,10 @@ def _static(value: Any) -> Any:
         return types.Dispatcher(value)
     if isinstance(value, type):
         _load_extensions(value)
+    if _has_address(value):
+        from hotloop._functions import foreign
+
+        return foreign.type_of_wrapper(value)
     if "ctypes" in sys.modules and callable(value):
         from hotloop._functions import foreign
 
@@ -189,8 +193,14 @@ def _static(value: Any) -> Any:
     return types.Opaque(value)
 
 
+def _has_address(value: Any) -> bool:
+    return hasattr(type(value), "__wrapper_address__")
+
+
 def adapt(value: Any) -> Any:
     """Return an argument that the extension cannot read, as an array, a tuple or a static type."""
+    if _has_address(value):
+        return _static(value)
     if "numpy.random" in sys.modules and isinstance(value, np.random.Generator):
         from hotloop._functions import generators
 
@@ -366,7 +376,16 @@ def container_to_set(container: Any) -> set[Any]:
     return set(containers.items(container))
 
 
-def update_set(target: set[Any], container: Any) -> None:
-    items = container_to_set(container)
-    target.difference_update(target - items)
-    target.update(items)
+def lists_to_dict(keys: Any, values: Any) -> Any:
+    from hotloop._functions import containers
+
+    return containers.from_lists(keys, values)
+
+
+def update_from_container(target: set[Any] | dict[Any, Any], container: Any) -> None:
+    from hotloop._functions import containers
+
+    if isinstance(target, dict):
+        containers.update_dict(target, container)
+    else:
+        containers.update_set(target, container)

@@ -67,7 +67,8 @@ NAMES_BY_MODULE = {
         "heapq.heapreplace", "heapq.nlargest", "heapq.nsmallest",
     ),
     "iterators": (
-        "builtins.filter", "builtins.map", "builtins.next", "iterator._contains", "iterator._take",
+        "builtins.filter", "builtins.map", "builtins.next", "iterator._contains",
+        "iterator._filter_rows", "iterator._map_rows", "iterator._take",
     ),
     "joining": (
         "numpy.append", "numpy.array_split", "numpy.column_stack", "numpy.concat",

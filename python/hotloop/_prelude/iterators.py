@@ -23,6 +23,24 @@ def builtin_filter(function: Value, iterable: Iterable) -> Value:
             yield item
 
 
+@implements("iterator._map_rows")
+def map_rows(function: Value, rows: Value, taken: Value) -> Value:
+    """`rows` has the arguments of each call. If it starts again, it skips those `taken` so far."""
+    for number, row in enumerate(rows):
+        if number == taken[0]:
+            taken[0] += 1
+            yield function(*row)
+
+
+@implements("iterator._filter_rows")
+def filter_rows(function: Value, rows: Value, taken: Value) -> Value:
+    for number, (item,) in enumerate(rows):
+        if number == taken[0]:
+            taken[0] += 1
+            if item if function is None else function(item):
+                yield item
+
+
 @implements("builtins.next")
 def builtin_next(iterator: Iterable, *default: Value) -> Value:
     for item in iterator:

@@ -86,3 +86,20 @@ def test_a_function_that_has_been_passed_many_others_does_not_keep_the_next():
     del last
     gc.collect()
     assert alive() is None
+
+
+def test_compiled_code_calls_a_c_function_that_is_given_by_its_address_or_its_name():
+    cube = hl.cfunc("f8(f8)")(lambda x: x**3)
+
+    class Cube(hl.types.WrapperAddressProtocol):
+        def __wrapper_address__(self):
+            return cube.address
+
+        def signature(self):
+            return hl.float64(hl.float64)
+
+    magnitude = hl.types.ExternalFunction("labs", hl.int64(hl.int64))
+    apply = hl.njit(lambda function, x: function(magnitude(x)))
+    assert apply(Cube(), -2) == 8.0
+    with pytest.raises(hl.CompileError, match="no C function 'no such name'"):
+        apply(hl.types.ExternalFunction("no such name", hl.int64(hl.int64)), 1)

@@ -139,3 +139,8 @@ def test_decorating_with_a_signature_compiles_nothing():
     g = hl.njit(lambda x: x)
     f = hl.njit("i8(i8)")(lambda x: g(x))
     assert "source" not in vars(f._definition) | vars(g._definition)
+
+
+def test_a_global_tuple_of_numbers_may_be_longer_than_any_other():
+    table = tuple(range(70_000, 0, -1))
+    assert hl.njit(lambda at: table[at])(-3) == 3

@@ -324,3 +324,17 @@ def test_what_cannot_be_compiled_fails_when_it_is_called():
 def test_bad_decorations(signatures, options, error, message):
     with pytest.raises(error, match=message):
         hl.vectorize(signatures, **options)(plus)
+
+
+def test_an_added_loop_takes_the_arguments_that_can_be_cast_to_it_safely():
+    third = hl.vectorize(lambda x: x / 3)
+    third.add("float32(int32)")
+    assert third.types == ["i->f"]
+    in_function = hl.njit(lambda a: third(a))
+    for call in third, in_function:
+        dtypes = [call(np.ones(2, dtype)).dtype for dtype in (np.int16, np.int32, np.int64)]
+        assert dtypes == [np.float32, np.float32, np.float64]
+    third.disable_compile()
+    assert third.types == ["i->f", "l->d"]
+    with pytest.raises(RuntimeError, match="compilation disabled"):
+        third.add("float64(float64)")

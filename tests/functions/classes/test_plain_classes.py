@@ -279,3 +279,39 @@ Colour = Enum("Colour", "RED GREEN")
 def test_a_refusal_names_its_cause(function, arguments, message):
     with pytest.raises(hl.CompileError, match=message):
         hl.njit(function)(*arguments)
+
+
+@dataclass
+class Ledger:
+    totals: dict[str, float]
+    entries: list[float]
+    arrays: dict
+
+
+def test_lists_and_dicts_in_fields_change_only_where_the_call_changes_them():
+    def post(ledger, other, name):
+        ledger.totals[name] = ledger.totals.get(name, 0.0) + 0.5
+        other.totals.pop("old", 0.0)
+        ledger.entries[0] = 5.5
+        ledger.entries.insert(0, 6.5)
+        ledger.arrays[1][0] = len(ledger.totals)
+        return ledger.totals, 1 // (len(name) - 1)
+
+    def outcome(function, totals, name):
+        ledger = Ledger(totals, [1, 2, 3.0], {1: np.zeros(1)})
+        try:
+            assert function(ledger, replace(ledger), name)[0] is totals
+        except ZeroDivisionError:
+            assert len(name) == 1
+        return repr(ledger)
+
+    compiled = hl.njit(post)
+    for totals in {}, {"old": 1, "kept": 2, "rent": 3, "zero": -0.0}:
+        for name in "rent", "x":
+            assert outcome(compiled, dict(totals), name) == outcome(post, dict(totals), name)
+    with pytest.raises(TypeError, match="in the field 'totals' of Ledger: expected float64"):
+        outcome(compiled, {"a": "b"}, "rent")
+    with pytest.raises(hl.CompileError, match="cannot hold Python's lists"):
+        hl.njit(lambda ledger: len(ledger.arrays))(Ledger({}, [], {1: [2]}))
+    for unused in {1: [2]}, {1: 2, 3: "4"}:
+        assert hl.njit(lambda ledger: len(ledger.totals))(Ledger({}, [], unused)) == 0

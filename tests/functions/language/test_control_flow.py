@@ -452,4 +452,10 @@ def deleting_a_tuple_of_names(a, n):
     return y
 
 
+@program((1.0,))
+def a_dict_display_takes_the_entries_of_other_dicts(x):
+    first, second = {"a": x, "b": 2.0}, {"c": 3.0, "a": 4.0}
+    return {**first, "z": 1.5, **second}, {"b": 0.5, **first}, first
+
+
 test_programs = program.test()

@@ -201,6 +201,9 @@ def test_map_and_filter_go_on_after_their_function_raises():
             outcomes(filter(lambda x: 4 // x, items)),
             outcomes(nested),
             outcomes(4 // x for x in items),
+            outcomes(map(lambda text: 6 // len(text), ("ab", "", "c"))),  # noqa: C417
+            outcomes(map(lambda x, y: y // len(x), ((1, 2), "", items), range(10, 20))),
+            outcomes(filter(lambda x: 4 // x, (False, 5, 0, 2))),
         )
 
     agree(run, ([0, 1, 0, 5, 2],))

@@ -189,3 +189,14 @@ def test_bytes_go_where_a_read_only_array_is_wanted():
     both = hl.njit(lambda data, buffer: (np.frombuffer(data, np.uint16), buffer.decode(), data[1]))
     viewed, decoded, byte = both(b"\1\2", bytearray(b"ok"))
     assert (first(b"a"), viewed.tolist(), decoded, byte) == (97, [513], "ok", 2)
+
+
+def test_narrow_floats_have_the_text_that_numpy_gives_them():
+    def texts_of(a, template):
+        x = a[0]
+        plain = str(x), repr(x), f"{x} {x!s:>12} {x:.3f}", "%s" % x, template % (x, x)  # noqa: UP031
+        if x < 0:
+            raise ValueError(f"{x!s} is negative")
+        return plain, str((x, 1)), str(np.complex64(x))
+
+    same_in_baseline(texts_of, [(np.float32([x]), "%s %r") for x in (0.1, -0.7, 1e7, np.nan)])

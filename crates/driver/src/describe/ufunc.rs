@@ -46,6 +46,14 @@ impl Description {
         Ok(())
     }
 
+    /// Gives such a function a loop that later calls prefer, and leaves it open to other types.
+    pub fn add_signature(&self, signature: Signature) -> Result<()> {
+        let Some(function) = self.function() else { return Err(Error::internal("no function")) };
+        check(&self.name, &signature, &mut self.parameters[..self.input_count].to_vec(), false)?;
+        function.add(signature);
+        Ok(())
+    }
+
     /// Whether [`Self::tree`] is known to give the fold from the left, in this dtype.
     pub fn regrouping(&self, dtype: DType) -> Result<Regrouping> {
         self.function().map_or(Ok(Regrouping::Unproved), |function| function.regrouping(dtype))

@@ -38,8 +38,7 @@ pub(super) fn resolve(
         Some(dtype) => TypedLoop { inputs: vec![dtype; inputs.len()], outputs: vec![dtype] },
         None => {
             // As in Numba, a Python number is 64-bit whatever the arrays beside it are.
-            let inputs: Vec<_> = inputs.iter().filter_map(dtype_of).collect();
-            TypedLoop { outputs: vec![function.result(&inputs)?], inputs }
+            function.loop_for(inputs.iter().filter_map(dtype_of).collect(), kernel.input_count)?
         }
     };
     loops::check_casts(kernel, &made, arguments, options)?;

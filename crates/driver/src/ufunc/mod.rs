@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use hotloop_ir::element::{Form, Signature};
 use hotloop_ir::{DType, DTypeKind};
-use hotloop_rt::fork::OnceCell;
+use hotloop_rt::fork::{Lock, OnceCell};
 
 pub(crate) use effects::Effects;
 pub use regrouping::Regrouping;
@@ -50,6 +50,8 @@ pub(crate) struct PythonUfunc {
     compile: Compile,
     /// Until there are some, each call compiles for its own types.
     signatures: OnceCell<Vec<function::Signature>>,
+    /// Without those, the ones that a call prefers to its own types.
+    added: Lock<Vec<function::Signature>>,
     /// Whether outputs are arguments of the function, and not its result.
     pub is_generalised: bool,
     /// Whether the user has said that elements may run on several threads, whatever they do.
@@ -94,6 +96,7 @@ impl PythonUfunc {
             location: text.location.into(),
             compile,
             signatures: OnceCell::new(),
+            added: Lock::new(Vec::new()),
             is_generalised: text.layout.is_some(),
             is_parallel: text.is_parallel,
             loops: OnceCell::new(),
@@ -108,6 +111,28 @@ impl PythonUfunc {
         if !signatures.is_empty() {
             self.signatures.get_or_init(|| signatures);
         }
+    }
+
+    pub fn add(&self, signature: function::Signature) {
+        self.added.with(|added| added.push(signature));
+    }
+
+    /// The loop for these numbers, in a ufunc that has no signatures.
+    pub fn loop_for(&self, inputs: Vec<DType>, input_count: usize) -> Result<TypedLoop> {
+        match self.added.with(|added| added.iter().find(|it| it.holds(&inputs)).cloned()) {
+            Some(signature) => self.to_loop(&signature, input_count),
+            None => Ok(TypedLoop { outputs: vec![self.result(&inputs)?], inputs }),
+        }
+    }
+
+    fn to_loop(&self, signature: &function::Signature, input_count: usize) -> Result<TypedLoop> {
+        let mut inputs: Vec<_> = signature.parameters.iter().filter_map(dtype_of).collect();
+        let outputs = match signature.result.as_ref().and_then(dtype_of) {
+            _ if self.is_generalised => inputs.split_off(input_count),
+            Some(dtype) => vec![dtype],
+            None => vec![self.result(&inputs)?],
+        };
+        Ok(TypedLoop { inputs, outputs })
     }
 
     fn signature(&self, chosen: usize) -> Option<&function::Signature> {
@@ -167,7 +192,7 @@ impl PythonUfunc {
     }
 
     /// What the function gives for these numbers.
-    pub fn result(&self, inputs: &[DType]) -> Result<DType> {
+    fn result(&self, inputs: &[DType]) -> Result<DType> {
         let result = &self.compiled(&numbers(inputs), None)?.result;
         dtype_of(result).ok_or_else(|| crate::Error::internal("a ufunc without a result"))
     }
@@ -178,24 +203,22 @@ impl PythonUfunc {
             return Ok(loops);
         }
         let Some(signatures) = self.signatures.get() else { return Ok(&[]) };
-        let to_loop = |signature: &function::Signature| {
-            let mut inputs: Vec<_> = signature.parameters.iter().filter_map(dtype_of).collect();
-            let outputs = match signature.result.as_ref().and_then(dtype_of) {
-                _ if self.is_generalised => inputs.split_off(input_count),
-                Some(dtype) => vec![dtype],
-                None => vec![self.result(&inputs)?],
-            };
-            Ok(TypedLoop { inputs, outputs })
-        };
-        let loops = signatures.iter().map(to_loop).collect::<Result<_>>()?;
+        let loops = signatures.iter().map(|it| self.to_loop(it, input_count));
+        let loops = loops.collect::<Result<_>>()?;
         Ok(self.loops.get_or_init(|| loops))
     }
 
-    /// The dtypes of each loop: those declared, or else those compiled so far.
+    /// The dtypes of each loop: those declared, or else those added or compiled so far.
     pub fn known_loops(&self, input_count: usize) -> Result<Vec<Vec<DType>>> {
         let declared = self.loops(input_count)?;
-        let mut loops: Vec<_> =
-            declared.iter().map(|own| [&own.inputs[..], &own.outputs].concat()).collect();
+        let added = if declared.is_empty() { self.added.with(|it| it.clone()) } else { Vec::new() };
+        let added = added.iter().map(|signature| self.to_loop(signature, input_count));
+        let added = added.collect::<Result<Vec<_>>>()?;
+        let mut loops: Vec<_> = declared
+            .iter()
+            .chain(&added)
+            .map(|own| [&own.inputs[..], &own.outputs].concat())
+            .collect();
         for variant in self.compiled.values().filter(|_| declared.is_empty()) {
             let types = variant.parameters.iter().chain([&variant.compiled.result]);
             let dtypes = types.filter_map(dtype_of).collect();

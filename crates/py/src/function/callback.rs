@@ -183,8 +183,9 @@ impl PythonCall {
     /// `words` hold the arguments, and have room for the result.
     unsafe fn run(&self, py: Python<'_>, words: *mut u64) -> PyResult<()> {
         let mut origins = Origins::new(py, NumPy::get(py)?);
-        if let Callee::Block(_) = self.callee {
-            origins.made().lent_copies = Some(PyList::empty(py));
+        match self.callee {
+            Callee::Block(_) => origins.made().lent_copies = Some(PyList::empty(py)),
+            Callee::Library { .. } => origins.is_for_text.set(self.result.is_text()),
         }
         // SAFETY: the caller's promise.
         let arguments = unsafe {

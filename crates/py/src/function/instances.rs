@@ -147,6 +147,12 @@ impl<'py> Reader<'py> {
             {
                 self.list_of(list, &item[0])?
             }
+            Type::Container(Container::Dict, types)
+                if let Ok(dict) = object.cast_exact::<PyDict>()
+                    && self.is_reading_fields() =>
+            {
+                self.dict_of(dict, types)?
+            }
             Type::Struct(inner) if inner.is_reflected() => self.instance(object, inner)?,
             Type::Struct(inner)
                 if inner.kind != StructKind::Shared
@@ -160,6 +166,10 @@ impl<'py> Reader<'py> {
             _ => self.converted(object, ty)?,
         }
         Ok(())
+    }
+
+    fn is_reading_fields(&self) -> bool {
+        self.origins.instances.get().is_some_and(|all| all.is_reading.get())
     }
 
     fn members(&mut self, members: &Bound<'py, PyTuple>, ty: &StructType) -> PyResult<()> {
@@ -196,8 +206,7 @@ impl<'py> Reader<'py> {
             return Err(PyTypeError::new_err(format!("expected {ty}, not {}", found[0])));
         }
         // Python does not convert what a field is given, so a copy must have the same number.
-        let is_field = self.origins.instances.get().is_some_and(|all| all.is_reading.get());
-        if is_field && !is_kept(object, ty)? {
+        if self.is_reading_fields() && !is_kept(object, ty)? {
             return Err(PyTypeError::new_err(format!("expected {ty}, not {object}")));
         }
         let mut value: CallFrame = self.words.drain(words..).collect();

@@ -164,6 +164,13 @@ impl<'py> Interpreter<'py> {
         let literals = literals.collect::<PyResult<_>>()?;
         let locals = named("locals")?.into_iter();
         let locals = locals.map(|(name, ty)| Ok((name, types::from_python(&ty, &self.kept)?)));
+        let signatures = |name| -> PyResult<Vec<_>> {
+            definition
+                .getattr(name)?
+                .try_iter()?
+                .map(|it| types::signature(&it?, &self.kept))
+                .collect()
+        };
         let options = Options {
             boundscheck: flag("boundscheck")?,
             wraparound: flag("wraparound")?,
@@ -174,12 +181,11 @@ impl<'py> Interpreter<'py> {
             stencil,
             literals,
             prefers_literals: flag("prefers_literals")?,
+            added_signatures: signatures("added_signatures")?,
             is_library: flag("is_library")?,
             locals: locals.collect::<PyResult<_>>()?,
         };
-        let signatures = definition.getattr("callee_signatures")?.try_iter()?;
-        let signatures = signatures.map(|signature| types::signature(&signature?, &self.kept));
-        let signatures = signatures.collect::<PyResult<_>>()?;
+        let signatures = signatures("callee_signatures")?;
         let defaults = named("defaults")?.into_iter();
         let defaults = defaults.map(|(name, value)| Ok((name, self.constant(&value)?)));
         let defaults = defaults.collect::<PyResult<_>>()?;

@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -48,6 +48,9 @@ pub struct Origins<'py> {
     pub unowned: SmallVec<[(usize, *mut ffi::PyObject); 12]>,
     pub made: Option<Box<Made<'py>>>,
     pub instances: OnceCell<Box<Instances<'py>>>,
+    /// Whether the objects that are being made will be formatted. A narrow float must then be
+    /// NumPy's, since Python's would show the digits of a double.
+    pub is_for_text: Cell<bool>,
 }
 
 /// What had to be made for unusual arguments.
@@ -67,7 +70,8 @@ pub struct Made<'py> {
 impl<'py> Origins<'py> {
     #[inline(always)]
     pub fn new(py: Python<'py>, numpy: &'static NumPy) -> Self {
-        Self { py, numpy, unowned: SmallVec::new(), made: None, instances: OnceCell::new() }
+        let (instances, is_for_text) = Default::default();
+        Self { py, numpy, unowned: SmallVec::new(), made: None, instances, is_for_text }
     }
 
     pub fn made(&mut self) -> &mut Made<'py> {

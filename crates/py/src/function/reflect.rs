@@ -1,4 +1,4 @@
-//! Python's lists and sets as arguments: they are copied in and, if the call changed them, back.
+//! Python's lists and sets as arguments, and dicts in fields: they are copied in and, if the call changed them, back.
 //! So are the arrays that compiled code cannot use as they lie.
 
 #![allow(unsafe_code)]
@@ -8,20 +8,23 @@ use std::slice;
 
 use hotloop_driver::function::{Container, Type, TypeCode, owner_words, word_count};
 use hotloop_rt::heap::Block;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PySlice};
+use pyo3::types::{PyDict, PyList, PySlice, PyTuple};
 
 use super::read::{Origins, Reader, no_memory};
 use super::{container, helper};
 use crate::errors::CompileError;
 
-/// A list or a set, and the container that stands for it during a call.
+/// A list, a set or a dict, and the container that stands for it during a call.
 struct Reflected<'py> {
     object: Bound<'py, PyAny>,
     block: Block,
     key: Vec<u32>,
     /// The words of a list's items, as they were read.
     items: Vec<u64>,
+    /// Those items, if reading may have converted them, as for a 1 in a `list[float]`.
+    originals: Option<Bound<'py, PyTuple>>,
 }
 
 #[derive(Default)]
@@ -127,7 +130,7 @@ impl<'py> Reader<'py> {
         };
         self.lend(unowned)?;
         let key = self.key[first_code..].to_vec();
-        self.finish_list(list, (&item, objects.len()), first_word, key)
+        self.finish_list(list, (&item, objects.len()), first_word, key, None)
     }
 
     /// Appends the word of a list whose items have a given type, and no type code.
@@ -135,7 +138,7 @@ impl<'py> Reader<'py> {
         let (first_word, objects) = (self.words.len(), list.to_tuple());
         objects.iter().try_for_each(|object| self.read_as(&object, item))?;
         let key = vec![TypeCode::LIST.0, TypeCode::intern(item).0];
-        self.finish_list(list, (item, objects.len()), first_word, key)
+        self.finish_list(list, (item, objects.len()), first_word, key, Some(objects))
     }
 
     /// Replaces the items that have been read, from `first_word` on, with a container of them.
@@ -145,6 +148,7 @@ impl<'py> Reader<'py> {
         (item, size): (&Type, usize),
         first_word: usize,
         key: Vec<u32>,
+        originals: Option<Bound<'py, PyTuple>>,
     ) -> PyResult<()> {
         let items = self.words[first_word..].to_vec();
         self.words.truncate(first_word);
@@ -152,21 +156,72 @@ impl<'py> Reader<'py> {
         let block = unsafe { new_list(item, size, &items) }?;
         self.words.push(block.word());
         let object = list.clone().into_any();
-        self.origins.made().reflected.add(Reflected { object, block, key, items });
+        self.origins.made().reflected.add(Reflected { object, block, key, items, originals });
         Ok(())
     }
 
     pub fn set(&mut self, set: &Bound<'py, PyAny>) -> PyResult<()> {
         if !self.repeat(set) {
             let copy = helper(set.py(), "set_to_container")?.call1((set,))?;
-            let contents = copy.cast::<container::Container>()?.get().contents()?;
-            let (block, key) = (contents.block.clone(), vec![contents.code.0]);
-            self.push(contents.code, block.word());
-            let reflected = Reflected { object: set.clone(), block, key, items: Vec::new() };
-            self.origins.made().reflected.add(reflected);
+            self.add_copy(set, &copy)?;
         }
         Ok(())
     }
+
+    /// Appends the word of a dict whose keys and values have given types, and no type code.
+    pub fn dict_of(&mut self, dict: &Bound<'py, PyDict>, types: &[Type]) -> PyResult<()> {
+        let (ty, first_code) = (Type::Container(Container::Dict, types.into()), self.key.len());
+        if self.repeat(dict) {
+            let is_alike = self.key.drain(first_code..).eq([TypeCode::intern(&ty).0]);
+            let two_types = || PyTypeError::new_err("one dict is reached with two types");
+            return is_alike.then_some(()).ok_or_else(two_types);
+        }
+        let mut column = |objects: Bound<'py, PyList>, ty: &Type| {
+            let first_word = self.words.len();
+            objects.iter().try_for_each(|object| self.read_as(&object, ty))?;
+            // SAFETY: the words were just read, and the reader holds each of their owners.
+            let block = unsafe { new_list(ty, objects.len(), &self.words[first_word..]) }?;
+            self.words.truncate(first_word);
+            let list = Type::Container(Container::TypedList, [ty.clone()].into());
+            container::wrap(dict.py(), &list, block)
+        };
+        let columns = (column(dict.keys(), &types[0])?, column(dict.values(), &types[1])?);
+        self.add_copy(dict, &helper(dict.py(), "lists_to_dict")?.call1(columns)?)?;
+        self.key.pop();
+        Ok(())
+    }
+
+    /// Appends the code and the word of `copy`, a container that stands for `object`.
+    fn add_copy(&mut self, object: &Bound<'py, PyAny>, copy: &Bound<'py, PyAny>) -> PyResult<()> {
+        let contents = copy.cast::<container::Container>()?.get().contents()?;
+        let (object, block, key) = (object.clone(), contents.block.clone(), vec![contents.code.0]);
+        self.push(contents.code, block.word());
+        let reflected = Reflected { object, block, key, items: Vec::new(), originals: None };
+        self.origins.made().reflected.add(reflected);
+        Ok(())
+    }
+}
+
+/// Puts in `list` the original of each item that the call has left alone or only moved. `before` and
+/// `after` are the words of the items.
+fn restore_originals(
+    list: &Bound<'_, PyAny>,
+    originals: &Bound<'_, PyTuple>,
+    [before, after]: [Vec<&[u64]>; 2],
+) -> PyResult<()> {
+    let mut displaced: HashMap<_, Vec<_>> = HashMap::new();
+    for (at, words) in before.iter().enumerate().rev().filter(|it| after.get(it.0) != Some(it.1)) {
+        displaced.entry(*words).or_default().push(at);
+    }
+    for (at, words) in after.iter().enumerate() {
+        let is_in_place = before.get(at) == Some(words);
+        let source =
+            if is_in_place { Some(at) } else { displaced.get_mut(words).and_then(Vec::pop) };
+        if let Some(source) = source {
+            list.set_item(at, originals.get_item(source)?)?;
+        }
+    }
+    Ok(())
 }
 
 /// # Safety
@@ -201,7 +256,7 @@ impl Origins<'_> {
                 Vec::from_iter(all.map(|it| unsafe { Bound::from_borrowed_ptr(self.py, it) }));
             helper(self.py, "write_back")?.call1((&made.copies, all))?;
         }
-        for Reflected { object, block, key, items } in &made.reflected.all {
+        for Reflected { object, block, key, items, originals } in &made.reflected.all {
             match TypeCode::decode(if changes_lists { key } else { &[] }).first() {
                 Some(Type::Container(Container::List, item)) => {
                     let width = word_count(&item[0]);
@@ -210,12 +265,16 @@ impl Origins<'_> {
                     if now != items || width == 0 {
                         // SAFETY: the list holds these values.
                         let list = unsafe { self.items(&item[0], size, now) }?;
+                        if let Some(originals) = originals.as_ref().filter(|_| width > 0) {
+                            let words = [items, now].map(|it| it.chunks(width).collect());
+                            restore_originals(&list, originals, words)?;
+                        }
                         object.set_item(PySlice::full(self.py), list)?;
                     }
                 }
-                Some(set) => {
-                    let container = container::wrap(self.py, set, block.clone())?;
-                    helper(self.py, "update_set")?.call1((object, container))?;
+                Some(other) => {
+                    let container = container::wrap(self.py, other, block.clone())?;
+                    helper(self.py, "update_from_container")?.call1((object, container))?;
                 }
                 None => {}
             }

@@ -72,6 +72,12 @@ impl<'py> Origins<'py> {
         unsafe {
             match ty {
                 Type::Number(DType::Bool) => (words[0] as u8 != 0).into_bound_py_any(py),
+                Type::Number(dtype @ (DType::Float16 | DType::Float32 | DType::Complex64))
+                    if self.is_for_text.get() =>
+                {
+                    let class = self.numpy.descriptor(py, *dtype)?.getattr("type")?;
+                    class.call1((Origins::new(py, self.numpy).value(ty, words)?,))
+                }
                 Type::Number(dtype) => match number(*dtype, words).value {
                     NumberValue::Signed(x) => x.into_bound_py_any(py),
                     NumberValue::Unsigned(x) => x.into_bound_py_any(py),
@@ -102,8 +108,12 @@ impl<'py> Origins<'py> {
                     Ok(PyRange::new_with_step(py, start, stop, step)?.into_any())
                 }
                 Type::Slice(bounds) => py.get_type::<PySlice>().call1(self.values(bounds, words)?),
-                Type::Text(template, arguments) => PyString::new(py, &template.to_string())
-                    .call_method1("format", self.values(arguments, words)?),
+                Type::Text(template, arguments) => {
+                    let outer = self.is_for_text.replace(true);
+                    let values = self.values(arguments, words);
+                    self.is_for_text.set(outer);
+                    PyString::new(py, &template.to_string()).call_method1("format", values?)
+                }
                 Type::Internal(Internal::Choice, _) => {
                     self.value(&ty.alternatives()[words[0] as usize], &[])
                 }

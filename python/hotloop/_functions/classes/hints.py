@@ -33,7 +33,7 @@ def without_none(annotation: Any) -> Any:
 
 
 def generic_type(
-    annotation: Any, resolve: Resolver, containers: dict[type, Callable[..., types.Type]]
+    annotation: Any, resolve: Resolver, containers: dict[type, Callable[..., types.Type | None]]
 ) -> types.Type | None:
     """Return the type for an optional, a tuple or one of `containers`, if `resolve` knows what is
     in it."""

@@ -131,7 +131,7 @@ class _Plan:
         if isinstance(annotation, type):
             return hints.as_numba_type.try_infer(annotation)
         resolve = lambda inner: self.declared(inner, bindings)  # noqa: E731
-        return hints.generic_type(annotation, resolve, {list: types.List})
+        return hints.generic_type(annotation, resolve, {list: types.List, dict: _dict_type})
 
     def bound(self, name: str, found: types.Type) -> tuple[tuple[type, str], types.Type]:
         """Return the binding for an open field whose value has the type `found`."""
@@ -247,6 +247,8 @@ def _type_of(value: Any, around: tuple[int, ...]) -> types.Type:
     cls, around = type(value), (*around, id(value))
     if cls is list and value:
         return types.List(_type_of(value[0], around))
+    if cls is dict and value:
+        return _type_of_dict(value, around)
     if cls is tuple:
         return types.BaseTuple.from_types(_type_of(item, around) for item in value)
     if not is_copied(cls):
@@ -260,6 +262,30 @@ def _type_of(value: Any, around: tuple[int, ...]) -> types.Type:
             except (AttributeError, CompileError, OverflowError, TypeError) as error:
                 plan.problems[name] = str(error)
     return _type_for(cls, frozenset(bindings))
+
+
+def _type_of_dict(entries: dict[Any, Any], around: tuple[int, ...]) -> types.Type:
+    """It looks at every entry, since a dict of settings often mixes types and is never used."""
+    columns = entries.keys(), entries.values()
+    keys, values = ({_type_of(item, around) for item in column} for column in columns)
+    if len(keys) > 1 or len(values) > 1:
+        raise CompileError("a dict must have one type of key and one of value")
+    if (found := _dict_type(*keys, *values)) is None:
+        raise CompileError("a dict cannot hold Python's lists, sets, dicts or objects")
+    return found
+
+
+def _dict_type(key: types.Type, value: types.Type) -> types.Type | None:
+    """Its copy is a typed dict, which cannot hold other copies."""
+    return None if _has_copies(key) or _has_copies(value) else types.DictType(key, value)
+
+
+def _has_copies(described: types.Type) -> bool:
+    if isinstance(described, types.BaseTuple):
+        return any(map(_has_copies, described))
+    if isinstance(described, types.Optional):
+        return _has_copies(described.type)
+    return isinstance(described, types.List | types.Set | types.DictType | _InstanceType)
 
 
 is_copied: Callable[[type], bool] = cache(is_supported)

@@ -21,7 +21,7 @@ _NAMES = {
     "Tuple UniTuple from_key",
     "dtypes": "Boolean Complex Float Integer Number Scalar as_dtype as_type from_dtype",
     "elements": "CharSeq NPDatetime NPTimedelta Record UnicodeCharSeq",
-    "functions": "CPointer Foreign FunctionType",
+    "functions": "CPointer ExternalFunction Foreign FunctionType WrapperAddressProtocol",
     "static": "DTypeSpec Dispatcher EllipsisType ExceptionClass Library Opaque Static TupleClass",
     "structs": "ClassInstanceType ClassType DeferredType PyObject Struct StructKind StructRef",
 }

@@ -1,6 +1,7 @@
 """Values as strings, and strings as numbers.
 
-The interpreter formats what the runtime does not: arrays, containers, complex numbers and times.
+The interpreter formats what the runtime does not: arrays, containers, complex numbers, times,
+and narrow floats, whose shortest digits and notation depend on the version of NumPy.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ def _magnitude(n: Number) -> Number:
 
 
 def _is_simple(x: Value) -> Const:
-    return is_integer(x) or kind(x) in ("none", "float", "str", "bytes")
+    return is_integer(x) or kind(x) in ("none", "str", "bytes") or type_of(x) == np.float64
 
 
 def _native(x: Value, spec: str) -> Value:
@@ -77,9 +78,10 @@ def ascii_of(x: Value) -> str:
 
 @implements("builtins.format")
 def builtin_format(value: Value, format_spec: str = "", /) -> str:
-    if _is_simple(value) and alike("", format_spec) == "":
-        return string_of(value)
-    if is_integer(value) or kind(value) in ("float", "str"):
+    if alike("", format_spec) == "":
+        if _is_simple(value):
+            return string_of(value)
+    elif is_integer(value) or kind(value) in ("float", "str"):
         formatted = _native(value, format_spec)
         if formatted is not None:
             return alike("", formatted)
@@ -144,7 +146,7 @@ def as_element(x: Value, to: Type) -> Value:
     """What NumPy stores in an array of strings or of bytes."""
     if kind(x) == "bytes":
         return x.decode("ascii")
-    if not _is_simple(x) or (kind(x) == "float" and type_of(x) != np.float64):
+    if not _is_simple(x) and kind(x) != "float":
         unsupported(
             f"{type_of(x)} cannot be stored in an array of strings", "convert it with str()"
         )

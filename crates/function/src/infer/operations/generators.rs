@@ -6,19 +6,22 @@
 //! inferred, and has its effects, where the generator is consumed.
 //!
 //! Python's `map` and `filter` go on to the next item after their function has raised. So their
-//! frames hold iterators that keep their own positions, and start again after an exception.
+//! frames hold iterators that keep their own positions, and start again after an exception. A loop
+//! over a tuple of mixed types is unrolled, so there the frame counts the items that it has taken.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use crate::infer::context::Context;
-use crate::infer::error::Result;
+use crate::infer::error::{Error, Result};
 use crate::infer::loader::Source;
+use crate::infer::operations::containers::new_cells;
 use crate::infer::operations::invoke::call_instance;
-use crate::infer::operations::iteration::{has_mixed_tuple, has_position, new_cursor};
+use crate::infer::operations::iteration::{has_mixed_tuple, known_items, new_cursor};
+use crate::infer::operations::library::call_library;
 use crate::infer::variants::{Instance, Variant};
-use crate::typed::{FunctionId, Generator, Header, Label, Op, Operand, Origin, Stmt, Yields};
+use crate::typed::{FunctionId, Generator, Header, Label, Op, Operand, Origin, Stmt, Word, Yields};
 use crate::{GeneratorId, Internal, Type};
 
 /// The generator functions that one compilation calls, by [`GeneratorId`].
@@ -29,8 +32,10 @@ pub struct Generators {
     framed: FxHashMap<GeneratorId, GeneratorId>,
 }
 
-/// The prelude's generators that restart. Each takes a function, and then iterables.
-const RESTARTING: [&str; 2] = ["builtin_map", "builtin_filter"];
+/// The prelude's generators that restart. Each takes a function, and then iterables. Beside it is the
+/// library name of its form for tuples that must be unrolled.
+const RESTARTING: [(&str, &str); 2] =
+    [("builtin_map", "iterator._map_rows"), ("builtin_filter", "iterator._filter_rows")];
 
 impl Generators {
     /// Calls of one variant give one type of generator, wherever they are.
@@ -52,18 +57,15 @@ impl Generators {
     }
 
     pub fn typed(&self, id: GeneratorId, function: FunctionId) -> Generator {
-        let restarts = self.iterables(id).is_some_and(|all| all.into_iter().all(has_position));
+        let restarts = self.framed.values().any(|framed| *framed == id);
         Generator { id, function, restarts }
     }
 
-    /// The types of the iterables of a `map` or a `filter`.
-    fn iterables(&self, id: GeneratorId) -> Option<Vec<&Type>> {
-        let (source, variant) = self.get(id);
-        let is_restarting = source.definition.options.is_library
-            && RESTARTING.contains(&source.scope.tree.name.as_ref());
-        let [_, first, others @ ..] = &variant.arguments[..] else { return None };
-        let others = others.iter().flat_map(Type::members);
-        is_restarting.then(|| [first].into_iter().chain(others).collect())
+    /// The name of the unrolled form, if this is a `map` or a `filter`.
+    fn unrolled_form(&self, id: GeneratorId) -> Option<&'static str> {
+        let source = &self.get(id).0;
+        let found = RESTARTING.iter().find(|known| known.0 == &*source.scope.tree.name);
+        found.filter(|_| source.definition.options.is_library).map(|known| known.1)
     }
 }
 
@@ -124,11 +126,24 @@ fn with_cursors(
     id: GeneratorId,
     unstarted: Operand,
 ) -> Result<(GeneratorId, Operand)> {
-    let iterables = cx.variants.generators.iterables(id);
-    if iterables.is_none_or(|all| all.into_iter().any(has_mixed_tuple)) {
+    let Some(unrolled_form) = cx.variants.generators.unrolled_form(id) else {
         return Ok((id, unstarted));
-    }
+    };
     let mut members = unstarted.members();
+    let others = members.get(2).map(Operand::members).unwrap_or_default();
+    let rows = Operand::internal(Internal::Zip, &[vec![members[1].clone()], others].concat());
+    if has_mixed_tuple(&rows.ty)
+        && let Some(rows) = known_items(cx, &rows)
+    {
+        let taken = new_cells(cx, &Type::INT, Word::ONE)?;
+        let arguments = [members[0].clone(), Operand::tuple(&rows), taken];
+        let unrolled = call_library(cx, unrolled_form, arguments.into())?;
+        let Type::Internal(Internal::Unstarted(framed), _) = unrolled.ty else {
+            return Err(Error::Consequent);
+        };
+        cx.variants.generators.framed.insert(id, framed);
+        return Ok((framed, unrolled));
+    }
     members[1] = new_cursor(cx, members[1].clone())?;
     if let Some(others) = members.get_mut(2) {
         let cursors = others.members().into_iter().map(|other| new_cursor(cx, other));

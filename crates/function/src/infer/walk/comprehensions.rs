@@ -5,9 +5,11 @@ use std::sync::Arc;
 use hotloop_syntax::ast::{BoolOp, Comprehension, Expr};
 
 use crate::infer::error::{Error, Result, refuse};
+use crate::infer::operations::calls::call_method;
 use crate::infer::operations::containers::items::empty_container;
 use crate::infer::operations::containers::{add_row, filled_container};
 use crate::infer::operations::iteration::{begin_iteration, known_items, unrolled_items};
+use crate::infer::operations::subscripts::assign_item_of;
 use crate::infer::walk::assignment::assign;
 use crate::infer::walk::cells::declare_cell;
 use crate::infer::walk::closures::{copied_variables, share};
@@ -27,12 +29,24 @@ pub fn container_display(flow: &mut Flow, container: Container, items: &[Expr]) 
 }
 
 pub fn dict_display(flow: &mut Flow, entries: &[(Option<Expr>, Expr)]) -> Result<Operand> {
-    let row = |(key, value): &(Option<Expr>, Expr)| match key {
-        Some(key) => Ok(vec![expression(flow, key)?, expression(flow, value)?]),
-        None => refuse!(flow.cx, "** cannot be compiled in a dict display"; "use update"),
-    };
-    let rows = entries.iter().map(row).collect::<Result<_>>()?;
-    filled_container(flow.cx, Container::Dict, rows)
+    // A `**` has no key. The entries before the first give the dict its types.
+    let plain = entries.iter().map_while(|(key, value)| Some([key.as_ref()?, value]));
+    let row = |pair: [&Expr; 2]| pair.iter().map(|part| expression(flow, part)).collect();
+    let rows: Vec<_> = plain.map(row).collect::<Result<_>>()?;
+    let rest = &entries[rows.len()..];
+    let whole = filled_container(flow.cx, Container::Dict, rows)?;
+    for (key, value) in rest {
+        let key = key.as_ref().map(|key| expression(flow, key)).transpose()?;
+        let value = expression(flow, value)?;
+        match key {
+            Some(key) => assign_item_of(flow.cx, whole.clone(), key, value)?,
+            None if matches!(value.ty, Type::Container(Container::Dict, _)) => {
+                call_method(flow.cx, whole.clone(), "update", [value])?;
+            }
+            None => refuse!(flow.cx, "** takes a dict, not {}", value.ty),
+        }
+    }
+    Ok(whole)
 }
 
 pub fn comprehension(

@@ -44,6 +44,13 @@ pub fn lazy(flow: &mut Flow, expr: &Expr) -> Result<Operand> {
     flow.at(expr, |flow| {
         flow.cx.variants.charge(1)?;
         let operand = flow.operands(|flow| expression_kind(flow, expr))?;
+        // A global that holds only numbers is a table, however long it is.
+        let is_global = expr.as_name().is_some() && flow.source.resolution.symbol(expr).is_none();
+        if is_global
+            && matches!(&operand.ty, Type::Tuple(_, items) if items.iter().all(Type::is_number))
+        {
+            return Ok(operand);
+        }
         check_size(flow, &operand.ty, 0, &mut 0).map_err(|error| match operand.ty {
             Type::Internal(Internal::Closure(..) | Internal::Choice, _) => flow
                 .cx
