@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from hotloop import types
+from hotloop._functions import types
 from hotloop._functions.locks import cached
 from hotloop._hotloop import CompileError
 
@@ -68,6 +68,8 @@ class Definition:
     needed_literals: Sequence[str] = ()
     #: Whether it comes from an overload with `prefer_literal`.
     prefers_literals = False
+    #: Those that `add` has given to a ufunc. Unlike its own, they leave it open to other types.
+    added_signatures: Sequence[types.Signature] = ()
     #: If it is the kernel of a stencil, the neighborhood, `cval` and `standard_indexing`.
     stencil: tuple[Any, Any, tuple[str, ...]] | None = None
 
@@ -88,7 +90,11 @@ class Definition:
 
     @cached
     def signatures(self) -> list[types.Signature]:
-        signatures = [types.parse_signature(signature) for signature in self.given_signatures]
+        if not self.given_signatures:
+            return []
+        from hotloop.types import parse_signature
+
+        signatures = [parse_signature(signature) for signature in self.given_signatures]
         count = len(self.parameters.names)
         for signature in signatures:
             if len(signature.args) != count:
