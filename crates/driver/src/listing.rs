@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use hotloop_ir::visit::walk;
 use hotloop_ir::{
-    Callee, Effect, Expr, Function, FunctionId, Module, Position, Routine, SourceMap, Sources,
-    Span, Stmt, Target,
+    CallGraph, Callee, Effect, Expr, Function, FunctionId, Module, Position, Routine, SourceMap,
+    Sources, Span, Stmt, Target,
 };
 use hotloop_passes::vectorise::Outcome;
 use hotloop_rt::optimiser::{self, Output};
@@ -81,7 +81,8 @@ pub(crate) fn assembly(
 }
 
 fn marks(module: &Module, map: &SourceMap) -> BTreeSet<(u32, Mark)> {
-    let tasks: HashSet<_> = module.functions.iter().flat_map(tasks_of).collect();
+    let tasks = module.functions.iter().flat_map(tasks_of);
+    let tasks: HashSet<_> = CallGraph::new(module).callees_first(tasks).into_iter().collect();
     let mut marks = BTreeSet::new();
     for (index, function) in module.functions.iter().enumerate() {
         let id = FunctionId::new(index);

@@ -58,6 +58,7 @@ pub(super) fn emit(
 ) -> Result<String, Error> {
     let function = module.function(id);
     let mut out = Writer::new(declarations);
+    out.tag = module.source_map.as_ref().map(|_| Tag { function: id, position: None });
     let unset = Operand::poison(Ty::PTR);
     let mut emitter = Emitter {
         id,
@@ -169,7 +170,7 @@ impl Emitter<'_> {
         if let Some(map) = &self.module.source_map
             && let Some(position) = map.number(self.id, self.function.origin_of_statement(stmt))
         {
-            self.out.tag = Some(Tag { function: self.id, position });
+            self.out.tag = Some(Tag { function: self.id, position: Some(position) });
         }
         match stmt {
             Stmt::Let(value, expr) => self.define_as(*value, expr)?,

@@ -26,12 +26,13 @@ pub(super) fn of_function(id: FunctionId) -> String {
 #[derive(Clone, Copy)]
 pub(super) struct Tag {
     pub function: FunctionId,
-    pub position: u32,
+    /// LLVM drops all its lines if a call has no tag, so code with no position gets line zero.
+    pub position: Option<u32>,
 }
 
 impl Display for Tag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (line, scope) = (self.position + 1, FIRST_FUNCTION + self.function.index());
+        let (line, scope) = (self.position.map_or(0, |it| it + 1), FIRST_FUNCTION + self.function.index());
         write!(f, ", !dbg !DILocation(line: {line}, scope: !{scope})")
     }
 }

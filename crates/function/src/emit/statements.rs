@@ -224,8 +224,9 @@ impl<'a> Emitter<'a> {
 
     fn statement(&mut self, statement: &'a Stmt) {
         match statement {
-            Stmt::Let { value, op, operands, span } => {
-                self.code.move_to(*span);
+            Stmt::Let { value, op, operands, span, place } => {
+                self.code.move_to(*place);
+                self.code.span = *span;
                 self.operation(*value, op, operands);
             }
             Stmt::Declare(local, value) => {

@@ -22,6 +22,8 @@ pub struct Builder {
     outer: Vec<(Option<Header>, Block)>,
     /// Whether the current source statement has made or moved a reference.
     has_references: bool,
+    /// Where the operations that come next are written.
+    pub place: Option<Span>,
 }
 
 /// A source statement that is being built.
@@ -156,7 +158,7 @@ impl Builder {
 
     pub fn op(&mut self, op: Op, operands: Vec<Operand>, ty: Type, span: Option<Span>) -> Operand {
         let (value, result) = self.new_value(ty);
-        self.push(Stmt::Let { value, op, operands, span });
+        self.push(Stmt::Let { value, op, operands, span, place: self.place });
         result
     }
 

@@ -103,12 +103,13 @@ pub struct Region {
 pub type Block = Vec<Stmt>;
 
 pub enum Stmt {
-    /// `span` is where a failure of the operation points.
+    /// `span` is where a failure of the operation points, and `place` where it is written.
     Let {
         value: Value,
         op: Op,
         operands: Vec<Operand>,
         span: Option<Span>,
+        place: Option<Span>,
     },
     /// Declares a local that belongs to no region, with its first value.
     Declare(Local, Operand),

@@ -36,8 +36,9 @@ impl Flow<'_, '_, '_> {
     /// Runs `walk` with errors and failures pointing at `node`.
     pub fn at<T>(&mut self, node: impl Into<Location>, walk: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.cx.location, node.into());
+        let outer_place = self.cx.builder.place.replace(self.cx.location.span);
         let outcome = with_room(|| walk(self));
-        self.cx.location = outer;
+        (self.cx.location, self.cx.builder.place) = (outer, outer_place);
         outcome
     }
 
