@@ -22,6 +22,10 @@ import select
 import struct
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _ERRORS, _REQUESTS, _REPLIES, _BELL = range(2, 6)
 _OBJECT, _ASSEMBLY, _HURRY, _WITHDRAW = range(4)
 _SUCCEEDED, _REFUSED, _CRASHED = range(3)
@@ -29,6 +33,11 @@ _HEADER = struct.Struct("<QQQ")
 _PAGE = 4096
 _OLDEST_LLVM = 22
 _LEVELS = {"sse4": "x86-64-v2", "avx2": "x86-64-v3", "avx512": "x86-64-v4"}
+
+#: This line ends a Cython module's text if its wrappers have bitcode, which follows in hexadecimal.
+_BITCODE_MARK = "\n; bitcode "
+#: A wrapper is inlined if it has no more lines than the first, or its copies than the second.
+_SMALL_LINES, _MOST_INLINED_LINES = 40, 3000
 
 #: LLVM is taken to hang after this much CPU time for a request, and this much for each byte of it.
 #: The slowest programs within the limits on sources need a small part of that.
@@ -64,10 +73,16 @@ class _Compiler:
 
     def compile(self, kind: int, request: bytes) -> bytes:
         isa, _, text = request.decode().partition("\n")
+        text, _, bitcode = text.partition(_BITCODE_MARK)
         text = text.replace('"tune-cpu"="generic"', self._tuning)
         machine, llvm = self._machines[isa], self._llvm
         # A context never frees its constants and types, so each module has its own.
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            if bitcode:
+                self._link_wrappers(
+                    module, text, llvm.parse_bitcode(bytes.fromhex(bitcode), context)
+                )
+                self._inline(module, machine)
             module.verify()
             # The simplification pipeline is all of -O2 but the inliner, the vectorisers and
             # unrolling by a factor, which would only repeat hotloop's work.
@@ -85,6 +100,49 @@ class _Compiler:
             if kind == _ASSEMBLY:
                 return str(machine.emit_assembly(module)).encode()
             return bytes(machine.emit_object(module))
+
+    def _link_wrappers(self, module: Any, text: str, wrappers: Any) -> None:
+        """Define the wrappers that are worth inlining. The module still calls the shim's others.
+
+        `hotloop._cython.shim.inlining` makes the bitcode, and the loader finds what it declares.
+        """
+        self._llvm.initialize_native_asmparser()
+        calls: dict[str, int] = {}
+        for rest in text.split("@")[1:]:
+            name = rest.partition("(")[0].strip('"')
+            calls[name] = calls.get(name, -1) + 1
+        declared = {it.name: it.global_value_type for it in module.functions if it.is_declaration}
+        chosen = []
+        for value in [*wrappers.functions, *wrappers.global_variables]:
+            name = value.name
+            if value.is_declaration:
+                value.name = name if name.startswith("llvm.") else f"shim.{name}"
+            elif (
+                str(declared.get(name)) == str(value.global_value_type)
+                and (lines := str(value).count("\n"))
+                and (lines <= _SMALL_LINES or lines * calls[name] <= _MOST_INLINED_LINES)
+            ):
+                chosen.append(name)
+            elif value.linkage == self._llvm.Linkage.external:
+                value.linkage = "internal"
+        wrappers.triple = module.triple
+        module.link_in(wrappers)
+        for name in chosen:
+            module.get_function(name).linkage = "internal"
+
+    def _inline(self, module: Any, machine: Any) -> None:
+        """Wrappers are marked `always_inline`, and nothing else is."""
+        llvm = self._llvm
+        with (
+            llvm.create_pipeline_tuning_options(speed_level=2) as options,
+            llvm.create_pass_builder(machine, options) as builder,
+        ):
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_always_inliner_pass()
+            passes.add_global_dead_code_eliminate_pass()
+            passes.run(module, builder)
+            llvm.newpassmanagers.NewPassManager._dispose(passes)
+            passes.detach()
 
 
 class _Queue:

@@ -214,10 +214,11 @@ fn lower(
         finish(unit, entries, exports)?;
     build.phase("tables");
     let inquiry = &declarations.headers.inquiry;
-    if let Some(builder) = build.shim_builder().filter(|_| inquiry.is_settled()) {
-        inquiry.link(builder, &Vec::from_iter(&wrappers))?;
-    }
-    let (answers, has_wrappers) = (inquiry.used_answers(), !wrappers.is_empty());
+    let has_wrappers = match build.shim_builder().filter(|_| inquiry.is_settled()) {
+        Some(builder) => inquiry.link(builder, sources, main, &Vec::from_iter(&wrappers))?,
+        None => !wrappers.is_empty(),
+    };
+    let answers = inquiry.used_answers();
     Ok(Compiled { module, tables, dynamic, guards, python_uses, answers, has_wrappers })
 }
 

@@ -16,11 +16,12 @@ mod symbols;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
-pub use architecture::{UnsupportedCpu, host_targets};
+pub use architecture::{UnsupportedCpu, after_jumps, host_targets};
 pub use code::Code;
 pub use image::Image;
 #[cfg(target_os = "linux")]
 use linux as system;
+pub use system::relocated_constants;
 #[cfg(target_arch = "x86_64")]
 use x86_64 as architecture;
 

@@ -1,4 +1,4 @@
-//! Turns memory that was written into memory that can run, on Linux.
+//! Turns memory that was written into memory that can run, on Linux, and finds what cannot change.
 //!
 //! Some hosts forbid that a mapping becomes executable, as systemd's `MemoryDenyWriteExecute` does.
 //! They still allow a new mapping of a file that is executable from the start. So there the bytes
@@ -8,6 +8,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 
 use memmap2::MmapMut;
@@ -38,4 +39,40 @@ fn memory_file() -> io::Result<File> {
         // SAFETY: a new descriptor has no other owner.
         descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
     }
+}
+
+/// The words that the dynamic linker has filled and then made read-only, in the library that holds
+/// `address`. They include the addresses of the functions that it calls.
+pub fn relocated_constants(address: usize) -> Range<usize> {
+    struct Search {
+        address: usize,
+        found: Range<usize>,
+    }
+    extern "C" fn visit(
+        library: *mut libc::dl_phdr_info,
+        _: usize,
+        search: *mut libc::c_void,
+    ) -> libc::c_int {
+        // SAFETY: the dynamic linker describes a library, and passes on our own argument.
+        let (search, base, segments) = unsafe {
+            let libc::dl_phdr_info { dlpi_addr, dlpi_phdr, dlpi_phnum, .. } = *library;
+            let segments = std::slice::from_raw_parts(dlpi_phdr, dlpi_phnum.into());
+            (&mut *search.cast::<Search>(), dlpi_addr, segments)
+        };
+        let of_kind = |kind| {
+            segments.iter().filter(move |it| it.p_type == kind).map(|it| {
+                let start = base.wrapping_add(it.p_vaddr) as usize;
+                start..start + it.p_memsz as usize
+            })
+        };
+        let is_found = of_kind(libc::PT_LOAD).any(|it| it.contains(&search.address));
+        if is_found {
+            search.found = of_kind(libc::PT_GNU_RELRO).next().unwrap_or_default();
+        }
+        is_found.into()
+    }
+    let mut search = Search { address, found: 0..0 };
+    // SAFETY: `visit` takes this argument, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.found
 }

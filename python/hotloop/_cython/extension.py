@@ -22,6 +22,7 @@ from hotloop import CompileError, _hotloop
 from hotloop._cython import compile_commands, jobs, module
 from hotloop._cython.flags import settings_of
 from hotloop._cython.shim.builder import Builder, Library, Piece
+from hotloop._cython.shim.inlining import TABLE
 
 #: The version whose language hotloop compiles.
 _CYTHON_VERSION = "3.3.2"
@@ -35,9 +36,9 @@ _IDLE_FLAGS = """
 _IDLE_OPTIONS = "--annotate-coverage --cleanup --gdb-outdir --shared"
 
 _WARNINGS = """
-    pragmas unknown-warning-option cast-qual discarded-qualifiers missing-declarations
-    missing-prototypes overlength-strings pedantic redundant-decls sign-compare unused-parameter
-    unused-result unused-value
+    pragmas unknown-warning-option builtin-declaration-mismatch cast-qual discarded-qualifiers
+    missing-declarations missing-prototypes overlength-strings pedantic redundant-decls sign-compare
+    unused-parameter unused-result unused-value
 """
 
 _ENTRY = string.Template("""
@@ -100,9 +101,10 @@ class _TextBuilder(Builder):
 
     def link(self, files: list[str], preamble: list[str], wrappers: list[Piece]) -> Library:
         warnings = [f'#pragma GCC diagnostic ignored "-W{name}"' for name in _WARNINGS.split()]
-        text = "\n".join([*preamble, *warnings, *self.accepted(files, preamble, wrappers)])
-        self.shim = _ShimText(text, [name for name, _ in wrappers])
-        return Library(b"", [], (0, 0))
+        texts, bitcode = self.as_text(files, preamble, wrappers)
+        names = [name for name, _ in wrappers] + [TABLE] * bool(bitcode)
+        self.shim = _ShimText("\n".join([*preamble, *warnings, *texts]), names)
+        return Library(b"", [], (0, 0), bitcode)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -74,6 +74,8 @@ class _Recipe:
     constants: str
     #: Gives what builds the module's shim, unless declarations are trusted.
     shim_builder: Callable[[], Builder] | None
+    #: Further C files are linked even if no name in them is used, since they can have constructors.
+    has_c_files: bool
 
 
 def root_of(source: Path, name: str) -> Path:
@@ -125,6 +127,7 @@ def _recipe(source: Path, name: str, options: Options) -> _Recipe:
         options.tier != "baseline",
         "".join(f"DEF {key} = {value!r}\n" for key, value in options.compile_time_env.items()),
         None if is_trusting else functools.cache(lambda: _shim_builder(source, root, options)),
+        not is_trusting and bool(options.sources or options.extra_objects),
     )
 
 
@@ -192,7 +195,7 @@ def is_current(folder: Path, stem: str, source: Path, name: str, options: Option
     recipe = _recipe(source, name, options)
     if loader != _LOADER or not _hotloop.cython_is_current(data, recipe):
         return False
-    if recipe.shim_builder and _hotloop.cython_has_shim(data):
+    if recipe.shim_builder and (recipe.has_c_files or _hotloop.cython_has_shim(data)):
         return recipe.shim_builder().is_current(data)
     return True
 

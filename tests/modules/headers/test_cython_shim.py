@@ -26,6 +26,9 @@ int nowhere(void);
 extern jmp_buf buffer;
 #define GUARD() setjmp(buffer)
 #define RESET(x) ((x) = 0)
+#define QUOTE(x) #x
+struct pair *first_pair(void);
+double half(void);
 """
 
 
@@ -85,8 +88,12 @@ def python(folder, script, **variables):
         (BLOCK + "int two(int)\nx = two(1)", "too few arguments", 2),
         (BLOCK + "void two(char *, int)\ntwo('a', 1)", "integer from pointer", 2),
         (BLOCK + "int nowhere()\nx = nowhere()", "no library has the symbol `nowhere`", 2),
-        (f"# distutils: libraries = absent\n{BLOCK}void nowhere()\nnowhere()", "libabsent", 3),
-        (BLOCK + "void RESET(int)\ncdef int i\nRESET(i)", "needs a C variable", 2),
+        (f"# distutils: libraries = absent\n{BLOCK}void nowhere()\nnowhere()", "libabsent", 1),
+        ("\n# distutils: sources = absent.c\nx = 1", "cannot find the C source", 2),
+        (BLOCK + "void RESET(int)\ncdef int i\nRESET(i + 1)", "needs a C variable", 2),
+        (BLOCK + "char *QUOTE(int)\ncdef int i\nx = QUOTE(i)", "uses the text of its argument", 4),
+        (BLOCK + "int *first_pair()\nx = first_pair()[1]", "its header has another pointer", 3),
+        (BLOCK + "int half()\nx = half() << 1", "not defined for `double`", 3),
         (BLOCK + "bint GUARD()\nx = GUARD()", "its caller's frame", 2),
     ],
 )
@@ -143,6 +150,14 @@ def test_a_c_source_keeps_its_own_function_where_libc_has_one_of_that_name(write
     write("own.c", "int step(int x) { return x + 1; }\n")
     text = "# distutils: sources = own.c\ncdef extern int step(int)\nx = step(1)\n"
     assert load(write("stepper.pyx", text)).x == 2
+
+
+def test_a_constructor_runs_though_no_name_of_c_is_used(write, capfd):
+    text = '__attribute__((constructor)) static void start(void) { write(1, "%s", 1); }'
+    write("own.c", "#include <unistd.h>\n" + text % "a")
+    load(write("first.pyx", "# distutils: sources = own.c\n"))
+    load(write("second.pyx", f"cdef extern from *:\n    '''{text % 'b'}'''\n"))
+    assert capfd.readouterr().out == "ab"
 
 
 def test_the_compiler_runs_again_only_for_a_changed_header(write, runs, tmp_path):
@@ -232,6 +247,8 @@ def test_a_project_builds_from_any_folder_and_can_then_move(write, tmp_path):
     assert os.fsencode(tmp_path) not in source.with_suffix(".hotloop").read_bytes()
     second = (tmp_path / "first").rename(tmp_path / "second")
     assert python(second, "from pkg.moved import x; print(x)") == "(b'./src/own.c', 7)\n"
+    third = second.rename(tmp_path / "a:b")
+    assert "is not searched, since it has a colon" in python(third, "import pkg.moved")
 
 
 def test_a_source_distribution_has_the_c_files_that_a_module_names(write, tmp_path):

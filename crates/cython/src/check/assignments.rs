@@ -45,7 +45,10 @@ pub fn assigned_value(cx: &ExprChecker, source: &ast::Expr, wanted: Option<Type>
             error.with_help("keep the object in a variable, and take the pointer from that")
         );
     }
-    Ok(value)
+    // Cython first copies a field to a variable of its declared type, whatever its header says.
+    let is_field =
+        matches!(source.kind, ExprKind::Attribute { .. }) && cx.names.symbol(source).is_none();
+    Ok(if is_field { cx.stored(value) } else { value })
 }
 
 /// The type of the target, if finding it is cheap or `source` can depend on it.

@@ -6,10 +6,12 @@ use hotloop_syntax::ast::{self, ExprKind, Keyword, NodeId};
 
 use super::builtins::{builtin_call, special_call};
 use super::displays::{collect_into, display, list_comprehension, struct_value};
+use super::macros::macro_call;
 use super::members::{Base, base_of, c_member, is_python_name, kept, named_type, pointer_slice};
 use super::rules::{
     argument_rule, best_candidate, call_function, call_method, call_object, call_pointer, cast,
-    coerce, function_object, in_c, read_place, results, to_object, typed_result, view_method,
+    coerce, function_object, in_c, pointer_argument_rule, read_place, results, to_object,
+    typed_result, view_method,
 };
 use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
@@ -121,7 +123,8 @@ pub fn call_expression(
         (_, Some(Type::Function(signature))) if function.is_concrete() => {
             let mut steps = Steps::default();
             let types = Some(&signature.parameters[..]);
-            let callee = Prototype { signature: &signature, names: &[], types, convert: coerce };
+            let convert = pointer_argument_rule(&signature);
+            let callee = Prototype { signature: &signature, names: &[], types, convert };
             let values = bind_arguments(cx, callee, None, arguments, &mut steps)?;
             Ok(call_pointer(cx, function, signature, values)?.after(steps.0))
         }
@@ -314,6 +317,9 @@ pub fn call_functions(
     functions: &Functions,
     arguments: Arguments,
 ) -> Result<Expr> {
+    if let Some(result) = macro_call(cx, functions, arguments)? {
+        return Ok(result);
+    }
     let first = functions
         .candidates
         .first()
@@ -331,7 +337,7 @@ pub fn call_functions(
     }
     let types = (functions.candidates.len() == 1).then_some(&signature.parameters[..]);
     let receiver = functions.receiver.clone();
-    let convert = argument_rule(cx, function)?;
+    let convert = argument_rule(function);
     let callee = Prototype { signature, names: &names, types, convert };
     let mut values = bind_arguments(cx, callee, receiver, arguments, &mut steps)?;
     // A method takes its receiver not to be `None`, even if it is called through its class.

@@ -12,6 +12,7 @@ use super::calls::{Arguments, call_expression};
 use super::closures::closure;
 use super::displays::{collect_into, dict_display, display, joined_string, list_comprehension};
 use super::inner_functions::{generator_expression, lambda};
+use super::macros::size_in_header;
 use super::members::{named_type, shape_entry, slice_bound, target_of};
 use super::operators::{comparison, fold_with_suffix, logical, operand_pair};
 use super::rules::{
@@ -317,6 +318,7 @@ pub fn size_expression(cx: &ExprChecker, operand: &ast::Expr) -> Result<Expr> {
         (Some(Type::Object { class: ObjectClass::Class(id), .. }), _) => cx.declarations[id].size,
         (Some(ty), _) => cx.size_of(&ty)?,
         (_, ExprKind::Type(written)) => cx.size_of(&cx.resolve_type(written)?)?,
+        _ if let Some(size) = size_in_header(cx, operand) => size,
         // It is the C compiler that answers, by the type in which it would compute.
         _ => match cx.unevaluated(operand)? {
             Expr { repr: Repr::Promoted(dtype) | Repr::Suffixed(dtype), .. } => {

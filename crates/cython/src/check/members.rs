@@ -6,9 +6,9 @@ use hotloop_syntax::ast::{self, Constant, ExprKind};
 
 use super::rules::{
     Place, axis_entry, axis_index, built, c_methods, call_function, cast, checks_view, choose,
-    coerce, compare_as_truth, displaced, field_place, function_value, held, in_c, length_of,
-    named_functions, read_place, to_object, to_pointer, view_attribute, view_element, view_slice,
-    with_attribute,
+    coerce, compare_as_truth, displaced, element_place, field_place, function_value, held, in_c,
+    length_of, named_functions, read_place, to_object, to_pointer, view_attribute, view_element,
+    view_slice, with_attribute,
 };
 use super::targets::{Target, c_global, fetch, global_target};
 use super::{Context, ExprChecker, Locals, Result, Steps};
@@ -271,7 +271,7 @@ pub fn subscript(cx: &ExprChecker, owner: &ast::Expr, index: &ast::Expr) -> Resu
             cx.size_of(&ty)?;
             let address =
                 displaced(cx, base.value, cx.expression_for(index, Some(&Type::SSIZE_T))?, false)?;
-            return Ok(Place::Memory { ty, address, is_const });
+            return element_place(cx, ty, address, is_const);
         }
         _ => {}
     }

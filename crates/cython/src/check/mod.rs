@@ -30,6 +30,7 @@ mod inner_functions;
 mod iterables;
 mod locals;
 mod loops;
+mod macros;
 mod members;
 mod nodes;
 mod operators;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use hotloop_ir::{Diagnostic, Span};
 
 use super::functions::{add_functions, bind_functions, functions_of};
-use super::header_types::{Conformer, WrittenStructs, tagged};
+use super::header_types::{Conformer, WrittenStructs, record_in_c, tagged};
 use super::header_values::{self, Subject};
 use super::records::{enumeration, holding, record, struct_named};
 use super::{File, Result, declared_names, unsupported, variables};
@@ -95,7 +95,7 @@ impl ExternDeclarer<'_> {
         }
         let declared = self.declarations.generic_type(file.scope.into(), target)?;
         let ty = if file.reads_headers(self.declarations) {
-            self.declarations[file.scope].typedefs_in_c.insert(name.into(), c_name.into());
+            self.declarations[file.scope].names_in_c.insert(name.into(), c_name.into());
             let found = self.conformer(file, name, span).typedef(&declared, c_name);
             found.inspect_err(|error| {
                 self.declarations
@@ -128,6 +128,9 @@ impl ExternDeclarer<'_> {
         } else if file.reads_headers(self.declarations) {
             let id = struct_named(self.declarations, file.scope, name);
             let ty = self.conformer(file, name, span).record(id, written);
+            if let Type::Array(..) = ty {
+                self.declarations[file.scope].names_in_c.insert(name.clone(), record_in_c(written));
+            }
             self.declarations.bind(file.scope, name, Symbol::Type(ty));
         } else if file.is_library {
             record(self.declarations, file, written, span)?;
@@ -160,6 +163,7 @@ impl ExternDeclarer<'_> {
         for item in &written.items {
             let subject = member(scope, item, &Type::INT);
             let known = self.known.get(subject.c_name).cloned();
+            self.declarations[scope].names_in_c.insert(item.name.clone(), subject.c_name.into());
             let value = match &known {
                 Some(Symbol::Constant(value, _)) => Ok(value.converted(&Type::LONG)),
                 _ => subject.constant(self.declarations).map(|(value, _)| value),
@@ -288,6 +292,7 @@ impl ExternDeclarer<'_> {
         }
         let mut prototype = String::new();
         if self.declarations.headers.is_in_block {
+            self.declarations[scope].names_in_c.insert(name.clone(), c_name.clone());
             ty = self.conformer(file, name, *span).variable(&ty, c_name)?;
         } else {
             prototype = header_values::prototype(self.declarations, scope, c_name, &ty);

@@ -19,7 +19,7 @@ use crate::headers::{Asker, Reply};
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{Declarations, Declared, Field, ScopeId, Struct, StructId};
-use crate::model::types::{Float, Integer, Type};
+use crate::model::types::{Float, Integer, Signature, Type};
 
 /// A field as its declaration has it.
 #[derive(Clone)]
@@ -94,7 +94,7 @@ impl<'a> Conformer<'a> {
     /// The type of `ctypedef declared c_name`.
     pub fn typedef(&mut self, declared: &Type, c_name: &str) -> Result<Type> {
         if !is_measurable(declared) {
-            return Ok(declared.clone());
+            return Ok(self.code(declared, c_name));
         }
         let fact = match (self.fact(Question::Type(c_name.into())), declared) {
             (Ok(Some(fact)), _) => fact,
@@ -116,8 +116,24 @@ impl<'a> Conformer<'a> {
             }
             Class::Record if is_handle => Ok(self.opaque(c_name, &fact)),
             Class::Array if declared.is_integer() => Ok(self.opaque(c_name, &fact)),
-            _ => self.with_fact(declared, c_name, &fact),
+            _ => self.with_fact(declared, c_name, &fact).map(|found| ranked(declared, found)),
         }
+    }
+
+    /// A function or a pointer to one, which notes its type in C if that has another prototype.
+    /// Any other type stays as it is.
+    fn code(&self, declared: &Type, c_type: &str) -> Type {
+        let Type::Function(signature) = declared.pointee().unwrap_or(declared) else {
+            return declared.clone();
+        };
+        let spelled = self.declarations.spell(self.scope, None, declared);
+        let fact = spelled.and_then(|it| self.fact(Question::Same(it, c_type.into())).ok()?);
+        if signature.in_c.is_some() || fact.is_none_or(|same| same.number != 0) {
+            return declared.clone();
+        }
+        let code =
+            Type::Function(Signature { in_c: Some(c_type.into()), ..(**signature).clone() }.into());
+        if declared.pointee().is_some() { code.pointer() } else { code }
     }
 
     /// The type of a named enum. One that the header lacks only gathers some constants.
@@ -136,20 +152,18 @@ impl<'a> Conformer<'a> {
                 Err(_) => Ok(Type::Array(self.target(element, &item).into(), *length)),
                 found => found,
             },
-            Type::Pointer { target, is_const }
-                if target.is_real() || matches!(**target, Type::Pointer { .. }) =>
-            {
+            Type::Pointer { target, is_const } if matches!(**target, Type::Pointer { .. }) => {
                 Ok(Type::Pointer { target: self.target(target, &item).into(), is_const: *is_const })
             }
             Type::Struct(id) if self.structs.contains_key(id) => Ok(self.target(declared, &whole)),
-            _ => Ok(declared.clone()),
+            _ => Ok(self.code(declared, &whole)),
         }
     }
 
     /// The type of something that has the type `c_type` in C.
     fn conform(&mut self, declared: &Type, c_type: &str) -> Result<Type> {
         if !is_measurable(declared) {
-            return Ok(declared.clone());
+            return Ok(self.code(declared, c_type));
         }
         match self.fact(Question::Type(c_type.into()))? {
             Some(fact) => self.with_fact(declared, c_type, &fact),
@@ -162,6 +176,7 @@ impl<'a> Conformer<'a> {
     fn anticipate(&mut self, declared: &Type, c_type: &str) -> Type {
         match declared {
             Type::Struct(id) if self.structs.contains_key(id) => _ = self.is_same(*id, c_type),
+            _ if !is_measurable(declared) => _ = self.code(declared, c_type),
             Type::Array(element, _) => _ = self.conform(element, &item_of(c_type)),
             Type::Pointer { target, .. } => _ = self.target(target, &item_of(c_type)),
             _ => {}
@@ -224,7 +239,7 @@ impl<'a> Conformer<'a> {
         let found = match declared {
             Type::Struct(id) if self.structs.get(id).is_none_or(|fields| fields.is_empty()) => None,
             Type::Struct(id) if self.is_same(*id, c_type) => None,
-            _ if !is_measurable(declared) => None,
+            _ if !is_measurable(declared) => return self.code(declared, c_type),
             _ => self.fact(Question::Type(c_type.into())).ok().flatten(),
         };
         let found = found.filter(|fact| fact.class != Class::Void);
@@ -406,10 +421,23 @@ impl<'a> Conformer<'a> {
             }
             Some(_) => (declared, offset, Storage::Plain),
             None if !is_measurable(&declared) && fact.class == Class::Pointer => {
-                (declared, offset, Storage::Plain)
+                (self.code(&declared, &c_type), offset, Storage::Plain)
+            }
+            None if let Some(stored) = self.to_other_number(&declared, &c_type, &fact) => {
+                (declared, offset, Storage::Converted(stored))
             }
             None => (self.with_fact(&declared, &c_type, &fact)?, offset, Storage::Plain),
         })
+    }
+
+    /// The type in C of a pointer to a number, if it points to another number there.
+    fn to_other_number(&self, declared: &Type, c_type: &str, fact: &Fact) -> Option<Type> {
+        let (Type::Pointer { target, .. }, Class::Pointer) = (declared, fact.class) else {
+            return None;
+        };
+        let own = target.scalar().filter(|_| target.is_real())?;
+        let item = self.fact(Question::Type(item_of(c_type))).ok()??;
+        Type::of_scalar(item.scalar().filter(|found| *found != own)?).map(Type::pointer)
     }
 
     /// An integer field that has no offset is a bit field, or else is not there.
@@ -432,6 +460,23 @@ impl<'a> Conformer<'a> {
         self.fact(Question::Value(subject.reader(self.declarations)?))?;
         let storage = Storage::Wrapped(accessors(self.declarations, &subject, None)?);
         Ok((declared, 0, storage))
+    }
+}
+
+/// The type of a typedef that is `found` in C. Cython ranks an integer by its declaration, which
+/// shows only if one of the two is not promoted to `int`.
+fn ranked(declared: &Type, found: Type) -> Type {
+    let is_plain = |it: &Integer| !it.is_truth() && *it != Integer::Ucs4;
+    match (declared, &found) {
+        (Type::Int(own), Type::Int(integer))
+            if is_plain(own)
+                && is_plain(integer)
+                && own.scalar() != integer.scalar()
+                && declared.rank().max(found.rank()) >= Type::INT.rank() =>
+        {
+            Type::Int(Integer::loose(*own, *integer))
+        }
+        _ => found,
     }
 }
 

@@ -45,6 +45,7 @@ impl Subject<'_> {
             })),
             result: operand(declarations, self.scope, self.written, self.ty, self.span)?,
             prototype: self.prototype.clone(),
+            expansion: None,
             span: self.span,
         })
     }
@@ -135,6 +136,11 @@ fn accessor(
         span: subject.span,
     };
     let (exceptions, nogil) = (Exceptions::Never, true);
+    let signature = Signature { result, exceptions, nogil, ..Signature::plain(types) };
+    if wrapper.operation == Operation::Read {
+        let asker = Asker { name: Some(subject.name), span: subject.span };
+        anticipate_call(declarations, asker, &wrapper, &signature);
+    }
     let function = Function {
         name: subject.name.into(),
         span: subject.span,
@@ -143,8 +149,8 @@ fn accessor(
         class: None,
         enclosing: Vec::new(),
         enclosure: None,
-        parameters: vec![parameter; types.len()],
-        signature: Arc::new(Signature { result, exceptions, nogil, ..Signature::plain(types) }),
+        parameters: vec![parameter; signature.parameters.len()],
+        signature: Arc::new(signature),
         origin: Origin::Header(wrapper.into()),
         specialisation: Vec::new(),
         directives: declarations[subject.scope].directives,
@@ -173,8 +179,11 @@ pub(super) fn caller(
     let c = definition.c.as_ref();
     let subject = c.and_then(|c| c.c_name.as_ref()).unwrap_or(&definition.name);
     let ty = Type::Function(Signature { has_mode: false, ..(**signature).clone() }.into());
+    let asker = Asker { name: Some(&function.name), span };
+    let count = signature.parameters.len() + usize::from(signature.variadic);
     let wrapper = Wrapper {
         operation: Operation::Call,
+        expansion: inquiry.as_macro(asker, subject, count).map(Arc::new),
         subject: subject.clone(),
         parameters: parameters.collect::<Result<_>>()?,
         result: operand(
@@ -191,12 +200,21 @@ pub(super) fn caller(
         },
         span,
     };
-    // A call will want this answer, and asking now saves a round. It has its own errors.
-    if signature.has_inline_result() {
-        _ = inquiry
-            .ask(Asker { name: Some(&function.name), span }, Question::Value(wrapper.clone()));
-    }
+    anticipate_call(declarations, asker, &wrapper, signature);
     Ok(wrapper)
+}
+
+/// Asks what a call will want to know, which saves a round. The call has its own errors.
+fn anticipate_call(
+    declarations: &Declarations,
+    asker: Asker,
+    wrapper: &Wrapper,
+    signature: &Signature,
+) {
+    let value = signature.has_inline_result().then(|| Question::Value(wrapper.clone()));
+    if let Some(question) = value.or_else(|| declarations.pointee_question(wrapper, signature)) {
+        _ = declarations.headers.inquiry.ask(asker, question);
+    }
 }
 
 /// C's declaration of something that has no header.

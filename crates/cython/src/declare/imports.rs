@@ -163,8 +163,8 @@ impl Declarer<'_> {
         alias: &str,
         symbol: Symbol,
     ) {
-        if let Some(spelled) = self.declarations[home].typedefs_in_c.get(name).cloned() {
-            self.declarations[scope].typedefs_in_c.insert(alias.into(), spelled);
+        if let Some(spelled) = self.declarations[home].names_in_c.get(name).cloned() {
+            self.declarations[scope].names_in_c.insert(alias.into(), spelled);
         }
         self.declarations.bind(scope, alias, symbol);
     }

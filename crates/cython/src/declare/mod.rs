@@ -253,7 +253,7 @@ impl Declarer<'_> {
                 if file.reads_headers(&self.declarations)
                     && let Some(spelled) = self.declarations.spell(file.scope, Some(target), &ty)
                 {
-                    self.declarations[file.scope].typedefs_in_c.insert(name.clone(), spelled);
+                    self.declarations[file.scope].names_in_c.insert(name.clone(), spelled);
                 }
                 self.declarations.bind(file.scope, name, Symbol::Type(ty));
                 Ok(())

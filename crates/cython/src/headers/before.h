@@ -16,7 +16,7 @@
 #else
 #define CYTHON_COMPILING_IN_CPYTHON_FREETHREADING 0
 #endif
-#define CYTHON_HEX_VERSION 0x030300F0
+#define CYTHON_HEX_VERSION 0x030302F0
 #define CYTHON_FALLTHROUGH __attribute__((fallthrough))
 #define CYTHON_MAYBE_UNUSED_VAR(x) (void)(x)
 #define CYTHON_NCP_UNUSED
@@ -42,3 +42,11 @@
 #define __PYX_EXTERN_C extern
 #endif
 #define __PYX_LIMITED_VERSION_HEX PY_VERSION_HEX
+#define __Pyx_Py_Is(x, y) ((x) == (y))
+#define __Pyx_Py_IsNone(x) __Pyx_Py_Is(x, Py_None)
+#define __Pyx_Py_IsTrue(x) __Pyx_Py_Is(x, Py_True)
+#define __Pyx_Py_IsFalse(x) __Pyx_Py_Is(x, Py_False)
+
+/* The text of its arguments once their macros are expanded. */
+#define HOTLOOP_EXPANSION(...) HOTLOOP_QUOTED(__VA_ARGS__)
+#define HOTLOOP_QUOTED(...) #__VA_ARGS__

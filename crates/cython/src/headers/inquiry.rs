@@ -10,12 +10,13 @@
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use hotloop_ir::{Diagnostic, Sources, Span};
+use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 
+use super::macros::Macro;
 use super::probes::{Fact, Question};
 use super::survey::Survey;
 use super::wrappers::{self, Wrapper};
-use super::{Answers, Culprit, Failure, ShimBuilder, words};
+use super::{Answer, Answers, Culprit, Failure, ShimBuilder, words};
 
 #[derive(Debug, Default)]
 pub struct Inquiry {
@@ -111,7 +112,7 @@ impl Inquiry {
     /// Fails if the asker's questions will get no answers.
     pub fn is_open_to(&self, asker: Asker) -> Result<(), Diagnostic> {
         match (&self.failure, &self.wanted, asker.name) {
-            (Some(failure), ..) => Err(self.blame(self.diagnose(failure, &[], asker.span))),
+            (Some(failure), ..) => Err(self.blame(self.diagnose(failure, &[], Some(asker.span)))),
             (_, Some(wanted), Some(name)) if !wanted.contains(name) => {
                 let message = format!("the C compiler has not been asked about `{name}`");
                 let help = "name it in the module's own text";
@@ -122,20 +123,34 @@ impl Inquiry {
     }
 
     pub fn ask(&self, asker: Asker, question: Question) -> Result<Reply, Diagnostic> {
+        Ok(match self.answer(asker, question)?.map(|answer| answer.as_deref().map(Fact::read)) {
+            None => Reply::Pending,
+            Some(Ok(Some(fact))) => Reply::Known(fact),
+            Some(Ok(None)) => Reply::Rejected("its answer is damaged".into()),
+            Some(Err(reason)) => Reply::Rejected(reason.clone()),
+        })
+    }
+
+    /// What the name is if it is called with `count` arguments. `None` unless it is known to be a
+    /// macro.
+    pub fn as_macro(&self, asker: Asker, name: &str, count: usize) -> Option<Macro> {
+        let answer =
+            self.answer(asker, Question::Expansion { name: name.into(), count }).ok()??;
+        Macro::of(&String::from_utf8_lossy(answer.as_ref().ok()?), count)
+    }
+
+    /// `None` until the next round.
+    fn answer(&self, asker: Asker, question: Question) -> Result<Option<&Answer>, Diagnostic> {
         self.is_open_to(asker)?;
         let mut notes = self.notes.borrow_mut();
         // The first round has no answers, and asks about much that turns out not to be wanted.
         let name = (!self.answers.is_empty()).then(|| question.name());
         let Some((name, answer)) = name.and_then(|name| self.answers.get_key_value(&name)) else {
             notes.open.push((asker.name.map(str::to_owned), question));
-            return Ok(Reply::Pending);
+            return Ok(None);
         };
         notes.answered.insert(name.clone());
-        Ok(match answer.as_deref().map(Fact::read) {
-            Ok(Some(fact)) => Reply::Known(fact),
-            Ok(None) => Reply::Rejected("its answer is damaged".into()),
-            Err(reason) => Reply::Rejected(reason.clone()),
-        })
+        Ok(Some(answer))
     }
 
     /// Marks an error as one that belongs at its declaration, and that matters only if that is used.
@@ -199,12 +214,37 @@ impl Inquiry {
         Self { failure: Some(Failure::default()), ..Self::default() }
     }
 
-    /// Builds the library with these wrappers, if there are any.
-    pub fn link(&self, builder: &mut dyn ShimBuilder, used: &[&Wrapper]) -> Result<(), Diagnostic> {
-        let Some(first) = used.first() else { return Ok(()) };
+    /// Builds the library with these wrappers, and says whether there is one. Without wrappers it
+    /// is needed only if its C may have constructors, which run when it is loaded.
+    pub fn link(
+        &self,
+        builder: &mut dyn ShimBuilder,
+        sources: &Sources,
+        main: SourceId,
+        used: &[&Wrapper],
+    ) -> Result<bool, Diagnostic> {
+        let notes = self.notes.borrow();
+        let has_constructor = |it: &&Include| {
+            words(&it.text).any(|word| matches!(word, "constructor" | "__constructor__"))
+        };
+        let constructor = notes.includes.iter().find(has_constructor).map(|it| it.span);
+        let cause = used.first().map(|first| first.span).or(constructor);
+        if cause.is_none() && !builder.has_c_files() {
+            return Ok(false);
+        }
         let pieces = used.iter().map(|wrapper| wrapper.piece()).chain([wrappers::start()]);
-        let outcome = builder.link(&self.current_preamble(), &pieces.collect::<Vec<_>>());
-        outcome.map_err(|failure| self.diagnose(&failure, used, first.span))
+        match builder.link(&self.current_preamble(), &pieces.collect::<Vec<_>>()) {
+            Ok(()) => Ok(true),
+            Err(failure) => {
+                let blocks = notes.includes.iter().map(|it| it.span.source);
+                let files: Vec<_> = [main].into_iter().chain(blocks).collect();
+                let comment = match &failure.culprit {
+                    Some(Culprit::Setting(word)) => comment_with(sources, &files, word),
+                    _ => None,
+                };
+                Err(self.diagnose(&failure, used, comment.or(cause)))
+            }
+        }
     }
 
     /// The answers that the module was compiled with.
@@ -222,7 +262,12 @@ impl Inquiry {
     }
 
     /// A failure that has no culprit is reported at `otherwise`.
-    fn diagnose(&self, failure: &Failure, wrappers: &[&Wrapper], otherwise: Span) -> Diagnostic {
+    fn diagnose(
+        &self,
+        failure: &Failure,
+        wrappers: &[&Wrapper],
+        otherwise: Option<Span>,
+    ) -> Diagnostic {
         let (notes, mut message) = (self.notes.borrow(), failure.message.clone());
         let span = match failure.culprit {
             Some(Culprit::Preamble(at)) => notes.includes.get(at.wrapping_sub(1)).map(|it| it.span),
@@ -230,9 +275,25 @@ impl Inquiry {
                 message = format!("cannot use `{}`: {message}", wrapper.subject);
                 wrapper.span
             }),
-            None => None,
+            Some(Culprit::Setting(_)) | None => None,
         };
         let Failure { notes, help, .. } = failure.clone();
-        Diagnostic { message, span: span.or(Some(otherwise)), notes, help }
+        Diagnostic { message, span: span.or(otherwise), notes, help }
     }
+}
+
+/// The first `# distutils:` comment of these files that has this word.
+fn comment_with(sources: &Sources, files: &[SourceId], word: &str) -> Option<Span> {
+    files.iter().find_map(|&source| {
+        let lines = sources
+            .text(source)
+            .split_inclusive('\n')
+            .scan(0, |start, line| Some((std::mem::replace(start, *start + line.len()), line)));
+        let mut comments = lines.filter(|(_, line)| line.starts_with('#'));
+        comments.find_map(|(start, line)| {
+            let values = line.find('=').filter(|at| line[..*at].contains("distutils"))?;
+            let start = start + values + line[values..].find(word)?;
+            Some(Span { source, start: start as u32, end: (start + word.len()) as u32 })
+        })
+    })
 }

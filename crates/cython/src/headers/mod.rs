@@ -6,7 +6,7 @@
 //!
 //! | Kind | Is compiled | Gives |
 //! |---|---|---|
-//! | [Probe](probes) | To an object file, which is only read | A size, a sign, an offset or a constant |
+//! | [Probe](probes) | To an object file, which is only read | A size, a sign, an offset, a constant or a macro's expansion |
 //! | [Wrapper](wrappers) | To a library, which the built module carries | A call, or an access to a variable or a bit field |
 //!
 //! ```text
@@ -22,6 +22,7 @@
 //! part of the stored format.
 
 mod inquiry;
+pub mod macros;
 pub(crate) mod probes;
 mod survey;
 pub mod wrappers;
@@ -37,8 +38,10 @@ pub struct Piece {
     pub alternatives: Vec<String>,
 }
 
-/// By the name of each probe, the bytes of its record or the compiler's reason for rejecting it.
-pub type Answers = BTreeMap<String, Result<Vec<u8>, String>>;
+/// The bytes of a probe's record, or the compiler's reason for rejecting it.
+pub type Answer = Result<Vec<u8>, String>;
+/// By the name of each probe.
+pub type Answers = BTreeMap<String, Answer>;
 
 /// Builds shims. In each method, `preamble` is the C that precedes the pieces, in several parts.
 pub trait ShimBuilder {
@@ -47,6 +50,9 @@ pub trait ShimBuilder {
 
     /// Makes the library in which the module's code will find these wrappers.
     fn link(&mut self, preamble: &[String], wrappers: &[Piece]) -> Result<(), Failure>;
+
+    /// Whether further C files go into that library.
+    fn has_c_files(&self) -> bool;
 }
 
 /// Why a shim cannot be built.
@@ -59,11 +65,12 @@ pub struct Failure {
     pub help: Option<String>,
 }
 
-/// A position among the arguments of a [`ShimBuilder`].
-#[derive(Clone, Copy, Debug)]
+/// A position among the arguments of a [`ShimBuilder`], or a word of a `# distutils:` comment.
+#[derive(Clone, Debug)]
 pub enum Culprit {
     Preamble(usize),
     Piece(usize),
+    Setting(String),
 }
 
 /// A C identifier that depends only on its arguments. It ends in their FNV-1a hash.
@@ -73,6 +80,12 @@ fn stable_name(hint: &str, description: &str) -> String {
     });
     let hint = hint.chars().filter(|letter| letter.is_ascii_alphanumeric() || *letter == '_');
     format!("hotloop_{}_{hash:016x}", hint.take(40).collect::<String>())
+}
+
+/// Whether a symbol that a module imports has the form of a [`stable_name`].
+pub fn is_wrapper(symbol: &str) -> bool {
+    let hash = symbol.strip_prefix("hotloop_").and_then(|rest| rest.rsplit_once('_'));
+    hash.is_some_and(|(_, hash)| hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok())
 }
 
 /// The words of a text that could be identifiers.

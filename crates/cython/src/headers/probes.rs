@@ -2,10 +2,12 @@
 //!
 //! A probe is a function that holds one constant record, and is never run. The record has a label
 //! of 40 bytes, `=` and the probe's name, and then the 64 bytes that are the answer.
+//! A macro's expansion is a string instead, which starts with `=`, the probe's name and `=`.
 
 use hotloop_ir::Scalar;
 use hotloop_lower::c::TypeLayout;
 
+use super::macros::{PARAMETER, is_builtin};
 use super::wrappers::Wrapper;
 use super::{Piece, stable_name};
 use crate::model::symbols::Value;
@@ -21,6 +23,11 @@ pub enum Question {
     Offset { record: String, field: String },
     /// The type of what a wrapper would evaluate, and its value if that is a constant.
     Value(Wrapper),
+    /// The type of what that points to, through `depth` pointers. With an `expected` type, only
+    /// whether it is that one, as [`Fact::number`].
+    Pointee { wrapper: Wrapper, depth: usize, expected: Option<String> },
+    /// What a call with this many arguments expands to. It is empty unless the name is a macro.
+    Expansion { name: String, count: usize },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +49,6 @@ pub enum Class {
 pub struct Fact {
     pub class: Class,
     pub layout: TypeLayout,
-    pub is_macro: bool,
     is_constant: bool,
     /// The bits of an integer.
     pub number: u64,
@@ -56,6 +62,11 @@ impl Question {
             Self::Same(first, second) => format!("same {first}; {second}"),
             Self::Offset { record, field } => format!("offset {record}; {field}"),
             Self::Value(wrapper) => format!("value {}", wrapper.describe_expression()),
+            Self::Pointee { wrapper, depth, expected } => {
+                let expected = expected.as_deref().unwrap_or_default();
+                format!("pointee {depth}; {}; {expected}", wrapper.describe_expression())
+            }
+            Self::Expansion { name, count } => format!("expansion {name}; {count}"),
         };
         stable_name("probe", &description)
     }
@@ -83,34 +94,50 @@ impl Question {
                 let subject = if wrapper.parameters.is_empty() && !wrapper.is_call() { &value } else { "0" };
                 let is_constant = format!("{} && __builtin_constant_p({subject})", u8::from(subject == value));
                 let part = |kind| format!("__builtin_constant_p({subject}) ? HOTLOOP_{kind}({subject}) : 0");
-                let words = format!("HOTLOOP_DESCRIBE(hotloop_type), hotloop_is_macro, {is_constant}, {}", part("INTEGER"));
+                let words = format!("HOTLOOP_DESCRIBE(hotloop_type), 0, {is_constant}, {}", part("INTEGER"));
                 format!(
-                    "void {name}({parameters}) {{ {}\n{}\ntypedef HOTLOOP_TYPE_OF({value}) hotloop_type; {} }}",
+                    "void {name}({parameters}) {{ {}\ntypedef HOTLOOP_TYPE_OF({value}) hotloop_type; {} }}",
                     wrapper.prototype,
-                    macro_test(&wrapper.subject),
                     record(&part("REAL"), &words),
                 )
             }),
+            Self::Pointee { wrapper, depth, expected } => wrapper.spellings(|wrapper| {
+                let pointee = format!("__typeof__({}({}))", "*".repeat(*depth), wrapper.expression());
+                let answer = match expected {
+                    Some(ty) => number(format!("__builtin_types_compatible_p(hotloop_type, {ty})")),
+                    None => record("0", "HOTLOOP_DESCRIBE(hotloop_type)"),
+                };
+                let (parameters, prototype) = (wrapper.parameter_list(), &wrapper.prototype);
+                format!("void {name}({parameters}) {{ {prototype} typedef {pointee} hotloop_type; {answer} }}")
+            }),
+            Self::Expansion { name: subject, count } => expansion_probes(&name, subject, *count),
         };
         Piece { name, alternatives }
     }
 }
 
-/// Declares `hotloop_is_macro`. A renamed declaration can have any text as its name in C.
-fn macro_test(name: &str) -> String {
-    let declare = |value: u8| format!("enum {{ hotloop_is_macro = {value} }};");
-    if super::words(name).eq([name]) && !name.starts_with(|first: char| first.is_ascii_digit()) {
-        format!("#ifdef {name}\n{}\n#else\n{}\n#endif", declare(1), declare(0))
-    } else {
-        declare(1)
-    }
+/// If the call cannot be expanded, the answer still shows that it is one of a macro. A renamed
+/// declaration can have any text as its name in C, which then counts as a macro.
+fn expansion_probes(probe: &str, name: &str, count: usize) -> Vec<String> {
+    let answer = |text: &str| {
+        format!("static const char {probe}[] __attribute__((used)) = \"={probe}=\" {text};")
+    };
+    let arguments: Vec<_> = (0..count).map(|at| format!("{PARAMETER}{at}")).collect();
+    let is_identifier =
+        super::words(name).eq([name]) && !name.starts_with(|first: char| first.is_ascii_digit());
+    let texts = [format!("HOTLOOP_EXPANSION({name}({}))", arguments.join(", ")), "\"?\"".into()];
+    let probe = |text: String| match is_identifier && !is_builtin(name) {
+        true => format!("#ifdef {name}\n{}\n#else\n{}\n#endif", answer(&text), answer("")),
+        false => answer(&text),
+    };
+    texts.map(probe).into()
 }
 
 impl Fact {
     /// `None` if the record is damaged.
     pub fn read(record: &[u8]) -> Option<Self> {
         let words: [[u8; 8]; 8] = record.as_chunks().0.try_into().ok()?;
-        let [class, size, align, flags, is_macro, is_constant, number, real] =
+        let [class, size, align, flags, _, is_constant, number, real] =
             words.map(u64::from_le_bytes);
         let [is_signed, is_bool, is_void, decays] = [0, 1, 2, 3].map(|bit| flags >> bit & 1 == 1);
         // The numbers are those of `__builtin_classify_type`.
@@ -128,7 +155,6 @@ impl Fact {
         Some(Self {
             class,
             layout: TypeLayout { size: u32::try_from(size).unwrap_or(u32::MAX), align },
-            is_macro: is_macro != 0,
             is_constant: is_constant != 0,
             number,
             real: f64::from_bits(real),

@@ -4,8 +4,11 @@
 //! The C compiler so converts the arguments as it would in Cython's C, whether the name is a macro,
 //! an inline or a variadic function, or a function whose prototype differs from its declaration.
 
+use std::sync::Arc;
+
 use hotloop_ir::Span;
 
+use super::macros::Macro;
 use super::{Piece, stable_name};
 
 #[derive(Clone, Debug)]
@@ -17,6 +20,8 @@ pub struct Wrapper {
     pub result: Operand,
     /// C's declaration of the subject, if it is `extern` outside any block and so has no header.
     pub prototype: String,
+    /// What it needs of its arguments, if it calls a macro.
+    pub expansion: Option<Arc<Macro>>,
     /// The declaration in Cython.
     pub span: Span,
 }
@@ -24,6 +29,8 @@ pub struct Wrapper {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Call,
+    /// Calls the first parameter, as a pointer of the type that the subject spells.
+    CallThrough,
     Read,
     Write,
     /// Gives the address of a variable, or of a copy if it is a struct that has none.
@@ -53,6 +60,8 @@ pub enum Passing {
     Object,
     /// By its address.
     Memory,
+    /// Not at all, since what is spelled is the argument itself.
+    Text,
 }
 
 /// The function that the runtime calls before any other. It gives -1 if it has raised.
@@ -90,7 +99,10 @@ impl Operand {
     /// Without the declared names. A header need not have those that only prototypes use, since
     /// Cython's C never spells them.
     fn erased(&self) -> Self {
-        if self.passing == Passing::Memory { self.clone() } else { Self::plain(self.passing) }
+        match self.passing {
+            Passing::Memory | Passing::Text => self.clone(),
+            passing => Self::plain(passing),
+        }
     }
 
     fn describe(&self) -> String {
@@ -106,6 +118,7 @@ impl Passing {
             Self::Object => "PyObject *",
             Self::Pointer => "void *",
             Self::Memory => "char *",
+            Self::Text => "text",
         }
     }
 }
@@ -114,6 +127,7 @@ impl Operation {
     fn word(self) -> &'static str {
         match self {
             Self::Call => "call",
+            Self::CallThrough => "call through",
             Self::Read => "read",
             Self::Write => "write",
             Self::Address => "address",
@@ -132,7 +146,7 @@ impl Wrapper {
     }
 
     pub fn is_call(&self) -> bool {
-        self.operation == Operation::Call
+        matches!(self.operation, Operation::Call | Operation::CallThrough)
     }
 
     /// The wrapper that gives the address of this one's function.
@@ -158,7 +172,8 @@ impl Wrapper {
     pub(super) fn parameter_list(&self) -> String {
         let declare =
             |(at, it): (_, &Operand)| format!("{} hotloop_{at}", it.passing.machine_type());
-        let list: Vec<_> = self.parameters.iter().enumerate().map(declare).collect();
+        let passed = self.parameters.iter().enumerate().filter(|it| it.1.passing != Passing::Text);
+        let list: Vec<_> = passed.map(declare).collect();
         if list.is_empty() { "void".into() } else { list.join(", ") }
     }
 
@@ -168,6 +183,7 @@ impl Wrapper {
         let Operand { spelled, passing } = &self.parameters[at];
         match passing {
             Passing::Memory => format!("(*({spelled} *)hotloop_{at})"),
+            Passing::Text => spelled.clone(),
             _ if spelled == passing.machine_type() => format!("(({spelled})hotloop_{at})"),
             _ => format!("((HOTLOOP_DECAYED({spelled}))hotloop_{at})"),
         }
@@ -176,11 +192,13 @@ impl Wrapper {
     /// What it evaluates.
     pub(super) fn expression(&self) -> String {
         let subject = &self.subject;
+        let arguments = |first| {
+            Vec::from_iter((first..self.parameters.len()).map(|at| self.argument(at))).join(", ")
+        };
         match self.operation {
-            Operation::Call => {
-                let arguments: Vec<_> =
-                    (0..self.parameters.len()).map(|at| self.argument(at)).collect();
-                format!("{subject}({})", arguments.join(", "))
+            Operation::Call => format!("{subject}({})", arguments(0)),
+            Operation::CallThrough => {
+                format!("((HOTLOOP_DECAYED({subject}))hotloop_0)({})", arguments(1))
             }
             Operation::Read | Operation::Address | Operation::Entry => format!("({subject})"),
             Operation::Write => format!("({subject}) = {}", self.argument(0)),
@@ -196,9 +214,7 @@ impl Wrapper {
         let name = self.symbol();
         let function = |wrapper: &Self, body: String| {
             let (result, parameters) = match (wrapper.result.passing, wrapper.parameter_list()) {
-                (Passing::Memory, _) if wrapper.parameters.is_empty() => {
-                    ("void", "void *hotloop_out".into())
-                }
+                (Passing::Memory, list) if list == "void" => ("void", "void *hotloop_out".into()),
                 (Passing::Memory, list) => ("void", format!("void *hotloop_out, {list}")),
                 (passing, list) => (passing.machine_type(), list),
             };

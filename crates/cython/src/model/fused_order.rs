@@ -39,6 +39,7 @@ impl Number {
         let float = |float: &Float| 8 + 2 * *float as u8;
         let (rank, sign, is_complex) = match ty {
             Type::Int(integer) => {
+                let integer = &integer.as_declared();
                 let rank = match integer {
                     Bool | Char | SignedChar | UnsignedChar => 0,
                     Short | UnsignedShort => 1,
@@ -46,7 +47,7 @@ impl Number {
                     Ucs4 => 3,
                     Long | UnsignedLong => 4,
                     SsizeT | SizeT => 5,
-                    LongLong | UnsignedLongLong => 6,
+                    LongLong | UnsignedLongLong | Loose { .. } => 6,
                 };
                 let is_explicit = *integer == SsizeT || name.starts_with("signed");
                 (rank, u8::from(integer.scalar().is_signed()) + u8::from(is_explicit), false)

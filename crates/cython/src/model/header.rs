@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hotloop_ir::{Diagnostic, Scalar, Span};
+use hotloop_ir::{DType, Diagnostic, Scalar, Span};
+use hotloop_lower::dtype_of;
 use hotloop_syntax::ast::{CType, CTypeKind};
 
 use crate::headers::Inquiry;
-use crate::headers::probes::{Class, Fact};
-use crate::headers::wrappers::{Operand, Passing};
+use crate::headers::probes::{Class, Fact, Question};
+use crate::headers::wrappers::{Operand, Passing, Wrapper};
 use crate::model::symbols::{Declarations, Field, FunctionId, ScopeId, Struct, Symbol, Value};
 use crate::model::types::{Exceptions, Float, Integer, ObjectClass, Signature, Type};
 use crate::unit::tables::state;
@@ -38,7 +39,7 @@ pub enum Storage {
     /// At its offset, as its declared type.
     #[default]
     Plain,
-    /// At its offset, as this other type of number.
+    /// At its offset, as this other type of number, or of pointer to a number.
     Converted(Type),
     /// It is a bit field.
     Wrapped(Accessors),
@@ -54,6 +55,34 @@ pub struct Accessors {
     pub address: Option<FunctionId>,
     /// Its value, if the header makes it a constant.
     pub constant: Option<Value>,
+}
+
+/// What a pointer points to in C, where Cython takes it to point to something else. That counts
+/// until the pointer is converted or assigned to a variable.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pointee {
+    Number(Scalar),
+    /// Code cannot reach through the pointer.
+    Other,
+}
+
+impl Pointee {
+    /// Reads the answer to [`Declarations::pointee_question`]. `None` if the declaration holds.
+    pub(crate) fn of(pointer: &Type, fact: &Fact) -> Option<Self> {
+        let (depth, declared) = pointer.innermost();
+        let Some(declared) = declared.scalar() else {
+            return (fact.number == 0).then_some(Self::Other);
+        };
+        let has_its_size = fact.layout.size == declared.bytes();
+        match fact.scalar() {
+            Some(found) if found == declared => None,
+            Some(found) if depth == 1 => Some(Self::Number(found)),
+            found if has_its_size && found.is_some_and(Scalar::is_float) == declared.is_float() => {
+                None
+            }
+            _ => Some(Self::Other),
+        }
+    }
 }
 
 impl Field {
@@ -109,10 +138,27 @@ impl Type {
     /// The type in which C computes with a number of this declared type, if the header makes that
     /// another. Cython's C has no cast between a header's value and its use.
     pub(crate) fn as_computed(&self, fact: &Fact) -> Option<Self> {
-        let (declared, found) = (self.scalar().filter(|_| self.is_real())?, fact.scalar()?);
-        let promoted = if found.bytes() < 4 { Scalar::I32 } else { found };
-        let differs = declared != found && declared != promoted;
-        Self::of_scalar(promoted).filter(|_| differs && declared.is_float() == found.is_float())
+        let held = self.held_as(fact.scalar()?)?.part();
+        let promoted = if held.bytes() < 4 { Scalar::I32 } else { held };
+        Self::of_scalar(promoted).filter(|_| self.scalar() != Some(promoted))
+    }
+
+    /// How to hold a number of this declared type that is a `found` in C, if not as it is declared.
+    pub(crate) fn held_as(&self, found: Scalar) -> Option<DType> {
+        let declared = self.scalar().filter(|_| self.is_real())?;
+        let held = match found.is_float() {
+            false if declared.is_float() => Scalar::F64,
+            true if matches!(self, Self::Enum(..) | &Self::BINT) => return None,
+            _ => found,
+        };
+        dtype_of(held).filter(|_| held != declared)
+    }
+
+    /// The number of pointers that lead to what is no pointer, and that.
+    fn innermost(&self) -> (usize, &Self) {
+        let Self::Pointer { target, .. } = self else { return (0, self) };
+        let (depth, innermost) = target.innermost();
+        (depth + 1, innermost)
     }
 
     fn c_number(&self) -> Option<&'static str> {
@@ -153,7 +199,7 @@ impl Declarations {
     ) -> Option<String> {
         let element = match written.map(|written| &written.kind) {
             Some(CTypeKind::Const(inner)) => return self.spell(scope, Some(inner), ty),
-            Some(CTypeKind::Named(path)) if let Some(name) = self.typedef_in_c(scope, path) => {
+            Some(CTypeKind::Named(path)) if let Some(name) = self.name_in_c(scope, path) => {
                 return Some(name.into());
             }
             Some(
@@ -192,12 +238,33 @@ impl Declarations {
         })
     }
 
-    fn typedef_in_c(&self, scope: ScopeId, path: &[String]) -> Option<&str> {
+    /// What the header calls a typedef, a variable or a constant.
+    pub(crate) fn name_in_c(&self, scope: ScopeId, path: &[impl AsRef<str>]) -> Option<&str> {
         let (name, modules) = path.split_last()?;
         let home = match self.lookup_path(scope, modules) {
             Some(Symbol::Module(home)) => home,
             _ => scope,
         };
-        self[home].typedefs_in_c.get(name).map(String::as_str)
+        self[home].names_in_c.get(name.as_ref()).map(String::as_str)
+    }
+
+    /// Asks what the result of `wrapper` points to, if Cython's C can reach that with no variable
+    /// between.
+    pub(crate) fn pointee_question(
+        &self,
+        wrapper: &Wrapper,
+        signature: &Signature,
+    ) -> Option<Question> {
+        let (depth, innermost) = signature.result.innermost();
+        let expected = match innermost {
+            _ if depth == 0 || signature.exceptions != Exceptions::Never => return None,
+            Type::Struct(id) if self[*id].is_partial => Some(self[*id].c_name.clone()?),
+            Type::Function(code) if code.in_c.is_none() => {
+                Some(self.spell(ScopeId::MAIN, None, innermost)?)
+            }
+            _ if innermost.is_real() && innermost.scalar().is_some() => None,
+            _ => return None,
+        };
+        Some(Question::Pointee { wrapper: wrapper.clone(), depth, expected })
     }
 }

@@ -445,7 +445,8 @@ impl Declarations {
                 let path = std::slice::from_ref(&parameter.name);
                 match self.named_type(environment, path, parameter.span) {
                     Err(error) if self.headers.is_unconfirmed_type(&error) => return Err(error),
-                    ty => ty.unwrap_or(Type::OBJECT),
+                    Ok(function @ Type::Function(_)) => function.pointer(),
+                    ty => ty.map_or(Type::OBJECT, |ty| ty.decayed()),
                 }
             }
             None => Type::OBJECT,
@@ -501,6 +502,7 @@ impl Declarations {
             exceptions,
             nogil: written.nogil || written.with_gil,
             with_gil: written.with_gil,
+            in_c: None,
         })
     }
 }

@@ -14,6 +14,7 @@ pub mod limits;
 pub mod lookup;
 pub mod magic;
 pub mod object_layout;
+mod own_records;
 pub mod query;
 mod relations;
 pub mod special;

@@ -55,6 +55,7 @@ impl Type {
     pub(crate) fn rank(&self) -> u8 {
         use Integer::*;
         match self {
+            Self::Int(loose @ Loose { .. }) => Self::Int(loose.as_declared()).rank(),
             Self::Int(Bool | Char | SignedChar | UnsignedChar) => 1,
             Self::Int(Short | UnsignedShort) => 2,
             Self::Int(Bint | Int | UnsignedInt) => 3,
@@ -74,7 +75,13 @@ impl Type {
             Self::SoftComplex => Some(Float::Double),
             _ => None,
         };
-        let order = |ty: &&Self| (ty.rank(), ty.scalar().is_some_and(Scalar::is_unsigned));
+        // A typedef beats the type that it is declared as.
+        let order = |ty: &&Self| match ty {
+            Self::Int(loose @ Integer::Loose { .. }) => {
+                (ty.rank(), loose.as_declared().scalar().is_unsigned(), true)
+            }
+            _ => (ty.rank(), ty.scalar().is_some_and(Scalar::is_unsigned), false),
+        };
         match (self, other, precision(self).max(precision(other))) {
             _ if self == other => self.clone(),
             (Self::Complex(_), _, Some(part)) | (_, Self::Complex(_), Some(part)) => {

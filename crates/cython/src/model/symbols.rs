@@ -102,8 +102,8 @@ pub struct Scope {
     pub symbols: HashMap<String, Symbol>,
     /// The names that Python code binds among its globals, and which so may hide builtins.
     pub python_names: HashSet<String>,
-    /// How a shim spells those of its types that are typedefs.
-    pub typedefs_in_c: HashMap<String, String>,
+    /// How a shim spells its typedefs, and the variables and constants of headers.
+    pub names_in_c: HashMap<String, String>,
     pub directives: Directives,
 }
 

@@ -50,6 +50,10 @@ macro_rules! integers {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum Integer {
             $($variant,)*
+            /// A typedef to which its header gives another size or sign than its declaration does.
+            /// Each field is a position in [`Self::ALL`]. No table has one.
+            #[serde(skip)]
+            Loose { declared: u8, found: u8 },
         }
 
         impl Integer {
@@ -58,6 +62,7 @@ macro_rules! integers {
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
+                    Self::Loose { .. } => self.as_found().name(),
                 }
             }
 
@@ -65,6 +70,7 @@ macro_rules! integers {
             pub const fn c_type(self) -> NumberType {
                 match self {
                     $(Self::$variant => $c_type,)*
+                    Self::Loose { .. } => self.as_found().c_type(),
                 }
             }
 
@@ -95,6 +101,24 @@ integers! {
 }
 
 impl Integer {
+    pub(crate) fn loose(declared: Self, found: Self) -> Self {
+        let position = |plain| Self::ALL.iter().take_while(|it| **it != plain).count() as u8;
+        Self::Loose {
+            declared: position(declared.as_declared()),
+            found: position(found.as_found()),
+        }
+    }
+
+    /// The type by which Cython ranks it, and so chooses the type of a result.
+    pub(crate) const fn as_declared(self) -> Self {
+        if let Self::Loose { declared, .. } = self { Self::ALL[declared as usize] } else { self }
+    }
+
+    /// The type that it is in C.
+    pub(crate) const fn as_found(self) -> Self {
+        if let Self::Loose { found, .. } = self { Self::ALL[found as usize] } else { self }
+    }
+
     /// Whether Python sees it as a `bool`.
     pub fn is_truth(self) -> bool {
         matches!(self, Self::Bint | Self::Bool)
@@ -222,6 +246,8 @@ pub struct Signature {
     pub nogil: bool,
     /// It takes the GIL on entry, unless its caller holds it.
     pub with_gil: bool,
+    /// The type in C of a function pointer whose header gives it another prototype.
+    pub in_c: Option<Arc<str>>,
 }
 
 /// The word that C methods, `cpdef` functions and functions with optional parameters take.
@@ -261,6 +287,7 @@ impl Signature {
             exceptions: Exceptions::Implied,
             nogil: false,
             with_gil: false,
+            in_c: None,
         }
     }
 

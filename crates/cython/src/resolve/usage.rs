@@ -7,7 +7,7 @@ use hotloop_syntax::scoping::{Mentions, bindings};
 use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
 use crate::model::magic::Magic;
-use crate::model::symbols::{Declarations, ScopeId};
+use crate::model::symbols::{Declarations, Origin, ScopeId, Symbol};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
@@ -40,18 +40,27 @@ impl Usage {
 }
 
 #[derive(Default)]
-pub(super) struct Usages<'a>(HashMap<&'a str, Usage>);
+pub(super) struct Usages<'a> {
+    names: HashMap<&'a str, Usage>,
+    /// Where the names of macros are looked up.
+    scope: Option<(&'a Declarations, ScopeId)>,
+}
 
 /// The names that `body` uses in arithmetic, where a C integer could overflow.
 pub fn names_in_arithmetic(body: &[Stmt]) -> HashSet<&str> {
     let mut usages = Usages::default();
     walk_statements(body, &mut |statement| usages.statement(statement));
-    usages.0.into_iter().filter(|(_, usage)| usage.in_arithmetic).map(|(name, _)| name).collect()
+    usages
+        .names
+        .into_iter()
+        .filter(|(_, usage)| usage.in_arithmetic)
+        .map(|(name, _)| name)
+        .collect()
 }
 
 impl<'a> Usages<'a> {
-    pub fn new(declarations: &Declarations, scope: ScopeId, body: &'a [Stmt]) -> Self {
-        let mut usages = Self::default();
+    pub fn new(declarations: &'a Declarations, scope: ScopeId, body: &'a [Stmt]) -> Self {
+        let mut usages = Self { scope: Some((declarations, scope)), ..Self::default() };
         walk_statements(body, &mut |statement| usages.statement(statement));
         walk_expressions(body, &mut |expression| {
             let ExprKind::Call { args, .. } = &expression.kind else { return };
@@ -77,14 +86,14 @@ impl<'a> Usages<'a> {
     }
 
     pub fn of(&mut self, name: &'a str) -> &mut Usage {
-        self.0.entry(name).or_default()
+        self.names.entry(name).or_default()
     }
 
     /// An inner function computes with the types of the variables that it captures.
     fn inner_scope(&mut self, body: &'a [Stmt], free: &Mentions<'a>) {
-        let mut inner = Self::default();
+        let mut inner = Self { scope: self.scope, ..Self::default() };
         walk_statements(body, &mut |statement| inner.statement(statement));
-        for (name, usage) in inner.0.into_iter().filter(|(name, _)| free.names.contains(name)) {
+        for (name, usage) in inner.names.into_iter().filter(|(name, _)| free.names.contains(name)) {
             let own = self.of(name);
             own.in_arithmetic |= usage.in_arithmetic;
             own.is_addressed |= usage.is_addressed || usage.is_partly_assigned;
@@ -134,6 +143,19 @@ impl<'a> Usages<'a> {
         }
     }
 
+    /// A header's macro gets the address of a variable that it may assign to.
+    fn macro_arguments(&mut self, callee: &Expr, arguments: &'a [Expr]) -> Option<()> {
+        let (declarations, scope) = self.scope?;
+        let Symbol::Function(ids) = declarations.lookup_path(scope, &callee.as_path()?)? else {
+            return None;
+        };
+        let Origin::Header(wrapper) = &declarations[*ids.first()?].origin else { return None };
+        let expansion = wrapper.expansion.as_ref()?;
+        let places = arguments.iter().enumerate().filter(|(at, _)| expansion.needs(*at).place);
+        places.filter_map(|it| it.1.as_name()).for_each(|name| self.of(name).is_addressed = true);
+        Some(())
+    }
+
     fn expression(&mut self, expression: &'a Expr, is_arithmetic: bool) {
         let is_arithmetic = match &expression.kind {
             ExprKind::Name(name) if is_arithmetic => {
@@ -162,7 +184,10 @@ impl<'a> Usages<'a> {
                 op: Operator::BitAnd | Operator::BitOr | Operator::BitXor, ..
             } => is_arithmetic,
             ExprKind::BinOp { .. } | ExprKind::UnaryOp { op: UnaryOp::USub, .. } => true,
-            ExprKind::Call { func, .. } => is_arithmetic || func.as_name() == Some("abs"),
+            ExprKind::Call { func, args, .. } => {
+                self.macro_arguments(func, args);
+                is_arithmetic || func.as_name() == Some("abs")
+            }
             ExprKind::UnaryOp { .. } => is_arithmetic,
             _ => false,
         };

@@ -24,6 +24,7 @@ use hotloop_ir::{DType, ErrorKind, ReduceOp, Span};
 use hotloop_lower::scopes::Exit;
 use hotloop_syntax::ast::{BoolOp, NodeId};
 
+use crate::model::header::Pointee;
 use crate::model::symbols::{FunctionId, Value as Literal};
 use crate::model::types::{Signature, Type};
 pub use crate::resolve::{Usage, VariableId};
@@ -94,6 +95,8 @@ pub enum Repr {
     Unboxed(Bounds),
     /// `pointer[start:stop]`, an address and a count, with that count if it is a constant.
     Run(Option<u64>),
+    /// A pointer that a header makes point to something else than its type says.
+    PointsTo(Pointee),
 }
 
 #[derive(Clone, Debug)]
@@ -318,7 +321,7 @@ impl Expr {
         match self.repr {
             Repr::Promoted(dtype) | Repr::Suffixed(dtype) => Some(dtype),
             Repr::Unboxed(bounds) => bounds.dtype(),
-            Repr::Plain | Repr::Run(_) => self.ty.dtype(),
+            Repr::Plain | Repr::Run(_) | Repr::PointsTo(_) => self.ty.dtype(),
         }
     }
 

@@ -251,6 +251,7 @@ impl Printer<'_> {
         match node.repr {
             _ if node.ty == Type::Void => {}
             Repr::Plain => self.write(format!(": {ty}")),
+            Repr::PointsTo(pointee) => self.write(format!(": {ty} to {pointee:?}")),
             Repr::Promoted(dtype) | Repr::Suffixed(dtype) => {
                 self.write(format!(": {ty} as {dtype}"))
             }

@@ -38,7 +38,7 @@ impl TypeRows {
     ) -> Option<Shape> {
         Some(match ty {
             Type::Void => Shape::Void,
-            Type::Int(integer) => Shape::Int(*integer),
+            Type::Int(integer) => Shape::Int(integer.as_found()),
             Type::Float(float) => Shape::Float(*float),
             Type::Complex(part) => Shape::Complex(*part),
             Type::Enum(id, integer) => Shape::Enum(

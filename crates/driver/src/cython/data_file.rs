@@ -10,12 +10,11 @@ use std::path::PathBuf;
 
 use hotloop_ir::limits::MAX_SOURCE_BYTES;
 use hotloop_rt::cache;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Recipe;
 use super::finder::{Files, Finder, Gathered, Lookup};
-use super::shim::{Answers, Library, Shim};
+use super::shim::{Answers, Library, Linked, Shim};
 use super::tables::Tables;
 use crate::program::target;
 use crate::{Error, Result};
@@ -47,7 +46,7 @@ pub struct DataFile<'a> {
 pub struct StoredShim<'a> {
     /// Where its answers hold and its library can run: see [`platform`].
     pub platform: &'a str,
-    /// Its answers and the names of its wrappers, deflated.
+    /// Its answers, the names of its wrappers, and their bitcode if they have any, deflated.
     facts: &'a [u8],
     contents: &'a [u8],
     run_path: Vec<PathBuf>,
@@ -118,18 +117,17 @@ fn damaged<T>(_: T) -> Box<Error> {
     Box::new(Error::Value("its data file is damaged, or is from a newer version of hotloop".into()))
 }
 
-fn deflate(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(miniz_oxide::deflate::compress_to_vec(&encode(value)?, COMPRESSION_LEVEL))
+fn deflate(bytes: &[u8]) -> Vec<u8> {
+    miniz_oxide::deflate::compress_to_vec(bytes, COMPRESSION_LEVEL)
 }
 
-fn inflate<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let bytes = miniz_oxide::inflate::decompress_to_vec_with_limit(bytes, MAX_FILES_BYTES);
-    postcard::from_bytes(&bytes.map_err(damaged)?).map_err(damaged)
+fn inflate(bytes: &[u8]) -> Result<Vec<u8>> {
+    miniz_oxide::inflate::decompress_to_vec_with_limit(bytes, MAX_FILES_BYTES).map_err(damaged)
 }
 
 /// The files in [`DataFile::sources`].
 pub fn unpack(sources: &[u8]) -> Result<Files> {
-    inflate(sources)
+    postcard::from_bytes(&inflate(sources)?).map_err(damaged)
 }
 
 impl StoredShim<'_> {
@@ -143,16 +141,20 @@ impl StoredShim<'_> {
 
     /// What a new build needs of it, which is not the library.
     pub fn facts(&self) -> Result<Shim> {
-        let (answers, wrappers): (Answers, BTreeSet<String>) = inflate(self.facts)?;
-        Ok(Shim { answers, wrappers, library: Library::default() })
+        let facts = inflate(self.facts)?;
+        let ((answers, wrappers), bitcode): ((Answers, BTreeSet<String>), _) =
+            postcard::take_from_bytes(&facts).map_err(damaged)?;
+        let linked = Linked { library: Library::default(), bitcode: bitcode.into() };
+        Ok(Shim { answers, wrappers, linked })
     }
 }
 
 impl<'a> DataFile<'a> {
     /// `python` is as for [`stamp`].
     pub fn write(sources: Gathered, shim: Shim, product: &[u8], python: &str) -> Result<Vec<u8>> {
-        let (platform, facts) = (platform(python), deflate(&(&shim.answers, &shim.wrappers))?);
-        let Library { contents, run_path, room } = &shim.library;
+        let Linked { library: Library { contents, run_path, room }, bitcode } = &shim.linked;
+        let facts = [&encode(&(&shim.answers, &shim.wrappers))?[..], bitcode].concat();
+        let (platform, facts) = (platform(python), deflate(&facts));
         let shim = (!shim.is_empty()).then(|| StoredShim {
             platform: &platform,
             facts: &facts,
@@ -160,7 +162,7 @@ impl<'a> DataFile<'a> {
             run_path: run_path.clone(),
             room: room.clone(),
         });
-        let (stamp, files) = (stamp(python)?, deflate(&sources.files)?);
+        let (stamp, files) = (stamp(python)?, deflate(&encode(&sources.files)?));
         let contents = encode(&DataFile {
             recipe: sources.recipe,
             stamp: &stamp,

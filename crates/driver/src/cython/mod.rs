@@ -2,6 +2,7 @@
 
 pub mod data_file;
 pub mod finder;
+mod inlining;
 pub mod shim;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -143,11 +144,15 @@ impl ShimBuilder for Session<'_> {
         preamble: &[String],
         wrappers: &[Piece],
     ) -> std::result::Result<(), Failure> {
-        self.shim.library =
+        self.shim.linked =
             self.interpreter.c_compiler.link(&self.finder.paths(), preamble, wrappers)?;
         self.shim.wrappers = wrappers.iter().map(|wrapper| wrapper.name.clone()).collect();
         self.phase("C compiler");
         Ok(())
+    }
+
+    fn has_c_files(&self) -> bool {
+        self.interpreter.c_compiler.has_c_files()
     }
 }
 
@@ -228,7 +233,7 @@ fn machine_code(
     mut module: Module,
     guards: &StackGuards,
     is_optimised: bool,
-    session: &mut dyn BuildContext,
+    session: &mut Session,
     should_stop: &mut dyn FnMut() -> bool,
 ) -> Result<(Vec<u8>, Vec<Outcome>)> {
     if module.functions.iter().all(|function| function.linkage == hotloop_ir::Linkage::Private) {
@@ -249,6 +254,18 @@ fn machine_code(
             hotloop_emit::llvm::emit(&vectorised, options.target).map_err(Error::internal)?;
         drop(vectorised);
         session.phase("vectorise");
+        let (bitcode, has_symbol) = (&session.shim.linked.bitcode, session.interpreter.has_symbol);
+        if let Some(image) = inlining::with_wrappers(
+            &module,
+            &text,
+            bitcode,
+            options.target,
+            has_symbol,
+            should_stop,
+        )? {
+            session.phase("LLVM");
+            return Ok((image.to_bytes(), outcomes));
+        }
         let ticket = optimiser::submit(text, options.target.name, Output::Object);
         if let Reply::Object(object) = await_object(&ticket, "a module", should_stop)? {
             session.phase("LLVM");

@@ -8,7 +8,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 pub use hotloop_cython::headers::wrappers::START;
-pub use hotloop_cython::headers::{Answers, Culprit, Failure, Piece};
+pub use hotloop_cython::headers::{Answers, Culprit, Failure, Piece, is_wrapper};
+pub use hotloop_jit::{after_jumps, relocated_constants};
+
+/// The function of a shim that lists what inlined wrappers share with it: each name and then its
+/// address, up to a null pointer. A module imports them with [`SHARED`] before their names.
+pub const TABLE: &str = "hotloop_shim_symbols";
+pub const SHARED: &str = "shim.";
 
 /// As the front end's `ShimBuilder`. `files` are the module's Cython files, as found so far.
 pub trait Compiler: Sync {
@@ -24,7 +30,18 @@ pub trait Compiler: Sync {
         files: &[PathBuf],
         preamble: &[String],
         wrappers: &[Piece],
-    ) -> Result<Library, Failure>;
+    ) -> Result<Linked, Failure>;
+
+    /// Whether the module has further C files, and so a library even if it needs no wrapper.
+    fn has_c_files(&self) -> bool;
+}
+
+/// The forms in which a module has its wrappers.
+#[derive(Clone, Debug, Default)]
+pub struct Linked {
+    pub library: Library,
+    /// LLVM's bitcode of those that the optimised tier can inline. It is empty without clang.
+    pub bitcode: Vec<u8>,
 }
 
 /// A shared library.
@@ -44,7 +61,7 @@ pub struct Shim {
     pub answers: Answers,
     /// The names of the functions in the library.
     pub wrappers: BTreeSet<String>,
-    pub library: Library,
+    pub linked: Linked,
 }
 
 impl Shim {
@@ -59,9 +76,9 @@ impl Compiler for Shim {
         Ok(self.answers.clone())
     }
 
-    fn link(&self, _: &[PathBuf], _: &[String], wrappers: &[Piece]) -> Result<Library, Failure> {
+    fn link(&self, _: &[PathBuf], _: &[String], wrappers: &[Piece]) -> Result<Linked, Failure> {
         match wrappers.iter().position(|wrapper| !self.wrappers.contains(&wrapper.name)) {
-            None => Ok(Library::default()),
+            None => Ok(self.linked.clone()),
             Some(missing) => Err(Failure {
                 culprit: Some(Culprit::Piece(missing)),
                 message: "the module was built without a wrapper for it".into(),
@@ -70,12 +87,22 @@ impl Compiler for Shim {
             }),
         }
     }
+
+    fn has_c_files(&self) -> bool {
+        false
+    }
 }
 
 impl Library {
+    /// A folder of its libraries that cannot be searched, since colons separate the folders.
+    pub fn unsearchable(&self, root: &Path) -> Option<PathBuf> {
+        self.run_path.iter().map(|folder| root.join(folder)).find(|folder| has_colon(folder))
+    }
+
     /// Its contents for a module whose root is this absolute path. `None` if the folders do not fit.
     pub fn placed_at(mut self, root: &Path) -> Option<Vec<u8>> {
-        let folders: Vec<_> = self.run_path.iter().map(|folder| root.join(folder)).collect();
+        let folders = self.run_path.iter().map(|folder| root.join(folder));
+        let folders: Vec<_> = folders.filter(|folder| !has_colon(folder)).collect();
         let folders: Vec<_> = folders.iter().map(|it| it.as_os_str().as_encoded_bytes()).collect();
         let text = folders.join(&b':');
         // The user's flags may have put more folders after the room, so the last one is padded.
@@ -85,4 +112,8 @@ impl Library {
         padding.fill(b'/');
         Some(self.contents)
     }
+}
+
+fn has_colon(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().contains(&b':')
 }

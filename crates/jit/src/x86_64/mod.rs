@@ -1,12 +1,14 @@
 //! All that this crate knows of x86-64. A module for another architecture exports the same names.
 
 mod cpu;
+mod jumps;
 mod link;
 mod probe;
 
 pub use cpu::{UnsupportedCpu, host_targets};
 use hotloop_ir::target::x86_64::Level;
 use hotloop_ir::target::{Architecture, Target};
+pub use jumps::after_jumps;
 pub(crate) use link::{ELF_MACHINE, PADDING, Relocation, STUB, UNWIND_SECTION, bypass_stub};
 pub(crate) use probe::probe_stack;
 

@@ -37,6 +37,7 @@ pub struct BuildRequest {
     constants: String,
     /// `None` if declarations are trusted.
     shim_builder: Option<Py<PyAny>>,
+    has_c_files: bool,
 }
 
 impl BuildRequest {
@@ -198,7 +199,7 @@ pub fn cython_build(
 ) -> PyResult<(Bound<'_, PyBytes>, Bound<'_, PyDict>)> {
     let root = request.root.clone();
     let builder = request.shim_builder.as_ref().map_or_else(|| py.None(), |it| it.clone_ref(py));
-    let c_compiler = SystemCompiler::new(builder);
+    let c_compiler = SystemCompiler::new(builder, request.has_c_files);
     let output = compile(py, request.into_finder(), &root, &c_compiler);
     c_compiler.finish()?;
     let Output { product, sources, shim, report } = output?;

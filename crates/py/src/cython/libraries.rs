@@ -4,22 +4,27 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hotloop_driver::cython::shim::START;
+use hotloop_driver::cython::shim::{
+    SHARED, START, TABLE, after_jumps, is_wrapper, relocated_constants,
+};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 pub struct Libraries {
     /// They are never closed.
     handles: Vec<usize>,
-    /// The addresses of a shim's wrappers, if an extension module has them.
+    /// The addresses of what a shim shares, and of its wrappers if an extension module has them.
     pub linked: HashMap<String, usize>,
+    /// Where the shim keeps the addresses of the functions that it calls.
+    shim_constants: Range<usize>,
 }
 
 impl Libraries {
@@ -39,7 +44,7 @@ impl Libraries {
             handles.push(names.iter().find_map(open).ok_or_else(missing)?);
         }
         handles.push(libc::RTLD_DEFAULT.expose_provenance());
-        Ok(Self { handles, linked: HashMap::new() })
+        Ok(Self { handles, linked: HashMap::new(), shim_constants: 0..0 })
     }
 
     /// Adds a shim's library, given its contents. The error is the system's reason.
@@ -47,13 +52,13 @@ impl Libraries {
         static LOADED: AtomicUsize = AtomicUsize::new(0);
         let file = anonymous_file(contents).map_err(|error| error.to_string())?;
         // The dynamic linker takes equal paths for one library, and descriptors are reused. So each
-        // path also spells a new number, in steps that lead nowhere.
+        // path is made unique by a counter, whose bits are written as a redundant `/` or `./`.
         let number = format!("{:b}", LOADED.fetch_add(1, Ordering::Relaxed));
         let steps = number.replace('0', "/").replace('1', "./");
         let path = format!("/proc/self/fd/{steps}{}", file.as_raw_fd());
         let c_path = CString::new(path.as_str()).map_err(|error| error.to_string())?;
-        // SAFETY: the path is a C string, and so is what `dlerror` gives after a failure. What the library does when
-        // loaded is its user's choice.
+        // SAFETY: the path is a C string, and so is what `dlerror` gives after a failure. What the
+        // library does when loaded is its user's choice.
         unsafe {
             let handle = libc::dlopen(c_path.as_ptr(), libc::RTLD_NOW);
             if handle.is_null() {
@@ -66,19 +71,46 @@ impl Libraries {
     }
 
     /// Lets the shim, if there is one, import the C APIs that its headers use.
-    pub fn start_shim(&self, py: Python<'_>) -> PyResult<()> {
+    pub fn start_shim(&mut self, py: Python<'_>) -> PyResult<()> {
         let Some(address) = self.address(START) else { return Ok(()) };
+        self.linked.extend(self.shared_by_shim());
+        self.shim_constants = relocated_constants(address);
         // SAFETY: every shim defines the function so, and it needs only the GIL.
         let status = unsafe { std::mem::transmute::<usize, extern "C" fn() -> c_int>(address)() };
         if status < 0 { Err(PyErr::fetch(py)) } else { Ok(()) }
     }
 
-    /// Needs no GIL.
-    pub fn address(&self, name: &str) -> Option<usize> {
-        if let Some(address) = self.linked.get(name) {
-            return Some(*address);
+    /// The functions and variables to which inlined wrappers refer, as the shim has linked them.
+    fn shared_by_shim(&self) -> Vec<(String, usize)> {
+        let (Some(address), mut shared) = (self.address(TABLE), Vec::new()) else {
+            return Vec::new();
+        };
+        type Table = extern "C" fn() -> *const *const c_char;
+        // SAFETY: a shim defines the function so, and its rows are as `TABLE` says.
+        unsafe {
+            let mut row = std::mem::transmute::<usize, Table>(address)();
+            while !row.read().is_null() {
+                let name = CStr::from_ptr(row.read()).to_string_lossy();
+                shared.push((format!("{SHARED}{name}"), row.add(1).read().expose_provenance()));
+                row = row.add(2);
+            }
         }
-        let name = CString::new(name).ok()?;
+        shared
+    }
+
+    /// Needs no GIL. Where a function's declaration matches its prototype, the C compiler has made
+    /// its wrapper a mere jump, and this gives the function itself.
+    pub fn address(&self, name: &str) -> Option<usize> {
+        let address = self.linked.get(name).copied().or_else(|| self.search(name))?;
+        if !is_wrapper(name) {
+            return Some(address);
+        }
+        // SAFETY: a wrapper is a function of a library that is never closed.
+        Some(unsafe { after_jumps(address, &self.shim_constants) })
+    }
+
+    fn search(&self, name: &str) -> Option<usize> {
+        let name = CString::new(name.strip_prefix(SHARED).unwrap_or(name)).ok()?;
         // SAFETY: an open handle and a C string.
         let find =
             |handle: &usize| unsafe { libc::dlsym(*handle as *mut c_void, name.as_ptr()) }.addr();

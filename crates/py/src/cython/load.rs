@@ -82,8 +82,8 @@ pub fn cython_execute(data: &[u8], globals: &Bound<'_, PyDict>, root: PathBuf) -
     execute(data, globals, Location::Root(root), HashMap::new())
 }
 
-/// What the extension modules of `hotloop-cython` call, with the data file and the addresses of the wrappers that each holds. They
-/// outlive this version of hotloop, so the name must stay.
+/// What the extension modules of `hotloop-cython` call, with the data file and the addresses of the
+/// wrappers that each holds. They outlive this version of hotloop, so the name must stay.
 #[pyfunction]
 pub fn cython_load_extension(
     data: &[u8],
@@ -172,8 +172,14 @@ fn open_libraries(file: &DataFile, root: &Path) -> Result<Libraries, String> {
     let library = file.shim.as_ref().map(StoredShim::library).filter(|it| !it.contents.is_empty());
     if let Some(library) = library {
         let root = std::path::absolute(root.join(".")).map_err(|error| error.to_string())?;
+        let unsearchable = library.unsearchable(&root);
         let contents = library.placed_at(&root).ok_or("the paths of its libraries are too long")?;
-        libraries.add_from_memory(&contents)?;
+        libraries.add_from_memory(&contents).map_err(|reason| match unsearchable {
+            Some(folder) => {
+                format!("{reason}; {} is not searched, since it has a colon", folder.display())
+            }
+            None => reason,
+        })?;
     }
     Ok(libraries)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use hotloop_driver::cython::shim::{Answers, Compiler, Culprit, Failure, Library, Piece};
+use hotloop_driver::cython::shim::{Answers, Compiler, Culprit, Failure, Library, Linked, Piece};
 use hotloop_rt::cache;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -14,6 +14,7 @@ use crate::gil::reattached;
 pub struct SystemCompiler {
     /// Gives the `Builder`, whose module is imported only then.
     builder: Py<PyAny>,
+    has_c_files: bool,
     /// An exception that says nothing about the module, such as `KeyboardInterrupt`.
     interruption: OnceLock<PyErr>,
 }
@@ -26,6 +27,7 @@ struct Refusal {
     help: Option<String>,
     block: Option<usize>,
     piece: Option<usize>,
+    setting: Option<String>,
 }
 
 #[derive(FromPyObject)]
@@ -35,8 +37,8 @@ enum Answer {
 }
 
 impl SystemCompiler {
-    pub fn new(builder: Py<PyAny>) -> Self {
-        Self { builder, interruption: OnceLock::new() }
+    pub fn new(builder: Py<PyAny>, has_c_files: bool) -> Self {
+        Self { builder, has_c_files, interruption: OnceLock::new() }
     }
 
     /// Raises what has interrupted the build, if anything has.
@@ -62,8 +64,9 @@ impl SystemCompiler {
             let result = builder
                 .and_then(|it| it.call_method1(method, (files, preamble, pieces))?.extract());
             result.map_err(|error| match error.value(py).extract() {
-                Ok(Refusal { message, notes, help, block, piece }) => {
+                Ok(Refusal { message, notes, help, block, piece, setting }) => {
                     let culprit = piece.map(Culprit::Piece).or(block.map(Culprit::Preamble));
+                    let culprit = culprit.or(setting.map(Culprit::Setting));
                     Failure { culprit, message, notes, help }
                 }
                 Err(_) => {
@@ -95,10 +98,15 @@ impl Compiler for SystemCompiler {
         files: &[PathBuf],
         preamble: &[String],
         wrappers: &[Piece],
-    ) -> Result<Library, Failure> {
-        let (contents, run_path, (start, end)): (PyBackedBytes, _, _) =
+    ) -> Result<Linked, Failure> {
+        let (contents, run_path, (start, end), bitcode): (PyBackedBytes, _, _, PyBackedBytes) =
             self.call("link", files, preamble, wrappers)?;
-        Ok(Library { contents: contents.to_vec(), run_path, room: start..end })
+        let library = Library { contents: contents.to_vec(), run_path, room: start..end };
+        Ok(Linked { library, bitcode: bitcode.to_vec() })
+    }
+
+    fn has_c_files(&self) -> bool {
+        self.has_c_files
     }
 }
 

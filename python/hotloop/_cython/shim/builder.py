@@ -7,15 +7,14 @@ import dataclasses
 import hashlib
 import os
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from hotloop._cython.options import Options, headers_of, is_shared_library, places_of
-from hotloop._cython.shim import cache, messages
+from hotloop._cython.shim import cache, inlining, messages
 from hotloop._cython.shim.messages import ShimError
-from hotloop._cython.shim.toolchain import Run, Toolchain
+from hotloop._cython.shim.toolchain import Run, Toolchain, scratch_folder
 
 #: The name of a C function, and its texts in order of preference.
 Piece = tuple[str, list[str]]
@@ -36,6 +35,18 @@ class Library(NamedTuple):
     run_path: list[str]
     #: The bytes of `contents` that are to hold those folders.
     room: tuple[int, int]
+    #: The wrappers that can be inlined, or nothing.
+    bitcode: bytes
+
+
+class _Wrappers(NamedTuple):
+    """A shim's wrappers, compiled."""
+
+    #: The C that follows the preamble.
+    texts: list[str]
+    objects: list[bytes]
+    bitcode: bytes
+    inputs: cache.Inputs
 
 
 class _Compiled(NamedTuple):
@@ -53,6 +64,7 @@ class Builder:
         #: The module's Cython files, as the front end last gave them.
         self._files: list[str] = []
         self._inputs: list[cache.Inputs] = []
+        self._clang = None if options.tier == "baseline" else inlining.find_clang()
 
     def answer(
         self, files: list[str], preamble: list[str], probes: list[Piece]
@@ -76,25 +88,30 @@ class Builder:
         options, run_path = self._split_run_path(self._options_for(files))
         toolchain = self._toolchain(files, options)
         sources = [*map(os.path.abspath, options.sources)]
-        key = "library", toolchain.link_key, sources, bool(run_path), preamble, wrappers
+        settings = toolchain.link_key, self._clang, sources, bool(run_path)
+        key = "library", settings, preamble, wrappers
         if (found := cache.load(key)) is None:
-            found = _link(toolchain, preamble, wrappers, sources, has_run_path=bool(run_path))
-            cache.store(key, *found)
-        contents, inputs = found
+            shim = _compile_wrappers(toolchain, preamble, wrappers, self._clang)
+            contents, inputs = _link(toolchain, shim, wrappers, sources, bool(run_path))
+            cache.store(key, *(found := ((contents, shim.bitcode), inputs)))
+        (contents, bitcode), inputs = found
         self._inputs += inputs
         start = contents.find(_RUN_PATH_ROOM.encode())
         room = (start, start + len(_RUN_PATH_ROOM)) if start >= 0 else (0, 0)
-        return Library(contents, run_path if start >= 0 else [], room)
+        return Library(contents, run_path if start >= 0 else [], room, bitcode)
 
-    def accepted(self, files: list[str], preamble: list[str], wrappers: list[Piece]) -> list[str]:
-        """The text of each wrapper that the compiler accepts."""
+    def as_text(
+        self, files: list[str], preamble: list[str], wrappers: list[Piece]
+    ) -> tuple[list[str], bytes]:
+        """The C to follow the preamble, which the compiler accepts, and its bitcode."""
         toolchain = self._toolchain(files, self._options_for(files))
-        key = "texts", toolchain.key, preamble, wrappers
+        key = "texts", toolchain.key, self._clang, preamble, wrappers
         if (found := cache.load(key)) is None:
-            compiled = _compile(toolchain, preamble, wrappers, is_linked=True)
-            cache.store(key, *(found := (compiled.accepted, [compiled.run.inputs])))
-        self._inputs += found[1]
-        return list(found[0])
+            shim = _compile_wrappers(toolchain, preamble, wrappers, self._clang)
+            cache.store(key, *(found := ((shim.texts, shim.bitcode), [shim.inputs])))
+        (texts, bitcode), inputs = found
+        self._inputs += inputs
+        return texts, bitcode
 
     def headers(self) -> list[str]:
         """The files that the compiler has read for this build."""
@@ -122,7 +139,7 @@ class Builder:
     def _flags(self, files: list[str]) -> str:
         options, run_path = self._split_run_path(self._options_for(files))
         key = self._toolchain(files, options).link_key
-        return ascii([key, [*map(str, options.sources)], run_path])
+        return ascii([key, self._clang, [*map(str, options.sources)], run_path])
 
     def _options_for(self, files: list[str]) -> Options:
         """As in Cython, the comments of a cimported file count too."""
@@ -171,15 +188,6 @@ def _with_libraries_by_name(options: Options) -> Options:
     )
 
 
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
-    try:
-        with tempfile.TemporaryDirectory(prefix="hotloop-") as folder:
-            yield Path(folder)
-    except OSError as error:
-        raise ShimError(f"the C compiler's files cannot be written or read: {error}") from None
-
-
 def _text(preamble: Sequence[str], pieces: dict[int, str]) -> str:
     parts = [f"{messages.label('block', at)}\n{text}\n" for at, text in enumerate(preamble)]
     parts += [f"{messages.label('piece', at)}\n{text}\n" for at, text in pieces.items()]
@@ -193,7 +201,7 @@ def _compile(
     texts = {index: list(alternatives) for index, (_, alternatives) in enumerate(pieces)}
     reasons: dict[int, str] = {}
     while True:
-        with _scratch() as scratch:
+        with scratch_folder() as scratch:
             chosen = {index: left[0] for index, left in texts.items() if left}
             run = toolchain.compile_shim(_text(preamble, chosen), scratch, is_linked=is_linked)
         if run.product is not None:
@@ -209,6 +217,25 @@ def _compile(
                 del texts[index][0]
                 if is_linked and not texts[index]:
                     raise messages.contradiction(index, reasons[index])
+
+
+def _compile_wrappers(
+    toolchain: Toolchain, preamble: list[str], wrappers: list[Piece], clang: str | None
+) -> _Wrappers:
+    run, texts, _ = _compile(toolchain, preamble, wrappers, is_linked=True)
+    plain = _Wrappers(texts, [run.product or b""], b"", run.inputs)
+    text, names = _text(preamble, dict(enumerate(texts))), {name for name, _ in wrappers}
+    if not clang or not (
+        extra := inlining.prepare(clang, toolchain, text, plain.objects[0], names)
+    ):
+        return plain
+    with scratch_folder() as scratch:
+        source = text + extra.table if extra.names_statics else extra.table
+        product = toolchain.compile_shim(source, scratch, is_linked=True).product
+    if product is None:
+        return plain
+    objects = [product] if extra.names_statics else [*plain.objects, product]
+    return _Wrappers([*texts, extra.table], objects, extra.bitcode, run.inputs)
 
 
 def _read_answer(contents: bytes, name: str) -> bytes:
@@ -227,7 +254,7 @@ def _object_of(toolchain: Toolchain, source: str) -> tuple[bytes, list[cache.Inp
         return found
     if not os.path.isfile(source):
         raise ShimError(f"cannot find the C source {source}", setting=os.path.basename(source))
-    with _scratch() as scratch:
+    with scratch_folder() as scratch:
         run = toolchain.compile_source(source, scratch)
     if run.product is None:
         raise messages.failure_of(run.messages, source)
@@ -237,17 +264,15 @@ def _object_of(toolchain: Toolchain, source: str) -> tuple[bytes, list[cache.Inp
 
 def _link(
     toolchain: Toolchain,
-    preamble: list[str],
+    shim: _Wrappers,
     wrappers: list[Piece],
     sources: list[str],
-    *,
     has_run_path: bool,
 ) -> tuple[bytes, list[cache.Inputs]]:
-    shim = _compile(toolchain, preamble, wrappers, is_linked=True).run
     objects = [_object_of(toolchain, source) for source in dict.fromkeys(sources)]
     flags = [f"-Wl,-rpath,{_RUN_PATH_ROOM}"] * has_run_path
-    with _scratch() as scratch:
-        run = toolchain.link([shim.product or b"", *(it for it, _ in objects)], flags, scratch)
+    with scratch_folder() as scratch:
+        run = toolchain.link([*shim.objects, *(it for it, _ in objects)], flags, scratch)
     if run.product is None:
         raise messages.failure_to_link(run.messages)
     _check_symbols(run.messages, wrappers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -9,8 +10,9 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +38,15 @@ class Run(NamedTuple):
     product: bytes | None
     messages: str
     inputs: cache.Inputs
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="hotloop-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise ShimError(f"the C compiler's files cannot be written or read: {error}") from None
 
 
 def _variable(name: str) -> list[str]:
@@ -71,6 +82,8 @@ class Toolchain:
 
     def __init__(self, options: Options, home: Path, root: Path) -> None:
         self._compiler = _find_compiler(options.compiler)
+        #: That of the shim, as the flag `-x` names it.
+        self.language = "c"
         self._header_folders = _absolute([home, *options.include_dirs])
         self._library_folders = _absolute(options.library_dirs)
         environment = [*_variable("CPPFLAGS"), *_variable("CFLAGS")]
@@ -112,8 +125,16 @@ class Toolchain:
     def compile_shim(self, text: str, scratch: Path, *, is_linked: bool) -> Run:
         source = scratch / "hotloop-shim.c"
         source.write_text(text, encoding="utf-8", errors="surrogateescape")
-        flags = [it for it in self._compile_flags if not _WARNING_FLAG.fullmatch(it)]
-        return self._compile(str(source), [*flags, "-fno-lto", *["-O0"] * (not is_linked)], scratch)
+        return self._compile(str(source), [*self.shim_flags(), *["-O0"] * (not is_linked)], scratch)
+
+    def shim_flags(self) -> list[str]:
+        return [*(it for it in self._compile_flags if not _WARNING_FLAG.fullmatch(it)), "-fno-lto"]
+
+    def search_path(self, scratch: Path) -> list[str]:
+        """All the folders in which it looks for a header, in order."""
+        arguments = [*self.shim_flags(), "-v", "-E", "-x", self.language, "-"]
+        listed = self._run(arguments, scratch / "empty.i").stderr.partition("<...> search")[2]
+        return [line.strip() for line in listed.partition("End of search")[0].splitlines()[1:]]
 
     def _compile(self, source: str, flags: Sequence[str], scratch: Path) -> Run:
         output, rule, start = scratch / "object.o", scratch / "object.d", time.time_ns()

@@ -5,8 +5,8 @@ use hotloop_lower::Arithmetic;
 use hotloop_syntax::ast::{Operator, UnaryOp};
 
 use super::{
-    Division, coerce, common, division, in_c_without_gil, number_as, plan_unboxed, results,
-    to_object, to_objects, to_pointer, unboxed_arithmetic,
+    Division, coerce, common, division, in_c_without_gil, number_as, plan_unboxed, pointee_in_c,
+    results, to_object, to_objects, to_pointer, unboxed_arithmetic,
 };
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::constants;
@@ -175,7 +175,7 @@ pub fn unary(cx: &Context, op: UnaryOp, operand: Expr) -> Result<Expr> {
     let number = cx.convert(operand, &ty, dtype);
     Ok(match op {
         UnaryOp::USub => cx.compute(NumberOp::Negate, ty, dtype, [number]),
-        UnaryOp::Invert if ty.is_integer() => {
+        UnaryOp::Invert if ty.is_integer() && !dtype.part().is_float() => {
             cx.compute(NumberOp::Unary(ir::UnaryOp::Not), ty, dtype, [number])
         }
         UnaryOp::Invert => return Err(cx.error("`~` needs an integer")),
@@ -256,23 +256,25 @@ fn on_objects(cx: &Context, op: Operator, left: Expr, right: Expr, in_place: boo
 }
 
 /// The size of what a pointer points to. As in GNU C, that of `void` is one.
-fn stride_of(cx: &Context, pointer: &Type) -> Result<i64> {
-    pointer
-        .pointee()
+fn stride_of(cx: &Context, pointer: &Expr) -> Result<i64> {
+    pointee_in_c(cx, pointer)?
+        .as_ref()
+        .or(pointer.ty.pointee())
         .filter(|target| **target != Type::Void)
         .map_or(Ok(1), |target| cx.size_of(target).map(i64::from))
 }
 
 /// A pointer plus, or minus, a number of elements.
 pub fn displaced(cx: &Context, pointer: Expr, count: Expr, backward: bool) -> Result<Expr> {
-    let (ty, stride) = (pointer.ty.decayed(), stride_of(cx, &pointer.ty)?);
+    let (ty, stride) = (pointer.ty.decayed(), stride_of(cx, &pointer)?);
     let count = coerce(cx, count, &Type::SSIZE_T)?;
     let element = MemoryOp::Element(if backward { -stride } else { stride });
-    Ok(cx.apply(element, ty, [to_pointer(cx, pointer)?, count]))
+    let repr = if pointer.is_run() { Repr::Plain } else { pointer.repr };
+    Ok(Expr { repr, ..cx.apply(element, ty, [to_pointer(cx, pointer)?, count]) })
 }
 
 fn distance(cx: &Context, left: Expr, right: Expr) -> Result<Expr> {
-    let stride = cx.index(stride_of(cx, &left.ty)?);
+    let stride = cx.index(stride_of(cx, &left)?);
     let ends = [to_pointer(cx, left)?, to_pointer(cx, right)?]
         .map(|end| cx.apply(Coercion::Convert, Type::SSIZE_T, [end]));
     Ok(cx.on_indices(Arithmetic::Divide, [cx.on_indices(Arithmetic::Subtract, ends), stride]))
@@ -293,7 +295,15 @@ fn arithmetic(
         return division(cx, op, left, right, rule);
     };
     let ty = result_type(op, &left.ty, &right.ty);
-    require_operation(cx, operation, op, &ty)?;
+    // A header may give a float for what is declared as an integer.
+    let has_float =
+        [&left, &right].iter().any(|it| it.dtype().is_some_and(|it| it.part().is_float()));
+    require_operation(
+        cx,
+        operation,
+        op,
+        if has_float && ty.is_integer() { &Type::DOUBLE } else { &ty },
+    )?;
     let can_overflow =
         matches!(op, Operator::Add | Operator::Sub | Operator::Mult | Operator::LShift);
     Ok(if cx.directives.overflowcheck && ty.is_integer() && can_overflow {

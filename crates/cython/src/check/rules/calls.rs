@@ -8,7 +8,10 @@ use std::sync::Arc;
 use hotloop_ir::{BinaryOp, CompareOp, MathFn, Routine, UnaryOp};
 use hotloop_syntax::ast;
 
-use super::{Place, call_header, check_pointee, coerce, read_place, to_object, to_objects};
+use super::{
+    Place, call_header, call_through, check_pointee, coerce, number_as, pointee_in_c, read_place,
+    to_object, to_objects,
+};
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::symbols::{Capture, Passing};
 use crate::model::symbols::{ClassId, FunctionId, FunctionKind, Origin, ScopeId};
@@ -126,6 +129,10 @@ pub fn call_pointer(
     signature: Arc<Signature>,
     values: Vec<Expr>,
 ) -> Result<Expr> {
+    pointee_in_c(cx, &address)?;
+    if let Some(in_c) = &signature.in_c {
+        return call_through(cx, address, &signature, in_c, values);
+    }
     check_pointee(cx, &signature, false)?;
     let operands =
         [address].into_iter().chain(convert_arguments(cx, &signature, values)?).collect();
@@ -183,8 +190,21 @@ fn convert_arguments(cx: &Context, signature: &Signature, values: Vec<Expr>) -> 
 
 /// An argument that `...` stands for, after C's promotions.
 pub(super) fn variadic_argument(cx: &Context, value: Expr) -> Result<Expr> {
+    // A header may have made the number wider than Cython takes it to be.
+    let held =
+        value.dtype().filter(|_| value.ty.is_real()).and_then(|it| Type::of_scalar(it.part()));
+    let own = value.ty.scalar().and_then(Type::of_scalar);
     let ty = match &value.ty {
         Type::Float(Float::Single) => Type::DOUBLE,
+        _ if let (Some(held @ Type::Float(_)), Some(_)) = (&held, &own) => {
+            return number_as(cx, value, &held.widest(&Type::DOUBLE));
+        }
+        ty if ty.is_integer()
+            && let (Some(held), Some(own)) = (held, own) =>
+        {
+            let wide = own.widest(&held).widest(&Type::INT);
+            if wide.scalar() == ty.scalar() { ty.clone() } else { wide }
+        }
         ty if ty.is_integer() => ty.widest(&Type::INT),
         ty if ty.is_object() && value.as_literal().is_some() => Type::Int(Integer::Char).pointer(),
         ty => ty.decayed(),

@@ -71,7 +71,8 @@ pub fn division(
     // With a positive literal divisor, 32 bits give that function's result sooner.
     let is_positive = sides[1].as_literal().and_then(|it| it.as_integer()).is_some_and(|it| it > 0);
     let [a, b] = sides.each_ref().map(|side| operand_dtype(side, &ty));
-    let stays_narrow = ty.is_integer() && is_positive && common(a, b).bytes() == 4;
+    let stays_narrow =
+        ty.is_integer() && is_positive && matches!(common(a, b), DType::Int32 | DType::UInt32);
     let own = ty.dtype().unwrap_or(a);
     let (operands, dtype) = if is_call && !stays_narrow {
         (sides.map(|side| cx.convert(side, &ty, own)), own)

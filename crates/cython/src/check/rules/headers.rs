@@ -1,26 +1,16 @@
-//! The functions, variables and fields of C headers.
+//! The variables and fields of C headers.
 //!
-//! Cython's C has no cast between a header's number and its use. So an argument reaches the header
-//! with its own type, and a result or a field is computed with as the header has it, though both
-//! have their declared types for all that Cython decides.
-//!
-//! ```text
-//! int imaxabs(int)          imaxabs(n) * 2, with long n, passes 64 bits and multiplies 64
-//! ```
+//! Cython's C has no cast between a header's number and its use. So a field is computed with as the
+//! header has it, though it has its declared type for all that Cython decides.
 
-use std::sync::Arc;
-
-use hotloop_ir::Scalar;
-
-use super::{Place, c_call, coerce, new_record, number_as, variadic_argument, write_place};
+use super::header_calls::{ask, header_argument};
+use super::{Place, call_header, coerce, new_record, number_as, write_place};
 use crate::check::{Context, Result, Steps};
-use crate::headers::probes::{Class, Fact, Question};
-use crate::headers::wrappers::{Operand, Wrapper};
-use crate::headers::{Asker, Reply};
-use crate::model::header::{Accessors, Storage};
-use crate::model::symbols::{Field, Function, FunctionId, Origin, Value as Literal};
-use crate::model::types::{Float, Integer, Signature, Type};
-use crate::typed::{Call, Callee, Candidate, Expr, Kind, MemoryOp, NumberOp, Repr};
+use crate::headers::probes::Question;
+use crate::model::header::{Accessors, Pointee, Storage};
+use crate::model::symbols::{Field, FunctionId, Origin};
+use crate::model::types::{Integer, Signature, Type};
+use crate::typed::{Call, Callee, Candidate, Expr, Kind, MemoryOp, Repr};
 use crate::unit::convention::convention_of_pointer;
 
 /// A number or a pointer that is not simply memory of its declared type.
@@ -41,6 +31,7 @@ enum Route {
 /// A field of the struct or the object `base`.
 pub fn field_place(cx: &Context, base: Expr, field: &Field, is_const: bool) -> Result<Place> {
     let (ty, offset) = (field.ty.clone(), field.offset);
+    pointee_in_c(cx, &base)?;
     let (operand, route) = match &field.storage {
         Storage::Plain => {
             return Ok(Place::Memory { address: cx.field(base, &ty, offset), ty, is_const });
@@ -54,6 +45,41 @@ pub fn field_place(cx: &Context, base: Expr, field: &Field, is_const: bool) -> R
         }
     };
     Ok(Place::Header(HeaderPlace { ty, operand: Some(operand), route }.into()))
+}
+
+/// The number that a pointer points to, if a header makes that another than its type says.
+pub fn pointee_in_c(cx: &Context, pointer: &Expr) -> Result<Option<Type>> {
+    match pointer.repr {
+        Repr::PointsTo(Pointee::Number(scalar)) => Ok(Type::of_scalar(scalar)),
+        Repr::PointsTo(Pointee::Other) => {
+            let name = cx.declarations.type_name(&pointer.ty);
+            let error = cx
+                .error(format!("this is declared as `{name}`, and its header has another pointer"));
+            Err(error.with_help("correct the declaration, or cast the pointer"))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// What lies at an address.
+pub fn element_place(cx: &Context, ty: Type, address: Expr, is_const: bool) -> Result<Place> {
+    Ok(match pointee_in_c(cx, &address)? {
+        Some(stored) => {
+            let operand = Some(cx.retype(address, &stored.clone().pointer()));
+            Place::Header(HeaderPlace { ty, operand, route: Route::Converted(stored) }.into())
+        }
+        None => Place::Memory { ty, address, is_const },
+    })
+}
+
+/// A pointer of type `ty` to what is a `stored` in C.
+fn pointing_to(cx: &Context, pointer: Expr, ty: &Type, stored: &Type) -> Expr {
+    let repr = match (stored.scalar(), ty.pointee().and_then(Type::scalar)) {
+        (found, declared) if found == declared => Repr::Plain,
+        (Some(found), _) if stored.is_real() => Repr::PointsTo(Pointee::Number(found)),
+        _ => Repr::PointsTo(Pointee::Other),
+    };
+    Expr { repr, ..cx.retype(pointer, ty) }
 }
 
 /// A new struct of a header, with these values in these fields.
@@ -126,12 +152,12 @@ impl HeaderPlace {
             Route::Wrapped(Accessors { read, .. }) => call_header(cx, read, operands),
             Route::Converted(stored) => {
                 let value = cx.apply(MemoryOp::Load, stored.clone(), operands);
-                let is_alike = stored.is_integer() == self.ty.is_integer();
-                let computed = if is_alike { stored.widest(&Type::INT) } else { self.ty.clone() };
-                Ok(match computed.dtype() {
-                    Some(dtype) => cx.convert(value, &self.ty, dtype),
-                    None => number_as(cx, value, &computed)?,
-                })
+                match (stored.pointee(), stored.scalar().and_then(|it| self.ty.held_as(it))) {
+                    (Some(number), _) => Ok(pointing_to(cx, value, &self.ty, number)),
+                    (_, Some(dtype)) => Ok(cx.convert(value, &self.ty, dtype)),
+                    _ if stored.is_extended() && !self.ty.is_integer() => Ok(value),
+                    _ => number_as(cx, value, &self.ty),
+                }
             }
         }
     }
@@ -154,10 +180,19 @@ impl HeaderPlace {
 
     pub fn address(self, cx: &Context) -> Result<Expr> {
         match (self.route, self.operand) {
-            (Route::Wrapped(Accessors { address: Some(address), .. }), _) => {
-                Ok(plain_call(cx, address))
+            (Route::Wrapped(Accessors { address: Some(address), read, .. }), _) => {
+                let fact = match &cx.declarations[read].origin {
+                    Origin::Header(it) if self.ty.is_real() => {
+                        ask(cx, it, Question::Value((**it).clone()))?
+                    }
+                    _ => None,
+                };
+                let stored = fact.and_then(|fact| Type::of_fact(&fact)).unwrap_or(self.ty.clone());
+                Ok(pointing_to(cx, plain_call(cx, address), &self.ty.pointer(), &stored))
             }
-            (Route::Converted(_), Some(address)) => Ok(cx.retype(address, &self.ty.pointer())),
+            (Route::Converted(stored), Some(address)) => {
+                Ok(pointing_to(cx, address, &self.ty.pointer(), &stored))
+            }
             _ => Err(cx.error("a bit field has no address")),
         }
     }
@@ -166,160 +201,11 @@ impl HeaderPlace {
 /// What is stored when `value` is assigned to a field that is `declared` as another type.
 fn as_stored(cx: &Context, value: Expr, declared: &Type, stored: &Type) -> Result<Expr> {
     let value = header_argument(cx, value, declared)?;
-    if *stored == Type::Int(Integer::Bool) {
+    if stored.pointee().is_some() {
+        Ok(value)
+    } else if *stored == Type::Int(Integer::Bool) {
         coerce(cx, value, stored)
     } else {
         number_as(cx, value, stored)
-    }
-}
-
-type ArgumentRule = fn(&Context, Expr, &Type) -> Result<Expr>;
-
-/// How the arguments of a function are converted to its declared types.
-pub fn argument_rule(cx: &Context, function: &Function) -> Result<ArgumentRule> {
-    let Origin::Header(wrapper) = &function.origin else { return Ok(coerce) };
-    let is_macro = wrapper.is_call()
-        && function.signature.has_inline_result()
-        && result_of(cx, wrapper, wrapper)?.is_some_and(|fact| fact.is_macro);
-    Ok(if is_macro { macro_argument } else { header_argument })
-}
-
-/// As [`coerce`], except that a C number keeps its own type where the declared one would change it.
-fn header_argument(cx: &Context, value: Expr, declared: &Type) -> Result<Expr> {
-    if let (Some(&Literal::Int(number)), true) = (value.as_literal(), is_quantity(declared))
-        && let (Some(outer), Ok(_)) = (declared.scalar(), i64::try_from(number))
-    {
-        if outer.is_float() {
-            // Cython writes it with a decimal point, so that it is a `double`.
-            return coerce(cx, value, &Type::DOUBLE);
-        } else if i32::try_from(number).is_err() && outer.bytes() < 8 {
-            coerce(cx, value.clone(), declared)?;
-            return coerce(cx, value, &Type::LONG);
-        }
-    }
-    if value.ty == Type::Float(Float::Extended) && matches!(declared, Type::Float(_)) {
-        return Ok(value);
-    }
-    let own = scalars(&value, declared)
-        .filter(|&(own, outer)| !holds(outer, own) && (own.is_float() || !value.is_literal()))
-        .and_then(|(own, _)| Type::of_scalar(own));
-    passed_as(cx, value, declared, own)
-}
-
-/// A macro computes with whatever it is given, so a number always keeps its own type.
-fn macro_argument(cx: &Context, value: Expr, declared: &Type) -> Result<Expr> {
-    match scalars(&value, declared).filter(|(own, outer)| own != outer && !value.is_literal()) {
-        Some((own, _)) => passed_as(cx, value, declared, Type::of_scalar(own)),
-        None => header_argument(cx, value, declared),
-    }
-}
-
-/// Whether it is a real type that holds a quantity, and not a truth.
-fn is_quantity(ty: &Type) -> bool {
-    ty.is_real() && *ty != Type::BINT
-}
-
-/// The scalars of a C number and of the real type that it is passed as.
-fn scalars(value: &Expr, declared: &Type) -> Option<(Scalar, Scalar)> {
-    let is_c_number = value.ty.is_real() && !matches!(value.repr, Repr::Unboxed(_));
-    let applies = is_c_number && is_quantity(declared);
-    applies.then(|| Some((value.dtype()?.part(), declared.scalar()?))).flatten()
-}
-
-/// Checks a value against the declared type, and converts it to its `own` if it keeps one.
-fn passed_as(cx: &Context, value: Expr, declared: &Type, own: Option<Type>) -> Result<Expr> {
-    let Some(own) = own else { return coerce(cx, value, declared) };
-    coerce(cx, value.clone(), declared)?;
-    number_as(cx, value, &own)
-}
-
-/// Whether every value of `inner` is one of `outer`.
-fn holds(outer: Scalar, inner: Scalar) -> bool {
-    match (outer.is_float(), inner.is_float()) {
-        (true, true) => outer.bytes() >= inner.bytes(),
-        (true, false) => outer.bytes() > inner.bytes(),
-        // Only a whole literal converts, and any other float is an error.
-        (false, true) => true,
-        (false, false) => outer.range().0 <= inner.range().0 && inner.range().1 <= outer.range().1,
-    }
-}
-
-/// Calls a function of a header, or an accessor, through a wrapper for these very arguments.
-pub fn call_header(cx: &Context, function: FunctionId, values: Vec<Expr>) -> Result<Expr> {
-    let function = &cx.declarations[function];
-    let Origin::Header(declared) = &function.origin else {
-        return Err(cx.error("this function is in no header"));
-    };
-    let (signature, mut wrapper) = (&function.signature, (**declared).clone());
-    let convert = argument_rule(cx, function)?;
-    let mut operands = Vec::new();
-    for (at, value) in values.into_iter().enumerate() {
-        let parameter = signature.parameters.get(at);
-        let value = match parameter {
-            Some(ty) => convert(cx, value, ty)?,
-            None => variadic_argument(cx, value)?,
-        };
-        if parameter != Some(&value.ty) {
-            let operand = cx.declarations.operand(function.scope, None, &value.ty);
-            let operand = operand.ok_or_else(|| cx.mismatch(&value.ty, &Type::Void.pointer()))?;
-            wrapper.parameters.splice(at..wrapper.parameters.len().min(at + 1), [operand]);
-        }
-        operands.push(value);
-    }
-    let fact =
-        if signature.has_inline_result() { result_of(cx, declared, &wrapper)? } else { None };
-    // A function that returns nothing can be called as a statement, whatever result is declared.
-    let is_void = fact.is_some_and(|fact| fact.class == Class::Void);
-    let ty = if is_void { &Type::Void } else { &signature.result };
-    let computed = fact.filter(|_| !is_void).and_then(|fact| ty.as_computed(&fact));
-    let result = computed.clone().unwrap_or_else(|| ty.clone());
-    wrapper.result = match (computed, fact) {
-        _ if is_void => Operand::void(),
-        (Some(computed), _) => {
-            cx.declarations.operand(function.scope, None, &computed).unwrap_or(wrapper.result)
-        }
-        // C tests a pointer as it tests an integer.
-        (None, Some(Fact { class: Class::Pointer, .. })) if *ty == Type::BINT => {
-            Operand { spelled: "_Bool".into(), ..wrapper.result }
-        }
-        (None, _) => wrapper.result,
-    };
-    let value = match fact.and_then(|fact| result.bits(&fact.constant()?)) {
-        Some(bits) => cx.apply(NumberOp::Constant(bits), result.clone(), []),
-        None => {
-            let parameters = operands.iter().map(|value| value.ty.clone()).collect();
-            let signature = Signature {
-                parameters,
-                result: result.clone(),
-                variadic: false,
-                ..(**signature).clone()
-            };
-            let call = Call {
-                callee: Callee::Wrapper(Arc::new(wrapper)),
-                signature: signature.into(),
-                skips_override: false,
-            };
-            c_call(cx, call, operands)?
-        }
-    };
-    Ok(match result.dtype() {
-        Some(dtype) if result != *ty => cx.convert(value, ty, dtype),
-        _ => value,
-    })
-}
-
-/// What the header says of a wrapper's result. Only a macro's can depend on its arguments.
-fn result_of(cx: &Context, declared: &Wrapper, called: &Wrapper) -> Result<Option<Fact>> {
-    let ask = |wrapper: &Wrapper| -> Result<_> {
-        let asker = Asker { name: None, span: wrapper.span };
-        // A rejected call is reported when its wrapper is compiled.
-        Ok(match cx.declarations.headers.inquiry.ask(asker, Question::Value(wrapper.clone()))? {
-            Reply::Known(fact) => Some(fact),
-            Reply::Pending | Reply::Rejected(_) => None,
-        })
-    };
-    match ask(declared)? {
-        Some(fact) if !fact.is_macro || called.parameters == declared.parameters => Ok(Some(fact)),
-        _ => ask(called),
     }
 }

@@ -28,7 +28,11 @@ impl Expr {
             _ if self.ty == Type::BINT => (0, 1).into(),
             _ if !self.ty.is_integer() || self.ty == Type::Int(Integer::Ucs4) => return None,
             // A sum of `int`s is a `long` to Cython, but its value is still an `int`'s.
-            (Repr::Promoted(dtype), _) if of(dtype).is_within(of(self.ty.dtype()?)) => of(dtype),
+            (Repr::Promoted(dtype), _)
+                if !dtype.part().is_float() && of(dtype).is_within(of(self.ty.dtype()?)) =>
+            {
+                of(dtype)
+            }
             _ => of(self.ty.dtype()?),
         };
         bounds.dtype().map(|_| bounds)
