@@ -32,7 +32,8 @@ pub(super) struct Tag {
 
 impl Display for Tag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (line, scope) = (self.position.map_or(0, |it| it + 1), FIRST_FUNCTION + self.function.index());
+        let (line, scope) =
+            (self.position.map_or(0, |it| it + 1), FIRST_FUNCTION + self.function.index());
         write!(f, ", !dbg !DILocation(line: {line}, scope: !{scope})")
     }
 }
