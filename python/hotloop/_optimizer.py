@@ -32,7 +32,12 @@ _SUCCEEDED, _REFUSED, _CRASHED = range(3)
 _HEADER = struct.Struct("<QQQ")
 _PAGE = 4096
 _OLDEST_LLVM = 22
-_LEVELS = {"sse4": "x86-64-v2", "avx2": "x86-64-v3", "avx512": "x86-64-v4"}
+
+#: For each architecture, LLVM's name of the CPU for each of hotloop's targets.
+_CPUS = {
+    "aarch64": {"neon": "generic"},
+    "x86_64": {"sse4": "x86-64-v2", "avx2": "x86-64-v3", "avx512": "x86-64-v4"},
+}
 
 #: This line ends a Cython module's text if its wrappers have bitcode, which follows in hexadecimal.
 _BITCODE_MARK = "\n; bitcode "
@@ -61,14 +66,16 @@ class _Compiler:
             )
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        # LLVM would turn a select that a loop waits for into a branch, which data seldom favours.
-        llvm.set_option("hotloop", "-x86-cmov-converter=false")
+        architecture = os.uname().machine
+        if architecture == "x86_64":
+            # LLVM would make a branch of a select that a loop waits for, which data seldom favours.
+            llvm.set_option("hotloop", "-x86-cmov-converter=false")
         self._llvm = llvm
         self._tuning = f'"tune-cpu"="{llvm.get_host_cpu_name()}"'
-        target = llvm.Target.from_triple("x86_64-unknown-linux-gnu")
+        target = llvm.Target.from_triple(f"{architecture}-unknown-linux-gnu")
         self._machines = {
             name: target.create_target_machine(cpu=level, opt=2, reloc="pic", codemodel="small")
-            for name, level in _LEVELS.items()
+            for name, level in _CPUS[architecture].items()
         }
 
     def compile(self, kind: int, request: bytes) -> bytes:
@@ -163,7 +170,7 @@ class _Queue:
         return ticket, *queue.pop(ticket)
 
     def _read(self) -> None:
-        first_page = self._offset - self._offset % _PAGE
+        first_page = self._offset - self._offset % mmap.PAGESIZE
         size = os.fstat(_REQUESTS).st_size
         while (start := self._offset + _HEADER.size) <= size:
             ticket, kind, length = _HEADER.unpack(os.pread(_REQUESTS, _HEADER.size, self._offset))
@@ -177,7 +184,7 @@ class _Queue:
                 self._background[ticket] = kind, os.pread(_REQUESTS, length, start)
             elif ticket in self._background:
                 self._urgent[ticket] = self._background.pop(ticket)
-        if finished := self._offset - self._offset % _PAGE - first_page:
+        if finished := self._offset - self._offset % mmap.PAGESIZE - first_page:
             try:
                 with mmap.mmap(_REQUESTS, finished, offset=first_page) as pages:
                     pages.madvise(mmap.MADV_REMOVE)

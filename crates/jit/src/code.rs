@@ -40,6 +40,7 @@ impl Code {
         memory.copy_from_slice(image);
         bind(&mut memory)?;
         system::seal(&mut memory)?;
+        architecture::synchronise(&memory);
         let code = Self::at(memory.as_ptr().expose_provenance(), image.len(), exports, private)?;
         Ok(Self { memory: Some(memory.into()), ..code })
     }

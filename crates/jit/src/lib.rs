@@ -6,6 +6,8 @@
 //! Code is made for the host alone. The rest of the crate reaches what is specific to the host
 //! through the names `architecture` and `system`.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 pub mod baseline;
 mod code;
 mod debugging;
@@ -17,6 +19,8 @@ mod symbols;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+use aarch64 as architecture;
 pub use architecture::{UnsupportedCpu, after_jumps, host_targets};
 pub use code::Code;
 pub use image::Image;

@@ -25,10 +25,9 @@ fn builtin(name: &str) -> Option<usize> {
         "strlen" => libc::strlen as *const (),
         "fma" => fma as *const (),
         "fmaf" => fmaf as *const (),
-        "hotloop_probe_stack" => architecture::probe_stack as *const (),
         WIDEN_HALF => widen_half as *const (),
         NARROW_HALF => narrow_half as *const (),
-        _ => return None,
+        _ => return architecture::helper(name),
     };
     Some(address as usize)
 }

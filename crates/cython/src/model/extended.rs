@@ -1,5 +1,7 @@
 //! What compiled code asks the runtime to do with `long double`s, for which the IR has no type.
 
+pub use hotloop_lower::c::model::LONG_DOUBLE_SIGN as SIGN;
+
 use std::cmp::Ordering;
 
 macro_rules! operations {

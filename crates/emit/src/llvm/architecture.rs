@@ -2,6 +2,7 @@
 
 use hotloop_ir::target::{Architecture, Target};
 
+use super::aarch64::Aarch64;
 use super::syntax::{Operand, Ty};
 use super::writer::Writer;
 use super::x86_64::X86_64;
@@ -33,6 +34,7 @@ pub(super) trait Instructions {
 
 pub(super) fn instructions(target: &Target) -> Box<dyn Instructions> {
     match target.architecture {
+        Architecture::Aarch64 => Box::new(Aarch64),
         Architecture::X86_64(level) => {
             Box::new(X86_64 { level, vector_bits: 8 * target.vector_bytes })
         }

@@ -7,6 +7,7 @@
 //! The object refers to C functions by their own names, to `Expr::Symbol` as `address.NAME`, to the
 //! routine behind `Expr::Library` as `hotloop.NAME`, and to `hotloop_probe_stack`.
 
+mod aarch64;
 mod architecture;
 mod expr;
 mod function;

@@ -214,9 +214,9 @@ cython "hotloop_cython_" {
     Subtract = numbers::subtract(a: Ptr, b: Ptr) -> Ptr [NeedsGil];
     SubtractInPlace = numbers::subtract_in_place(a: Ptr, b: Ptr) -> Ptr [NeedsGil];
 
-    ComputeExtended = x87::compute as compute_extended(operation: U32, values: Ptr) [];
-    GiveExtended = x87::give_result as give_extended(place: Ptr) [];
-    TakeExtended = x87::take_result as take_extended(place: Ptr) [];
+    ComputeExtended = extended::compute as compute_extended(operation: U32, values: Ptr) [];
+    GiveExtended = extended::give_result as give_extended(place: Ptr) [];
+    TakeExtended = extended::take_result as take_extended(place: Ptr) [];
 
     IsMutexLocked = mutex::is_mutex_locked(word: Ptr) -> I32 [];
     LockMutex = mutex::lock_mutex(word: Ptr) [CallsPython, Locks];

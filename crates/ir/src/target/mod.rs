@@ -3,6 +3,7 @@
 //! A pass or a back end asks a [`Target`] what the CPU can do and what that costs, and never which
 //! CPU it is. Each architecture lists its targets in a module of its own, such as [`x86_64`].
 
+pub mod aarch64;
 pub mod x86_64;
 
 use std::hash::{Hash, Hasher};
@@ -33,6 +34,7 @@ pub struct Target {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Architecture {
+    Aarch64,
     X86_64(x86_64::Level),
 }
 

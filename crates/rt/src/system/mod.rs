@@ -9,6 +9,9 @@ mod os;
 #[cfg(target_arch = "x86_64")]
 #[path = "x86_64/mod.rs"]
 mod processor;
+#[cfg(target_arch = "aarch64")]
+#[path = "aarch64/mod.rs"]
+mod processor;
 pub mod stack;
 
 pub use os::thread::is_main_thread;
@@ -17,4 +20,4 @@ pub(crate) use os::{
     cgroup, debugger, files, futex, ipc, library, memory, spawn, thread, topology,
 };
 pub use processor::{CACHE_LINE_BYTES, model_name};
-pub(crate) use processor::{CUDA_TARGET, FloatMode, ISA_HELP, ISA_NAMES, PAGE_BYTES};
+pub(crate) use processor::{CUDA_TARGET, FloatMode, ISA_HELP, ISA_NAMES};

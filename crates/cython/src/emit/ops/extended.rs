@@ -9,15 +9,13 @@ use hotloop_ir::{BinaryOp, CompareOp, DType, ErrorKind, Routine, Scalar, UnaryOp
 use hotloop_lower::{Arithmetic, Number};
 
 use super::{Code, Operand, Val};
-use crate::model::extended::{Operation, order};
+use crate::model::extended::{Operation, SIGN, order};
 use crate::model::types::Type;
 use crate::typed::{Expr, NumberOp};
 
 /// One real number.
 type Part = [Value; 2];
 
-/// The sign, in the second word.
-const SIGN: i64 = 1 << 15;
 /// The runtime may read four numbers.
 const ROOM: u32 = 8;
 
@@ -118,11 +116,12 @@ pub fn emit(code: &mut Code, op: NumberOp, node: &Expr, operands: &[Operand]) ->
         }
         NumberOp::Complex => [number(0), number(1)].concat(),
         NumberOp::Part(part) => vec![number(0)[part]],
-        NumberOp::Negate => {
-            number(0).into_iter().map(|it| change_sign(code, BinaryOp::Xor, SIGN, it)).collect()
-        }
+        NumberOp::Negate => number(0)
+            .into_iter()
+            .map(|it| change_sign(code, BinaryOp::Xor, SIGN as i64, it))
+            .collect(),
         NumberOp::Abs => vec![match number(0)[..] {
-            [only] => change_sign(code, BinaryOp::And, !SIGN, only),
+            [only] => change_sign(code, BinaryOp::And, !SIGN as i64, only),
             ref both => real(code, Operation::Hypotenuse, &both.concat()),
         }],
         NumberOp::Unary(UnaryOp::Floor) => vec![real(code, Operation::Floor, &number(0)[0])],

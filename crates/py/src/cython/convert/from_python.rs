@@ -13,7 +13,7 @@ use super::type_checks::check_assignment;
 use crate::cython::abi::api::{self, type_name};
 use crate::cython::abi::{Owned, or_raise, own};
 use crate::cython::module::Module;
-use crate::cython::routines::x87;
+use crate::cython::routines::extended;
 use crate::cython::views::buffer;
 
 /// The default of a `char *` parameter that is written `NULL`.
@@ -80,8 +80,10 @@ unsafe fn write_uncommon(
             write(module, shape, item, out.add(offset as usize))
         };
         match shape {
-            Shape::Float(Float::Extended) => put(out, x87::from_double(to_double(object)?)),
-            Shape::Complex(Float::Extended) => put(out, to_complex(object)?.map(x87::from_double)),
+            Shape::Float(Float::Extended) => put(out, extended::from_double(to_double(object)?)),
+            Shape::Complex(Float::Extended) => {
+                put(out, to_complex(object)?.map(extended::from_double))
+            }
             Shape::Float(_) => put(out, to_double(object)? as f32),
             Shape::Complex(Float::Single) => put(out, to_complex(object)?.map(|it| it as f32)),
             Shape::Complex(Float::Double) => put(out, to_complex(object)?),

@@ -11,7 +11,7 @@ use pyo3::types::{PyByteArray, PyBytes, PyComplex, PyDict, PyList, PyTuple};
 
 use crate::cython::abi::{Object, Owned, api, or_raise};
 use crate::cython::module::Module;
-use crate::cython::routines::x87;
+use crate::cython::routines::extended;
 use crate::cython::views;
 
 /// A new reference to an object with this value. The C value keeps whatever it owns.
@@ -56,13 +56,13 @@ unsafe fn read_uncommon<'py>(
     unsafe {
         let part = |shape, offset: u32| read(py, module, shape, value.add(offset as usize));
         match shape {
-            Shape::Float(Float::Extended) => x87::to_double(get(value)).into_bound_py_any(py),
+            Shape::Float(Float::Extended) => extended::to_double(get(value)).into_bound_py_any(py),
             Shape::Float(_) => get::<f32>(value).into_bound_py_any(py),
             Shape::Complex(precision) => {
                 let [real, imaginary] = match precision {
                     Float::Single => get::<[f32; 2]>(value).map(f64::from),
                     Float::Double => get(value),
-                    Float::Extended => get::<[_; 2]>(value).map(x87::to_double),
+                    Float::Extended => get::<[_; 2]>(value).map(extended::to_double),
                 };
                 Ok(PyComplex::from_doubles(py, real, imaginary).into_any())
             }

@@ -10,6 +10,7 @@ mod calls;
 mod containers;
 mod events;
 mod exceptions;
+pub mod extended;
 mod generators;
 pub mod gil;
 mod mutex;
@@ -18,7 +19,6 @@ mod numbers;
 mod references;
 mod strings;
 mod variadic;
-pub mod x87;
 
 use hotloop_driver::cython::tables::{MAIN_STACK_LIMIT, observers};
 use hotloop_driver::routines::{Addresses, CType, Routine, Scalar, routine_addresses};

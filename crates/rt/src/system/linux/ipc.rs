@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::time::Duration;
 use std::{io, ptr};
 
+use super::memory::page_bytes;
 use super::spawn::check;
-use crate::system::PAGE_BYTES;
 
 /// Sends one byte, and never raises `SIGPIPE`. A failure is harmless: either the socket is full of
 /// earlier notifications, or the other end has gone.
@@ -87,7 +87,7 @@ impl Counter {
         let (access, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
         // SAFETY: a new mapping, wherever the system likes, disturbs no other.
         let page = unsafe {
-            libc::mmap(ptr::null_mut(), PAGE_BYTES, access, libc::MAP_SHARED, descriptor, 0)
+            libc::mmap(ptr::null_mut(), page_bytes(), access, libc::MAP_SHARED, descriptor, 0)
         };
         if page == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
@@ -106,7 +106,7 @@ impl Counter {
 impl Drop for Counter {
     fn drop(&mut self) {
         // SAFETY: `map` mapped this, and no reference points into it.
-        unsafe { libc::munmap(self.0.get_mut().cast(), PAGE_BYTES) };
+        unsafe { libc::munmap(self.0.get_mut().cast(), page_bytes()) };
     }
 }
 

@@ -7,7 +7,6 @@ use std::arch::x86_64::__cpuid;
 pub use float_mode::FloatMode;
 
 pub const CACHE_LINE_BYTES: usize = 64;
-pub const PAGE_BYTES: usize = 4096;
 
 /// The folder for this platform under a CUDA toolkit's `targets`.
 pub const CUDA_TARGET: &str = "x86_64-linux";

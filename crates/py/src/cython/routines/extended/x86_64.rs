@@ -1,18 +1,11 @@
 //! C's `long double` on x86-64, which is the 80-bit format of the x87 unit.
 //!
-//! Neither back end knows that unit. Compiled code holds such a number as two words, and calls
-//! [`compute`] for each operation. None of this needs the GIL.
+//! In memory the significand comes first, then the sign and the exponent, and six bytes of padding.
 
 use std::arch::{asm, naked_asm};
 use std::cmp::Ordering;
 
-use hotloop_driver::cython::extended::{Operation, order};
-
-/// A `long double` as it lies in memory: the significand, and then the sign and the exponent. The
-/// last six bytes are padding.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Extended([u64; 2]);
+use super::Extended;
 
 /// Runs instructions that leave the unit's stack empty. Each operand is given by its address.
 macro_rules! x87 {
@@ -50,7 +43,7 @@ conversions! {
 
 macro_rules! arithmetic {
     ($($name:ident: $instruction:literal,)*) => {$(
-        fn $name(a: Extended, b: Extended) -> Extended {
+        pub fn $name(a: Extended, b: Extended) -> Extended {
             let mut result = Extended::default();
             x87!(
                 "fld tbyte ptr [{b}]", "fld tbyte ptr [{a}]", $instruction,
@@ -69,7 +62,7 @@ arithmetic! {
     divide: "fdiv st(0), st(1)",
 }
 
-fn compare(a: Extended, b: Extended) -> Option<Ordering> {
+pub fn compare(a: Extended, b: Extended) -> Option<Ordering> {
     let mut flags = [0u8; 3];
     x87!(
         "fld tbyte ptr [{b}]", "fld tbyte ptr [{a}]", "fucomip st(0), st(1)", "fstp st(0)",
@@ -84,30 +77,13 @@ fn compare(a: Extended, b: Extended) -> Option<Ordering> {
     }
 }
 
-fn from_unsigned(number: u64) -> Extended {
-    let wrapped = from_signed(number as i64);
-    if (number as i64) < 0 { add(wrapped, from_double(2f64.powi(64))) } else { wrapped }
-}
-
-fn to_unsigned(number: Extended) -> u64 {
-    let half = from_double(2f64.powi(63));
-    match compare(number, half) {
-        Some(Ordering::Less) | None => to_signed(number) as u64,
-        _ => to_signed(subtract(number, half)) as u64 ^ 1 << 63,
-    }
-}
-
 // Rust has no way to write the signatures of these, so only `call` uses them.
 unsafe extern "C" {
-    fn cpowl();
-    fn floorl();
-    fn fmodl();
-    fn hypotl();
-    fn powl();
-    fn truncl();
     /// The product and the quotient of two complex numbers, as gcc computes them.
-    fn __mulxc3();
-    fn __divxc3();
+    #[link_name = "__mulxc3"]
+    pub fn multiply_complex();
+    #[link_name = "__divxc3"]
+    pub fn divide_complex();
 }
 
 /// Calls a function of up to four `long double`s, and puts its result in place of the first. A
@@ -115,7 +91,7 @@ unsafe extern "C" {
 ///
 /// # Safety
 /// The function has such a signature, and its result is complex exactly if `is_complex`.
-unsafe fn call(function: unsafe extern "C" fn(), values: &mut [Extended; 4], is_complex: bool) {
+pub unsafe fn call(function: unsafe extern "C" fn(), values: &mut [Extended; 4], is_complex: bool) {
     // SAFETY: the arguments go on the stack, which stays aligned, and the caller removes them. So
     // the function may ignore the last ones. Its result is taken off the x87 stack.
     unsafe {
@@ -138,52 +114,6 @@ unsafe fn call(function: unsafe extern "C" fn(), values: &mut [Extended; 4], is_
             clobber_abi("C"),
         )
     }
-}
-
-/// Python's `a % b`, given C's remainder.
-fn modulo(remainder: Extended, divisor: Extended) -> Extended {
-    const SIGN: u64 = 1 << 15;
-    let sign = |number: Extended| number.0[1] & SIGN;
-    match compare(remainder, Extended::default()) {
-        Some(Ordering::Equal) => Extended([0, sign(divisor)]),
-        _ if sign(remainder) != sign(divisor) => add(remainder, divisor),
-        _ => remainder,
-    }
-}
-
-/// Takes the operands from the start of `values`, and leaves the result there. An operand or a
-/// result of another type is the first word.
-pub extern "C" fn compute(operation: u32, values: &mut [Extended; 4]) {
-    use Operation::*;
-    let ([a, b, ..], word) = (*values, |bits: u64| Extended([bits, 0]));
-    let mut library = |function, is_complex| {
-        // SAFETY: each use below says what kind of result its function has.
-        unsafe { call(function, values, is_complex) };
-        values[0]
-    };
-    values[0] = match Operation::ALL[operation as usize] {
-        FromSigned => from_signed(a.0[0] as i64),
-        FromUnsigned => from_unsigned(a.0[0]),
-        FromDouble => from_double(f64::from_bits(a.0[0])),
-        ToSigned => word(to_signed(a) as u64),
-        ToUnsigned => word(to_unsigned(a)),
-        ToDouble => word(to_double(a).to_bits()),
-        ToSingle => word(to_single(a).to_bits().into()),
-        Compare => word(order(compare(a, b))),
-        Add => add(a, b),
-        Subtract => subtract(a, b),
-        Multiply => multiply(a, b),
-        Divide => divide(a, b),
-        Remainder => library(fmodl, false),
-        Modulo => modulo(library(fmodl, false), b),
-        Power => library(powl, false),
-        Floor => library(floorl, false),
-        Truncate => library(truncl, false),
-        Hypotenuse => library(hypotl, false),
-        ComplexMultiply => library(__mulxc3, true),
-        ComplexDivide => library(__divxc3, true),
-        ComplexPower => library(cpowl, true),
-    };
 }
 
 /// Stores the `long double` that a C function has just returned, or the next part of a complex one.
