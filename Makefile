@@ -6,7 +6,7 @@ VENV := $(CURDIR)/.venv
 RUN := $(VENV)/bin/python
 DEVELOP = VIRTUAL_ENV=$(VENV) $(VENV)/bin/maturin develop --quiet --profile
 
-.PHONY: demo test test-rust test-python lint lint-rust lint-python
+.PHONY: demo test test-rust test-python test-arm lint lint-rust lint-python
 .PHONY: develop release bench conformance accuracy random fuzz memcheck pythons dist gpu-kit
 
 demo: develop
@@ -25,6 +25,10 @@ test-rust: $(VENV)/test.installed lint-rust
 # Files start in their own order, which puts the longest test, on the GPU's double, first.
 test-python: lint-python
 	$(RUN) -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+
+# OPTIONS go to the script, as in `make test-arm OPTIONS="python tests/snippets"`.
+test-arm: $(RUN)
+	PYTHON=$(RUN) tools/test_arm.sh $(OPTIONS)
 
 lint-rust: $(VENV)/build.installed
 	cargo fmt --all --check

@@ -1,12 +1,17 @@
 """Helpers that several test modules share."""
 
 import os
+import platform
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+#: For a test that stands in for another CPU by setting `HOTLOOP_ISA`.
+on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs x86-64")
 
 #: In each language, `wave()` compiles a new parallel loop over an array.
 WAVES = {

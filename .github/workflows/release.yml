@@ -11,9 +11,10 @@ permissions:
 
 jobs:
   build:
-    runs-on: ubuntu-24.04
+    runs-on: ${{ matrix.system }}
     strategy:
       matrix:
+        system: [ubuntu-24.04, ubuntu-24.04-arm]
         python: ["3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
     steps:
       - uses: actions/checkout@v4
@@ -22,10 +23,10 @@ jobs:
           python-version: ${{ matrix.python }}
           allow-prereleases: true
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: tools/check_release.sh wheel ${{ matrix.python == '3.11' && 'sdist' || '' }}
+      - run: tools/check_release.sh wheel ${{ matrix.python == '3.11' && matrix.system == 'ubuntu-24.04' && 'sdist' || '' }}
       - uses: actions/upload-artifact@v4
         with:
-          name: dist-${{ matrix.python }}
+          name: dist-${{ matrix.system }}-${{ matrix.python }}
           path: dist
 
   publish:

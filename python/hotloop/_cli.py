@@ -80,7 +80,13 @@ def _build(flags: argparse.Namespace) -> int:
         return 2
     try:
         failures = builder.build_all(
-            planned, force=flags.force, workers=flags.jobs, quiet=flags.quiet, report=flags.report or flags.annotate, annotate=flags.annotate, stubs=flags.stubs,
+            planned,
+            force=flags.force,
+            workers=flags.jobs,
+            quiet=flags.quiet,
+            report=flags.report or flags.annotate,
+            annotate=flags.annotate,
+            stubs=flags.stubs,
         )
     except BrokenPipeError:
         # The reader has gone, and Python would flush what is left at exit.

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from support import NO_INTERPRETER, PRELUDE, finish, python, start
+from support import NO_INTERPRETER, PRELUDE, finish, on_x86_64, python, start
 
 #: Prints the tier of a first small call's program and a result, and then fills the cache.
 SCRIPT = """
@@ -49,6 +49,7 @@ def test_the_cache_is_on_by_default(tmp_path):
     assert len(entries(tmp_path / ".cache" / "hotloop")) == 1
 
 
+@on_x86_64
 def test_the_key_is_the_content_and_the_instruction_set(tmp_path):
     assert python(SCRIPT, HOTLOOP_CACHE_DIR=tmp_path) == "cold 2.0"
     assert python(SCRIPT, HOTLOOP_CACHE_DIR=tmp_path, FACTOR="3") == "cold 3.0"

@@ -6,7 +6,7 @@ import signal
 import pytest
 from test_processes import marked, optimizers
 
-from support import NO_INTERPRETER, PRELUDE, PRELUDES, finish, python, start
+from support import NO_INTERPRETER, PRELUDE, PRELUDES, finish, on_x86_64, python, start
 
 #: Fails unless a new kernel gets optimised code.
 OPTIMIZES = """
@@ -90,6 +90,7 @@ def test_files_that_reuse_the_optimizers_descriptors_are_left_alone():
     assert python(script, PRELUDE + OPTIMIZES) == "0"
 
 
+@on_x86_64
 def test_llvm_does_not_grow_with_each_function():
     script = """
         from hotloop._optimizer import _Compiler

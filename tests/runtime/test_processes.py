@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import hotloop as hl
-from support import PRELUDE, PRELUDES, finish, python, start
+from support import PRELUDE, PRELUDES, finish, on_x86_64, python, start
 
 needs_two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 in_each_language = pytest.mark.parametrize("prelude", PRELUDES.values(), ids=PRELUDES)
@@ -385,6 +385,7 @@ def test_a_bad_setting_gives_one_warning_and_the_default():
     assert errors.count("HOTLOOP_TIER") == 1
 
 
+@on_x86_64
 def test_info_is_the_same_from_both_commands():
     command = shutil.which("hotloop", path=Path(sys.executable).parent)
     environment = os.environ | {"HOTLOOP_NUM_THREADS": "3", "HOTLOOP_ISA": "sse4"}

@@ -63,7 +63,9 @@ def backtrace(folder, *arguments, **variables):
         text=True,
         timeout=120,
     ).stdout
-    frames = re.findall(r"^#\d+ +(?:0x\w+ in )?(\S+) \(\) at (?:.*/)?(\w+\.pyx?):(\d+)$", text, re.M)
+    frames = re.findall(
+        r"^#\d+ +(?:0x\w+ in )?(\S+) \(\) at (?:.*/)?(\w+\.pyx?):(\d+)$", text, re.M
+    )
     return [(name, file, int(line)) for name, file, line in frames], text
 
 

@@ -145,7 +145,13 @@ def _recipe(source: Path, name: str, options: Options) -> _Recipe:
     )
 
 
-def build(source: Path, name: str, options: Options, builder: Builder | None = None, extras: Extras = _NO_EXTRAS) -> Built:
+def build(
+    source: Path,
+    name: str,
+    options: Options,
+    builder: Builder | None = None,
+    extras: Extras = _NO_EXTRAS,
+) -> Built:
     """Compile `source` as the module `name`, or raise `CompileError`. `builder` makes its shim."""
     flags = [*os.environ.get("CFLAGS", "").split(), *options.extra_compile_args]
     if refused := _LAYOUT_FLAGS.intersection(flag.partition("=")[0] for flag in flags):

@@ -6,6 +6,7 @@ import importlib.metadata
 import importlib.util
 import os
 import pickle
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -42,6 +43,8 @@ def numba_answers(config, source, calls):
     versions = [sys.version, *map(importlib.metadata.version, ["numba", "numpy"])]
     question = repr((source, calls, versions)).encode() + Path(__file__).read_bytes()
     folder = config.cache.mkdir(f"numba-{hashlib.sha256(question).hexdigest()[:16]}")
+    if platform.machine() != "x86_64":
+        pytest.skip("the answers are those of Numba on x86-64")
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "answers").exists():

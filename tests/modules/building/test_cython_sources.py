@@ -12,6 +12,7 @@ import pytest
 from hotloop import CompileError
 from hotloop._cli import main
 from hotloop._cython import module
+from support import on_x86_64
 
 PROJECT = {
     "shop/__init__.py": "",
@@ -64,6 +65,7 @@ def test_the_same_sources_give_the_same_bytes_anywhere(project, tmp_path, monkey
         assert Path("out/shop", stem).read_bytes() == (project / "out/shop" / stem).read_bytes()
 
 
+@on_x86_64
 def test_a_file_from_sys_path_is_carried_and_watched(tmp_path, monkeypatch):
     write(tmp_path, {f"{site}/far.pxd": "cdef enum: N = 1\n" for site in ("one", "two")})
     write(tmp_path, {"here/m.pyx": "from far cimport N\nn = N\n", "nearer/other.txt": ""})

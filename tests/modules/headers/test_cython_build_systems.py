@@ -53,6 +53,7 @@ setup(name="fast", version="1", py_modules=[], ext_modules=modules)
     assert python(site, "-c", "import fast; print(fast.x)", CC="false") == EXPECTED
 
 
+@on_x86_64
 def test_hotloop_cython_reads_headers_as_the_build_will(tmp_path, monkeypatch, capsys):
     flags = ["-I../include", f"-I{sysconfig.get_path('include')}", "-DFACTOR=3", "-fPIC"]
     flags += ["-std=c11", "-Wall", "-Wextra", "-Werror", "-fvisibility=hidden"]

@@ -9,6 +9,7 @@ import pytest
 
 from hotloop._cython import module
 from hotloop._cython.shim.inlining import find_clang
+from support import on_x86_64
 
 HEADER = """
 #include <stdint.h>
@@ -105,6 +106,7 @@ def build(tmp_path, monkeypatch):
 
 
 @needs_clang
+@on_x86_64
 def test_inlined_wrappers_share_their_state_and_are_rebuilt_with_no_compiler(build, tmp_path):
     built, loaded = build()
     assert (loaded.is_inlined(), loaded.shown(49, 3)) == (1, SHOWN)

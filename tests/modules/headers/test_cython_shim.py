@@ -14,6 +14,7 @@ import pytest
 from hotloop import CompileError
 from hotloop._cli import main
 from hotloop._cython import jobs, module
+from support import on_x86_64
 
 STORED = Path(__file__).parents[2] / "stored"
 BLOCK = "cdef extern from 'mine.h':\n    "
@@ -265,6 +266,7 @@ def test_a_source_distribution_has_the_c_files_that_a_module_names(write, tmp_pa
     assert {"pkg/fast.pyx", "pkg/mine.h", "src/own.c"} <= set(listed)
 
 
+@on_x86_64
 def test_a_shim_runs_and_is_rebuilt_with_no_compiler_and_no_headers(write, tmp_path):
     header = write(
         "mine.h", "typedef long big;\n#define SHIFT 40\n#define up(x, n) ((big)x << n)\n"

@@ -15,6 +15,7 @@ from cython_modules.run_cases import CASES
 from cython_oracle import cython_build
 from hotloop import CompileError
 from hotloop._cython import module
+from support import on_x86_64
 
 SOURCES = Path(__file__).with_name("cython_modules")
 NAMES = ["shapes", "calls"]
@@ -172,6 +173,7 @@ def test_a_module_that_is_out_of_step_is_refused(write, tmp_path, text):
     assert "again" in python(tmp_path, "-c", "import user").stderr.splitlines()[-1]
 
 
+@on_x86_64
 def test_elsewhere_a_module_builds_itself_again_from_the_sources_it_carries(write, tmp_path):
     part = write("part.pxi", "cdef double half(double x):\n    return 1 / x\n")
     source = write(

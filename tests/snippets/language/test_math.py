@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import hotloop as hl
+from support import on_x86_64
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "tools"))
 
@@ -80,6 +81,7 @@ def test_numpy_validation_table(name: str, precision: Precision) -> None:
     np.testing.assert_array_max_ulp(got, expected, min(int(row[3]) for row in rows))
 
 
+@on_x86_64
 def test_numpy_validation_tables_hold_without_fma() -> None:
     """SSE4 has no FMA, so it takes other formulas. The instruction set is fixed for a process."""
     test = f"{__file__}::{test_numpy_validation_table.__name__}"

@@ -6,10 +6,15 @@ use std::sync::Once;
 use std::time::Duration;
 
 use hotloop_ir::interpret::Interpreter;
-use hotloop_ir::target::x86_64;
 use hotloop_ir::{Builder, FunctionId, Module, Scalar, Target, Value, verify};
 use hotloop_jit::{Code, Symbols, baseline, host_targets, loader};
 use hotloop_rt::optimiser::{self, OptimiserCommand, Output};
+
+/// Those of this architecture. Every CPU of it can run the first.
+#[cfg(target_arch = "x86_64")]
+pub const TARGETS: &[Target] = hotloop_ir::target::x86_64::ALL;
+#[cfg(target_arch = "aarch64")]
+pub const TARGETS: &[Target] = &[hotloop_ir::target::aarch64::NEON];
 
 fn configure() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
@@ -46,7 +51,7 @@ pub fn compile_everywhere(module: &Module, symbols: Symbols) -> Vec<(String, Cod
         (0..function.value_count()).all(|value| !function.type_of(Value::new(value)).is_vector())
     });
     let mut codes = Vec::new();
-    for target in x86_64::ALL {
+    for target in TARGETS {
         let legal = legalised(module, target);
         let optimised = loader::load(&optimise(&legal, target, Output::Object), symbols).unwrap();
         if host_targets().unwrap().contains(target) {

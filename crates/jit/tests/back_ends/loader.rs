@@ -1,6 +1,5 @@
 //! The loader on damaged objects, and the memory that code lives in.
 
-use hotloop_ir::target::x86_64;
 use hotloop_jit::{Code, loader};
 use hotloop_rt::optimiser::Output;
 

@@ -9,5 +9,6 @@ mod harness;
 mod loader;
 mod operations;
 mod programs;
+#[cfg(target_arch = "x86_64")]
 mod quality;
 mod threads;

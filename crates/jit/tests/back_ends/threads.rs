@@ -2,7 +2,6 @@
 
 use std::process::Command;
 
-use hotloop_ir::target::x86_64::SSE4;
 use hotloop_ir::{Builder, Module, Scalar};
 use hotloop_jit::baseline;
 
@@ -33,7 +32,7 @@ fn a_large_module_compiles_to_the_same_code_without_threads() {
         (0..10_000).for_each(|_| _ = builder.function.new_value(Scalar::I64));
         module.add_function(builder.finish());
     }
-    let compile = || baseline::image(&module, &SSE4).unwrap().to_bytes();
+    let compile = || baseline::image(&module, &crate::harness::TARGETS[0]).unwrap().to_bytes();
 
     let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
     let pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();

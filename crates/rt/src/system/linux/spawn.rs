@@ -96,8 +96,12 @@ pub fn detached(
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let flags = libc::CLONE_VM | libc::CLONE_VFORK;
-        let started = check(libc::clone(intermediate, top.cast(), flags, (&raw mut spawn).cast()));
+        let mut clone = |exit_signal| {
+            let flags = libc::CLONE_VM | libc::CLONE_VFORK | exit_signal;
+            check(libc::clone(intermediate, top.cast(), flags, (&raw mut spawn).cast()))
+        };
+        // QEMU emulates only a child that has the usual signal.
+        let started = clone(0).or_else(|_| clone(libc::SIGCHLD));
         if let Ok(process) = started {
             libc::waitpid(process, ptr::null_mut(), libc::__WALL);
         }
