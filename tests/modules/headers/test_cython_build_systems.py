@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 from hotloop._cython import extension
+from support import on_x86_64
 
 SOURCE = """
 cdef extern from "mine.h":

@@ -3,13 +3,13 @@
 use hotloop_jit::{Code, loader};
 use hotloop_rt::optimiser::Output;
 
-use crate::harness::optimise;
+use crate::harness::{TARGETS, optimise};
 use crate::programs::kernel;
 
 fn object() -> Vec<u8> {
     let body = "%x: f64 = load %data  %c: f64 = const 1.1  %y: f64 = library pow %x, %c
         %z: f64 = add %y, %c  store %data, %z";
-    optimise(&kernel("", body), &x86_64::SSE4, Output::Object)
+    optimise(&kernel("", body), &TARGETS[0], Output::Object)
 }
 
 /// The permissions of the mapping that holds `address`.

@@ -193,17 +193,22 @@ fn refused_threads_mean_fewer_threads() {
 
 #[test]
 fn workers_take_on_the_callers_float_mode_and_thread_limit() {
-    fn set_mxcsr(value: u32) {
-        // SAFETY: the values used are the default, with and without flush-to-zero.
-        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &value) };
+    fn flush_to_zero(is_on: bool) {
+        // SAFETY: the mode is the default one, apart from that bit.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("ldmxcsr [{}]", in(reg) &(0x1f80 | u32::from(is_on) << 15));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("msr fpcr, {}", in(reg) u64::from(is_on) << 24);
+        }
     }
     isolated(&[("HOTLOOP_NUM_THREADS", "5")], || {
         let look = || (black_box(black_box(f32::MIN_POSITIVE) / 2.0).to_bits(), threads::get());
         assert_eq!(on_every_thread(3, look), [(1 << 22, 5); 3]);
-        set_mxcsr(0x9f80);
+        flush_to_zero(true);
         threads::set_for_this_thread(Some(3));
         assert_eq!(on_every_thread(3, look), [(0, 3); 3]);
-        set_mxcsr(0x1f80);
+        flush_to_zero(false);
         threads::set_for_this_thread(None);
         assert_eq!(on_every_thread(3, look), [(1 << 22, 5); 3]);
     });
