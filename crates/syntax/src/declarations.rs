@@ -142,6 +142,8 @@ pub struct CEnum {
     pub is_typedef: bool,
     /// `cpdef`: Python sees it too.
     pub overridable: bool,
+    pub visibility: Visibility,
+    pub doc: Option<String>,
     pub items: Vec<CEnumItem>,
 }
 

@@ -174,7 +174,7 @@ fn word(rest: &str) -> (Token, usize) {
 }
 
 fn is_string_prefix(word: &str) -> bool {
-    let prefixes = ["r", "b", "u", "f", "t", "c", "rb", "br", "rf", "fr", "rt", "tr", "ur"];
+    let prefixes = ["r", "b", "u", "f", "t", "c", "rb", "br", "rf", "fr", "rt", "tr", "ur", "ru"];
     prefixes.iter().any(|prefix| prefix.eq_ignore_ascii_case(word))
 }
 

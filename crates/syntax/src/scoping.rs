@@ -155,7 +155,9 @@ impl<'tree> Mentions<'tree> {
                 StmtKind::ClassDef(class) => self.statements(&class.body),
                 StmtKind::Nonlocal(names) => {
                     self.names.extend(names.iter().map(String::as_str));
-                    self.assigned.extend(names.iter().map(String::as_str));
+                    bound_names(body, &mut |bound| {
+                        self.assigned.extend(names.iter().find(|it| *it == bound).map(|it| &**it))
+                    });
                 }
                 _ => {}
             }

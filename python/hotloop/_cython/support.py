@@ -9,6 +9,15 @@ from types import CellType, FunctionType, MethodType
 from typing import Any
 
 _COMPARISONS = ["__lt__", "__le__", "__eq__", "__ne__", "__gt__", "__ge__"]
+_NO_SUBSCRIPT = "not supported by {0.__module__}.{0.__name__}"
+#: A class that has one method of a pair has the other too, which raises with this message.
+_SHARING_A_SLOT = [
+    {"__set__": "__set__", "__delete__": "__delete__"},
+    {
+        "__setitem__": f"Subscript assignment {_NO_SUBSCRIPT}",
+        "__delitem__": f"Subscript deletion {_NO_SUBSCRIPT}",
+    },
+]
 
 
 class _OpenEnum(enum.IntEnum):
@@ -26,19 +35,22 @@ class _OpenEnum(enum.IntEnum):
         return f"<{type(self).__name__}: {self._value_!r}>"
 
 
-def make_enum(name: str, members: list[tuple[str, int]], module: str) -> Any:
+def make_enum(name: str, members: list[tuple[str, int]], module: str, doc: str | None) -> Any:
     """Return the class of a `cpdef enum`."""
     base: Any = _OpenEnum
-    return base(name, members, module=module)
+    made = base(name, members, module=module)
+    if doc is not None:
+        made.__doc__ = doc
+    return made
 
 
 def _comparison(rich: Callable[..., Any], code: int) -> Callable[[Any, Any], Any]:
     return lambda self, other: rich(self, other, code)
 
 
-def _unsupported(name: str) -> Callable[..., None]:
-    def method(*_: object) -> None:
-        raise NotImplementedError(name)
+def _unsupported(message: str) -> Callable[..., None]:
+    def method(self: object, *_: object) -> None:
+        raise NotImplementedError(message.format(type(self)))
 
     return method
 
@@ -50,11 +62,11 @@ def add_implied_methods(namespace: dict[str, Any], owner: type) -> None:
             namespace.setdefault(name, _comparison(rich, code))
     for old, name in [("__nonzero__", "__bool__"), ("__long__", "__int__")]:
         if old in namespace:
-            namespace.setdefault(name, namespace[old])
-    if "__set__" in namespace or "__delete__" in namespace:
-        for name in ["__set__", "__delete__"]:
-            if not hasattr(owner, name):
-                namespace.setdefault(name, _unsupported(name))
+            namespace.setdefault(name, namespace.pop(old))
+    for pair in _SHARING_A_SLOT:
+        for name, message in pair.items():
+            if pair.keys() & namespace.keys() and not hasattr(owner, name):
+                namespace.setdefault(name, _unsupported(message))
     for name in ["__pow__", "__rpow__", "__ipow__", "__get__"]:
         method: Any = namespace.get(name)
         if hasattr(method, "__code__") and method.__code__.co_argcount == 3:

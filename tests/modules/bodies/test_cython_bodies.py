@@ -308,7 +308,6 @@ ERRORS = {
     "with nogil: locked(n)": "needs the GIL",
     "with gil: pass": "already held",
     "with nogil(n > 1): pass": "must be known when compiling",
-    "for i in prange(n): pass": "runs without the GIL",
     "for i in prange(n, nogil=True): total += 1; view[i] = total": "cannot be read",
     "for i in prange(n, nogil=True): total += 1; total *= 2": "cannot be a reduction",
     "n = view[0]": "`double` cannot be converted to `int`",

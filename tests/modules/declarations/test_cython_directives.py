@@ -54,7 +54,6 @@ def test_each_directive_is_known(tmp_path, name):
         ("# cython: np_pythran=True", "`cython.np_pythran` is not supported"),
         ("# cython: language_level=4", "must be 2, 3 or 3str"),
         ("# cython: c_string_type=text", "must be bytes, bytearray or str"),
-        ("@cython.c_compile_guard('A')\ncdef f(): pass", "no C preprocessor"),
         ("@cython.c_string_type('str')\ncdef f(): pass", "for a whole module, and not for a func"),
         ("@cython.optimize.nothing(True)\ncdef f(): pass", "no directive `optimize.nothing`"),
         ("@cython.overflowcheck(flod=True)\ncdef f(): pass", "no directive `overflowcheck.flod`"),

@@ -4,7 +4,7 @@ use hotloop_lower::prange::Update;
 use hotloop_syntax::ast::{self, ExprKind, Operator};
 
 use super::inference::as_inferred;
-use super::members::target_of;
+use super::members::{slice_bound, target_of};
 use super::rules::{
     Place, binary, built, cast, coerce, copied, delete_place, displaced, items_of, number_as,
     results, snapshot, to_object, to_objects,
@@ -78,19 +78,35 @@ pub fn assign(cx: &ExprChecker, target: &ast::Expr, value: Expr, op: VariableOp)
         ExprKind::Name(name) if cx.names.symbol(target).is_none() => {
             write_target(cx, global_target(cx, name), value)
         }
+        // The value tells where an open slice of a pointer ends.
+        ExprKind::Subscript { value: pointer, slice }
+            if let ExprKind::Slice { lower, upper: None, step: None } = &slice.kind
+                && let Some(length) = known_length(&value)
+                && let Type::Pointer { target: element, is_const } = cx.type_of(pointer)? =>
+        {
+            let start = slice_bound(cx, lower)?.unwrap_or_else(|| cx.index(0));
+            let address = displaced(cx, cx.expression(pointer)?, start, false)?;
+            let place =
+                Place::Memory { ty: Type::Array(element, length as u32), address, is_const };
+            write_target(cx, Target::Place(place), value)
+        }
         _ => write_target(cx, target_of(cx, target)?, value),
     }
 }
 
-fn unpack_into(cx: &ExprChecker, targets: &[ast::Expr], value: Expr) -> Result<Expr> {
-    let starred = targets.iter().position(|target| matches!(target.kind, ExprKind::Starred(_)));
-    let length = match (&value.kind, &value.ty, value.repr) {
+fn known_length(value: &Expr) -> Option<usize> {
+    match (&value.kind, &value.ty, value.repr) {
         (Kind::Display(items), ..) => Some(items.len()),
         (_, Type::Tuple(types), _) => Some(types.len()),
         (_, Type::Array(_, length), _) => Some(*length as usize),
         (.., Repr::Run(count)) => count.map(|count| count as usize),
         _ => None,
-    };
+    }
+}
+
+fn unpack_into(cx: &ExprChecker, targets: &[ast::Expr], value: Expr) -> Result<Expr> {
+    let starred = targets.iter().position(|target| matches!(target.kind, ExprKind::Starred(_)));
+    let length = known_length(&value);
     let (mut steps, count) = (Steps::default(), targets.len() as i64);
     let items: Vec<_> = if starred.is_none() && length == Some(targets.len()) {
         let items = match value.ty.pointee().cloned() {

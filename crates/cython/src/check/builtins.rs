@@ -19,11 +19,12 @@ use super::targets::{named_target, read_target};
 use super::{Context, ExprChecker, Locals, Result, Steps};
 use crate::model::builtins::Builtin;
 use crate::model::magic::Magic;
+use crate::model::query::any_expression;
 use crate::model::symbols::{Symbol, Value as Literal};
 use crate::model::types::{Float, Integer, Type};
 use crate::resolve::{VariableId, builtin_consumes};
 use crate::typed::{
-    Bounds, ContextOp, Expr, Kind, NumberOp, ObjectOp, Op, StmtKind, Test, VariableOp,
+    Bounds, ContextOp, Expr, Kind, NumberOp, ObjectOp, Op, StmtKind, Test, Text, VariableOp,
 };
 
 /// These take the values of their arguments as they are, unboxed.
@@ -119,7 +120,7 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
     let is_plain_number = ty.is_number() && ty != Type::Int(Integer::Ucs4);
     match name {
         "len" => length_of(cx, value),
-        "hash" => Ok(cx.apply(ObjectOp::Hash, Type::SSIZE_T, [to_object(cx, value)?])),
+        "hash" => Ok(cx.apply(ObjectOp::Hash, Type::Int(Integer::HashT), [to_object(cx, value)?])),
         // A C string counts by its text here, and not by its address.
         "bool" if ty.decayed().is_string() && cx.has_gil() => {
             Ok(cx.bint(truth_of(cx, to_object(cx, value)?)?))
@@ -127,7 +128,7 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
         "bool" => Ok(cx.bint(truth_of(cx, value)?)),
         // Cython has a C function only for these types, and else leaves it to Python.
         "abs"
-            if !matches!(ty.rank(), 3 | 5 | 7 if ty != Type::BINT)
+            if !matches!(ty.rank(), 3 | 5 | 8 if ty != Type::BINT)
                 && cx.has_gil()
                 && let Some(Bounds { least, most }) = value.bounds() =>
         {
@@ -274,6 +275,12 @@ fn locals_dict(cx: &Locals, call: NodeId) -> Result<Expr> {
             entries.push(cx.when(is_bound, vec![cx.evaluate(entry)]));
         }
     }
+    if any_expression(cx.names.body, |it| it.as_name() == Some("__class__"))
+        && let Some(class) = own_class(cx)?
+    {
+        let item = Place::Item { object: dict.clone(), key: cx.string("__class__"), ty: None };
+        entries.push(cx.evaluate(write_place(cx, item, class)?));
+    }
     steps.push(cx.block(entries));
     Ok(dict.after(steps.0))
 }
@@ -288,7 +295,7 @@ fn written_name(cx: &Locals, variable: &ast::Expr) -> Option<String> {
             let bound = cx.function.specialisation.iter().find(|bound| bound.fused == id)?;
             Some(cx.declarations[id].members[bound.choice].0.clone())
         }
-        _ => path.last().cloned(),
+        _ => path.last().filter(|name| cx.declarations.typedefs.contains(*name)).cloned(),
     }
 }
 
@@ -301,7 +308,12 @@ pub fn special_call(cx: &ExprChecker, name: &str, arguments: Arguments) -> Resul
             division(cx, op, in_c(cx, left), in_c(cx, right), Division::C)
         }
         (Magic::TypeOf, [operand], []) => {
-            let ty = cx.type_of(operand)?;
+            let value = cx.unevaluated(operand)?;
+            let ty = match value.kind {
+                // Cython reads it as an `int`, though it infers a byte for it.
+                Kind::Apply(Op::Object(ObjectOp::Character(Text::ByteArray)), _) => Type::INT,
+                _ => value.ty,
+            };
             let name = written_name(cx, operand).filter(|_| ty.is_number());
             let name = name.unwrap_or_else(|| cx.declarations.described(&ty));
             Ok(cx.literal(Literal::Str(name)))

@@ -10,8 +10,8 @@ use super::macros::macro_call;
 use super::members::{Base, base_of, c_member, is_python_name, kept, named_type, pointer_slice};
 use super::rules::{
     argument_rule, best_candidate, call_function, call_method, call_object, call_pointer, cast,
-    coerce, function_object, in_c, pointer_argument_rule, read_place, results, to_object,
-    typed_result, view_method,
+    coerce, function_object, in_c, mutex_method, pointer_argument_rule, read_place, results,
+    to_object, typed_result, view_method,
 };
 use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
@@ -89,6 +89,11 @@ pub fn call_expression(
             return Ok(result);
         }
         (None, ExprKind::Attribute { value, attr })
+            if let Some(call) = unbound_text_method(cx, callee, value, attr, arguments)? =>
+        {
+            return Ok(call);
+        }
+        (None, ExprKind::Attribute { value, attr })
             if !matches!(symbol(value), Some(Symbol::Type(_)))
                 && (is_python_name(cx, value)
                     || !matches!(symbol(value), Some(Symbol::Module(_)))) =>
@@ -132,6 +137,35 @@ pub fn call_expression(
     }
 }
 
+/// A call such as `bytes.decode(data)`, if `data` is declared to be of that class.
+fn unbound_text_method(
+    cx: &ExprChecker,
+    callee: &ast::Expr,
+    class: &ast::Expr,
+    method: &str,
+    arguments: Arguments,
+) -> Result<Option<Expr>> {
+    let class = cx.names.builtin(class).and_then(Builtin::named).map(Type::builtin);
+    let (Some(class), [first, ..]) =
+        (class.filter(|it| Text::of(it).is_some()), arguments.positional)
+    else {
+        return Ok(None);
+    };
+    if matches!(method, "fromhex" | "maketrans")
+        || arguments.are_unpacked()
+        || cx.type_of(first)? != class
+    {
+        return Ok(None);
+    }
+    let (mut values, names) = python_arguments(cx, arguments, false)?;
+    let name = cx.declarations.type_name(&class);
+    let message =
+        format!("descriptor '{method}' requires a '{name}' object but received a 'NoneType'");
+    values[0] = cx.check(values[0].clone(), Test::IsNone, ErrorKind::Type, message);
+    let result = call_object(cx, cx.expression(callee)?, values, names)?;
+    typed_result(cx, result, results::of_method(&class, method)).map(Some)
+}
+
 /// What a method is called on. For `decode`, a `char *` is `bytes` whatever `c_string_type`
 /// says, and a slice of one can count from its end.
 fn receiver_of(cx: &ExprChecker, value: &ast::Expr, method: &str) -> Result<Base> {
@@ -151,9 +185,10 @@ fn receiver_of(cx: &ExprChecker, value: &ast::Expr, method: &str) -> Result<Base
     Ok(base)
 }
 
-/// A method, without arguments, of a memoryview or a number.
+/// A method, without arguments, of a memoryview, a mutex or a number.
 fn c_method(cx: &Context, value: &Expr, name: &str) -> Result<Option<Expr>> {
     let precision = match (&value.ty, name) {
+        _ if let Some(call) = mutex_method(cx, value, name) => return Ok(Some(call)),
         (Type::View(view), _) => return view_method(cx, value, view, name),
         (ty, "conjugate") if ty.is_real() => return Ok(Some(value.clone())),
         (Type::Complex(precision), "conjugate") => *precision,
@@ -173,9 +208,9 @@ fn python_method(cx: &ExprChecker, base: Base, name: &str, arguments: Arguments)
     // Cython still gives a declared `dict` the methods of Python 2.
     let is_dict = ty.builtin_class() == Some(Builtin::Dict);
     let name = match name {
-        "iteritems" if is_dict => "items",
-        "iterkeys" if is_dict => "keys",
-        "itervalues" if is_dict => "values",
+        "iteritems" | "viewitems" if is_dict => "items",
+        "iterkeys" | "viewkeys" if is_dict => "keys",
+        "itervalues" | "viewvalues" if is_dict => "values",
         _ => name,
     };
     let (known, receiver) = (results::of_method(&ty, name), kept(cx, base)?);

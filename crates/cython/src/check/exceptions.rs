@@ -8,6 +8,7 @@ use super::calls::{Arguments, call_functions};
 use super::rules::{c_methods, call_method, call_object, held, to_object};
 use super::targets::{Target, named_target, write_target};
 use super::{ExprChecker, Locals, Result, Steps, StmtChecker};
+use crate::model::builtins::Builtin;
 use crate::model::query::call_parts;
 use crate::model::types::{ObjectClass, Type};
 use crate::typed::{
@@ -99,7 +100,10 @@ pub fn try_except(
             Ok(this.scoped(this.test(Routine::PyErrGivenExceptionMatches, operands)))
         };
         let test = clause.class.as_ref().map_or(Ok(this.flag(true)), matches)?;
-        except_clause(&this, node, clause, test, caught.clone())
+        let class = clause.class.as_ref().and_then(|it| Builtin::named(cx.names.builtin(it)?));
+        let ty = class.filter(|it| matches!(it, Builtin::Exception(_))).map(Type::builtin);
+        let exception = Expr { ty: ty.unwrap_or(Type::OBJECT), ..caught.clone() };
+        except_clause(&this, node, clause, test, exception)
     };
     let handlers = if is_star {
         star_clauses(cx, node, clauses, &caught)?

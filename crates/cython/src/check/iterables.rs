@@ -1,6 +1,6 @@
 //! What a loop runs over. Some calls and slices need no object.
 
-use hotloop_ir::Scalar;
+use hotloop_ir::{ErrorKind, Scalar};
 use hotloop_syntax::ast::{self, ExprKind};
 
 use super::inference::infers_single;
@@ -9,9 +9,10 @@ use super::rules::{
     Iteration, c_range, call_object, characters, elements, in_c, iterate, iteration_over,
 };
 use super::{ExprChecker, Result, Steps};
+use crate::model::builtins::Builtin;
 use crate::model::query::old_dict_iteration;
 use crate::model::types::{Integer, Type};
-use crate::typed::{Expr, Text};
+use crate::typed::{Expr, Kind, MemoryOp, NO_ITEMS, Op, Test, Text};
 use crate::unit::tables::Slot;
 
 /// `wanted` is the type of the loop's variable, if that is decided.
@@ -41,13 +42,23 @@ pub fn loop_source(
                         return Ok(reversed);
                     }
                     steps.0.truncate(mark);
+                    if matches!(
+                        cx.type_of(inner)?.builtin_class(),
+                        Some(Builtin::List | Builtin::Tuple)
+                    ) {
+                        let sequence = cx.object_of(inner)?;
+                        let sequence = cx.check(sequence, Test::IsNone, ErrorKind::Type, NO_ITEMS);
+                        let reversed =
+                            call_object(cx, cx.object_of(func)?, [sequence], Vec::new())?;
+                        return iterate(cx, reversed, steps);
+                    }
                 }
                 _ => {}
             }
         }
         ExprKind::Subscript { value, slice }
-            if let ExprKind::Slice { lower, upper, step: step @ Some(_) } = &slice.kind
-                && cx.type_of(value)?.pointee().is_some() =>
+            if let ExprKind::Slice { lower, upper, step } = &slice.kind
+                && is_stepped_slice(cx, iterable)? =>
         {
             return stepped(cx, value, [lower, upper, step], steps);
         }
@@ -69,12 +80,26 @@ pub fn loop_source(
     if wanted.is_none() && value.is_run() && value.ty.is_string() {
         value.ty = Type::Int(Integer::UnsignedChar).pointer();
     }
-    let iteration = iterate(cx, value, steps)?;
+    let mut iteration = iterate(cx, value, steps)?;
+    // A variable that points to an element's type gets its address.
+    if wanted.and_then(Type::pointee) == Some(&iteration.item.ty)
+        && let Kind::Apply(Op::Memory(MemoryOp::Load), address) = &mut iteration.item.kind
+        && matches!(wanted, Some(Type::Pointer { .. }))
+    {
+        iteration.item = address.swap_remove(0);
+    }
     Ok(if wanted.is_some() || infers_single(cx, iterable) {
         iteration
     } else {
         iteration.in_double_precision()
     })
+}
+
+/// Whether it is `pointer[start:stop:step]`.
+pub fn is_stepped_slice(cx: &ExprChecker, written: &ast::Expr) -> Result<bool> {
+    let ExprKind::Subscript { value, slice } = &written.kind else { return Ok(false) };
+    Ok(matches!(slice.kind, ExprKind::Slice { step: Some(_), .. })
+        && cx.type_of(value)?.pointee().is_some())
 }
 
 /// What `enumerate` or `reversed` runs over. Cython infers no type for its items, so they are

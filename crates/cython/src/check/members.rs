@@ -5,18 +5,20 @@ use hotloop_lower::Arithmetic;
 use hotloop_syntax::ast::{self, Constant, ExprKind};
 
 use super::rules::{
-    Place, axis_entry, axis_index, built, c_methods, call_function, cast, checks_view, choose,
-    coerce, compare_as_truth, displaced, element_place, field_place, function_value, held, in_c,
-    length_of, named_functions, read_place, to_object, to_pointer, view_attribute, view_element,
-    view_slice, with_attribute,
+    Place, axis_entry, axis_index, built, c_methods, cast, checks_view, choose, coerce,
+    compare_as_truth, displaced, element_place, field_place, function_value, held, in_c, length_of,
+    named_functions, read_place, to_object, to_pointer, view_attribute, view_element, view_slice,
+    with_attribute,
 };
 use super::targets::{Target, c_global, fetch, global_target};
 use super::{Context, ExprChecker, Locals, Result, Steps};
 use crate::model::magic::Magic;
-use crate::model::symbols::{ClassId, FunctionKind, Symbol, Value as Literal};
+use crate::model::symbols::{ClassId, Function, FunctionKind, Symbol, Value as Literal};
 use crate::model::types::{ObjectClass, Type, View};
 use crate::resolve::{Origin, VariableId};
-use crate::typed::{Axis, Candidate, Expr, Functions, Kind, MemoryOp, NumberOp, Repr, Test, Text};
+use crate::typed::{
+    Axis, Candidate, Expr, Functions, Kind, MemoryOp, NO_SLICE, NumberOp, Repr, Test, Text,
+};
 use crate::used_at;
 
 /// The value whose member or item is wanted, and where it came from.
@@ -220,7 +222,12 @@ pub fn c_member(cx: &Locals, base: &Base, name: &str) -> Result<Option<Place>> {
         {
             let record = &cx.declarations[*id];
             let Some(field) = record.fields.iter().find(|field| field.name == name) else {
-                if !record.is_complete {
+                // Such a struct is a dict to Python.
+                if matches!(name, "get" | "items" | "keys" | "values")
+                    && cx.declarations.is_convertible(&value.ty)
+                {
+                    return Ok(None);
+                } else if !record.is_complete {
                     cx.size_of(&Type::Struct(*id))?;
                 }
                 return Err(cx.error(format!("`{}` has no field `{name}`", record.name)));
@@ -233,7 +240,11 @@ pub fn c_member(cx: &Locals, base: &Base, name: &str) -> Result<Option<Place>> {
 
 fn instance_member(cx: &Locals, class: ClassId, base: &Base, name: &str) -> Result<Option<Place>> {
     let declared = &cx.declarations[class];
-    let property = declared.properties.iter().find(|getter| cx.declarations[**getter].name == name);
+    let name = cx.declarations.as_declared(class, name);
+    let accessor = |parameters: usize| {
+        let is_it = |it: &Function| it.name == name && it.parameters.len() == parameters;
+        declared.properties.iter().copied().find(|id| is_it(&cx.declarations[*id]))
+    };
     // Only `nonecheck=False` in so many words turns the test off.
     let object = || match cx.directives.nonecheck {
         Some(false) => base.value.clone(),
@@ -242,12 +253,9 @@ fn instance_member(cx: &Locals, class: ClassId, base: &Base, name: &str) -> Resu
             present(cx, base, ErrorKind::Attribute, message)
         }
     };
-    Ok(Some(match (declared.field(name), property) {
+    Ok(Some(match (declared.field(name), accessor(1)) {
         (Some(field), _) => field_place(cx, object(), field, false)?,
-        (_, Some(&function)) => {
-            let getter = Candidate { function, dispatch: None };
-            Place::Value(call_function(cx, getter, vec![object()], false)?)
-        }
+        (_, Some(getter)) => Place::Property { object: object(), getter, setter: accessor(2) },
         _ if declared.methods_named(name).next().is_none() => return Ok(None),
         _ => {
             let receiver = kept(cx, Base { value: object(), ..*base })?;
@@ -342,7 +350,10 @@ fn view_subscript(
         && count(|it| matches!(it, ExprKind::Slice { .. } | ExprKind::Constant(Constant::None)))
             == 0;
     let value = match checks_view(cx, gives_element) {
-        true => present(cx, base, ErrorKind::Type, "Cannot index None memoryview slice"),
+        true if gives_element => {
+            present(cx, base, ErrorKind::Type, "Cannot index None memoryview slice")
+        }
+        true => present(cx, base, ErrorKind::Type, NO_SLICE),
         false => base.value.clone(),
     };
     let index = |written| cx.expression_for(written, Some(&Type::SSIZE_T));

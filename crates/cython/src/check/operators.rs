@@ -2,8 +2,9 @@
 
 use hotloop_syntax::ast::{self, BoolOp, CmpOp, Constant, ExprKind, Operator};
 
+use super::iterables::{is_stepped_slice, loop_source};
 use super::members::named_type;
-use super::rules::{after_steps, built, cast, choose, coerce, compare, truth_of};
+use super::rules::{after_steps, built, cast, choose, coerce, compare, search, truth_of};
 use super::{ExprChecker, Locals, Nodes, Result, Steps};
 use crate::model::constants;
 use crate::model::symbols::{Symbol, Value as Literal};
@@ -92,6 +93,13 @@ pub fn comparison(
     };
     if let Some(holds) = type_comparison(cx, left, *op, right) {
         return Ok(cx.literal(Literal::Bool(holds)));
+    }
+    if matches!(op, CmpOp::In | CmpOp::NotIn) && is_stepped_slice(cx, right)? {
+        let mut steps = Steps::default();
+        let item = steps.bind(built(cx, cx.expression(left)?)?);
+        let elements = loop_source(cx, right, None, &mut steps)?;
+        let found = search(cx, item, elements)?.after(steps.0);
+        return Ok(cx.bint(if *op == CmpOp::In { found } else { cx.not(found) }));
     }
     let [left, right] = operand_pair(cx, left, right)?;
     compare(cx, *op, left, right, as_truth)

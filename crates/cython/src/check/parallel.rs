@@ -72,11 +72,27 @@ fn parallel_options(
     Ok(options)
 }
 
-/// The checker for the code of a region, in which these variables are reductions.
-fn inside<'s>(cx: &'s StmtChecker, sharing: &'s Sharing) -> StmtChecker<'s> {
-    let mut inner = StmtChecker { team: None, ..cx.under(Gil::Released) };
+/// Code around which the GIL is released. If it `keeps_gil`, it takes that again.
+fn released(
+    cx: &StmtChecker,
+    keeps_gil: bool,
+    check: impl FnOnce(&StmtChecker) -> Result<Block>,
+) -> Result<Block> {
+    let body = check(&cx.under(Gil::after(keeps_gil)))?;
+    let takes_gil = keeps_gil && !body.is_empty();
+    Ok(if takes_gil { vec![cx.statement(StmtKind::Gil { acquire: true, body })] } else { body })
+}
+
+/// The code of a region, in which the variables of `sharing` are reductions.
+fn inside(
+    cx: &StmtChecker,
+    sharing: &Sharing,
+    keeps_gil: bool,
+    check: impl FnOnce(&StmtChecker) -> Result<Block>,
+) -> Result<Block> {
+    let mut inner = StmtChecker { team: None, ..*cx };
     (inner.is_parallel, inner.reductions) = (true, &sharing.reductions);
-    inner
+    released(&inner, keeps_gil, check)
 }
 
 pub fn parallel_loop(
@@ -98,11 +114,7 @@ pub fn parallel_loop(
     let asks_for_thread = region.or(cx.team).is_some_and(|it| it.asks_for_thread);
     let Options { threads, is_static, chunk, releases_gil } =
         parallel_options(cx, arguments.keywords, asks_for_thread, &mut steps)?;
-    if cx.has_gil() && !releases_gil {
-        return Err(cx
-            .error("`prange` runs without the GIL")
-            .with_help("pass `nogil=True`, or put it in `with nogil:`"));
-    }
+    let keeps_gil = cx.has_gil() && !releases_gil;
     let mut sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
     let shared = cx.team.map(|_| Schedule::Shared { chunk: chunk.clone() });
     let (mut before, mut chosen) = (Steps::default(), shared.unwrap_or(Schedule::Serial));
@@ -124,10 +136,11 @@ pub fn parallel_loop(
     if let Source::Range { schedule, .. } = &mut source {
         *schedule = chosen;
     }
-    let mut repeated = iteration_over(cx, source, ty, Ok)?
-        .repeat(cx, |item| loop_body(&inside(cx, &sharing), target, item, body))?;
+    let mut repeated = iteration_over(cx, source, ty, Ok)?.repeat(cx, |item| {
+        inside(cx, &sharing, keeps_gil, |cx| loop_body(cx, target, item, body))
+    })?;
     if let StmtKind::Loop(it) = &mut repeated {
-        it.orelse = cx.under(Gil::Released).statements(orelse);
+        it.orelse = released(cx, keeps_gil, |cx| Ok(cx.statements(orelse)))?;
     }
     // The caller of a `nogil` function may hold the GIL, which the workers would wait for.
     if !after.is_empty() {
@@ -144,9 +157,7 @@ pub fn parallel_block(
     keywords: &[Keyword],
     body: &[ast::Stmt],
 ) -> Result<Stmt> {
-    if cx.has_gil() {
-        return Err(cx.error("`parallel()` must be inside `with nogil`"));
-    }
+    let keeps_gil = cx.has_gil();
     let (mut steps, region) = (Steps::default(), cx.names.regions.get(&node));
     let threads = parallel_options(cx, keywords, false, &mut steps)?.threads;
     let Copies { before, after } = global_copies(cx, region.unwrap_or(&Region::default()))?;
@@ -169,24 +180,28 @@ pub fn parallel_block(
         .iter()
         .filter(is_view)
         .any(|id| phases.iter().filter(|it| mentions(it, *id)).count() > 1);
-    let team =
-        if has_buried_prange || keeps_views || region.is_none() || reduces_extended(cx, node, body)
-        {
-            // Its barriers would need all members to run at once, so the team has only one.
-            let sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
-            StmtKind::Alone(inside(cx, &sharing).statements(body))
-        } else {
-            let phase = |phase: &[ast::Stmt]| {
-                // What a phase does not update, it may read.
-                let (assigned, mut sharing) = (bindings(phase), whole.clone());
-                sharing
-                    .reductions
-                    .retain(|(id, _)| assigned.iter().any(|it| it.name == cx.names[*id].name));
-                let block = StmtChecker { team: region, ..inside(cx, &sharing) }.statements(phase);
-                (sharing, block)
-            };
-            StmtKind::Team { threads, phases: phases.into_iter().map(phase).collect() }
+    let team = if has_buried_prange
+        || keeps_views
+        || region.is_none()
+        || reduces_extended(cx, node, body)
+    {
+        // Its barriers would need all members to run at once, so the team has only one.
+        let sharing = Sharing { reductions: cx.reductions.into(), ..Sharing::default() };
+        StmtKind::Alone(inside(cx, &sharing, keeps_gil, |cx| Ok(cx.statements(body)))?)
+    } else {
+        let phase = |phase: &[ast::Stmt]| {
+            // What a phase does not update, it may read.
+            let (assigned, mut sharing) = (bindings(phase), whole.clone());
+            sharing
+                .reductions
+                .retain(|(id, _)| assigned.iter().any(|it| it.name == cx.names[*id].name));
+            let block = inside(cx, &sharing, keeps_gil, |cx| {
+                Ok(StmtChecker { team: region, ..*cx }.statements(phase))
+            })?;
+            Ok((sharing, block))
         };
+        StmtKind::Team { threads, phases: phases.into_iter().map(phase).collect::<Result<_>>()? }
+    };
     let body = vec![cx.evaluate(
         cx.block([cx.statement(team)].into_iter().chain(after).collect()).after(before.0),
     )];

@@ -11,7 +11,7 @@ use super::imports::{import, import_from};
 use super::loops::{for_from_loop, for_loop, while_loop};
 use super::parallel::parallel_block;
 use super::prologue::returned;
-use super::rules::for_effect;
+use super::rules::{for_effect, holding};
 use super::targets::{named_target, type_of_target, write_target};
 use super::{ExprChecker, Result, Steps};
 use crate::model::query::call_parts;
@@ -208,6 +208,13 @@ impl StmtChecker<'_> {
         let [first, rest @ ..] = items else { return Ok(self.statements(body)) };
         let (named, arguments, keywords) = call_parts(&first.context_expr);
         match (self.names.special(named).map(Magic::named), arguments) {
+            (None, _)
+                if first.optional_vars.is_none()
+                    && self.type_of(&first.context_expr)? == Type::MUTEX =>
+            {
+                let mutex = self.expression(&first.context_expr)?;
+                Ok(vec![holding(self, mutex, self.with_statement(node, rest, body)?)])
+            }
             (None, _) => {
                 Ok(vec![context_manager(self, first, || self.with_statement(node, rest, body))?])
             }

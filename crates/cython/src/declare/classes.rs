@@ -6,7 +6,9 @@ use std::sync::Arc;
 use hotloop_ir::{Diagnostic, Span};
 
 use super::externs::extern_fields;
-use super::functions::{add_functions, agree, define, expose, functions_of, origin_of, takes_self};
+use super::functions::{
+    add_functions, agree, define, expose, functions_of, is_property, origin_of, takes_self,
+};
 use super::header_types::{WrittenStructs, tagged};
 use super::variables::check_complete;
 use super::{File, Result, redeclared, unsupported};
@@ -21,7 +23,7 @@ use crate::model::symbols::{
 };
 use crate::model::types::{ObjectClass, Signature, Type};
 use hotloop_syntax::ast::{
-    CType, CVariable, ClassDef, Expr, FunctionDef, Stmt, StmtKind, Visibility,
+    CType, CVariable, ClassDef, Expr, ExprKind, FunctionDef, Keyword, Stmt, StmtKind, Visibility,
 };
 
 pub(super) fn class_named(
@@ -93,7 +95,7 @@ impl ClassDeclarer<'_> {
         if decorators.any(|path| path.last() == Some(&"total_ordering")) {
             self.declarations[id].directives.total_ordering = true;
         }
-        let mut variables = Vec::new();
+        let mut variables: Vec<&CVariable> = Vec::new();
         let mut methods = Vec::new();
         for statement in &definition.body {
             match &statement.kind {
@@ -103,6 +105,16 @@ impl ClassDeclarer<'_> {
                 _ => {}
             }
         }
+        for defaults in variables.extract_if(.., |it| it.name == "__cythonbufferdefaults__") {
+            let Some(ExprKind::Dict(items)) = defaults.value.as_ref().map(|it| &it.kind) else {
+                return Err(Diagnostic::new("the defaults of a buffer are a dict", defaults.span));
+            };
+            let options = items.iter().map(|(key, value)| {
+                let arg = key.as_ref().and_then(Expr::as_str).map(str::to_owned);
+                Keyword { arg, value: value.clone(), span: value.span }
+            });
+            self.declarations.buffer_defaults.insert(id, options.collect());
+        }
         if let (true, Some(variable)) = (was_declared, variables.first()) {
             return Err(Diagnostic::new(
                 "the attributes of a class that a .pxd file declares belong there",
@@ -111,7 +123,7 @@ impl ClassDeclarer<'_> {
         }
         if !was_declared {
             self.inherit(file, id, definition)?;
-            let has_table = methods.iter().any(|method| !method.has_decorator("property"));
+            let has_table = methods.iter().any(|method| !is_property(method));
             self.lay_out(file, id, &variables, has_table)?;
         }
         methods.into_iter().try_for_each(|method| self.method(file, id, method, was_declared))?;
@@ -260,7 +272,7 @@ impl ClassDeclarer<'_> {
     ) -> Result {
         let mut functions =
             functions_of(self.declarations, file, definition, Some(id), origin_of(definition))?;
-        if definition.has_decorator("property") {
+        if is_property(definition) {
             let ids = add_functions(self.declarations, functions);
             self.declarations[id].properties.extend(&*ids);
             return Ok(());

@@ -183,8 +183,14 @@ impl ExternDeclarer<'_> {
             adopted.push(known);
         }
         let (name, integer) = (written.name.clone().unwrap_or_default(), holding(&members, true));
-        let id = Enum { name, scope, members, is_visible: written.overridable }
-            .add_to(self.declarations);
+        let id = Enum {
+            doc: written.doc.clone(),
+            name,
+            scope,
+            members,
+            is_visible: written.overridable,
+        }
+        .add_to(self.declarations);
         if written.overridable {
             self.declarations.constructs.insert(span, Construct::Enum(id));
         }
@@ -488,4 +494,13 @@ fn same_registers(a: &Signature, b: &Signature) -> bool {
         && b.is_plain()
         && first.result == second.result
         && first.parameters == second.parameters
+}
+
+/// A `cdef extern` block with only its `cpdef` functions, if it has any. Those of a module's own
+/// `.pxd` file have no other statement to put them in its dictionary.
+pub(super) fn exposed_functions(statement: &Stmt) -> Option<Stmt> {
+    let mut block = statement.clone();
+    let StmtKind::CExtern { body, .. } = &mut block.kind else { return None };
+    body.retain(|it| matches!(it.kind, StmtKind::FunctionDef(_)) && is_exposed(it));
+    (!body.is_empty()).then_some(block)
 }

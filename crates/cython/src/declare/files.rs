@@ -1,5 +1,6 @@
 //! Turns files into statements, with `include`, `DEF` and `IF` expanded.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 use hotloop_syntax::ast::{Stmt, StmtKind};
 use hotloop_syntax::{self as syntax, Dialect};
 
+use super::substitution::{Substitutions, is_literal};
 use super::{File, Result, readable};
 use crate::directives::Directives;
 use crate::model::limits::check_constant;
@@ -27,6 +29,7 @@ pub(super) struct Files<'a> {
     /// How many blocks lie around what is being expanded, in all those files.
     height: usize,
     bytes_read: usize,
+    substitutions: HashMap<ScopeId, Substitutions>,
 }
 
 impl<'a> Files<'a> {
@@ -35,7 +38,15 @@ impl<'a> Files<'a> {
         build: &'a mut dyn BuildContext,
         sources: &'a mut Sources,
     ) -> Self {
-        Self { request, build, sources, depth: 0, height: 0, bytes_read: 0 }
+        Self {
+            request,
+            build,
+            sources,
+            depth: 0,
+            height: 0,
+            bytes_read: 0,
+            substitutions: HashMap::new(),
+        }
     }
 
     pub fn parse(
@@ -104,14 +115,29 @@ impl<'a> Files<'a> {
     ) -> Result {
         let emptied = body.first().map(|first| Stmt::new(StmtKind::Pass, first.span));
         for mut statement in std::mem::take(body) {
+            let substitutions = self.substitutions.entry(file.scope).or_default();
+            substitutions.apply(&mut statement);
             match statement.kind {
                 StmtKind::Include(name) => {
                     body.extend(self.include(declarations, file, &name, statement.span)?)
                 }
-                StmtKind::CompileTimeDef { name, value } => {
-                    let value = declarations.evaluate(file.scope.into(), &value)?;
+                StmtKind::CompileTimeDef { name, value: written } => {
+                    let value = match declarations.evaluate(file.scope.into(), &written) {
+                        Err(_) if is_literal(&written) => {
+                            substitutions.insert(name, written);
+                            continue;
+                        }
+                        value => value?,
+                    };
                     check_constant(&value, statement.span)?;
-                    declarations.bind(file.scope, &name, Symbol::Constant(value, None));
+                    let earlier = declarations.lookup(file.scope, &name);
+                    if substitutions.has(&name)
+                        || matches!(earlier, Some(Symbol::Constant(_, None)))
+                    {
+                        substitutions.insert(name, value.written(written.span));
+                    } else {
+                        declarations.bind(file.scope, &name, Symbol::Constant(value, None));
+                    }
                 }
                 StmtKind::CompileTimeIf { test, body: then, orelse } => {
                     let holds = declarations.evaluate(file.scope.into(), &test)?.is_true();

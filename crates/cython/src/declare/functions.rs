@@ -8,6 +8,7 @@ use super::parameters::{checked_result, is_assigned, parameter, type_among_local
 use super::records::specialisations;
 use super::{File, Result, redeclared};
 use crate::directives::{Directives, Target};
+use crate::library;
 use crate::model::special;
 use crate::model::symbols::{
     ClassId, Construct, Declarations, Declared, Environment, Function, FunctionId, FunctionKind,
@@ -30,6 +31,12 @@ pub(super) fn takes_self(definition: &FunctionDef) -> bool {
     !definition.has_decorator("staticmethod")
         && !definition.has_decorator("classmethod")
         && !matches!(&*definition.name, "__new__" | "__init_subclass__" | "__class_getitem__")
+}
+
+/// Whether this C method is the getter or the setter of a property.
+pub(super) fn is_property(definition: &FunctionDef) -> bool {
+    let mut decorators = definition.decorator_list.iter().filter_map(ast::Expr::as_path);
+    decorators.any(|path| matches!(path[..], ["property"] | [_, "setter"]))
 }
 
 /// A `cdef` or `cpdef` function at the top level.
@@ -175,6 +182,14 @@ pub(super) fn specialise(
         }
         let (ty, accepts_none) = match home.class {
             Some(class) if is_method && position == 0 && is_named => (Type::instance(class), false),
+            Some(_)
+                if position == 0
+                    && is_named
+                    && written.c_type.is_none()
+                    && definition.has_decorator("classmethod") =>
+            {
+                (Type::TYPE, false)
+            }
             // `*args` is known to be a tuple only while nothing else is assigned to it.
             _ if !is_named && is_assigned(&written.name, definition) => (Type::OBJECT, true),
             _ if let Some(c_type) =
@@ -216,9 +231,7 @@ pub(super) fn specialise(
     let is_extern = matches!(origin, Origin::Extern(_));
     let has_mode = optional > 0
         || (kind == FunctionKind::Cpdef && !is_extern)
-        || (kind == FunctionKind::Cdef
-            && home.class.is_some()
-            && !definition.has_decorator("property"));
+        || (kind == FunctionKind::Cdef && home.class.is_some() && !is_property(definition));
     let slot_result = special::result_type(&definition.name).filter(|_| is_method);
     let result = slot_result.map(|name| CType::named(name, definition.span));
     let of_def = CSignature { result, ..CSignature::default() };
@@ -228,8 +241,12 @@ pub(super) fn specialise(
     let one = |specialisation: Vec<_>| {
         let environment = Environment { scope: home.scope, specialisation: &specialisation };
         let types = types.iter().map(|ty| ty.specialise(&specialisation)).collect();
-        let never_raises =
-            is_extern || (directives.legacy_implicit_noexcept && kind != FunctionKind::Def);
+        // A method with a body is no declaration of C's, though it stands among them.
+        let is_inline = declarations.headers.is_in_block
+            && matches!(origin, Origin::Defined(_))
+            && !library::is_module(&declarations[home.scope].name);
+        let never_raises = is_extern
+            || (directives.legacy_implicit_noexcept && kind != FunctionKind::Def && !is_inline);
         let signature =
             declarations.signature(environment, types, written, never_raises, definition.span)?;
         if signature.result.specialise(&[])

@@ -22,6 +22,7 @@ mod native;
 pub mod parameters;
 mod python2;
 mod records;
+mod substitution;
 mod supplements;
 mod undefined;
 mod variables;
@@ -43,6 +44,7 @@ use crate::model::lookup::shadow_fused;
 use crate::model::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol};
 use crate::model::types::Type;
 use hotloop_syntax::ast::{Stmt, StmtKind, Visibility};
+use hotloop_syntax::build::prepend;
 use hotloop_syntax::{self as syntax, Dialect};
 
 pub(super) use undefined::undefined_names;
@@ -92,6 +94,7 @@ pub(super) fn declare(
         ..Default::default()
     };
     Scope { name: request.name.clone(), ..Scope::default() }.add_to(&mut declarations);
+    records::mutex().add_to(&mut declarations);
     let modules = HashMap::from([(request.name.clone(), (ScopeId::MAIN, Some(true)))]);
     let mut declarer = Declarer {
         files: Files::new(request, build, sources),
@@ -152,6 +155,7 @@ impl Declarer<'_> {
         // The one part of the `cython` module that is written in Cython.
         self.load("cython.view", Span { source, start: 0, end: 0 })?;
         self.declare_all(file, &body)?;
+        prepend(&mut body, declared.iter().filter_map(externs::exposed_functions));
         defaults::keep_defaults(&mut self.declarations, &mut body, false);
         native::choose_native(&mut self.declarations, &body)?;
         let mut functions = self.declarations.functions.iter();

@@ -7,6 +7,7 @@ use super::Result;
 use super::functions::Home;
 use super::variables::check_complete;
 use crate::directives::Directives;
+use crate::model::builtins::Builtin;
 use crate::model::symbols::{Declarations, ScopeId};
 use crate::model::types::{ObjectClass, Type};
 
@@ -54,7 +55,13 @@ fn written_parameter(
         ParameterKind::VarPositional => (Type::TUPLE, false),
         ParameterKind::VarKeyword => (Type::DICT, false),
         _ => {
-            let ty = declarations.parameter_type(scope.into(), written, prototype)?;
+            let ty = match declarations.parameter_type(scope.into(), written, prototype)? {
+                // No C value is `None`, so `Optional` makes it the object that it converts to.
+                ty if written.accepts_none != Some(true) => ty,
+                Type::Tuple(_) => Type::TUPLE,
+                Type::Int(integer) if integer.is_truth() => Type::builtin(Builtin::Bool),
+                ty => ty,
+            };
             let allowed =
                 directives.allow_none_for_extension_args || defaults_to_none || ty == Type::OBJECT;
             (ty, allowed)

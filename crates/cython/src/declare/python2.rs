@@ -6,6 +6,7 @@
 //! | `print >>f, a,` | `print(a, file=f, end=" ")` |
 //! | `except E as e: ...` | `except E as t: e = t; ...`, so that `e` keeps its value |
 //! | `class C: __metaclass__ = M` | `class C(metaclass=M): __metaclass__ = M` |
+//! | `ur"\u00e9\n"` | `r"é\n"` |
 //! | `len(a) / 2` | `len(a) // 2` |
 //! | `[f(x) for x in xs]`, where the scope uses `x` | `[f(x) for t in xs if (x := t,)]` |
 //!
@@ -40,6 +41,7 @@ pub(super) fn rewrite(body: &mut [Stmt], sources: &Sources) -> Result {
         sources,
         has_print_statement: !has_future(body, "print_function"),
         has_classic_division: !has_future(body, "division"),
+        has_unicode_literals: has_future(body, "unicode_literals"),
     };
     modernizer.scope(body, false)
 }
@@ -48,6 +50,7 @@ struct Modernizer<'a> {
     sources: &'a Sources,
     has_print_statement: bool,
     has_classic_division: bool,
+    has_unicode_literals: bool,
 }
 
 /// The module, function or class that is being rewritten.
@@ -109,6 +112,13 @@ impl Modernizer<'_> {
             {
                 *op = Operator::FloorDiv;
             }
+            ExprKind::Constant(Constant::Str(text)) if text.contains('\\') => {
+                let written = spelling::text(self.sources, expression.span).to_ascii_lowercase();
+                let prefix = written.split(['"', '\'']).next().unwrap_or_default();
+                if matches!(prefix, "ur" | "ru") || prefix == "r" && self.has_unicode_literals {
+                    *text = with_code_points(text);
+                }
+            }
             ExprKind::ListComp { generators, .. } => {
                 generators.iter_mut().try_for_each(|each| leak(each, scope))?;
             }
@@ -117,6 +127,30 @@ impl Modernizer<'_> {
         }
         try_each(|visit| expression.children_mut(visit), |child| self.expression(child, scope))
     }
+}
+
+/// The text of a raw Unicode literal, in which Python 2 still reads `\u` and `\U`.
+fn with_code_points(mut raw: &str) -> String {
+    let mut text = String::new();
+    while let Some((before, after)) = raw.split_once('\\') {
+        text += before;
+        let end = if after.starts_with('u') {
+            5
+        } else if after.starts_with('U') {
+            9
+        } else {
+            0
+        };
+        let code = after.get(1..end).and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        let (read, skipped) = match code.and_then(char::from_u32) {
+            Some(character) => (character.to_string(), end),
+            None if after.starts_with('\\') => (r"\\".into(), 1),
+            None => (r"\".into(), 0),
+        };
+        text += &read;
+        raw = &after[skipped..];
+    }
+    text + raw
 }
 
 fn keep_exception(handler: &mut ExceptHandler) {

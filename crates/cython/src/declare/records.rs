@@ -2,7 +2,7 @@
 
 use hotloop_ir::limits::MAX_SPECIALISATIONS;
 use hotloop_ir::{Diagnostic, Span};
-use hotloop_lower::c::RecordLayout;
+use hotloop_lower::c::{RecordLayout, TypeLayout};
 
 use super::classes::class_named;
 use super::header_types::record_in_c;
@@ -15,7 +15,7 @@ use crate::model::symbols::{
     StructId, Symbol, Value,
 };
 use crate::model::types::{Integer, Type};
-use hotloop_syntax::ast::{CEnum, CStruct, CType, CTypeKind, Stmt, StmtKind};
+use hotloop_syntax::ast::{CEnum, CStruct, CType, CTypeKind, Stmt, StmtKind, Visibility};
 
 /// The integer in which gcc keeps an enum: an unsigned one unless a member is negative. A header
 /// may have negative members that its declaration leaves out, so there `int` comes first.
@@ -33,6 +33,7 @@ pub(super) fn holding(members: &[(String, i64)], is_extern: bool) -> Integer {
 /// Makes a struct's or a class's name known before anything is declared.
 pub(super) fn announce(declarations: &mut Declarations, file: File, statement: &Stmt) {
     match &statement.kind {
+        StmtKind::CTypedef { name, .. } => _ = declarations.typedefs.insert(name.clone()),
         StmtKind::CStruct(record) => _ = struct_named(declarations, file.scope, &record.name),
         StmtKind::ClassDef(definition) if definition.c.is_some() => {
             class_named(declarations, file.scope, definition);
@@ -133,6 +134,7 @@ pub(super) fn enumeration(
         scope: file.scope,
         members: members.clone(),
         is_visible: written.overridable,
+        doc: written.doc.clone(),
     };
     let id = declared.add_to(declarations);
     if let Some(name) = &written.name {
@@ -215,4 +217,22 @@ pub(super) fn specialisations(
         all = all.iter().flat_map(extend).collect();
     }
     Ok(all)
+}
+
+/// The struct of [`Type::MUTEX`]. Its field is a pointer, so that it converts to no object.
+pub(super) fn mutex() -> Struct {
+    let (ty, visibility) = (Type::Void.pointer(), Visibility::Private);
+    Struct {
+        name: "cython.pymutex".into(),
+        is_complete: true,
+        fields: vec![Field {
+            name: ".state".into(),
+            ty,
+            offset: 0,
+            visibility,
+            storage: Storage::Plain,
+        }],
+        layout: TypeLayout::POINTER,
+        ..Struct::default()
+    }
 }

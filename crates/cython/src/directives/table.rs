@@ -110,7 +110,6 @@ pub(super) static TABLE: &[Row] = &[
     declaration("staticmethod", &[Function]),
     declaration("with_gil", &[Function]),
     //
-    refused("c_compile_guard", &[Function], "no C preprocessor runs, so use `IF`"),
     refused("callspec", ANYWHERE, "functions have the system's calling convention, so remove it"),
     refused("fast_getattr", ANYWHERE, "it only hides `__getattr__` from subclasses, so remove it"),
     refused("np_pythran", &[Module], "it needs C++; for array expressions use `hotloop.jit`"),
@@ -153,6 +152,7 @@ pub(super) static TABLE: &[Row] = &[
     inert("linetrace", ANYWHERE),
     inert("profile", ANYWHERE),
     // With gcc, Cython uses C99's complex numbers whatever this says.
+    inert("c_compile_guard", &[Function]),
     inert("ccomplex", &[Module]),
     // It concerns variables of C++ classes, which are refused.
     inert("cpp_locals", &[Module, Function, Class]),

@@ -5,7 +5,7 @@ use hotloop_ir::Span;
 use super::expressions::stored_into;
 use super::scopes::Local;
 use super::{Result, Translation, in_python, runtime};
-use crate::model::symbols::Symbol;
+use crate::model::symbols::{ScopeId, Symbol};
 use crate::model::types::Type;
 use crate::unit::entries::Access;
 use hotloop_syntax::ast::*;
@@ -68,6 +68,24 @@ fn bind_global(
     let held = Expr::name(&name, target.span);
     after.extend([setter.call([held.clone()]).into_statement(), held.delete()]);
     Ok(Some(name))
+}
+
+/// What follows `from module import *`, which may have brought values for the module's C globals.
+pub(super) fn move_to_c_globals(cx: &mut Translation, span: Span) -> Result<Option<Stmt>> {
+    let (declarations, mut setters) = (cx.names.declarations, Vec::new());
+    for variable in &declarations.variables {
+        let is_own = variable.scope == ScopeId::MAIN
+            && variable.symbol.is_none()
+            && variable.accessors.is_none();
+        if is_own
+            && declarations.is_convertible(&variable.ty)
+            && let Some(setter) = setter_of(cx, &Expr::name(&variable.name, span))?
+        {
+            setters.push((Some(Expr::string(&variable.name, span)), setter));
+        }
+    }
+    let call = |setters| runtime("assign_imported", span).call([Expr::new(setters, span)]);
+    Ok((!setters.is_empty()).then(|| call(ExprKind::Dict(setters)).into_statement()))
 }
 
 /// Lowers the target of an assignment, and adds to `after` what must follow that.

@@ -9,7 +9,7 @@ use super::scopes::{Local, Names};
 use super::support;
 use super::{Result, Translation, in_python, runtime, runtime_call};
 use crate::model::magic::Magic;
-use crate::model::query::old_dict_iteration;
+use crate::model::query::{any_part, old_dict_iteration};
 use crate::model::symbols::{FunctionId, FunctionKind, ScopeId, Symbol, Value};
 use crate::model::types::{Integer, ObjectClass, Type};
 use crate::unit::entries::Access;
@@ -23,20 +23,11 @@ fn refuse<T>(what: &str, span: Span) -> Result<T> {
 }
 
 pub(super) fn literal(value: &Value, span: Span) -> Result<Expr> {
-    let constant = match value {
-        Value::Null => return refuse("`NULL`", span),
-        Value::Tuple(items) => {
-            let items = items.iter().map(|item| literal(item, span)).collect::<Result<_>>()?;
-            return Ok(Expr::new(ExprKind::Tuple(items), span));
-        }
-        Value::None => Constant::None,
-        Value::Bool(flag) => Constant::Bool(*flag),
-        Value::Int(number) => Constant::Int(*number),
-        Value::Float(number) => Constant::Float(*number),
-        Value::Str(text) => Constant::Str(text.clone()),
-        Value::Bytes(bytes) => Constant::Bytes(bytes.clone()),
-    };
-    Ok(Expr::constant(constant, span))
+    let written = value.written(span);
+    if any_part(&written, |part| matches!(part.kind, ExprKind::Null)) {
+        return refuse("`NULL`", span);
+    }
+    Ok(written)
 }
 
 pub(super) fn lower_expression(cx: &mut Translation, expression: &mut Expr) -> Result {

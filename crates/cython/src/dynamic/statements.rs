@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
-use super::bindings::{bind, convert_for, lower_target, setter_of};
+use super::bindings::{bind, convert_for, lower_target, move_to_c_globals, setter_of};
 use super::definitions::{lower_annotation, lower_class, lower_function, lower_property};
 use super::expressions::{lower_expression, lower_iterable, stored_into};
 use super::scopes::Local;
 use super::{Result, Translation, runtime_call};
 use crate::model::symbols::Construct;
-use crate::model::symbols::ScopeId;
+use crate::model::symbols::{ScopeId, Symbol};
 use crate::unit::entries::enum_at;
 use hotloop_syntax::ast::*;
 use hotloop_syntax::deeper;
@@ -59,7 +59,13 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
             }
             return Ok(());
         }
-        StmtKind::CEnum(_) => {
+        StmtKind::CEnum(written) => {
+            for item in written.items.iter().filter(|_| written.visibility == Visibility::Public) {
+                let name = Expr::name(&item.name, item.span);
+                if let Some(Symbol::Constant(value, _)) = cx.names.symbol(&name) {
+                    out.push(name.assign(value.written(item.span)));
+                }
+            }
             let row = enum_at(cx.unit, span);
             out.extend(row.map(|row| runtime_call("enumeration", row, span).into_statement()));
             return Ok(());
@@ -153,6 +159,9 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
         // All is the present by now but for annotations, which are strings already.
         StmtKind::ImportFrom { module: Some(module), .. } if module == "__future__" => {
             return Ok(());
+        }
+        StmtKind::ImportFrom { names, .. } if names.iter().any(|alias| alias.name == "*") => {
+            after.extend(move_to_c_globals(cx, span)?);
         }
         StmtKind::Import(aliases) | StmtKind::ImportFrom { names: aliases, .. } => {
             for alias in

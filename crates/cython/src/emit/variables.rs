@@ -65,6 +65,11 @@ impl Home {
                     is_assigned: zeroed(code, Scalar::Bool),
                     slot: code.frame.reserve(1),
                 },
+                _ if *ty == Type::MUTEX => {
+                    let address = code.memory(code.size_of(ty));
+                    code.zero(address, code.size_of(ty));
+                    Storage::Memory(address)
+                }
                 _ if is_addressed || registers(ty).is_empty() => {
                     Storage::Memory(code.memory(code.size_of(ty)))
                 }
@@ -268,14 +273,13 @@ impl<'a> Variables<'a> {
             && let Some(witness) = self.home(id).witness(code)
         {
             let is_unbound = code.is_null(witness);
-            let (kind, sort) = if *is_free {
-                (ErrorKind::Name, "free")
+            let (kind, message) = if *is_free {
+                let message = format!("free variable '{name}' referenced before assignment");
+                (ErrorKind::Name, message + " in enclosing scope")
             } else {
-                (ErrorKind::UnboundLocal, "local")
+                let message = format!("local variable '{name}' referenced before assignment");
+                (ErrorKind::UnboundLocal, message)
             };
-            let message = format!(
-                "cannot access {sort} variable '{name}' where it is not associated with a value"
-            );
             code.fail_if(is_unbound, kind, &message);
             if usage.stays_bound() {
                 code.learn(Fact::Bound(id));

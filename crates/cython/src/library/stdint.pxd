@@ -28,7 +28,7 @@ ctypedef long intmax_t
 ctypedef unsigned long uintmax_t
 ctypedef Py_ssize_t intptr_t
 ctypedef size_t uintptr_t
-ctypedef Py_ssize_t ptrdiff_t
+ctypedef ptrdiff_t ptrdiff_t
 ctypedef int wchar_t
 
 cdef const int8_t INT8_MIN = -2**7

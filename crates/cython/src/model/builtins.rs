@@ -13,7 +13,11 @@ macro_rules! builtins {
             pub fn named(name: &str) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$variant),)*
-                    _ => EXCEPTIONS.iter().find(|it| **it == name).map(|it| Self::Exception(it)),
+                    "EnvironmentError" | "IOError" => Some(Self::Exception("OSError")),
+                    _ => {
+                        let mut exceptions = EXCEPTIONS.iter().flat_map(|(_, heirs)| *heirs);
+                        exceptions.find(|it| **it == name).map(|it| Self::Exception(it))
+                    }
                 }
             }
 
@@ -33,20 +37,50 @@ builtins! {
     Range "range", Set "set", Slice "slice", Str "str", Tuple "tuple", Type "type",
 }
 
+impl Builtin {
+    /// The class that an exception derives from.
+    pub fn base(self) -> Option<Self> {
+        let Self::Exception(name) = self else { return None };
+        Self::named(EXCEPTIONS.iter().find(|(_, heirs)| heirs.contains(&name))?.0)
+    }
+}
+
+/// Each class, with the exceptions that derive from it.
 #[rustfmt::skip]
-const EXCEPTIONS: &[&str] = &[
-    "ArithmeticError", "AssertionError", "AttributeError", "BaseException", "BlockingIOError",
-    "BrokenPipeError", "BufferError", "BytesWarning", "ChildProcessError", "ConnectionAbortedError",
-    "ConnectionError", "ConnectionRefusedError", "ConnectionResetError", "DeprecationWarning",
-    "EOFError", "Exception", "FileExistsError", "FileNotFoundError", "FloatingPointError",
-    "FutureWarning", "GeneratorExit", "ImportError", "ImportWarning", "IndentationError",
-    "IndexError", "InterruptedError", "IsADirectoryError", "KeyError", "KeyboardInterrupt",
-    "LookupError", "MemoryError", "ModuleNotFoundError", "NameError", "NotADirectoryError",
-    "NotImplementedError", "OSError", "OverflowError", "PendingDeprecationWarning",
-    "PermissionError", "ProcessLookupError", "RecursionError", "ReferenceError", "ResourceWarning",
-    "RuntimeError", "RuntimeWarning", "StopAsyncIteration", "StopIteration", "SyntaxError",
-    "SyntaxWarning", "SystemError", "SystemExit", "TabError", "TimeoutError", "TypeError",
-    "UnboundLocalError", "UnicodeDecodeError", "UnicodeEncodeError", "UnicodeError",
-    "UnicodeTranslateError", "UnicodeWarning", "UserWarning", "ValueError", "Warning",
-    "ZeroDivisionError",
+const EXCEPTIONS: &[(&str, &[&str])] = &[
+    ("object", &["BaseException"]),
+    ("ArithmeticError", &["FloatingPointError", "OverflowError", "ZeroDivisionError"]),
+    ("BaseExceptionGroup", &["ExceptionGroup"]),
+    ("BaseException", &[
+        "BaseExceptionGroup", "Exception", "GeneratorExit", "KeyboardInterrupt", "SystemExit",
+    ]),
+    ("ConnectionError", &[
+        "BrokenPipeError", "ConnectionAbortedError", "ConnectionRefusedError",
+        "ConnectionResetError",
+    ]),
+    ("Exception", &[
+        "ArithmeticError", "AssertionError", "AttributeError", "BufferError", "EOFError",
+        "ImportError", "LookupError", "MemoryError", "NameError", "OSError", "ReferenceError",
+        "RuntimeError", "StopAsyncIteration", "StopIteration", "SyntaxError", "SystemError",
+        "TypeError", "ValueError", "Warning",
+    ]),
+    ("ImportError", &["ModuleNotFoundError"]),
+    ("IndentationError", &["TabError"]),
+    ("LookupError", &["IndexError", "KeyError"]),
+    ("NameError", &["UnboundLocalError"]),
+    ("OSError", &[
+        "BlockingIOError", "ChildProcessError", "ConnectionError", "FileExistsError",
+        "FileNotFoundError", "InterruptedError", "IsADirectoryError", "NotADirectoryError",
+        "PermissionError", "ProcessLookupError", "TimeoutError",
+    ]),
+    ("RuntimeError", &["NotImplementedError", "RecursionError"]),
+    ("SyntaxError", &["IndentationError"]),
+    ("UnicodeError", &["UnicodeDecodeError", "UnicodeEncodeError", "UnicodeTranslateError"]),
+    ("ValueError", &["UnicodeError"]),
+    ("Warning", &[
+        "BytesWarning", "DeprecationWarning", "EncodingWarning",
+        "FutureWarning", "ImportWarning",
+        "PendingDeprecationWarning", "ResourceWarning", "RuntimeWarning", "SyntaxWarning",
+        "UnicodeWarning", "UserWarning",
+    ]),
 ];

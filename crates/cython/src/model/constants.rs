@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use hotloop_ir::Diagnostic;
 use hotloop_ir::limits::MAX_SOURCE_BYTES;
+use hotloop_ir::{Diagnostic, Span};
 
 use crate::model::lookup::used_at;
 use crate::model::symbols::{Declarations, Environment, Symbol, Value};
@@ -54,6 +54,12 @@ impl Declarations {
             ExprKind::Tuple(items) | ExprKind::List(items) => {
                 Some(Value::Tuple(items.iter().map(value).collect::<Result<_, _>>()?))
             }
+            ExprKind::Subscript { value: whole, slice }
+                if let ExprKind::Slice { lower, upper, step } = &slice.kind =>
+            {
+                let bound = |it: &Option<Box<Expr>>| it.as_deref().map_or(Ok(Value::None), value);
+                sliced(value(whole)?, [bound(lower)?, bound(upper)?, bound(step)?])
+            }
             ExprKind::Subscript { value: whole, slice } => item(value(whole)?, &value(slice)?),
             ExprKind::UnaryOp { op, operand } => unary(*op, &value(operand)?),
             ExprKind::BinOp { left, op, right } => match (value(left)?, op, value(right)?) {
@@ -99,7 +105,12 @@ impl Declarations {
             }
             ExprKind::Call { func, args, keywords } if keywords.is_empty() => {
                 let arguments: Vec<_> = args.iter().map(value).collect::<Result<_, _>>()?;
-                func.as_name().and_then(|name| builtin(name, &arguments))
+                match &func.kind {
+                    ExprKind::Attribute { value: text, attr } => {
+                        recoded(value(text)?, attr, &arguments)
+                    }
+                    _ => func.as_name().and_then(|name| builtin(name, &arguments)),
+                }
             }
             _ => None,
         };
@@ -113,6 +124,24 @@ impl Value {
             Self::Float(number) => Some(*number),
             _ => Some(self.as_integer()? as f64),
         }
+    }
+
+    /// The literal that has this value.
+    pub(crate) fn written(&self, span: Span) -> Expr {
+        let constant = match self {
+            Self::Null => return Expr::new(ExprKind::Null, span),
+            Self::Tuple(items) => {
+                let items = items.iter().map(|item| item.written(span)).collect();
+                return Expr::new(ExprKind::Tuple(items), span);
+            }
+            Self::None => Constant::None,
+            Self::Bool(flag) => Constant::Bool(*flag),
+            Self::Int(number) => Constant::Int(*number),
+            Self::Float(number) => Constant::Float(*number),
+            Self::Str(text) => Constant::Str(text.clone()),
+            Self::Bytes(bytes) => Constant::Bytes(bytes.clone()),
+        };
+        Expr::constant(constant, span)
     }
 
     /// The code of a string of one character, and any other value as it is.
@@ -196,6 +225,44 @@ fn item(whole: Value, index: &Value) -> Option<Value> {
     (position < items.len()).then(|| items.swap_remove(position))
 }
 
+/// `whole[start:stop:step]`, if the step is positive.
+fn sliced(whole: Value, bounds: [Value; 3]) -> Option<Value> {
+    fn part<T: Clone>(items: &[T], [start, stop, step]: &[Value; 3]) -> Option<Vec<T>> {
+        let length = items.len() as i128;
+        let number =
+            |it: &Value, default| if *it == Value::None { Some(default) } else { it.as_integer() };
+        let position = |at: i128| if at < 0 { at + length } else { at }.clamp(0, length) as usize;
+        let (start, stop) = (position(number(start, 0)?), position(number(stop, length)?));
+        let step = usize::try_from(number(step, 1)?).ok().filter(|step| *step > 0)?;
+        Some(items.get(start..stop).unwrap_or_default().iter().step_by(step).cloned().collect())
+    }
+    Some(match whole {
+        Value::Tuple(items) => Value::Tuple(part(&items, &bounds)?),
+        Value::Bytes(bytes) => Value::Bytes(part(&bytes, &bounds)?),
+        Value::Str(text) => {
+            Value::Str(part(&Vec::from_iter(text.chars()), &bounds)?.into_iter().collect())
+        }
+        _ => return None,
+    })
+}
+
+/// `text.encode(codec)` or `text.decode(codec)`, where that is UTF-8 or does as UTF-8 does.
+fn recoded(text: Value, method: &str, arguments: &[Value]) -> Option<Value> {
+    let codec = match arguments {
+        [] => "utf8".into(),
+        [Value::Str(codec)] => codec.to_ascii_lowercase().replace(['-', '_'], ""),
+        _ => return None,
+    };
+    let agrees = |is_ascii| codec == "utf8" || is_ascii && matches!(&*codec, "ascii" | "latin1");
+    match (text, method) {
+        (Value::Str(text), "encode") if agrees(text.is_ascii()) => Some(Value::Bytes(text.into())),
+        (Value::Bytes(bytes), "decode") if agrees(bytes.is_ascii()) => {
+            String::from_utf8(bytes).ok().map(Value::Str)
+        }
+        _ => None,
+    }
+}
+
 fn builtin(name: &str, arguments: &[Value]) -> Option<Value> {
     let pick = |a: &Value, b: &Value, wanted| {
         Some(if order(b, a)? == wanted { b.clone() } else { a.clone() })
@@ -207,11 +274,20 @@ fn builtin(name: &str, arguments: &[Value]) -> Option<Value> {
         ("float", [Value::Str(text)]) => Value::Float(text.trim().parse().ok()?),
         ("float", [number]) => Value::Float(number.as_float()?),
         ("int", [Value::Float(number)]) => Value::Int(*number as i128),
+        ("int", [Value::Str(text)]) => Value::Int(text.trim().parse().ok()?),
         ("int", [number]) => Value::Int(number.as_integer()?),
         ("bool", [value]) => Value::Bool(value.is_true()),
         ("abs", [number]) => pick(number, &unary(UnaryOp::USub, number)?, Ordering::Greater)?,
-        ("min", [a, b]) => pick(a, b, Ordering::Less)?,
-        ("max", [a, b]) => pick(a, b, Ordering::Greater)?,
+        ("min" | "max", [Value::Tuple(items)]) if items.len() > 1 => builtin(name, items)?,
+        ("min" | "max", [first, rest @ ..]) if !rest.is_empty() => {
+            let wanted = if name == "min" { Ordering::Less } else { Ordering::Greater };
+            rest.iter().try_fold(first.clone(), |best, next| pick(&best, next, wanted))?
+        }
+        ("sum", [Value::Tuple(items)]) => {
+            items.iter().try_fold(Value::Int(0), |sum, next| binary(Operator::Add, &sum, next))?
+        }
+        ("str" | "unicode", [text @ Value::Str(_)]) => text.clone(),
+        ("str" | "unicode", [Value::Int(number)]) => Value::Str(number.to_string()),
         _ => return None,
     })
 }

@@ -11,7 +11,7 @@ use hotloop_syntax::ast::{CType, Constant, Expr, ExprKind, Operator};
 impl Contents {
     pub(crate) fn types(&self) -> Vec<&Type> {
         match self {
-            Self::Uniform(ty) | Self::Expected(ty) => vec![ty],
+            Self::Uniform(ty) | Self::DictView(_, ty) | Self::Expected(ty) => vec![ty],
             Self::Positional(types) => types.iter().collect(),
             Self::Mapping { key, value } => vec![key, value],
         }
@@ -131,7 +131,7 @@ impl Declarations {
                 types.get(usize::try_from(from_start).ok()?).cloned()
             }
             (Contents::Positional(types), None) => self.spanning_all(types.iter().cloned()),
-            (Contents::Expected(_), _) => None,
+            (Contents::DictView(..) | Contents::Expected(_), _) => None,
         }
     }
 
@@ -139,7 +139,9 @@ impl Declarations {
     pub(crate) fn iterated_type(&self, container: &Type) -> Option<Type> {
         match container.contents()? {
             _ if container.is_list_or_tuple() => self.item_type(container, None),
-            Contents::Uniform(ty) | Contents::Mapping { key: ty, .. } => Some(ty.as_expectation()),
+            Contents::Uniform(ty)
+            | Contents::DictView(_, ty)
+            | Contents::Mapping { key: ty, .. } => Some(ty.as_expectation()),
             Contents::Positional(_) | Contents::Expected(_) => None,
         }
     }
@@ -159,7 +161,7 @@ impl Declarations {
         method: &str,
         default: Option<&Type>,
     ) -> Option<Type> {
-        let view = |item| Type::holding(ObjectClass::Any, Contents::Uniform(item));
+        let view = |name, item| Type::holding(ObjectClass::Any, Contents::DictView(name, item));
         Some(match (container.builtin_class()?, container.contents()?, method) {
             (List | Set | FrozenSet | Dict, _, "copy")
             | (
@@ -175,9 +177,9 @@ impl Declarations {
                     "get" | "pop" | "setdefault" => default
                         .map_or_else(|| value.clone(), |other| self.spanning(value, other))
                         .as_expectation(),
-                    "keys" => view(key.clone()),
-                    "values" => view(value.clone()),
-                    "items" => view(pair()),
+                    "keys" => view("keys", key.clone()),
+                    "values" => view("values", value.clone()),
+                    "items" => view("items", pair()),
                     "popitem" => pair(),
                     _ => return None,
                 }
@@ -193,6 +195,12 @@ impl Declarations {
     /// The type as `cython.typeof` spells it.
     pub(crate) fn described(&self, ty: &Type) -> String {
         let name = match ty {
+            _ if let Some(Contents::DictView(kind, item)) = ty.contents() => {
+                return format!("dict_{kind}[{}] object", self.described(item));
+            }
+            Type::Array(element, length) => {
+                return format!("{} [{length}]", self.type_name(element));
+            }
             Type::Object { class: ObjectClass::Any, .. } => return "Python object".into(),
             Type::Object { class: ObjectClass::Builtin(class), .. } => class.name(),
             _ => return self.type_name(ty),

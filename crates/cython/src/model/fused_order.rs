@@ -46,10 +46,11 @@ impl Number {
                     Bint | Int | UnsignedInt => 2,
                     Ucs4 => 3,
                     Long | UnsignedLong => 4,
-                    SsizeT | SizeT => 5,
+                    SsizeT | SizeT | HashT | PtrdiffT => 5,
                     LongLong | UnsignedLongLong | Loose { .. } => 6,
                 };
-                let is_explicit = *integer == SsizeT || name.starts_with("signed");
+                let is_explicit =
+                    matches!(integer, SsizeT | HashT | PtrdiffT) || name.starts_with("signed");
                 (rank, u8::from(integer.scalar().is_signed()) + u8::from(is_explicit), false)
             }
             Type::Float(real) => (float(real), 1, false),

@@ -31,7 +31,7 @@ pub(crate) fn fundamental(name: &str) -> Option<Type> {
         "signed short" => "short",
         "signed long" => "long",
         "signed long long" | "PY_LONG_LONG" => "long long",
-        "ssize_t" | "ptrdiff_t" | "Py_hash_t" => "Py_ssize_t",
+        "ssize_t" => "Py_ssize_t",
         "floatcomplex" => "float complex",
         "doublecomplex" => "double complex",
         "longdouble" => "long double",
@@ -62,10 +62,15 @@ pub(crate) fn fundamental(name: &str) -> Option<Type> {
 /// A type of the `cython` module, such as `uint` or `p_double`.
 pub(crate) fn shadow_type(name: &str) -> Option<Type> {
     if let Some((stars, target)) = name.split_once('_')
+        && !stars.is_empty()
         && stars.bytes().all(|letter| letter == b'p')
     {
-        let target = shadow_type(target.trim_start_matches("const_"))?;
-        return Some(stars.bytes().fold(target, |ty, _| ty.pointer()));
+        let plain = target.trim_start_matches("const_");
+        let first = Type::Pointer { target: shadow_type(plain)?.into(), is_const: plain != target };
+        return Some(stars.bytes().skip(1).fold(first, |ty, _| ty.pointer()));
+    }
+    if matches!(name, "pymutex" | "pythread_type_lock") {
+        return Some(Type::MUTEX);
     }
     fundamental(match name {
         "py_int" | "py_long" => "int object",
@@ -135,8 +140,8 @@ impl Type {
                 Self::Tuple(items.iter().map(|item| item.substitute(replace)).collect())
             }
             Self::Function(signature) => Self::Function(Arc::new(Signature {
-                parameters: signature.parameters.iter().map(|ty| ty.substitute(replace)).collect(),
                 result: signature.result.substitute(replace),
+                parameters: signature.parameters.iter().map(|ty| ty.substitute(replace)).collect(),
                 ..(**signature).clone()
             })),
             _ => self.clone(),
@@ -269,7 +274,11 @@ impl Declarations {
                     Ok(self.container(environment, class, args).unwrap_or(Type::builtin(class)))
                 }
                 (Type::Object { class, .. }, _) => {
-                    let buffer = Some(Arc::new(self.buffer(environment, args, keywords, span)?));
+                    let mut keywords = keywords.clone();
+                    if let ObjectClass::Class(id) = class {
+                        keywords.extend(self.buffer_defaults.get(&id).cloned().unwrap_or_default());
+                    }
+                    let buffer = Some(Arc::new(self.buffer(environment, args, &keywords, span)?));
                     Ok(Type::Object { class, buffer, contents: None })
                 }
                 (element, [size]) => self.array(environment, element, size),

@@ -4,7 +4,7 @@
 //! runtime checks each on a real object before it loads a module.
 
 /// A field, as its distance in bytes from the end of the header.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Member(i32);
 
 impl Member {
@@ -17,8 +17,9 @@ impl Member {
 pub const TYPE: Member = Member(-8);
 pub const FLOAT_VALUE: Member = Member(0);
 pub const CELL_CONTENTS: Member = Member(0);
-/// Of a string of any kind, a list or a tuple.
+/// Of a string of any kind, a list, a tuple or a dict.
 pub const LENGTH: Member = Member(0);
+pub const SET_LENGTH: Member = Member(8);
 pub const BYTES: Member = Member(16);
 pub const BYTEARRAY_START: Member = Member(24);
 pub const TYPE_FLAGS: Member = Member(152);

@@ -61,8 +61,9 @@ impl Type {
             Self::Int(Bint | Int | UnsignedInt) => 3,
             Self::Int(Ucs4) => 4,
             Self::Int(Long | UnsignedLong) => 5,
-            Self::Int(SsizeT | SizeT) => 6,
-            Self::Int(LongLong | UnsignedLongLong) => 7,
+            Self::Int(SsizeT | SizeT | HashT) => 6,
+            Self::Int(PtrdiffT) => 7,
+            Self::Int(LongLong | UnsignedLongLong) => 8,
             _ => 0,
         }
     }
@@ -155,7 +156,15 @@ impl Declarations {
     pub(crate) fn is_within(&self, from: ObjectClass, to: ObjectClass) -> bool {
         from == to
             || to == ObjectClass::Any
-            || matches!(from, ObjectClass::Class(id) if self.is_within(self[id].base, to))
+            || from != ObjectClass::Any && self.is_within(self.base_of(from), to)
+    }
+
+    fn base_of(&self, class: ObjectClass) -> ObjectClass {
+        match class {
+            ObjectClass::Class(id) => self[id].base,
+            ObjectClass::Builtin(it) => it.base().map_or(ObjectClass::Any, ObjectClass::Builtin),
+            ObjectClass::Any => ObjectClass::Any,
+        }
     }
 
     /// The type of something that is now one and now the other.
@@ -169,10 +178,7 @@ impl Declarations {
             (Type::Object { class: a, .. }, Type::Object { class: b, .. }) => {
                 let mut class = *a;
                 while !self.is_within(*b, class) {
-                    class = match class {
-                        ObjectClass::Class(id) => self[id].base,
-                        _ => ObjectClass::Any,
-                    };
+                    class = self.base_of(class);
                 }
                 Type::object(class)
             }

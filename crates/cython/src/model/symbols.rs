@@ -12,7 +12,7 @@ use crate::headers::wrappers::Wrapper;
 use crate::model::cython_abi::GeneratedType;
 use crate::model::header::{Accessors, Headers, Storage};
 use crate::model::types::{ObjectClass, Signature, Type, view};
-use hotloop_syntax::ast::{Expr, FunctionDef, ParameterKind, Stmt, Visibility};
+use hotloop_syntax::ast::{Expr, FunctionDef, Keyword, ParameterKind, Stmt, Visibility};
 
 macro_rules! declarations {
     ($($id:ident $field:ident $item:ident,)*) => {
@@ -64,6 +64,10 @@ macro_rules! declarations {
             pub(crate) defined_classes: BTreeSet<ClassId>,
             /// The names of globals, fields and functions: see [`crate::model::typedefs`].
             pub(crate) renamed_floats: HashSet<String>,
+            /// What `__cythonbufferdefaults__` says in a class.
+            pub(crate) buffer_defaults: HashMap<ClassId, Vec<Keyword>>,
+            /// The name of every typedef, in any file.
+            pub(crate) typedefs: HashSet<String>,
             /// Extern functions that stand for one of our library's.
             pub(crate) aliases: HashMap<FunctionId, FunctionId>,
             pub(crate) headers: Headers,
@@ -353,6 +357,7 @@ pub struct Enum {
     pub members: Vec<(String, i64)>,
     /// `cpdef`.
     pub is_visible: bool,
+    pub doc: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -377,7 +382,7 @@ pub struct Class {
     pub fields: Vec<Field>,
     /// The virtual table, so inherited methods too.
     pub methods: Vec<Method>,
-    /// Getters defined in a `.pxd` with `@property`, which read like fields.
+    /// The getters and the setters of its C properties, which are used like fields.
     pub properties: Vec<FunctionId>,
     /// Where an instance holds the address of its class's table, if there are methods.
     pub vtable_offset: Option<u32>,
@@ -428,6 +433,21 @@ impl Declarations {
     pub fn is_subclass(&self, class: ClassId, ancestor: ClassId) -> bool {
         class == ancestor
             || matches!(self[class].base, ObjectClass::Class(base) if self.is_subclass(base, ancestor))
+    }
+
+    /// The name that `class` or a base declares a member by, if `name` is its mangled form.
+    pub fn as_declared<'a>(&self, class: ClassId, name: &'a str) -> &'a str {
+        let own = name.strip_prefix('_').and_then(|rest| {
+            let rest = rest.strip_prefix(self[class].name.trim_start_matches('_'))?;
+            rest.starts_with("__").then_some(rest)
+        });
+        let is_member = |it: &&str| {
+            self[class].field(it).is_some() || self[class].methods_named(it).next().is_some()
+        };
+        own.filter(is_member).unwrap_or_else(|| match self[class].base {
+            ObjectClass::Class(base) => self.as_declared(base, name),
+            _ => name,
+        })
     }
 
     /// The names of fields and methods that Python cannot freely use.
@@ -491,7 +511,8 @@ impl Declarations {
             Type::SoftComplex => "soft double complex".into(),
             Type::Enum(id, _) => self[*id].name.clone(),
             Type::Pointer { target, is_const } => {
-                format!("{}{} *", qualifier(*is_const), self.type_name(target))
+                let gap = if matches!(**target, Type::Pointer { .. }) { "" } else { " " };
+                format!("{}{}{gap}*", qualifier(*is_const), self.type_name(target))
             }
             Type::Array(element, length) => format!("{}[{length}]", self.type_name(element)),
             Type::Struct(id) => self[*id].name.clone(),

@@ -98,6 +98,8 @@ integers! {
     LongLong "long long" NumberType::LongLong,
     UnsignedLongLong "unsigned long long" NumberType::UnsignedLongLong,
     Bool "_Bool" NumberType::UnsignedChar,
+    HashT "Py_hash_t" PTRDIFF,
+    PtrdiffT "ptrdiff_t" PTRDIFF,
 }
 
 impl Integer {
@@ -172,8 +174,10 @@ pub enum ObjectClass {
 /// What is known of an object besides its class. Nothing checks it until an item is taken out.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Contents {
-    /// `list[T]`, `set[T]`, `tuple[T, ...]`, or a view of a dict.
+    /// `list[T]`, `set[T]`, or `tuple[T, ...]`.
     Uniform(Type),
+    /// A view of a dict, with the name of the method that gives it.
+    DictView(&'static str, Type),
     /// `tuple[A, B]`.
     Positional(Vec<Type>),
     /// `dict[K, V]`.
@@ -322,6 +326,8 @@ impl Type {
     pub const SSIZE_T: Self = Self::Int(Integer::SsizeT);
     pub const SIZE_T: Self = Self::Int(Integer::SizeT);
     pub const DOUBLE: Self = Self::Float(Float::Double);
+    /// `cython.pymutex`, which is declared before any other struct.
+    pub const MUTEX: Self = Self::Struct(StructId(0));
     pub const BYTES: Self = Self::builtin(Builtin::Bytes);
     pub const DICT: Self = Self::builtin(Builtin::Dict);
     pub const LIST: Self = Self::builtin(Builtin::List);

@@ -121,7 +121,7 @@ impl ObjectOp {
                 | Globals
                 | IsNone
                 | Length
-                | HasItems
+                | HasItems(_)
                 | Character(_)
                 | TextData
                 | TextWidth

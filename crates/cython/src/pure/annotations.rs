@@ -29,6 +29,13 @@ pub(super) fn builtin_type(name: &str) -> Option<&str> {
     number.map(|(declared, _)| *declared).or_else(|| is_object().then_some(name))
 }
 
+/// The `T` of a declaration's `qualifier[T]`, such as `typing.ClassVar[int]`.
+pub(super) fn qualified(written: &CType, qualifier: &str) -> Option<CType> {
+    let CTypeKind::Indexed { base, args, .. } = &written.kind else { return None };
+    let is_it = matches!(&base.kind, CTypeKind::Named(path) if path.last().is_some_and(|it| it == qualifier));
+    CType::from_expression(args.first().filter(|_| is_it)?)
+}
+
 pub(super) struct Annotated {
     pub c_type: CType,
     /// The Python type that `c_type` stands for, if it is one of [`EQUIVALENTS`].
@@ -68,6 +75,11 @@ impl Annotations<'_> {
                 self.quoted(&parse_quoted(self.types.sources, span).ok()?)
             }
             ExprKind::Type(written) => Some(Annotated::new((**written).clone())),
+            // An old form: `{"type": "long"}`.
+            ExprKind::Dict(items) => items.iter().find_map(|(key, value)| {
+                matches!(key.as_ref()?.as_str()?, "ctype" | "type")
+                    .then(|| self.annotated(value))?
+            }),
             ExprKind::BinOp { left, op: Operator::BitOr, right } => self.union([&**left, right]),
             ExprKind::Subscript { value, slice } => self.subscripted(annotation, value, slice),
             _ if self.is_c_type(annotation) => {
@@ -149,18 +161,23 @@ impl Annotations<'_> {
     /// `whole` is `head[slice]`.
     fn subscripted(&self, whole: &Expr, head: &Expr, slice: &Expr) -> Option<Annotated> {
         let (items, span) = (slice.as_elements(), whole.span);
+        let is_view = matches!(items.first(), Some(Expr { kind: ExprKind::Slice { .. }, .. }));
         match (self.types.names.in_typing(head), items) {
+            _ if is_view && head.as_name() == Some("object") => {
+                return self.types.c_type(whole).ok().map(Annotated::new);
+            }
             (Some("Optional"), [inner]) => return self.optional(inner),
             (Some("Union"), _) => return self.union(items),
             // The arguments of a generic class are for other tools.
-            _ if head.as_name().is_some_and(|name| self.types.names.classes.contains(name)) => {
+            _ if !is_view
+                && head.as_name().is_some_and(|name| self.types.names.classes.contains(name)) =>
+            {
                 return self.annotated(head);
             }
             _ if self.is_c_type(head) => return self.types.c_type(whole).ok().map(Annotated::new),
             _ => {}
         }
         let base = self.annotated(head)?;
-        let is_view = matches!(items.first(), Some(Expr { kind: ExprKind::Slice { .. }, .. }));
         if is_view && base.object.is_some() {
             return Some(Annotated::new(base.c_type.indexed(items.to_vec(), Vec::new(), span)));
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, Span};
 
-use super::annotations::Annotations;
+use super::annotations::{Annotations, qualified};
 use super::{Result, is_true};
 use crate::model::query::{call_parts, keyword};
 use crate::pure::spelling;
@@ -56,7 +56,7 @@ struct Field {
     /// The text of its annotation, if it has one.
     annotation: Option<String>,
     options: Options,
-    /// An `InitVar` is only handed to `__post_init__`.
+    /// An `InitVar` is only handed to `__post_init__`, which may set its attribute.
     is_stored: bool,
     /// Unless its own options say otherwise.
     is_keyword_only: bool,
@@ -67,6 +67,13 @@ struct Field {
 pub(super) struct Dataclasses(HashMap<String, Vec<Field>>);
 
 impl Dataclasses {
+    /// A class that is no dataclass passes on the fields of its base.
+    pub fn inherit(&mut self, class: &ClassDef) {
+        if let Some(fields) = class.bases.first().and_then(|base| self.0.get(base.as_name()?)) {
+            self.0.insert(class.name.clone(), fields.clone());
+        }
+    }
+
     pub fn expand(
         &mut self,
         annotations: &Annotations,
@@ -102,7 +109,7 @@ impl Dataclasses {
             methods.push(writer.method("__hash__", [], vec![hash.into_return()]));
         }
         methods.retain(|method| !defines(&method.name));
-        let description = writer.description(options);
+        let description = writer.description(options, defines("__match_args__"));
         // Definitions are told apart by their spans, so each ends at another letter of `dataclass`.
         class.body.extend(methods.into_iter().zip(0..).map(|(method, number)| {
             let span = Span { end: span.start + number, ..span };
@@ -127,7 +134,10 @@ fn take_fields(
         .iter_mut()
         .find(|it| it.name == field.name)
     {
-        Some(inherited) => std::mem::replace(inherited, field).is_stored,
+        Some(inherited) => {
+            *inherited = field;
+            true
+        }
         None => {
             fields.push(field);
             false
@@ -158,13 +168,17 @@ fn take_fields(
                     fields,
                     Field { name, c_type, annotation, options, is_stored, is_keyword_only },
                 );
-                *kind = match is_stored && !is_inherited {
-                    true => StmtKind::CVariables(vec![variable]),
-                    false => StmtKind::Pass,
+                *kind = match is_inherited {
+                    false => StmtKind::CVariables(vec![variable]),
+                    true => StmtKind::Pass,
                 };
             }
             StmtKind::CVariables(variables) => {
+                variables.retain(|it| qualified(&it.c_type, "ClassVar").is_none());
                 for CVariable { name, c_type, value, .. } in variables {
+                    let passed = qualified(c_type, "InitVar");
+                    let is_stored = passed.is_none();
+                    *c_type = passed.unwrap_or_else(|| c_type.clone());
                     let (name, c_type, options) =
                         (name.clone(), c_type.clone(), Options::of_field(value.take()));
                     add(
@@ -174,7 +188,7 @@ fn take_fields(
                             c_type,
                             annotation: None,
                             options,
-                            is_stored: true,
+                            is_stored,
                             is_keyword_only,
                         },
                     );
@@ -243,6 +257,14 @@ impl Writer<'_> {
         for Field { name, c_type, options, is_stored, is_keyword_only, .. } in self.fields {
             let made = options.get("default_factory").map(|factory| factory.clone().call([]));
             let mut value = made.clone().or(options.get("default").cloned());
+            // All instances share the one default that the class has evaluated.
+            if let Some(default) =
+                value.as_mut().filter(|_| made.is_none() && !options.flag("init", true))
+                && !matches!(default.kind, ExprKind::Constant(_))
+            {
+                let fields = self.name(SELF).attribute("__dataclass_fields__");
+                *default = fields.subscript(Expr::string(name, self.span)).attribute("default");
+            }
             if options.flag("init", true) {
                 let mut parameter = Parameter::new(name, Some(c_type.clone()), self.span);
                 parameter.default = value.replace(self.name(name));
@@ -314,7 +336,7 @@ impl Writer<'_> {
     }
 
     /// Assigns what `dataclasses.fields` and `match` read, from a Python dataclass made alike.
-    fn description(&self, options: Options) -> Vec<Stmt> {
+    fn description(&self, options: Options, has_match_args: bool) -> Vec<Stmt> {
         let call = |function, args, keywords| {
             let func = Box::new(self.module().attribute(function));
             self.expr(ExprKind::Call { func, args, keywords })
@@ -337,13 +359,11 @@ impl Writer<'_> {
         let args =
             vec![Expr::string(self.class, self.span), self.expr(ExprKind::List(fields.collect()))];
         let twin = self.name("__twin__");
-        let copies =
-            ["__dataclass_fields__", "__dataclass_params__", "__match_args__"].map(|name| {
-                let fallback = self.expr(ExprKind::Tuple(Vec::new()));
-                let args = [twin.clone(), Expr::string(name, self.span), fallback];
-                self.name(name).assign(self.name("getattr").call(args))
-            });
+        let matches =
+            (options.flag("match_args", true) && !has_match_args).then_some("__match_args__");
+        let copied = ["__dataclass_fields__", "__dataclass_params__"].into_iter().chain(matches);
+        let copies = copied.map(|name| self.name(name).assign(twin.clone().attribute(name)));
         let make = twin.clone().assign(call("make_dataclass", args, options.0));
-        [make].into_iter().chain(copies).chain([twin.delete()]).collect()
+        [make].into_iter().chain(copies).chain([twin.clone().delete()]).collect()
     }
 }

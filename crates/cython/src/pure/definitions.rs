@@ -60,6 +60,20 @@ pub(super) fn apply_decorators(
     Ok(decorated.locals)
 }
 
+/// In a definition a lone word is the name of a parameter, even if it is that of a C type.
+pub(super) fn name_parameters(function: &mut FunctionDef) {
+    let is_defined = !function.body.is_empty();
+    for parameter in function.parameters.iter_mut().filter(|it| is_defined && it.name.is_empty()) {
+        if let Some(CTypeKind::Named(path)) = parameter.c_type.as_ref().map(|it| &it.kind)
+            && let [word] = &path[..]
+            && word != "void"
+            && !word.contains(' ')
+        {
+            (parameter.name, parameter.c_type) = (word.clone(), None);
+        }
+    }
+}
+
 /// Records what `decorator` declares, and says whether it has no other effect.
 fn decorate(types: TypeReader, decorator: &Expr, decorated: &mut Decorated) -> Result<bool> {
     let Some(special) = types.names.special(decorator) else { return Ok(false) };

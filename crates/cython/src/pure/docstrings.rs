@@ -135,3 +135,13 @@ pub(super) fn embed_signature(
 pub(super) fn embed_constructor(class: &mut ClassDef, signature: &str) {
     embed(&mut class.body, signature, SignatureFormat::C, class.span);
 }
+
+/// As in Cython, the method of an extension class that gives its truth has no docstring.
+pub(super) fn hide(function: &mut FunctionDef, outer: &Scope) {
+    if outer.kind == ScopeKind::ExtensionClass
+        && matches!(&*function.name, "__bool__" | "__nonzero__")
+        && docstring(&function.body).is_some()
+    {
+        function.body[0].kind = StmtKind::Pass;
+    }
+}

@@ -20,7 +20,7 @@ pub(super) fn rewrite(types: TypeReader, expression: &mut Expr) -> Result<()> {
         expression.kind = match modern.split_once('.') {
             Some((module, name)) => {
                 let module = Expr::name("__import__", span).call([Expr::string(module, span)]);
-                module.attribute(name).kind
+                if name.is_empty() { module.kind } else { module.attribute(name).kind }
             }
             None => ExprKind::Name(modern.to_owned()),
         };

@@ -10,6 +10,7 @@ mod dataclasses;
 mod definitions;
 mod docstrings;
 mod expressions;
+mod generators;
 mod imports;
 mod names;
 mod signatures;
@@ -83,6 +84,8 @@ struct Desugarer<'a> {
     hidden: Vec<String>,
     dataclasses: dataclasses::Dataclasses,
     examples: docstrings::Examples,
+    /// The other names under which `functools.total_ordering` has been imported.
+    orderings: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,10 +139,18 @@ impl<'a> Desugarer<'a> {
         declarations: &'a Declarations,
         module: ScopeId,
     ) -> Self {
-        let (directives, (hidden, dataclasses, examples)) =
+        let (directives, (hidden, dataclasses, examples, orderings)) =
             (declarations[module].directives, Default::default());
-        let mut walker =
-            Self { types, declarations, module, directives, hidden, dataclasses, examples };
+        let mut walker = Self {
+            types,
+            declarations,
+            module,
+            directives,
+            hidden,
+            dataclasses,
+            examples,
+            orderings,
+        };
         bound_names(body, &mut |name| walker.hide(name));
         walker
     }
@@ -206,6 +217,13 @@ impl<'a> Desugarer<'a> {
             return Ok(());
         }
         match &mut statement.kind {
+            StmtKind::ImportFrom { module: Some(module), names, .. } if module == "functools" => {
+                let orderings = names.iter().filter(|alias| alias.name == "total_ordering");
+                self.orderings.extend(orderings.flat_map(|alias| alias.asname.clone()));
+            }
+            StmtKind::CVariables(variables) if scope.kind == ScopeKind::ExtensionClass => {
+                variables.retain(|it| annotations::qualified(&it.c_type, "ClassVar").is_none());
+            }
             StmtKind::Property { name, .. } => scope.property = Some(name.clone()),
             StmtKind::FunctionDef(function) => self.function(Arc::make_mut(function), scope)?,
             StmtKind::ClassDef(class) => self.class(Arc::make_mut(class), scope)?,
@@ -292,11 +310,13 @@ impl<'a> Desugarer<'a> {
     fn function(&mut self, function: &mut FunctionDef, outer: &mut Scope) -> Result<()> {
         let (directives, hidden) = (self.directives, self.hidden.len());
         self.direct(function.decorator_list.iter(), Target::Function)?;
+        definitions::name_parameters(function);
         let locals = definitions::apply_decorators(self.types, function, outer)?;
         definitions::signature(&self.annotations(), function, &locals, outer.kind);
         calling::promote(self.types.names, &self.directives, function, outer);
         self.examples.note(self.types.sources, &self.directives, function, outer);
         docstrings::embed_signature(self.types.sources, &self.directives, function, outer);
+        docstrings::hide(function, outer);
         calling::adjust_calls(&self.directives, function, outer);
 
         function.parameters.iter().for_each(|parameter| self.hide(&parameter.name));
@@ -304,6 +324,9 @@ impl<'a> Desugarer<'a> {
         let mut scope = Scope { hoisted: locals, ..Scope::new(ScopeKind::Function) };
         self.block(&mut function.body, &mut scope)?;
         definitions::declare_locals(function, scope.hoisted);
+        if function.yields() {
+            generators::keep_gil_for_yields(&mut function.body);
+        }
         self.directives = directives;
         self.hidden.truncate(hidden);
         Ok(())
@@ -351,6 +374,12 @@ impl<'a> Desugarer<'a> {
         {
             class.c.get_or_insert_default();
         }
+        for decorator in class.decorator_list.iter_mut().filter(|_| class.c.is_some()) {
+            // Later stages know it by the last part of its name, and never evaluate it.
+            if decorator.as_name().is_some_and(|name| self.orderings.iter().any(|it| it == name)) {
+                *decorator = decorator.take().attribute("total_ordering");
+            }
+        }
         for base in class.bases.iter_mut().filter(|_| class.c.is_some()) {
             // `Dict[K, V]` and `Base[T]` derive from what they are made of.
             if let ExprKind::Subscript { value, .. } = &mut base.kind {
@@ -368,6 +397,8 @@ impl<'a> Desugarer<'a> {
                 class,
                 &decorator,
             )?;
+        } else {
+            self.dataclasses.inherit(class);
         }
         let kind = if class.c.is_some() { ScopeKind::ExtensionClass } else { ScopeKind::Class };
         let (name, is_in_function) = (Some(class.name.clone()), outer.is_in_function);

@@ -54,6 +54,7 @@ impl Special<'_> {
 /// Python 2's builtins that Cython still knows, and their names today. One that has moved to a
 /// module is written as `module.name`.
 const OLD_BUILTINS: &[(&str, &str)] = &[
+    ("__builtins__", "builtins."),
     ("basestring", "str"),
     ("getattr3", "getattr"),
     ("intern", "sys.intern"),

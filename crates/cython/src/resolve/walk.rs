@@ -20,6 +20,7 @@ use crate::model::symbols::{Enclosure, Passing};
 
 struct Resolver<'a> {
     declarations: &'a Declarations,
+    function: &'a Function,
     scope: ScopeId,
     usages: Usages<'a>,
     names: Names<'a>,
@@ -47,6 +48,7 @@ pub fn resolve<'a>(declarations: &'a Declarations, function: &'a Function) -> Na
     };
     let mut resolver = Resolver {
         declarations,
+        function,
         scope: function.scope,
         usages: Usages::new(declarations, function.scope, body),
         names: Names { body, ..Names::default() },
@@ -379,7 +381,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn name(&mut self, node: NodeId, name: &str) {
-        let meaning = match self.find(name) {
+        let meaning = match self.find(name).or_else(|| self.find(&self.function.mangled(name))) {
             Some(id) => Meaning::Variable(id),
             None if let Some(symbol) = self.declarations.lookup(self.scope, name) => {
                 Meaning::Declared(symbol)

@@ -58,6 +58,12 @@ pub struct Variable {
 /// The `TypeError` for a loop over a string that is `None`.
 pub const NOT_ITERABLE: &str = "'NoneType' is not iterable";
 
+/// The same for any other container.
+pub const NO_ITEMS: &str = "'NoneType' object is not iterable";
+
+/// The `TypeError` for a slice of a memoryview that is `None`.
+pub const NO_SLICE: &str = "Cannot slice None memoryview slice";
+
 /// The name of a value that is computed once.
 pub type Temporary = NodeId;
 

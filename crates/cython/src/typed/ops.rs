@@ -10,6 +10,7 @@ use hotloop_lower::prange::Update;
 
 use super::{Candidate, VariableId};
 use crate::headers::wrappers::Wrapper;
+use crate::model::object_layout::Member;
 use crate::model::symbols;
 use crate::model::types::{Layout, ObjectClass, Signature};
 use crate::unit::{InterpretedClosure, tables};
@@ -246,8 +247,8 @@ pub enum ObjectOp {
     IsNone,
     /// `[sequence]`, which is not `None`.
     Length,
-    /// `[sequence]`.
-    HasItems,
+    /// `[container]`, which counts them in this field.
+    HasItems(Member),
     /// `[text, index]`. The index is always checked.
     Character(Text),
     /// `[str]`. The address of its characters.
@@ -306,6 +307,7 @@ pub enum Callee {
     Variadic(String),
     /// A function of the shim, made for the types of this call.
     Wrapper(Arc<Wrapper>),
+    Routine(Routine),
     Pointer,
 }
 

@@ -144,6 +144,7 @@ impl TypeRows {
                 module: (declared.scope != ScopeId::MAIN)
                     .then(|| declarations[declared.scope].name.clone()),
                 members: declared.members.clone(),
+                doc: declared.doc.clone(),
             });
             enums.len() as u32 - 1
         })

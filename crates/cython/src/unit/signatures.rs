@@ -39,7 +39,7 @@ const QUALIFIERS: &[&str] =
     &["CYTHON_RESTRICT", "const", "enum", "restrict", "struct", "union", "volatile"];
 
 /// Names of integers in Cython's C, besides those of [`Integer::ALL`].
-const OTHER_INTEGERS: &[&str] = &["Py_UNICODE", "Py_hash_t", "ptrdiff_t", "ssize_t"];
+const OTHER_INTEGERS: &[&str] = &["Py_UNICODE", "ssize_t"];
 
 const OBJECT_PREFIX: &str = "__pyx_obj_";
 

@@ -313,6 +313,7 @@ rows! {
         /// The module that defines it, if that is another.
         pub module: Option<String>,
         pub members: Vec<(String, i64)>,
+        pub doc: Option<String>,
     }
 
     /// How the interpreted code reaches something that is C's.

@@ -6,7 +6,9 @@
 use hotloop_driver::cython::object_layout::{self, Member};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyFloat, PyList, PyString, PyTuple, PyType};
+use pyo3::types::{
+    IntoPyDict, PyByteArray, PyBytes, PyFloat, PyList, PySet, PyString, PyTuple, PyType,
+};
 
 /// Sets the reference count of an object that is being deallocated.
 ///
@@ -56,6 +58,8 @@ pub fn layouts_hold(py: Python<'_>) -> PyResult<bool> {
         && word(&float, object_layout::FLOAT_VALUE) as u64 == 1.5f64.to_bits()
         && word(&cell, object_layout::CELL_CONTENTS) == float.as_ptr().addr()
         && sequences.iter().all(|sequence| word(sequence, object_layout::LENGTH) == 3)
+        && word([(1, 1), (2, 2)].into_py_dict(py)?.as_any(), object_layout::LENGTH) == 2
+        && word(PySet::new(py, [1, 2])?.as_any(), object_layout::SET_LENGTH) == 2
         && address(&bytes, object_layout::BYTES).addr() == bytes.as_bytes().as_ptr().addr()
         && word(&array, object_layout::BYTEARRAY_START) == array.data().addr()
         && class.getattr("__flags__")?.eq(word(&class, object_layout::TYPE_FLAGS))?

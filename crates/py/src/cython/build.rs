@@ -63,6 +63,16 @@ impl BuildRequest {
 
 /// Reads a source as Python reads its own.
 fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
+    // Python would take the directive `c_string_encoding=...` for the name of the file's encoding.
+    if let Ok(text) = str::from_utf8(bytes)
+        && text
+            .lines()
+            .take(2)
+            .find(|it| it.contains("coding"))
+            .is_some_and(|it| it.contains("c_string_encoding"))
+    {
+        return Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"));
+    }
     reattached(|py| {
         let text =
             || py.import("importlib.util")?.call_method1("decode_source", (bytes,))?.extract();

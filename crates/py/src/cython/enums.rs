@@ -14,14 +14,13 @@ impl Module {
         }
         let class = match &row.module {
             Some(module) => py.import(module)?.getattr(&row.name)?,
-            None => {
-                support(py)?.call_method1("make_enum", (&row.name, &row.members, &self.name))?
-            }
+            None => support(py)?
+                .call_method1("make_enum", (&row.name, &row.members, &self.name, &row.doc))?,
         };
         Ok(cell.get_or_init(|| class.unbind()).bind(py))
     }
 
-    /// Puts an enum and its members in the module's dictionary.
+    /// Puts an enum in the module's dictionary, or its members if it has no name.
     pub fn bind_enum(&self, py: Python<'_>, row: u32) -> PyResult<()> {
         let (globals, declared) = (self.globals.bind(py), &self.tables.enums[row as usize]);
         if declared.name.is_empty() {
@@ -30,11 +29,6 @@ impl Module {
                 .iter()
                 .try_for_each(|(name, value)| globals.set_item(name, value));
         }
-        let class = self.enum_class(py, row)?;
-        globals.set_item(&declared.name, class)?;
-        declared
-            .members
-            .iter()
-            .try_for_each(|(name, _)| globals.set_item(name, class.get_item(name)?))
+        globals.set_item(&declared.name, self.enum_class(py, row)?)
     }
 }

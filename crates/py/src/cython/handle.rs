@@ -105,6 +105,18 @@ impl Handle {
         self.module.bind_enum(py, checked_row(row, self.module.enums.len())?)
     }
 
+    /// Moves what `import *` has left in the module's dictionary to the C globals of those names.
+    fn assign_imported(&self, setters: &Bound<'_, PyDict>) -> PyResult<()> {
+        let globals = self.module.globals.bind(setters.py());
+        for (name, setter) in setters {
+            if let Some(value) = globals.get_item(&name)? {
+                globals.del_item(name)?;
+                setter.call1((value,))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Registers a Python function that machine code calls, such as a lambda in a typed function.
     fn closure(&self, number: u32, function: Py<PyAny>) -> PyResult<()> {
         let offset =

@@ -135,16 +135,19 @@ impl Parser<'_> {
         }
     }
 
-    /// A block of `line`s among which `pass` and docstrings mean nothing.
-    fn members(&mut self, mut line: impl FnMut(&mut Self) -> Parsed<()>) -> Parsed<()> {
+    /// A block of `line`s among which `pass` and strings mean nothing. Gives the first string.
+    fn members(&mut self, mut line: impl FnMut(&mut Self) -> Parsed<()>) -> Parsed<Option<String>> {
+        let mut doc = None;
         self.suite(|parser| {
             if parser.at_string() {
-                parser.strings()?;
+                let text = parser.strings()?;
+                doc = doc.take().or_else(|| text.as_str().map(str::to_owned));
             } else if !parser.eat("pass") {
                 line(parser)?;
             }
             parser.end_line()
-        })
+        })?;
+        Ok(doc)
     }
 
     fn structure(&mut self, context: Context, is_typedef: bool) -> Parsed<StmtKind> {
@@ -178,9 +181,9 @@ impl Parser<'_> {
         }
         let name = self.at_name().then(|| self.name()).transpose()?;
         let c_name = self.c_name()?;
-        let mut items = Vec::new();
+        let (mut items, mut doc) = (Vec::new(), None);
         if self.at(":") {
-            self.members(|parser| {
+            doc = self.members(|parser| {
                 loop {
                     let start = parser.lexer.start;
                     let (name, c_name) = (parser.name()?, parser.c_name()?);
@@ -199,6 +202,8 @@ impl Parser<'_> {
             c_name,
             is_typedef,
             overridable: context.overridable,
+            visibility: context.visibility,
+            doc,
             items,
         }))
     }

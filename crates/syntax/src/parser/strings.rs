@@ -20,6 +20,14 @@ struct Opening<'text> {
     is_raw: bool,
 }
 
+/// Whether a comment in the first two lines says that the file is not in UTF-8.
+fn names_other_encoding(source: &str) -> bool {
+    let comments = source.lines().take(2).filter(|line| line.starts_with('#'));
+    comments
+        .map(str::to_ascii_lowercase)
+        .any(|line| line.contains("coding") && !line.contains("utf-8") && !line.contains("utf8"))
+}
+
 impl Parser<'_> {
     pub(super) fn at_string(&self) -> bool {
         matches!(self.lexer.token, Token::String | Token::FormatStart)
@@ -58,9 +66,16 @@ impl Parser<'_> {
                 continue;
             }
             let content = &quoted[quotes.len()..quoted.len() - quotes.len()];
-            if own_family.is_some() && !content.is_ascii() {
+            let spelled: String;
+            let content = if own_family.is_none() || content.is_ascii() {
+                content
+            } else if self.is_cython() && !names_other_encoding(self.lexer.source) {
+                // As in Python 2, a character stands for its bytes in the file.
+                spelled = content.bytes().map(char::from).collect();
+                &spelled
+            } else {
                 return fail("bytes can hold only ASCII characters and escapes", self.here());
-            }
+            };
             if is_raw {
                 parts.text.push_raw(content);
             } else if let Err(why) = parts.text.push_escaped(content, own_family.is_some()) {

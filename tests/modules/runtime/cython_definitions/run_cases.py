@@ -10,7 +10,7 @@ import numpy as np
 from cython_modules.run_cases import attempt, outcome, read_cases
 
 CASES = read_cases(Path(__file__).with_name("cases.txt"))
-MODULES = ["special", "typed", "older"]
+MODULES = ["corners", "special", "typed", "older"]
 LIBRARIES = [
     "abc",
     "asyncio",

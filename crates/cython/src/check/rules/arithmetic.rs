@@ -236,7 +236,7 @@ pub fn binary(
     }
     match (op, left.is_address(), right.is_address()) {
         (Operator::Add | Operator::Sub, true, false)
-            if right.ty.is_any_integer() || !left.ty.decayed().is_string() =>
+            if in_place || right.ty.is_any_integer() || !left.ty.decayed().is_string() =>
         {
             displaced(cx, left, right, op == Operator::Sub)
         }
@@ -251,7 +251,10 @@ pub fn binary(
 }
 
 fn on_objects(cx: &Context, op: Operator, left: Expr, right: Expr, in_place: bool) -> Result<Expr> {
-    let ty = results::of_operator(op, &left.ty, &right.ty);
+    let ty = match left.as_literal() {
+        Some(Literal::Str(_)) if op == Operator::Mod => Type::STR,
+        _ => results::of_operator(op, &left.ty, &right.ty),
+    };
     Ok(cx.apply(routines(op)[usize::from(in_place)], ty, to_objects(cx, [left, right])?))
 }
 
@@ -277,7 +280,9 @@ fn distance(cx: &Context, left: Expr, right: Expr) -> Result<Expr> {
     let stride = cx.index(stride_of(cx, &left)?);
     let ends = [to_pointer(cx, left)?, to_pointer(cx, right)?]
         .map(|end| cx.apply(Coercion::Convert, Type::SSIZE_T, [end]));
-    Ok(cx.on_indices(Arithmetic::Divide, [cx.on_indices(Arithmetic::Subtract, ends), stride]))
+    let count =
+        cx.on_indices(Arithmetic::Divide, [cx.on_indices(Arithmetic::Subtract, ends), stride]);
+    Ok(Expr { ty: Type::Int(Integer::PtrdiffT), ..count })
 }
 
 fn arithmetic(

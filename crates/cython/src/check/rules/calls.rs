@@ -249,10 +249,14 @@ pub fn function_object(cx: &Context, functions: Functions) -> Result<Expr> {
         (receiver @ Some(_), _, FunctionKind::Cdef) => {
             return wrapper(ast::Expr::name(SUBJECT, cx.span).attribute(&function.name), receiver);
         }
-        (_, _, FunctionKind::Cdef) => {
-            return Err(cx
-                .error("an unbound `cdef` method is no Python object")
-                .with_help("make it `cpdef`"));
+        (None, Some(class), FunctionKind::Cdef) => {
+            // With this type, interpreted code looks among the C methods.
+            let ty = Type::instance(class);
+            let class = Expr { ty, ..cx.class_object(ObjectClass::Class(class)) };
+            return wrapper(
+                ast::Expr::name(SUBJECT, cx.span).attribute(&function.name),
+                Some(class),
+            );
         }
         (Some(receiver), ..) => to_object(cx, receiver)?,
         (None, Some(class), _) => cx.class_object(ObjectClass::Class(class)),

@@ -8,8 +8,10 @@ use super::{
 };
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::directives::Encoding;
+use crate::model::builtins::Builtin;
+use crate::model::object_layout;
 use crate::model::symbols::{Origin, Value as Literal};
-use crate::model::types::{Integer, Type};
+use crate::model::types::{Integer, ObjectClass, Type};
 use crate::typed::{Coercion, Expr, Kind, MemoryOp, ObjectOp, Repr, Test};
 
 /// Converts as an assignment does. The result is concrete, and held as its type says.
@@ -28,8 +30,15 @@ pub fn coerce(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
         (Kind::Functions(functions), Type::Pointer { .. }) => function_pointer(cx, functions, to)?,
         (Kind::Display(items), _) if !to.is_number() => aggregate(cx, items.clone(), &from, to)?,
         (Kind::Literal(Literal::Null), Type::Pointer { .. }) => cx.constant(to.clone(), 0),
-        (Kind::Literal(Literal::Str(written)), _) if takes_text => text(encoded(cx, written)?),
+        (Kind::Literal(Literal::Str(written)), _) if takes_text => {
+            text(encoded(&cx.at(value.span), written)?)
+        }
         (Kind::Literal(Literal::Bytes(bytes)), _) if takes_text => text(bytes.clone()),
+        (Kind::Literal(text @ (Literal::Bytes(_) | Literal::Str(_))), _)
+            if let Some(Type::Int(element)) = to.pointee() =>
+        {
+            code_array(&cx.at(value.span), text, *element, to)?
+        }
         (_, Type::Int(Integer::Bool)) if from != *to => number_as(cx, truth_of(cx, value)?, to)?,
         _ if *to != Type::BINT
             && let Some(code) = character_code(cx, &value, to) =>
@@ -95,7 +104,17 @@ pub fn checked_cast(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
     if *to == Type::OBJECT {
         return Ok(object);
     }
-    let message = format!("Cannot convert NoneType to {}", cx.declarations.type_name(to));
+    let module = match *to {
+        Type::Object { class: ObjectClass::Class(id), .. } => {
+            let class = &cx.declarations[id];
+            format!(
+                "{}.",
+                class.extern_module.as_ref().unwrap_or(&cx.declarations[class.scope].name)
+            )
+        }
+        _ => String::new(),
+    };
+    let message = format!("Cannot convert NoneType to {module}{}", cx.declarations.type_name(to));
     Ok(cx.check(object, Test::IsNone, ErrorKind::Type, message))
 }
 
@@ -181,7 +200,18 @@ pub fn truth_of(cx: &Context, value: Expr) -> Result<Expr> {
         _ if value.ty.is_number() || matches!(value.repr, Repr::Unboxed(_)) => {
             cx.convert(value, &Type::BINT, DType::Bool)
         }
-        _ if value.is_sequence() => cx.test(ObjectOp::HasItems, [value]),
+        _ if value.is_sequence() => cx.test(ObjectOp::HasItems(object_layout::LENGTH), [value]),
+        _ if value.is_reference()
+            && let Some(class @ (Builtin::Dict | Builtin::FrozenSet | Builtin::Set)) =
+                value.ty.builtin_class() =>
+        {
+            let count = if class == Builtin::Dict {
+                object_layout::LENGTH
+            } else {
+                object_layout::SET_LENGTH
+            };
+            cx.test(ObjectOp::HasItems(count), [value])
+        }
         _ if value.is_address() => {
             let null = cx.constant(value.ty.decayed(), 0);
             cx.test(CompareOp::Ne, [to_pointer(cx, value)?, null])
@@ -216,6 +246,26 @@ fn encoded(cx: &Context, text: &str) -> Result<Vec<u8>> {
             .error("only UTF-8 can make a `char *` of this text")
             .with_help("write its bytes, as in `b\"\\xe9\"`")),
     }
+}
+
+/// A string literal as the array `to`, or as what that pointer type points to. Zeros follow it.
+fn code_array(cx: &Context, text: &Literal, element: Integer, to: &Type) -> Result<Expr> {
+    let size = element.scalar().bytes() as usize;
+    let codes: Vec<u64> = match text {
+        Literal::Str(text) if size > 1 => text.chars().map(u64::from).collect(),
+        Literal::Str(text) => encoded(cx, text)?.into_iter().map(u64::from).collect(),
+        Literal::Bytes(bytes) => bytes.iter().copied().map(u64::from).collect(),
+        _ => Vec::new(),
+    };
+    let length = if let Type::Array(_, length) = to { *length as usize } else { codes.len() + 1 };
+    if codes.len() > length {
+        return Err(
+            cx.error(format!("`{}` is too short for this text", cx.declarations.type_name(to)))
+        );
+    }
+    let padded = codes.into_iter().chain(std::iter::repeat(0)).take(length);
+    let bytes = padded.flat_map(|code| code.to_le_bytes().into_iter().take(size));
+    Ok(cx.apply(MemoryOp::Text(bytes.collect()), to.clone(), []))
 }
 
 /// The items of a display or a C tuple, which can be used once each after `steps`.

@@ -1,17 +1,18 @@
 //! Comparisons, `in`, and the choice between two values.
 
-use hotloop_ir::{CompareOp, Routine, Scalar};
+use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 use hotloop_syntax::ast::{BoolOp, CmpOp};
 
 use super::{
-    after_steps, built, c_operands, character_code, coerce, in_c, in_c_without_gil, iterate,
-    to_object, to_objects, to_pointer, truth_of, unboxed_pair, widened,
+    Iteration, after_steps, built, c_operands, character_code, coerce, in_c, in_c_without_gil,
+    iterate, to_object, to_objects, to_pointer, truth_of, unboxed_pair, widened,
 };
 use crate::check::{Context, Nodes, Result, Steps};
+use crate::model::builtins::Builtin;
 use crate::model::constants;
 use crate::model::symbols::Value as Literal;
 use crate::model::types::Type;
-use crate::typed::{Expr, Kind, NumberOp, Repr, StmtKind};
+use crate::typed::{Expr, Kind, NO_ITEMS, NumberOp, Repr, StmtKind, Test};
 
 /// The IR's operator, and the number that `PyObject_RichCompare` knows it by.
 fn ordering(op: CmpOp) -> (CompareOp, i64) {
@@ -164,6 +165,19 @@ pub fn compare_as_truth(cx: &Context, op: CmpOp, left: Expr, right: Expr) -> Res
     truth_of(cx, compare(cx, op, left, right, true)?)
 }
 
+/// Whether `item`, which can be used again, equals one of these.
+pub fn search(cx: &Context, item: Expr, among: Iteration) -> Result<Expr> {
+    let stops_early = item.ty.is_object();
+    let search = among.repeat(cx, |element| {
+        let is_equal = compare_as_truth(cx, CmpOp::Eq, item, element)?;
+        Ok(vec![cx.statement(StmtKind::Found(cx.scoped(is_equal)))])
+    })?;
+    Ok(Expr {
+        kind: Kind::Search { body: vec![cx.statement(search)], stops_early },
+        ..cx.flag(false)
+    })
+}
+
 fn contains(cx: &Context, item: Expr, container: Expr) -> Result<Expr> {
     let mut steps = Steps::default();
     let code = |code: i128| cx.literal(Literal::Int(code));
@@ -177,15 +191,7 @@ fn contains(cx: &Context, item: Expr, container: Expr) -> Result<Expr> {
         _ if (container.is_run() || matches!(container.ty, Type::Array(..)))
             && !item.ty.is_object() =>
         {
-            let search = iterate(cx, container, &mut steps)?.repeat(cx, |element| {
-                let is_equal = compare_as_truth(cx, CmpOp::Eq, item, element)?;
-                Ok(vec![cx.statement(StmtKind::Found(is_equal))])
-            })?;
-            return Ok(Expr {
-                kind: Kind::Search { body: vec![cx.statement(search)], stops_early: false },
-                ..cx.flag(false)
-            }
-            .after(steps.0));
+            return Ok(search(cx, item, iterate(cx, container, &mut steps)?)?.after(steps.0));
         }
         Kind::Literal(Literal::Str(text)) if is_integer => {
             text.chars().map(|one| code(u32::from(one).into())).collect()
@@ -196,6 +202,12 @@ fn contains(cx: &Context, item: Expr, container: Expr) -> Result<Expr> {
             bytes.iter().map(|byte| code(scalar.to_integer((*byte).into()))).collect()
         }
         _ => {
+            let container = match container.ty.builtin_class() {
+                Some(Builtin::Dict | Builtin::Set) if container.is_reference() => {
+                    cx.check(container, Test::IsNone, ErrorKind::Type, NO_ITEMS)
+                }
+                _ => container,
+            };
             return Ok(cx
                 .test(Routine::Contains, to_objects(cx, [container, item])?)
                 .after(steps.0));

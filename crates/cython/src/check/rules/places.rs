@@ -3,14 +3,16 @@
 use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{
-    HeaderPlace, assign_view, check_byte, coerce, held, iterate, length_of, number_as, string_from,
-    to_object, to_pointer,
+    HeaderPlace, assign_view, call_function, call_object, check_byte, coerce, held, iterate,
+    length_of, number_as, string_from, to_object, to_pointer,
 };
 use crate::check::{Context, Result, Steps};
 use crate::model::builtins::Builtin;
-use crate::model::symbols::Value as Literal;
+use crate::model::symbols::{FunctionId, Value as Literal};
 use crate::model::types::{Integer, Type};
-use crate::typed::{Expr, Kind, MemoryOp, ObjectOp, Repr, Test, Text, ViewOp};
+use crate::typed::{
+    Candidate, Expr, Kind, MemoryOp, NO_SLICE, NumberOp, ObjectOp, Op, Repr, StmtKind, Text, ViewOp,
+};
 
 #[derive(Clone, Debug)]
 pub enum Place {
@@ -21,6 +23,12 @@ pub enum Place {
         is_const: bool,
     },
     Header(Box<HeaderPlace>),
+    /// A C property of an object, which may lack its setter.
+    Property {
+        object: Expr,
+        getter: FunctionId,
+        setter: Option<FunctionId>,
+    },
     /// A name in the module's dictionary.
     Global(String),
     Attribute(Expr, String),
@@ -52,6 +60,7 @@ impl Place {
             Self::Global(_) => {}
             Self::Header(place) => place.operand.iter_mut().for_each(|it| steps.pin(it)),
             Self::Memory { address: only, .. }
+            | Self::Property { object: only, .. }
             | Self::Attribute(only, _)
             | Self::Slice(only)
             | Self::Value(only) => steps.pin(only),
@@ -67,7 +76,9 @@ impl Place {
             Self::Memory { ty, .. } => Some(ty.clone()),
             Self::Header(place) => Some(place.ty.clone()),
             Self::Global(_) | Self::Attribute(..) | Self::Item { .. } => Some(Type::OBJECT),
-            Self::Character { .. } | Self::Slice(_) | Self::Value(_) => None,
+            Self::Character { .. } | Self::Property { .. } | Self::Slice(_) | Self::Value(_) => {
+                None
+            }
         }
     }
 }
@@ -97,8 +108,21 @@ pub fn read_place(cx: &Context, place: Place) -> Result<Expr> {
 /// As [`read_place`], for a value that is done with before any other code runs.
 pub fn peek_place(cx: &Context, place: Place) -> Result<Expr> {
     Ok(match place {
+        // A buffer of objects may hold null pointers, which stand for `None`.
+        Place::Memory { ty, address, .. }
+            if ty.is_object() && matches!(address.kind, Kind::Apply(Op::View(_), _)) =>
+        {
+            let mut steps = Steps::default();
+            let held = steps.bind(cx.load(&ty, address));
+            let is_null = cx.test(CompareOp::Eq, [held.clone(), cx.null()]);
+            let none = to_object(cx, cx.literal(Literal::None))?;
+            cx.apply(NumberOp::Select, ty, [is_null, none, held]).after(steps.0)
+        }
         Place::Memory { ty, address, .. } => cx.load(&ty, address),
         Place::Header(place) => place.read(cx)?,
+        Place::Property { object, getter: function, .. } => {
+            call_function(cx, Candidate { function, dispatch: None }, vec![object], false)?
+        }
         Place::Global(name) => cx.apply(ObjectOp::LoadGlobal(name), Type::OBJECT, []),
         Place::Attribute(object, name) => {
             cx.apply(ObjectOp::GetAttribute(name), Type::OBJECT, [object])
@@ -146,6 +170,8 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
         }
         Place::Header(place) => return place.write(cx, value),
         Place::Character { text: Text::ByteArray, object, index } => {
+            let byte = Type::Int(Integer::UnsignedChar);
+            let value = if value.is_reference() { coerce(cx, value, &byte)? } else { value };
             let is_char = value.ty.scalar().is_some_and(|scalar| scalar.bytes() == 1);
             let number = coerce(cx, value, &Type::LONG)?;
             let number = if is_char {
@@ -153,7 +179,7 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
             } else {
                 check_byte(cx, number, ErrorKind::Value, "byte must be in range(0, 256)")?
             };
-            let byte = number_as(cx, number, &Type::Int(Integer::UnsignedChar))?;
+            let byte = number_as(cx, number, &byte)?;
             return Ok(cx.perform(ObjectOp::SetByte, [byte, object, index]));
         }
         Place::Character { text, .. } => {
@@ -162,8 +188,25 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
             );
         }
         Place::Slice(run) if run.is_run() => return assign_run(cx, run, value),
-        Place::Slice(view) => return assign_view(cx, view, value),
-        Place::Value(_) => return Err(cx.error("this cannot be assigned to")),
+        Place::Slice(mut view) => {
+            if let Kind::Apply(_, operands) = &mut view.kind
+                && let Some(Kind::Apply(Op::Check(check), _)) =
+                    operands.first_mut().map(|it| &mut it.kind)
+                && check.message == NO_SLICE
+            {
+                check.message = "Cannot assign to None memoryview slice".into();
+            }
+            return assign_view(cx, view, value);
+        }
+        Place::Property { object, setter: Some(function), .. } => {
+            let values = vec![object, steps.bind(value)];
+            let call = call_function(cx, Candidate { function, dispatch: None }, values, false)?;
+            steps.push(call);
+            return Ok(cx.sequence(steps));
+        }
+        Place::Value(_) | Place::Property { .. } => {
+            return Err(cx.error("this cannot be assigned to"));
+        }
         Place::Attribute(object, name) => {
             return Ok(cx.perform(ObjectOp::SetAttribute(name), [to_object(cx, value)?, object]));
         }
@@ -212,9 +255,19 @@ fn assign_run(cx: &Context, run: Expr, value: Expr) -> Result<Expr> {
     let mut steps = Steps::default();
     let (value, run) = (steps.bind(value), steps.bind(run));
     if let Type::Array(_, length) = value.ty {
-        let message = format!("Assignment to slice of wrong length, expected {length}");
-        let differs = Test::Compares(CompareOp::Ne, length.into());
-        steps.push(cx.check(length_of(cx, run.clone())?, differs, ErrorKind::Value, message));
+        let given = steps.bind(length_of(cx, run.clone())?);
+        let raise = cx.with_gil(|cx| {
+            let format = format!("Assignment to slice of wrong length, expected {length}, got %d");
+            let operands = [cx.string(&format), to_object(cx, given.clone())?];
+            let message = cx.apply(Routine::PyNumberRemainder, Type::OBJECT, operands);
+            let error = call_object(cx, cx.builtin("ValueError"), [message], Vec::new())?;
+            let fail = cx.statement(StmtKind::Fail(ErrorKind::Raised, String::new()));
+            Ok(cx.block(vec![fail]).after(vec![cx.perform(Routine::Raise, [error, cx.null()])]))
+        })?;
+        let differs = cx.test(CompareOp::Ne, [given, cx.index(length.into())]);
+        steps.push(
+            cx.block(vec![cx.when(differs, vec![cx.statement(StmtKind::Rare(vec![raise]))])]),
+        );
     }
     Ok(cx
         .perform(MemoryOp::CopyToRun(cx.size_of(&element)?), [coerce(cx, value, &pointer)?, run])

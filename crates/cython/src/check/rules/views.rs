@@ -138,7 +138,10 @@ pub fn with_attribute(cx: &Context, view: Expr, name: &str) -> Expr {
     if cx.directives.nonecheck != Some(true) {
         return view;
     }
-    let message = format!("Cannot access '{name}' attribute of None memoryview slice");
+    let message = match name {
+        "T" => "Cannot transpose None memoryview slice".into(),
+        _ => format!("Cannot access '{name}' attribute of None memoryview slice"),
+    };
     cx.check(view, Test::IsNone, ErrorKind::Attribute, message)
 }
 

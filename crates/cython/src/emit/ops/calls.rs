@@ -12,6 +12,7 @@ use crate::unit::convention::convention_of_pointer;
 pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
     let (signature, abi) = (&call.signature, call.signature.abi());
     let (callee, arguments) = match &call.callee {
+        Callee::Routine(routine) => (ir::Callee::Routine(*routine), operands),
         Callee::Pointer => (ir::Callee::Indirect(operands[0].word()), &operands[1..]),
         Callee::Variadic(symbol) => (ir::Callee::Indirect(code.symbol_address(symbol)), operands),
         Callee::Wrapper(wrapper) => {

@@ -10,7 +10,8 @@ use crate::model::types::{ObjectClass, Type};
 use crate::typed::{Coercion, Expr};
 
 const NOT_REAL: &str = "Cannot convert 'complex' with non-zero imaginary component to 'double' \
-    (the result of `**` is complex; use the `cpow` directive to get NaN)";
+    (this most likely comes from the '**' operator; use 'cython.cpow(True)' to return 'nan' \
+    instead of a complex number).";
 
 pub fn emit(code: &mut Code, coercion: Coercion, node: &Expr, operand: &Operand) -> Val {
     let word = operand.word();

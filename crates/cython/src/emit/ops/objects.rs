@@ -46,12 +46,12 @@ pub fn emit(code: &mut Code, op: &ObjectOp, operands: &[Operand]) -> Val {
         ObjectOp::Globals => code.state_word(state::GLOBALS),
         ObjectOp::IsNone => is_none(code, &operands[0].value),
         ObjectOp::Length => object_layout::LENGTH.load(code, Scalar::I64, all[0]),
-        ObjectOp::HasItems => {
+        ObjectOp::HasItems(count) => {
             let is_none = is_none(code, &operands[0].value);
             let is_present = code.builder.not(is_none);
             let truth = code.builder.var(is_present);
             code.when(is_present, |code| {
-                let length = object_layout::LENGTH.load(code, Scalar::I64, all[0]);
+                let length = count.load(code, Scalar::I64, all[0]);
                 let has_items = code.builder.convert(length, Scalar::Bool);
                 code.builder.set(truth, has_items);
             });
@@ -196,7 +196,7 @@ fn position(code: &mut Code, text: Text, object: Value, index: Value) -> Value {
     let length = sequence_length(code, object, "'NoneType' object is not subscriptable");
     let position = View::wrap(&mut code.builder, index, length);
     let is_outside = View::is_outside(&mut code.builder, position, length);
-    let name = if text == Text::Str { "string" } else { text.class().name() };
+    let name = if text == Text::ByteArray { "bytearray" } else { "string" };
     code.fail_if(is_outside, ErrorKind::Index, &format!("{name} index out of range"));
     position
 }

@@ -27,13 +27,36 @@ use crate::cython::module::Module;
 use crate::cython::support;
 
 #[pyclass(frozen, weakref, module = "hotloop", name = "cython_function_or_method")]
+#[repr(C)]
 pub struct Function {
+    /// As Cython's functions do, it starts like a `PyCFunctionObject`, so that C code can read its
+    /// flags and call it. These are `m_ml` and `m_self`.
+    definition: &'static Definition,
+    itself: AtomicPtr<ffi::PyObject>,
     /// The [`EntryPoint`] that Python calls. The first call puts an unrolled one here if it can.
     vectorcall: AtomicPtr<()>,
     body: Body,
     /// Made by the first call, so that importing costs nothing for it.
     plan: OnceLock<Box<CallPlan>>,
 }
+
+#[repr(transparent)]
+struct Definition(ffi::PyMethodDef);
+
+// SAFETY: it never changes, and points only to what is static.
+unsafe impl Sync for Definition {}
+
+static DEFINITION: Definition = Definition(ffi::PyMethodDef {
+    ml_name: c"cyfunction".as_ptr(),
+    ml_meth: ffi::PyMethodDefPointer {
+        // SAFETY: such a function takes the arguments of a vectorcall, with `m_self` first.
+        PyCFunctionFastWithKeywords: unsafe {
+            std::mem::transmute::<EntryPoint, ffi::PyCFunctionFastWithKeywords>(general)
+        },
+    },
+    ml_flags: ffi::METH_FASTCALL | ffi::METH_KEYWORDS,
+    ml_doc: ptr::null(),
+});
 
 enum Body {
     Compiled(Compiled, Option<Py<PyFunction>>),
@@ -107,7 +130,9 @@ impl Function {
 
     fn allocate(py: Python<'_>, body: Body) -> PyResult<Bound<'_, Self>> {
         let vectorcall = AtomicPtr::new(general as EntryPoint as *mut ());
-        let function = Bound::new(py, Self { vectorcall, body, plan: OnceLock::new() })?;
+        let (definition, itself, plan) = (&DEFINITION, AtomicPtr::default(), OnceLock::new());
+        let function = Bound::new(py, Self { definition, itself, vectorcall, body, plan })?;
+        function.get().itself.store(function.as_ptr(), Ordering::Relaxed);
         let offset = ptr::from_ref(&function.get().vectorcall).addr() - function.as_ptr().addr();
         static ENABLED: Once = Once::new();
         // SAFETY: every instance holds its entry point at this offset. The type may be flagged as a

@@ -16,6 +16,7 @@ use crate::cython::support;
 const IMPLYING: &[&str] = &[
     "__class_getitem__",
     "__delete__",
+    "__delitem__",
     "__get__",
     "__init_subclass__",
     "__ipow__",
@@ -25,6 +26,7 @@ const IMPLYING: &[&str] = &[
     "__richcmp__",
     "__rpow__",
     "__set__",
+    "__setitem__",
 ];
 
 /// A class that has one of these and no `__hash__` is unhashable.

@@ -6,12 +6,14 @@
 
 use std::mem::{offset_of, transmute};
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::ffi::{self, PyNumberMethods, PyTypeObject};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyType};
 
 use super::ClassInfo;
-use crate::cython::abi::{Arguments, Object, Returned, api, or_raise, own};
+use crate::cython::abi::{Arguments, Object, Returned, api, c_function3, guard, or_raise, own};
 use crate::cython::calls::methods::{self, Method};
 
 /// A slot of `PyNumberMethods`.
@@ -101,13 +103,14 @@ impl Operator {
 
     #[inline(always)]
     fn try_forward<'py>(&self, operands: Operands<'_, 'py>) -> Returned<'py> {
-        self.forward.as_ref().map_or_else(|| self.try_base(operands), |it| call(it, operands))
+        let call = |method| call(method, SLOTS[POWER].names[0], operands);
+        self.forward.as_ref().map_or_else(|| self.try_base(operands), call)
     }
 
     fn try_reflected<'py>(&self, operands: Operands<'_, 'py>) -> Returned<'py> {
         let [left, right, modulus] = operands;
         match &self.reflected {
-            Some(method) => call(method, [right, left, modulus]),
+            Some(method) => call(method, SLOTS[POWER].names[1], [right, left, modulus]),
             None => self.try_base(operands),
         }
     }
@@ -135,10 +138,40 @@ impl Operator {
 }
 
 /// A modulus of `None` is left out: a method that has a third parameter has that as its default.
+/// `power` names the method if it is given a modulus.
 #[inline(always)]
-fn call<'py>(method: &Method, operands: Operands<'_, 'py>) -> Returned<'py> {
-    let count = 2 + usize::from(!operands[2].is_none());
-    method.call(Arguments::new(operands[0].py(), &operands[..count]))
+fn call<'py>(method: &Method, power: &str, operands: Operands<'_, 'py>) -> Returned<'py> {
+    let py = operands[0].py();
+    if operands[2].is_none() {
+        return method.call(Arguments::new(py, &operands[..2]));
+    }
+    guard(py, || {
+        require_modulus(operands[0], power).map(|()| method.call(Arguments::new(py, &operands)))
+    })
+}
+
+#[inline(never)]
+fn require_modulus(receiver: Object, name: &str) -> PyResult<()> {
+    let code = receiver.get_type().getattr(name).and_then(|it| it.getattr("__code__"));
+    if !code.and_then(|code| code.getattr("co_argcount")?.eq(2)).unwrap_or(false) {
+        return Ok(());
+    }
+    let class = api::type_name(&receiver);
+    Err(PyTypeError::new_err(format!("{class}.{name}() takes 3 arguments but 2 were given")))
+}
+
+/// Python's own slot would drop the modulus, which only C code can give.
+extern "C" fn power_in_place<'py>(
+    left: Object<'_, 'py>,
+    right: Object<'_, 'py>,
+    modulus: Object<'_, 'py>,
+) -> Returned<'py> {
+    let (py, name) = (left.py(), intern!(left.py(), "__ipow__"));
+    guard(py, || match modulus.is_none() {
+        true => left.call_method1(name, (right,)).map(Some),
+        false => require_modulus(left, "__ipow__")
+            .and_then(|()| left.call_method1(name, (right, modulus)).map(Some)),
+    })
 }
 
 /// What a type has in a slot, or null.
@@ -272,6 +305,7 @@ pub fn install(
         }
     }
     _ = info.operators.set(defined);
+    let has_power_in_place = namespace.contains("__ipow__")?;
     let class = class.as_type_ptr();
     // SAFETY: a `cdef class` is a heap type, so it has its own tables of slots. Each function
     // suits its slot.
@@ -280,6 +314,9 @@ pub fn install(
             if !is_left_to_python[index] && info.operator(index).is_some() {
                 *(*class).tp_as_number.byte_add(*offset).cast() = *function;
             }
+        }
+        if has_power_in_place {
+            (*(*class).tp_as_number).nb_inplace_power = Some(c_function3(power_in_place));
         }
         // Setting `__add__` or `__mul__` has cleared what a base such as `list` falls back on.
         if let Some(inherited) = (*info.foreign_base()).tp_as_sequence.as_ref() {

@@ -1,11 +1,12 @@
 //! Lets the interpreted code of a module reach what only typed code may see of an instance.
 
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyString, PyType};
 
 use super::ClassInfo;
 use super::fields::FieldAccessor;
 use crate::cython::calls::function::Function;
+use crate::cython::calls::methods;
 
 /// A proxy for an object that also has its private fields and `cdef` methods as attributes.
 #[pyclass(frozen, module = "hotloop")]
@@ -26,15 +27,20 @@ impl PrivateAccess {
         if let Some(field) = find_field(object, text) {
             return field.get(object);
         }
-        for ClassInfo { module, definition, .. } in
-            ClassInfo::of_instance(object).into_iter().flat_map(ClassInfo::with_bases)
+        let class = object.cast::<PyType>().ok().and_then(ClassInfo::of_type);
+        let info = class.or_else(|| ClassInfo::of_instance(object));
+        for ClassInfo { module, definition, .. } in info.into_iter().flat_map(ClassInfo::with_bases)
         {
             let mut rows = definition.private_methods.iter();
             if let Some(&row) =
                 rows.find(|row| module.tables.callables[**row as usize].name == text)
             {
-                return Function::compiled(py, module, row, None)?
-                    .call_method1("__get__", (object,));
+                let function = Function::compiled(py, module, row, None)?.into_any();
+                return if class.is_some() {
+                    Ok(function)
+                } else {
+                    methods::bind(function, object)
+                };
             }
         }
         object.getattr(name)

@@ -7,7 +7,8 @@
 use std::ffi::c_int;
 use std::ptr::fn_addr_eq;
 
-use pyo3::exceptions::{PyAttributeError, PyNotImplementedError, PyOverflowError, PyValueError};
+use hotloop_driver::cython::tables::{Collection, Shape};
+use pyo3::exceptions::{PyAttributeError, PyOverflowError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -20,6 +21,7 @@ use crate::cython::abi::{
     Arguments, Object, Owned, Returned, api, c_function1, c_function2, c_function3, c_function4,
     fail, guard, status,
 };
+use crate::cython::calls::function::Function;
 use crate::cython::calls::methods::Method;
 
 /// A special method, as its position in [`NAMES`].
@@ -92,21 +94,11 @@ fn look_up_and_call<'py>(
 ) -> Returned<'py> {
     guard(py, || {
         let class = values[0].get_type();
-        let method = find(&class, special).ok_or_else(|| missing(&class, special))?;
+        let method =
+            find(&class, special).ok_or_else(|| PyAttributeError::new_err(NAMES[special]))?;
         Ok(api::bind_descriptor(method, &values[0])
             .and_then(|it| Arguments::new(py, &values[1..]).call(&it)))
     })
-}
-
-#[cold]
-fn missing(class: &Bound<'_, PyType>, special: Special) -> PyErr {
-    let action = match special {
-        SET_ITEM => "assignment",
-        DELETE_ITEM => "deletion",
-        _ => return PyAttributeError::new_err(NAMES[special]),
-    };
-    let class = api::class_name(class);
-    PyNotImplementedError::new_err(format!("Subscript {action} not supported by {class}"))
 }
 
 /// Sets the slots of the class of `info`, which has just been completed.
@@ -123,6 +115,23 @@ pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
     let methods: [_; NAMES.len()] =
         std::array::from_fn(|special| Method::new(&find(class, special)?));
     let has = |special: Special| methods[special].is_some();
+    // As in Cython, a `sequence` whose methods take C integers is no mapping.
+    let is_sequence = info.definition.collection == Some(Collection::Sequence)
+        && info.base.is_none()
+        && info.has_plain_base();
+    let takes_positions = |specials: &[Special]| {
+        let methods = Vec::from_iter(specials.iter().filter_map(|it| find(class, *it)));
+        let mut compiled =
+            methods.iter().filter_map(|it| it.cast::<Function>().ok()?.get().callable()).peekable();
+        is_sequence
+            && compiled.peek().is_some()
+            && compiled.all(|it| {
+                let index = it.variants[0].arguments.get(1);
+                index.is_some_and(|it| matches!(info.module.shape(it.shape), Shape::Int(_)))
+            })
+    };
+    let (reads_positions, writes_positions) =
+        (takes_positions(&[GET_ITEM]), takes_positions(&[SET_ITEM, DELETE_ITEM]));
     let cinits: Option<Vec<_>> = (info.with_bases())
         .filter_map(|owner| {
             let hooks = owner.hooks.get()?;
@@ -156,6 +165,14 @@ pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
             mapping.mp_length = Some(c_function1(length));
             (*(*class).tp_as_sequence).sq_length = Some(c_function1(length));
         }
+        let sequence = &mut *(*class).tp_as_sequence;
+        if reads_positions {
+            (mapping.mp_subscript, sequence.sq_item) = (None, Some(c_function2(get_item_at)));
+        }
+        if writes_positions {
+            (mapping.mp_ass_subscript, sequence.sq_ass_item) =
+                (None, Some(c_function3(set_item_at)));
+        }
         if has(NEXT) {
             (*class).tp_iternext = Some(c_function1(next));
         }
@@ -180,6 +197,26 @@ extern "C" fn set_item<'py>(
         Some(value) => call(SET_ITEM, &[object, key, value]),
         None => call(DELETE_ITEM, &[object, key]),
     })
+}
+
+/// The index that a program gave. Python has added the length to a negative one, and the method
+/// will do so too.
+fn unwrapped<'py>(object: Object<'_, 'py>, position: isize) -> Returned<'py> {
+    let has_length = position < 0 && find(&object.get_type(), LENGTH).is_some();
+    let added = if has_length { length(object) } else { 0 };
+    (added >= 0).then(|| api::new_int(object.py(), position.saturating_sub(added) as i64))?
+}
+
+extern "C" fn get_item_at<'py>(object: Object<'_, 'py>, position: isize) -> Returned<'py> {
+    get_item(object, unwrapped(object, position)?.as_borrowed())
+}
+
+extern "C" fn set_item_at<'py>(
+    object: Object<'_, 'py>,
+    position: isize,
+    value: Option<Object<'_, 'py>>,
+) -> c_int {
+    unwrapped(object, position).map_or(-1, |index| set_item(object, index.as_borrowed(), value))
 }
 
 extern "C" fn length(object: Object) -> isize {

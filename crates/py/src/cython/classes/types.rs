@@ -146,6 +146,7 @@ fn create(
     let base_has_gc = unsafe { ffi::PyType_IS_GC(base.as_type_ptr()) } != 0;
     let has_gc = (!info.object_fields.is_empty() && !definition.no_gc) || base_has_gc;
     let slot = |slot, value: *const ()| ffi::PyType_Slot { slot, pfunc: value.cast_mut().cast() };
+    let for_collector = |function| if definition.no_gc && !has_gc { ptr::null() } else { function };
     let mut members = fields::members(definition);
     let mut slots = [
         slot(ffi::Py_tp_new, c_function3(construction::new) as _),
@@ -156,8 +157,8 @@ fn create(
             if has_gc { ffi::PyObject_GC_Del as _ } else { ffi::PyObject_Free as _ },
         ),
         slot(ffi::Py_tp_dealloc, destruction::dealloc as _),
-        slot(ffi::Py_tp_traverse, destruction::traverse as _),
-        slot(ffi::Py_tp_clear, destruction::clear as _),
+        slot(ffi::Py_tp_traverse, for_collector(destruction::traverse as _)),
+        slot(ffi::Py_tp_clear, for_collector(destruction::clear as _)),
         slot(ffi::Py_tp_methods, ptr::from_ref(info).cast()),
         slot(ffi::Py_tp_getset, fields::descriptors(info)?.as_ptr().cast()),
         slot(ffi::Py_tp_members, members.as_mut_ptr().cast()),

@@ -121,11 +121,20 @@ fn to_complex(object: &Bound<'_, PyAny>) -> PyResult<[f64; 2]> {
     Ok([real, imag])
 }
 
+#[inline(always)]
+fn range_of(integer: Integer) -> (i128, i128) {
+    if integer == Integer::Ucs4 {
+        (0, u32::from(char::MAX).into())
+    } else {
+        integer.scalar().range()
+    }
+}
+
 /// The bits of the value, which is checked against the range of its type.
 #[inline]
 fn to_integer(integer: Integer, object: &Bound<'_, PyAny>) -> PyResult<i64> {
     if !integer.is_truth() && object.is_exact_instance_of::<PyInt>() {
-        let ((least, most), mut overflow) = (integer.scalar().range(), 0);
+        let ((least, most), mut overflow) = (range_of(integer), 0);
         let value = api::PyLong_AsLongAndOverflow(object.as_borrowed(), &mut overflow);
         if overflow == 0 && (least..=most).contains(&value.into()) {
             return Ok(value);
@@ -147,12 +156,15 @@ fn to_integer_slowly(integer: Integer, object: &Bound<'_, PyAny>) -> PyResult<i1
             ))),
         };
     }
-    // As in Cython, all but `Py_ssize_t` take whatever has `__int__`, and so a float.
-    let number = match integer == Integer::SsizeT || object.is_instance_of::<PyInt>() {
+    // As in Cython, all but `Py_ssize_t` and `Py_hash_t` take whatever has `__int__`, and so a float.
+    let number = match matches!(integer, Integer::SsizeT | Integer::HashT)
+        || object.is_instance_of::<PyInt>()
+    {
         true => or_raise(object.py(), api::PyNumber_Index(object.as_borrowed()))?,
         false => call_int_method(object)?,
     };
-    let ((least, most), name) = (integer.scalar().range(), integer.name());
+    let ((least, most), name) =
+        (range_of(integer), integer.name().replace("long long", "PY_LONG_LONG"));
     let is_negative = number.lt(0)?;
     let value = number.extract::<i128>().ok();
     let message = match (value, integer) {
@@ -210,17 +222,18 @@ fn for_each_element(
     length: u32,
     store: impl Fn(u32, &Bound<'_, PyAny>) -> PyResult<()>,
 ) -> PyResult<()> {
-    let mismatch = |problem, count| {
+    let mismatch = |problem, count: Option<usize>| {
+        let got = count.map(|count| format!(", got {count}")).unwrap_or_default();
         PyIndexError::new_err(format!(
-            "{problem} values found during array assignment, expected {length}, got {count}"
+            "{problem} values found during array assignment, expected {length}{got}"
         ))
     };
     let mut items = iterable.try_iter()?;
     for at in 0..length {
-        store(at, &items.next().ok_or_else(|| mismatch("not enough", at as usize))??)?;
+        store(at, &items.next().ok_or_else(|| mismatch("not enough", Some(at as usize)))??)?;
     }
     match items.next().transpose()? {
-        Some(_) => Err(mismatch("too many", iterable.len().unwrap_or(length as usize + 1))),
+        Some(_) => Err(mismatch("too many", None)),
         None => Ok(()),
     }
 }
@@ -236,27 +249,41 @@ fn for_each_field(
         |what: &str| PyTypeError::new_err(format!("Expected {what}, got {}", type_name(object)));
     if record.kind == RecordKind::Tuple {
         let count = record.fields.len();
-        if api::PySequence_Check(object.as_borrowed()) == 0 || object.len()? != count {
-            return Err(expected(&format!("a sequence of size {count}")));
+        let wanted = || format!("a sequence of size {count}");
+        if api::PySequence_Check(object.as_borrowed()) == 0 {
+            return Err(expected(&wanted()));
+        } else if let size = object.len()?
+            && size != count
+        {
+            return Err(PyTypeError::new_err(format!("Expected {}, got size {size}", wanted())));
         }
         let mut fields = record.fields.iter().zip(0usize..);
         return fields
             .try_for_each(|((_, offset, shape), at)| store(shape, *offset, &object.get_item(at)?));
     }
     let mapping = object.cast::<PyMapping>().map_err(|_| expected("a mapping"))?;
-    let mut stored = 0;
+    let (is_union, mut stored) = (record.kind == RecordKind::Union, None);
+    let refuse = |message| Err(PyValueError::new_err(message));
     for (name, offset, shape) in &record.fields {
-        if mapping.contains(name)? {
-            store(shape, *offset, &mapping.get_item(name)?)?;
-            stored += 1;
-        } else if record.kind == RecordKind::Struct {
-            let message = format!("No value specified for struct attribute '{name}'");
-            return Err(PyValueError::new_err(message));
+        match (mapping.contains(name)?, stored) {
+            (true, Some(first)) if is_union => {
+                return refuse(format!(
+                    "More than one union attribute passed: '{first}' and '{name}'"
+                ));
+            }
+            (true, _) => {
+                store(shape, *offset, &mapping.get_item(name)?)?;
+                stored = Some(name);
+            }
+            (false, _) if is_union => {}
+            (false, _) => {
+                return refuse(format!("No value specified for struct attribute '{name}'"));
+            }
         }
     }
-    if record.kind == RecordKind::Union && stored != 1 {
-        let message = format!("a union takes exactly one of its attributes, not {stored}");
-        return Err(PyValueError::new_err(message));
+    if is_union && stored.is_none() {
+        let names = Vec::from_iter(record.fields.iter().map(|field| &*field.0)).join(", ");
+        return refuse(format!("No value specified for any of the union attributes ({names})"));
     }
     Ok(())
 }

@@ -36,12 +36,13 @@ impl BuiltinType {
         Some(Self { object, accepts_subclasses })
     }
 
+    fn has_instance(&self, object: &Bound<'_, PyAny>) -> bool {
+        // SAFETY: the object and the type are alive.
+        unsafe { ffi::PyObject_TypeCheck(object.as_ptr(), self.object) != 0 }
+    }
+
     fn accepts(&self, object: &Bound<'_, PyAny>) -> bool {
-        match self.accepts_subclasses {
-            // SAFETY: the object and the type are alive.
-            true => unsafe { ffi::PyObject_TypeCheck(object.as_ptr(), self.object) != 0 },
-            false => object.get_type_ptr() == self.object,
-        }
+        object.get_type_ptr() == self.object || self.accepts_subclasses && self.has_instance(object)
     }
 }
 
@@ -106,7 +107,7 @@ pub fn check_argument(
         }
         _ => true,
     };
-    Err(PyTypeError::new_err(match shape {
+    let error = PyTypeError::new_err(match shape {
         _ if fits => return Ok(()),
         Shape::Object(class) if *class != Instance::Any => format!(
             "Argument '{name}' has incorrect type (expected {}, got {})",
@@ -114,8 +115,17 @@ pub fn check_argument(
             type_name(value)
         ),
         _ => format!("Argument '{name}' must not be None"),
-    }))
+    });
+    if let Shape::Object(Instance::Builtin(name)) = shape
+        && BuiltinType::named(name).is_some_and(|class| class.has_instance(value))
+    {
+        error.value(value.py()).call_method1("add_note", (NO_SUBCLASSES,))?;
+    }
+    Err(error)
 }
+
+const NO_SUBCLASSES: &str = "Cython is deliberately stricter than PEP-484: a builtin type admits no \
+    subclass. To make annotations mere hints, set the directive `annotation_typing` to False.";
 
 fn declared_name(py: Python<'_>, module: &'static Module, class: &Instance) -> String {
     match class {

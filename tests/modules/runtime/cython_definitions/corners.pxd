@@ -1,0 +1,2 @@
+cdef extern from "math.h":
+    cpdef double cube_root "cbrt"(double)

@@ -1,0 +1,169 @@
+"""Rarer corners of the language, and the wording of their errors."""
+
+cimport cython
+from cython.parallel cimport prange
+from cpython.number cimport PyNumber_InPlacePower
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_GetItem
+
+import dataclasses
+import typing
+from functools import total_ordering as ordered
+
+cdef long maxsize
+from sys import *
+
+DEF WIDTH = 2
+cdef short[WIDTH] narrow
+DEF WIDTH = WIDTH + 3
+cdef short[WIDTH] broad
+DEF TURN = 1 + 2j
+DEF PICKED = (4, 5, 6, 7)[1::2]
+DEF WORD = b"ab".decode("ascii") + str(max(1, 3, 2) + sum(PICKED))
+
+def constants(): return sizeof(narrow), sizeof(broad), WIDTH, TURN, PICKED, WORD, maxsize
+
+cpdef enum Shade:
+    """How dark."""
+    PALE, DARK
+
+cdef public enum Gear:
+    LOW = 4, HIGH
+
+cdef union Either:
+    int whole
+    double real
+
+cdef struct Spot:
+    int x
+
+def one_of(Either value): pass
+def two_ints((int, int) value): pass
+def character(Py_UCS4 value): return value
+def large(unsigned long long value): pass
+def exact(dict value): pass
+def maybe(value: typing.Optional[tuple[float, float]]): return value
+cpdef named_like_types(short, long): return short - long
+
+def three(items):
+    cdef int[3] values = items
+
+def within(dict values): return 1 in values
+def backwards(list values): return [it for it in reversed(values)]
+def decoded(bytes data): return bytes.decode(data, "ascii")
+def byte(bytes data, int at): return data[at]
+def stored(bytearray data, value): data[0] = value
+
+def type_names(value):
+    cdef int **table
+    cdef short[3] row
+    cdef cython.p_const_char text
+    error = KeyError() if value else IndexError()
+    return [cython.typeof(table), cython.typeof(row), cython.typeof(text), cython.typeof(error),
+            cython.typeof(hash(value)), cython.typeof(table - table), cython.typeof("%s" % value)]
+
+def pointers(offset, int length):
+    cdef int[5] values = [0, 0, 0, 0, 0]
+    cdef int *start = values
+    cdef char *text = "abc"
+    cdef Spot[2] spots
+    cdef Spot *spot
+    start[2:] = [7, 8, 9]
+    text += offset
+    for spot in spots:
+        spot.x = 6
+    values[:length] = [1, 2]
+    return values, text, 9 in start[0:5:2], 8 in start[0:5:2], sorted(spots[1].items())
+
+def are_filled(set a, dict b):
+    cdef int count = 0
+    with nogil:
+        if a:
+            count += 1
+        if b:
+            count += 2
+    return count
+
+def evens(int n):
+    cdef int i
+    with nogil:
+        for i in range(n):
+            with gil:
+                yield 2 * i
+
+cdef void bump(long *total) noexcept nogil:
+    total[0] += 1
+
+def counted_under_lock(int n):
+    cdef cython.pymutex lock
+    cdef long total = 0
+    cdef int i
+    for i in prange(n, nogil=True):
+        with lock:
+            bump(&total)
+    lock.acquire()
+    was_locked = lock.locked()
+    lock.release()
+    return total, was_locked, lock.locked()
+
+def squares(int n):
+    cdef int i
+    found = [None] * n
+    for i in prange(n):
+        found[i] = i * i
+    return found
+
+cdef void swallow() noexcept:
+    raise KeyError("lost")
+
+def swallowed(): swallow()
+
+cdef extern from "Python.h":
+    int PyObject_SetAttrString(object, const char *, object) except -1
+
+    ctypedef class builtins.ImportError[object PyObject, check_size ignore]:
+        @property
+        cdef inline int depth(self):
+            return len(self.name)
+
+        @depth.setter
+        cdef inline void depth(self, int value) noexcept:
+            PyObject_SetAttrString(self, "name", "." * value)
+
+def deepened(ImportError error):
+    error.depth += 2
+    return error.name
+
+@cython.collection_type("sequence")
+cdef class Ring:
+    def __len__(self): return 3
+    def __getitem__(self, Py_ssize_t at): return at
+    def __setitem__(self, Py_ssize_t at, value): value.append(at)
+
+def item(sequence, at): return PySequence_GetItem(sequence, at)
+
+@ordered
+cdef class Power:
+    cdef typing.ClassVar[int] limit
+    limit = 9
+    def __eq__(self, other): return False
+    def __lt__(self, other): return True
+    def __long__(self): return 4
+    def __pow__(self, other): return other
+    def __ipow__(self, other, modulus): return other, modulus
+    cdef int __hidden(self, int n): return n + 1
+    cdef int twice(self, int n): return 2 * n
+
+    @classmethod
+    def own_type(cls): return cython.typeof(cls)
+
+def in_place(a, b, c): return PyNumber_InPlacePower(a, b, c)
+def by_mangled_name(Power power): return power._Power__hidden(1)
+def unbound_method(): return Power.twice
+
+@cython.dataclasses.dataclass(match_args=False)
+cdef class Tagged:
+    seed: dataclasses.InitVar[cython.int]
+    tag: object = cython.dataclasses.field(default=object(), init=False)
+
+    def __post_init__(self, seed): self.seed = seed
