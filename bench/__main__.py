@@ -23,6 +23,9 @@ SUITES = [
     "growth",
     "cython",
     "cython_large",
+    "cython_pandas",
+    "cython_flint",
+    "cython_flint_builds",
     "cuda",
 ]
 

@@ -51,7 +51,7 @@ def _resident(pid: int) -> int:
     return 0
 
 
-def _measure(*commands: list[str | Path]) -> tuple[float, int]:
+def measure(*commands: list[str | Path]) -> tuple[float, int]:
     """The CPU seconds and the peak memory of the commands, with every process that they start."""
     # hotloop's optimiser leaves its parent, and so becomes our child.
     adopt_orphans = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_CHILD_SUBREAPER)
@@ -88,13 +88,13 @@ def build(builder: str, source: Path, output: Path) -> Build:
     if builder == "Cython":
         c_file, library = folder / f"{source.stem}.c", folder / f"{source.stem}.so"
         headers = f"-I{sysconfig.get_path('include')}"
-        seconds, memory = _measure(
+        seconds, memory = measure(
             [sys.executable, "-m", "cython", "-3", source, "-o", c_file],
             ["gcc", "-O2", "-w", "-s", "-shared", "-fPIC", headers, c_file, "-o", library, "-lm"],
         )
         return Build(seconds, memory, library.stat().st_size, library)
     command = [sys.executable, "-m", "hotloop", "build", "--force", "--tier", builder, "-o"]
-    seconds, memory = _measure([*command, folder, source])
+    seconds, memory = measure([*command, folder, source])
     (loader,) = folder.rglob(f"{source.stem}.py")
     size = loader.stat().st_size + loader.with_suffix(".hotloop").stat().st_size
     return Build(seconds, memory, size, loader)

@@ -22,7 +22,8 @@ from conformance import numba_outcomes, packages
 
 _TARGET = 0.99
 _ROOT = Path(__file__).resolve().parent.parent
-_LIBRARIES = ["libflint=3.5", "yaml"]
+LIBRARIES = ["libflint=3.5", "yaml"]
+FLINT, PANDAS = "python-flint==0.9.0", "pandas==3.1.2"
 _BUILD_TOOLS = ["meson", "meson-python", "ninja", "packaging", "pyproject-metadata", "versioneer"]
 
 #: A slice of pandas' tests that reaches each of its modules.
@@ -41,20 +42,20 @@ _PANDAS_TESTS = """
 class _Project:
     requirement: str
     #: Builds the sdist, and gives the folder from which the result is imported.
-    build: Callable[[_Build], Path]
+    build: Callable[[Build], Path]
     #: Paths in that folder. One that is not there is taken from the sdist.
     tests: Sequence[str]
 
 
 @dataclass(frozen=True)
-class _Build:
+class Build:
     sdist: Path
     #: A copy of the unpacked wheel.
     site: Path
     tier: str
 
     def run(self, *command: str | Path, check: bool = True) -> None:
-        tools, libraries = packages.wheel("build-tools", _BUILD_TOOLS), packages.conda(_LIBRARIES)
+        tools, libraries = packages.wheel("build-tools", _BUILD_TOOLS), packages.conda(LIBRARIES)
         folders = [tools / "bin", Path(sys.executable).parent, os.environ["PATH"]]
         environment = os.environ | {
             "PATH": os.pathsep.join(map(str, folders)),
@@ -69,6 +70,15 @@ class _Build:
         if check and done.returncode != 0:
             sys.exit(f"{self.sdist.name} does not build:\n{(done.stdout + done.stderr)[-3000:]}")
 
+    def set_up_meson(self) -> Path:
+        """Return a new folder for `ninja` to build in."""
+        folder = self.site.with_name(f"{self.site.name}-meson")
+        shutil.rmtree(folder, ignore_errors=True)
+        native = self.site / "native.ini"
+        native.write_text(f"[binaries]\npython = '{sys.executable}'\n")
+        self.run("meson", "setup", folder, f"--native-file={native}", "--wrap-mode=nodownload")
+        return folder
+
     def with_hotloop(self, source: str, *flags: str) -> Path:
         (binary,) = self.site.glob(source.replace(".pyx", ".*.so"))
         binary.unlink()
@@ -77,17 +87,17 @@ class _Build:
         return self.site
 
 
-def _msgpack(build: _Build) -> Path:
+def _msgpack(build: Build) -> Path:
     return build.with_hotloop("msgpack/_cmsgpack.pyx", "-I.")
 
 
-def _pyyaml(build: _Build) -> Path:
-    libraries = packages.conda(_LIBRARIES)
+def _pyyaml(build: Build) -> Path:
+    libraries = packages.conda(LIBRARIES)
     flags = ["-lyaml", f"-I{libraries / 'include'}", f"-L{libraries / 'lib'}"]
     return build.with_hotloop("yaml/_yaml.pyx", *flags)
 
 
-def _flint(build: _Build) -> Path:
+def _flint(build: Build) -> Path:
     shutil.rmtree(build.site)
     # Its check would refuse Cython 3.3 too.
     settings = ["-Csetup-args=-Dflint_version_check=false", "-Csetup-args=-Dadd_flint_rpath=true"]
@@ -96,12 +106,9 @@ def _flint(build: _Build) -> Path:
     return build.site
 
 
-def _pandas(build: _Build) -> Path:
+def _pandas(build: Build) -> Path:
     """One module is C++, so `pip` would fail. Its binary stays, and the helpers that it shares."""
-    folder = build.site.with_name(f"{build.site.name}-meson")
-    shutil.rmtree(folder, ignore_errors=True)
-    (native := build.site / "native.ini").write_text(f"[binaries]\npython = '{sys.executable}'\n")
-    build.run("meson", "setup", folder, f"--native-file={native}", "--wrap-mode=nodownload")
+    folder = build.set_up_meson()
     build.run("ninja", "-C", folder, "-k0", check=False)
     for binary in build.site.glob("pandas/_libs/**/*.so"):
         ours = folder / binary.relative_to(build.site)
@@ -118,9 +125,9 @@ def _pandas(build: _Build) -> Path:
 _PROJECTS = {
     "msgpack": _Project("msgpack==1.2.1", _msgpack, ["test"]),
     "pyyaml": _Project("pyyaml==6.0.3", _pyyaml, ["tests"]),
-    "flint": _Project("python-flint==0.9.0", _flint, ["flint/test"]),
+    "flint": _Project(FLINT, _flint, ["flint/test"]),
     "pandas": _Project(
-        "pandas==3.1.2", _pandas, [f"pandas/tests/{it}" for it in _PANDAS_TESTS.split()]
+        PANDAS, _pandas, [f"pandas/tests/{it}" for it in _PANDAS_TESTS.split()]
     ),
 }
 
@@ -147,7 +154,7 @@ def _test(site: Path, sdist: Path, paths: Sequence[str]) -> dict[str, tuple[str,
 def _check(project: _Project, tier: str) -> bool:
     shipped = packages.wheel(project.requirement, [project.requirement])
     sdist, start = packages.sdist(project.requirement), time.perf_counter()
-    site = project.build(_Build(sdist, packages.linked_copy(shipped, "hotloop"), tier))
+    site = project.build(Build(sdist, packages.linked_copy(shipped, "hotloop"), tier))
     print(f"{project.requirement}: built in {time.perf_counter() - start:.1f} s", flush=True)
     theirs, ours = (_test(folder, sdist, project.tests) for folder in (shipped, site))
     passing = [test for test, (kind, _) in theirs.items() if kind == numba_outcomes.PASSED]
