@@ -38,10 +38,13 @@ static inline const char *name(int i) {
     switch (i) { case 0: return "a"; case 1: return "b"; case 2: return "c"; default: return "d"; }
 }
 #ifdef __clang__
-#define INLINED() 1
+#define COMPILER(x) (x + 1)
 #else
-#define INLINED() 0
+#define COMPILER(x) (x + 2)
 #endif
+static int digits(int high, int low) { return 100 * high + low; }
+static inline int two_bumps(void) { return digits(bump(), bump()); }
+#define CALLER() __builtin_return_address(0)
 """
 SOURCE = """
 cdef extern from "state.h":
@@ -53,7 +56,9 @@ cdef extern from "state.h":
     int thread_count()
     int target()
     int hooked(int)
-    int INLINED()
+    int COMPILER(int)
+    int two_bumps()
+    void *CALLER()
     void *address()
     void rehook()
     const short *square(int)
@@ -70,11 +75,11 @@ def shown(double x, int i):
     rehook()
     same = address() == <void *>target, square(2) == &squares[2]
     numbers = shifted(1, i + 63), fused(x, 1 / x, -1), wide(1, i), length("ab"), square(i)[0]
-    return counts, hooks + [hooked(i)], same, numbers, name(i)
+    return counts, hooks + [hooked(i)], same, numbers, name(i), COMPILER(i), two_bumps()
 
 def is_inlined():
-    cdef int answer = INLINED()
-    return answer
+    cdef void *first = CALLER()
+    return int(first == CALLER())
 """
 SHOWN = (
     [1, 50, 51, 51, 1, 2, 1],
@@ -82,6 +87,8 @@ SHOWN = (
     (True, True),
     (4, 49 * (1 / 49) - 1, 2**64 // 3, 12, 9),
     b"d",
+    5,
+    5352,
 )
 
 needs_clang = pytest.mark.skipif(find_clang() is None, reason="clang is not installed")

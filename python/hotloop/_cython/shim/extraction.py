@@ -21,6 +21,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hotloop._cython.shim.ordering import order_dependent
+
 #: A longer function is worth neither inlining nor compiling again with each build of the module.
 _MOST_LINES = 450
 
@@ -136,6 +138,8 @@ class _Fates:
         references = (it for entity in entities.values() for it in entity.references)
         self._addressed = {name for name, is_call in references if not is_call}
         self.copied = {name for name, entity in entities.items() if self._may_be_copied(entity)}
+        texts = {name: it.text for name, it in entities.items() if it.text.startswith("define")}
+        self.copied -= order_dependent(texts)
         while lost := set(filter(self._names_what_is_lost, self.copied)):
             self.copied -= lost
 

@@ -38,6 +38,12 @@ _FLAGS = [
 _OPTIMISING_FLAGS = ["-O2", "-fno-vectorize", "-fno-unroll-loops", "-mllvm", "-switch-to-lookup=0"]
 #: With these the compilers round differently, and the bitcode would not suit every CPU.
 _GUARD = "#if defined __AVX__ || defined __FAST_MATH__\n#error\n#endif\n"
+#: The words of gcc's that glibc uses. For any other compiler it has this line.
+_OWN_FLOAT = "typedef float _Float32;"
+_GCC_WORDS = [
+    *("-D_Float32=float", "-D_Float64=double", "-D_Float32x=double", "-D_Float64x=long double"),
+    *("-D_Float128=__float128", "-D__malloc__(...)=__malloc__"),
+]
 #: A compiler's own headers, which no other can read.
 _PRIVATE_FOLDER = re.compile(r".*/(?:gcc|clang)/.*/include(?:-fixed)?")
 
@@ -61,14 +67,7 @@ def prepare(
     clang: str, toolchain: Toolchain, shim: str, compiled: bytes, wrappers: Collection[str]
 ) -> Inlining | None:
     """`compiled` is the object file that the toolchain has made of the text `shim`."""
-    # Both compilers must read the same headers.
-    with scratch_folder() as scratch:
-        folders = [it for it in toolchain.search_path(scratch) if not _PRIVATE_FOLDER.fullmatch(it)]
-    flags = [it for it in toolchain.shim_flags() if not _IDLE_FLAG.fullmatch(it)]
-    # clang would search a folder last if it were given both ways.
-    folders = [it for it in folders if f"-I{it}" not in flags and it not in flags]
-    flags += ["-nostdlibinc", *(f"-idirafter{it}" for it in folders), *_FLAGS]
-    if (text := _run(clang, [*flags, "-S", "-x", toolchain.language], _GUARD + shim)) is None:
+    if (text := _unoptimised(clang, toolchain, shim)) is None:
         return None
     symbols, process = _global_symbols(compiled), ctypes.CDLL(None)
     found = extract(
@@ -83,6 +82,25 @@ def prepare(
     # The others are functions of libc that the shim's compiler has found no need to call.
     shared = [it for it in found.shared if it.is_static or it.name in symbols]
     return Inlining(bitcode, _table(shared), any(it.is_static for it in shared))
+
+
+def _unoptimised(clang: str, toolchain: Toolchain, shim: str) -> bytes | None:
+    """clang is given C as the shim's own compiler has expanded it, so no `#if` goes another way."""
+    flags = [it for it in toolchain.shim_flags() if not _IDLE_FLAG.fullmatch(it)]
+    with scratch_folder() as scratch:
+        if (text := toolchain.preprocess(_GUARD + shim, scratch)) is None:
+            return None
+        if toolchain.language == "c":
+            flags = [it for it in flags if it.startswith(("-f", "-m", "-std"))]
+            flags += ["-undef", "-nostdinc", *_GCC_WORDS * (_OWN_FLOAT not in text)]
+        else:
+            # What the C++ library says to gcc is beyond clang, which reads the same files itself.
+            text, folders = shim, toolchain.search_path(scratch)
+            # It would search a folder last if it were given both ways.
+            folders = [it for it in folders if not {it, f"-I{it}"} & set(flags)]
+            folders = [it for it in folders if not _PRIVATE_FOLDER.fullmatch(it)]
+            flags += ["-nostdlibinc", *(f"-idirafter{it}" for it in folders)]
+    return _run(clang, [*flags, *_FLAGS, "-S", "-x", toolchain.language], text)
 
 
 def _run(clang: str, flags: Sequence[str], text: str) -> bytes | None:

@@ -130,6 +130,13 @@ class Toolchain:
     def shim_flags(self) -> list[str]:
         return [*(it for it in self._compile_flags if not _WARNING_FLAG.fullmatch(it)), "-fno-lto"]
 
+    def preprocess(self, text: str, scratch: Path) -> str | None:
+        """A shim's text with its headers and macros expanded, unless that fails."""
+        source, output = scratch / "hotloop-shim.c", scratch / "expanded.i"
+        source.write_text(text, encoding="utf-8", errors="surrogateescape")
+        done = self._run([*self.shim_flags(), "-E", "-x", self.language, source], output)
+        return os.fsdecode(output.read_bytes()) if done.returncode == 0 else None
+
     def search_path(self, scratch: Path) -> list[str]:
         """All the folders in which it looks for a header, in order."""
         arguments = [*self.shim_flags(), "-v", "-E", "-x", self.language, "-"]
