@@ -10,8 +10,8 @@ use super::macros::macro_call;
 use super::members::{Base, base_of, c_member, is_python_name, kept, named_type, pointer_slice};
 use super::rules::{
     argument_rule, best_candidate, call_function, call_method, call_object, call_pointer, cast,
-    coerce, function_object, in_c, mutex_method, pointer_argument_rule, read_place, results,
-    to_object, typed_result, view_method,
+    character_method, coerce, function_object, in_c, mutex_method, pointer_argument_rule,
+    read_place, results, to_object, typed_result, view_method,
 };
 use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
@@ -190,6 +190,9 @@ fn c_method(cx: &Context, value: &Expr, name: &str) -> Result<Option<Expr>> {
     let precision = match (&value.ty, name) {
         _ if let Some(call) = mutex_method(cx, value, name) => return Ok(Some(call)),
         (Type::View(view), _) => return view_method(cx, value, view, name),
+        (Type::Int(Integer::Ucs4), _) if name != "conjugate" => {
+            return character_method(cx, value, name);
+        }
         (ty, "conjugate") if ty.is_real() => return Ok(Some(value.clone())),
         (Type::Complex(precision), "conjugate") => *precision,
         (Type::SoftComplex, "conjugate") => Float::Double,

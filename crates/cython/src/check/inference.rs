@@ -209,6 +209,7 @@ pub fn safe_type(cx: &Context, usage: Usage, ty: Type) -> Type {
         // A closure reads its variables as objects of one class.
         Type::SoftComplex if usage.is_captured => Type::OBJECT,
         _ if !is_safe || !usage.in_arithmetic || !ty.is_integer() || ty == Type::BINT => ty,
+        Type::Int(Integer::Ucs4) if usage.is_only_character => ty,
         Type::Int(Integer::Ucs4) => Type::STR,
         Type::Enum(..) => Type::OBJECT,
         _ => Type::BIG_INTEGER,

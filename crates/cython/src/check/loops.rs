@@ -11,7 +11,7 @@ use super::rules::{binary, choose, coerce, compare_as_truth};
 use super::{ExprChecker, Result, Steps, StmtChecker};
 use crate::model::magic::Magic;
 use crate::model::symbols::Value as Literal;
-use crate::model::types::Type;
+use crate::model::types::{Integer, Type};
 use crate::typed::{Block, Expr, Loop, Source, Stmt, StmtKind, VariableOp};
 
 fn binds(body: &[ast::Stmt], target: &ast::Expr) -> bool {
@@ -64,11 +64,28 @@ pub fn for_loop(
 /// `void` stands for one that is not.
 fn loop_type(cx: &ExprChecker, target: &ast::Expr, iterable: &ast::Expr) -> Option<Type> {
     let ExprKind::Tuple(targets) = &target.kind else {
-        return wanted_by(cx, target, iterable);
+        let is_character =
+            cx.names.variable(target).is_some_and(|id| cx.names[id].usage.is_only_character);
+        let character =
+            || (is_character && runs_over_text(cx, iterable)).then_some(Type::Int(Integer::Ucs4));
+        return wanted_by(cx, target, iterable).or_else(character);
     };
     Some(Type::Tuple(
         targets.iter().map(|one| loop_type(cx, one, iterable).unwrap_or(Type::Void)).collect(),
     ))
+}
+
+/// Whether it is a `str`, within any calls of `enumerate` and `reversed`.
+fn runs_over_text(cx: &ExprChecker, iterable: &ast::Expr) -> bool {
+    match &iterable.kind {
+        ExprKind::Call { func, args, .. }
+            if let (Some("enumerate" | "reversed"), [inner]) =
+                (cx.names.builtin(func), &args[..]) =>
+        {
+            runs_over_text(cx, inner)
+        }
+        _ => cx.type_of(iterable).is_ok_and(|ty| ty == Type::STR),
+    }
 }
 
 /// Assigns the item, and runs the body. If that leaves the variable alone, what is known of the

@@ -15,7 +15,9 @@ use crate::model::symbols::{
     Origin, Parameter, ScopeId, Symbol,
 };
 use crate::model::types::{ObjectClass, Signature, Type};
-use hotloop_syntax::ast::{self, CSignature, CType, FunctionDef, ParameterKind};
+use hotloop_syntax::ast::{self, CSignature, CType, ExprKind, FunctionDef, ParameterKind};
+use hotloop_syntax::scoping::Mentions;
+use hotloop_syntax::visit::walk_expressions;
 
 /// Where a function is defined.
 #[derive(Clone, Copy)]
@@ -148,6 +150,26 @@ pub(super) fn functions_of(
     )
 }
 
+/// Whether it is a `__pow__` with a modulus that only casts `self` or passes it on. For
+/// `pow(2, 3, instance)` Cython calls the method with 2 as `self`, which such a one can be given.
+fn takes_any_base(definition: &FunctionDef) -> bool {
+    let ("__pow__", [receiver, _, _]) = (&*definition.name, &definition.parameters[..]) else {
+        return false;
+    };
+    let (mut mentions, mut harmless) = (0, 0);
+    let is_receiver = |it: &&ast::Expr| it.as_name() == Some(&receiver.name);
+    walk_expressions(&definition.body, &mut |expression| match &expression.kind {
+        ExprKind::Cast { operand, .. } => harmless += usize::from(is_receiver(&&**operand)),
+        ExprKind::Call { args, .. } => harmless += args.iter().filter(is_receiver).count(),
+        _ => {
+            mentions +=
+                usize::from(is_receiver(&expression) || expression.as_name() == Some("super"))
+        }
+    });
+    let is_captured = Mentions::of(&definition.body).deferred.contains(&*receiver.name);
+    receiver.c_type.is_none() && mentions == harmless && !is_captured
+}
+
 /// One function for each combination of the fused types in the parameters.
 pub(super) fn specialise(
     declarations: &Declarations,
@@ -169,7 +191,9 @@ pub(super) fn specialise(
     };
     let takes_operands = kind == FunctionKind::Def
         && special::is_binary_operator(&definition.name)
-        && home.class.is_some_and(|class| declarations[class].directives.c_api_binop_methods);
+        && home.class.is_some_and(|class| {
+            declarations[class].directives.c_api_binop_methods || takes_any_base(definition)
+        });
     let is_method = home.class.is_some() && takes_self(definition) && !takes_operands;
     // The receiver is no argument to Cython, so a keyword of its name is just another keyword.
     let has_receiver = home.class.is_some() && !definition.has_decorator("staticmethod");

@@ -9,6 +9,7 @@
 //!     return lambda: total     total is captured, and does not change afterwards
 //! ```
 
+mod characters;
 mod flow;
 mod threads;
 mod usage;

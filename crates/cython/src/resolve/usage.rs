@@ -6,6 +6,7 @@ use hotloop_syntax::ast::{Expr, ExprKind, Operator, Stmt, StmtKind, UnaryOp};
 use hotloop_syntax::scoping::{Mentions, bindings};
 use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
+use super::characters::only_characters;
 use crate::model::magic::Magic;
 use crate::model::symbols::{Declarations, Origin, ScopeId, Symbol};
 
@@ -24,6 +25,8 @@ pub struct Usage {
     pub is_deleted: bool,
     /// It could overflow if it were inferred to be a C integer.
     pub in_arithmetic: bool,
+    /// See [`super::characters`].
+    pub is_only_character: bool,
     /// An inner function or a comprehension mentions it.
     pub is_captured: bool,
     /// `cython.typeof` is asked about it.
@@ -78,6 +81,10 @@ impl<'a> Usages<'a> {
         bindings(body).iter().for_each(|binding| usages.of(binding.name).assignments += 1);
         let mentions = Mentions::of(body);
         mentions.deferred.iter().for_each(|name| usages.of(name).is_captured = true);
+        for name in only_characters(body) {
+            let usage = usages.of(name);
+            usage.is_only_character = usage.assignments == 1 && !usage.is_captured;
+        }
         for name in mentions.assigned {
             let usage = usages.of(name);
             (usage.is_nonlocal, usage.is_volatile) = (true, true);

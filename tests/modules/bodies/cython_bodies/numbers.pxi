@@ -355,3 +355,31 @@ def iterators(cnp.ndarray array):
 #: literals_are_long(100_000, 11)
 def literals_are_long(int n, unsigned int k):
     return n**2, 10**k, (-1) ** k, n % 1000003 * n, n // 2 * n, k % 7 - k, -30 // k
+
+
+#: character_tests(0, 0x2200)
+def character_tests(int first, int last):
+    cdef unsigned long total = 0
+    cdef Py_UCS4 c
+    cdef int code
+    for code in range(first, last):
+        c = code
+        total = 3 * total + c.isalnum() + 2 * c.isalpha() + 4 * c.isdecimal() + 8 * c.isdigit()
+        total += 16 * c.islower() + 32 * c.isnumeric() + 64 * c.isprintable() + 128 * c.isspace()
+        total += 256 * c.istitle() + 512 * c.isupper()
+    return total, c.isalpha(), c.upper()
+
+
+#: character_loops("a1 é€9", "€a"), character_loops("", "")
+#: character_loops("a", None)
+def character_loops(str text, str wanted):
+    cdef long total = 0
+    for i, first in enumerate(text):
+        if "0" <= first <= "9" or first in wanted or first == "ab":
+            total += i
+    for second in reversed(text):
+        total = 7 * total + ord(second) + second.isspace()
+    # An object is not equal to its code.
+    for third in reversed(text):
+        total += third == 97
+    return total

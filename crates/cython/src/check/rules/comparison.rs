@@ -4,14 +4,14 @@ use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 use hotloop_syntax::ast::{BoolOp, CmpOp};
 
 use super::{
-    Iteration, after_steps, built, c_operands, character_code, coerce, in_c, in_c_without_gil,
-    iterate, to_object, to_objects, to_pointer, truth_of, unboxed_pair, widened,
+    Iteration, after_steps, built, c_operands, character_code, coerce, has_character, in_c,
+    in_c_without_gil, iterate, to_object, to_objects, to_pointer, truth_of, unboxed_pair, widened,
 };
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::builtins::Builtin;
 use crate::model::constants;
 use crate::model::symbols::Value as Literal;
-use crate::model::types::Type;
+use crate::model::types::{Integer, Type};
 use crate::typed::{Expr, Kind, NO_ITEMS, NumberOp, Repr, StmtKind, Test};
 
 /// The IR's operator, and the number that `PyObject_RichCompare` knows it by.
@@ -195,6 +195,12 @@ fn contains(cx: &Context, item: Expr, container: Expr) -> Result<Expr> {
         }
         Kind::Literal(Literal::Str(text)) if is_integer => {
             text.chars().map(|one| code(u32::from(one).into())).collect()
+        }
+        _ if item.ty == Type::Int(Integer::Ucs4)
+            && container.ty == Type::STR
+            && container.is_reference() =>
+        {
+            return Ok(has_character(cx, container, cx.stored(item)).after(steps.0));
         }
         Kind::Literal(Literal::Bytes(bytes)) if is_integer => {
             let scalar =

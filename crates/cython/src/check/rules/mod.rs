@@ -5,6 +5,7 @@
 mod arithmetic;
 mod boxing;
 mod calls;
+mod characters;
 mod coercion;
 mod comparison;
 mod division;
@@ -26,6 +27,7 @@ use crate::typed::Expr;
 pub use arithmetic::*;
 pub use boxing::*;
 pub use calls::*;
+pub use characters::*;
 pub use coercion::*;
 pub use comparison::*;
 pub use division::*;
