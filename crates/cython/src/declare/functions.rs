@@ -8,13 +8,16 @@ use super::parameters::{checked_result, is_assigned, parameter, type_among_local
 use super::records::specialisations;
 use super::{File, Result, redeclared};
 use crate::directives::{Directives, Target};
+use crate::library;
 use crate::model::special;
 use crate::model::symbols::{
     ClassId, Construct, Declarations, Declared, Environment, Function, FunctionId, FunctionKind,
     Origin, Parameter, ScopeId, Symbol,
 };
 use crate::model::types::{ObjectClass, Signature, Type};
-use hotloop_syntax::ast::{self, CSignature, CType, FunctionDef, ParameterKind};
+use hotloop_syntax::ast::{self, CSignature, CType, ExprKind, FunctionDef, ParameterKind};
+use hotloop_syntax::scoping::Mentions;
+use hotloop_syntax::visit::walk_expressions;
 
 /// Where a function is defined.
 #[derive(Clone, Copy)]
@@ -30,6 +33,12 @@ pub(super) fn takes_self(definition: &FunctionDef) -> bool {
     !definition.has_decorator("staticmethod")
         && !definition.has_decorator("classmethod")
         && !matches!(&*definition.name, "__new__" | "__init_subclass__" | "__class_getitem__")
+}
+
+/// Whether this C method is the getter or the setter of a property.
+pub(super) fn is_property(definition: &FunctionDef) -> bool {
+    let mut decorators = definition.decorator_list.iter().filter_map(ast::Expr::as_path);
+    decorators.any(|path| matches!(path[..], ["property"] | [_, "setter"]))
 }
 
 /// A `cdef` or `cpdef` function at the top level.
@@ -141,6 +150,26 @@ pub(super) fn functions_of(
     )
 }
 
+/// Whether it is a `__pow__` with a modulus that only casts `self` or passes it on. For
+/// `pow(2, 3, instance)` Cython calls the method with 2 as `self`, which such a one can be given.
+fn takes_any_base(definition: &FunctionDef) -> bool {
+    let ("__pow__", [receiver, _, _]) = (&*definition.name, &definition.parameters[..]) else {
+        return false;
+    };
+    let (mut mentions, mut harmless) = (0, 0);
+    let is_receiver = |it: &&ast::Expr| it.as_name() == Some(&receiver.name);
+    walk_expressions(&definition.body, &mut |expression| match &expression.kind {
+        ExprKind::Cast { operand, .. } => harmless += usize::from(is_receiver(&&**operand)),
+        ExprKind::Call { args, .. } => harmless += args.iter().filter(is_receiver).count(),
+        _ => {
+            mentions +=
+                usize::from(is_receiver(&expression) || expression.as_name() == Some("super"))
+        }
+    });
+    let is_captured = Mentions::of(&definition.body).deferred.contains(&*receiver.name);
+    receiver.c_type.is_none() && mentions == harmless && !is_captured
+}
+
 /// One function for each combination of the fused types in the parameters.
 pub(super) fn specialise(
     declarations: &Declarations,
@@ -162,7 +191,9 @@ pub(super) fn specialise(
     };
     let takes_operands = kind == FunctionKind::Def
         && special::is_binary_operator(&definition.name)
-        && home.class.is_some_and(|class| declarations[class].directives.c_api_binop_methods);
+        && home.class.is_some_and(|class| {
+            declarations[class].directives.c_api_binop_methods || takes_any_base(definition)
+        });
     let is_method = home.class.is_some() && takes_self(definition) && !takes_operands;
     // The receiver is no argument to Cython, so a keyword of its name is just another keyword.
     let has_receiver = home.class.is_some() && !definition.has_decorator("staticmethod");
@@ -175,6 +206,14 @@ pub(super) fn specialise(
         }
         let (ty, accepts_none) = match home.class {
             Some(class) if is_method && position == 0 && is_named => (Type::instance(class), false),
+            Some(_)
+                if position == 0
+                    && is_named
+                    && written.c_type.is_none()
+                    && definition.has_decorator("classmethod") =>
+            {
+                (Type::TYPE, false)
+            }
             // `*args` is known to be a tuple only while nothing else is assigned to it.
             _ if !is_named && is_assigned(&written.name, definition) => (Type::OBJECT, true),
             _ if let Some(c_type) =
@@ -216,9 +255,7 @@ pub(super) fn specialise(
     let is_extern = matches!(origin, Origin::Extern(_));
     let has_mode = optional > 0
         || (kind == FunctionKind::Cpdef && !is_extern)
-        || (kind == FunctionKind::Cdef
-            && home.class.is_some()
-            && !definition.has_decorator("property"));
+        || (kind == FunctionKind::Cdef && home.class.is_some() && !is_property(definition));
     let slot_result = special::result_type(&definition.name).filter(|_| is_method);
     let result = slot_result.map(|name| CType::named(name, definition.span));
     let of_def = CSignature { result, ..CSignature::default() };
@@ -228,8 +265,12 @@ pub(super) fn specialise(
     let one = |specialisation: Vec<_>| {
         let environment = Environment { scope: home.scope, specialisation: &specialisation };
         let types = types.iter().map(|ty| ty.specialise(&specialisation)).collect();
-        let never_raises =
-            is_extern || (directives.legacy_implicit_noexcept && kind != FunctionKind::Def);
+        // A method with a body is no declaration of C's, though it stands among them.
+        let is_inline = declarations.headers.is_in_block
+            && matches!(origin, Origin::Defined(_))
+            && !library::is_module(&declarations[home.scope].name);
+        let never_raises = is_extern
+            || (directives.legacy_implicit_noexcept && kind != FunctionKind::Def && !is_inline);
         let signature =
             declarations.signature(environment, types, written, never_raises, definition.span)?;
         if signature.result.specialise(&[])
