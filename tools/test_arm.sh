@@ -50,7 +50,10 @@ cross() {
 
 if [ "$1" = rust ]; then
   shift
-  cross test --workspace --exclude hotloop-py --tests --no-fail-fast
+  # The emulator never reuses an address, and the tests that are left out start their own program again.
+  cross test --workspace --exclude hotloop-py --exclude hotloop-rt --tests --no-fail-fast -- \
+    --skip is_freed --skip without_threads --skip same_bits::
+  cross test --package hotloop-rt --lib
 fi
 if [ "${1-}" = python ]; then
   shift

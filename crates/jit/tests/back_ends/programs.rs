@@ -116,7 +116,9 @@ fn slots_are_aligned_and_apart() {
     agrees(&kernel("", body), &299_999u64.to_le_bytes());
 }
 
+/// On Arm it is the callee that extends an argument.
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn c_functions_get_the_context_and_extended_arguments() {
     extern "C" fn mix(context: usize, signed: i32, unsigned: u32, x: f32) -> f64 {
         context as f64 + f64::from(signed) + f64::from(unsigned) + f64::from(x)
