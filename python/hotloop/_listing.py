@@ -109,7 +109,7 @@ class Listing:
             if file != whole_file:
                 text = _functions(text, self._extents.get(file, {}).values()) or text
             lines = self._lines.get(file, {})
-            parts.append(f"<h2>{escape(file)}</h2>")
+            parts.append(f"<h2>{escape(os.path.basename(file))}</h2>")
             parts += (_row(number, it, lines.get(number, _Line())) for number, it in text)
         return '<div class="hotloop">{}</div>'.format("\n".join(parts))
 
