@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, final
 
@@ -110,6 +110,9 @@ class Container:
     def _typed(self) -> bool: ...
     def _create(self, described: Any) -> None: ...
     def _size(self) -> int: ...
+
+class FieldDescriptor:
+    def __init__(self, position: int, setter: Callable[[Any, Any], None]) -> None: ...
 
 class Instance:
     @staticmethod

@@ -148,15 +148,29 @@ impl<'a> Context<'a> {
         if self.failure[0] == 0 { Ok(()) } else { Err(self.stop()) }
     }
 
-    #[cold]
-    fn stop(&self) -> Stop {
+    /// Clears the failure of another program's code, which has these sites and was lent this context.
+    pub fn take_stop(&mut self, owning_sites: OwningSites) -> Stop {
+        let stop = self.read_failure(owning_sites);
+        self.failure[0] = 0;
+        stop
+    }
+
+    fn read_failure(&self, owning_sites: OwningSites) -> Stop {
         let [site, a, b] = self.failure;
         let failed = Stop::Failed { site: site as usize - 1, values: [a, b] };
         if !self.is_cancelled {
             return failed;
         }
-        self.owning_sites.discard(failed);
-        PANIC.take().map_or(Stop::Cancelled, |payload| resume_unwind(payload))
+        owning_sites.discard(failed);
+        Stop::Cancelled
+    }
+
+    #[cold]
+    fn stop(&self) -> Stop {
+        match self.read_failure(self.owning_sites) {
+            Stop::Cancelled => PANIC.take().map_or(Stop::Cancelled, |panic| resume_unwind(panic)),
+            failed => failed,
+        }
     }
 }
 

@@ -103,3 +103,33 @@ def test_compiled_code_calls_a_c_function_that_is_given_by_its_address_or_its_na
     assert apply(Cube(), -2) == 8.0
     with pytest.raises(hl.CompileError, match="no C function 'no such name'"):
         apply(hl.types.ExternalFunction("no such name", hl.int64(hl.int64)), 1)
+
+
+def test_a_leaf_in_its_callers_context_gives_results_and_exceptions():
+    @hl.njit
+    def halves(a, k):
+        if k % 3 == 0:
+            raise KeyError(a * k)
+        return a[:k], a.sum() / (k % 7)
+
+    @hl.njit
+    def run(functions, a):
+        total = 0.0
+        for k in range(1, 30):
+            try:
+                part, share = functions[0](a * 2, k)
+                total += len(part) + share
+            except (KeyError, ZeroDivisionError):
+                total -= 1
+        return total
+
+    array, a = hl.float64[::1], np.arange(9.0)
+    result = hl.types.Tuple([array, hl.float64])
+    functions = List.empty_list(hl.types.FunctionType(result(array, hl.int64)))
+    functions.append(halves.optimize())
+    expected, before = run.py_func([halves], a), live_blocks()
+    assert run(functions, a) == expected
+    with pytest.raises(KeyError):
+        hl.njit(lambda functions, a: functions[0](a, 3))(functions, a)
+    gc.collect()
+    assert live_blocks() == before

@@ -36,9 +36,9 @@ pub struct Specialisation {
     result_owners: Vec<usize>,
 }
 
-/// Why a call has no result.
+/// Why a call has no result. It is small, since every call moves a `Result` that could hold one.
 pub enum Stopped<'a> {
-    Failed(Failure<'a>),
+    Failed(Box<Failure<'a>>),
     Error(Box<Error>),
 }
 
@@ -130,6 +130,26 @@ impl Specialisation {
         outcome.map(|()| &frame[arguments..]).map_err(|stop| self.stopped(stop))
     }
 
+    /// The optimised code, if it can run in the context of other code that calls it: it needs little
+    /// stack, starts no threads, and calls nothing that could lead back to it.
+    pub fn as_leaf(&self) -> Option<Entry> {
+        let Effects { is_parallel, calls_c, calls_python, foreign_calls, .. } = &self.effects;
+        let is_leaf = !(*is_parallel || *calls_c || *calls_python || foreign_calls.plain);
+        let code = self.program.optimised().filter(|_| is_leaf && !self.program.needs_room)?;
+        // SAFETY: every program's entry has this signature.
+        Some(unsafe { std::mem::transmute::<*const u8, Entry>(code.entry()) })
+    }
+
+    /// Takes out of `context` the failure that the code of [`Self::as_leaf`] has left there.
+    ///
+    /// # Safety
+    /// The context has a failure, and it is this code's.
+    #[cold]
+    pub unsafe fn take_failure(&self, context: &mut Context) -> Stopped<'_> {
+        // SAFETY: the caller's promise.
+        self.stopped(context.take_stop(unsafe { OwningSites::new(&self.owning_sites) }))
+    }
+
     /// # Safety
     /// `result` is what a call returned, and is not used again.
     #[inline]
@@ -219,6 +239,7 @@ impl Specialisation {
     fn stopped(&self, stop: Stop) -> Stopped<'_> {
         let Stop::Failed { site, values } = stop else { return Stopped::Error(Error::Host.into()) };
         let (raise, sources) = (self.raises.get(&SiteId::new(site)), &self.sources);
-        Stopped::Failed(Failure { site: &self.program.module.sites[site], values, raise, sources })
+        let site = &self.program.module.sites[site];
+        Stopped::Failed(Box::new(Failure { site, values, raise, sources }))
     }
 }

@@ -131,10 +131,10 @@ impl Code<'_> {
         result: &Type,
     ) -> Vec<Value> {
         let record = self.address(record);
-        self.call_record(function, record, arguments, result)
+        self.call_host(function, record, arguments, result, 0)
     }
 
-    /// Calls what a record of the host's stands for. Its failures are the interpreter's exceptions.
+    /// Calls the record of a function value, which puts its result after its arguments.
     pub fn call_record(
         &mut self,
         function: &str,
@@ -142,13 +142,28 @@ impl Code<'_> {
         arguments: &[Value],
         result: &Type,
     ) -> Vec<Value> {
-        let words = self.builder.slot(8 * arguments.len().max(result.word_count()).max(1) as u32);
+        self.call_host(function, record, arguments, result, arguments.len())
+    }
+
+    /// Calls what a record of the host's stands for. Its failures are the interpreter's exceptions.
+    /// The result comes back at the word `result_at`.
+    fn call_host(
+        &mut self,
+        function: &str,
+        record: Value,
+        arguments: &[Value],
+        result: &Type,
+        result_at: usize,
+    ) -> Vec<Value> {
+        let count = arguments.len().max(result_at + result.word_count()).max(1);
+        let words = self.builder.slot(8 * count as u32);
         self.store_words(words, arguments);
         let context = self.builder.emit(Scalar::Ptr, Expr::Context);
         let succeeded = self.builder.routine_result(Routine::CallPython, &[context, record, words]);
         let (exception, failed) =
             (self.builder.load(Scalar::I64, words), self.builder.not(succeeded));
         self.fail_if(failed, ErrorKind::Raised, function, &[exception]);
-        self.load_words(result, words)
+        let address = self.builder.offset_by(words, 8 * result_at as i64);
+        self.load_words(result, address)
     }
 }

@@ -156,7 +156,7 @@ pub(super) unsafe fn run<'py, R>(
         })
     })?;
     drop(locks);
-    let mut result = match outcome {
+    let result = match outcome {
         // SAFETY: the words are the call's result.
         Ok(words) => unsafe {
             let result = read_result(&reader.origins, words);
@@ -166,11 +166,19 @@ pub(super) unsafe fn run<'py, R>(
         Err(Stopped::Failed(failure)) => Err(failure::to_python(py, &failure)),
         Err(Stopped::Error(error)) => Err(errors::to_python(py, *error)),
     };
+    // The value is taken out at once, since copying a whole `PyResult` stalls on its parts.
+    let result = match result {
+        Ok(result) => result,
+        Err(error) => {
+            _ = reader.origins.write_back(effects.changes_lists);
+            return Err(error);
+        }
+    };
     if reader.origins.made.is_some() {
-        let written = reader.origins.write_back(effects.changes_lists);
-        result = result.and_then(|result| written.map(|()| result));
+        reader.origins.write_back(effects.changes_lists)?;
     }
-    result.and_then(|result| errors::issue_warnings(py).map(|()| result))
+    errors::issue_warnings(py)?;
+    Ok(result)
 }
 
 #[inline]

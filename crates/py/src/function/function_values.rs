@@ -1,7 +1,8 @@
 //! The records that compiled code holds for functions of a declared signature, and calls of them.
 //!
-//! The caller passes its context and the arguments' words, and gets the result's words in their
-//! place. A failure crosses from one program to the other as an exception of the interpreter's.
+//! The caller passes its context and the arguments' words, and gets the result's words after
+//! them. A failure crosses from one program to the other as an exception of the interpreter's.
+//! A leaf that has optimised code runs in the caller's context, which takes a few nanoseconds.
 
 #![allow(unsafe_code)]
 
@@ -16,7 +17,7 @@ use hotloop_driver::function::{
     CallFrame, Compiler, Function, FunctionType, Signature, Specialisation, Stopped, Type,
     word_count,
 };
-use hotloop_rt::abi::{self, Context};
+use hotloop_rt::abi::{self, Context, Entry};
 use hotloop_rt::fork::{Lock, OnceCell};
 use hotloop_rt::routines::Callback;
 use hotloop_rt::system::stack;
@@ -42,7 +43,11 @@ struct FunctionRecord {
     function: Py<PyAny>,
     ty: Arc<FunctionType>,
     parameter_words: usize,
+    /// Whether the user had asked for optimised code when the record was made.
+    always_optimised: bool,
     specialisation: OnceCell<Arc<Specialisation>>,
+    /// See [`Specialisation::as_leaf`].
+    leaf: OnceCell<Entry>,
 }
 
 /// The address of each record, by that of its function and by its type.
@@ -53,13 +58,17 @@ static RECORDS: Lock<Option<Records>> = Lock::new(None);
 /// the function are never freed.
 pub fn record(function: &Bound<'_, PyAny>, ty: &Arc<FunctionType>) -> usize {
     types::pin(function.py(), &Type::tuple(ty.parameters.iter().chain([&ty.result]).cloned()));
+    let always_optimised =
+        function.getattr("_is_optimized").and_then(|it| it.is_truthy()).unwrap_or(false);
     let new = || {
         let record = FunctionRecord {
             entry,
             function: function.clone().unbind(),
             ty: ty.clone(),
             parameter_words: ty.parameters.iter().map(word_count).sum(),
+            always_optimised,
             specialisation: OnceCell::new(),
+            leaf: OnceCell::new(),
         };
         ptr::from_ref(Box::leak(Box::new(record))).expose_provenance()
     };
@@ -94,49 +103,84 @@ impl Thrown {
 }
 
 /// # Safety
-/// `record` is a [`FunctionRecord`]. `words` are the caller's context and then the arguments, and
-/// have room for the result.
+/// `record` is a [`FunctionRecord`]. `words` are the caller's context, then the arguments, and then
+/// room for the result. The caller does not use its context until this returns.
 unsafe extern "C" fn entry(record: *const c_void, words: *mut u64) -> bool {
-    // SAFETY: the caller's promise.
-    let call = || unsafe { (*record.cast::<FunctionRecord>()).call(words) };
-    let depth = DEPTH.replace(DEPTH.get() + 1);
-    let outcome = catch_unwind(AssertUnwindSafe(|| match depth {
-        ..SHALLOW_DEPTH => call(),
-        SHALLOW_DEPTH..MAX_DEPTH => stack::with_ample_room(call),
-        _ => Err(Thrown::new(|_| PyRecursionError::new_err("maximum recursion depth exceeded"))),
-    }));
-    DEPTH.set(depth);
-    let outcome = outcome.unwrap_or_else(|panic| Err(Thrown::new(|_| errors::from_panic(&*panic))));
-    // SAFETY: the caller's promise.
-    outcome.map_err(|Thrown(word)| unsafe { words.write(word) }).is_ok()
+    // SAFETY: the caller's promise, and the words after the first are the frame that a leaf takes.
+    unsafe {
+        let record = &*record.cast::<FunctionRecord>();
+        let context = ptr::with_exposed_provenance_mut::<Context>(*words as usize);
+        if let Some(leaf) = record.leaf.get() {
+            leaf(context, words.add(1));
+            if (*context).failure[0] == 0 {
+                return true;
+            }
+        }
+        record.finish_call(&mut *context, words)
+    }
 }
 
 impl FunctionRecord {
+    /// Reports a leaf's failure if `context` has one, and otherwise makes the call.
+    ///
     /// # Safety
     /// As for [`entry`].
-    unsafe fn call(&self, words: *mut u64) -> Result<(), Thrown> {
+    #[inline(never)]
+    unsafe fn finish_call(&self, context: &mut Context, words: *mut u64) -> bool {
+        // SAFETY: the caller's promise.
+        let mut call = || unsafe { self.call(context, words.add(1)) };
+        let depth = DEPTH.replace(DEPTH.get() + 1);
+        let outcome = catch_unwind(AssertUnwindSafe(|| match depth {
+            ..SHALLOW_DEPTH => call(),
+            _ => stack::with_ample_room(call),
+        }));
+        DEPTH.set(depth);
+        let outcome =
+            outcome.unwrap_or_else(|panic| Err(Thrown::new(|_| errors::from_panic(&*panic))));
+        // SAFETY: the caller's promise.
+        outcome.map_err(|Thrown(word)| unsafe { words.write(word) }).is_ok()
+    }
+
+    /// # Safety
+    /// `frame` has the arguments, and then room for the result.
+    unsafe fn call(&self, context: &mut Context, frame: *mut u64) -> Result<(), Thrown> {
         let specialisation = self.specialisation.get().map_or_else(|| self.compile(), Ok)?;
-        // SAFETY: the caller's promise. The caller does not use its context until this returns.
-        let (context, arguments) = unsafe {
-            let context = &mut *ptr::with_exposed_provenance_mut::<Context>(*words as usize);
-            (context, slice::from_raw_parts(words.add(1), self.parameter_words))
-        };
-        let (mut frame, mut is_cancelled) = (CallFrame::from_slice(arguments), false);
-        let mut should_stop = || {
-            is_cancelled = abi::spend(context, u64::MAX);
-            is_cancelled
-        };
-        // SAFETY: the frame holds the parameters.
-        match unsafe { specialisation.call(&mut frame, false, &mut should_stop) } {
-            Ok(result) => {
-                // SAFETY: there is room for the result, and its references go with it.
-                unsafe { words.copy_from(result.as_ptr(), result.len()) };
-                Ok(())
+        let mut is_cancelled = false;
+        let stopped = if context.failure[0] != 0 {
+            // SAFETY: a caller has no failure of its own, so this is the leaf's.
+            let stopped = unsafe { specialisation.take_failure(context) };
+            is_cancelled = matches!(stopped, Stopped::Error(_));
+            stopped
+        } else if DEPTH.get() > MAX_DEPTH {
+            return Err(Thrown::new(|_| {
+                PyRecursionError::new_err("maximum recursion depth exceeded")
+            }));
+        } else {
+            if let Some(leaf) = specialisation.as_leaf() {
+                self.leaf.get_or_init(|| leaf);
             }
-            Err(Stopped::Failed(failed)) => Err(Thrown::new(|py| failure::to_python(py, &failed))),
-            Err(Stopped::Error(_)) if is_cancelled => Err(Thrown(0)),
-            Err(Stopped::Error(error)) => Err(Thrown::new(|py| errors::to_python(py, *error))),
-        }
+            let mut should_stop = || {
+                is_cancelled = abi::spend(context, u64::MAX);
+                is_cancelled
+            };
+            // SAFETY: the caller's promise. The result's references go with it.
+            unsafe {
+                let mut own =
+                    CallFrame::from_slice(slice::from_raw_parts(frame, self.parameter_words));
+                match specialisation.call(&mut own, self.always_optimised, &mut should_stop) {
+                    Ok(result) => {
+                        frame.add(self.parameter_words).copy_from(result.as_ptr(), result.len());
+                        return Ok(());
+                    }
+                    Err(stopped) => stopped,
+                }
+            }
+        };
+        Err(match stopped {
+            Stopped::Failed(failed) => Thrown::new(|py| failure::to_python(py, &failed)),
+            Stopped::Error(_) if is_cancelled => Thrown(0),
+            Stopped::Error(error) => Thrown::new(|py| errors::to_python(py, *error)),
+        })
     }
 
     #[cold]

@@ -44,6 +44,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dispatcher::Dispatcher>()?;
     module.add_class::<container::Container>()?;
     module.add_class::<source::SourceText>()?;
+    module.add_class::<structs::FieldDescriptor>()?;
     module.add_class::<structs::Instance>()?;
     module.add_class::<structs::Typed>()?;
     module.add_function(wrap_pyfunction!(type_of, module)?)?;

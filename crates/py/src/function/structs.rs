@@ -176,6 +176,40 @@ pub fn wrap(py: Python<'_>, target: Struct) -> PyResult<Bound<'_, PyAny>> {
     Ok(object)
 }
 
+/// The descriptor of a field of a `jitclass`. A read runs no Python, and `setter` compiles a write.
+#[pyclass(frozen, module = "hotloop._hotloop")]
+pub struct FieldDescriptor {
+    position: usize,
+    setter: Py<PyAny>,
+}
+
+#[pymethods]
+impl FieldDescriptor {
+    #[new]
+    fn new(position: usize, setter: Py<PyAny>) -> Self {
+        Self { position, setter }
+    }
+
+    fn __get__<'py>(
+        this: &Bound<'py, Self>,
+        instance: &Bound<'py, PyAny>,
+        _owner: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if instance.is_none() {
+            return Ok(this.clone().into_any());
+        }
+        instance.cast::<Instance>()?.get()._read(this.py(), this.get().position)
+    }
+
+    fn __set__(&self, instance: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.setter.call1(instance.py(), (instance, value)).map(drop)
+    }
+
+    fn __delete__(&self, _instance: &Bound<'_, PyAny>) -> PyResult<()> {
+        Err(PyAttributeError::new_err("a field of a jitclass cannot be deleted"))
+    }
+}
+
 #[pymethods]
 impl Instance {
     #[new]

@@ -9,7 +9,6 @@ from __future__ import annotations
 import copyreg
 import os
 from collections.abc import Iterable, Mapping
-from operator import methodcaller
 from types import FunctionType
 from typing import Any
 
@@ -20,7 +19,7 @@ from hotloop._functions.definition import Definition, find_definition
 from hotloop._functions.dispatcher import Dispatcher
 from hotloop._functions.locks import cached
 from hotloop._functions.types import Opaque
-from hotloop._hotloop import CompileError, Instance
+from hotloop._hotloop import CompileError, FieldDescriptor, Instance
 
 #: What Python and `dataclass` put in the body of a class.
 _BOOKKEEPING = """
@@ -142,7 +141,7 @@ class InstanceType(types.ClassInstanceType):
         body: dict[str, Any] = {"__slots__": (), "__module__": known.module}
         body |= {"__qualname__": known.qualname, "__doc__": known.class_doc}
         for position, name in enumerate(known.struct):
-            body[name] = property(methodcaller("_read", position), _setter(name))
+            body[name] = FieldDescriptor(position, _setter(name))
         for name, pair in known.jit_props.items():
             body[name] = property(pair.get("get"), pair.get("set"))
         body |= {name: staticmethod(it) for name, it in known.jit_static_methods.items()}
