@@ -126,8 +126,10 @@ def __getattr__(name: str) -> Any:
 def value_of(described: types.Static) -> Any:
     """Return the object that a static type stands for."""
     if isinstance(described, types.DTypeSpec):
-        is_dtype = isinstance(described.dtype, types.Scalar | types.Record)
-        return types.as_dtype(described) if is_dtype else described.dtype
+        try:
+            return types.as_dtype(described)
+        except TypeError:
+            return described.dtype
     if isinstance(described, types.Library):
         return library.value_of(described._value)
     return described._value
