@@ -94,6 +94,7 @@ _ROWS = [
     # CUDA
     ("cuda", _CUDA, ALL),
     ("cuda.cudadrv.devicearray", _CUDA, "DeviceNDArray DeviceNDArrayBase=DeviceNDArray"),
+    ("cuda.cudadrv.devices", _CUDA, "gpus"),
     ("cuda.cudadrv.driver", _CUDA, "CudaAPIError CudaSupportError"),
     ("cuda.cudadrv.driver", _CUDA, "_raise_driver_not_found=refuse"),
     ("cuda.cudadrv.error", _CUDA, "CudaSupportError"),

@@ -289,3 +289,21 @@ def test_an_intrinsic_in_the_interpreter():
     with pytest.raises(NotImplementedError, match="only from compiled code"):
         fetch_add(np.zeros(1), 0)
     assert pickle.loads(pickle.dumps(fetch_add)) is fetch_add
+
+
+def test_a_read_only_array_can_be_read_where_the_signature_has_a_writable_one():
+    @intrinsic
+    def first(_, a, value):
+        def codegen(context, builder, signature, arguments):
+            pointer = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+            if value != types.none:
+                builder.store(arguments[1], pointer)
+            return builder.load(pointer)
+
+        return types.int64(types.int64[::1], value), codegen
+
+    a, function = np.array([7]), hl.njit(lambda a, value: first(a, value))
+    a.flags.writeable = False
+    assert function(a, None) == 7
+    with pytest.raises(hl.CompileError, match="read-only"):
+        function(a, 8)

@@ -46,6 +46,7 @@ impl function::Host for Standalone<'_> {
             stencil: None,
             literals: Vec::new(),
             prefers_literals: false,
+            added_signatures: Vec::new(),
             is_library: false,
             locals: Vec::new(),
         };

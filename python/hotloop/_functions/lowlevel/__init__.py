@@ -62,6 +62,9 @@ def record(
             raise CompileError(
                 f"its signature {signature} does not have {len(arguments)} arguments"
             )
+        signature = types.Signature(
+            signature.return_type, map(_taken_as, arguments, signature.args)
+        )
         function = _build(codegen, signature, parameters, arguments)
         writer = Writer()
         given = [writer.unpack(own, it.type) for own, it in zip(names, parameters, strict=True)]
@@ -76,6 +79,14 @@ def record(
     return _define(
         name, keywords, f"    return _body({', '.join(keywords)})", {"_body": definition}
     )
+
+
+def _taken_as(argument: Any, declared: types.Type) -> types.Type:
+    """Signatures often leave out that an array is read-only. A store to it is still refused."""
+    given = getattr(argument, "type", None)
+    if isinstance(given, types.Array) and given.copy(readonly=False) == declared:
+        return given
+    return declared
 
 
 def _build(
