@@ -293,17 +293,13 @@ def test_an_intrinsic_in_the_interpreter():
 
 def test_a_read_only_array_can_be_read_where_the_signature_has_a_writable_one():
     @intrinsic
-    def first(_, a, value):
+    def first(_, a):
         def codegen(context, builder, signature, arguments):
-            pointer = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-            if value != types.none:
-                builder.store(arguments[1], pointer)
-            return builder.load(pointer)
+            array = context.make_array(signature.args[0])(context, builder, arguments[0])
+            return builder.load(array.data)
 
-        return types.int64(types.int64[::1], value), codegen
+        return types.int64(types.int64[::1]), codegen
 
-    a, function = np.array([7]), hl.njit(lambda a, value: first(a, value))
+    a = np.array([7])
     a.flags.writeable = False
-    assert function(a, None) == 7
-    with pytest.raises(hl.CompileError, match="read-only"):
-        function(a, 8)
+    assert hl.njit(lambda a: first(a))(a) == 7

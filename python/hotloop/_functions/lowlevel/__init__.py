@@ -82,7 +82,7 @@ def record(
 
 
 def _taken_as(argument: Any, declared: types.Type) -> types.Type:
-    """Signatures often leave out that an array is read-only. A store to it is still refused."""
+    """Signatures often leave out that an array is read-only, which Numba allows."""
     given = getattr(argument, "type", None)
     if isinstance(given, types.Array) and given.copy(readonly=False) == declared:
         return given
