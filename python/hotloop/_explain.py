@@ -59,7 +59,7 @@ def _describe(report: _hotloop.Report) -> list[str]:
         f"tier: {'optimized (LLVM)' if report.is_optimized else 'baseline (Cranelift)'}",
         f"vector width: {width}",
         f"threads: {report.threads}",
-        *(f"on threads if long and independent: {loop}" for loop in report.shared_loops),
+        *(remark for remark in report.nests if _SUMS not in remark),
         *(f"may run in order: {loop}: its iterations can race" for loop in report.racing_loops),
         *(f"left scalar: {loop}" for loop in report.scalar_loops if not loop.startswith(_SUMS)),
     ]

@@ -2,6 +2,7 @@
 
 use hotloop_ir::element::{Form, Signature};
 use hotloop_ir::{Module, SourceId, Sources, Target};
+use hotloop_passes::loops::nests::Remark;
 use hotloop_passes::vectorise::Outcome;
 use hotloop_rt::optimiser::{self, Output};
 use hotloop_rt::system::stack;
@@ -24,8 +25,8 @@ pub struct Report {
     pub scalar_loops: Vec<String>,
     /// Where each parallel loop is that runs in order, because its iterations would race.
     pub racing_loops: Vec<String>,
-    /// Where each loop is that may run on threads without `prange`.
-    pub shared_loops: Vec<String>,
+    /// What became of the loops of each nest, and where they are.
+    pub nests: Vec<(Remark, String)>,
     /// The IR as the tier's back end takes it.
     module: Module,
 }
@@ -40,10 +41,13 @@ impl Report {
     ) -> Self {
         let (vector_module, outcomes) = program.vector_module();
         let (whole, mut scalar_loops, mut width) = (first_line(sources), Vec::new(), None);
-        let mut shared_loops = Vec::new();
+        let mut nests = Vec::new();
         for outcome in outcomes {
             match outcome {
-                Outcome::Shared(span) => shared_loops.extend(span.map(|it| sources.location(it))),
+                Outcome::Nest(remark, span) => {
+                    let line = (remark, sources.location(span));
+                    nests.extend((!nests.contains(&line)).then_some(line));
+                }
                 Outcome::Vectorised { lanes, interleave } => {
                     _ = width.get_or_insert((lanes, interleave))
                 }
@@ -72,9 +76,14 @@ impl Report {
             width,
             scalar_loops,
             racing_loops,
-            shared_loops,
+            nests,
             module,
         }
+    }
+
+    /// Whether some loop may run on threads without `prange`.
+    pub(crate) fn shares_loops(&self) -> bool {
+        self.nests.iter().any(|(remark, _)| *remark == Remark::Shared)
     }
 
     pub fn ir(&self) -> String {

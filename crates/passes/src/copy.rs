@@ -5,7 +5,7 @@ use hotloop_ir::{Block, Function, Label, Local, Stmt, Value};
 use rustc_hash::FxHashMap;
 
 /// The new name of each entity. What is not listed keeps its name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Renaming {
     pub values: FxHashMap<Value, Value>,
     pub locals: FxHashMap<Local, Local>,

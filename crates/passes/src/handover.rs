@@ -325,6 +325,7 @@ impl Region<'_> {
             expr.operands_mut(|operand| *operand = renaming.values[operand]);
             renaming.values.insert(*value, builder.emit(source.type_of(*value), expr));
         }
+        // Each fits one word, since a lowered module has no vectors.
         let types = self.values.iter().map(|value| source.type_of(*value).scalar);
         let types = types.chain(self.locals.iter().map(|local| source.local_type(*local).scalar));
         let passed = load_all(&mut builder, frame, 1, &Vec::from_iter(types));

@@ -162,7 +162,8 @@ impl Outliner<'_> {
             operations = builder.select(*condition, in_order, operations);
         }
         let name = format!("{}.task{}", builder.function.name, self.module.functions.len());
-        let mut task = TaskBuilder::new(name, &mut self.builder, &self.constants);
+        let constant = |value| self.constants.get(value).cloned();
+        let mut task = TaskBuilder::new(name, &mut self.builder, &constant);
         task.body(&counted, &captures, count, chunks, is_simple);
         let (task, passed) = (task.builder.finish(), task.passed);
         self.call(task, &passed, units, operations);
@@ -186,12 +187,13 @@ impl Outliner<'_> {
     }
 
     fn call(&mut self, task: Function, passed: &[Value], units: Value, operations: Value) {
-        let (task, cancelled) = (self.module.add_function(task), poll::cancellation(self.module));
+        let (task, cancelled) =
+            (self.module.add_function(task), poll::cancellation_word(self.module));
         let builder = &mut self.builder;
         let frame = frame_of(builder, passed);
         let context = builder.emit(Scalar::Ptr, Expr::Context);
         let task = builder.emit(Scalar::Ptr, Expr::FunctionAddress(task));
-        let cancelled = builder.index(cancelled.index() as i64 + 1);
+        let cancelled = builder.index(cancelled);
         let arguments = [context, task, frame, units, operations, cancelled];
         builder.call_routine(Routine::Parallel, &arguments);
     }
@@ -203,20 +205,26 @@ fn frame_of(builder: &mut Builder, passed: &[Value]) -> Value {
     frame
 }
 
-/// The task for a loop that has no reductions and is not empty. It emits the task's frame and the
-/// number of iterations, and returns those too.
-pub(crate) fn plain_task(
+/// Moves a block into a task, in which `units` stand for the range to run. The task returns the last
+/// values of `results`. It emits the task's frame, and returns that too.
+pub(crate) fn outline(
     builder: &mut Builder,
     name: String,
-    constants: &Constants,
-    counted: &For,
-) -> (Function, Value, Value) {
-    let count = builder.sub(counted.end, counted.start);
-    let count = divide_up(builder, count, counted.step.into());
-    let mut task = TaskBuilder::new(name, builder, constants);
-    task.body(counted, &Captures::of(&counted.body, Some(counted.index)), count, None, false);
-    let (task, passed) = (task.builder.finish(), task.passed);
-    (task, frame_of(builder, &passed), count)
+    recomputed: &dyn Fn(Value) -> Option<Expr>,
+    block: &[Stmt],
+    units: [Value; 2],
+    results: &[Local],
+) -> (Function, Value) {
+    let mut task = TaskBuilder::new(name, builder, recomputed);
+    task.renaming.values.extend(units.into_iter().zip([task.units.0, task.units.1]));
+    task.capture_all(&Captures::of(block, None));
+    let TaskBuilder { builder: mut own, mut renaming, passed, .. } = task;
+    let body = renaming.copy(block, Some(&builder.function), &mut own.function);
+    own.extend(body);
+    let values = Vec::from_iter(results.iter().map(|local| own.get(renaming.locals[local])));
+    own.function.results = values.iter().map(|value| own.scalar_of(*value)).collect();
+    own.push(Stmt::Return(values));
+    (own.finish(), frame_of(builder, &passed))
 }
 
 /// `count / divisor`, rounded up. `count` must be positive.
@@ -229,7 +237,8 @@ fn divide_up(builder: &mut Builder, count: Value, divisor: i64) -> Value {
 struct TaskBuilder<'a> {
     builder: Builder,
     caller: &'a mut Builder,
-    constants: &'a Constants,
+    /// The definition of each value that the task is to compute again.
+    recomputed: &'a dyn Fn(Value) -> Option<Expr>,
     renaming: Renaming,
     frame: Value,
     units: (Value, Value),
@@ -238,13 +247,17 @@ struct TaskBuilder<'a> {
 }
 
 impl<'a> TaskBuilder<'a> {
-    fn new(name: String, caller: &'a mut Builder, constants: &'a Constants) -> Self {
+    fn new(
+        name: String,
+        caller: &'a mut Builder,
+        recomputed: &'a dyn Fn(Value) -> Option<Expr>,
+    ) -> Self {
         let mut builder = Builder::new(name);
         (builder.function.linkage, builder.function.has_constant_frame) = (Linkage::Entry, true);
         let frame = builder.parameter(Scalar::Ptr);
         let units = (builder.parameter(Scalar::I64), builder.parameter(Scalar::I64));
         let (renaming, passed) = Default::default();
-        Self { builder, caller, constants, renaming, frame, units, passed }
+        Self { builder, caller, recomputed, renaming, frame, units, passed }
     }
 
     /// The task's name for a value of the caller's.
@@ -253,7 +266,8 @@ impl<'a> TaskBuilder<'a> {
             return *known;
         }
         let ty = self.caller.type_of(value);
-        let own = if let Some(mut expr) = self.constants.get(value).cloned() {
+        let constant = self.caller.constant_of(value).map(Expr::Const);
+        let own = if let Some(mut expr) = constant.or_else(|| (self.recomputed)(value)) {
             expr.operands_mut(|operand| *operand = self.capture(*operand));
             self.builder.emit(ty, expr)
         } else {
@@ -265,6 +279,15 @@ impl<'a> TaskBuilder<'a> {
         own
     }
 
+    fn capture_all(&mut self, captures: &Captures) {
+        captures.values.iter().for_each(|value| _ = self.capture(*value));
+        for local in &captures.locals {
+            let value = self.caller.get(*local);
+            let value = self.capture(value);
+            self.renaming.locals.insert(*local, self.builder.var(value));
+        }
+    }
+
     fn body(
         &mut self,
         counted: &For,
@@ -273,12 +296,7 @@ impl<'a> TaskBuilder<'a> {
         chunks: Option<Chunks>,
         is_simple: bool,
     ) {
-        captures.values.iter().for_each(|value| _ = self.capture(*value));
-        for local in &captures.locals {
-            let value = self.caller.get(*local);
-            let value = self.capture(value);
-            self.renaming.locals.insert(*local, self.builder.var(value));
-        }
+        self.capture_all(captures);
         let start = self.capture(counted.start);
         let Some(chunks) = chunks else {
             let each = self.iterations(counted, start, self.units);

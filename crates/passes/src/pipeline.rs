@@ -3,7 +3,7 @@
 //! ```text
 //! lower           inline, simplify, pin formulas, outline parallel loops, insert polls
 //! for_baseline    expand polls, lower failures, hoist, simplify, expand math, legalise
-//! for_optimiser   share and optimise serial loops, then as for_baseline; vectorise and split before legalising
+//! for_optimiser   transform nests and serial loops, then as for_baseline; vectorise and split before legalising
 //! ```
 //!
 //! Both tiers start from the output of [`lower`], so that they give the same bits.
@@ -121,10 +121,8 @@ pub fn for_baseline(module: &mut Module, options: Options) {
 /// Finishes lowered code for the optimised tier, and says what became of each loop.
 pub fn for_optimiser(module: &mut Module, options: Options) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
-    if options.kind == Kind::Function {
-        loops::threads::run(module, &mut outcomes);
-    }
-    let plans = loops::run(module, options, &mut outcomes);
+    let nests = loops::nests::run(module, options, &mut outcomes);
+    let plans = loops::run(module, options, &nests, &mut outcomes);
     if plans.is_empty() {
         loops::finish(module, options);
         lower_control_flow(module, usize::MAX);

@@ -53,8 +53,8 @@ impl Report {
     }
 
     #[getter]
-    fn shared_loops(&self) -> Vec<String> {
-        self.0.shared_loops.clone()
+    fn nests(&self) -> Vec<String> {
+        self.0.nests.iter().map(|(remark, place)| format!("{remark}: {place}")).collect()
     }
 
     fn ir(&self) -> String {

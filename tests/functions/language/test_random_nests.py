@@ -1,86 +1,54 @@
-"""Random nests whose inner loops store, optimised against the undecorated function, bit for bit.
+"""Random nests, optimised, against the undecorated function: bits, exceptions and earlier stores.
 
-The arrays may be one, overlap, or be transposed or reversed, and an index may be out of range in
-the middle. Nests that are long enough for threads have Numba as their oracle.
+`tools/random_nests.py` runs many more, and counts the transformations that they reach.
 """
 
-import random
+import re
 
-import numba
 import numpy as np
 import pytest
+from nest_calls import as_module, compare, plain
+from nest_generator import FAMILIES, Program
 from oracle import seeds
 
 import hotloop as hl
 
 
-def program(seed):
-    choice = random.Random(seed).choice
-
-    def index(names, usual):
-        name = choice([usual] * 6 + names)
-        return choice([name] * 9 + [f"{name} - 1", f"{name} + 1", f"{name} + p", "p"])
-
-    def element(array, names):
-        return f"{array}[{index(names, choice(rows))}, {index(names, column)}]"
-
-    def statement(names):
-        value = f"{element(choice('abc'), names)} * 0.5 + {choice(['t', element('c', names)])}"
-        target = choice([element("a", names)] * 4 + [f"v[{index(names, column)}]", "t"])
-        return f"{target} {choice(['=', '+=', '-='])} {value}"
-
-    column = choice("iij")
-    rows = ["j" if column == "i" else "i"]
-    lines = ["def nest(a, b, c, v, n, m, p):", " for i in range(1, n):", "  t = v[i]"]
-    lines += [f"  for j in range({choice(['1, m', '1, m', '1, i', 'i, m', 'm - 1, 0, -1'])}):"]
-    lines += [f"   {statement(['i', 'j'])}" for _ in range(choice([1, 1, 2]))]
-    if choice([False, True]):
-        rows.append("k")
-        lines += [f"   for k in range({choice(['p', 'j % 4', 'min(j, 3)'])}):"]
-        lines += [f"    {statement(['i', 'j', 'k'])}"]
-    lines += [choice(["  v[i] = t", "  pass"])]
-    exec(source := "\n".join(lines), names := {})
-    return names["nest"], source
-
-
-def outcome(function, seed, sizes):
-    rng = np.random.default_rng(seed)
-    (n, m), p = rng.choice(sizes, 2), rng.integers(4)
-    side = max(n, m) + rng.choice([4, 4, 4, 0])
-    memory = rng.uniform(-1, 1, (4, side + 1, side))
-    flat = memory.ravel()
-    starts = [0, rng.choice([0, 1, side, memory[0].size, memory[0].size]), 2 * memory[0].size]
-    a, b, c = (flat[start:][: side * side].reshape(side, side) for start in starts)
-    # The layout is one of the types, so it depends on the program alone.
-    a = [a, a, a, a.T, a[::-1]][seed[0] % 5]
-    try:
-        with np.errstate(all="ignore"):
-            function(a, b, c, memory[rng.choice([3, 3, 3, 0]), 2], n, m, p)
-    except IndexError:
-        return IndexError, memory
-    return None, memory
-
-
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", seeds(len(FAMILIES)))
 def test_random_nest(seed):
-    function, source = program(seed)
-    compiled, checked = hl.njit(function).optimize(), numba.njit(boundscheck=True)(function)
-    for call in range(16):
-        oracle, sizes = (function, [1, 2, 5, 17, 21]) if call < 8 else (checked, [33, 330, 400])
-        actual, expected = (outcome(it, [seed, call], sizes) for it in (compiled, oracle))
-        np.testing.assert_equal(actual, expected, f"call {call}\n{source}")
+    program = Program(seed)
+    compare(hl.njit(plain(program)).optimize(), program, seed, [3000] * 5 + [20_000])
 
 
-def test_explain_names_a_nest_that_may_use_threads_and_no_other():
+def test_random_nests_in_a_module(tmp_path):
+    programs = {seed: Program(seed) for seed in seeds(3)}
+    functions, _ = as_module(programs.values(), tmp_path)
+    for compiled, (seed, program) in zip(functions, programs.items(), strict=True):
+        compare(compiled, program, seed, [3000] * 4)
+
+
+def test_explain_says_what_became_of_each_nest():
     @hl.njit
-    def scans(a):
+    def nests(a, b, c, index):
         for i in range(a.shape[0]):
-            for j in range(1, a.shape[1]):
-                a[i, j] += a[i, j - 1]
+            for k in range(a.shape[1]):
+                for j in range(b.shape[1]):
+                    c[i, j] += a[i, k] * b[k, j]
         for i in range(1, a.shape[0]):
             for j in range(1, a.shape[1]):
                 a[i, j] += a[i - 1, j] * a[i, j - 1]
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                b[index[i], j] += a[i, j]
 
-    listed = [it for it in str(scans.explain(np.ones((3, 3)))).splitlines() if "on threads" in it]
-    assert len(listed) == 1
-    assert listed[0].endswith(f"line {scans.py_func.__code__.co_firstlineno + 2}")
+    text = str(nests.explain(*np.ones((3, 3, 3)), np.ones(3, int)))
+    first = nests.py_func.__code__.co_firstlineno
+    found = re.findall(r"^  ((?:on|in|as|tiled) ?\w+|left as).*, line (\d+)$", text, re.MULTILINE)
+    assert [(int(line) - first, words) for words, line in found] == [
+        (2, "on threads"),
+        (3, "interchanged"),
+        (2, "tiled for"),
+        (6, "on one"),
+        (6, "as a"),
+        (9, "left as"),
+    ]

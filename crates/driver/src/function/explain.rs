@@ -26,7 +26,7 @@ impl Specialisation {
         stack::with_vast_room(|| {
             let types = names.iter().cloned().zip(self.parameters.iter().map(Type::to_string));
             let mut report = Report::new(&self.program, &self.sources, types.collect(), tier);
-            if self.effects.is_parallel || !report.shared_loops.is_empty() {
+            if self.effects.is_parallel || report.shares_loops() {
                 report.threads = threads::refresh();
             }
             report

@@ -167,7 +167,7 @@ impl Emitter<'_> {
                 let arguments = [value, addresses, UNALIGNED, mask];
                 self.out.void_intrinsic(&format!("masked.scatter.{types}"), &arguments);
             }
-            None => self.out.store(address, value),
+            None => self.out.store_always(address, value),
             Some(mask) if self.has_masked_move(value.ty) => {
                 let arguments = [value, address, UNALIGNED, mask];
                 self.out.void_intrinsic(&format!("masked.store.{types}"), &arguments);

@@ -1,5 +1,6 @@
 //! Writes the instructions and basic blocks of one LLVM function. It knows nothing of the IR.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display, Write};
 
 use super::Declarations;
@@ -20,13 +21,15 @@ pub(super) struct Writer<'a> {
     allocations: String,
     body: String,
     names: u32,
+    /// The temporaries that are results of `select`.
+    selected: HashSet<u32>,
     pub current: BasicBlock,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(declarations: &'a mut Declarations) -> Self {
-        let (allocations, body) = Default::default();
-        Self { declarations, allocations, body, names: 0, current: BasicBlock(0) }
+        let (allocations, body, selected) = Default::default();
+        Self { declarations, allocations, body, names: 0, selected, current: BasicBlock(0) }
     }
 
     /// The function's body, with its braces.
@@ -89,6 +92,17 @@ impl<'a> Writer<'a> {
         self.line(format_args!("store {value}, {address}, align 1"));
     }
 
+    /// A store that LLVM does not make conditional. It would turn one to a selected address into a
+    /// branch, and one of a selected vector into a masked store, both of which can be much slower.
+    pub fn store_always(&mut self, address: Operand, value: Operand) {
+        let is_selected = |it: Operand| matches!(it.source, Source::Temporary(name) if self.selected.contains(&name));
+        if is_selected(address) || (value.ty.lanes > 1 && is_selected(value)) {
+            self.line(format_args!("store volatile {value}, {address}, align 1"));
+        } else {
+            self.store(address, value);
+        }
+    }
+
     /// Either operand may be a vector.
     pub fn offset(&mut self, address: Operand, bytes: Operand) -> Operand {
         let ty = Ty::PTR.with_lanes(address.ty.lanes.max(bytes.ty.lanes));
@@ -113,7 +127,9 @@ impl<'a> Writer<'a> {
     }
 
     pub fn select(&mut self, condition: Operand, a: Operand, b: Operand) -> Operand {
-        self.assign(a.ty, format_args!("select {condition}, {a}, {b}"))
+        let result = self.assign(a.ty, format_args!("select {condition}, {a}, {b}"));
+        self.selected.insert(self.names);
+        result
     }
 
     pub fn cast(&mut self, op: &str, a: Operand, to: Ty) -> Operand {

@@ -18,6 +18,7 @@ pub struct Target {
     pub architecture: Architecture,
     /// The size of a vector register.
     pub vector_bytes: u32,
+    pub vector_registers: u32,
     /// Whether a fused multiply-add is an instruction.
     pub has_fma: bool,
     /// Whether instructions convert between `float16` and `f32`.
@@ -39,15 +40,23 @@ pub enum Architecture {
 /// What decides between ways to compute the same result.
 ///
 /// Times are in additions, of which a core does about three in a cycle. Those of vector operations
-/// are for one register, and a *long* is a 64-bit integer.
+/// are for one register, and a *long* is a 64-bit integer. `tools/measure_costs.py` measures them.
 #[derive(Debug, PartialEq)]
 pub struct Costs {
     /// How long a float operation delays one that needs its result.
     pub float_latency: f32,
+    /// The same for an integer operation, a comparison or a select.
+    pub integer_latency: f32,
+    /// The same for a division or a square root.
+    pub division_latency: f32,
     /// For each lane of a load whose addresses are evenly spaced.
     pub strided_lane: f32,
     /// For each lane of a gather or a scatter.
     pub gathered_lane: f32,
+    /// For a branch on data that is true half of the time.
+    pub unpredictable_branch: f32,
+    /// For each cache line that a walk down a column of a large array fetches.
+    pub distant_line: f32,
     pub long_multiplication: f32,
     pub long_arithmetic_shift: f32,
     pub float_to_long: f32,

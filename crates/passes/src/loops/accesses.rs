@@ -4,8 +4,7 @@
 //! and leave no trace. A later load of the same address gets the pending value. A group of iterations
 //! therefore does all its loads and then all its stores. Where that could change a result, the loop
 //! is refused if the distance between two accesses is constant, and otherwise the guard tests it.
-//! Stores in inner loops cannot be put off. Such a loop may not bail out, and all its iterations must be
-//! [independent](super::dependence).
+//! Stores in inner loops cannot be put off, so such a loop is left to [`super::nests`].
 //!
 //! ```text
 //! a[i] = x                     pending = x
@@ -15,17 +14,19 @@
 //! ```
 
 use hotloop_ir::visit::{any, walk};
-use hotloop_ir::{Block, Builder, CompareOp, Expr, Local, Scalar, Stmt, Value};
+use hotloop_ir::{BinaryOp, Block, Builder, CompareOp, Expr, For, Local, Scalar, Stmt, Value};
 
-use super::dependence::{Reference, require_independent};
 use super::guard::Guard;
-use super::nest::{Nest, copy_of};
+use super::indices::{Indices, copy_of};
 use crate::control::{rewrite_block, zeroed_locals};
 use crate::polynomial::Polynomial;
 use crate::vectorise::Obstacle;
 
 /// More pairs of references than this make the guard too slow.
 const MAX_PAIRS: usize = 96;
+
+/// No system protects memory in smaller units.
+const PAGE_BYTES: i64 = 4096;
 
 /// How an address moves from one iteration to the next.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,11 +75,15 @@ impl DataRef {
 
 pub(super) struct Accesses {
     all: Vec<DataRef>,
-    pub has_inner_stores: bool,
+    /// Whether some load has no reference, since its address is not affine.
+    has_indirect_loads: bool,
 }
 
 impl Accesses {
-    pub fn of(builder: &Builder, nest: &Nest, body: &Block) -> Result<Self, Obstacle> {
+    pub fn of(builder: &Builder, indices: &Indices, body: &Block) -> Result<Self, Obstacle> {
+        if any(body, &mut |stmt| stmt.is_loop() && any(std::slice::from_ref(stmt), &mut is_store)) {
+            return Err(Obstacle::InnerLoops);
+        }
         let mut found = Vec::new();
         walk(body, &mut |stmt| match *stmt {
             Stmt::Store { address, value, .. } | Stmt::Let(value, Expr::Load { address, .. }) => {
@@ -87,22 +92,24 @@ impl Accesses {
             _ => {}
         });
         let has_stores = found.iter().any(|access| access.2);
-        let mut references: Vec<DataRef> = Vec::new();
+        let (mut references, mut has_indirect_loads) = (Vec::<DataRef>::new(), false);
         for (position, (address, scalar, is_store)) in found.into_iter().enumerate() {
-            let affine = nest.affine(builder, address);
-            let Some(affine) = affine.filter(|affine| !is_store || !nest.depends_on_data(affine))
+            let affine = indices.affine(builder, address);
+            let Some(affine) =
+                affine.filter(|affine| !is_store || !indices.depends_on_data(affine))
             else {
                 match (is_store, has_stores) {
                     (true, _) => return Err(Obstacle::IndirectStore),
                     (false, true) => return Err(Obstacle::IndirectLoad),
-                    (false, false) => continue,
+                    (false, false) => has_indirect_loads = true,
                 }
+                continue;
             };
             let known = references
                 .iter()
                 .position(|reference| reference.affine == affine && reference.scalar == scalar);
             let number = known.unwrap_or_else(|| {
-                let stride = stride(&affine, nest, scalar);
+                let stride = stride(&affine, indices, scalar);
                 let (last_load, first_store, addresses) = Default::default();
                 references.push(DataRef {
                     affine,
@@ -125,7 +132,7 @@ impl Accesses {
         if stores * references.len() > MAX_PAIRS {
             Err(Obstacle::ManyArrays)
         } else {
-            Ok(Self { all: references, has_inner_stores: has_inner_stores(body) })
+            Ok(Self { all: references, has_indirect_loads })
         }
     }
 
@@ -133,22 +140,6 @@ impl Accesses {
         self.all
             .iter()
             .find(|reference| reference.scalar == scalar && reference.addresses.contains(&address))
-    }
-
-    pub fn references(&self) -> Vec<Reference<'_>> {
-        self.all
-            .iter()
-            .map(|it| Reference {
-                address: &it.affine,
-                scalar: it.scalar,
-                is_stored: it.first_store.is_some(),
-            })
-            .collect()
-    }
-
-    /// For each reference that is stored to, whether neighbouring iterations store to neighbouring items.
-    pub fn contiguous_stores(&self) -> impl Iterator<Item = bool> {
-        self.stored().map(|(scalar, stride)| stride == Stride::Fixed(scalar.bytes().into()))
     }
 
     pub fn stored(&self) -> impl Iterator<Item = (Scalar, Stride)> {
@@ -173,12 +164,12 @@ impl Accesses {
     pub fn require_independence(
         &mut self,
         builder: &mut Builder,
-        nest: &Nest,
+        indices: &Indices,
         width: i64,
         policy: Policy,
         guard: &mut Guard,
     ) -> Result<(), Obstacle> {
-        let index = nest.index();
+        let index = indices.index();
         for reference in
             self.all.iter_mut().filter(|reference| reference.stride == Stride::Variable)
         {
@@ -194,9 +185,6 @@ impl Accesses {
                     (reference.contiguous(index), Stride::Fixed(reference.size()));
             }
         }
-        if self.has_inner_stores {
-            return require_independent(builder, nest, &self.references(), guard);
-        }
         for (number, stored) in self.all.iter().enumerate() {
             let Some(first_store) = stored.first_store else { continue };
             for (other_number, other) in self.all.iter().enumerate() {
@@ -206,10 +194,38 @@ impl Accesses {
                     Some(_) => 1 - width..width,
                     None => i64::from(other.last_load < Some(first_store))..width,
                 };
-                require_apart(builder, nest, [stored, other], distances, guard)?;
+                require_apart(builder, indices, [stored, other], distances, guard)?;
             }
         }
         Ok(())
+    }
+
+    /// Lowers `end` so that no load leaves the page that it reads in the first iteration.
+    pub fn end_within_pages(
+        &self,
+        builder: &mut Builder,
+        counted: &For,
+        mut end: Value,
+    ) -> Result<Value, Obstacle> {
+        if self.has_indirect_loads {
+            return Err(Obstacle::Scattered);
+        }
+        for reference in
+            self.all.iter().filter(|it| it.last_load.is_some() && it.stride != Stride::Fixed(0))
+        {
+            let Stride::Fixed(bytes @ -32..=32) = reference.stride else {
+                return Err(Obstacle::Scattered);
+            };
+            let first = reference.affine.at(counted.index, &counted.start.into()).emit(builder);
+            let mut room = builder.binary_with(BinaryOp::And, first, PAGE_BYTES - 1);
+            if bytes > 0 {
+                room = (Polynomial::from(PAGE_BYTES - reference.size()) - room).emit(builder);
+            }
+            let steps = builder.binary_with(BinaryOp::Div, room, bytes.abs());
+            let limit = (Polynomial::from(steps) + counted.start + 1).emit(builder);
+            end = builder.min(end, limit);
+        }
+        Ok(end)
     }
 
     /// Emits `body` with its stores at the end. `wrap` may put the rest in a block.
@@ -223,7 +239,7 @@ impl Accesses {
     ) {
         // For each reference that is stored to: whether it has been, and with what.
         let declare = |reference: &DataRef| {
-            let is_put_off = reference.first_store.is_some() && !self.has_inner_stores;
+            let is_put_off = reference.first_store.is_some();
             is_put_off.then(|| zeroed_locals(builder, &[Scalar::Bool, reference.scalar]))
         };
         let pending: Vec<Option<Vec<Local>>> = self.all.iter().map(declare).collect();
@@ -276,17 +292,13 @@ fn is_store(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::Store { .. })
 }
 
-pub(super) fn has_inner_stores(body: &Block) -> bool {
-    any(body, &mut |stmt| stmt.is_loop() && any(std::slice::from_ref(stmt), &mut is_store))
-}
-
-fn stride(affine: &Polynomial, nest: &Nest, scalar: Scalar) -> Stride {
-    let coefficient = affine.coefficient_of(nest.index());
+fn stride(affine: &Polynomial, indices: &Indices, scalar: Scalar) -> Stride {
+    let coefficient = affine.coefficient_of(indices.index());
     let is_other_axis = |(factors, coefficient): (&[Value], i64)| {
         !factors.is_empty() && coefficient == i64::from(scalar.bytes()) && coefficient > 1
     };
     match coefficient.as_constant() {
-        _ if nest.depends_on_data(affine) => Stride::Irregular,
+        _ if indices.depends_on_data(affine) => Stride::Irregular,
         Some(bytes) => Stride::Fixed(bytes),
         None if affine.terms().any(is_other_axis) => Stride::Across,
         None => Stride::Variable,
@@ -324,7 +336,7 @@ fn access(
 /// `d` in `distances`.
 fn require_apart(
     builder: &mut Builder,
-    nest: &Nest,
+    indices: &Indices,
     [stored, other]: [&DataRef; 2],
     distances: std::ops::Range<i64>,
     guard: &mut Guard,
@@ -345,10 +357,10 @@ fn require_apart(
                 return Err(Obstacle::Dependence);
             }
             let least = gap.abs() + stored.size().max(other.size());
-            let stride = stored.affine.coefficient_of(nest.index());
+            let stride = stored.affine.coefficient_of(indices.index());
             require_outside(builder, stride, (1 - least, least - 1), guard);
         }
-        (None, Some(stride)) if !nest.varies(&gap) => {
+        (None, Some(stride)) if !indices.varies(&gap) => {
             let ends = [distances.start * stride, (distances.end - 1) * stride];
             let (low, high) = (ends[0].min(ends[1]), ends[0].max(ends[1]));
             require_outside(
@@ -360,7 +372,7 @@ fn require_apart(
         }
         _ => {
             let references = [stored, other].map(|reference| (&reference.affine, reference.scalar));
-            return require_disjoint(builder, nest, references, guard);
+            return require_disjoint(builder, indices, references, guard);
         }
     }
     Ok(())
@@ -369,21 +381,12 @@ fn require_apart(
 /// Requires that the spans of memory which two accesses cover in the whole loop are apart.
 pub(super) fn require_disjoint(
     builder: &mut Builder,
-    nest: &Nest,
-    accesses: [(&Polynomial, Scalar); 2],
+    indices: &Indices,
+    [a, b]: [(&Polynomial, Scalar); 2],
     guard: &mut Guard,
 ) -> Result<(), Obstacle> {
-    are_disjoint(builder, nest, accesses).map(|holds| guard.require(builder, holds))
-}
-
-/// Emits the test for that, or says that it never holds.
-pub(super) fn are_disjoint(
-    builder: &mut Builder,
-    nest: &Nest,
-    [a, b]: [(&Polynomial, Scalar); 2],
-) -> Result<Value, Obstacle> {
     let ([a_first, a_last], [b_first, b_last]) =
-        (nest.bounds(builder, a.0), nest.bounds(builder, b.0));
+        (indices.bounds(builder, a.0), indices.bounds(builder, b.0));
     let rooms =
         [a_first - b_last - i64::from(b.1.bytes()), b_first - a_last - i64::from(a.1.bytes())];
     if rooms.iter().all(|room| room.as_constant().is_some_and(|room| room < 0)) {
@@ -393,7 +396,9 @@ pub(super) fn are_disjoint(
         let room = room.emit(builder);
         builder.compare_with(CompareOp::Ge, room, 0)
     });
-    Ok(builder.or(above, below))
+    let are_apart = builder.or(above, below);
+    guard.require(builder, are_apart);
+    Ok(())
 }
 
 /// Requires that `value` is not in `low..=high`.

@@ -5,7 +5,7 @@ use hotloop_ir::visit::{any, walk};
 use hotloop_ir::{BinaryOp, Block, Builder, CompareOp, Expr, For, Local, ReduceOp, Stmt, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::nest::{Nest, copy_of};
+use super::indices::{Indices, copy_of};
 
 /// The locals from outside `body` that it sets, in order.
 pub(super) fn assigned(body: &[Stmt]) -> Vec<Local> {
@@ -45,10 +45,10 @@ pub(super) struct Induction {
 impl Induction {
     /// Finds the induction variables of a loop, and makes the loop compute them from its index.
     /// It emits what must precede the loop.
-    pub fn replace_all(builder: &mut Builder, nest: &Nest, counted: &mut For) -> Vec<Self> {
+    pub fn replace_all(builder: &mut Builder, indices: &Indices, counted: &mut For) -> Vec<Self> {
         let locals = assigned(&counted.body).into_iter().filter(|_| counted.step == 1);
         let inductions =
-            Vec::from_iter(locals.filter_map(|local| Self::find(builder, nest, counted, local)));
+            Vec::from_iter(locals.filter_map(|local| Self::find(builder, indices, counted, local)));
         for induction in &inductions {
             let body = std::mem::take(&mut counted.body);
             counted.body = builder.block(|builder| {
@@ -65,7 +65,7 @@ impl Induction {
         inductions
     }
 
-    fn find(builder: &mut Builder, nest: &Nest, counted: &For, local: Local) -> Option<Self> {
+    fn find(builder: &mut Builder, indices: &Indices, counted: &For, local: Local) -> Option<Self> {
         let sets = |stmt: &Stmt| matches!(stmt, Stmt::Set(set, _) if *set == local);
         let reads = |stmt: &Stmt| matches!(stmt, Stmt::Let(_, Expr::Get(read)) if *read == local);
         let (before, after) = counted.body.split_at(counted.body.iter().position(sets)?);
@@ -82,7 +82,7 @@ impl Induction {
         };
         let is_induction = builder.scalar_of(next).is_integer()
             && definition(current)? == &Expr::Get(local)
-            && nest.is_invariant(step)
+            && indices.is_invariant(step)
             && !any(before, &mut |stmt| sets(stmt) || *stmt == Stmt::Continue(counted.label))
             && !any(&after[1..], &mut |stmt| sets(stmt) || reads(stmt));
         is_induction.then(|| Self { local, first: builder.get(local), step, op })

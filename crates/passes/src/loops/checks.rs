@@ -17,7 +17,7 @@ use hotloop_ir::visit::any;
 use hotloop_ir::{Block, Builder, CompareOp, Expr, For, Label, Scalar, Stmt, UnaryOp, Value};
 
 use super::guard::Guard;
-use super::nest::Nest;
+use super::indices::Indices;
 use super::promotion::{self, Promoted};
 use super::wraparound::wraparound;
 use crate::control::{ends_in_failure, is_slow_call};
@@ -33,14 +33,14 @@ enum Fact {
 }
 
 impl Fact {
-    fn require(&self, builder: &mut Builder, nest: &Nest, guard: &mut Guard) {
+    fn require(&self, builder: &mut Builder, indices: &Indices, guard: &mut Guard) {
         match self {
             Self::Never(condition) => {
                 let holds = builder.not(*condition);
                 guard.require(builder, holds);
             }
             Self::Within(affine, limit) => {
-                let [lowest, highest] = nest.exact_bounds(builder, affine, guard);
+                let [lowest, highest] = indices.exact_bounds(builder, affine, guard);
                 let zero = builder.index(0);
                 guard.compare(builder, CompareOp::Ge, lowest, zero);
                 if let Some(limit) = limit {
@@ -52,10 +52,10 @@ impl Fact {
     }
 
     /// Whether the loop's own bounds imply it, as in `for i in range(len(a))`.
-    fn is_implied(&self, nest: &Nest) -> bool {
+    fn is_implied(&self, indices: &Indices) -> bool {
         let Self::Within(affine, limit) = self else { return false };
         let small = |affine: Polynomial| affine.as_constant().and_then(|at| i32::try_from(at).ok());
-        nest.ranges_in(affine).any(|range| {
+        indices.ranges_in(affine).any(|range| {
             let beyond = |limit: &Polynomial| small(affine.at(range.index, &range.last) - limit);
             affine.coefficient_of(range.index) == 1.into()
                 && small(affine.at(range.index, &range.first)).is_some_and(|first| first >= 0)
@@ -74,14 +74,14 @@ pub(super) struct Permissions {
     pub bails_out: bool,
     /// Promote scalars: see [`promotion`].
     pub promotes: bool,
-    /// See [`Nest::with_hulls`].
+    /// See [`Indices::with_hulls`].
     pub takes_hulls: bool,
 }
 
 /// Rewrites a loop's body, and collects what must precede the loop.
 pub(super) struct Eliminator<'a, 'b> {
     builder: &'a mut Builder,
-    nest: &'a mut Nest<'b>,
+    indices: &'a mut Indices<'b>,
     assumes: bool,
     /// The loop's label, if it is to bail out where it would fail.
     bail_out: Option<Label>,
@@ -101,12 +101,12 @@ pub(super) struct Eliminator<'a, 'b> {
 impl<'a, 'b> Eliminator<'a, 'b> {
     pub fn new(
         builder: &'a mut Builder,
-        nest: &'a mut Nest<'b>,
+        indices: &'a mut Indices<'b>,
         counted: &For,
         Permissions { assumes, bails_out, promotes, .. }: Permissions,
     ) -> Self {
         Self {
-            nest,
+            indices,
             assumes,
             bail_out: bails_out.then_some(counted.label),
             stored: promotion::stores(&counted.body).filter(|_| promotes),
@@ -184,13 +184,13 @@ impl<'a, 'b> Eliminator<'a, 'b> {
                 return self.builder.extend(taken);
             }
             Stmt::Let(value, ref expr) if self.is_invariant(expr) => {
-                self.nest.hoist(value, expr);
+                self.indices.hoist(value, expr);
                 return self.before_loop(|this| this.builder.push(stmt));
             }
             Stmt::Let(value, ref expr)
                 if let Some(affine) = self.simpler(value, expr, is_conditional) =>
             {
-                return self.nest.define(self.builder, value, affine);
+                return self.indices.define(self.builder, value, affine);
             }
             Stmt::If { condition, then, otherwise } if self.stops(&then) => {
                 if !self.is_never(condition, is_conditional) {
@@ -210,7 +210,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
             }
             _ => {}
         }
-        self.nest.record(self.builder, &stmt);
+        self.indices.record(self.builder, &stmt);
         let (may_read_early, is_sure) = (self.may_read_early, matches!(stmt, Stmt::Block { .. }));
         for inner in stmt.blocks_mut() {
             self.may_read_early = may_read_early && is_sure;
@@ -222,7 +222,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
 
     fn is_invariant(&self, expr: &Expr) -> bool {
         let mut is_invariant = hoist::may_move(expr);
-        expr.operands(|operand| is_invariant &= self.nest.is_invariant(*operand));
+        expr.operands(|operand| is_invariant &= self.indices.is_invariant(*operand));
         is_invariant
     }
 
@@ -239,7 +239,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         // A float that is merely read costs less to load again than to test for overlap.
         let pays = is_stored || stored.is_empty() || !scalar.is_float();
         let is_possible = self.may_read_early
-            && self.nest.is_invariant(address)
+            && self.indices.is_invariant(address)
             && !self.passed.contains(&address);
         (pays && is_possible).then(|| {
             let item = self.before_loop(|this| {
@@ -253,9 +253,11 @@ impl<'a, 'b> Eliminator<'a, 'b> {
 
     /// Whether a condition is about indices rather than data.
     fn is_about_indices(&self, condition: Value) -> bool {
-        let affine = |value| self.nest.affine(self.builder, value);
-        match self.nest.definition(condition) {
-            _ if self.nest.is_invariant(condition) => self.builder.constant_of(condition).is_none(),
+        let affine = |value| self.indices.affine(self.builder, value);
+        match self.indices.definition(condition) {
+            _ if self.indices.is_invariant(condition) => {
+                self.builder.constant_of(condition).is_none()
+            }
             Some(&Expr::Compare(op, a, b)) => affine(a).zip(affine(b)).is_some_and(|(a, b)| {
                 // `i != j` is about the diagonal, and `i != n - 1` about a boundary.
                 let is_index =
@@ -272,18 +274,18 @@ impl<'a, 'b> Eliminator<'a, 'b> {
     /// Adds `fact` to the guard if it is needed and likely to hold. Returns whether it may be
     /// relied on.
     fn assume(&mut self, fact: Fact, is_conditional: bool) -> bool {
-        if matches!(&fact, Fact::Within(affine, _) if self.nest.depends_on_data(affine)) {
+        if matches!(&fact, Fact::Within(affine, _) if self.indices.depends_on_data(affine)) {
             return false;
         }
-        if fact.is_implied(self.nest) || self.facts.contains(&fact) {
+        if fact.is_implied(self.indices) || self.facts.contains(&fact) {
             return true;
         }
         // A condition on indices mostly protects neighbours such as `a[i - 1]`, and not `a[i]`.
         let is_plain = matches!(&fact, Fact::Within(affine, _)
-            if self.nest.ranges.iter().any(|range| *affine == range.index.into()));
+            if self.indices.ranges.iter().any(|range| *affine == range.index.into()));
         let is_likely = self.assumes && (!is_conditional || is_plain);
         if is_likely {
-            self.before_loop(|this| fact.require(this.builder, this.nest, &mut this.guard));
+            self.before_loop(|this| fact.require(this.builder, this.indices, &mut this.guard));
             self.facts.push(fact);
         }
         is_likely
@@ -293,9 +295,9 @@ impl<'a, 'b> Eliminator<'a, 'b> {
     /// assumed that makes it so.
     fn simpler(&mut self, value: Value, expr: &Expr, is_conditional: bool) -> Option<Polynomial> {
         let varying = |this: &Self, value| {
-            this.nest
-                .affine(this.builder, value)
-                .filter(|affine| this.nest.varies(affine) && !this.nest.depends_on_data(affine))
+            this.indices.affine(this.builder, value).filter(|affine| {
+                this.indices.varies(affine) && !this.indices.depends_on_data(affine)
+            })
         };
         if let Expr::Convert(narrow) = *expr {
             let (from, to) = (self.builder.scalar_of(narrow), self.builder.scalar_of(value));
@@ -311,7 +313,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         {
             return varying(self, if bits != 0 { a } else { b });
         }
-        let (index, _) = wraparound(self.builder, |value| self.nest.definition(value), expr)?;
+        let (index, _) = wraparound(self.builder, |value| self.indices.definition(value), expr)?;
         let affine = varying(self, index)?;
         if !self.assume(Fact::Within(affine.clone(), None), is_conditional) {
             let label = self.bail_out?;
@@ -324,32 +326,35 @@ impl<'a, 'b> Eliminator<'a, 'b> {
 
     /// Whether the condition of a failure is false, if need be by assuming a fact.
     fn is_never(&mut self, condition: Value, is_conditional: bool) -> bool {
-        if self.nest.is_invariant(condition) {
-            let is_bounds_check =
-                matches!(self.nest.definition(condition), Some(Expr::Compare(CompareOp::Ge, ..)));
+        if self.indices.is_invariant(condition) {
+            let is_bounds_check = matches!(
+                self.indices.definition(condition),
+                Some(Expr::Compare(CompareOp::Ge, ..))
+            );
             self.may_read_early |= is_bounds_check;
             return self.assume(Fact::Never(condition), false);
         }
-        let Some(&Expr::Compare(CompareOp::Ge, index, length)) = self.nest.definition(condition)
+        let Some(&Expr::Compare(CompareOp::Ge, index, length)) = self.indices.definition(condition)
         else {
             return false;
         };
-        let limit = self.nest.affine(self.builder, length).filter(|limit| !self.nest.varies(limit));
+        let limit =
+            self.indices.affine(self.builder, length).filter(|limit| !self.indices.varies(limit));
         let Some(limit) = limit.filter(|_| self.builder.scalar_of(index) == Scalar::U64) else {
             return false;
         };
-        match (self.nest.affine(self.builder, index), self.nest.definition(index)) {
+        match (self.indices.affine(self.builder, index), self.indices.definition(index)) {
             (Some(affine), _) => {
                 return self.assume(Fact::Within(affine, Some(limit)), is_conditional);
             }
             // The index is data. Its wrapped value is used only after this check, so it is in range.
             (None, Some(&Expr::Convert(signed)))
-                if let Some(expr) = self.nest.definition(signed)
+                if let Some(expr) = self.indices.definition(signed)
                     && let Some((_, wraps_at)) =
-                        wraparound(self.builder, |value| self.nest.definition(value), expr)
-                    && self.nest.affine(self.builder, wraps_at).as_ref() == Some(&limit) =>
+                        wraparound(self.builder, |value| self.indices.definition(value), expr)
+                    && self.indices.affine(self.builder, wraps_at).as_ref() == Some(&limit) =>
             {
-                self.nest.bound(signed, limit);
+                self.indices.bound(signed, limit);
             }
             _ => {}
         }

@@ -19,29 +19,34 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`nest`] | Writes integers and addresses as affine expressions in the loop indices. |
+//! | [`indices`] | Writes integers and addresses as affine expressions in the loop indices. |
 //! | [`peel`] | Splits off the first and last iterations, if the body tests for them. |
 //! | [`unchecked`] | Copies a loop, with [`checks`] removed and scalars [promoted](promotion). |
 //! | [`liveness`], [`carried`] | Classify the locals that a loop sets. |
 //! | [`accesses`] | Tests the dependences between loads and stores. |
-//! | [`dependence`], [`inner_totals`] | Serve a loop whose inner loops store. |
-//! | [`threads`] | Shares a loop among threads. It is a pass of its own, which runs first. |
+//! | [`splitting`] | Cuts a loop at the one iteration that keeps it out of lanes. |
+//! | [`search`], [`compaction`] | Serve a loop that exits early, keeps a position or copies some items. |
+//! | [`narrow`], [`narrow_totals`] | Compute on small integers in narrow lanes. |
+//! | [`nests`] | Transforms whole nests, and shares them among threads. It is a pass of its own, which runs first. |
 //! | [`profit`] | Estimates whether vector code is quicker, and chooses its width. |
 //! | [`wraparound`] | Makes the index checks that remain cheap. |
 
 mod accesses;
 mod carried;
 mod checks;
-mod dependence;
+mod compaction;
 mod guard;
-mod inner_totals;
+mod indices;
 mod liveness;
-mod nest;
+mod narrow;
+mod narrow_totals;
+pub mod nests;
 mod peel;
 mod profit;
 mod promotion;
 mod scalar;
-pub mod threads;
+mod search;
+mod splitting;
 mod unchecked;
 mod unroll;
 mod vector;
@@ -49,17 +54,18 @@ mod wraparound;
 
 use hotloop_ir::visit::{any, walk_mut};
 use hotloop_ir::{
-    Block, Builder, Callee, Expr, For, Function, Label, Module, Schedule, Stmt, Target,
+    Block, Builder, Callee, Expr, For, Function, Label, Module, Scalar, Schedule, Stmt, Target,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::pipeline::{Kind, Options};
+use crate::polynomial::Polynomial;
 use crate::vectorise::serial::{Plan, Plans};
 use crate::vectorise::{Obstacle, Outcome};
 use crate::{hoist, simplify};
 use checks::{Eliminator, Permissions};
+use indices::{Definitions, Indices};
 use liveness::Liveness;
-use nest::{Definitions, Nest};
 use unchecked::prune;
 pub use unroll::unroll_fully;
 use vector::{VectorCopy, Versioner};
@@ -68,14 +74,20 @@ use vector::{VectorCopy, Versioner};
 const MAX_HEIGHT: usize = 3;
 
 /// Returns the plans for the copies that are to run in lanes, for each function that has any.
-pub fn run(module: &mut Module, options: Options, outcomes: &mut Vec<Outcome>) -> Plans {
+pub fn run(
+    module: &mut Module,
+    options: Options,
+    nests: &nests::Done,
+    outcomes: &mut Vec<Outcome>,
+) -> Plans {
     let mut all_plans = Plans::default();
     for (number, slot) in module.functions.iter_mut().enumerate() {
         let is_in_source =
             |stmt: &Stmt| stmt.label().and_then(|label| slot.label_span(label)).is_some();
-        let is_wanted = |stmt: &Stmt| match options.kind {
-            Kind::Kernel => matches!(stmt, Stmt::For(_)) && is_in_source(stmt),
-            _ => stmt.is_loop(),
+        let is_planned = nests.planned.contains(&number);
+        let is_wanted = |stmt: &Stmt| match is_planned || options.kind == Kind::Kernel {
+            true => matches!(stmt, Stmt::For(_)) && is_in_source(stmt),
+            false => stmt.is_loop(),
         };
         if !any(&slot.body, &mut |stmt| is_wanted(stmt)) {
             continue;
@@ -85,7 +97,18 @@ pub fn run(module: &mut Module, options: Options, outcomes: &mut Vec<Outcome>) -
         let (builder, body) = Builder::resume(function);
         let (definitions, plans) = Default::default();
         let target = options.target;
-        let mut optimiser = Optimiser { builder, target, liveness, definitions, plans, outcomes };
+        let is_fallback = &|label| nests.fallbacks.contains(&(number, label));
+        let mut optimiser = Optimiser {
+            builder,
+            target,
+            liveness,
+            definitions,
+            plans,
+            outcomes,
+            is_planned,
+            is_fallback,
+            is_frugal: false,
+        };
         optimiser.block(body);
         let Optimiser { builder, plans, .. } = optimiser;
         let mut function = simplify::function(builder.finish());
@@ -158,14 +181,32 @@ struct Optimiser<'a> {
     definitions: Definitions,
     plans: FxHashMap<Label, Plan>,
     outcomes: &'a mut Vec<Outcome>,
+    /// Whether [`nests`] wrote this function. It then left only the loops that have a span.
+    is_planned: bool,
+    /// Whether a nest runs only where the guard of such a function fails.
+    is_fallback: &'a dyn Fn(Label) -> bool,
+    /// Whether this loop lies in one. Short code then matters more than speed.
+    is_frugal: bool,
 }
 
 impl Optimiser<'_> {
     fn block(&mut self, block: Block) {
         for stmt in block {
             match stmt {
-                Stmt::For(counted) if counted.schedule == Schedule::Serial => self.counted(counted),
-                Stmt::For(_) => self.builder.push(stmt),
+                Stmt::For(For { schedule: Schedule::Independent, .. }) => self.builder.push(stmt),
+                Stmt::For(For { label, .. })
+                    if self.is_planned && self.builder.function.label_span(label).is_none() =>
+                {
+                    self.descend(stmt)
+                }
+                Stmt::For(counted) if (self.is_fallback)(counted.label) => {
+                    let reported = self.outcomes.len();
+                    self.is_frugal = true;
+                    self.counted(counted);
+                    self.is_frugal = false;
+                    self.outcomes.truncate(reported);
+                }
+                Stmt::For(counted) => self.counted(counted),
                 Stmt::Let(value, ref expr) => {
                     self.definitions.insert(value, expr.clone());
                     self.builder.push(stmt);
@@ -202,33 +243,65 @@ impl Optimiser<'_> {
             self.remove_implied_checks(&mut counted);
             last_iterations = peel::peel(&mut self.builder, &self.definitions, &mut counted);
         }
-        self.choose(counted, height);
+        match (height == 0).then(|| splitting::find(&self.builder, &self.definitions, &counted)) {
+            Some(Some(cut)) => self.in_parts(counted, &cut),
+            _ => self.choose(counted, height),
+        }
         self.builder.extend(Vec::from_iter(last_iterations));
+    }
+
+    fn in_parts(&mut self, counted: For, cut: &Polynomial) {
+        let (label, index) = (self.builder.label(), self.builder.function.new_value(Scalar::I64));
+        self.builder.open();
+        let [start, end] = splitting::bounds(&mut self.builder, &counted, cut, index);
+        self.choose(For { start, end, ..counted }, 0);
+        let body = self.builder.close();
+        let [start, end] = [0, 3].map(|bound| self.builder.index(bound));
+        let parts = For { label, index, start, end, step: 1, schedule: Schedule::Serial, body };
+        self.builder.push(Stmt::For(parts));
     }
 
     /// Removes the checks that the loop's own bounds imply. That must come first, since the start of
     /// the loop is unknown once it resumes after a vector copy.
     fn remove_implied_checks(&mut self, counted: &mut For) {
-        let mut nest = Nest::new(&self.builder, &self.definitions, counted);
+        let mut indices = Indices::new(&self.builder, &self.definitions, counted);
         let mut eliminator =
-            Eliminator::new(&mut self.builder, &mut nest, counted, Permissions::default());
+            Eliminator::new(&mut self.builder, &mut indices, counted, Permissions::default());
         counted.body = eliminator.block(std::mem::take(&mut counted.body), false);
         let preheader = eliminator.preheader;
         self.block(preheader);
         prune(&mut counted.body, &mut FxHashSet::default());
     }
 
+    fn keep(&mut self, VectorCopy { label, plan, .. }: VectorCopy) {
+        let Plan { lanes, interleave, .. } = plan;
+        self.plans.insert(label, plan);
+        self.outcomes.push(Outcome::Vectorised { lanes, interleave });
+    }
+
     fn choose(&mut self, counted: For, height: usize) {
+        let is_frugal = self.is_frugal;
         let Self { builder, definitions, liveness, target, .. } = self;
-        let mut versioner = Versioner { builder, definitions, liveness, target };
+        let mut versioner = Versioner { builder, definitions, liveness, target, is_frugal };
+        let is_tried = height < if is_frugal { 1 } else { MAX_HEIGHT };
         let outcome =
-            if height < MAX_HEIGHT { versioner.emit(&counted) } else { Err(Obstacle::InnerLoops) };
+            if is_tried { versioner.emit(&counted, false) } else { Err(Obstacle::InnerLoops) };
+        let may_be_search = matches!(
+            outcome,
+            Err(Obstacle::EarlyExit | Obstacle::Carried | Obstacle::LastValue | Obstacle::Call)
+        );
+        if may_be_search
+            && height == 0
+            && !is_frugal
+            && let Ok(copy) = search::emit(&mut versioner, &counted)
+        {
+            return self.keep(copy);
+        }
         match outcome {
-            Ok((start, VectorCopy { label, plan, may_be_skipped })) => {
-                let Plan { lanes, interleave, .. } = plan;
-                self.plans.insert(label, plan);
-                self.outcomes.push(Outcome::Vectorised { lanes, interleave });
-                if may_be_skipped && height == 0 {
+            Ok((start, copy)) => {
+                let may_be_skipped = copy.may_be_skipped;
+                self.keep(copy);
+                if may_be_skipped && height == 0 && !is_frugal {
                     let rest = For { start, ..counted };
                     return scalar::emit_versions(&mut self.builder, &self.definitions, rest);
                 }

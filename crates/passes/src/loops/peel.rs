@@ -14,7 +14,7 @@ use hotloop_ir::visit::{walk, walk_mut};
 use hotloop_ir::{BinaryOp, Builder, CompareOp, Expr, For, Scalar, Stmt, Value, evaluate};
 use rustc_hash::FxHashMap;
 
-use super::nest::{Definitions, Nest};
+use super::indices::{Definitions, Indices};
 use crate::control::leaves_early;
 use crate::copy::Renaming;
 use crate::cost;
@@ -39,21 +39,22 @@ pub(super) fn peel(
     {
         return None;
     }
-    let mut nest = Nest::new(builder, definitions, counted);
+    let mut indices = Indices::new(builder, definitions, counted);
     let (mut peeled, mut outcomes) = ([0, 0], FxHashMap::<Value, bool>::default());
     let mut is_branched_on = false;
     walk(&counted.body, &mut |stmt| {
-        nest.record(builder, stmt);
+        indices.record(builder, stmt);
         match *stmt {
             Stmt::Let(value, Expr::Compare(op, a, b))
                 if builder.scalar_of(a) == Scalar::I64
-                    && let Some((a, b)) = nest.affine(builder, a).zip(nest.affine(builder, b))
-                    && let Some((end, width, outcome)) = boundary_test(&nest, op, a - b) =>
+                    && let Some((a, b)) =
+                        indices.affine(builder, a).zip(indices.affine(builder, b))
+                    && let Some((end, width, outcome)) = boundary_test(&indices, op, a - b) =>
             {
                 peeled[end] = peeled[end].max(width);
                 outcomes.insert(value, outcome);
             }
-            Stmt::If { condition, .. } => is_branched_on |= depends(&nest, &outcomes, condition),
+            Stmt::If { condition, .. } => is_branched_on |= depends(&indices, &outcomes, condition),
             _ => {}
         }
     });
@@ -86,8 +87,12 @@ pub(super) fn peel(
 
 /// If `difference op 0` changes only near one end of the loop: which end (0 for the start), how
 /// many iterations must be peeled there, and the outcome in all the others.
-fn boundary_test(nest: &Nest, op: CompareOp, difference: Polynomial) -> Option<(usize, i64, bool)> {
-    let range = &nest.ranges[0];
+fn boundary_test(
+    indices: &Indices,
+    op: CompareOp,
+    difference: Polynomial,
+) -> Option<(usize, i64, bool)> {
+    let range = &indices.ranges[0];
     let coefficient = difference
         .coefficient_of(range.index)
         .as_constant()
@@ -109,12 +114,12 @@ fn boundary_test(nest: &Nest, op: CompareOp, difference: Polynomial) -> Option<(
 }
 
 /// Whether a condition is made of one of these comparisons, other than by way of a wrapped index.
-fn depends(nest: &Nest, comparisons: &FxHashMap<Value, bool>, condition: Value) -> bool {
+fn depends(indices: &Indices, comparisons: &FxHashMap<Value, bool>, condition: Value) -> bool {
     comparisons.contains_key(&condition)
-        || match nest.definition(condition).filter(|_| !nest.is_invariant(condition)) {
-            Some(&Expr::Unary(_, a)) => depends(nest, comparisons, a),
+        || match indices.definition(condition).filter(|_| !indices.is_invariant(condition)) {
+            Some(&Expr::Unary(_, a)) => depends(indices, comparisons, a),
             Some(&Expr::Binary(_, a, b)) => {
-                comparisons.contains_key(&b) || depends(nest, comparisons, a)
+                comparisons.contains_key(&b) || depends(indices, comparisons, a)
             }
             _ => false,
         }

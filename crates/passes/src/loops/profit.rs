@@ -8,22 +8,22 @@ use rustc_hash::FxHashSet;
 
 use super::accesses::{Accesses, Stride};
 use super::carried::assigned;
-use super::nest::Nest;
+use super::indices::Indices;
 use crate::cost;
 use crate::vectorise::Obstacle;
 
 /// The assumed trip count of an inner loop.
 const INNER_COUNT: f32 = 16.0;
 /// The least speed-up that is worth the guard, the remainder and the compiler's time.
-const MIN_GAIN: f32 = 1.3;
+pub(super) const MIN_GAIN: f32 = 1.3;
 /// From this time for an iteration on, a masked group is quicker than a few single iterations.
-const COSTLY: f32 = 28.0;
+pub(super) const COSTLY: f32 = 28.0;
 /// The most operations on narrow integers that are expected to stay narrow.
 const NARROWED: u32 = 2;
 /// A body with inner loops and this few operations keeps few values in registers.
 const SHORT_NEST: u32 = 60;
 /// LLVM's time grows faster than the length of vector code.
-const MAX_OPERATIONS: u32 = 1500;
+pub(super) const MAX_OPERATIONS: u32 = 1500;
 
 pub(super) struct Width {
     pub lanes: u32,
@@ -36,7 +36,7 @@ pub(super) struct Width {
 /// A loop that could run in lanes.
 pub(super) struct Candidate<'a> {
     pub builder: &'a Builder,
-    pub nest: &'a Nest<'a>,
+    pub indices: &'a Indices<'a>,
     pub accesses: &'a Accesses,
     /// How many reductions must take their terms one at a time.
     pub ordered_reductions: u32,
@@ -47,7 +47,7 @@ pub(super) struct Candidate<'a> {
 /// The running estimates of a body's time.
 struct Estimate<'a> {
     builder: &'a Builder,
-    nest: &'a Nest<'a>,
+    indices: &'a Indices<'a>,
     accesses: &'a Accesses,
     target: &'a Target,
     lanes: f32,
@@ -62,12 +62,12 @@ struct Estimate<'a> {
 impl Candidate<'_> {
     /// Chooses the width, or says why vector code would not pay.
     pub fn width(self, body: &Block, target: &Target) -> Result<Width, Obstacle> {
-        let Self { builder, nest, accesses, ordered_reductions: ordered, widest_total } = self;
+        let Self { builder, indices, accesses, ordered_reductions: ordered, widest_total } = self;
         let operations = cost::of_block(body).operations;
         if operations > MAX_OPERATIONS {
             return Err(Obstacle::LargeBody);
         }
-        let varying = varying(nest.index(), body);
+        let varying = varying(indices.index(), body);
         let mut widest =
             accesses.stored().map(|(scalar, _)| scalar.bytes()).max().max(widest_total);
         let mut has_loops = false;
@@ -81,14 +81,15 @@ impl Candidate<'_> {
             }
         });
         // Python computes on narrow integers in 64 bits, and LLVM narrows only the simplest of that.
-        let arithmetic =
-            count_arithmetic(body, &varying, |value| nest.affine(builder, value).is_none());
+        let arithmetic = count_arithmetic(body, &varying, |value| {
+            indices.affine(builder, value).is_none() && builder.scalar_of(value).bytes() >= 4
+        });
         let least = if arithmetic > NARROWED { 4 } else { 1 };
         let lanes = target.vector_bytes / widest.unwrap_or(8).max(least);
         let (scalar, vector, has_gathers) = (1.0, 1.0, false);
         let mut estimate = Estimate {
             builder,
-            nest,
+            indices,
             accesses,
             target,
             lanes: lanes as f32,
@@ -114,12 +115,7 @@ impl Candidate<'_> {
                 () => Obstacle::NoVectorInstructions,
             });
         }
-        let interleave = match operations {
-            _ if has_gathers || ordered > 1 => 1 + u32::from(operations <= 100),
-            0..=100 if !has_loops => 4,
-            0..=SHORT_NEST => 4,
-            _ => 1 + u32::from(operations <= 300),
-        };
+        let interleave = interleave(operations, has_loops, has_gathers || ordered > 1);
         Ok(Width {
             lanes,
             interleave: interleave.min(64 / lanes),
@@ -171,46 +167,17 @@ impl Estimate<'_> {
     /// The scalar and the vector time of one expression.
     fn expr(&mut self, value: Value, expr: &Expr) -> (f32, f32) {
         let (scalar, time) = (self.builder.scalar_of(value), cost::of_expr(expr) as f32);
-        if self.nest.affine(self.builder, value).is_some() {
+        if self.indices.affine(self.builder, value).is_some() {
             return (0.0, 0.0);
         }
         if !self.varying.contains(&value) {
             return (time, time);
         }
-        let mut bytes = scalar.bytes();
-        expr.operands(|operand| bytes = bytes.max(self.builder.scalar_of(*operand).bytes()));
-        let registers = (bytes as f32 * self.lanes / self.target.vector_bytes as f32).max(1.0);
-        let is_long = |scalar: Scalar| scalar.is_integer() && scalar.bytes() == 8;
-        let costs = &self.target.costs;
-        let is_constant = |value| self.builder.constant_of(value);
-        let vector = match *expr {
-            Expr::Load { address, .. } => {
-                let stride = self.accesses.reference(address, scalar).map(|found| found.stride);
-                return (time, self.access(scalar, stride, false));
-            }
-            Expr::Offset(..) => 0.0,
-            Expr::Binary(BinaryOp::Div | BinaryOp::Rem, _, by) if scalar.is_integer() => {
-                let is_shift = is_constant(by).is_some_and(u64::is_power_of_two);
-                return match is_constant(by) {
-                    Some(_) if is_shift => (2.0, 4.0 * registers),
-                    Some(_) if !is_long(scalar) => (4.0, 8.0 * registers),
-                    _ => (time, 1.5 * time * self.lanes),
-                };
-            }
-            Expr::Binary(BinaryOp::MulHigh, ..) => 4.0 * self.lanes,
-            Expr::Binary(BinaryOp::Mul, ..) if is_long(scalar) => costs.long_multiplication,
-            Expr::Binary(BinaryOp::Shr, ..) if scalar == Scalar::I64 => costs.long_arithmetic_shift,
-            Expr::Unary(op, _) if scalar.is_integer() && op > hotloop_ir::UnaryOp::Rint => 8.0,
-            Expr::Convert(a) | Expr::ConvertOrLeast(a) => match (self.builder.scalar_of(a), scalar)
-            {
-                (from, to) if from.is_float() && is_long(to) => costs.float_to_long,
-                (from, to) if to.is_float() && is_long(from) => costs.long_to_float,
-                _ => 1.0,
-            },
-            Expr::Math(function, _) if crate::math::is_library(function) => time * self.lanes,
-            _ => time,
-        };
-        (time, vector * registers)
+        if let Expr::Load { address, .. } = *expr {
+            let stride = self.accesses.reference(address, scalar).map(|found| found.stride);
+            return (time, self.access(scalar, stride, false));
+        }
+        times(self.builder, self.target, value, expr, self.lanes)
     }
 
     fn access(&mut self, scalar: Scalar, stride: Option<Stride>, is_store: bool) -> f32 {
@@ -231,6 +198,54 @@ impl Estimate<'_> {
                 self.lanes * if is_even { costs.strided_lane } else { costs.gathered_lane }
             }
         }
+    }
+}
+
+/// The time of an operation other than a load: in scalar code, and in this many lanes.
+pub(super) fn times(
+    builder: &Builder,
+    target: &Target,
+    value: Value,
+    expr: &Expr,
+    lanes: f32,
+) -> (f32, f32) {
+    let (scalar, time) = (builder.scalar_of(value), cost::of_expr(expr) as f32);
+    let mut bytes = scalar.bytes();
+    expr.operands(|operand| bytes = bytes.max(builder.scalar_of(*operand).bytes()));
+    let registers = (bytes as f32 * lanes / target.vector_bytes as f32).max(1.0);
+    let is_long = |scalar: Scalar| scalar.is_integer() && scalar.bytes() == 8;
+    let costs = &target.costs;
+    let vector = match *expr {
+        Expr::Offset(..) => 0.0,
+        Expr::Binary(BinaryOp::Div | BinaryOp::Rem, _, by) if scalar.is_integer() => {
+            return match builder.constant_of(by) {
+                Some(divisor) if divisor.is_power_of_two() => (2.0, 4.0 * registers),
+                Some(_) if !is_long(scalar) => (4.0, 8.0 * registers),
+                _ => (time, 1.5 * time * lanes),
+            };
+        }
+        Expr::Binary(BinaryOp::MulHigh, ..) => 4.0 * lanes,
+        Expr::Binary(BinaryOp::Mul, ..) if is_long(scalar) => costs.long_multiplication,
+        Expr::Binary(BinaryOp::Shr, ..) if scalar == Scalar::I64 => costs.long_arithmetic_shift,
+        Expr::Unary(op, _) if scalar.is_integer() && op > hotloop_ir::UnaryOp::Rint => 8.0,
+        Expr::Convert(a) | Expr::ConvertOrLeast(a) => match (builder.scalar_of(a), scalar) {
+            (from, to) if from.is_float() && is_long(to) => costs.float_to_long,
+            (from, to) if to.is_float() && is_long(from) => costs.long_to_float,
+            _ => 1.0,
+        },
+        Expr::Math(function, _) if crate::math::is_library(function) => time * lanes,
+        _ => time,
+    };
+    (time, vector * registers)
+}
+
+/// How many registers advance together, in a body of this many operations.
+pub(super) fn interleave(operations: u32, has_loops: bool, is_lane_by_lane: bool) -> u32 {
+    match operations {
+        _ if is_lane_by_lane => 1 + u32::from(operations <= 100),
+        0..=100 if !has_loops => 4,
+        0..=SHORT_NEST => 4,
+        _ => 1 + u32::from(operations <= 300),
     }
 }
 

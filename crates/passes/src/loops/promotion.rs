@@ -16,7 +16,7 @@ use hotloop_ir::{Block, Builder, Expr, Local, Scalar, Stmt, Value};
 
 use super::accesses::require_disjoint;
 use super::guard::Guard;
-use super::nest::Nest;
+use super::indices::Indices;
 use crate::control::{ends_in_failure, zeroed_locals};
 
 /// More pairs of addresses than this make the guard too slow.
@@ -83,7 +83,7 @@ pub(super) fn stores(body: &Block) -> Option<Vec<(Value, Value)>> {
 /// show that.
 pub(super) fn require_private(
     builder: &mut Builder,
-    nest: &Nest,
+    indices: &Indices,
     promoted: &[Promoted],
     body: &Block,
     stores_are_put_off: bool,
@@ -117,8 +117,9 @@ pub(super) fn require_private(
     }
     (pairs.len() <= MAX_PAIRS).then_some(())?;
     pairs.into_iter().try_for_each(|[a, b]| {
-        let [a, b] = [a, b].map(|(address, scalar)| Some((nest.affine(builder, address)?, scalar)));
+        let [a, b] =
+            [a, b].map(|(address, scalar)| Some((indices.affine(builder, address)?, scalar)));
         let (a, b) = (a?, b?);
-        require_disjoint(builder, nest, [(&a.0, a.1), (&b.0, b.1)], guard).ok()
+        require_disjoint(builder, indices, [(&a.0, a.1), (&b.0, b.1)], guard).ok()
     })
 }

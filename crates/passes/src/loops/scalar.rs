@@ -15,7 +15,7 @@ use hotloop_ir::{Block, Builder, CompareOp, Expr, For, Scalar, Stmt};
 
 use super::accesses::require_disjoint;
 use super::guard::Guard;
-use super::nest::{Definitions, Nest};
+use super::indices::{Definitions, Indices};
 use super::promotion;
 use super::unchecked::Unchecked;
 use super::unroll::unroll_partially;
@@ -33,10 +33,10 @@ pub(super) fn emit_versions(builder: &mut Builder, definitions: &Definitions, or
     if cost::of_block(&original.body).operations > MAX_COPIED_OPERATIONS {
         return builder.push(Stmt::For(original));
     }
-    let Unchecked { mut counted, nest, mut guard, .. } =
+    let Unchecked { mut counted, indices, mut guard, .. } =
         Unchecked::new(builder, definitions, &original, false);
-    forward_stores(builder, &nest, &mut counted, &mut guard);
-    let (Guard(condition), cost) = (guard, work(builder, &nest, &counted.body));
+    forward_stores(builder, &indices, &mut counted, &mut guard);
+    let (Guard(condition), cost) = (guard, work(builder, &indices, &counted.body));
     let then = builder.block(|builder| {
         if cost <= MAX_UNROLLED_OPERATIONS && counted.step == 1 && !leaves_early(&counted) {
             counted.start = unroll_partially(builder, &counted);
@@ -47,13 +47,13 @@ pub(super) fn emit_versions(builder: &mut Builder, definitions: &Definitions, or
 }
 
 /// The operations of a body apart from its index arithmetic, or very many if it makes a call.
-fn work(builder: &Builder, nest: &Nest, body: &Block) -> u32 {
+fn work(builder: &Builder, indices: &Indices, body: &Block) -> u32 {
     let needed = |stmt: &Stmt| match stmt {
-        Stmt::Let(value, _) if nest.affine(builder, *value).is_some() => 0,
+        Stmt::Let(value, _) if indices.affine(builder, *value).is_some() => 0,
         Stmt::If { then, otherwise, .. } => {
-            1 + work(builder, nest, then) + work(builder, nest, otherwise)
+            1 + work(builder, indices, then) + work(builder, indices, otherwise)
         }
-        Stmt::Block { body, .. } => work(builder, nest, body),
+        Stmt::Block { body, .. } => work(builder, indices, body),
         _ => cost::of_block(std::slice::from_ref(stmt)).operations,
     };
     body.iter().map(needed).sum()
@@ -63,7 +63,7 @@ fn work(builder: &Builder, nest: &Nest, body: &Block) -> u32 {
 /// a local. The trip through memory would take longer than the arithmetic.
 fn forward_stores(
     builder: &mut Builder,
-    nest: &Nest,
+    indices: &Indices,
     counted: &mut For,
     guard: &mut Guard,
 ) -> Option<()> {
@@ -73,7 +73,7 @@ fn forward_stores(
         return None;
     }
     let affine = |builder: &Builder, address| {
-        nest.affine(builder, address).filter(|affine| !nest.depends_on_data(affine))
+        indices.affine(builder, address).filter(|affine| !indices.depends_on_data(affine))
     };
     let all = stored
         .iter()
@@ -84,7 +84,7 @@ fn forward_stores(
         position += 1;
         let &Stmt::Store { address, value, .. } = stmt else { continue };
         let (scalar, target) = (builder.scalar_of(value), affine(builder, address)?);
-        let stride = target.coefficient_of(nest.index());
+        let stride = target.coefficient_of(indices.index());
         let source = target.clone() - &stride;
         let is_reload = |builder: &Builder, stmt: &Stmt| {
             matches!(*stmt, Stmt::Let(loaded, Expr::Load { address, .. })
@@ -102,7 +102,8 @@ fn forward_stores(
         }
         let mut needs = Guard(guard.0);
         let is_private = all.iter().filter(|other| other.0 != target).all(|(other, size)| {
-            require_disjoint(builder, nest, [(&source, scalar), (other, *size)], &mut needs).is_ok()
+            require_disjoint(builder, indices, [(&source, scalar), (other, *size)], &mut needs)
+                .is_ok()
         });
         if !is_private {
             continue;
@@ -116,7 +117,7 @@ fn forward_stores(
         let previous = zeroed_locals(builder, &[scalar])[0];
         builder.when(needs.0, |builder| {
             let address =
-                source.at(nest.index(), &nest.ranges[0].first).emit_as(builder, Scalar::Ptr);
+                source.at(indices.index(), &indices.ranges[0].first).emit_as(builder, Scalar::Ptr);
             let first = builder.load(scalar, address);
             builder.set(previous, first);
         });

@@ -3,18 +3,17 @@
 use hotloop_ir::{Block, Builder, For, Scalar, Stmt, Value};
 use rustc_hash::FxHashSet;
 
-use super::accesses::has_inner_stores;
 use super::carried::Induction;
 use super::checks::{Eliminator, Permissions};
 use super::guard::Guard;
-use super::nest::{Definitions, Nest};
+use super::indices::{Definitions, Indices};
 use super::promotion::{self, Promoted};
 use crate::copy::Renaming;
 
 /// A copy of a loop without the checks that a guard can stand in for, and that guard.
 pub(super) struct Unchecked<'a> {
     pub counted: For,
-    pub nest: Nest<'a>,
+    pub indices: Indices<'a>,
     pub inductions: Vec<Induction>,
     pub promoted: Vec<Promoted>,
     pub guard: Guard,
@@ -29,15 +28,13 @@ impl<'a> Unchecked<'a> {
         original: &For,
         bails_out: bool,
     ) -> Self {
-        // A hull may reach outside an array and fail the guard. So it is taken only where a check
-        // could not stay, since the loop cannot bail out.
-        let takes_hulls = has_inner_stores(&original.body);
-        let permissions = Permissions { assumes: true, bails_out, promotes: true, takes_hulls };
+        let permissions =
+            Permissions { assumes: true, bails_out, promotes: true, takes_hulls: false };
         builder.open();
         let mut copy = Self::attempt(builder, definitions, original, permissions);
-        let Self { counted, nest, promoted, guard, .. } = &mut copy;
+        let Self { counted, indices, promoted, guard, .. } = &mut copy;
         let private =
-            promotion::require_private(builder, nest, promoted, &counted.body, bails_out, guard);
+            promotion::require_private(builder, indices, promoted, &counted.body, bails_out, guard);
         let preheader = builder.close();
         if private.is_none() {
             return Self::attempt(
@@ -63,16 +60,16 @@ impl<'a> Unchecked<'a> {
         renaming.values.insert(original.index, index);
         let body = renaming.copy(&original.body, None, &mut builder.function);
         let mut counted = For { label, index, body, ..*original };
-        let nest = Nest::new(builder, definitions, &counted);
-        let inductions = Induction::replace_all(builder, &nest, &mut counted);
-        let new = if permissions.takes_hulls { Nest::with_hulls } else { Nest::new };
-        let mut nest = new(builder, definitions, &counted);
-        let mut eliminator = Eliminator::new(builder, &mut nest, &counted, permissions);
+        let indices = Indices::new(builder, definitions, &counted);
+        let inductions = Induction::replace_all(builder, &indices, &mut counted);
+        let new = if permissions.takes_hulls { Indices::with_hulls } else { Indices::new };
+        let mut indices = new(builder, definitions, &counted);
+        let mut eliminator = Eliminator::new(builder, &mut indices, &counted, permissions);
         counted.body = eliminator.block(std::mem::take(&mut counted.body), false);
         let Eliminator { preheader, promoted, guard, .. } = eliminator;
         builder.extend(preheader);
         prune(&mut counted.body, &mut FxHashSet::default());
-        Self { counted, nest, inductions, promoted, guard }
+        Self { counted, indices, inductions, promoted, guard }
     }
 }
 

@@ -23,12 +23,12 @@ use hotloop_ir::{
 use super::accesses::{Accesses, Policy};
 use super::carried::{self, Induction};
 use super::guard::Guard;
-use super::inner_totals;
+use super::indices::{Definitions, Indices};
 use super::liveness::{Liveness, Role};
-use super::nest::{Definitions, Nest};
+use super::narrow_totals;
 use super::profit::{Candidate, Width};
 use super::unchecked::Unchecked;
-use crate::control::{contains, continues_to_breaks, ends_in_failure, is_slow_call, leaves_early};
+use crate::control::{continues_to_breaks, ends_in_failure, is_slow_call, leaves_early};
 use crate::vectorise::Obstacle;
 use crate::vectorise::serial::Plan;
 
@@ -51,6 +51,8 @@ pub(super) struct Versioner<'a> {
     pub definitions: &'a Definitions,
     pub liveness: &'a Liveness,
     pub target: &'a Target,
+    /// Whether short code matters more than speed, since a nest's own code does the long runs.
+    pub is_frugal: bool,
 }
 
 /// What becomes of the locals from outside that a loop sets.
@@ -64,7 +66,12 @@ struct Locals {
 
 impl Versioner<'_> {
     /// Emits the copy, and returns the index at which the original loop is to start.
-    pub fn emit(&mut self, original: &For) -> Result<(Value, VectorCopy), Obstacle> {
+    /// `is_search` says that the original may end before it reads what later iterations would.
+    pub fn emit(
+        &mut self,
+        original: &For,
+        is_search: bool,
+    ) -> Result<(Value, VectorCopy), Obstacle> {
         if original.step != 1 {
             return Err(Obstacle::Stepped);
         }
@@ -74,7 +81,7 @@ impl Versioner<'_> {
         refuse_effects(&original.body)?;
         let reached = self.builder.function.new_local(Scalar::I64);
         self.builder.open();
-        let copy = self.copy(original, reached);
+        let copy = self.copy(original, reached, is_search);
         let then = self.builder.close();
         let copy = copy?;
         let builder = &mut *self.builder;
@@ -88,10 +95,15 @@ impl Versioner<'_> {
         Ok((builder.get(reached), copy))
     }
 
-    fn copy(&mut self, original: &For, reached: Local) -> Result<VectorCopy, Obstacle> {
+    fn copy(
+        &mut self,
+        original: &For,
+        reached: Local,
+        is_search: bool,
+    ) -> Result<VectorCopy, Obstacle> {
         let builder = &mut *self.builder;
         let is_in_source = builder.function.label_span(original.label).is_some();
-        let Unchecked { mut counted, nest, inductions, promoted, mut guard } =
+        let Unchecked { mut counted, indices, inductions, promoted, mut guard } =
             Unchecked::new(builder, self.definitions, original, true);
         if any(&counted.body, &mut |stmt| matches!(stmt, Stmt::Fail { .. })) {
             return Err(Obstacle::EarlyExit);
@@ -128,42 +140,41 @@ impl Versioner<'_> {
             }
             locals.private.push(local);
         }
-        let mut accesses = Accesses::of(builder, &nest, &counted.body)?;
-        if accesses.has_inner_stores
-            && (contains(&counted.body, &Stmt::Break(counted.label))
-                || !locals.reductions.is_empty()
-                || !accesses.contiguous_stores().all(|it| it))
-        {
-            return Err(Obstacle::InnerLoops);
-        }
+        let mut accesses = Accesses::of(builder, &indices, &counted.body)?;
+        let narrow_totals =
+            narrow_totals::narrow(builder, &mut counted.body, &mut locals.reductions);
         let totals = locals.reductions.iter().map(|(_, total)| builder.function.local_type(*total));
         let widest = totals.map(|ty| ty.scalar.bytes()).max();
-        let width = Candidate {
+        let mut width = Candidate {
             builder,
-            nest: &nest,
+            indices: &indices,
             accesses: &accesses,
             ordered_reductions: ordered.len() as u32,
             widest_total: widest,
         }
         .width(&counted.body, self.target)?;
-        let count = (nest.ranges[0].last.clone() - &nest.ranges[0].first + 1).as_constant();
+        if self.is_frugal {
+            width.interleave = 1;
+        }
+        let count = (indices.ranges[0].last.clone() - &indices.ranges[0].first + 1).as_constant();
         if count.is_some_and(|count| count <= if width.is_costly { 3 } else { UNROLLED }) {
             return Err(Obstacle::Short);
         }
-        let policy = match (width.is_costly, is_in_source) {
+        let policy = match (width.is_costly && !is_search, is_in_source || is_search) {
             (true, _) => Policy::Any,
             (false, true) => Policy::Contiguous,
             (false, false) => Policy::Broadcast,
         };
         let may_be_skipped = is_in_source && accesses.may_fail_guard(builder, policy);
         let whole = i64::from(width.lanes * width.interleave);
-        accesses.require_independence(builder, &nest, whole, policy, &mut guard)?;
+        accesses.require_independence(builder, &indices, whole, policy, &mut guard)?;
         if width.has_gathers {
-            require_short_reductions(builder, &nest, &counted.body, &mut guard);
+            require_short_reductions(builder, &indices, &counted.body, &mut guard);
         }
         let Guard(condition) = guard;
-        if accesses.has_inner_stores {
-            counted.body = inner_totals::promote(builder, &nest, std::mem::take(&mut counted.body));
+        let mut end = builder.binary_with(BinaryOp::Sub, counted.end, locals.leaves_last.into());
+        if is_search {
+            end = accesses.end_within_pages(builder, &counted, end)?;
         }
 
         let (body, label, index) =
@@ -187,8 +198,7 @@ impl Versioner<'_> {
             builder.set(reached, next);
         });
         builder.when(condition, |builder| {
-            let end = builder.binary_with(BinaryOp::Sub, counted.end, locals.leaves_last.into());
-            builder.push(Stmt::For(For { end, ..counted }));
+            narrow_totals::emit(builder, For { end, ..counted }, &narrow_totals, reached);
             promoted.iter().for_each(|item| item.write_back(builder));
             let reached = builder.get(reached);
             for induction in &inductions {
@@ -203,7 +213,12 @@ impl Versioner<'_> {
 }
 
 /// Leaves the nest to its inner loops if one of those is a long reduction whose terms have no order.
-fn require_short_reductions(builder: &mut Builder, nest: &Nest, body: &Block, guard: &mut Guard) {
+fn require_short_reductions(
+    builder: &mut Builder,
+    indices: &Indices,
+    body: &Block,
+    guard: &mut Guard,
+) {
     walk(body, &mut |stmt| {
         let Stmt::For(inner) = stmt else { return };
         let has_no_order = |local: &Local| {
@@ -211,7 +226,7 @@ fn require_short_reductions(builder: &mut Builder, nest: &Nest, body: &Block, gu
             carried::reduction(builder, &inner.body, *local).is_some_and(|it| it.1 || !is_float)
         };
         let totals = carried::assigned(&inner.body);
-        if let Some(range) = nest.ranges.iter().find(|range| range.index == inner.index)
+        if let Some(range) = indices.ranges.iter().find(|range| range.index == inner.index)
             && !totals.is_empty()
             && totals.iter().all(has_no_order)
             && !any(&inner.body, &mut |it| it.is_loop() || it.is_exit())

@@ -14,7 +14,7 @@ use hotloop_ir::visit::walk;
 use hotloop_ir::{BinaryOp, Block, Builder, CompareOp, Expr, Local, Scalar, Stmt, Value};
 use rustc_hash::FxHashMap;
 
-use super::nest::Definitions;
+use super::indices::Definitions;
 use crate::control::rewrite_block;
 
 /// The index and the length, if `expr` is `index < 0 ? index + length : index`.

@@ -39,11 +39,55 @@ pub fn insert(module: &mut Module, is_kernel: bool) {
         if !any(&function.body, &mut |stmt| stmt.is_loop() || needs_poll_after(stmt)) {
             return function;
         }
-        let (builder, body) = Builder::resume(function);
-        let mut inserter = Inserter { module, builder, is_kernel, in_lanes: false };
-        inserter.block(body);
-        inserter.builder.finish()
+        let (mut builder, body) = Builder::resume(function);
+        Inserter { module, builder: &mut builder, is_kernel, in_lanes: false }.block(body);
+        builder.finish()
     });
+}
+
+/// Appends `block`, which is part of a function, with its polls.
+pub(crate) fn insert_in(module: &mut Module, builder: &mut Builder, block: Block) {
+    Inserter { module, builder, is_kernel: false, in_lanes: false }.block(block);
+}
+
+/// Takes the polls out of a block, and joins the strips of each loop again.
+pub(crate) fn remove(block: &mut Block) {
+    for position in 0..block.len() {
+        if let Some(whole) = joined(&block[..position], &block[position]) {
+            block[position] = Stmt::For(whole);
+        }
+        block[position].blocks_mut().for_each(remove);
+    }
+    block.retain(|stmt| !matches!(stmt, Stmt::Poll(_)));
+}
+
+/// The loop that [`in_strips`] made `stmt` from.
+fn joined(before: &[Stmt], stmt: &Stmt) -> Option<For> {
+    let Stmt::Loop { body, .. } = stmt else { return None };
+    let [
+        Stmt::Let(start, Expr::Get(next)),
+        Stmt::Let(_, Expr::Compare(CompareOp::Ge, _, end)),
+        rest @ ..,
+        Stmt::For(strip),
+    ] = &body[..]
+    else {
+        return None;
+    };
+    let is_strip = rest.iter().any(|stmt| {
+        matches!(*stmt, Stmt::Poll(count)
+            if rest.contains(&Stmt::Let(strip.end, Expr::Binary(BinaryOp::Add, *start, count))))
+    });
+    let first = before.iter().rev().find_map(|stmt| match stmt {
+        Stmt::Var(local, first) if local == next => Some(*first),
+        _ => None,
+    })?;
+    (is_strip && strip.start == *start).then(|| For { start: first, end: *end, ..strip.clone() })
+}
+
+/// The blocks of a statement that may poll. A cleanup runs to its end.
+pub(crate) fn interruptible_blocks(stmt: &mut Stmt) -> impl Iterator<Item = &mut Block> {
+    let count = if matches!(stmt, Stmt::Finally { .. }) { 1 } else { usize::MAX };
+    stmt.blocks_mut().take(count)
 }
 
 /// Whether this is a call that may take long, and that a poll may follow.
@@ -54,7 +98,7 @@ fn needs_poll_after(stmt: &Stmt) -> bool {
 
 struct Inserter<'a> {
     module: &'a mut Module,
-    builder: Builder,
+    builder: &'a mut Builder,
     is_kernel: bool,
     in_lanes: bool,
 }
@@ -68,10 +112,8 @@ impl Inserter<'_> {
     fn statement(&mut self, mut stmt: Stmt) -> bool {
         let in_lanes = self.in_lanes;
         self.in_lanes |= matches!(&stmt, Stmt::For(each) if each.schedule == Schedule::Independent);
-        // A cleanup runs to its end.
-        let polled_blocks = if matches!(stmt, Stmt::Finally { .. }) { 1 } else { 2 };
         let mut polls_inside = false;
-        for inner in stmt.blocks_mut().take(polled_blocks) {
+        for inner in interruptible_blocks(&mut stmt) {
             self.builder.open();
             polls_inside |= self.block(std::mem::take(inner));
             *inner = self.builder.close();
@@ -92,16 +134,16 @@ impl Inserter<'_> {
             Stmt::For(For { label, .. })
                 if self.is_kernel && self.builder.function.label_span(label).is_none() => {}
             Stmt::For(For { ref mut body, .. }) if in_lanes => {
-                elements::insert(self.module, &mut self.builder, body);
+                elements::insert(self.module, self.builder, body);
             }
             Stmt::For(counted) => return self.counted(counted, polls_inside),
             Stmt::Loop { ref mut body, .. } if self.is_kernel => {
-                elements::insert(self.module, &mut self.builder, body);
+                elements::insert(self.module, self.builder, body);
             }
             Stmt::Loop { ref body, .. }
-                if !polls_inside && let Some(cursor) = cursor(&self.builder, body) =>
+                if !polls_inside && let Some(cursor) = cursor(self.builder, body) =>
             {
-                let builder = &mut self.builder;
+                let builder = &mut *self.builder;
                 let before = builder.get(cursor);
                 builder.push(stmt);
                 let after = builder.get(cursor);
@@ -136,7 +178,7 @@ impl Inserter<'_> {
 
     /// Whether the size of memory bounds a loop to a short time.
     fn is_soon_over(&self, counted: &For) -> bool {
-        walks_memory(&self.builder, &counted.body, [counted.index]) && !has_math(&counted.body)
+        walks_memory(self.builder, &counted.body, [counted.index]) && !has_math(&counted.body)
     }
 
     fn counted(&mut self, mut counted: For, polls_inside: bool) -> bool {
@@ -150,13 +192,13 @@ impl Inserter<'_> {
             self.each_iteration(&mut counted.body);
             self.builder.push(Stmt::For(counted));
         } else if counted.step > 1 || self.is_soon_over(&counted) {
-            let builder = &mut self.builder;
+            let builder = &mut *self.builder;
             let (count, one) = (builder.sub(counted.end, counted.start), builder.index(1));
             let count = builder.max(count, one);
             builder.push(Stmt::Poll(count));
             builder.push(Stmt::For(counted));
         } else {
-            in_strips(&mut self.builder, counted);
+            in_strips(self.builder, counted);
         }
         true
     }

@@ -28,6 +28,11 @@ pub(crate) fn cancellation(module: &mut Module) -> SiteId {
     site(module, ErrorKind::Interrupt, "the call was cancelled")
 }
 
+/// The first word of that failure, as a routine returns it.
+pub(crate) fn cancellation_word(module: &mut Module) -> i64 {
+    cancellation(module).index() as i64 + 1
+}
+
 fn site(module: &mut Module, kind: ErrorKind, message: &str) -> SiteId {
     module.add_site(Site { kind, message: message.into(), span: None })
 }

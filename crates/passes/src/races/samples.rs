@@ -180,6 +180,7 @@ impl Run {
     }
 
     /// Runs with one step share an address exactly if one holds the other's first.
+    /// With different steps they may also meet later, which this misses.
     fn meets(&self, builder: &mut Builder, other: &Self) -> Value {
         let either = (self.holds(builder, other.first), other.holds(builder, self.first));
         let (shares, run) =

@@ -30,6 +30,7 @@ use hotloop_ir::{
 
 use crate::control::{continues_to_breaks, rewrite_block};
 use crate::cost;
+use crate::loops::nests::Remark;
 use speculation::Scratch;
 use uniformity::Uniformity;
 use values::Widener;
@@ -52,8 +53,8 @@ pub enum Outcome {
         interleave: u32,
     },
     Scalar(Obstacle, Option<Span>),
-    /// It runs on threads without `prange`, if it is long and its guard holds.
-    Shared(Option<Span>),
+    /// What became of the nest that starts at this loop.
+    Nest(Remark, Span),
 }
 
 /// Vectorises the outermost independent loops. Failures, handlers and cleanups must have been lowered.

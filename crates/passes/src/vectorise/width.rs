@@ -64,7 +64,7 @@ impl fmt::Display for Obstacle {
             }
             Self::LargeLocals => "its local arrays are too large to keep a copy for each lane",
             Self::Uncounted => "its number of iterations is not known when it starts",
-            Self::Short => "it has too epilogue iterations",
+            Self::Short => "it has too few iterations",
             Self::InnerLoops => "the loops inside it do the work",
             Self::EarlyExit => "it can end early",
             Self::Call => "it makes a call that is not inlined, or allocates",

@@ -14,6 +14,7 @@ use hotloop_ir::{
     Callee, Expr, Function, Module, Routine, Scalar, Schedule, SourceId, Span, Stmt, Target, verify,
 };
 use hotloop_passes::inline::Inlining;
+use hotloop_passes::loops::nests::Done;
 use hotloop_passes::pipeline::{Kind, Options};
 use hotloop_passes::vectorise::Outcome;
 use hotloop_passes::{
@@ -57,8 +58,9 @@ fn apply(pass: &str, module: &mut Module, target: &'static Target) -> Vec<String
         "hoist" => hoist::run(module),
         "inline" => inline::run(module, Inlining::BySize),
         "legalise" => legalise::run(module, target),
-        "loops" => _ = loops::run(module, options, &mut outcomes),
+        "loops" => _ = loops::run(module, options, &Done::default(), &mut outcomes),
         "math" => math::expand(module, math::Options { fma: target.has_fma, fast: false }),
+        "nests" => _ = loops::nests::run(module, options, &mut outcomes),
         "parallel" => _ = parallel::lower(module, true),
         "pin" => math::pin_formulas(module),
         "poll" => {
@@ -69,11 +71,10 @@ fn apply(pass: &str, module: &mut Module, target: &'static Target) -> Vec<String
         "races" => remarks.push(keep_race_condition(module).into()),
         "simplify" => simplify::run(module),
         "split" => split::run(module, 1),
-        "threads" => loops::threads::run(module, &mut outcomes),
         "unroll" => module.rewrite_functions(|_, function| loops::unroll_fully(function)),
         "vectorise" => outcomes = vectorise::run(module, target),
         "vectorise_serial" => {
-            let plans = loops::run(module, options, &mut outcomes);
+            let plans = loops::run(module, options, &Done::default(), &mut outcomes);
             vectorise::serial::run(module, options, &plans);
         }
         "wraparound" => loops::finish(module, options),
@@ -83,7 +84,7 @@ fn apply(pass: &str, module: &mut Module, target: &'static Target) -> Vec<String
         Outcome::Vectorised { lanes, interleave } => {
             format!("vectorised: {interleave} x {lanes} lanes")
         }
-        Outcome::Shared(_) => "shared".into(),
+        Outcome::Nest(remark, _) => remark.to_string(),
         Outcome::Scalar(obstacle, _) => format!("stays scalar: {obstacle}"),
     };
     remarks.into_iter().chain(outcomes.into_iter().map(describe)).collect()

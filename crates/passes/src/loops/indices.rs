@@ -26,11 +26,15 @@ pub(super) struct Range {
     pub index: Value,
     pub first: Polynomial,
     pub last: Polynomial,
+    /// The same for one run of its loop, in terms of the indices of the loops around that.
+    pub limits: [Polynomial; 2],
+    /// Whether the loop runs over all within those limits. One that starts at `max(0, k)` does not.
+    pub is_exact: bool,
     /// Whether it is no loop's index, but a value that has passed a bounds check.
     is_data: bool,
 }
 
-pub(super) struct Nest<'a> {
+pub(super) struct Indices<'a> {
     outer: &'a Definitions,
     inner: Definitions,
     inside: FxHashSet<Value>,
@@ -39,22 +43,37 @@ pub(super) struct Nest<'a> {
     pub ranges: Vec<Range>,
     /// Whether a loop whose bounds change, as in a triangle, gets a range that covers them all.
     takes_hulls: bool,
+    /// The values from outside whose definitions are not followed.
+    opaque: FxHashSet<Value>,
 }
 
-impl<'a> Nest<'a> {
+impl<'a> Indices<'a> {
     /// Statements must then be shown to [`Self::record`] in order.
     pub fn new(builder: &Builder, outer: &'a Definitions, counted: &For) -> Self {
-        let (inner, mut inside, affine_values, ranges): (_, FxHashSet<_>, _, _) =
-            Default::default();
-        inside.insert(counted.index);
-        walk(&counted.body, &mut |stmt| stmt.definitions(|value| _ = inside.insert(*value)));
-        let mut nest = Self { outer, inner, inside, affine_values, ranges, takes_hulls: false };
-        nest.enter(builder, counted);
-        nest
+        let mut indices = Self::outside(outer, counted);
+        indices.enter(builder, counted);
+        indices
     }
 
+    /// For a whole nest. What multiplies an index stays one symbol, by which its axis is known.
     pub fn with_hulls(builder: &Builder, outer: &'a Definitions, counted: &For) -> Self {
-        Self { takes_hulls: true, ..Self::new(builder, outer, counted) }
+        let mut indices = Self { takes_hulls: true, ..Self::outside(outer, counted) };
+        walk(&counted.body, &mut |stmt| {
+            if let Stmt::Let(_, Expr::Binary(BinaryOp::Mul, a, b)) = *stmt
+                && indices.is_invariant(a) != indices.is_invariant(b)
+            {
+                indices.opaque.insert(if indices.is_invariant(a) { a } else { b });
+            }
+        });
+        indices.enter(builder, counted);
+        indices
+    }
+
+    fn outside(outer: &'a Definitions, counted: &For) -> Self {
+        let mut inside = FxHashSet::from_iter([counted.index]);
+        walk(&counted.body, &mut |stmt| stmt.definitions(|value| _ = inside.insert(*value)));
+        let (inner, affine_values, ranges, opaque) = Default::default();
+        Self { outer, inner, inside, affine_values, ranges, takes_hulls: false, opaque }
     }
 
     pub fn index(&self) -> Value {
@@ -85,7 +104,9 @@ impl<'a> Nest<'a> {
     /// Notes that from here on `index`, an `i64`, is known to lie below `length`.
     pub fn bound(&mut self, index: Value, length: Polynomial) {
         if self.ranges.iter().all(|range| range.index != index) {
-            self.ranges.push(Range { index, first: 0.into(), last: length - 1, is_data: true });
+            let (first, last) = (Polynomial::from(0), length - 1);
+            let limits = [first.clone(), last.clone()];
+            self.ranges.push(Range { index, first, last, limits, is_exact: false, is_data: true });
             self.affine_values.insert(index, index.into());
         }
     }
@@ -112,7 +133,8 @@ impl<'a> Nest<'a> {
         if !self.is_invariant(value) {
             return self.affine_values.get(&value).cloned();
         }
-        let expr = self.definition(value).filter(|_| depth > 0 && scalar.bytes() == 8);
+        let is_followed = depth > 0 && scalar.bytes() == 8 && !self.opaque.contains(&value);
+        let expr = self.definition(value).filter(|_| is_followed);
         let affine = expr.and_then(|expr| self.derive(builder, scalar, expr, depth - 1));
         Some(affine.unwrap_or_else(|| value.into()))
     }
@@ -149,7 +171,7 @@ impl<'a> Nest<'a> {
                 self.affine_values.extend(affine.map(|affine| (*value, affine)));
                 self.inner.insert(*value, expr.clone());
             }
-            Stmt::For(counted) => self.enter(builder, counted),
+            Stmt::For(counted) => _ = self.enter(builder, counted),
             _ => {}
         }
     }
@@ -163,17 +185,58 @@ impl<'a> Nest<'a> {
         self.affine_values.insert(value, affine);
     }
 
-    fn enter(&mut self, builder: &Builder, counted: &For) {
-        let fixed = |value, sign| self.extreme(self.affine(builder, value)?, sign);
-        if let (Some(first), Some(end)) = (fixed(counted.start, -1), fixed(counted.end, 1)) {
-            self.ranges.push(Range { index: counted.index, first, last: end - 1, is_data: false });
-            self.affine_values.insert(counted.index, counted.index.into());
-        }
+    fn enter(&mut self, builder: &Builder, counted: &For) -> Option<()> {
+        let exact = [
+            self.affine(builder, counted.start),
+            self.affine(builder, counted.end).or_else(|| self.count(builder, counted)),
+        ];
+        let is_exact = exact.iter().all(Option::is_some);
+        let [start, end] = exact;
+        let start = start.or_else(|| self.relaxed(builder, counted.start, -1))?;
+        let end = end.or_else(|| self.relaxed(builder, counted.end, 1))?;
+        let limits = [start, end - 1];
+        let (first, last) = (self.extreme(&limits[0], -1)?, self.extreme(&limits[1], 1)?);
+        let index = counted.index;
+        self.ranges.push(Range { index, first, last, limits, is_exact, is_data: false });
+        self.affine_values.insert(index, index.into());
+        Some(())
+    }
+
+    /// The two values that `bound` chooses between, and the comparison that decides.
+    fn choice(&self, bound: Value) -> Option<([Value; 2], CompareOp, [Value; 2])> {
+        let &Expr::Select(condition, a, b) = self.definition(bound)? else { return None };
+        let &Expr::Compare(op, left, right) = self.definition(condition)? else { return None };
+        self.takes_hulls.then_some(([a, b], op, [left, right]))
+    }
+
+    /// `high - low`, if the loop counts from 0 to `low < high ? high - low : 0`, as one over a
+    /// falling range does.
+    fn count(&self, builder: &Builder, counted: &For) -> Option<Polynomial> {
+        let ([count, otherwise], op, [low, high]) = self.choice(counted.end)?;
+        let count = self.affine(builder, count)?;
+        let is_count = op == CompareOp::Lt
+            && [counted.start, otherwise].iter().all(|it| builder.constant_of(*it) == Some(0))
+            && count == self.affine(builder, high)? - self.affine(builder, low)?;
+        is_count.then_some(count)
+    }
+
+    /// An upper limit of a minimum if `sign` is 1, and a lower limit of a maximum if it is -1.
+    fn relaxed(&self, builder: &Builder, bound: Value, sign: i64) -> Option<Polynomial> {
+        let ([a, b], op, compared) = self.choice(bound)?;
+        let takes_left = compared == [a, b];
+        let is_minimum = match op {
+            _ if !takes_left && compared != [b, a] => return None,
+            CompareOp::Lt | CompareOp::Le => takes_left,
+            CompareOp::Gt | CompareOp::Ge => !takes_left,
+            CompareOp::Eq | CompareOp::Ne => return None,
+        };
+        let limits = [a, b].into_iter().filter_map(|side| self.affine(builder, side));
+        limits.min_by_key(|limit| self.varies(limit)).filter(|_| is_minimum == (sign > 0))
     }
 
     /// The greatest value of a loop's bound if `sign` is 1, and the least if it is -1.
-    fn extreme(&self, bound: Polynomial, sign: i64) -> Option<Polynomial> {
-        self.ranges_in(&bound).try_fold(bound.clone(), |extreme, range| {
+    fn extreme(&self, bound: &Polynomial, sign: i64) -> Option<Polynomial> {
+        self.ranges_in(bound).try_fold(bound.clone(), |extreme, range| {
             let coefficient = bound.coefficient_of(range.index).as_constant()?;
             let end = if coefficient.signum() == sign { &range.last } else { &range.first };
             (self.takes_hulls && !range.is_data).then(|| extreme.at(range.index, end))
@@ -182,21 +245,23 @@ impl<'a> Nest<'a> {
 
     /// The least and the greatest value of `affine`, if no loop is empty and nothing overflows.
     pub fn bounds(&self, builder: &mut Builder, affine: &Polynomial) -> [Polynomial; 2] {
-        let (mut lowest, mut highest) = (affine.clone(), affine.clone());
-        for range in self.ranges_in(affine) {
-            let coefficient = affine.coefficient_of(range.index);
-            let falls = coefficient.as_constant().is_some_and(|coefficient| coefficient < 0);
-            let (low, high) =
-                if falls { (&range.last, &range.first) } else { (&range.first, &range.last) };
-            (lowest, highest) = (lowest.at(range.index, low), highest.at(range.index, high));
-            if coefficient.as_constant().is_none() {
+        [false, true].map(|is_highest| {
+            // Inner indices go first, since their limits may bring in outer ones.
+            self.ranges.iter().rev().fold(affine.clone(), |extreme, range| {
+                let coefficient = extreme.coefficient_of(range.index);
+                if let Some(slope) = coefficient.as_constant() {
+                    let limit = &range.limits[usize::from((slope > 0) == is_highest)];
+                    return if slope == 0 { extreme } else { extreme.at(range.index, limit) };
+                }
                 let distance = (coefficient * (range.last.clone() - &range.first)).emit(builder);
                 let zero = builder.index(0);
                 let backwards = builder.min(distance, zero);
-                (lowest, highest) = (lowest + backwards, highest - backwards);
-            }
-        }
-        [lowest, highest]
+                match is_highest {
+                    true => extreme.at(range.index, &range.last) - backwards,
+                    false => extreme.at(range.index, &range.first) + backwards,
+                }
+            })
+        })
     }
 
     /// Emits the bounds of `affine`, and requires that computing them did not overflow. The caller
