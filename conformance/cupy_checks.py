@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import importlib
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,10 @@ _SPECIAL = {
     "xlogy xlog1py boxcox boxcox1p inv_boxcox inv_boxcox1p huber pseudo_huber",
     "pu": "gammaincinv gammainccinv chdtri",
     "np": "yn expn",
-    "ppp": "gdtr gdtrc radian",
-    "nNu": "lpmv",
+    "ppp": "gdtr gdtrc radian fdtr fdtrc",
+    "nNu": "lpmv bdtr bdtrc bdtri nbdtr nbdtrc nbdtri",
+    "ppu": "betainc betaincinv fdtri",
+    "ru": "ellipj",
 }
 
 
@@ -283,5 +286,9 @@ def _special() -> Iterator[Check]:
     for kinds, names in _SPECIAL.items():
         for name in names.split():
             yield _twin(module, scipy.special, name, *map(argument, kinds), tolerance=1e-10)
+    # SciPy has dropped these older names.
+    older = SimpleNamespace(btdtr=scipy.special.betainc, btdtri=scipy.special.betaincinv)
+    for name in vars(older):
+        yield _twin(module, older, name, *map(argument, "ppu"), tolerance=1e-10)
     yield _twin(module, scipy.special, "zeta", argument("p") + 1, argument("p"))
     yield _twin(module, scipy.special, "log_softmax", argument("r").reshape(10, 15), axis=1)

@@ -130,6 +130,21 @@ def test_loops_local_arrays_and_helpers(cp):
     agree(cp, kernel, np.arange(700, dtype="i4"), np.full(700, -1, "i4"))
 
 
+def test_goto_and_lambdas(cp):
+    operation = """int n = x, steps = 0;
+        auto step = [&](int next) { n = next; steps++; };
+        if (x % 3 == 0) goto odd;
+        again:
+        while (n > 1) {
+            if (n % 2 == 0) { step(n / 2); continue; }
+            if (steps > 40) goto done;
+            odd: step(3 * n + 1);
+        }
+        if (steps < 9) { n = ++steps; goto again; }
+        done: y = steps * 1000 + n;"""
+    agree(cp, hl.ElementwiseKernel("int32 x", "int32 y", operation), np.arange(700, dtype="i4"))
+
+
 def test_raw_arrays_and_core_dimensions(cp):
     reverse = hl.ElementwiseKernel("raw T x, raw T k", "T y", "y = x[x.size() - 1 - i] * k[0]")
     agree(cp, reverse, sample((8, 6), "f4"), 3, view=lambda x: x[::2, ::-1], size=24)

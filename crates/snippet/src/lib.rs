@@ -73,6 +73,7 @@ pub struct MapSnippet {
     operation: SourceId,
     loop_prep: SourceId,
     after_loop: SourceId,
+    is_ufunc: bool,
 }
 
 impl MapSnippet {
@@ -84,7 +85,13 @@ impl MapSnippet {
         let loop_prep = add("loop_prep", text.loop_prep);
         let after_loop = add("after_loop", text.after_loop);
         let shared = Shared::new(add, text.preamble, text.options);
-        Self { sources, shared, operation, loop_prep, after_loop }
+        Self { sources, shared, operation, loop_prep, after_loop, is_ufunc: false }
+    }
+
+    /// The routine of a ufunc's loop, whose operands are plain variables.
+    pub fn of_ufunc(name: &str, operation: &str, preamble: &str) -> Self {
+        let text = MapText { operation, preamble, ..MapText::default() };
+        Self { is_ufunc: true, ..Self::new(name, text) }
     }
 
     /// Where the operation starts.
@@ -119,6 +126,7 @@ impl MapSnippet {
             let unit = Unit::new(KernelKind::Map, &self.sources, signature);
             let (mut texts, prologue) = self.shared.read(&unit, typedefs, self.operation)?;
             let code = MapCode {
+                is_ufunc: self.is_ufunc,
                 loop_prep: texts.read(self.loop_prep, Parser::statements)?,
                 operation: texts.read(self.operation, Parser::scoped_statements)?,
                 after_loop: texts.read(self.after_loop, Parser::statements)?,

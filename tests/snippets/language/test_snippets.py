@@ -1,6 +1,8 @@
 """Snippets give what the same text gives when g++ builds it."""
 
 import ctypes
+import os
+import random
 import re
 import subprocess
 from pathlib import Path
@@ -32,7 +34,100 @@ class Case(NamedTuple):
     is_close: bool = False
 
 
+def random_jumps(seed):
+    """A function with labels anywhere, and jumps to them from anywhere. It hashes its path."""
+    choose, labels = random.Random(seed), []
+
+    def statement(depth):
+        kind, number = choose.randrange(8 if depth else 3), choose.randrange(2, 5)
+        test = f"(h = h * 31 + {number}) % 5 < {number}"
+        if kind < 3:
+            labels.append(f"at{len(labels)}")
+            jump = f"if (fuel-- > 0 && {test}) goto @;"
+            here = labels[-1]
+            return [f"{here}: h += {len(labels)};", f"{jump} {here}:;", f"{here}: {jump}"][kind]
+        first, second = (block(depth - 1) for _ in range(2))
+        goes_on, early = f"fuel-- > 0 && {test}", choose.choice(["break", "continue"])
+        return [
+            f"if ({test}) {first} else {second}",
+            f"while ({goes_on}) {{ {first} if ({test}) {early}; {second} }}",
+            f"for (h ^= 5; {goes_on}; h += 3) {{ {first} {second} }}",
+            f"do {{ {first} if ({test}) {early}; {second} }} while ({goes_on});",
+            f"switch (h % 4) {{ case 0: {first} case 2: h++; break; default: {second} }}",
+        ][kind - 3]
+
+    def block(depth):
+        return "{ " + " ".join(statement(depth) for _ in range(choose.randint(1, 2))) + " }"
+
+    body = re.sub("@", lambda _: choose.choice(labels), block(2) + block(1))
+    return f"unsigned path{seed}(unsigned h) {{ int fuel = 30; {body} return h; }}\n"
+
+
+SEEDS = range(int(os.environ.get("HOTLOOP_TEST_SEEDS", 2)))
 CASES = {
+    "random jumps": Case(
+        "y = " + " ^ ".join(f"path{seed}(x * 8 + n)" for seed in SEEDS),
+        "u4",
+        "".join(map(random_jumps, SEEDS)),
+    ),
+    "goto": Case(
+        """
+        T shadowed = w, one = 1, *p = &one;
+        int rounds = 0;
+        {
+            if (n == 7) goto late;
+            y = shadowed;
+            for (int j = 0; j < 4; j++)
+                for (int k = 0; k < 4; k++)
+                    if (j * k == n) goto late;
+            return;
+            T shadowed, row[3];
+        late:
+            shadowed = row[n % 3] = x;
+            y += shadowed * row[n % 3];
+        }
+        again:
+        T twice = *p * 2;
+        p = &shadowed;
+        if (++rounds < n) goto again;
+        y += twice + rounds + gcd(12, n);
+        """,
+        "f4 i4",
+        "int gcd(int a, int b) { top: if (!b) return a; int r = a % b; a = b; b = r; goto top; }",
+    ),
+    "lambdas": Case(
+        """
+        const int size = 3;
+        T total = 0, row[size] = {x, w, 1};
+        auto add = [&](T value, int times = 1) { while (times--) total += value; };
+        auto counter = [at = n, row]() mutable { row[at % size] += 1; return row[at++ % size]; };
+        auto frozen = [=] { return total + table[n]; };
+        auto larger = [](const auto& a, auto b) -> decltype(a + b) { return a < b ? b : a; };
+        add(counter());
+        add(counter(), n);
+        repeat(2, [&, w](int k) { [&] { T local[size] = {w}; row[k] += local[0]; }(); });
+        [&out = y](T value) { out = value; }(larger(total, 2) + frozen() + row[1]);
+        T (*plain)(T) = [](T a) { if (a < 0) goto flip; return a; flip: return T(-a); };
+        y += plain(x) + adder(w)(x) + Scaled{n}.of(x) + halve(x);
+        y += holder<decltype(frozen)>{frozen}.f();
+        """,
+        "f8 i4",
+        """
+        template <class F> void repeat(int count, F f) { for (int k = 0; k < count; k++) f(k); }
+        template <class A> auto adder(A a) { return [a](A b) { return a + b; }; }
+        template <class F> struct holder { F f; };
+        constexpr auto halve = [](auto a) { return a / 2; };
+        struct Scaled {
+            int by;
+            int twice() const { return 2 * by; }
+            double of(double a) {
+                auto copy = [*this] { return by; };
+                [this] { by++; }();
+                return [=] { return a * twice() + this->by; }() + copy();
+            }
+        };
+        """,
+    ),
     "conversions": Case(
         "y = (x + n) * w / 3 - (x > n ? 1u : -1) % 7 + (char)x + (w < -1) + sizeof(x + 1l)",
         INTEGERS,
@@ -294,6 +389,13 @@ def test_packed_dot_products_agree_with_numpy(kind, prefix, tier):
             np.testing.assert_array_equal(result, (terms.sum(axis=1) + c).astype(c.dtype))
 
 
+def test_operands_are_declared_as_in_cupy():
+    is_as = "y += std::is_same_v<decltype(x), const T&> + 2 * std::is_same_v<decltype(k), const T>"
+    kernel = hl.ElementwiseKernel("T x, T k", "T y", f"decltype(y) alias = y; alias = 4; {is_as}")
+    ufunc = hl.create_ufunc("copy", ["d->d"], "out0 = in0; decltype(out0) own = out0; own = 4")
+    assert (kernel(np.ones(1), 1.0)[0], ufunc(np.ones(1))[0]) == (7, 1)
+
+
 def test_a_reduction_over_a_struct(tier):
     argmax = hl.ReductionKernel(
         "T x",
@@ -373,8 +475,13 @@ def test_other_failures_arrive(operation, error, tier):
         ("y = tex1Dfetch<float>(n, 0)", "texture"),
         ('printf("%d", n)', "printing"),
         ('asm("nop")', "inline assembly"),
-        ("goto done", "`goto`"),
-        ("auto f = [&] { return x; }", "lambda"),
+        ("goto done", "there is no label `done`"),
+        ("a: a: y = 1", "there is already a label `a`"),
+        ("goto a; T k = x; a: y = 1", "jumps over the initialisation of `k`"),
+        ("goto a; for (int k = 0; k < n; ++k) a: y = 1", "jumps over the initialisation of `k`"),
+        ("a: auto f = [] { goto a; }", "there is no label `a`"),
+        ("y = [] { return x; }()", "the lambda does not capture `x`"),
+        ("T k = x; [=] { k = 1; }()", "const"),
         ("#include <curand_kernel.h>", "curand_kernel.h"),
         ("(" * 5000, "nested too deeply"),
     ],

@@ -148,9 +148,8 @@ impl Description {
 
     /// Each loop is its types, as in `"ff->f"`, and its routine.
     pub fn ufunc(name: &str, loops: &[(String, String)], preamble: &str) -> Result<Self> {
-        let snippet = |(_, operation): &(String, String)| {
-            MapSnippet::new(name, MapText { operation, preamble, ..MapText::default() })
-        };
+        let snippet =
+            |(_, operation): &(String, String)| MapSnippet::of_ufunc(name, operation, preamble);
         let snippets = loops.iter().map(snippet).collect();
         let loops = TypedLoop::parse_all(name, loops.iter().map(|(types, _)| types.as_str()))?;
         let list = |prefix: &str, count: usize| {

@@ -7,7 +7,7 @@ use super::calls::{call, call_method};
 use super::convert::{Conversion, cast_to, convert, to_bool, to_integer};
 use super::initialize::zero;
 use super::operators::{assignment, binary_chain, load_if_arithmetic, overloaded, prefix, step};
-use super::{Context, operands, variables};
+use super::{Context, lambdas, operands, variables};
 use crate::emitter::Mode;
 use crate::error::{Fallible, error};
 use crate::memory::term::Term;
@@ -49,6 +49,7 @@ pub fn expression_or_array<'a>(cx: &mut Context<'a>, expr: &'a Expr<'a>) -> Fall
             receiver(cx, object, arrow).and_then(|object| member(cx, object, name, span))
         }
         ExprKind::Cast(ty, operand) => cast(cx, ty, operand, span),
+        ExprKind::Lambda(lambda) => lambdas::closure(cx, lambda, span),
         ExprKind::List(items) => list(cx, items, span),
         ExprKind::SizeOf(operand) => layout_of(cx, operand, span)
             .map(|layout| cx.constant(Type::SIZE, layout.size.into(), span)),

@@ -6,7 +6,7 @@ use super::call_stack::InlinedCall;
 use super::expressions::expression;
 use super::initialize::{self, Members};
 use super::statements::Body;
-use super::{Context, recursion, variables};
+use super::{Context, lambdas, recursion, variables};
 use crate::emitter::Mode;
 use crate::error::{Failure, Fallible, error};
 use crate::library;
@@ -93,5 +93,8 @@ pub fn inline<'a>(
         body.finish(cx, span)
     };
     let scope = cx.model.scopes.new_scope(callee.scope);
-    cx.in_scope(scope, |cx| cx.in_call(InlinedCall { callee: Some(*callee), this }, span, lower))
+    cx.in_scope(scope, |cx| {
+        let this = this.map(|object| lambdas::enter(cx, object)).transpose()?.flatten();
+        cx.in_call(InlinedCall { callee: Some(*callee), this }, span, lower)
+    })
 }

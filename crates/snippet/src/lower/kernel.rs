@@ -15,8 +15,8 @@ use crate::limits::too_large;
 use crate::memory::LateFacts;
 use crate::memory::term::Term;
 use crate::sema::resolve::{declarations, types};
-use crate::sema::{Binding, GLOBAL, Indexer, Type};
-use crate::syntax::ast::{self, Declaration, Expr, ExprKind, StmtKind, TypeExpr};
+use crate::sema::{Binding, GLOBAL, Indexer, Qualified, Type};
+use crate::syntax::ast::{self, Declaration, Expr, ExprKind, Reference, StmtKind, TypeExpr};
 use crate::unit::Unit;
 
 /// What every kind of kernel declares before its own code.
@@ -31,6 +31,7 @@ pub struct MapCode<'a> {
     pub loop_prep: &'a [ast::Stmt<'a>],
     pub operation: &'a [ast::Stmt<'a>],
     pub after_loop: &'a [ast::Stmt<'a>],
+    pub is_ufunc: bool,
 }
 
 pub struct ReduceCode<'a> {
@@ -140,13 +141,20 @@ fn bind_variable<'a>(
     Ok(term)
 }
 
+struct Output<'a> {
+    name: &'a str,
+    term: Term<'a>,
+    declared: Option<Qualified<'a>>,
+}
+
 /// Binds the `raw` arrays, the scalars, and the elements that are `wanted`. Returns the elements
-/// that are outputs.
+/// that are outputs. CuPy declares some elements as references, which `decltype` can tell.
 fn bind_operands<'a>(
     cx: &mut Context<'a>,
     wanted: fn(&Operand) -> bool,
+    are_references: bool,
     span: Span,
-) -> Fallible<Vec<(&'a str, Term<'a>)>> {
+) -> Fallible<Vec<Output<'a>>> {
     let mut outputs = Vec::new();
     for (position, operand) in cx.unit.signature.operands.iter().enumerate() {
         let term = match cx.emit.arguments().operands[position].clone() {
@@ -160,9 +168,13 @@ fn bind_operands<'a>(
                 cx.memory().allocate(&operand.name, value, !operand.is_output)?
             }
         };
-        bind(cx, &operand.name, term);
-        if operand.form == Form::Element && operand.is_output {
-            outputs.push((operand.name.as_str(), term));
+        let is_element = operand.form == Form::Element;
+        let reference = (is_element && are_references).then_some(Reference::Lvalue);
+        let declared =
+            term.place().map(|it| Qualified { ty: term.ty, is_const: it.is_const, reference });
+        variables::bind(cx, &operand.name, term, declared);
+        if is_element && operand.is_output {
+            outputs.push(Output { name: &operand.name, term, declared });
         }
     }
     Ok(outputs)
@@ -177,8 +189,8 @@ fn bind_position<'a>(
     bind_variable(cx, name, cx.value(Type::PTRDIFF, &[position], span), false)
 }
 
-fn output_values<'a>(cx: &mut Context<'a>, outputs: &[(&str, Term<'a>)]) -> Fallible<Vec<Value>> {
-    let values = outputs.iter().map(|(_, output)| cx.memory().read(*output));
+fn output_values<'a>(cx: &mut Context<'a>, outputs: &[Output<'a>]) -> Fallible<Vec<Value>> {
+    let values = outputs.iter().map(|output| cx.memory().read(output.term));
     Ok(values.collect::<Fallible<Vec<_>>>()?.concat())
 }
 
@@ -196,7 +208,7 @@ fn check_for_bare_value<'a>(
         && let Some(output) = operands.iter().find(|operand| operand.is_output)
         && let Ok(value) = cx.evaluate(cx.scope, Mode::Unevaluated, |cx| {
             cx.in_new_scope(|cx| {
-                bind_operands(cx, inputs, expr.span)?;
+                bind_operands(cx, inputs, false, expr.span)?;
                 expression(cx, expr)
             })
         })
@@ -219,10 +231,10 @@ fn element<'a>(cx: &mut Context<'a>, code: &MapCode<'a>, span: Span) -> Fallible
     if code.loop_prep.is_empty() && code.after_loop.is_empty() {
         check_for_bare_value(cx, code.operation, |operand| !operand.is_output);
     }
-    let outputs = bind_operands(cx, |_| true, span)?;
+    let outputs = bind_operands(cx, |_| true, !code.is_ufunc, span)?;
     let operation = |body: &mut Body<'a>, cx: &mut Context<'a>| {
         // Hiding an output would lose the result, so that is an error, as in CuPy.
-        outputs.iter().for_each(|(name, output)| bind(cx, name, *output));
+        outputs.iter().for_each(|it| variables::bind(cx, it.name, it.term, it.declared));
         body.statements(cx, code.operation)
     };
     let prepared = |body: &mut Body<'a>, cx: &mut Context<'a>| {
@@ -259,7 +271,7 @@ fn reduction<'a>(cx: &mut Context<'a>, code: &ReduceCode<'a>, span: Span) -> Fal
         Ok(cx.memory().read(value)?.to_vec())
     };
     let identity = function(cx, "identity", |cx| {
-        bind_operands(cx, |_| false, span)?;
+        bind_operands(cx, |_| false, false, span)?;
         let arguments = expressions(cx, code.identity.0)?;
         let identity = construct(cx, ty, arguments, code.identity.1)?;
         accumulate(cx, identity)
@@ -273,11 +285,11 @@ fn reduction<'a>(cx: &mut Context<'a>, code: &ReduceCode<'a>, span: Span) -> Fal
         {
             bind_position(cx, name, value, span)?;
         }
-        bind_operands(cx, |operand| !operand.is_output, span)?;
+        bind_operands(cx, |operand| !operand.is_output, false, span)?;
         expression(cx, code.map).and_then(|term| accumulate(cx, term))
     })?;
     let combine = function(cx, "combine", |cx| {
-        bind_operands(cx, |_| false, span)?;
+        bind_operands(cx, |_| false, false, span)?;
         bind_accumulator(cx, "a", ty, span)?;
         bind_accumulator(cx, "b", ty, span)?;
         expression(cx, code.reduce).and_then(|term| accumulate(cx, term))
@@ -286,7 +298,7 @@ fn reduction<'a>(cx: &mut Context<'a>, code: &ReduceCode<'a>, span: Span) -> Fal
         bind_position(cx, "_i", cx.emit.arguments().index, span)?;
         bind_accumulator(cx, "a", ty, span)?;
         check_for_bare_value(cx, code.post_map, |_| false);
-        let outputs = bind_operands(cx, |operand| operand.is_output, span)?;
+        let outputs = bind_operands(cx, |operand| operand.is_output, true, span)?;
         kernel_body(cx, span, |body, cx| body.statements(cx, code.post_map))?;
         output_values(cx, &outputs)
     })?;

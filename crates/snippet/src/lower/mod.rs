@@ -17,6 +17,7 @@ mod expressions;
 mod initialize;
 mod inline;
 pub mod kernel;
+mod lambdas;
 mod operands;
 mod operators;
 mod recursion;

@@ -11,7 +11,7 @@ use crate::error::{Fallible, error};
 use crate::memory::term::Term;
 use crate::sema::resolve::declarations;
 use crate::sema::{Evaluator, Qualified};
-use crate::syntax::ast::{self, Declaration, Expr, Initializer, Section, StmtKind};
+use crate::syntax::ast::{self, Declaration, Expr, Initializer, Region, Section, StmtKind};
 
 /// How a statement ends. In emitted code, all but `Next` mean only that its end is unreachable.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +20,7 @@ pub enum Flow {
     Break,
     Continue,
     Return,
+    Goto,
 }
 
 /// What `break` and `continue` do inside one loop or switch.
@@ -35,12 +36,14 @@ struct JumpTarget {
 pub struct Body<'a> {
     /// The loops and switches around the current statement, outermost first.
     jump_targets: Vec<JumpTarget>,
+    /// The regions around it by their numbers, each with whether a jump leaves it.
+    regions: Vec<(usize, Label, bool)>,
     returns: Returns<'a>,
 }
 
 impl<'a> Body<'a> {
     pub fn begin(cx: &mut Context<'a>, result: Qualified<'a>) -> Self {
-        Self { jump_targets: Vec::new(), returns: Returns::begin(cx, result) }
+        Self { jump_targets: Vec::new(), regions: Vec::new(), returns: Returns::begin(cx, result) }
     }
 
     /// The value of the call at `span`.
@@ -90,7 +93,45 @@ impl<'a> Body<'a> {
             StmtKind::Break => self.jump(cx, Flow::Break, span),
             StmtKind::Continue => self.jump(cx, Flow::Continue, span),
             StmtKind::Return(value) => self.returns.lower(cx, value, span).map(|()| Flow::Return),
+            StmtKind::Region(region) => self.region(cx, region, span),
+            StmtKind::Leave(number) | StmtKind::Repeat(number)
+                if cx.emit.mode() != Mode::Constant
+                    && let Some((_, label, is_left)) =
+                        self.regions.iter_mut().rfind(|it| it.0 == number) =>
+            {
+                let leaves = matches!(statement.kind, StmtKind::Leave(_));
+                *is_left |= leaves;
+                cx.ir().push(if leaves { Stmt::Break(*label) } else { Stmt::Continue(*label) });
+                Ok(Flow::Goto)
+            }
+            StmtKind::Leave(_) | StmtKind::Repeat(_) | StmtKind::Label(_) | StmtKind::Goto(_) => {
+                Err(error("`goto` cannot be used in a constant expression", span))
+            }
         }
+    }
+
+    fn region(&mut self, cx: &mut Context<'a>, region: Region<'a>, span: Span) -> Fallible<Flow> {
+        if cx.emit.mode() == Mode::Constant {
+            return cx.in_new_scope(|cx| self.statements(cx, region.body));
+        }
+        let user_span =
+            Some(span).filter(|span| region.is_loop && cx.emit.user_span(*span) == Some(*span));
+        let label = cx.ir().function.new_label(user_span);
+        self.regions.push((region.number, label, false));
+        if region.is_loop {
+            cx.emit.open_loop()
+        } else {
+            cx.emit.open()
+        }
+        let flow = cx.in_new_scope(|cx| self.statements(cx, region.body))?;
+        let statement = if region.is_loop {
+            cx.ir().extend(Vec::from_iter((flow == Flow::Next).then_some(Stmt::Break(label))));
+            Stmt::Loop { label, body: cx.emit.close_loop() }
+        } else {
+            Stmt::Block { label, body: cx.emit.close() }
+        };
+        cx.ir().push(statement);
+        Ok(if self.regions.pop().is_some_and(|it| it.2) { Flow::Next } else { flow })
     }
 
     fn if_statement(
@@ -252,7 +293,7 @@ impl<'a> Body<'a> {
             }
             match self.scoped_statement(cx, &repeated.body)? {
                 Flow::Break => return Ok(Flow::Next),
-                Flow::Return => return Ok(Flow::Return),
+                flow @ (Flow::Return | Flow::Goto) => return Ok(flow),
                 Flow::Next | Flow::Continue => {}
             }
             if let Some(step) = repeated.step {

@@ -8,7 +8,7 @@ use super::{Context, initialize};
 use crate::emitter::Mode;
 use crate::error::{Fallible, not_constant};
 use crate::memory::term::Term;
-use crate::sema::{Binding, Qualified, ScopeId, Variable, VariableId};
+use crate::sema::{Binding, Qualified, ScopeId, Type, Variable, VariableId};
 use crate::syntax::ast;
 
 #[derive(Default)]
@@ -76,6 +76,13 @@ pub fn term_of<'a>(
         }
         _ => Ok(term),
     }
+}
+
+/// The value of a `const` number with a constant initialiser, which a lambda uses without capturing it.
+pub fn constant_of<'a>(cx: &mut Context<'a>, variable: &Variable<'a>) -> Option<Term<'a>> {
+    let Local { term, declaration } = cx.variables.locals[variable.id.0];
+    let (written, scope) = declaration.filter(|_| matches!(term.ty, Type::Number(..)))?;
+    evaluate(cx, written, scope).ok()
 }
 
 /// The constant object of a global, a static member or a `const` local.

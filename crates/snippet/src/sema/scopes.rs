@@ -72,6 +72,8 @@ struct Scope {
     imports: Vec<ScopeId>,
     /// The record whose members this scope holds.
     record: Option<RecordId>,
+    /// Whether that record is the type of a lambda.
+    is_closure: bool,
 }
 
 pub struct Scopes<'a> {
@@ -100,6 +102,14 @@ impl<'a> Scopes<'a> {
 
     pub(super) fn set_record(&mut self, scope: ScopeId, record: RecordId) {
         self.scopes[scope.0].record = Some(record);
+    }
+
+    pub(super) fn set_closure(&mut self, scope: ScopeId) {
+        self.scopes[scope.0].is_closure = true;
+    }
+
+    pub fn is_closure(&self, scope: ScopeId) -> bool {
+        self.scopes[scope.0].is_closure
     }
 
     pub(super) fn record_of(&self, scope: ScopeId) -> Option<RecordId> {
@@ -182,20 +192,26 @@ impl<'a> Scopes<'a> {
     }
 
     /// Unqualified lookup: the binding in the innermost scope around `start` that has one.
-    pub(super) fn lookup(
+    pub fn lookup(
         &self,
         start: ScopeId,
         name: &'a str,
         span: Span,
     ) -> Fallible<Option<Binding<'a>>> {
-        let mut left_record = false;
+        let mut left_record = None;
         for scope in self.enclosing(start) {
             match self.member(scope, name) {
-                Some(Binding::Variable(variable)) if left_record && !variable.is_static => {
-                    let message = format!("a local struct cannot use the variable `{name}`");
+                Some(Binding::Variable(variable))
+                    if !variable.is_static
+                        && let Some(record) = left_record =>
+                {
+                    let message = match self.is_closure(record) {
+                        true => format!("the lambda does not capture `{name}`"),
+                        false => format!("a local struct cannot use the variable `{name}`"),
+                    };
                     return Err(error(message, span));
                 }
-                None => left_record |= self.record_of(scope).is_some(),
+                None => left_record = left_record.or(self.record_of(scope).map(|_| scope)),
                 found => return Ok(found),
             }
         }

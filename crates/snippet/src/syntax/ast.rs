@@ -178,6 +178,35 @@ pub enum ExprKind<'a> {
     List(&'a [Expr<'a>]),
     SizeOf(TypeOrValue<'a>),
     AlignOf(TypeOrValue<'a>),
+    Lambda(&'a Lambda<'a>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lambda<'a> {
+    pub default: Option<CaptureMode>,
+    pub captures: &'a [Capture<'a>],
+    /// Every name that its text mentions. Those of variables around it are captured by default.
+    pub mentioned: &'a [&'a str],
+    /// Its `operator()`.
+    pub function: Function<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CaptureMode {
+    Copy,
+    Reference,
+}
+
+/// The name under which `*this` is captured.
+pub const THIS: &str = "the object";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Capture<'a> {
+    pub name: &'a str,
+    pub mode: CaptureMode,
+    pub value: &'a Expr<'a>,
+    /// Whether it declares a variable of its own, as `[k = n + 1]` does.
+    pub is_new: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -203,6 +232,22 @@ pub enum StmtKind<'a> {
     Break,
     Continue,
     Return(Option<&'a Expr<'a>>),
+    /// These two are replaced by the three after them before a body leaves the parser.
+    Label(&'a str),
+    Goto(&'a str),
+    Region(Region<'a>),
+    /// Goes to the end of the region with this number.
+    Leave(usize),
+    /// Goes back to its start.
+    Repeat(usize),
+}
+
+/// A block that jumps can name. It runs once, unless one repeats it.
+#[derive(Clone, Copy, Debug)]
+pub struct Region<'a> {
+    pub number: usize,
+    pub is_loop: bool,
+    pub body: &'a [Stmt<'a>],
 }
 
 /// `for`, `while` or `do`.

@@ -6,6 +6,7 @@
 pub mod ast;
 mod attributes;
 mod condition;
+mod gotos;
 mod lex;
 mod literal;
 mod macros;

@@ -31,7 +31,7 @@ fn literals_and_conversions() {
             ("y = sizeof(x > 0 ? 1 : 2.f) + sizeof(n ? 'a' : 'b')", 5.0),
             ("float16 h = 2049; y = h + sizeof(h) + sizeof(h + h)", 2054.0),
             ("half h = x; h *= h; bfloat16 b = 257; y = h + b + max(h, h).isnan()", 262.25),
-            ("auto a = n; decltype(x) b = a; b /= 2; y = b + sizeof a", 5.5),
+            ("auto a = n; decltype(+x) b = a; b /= 2; y = b + sizeof a", 5.5),
             ("int a = n, b = a++, c = --a; a <<= 2; a %= 7; y = (b, a + b * c)", 14.0),
             ("unsigned long long int a; long double b{}; y = a + b", 0.0),
             (

@@ -1,8 +1,8 @@
 //! Enters declarations into the model. Function bodies and the initialisers of globals are not read
 //! until they are used.
 
-use hotloop_ir::Scalar;
 use hotloop_ir::limits::MAX_TYPE_BYTES;
+use hotloop_ir::{Scalar, Span};
 use hotloop_lower::c::NumberType;
 
 use super::{instances, names, types, unknown};
@@ -234,6 +234,23 @@ fn declare_record<'a>(
         }
     };
     define_record(cx, scope, id, written)
+}
+
+/// Defines the type of a lambda, whose `members` are its captures and its `operator()`.
+pub fn define_closure<'a>(
+    cx: &mut impl Evaluator<'a>,
+    scope: ScopeId,
+    members: &'a [Declaration<'a>],
+    span: Span,
+) -> Fallible<RecordId> {
+    const NAME: &str = "(lambda)";
+    let model = cx.model_mut();
+    let id = new_record(model, scope, NAME, None);
+    model.scopes.set_closure(model.types.record(id).scope);
+    let (path, members) = (Path::simple(NAME, span), Some(members));
+    let written =
+        ast::Record { path, template: None, is_union: false, alignment: None, base: None, members };
+    define_record(cx, scope, id, cx.unit().alloc(written)).map(|()| id)
 }
 
 /// An incomplete record inside `parent`.

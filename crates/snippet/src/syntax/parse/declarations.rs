@@ -350,7 +350,7 @@ impl<'a> Parser<'a> {
                 member_initializers.push((parser.alloc(member), parser.initializer()?));
             }
             let body = if parser.at("{") {
-                Some(parser.block()?)
+                Some(parser.function_body()?)
             } else if parser.eat("=") {
                 let is_default = parser.at("default");
                 if !parser.eat("default") && !parser.eat("delete") {

@@ -5,7 +5,7 @@ use hotloop_lower::c::NumberType;
 
 use super::types::is_number_keyword;
 use super::{Parser, is_identifier};
-use crate::error::{Fallible, unsupported};
+use crate::error::Fallible;
 use crate::syntax::ast::{
     ADD, COMMA, Expr, ExprKind, Operation, Operator, Prefix, SHIFT_RIGHT, SUBTRACT, TypeExpr,
     TypeOrValue,
@@ -201,10 +201,7 @@ impl<'a> Parser<'a> {
                 self.advance();
                 ExprKind::List(self.arguments("}")?)
             }
-            "[" => {
-                let help = "write a function, or a struct with `operator()`, in `preamble`";
-                return Err(unsupported("a lambda", help, token.span));
-            }
+            "[" => self.lambda()?,
             "static_cast" | "reinterpret_cast" | "const_cast" => self.named_cast()?,
             "typename" | "decltype" => self.typed_primary()?,
             word if is_number_keyword(word) => self.typed_primary()?,

@@ -5,6 +5,7 @@
 
 mod declarations;
 mod expressions;
+mod lambdas;
 mod records;
 mod statements;
 mod types;
@@ -22,7 +23,6 @@ use crate::limits::{StackGauge, too_deep};
 
 /// Keywords of what snippets leave out: the construct, and what to write instead.
 const REFUSED: &[(&str, &str, &str)] = &[
-    ("goto", "`goto`", "use `break`, `continue`, `return` or a flag"),
     ("asm", "inline assembly", "write the operation in C"),
     ("__asm__", "inline assembly", "write the operation in C"),
     ("__asm", "inline assembly", "write the operation in C"),
@@ -327,6 +327,7 @@ fn is_identifier(token: Token) -> bool {
                 | "break"
                 | "continue"
                 | "return"
+                | "goto"
                 | "sizeof"
                 | "operator"
                 | "template"

@@ -6,16 +6,18 @@ use hotloop_lower::c::NumberType;
 
 use super::declarations::Context;
 use super::{NameKind, Parser, is_identifier};
-use crate::error::{Fallible, advise, unsupported};
+use crate::error::{Fallible, advise};
 use crate::syntax::ast::{
     ADD, Declaration, Expr, ExprKind, Initializer, LESS, Loop, Path, Reference, Section,
     Specifiers, Stmt, StmtKind, TypeExpr, Variable,
 };
+use crate::syntax::gotos;
 
 impl<'a> Parser<'a> {
     /// A text of statements. What it declares stays in scope for later texts.
     pub fn statements(&mut self) -> Fallible<&'a [Stmt<'a>]> {
-        self.statements_until(&[""])
+        let statements = self.statements_until(&[""])?;
+        gotos::rewrite(self.arena, self.stack, statements)
     }
 
     /// A text of statements with a scope of its own.
@@ -31,7 +33,12 @@ impl<'a> Parser<'a> {
         Ok(self.slice(&statements))
     }
 
-    pub(super) fn block(&mut self) -> Fallible<&'a [Stmt<'a>]> {
+    pub(super) fn function_body(&mut self) -> Fallible<&'a [Stmt<'a>]> {
+        let statements = self.block()?;
+        gotos::rewrite(self.arena, self.stack, statements)
+    }
+
+    fn block(&mut self) -> Fallible<&'a [Stmt<'a>]> {
         self.expect("{")?;
         let statements = self.scoped(|parser| parser.statements_until(&["}"]))?;
         self.expect("}")?;
@@ -69,8 +76,12 @@ impl<'a> Parser<'a> {
                 StmtKind::Return(has_value.then(|| self.expression()).transpose()?)
             }
             _ if is_identifier(token) && self.ahead(1).text == ":" => {
-                let help = "use `break`, `continue`, `return` or a flag";
-                return Err(unsupported("a label for `goto`", help, token.span));
+                self.position += 2;
+                return Ok(StmtKind::Label(token.text));
+            }
+            "goto" => {
+                self.advance();
+                StmtKind::Goto(self.identifier()?)
             }
             _ => return self.simple_statement(),
         };
@@ -143,8 +154,13 @@ impl<'a> Parser<'a> {
     }
 
     fn branch(&mut self) -> Fallible<&'a Stmt<'a>> {
-        let statement = self.scoped(Self::statement)?;
-        Ok(self.alloc(statement))
+        // A label is an item of its own in a list.
+        let mut all = vec![self.scoped(Self::statement)?];
+        while matches!(all[all.len() - 1].kind, StmtKind::Label(_)) {
+            all.push(self.scoped(Self::statement)?);
+        }
+        let kind = if all.len() == 1 { all[0].kind } else { StmtKind::Block(self.slice(&all)) };
+        Ok(self.alloc(Stmt { kind, span: all[0].span }))
     }
 
     /// Reads a whole `else if` chain in a loop, so that it does not count as nesting.
