@@ -50,7 +50,7 @@ impl GilPolicy {
 /// Whether a call must exclude others that take typed containers or shared structs.
 #[inline]
 pub fn guards_containers(effects: &Effects, nogil: bool) -> bool {
-    if nogil { effects.uses_owning_fields } else { !effects.containers.is_empty() }
+    if nogil { effects.has_containers_at_risk() } else { !effects.containers.is_empty() }
 }
 
 /// Whether this thread holds the GIL. `PyGILState_Check` cannot tell: it always says yes once a

@@ -416,3 +416,46 @@ def test_numbers_and_other_instances_do_not_wait_for_such_a_call():
     with contextlib.redirect_stdout(Output(use)):
         replace_and_print(shared)
     assert (seen, other.rounds) == ([5], 2)
+
+
+@hl.njit(nogil=True)
+def churn(rows, table, count):
+    for i in range(count):
+        rows.append(np.ones(i % 7 + 1))
+        table[len(table)] = i
+        if i % 3 == 0:
+            rows.pop(0)
+
+
+@hl.njit(nogil=True)
+def all_ones(rows):
+    return all(row.min() == 1 for row in rows)
+
+
+def test_threads_without_the_gil_take_turns_to_resize_a_container():
+    rows, table = List([np.ones(1)]), Dict.empty(hl.int64, hl.int64)
+    churn(rows, table, 0)
+    with ThreadPoolExecutor(3) as pool:
+        calls = [pool.submit(churn, rows, table, 900) for _ in range(12)]
+        while not calls[-1].done():
+            assert all_ones(rows)
+            assert rows[0][0] == 1
+    assert (len(rows), len(table)) == (7201, 10_800)
+
+
+def test_threads_that_read_one_container_and_fill_their_own_do_not_wait():
+    @hl.njit(nogil=True)
+    def copy(source, target, is_first):
+        if is_first:
+            print("now")
+        for item in source:
+            target.append(item)
+
+    def copy_meanwhile(_):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(copy, shared, second, False).result(20)
+
+    shared, first, second = List([1, 2]), List([0]), List([0])
+    with contextlib.redirect_stdout(Output(copy_meanwhile)):
+        copy(shared, first, True)
+    assert list(first) == list(second)[:3] == [0, 1, 2]

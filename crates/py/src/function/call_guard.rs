@@ -39,7 +39,7 @@ impl<'a, 'py> CallGuard<'a, 'py> {
     #[inline(always)]
     pub fn start(&mut self, frame: &[u64]) -> PyResult<()> {
         let effects = self.effects;
-        if self.policy == GilPolicy::Released && effects.uses_owning_fields {
+        if self.policy == GilPolicy::Released && effects.has_containers_at_risk() {
             self.find_blocks(frame);
             self.acquire()?;
         }
@@ -66,7 +66,7 @@ impl<'a, 'py> CallGuard<'a, 'py> {
     }
 
     fn request(&self) -> Request {
-        Request::of_call(self.effects, &self.blocks, self.policy == GilPolicy::Released)
+        Request::of_call(self.effects, &self.blocks)
     }
 
     #[cold]

@@ -6,7 +6,7 @@
 //! on a container whose claimant frees memory in it.
 //!
 //! A shared struct is claimed too, by the calls that use a field with memory of its own. A call with
-//! `nogil=True` claims its structs from start to end, and no other containers.
+//! `nogil=True` holds its claim from start to end. Calls that free nothing never wait for each other.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,6 +18,7 @@ use hotloop_rt::fork::{self, PerProcess};
 use hotloop_rt::{parallel, sharing};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
+use smallvec::{SmallVec, smallvec};
 
 use crate::gil::Gil;
 
@@ -54,35 +55,42 @@ pub fn are_any() -> bool {
 }
 
 /// What a claim is for.
-pub struct Request {
+pub struct Request(SmallVec<[Claimed; 2]>);
+
+struct Claimed {
+    ty: Type,
+    /// One without a block may be any of its type.
+    block: Option<u64>,
     frees: bool,
-    /// The type and block of each container. One without a block may be any of its type.
-    containers: Vec<(Type, Option<u64>)>,
 }
 
 impl Request {
     /// `blocks` has the word of each of the containers in `effects` that lies in the frame.
-    pub fn of_call(effects: &Effects, blocks: &[u64], nogil: bool) -> Self {
+    pub fn of_call(effects: &Effects, blocks: &[u64]) -> Self {
         let mut blocks = blocks.iter().copied();
-        let all = effects.containers.iter().map(|it| (&it.ty, it.word.and_then(|_| blocks.next())));
-        let is_claimed =
-            |ty: &Type| if ty.is_shared_struct() { effects.uses_owning_fields } else { !nogil };
-        Self {
-            frees: if nogil { effects.frees_in_structs } else { effects.frees_in_containers },
-            containers: all.filter(|it| is_claimed(it.0)).map(|it| (it.0.clone(), it.1)).collect(),
-        }
+        let all = effects.containers.iter().map(|it| (it, it.word.and_then(|_| blocks.next())));
+        let at_risk = all.filter(|(it, _)| it.is_at_risk);
+        Self(
+            at_risk
+                .map(|(it, block)| Claimed { ty: it.ty.clone(), block, frees: it.may_free })
+                .collect(),
+        )
     }
 
     pub fn to_read(ty: Type, block: u64) -> Self {
-        Self { frees: false, containers: vec![(ty, Some(block))] }
+        Self(smallvec![Claimed { ty, block: Some(block), frees: false }])
+    }
+
+    /// Whether it may free memory in a container that `other` claims.
+    fn frees_in(&self, other: &Self) -> bool {
+        let may_be_same = |a: &Claimed, b: &Claimed| {
+            a.block.zip(b.block).map_or_else(|| a.ty == b.ty, |(a, b)| a == b)
+        };
+        self.0.iter().any(|own| own.frees && other.0.iter().any(|it| may_be_same(own, it)))
     }
 
     fn conflicts_with(&self, other: &Self) -> bool {
-        let may_be_same = |a: &(Type, Option<u64>), b: &(Type, Option<u64>)| {
-            a.1.zip(b.1).map_or_else(|| a.0 == b.0, |(a, b)| a == b)
-        };
-        (self.frees || other.frees)
-            && self.containers.iter().any(|a| other.containers.iter().any(|b| may_be_same(a, b)))
+        self.frees_in(other) || other.frees_in(self)
     }
 }
 
@@ -133,7 +141,7 @@ impl Claim {
             if !may_be_outer(other) {
                 return Ok(false);
             }
-            if own.request.frees {
+            if own.request.frees_in(&other.request) {
                 return Err(PyRuntimeError::new_err(
                     "a typed container or an instance cannot be resized, or have an item or a field \
                      replaced, from inside a compiled call that is using it; change it after that \
