@@ -13,6 +13,7 @@ from hotloop._ufunc import TypedLoops, Ufunc
 from hotloop.types import NPDatetime, NPTimedelta, Signature, Type, from_dtype, parse_signature
 
 if TYPE_CHECKING:
+    from hotloop._float_errors import Twin
     from hotloop._time_loops import TimeLoop
 
 Function = Callable[..., Any]
@@ -112,6 +113,7 @@ class OfFunction(TypedLoops):
     """With `over_counts`, it is the kernel of a `TimeLoop`: its signatures and its `elements`."""
 
     _declares_times = False
+    _twin: Twin | None = None
 
     def __init__(
         self,
@@ -131,7 +133,7 @@ class OfFunction(TypedLoops):
                 raise ValueError(f"{function.__name__}: writable_args has no parameter {named!r}")
         numeric = [signature for signature in definition.signatures if not has_times(signature)]
         signatures, elements = over_counts or (numeric, [])
-        decoration = {
+        self._decoration: Keywords = {
             "name": function.__name__,
             "parameters": parameters,
             "layout": layout,
@@ -139,8 +141,9 @@ class OfFunction(TypedLoops):
             "is_parallel": target != "cpu",
             "signatures": signatures,
             "elements": elements,
+            "float_errors": None,
         }
-        self._define_function(definition, decoration)
+        self._define_function(definition, self._decoration)
         functools.update_wrapper(self, function)
         self.name, self.target = function.__name__, target
         self.reorderable = identity is not None
@@ -170,6 +173,10 @@ class OfFunction(TypedLoops):
     ) -> Any:
         if loop := self._time_loop(arguments, keywords):
             return loop.launch(arguments, keywords)
+        if self._traps_float_errors():
+            from hotloop import _float_errors
+
+            return _float_errors.launch(self, arguments, keywords, serial, offsets)
         return super()._launch(arguments, keywords, serial, offsets)
 
     @property
@@ -270,6 +277,9 @@ class Vectorized(OfFunction, Ufunc):
     def _tree(self, dtype: str, has_initial: bool) -> Kernel | None:
         # An identity alone does not make a function associative, so that is proved from its code.
         if not self.reorderable:
+            return None
+        # Only a fold from the left meets the errors that Numba's does.
+        if self._traps_float_errors() and ("float" in dtype or "complex" in dtype):
             return None
         if self.identity is not None and not self._regrouping(dtype)[has_initial]:
             return None

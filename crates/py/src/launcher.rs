@@ -10,7 +10,7 @@ use crate::call::{self, Given, Outcome};
 use crate::function::types;
 use crate::keywords::Keywords;
 use crate::report::Report;
-use crate::{errors, ufunc, vectorcall};
+use crate::{errors, errstate, ufunc, vectorcall};
 
 /// What a call gives back.
 #[derive(Clone, Copy)]
@@ -23,6 +23,8 @@ pub enum Returns {
 pub struct Definition {
     pub kernel: Kernel,
     pub returns: Returns,
+    /// Whether it is the ufunc of a Python function. Snippets ignore `np.errstate`, as CuPy does.
+    obeys_errstate: bool,
 }
 
 #[pyclass(frozen, subclass, module = "hotloop._hotloop")]
@@ -55,13 +57,14 @@ impl Launcher {
         if self.definition.get().is_some() {
             return Err(PyTypeError::new_err("a kernel cannot be defined twice"));
         }
-        let kernel = Kernel::new(description.map_err(|error| errors::to_python(py, *error))?);
+        let description = description.map_err(|error| errors::to_python(py, *error))?;
+        let (obeys_errstate, kernel) = (description.is_python_ufunc(), Kernel::new(description));
         let returns = returns.unwrap_or(if kernel.output_count() == 1 {
             Returns::First
         } else {
             Returns::Tuple
         });
-        self.definition.get_or_init(|| Definition { kernel, returns });
+        self.definition.get_or_init(|| Definition { kernel, returns, obeys_errstate });
         Ok(())
     }
 
@@ -142,7 +145,8 @@ fn call<'a, 'py>(
     let mut given = Given::new();
     call::gather(&definition.kernel, positional.iter().copied(), &keywords, &mut given)?;
     let needs_adapting = keywords.needs_adapting
-        || keywords.mask.is_some_and(|mask| !mask.is_instance_of::<numpy::PyUntypedArray>());
+        || keywords.mask.is_some_and(|mask| !mask.is_instance_of::<numpy::PyUntypedArray>())
+        || (definition.obeys_errstate && errstate::traps(py)?);
     if !needs_adapting
         && let Outcome::Done(result) =
             call::launch(py, definition, &given, (&keywords, Order::Any), None)?
@@ -261,6 +265,11 @@ impl Launcher {
         decoration: ufunc::Decoration,
     ) -> PyResult<()> {
         self.define(definition.py(), Ok(ufunc::describe(definition, decoration)?), None)
+    }
+
+    #[staticmethod]
+    fn _traps_float_errors(py: Python<'_>) -> PyResult<bool> {
+        errstate::traps(py)
     }
 
     /// Gives signatures to a function under `vectorize` that has none.

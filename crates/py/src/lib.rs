@@ -8,6 +8,7 @@ mod cpython_internals;
 mod cuda;
 mod cython;
 mod errors;
+mod errstate;
 mod function;
 mod gil;
 mod keywords;

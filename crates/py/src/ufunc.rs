@@ -1,7 +1,7 @@
 //! Describes the kernel of a function under `vectorize` or `guvectorize`.
 
 use hotloop_driver::function::{ArrayType, Element, Type, compile};
-use hotloop_driver::{Description, Error, UfuncText};
+use hotloop_driver::{Description, Error, UfuncText, report_float_errors};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -22,6 +22,8 @@ pub struct Decoration<'py> {
     signatures: Vec<Bound<'py, PyAny>>,
     /// For a loop over the counts of times, the type of each operand's elements. Otherwise none.
     elements: Vec<Bound<'py, PyAny>>,
+    /// The address of the word in which the code is to report floating-point exceptions.
+    float_errors: Option<usize>,
 }
 
 /// `counts` as the function sees it, which is as times if its element is one.
@@ -36,8 +38,17 @@ fn as_times(counts: &Type, element: Option<&Type>) -> Type {
 }
 
 pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResult<Description> {
-    let (py, Decoration { name, parameters, layout, location, is_parallel, signatures, elements }) =
-        (definition.py(), decoration);
+    let Decoration {
+        name,
+        parameters,
+        layout,
+        location,
+        is_parallel,
+        signatures,
+        elements,
+        float_errors,
+    } = decoration;
+    let py = definition.py();
     // What the code refers to lives as long as the kernel does.
     let kept = PyDict::new(py);
     let elements = elements.iter().map(|element| types::from_python(element, &kept));
@@ -63,6 +74,9 @@ pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResu
                 let mut compiled = compile(&mut host, function, &parameters, seen.as_ref())
                     .map_err(|message| host.error(message))?;
                 compiled.result = result.cloned().unwrap_or(compiled.result);
+                if let Some(flags) = float_errors {
+                    report_float_errors(&mut compiled.module, flags);
+                }
                 Ok(compiled)
             });
             compiled.map_err(|error| {

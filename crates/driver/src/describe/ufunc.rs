@@ -11,6 +11,10 @@ use crate::ufunc::{Compile, PythonUfunc, Regrouping, UfuncText, dtype_of};
 use crate::{Error, Result};
 
 impl Description {
+    pub fn is_python_ufunc(&self) -> bool {
+        matches!(self.code, Code::Function(_))
+    }
+
     pub fn from_function(name: &str, text: UfuncText, compile: Compile) -> Result<Self> {
         let mut dimension_names = Vec::new();
         let mut parameters: Vec<_> =

@@ -4,10 +4,12 @@
 //! |---|---|
 //! | `element` | Wraps a compiled function as the element functions of a map or a reduction. |
 //! | `effects` | Finds what keeps elements from running side by side. |
+//! | `float_errors` | Makes the function report overflow, division by zero and the like. |
 //! | `regrouping` | Proves that a reduction may use a tree. |
 
 mod effects;
 mod element;
+mod float_errors;
 mod regrouping;
 
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use hotloop_ir::{DType, DTypeKind};
 use hotloop_rt::fork::{Lock, OnceCell};
 
 pub(crate) use effects::Effects;
+pub use float_errors::report_float_errors;
 pub use regrouping::Regrouping;
 
 use crate::Result;
