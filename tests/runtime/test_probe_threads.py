@@ -1,4 +1,4 @@
-"""While the first iteration of a `prange` lasts, the rest goes to the pool and to no other thread."""
+"""While the first iteration of a `prange` lasts, the rest goes to the pool and no other thread."""
 
 import ctypes
 import signal
@@ -16,7 +16,7 @@ GETTID = 186
 def test_a_long_first_iteration_is_helped_by_a_worker_that_blocks_signals():
     @hl.njit(parallel=True)
     def note_threads(ids):
-        for i in hl.prange(4):
+        for _ in hl.prange(4):
             thread = hl.get_thread_id()
             ids[thread] = syscall(GETTID)
             patience = 10**8
