@@ -2,6 +2,7 @@
 
 use hotloop_ir::element::{Form, Signature};
 use hotloop_ir::{Module, SourceId, Sources, Target};
+use hotloop_passes::loops::nests::Remark;
 use hotloop_passes::vectorise::Outcome;
 use hotloop_rt::system::stack;
 
@@ -24,8 +25,8 @@ pub struct Report {
     pub scalar_loops: Vec<String>,
     /// Where each parallel loop is that runs in order, because its iterations would race.
     pub racing_loops: Vec<String>,
-    /// Where each loop is that may run on threads without `prange`.
-    pub shared_loops: Vec<String>,
+    /// What became of the loops of each nest, and where they are.
+    pub nests: Vec<(Remark, String)>,
     /// The IR as the tier's back end takes it.
     module: Module,
     /// That of the optimised tier, with what became of its loops and the texts that it came from.
@@ -42,10 +43,13 @@ impl Report {
     ) -> Self {
         let (vector_module, outcomes) = program.vector_module();
         let (whole, mut scalar_loops, mut width) = (first_line(sources), Vec::new(), None);
-        let mut shared_loops = Vec::new();
+        let mut nests = Vec::new();
         for outcome in outcomes.iter().cloned() {
             match outcome {
-                Outcome::Shared(span) => shared_loops.extend(span.map(|it| sources.location(it))),
+                Outcome::Nest(remark, span) => {
+                    let line = (remark, sources.location(span));
+                    nests.extend((!nests.contains(&line)).then_some(line));
+                }
                 Outcome::Vectorised { lanes, interleave } => {
                     _ = width.get_or_insert((lanes, interleave))
                 }
@@ -75,10 +79,15 @@ impl Report {
             width,
             scalar_loops,
             racing_loops,
-            shared_loops,
+            nests,
             module,
             optimised: (vector_module, outcomes, sources.clone()),
         }
+    }
+
+    /// Whether some loop may run on threads without `prange`.
+    pub(crate) fn shares_loops(&self) -> bool {
+        self.nests.iter().any(|(remark, _)| *remark == Remark::Shared)
     }
 
     pub fn ir(&self) -> String {

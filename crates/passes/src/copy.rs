@@ -7,7 +7,7 @@ use hotloop_ir::{Block, Function, InlinedCall, Label, Local, OriginId, Stmt, Val
 use rustc_hash::FxHashMap;
 
 /// The new name of each entity. What is not listed keeps its name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Renaming {
     pub values: FxHashMap<Value, Value>,
     pub locals: FxHashMap<Local, Local>,

@@ -289,3 +289,17 @@ def test_an_intrinsic_in_the_interpreter():
     with pytest.raises(NotImplementedError, match="only from compiled code"):
         fetch_add(np.zeros(1), 0)
     assert pickle.loads(pickle.dumps(fetch_add)) is fetch_add
+
+
+def test_a_read_only_array_can_be_read_where_the_signature_has_a_writable_one():
+    @intrinsic
+    def first(_, a):
+        def codegen(context, builder, signature, arguments):
+            array = context.make_array(signature.args[0])(context, builder, arguments[0])
+            return builder.load(array.data)
+
+        return types.int64(types.int64[::1]), codegen
+
+    a = np.array([7])
+    a.flags.writeable = False
+    assert hl.njit(lambda a: first(a))(a) == 7

@@ -1,5 +1,6 @@
 //! Writes the instructions and basic blocks of one LLVM function. It knows nothing of the IR.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display, Write};
 
 use super::Declarations;
@@ -21,6 +22,8 @@ pub(super) struct Writer<'a> {
     allocations: String,
     body: String,
     names: u32,
+    /// The temporaries that are results of `select`.
+    selected: HashSet<u32>,
     pub current: BasicBlock,
     /// Where in the source the next instructions come from.
     pub tag: Option<Tag>,
@@ -28,8 +31,9 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(declarations: &'a mut Declarations) -> Self {
-        let (allocations, body) = Default::default();
-        Self { declarations, allocations, body, names: 0, current: BasicBlock(0), tag: None }
+        let (allocations, body, selected) = Default::default();
+        let current = BasicBlock(0);
+        Self { declarations, allocations, body, names: 0, selected, current, tag: None }
     }
 
     /// The function's body, with its braces.
@@ -95,6 +99,17 @@ impl<'a> Writer<'a> {
         self.line(format_args!("store {value}, {address}, align 1"));
     }
 
+    /// A store that LLVM does not make conditional. It would turn one to a selected address into a
+    /// branch, and one of a selected vector into a masked store, both of which can be much slower.
+    pub fn store_always(&mut self, address: Operand, value: Operand) {
+        let is_selected = |it: Operand| matches!(it.source, Source::Temporary(name) if self.selected.contains(&name));
+        if is_selected(address) || (value.ty.lanes > 1 && is_selected(value)) {
+            self.line(format_args!("store volatile {value}, {address}, align 1"));
+        } else {
+            self.store(address, value);
+        }
+    }
+
     /// Either operand may be a vector.
     pub fn offset(&mut self, address: Operand, bytes: Operand) -> Operand {
         let ty = Ty::PTR.with_lanes(address.ty.lanes.max(bytes.ty.lanes));
@@ -119,7 +134,9 @@ impl<'a> Writer<'a> {
     }
 
     pub fn select(&mut self, condition: Operand, a: Operand, b: Operand) -> Operand {
-        self.assign(a.ty, format_args!("select {condition}, {a}, {b}"))
+        let result = self.assign(a.ty, format_args!("select {condition}, {a}, {b}"));
+        self.selected.insert(self.names);
+        result
     }
 
     pub fn cast(&mut self, op: &str, a: Operand, to: Ty) -> Operand {
