@@ -1,4 +1,4 @@
-"""Builds python-flint from nothing, and again after an edit. `BUILDERS` and `MODULES` pick parts."""
+"""Builds python-flint from nothing, and after an edit. `BUILDERS` and `MODULES` pick parts."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ _BUILDERS = {
     "optimized": ("optimized", True),
     "clang": ("optimized", False),
 }
-_IMPORT = "import time; start = time.perf_counter(); import flint; print(time.perf_counter() - start)"
+_IMPORT = (
+    "import time; start = time.perf_counter(); import flint; print(time.perf_counter() - start)"
+)
 
 Command = list[str | Path]
 
@@ -49,7 +51,9 @@ def _commands(builder: str, sources: list[Path]) -> list[Command]:
     return commands
 
 
-def _measure(builder: str, modules: list[Path], scratch: Path, is_whole: bool) -> list[float | None]:
+def _measure(
+    builder: str, modules: list[Path], scratch: Path, is_whole: bool
+) -> list[float | None]:
     """The CPU time of all modules, the time of the largest after an edit, and that of an import."""
     sources = [scratch / it for it in modules]
     whole, _ = measure(*_commands(builder, sources))

@@ -1,4 +1,4 @@
-"""pandas' hash tables, group-bys and parsers, built by its own meson files. `MODULES` picks some."""
+"""pandas' hash tables, group-bys and parsers, built by its meson files. `MODULES` picks some."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ positions = hashtable.Int64HashTable(count)
 positions.map_locations(many)
 groups = pd.DataFrame({"x": reals, "y": few * 0.5}).groupby(few)
 groups.sum()
-def text(column): return pd.DataFrame({"a": column, "b": column[::-1]})[:50_000].to_csv(index=False).encode()
+def text(column):
+    return pd.DataFrame({"a": column, "b": column[::-1]})[:50_000].to_csv(index=False).encode()
 integers, floats, strings = map(text, [many, reals, words])
 def read(data, **options): return pd.read_csv(io.BytesIO(data), **options)
 """

@@ -1,4 +1,4 @@
-"""Times a project's operations with its shipped binaries, and with some of them built by hotloop."""
+"""Times a project's operations with its shipped binaries, and with hotloop's in their place."""
 
 from __future__ import annotations
 

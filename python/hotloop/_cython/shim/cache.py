@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import marshal
 import os
@@ -52,14 +53,18 @@ def observe(
 
     It has also read the temporary files `written`, whose contents are part of the key.
     """
-    sought = {name for path in written for name in _HAS_INCLUDE.findall(_read(path))}
+    sought = {name for path in written for name in _examine(path)[1]}
     files: dict[str, tuple[tuple[int, ...] | None, bytes | None]] = {}
     for path in {os.path.join(os.getcwd(), path) for path in paths}:
         # Nothing matches this, so a file that changed during the run makes the next build run too.
         files[path] = None, None
         with contextlib.suppress(OSError):
-            digest = _hash(contents := _read(path))
-            sought.update(_HAS_INCLUDE.findall(contents))
+            before = os.stat(path)
+            is_settled = before.st_ctime_ns < start - _RACY_NANOSECONDS
+            digest, names = (
+                _examine_settled(path, _status(before)) if is_settled else _examine(path)
+            )
+            sought.update(names)
             status = os.stat(path)
             if not start < status.st_ctime_ns <= time.time_ns():
                 is_old = status.st_ctime_ns < start - _RACY_NANOSECONDS
@@ -74,6 +79,18 @@ def observe(
         elif not os.path.exists(path):
             absent.append(path)
     return Inputs(files, tuple(folders), _rivals(folders, files), absent)
+
+
+def _examine(path: str) -> tuple[bytes | None, list[bytes]]:
+    """A file's hash, and the headers that it asks for with `__has_include`."""
+    digest = _hash(contents := _read(path))
+    return digest, _HAS_INCLUDE.findall(contents) if digest else []
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _examine_settled(path: str, _status: tuple[int, ...]) -> tuple[bytes | None, list[bytes]]:
+    """The modules of a project read the same headers, each several times."""
+    return _examine(path)
 
 
 def _status(status: os.stat_result) -> tuple[int, ...]:
