@@ -17,10 +17,12 @@ GALOIS = "galois==0.4.13"
 LIBROSA = "librosa==0.11.0"
 NUMBA = "numba==0.68.1"
 NUMBAGG = "numbagg==0.9.6"
+NUMPY = "numpy==2.4.6"
 PYNNDESCENT = "pynndescent==0.8.2"
 QUANTECON = "quantecon==0.11.4"
 RESAMPY = "resampy==0.4.3"
 SCIKIT_LEARN = "scikit-learn==1.9.1"
+SCIPY = "scipy==1.17.1"
 STUMPY = "stumpy==1.14.1"
 
 #: As in scikit-learn's own build.
