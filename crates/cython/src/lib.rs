@@ -37,6 +37,7 @@ use hotloop_ir::{Diagnostic, Module, SourceId, Sources};
 use headers::Inquiry;
 use hotloop_syntax::ast::Stmt;
 use hotloop_syntax::export::Tree;
+pub use model::cython_abi::CHeader;
 use model::lookup::used_at;
 use model::symbols::{self, Declared};
 pub use model::{extended, object_layout, types};
@@ -75,6 +76,11 @@ pub trait BuildContext {
     /// Without one, `cdef extern` declarations are trusted.
     fn shim_builder(&mut self) -> Option<&mut dyn headers::ShimBuilder> {
         None
+    }
+
+    /// Writes a header for the module's C users, if the build wants those. The error is a message.
+    fn write_header(&mut self, _header: &CHeader) -> Result<(), String> {
+        Ok(())
     }
 
     /// Whether a library has a trusted function or variable of this name.
@@ -215,7 +221,10 @@ fn lower(
     build.phase("tables");
     let inquiry = &declarations.headers.inquiry;
     let has_wrappers = match build.shim_builder().filter(|_| inquiry.is_settled()) {
-        Some(builder) => inquiry.link(builder, sources, main, &Vec::from_iter(&wrappers))?,
+        Some(builder) => {
+            let publics = headers::publics::piece(declarations);
+            inquiry.link(builder, sources, main, &Vec::from_iter(&wrappers), publics)?
+        }
         None => !wrappers.is_empty(),
     };
     let answers = inquiry.used_answers();

@@ -43,6 +43,12 @@ impl Code {
         Ok(Self { memory: memory.into(), entry, exports, private })
     }
 
+    /// Code that needs no linking, and whose entry is its first byte.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let whole = Placement { name: String::new(), start: 0, size: bytes.len() };
+        Self::new(bytes, vec![whole], Vec::new(), |_| Ok(()))
+    }
+
     fn export(&self, name: &str) -> Option<&Placement> {
         self.exports.get(self.exports.binary_search_by_key(&name, |export| &export.name).ok()?)
     }

@@ -264,6 +264,8 @@ pub enum StmtKind {
         name: String,
         c_name: Option<String>,
         target: CType,
+        /// `public` or `api`, so that the module's header has it.
+        is_public: bool,
     },
     /// `ctypedef fused name:`.
     CFused {

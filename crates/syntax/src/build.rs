@@ -125,7 +125,7 @@ impl ForFrom {
 impl CVariable {
     pub fn new(name: impl Into<String>, c_type: CType, span: Span) -> Self {
         let (name, visibility) = (name.into(), Visibility::Private);
-        Self { name, c_name: None, c_type, value: None, visibility, span }
+        Self { name, c_name: None, c_type, value: None, visibility, is_api: false, span }
     }
 }
 

@@ -84,6 +84,8 @@ pub struct CFunction {
     pub overridable: bool,
     pub inline: bool,
     pub visibility: Visibility,
+    /// `api`: other extension modules can import it.
+    pub is_api: bool,
     /// The name in C, from `f "c_name" (...)`.
     pub c_name: Option<String>,
 }
@@ -92,10 +94,13 @@ pub struct CFunction {
 #[derive(Clone, Debug, Default)]
 pub struct CClass {
     pub visibility: Visibility,
+    pub is_api: bool,
     /// The `numpy` of `ctypedef class numpy.ndarray`.
     pub module: Option<String>,
     /// The struct of its instances in C, from `[object NAME]`.
     pub object: Option<String>,
+    /// Its type object in C, from `[type NAME]`.
+    pub type_object: Option<String>,
     /// By `ctypedef`, so that C names that struct without the word `struct`.
     pub is_typedef: bool,
 }
@@ -119,6 +124,7 @@ pub struct CVariable {
     pub c_type: CType,
     pub value: Option<Expr>,
     pub visibility: Visibility,
+    pub is_api: bool,
     pub span: Span,
 }
 
@@ -130,6 +136,8 @@ pub struct CStruct {
     /// By `ctypedef`, so that C names it without the word `struct` or `union`.
     pub is_typedef: bool,
     pub packed: bool,
+    /// `public` or `api`, so that the module's header has it.
+    pub is_public: bool,
     /// `None` in a forward declaration.
     pub fields: Option<Vec<CVariable>>,
 }
@@ -142,7 +150,8 @@ pub struct CEnum {
     pub is_typedef: bool,
     /// `cpdef`: Python sees it too.
     pub overridable: bool,
-    pub visibility: Visibility,
+    /// `public` or `api`, so that the module's header has it and Python sees its members.
+    pub is_public: bool,
     pub doc: Option<String>,
     pub items: Vec<CEnumItem>,
 }

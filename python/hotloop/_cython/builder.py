@@ -27,7 +27,7 @@ def _run(job: Job, force: bool) -> _Outcome:
     start = time.perf_counter()
     built = None
     if force or not module.is_current(job.folder, job.stem, job.source, job.name, job.options):
-        built = module.build(job.source, job.name, job.options)
+        built = module.build(job.source, job.name, job.options, headers=job.source.with_suffix(""))
         job.folder.mkdir(parents=True, exist_ok=True)
         module.write(built, job.folder, job.stem)
     return _Outcome(built, time.perf_counter() - start)

@@ -195,7 +195,7 @@ def _translate(source: Path, flags: argparse.Namespace) -> None:
     if options.tier not in ("baseline", "optimized"):
         raise ValueError("HOTLOOP_CYTHON_TIER must be baseline or optimized")
     builder = _TextBuilder(source, module.root_of(source, name), options)
-    built = module.build(source, name, options, builder)
+    built = module.build(source, name, options, builder, headers=output.with_suffix(""))
     if flags.cplus and _hotloop.cython_has_shim(built.data):
         raise CompileError(f"{source}: reading a header as C++ is not supported")
     _write(output, builder.shim, built.data, name)

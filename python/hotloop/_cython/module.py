@@ -58,6 +58,18 @@ class Built:
 
 
 @dataclass(frozen=True)
+class _CCode:
+    """What a build knows of the C around the module."""
+
+    #: Further C files are linked even if no name in them is used, since they can have constructors.
+    has_files: bool
+    #: A build system links the shim, with C that may use the module's `public` names.
+    is_linked_later: bool = False
+    #: The path of the header for those names, without its suffix.
+    headers: Path | None = None
+
+
+@dataclass(frozen=True)
 class _Recipe:
     """What to build. Only the paths that are relative to `root` are stored."""
 
@@ -74,8 +86,7 @@ class _Recipe:
     constants: str
     #: Gives what builds the module's shim, unless declarations are trusted.
     shim_builder: Callable[[], Builder] | None
-    #: Further C files are linked even if no name in them is used, since they can have constructors.
-    has_c_files: bool
+    c_code: _CCode
 
 
 def root_of(source: Path, name: str) -> Path:
@@ -127,17 +138,30 @@ def _recipe(source: Path, name: str, options: Options) -> _Recipe:
         options.tier != "baseline",
         "".join(f"DEF {key} = {value!r}\n" for key, value in options.compile_time_env.items()),
         None if is_trusting else functools.cache(lambda: _shim_builder(source, root, options)),
-        not is_trusting and bool(options.sources or options.extra_objects),
+        _CCode(not is_trusting and bool(options.sources or options.extra_objects)),
     )
 
 
-def build(source: Path, name: str, options: Options, builder: Builder | None = None) -> Built:
-    """Compile `source` as the module `name`, or raise `CompileError`. `builder` makes its shim."""
+def build(
+    source: Path,
+    name: str,
+    options: Options,
+    builder: Builder | None = None,
+    *,
+    headers: Path | None = None,
+) -> Built:
+    """Compile `source` as the module `name`, or raise `CompileError`.
+
+    `builder` makes its shim for a build system. If it has `public` or `api` names, their headers
+    are written to `headers`, with ``.h`` and ``_api.h`` added.
+    """
     flags = [*os.environ.get("CFLAGS", "").split(), *options.extra_compile_args]
     if refused := _LAYOUT_FLAGS.intersection(flag.partition("=")[0] for flag in flags):
         message = f"the flag {min(refused)} is not supported, since it changes C's types"
         raise CompileError(f"{source}: {message}; write `unsigned char` or `packed struct`")
     recipe = _recipe(source, name, options)
+    c_code = _CCode(recipe.c_code.has_files, builder is not None, headers)
+    recipe = dataclasses.replace(recipe, c_code=c_code)
     if builder is not None:
         recipe = dataclasses.replace(recipe, shim_builder=lambda: builder)
     data, report = _hotloop.cython_build(recipe)
@@ -195,7 +219,7 @@ def is_current(folder: Path, stem: str, source: Path, name: str, options: Option
     recipe = _recipe(source, name, options)
     if loader != _LOADER or not _hotloop.cython_is_current(data, recipe):
         return False
-    if recipe.shim_builder and (recipe.has_c_files or _hotloop.cython_has_shim(data)):
+    if recipe.shim_builder and (recipe.c_code.has_files or _hotloop.cython_has_shim(data)):
         return recipe.shim_builder().is_current(data)
     return True
 

@@ -6,10 +6,12 @@ that end our modules leave `ext_modules` before any command runs, and become a s
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import glob
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,11 +21,13 @@ from typing import Any, Literal
 import setuptools
 from setuptools.errors import CompileError
 
+import hotloop
 from hotloop import _hotloop
 from hotloop._cython import builder, jobs, module
-from hotloop._cython.options import headers_of
+from hotloop._cython.options import headers_of, lines_of
 
 _COMMAND = "build_hotloop"
+_OFFERS_TO_C = re.compile(r"c(def|pdef|typedef)\s+(public|api)\b")
 
 #: Options of Cython's function that concern only its C files, its messages or its own cache.
 _WITHOUT_EFFECT = """
@@ -169,6 +173,8 @@ def _adopt(distribution: Any, ours: list[_Module]) -> None:
     build_ext: Any = distribution.get_command_class("build_ext")
 
     def run(command: Any) -> None:
+        if distribution.ext_modules:
+            command.get_finalized_command(_COMMAND).write_headers()
         build_ext.run(command)
         command.run_command(_COMMAND)
 
@@ -212,6 +218,16 @@ class _BuildModules(setuptools.Command):  # type: ignore[misc]
     def _built(self) -> list[_Module]:
         """In place, a pure-Python source has nowhere to go, and runs as it is."""
         return [it for it in self.modules if it.source.suffix == ".pyx" or not self._is_in_place()]
+
+    def write_headers(self) -> None:
+        """Extensions in C may include the headers of our modules, so those are built early too."""
+        for job in self._jobs(self._is_in_place()):
+            files = filter(Path.exists, [job.source, job.source.with_suffix(".pxd")])
+            if any(_OFFERS_TO_C.match(line) for file in files for line in lines_of(file)):
+                # What it needs may not be there yet. Any true error is met again.
+                with contextlib.suppress(hotloop.CompileError):
+                    options = dataclasses.replace(job.options, tier="baseline")
+                    module.build(job.source, job.name, options, headers=job.source.with_suffix(""))
 
     def run(self) -> None:
         planned = self._jobs(self._is_in_place())

@@ -1,4 +1,4 @@
-"""A module of ours and one of Cython's that cimports it, and the other way round."""
+"""Modules that cimport each other, of which Cython builds some and hotloop the others."""
 
 import shutil
 import subprocess
@@ -12,31 +12,37 @@ from hotloop._cython import module
 
 SOURCES = Path(__file__).with_name("cython_interface")
 
-
-def run_mixed(config, folder, names, ours):
-    """Builds `ours` with hotloop and the other with Cython, and runs the last of `names`."""
-    (theirs,) = set(names) - {ours}
-    shutil.copy(cython_build(config, SOURCES, [theirs]) / f"{theirs}.so", folder)
-    built = module.build(SOURCES / f"{ours}.pyx", ours, module.Options(tier="baseline"))
-    module.write(built, folder, ours)
-    command = [sys.executable, "-c", f"from {names[-1]} import run; print(run())"]
-    finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
-    return (finished.stdout + finished.stderr).strip()
+#: What the heir adds to its client's results.
+HEIR = [
+    ([4.5, [8.0], [2.0], 106, "OSError('big')", (4,), "ndarray"], 104, "a shape", [8.0]),
+    (["huge", "big", "shape"], True),
+    ("text", 3, 4),
+]
 
 
-@pytest.mark.parametrize("ours", ["provider", "client"])
-def test_either_module_can_move_alone(pytestconfig, tmp_path, ours):
-    expected = [5.0, 1, 9, True, 8, 0.5, 9.0, 4, "a shape", "A", "b shape"]
-    assert run_mixed(pytestconfig, tmp_path, ["provider", "client"], ours) == repr(expected)
+@pytest.fixture(scope="module")
+def binaries(pytestconfig):
+    return cython_build(pytestconfig, SOURCES, ["provider", "client"])
 
 
-def test_a_class_of_cython_derives_from_ours(pytestconfig, tmp_path):
-    output = run_mixed(pytestconfig, tmp_path, ["provider", "heir"], "provider")
-    assert output == repr([2.25, 4.5, "a shape"])
+@pytest.fixture(scope="module")
+def ours():
+    options, names = module.Options(tier="baseline"), ["provider", "client", "heir"]
+    return {name: module.build(SOURCES / f"{name}.pyx", name, options) for name in names}
 
 
-def test_ours_cannot_derive_from_a_class_of_cython(pytestconfig, tmp_path):
-    output = run_mixed(pytestconfig, tmp_path, ["provider", "heir"], "heir")
-    assert output.endswith(
-        "derives from a class of provider, so hotloop must build that module too"
-    )
+def run(folder, name):
+    command = [sys.executable, "-c", f"from {name} import run\nfor it in run(): print(it)"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
+    return done.stdout.splitlines()
+
+
+@pytest.mark.parametrize("theirs", ["provider", "client", "provider client", ""])
+def test_any_module_can_move_alone(binaries, ours, tmp_path, theirs):
+    for name, built in ours.items():
+        if name in theirs:
+            shutil.copy(binaries / f"{name}.so", tmp_path)
+        else:
+            module.write(built, tmp_path, name)
+    assert run(tmp_path, "heir") == [*run(binaries, "client"), *map(repr, HEIR)]

@@ -15,6 +15,7 @@ use super::{File, Result, redeclared, unsupported};
 use crate::BuildContext;
 use crate::directives::{Directives, Target};
 use crate::model::builtins::Builtin;
+use crate::model::cython_abi::{Prototype, VtableSlot};
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{
@@ -23,7 +24,8 @@ use crate::model::symbols::{
 };
 use crate::model::types::{ObjectClass, Signature, Type};
 use hotloop_syntax::ast::{
-    CType, CVariable, ClassDef, Expr, ExprKind, FunctionDef, Keyword, Stmt, StmtKind, Visibility,
+    CType, CVariable, ClassDef, ExceptionSpec, Expr, ExprKind, FunctionDef, Keyword, Stmt,
+    StmtKind, Visibility,
 };
 
 pub(super) fn class_named(
@@ -54,6 +56,7 @@ pub(super) fn class_named(
         base: ObjectClass::Any,
         fields: Vec::new(),
         methods: Vec::new(),
+        slots: Vec::new(),
         properties: Vec::new(),
         vtable_offset: None,
         size: declarations.object_header,
@@ -126,7 +129,9 @@ impl ClassDeclarer<'_> {
             let has_table = methods.iter().any(|method| !is_property(method));
             self.lay_out(file, id, &variables, has_table)?;
         }
+        let inherited = self.declarations[id].slots.len();
         methods.into_iter().try_for_each(|method| self.method(file, id, method, was_declared))?;
+        self.put_fused_slots_last(id, inherited);
         if !file.is_pxd && self.declarations[id].extern_module.is_none() {
             self.declarations.constructs.insert(definition.span, Construct::Class(id));
             self.declarations.defined_classes.insert(id);
@@ -167,6 +172,7 @@ impl ClassDeclarer<'_> {
                 let class = &mut self.declarations[id];
                 // As in Cython, a subclass has no C properties, and so can define Python's anew.
                 (class.fields, class.methods) = (parent.fields, parent.methods);
+                class.slots = parent.slots;
                 (class.size, class.vtable_offset) = (parent.size, parent.vtable_offset);
                 class.has_items = parent.has_items;
                 if let (Some(module), None) = (&parent.extern_module, &class.extern_module) {
@@ -240,7 +246,8 @@ impl ClassDeclarer<'_> {
             self.declarations.note_spelling(&variable.name, &variable.c_type, &ty);
             types.push(ty);
         }
-        let (offsets, size) = self.declarations.lay_out(types.iter(), self.declarations[id].size);
+        let stored: Vec<_> = types.iter().map(Type::as_stored).collect();
+        let (offsets, size) = self.declarations.lay_out(stored.iter(), self.declarations[id].size);
         check_bytes("this class", size, variables.last().map(|it| it.span))?;
         let class = &mut self.declarations[id];
         class.size = size.next_multiple_of(8);
@@ -281,6 +288,10 @@ impl ClassDeclarer<'_> {
         if !is_static && definition.parameters.is_empty() {
             return Err(Diagnostic::new("a method needs a `self` parameter", definition.span));
         }
+        let clause = definition.c.as_ref().map(|c| &c.signature.exception);
+        let has_clause = !matches!(clause, None | Some(ExceptionSpec::Unspecified));
+        let prototypes: Vec<_> =
+            functions.iter().map(|it| Prototype::of_method(it, has_clause)).collect();
         let declarations = &*self.declarations;
         let existing: Vec<Method> =
             declarations[id].methods_named(&definition.name).cloned().collect();
@@ -316,6 +327,10 @@ impl ClassDeclarer<'_> {
                 ids
             }
         };
+        // The table of a class that a `.pxd` file declares is what other modules take it to be.
+        if !was_declared {
+            self.add_slots(file, id, &definition.name, prototypes);
+        }
         let is_final = ids.iter().any(|id| self.declarations[*id].directives.is_final);
         for method in
             self.declarations[id].methods.iter_mut().filter(|method| ids.contains(&method.function))
@@ -324,6 +339,29 @@ impl ClassDeclarer<'_> {
         }
         expose(self.declarations, definition, &ids);
         Ok(())
+    }
+
+    /// Gives the method of this name a slot for each prototype that its inherited ones do not serve.
+    fn add_slots(&mut self, file: File, id: ClassId, name: &str, prototypes: Vec<Prototype>) {
+        let methods: Vec<_> = self.declarations[id].methods_named(name).cloned().collect();
+        for (method, prototype) in methods.into_iter().zip(prototypes) {
+            let is_fused = !self.declarations[method.function].specialisation.is_empty();
+            let slots = &mut self.declarations[id].slots;
+            let latest = slots.iter().rfind(|slot| slot.method == method.index);
+            if is_fused || latest.is_none_or(|it| !prototype.shares_slot_with(&it.prototype)) {
+                slots.push(VtableSlot { method: method.index, prototype, is_shared: file.is_pxd });
+            }
+        }
+    }
+
+    /// Cython orders the slots that a class adds in this way.
+    fn put_fused_slots_last(&mut self, id: ClassId, inherited: usize) {
+        let mut slots = std::mem::take(&mut self.declarations[id].slots);
+        let function =
+            |slot: &VtableSlot| self.declarations[id].methods[slot.method as usize].function;
+        slots[inherited..]
+            .sort_by_key(|it| !self.declarations[function(it)].specialisation.is_empty());
+        self.declarations[id].slots = slots;
     }
 
     /// Callers of the base's method must be able to call the override, so it reports errors alike.

@@ -49,7 +49,7 @@ impl ExternDeclarer<'_> {
         let (file, span) = (block.file, statement.span);
         let reads_headers = file.reads_headers(self.declarations);
         match &statement.kind {
-            StmtKind::CTypedef { name, c_name, target } => {
+            StmtKind::CTypedef { name, c_name, target, .. } => {
                 self.typedef(block, name, c_name.as_ref().unwrap_or(name), target, span)?
             }
             StmtKind::CStruct(record) => self.record(block, record, span)?,

@@ -166,6 +166,9 @@ impl Declarer<'_> {
         if let Some(spelled) = self.declarations[home].names_in_c.get(name).cloned() {
             self.declarations[scope].names_in_c.insert(alias.into(), spelled);
         }
+        if let Some(in_c) = self.declarations[home].names_in_cython_c.get(name).cloned() {
+            self.declarations[scope].names_in_cython_c.entry(alias.into()).or_insert(in_c);
+        }
         self.declarations.bind(scope, alias, symbol);
     }
 

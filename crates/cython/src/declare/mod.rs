@@ -7,7 +7,8 @@
 //! The [`Declarer`] follows cimports and keeps that order. It hands each statement to the module for
 //! its kind, which sees only the declarations so far.
 
-mod capsules;
+mod c_headers;
+mod c_names;
 mod classes;
 mod defaults;
 mod externs;
@@ -17,6 +18,7 @@ mod globals;
 mod header_types;
 mod header_values;
 mod imports;
+mod interface;
 pub mod involvement;
 mod native;
 pub mod parameters;
@@ -129,8 +131,6 @@ impl Declarer<'_> {
         let mut declared = Vec::new();
         if let Some(SourceFile { path: pxd, text }) = pxd {
             declared = self.read_pxd(File { path: &pxd, is_pxd: true, ..file }, &text)?;
-            self.declarations.capsules =
-                capsules::name_capsules(&self.declarations, &declared).into_iter().collect();
             self.declarations.exported =
                 self.declarations[ScopeId::MAIN].symbols.clone().into_iter().collect();
             self.declarations.declared_signatures =
@@ -155,6 +155,11 @@ impl Declarer<'_> {
         // The one part of the `cython` module that is written in Cython.
         self.load("cython.view", Span { source, start: 0, end: 0 })?;
         self.declare_all(file, &body)?;
+        interface::describe(&mut self.declarations, &declared, &body);
+        // The module's own C may include these, so they are written before any of that is read.
+        for header in &self.declarations.interface.headers {
+            self.files.build.write_header(header).map_err(|it| Diagnostic::new(it, None))?;
+        }
         prepend(&mut body, declared.iter().filter_map(externs::exposed_functions));
         defaults::keep_defaults(&mut self.declarations, &mut body, false);
         native::choose_native(&mut self.declarations, &body)?;
@@ -200,8 +205,8 @@ impl Declarer<'_> {
             }
             records::announce(&mut self.declarations, file, statement);
         }
+        c_names::note(&mut self.declarations, file, body);
         self.each(file, body, |this, statement| this.declare_type(file, statement))?;
-        capsules::note_types(&mut self.declarations, file.scope, file.is_library, body);
         self.each(file, classes::bases_first(body), |this, statement| {
             this.declare_value(file, statement)
         })

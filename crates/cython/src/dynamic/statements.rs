@@ -60,7 +60,7 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
             return Ok(());
         }
         StmtKind::CEnum(written) => {
-            for item in written.items.iter().filter(|_| written.visibility == Visibility::Public) {
+            for item in written.items.iter().filter(|_| written.is_public) {
                 let name = Expr::name(&item.name, item.span);
                 if let Some(Symbol::Constant(value, _)) = cx.names.symbol(&name) {
                     out.push(name.assign(value.written(item.span)));

@@ -1,10 +1,11 @@
 //! Where the value of an expression is, and how C values lie in memory.
 
-use hotloop_ir::{CompareOp, Routine, Scalar, Value};
+use hotloop_ir::{Routine, Scalar, Value};
 use hotloop_lower::{self as lower, Number};
 
 use super::Code;
-use crate::model::types::{Layout, Type, view::NONE};
+use crate::model::types::view::{self, Form};
+use crate::model::types::{Layout, Type, View};
 use crate::typed::Expr;
 
 /// A larger struct is copied by a call.
@@ -91,12 +92,7 @@ impl Val {
     pub fn from_parts(code: &mut Code, ty: &Type, parts: &[Value]) -> Self {
         match (ty, parts) {
             (Type::View(view), [owner, axes @ ..]) => {
-                let item_bytes = code.size_of(&view.element) as usize;
-                Self::View(ViewValue {
-                    owner: *owner,
-                    axes: lower::View::new(&mut code.builder, axes, view.layout.into(), item_bytes),
-                    home: None,
-                })
+                Self::View(ViewValue { owner: *owner, axes: axes_of(code, view, axes), home: None })
             }
             _ if ty.is_extended() => Self::Extended(parts.into()),
             (_, &[real, imaginary]) => Self::Complex([real, imaginary]),
@@ -106,31 +102,41 @@ impl Val {
 
     /// The value at an address. A struct or an array stays where it is.
     pub fn load(code: &mut Code, ty: &Type, address: Value) -> Self {
+        Self::load_in(Form::Compact, code, ty, address)
+    }
+
+    /// As [`Self::load`], where a memoryview has this form.
+    pub fn load_in(form: Form, code: &mut Code, ty: &Type, address: Value) -> Self {
+        if let Type::View(view) = ty {
+            let words = registers(ty).into_iter().zip(form.offsets(view.ndim));
+            let parts: Vec<_> =
+                words.map(|(it, offset)| code.load_at(it, address, offset)).collect();
+            let (none, null) = (code.symbol_address(view::NONE), code.null());
+            let is_none = code.builder.eq(parts[0], none);
+            let owner = code.builder.select(is_none, null, parts[0]);
+            let home = (form == Form::Compact).then_some(address);
+            return Self::View(ViewValue { owner, axes: axes_of(code, view, &parts[1..]), home });
+        }
         let mut parts = Vec::new();
         for scalar in registers(ty) {
             parts.push(code.load_at(scalar, address, parts.len() as u32 * scalar.bytes()));
         }
-        if parts.is_empty() {
-            return Self::Word(address);
-        }
-        let mut value = Self::from_parts(code, ty, &parts);
-        if let Self::View(view) = &mut value {
-            let (is_none, null) =
-                (code.builder.compare_with(CompareOp::Eq, view.owner, NONE as i64), code.null());
-            (view.owner, view.home) =
-                (code.builder.select(is_none, null, view.owner), Some(address));
-        }
-        value
+        if parts.is_empty() { Self::Word(address) } else { Self::from_parts(code, ty, &parts) }
     }
 
     /// Assigns it to memory that owns what it holds.
     pub fn store(&self, code: &mut Code, ty: &Type, address: Value) {
+        self.store_in(Form::Compact, code, ty, address)
+    }
+
+    /// As [`Self::store`], where a memoryview has this form.
+    pub fn store_in(&self, form: Form, code: &mut Code, ty: &Type, address: Value) {
         match ty {
             Type::Object { .. } => code.api_void(Routine::Assign, &[address, self.word()]),
-            Type::View(_) => {
+            Type::View(view) => {
                 let old = code.builder.load(Scalar::Ptr, address);
                 code.builder.call_routine(Routine::ViewRetain, &[self.word()]);
-                self.store_bits(code, ty, address);
+                self.store_view(form, code, view, address);
                 code.builder.call_routine(Routine::ViewRelease, &[old]);
             }
             _ => self.store_bits(code, ty, address),
@@ -139,20 +145,25 @@ impl Val {
 
     /// Writes it to memory that owns nothing.
     pub fn store_bits(&self, code: &mut Code, ty: &Type, address: Value) {
-        let mut parts = self.parts();
         match ty {
             Type::Struct(_) | Type::Array(..) | Type::Tuple(_) => {
-                return copy(code, address, self.word(), ty);
+                copy(code, address, self.word(), ty)
             }
-            // In memory, only a view that was never assigned has a null owner.
-            Type::View(_) => {
-                let (is_none, marker) =
-                    (code.is_null(parts[0]), code.builder.constant(Scalar::Ptr, NONE));
-                parts[0] = code.builder.select(is_none, marker, parts[0]);
-            }
-            _ => {}
+            Type::View(view) => self.store_view(Form::Compact, code, view, address),
+            _ => code.store_words(address, &self.parts()),
         }
-        code.store_words(address, &parts);
+    }
+
+    /// In memory, only a view that was never assigned has a null owner.
+    fn store_view(&self, form: Form, code: &mut Code, view: &View, address: Value) {
+        let mut parts = self.parts();
+        let (is_none, none) = (code.is_null(parts[0]), code.symbol_address(view::NONE));
+        parts[0] = code.builder.select(is_none, none, parts[0]);
+        parts.extend(form.suboffsets(view.ndim).map(|_| code.builder.index(view::DIRECT)));
+        for (offset, part) in form.offsets(view.ndim).chain(form.suboffsets(view.ndim)).zip(parts) {
+            let word = code.builder.offset_by(address, offset.into());
+            code.builder.store(word, part);
+        }
     }
 
     /// An address at which it can be read.
@@ -187,6 +198,11 @@ impl Operand<'_> {
     pub fn spill(&self, code: &mut Code) -> Value {
         self.value.spill(code, &self.expr.ty)
     }
+}
+
+fn axes_of(code: &mut Code, view: &View, parts: &[Value]) -> lower::View {
+    let item_bytes = code.size_of(&view.element) as usize;
+    lower::View::new(&mut code.builder, parts, view.layout.into(), item_bytes)
 }
 
 pub fn words(operands: &[Operand]) -> Vec<Value> {

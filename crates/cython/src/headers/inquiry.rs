@@ -16,7 +16,7 @@ use super::macros::Macro;
 use super::probes::{Fact, Question};
 use super::survey::Survey;
 use super::wrappers::{self, Wrapper};
-use super::{Answer, Answers, Culprit, Failure, ShimBuilder, words};
+use super::{Answer, Answers, Culprit, Failure, Piece, ShimBuilder, words};
 
 #[derive(Debug, Default)]
 pub struct Inquiry {
@@ -215,13 +215,15 @@ impl Inquiry {
     }
 
     /// Builds the library with these wrappers, and says whether there is one. Without wrappers it
-    /// is needed only if its C may have constructors, which run when it is loaded.
+    /// is needed only if its C may have constructors, which run when it is loaded, or may use
+    /// the module's `public` names, which `publics` defines.
     pub fn link(
         &self,
         builder: &mut dyn ShimBuilder,
         sources: &Sources,
         main: SourceId,
         used: &[&Wrapper],
+        publics: Option<Piece>,
     ) -> Result<bool, Diagnostic> {
         let notes = self.notes.borrow();
         let has_constructor = |it: &&Include| {
@@ -229,11 +231,12 @@ impl Inquiry {
         };
         let constructor = notes.includes.iter().find(has_constructor).map(|it| it.span);
         let cause = used.first().map(|first| first.span).or(constructor);
-        if cause.is_none() && !builder.has_c_files() {
+        let is_called = publics.is_some() && builder.is_linked_later();
+        if cause.is_none() && !builder.has_c_files() && !is_called {
             return Ok(false);
         }
         let pieces = used.iter().map(|wrapper| wrapper.piece()).chain([wrappers::start()]);
-        match builder.link(&self.current_preamble(), &pieces.collect::<Vec<_>>()) {
+        match builder.link(&self.current_preamble(), &pieces.chain(publics).collect::<Vec<_>>()) {
             Ok(()) => Ok(true),
             Err(failure) => {
                 let blocks = notes.includes.iter().map(|it| it.span.source);

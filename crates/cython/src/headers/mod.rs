@@ -24,6 +24,7 @@
 mod inquiry;
 pub mod macros;
 pub(crate) mod probes;
+pub(crate) mod publics;
 mod survey;
 pub mod wrappers;
 
@@ -53,6 +54,9 @@ pub trait ShimBuilder {
 
     /// Whether further C files go into that library.
     fn has_c_files(&self) -> bool;
+
+    /// Whether a build system links the shim, with C that is not known here.
+    fn is_linked_later(&self) -> bool;
 }
 
 /// Why a shim cannot be built.

@@ -1,119 +1,191 @@
-//! What a module can share with those that Cython built, and the names that Cython's C has for it.
+//! How Cython's binaries call a function, and lay out a virtual table.
 //!
-//! Cython checks a cimported function by the text of its C declaration, typedefs and all, such as
-//! `int (__pyx_t_3lib_real *, long)`. Our types see through typedefs, so that text is made from the
-//! declaration as it is written.
+//! Whatever another module can reach follows Cython, since either compiler may have built that
+//! module. `unit::adapters` converts where our own convention differs.
 
-use hotloop_syntax::ast::{CType, CTypeKind, FunctionDef};
+use std::collections::HashMap;
+use std::sync::Arc;
 
-use crate::model::symbols::{ClassId, Declarations, Environment, Function, FunctionKind, ScopeId};
-use crate::model::types::{ObjectClass, Type};
+use crate::model::symbols::{
+    Class, ClassId, Declarations, Function, FunctionId, FunctionKind, VariableId,
+};
+use crate::model::types::{Exceptions, Signature, Type, view};
 
-/// A typedef, a struct or an enum that Cython's C declares by itself, and not through a header.
+/// A function's type as Cython's C has it.
+///
+/// ```text
+/// cpdef f(double[:] a, int n=1)       PyObject *f(__Pyx_memviewslice a, int skip, struct {int count, n;} *)
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Prototype {
+    /// Its `exceptions` are what Cython's callers and callees keep to.
+    pub signature: Arc<Signature>,
+    pub is_cpdef: bool,
+}
+
+/// A word of a virtual table. Cython gives a method a further one each time that an override has
+/// another prototype, and keeps the earlier ones for the callers that know only a base.
 #[derive(Clone, Debug)]
-pub struct GeneratedType {
-    pub name: String,
-    pub ty: Type,
-    /// Such as `struct __pyx_t_3lib_Point`.
-    pub in_c: String,
+pub struct VtableSlot {
+    /// A position in [`Class::methods`].
+    pub method: u32,
+    pub prototype: Prototype,
+    /// A `.pxd` file declares it, so other modules may call it or fill it.
+    pub is_shared: bool,
 }
 
-impl Declarations {
-    /// The name that Cython's C gives to something that a module declares.
-    pub(crate) fn mangled(&self, prefix: &str, scope: ScopeId, name: &str) -> String {
-        let parts = self[scope].name.split('.').map(|part| format!("{}{part}_", part.len()));
-        format!("{prefix}{}{name}", parts.collect::<String>())
+impl Prototype {
+    /// That of a function of a module, which other modules know by `signature`.
+    pub fn of_function(function: &Function, signature: &Arc<Signature>) -> Self {
+        let prototype = Self::as_declared(function, signature);
+        // Cython knows no value that an enum could signal an exception with.
+        let has_sentinel = matches!(signature.exceptions, Exceptions::MaybeValue(_));
+        let is_enum = matches!(signature.result, Type::Enum(..));
+        if has_sentinel && is_enum { prototype.always_checked() } else { prototype }
     }
 
-    /// The name of the capsule for a function with this prototype, if Cython calls it as we do.
-    pub(crate) fn function_capsule(
-        &self,
-        function: &Function,
-        written: &FunctionDef,
-    ) -> Option<String> {
-        let (environment, signature) = (function.environment(), &function.signature);
-        let parameter =
-            |(parameter, ty): (&hotloop_syntax::ast::Parameter, _)| match &parameter.c_type {
-                Some(written) => self.in_cython_c(environment, written),
-                // A prototype may give only the type, which then reads as a name.
-                None => self.named_in_cython_c(environment, &parameter.name, ty),
-            };
-        let parameters = written.parameters.iter().zip(&signature.parameters).map(parameter);
-        let mut parameters: Vec<_> = parameters.collect::<Option<_>>()?;
-        if function.kind == FunctionKind::Cpdef {
-            parameters.push("int __pyx_skip_dispatch".into());
-        } else if parameters.is_empty() {
-            parameters.push("void".into());
-        }
-        let result = match &written.c.as_ref()?.signature.result {
-            Some(result) => self.in_cython_c(environment, result)?,
-            None => "PyObject *".into(),
-        };
-        signature.is_plain().then(|| declarator(result, &format!("({})", parameters.join(", "))))
+    /// That of a method, before it is made to agree with the one that it overrides. Without an
+    /// `except` clause it signals nothing through its result, where ours gives -1.
+    pub fn of_method(function: &Function, has_clause: bool) -> Self {
+        let prototype = Self::as_declared(function, &function.signature);
+        let has_sentinel = matches!(function.signature.exceptions, Exceptions::MaybeValue(_));
+        if has_sentinel && !has_clause { prototype.always_checked() } else { prototype }
     }
 
-    /// How Cython's C writes a type, if that is a name or a pointer to one.
-    pub(crate) fn in_cython_c(&self, environment: Environment, written: &CType) -> Option<String> {
-        match &written.kind {
-            CTypeKind::Named(path) => {
-                let ty = self.generic_type(environment, written).ok()?;
-                self.named_in_cython_c(environment, path.last()?, &ty)
-            }
-            CTypeKind::Const(inner) => {
-                Some(declarator(self.in_cython_c(environment, inner)?, "const "))
-            }
-            CTypeKind::Pointer(inner) => {
-                Some(declarator(self.in_cython_c(environment, inner)?, "*"))
-            }
-            _ => None,
-        }
+    /// That of what a pointer of this type points to.
+    pub fn of_pointee(signature: &Signature) -> Self {
+        Self { signature: signature.clone().into(), is_cpdef: false }
     }
 
-    fn named_in_cython_c(&self, environment: Environment, name: &str, ty: &Type) -> Option<String> {
-        let is_it = |it: &&GeneratedType| it.name == name && it.ty == *ty;
-        let bound = environment.specialisation.iter().find(|it| self[it.fused].name == name);
-        Some(match ty {
-            _ if let Some(bound) = bound => {
-                let member = &self[bound.fused].members[bound.choice].0;
-                let member = member.rsplit('.').next()?;
-                return self.named_in_cython_c(environment.scope.into(), member, &bound.ty);
-            }
-            _ if let Some(generated) = self.generated_types.iter().rfind(is_it) => {
-                generated.in_c.clone()
-            }
-            Type::Object { class: ObjectClass::Class(id), .. } => match &self[*id] {
-                class if class.extern_module.is_some() => format!("{} *", class.c_name.as_ref()?),
-                class => {
-                    format!("struct {} *", self.mangled("__pyx_obj_", class.scope, &class.name))
-                }
-            },
-            &Type::TYPE => "PyTypeObject *".into(),
-            Type::Object { .. } => "PyObject *".into(),
-            Type::Struct(id) => self[*id].c_name.clone()?,
-            _ if name == "bint" => "int".into(),
-            _ => name.replace("long long", "PY_LONG_LONG"),
-        })
+    fn as_declared(function: &Function, signature: &Arc<Signature>) -> Self {
+        Self { signature: signature.clone(), is_cpdef: function.kind == FunctionKind::Cpdef }
     }
 
-    /// Whether Cython lays out the class's instances and its virtual table as we do, and calls its
-    /// methods alike.
-    pub(crate) fn has_cython_layout(&self, id: ClassId) -> bool {
-        let class = &self[id];
-        let base = if let ObjectClass::Class(base) = class.base { Some(base) } else { None };
-        let methods = |id: ClassId| self[id].methods.iter().map(|it| &self[it.function]);
-        // Cython gives an override a further entry unless it is of the same kind and type.
-        let keeps_entry = |(old, new): (&Function, &Function)| {
-            old.kind == new.kind && old.signature.result == new.signature.result
-        };
-        class.fields.iter().all(|field| !matches!(field.ty, Type::View(_)))
-            && methods(id).all(|it| it.signature.is_plain() && it.specialisation.is_empty())
-            && base.is_none_or(|base| {
-                self.has_cython_layout(base) && methods(base).zip(methods(id)).all(keeps_entry)
-            })
+    fn always_checked(self) -> Self {
+        let signature = Signature { exceptions: Exceptions::Check, ..(*self.signature).clone() };
+        Self { signature: signature.into(), ..self }
+    }
+
+    /// Whether our code can call a function of this prototype as it would one with `ours`.
+    pub fn is_called_like(&self, ours: &Signature) -> bool {
+        self.signature.is_plain() && ours.is_plain() && self.signature.exceptions == ours.exceptions
+    }
+
+    /// Whether Cython's code can call this function of ours through this prototype.
+    pub fn is_met_by(&self, function: &Function) -> bool {
+        let (theirs, ours) = (&self.signature, &function.signature);
+        let expects_value = theirs.exceptions.sentinel().is_some();
+        theirs.is_plain()
+            && ours.is_plain()
+            && (self.is_cpdef || function.kind != FunctionKind::Cpdef || function.class.is_none())
+            && (!expects_value || theirs.exceptions == ours.exceptions)
+    }
+
+    /// Whether Cython lets an override with this prototype do without a slot of its own.
+    pub fn shares_slot_with(&self, inherited: &Self) -> bool {
+        let (new, old) = (&self.signature, &inherited.signature);
+        self.is_cpdef == inherited.is_cpdef
+            && (new.optional, &new.result, &new.exceptions)
+                == (old.optional, &old.result, &old.exceptions)
+    }
+
+    /// The types of the C function's parameters.
+    pub fn c_parameters(&self) -> Vec<Type> {
+        let required = &self.signature.parameters[..self.signature.required()];
+        let skips_override = self.is_cpdef.then_some(Type::INT);
+        let optional = (self.signature.optional > 0).then(|| Type::Void.pointer());
+        required.iter().map(Type::as_stored).chain(skips_override).chain(optional).collect()
+    }
+
+    /// The offsets of the optional arguments in the struct that gathers them, and its size. It
+    /// starts with an `int` that says how many are given.
+    pub fn optional_struct(&self, declarations: &Declarations) -> (Vec<u32>, u32) {
+        let optional = &self.signature.parameters[self.signature.required()..];
+        let stored: Vec<_> = optional.iter().map(Type::as_stored).collect();
+        declarations.lay_out(stored.iter(), 4)
     }
 }
 
-/// `rest` after a type, with a space between them unless the type ends in a star.
-fn declarator(ty: String, rest: &str) -> String {
-    if ty.ends_with('*') { ty + rest } else { format!("{} {rest}", ty.trim_end()) }
+impl Signature {
+    /// Whether it takes or gives a memoryview.
+    pub fn has_view(&self) -> bool {
+        self.parameters.iter().chain([&self.result]).any(|ty| matches!(ty, Type::View(_)))
+    }
+}
+
+impl Exceptions {
+    /// The bits of the result that a function gives when it raises, if it promises any.
+    pub fn sentinel(&self) -> Option<u64> {
+        match *self {
+            Self::Value(bits) | Self::MaybeValue(bits) => Some(bits),
+            Self::Never | Self::Implied | Self::Check => None,
+        }
+    }
+}
+
+impl Type {
+    /// A type with the layout that this one has in an attribute, in a global and in Cython's calls.
+    pub fn as_stored(&self) -> Self {
+        match self {
+            Self::View(it) => Self::Array(Self::LONG.into(), view::Form::Stored.size(it.ndim) / 8),
+            other => other.clone(),
+        }
+    }
+}
+
+impl Class {
+    /// The slot through which code that knows this class calls a method, and its position.
+    pub fn slot_of(&self, method: u32) -> (u32, &VtableSlot) {
+        let position = self.slots.iter().rposition(|slot| slot.method == method);
+        let position = position.expect("a method gets a slot where it is first declared");
+        (position as u32, &self.slots[position])
+    }
+}
+
+/// What a module offers to Cython's binaries and to C.
+#[derive(Clone, Debug, Default)]
+pub struct Interface {
+    /// By the name of an export, that of its capsule in `__pyx_capi__`.
+    pub capsules: HashMap<String, String>,
+    /// What C that is linked with the module can use, each with its symbol.
+    pub publics: Vec<(String, Public)>,
+    pub headers: Vec<CHeader>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Public {
+    Function(FunctionId),
+    Variable(VariableId),
+    /// The symbol is that of a pointer to its type object.
+    Class(ClassId),
+}
+
+/// `NAME.h` or `NAME_api.h`. The name of its file is the build's choice.
+#[derive(Clone, Debug)]
+pub struct CHeader {
+    /// What follows `NAME`.
+    pub suffix: &'static str,
+    pub(crate) guard: String,
+    pub(crate) includes_main: bool,
+    pub(crate) declarations: String,
+}
+
+impl CHeader {
+    /// How each one starts.
+    pub const FIRST_WORDS: &str = "/* Generated by hotloop";
+
+    pub(crate) fn new(suffix: &'static str, guard: &str, declarations: String) -> Self {
+        Self { suffix, guard: guard.into(), includes_main: false, declarations }
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        let (Self { guard, declarations, .. }, first) = (self, Self::FIRST_WORDS);
+        let main =
+            if self.includes_main { format!("#include \"{name}.h\"\n") } else { String::new() };
+        format!(
+            "{first} from the module's `public` and `api` declarations. */\n\
+             #ifndef {guard}\n#define {guard}\n\n\
+             #include <Python.h>\n#include <string.h>\n{main}\n{declarations}\n#endif\n"
+        )
+    }
 }

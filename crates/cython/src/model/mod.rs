@@ -6,6 +6,7 @@ pub mod constants;
 mod containers;
 mod convertible;
 pub mod cython_abi;
+pub mod cython_c;
 mod directives;
 pub mod extended;
 mod fused_order;

@@ -9,7 +9,8 @@ use hotloop_lower::c::{RecordLayout, TypeLayout};
 
 use crate::directives::Directives;
 use crate::headers::wrappers::Wrapper;
-use crate::model::cython_abi::GeneratedType;
+use crate::model::cython_abi::{Interface, VtableSlot};
+use crate::model::cython_c::CName;
 use crate::model::header::{Accessors, Headers, Storage};
 use crate::model::types::{ObjectClass, Signature, Type, view};
 use hotloop_syntax::ast::{Expr, FunctionDef, Keyword, ParameterKind, Stmt, Visibility};
@@ -51,15 +52,13 @@ macro_rules! declarations {
             pub(crate) object_header: u32,
             /// What the interpreted code must know about the statement or definition at each place.
             pub(crate) constructs: HashMap<Span, Construct>,
-            /// What the module's own `.pxd` names.
+            /// What the module's own `.pxd` names, and what is `api`.
             pub(crate) exported: BTreeMap<String, Symbol>,
             /// The signatures of the first functions, as that file gave them.
             pub(crate) declared_signatures: Vec<Arc<Signature>>,
             /// The extern types that have another name in C, by that name.
             pub(crate) renamed_types: Vec<(String, Type)>,
-            pub(crate) generated_types: Vec<GeneratedType>,
-            /// The names of the capsules in which Cython would export what the module's own `.pxd` declares.
-            pub(crate) capsules: HashMap<String, String>,
+            pub(crate) interface: Interface,
             /// The classes that have a definition in the module.
             pub(crate) defined_classes: BTreeSet<ClassId>,
             /// The names of globals, fields and functions: see [`crate::model::typedefs`].
@@ -108,6 +107,7 @@ pub struct Scope {
     pub python_names: HashSet<String>,
     /// How a shim spells its typedefs, and the variables and constants of headers.
     pub names_in_c: HashMap<String, String>,
+    pub names_in_cython_c: HashMap<String, CName>,
     pub directives: Directives,
 }
 
@@ -380,8 +380,10 @@ pub struct Class {
     pub base: ObjectClass,
     /// Those of its bases come first.
     pub fields: Vec<Field>,
-    /// The virtual table, so inherited methods too.
+    /// Its C methods, inherited ones too.
     pub methods: Vec<Method>,
+    /// Its virtual table.
+    pub slots: Vec<VtableSlot>,
     /// The getters and the setters of its C properties, which are used like fields.
     pub properties: Vec<FunctionId>,
     /// Where an instance holds the address of its class's table, if there are methods.
@@ -394,10 +396,11 @@ pub struct Class {
     pub directives: Directives,
 }
 
-/// An entry of a virtual table. Each specialisation of a fused method has its own.
+/// A C method, or one specialisation of a fused one.
 #[derive(Clone, Debug)]
 pub struct Method {
     pub name: String,
+    /// Its position in [`Class::methods`].
     pub index: u32,
     /// The implementation that this class has or inherits.
     pub function: FunctionId,
@@ -481,7 +484,9 @@ impl Declarations {
                 items.iter().for_each(|item| _ = record.add(self.layout_of(item)));
                 record.finish()
             }
-            Type::View(shape) => TypeLayout { size: view::size(shape.ndim), ..TypeLayout::POINTER },
+            Type::View(shape) => {
+                TypeLayout { size: view::Form::Compact.size(shape.ndim), ..TypeLayout::POINTER }
+            }
             _ => ty.scalar().map(TypeLayout::scalar).unwrap_or_default(),
         }
     }

@@ -205,18 +205,58 @@ pub enum Layout {
     Fortran,
 }
 
-/// A memoryview's value: its owner, its data, its shape, and its strides in bytes.
+/// A memoryview's value: its owner, its data, its shape, and its strides in bytes. In memory, the
+/// owner of `None` is that object, and zeros are a view that was never assigned.
 pub mod view {
     pub use hotloop_ir::limits::MAX_VIEW_DIMENSIONS as MAX_DIMENSIONS;
 
-    /// The owner of `None` in memory. Zeroed memory is a view that was never assigned.
-    pub const NONE: u64 = 1;
+    /// The symbol whose address is `None`.
+    pub const NONE: &str = "_Py_NoneStruct";
+    /// The suboffset of an axis that is not reached through pointers, which none of ours is.
+    pub const DIRECT: i64 = -1;
 
     pub const DATA: u32 = 8;
     const SHAPE: u32 = 16;
 
-    pub const fn size(ndim: u8) -> u32 {
-        SHAPE + 16 * ndim as u32
+    /// How the words lie in memory.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+    pub enum Form {
+        /// Side by side, as our functions pass them.
+        Compact,
+        /// As in Cython's struct, which has room for any number of axes, and for their suboffsets.
+        /// Attributes and globals are so, since Cython's binaries may use them.
+        Stored,
+    }
+
+    impl Form {
+        pub const fn size(self, ndim: u8) -> u32 {
+            match self {
+                Self::Compact => SHAPE + 16 * ndim as u32,
+                Self::Stored => SHAPE + 24 * MAX_DIMENSIONS as u32,
+            }
+        }
+
+        /// The offset of the first stride.
+        pub const fn strides(self, ndim: u8) -> u32 {
+            match self {
+                Self::Compact => SHAPE + 8 * ndim as u32,
+                Self::Stored => SHAPE + 8 * MAX_DIMENSIONS as u32,
+            }
+        }
+
+        /// Those of the owner, the data, each length and each stride.
+        pub fn offsets(self, ndim: u8) -> impl Iterator<Item = u32> {
+            [0, DATA].into_iter().chain(words(SHAPE, ndim)).chain(words(self.strides(ndim), ndim))
+        }
+
+        /// Those of the words that must be [`DIRECT`].
+        pub fn suboffsets(self, ndim: u8) -> impl Iterator<Item = u32> {
+            words(SHAPE + 16 * MAX_DIMENSIONS as u32, if self == Self::Stored { ndim } else { 0 })
+        }
+    }
+
+    fn words(start: u32, count: u8) -> impl Iterator<Item = u32> {
+        (0..count.into()).map(move |at: u32| start + 8 * at)
     }
 }
 

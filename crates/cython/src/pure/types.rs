@@ -83,12 +83,16 @@ impl TypeReader<'_> {
                     is_union,
                     is_typedef: false,
                     packed: false,
+                    is_public: false,
                     fields,
                 })
             }
-            ("typedef", [target]) => {
-                StmtKind::CTypedef { name, c_name: None, target: self.c_type(target)? }
-            }
+            ("typedef", [target]) => StmtKind::CTypedef {
+                name,
+                c_name: None,
+                target: self.c_type(target)?,
+                is_public: false,
+            },
             ("typedef", _) => return call.misused("type"),
             ("fused_type", []) => return call.misused("type, ..."),
             ("fused_type", members) => {

@@ -148,7 +148,7 @@ pub struct Functions {
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
     pub function: FunctionId,
-    /// For a virtual call: where the receiver holds its table, and the position in that.
+    /// For a virtual call: where the receiver holds its table, and the method's position in its class.
     pub dispatch: Option<(u32, u32)>,
 }
 

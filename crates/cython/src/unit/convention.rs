@@ -12,6 +12,7 @@
 
 use hotloop_ir::{BinaryOp, Builder, Callee, Routine, Scalar, Value};
 
+use crate::model::cython_abi::Prototype;
 use crate::model::symbols::Declarations;
 use crate::model::types::{Signature, Type};
 
@@ -57,21 +58,29 @@ enum Class {
     Memory,
 }
 
+/// How C calls a function of this prototype. `None` if too little is known of one of its types.
+pub(crate) fn convention_of(
+    declarations: &Declarations,
+    prototype: &Prototype,
+) -> Option<Convention> {
+    let (parameters, signature) = (prototype.c_parameters(), &prototype.signature);
+    convention(declarations, &parameters, &signature.result.as_stored())
+        .filter(|_| !signature.variadic)
+}
+
 /// How to call through a pointer of this type, unless that is as we call our own functions.
 /// Any pointer may reach C or come from there, so it has C's convention wherever it can.
 pub(crate) fn convention_of_pointer(
     declarations: &Declarations,
     signature: &Signature,
 ) -> Option<Convention> {
-    let differs = !signature.is_plain() && signature.optional == 0 && !signature.variadic;
-    differs.then(|| convention(declarations, &signature.parameters, &signature.result)).flatten()
+    let differs = !signature.is_plain() && signature.optional == 0;
+    differs.then(|| convention_of(declarations, &Prototype::of_pointee(signature))).flatten()
 }
 
 /// Whether we can call a function of this signature that a C compiler built.
 pub fn suits_c(declarations: &Declarations, signature: &Signature) -> bool {
-    signature.is_plain()
-        || !signature.variadic
-            && convention(declarations, &signature.parameters, &signature.result).is_some()
+    signature.is_plain() || convention_of(declarations, &Prototype::of_pointee(signature)).is_some()
 }
 
 /// `None` if C cannot pass one of the types, or if too little is known of it.
@@ -137,7 +146,7 @@ pub(crate) fn convention(
 
 fn classify(declarations: &Declarations, ty: &Type) -> Option<Class> {
     let layout = declarations.layout_of(ty);
-    if matches!(ty, Type::View(_)) || !(1..=MAX_BYTES).contains(&layout.size) || layout.align > 16 {
+    if !(1..=MAX_BYTES).contains(&layout.size) || layout.align > 16 {
         return None;
     } else if layout.size > 16 || has_extended(declarations, ty) {
         return Some(Class::Memory);
@@ -262,13 +271,12 @@ impl Convention {
         Vec::new()
     }
 
-    /// Makes the builder's function one that C can call, and that calls one of ours. Gives what it
-    /// must return. If ours takes a `mode` after its arguments, that is zero.
+    /// Makes the builder's function one that C can call, and that runs `body`. Gives what it must return.
+    /// `body` gets the arguments and the place for an aggregate result, as in our own convention.
     pub fn receive(
         &self,
         builder: &mut Builder,
-        callee: Callee,
-        mode: Option<Scalar>,
+        body: impl FnOnce(&mut Builder, &[Value], Option<Value>) -> Vec<Value>,
     ) -> Vec<Value> {
         builder.function.results = self.result_scalars();
         let words: Vec<_> =
@@ -291,11 +299,8 @@ impl Convention {
             Returned::Extended(count) => Some(builder.slot(16 * count)),
             _ => place,
         };
-        let scalar = if let Returned::Scalar(scalar) = self.result { scalar } else { None };
-        let mode = mode.map(|scalar| builder.constant(scalar, 0));
-        let arguments =
-            place.into_iter().chain(arguments.into_iter().flatten()).chain(mode).collect();
-        let results = builder.call(callee, arguments, scalar.as_slice());
+        let arguments: Vec<_> = arguments.into_iter().flatten().collect();
+        let results = body(builder, &arguments, place);
         match (&self.result, place) {
             (Returned::Registers(scalars, size), Some(place)) => {
                 let load = |(offset, scalar): (u32, &Scalar)| {

@@ -121,10 +121,10 @@ impl Entries {
                 Accessor::Call(self.callable(unit, &[accessors.write], span)?)
             }
             Access::Get(id) => {
-                Accessor::Get(unit.variable(id), convertible(unit, &declarations[id].ty, span)?)
+                Accessor::Get(unit.variable(id), stored(unit, &declarations[id].ty, span)?)
             }
             Access::Set(id) => {
-                Accessor::Set(unit.variable(id), convertible(unit, &declarations[id].ty, span)?)
+                Accessor::Set(unit.variable(id), stored(unit, &declarations[id].ty, span)?)
             }
             Access::Convert(ty) => Accessor::Convert(convertible(unit, ty, span)?),
         };
@@ -254,6 +254,11 @@ pub fn enum_at(unit: &mut Unit, span: Span) -> Option<u32> {
         symbols::Construct::Enum(id) => Some(unit.types.enum_row(unit.declarations, *id)),
         _ => None,
     }
+}
+
+fn stored(unit: &mut Unit, ty: &Type, span: Span) -> Result<u32> {
+    let row = unit.types.stored_shape_row(unit.declarations, ty);
+    row.ok_or_else(|| unit.declarations.unconvertible(ty, span))
 }
 
 fn convertible(unit: &mut Unit, ty: &Type, span: Span) -> Result<u32> {

@@ -9,8 +9,9 @@ use crate::headers::wrappers::Wrapper;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{Declarations, ScopeId};
 use crate::unit::entries::Entries;
+use crate::unit::interface::Offered;
 use crate::unit::stack_guards::StackGuards;
-use crate::unit::tables::{Address, CStrings, ClassSource, Export, Slot, Tables};
+use crate::unit::tables::{Address, CStrings, ClassSource, Slot, Tables};
 use crate::unit::{PythonUse, Unit};
 
 pub struct Finished {
@@ -24,7 +25,7 @@ pub struct Finished {
 pub fn finish(
     mut unit: Unit,
     entries: Entries,
-    exports: Vec<Export>,
+    Offered { exports, publics }: Offered,
 ) -> Result<Finished, Diagnostic> {
     let declarations = unit.declarations;
     unit.module.functions.iter_mut().for_each(ir::Function::flatten_ladders);
@@ -34,13 +35,10 @@ pub fn finish(
     let Unit { mut module, state, types, spellings, wrappers, .. } = unit;
     let (state_size, slots) = state.finish();
     check_storage(&module, state_size)?;
-    let mut capsules = Vec::from_iter(declarations.capsules.clone());
-    capsules.sort();
     let tables = Tables {
         state_size,
         imports: import_order(declarations, &slots),
         slots,
-        shared_classes: types.shared_classes(declarations),
         shapes: types.shapes,
         classes: types.classes,
         enums: types.enums,
@@ -49,7 +47,7 @@ pub fn finish(
         accessors: entries.accessors,
         exports,
         spellings: spellings.0,
-        capsules,
+        publics,
         c_strings: CStrings::of(&declarations[ScopeId::MAIN].directives),
         cimports_numpy: declarations.scopes.iter().skip(1).any(|it| it.name == "numpy"),
         ..tables
@@ -93,8 +91,17 @@ fn set_linkage(module: &mut ir::Module, tables: &Tables) {
         _ => &[],
     });
     let addresses = variants.map(|variant| &variant.function).chain(methods.flatten());
-    let named: HashSet<_> =
-        addresses.chain(tables.exports.iter().map(|export| &export.address)).collect();
+    let exports = tables.exports.iter().map(|export| &export.address);
+    let addresses = addresses.chain(exports).chain(tables.publics.iter().map(|public| &public.1));
+    let symbols = addresses.filter_map(|address| match address {
+        Address::Symbol(name) => Some(name),
+        Address::State(_) | Address::Indirect(_) => None,
+    });
+    let behind_trampolines = tables.slots.iter().filter_map(|(_, slot)| match slot {
+        Slot::Trampoline { for_c, own } => Some(for_c.iter().chain([own])),
+        _ => None,
+    });
+    let named: HashSet<_> = symbols.chain(behind_trampolines.flatten()).collect();
     let mut taken = HashSet::new();
     for function in &module.functions {
         visit::walk(&function.body, &mut |stmt| {
@@ -104,7 +111,7 @@ fn set_linkage(module: &mut ir::Module, tables: &Tables) {
         });
     }
     for (index, function) in module.functions.iter_mut().enumerate() {
-        if taken.contains(&index) || named.contains(&Address::Symbol(function.name.clone())) {
+        if taken.contains(&index) || named.contains(&function.name) {
             function.linkage = ir::Linkage::C;
         }
     }

@@ -3,7 +3,7 @@
 //! Each kind of row has a type that gathers it. `bodies` lowers the functions, `entries` and
 //! `interface` add what Python and other modules need, and `finish` makes the tables.
 
-mod adapters;
+pub mod adapters;
 pub mod bodies;
 pub mod convention;
 pub mod entries;
@@ -21,6 +21,7 @@ use std::collections::{BTreeMap, HashMap};
 use hotloop_ir::{self as ir, ExternalId, Sources};
 use hotloop_syntax::ast::Stmt;
 
+use self::adapters::Adapters;
 use self::convention::{convention_of_pointer, suits_c};
 use self::shapes::TypeRows;
 use self::signatures::{Spellings, signature_text};
@@ -29,6 +30,8 @@ use self::sites::Sites;
 use self::state::StateLayout;
 use self::tables::{Address, Slot};
 use crate::headers::wrappers::Wrapper;
+use crate::model::cython_abi::{Prototype, Public};
+use crate::model::cython_c::specialisation_prefix;
 use crate::model::symbols::{
     Capture, Declarations, Function, FunctionId, FunctionKind, Origin, ScopeId, VariableId,
 };
@@ -70,8 +73,7 @@ pub struct Unit<'a> {
     /// Functions that have their place in `module`, and no body yet.
     pending: Vec<(FunctionId, ir::FunctionId)>,
     functions: HashMap<FunctionId, ir::FunctionId>,
-    /// The functions that C can call in place of ours, where its convention differs.
-    c_entries: HashMap<FunctionId, ir::FunctionId>,
+    adapters: Adapters,
     /// What the shim must define, by symbol.
     wrappers: BTreeMap<String, Wrapper>,
     variables: HashMap<VariableId, u32>,
@@ -93,7 +95,7 @@ impl<'a> Unit<'a> {
             spellings: Spellings::default(),
             pending: Vec::new(),
             functions: HashMap::new(),
-            c_entries: HashMap::new(),
+            adapters: Adapters::default(),
             wrappers: BTreeMap::new(),
             variables: HashMap::new(),
         }
@@ -135,60 +137,85 @@ impl<'a> Unit<'a> {
             let slot = self.import(variable.scope, variable.name.clone(), &variable.ty, false);
             return Address::Indirect(slot);
         }
+        let size = declarations.size_of(&variable.ty.as_stored());
         let offset = match self.variables.get(&id) {
             Some(&offset) => offset,
             None if variable.ty.is_object() => self.state.new_slot(Slot::Object),
-            None => self.state.scratch(declarations.size_of(&variable.ty)),
+            None => self.state.scratch(size),
         };
         self.variables.insert(id, offset);
-        Address::State(offset)
+        let mut publics = declarations.interface.publics.iter();
+        match publics.find(|it| matches!(it.1, Public::Variable(public) if public == id)) {
+            Some((symbol, _)) => {
+                let slot = Slot::PublicVariable { symbol: symbol.clone(), offset, size };
+                Address::Indirect(self.state.slot(slot))
+            }
+            None => Address::State(offset),
+        }
     }
 
-    /// How to call this very function, whatever overrides it. If it has a body, that is lowered.
-    pub fn callee(&mut self, id: FunctionId) -> Target {
+    /// Where this very function starts, whatever overrides it, with its prototype if it cannot be
+    /// called as ours are. If it has a body, that is lowered.
+    pub fn entry(&mut self, id: FunctionId) -> (Target, Option<Prototype>) {
         let declarations = self.declarations;
         let id = declarations.aliases.get(&id).copied().unwrap_or(id);
-        let function = &declarations[id];
-        let target = match (&function.origin, function.class) {
-            (Origin::Extern(symbol), _) => Target::Extern(symbol.clone()),
-            (Origin::Header(wrapper), _) => return Target::Extern(self.wrapper(wrapper)),
+        let (function, signature) = (&declarations[id], &declarations[id].signature);
+        let (target, prototype) = match (&function.origin, function.class) {
+            (Origin::Extern(symbol), _) => {
+                (Target::Extern(symbol.clone()), Prototype::of_pointee(signature))
+            }
+            (Origin::Header(wrapper), _) => return (Target::Extern(self.wrapper(wrapper)), None),
             (Origin::Defined(_) | Origin::Statements(_), _) => {
-                return Target::Direct(self.reserve(id));
+                return (Target::Direct(self.reserve(id)), None);
             }
             (Origin::Imported, Some(class)) => {
-                let index =
-                    declarations[class].methods.iter().position(|method| method.function == id);
-                let slot = Slot::Method {
-                    class: self.types.class_row(self.declarations, class),
-                    index: index.unwrap_or(0) as u32,
-                };
-                return Target::Slot(self.state.slot(slot));
+                let method = declarations[class].methods.iter().find(|it| it.function == id);
+                let (index, slot) = declarations[class].slot_of(method.map_or(0, |it| it.index));
+                let class = self.types.class_row(declarations, class);
+                (
+                    Target::Slot(self.state.slot(Slot::Method { class, index })),
+                    slot.prototype.clone(),
+                )
             }
             (Origin::Imported, None) => {
-                let ty = Type::Function(function.signature.clone());
-                let is_cpdef = function.kind == FunctionKind::Cpdef;
-                Target::Slot(self.import(function.scope, export_name(function), &ty, is_cpdef))
+                let (ty, is_cpdef) =
+                    (Type::Function(signature.clone()), function.kind == FunctionKind::Cpdef);
+                let slot = self.import(function.scope, export_name(function), &ty, is_cpdef);
+                (Target::Slot(slot), Prototype::of_function(function, signature))
             }
         };
-        if function.signature.is_plain() || !suits_c(declarations, &function.signature) {
-            return target;
-        }
-        let adapter =
-            self.functions.get(&id).copied().unwrap_or_else(|| adapters::adapter(self, id, target));
-        self.functions.insert(id, adapter);
-        Target::Direct(adapter)
+        let differs = match target {
+            Target::Extern(_) => !signature.is_plain() && suits_c(declarations, signature),
+            _ => !prototype.is_called_like(signature),
+        };
+        (target, differs.then_some(prototype))
     }
 
-    /// What a pointer to this function points to.
+    /// As [`Self::entry`], but with our own convention.
+    pub fn callee(&mut self, id: FunctionId) -> Target {
+        match self.entry(id) {
+            (target, None) => target,
+            (target, Some(prototype)) => {
+                Target::Direct(adapters::forwarder(self, id, &target, &prototype))
+            }
+        }
+    }
+
+    /// What a pointer to this function points to. Converting a memoryview costs more than finding
+    /// our function behind a trampoline, and converting anything else less.
     pub fn pointee(&mut self, id: FunctionId) -> Target {
-        let (signature, own) = (&self.declarations[id].signature, self.callee(id));
-        let Some(convention) = convention_of_pointer(self.declarations, signature) else {
-            return own;
-        };
-        let known = self.c_entries.get(&id).copied();
-        let entry = known.unwrap_or_else(|| adapters::c_entry(self, id, own, &convention));
-        self.c_entries.insert(id, entry);
-        Target::Direct(entry)
+        let (declarations, signature) = (self.declarations, &self.declarations[id].signature);
+        let prototype = Prototype::of_pointee(signature);
+        match self.callee(id) {
+            own if convention_of_pointer(declarations, signature).is_none() => own,
+            Target::Direct(own) if signature.has_view() => {
+                Target::Slot(adapters::trampoline(self, id, own, &prototype))
+            }
+            Target::Direct(own) => {
+                Target::Direct(adapters::c_entry(self, id, own, &prototype).unwrap_or(own))
+            }
+            other => other,
+        }
     }
 
     /// Where a function starts. One with a body is exported, so that the loader finds it.
@@ -199,6 +226,19 @@ impl<'a> Unit<'a> {
             }
             Target::Extern(symbol) => Address::Symbol(symbol),
             Target::Slot(offset) => Address::Indirect(offset),
+        }
+    }
+
+    /// The address that other modules get for a function of this one, which they know by `prototype`.
+    fn shared_address(&mut self, id: FunctionId, prototype: &Prototype) -> Address {
+        let function = &self.declarations[id];
+        let is_alike =
+            prototype.is_met_by(function) && prototype.is_called_like(&function.signature);
+        match self.callee(id) {
+            Target::Direct(own) if !is_alike => {
+                Address::Indirect(adapters::trampoline(self, id, own, prototype))
+            }
+            _ => self.address(id),
         }
     }
 
@@ -222,10 +262,5 @@ impl<'a> Unit<'a> {
 
 /// The name under which Cython, and so we, export a function or one of its specialisations.
 pub(crate) fn export_name(function: &Function) -> String {
-    if function.specialisation.is_empty() {
-        return function.name.clone();
-    }
-    let choices: Vec<_> =
-        function.specialisation.iter().map(|binding| binding.choice.to_string()).collect();
-    format!("__pyx_fuse_{}{}", choices.join("_"), function.name)
+    format!("{}{}", specialisation_prefix(function), function.name)
 }

@@ -6,7 +6,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use hotloop_syntax::ast::Visibility;
 
 use crate::model::symbols::{ClassId, Declarations, EnumId, ScopeId};
+use crate::model::types::view::Form;
 use crate::model::types::{ObjectClass, Type};
+use crate::unit::convention::suits_c;
 use crate::unit::tables::{self, ClassSource, Instance, Record, RecordKind, Shape};
 
 #[derive(Default)]
@@ -21,7 +23,19 @@ pub struct TypeRows {
 
 impl TypeRows {
     pub fn shape_row(&mut self, declarations: &Declarations, ty: &Type) -> Option<u32> {
-        let shape = self.shape_of(declarations, ty, false)?;
+        self.row_in_form(declarations, ty, Form::Compact)
+    }
+
+    /// As [`Self::shape_row`], for an attribute or a global.
+    pub fn stored_shape_row(&mut self, declarations: &Declarations, ty: &Type) -> Option<u32> {
+        self.row_in_form(declarations, ty, Form::Stored)
+    }
+
+    fn row_in_form(&mut self, declarations: &Declarations, ty: &Type, form: Form) -> Option<u32> {
+        let shape = match self.shape_of(declarations, ty, false)? {
+            Shape::View(view) => Shape::View(tables::View { form, ..view }),
+            other => other,
+        };
         let shapes = &mut self.shapes;
         Some(*self.shape_rows.entry(shape).or_insert_with_key(|shape| {
             shapes.push(shape.clone());
@@ -80,6 +94,7 @@ impl TypeRows {
                 layout: view.layout,
                 is_const: view.is_const,
                 is_cast: view.is_cast,
+                form: Form::Compact,
             }),
             Type::Object { class, .. } => Shape::Object(self.instance_of(declarations, *class)),
             Type::Pointer { .. }
@@ -126,11 +141,19 @@ impl TypeRows {
             let types: Vec<_> = shared.map(|ty| (ty.scalar(), declarations.size_of(ty))).collect();
             (&method.name, types, signature.result.scalar()).hash(&mut hasher);
         }
+        let mut shared = class.slots.iter().filter(|slot| slot.is_shared);
+        for slot in shared.clone() {
+            (slot.method, slot.prototype.is_cpdef, slot.prototype.signature.optional)
+                .hash(&mut hasher);
+        }
         let row = self.classes.len() as u32;
         self.classes.push(tables::Class {
             name: class.name.clone(),
             source,
             layout: hasher.finish(),
+            size: class.size,
+            slots: class.slots.len() as u32,
+            suits_c: shared.all(|slot| suits_c(declarations, &slot.prototype.signature)),
         });
         self.class_rows.insert(id, row);
         row
@@ -148,13 +171,5 @@ impl TypeRows {
             });
             enums.len() as u32 - 1
         })
-    }
-
-    /// The rows of the classes that Cython lays out as we do, each with the size of its instances.
-    pub fn shared_classes(&self, declarations: &Declarations) -> Vec<(u32, u32)> {
-        let shared = self.class_rows.iter().filter(|(id, _)| declarations.has_cython_layout(**id));
-        let mut rows: Vec<_> = shared.map(|(id, row)| (*row, declarations[*id].size)).collect();
-        rows.sort_unstable();
-        rows
     }
 }

@@ -6,8 +6,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::cython_c::{TUPLE_PREFIX, VIEW, mangled};
 use crate::model::lookup::fundamental;
-use crate::model::symbols::{Declarations, FunctionId, ScopeId, Symbol};
+use crate::model::symbols::{Declarations, FunctionId, Symbol};
 use crate::model::types::{Integer, ObjectClass, Signature, Type};
 use crate::unit::convention::suits_c;
 
@@ -24,6 +25,8 @@ enum Structure {
     OnlyNamed,
     Pointer(u32),
     Array(u32, u32),
+    /// Its name may end in a hash, and is not checked further.
+    Tuple,
     /// With the name of its struct, if it is an instance of a `cdef class`.
     Object(Option<String>),
     /// `parameters` are the required ones. `trailing` has the last word of each further one.
@@ -103,6 +106,7 @@ impl Spelling {
                 size.concat().parse::<u32>().ok().is_none_or(|size| size == *length)
                     && part(element, &[&text[..start], &text[start + size.len() + 2..]].concat())
             }
+            (Structure::Tuple, [name]) => name.starts_with(TUPLE_PREFIX),
             (Structure::Object(Some(own)), [name, "*"]) if name.starts_with(OBJECT_PREFIX) => {
                 name == own
             }
@@ -159,10 +163,11 @@ fn c_names(declarations: &Declarations, ty: &Type) -> Vec<String> {
         .filter(|name| fundamental(name).is_some_and(|other| is_same(&other)))
         .map(|name| name.replace("long long", "PY_LONG_LONG"))
         .collect();
-    for (scope, id) in declarations.scopes.iter().zip((0..).map(ScopeId)) {
+    names.extend(matches!(ty, Type::View(_)).then(|| VIEW.into()));
+    for scope in &declarations.scopes {
         for (name, symbol) in &scope.symbols {
             if matches!(symbol, Symbol::Type(other) if is_same(other) && !other.is_object()) {
-                names.extend([name.clone(), declarations.mangled("__pyx_t_", id, name)]);
+                names.extend([name.clone(), mangled("__pyx_t_", &scope.name, name)]);
             }
         }
     }
@@ -191,7 +196,6 @@ impl Spellings {
         is_cpdef: bool,
     ) -> Option<u32> {
         match ty {
-            Type::View(_) => None,
             Type::Function(signature) => suits_c(declarations, signature).then(|| {
                 let structure = self.function_structure(declarations, signature, is_cpdef);
                 self.spelling_row(Spelling { names: Vec::new(), structure })
@@ -211,13 +215,14 @@ impl Spellings {
                 if let class = &declarations[*id]
                     && class.extern_module.is_none() =>
             {
-                Structure::Object(Some(declarations.mangled(
+                Structure::Object(Some(mangled(
                     OBJECT_PREFIX,
-                    class.scope,
+                    &declarations[class.scope].name,
                     &class.name,
                 )))
             }
             Type::Object { .. } => Structure::Object(None),
+            Type::Tuple(_) => Structure::Tuple,
             _ => Structure::OnlyNamed,
         };
         self.spelling_row(Spelling { names: c_names(declarations, ty), structure })

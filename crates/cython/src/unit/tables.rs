@@ -6,12 +6,17 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::directives::{Collection, StringType};
 use crate::directives::{Directives, Encoding};
+use crate::model::types::view::Form;
 use crate::model::types::{Float, Integer, Layout};
 pub use crate::unit::signatures::Spelling;
 pub use hotloop_syntax::ast::ParameterKind;
 
 /// The symbol of a word that holds the lowest address that the main thread's stack may reach.
 pub const MAIN_STACK_LIMIT: &str = "hotloop_cython_main_stack_limit";
+
+/// The function of a shim that takes the symbol of a `public` name, and gives the address of the
+/// variable or of a word for the function or the class.
+pub const PUBLIC_SYMBOLS: &str = "hotloop_shim_public";
 
 /// The header of a module's state: the block of memory that its machine code reaches by name.
 pub mod state {
@@ -45,6 +50,19 @@ pub mod generator_frame {
     pub const FINISHED: i64 = -1;
 }
 
+/// A few bytes of code that jump to a function that C can call. They also hold the address of one
+/// that does the same with our own convention.
+pub mod trampoline {
+    /// The first word: a jump of x86-64 through the second, and two bytes that no compiler puts after that.
+    pub const START: u64 = u64::from_le_bytes([0xFF, 0x25, 2, 0, 0, 0, 0x06, 0x27]);
+    /// The offset of our own function's address.
+    pub const OWN: u32 = 16;
+
+    pub fn words(for_c: usize, own: usize) -> [u64; 4] {
+        [START, for_c as u64, own as u64, 0]
+    }
+}
+
 macro_rules! rows {
     ($($item:item)*) => {
         $(#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)] $item)*
@@ -65,10 +83,8 @@ pub struct Tables {
     pub accessors: Vec<Accessor>,
     pub exports: Vec<Export>,
     pub spellings: Vec<Spelling>,
-    /// By the name of an export: that of its capsule in `__pyx_capi__`, for Cython's binaries.
-    pub capsules: Vec<(String, String)>,
-    /// The rows of the classes that Cython lays out as we do, each with the size of its instances.
-    pub shared_classes: Vec<(u32, u32)>,
+    /// The symbols of the `public` functions and classes, with what the shim's word for each holds.
+    pub publics: Vec<(String, Address)>,
     pub c_strings: CStrings,
     /// The modules to import before any slot is filled, in order.
     pub imports: Vec<String>,
@@ -129,8 +145,14 @@ rows! {
         /// its [`Export`]'s. A module that Cython built may supply it if it has a row of
         /// [`Tables::spellings`].
         Import { module: String, name: String, signature: String, spelling: Option<u32> },
-        /// Whether hotloop built the module of this name.
-        IsOurs(String),
+        /// The address of a [`trampoline`] for the functions of these symbols. One that C cannot
+        /// call is shared only with modules of ours.
+        Trampoline { for_c: Option<String>, own: String },
+        /// The address of a `public` variable. Its bytes start at `offset` in the state, and move to
+        /// the shim if there is one.
+        PublicVariable { symbol: String, offset: u32, size: u32 },
+        /// The value of a `const` variable that Cython's binaries import.
+        Bits(u64),
         /// An entry of a class's virtual table.
         Method { class: u32, index: u32 },
     }
@@ -197,6 +219,7 @@ rows! {
         pub layout: Layout,
         pub is_const: bool,
         pub is_cast: bool,
+        pub form: Form,
     }
 
     /// A function that Python calls, or a run of statements that the module's top level does.
@@ -257,6 +280,12 @@ rows! {
         pub source: ClassSource,
         /// A digest of its fields and methods, which must agree between modules.
         pub layout: u64,
+        /// Of its instances.
+        pub size: u32,
+        /// The length of its virtual table.
+        pub slots: u32,
+        /// Whether C can call all its methods, so that it can be shared with Cython's binaries.
+        pub suits_c: bool,
     }
 
     pub enum ClassSource {
@@ -272,8 +301,10 @@ rows! {
         pub size: u32,
         /// Its own, without those of its bases.
         pub fields: Vec<Field>,
+        /// Those of a base in another module, which Cython may have built.
+        pub imported_fields: Vec<Field>,
         pub vtable_offset: Option<u32>,
-        /// Each method, or `None` for the base's.
+        /// Each slot, or `None` for the base's.
         pub vtable: Vec<Option<Address>>,
         /// The callables of the `cdef` methods that the interpreted code calls.
         pub private_methods: Vec<u32>,
@@ -334,10 +365,12 @@ rows! {
         Symbol(String),
     }
 
-    /// A function or variable that the module's `.pxd` declares.
+    /// A function or variable that the module's `.pxd` declares, or that is `api`.
     pub struct Export {
         pub name: String,
         pub signature: String,
+        /// The name of its capsule in `__pyx_capi__`, if Cython's binaries can use it.
+        pub capsule: Option<String>,
         pub address: Address,
     }
 
@@ -363,7 +396,7 @@ impl Shape {
             Self::String | Self::Object(_) | Self::Opaque => 8,
             Self::Array(element, length) => element.size() * length,
             Self::Record(record) => record.size,
-            Self::View(view) => crate::model::types::view::size(view.ndim),
+            Self::View(view) => view.form.size(view.ndim),
         }
     }
 }

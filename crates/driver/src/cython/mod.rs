@@ -1,5 +1,6 @@
 //! Builds a Cython module: from its recipe to tables and machine code, and those to a data file.
 
+mod c_headers;
 pub mod data_file;
 pub mod finder;
 mod inlining;
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use hotloop_cython::headers::{Answers, Failure, Piece, ShimBuilder};
 use hotloop_cython::stack_guards::StackGuards;
-use hotloop_cython::{BuildContext, Found, Request, directives::Directives};
+use hotloop_cython::{BuildContext, CHeader, Found, Request, directives::Directives};
 pub use hotloop_cython::{Instances, PythonUse, extended, object_layout, tables, types};
 use hotloop_ir::{Module, Sources, verify};
 pub use hotloop_jit::Code;
@@ -91,6 +92,11 @@ impl BuildContext for Session<'_> {
         self.finder.look_up(Lookup::Search(names.into()))
     }
 
+    fn write_header(&mut self, header: &CHeader) -> std::result::Result<(), String> {
+        let stem = self.interpreter.c_compiler.headers();
+        stem.map_or(Ok(()), |stem| c_headers::write(stem, header))
+    }
+
     fn has_symbol(&mut self, name: &str) -> bool {
         (self.interpreter.has_symbol)(name)
     }
@@ -153,6 +159,10 @@ impl ShimBuilder for Session<'_> {
 
     fn has_c_files(&self) -> bool {
         self.interpreter.c_compiler.has_c_files()
+    }
+
+    fn is_linked_later(&self) -> bool {
+        self.interpreter.c_compiler.is_linked_later()
     }
 }
 

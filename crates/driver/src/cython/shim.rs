@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub use hotloop_cython::headers::wrappers::START;
 pub use hotloop_cython::headers::{Answers, Culprit, Failure, Piece, is_wrapper};
+use hotloop_cython::tables::PUBLIC_SYMBOLS;
 pub use hotloop_jit::{after_jumps, relocated_constants};
 
 /// The function of a shim that lists what inlined wrappers share with it: each name and then its
@@ -34,6 +35,15 @@ pub trait Compiler: Sync {
 
     /// Whether the module has further C files, and so a library even if it needs no wrapper.
     fn has_c_files(&self) -> bool;
+
+    fn is_linked_later(&self) -> bool {
+        false
+    }
+
+    /// Where to write the headers for `public` and `api` names: the path of `NAME.h` without `.h`.
+    fn headers(&self) -> Option<&Path> {
+        None
+    }
 }
 
 /// The forms in which a module has its wrappers.
@@ -77,7 +87,10 @@ impl Compiler for Shim {
     }
 
     fn link(&self, _: &[PathBuf], _: &[String], wrappers: &[Piece]) -> Result<Linked, Failure> {
-        match wrappers.iter().position(|wrapper| !self.wrappers.contains(&wrapper.name)) {
+        // A shim that was built without the module's `public` names has no C that uses them.
+        let is_missing =
+            |it: &Piece| !self.wrappers.contains(&it.name) && it.name != PUBLIC_SYMBOLS;
+        match wrappers.iter().position(is_missing) {
             None => Ok(self.linked.clone()),
             Some(missing) => Err(Failure {
                 culprit: Some(Culprit::Piece(missing)),

@@ -15,7 +15,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict};
 
 use super::libraries::Libraries;
-use super::shim::SystemCompiler;
+use super::shim::{CCode, SystemCompiler};
 use crate::errors::{self, CompileError};
 use crate::gil::reattached;
 
@@ -37,7 +37,7 @@ pub struct BuildRequest {
     constants: String,
     /// `None` if declarations are trusted.
     shim_builder: Option<Py<PyAny>>,
-    has_c_files: bool,
+    c_code: CCode,
 }
 
 impl BuildRequest {
@@ -209,7 +209,7 @@ pub fn cython_build(
 ) -> PyResult<(Bound<'_, PyBytes>, Bound<'_, PyDict>)> {
     let root = request.root.clone();
     let builder = request.shim_builder.as_ref().map_or_else(|| py.None(), |it| it.clone_ref(py));
-    let c_compiler = SystemCompiler::new(builder, request.has_c_files);
+    let c_compiler = SystemCompiler::new(builder, request.c_code.clone());
     let output = compile(py, request.into_finder(), &root, &c_compiler);
     c_compiler.finish()?;
     let Output { product, sources, shim, report } = output?;

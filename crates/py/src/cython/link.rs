@@ -8,12 +8,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyComplex, PyInt, PyString, PyTuple};
 
 use super::calls::function::Function;
-use super::classes::Class;
 use super::cython_abi;
 use super::handle::Handle;
 use super::libraries::{Libraries, numpy_function, open_capsule};
 use super::module::Module;
-use super::support;
+use super::{public, support};
 
 /// The address of a function that a module's code calls and does not define.
 pub fn external(py: Python<'_>, libraries: &Libraries, name: &str) -> Option<usize> {
@@ -37,12 +36,20 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
             Slot::Function(row) => keep(Function::compiled(py, module, *row, None)?.into_any()),
             Slot::Object | Slot::Closure(_) => keep(py.None().into_bound(py)),
             Slot::Shape(row) => std::ptr::from_ref(module.shape(*row)).expose_provenance(),
-            Slot::Class(_) | Slot::IsOurs(_) | Slot::Import { .. } | Slot::Method { .. } => {
+            Slot::Bits(bits) => *bits as usize,
+            Slot::PublicVariable { symbol, offset, size } => {
+                public::place_variable(module, symbol, *offset, *size)?
+            }
+            Slot::Class(_)
+            | Slot::Import { .. }
+            | Slot::Method { .. }
+            | Slot::Trampoline { .. } => {
                 continue;
             }
         };
         module.set_word(*offset, value);
     }
+    cython_abi::make_trampolines(py, module)?;
     // A module that imports this one back finds its classes and functions already there.
     cython_abi::export_capsules(py, module)?;
     for (class, row) in module.tables.classes.iter().zip(0..) {
@@ -63,15 +70,11 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
     for (offset, slot) in &module.tables.slots {
         let value = match slot {
             Slot::Class(row) => module.class(py, *row)?.object.as_ptr().expose_provenance(),
-            Slot::Method { class, index } => match module.class(py, *class)? {
-                Class { info: Some(info), .. } => info.vtable[*index as usize],
-                Class { object, .. } => cython_abi::foreign_method(object.bind(py), *index)?,
-            },
+            Slot::Method { class, index } => module.class(py, *class)?.vtable[*index as usize],
             Slot::Import { module: exporter, name, signature, spelling } => {
                 let spelling = spelling.map(|row| (&module.tables.spellings[..], row));
                 cimport(py, exporter, name, signature, spelling)?
             }
-            Slot::IsOurs(name) => module_of(&py.import(name)?).is_some().into(),
             _ => continue,
         };
         module.set_word(*offset, value);
@@ -79,6 +82,7 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
     for (_, row) in module.tables.classes.iter().zip(0..) {
         module.class(py, row)?;
     }
+    public::publish(py, module)?;
     let own_enums = module.tables.enums.iter().zip(0..).filter(|(row, _)| row.module.is_none());
     own_enums.into_iter().try_for_each(|(_, row)| module.bind_enum(py, row))
 }
@@ -140,7 +144,9 @@ fn cimport(
         };
     }
     let Some((table, row)) = spelling else {
-        return Err(refuse("its signature is not plain C, so hotloop must build that module too"));
+        return Err(refuse(
+            "it is not known how C passes one of its structs, so hotloop must build that module too",
+        ));
     };
     let capsule = module.getattr("__pyx_capi__").and_then(|table| table.get_item(name));
     let capsule = capsule.map_err(|_| refuse("it is not exported"))?;

@@ -30,6 +30,7 @@ mod libraries;
 mod link;
 mod load;
 mod module;
+mod public;
 mod routines;
 mod shim;
 mod source_files;

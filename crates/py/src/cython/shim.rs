@@ -1,7 +1,7 @@
 //! Passes the front end's requests to `hotloop._cython.shim`, which runs the C compiler.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use hotloop_driver::cython::shim::{Answers, Compiler, Culprit, Failure, Library, Linked, Piece};
@@ -14,7 +14,7 @@ use crate::gil::reattached;
 pub struct SystemCompiler {
     /// Gives the `Builder`, whose module is imported only then.
     builder: Py<PyAny>,
-    has_c_files: bool,
+    c_code: CCode,
     /// An exception that says nothing about the module, such as `KeyboardInterrupt`.
     interruption: OnceLock<PyErr>,
 }
@@ -36,9 +36,17 @@ enum Answer {
     Reason(String),
 }
 
+/// What a build knows of the C around a module, as `hotloop._cython.module` describes it.
+#[derive(Clone, FromPyObject)]
+pub struct CCode {
+    has_files: bool,
+    is_linked_later: bool,
+    headers: Option<PathBuf>,
+}
+
 impl SystemCompiler {
-    pub fn new(builder: Py<PyAny>, has_c_files: bool) -> Self {
-        Self { builder, has_c_files, interruption: OnceLock::new() }
+    pub fn new(builder: Py<PyAny>, c_code: CCode) -> Self {
+        Self { builder, c_code, interruption: OnceLock::new() }
     }
 
     /// Raises what has interrupted the build, if anything has.
@@ -106,7 +114,15 @@ impl Compiler for SystemCompiler {
     }
 
     fn has_c_files(&self) -> bool {
-        self.has_c_files
+        self.c_code.has_files
+    }
+
+    fn is_linked_later(&self) -> bool {
+        self.c_code.is_linked_later
+    }
+
+    fn headers(&self) -> Option<&Path> {
+        self.c_code.headers.as_deref()
     }
 }
 

@@ -15,6 +15,14 @@ pub(super) struct Context {
     nogil: bool,
     overridable: bool,
     inline: bool,
+    is_api: bool,
+}
+
+impl Context {
+    /// Whether a type that is declared here goes into the module's header.
+    fn publishes_types(self) -> bool {
+        self.is_api || self.visibility == Visibility::Public
+    }
 }
 
 impl Parser<'_> {
@@ -52,7 +60,8 @@ impl Parser<'_> {
             }
             "from" if context.visibility == Visibility::Extern => self.extern_block(context)?,
             "class" => {
-                let c = CClass { visibility: context.visibility, is_typedef, ..CClass::default() };
+                let Context { visibility, is_api, .. } = context;
+                let c = CClass { visibility, is_api, is_typedef, ..CClass::default() };
                 self.class(start, Some(c), decorators)?
             }
             "cppclass" => self.skip("a C++ class")?,
@@ -61,7 +70,7 @@ impl Parser<'_> {
             }
             "enum" => self.enumeration(context, is_typedef)?,
             "fused" if names_something => self.fused()?,
-            _ if is_typedef => self.typedef()?,
+            _ if is_typedef => self.typedef(context)?,
             _ => self.function_or_variables(start, context, decorators)?,
         };
         if let Some(span) = decorator
@@ -83,7 +92,7 @@ impl Parser<'_> {
                 "readonly" => context.visibility = Visibility::Readonly,
                 "inline" => context.inline = true,
                 "nogil" => context.nogil = true,
-                "api" => {}
+                "api" => context.is_api = true,
                 _ => return,
             }
             self.advance();
@@ -171,7 +180,16 @@ impl Parser<'_> {
         } else {
             self.end_line()?;
         }
-        Ok(StmtKind::CStruct(CStruct { name, c_name, is_union, is_typedef, packed, fields }))
+        let is_public = context.publishes_types();
+        Ok(StmtKind::CStruct(CStruct {
+            name,
+            c_name,
+            is_union,
+            is_typedef,
+            packed,
+            is_public,
+            fields,
+        }))
     }
 
     fn enumeration(&mut self, context: Context, is_typedef: bool) -> Parsed<StmtKind> {
@@ -202,7 +220,7 @@ impl Parser<'_> {
             c_name,
             is_typedef,
             overridable: context.overridable,
-            visibility: context.visibility,
+            is_public: context.publishes_types(),
             doc,
             items,
         }))
@@ -218,11 +236,16 @@ impl Parser<'_> {
         Ok(StmtKind::CFused { name, types })
     }
 
-    fn typedef(&mut self) -> Parsed<StmtKind> {
+    fn typedef(&mut self, context: Context) -> Parsed<StmtKind> {
         let base = Some(self.base_type()?);
         let CVariable { name, c_name, c_type, .. } = self.variable(&base, Context::default())?;
         self.end_line()?;
-        Ok(StmtKind::CTypedef { name, c_name, target: c_type })
+        Ok(StmtKind::CTypedef {
+            name,
+            c_name,
+            target: c_type,
+            is_public: context.publishes_types(),
+        })
     }
 
     fn variable(&mut self, base: &Option<CType>, context: Context) -> Parsed<CVariable> {
@@ -247,6 +270,7 @@ impl Parser<'_> {
             span: self.since(start),
             value: self.after("=", Self::expression)?,
             visibility: context.visibility,
+            is_api: context.is_api,
         })
     }
 
@@ -285,7 +309,7 @@ impl Parser<'_> {
         let returns = self.after("->", Self::type_or_expression)?;
         let body =
             if self.at(":") { self.block()? } else { self.end_line().map(|()| Vec::new())? };
-        let Context { overridable, inline, visibility, .. } = context;
+        let Context { overridable, inline, visibility, is_api, .. } = context;
         let c_name = first.c_name;
         Ok(StmtKind::FunctionDef(Arc::new(FunctionDef {
             result_type: None,
@@ -296,7 +320,14 @@ impl Parser<'_> {
             returns,
             type_params: Vec::new(),
             is_async: false,
-            c: Some(CFunction { signature: *signature, overridable, inline, visibility, c_name }),
+            c: Some(CFunction {
+                signature: *signature,
+                overridable,
+                inline,
+                visibility,
+                is_api,
+                c_name,
+            }),
             span: self.since(start),
         })))
     }

@@ -210,7 +210,8 @@ impl Parser<'_> {
             && self.eat("[")
         {
             let options = self.until("]", |parser| Ok((parser.name()?, parser.name()?)))?;
-            c.object = options.into_iter().find(|(key, _)| key == "object").map(|(_, name)| name);
+            let option = |key| options.iter().find(|it| it.0 == key).map(|it| it.1.clone());
+            (c.object, c.type_object) = (option("object"), option("type"));
         }
         let body = if c.is_some() && !self.at(":") {
             self.end_line()?;

@@ -1,23 +1,21 @@
-import gc
+import client
+import provider
 
-from provider cimport Square, real
-
-
-cdef class Plain(Square):
-    pass
+from client cimport Big
 
 
-cdef class Big(Square):
-    cdef object itself
+cdef class Huge(Big):
+    cdef object cycle
 
-    cdef real area(self) except -1:
-        return 2 * Square.area(self)
+    def __cinit__(self):
+        self.cycle = [self]
+
+    def __dealloc__(self):
+        provider.events.append("huge")
+
+    cdef double[:] corner(self, int at=0):
+        return Big.corner(self, at)[:1]
 
 
 def run():
-    cdef Square plain, big
-    for _ in range(1000):
-        plain, big = Plain(), Big()
-        (<Big>big).itself = big
-    gc.collect()
-    return [plain.area(), big.area(), big.describe("a ")]
+    return [*client.run(), *client.heirs(Huge)]

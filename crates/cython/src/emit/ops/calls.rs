@@ -3,26 +3,41 @@
 use hotloop_ir::{self as ir, CompareOp, Routine, Scalar, Value};
 
 use super::{Code, Operand, Val, views};
+use crate::model::cython_abi::Prototype;
 use crate::model::symbols::Origin;
 use crate::model::types::{Abi, Exceptions, Passed, Signature, mode};
 use crate::typed::{Call, Callee, Candidate};
 use crate::unit::Target;
-use crate::unit::convention::convention_of_pointer;
+use crate::unit::adapters::{call_entry, start_of};
+use crate::unit::convention::{Convention, convention_of_pointer};
+
+/// How a call reaches its function.
+enum Route {
+    /// With our own convention.
+    Own(ir::Callee),
+    /// At this address, with C's.
+    C(Value, Convention),
+    /// At an address that either compiler may have made.
+    Shared(Value, Prototype),
+}
 
 pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
     let (signature, abi) = (&call.signature, call.signature.abi());
-    let (callee, arguments) = match &call.callee {
-        Callee::Routine(routine) => (ir::Callee::Routine(*routine), operands),
-        Callee::Pointer => (ir::Callee::Indirect(operands[0].word()), &operands[1..]),
-        Callee::Variadic(symbol) => (ir::Callee::Indirect(code.symbol_address(symbol)), operands),
+    let (route, arguments) = match &call.callee {
+        Callee::Pointer => (through_pointer(code, signature, operands[0].word()), &operands[1..]),
+        Callee::Variadic(symbol) => {
+            (Route::Own(ir::Callee::Indirect(code.symbol_address(symbol))), operands)
+        }
+        Callee::Routine(routine) => (Route::Own(ir::Callee::Routine(*routine)), operands),
         Callee::Wrapper(wrapper) => {
             let symbol = code.unit.wrapper(wrapper);
-            (foreign(code, &symbol, &abi), operands)
+            (Route::Own(foreign(code, &symbol, &abi)), operands)
         }
-        Callee::Function(candidate) => (callee(code, *candidate, &abi, operands.first()), operands),
+        Callee::Function(candidate) => (route(code, *candidate, &abi, operands.first()), operands),
     };
     // A function of ours has no way to read what `...` stands for.
-    let passed = if matches!(callee, ir::Callee::Function(_)) { 0 } else { arguments.len() };
+    let passed =
+        if matches!(route, Route::Own(ir::Callee::Function(_))) { 0 } else { arguments.len() };
     let extra = (signature.parameters.len()..passed)
         .map(|position| (Passed::Parameter(position), Scalar::Ptr));
     let (mut words, mut result) = (Vec::new(), None);
@@ -41,17 +56,20 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
             },
         });
     }
-    let convention = match call.callee {
-        Callee::Pointer => convention_of_pointer(code.unit.declarations, signature),
-        _ => None,
-    };
-    let returned = match callee {
-        _ if let Some(convention) = convention => {
-            let arguments = &words[usize::from(result.is_some())..];
-            convention.call(&mut code.builder, callee, arguments, result).pop()
+    let returned = match route {
+        Route::Own(ir::Callee::Routine(routine)) => {
+            call_as_declared(code, routine, words, abi.result)
         }
-        ir::Callee::Routine(routine) => call_as_declared(code, routine, words, abi.result),
-        _ => code.builder.call(callee, words, abi.result.as_slice()).pop(),
+        Route::Own(callee) => code.builder.call(callee, words, abi.result.as_slice()).pop(),
+        Route::C(address, convention) => {
+            let arguments = &words[usize::from(result.is_some())..];
+            convention
+                .call(&mut code.builder, ir::Callee::Indirect(address), arguments, result)
+                .pop()
+        }
+        Route::Shared(entry, prototype) => {
+            call_entry(code.unit, &mut code.builder, &prototype, signature, entry, words)
+        }
     };
     check_call(code, signature, returned);
     if let Some(object) = returned.filter(|_| signature.result.is_object()) {
@@ -64,17 +82,29 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
         .unwrap_or(Val::Void)
 }
 
-fn callee(
-    code: &mut Code,
-    candidate: Candidate,
-    abi: &Abi,
-    receiver: Option<&Operand>,
-) -> ir::Callee {
-    match candidate.dispatch.is_none().then(|| code.unit.callee(candidate.function)) {
-        Some(Target::Direct(id)) => ir::Callee::Function(id),
-        Some(Target::Extern(symbol)) => foreign(code, &symbol, abi),
-        Some(Target::Slot(_)) | None => ir::Callee::Indirect(address(code, candidate, receiver)),
+fn through_pointer(code: &Code, signature: &Signature, address: Value) -> Route {
+    match convention_of_pointer(code.unit.declarations, signature) {
+        Some(_) if signature.has_view() => Route::Shared(address, Prototype::of_pointee(signature)),
+        Some(convention) => Route::C(address, convention),
+        None => Route::Own(ir::Callee::Indirect(address)),
     }
+}
+
+fn route(code: &mut Code, candidate: Candidate, abi: &Abi, receiver: Option<&Operand>) -> Route {
+    let (entry, prototype) = match virtual_entry(code, candidate, receiver) {
+        Some(found) => found,
+        None => match code.unit.entry(candidate.function) {
+            (slot @ Target::Slot(_), prototype) => {
+                (start_of(code.unit, &mut code.builder, &slot), prototype)
+            }
+            _ => match code.unit.callee(candidate.function) {
+                Target::Direct(id) => return Route::Own(ir::Callee::Function(id)),
+                Target::Extern(symbol) => return Route::Own(foreign(code, &symbol, abi)),
+                slot => (start_of(code.unit, &mut code.builder, &slot), None),
+            },
+        },
+    };
+    prototype.map_or(Route::Own(ir::Callee::Indirect(entry)), |it| Route::Shared(entry, it))
 }
 
 fn foreign(code: &mut Code, symbol: &str, abi: &Abi) -> ir::Callee {
@@ -93,29 +123,26 @@ pub fn pointer(code: &mut Code, candidate: Candidate, receiver: Option<&Operand>
         let getter = code.unit.module.add_foreign(&symbol, &[], Some(Scalar::Ptr));
         return code.builder.call(ir::Callee::Foreign(getter), Vec::new(), &[Scalar::Ptr])[0];
     }
-    if candidate.dispatch.is_some() {
-        return address(code, candidate, receiver);
+    if let Some((entry, _)) = virtual_entry(code, candidate, receiver) {
+        return entry;
     }
     let target = code.unit.pointee(id);
-    start_of(code, target)
+    start_of(code.unit, &mut code.builder, &target)
 }
 
-/// Where a function starts. For a virtual method, that depends on the receiver.
-fn address(code: &mut Code, candidate: Candidate, receiver: Option<&Operand>) -> Value {
-    if let (Some((table, index)), Some(receiver)) = (candidate.dispatch, receiver) {
-        let table = code.load_at(Scalar::Ptr, receiver.word(), table);
-        return code.load_at(Scalar::Ptr, table, 8 * index);
-    }
-    let target = code.unit.callee(candidate.function);
-    start_of(code, target)
-}
-
-fn start_of(code: &mut Code, target: Target) -> Value {
-    match target {
-        Target::Direct(id) => code.builder.emit(Scalar::Ptr, ir::Expr::FunctionAddress(id)),
-        Target::Extern(symbol) => code.symbol_address(&symbol),
-        Target::Slot(offset) => code.state_word(offset),
-    }
+/// If the call is virtual, what the receiver's table has for it, with the prototype of that slot if
+/// it cannot be called as our functions are.
+fn virtual_entry(
+    code: &mut Code,
+    candidate: Candidate,
+    receiver: Option<&Operand>,
+) -> Option<(Value, Option<Prototype>)> {
+    let (declarations, (table, method)) = (code.unit.declarations, candidate.dispatch?);
+    let function = &declarations[candidate.function];
+    let (index, slot) = declarations[function.class?].slot_of(method);
+    let table = code.load_at(Scalar::Ptr, receiver?.word(), table);
+    let differs = slot.is_shared && !slot.prototype.is_called_like(&function.signature);
+    Some((code.load_at(Scalar::Ptr, table, 8 * index), differs.then(|| slot.prototype.clone())))
 }
 
 /// Calls a routine through the user's declaration, whose integers may have other widths.

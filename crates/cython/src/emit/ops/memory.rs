@@ -3,6 +3,7 @@
 use hotloop_ir::{Expr as Instruction, Routine, Scalar, Table};
 
 use super::{Code, Operand, Val, calls};
+use crate::model::types::view::Form;
 use crate::typed::{Expr, MemoryOp};
 use crate::unit::tables::Address;
 
@@ -24,9 +25,10 @@ pub fn emit(code: &mut Code, op: &MemoryOp, node: &Expr, operands: &[Operand]) -
             let bytes = code.builder.mul(word(1), stride);
             code.builder.offset(word(0), bytes)
         }
-        MemoryOp::Load => return Val::load(code, &node.ty, word(0)),
+        // Only an attribute or a global can be a memoryview that is reached by its address.
+        MemoryOp::Load => return Val::load_in(Form::Stored, code, &node.ty, word(0)),
         MemoryOp::Store => {
-            operands[0].value.store(code, &operands[0].expr.ty, word(1));
+            operands[0].value.store_in(Form::Stored, code, &operands[0].expr.ty, word(1));
             return Val::Void;
         }
         MemoryOp::Copy => operands[0].value.copied(code, &operands[0].expr.ty),

@@ -67,7 +67,9 @@ unsafe fn add_slot_wrapper(
 
 /// The first hook of some kind that the object's class has or inherits.
 fn find_hook(object: Object, pick: fn(&Hooks) -> &Option<Py<PyAny>>) -> Option<&'static Py<PyAny>> {
-    let find = |info: &'static ClassInfo| info.all_hooks().find_map(|hooks| pick(hooks).as_ref());
+    let find = |info: &'static ClassInfo| {
+        info.with_ancestors().find_map(|it| pick(it.hooks.get()?).as_ref())
+    };
     ClassInfo::of_instance(&object).and_then(find).or_else(|| {
         // A Python class can also inherit the slots from a base that has no fields and is not its
         // first. The order is missing while the garbage collector destroys the class.

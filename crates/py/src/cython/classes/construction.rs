@@ -16,12 +16,14 @@ use crate::cython::abi::{
 };
 
 /// `tp_new`.
-pub extern "C" fn new<'py>(
+pub extern "C" fn new<'py, const LAYER: usize>(
     class: Borrowed<'_, 'py, PyType>,
     arguments: Option<Borrowed<'_, 'py, PyTuple>>,
     keywords: Option<Borrowed<'_, 'py, PyDict>>,
 ) -> Returned<'py> {
-    let (py, info, class) = (class.py(), ClassInfo::of_type(&class), class.as_type_ptr());
+    let (py, class) = (class.py(), class.as_type_ptr());
+    // SAFETY: the type is alive.
+    let info = unsafe { ClassInfo::in_layer::<LAYER>(class) };
     let info = info.or_else(|| fail(py, PyTypeError::new_err("the class is not a cdef class")))?;
     // SAFETY: the class derives from the foreign base, whose `tp_new` may therefore allocate it.
     // Each call returns null or a new instance of the class, whose own fields are zeros.

@@ -39,15 +39,15 @@ pub fn note_if_trivial(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
 ///
 /// # Safety
 /// The GIL is held, and the object is dead.
-pub unsafe extern "C" fn dealloc(object: RawObject) {
+pub unsafe extern "C" fn dealloc<const LAYER: usize>(object: RawObject) {
     // SAFETY: a dead object still owns a reference to its type. If its destructor is trivial, its
     // memory came from `PyObject_Malloc` and it owns nothing else.
     unsafe {
         let class = ffi::Py_TYPE(object);
-        let Some(info) = ClassInfo::of(class) else { return };
+        let Some(info) = ClassInfo::in_layer::<LAYER>(class) else { return };
         let is_exact = (*class).tp_methods.cast_const().cast() == std::ptr::from_ref(info);
         if !is_exact || !info.has_trivial_destructor.load(Relaxed) {
-            return destroy(object, info, is_exact);
+            return destroy::<LAYER>(object, info, is_exact);
         }
         match info.free_instance.load(Relaxed).is_null() {
             true => info.free_instance.store(object, Relaxed),
@@ -63,7 +63,7 @@ pub unsafe extern "C" fn dealloc(object: RawObject) {
 /// # Safety
 /// The GIL is held, the object is dead, and `info` is that of its class.
 #[inline(never)]
-unsafe fn destroy(object: RawObject, info: &'static ClassInfo, is_exact: bool) {
+unsafe fn destroy<const LAYER: usize>(object: RawObject, info: &'static ClassInfo, is_exact: bool) {
     // SAFETY: these are the steps that CPython prescribes for a `tp_dealloc`, in its order. The
     // first stops if `__del__` has resurrected the object.
     unsafe {
@@ -81,8 +81,8 @@ unsafe fn destroy(object: RawObject, info: &'static ClassInfo, is_exact: bool) {
             ffi::PyObject_ClearWeakRefs(object);
         }
         match dealloc_hooks(info).next() {
-            Some(_) => with_trashcan(object, run_hooks_and_free),
-            None => free(object, info),
+            Some(_) => with_trashcan(object, run_hooks_and_free::<LAYER>),
+            None => free::<LAYER>(object, info),
         }
     }
 }
@@ -102,11 +102,12 @@ pub fn call_unraisable<'py>(hook: &Bound<'py, PyAny>, arguments: &[Object<'_, 'p
 
 /// # Safety
 /// The GIL is held, and the object is dead. Neither the collector nor a weak reference knows it.
-unsafe fn run_hooks_and_free(object: RawObject) {
+unsafe fn run_hooks_and_free<const LAYER: usize>(object: RawObject) {
     // SAFETY: no other thread can reach the object. With a count of one it is alive for the hooks,
     // and a reference that they take and drop frees nothing.
     unsafe {
-        let (py, Some(info)) = (Python::assume_attached(), ClassInfo::of(ffi::Py_TYPE(object)))
+        let (py, Some(info)) =
+            (Python::assume_attached(), ClassInfo::in_layer::<LAYER>(ffi::Py_TYPE(object)))
         else {
             return;
         };
@@ -116,7 +117,7 @@ unsafe fn run_hooks_and_free(object: RawObject) {
         // If a hook has stored `self` somewhere, the object is never freed.
         if ffi::Py_REFCNT(object) == 1 {
             set_reference_count(object, 0);
-            free(object, info);
+            free::<LAYER>(object, info);
         }
     }
 }
@@ -125,7 +126,7 @@ unsafe fn run_hooks_and_free(object: RawObject) {
 ///
 /// # Safety
 /// As for [`run_hooks_and_free`], and `info` is that of the object's class.
-unsafe fn free(object: RawObject, info: &'static ClassInfo) {
+unsafe fn free<const LAYER: usize>(object: RawObject, info: &'static ClassInfo) {
     // SAFETY: the fields own their references, and the object owns one to its type.
     unsafe {
         for &offset in &info.object_fields {
@@ -136,7 +137,7 @@ unsafe fn free(object: RawObject, info: &'static ClassInfo) {
         }
         info.view_fields.iter().for_each(|offset| owner::release(*object.byte_add(*offset).cast()));
         if !info.has_plain_base() {
-            return with_trashcan(object, free_through_base);
+            return with_trashcan(object, free_through_base::<LAYER>);
         }
         let class = ffi::Py_TYPE(object);
         (*class).tp_free.into_iter().for_each(|free| free(object.cast()));
@@ -150,17 +151,19 @@ unsafe fn free(object: RawObject, info: &'static ClassInfo) {
 ///
 /// # Safety
 /// As for [`run_hooks_and_free`], and the fields of the `cdef class` have been released.
-unsafe fn free_through_base(object: RawObject) {
+unsafe fn free_through_base<const LAYER: usize>(object: RawObject) {
     // SAFETY: the object is an instance of the base, whose destructor expects it to be tracked.
     unsafe {
         let class = ffi::Py_TYPE(object);
-        let Some(base) = ClassInfo::of(class).map(ClassInfo::foreign_base) else { return };
+        let Some(base) = ClassInfo::in_layer::<LAYER>(class).map(ClassInfo::foreign_base) else {
+            return;
+        };
         if ffi::PyType_IS_GC(base) != 0 {
             ffi::PyObject_GC_Track(object.cast());
         }
         (*base).tp_dealloc.into_iter().for_each(|dealloc| dealloc(object));
-        // The destructor of a heap type releases the class by itself.
-        if is_counted(class) && !is_counted(base) {
+        // The destructor of a heap type, as a lower layer's is, releases the class by itself.
+        if is_counted(class) && !is_counted(base) && LAYER == 0 {
             ffi::Py_DECREF(class.cast());
         }
     }
@@ -212,7 +215,7 @@ unsafe fn with_trashcan(object: RawObject, release: Release) {
 ///
 /// # Safety
 /// The garbage collector calls it, for an object whose type has it.
-pub unsafe extern "C" fn traverse(
+pub unsafe extern "C" fn traverse<const LAYER: usize>(
     object: RawObject,
     visit: ffi::visitproc,
     argument: *mut c_void,
@@ -221,10 +224,10 @@ pub unsafe extern "C" fn traverse(
     // is null or alive.
     unsafe {
         let class = ffi::Py_TYPE(object);
-        let Some(info) = ClassInfo::of(class) else { return 0 };
+        let Some(info) = ClassInfo::in_layer::<LAYER>(class) else { return 0 };
         let (base, traverse_base) = (info.foreign_base(), (*info.foreign_base()).tp_traverse);
         // The object's one reference to its type must be visited once, and a heap type does so.
-        let base_visits_type = traverse_base.is_some() && is_counted(base);
+        let base_visits_type = traverse_base.is_some() && (is_counted(base) || LAYER > 0);
         let own_type = (is_counted(class) && !base_visits_type).then_some(class.cast());
         let fields =
             info.object_fields.iter().map(|offset| *object.byte_add(*offset).cast::<RawObject>());
@@ -236,8 +239,11 @@ pub unsafe extern "C" fn traverse(
 }
 
 /// `tp_clear`. Fields become `None` and not null, since compiled code takes them to be objects.
-pub extern "C" fn clear(object: Object) -> c_int {
-    let Some(info) = ClassInfo::of_instance(&object) else { return 0 };
+pub extern "C" fn clear<const LAYER: usize>(object: Object) -> c_int {
+    // SAFETY: an object keeps its type alive.
+    let Some(info) = (unsafe { ClassInfo::in_layer::<LAYER>(object.get_type_ptr()) }) else {
+        return 0;
+    };
     if info.with_bases().any(|info| info.definition.no_gc_clear) {
         return 0;
     }

@@ -33,7 +33,8 @@ impl FieldAccessor {
     /// The address of the field in an object, after a check that the object has it.
     fn locate(&self, object: &Bound<'_, PyAny>) -> PyResult<*mut u8> {
         let is_owner = |info: &ClassInfo| ptr::eq(info, self.owner);
-        match ClassInfo::of_instance(object).is_some_and(|info| info.with_bases().any(is_owner)) {
+        match ClassInfo::of_instance(object).is_some_and(|info| info.with_ancestors().any(is_owner))
+        {
             true => Ok(object.as_ptr().wrapping_byte_add(self.offset).cast()),
             false => Err(PyTypeError::new_err(format!(
                 "'{}' object lacks the field",

@@ -20,7 +20,6 @@ mod properties;
 mod slots;
 mod types;
 
-use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
@@ -35,13 +34,14 @@ pub use construction::has_base_vtable;
 /// A row of a module's classes, made or imported.
 pub struct Class {
     pub object: Py<PyType>,
-    /// `None` for a type that is written in C.
+    /// `None` for a type that is written in C, or that Cython built.
     pub info: Option<&'static ClassInfo>,
+    pub vtable: &'static [usize],
 }
 
 /// A list of methods ends at a null name. The mark after that tells ours from the list of a subclass
-/// that Cython built, which may inherit our `tp_dealloc`.
-const NO_METHODS: [usize; 4] = [0, 1, 0, 0];
+/// that Cython built.
+const NO_METHODS: [usize; 4] = [0, usize::from_le_bytes(*b"hotloop\xFF"), 0, 0];
 
 /// What the slots know of a `cdef class`. The type's `tp_methods` points to it.
 #[repr(C)]
@@ -50,13 +50,18 @@ pub struct ClassInfo {
     no_methods: [usize; 4],
     module: &'static Module,
     definition: &'static ClassDefinition,
-    /// The base, if that is a `cdef class` too.
+    /// The base, if that is a `cdef class` of ours too.
     base: Option<&'static ClassInfo>,
-    /// The nearest ancestor that is not a `cdef class`, which is usually `object`.
+    /// The nearest ancestor that is not one of ours, which is usually `object`.
     foreign_base: Py<PyType>,
-    pub vtable: Vec<usize>,
+    /// The nearest of ours among the ancestors of that. Classes that Cython built can lie between
+    /// ours, and cut them into *layers*, each of which sees to its own fields and hooks.
+    lower: Option<&'static ClassInfo>,
+    /// The number of layers below this class's.
+    layer: usize,
+    vtable: &'static [usize],
     /// The offsets of the fields that hold objects, and of those that hold memoryviews. Both
-    /// include inherited fields.
+    /// include those inherited within the layer.
     object_fields: Vec<usize>,
     view_fields: Vec<usize>,
     /// These are set when the class's body has run.
@@ -87,15 +92,12 @@ impl ClassInfo {
     /// `class` is null or a type that is alive.
     #[inline]
     unsafe fn of(mut class: *mut ffi::PyTypeObject) -> Option<&'static Self> {
-        let is_ours = |it| ptr::fn_addr_eq(it, destruction::dealloc as ffi::destructor);
         // SAFETY: a type keeps its base alive. Only `types::create` gives a type that mark,
         // and it points `tp_methods` to a `ClassInfo` that is never freed.
         unsafe {
             while !class.is_null() {
                 let methods = (*class).tp_methods.cast::<[usize; 4]>();
-                if (*class).tp_dealloc.is_some_and(is_ours)
-                    && methods.as_ref().is_some_and(|it| it[1] == NO_METHODS[1])
-                {
+                if methods.as_ref().is_some_and(|it| it[1] == NO_METHODS[1]) {
                     return Some(&*(*class).tp_methods.cast());
                 }
                 class = (*class).tp_base;
@@ -117,7 +119,27 @@ impl ClassInfo {
         unsafe { Self::of(object.get_type_ptr()) }
     }
 
-    /// This class, and then each base that is a `cdef class`.
+    /// As [`Self::of`], for the classes of one layer. A slot knows its layer, since a subclass that
+    /// Cython built calls it for an object of any class above.
+    ///
+    /// # Safety
+    /// `class` is null or a type that is alive.
+    #[inline]
+    unsafe fn in_layer<const LAYER: usize>(class: *mut ffi::PyTypeObject) -> Option<&'static Self> {
+        // SAFETY: the type is alive.
+        let mut info = unsafe { Self::of(class) }?;
+        while info.layer != LAYER {
+            info = info.lower?;
+        }
+        Some(info)
+    }
+
+    /// This class, and then each ancestor that is one of ours.
+    fn with_ancestors(&'static self) -> impl Iterator<Item = &'static Self> {
+        std::iter::successors(Some(self), |info| info.base.or(info.lower))
+    }
+
+    /// This class, and then each base in its layer.
     fn with_bases(&'static self) -> impl Iterator<Item = &'static Self> {
         std::iter::successors(Some(self), |info| info.base)
     }
@@ -127,9 +149,12 @@ impl ClassInfo {
         self.with_bases().filter_map(|info| info.hooks.get())
     }
 
-    /// Each field, with the class that declares it.
+    /// Each field, with the class whose module has its shape.
     fn all_fields(&'static self) -> impl Iterator<Item = (&'static Self, &'static Field)> {
-        self.with_bases().flat_map(|info| info.definition.fields.iter().map(move |it| (info, it)))
+        self.with_bases().flat_map(|info| {
+            let imported = info.definition.imported_fields.iter().filter(|_| info.base.is_none());
+            info.definition.fields.iter().chain(imported).map(move |it| (info, it))
+        })
     }
 
     fn foreign_base(&self) -> *mut ffi::PyTypeObject {

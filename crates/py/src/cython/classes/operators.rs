@@ -207,7 +207,7 @@ unsafe fn operator_of(class: *mut PyTypeObject, index: usize) -> Option<&'static
 impl ClassInfo {
     #[inline(always)]
     fn operator(&'static self, index: usize) -> Option<&'static Operator> {
-        self.with_bases().find_map(|info| info.operators.get()?.0[index])
+        self.with_ancestors().find_map(|info| info.operators.get()?.0[index])
     }
 }
 
@@ -311,7 +311,10 @@ pub fn install(
     // suits its slot.
     unsafe {
         for (index, NumberSlot { offset, function, .. }) in SLOTS.iter().enumerate() {
-            if !is_left_to_python[index] && info.operator(index).is_some() {
+            // A class that Cython built may override the operator of a lower layer.
+            let is_defined =
+                |it: &ClassInfo| it.operators.get().is_some_and(|it| it.0[index].is_some());
+            if !is_left_to_python[index] && info.with_bases().any(is_defined) {
                 *(*class).tp_as_number.byte_add(*offset).cast() = *function;
             }
         }

@@ -29,7 +29,8 @@ impl PrivateAccess {
         }
         let class = object.cast::<PyType>().ok().and_then(ClassInfo::of_type);
         let info = class.or_else(|| ClassInfo::of_instance(object));
-        for ClassInfo { module, definition, .. } in info.into_iter().flat_map(ClassInfo::with_bases)
+        for ClassInfo { module, definition, .. } in
+            info.into_iter().flat_map(ClassInfo::with_ancestors)
         {
             let mut rows = definition.private_methods.iter();
             if let Some(&row) =

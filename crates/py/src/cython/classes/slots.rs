@@ -149,7 +149,7 @@ pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
             .zip(ffi::PyBaseObject_Type.tp_init)
             .is_some_and(|(a, b)| fn_addr_eq(a, b));
         let has_own_new =
-            (*class).tp_new.is_some_and(|it| fn_addr_eq(it, c_function3(construction::new)));
+            (*class).tp_new.is_some_and(|it| fn_addr_eq(it, c_function3(construction::new::<0>)));
         if info.has_plain_base() && has_own_new && cinits.is_some() && (has(INIT) || has_plain_init)
         {
             (*class).tp_vectorcall = Some(c_function4(construction::construct));

@@ -28,49 +28,37 @@ impl Module {
         }
     }
 
-    /// The type of a row, from which the class `heir` derives.
-    fn base_class<'py>(
-        &'static self,
-        py: Python<'py>,
-        row: u32,
-        heir: &str,
-    ) -> PyResult<Bound<'py, PyType>> {
-        match (self.class(py, row)?, &self.tables.classes[row as usize].source) {
-            (Class { info: None, .. }, ClassSource::Imported(module)) => {
-                Err(PyImportError::new_err(format!(
-                    "{heir} derives from a class of {module}, so hotloop must build that module too"
-                )))
-            }
-            (class, _) => Ok(class.object.bind(py).clone()),
-        }
-    }
-
     #[cold]
     fn make_class(&'static self, py: Python<'_>, row: u32) -> PyResult<&'static Class> {
-        let (cell, number, row) =
-            (&self.classes[row as usize], row, &self.tables.classes[row as usize]);
+        let (cell, row) = (&self.classes[row as usize], &self.tables.classes[row as usize]);
         let class = match &row.source {
             ClassSource::Defined(definition) => {
-                let base = match &definition.base {
-                    Instance::Class(base) => self.base_class(py, *base, &row.name)?,
-                    Instance::Builtin(name) => py.import("builtins")?.getattr(name)?.cast_into()?,
-                    Instance::Any => py.get_type::<PyAny>(),
+                let (base, inherited) = match &definition.base {
+                    Instance::Class(base) => {
+                        let base = self.class(py, *base)?;
+                        (base.object.bind(py).clone(), base.vtable)
+                    }
+                    Instance::Builtin(name) => {
+                        (py.import("builtins")?.getattr(name)?.cast_into()?, &[][..])
+                    }
+                    Instance::Any => (py.get_type::<PyAny>(), &[][..]),
                 };
                 // Importing the base may have come back to this class.
                 if let Some(class) = cell.get() {
                     return Ok(class);
                 }
-                let class = create(self, &row.name, definition, &base)?;
-                cython_abi::export_vtable(py, self, number, &class)?;
+                let class = create(self, &row.name, definition, &base, inherited)?;
+                cython_abi::export_vtable(py, row, &class)?;
                 class
             }
             ClassSource::Extern(module) => Class {
                 object: py.import(module)?.getattr(&row.name)?.cast_into()?.unbind(),
                 info: None,
+                vtable: &[],
             },
             ClassSource::Imported(name) => match py.import(name)? {
                 other if let Some(other) = module_of(&other) => cimport(py, other, row)?,
-                other => cython_abi::import_class(&other, &row.name, self, number)?,
+                other => cython_abi::import_class(&other, row)?,
             },
         };
         Ok(cell.get_or_init(|| class))
@@ -86,7 +74,7 @@ fn cimport(py: Python<'_>, other: &'static Module, wanted: &tables::Class) -> Py
     });
     let row = row.ok_or_else(|| refuse("it has changed; build both modules again"))?;
     let found = other.class(py, row as u32)?;
-    Ok(Class { object: found.object.clone_ref(py), info: found.info })
+    Ok(Class { object: found.object.clone_ref(py), ..*found })
 }
 
 impl ClassInfo {
@@ -94,11 +82,16 @@ impl ClassInfo {
         module: &'static Module,
         definition: &'static ClassDefinition,
         base_type: &Bound<'_, PyType>,
+        inherited: &[usize],
     ) -> PyResult<Self> {
-        let (py, base) = (base_type.py(), Self::of_type(base_type));
+        let (py, nearest) = (base_type.py(), Self::of_type(base_type));
+        // SAFETY: the type is alive.
+        let methods = unsafe { (*base_type.as_type_ptr()).tp_methods };
+        let base = nearest.filter(|nearest| ptr::addr_eq(methods, *nearest));
+        let lower = base.map_or(nearest, |base| base.lower);
         let method = |(index, address): (usize, &Option<_>)| match address {
             Some(address) => module.address(py, address),
-            None => Ok(base.map_or(0, |base| base.vtable[index])),
+            None => Ok(inherited.get(index).copied().unwrap_or(0)),
         };
         let mut info = Self {
             no_methods: super::NO_METHODS,
@@ -106,7 +99,15 @@ impl ClassInfo {
             definition,
             base,
             foreign_base: base.map_or(base_type.as_unbound(), |it| &it.foreign_base).clone_ref(py),
-            vtable: definition.vtable.iter().enumerate().map(method).collect::<PyResult<_>>()?,
+            lower,
+            layer: lower.map_or(0, |lower| lower.layer + 1),
+            vtable: definition
+                .vtable
+                .iter()
+                .enumerate()
+                .map(method)
+                .collect::<PyResult<Vec<_>>>()?
+                .leak(),
             object_fields: base.map(|base| base.object_fields.clone()).unwrap_or_default(),
             view_fields: base.map(|base| base.view_fields.clone()).unwrap_or_default(),
             hooks: OnceLock::new(),
@@ -127,21 +128,39 @@ impl ClassInfo {
     }
 }
 
+/// The `tp_new`, `tp_dealloc`, `tp_traverse` and `tp_clear` of the classes in a layer.
+fn slots_of_layer<const LAYER: usize>() -> [*const (); 4] {
+    [
+        c_function3(construction::new::<LAYER>) as _,
+        destruction::dealloc::<LAYER> as _,
+        destruction::traverse::<LAYER> as _,
+        destruction::clear::<LAYER> as _,
+    ]
+}
+
 fn create(
     module: &'static Module,
     name: &str,
     definition: &'static ClassDefinition,
     base: &Bound<'_, PyType>,
+    inherited: &[usize],
 ) -> PyResult<Class> {
     let py = base.py();
-    let own = definition.fields.iter().map(|field| field.offset).chain(definition.vtable_offset);
+    let own_table = definition.vtable_offset.filter(|_| inherited.is_empty());
+    let own = definition.fields.iter().map(|field| field.offset).chain(own_table);
     if ClassInfo::of_type(base).is_none()
         && base.getattr(intern!(py, "__basicsize__"))?.gt(own.fold(definition.size, u32::min))?
     {
         let message = format!("the base of {name} has grown; build its module again");
         return Err(PyImportError::new_err(message));
     }
-    let info = &*Box::leak(Box::new(ClassInfo::new(module, definition, base)?));
+    let info = &*Box::leak(Box::new(ClassInfo::new(module, definition, base, inherited)?));
+    let layers = [slots_of_layer::<0>, slots_of_layer::<1>, slots_of_layer::<2>];
+    let [new, dealloc, traverse, clear] = layers.get(info.layer).ok_or_else(|| {
+        PyImportError::new_err(format!(
+            "the bases of {name} alternate too often between Cython and hotloop; build more of them with hotloop"
+        ))
+    })?();
     // SAFETY: the base is a type that is alive.
     let base_has_gc = unsafe { ffi::PyType_IS_GC(base.as_type_ptr()) } != 0;
     let has_gc = (!info.object_fields.is_empty() && !definition.no_gc) || base_has_gc;
@@ -149,16 +168,16 @@ fn create(
     let for_collector = |function| if definition.no_gc && !has_gc { ptr::null() } else { function };
     let mut members = fields::members(definition);
     let mut slots = [
-        slot(ffi::Py_tp_new, c_function3(construction::new) as _),
+        slot(ffi::Py_tp_new, new),
         // A base's own allocator may know only its own size.
         slot(ffi::Py_tp_alloc, ffi::PyType_GenericAlloc as _),
         slot(
             ffi::Py_tp_free,
             if has_gc { ffi::PyObject_GC_Del as _ } else { ffi::PyObject_Free as _ },
         ),
-        slot(ffi::Py_tp_dealloc, destruction::dealloc as _),
-        slot(ffi::Py_tp_traverse, for_collector(destruction::traverse as _)),
-        slot(ffi::Py_tp_clear, for_collector(destruction::clear as _)),
+        slot(ffi::Py_tp_dealloc, dealloc),
+        slot(ffi::Py_tp_traverse, for_collector(traverse)),
+        slot(ffi::Py_tp_clear, for_collector(clear)),
         slot(ffi::Py_tp_methods, ptr::from_ref(info).cast()),
         slot(ffi::Py_tp_getset, fields::descriptors(info)?.as_ptr().cast()),
         slot(ffi::Py_tp_members, members.as_mut_ptr().cast()),
@@ -181,5 +200,5 @@ fn create(
     let object = unsafe {
         Bound::from_owned_ptr_or_err(py, ffi::PyType_FromSpecWithBases(&mut spec, base.as_ptr()))?
     };
-    Ok(Class { object: object.cast_into()?.unbind(), info: Some(info) })
+    Ok(Class { object: object.cast_into()?.unbind(), info: Some(info), vtable: info.vtable })
 }

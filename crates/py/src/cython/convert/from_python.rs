@@ -90,7 +90,7 @@ unsafe fn write_uncommon(
                 part(element, at * element.size(), item)
             })?,
             Shape::Record(record) => for_each_field(object, record, part)?,
-            Shape::View(view) => buffer::acquire(view, object)?.write(out),
+            Shape::View(view) => buffer::acquire(view, object)?.write(out, view.form),
             _ => {
                 return Err(PyTypeError::new_err(
                     "this C type cannot be made from a Python object",

@@ -89,13 +89,14 @@ pub extern "C" fn allocate<'py>(
         let mut none = api::none(py);
         let blank =
             Slice { data: (&raw mut none).cast(), ..broadcast(&shape.extract::<Vec<_>>()?)? };
-        let slice = match element {
+        let allocation = match element {
             // SAFETY: every element of `blank` is `none`, which is an object.
             Shape::Object(_) => unsafe { copy::duplicate(&blank, element, layout)? },
             _ => copy::zeros(&blank, element, layout)?,
         };
+        let slice = allocation.owned(py, element, format.into())?;
         // SAFETY: the new memory is valid for these elements, and the slice holds a reference.
-        let array = unsafe { ViewObject::owning(module, element, slice, format) };
+        let array = unsafe { ViewObject::owning(module, element, slice) };
         Ok(Some(Bound::new(py, array)?.into_any()))
     })
 }

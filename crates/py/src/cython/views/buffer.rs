@@ -3,13 +3,13 @@
 use std::ffi::{CStr, c_int};
 
 use hotloop_driver::cython::tables::View;
-use hotloop_driver::cython::types::{Layout, view};
+use hotloop_driver::cython::types::Layout;
 use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 
 use super::object::ViewObject;
-use super::owner::Owner;
+use super::owner::{self, Memory};
 use super::slice::Slice;
 use super::{array, format};
 use crate::cython::abi::{api, or_raise};
@@ -101,8 +101,7 @@ impl Buffer {
 #[inline]
 pub fn acquire(view: &View, object: &Bound<'_, PyAny>) -> PyResult<Slice> {
     if object.is_none() {
-        let owner = std::ptr::without_provenance(view::NONE as usize);
-        return Ok(Slice { owner, ndim: view.ndim.into(), ..Slice::EMPTY });
+        return Ok(Slice { owner: owner::none(), ndim: view.ndim.into(), ..Slice::EMPTY });
     }
     let layout = match view.layout {
         Layout::Strided => ffi::PyBUF_STRIDES,
@@ -135,8 +134,11 @@ pub fn acquire(view: &View, object: &Bound<'_, PyAny>) -> PyResult<Slice> {
     }
     // A view of a view shares its owner. A chain of owners would grow with each call that takes and
     // returns a view, and dropping it would overflow the stack.
-    let shared =
-        api::exact::<ViewObject>(object.as_borrowed()).and_then(|it| it.get().share_buffer());
-    slice.owner = shared.unwrap_or_else(|| Owner::Buffer(buffer).into_raw());
+    let (py, itemsize) = (object.py(), buffer.itemsize);
+    let ours = api::exact::<ViewObject>(object.as_borrowed());
+    slice.owner = match ours.map_or(Ok(None), |it| it.get().share_buffer(py))? {
+        Some(shared) => shared,
+        None => Memory::Buffer(buffer).into_owner(py, itemsize, slice.ndim)?,
+    };
     Ok(slice)
 }

@@ -1,15 +1,17 @@
 //! Copying between memoryviews: `.copy()` and `a[...] = b`.
 
-use std::ffi::c_int;
+use std::borrow::Cow;
+use std::ffi::{CStr, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use hotloop_driver::cython::tables::Shape;
-use hotloop_driver::cython::types::Layout;
+use hotloop_driver::cython::types::{Layout, view::Form};
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::owner::{self, Owner};
+use super::format;
+use super::owner::{Elements, Memory};
 use super::slice::Slice;
 use crate::cython::abi::{RawObject, fail};
 use crate::cython::routines::gil::GilGuard;
@@ -26,14 +28,17 @@ fn guard_detached(action: impl FnOnce() -> PyResult<()>) -> c_int {
 /// Makes `to` a view of new memory, in the layout of `shape`, with the elements of `from`.
 ///
 /// # Safety
-/// `shape` is that of a memoryview. `from` points to a valid one with the same elements and
+/// The GIL is held, and `shape` is that of a memoryview. `from` points to a valid one with the same elements and
 /// dimensions, and `to` is aligned and has room for another.
 pub unsafe extern "C" fn copy(shape: &Shape, from: *const u8, to: *mut u8) -> c_int {
     let Shape::View(view) = shape else { return -1 };
-    // SAFETY: the source is valid, and the copy has as many dimensions.
+    // SAFETY: the GIL is held, the source is valid, and the copy has as many dimensions.
     guard_detached(|| unsafe {
-        duplicate(&Slice::read(from, view.ndim.into()), &view.element, view.layout)
-            .map(|it| it.write(to))
+        let from = Slice::read(from, view.ndim.into(), Form::Compact);
+        let copy = duplicate(&from, &view.element, view.layout)?;
+        let format = format::of_element(&view.element);
+        copy.owned(Python::assume_attached(), &view.element, format)?.write(to, Form::Compact);
+        Ok(())
     })
 }
 
@@ -52,26 +57,48 @@ pub unsafe extern "C" fn assign(
     // SAFETY: both views are valid for these elements.
     guard_detached(|| unsafe {
         fill(
-            &Slice::read(to, view.ndim.into()),
-            &Slice::read(from, from_ndim as usize),
+            &Slice::read(to, view.ndim.into(), Form::Compact),
+            &Slice::read(from, from_ndim as usize, Form::Compact),
             &view.element,
         )
     })
 }
 
-/// A copy in new memory. The result holds a reference to its owner.
+/// New memory, and a view of it that has no owner yet.
+pub struct Allocation {
+    elements: Elements,
+    slice: Slice,
+}
+
+impl Allocation {
+    /// The view, which holds a reference to a new owner.
+    pub fn owned(
+        self,
+        py: Python<'_>,
+        element: &Shape,
+        format: Cow<'static, CStr>,
+    ) -> PyResult<Slice> {
+        let memory = Memory::Allocated { _elements: self.elements, format };
+        Ok(Slice {
+            owner: memory.into_owner(py, element.size() as isize, self.slice.ndim)?,
+            ..self.slice
+        })
+    }
+}
+
+/// A copy in new memory.
 ///
 /// # Safety
 /// `from` is valid for these elements.
-pub unsafe fn duplicate(from: &Slice, element: &Shape, layout: Layout) -> PyResult<Slice> {
+pub unsafe fn duplicate(from: &Slice, element: &Shape, layout: Layout) -> PyResult<Allocation> {
     let to = zeros(from, element, layout)?;
     // SAFETY: the new memory has the same shape, and zeros are valid for any element.
-    unsafe { transfer(&to, from, element) };
+    unsafe { transfer(&to.slice, from, element) };
     Ok(to)
 }
 
-/// New memory in the shape of `from`. The result holds a reference to its owner.
-pub fn zeros(from: &Slice, element: &Shape, layout: Layout) -> PyResult<Slice> {
+/// New memory in the shape of `from`.
+pub fn zeros(from: &Slice, element: &Shape, layout: Layout) -> PyResult<Allocation> {
     let (count, mut words) = (from.count() as usize, Vec::new());
     let length = count.saturating_mul(element.size() as usize).div_ceil(8);
     words
@@ -80,10 +107,9 @@ pub fn zeros(from: &Slice, element: &Shape, layout: Layout) -> PyResult<Slice> {
     words.resize(length, 0u64);
     let objects = if matches!(element, Shape::Object(_)) { count } else { 0 };
     let mut words = words.into_boxed_slice();
-    let mut to = Slice { data: words.as_mut_ptr().cast(), ..*from };
-    to.pack(layout, element.size() as isize);
-    to.owner = Owner::Allocated { words, objects }.into_raw();
-    Ok(to)
+    let mut slice = Slice { owner: std::ptr::null(), data: words.as_mut_ptr().cast(), ..*from };
+    slice.pack(layout, element.size() as isize);
+    Ok(Allocation { elements: Elements { words, objects }, slice })
 }
 
 /// Copies `from`, broadcast to the shape of `to`, as if through a temporary.
@@ -109,8 +135,7 @@ pub unsafe fn fill(to: &Slice, from: &Slice, element: &Shape) -> PyResult<()> {
     unsafe {
         if written.start < read.end && read.start < written.end {
             let temporary = duplicate(&source, element, Layout::C)?;
-            transfer(&to, &temporary, element);
-            owner::release(temporary.owner);
+            transfer(&to, &temporary.slice, element);
         } else {
             transfer(&to, &source, element);
         }

@@ -1,5 +1,7 @@
 //! The format strings of the buffer protocol: compared with a C type, and written for one.
 
+use std::borrow::Cow;
+use std::ffi::{CStr, CString};
 use std::fmt::Write;
 
 use hotloop_driver::cython::tables::Shape;
@@ -247,8 +249,36 @@ fn compare(format: &[u8], itemsize: isize, element: &Shape) -> Result<(), String
     Ok(())
 }
 
+/// The format of a buffer with these elements.
+pub fn of_element(element: &Shape) -> Cow<'static, CStr> {
+    if let Some(format) = of_item(element) {
+        return format.into();
+    }
+    // A struct's padding is spelled out, so `^` says that none is implied.
+    let mut text = String::from(if matches!(element, Shape::Record(_)) { "^" } else { "" });
+    describe(element, &mut text);
+    CString::new(text).unwrap_or_default().into()
+}
+
+/// That of a number, an object or a pointer.
+fn of_item(shape: &Shape) -> Option<&'static CStr> {
+    #[rustfmt::skip]
+    const FORMATS: [&CStr; 16] = [
+        c"d", c"f", c"l", c"L", c"i", c"I", c"h", c"H", c"b", c"B", c"g", c"O", c"P", c"Zd", c"Zf", c"Zg",
+    ];
+    let mut wanted = item_of_shape(shape)?;
+    if wanted.kind == Kind::Char {
+        wanted.kind = Kind::Signed;
+    }
+    FORMATS.into_iter().find(|format| {
+        let bytes = format.to_bytes();
+        let item = item_of_code(bytes[bytes.len() - 1], bytes.len() > 1, true);
+        item.is_some_and(|item| item.suits(&wanted))
+    })
+}
+
 /// Appends the format of elements of this shape.
-pub fn describe(shape: &Shape, format: &mut String) {
+fn describe(shape: &Shape, format: &mut String) {
     match shape {
         Shape::Array(element, length) => {
             let (mut element, mut extents) = (element, vec![length.to_string()]);
@@ -274,17 +304,6 @@ pub fn describe(shape: &Shape, format: &mut String) {
             format.extend((end..record.size).map(|_| 'x'));
             format.push('}');
         }
-        _ => {
-            let Some(mut wanted) = item_of_shape(shape) else { return };
-            if wanted.kind == Kind::Char {
-                wanted.kind = Kind::Signed;
-            }
-            let is_complex = wanted.kind == Kind::Complex;
-            let fits = |code: &&u8| {
-                item_of_code(**code, is_complex, true).is_some_and(|item| item.suits(&wanted))
-            };
-            format.extend(is_complex.then_some('Z'));
-            format.extend(b"bBhHiIlLfdgOP".iter().find(fits).map(|code| char::from(*code)));
-        }
+        _ => format.extend(of_item(shape).map(CStr::to_string_lossy)),
     }
 }

@@ -1,8 +1,7 @@
 //! The Python object that a typed memoryview becomes.
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 use hotloop_driver::cython::tables::{Shape, View};
 use hotloop_driver::cython::types::{Layout, view::MAX_DIMENSIONS};
@@ -25,7 +24,6 @@ pub struct ViewObject {
     /// It is valid for `element`, and holds a reference to its owner.
     slice: Slice,
     is_const: bool,
-    format: OnceLock<CString>,
 }
 
 // SAFETY: the slice never changes, and its owner may be shared.
@@ -52,7 +50,7 @@ pub unsafe fn create<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     // SAFETY: the view is valid, and its first word is its owner.
     let (owner, slice) =
-        unsafe { (*value.cast::<*const Owner>(), Slice::read(value, view.ndim.into())) };
+        unsafe { (*value.cast::<*const Owner>(), Slice::read(value, view.ndim.into(), view.form)) };
     if owner.is_null() {
         return Err(PyAttributeError::new_err("Memoryview is not initialized"));
     }
@@ -61,74 +59,45 @@ pub unsafe fn create<'py>(
     }
     // SAFETY: the owner of a valid view is alive.
     unsafe { owner::retain(owner) };
-    let object = ViewObject {
-        module,
-        element: &view.element,
-        slice,
-        is_const: view.is_const,
-        format: OnceLock::new(),
-    };
+    let object = ViewObject { module, element: &view.element, slice, is_const: view.is_const };
     Ok(Bound::new(py, object)?.into_any())
 }
 
 impl ViewObject {
     /// # Safety
     /// The slice is valid for these elements, and the caller gives up a reference to its owner.
-    pub unsafe fn owning(
-        module: &'static Module,
-        element: &'static Shape,
-        slice: Slice,
-        format: CString,
-    ) -> Self {
-        Self { module, element, slice, is_const: false, format: format.into() }
+    pub unsafe fn owning(module: &'static Module, element: &'static Shape, slice: Slice) -> Self {
+        Self { module, element, slice, is_const: false }
     }
 
     /// Another view, of some or all of this one's elements.
     fn part(&self, slice: Slice) -> Self {
         // SAFETY: this object holds a reference to the same owner.
         unsafe { owner::retain(slice.owner) };
-        Self { slice, format: self.format.clone(), ..*self }
+        Self { slice, ..*self }
     }
 
-    fn copied(&self, layout: Layout) -> PyResult<Self> {
+    fn copied(&self, py: Python<'_>, layout: Layout) -> PyResult<Self> {
         // SAFETY: the slice is valid for its elements.
-        let slice = unsafe { copy::duplicate(&self.slice, self.element, layout)? };
-        Ok(Self { slice, is_const: false, format: self.format.clone(), ..*self })
+        let copy = unsafe { copy::duplicate(&self.slice, self.element, layout)? };
+        let slice = copy.owned(py, self.element, self.format().to_owned().into())?;
+        Ok(Self { slice, is_const: false, ..*self })
     }
 
-    /// The buffer that the memory belongs to, if it is a Python object's.
-    fn source(&self) -> Option<&Buffer> {
+    /// A new reference to the owner, if the memory is a Python object's.
+    pub fn share_buffer(&self, py: Python<'_>) -> PyResult<Option<*const Owner>> {
         // SAFETY: this object holds a reference to its owner.
-        match unsafe { &*self.slice.owner } {
-            Owner::Buffer(buffer) => Some(buffer),
-            _ => None,
-        }
-    }
-
-    /// A new reference to the owner, if that is a buffer.
-    pub fn share_buffer(&self) -> Option<*const Owner> {
-        self.source()?;
-        // SAFETY: this object holds a reference to its owner.
-        unsafe { owner::retain(self.slice.owner) };
-        Some(self.slice.owner)
+        unsafe { owner::share(py, self.slice.owner, self.slice.ndim) }
     }
 
     fn is_readonly(&self) -> bool {
-        self.is_const && self.source().is_some_and(|source| source.readonly != 0)
+        // SAFETY: this object holds a reference to its owner.
+        self.is_const && unsafe { owner::elements(self.slice.owner) }.1
     }
 
-    /// The exporter's format, or else one that describes the elements.
     fn format(&self) -> &CStr {
-        self.format.get_or_init(|| match self.source().and_then(Buffer::given_format) {
-            Some(format) => format.into(),
-            None => {
-                // A struct's padding is spelled out, so `^` says that none is implied.
-                let is_record = matches!(self.element, Shape::Record(_));
-                let mut text = String::from(if is_record { "^" } else { "" });
-                format::describe(self.element, &mut text);
-                CString::new(text).unwrap_or_default()
-            }
-        })
+        // SAFETY: this object holds a reference to its owner.
+        unsafe { owner::elements(self.slice.owner) }.0
     }
 
     /// What an index selects. It has no dimensions if that is one element.
@@ -274,22 +243,20 @@ impl ViewObject {
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
-        let base = this.get().base(this.py()).get_type().name()?;
+        let base = this.get().base(this.py())?.get_type().name()?;
         Ok(format!("<MemoryView of '{base}' at {:p}>", this.as_ptr()))
     }
 
     /// The object whose buffer it views.
     #[getter]
-    fn base<'py>(&self, py: Python<'py>) -> Bound<'py, PyAny> {
-        // SAFETY: a buffer holds a reference to its object, if it has one.
-        let exporter =
-            self.source().and_then(|it| unsafe { Bound::from_borrowed_ptr_or_opt(py, it.obj) });
-        match exporter {
-            Some(exporter) => exporter
-                .cast::<Self>()
-                .map_or_else(|_| exporter.clone(), |inner| inner.get().base(py)),
-            None => Bound::new(py, self.part(self.slice))
-                .map_or_else(|_| py.None().into_bound(py), Bound::into_any),
+    fn base<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        // SAFETY: this object holds a reference to its owner.
+        match unsafe { owner::exporter(py, self.slice.owner)? } {
+            Some(exporter) => match exporter.cast_into::<Self>() {
+                Ok(inner) => inner.get().base(py),
+                Err(other) => Ok(other.into_inner()),
+            },
+            None => Ok(Bound::new(py, self.part(self.slice))?.into_any()),
         }
     }
 
@@ -350,11 +317,11 @@ impl ViewObject {
         self.slice.has_layout(Layout::Fortran, self.itemsize())
     }
 
-    fn copy(&self) -> PyResult<Self> {
-        self.copied(Layout::C)
+    fn copy(&self, py: Python<'_>) -> PyResult<Self> {
+        self.copied(py, Layout::C)
     }
 
-    fn copy_fortran(&self) -> PyResult<Self> {
-        self.copied(Layout::Fortran)
+    fn copy_fortran(&self, py: Python<'_>) -> PyResult<Self> {
+        self.copied(py, Layout::Fortran)
     }
 }

@@ -3,7 +3,8 @@
 use std::ptr::{null, null_mut};
 
 use hotloop_driver::cython::tables::Shape;
-use hotloop_driver::cython::types::{Layout, view::MAX_DIMENSIONS};
+use hotloop_driver::cython::types::Layout;
+use hotloop_driver::cython::types::view::{self, Form, MAX_DIMENSIONS};
 
 use super::owner::{Owner, is_present};
 
@@ -28,15 +29,18 @@ impl Slice {
     /// Reads a memoryview of compiled code. The owner of `None` becomes null.
     ///
     /// # Safety
-    /// `value` points to a memoryview of `ndim` dimensions, which are at most [`MAX_DIMENSIONS`].
-    pub unsafe fn read(value: *const u8, ndim: usize) -> Self {
+    /// `value` points to a memoryview of this form and of `ndim` dimensions, which are at most
+    /// [`MAX_DIMENSIONS`].
+    pub unsafe fn read(value: *const u8, ndim: usize, form: Form) -> Self {
         let words = value.cast::<isize>();
-        // SAFETY: the view has two words and then two for each dimension, and the arrays have room.
+        // SAFETY: the view has all the words of its form, and the arrays have room.
         unsafe {
             let owner = Some(*words.cast()).filter(|owner| is_present(*owner)).unwrap_or(null());
             let mut slice = Self { owner, data: *words.add(1).cast(), ndim, ..Self::EMPTY };
             words.add(2).copy_to(slice.shape.as_mut_ptr(), ndim);
-            words.add(2 + ndim).copy_to(slice.strides.as_mut_ptr(), ndim);
+            words
+                .byte_add(form.strides(ndim as u8) as usize)
+                .copy_to(slice.strides.as_mut_ptr(), ndim);
             slice
         }
     }
@@ -44,16 +48,19 @@ impl Slice {
     /// Stores it as a memoryview of compiled code.
     ///
     /// # Safety
-    /// `value` is aligned and has room for a memoryview with this many dimensions.
+    /// `value` is aligned and has room for a memoryview of this form and this many dimensions.
     #[inline]
-    pub unsafe fn write(&self, value: *mut u8) {
-        let words = value.cast::<isize>();
-        // SAFETY: there is room for two words and then two for each dimension.
+    pub unsafe fn write(&self, value: *mut u8, form: Form) {
+        let (words, ndim) = (value.cast::<isize>(), self.ndim as u8);
+        // SAFETY: there is room for all the words of this form.
         unsafe {
             (*words.cast(), *words.add(1).cast()) = (self.owner, self.data);
+            let strides = words.byte_add(form.strides(ndim) as usize);
             for axis in 0..self.ndim {
-                (*words.add(2 + axis), *words.add(2 + self.ndim + axis)) =
-                    (self.shape[axis], self.strides[axis]);
+                (*words.add(2 + axis), *strides.add(axis)) = (self.shape[axis], self.strides[axis]);
+            }
+            for offset in form.suboffsets(ndim) {
+                *words.byte_add(offset as usize) = view::DIRECT as isize;
             }
         }
     }

@@ -1,0 +1,5 @@
+from provider cimport Square
+
+cdef class Big(Square):
+    cdef object itself
+    cdef double[:] extra
