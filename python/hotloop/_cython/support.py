@@ -161,6 +161,21 @@ def old_dict_iterable(mapping: Any, method: str) -> Any:
     return getattr(mapping, method.removeprefix("iter") if type(mapping) is dict else method)()
 
 
+def joined_list(parts: list[list[Any]]) -> list[Any]:
+    """Return `[*part for part in parts]`."""
+    return [item for part in parts for item in part]
+
+
+def joined_set(parts: list[set[Any]]) -> set[Any]:
+    """Return `{*part for part in parts}`."""
+    return {item for part in parts for item in part}
+
+
+def joined_dict(parts: list[dict[Any, Any]]) -> dict[Any, Any]:
+    """Return `{**part for part in parts}`."""
+    return {key: value for part in parts for key, value in part.items()}
+
+
 def is_in_package(name: str, package: str) -> bool:
     """Return whether `name` can be imported from `package`."""
     try:

@@ -14,7 +14,9 @@ use crate::model::symbols::{
     ClassId, Construct, Declarations, Function, FunctionKind, Origin, ScopeId,
 };
 use crate::model::types::{ObjectClass, Signature, Type};
-use hotloop_syntax::ast::{CmpOp, Expr, ExprKind, FunctionDef, Operator, Stmt, StmtKind};
+use hotloop_syntax::ast::{
+    CmpOp, Expr, ExprKind, FunctionDef, Operator, ParameterKind, Stmt, StmtKind,
+};
 use hotloop_syntax::build::{prepend, start_of};
 use hotloop_syntax::scoping::bindings;
 
@@ -77,13 +79,16 @@ fn wrap_index(function: &mut Function, definition: &FunctionDef) {
 pub(super) fn choose_native(declarations: &mut Declarations, body: &[Stmt]) -> Result {
     let private = declarations.private_members().into_iter().map(str::to_owned).collect();
     let mut context = Context::module(declarations[ScopeId::MAIN].directives);
-    Chooser { declarations, private }.block(body, &mut context)
+    let old_methods = ["viewitems", "viewkeys", "viewvalues"].map(String::from).into();
+    Chooser { declarations, private, old_methods }.block(body, &mut context)
 }
 
 struct Chooser<'a> {
     declarations: &'a mut Declarations,
     /// The names of the fields and methods that Python cannot freely use.
     private: BTreeSet<String>,
+    /// The methods that only what is inferred to be a `dict` has.
+    old_methods: BTreeSet<String>,
 }
 
 impl Chooser<'_> {
@@ -206,17 +211,21 @@ impl Chooser<'_> {
             traits.needs_machine |= lives_in_memory(&ty);
         }
         // Literals and lengths are C integers, which `cdivision` divides as C does.
+        let decorators = &definition.decorator_list;
+        let own = || {
+            self.declarations.apply_directives(
+                ScopeId::MAIN,
+                directives,
+                decorators,
+                Target::Function,
+            )
+        };
+        // Only a compiled function refuses keywords as `always_allow_keywords=False` says.
+        let is_simple = matches!(&definition.parameters[..], [only] if only.kind == ParameterKind::PositionalOnly);
         let involves_c = traits.mentions_c
-            || traits.divides
-                && self
-                    .declarations
-                    .apply_directives(
-                        ScopeId::MAIN,
-                        directives,
-                        &definition.decorator_list,
-                        Target::Function,
-                    )?
-                    .cdivision
+            || traits.divides && own()?.cdivision
+            || is_simple && !own()?.always_allow_keywords
+            || uses_attribute(&definition.body, &self.old_methods)
             || context.class.is_some()
             || (traits.mentions_shared && uses_attribute(&definition.body, &self.private));
 

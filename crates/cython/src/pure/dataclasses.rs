@@ -58,6 +58,8 @@ struct Field {
     options: Options,
     /// An `InitVar` is only handed to `__post_init__`, which may set its attribute.
     is_stored: bool,
+    /// Python can see neither its value nor its default.
+    is_opaque: bool,
     /// Unless its own options say otherwise.
     is_keyword_only: bool,
 }
@@ -160,13 +162,23 @@ fn take_fields(
                 else {
                     continue;
                 };
+                let is_opaque = is_opaque(annotations, &c_type);
+                let visibility = if is_opaque { Visibility::Private } else { visibility };
                 let variable =
                     CVariable { visibility, ..CVariable::new(name, c_type.clone(), *span) };
                 let (name, options) = (name.to_owned(), Options::of_field(value.take()));
                 let annotation = Some(spelling::expression(annotations.types.sources, annotation));
                 let is_inherited = add(
                     fields,
-                    Field { name, c_type, annotation, options, is_stored, is_keyword_only },
+                    Field {
+                        name,
+                        c_type,
+                        annotation,
+                        options,
+                        is_stored,
+                        is_opaque,
+                        is_keyword_only,
+                    },
                 );
                 *kind = match is_inherited {
                     false => StmtKind::CVariables(vec![variable]),
@@ -179,6 +191,7 @@ fn take_fields(
                     let passed = qualified(c_type, "InitVar");
                     let is_stored = passed.is_none();
                     *c_type = passed.unwrap_or_else(|| c_type.clone());
+                    let is_opaque = is_opaque(annotations, c_type);
                     let (name, c_type, options) =
                         (name.clone(), c_type.clone(), Options::of_field(value.take()));
                     add(
@@ -189,6 +202,7 @@ fn take_fields(
                             annotation: None,
                             options,
                             is_stored,
+                            is_opaque,
                             is_keyword_only,
                         },
                     );
@@ -206,6 +220,14 @@ fn take_fields(
             _ => {}
         }
     }
+}
+
+/// Whether the type is a pointer that is no string.
+fn is_opaque(annotations: &Annotations, c_type: &CType) -> bool {
+    let plain = |ty| &annotations.types.names.without_typedef(ty).kind;
+    let CTypeKind::Pointer(target) = plain(c_type) else { return false };
+    let target = if let CTypeKind::Const(inner) = plain(target) { inner } else { target };
+    !matches!(plain(target), CTypeKind::Named(path) if path.last().is_some_and(|it| it.ends_with("char")))
 }
 
 fn is_named(expression: &Expr, last: &str) -> bool {
@@ -343,6 +365,10 @@ impl Writer<'_> {
         };
         let fields = self.fields.iter().map(|field| {
             let mut keywords = field.options.0.clone();
+            keywords.retain(|it| {
+                !field.is_opaque
+                    || !matches!(it.arg.as_deref(), Some("default" | "default_factory"))
+            });
             if field.is_keyword_only && field.options.get("kw_only").is_none() {
                 let value = Expr::constant(Constant::Bool(true), self.span);
                 keywords.push(Keyword { arg: Some("kw_only".into()), value, span: self.span });

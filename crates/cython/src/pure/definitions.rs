@@ -57,6 +57,10 @@ pub(super) fn apply_decorators(
         }
         function.c = Some(decorated.c);
     }
+    // As in Cython, a `cdef` method is given its instance even so.
+    if function.c.as_ref().is_some_and(|c| !c.overridable) {
+        function.decorator_list.retain(|it| it.as_name() != Some("classmethod"));
+    }
     Ok(decorated.locals)
 }
 

@@ -3,6 +3,7 @@
 use hotloop_ir::{Sources, Span};
 
 use super::signatures::Printer;
+use super::types::TypeReader;
 use super::{Scope, ScopeKind};
 use crate::directives::{Directives, SignatureFormat};
 use crate::pure::spelling;
@@ -98,7 +99,7 @@ impl Examples {
 
 /// The signature of an extension class's `__init__` goes to the class, by way of `outer`.
 pub(super) fn embed_signature(
-    sources: &Sources,
+    TypeReader { sources, names }: TypeReader,
     directives: &Directives,
     function: &mut FunctionDef,
     outer: &mut Scope,
@@ -113,7 +114,7 @@ pub(super) fn embed_signature(
         return;
     }
     let is_member = outer.kind == ScopeKind::ExtensionClass;
-    let printer = Printer { sources, directives, is_member };
+    let printer = Printer { sources, names, directives, is_member };
     let name = match (&outer.class, format) {
         (Some(class), SignatureFormat::C) if is_member && function.name == "__init__" => {
             outer.constructor = Some(printer.signature(class, function, 1));
@@ -132,16 +133,49 @@ pub(super) fn embed_signature(
     embed(&mut function.body, &signature, format, function.span);
 }
 
+/// Gives the docstring of a `property` block the annotated result of its getter.
+pub(super) fn embed_property(
+    sources: &Sources,
+    directives: &Directives,
+    name: &str,
+    body: &mut Vec<Stmt>,
+    outer: &Scope,
+) {
+    let result = body.iter().find_map(|statement| match &statement.kind {
+        StmtKind::FunctionDef(getter) if getter.name == "__get__" => getter.returns.clone(),
+        _ => None,
+    });
+    let Some(result) = result.filter(|_| directives.embedsignature) else { return };
+    let format = directives.embedsignature_format;
+    let name = match (format, &outer.class) {
+        (SignatureFormat::Clinic, _) => return,
+        (SignatureFormat::C, Some(class)) => format!("{class}.{name}"),
+        _ => name.to_owned(),
+    };
+    embed(
+        body,
+        &format!("{name}: {}", spelling::expression(sources, &result)),
+        format,
+        result.span,
+    );
+}
+
 pub(super) fn embed_constructor(class: &mut ClassDef, signature: &str) {
     embed(&mut class.body, signature, SignatureFormat::C, class.span);
 }
 
-/// As in Cython, the method of an extension class that gives its truth has no docstring.
-pub(super) fn hide(function: &mut FunctionDef, outer: &Scope) {
-    if outer.kind == ScopeKind::ExtensionClass
-        && matches!(&*function.name, "__bool__" | "__nonzero__")
-        && docstring(&function.body).is_some()
-    {
-        function.body[0].kind = StmtKind::Pass;
+/// In Cython, the special methods of an extension class are slots. That for its truth has no
+/// docstring, and that of `__init__` has Python's unless it is given one.
+pub(super) fn as_for_slot(function: &mut FunctionDef, outer: &Scope) {
+    const OF_INIT: &str = "Initialize self.  See help(type(self)) for accurate signature.";
+    match (&*function.name, docstring(&function.body)) {
+        _ if outer.kind != ScopeKind::ExtensionClass || function.body.is_empty() => {}
+        ("__bool__" | "__nonzero__", Some(_)) => function.body[0].kind = StmtKind::Pass,
+        ("__init__", None) => {
+            function
+                .body
+                .insert(0, Expr::string(OF_INIT, start_of(function.span)).into_statement());
+        }
+        _ => {}
     }
 }

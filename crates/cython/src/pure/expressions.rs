@@ -9,6 +9,7 @@ use hotloop_syntax::visit::try_each;
 use super::names::Special;
 use super::types::TypeReader;
 use super::{Result, is_true};
+use crate::dynamic::support;
 
 pub(super) fn rewrite(types: TypeReader, expression: &mut Expr) -> Result<()> {
     if let Some(special) = types.names.special(expression)
@@ -25,6 +26,7 @@ pub(super) fn rewrite(types: TypeReader, expression: &mut Expr) -> Result<()> {
             None => ExprKind::Name(modern.to_owned()),
         };
     }
+    unpack_elements(expression);
     let visit = |inner: &mut Expr| deeper(|| rewrite(types, inner));
     try_each(|each| expression.children_mut(each), visit)?;
     if let ExprKind::Lambda(function) = &mut expression.kind {
@@ -33,6 +35,41 @@ pub(super) fn rewrite(types: TypeReader, expression: &mut Expr) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Rewrites a comprehension whose element is starred, which older Pythons lack.
+fn unpack_elements(comprehension: &mut Expr) {
+    use ExprKind::*;
+    let span = comprehension.span;
+    let is_starred = |it: &Expr| matches!(it.kind, Starred(_));
+    let (kind, part, generators) = match &mut comprehension.kind {
+        ListComp { elt, generators } if is_starred(elt) => {
+            ("list", List(vec![elt.take()]), generators)
+        }
+        SetComp { elt, generators } if is_starred(elt) => {
+            ("set", Set(vec![elt.take()]), generators)
+        }
+        DictComp { key, value, generators } if value.is_none() => {
+            let Starred(mapping) = &mut key.kind else { return };
+            ("dict", Dict(vec![(None, mapping.take())]), generators)
+        }
+        GeneratorExp { elt, generators } => {
+            let Starred(items) = &mut elt.kind else { return };
+            let (target, iter) = (Expr::name(".item", elt.span), items.take());
+            **elt = target.clone();
+            return generators.push(Comprehension {
+                target,
+                iter,
+                ifs: Vec::new(),
+                is_async: false,
+            });
+        }
+        _ => return,
+    };
+    let parts =
+        ListComp { elt: Expr::new(part, span).into(), generators: std::mem::take(generators) };
+    comprehension.kind =
+        support(&format!("joined_{kind}"), span).call([Expr::new(parts, span)]).kind;
 }
 
 /// What a `.pyx` file would write for this use of the `cython` module.

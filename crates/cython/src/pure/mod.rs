@@ -221,10 +221,18 @@ impl<'a> Desugarer<'a> {
                 let orderings = names.iter().filter(|alias| alias.name == "total_ordering");
                 self.orderings.extend(orderings.flat_map(|alias| alias.asname.clone()));
             }
-            StmtKind::CVariables(variables) if scope.kind == ScopeKind::ExtensionClass => {
-                variables.retain(|it| annotations::qualified(&it.c_type, "ClassVar").is_none());
+            StmtKind::CVariables(variables) => {
+                if scope.kind == ScopeKind::ExtensionClass {
+                    variables.retain(|it| annotations::qualified(&it.c_type, "ClassVar").is_none());
+                }
+                variables
+                    .iter_mut()
+                    .for_each(|it| self.types.names.rename_containers(&mut it.c_type));
             }
-            StmtKind::Property { name, .. } => scope.property = Some(name.clone()),
+            StmtKind::Property { name, body } => {
+                docstrings::embed_property(self.types.sources, &directives, name, body, scope);
+                scope.property = Some(name.clone());
+            }
             StmtKind::FunctionDef(function) => self.function(Arc::make_mut(function), scope)?,
             StmtKind::ClassDef(class) => self.class(Arc::make_mut(class), scope)?,
             StmtKind::If { test, body, orelse } => {
@@ -311,12 +319,15 @@ impl<'a> Desugarer<'a> {
         let (directives, hidden) = (self.directives, self.hidden.len());
         self.direct(function.decorator_list.iter(), Target::Function)?;
         definitions::name_parameters(function);
+        let written = function.parameters.iter_mut().flat_map(|it| &mut it.c_type);
+        let result = function.c.iter_mut().flat_map(|c| &mut c.signature.result);
+        written.chain(result).for_each(|ty| self.types.names.rename_containers(ty));
         let locals = definitions::apply_decorators(self.types, function, outer)?;
         definitions::signature(&self.annotations(), function, &locals, outer.kind);
         calling::promote(self.types.names, &self.directives, function, outer);
         self.examples.note(self.types.sources, &self.directives, function, outer);
-        docstrings::embed_signature(self.types.sources, &self.directives, function, outer);
-        docstrings::hide(function, outer);
+        docstrings::embed_signature(self.types, &self.directives, function, outer);
+        docstrings::as_for_slot(function, outer);
         calling::adjust_calls(&self.directives, function, outer);
 
         function.parameters.iter().for_each(|parameter| self.hide(&parameter.name));

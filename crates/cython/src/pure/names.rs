@@ -10,6 +10,8 @@ use hotloop_syntax::scoping::bound_names;
 use hotloop_syntax::visit::walk_statements;
 
 use super::Result;
+use super::annotations::container;
+use crate::model::lookup::fundamental;
 use crate::model::query::{call_parts, keyword};
 
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub(super) struct Names {
     imported: HashSet<String>,
     /// Each name's dotted path within `typing`, which itself is the empty path.
     typing: HashMap<String, String>,
+    /// What each `ctypedef` stands for, where that is no further typedef.
+    typedefs: HashMap<String, CType>,
     /// How many statements of the top level bind each name.
     bindings: HashMap<String, usize>,
     /// The module has `from __future__ import absolute_import`.
@@ -144,8 +148,17 @@ impl Names {
                 aliases.iter().for_each(|alias| self.learn_import(&statement.kind, alias));
                 return self.imported.extend(aliases.iter().map(|alias| alias.bound_name().into()));
             }
-            StmtKind::CTypedef { name, .. }
-            | StmtKind::CFused { name, .. }
+            StmtKind::CTypedef { name, target, .. } => {
+                // One that is made of a name not yet declared might lead back to itself.
+                if !self.declared.contains(name)
+                    && fundamental(name).is_none()
+                    && self.is_founded(target)
+                {
+                    self.typedefs.insert(name.clone(), self.without_typedef(target).clone());
+                }
+                name
+            }
+            StmtKind::CFused { name, .. }
             | StmtKind::CStruct(CStruct { name, .. })
             | StmtKind::CEnum(CEnum { name: Some(name), .. }) => name,
             StmtKind::ClassDef(class) => {
@@ -193,8 +206,60 @@ impl Names {
         }
     }
 
+    fn is_founded(&self, ty: &CType) -> bool {
+        match &ty.kind {
+            CTypeKind::Named(path) => path
+                .first()
+                .is_some_and(|it| self.declared.contains(it) || fundamental(it).is_some()),
+            CTypeKind::Const(inner)
+            | CTypeKind::Pointer(inner)
+            | CTypeKind::Array { element: inner, .. } => self.is_founded(inner),
+            _ => true,
+        }
+    }
+
+    /// What `ty` stands for if it is a typedef of this module, and else itself.
+    pub fn without_typedef<'a>(&'a self, ty: &'a CType) -> &'a CType {
+        match &ty.kind {
+            CTypeKind::Named(path) if let [name] = &path[..] => {
+                self.typedefs.get(name).unwrap_or(ty)
+            }
+            _ => ty,
+        }
+    }
+
     pub fn is_bound(&self, name: &str) -> bool {
         self.bindings.contains_key(name)
+    }
+
+    /// Makes `list[T]` of `typing.List[T]` in a declaration, and so for the other containers.
+    pub fn rename_containers(&self, written: &mut CType) {
+        match &mut written.kind {
+            CTypeKind::Named(path) if let Some((first, rest)) = path.split_first() => {
+                let root = Expr::name(first, written.span);
+                let named = rest.iter().fold(root, |parent, name| parent.attribute(name));
+                if let Some(builtin) = self.builtin_container(&named) {
+                    *path = vec![builtin];
+                }
+            }
+            CTypeKind::Indexed { base, args, .. } => {
+                self.rename_containers(base);
+                args.iter_mut().for_each(|item| self.rename_within(item));
+            }
+            _ => {}
+        }
+    }
+
+    fn rename_within(&self, item: &mut Expr) {
+        match self.builtin_container(item) {
+            Some(builtin) => item.kind = ExprKind::Name(builtin),
+            None => item.children_mut(|inner| deeper(|| self.rename_within(inner))),
+        }
+    }
+
+    fn builtin_container(&self, named: &Expr) -> Option<String> {
+        let member = self.in_typing(named)?;
+        container(member).filter(|_| named.as_name().is_none_or(|it| !self.is_declared(&[it])))
     }
 
     pub fn is_bound_once(&self, name: &str) -> bool {

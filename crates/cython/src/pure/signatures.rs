@@ -2,13 +2,16 @@
 
 use hotloop_ir::Sources;
 
+use super::names::Names;
 use crate::directives::{Directives, SignatureFormat};
 use crate::model::lookup::{PYTHON_NUMBERS, fundamental};
+use crate::model::types::Type;
 use crate::pure::spelling;
 use hotloop_syntax::ast::*;
 
 pub(super) struct Printer<'a> {
     pub sources: &'a Sources,
+    pub names: &'a Names,
     pub directives: &'a Directives,
     /// The function is a method of an extension class.
     pub is_member: bool,
@@ -84,13 +87,21 @@ impl Printer<'_> {
         if self.format() != SignatureFormat::Python {
             return Some(name);
         }
-        let plain = name.trim_start_matches("const ");
-        let known = match plain.strip_suffix(" *") {
-            Some(target) => fundamental(target).map(|target| target.pointer()),
-            None => fundamental(plain),
-        };
+        let known = self.fundamental(ty);
         let python = known.and_then(|ty| ty.python_name(self.directives));
         Some(python.map_or_else(|| name.replace(' ', "_").replace('*', "p"), str::to_owned))
+    }
+
+    /// The type, if it is made of C's own by pointers and the module's typedefs.
+    fn fundamental(&self, ty: &CType) -> Option<Type> {
+        match &self.names.without_typedef(ty).kind {
+            CTypeKind::Named(_) => fundamental(&self.declaration(self.names.without_typedef(ty))),
+            CTypeKind::Const(inner) => self.fundamental(inner),
+            CTypeKind::Pointer(target) | CTypeKind::Array { element: target, .. } => {
+                self.fundamental(target).map(|target| target.pointer())
+            }
+            _ => None,
+        }
     }
 
     fn declaration(&self, ty: &CType) -> String {
@@ -113,6 +124,9 @@ impl Printer<'_> {
     }
 
     fn expression(&self, expression: &Expr) -> String {
-        spelling::expression(self.sources, expression)
+        match expression.kind {
+            ExprKind::Lambda(_) => "...".into(),
+            _ => spelling::expression(self.sources, expression),
+        }
     }
 }

@@ -399,8 +399,7 @@ impl Parser<'_> {
         };
         self.advance();
         if opener == "{" && (self.at("}") || self.at("**")) {
-            let items = self.until("}", Self::dictionary_item)?;
-            return Ok(self.expr(start, ExprKind::Dict(items)));
+            return self.unpacking_dictionary(start);
         }
         if self.eat(closer) {
             return Ok(self.expr(start, collect(Vec::new())));
@@ -432,6 +431,32 @@ impl Parser<'_> {
             let mut elements = self.until(closer, Self::element)?;
             elements.insert(0, first);
             collect(elements)
+        };
+        Ok(self.expr(start, kind))
+    }
+
+    /// The rest of a dictionary that is empty or starts with `**`. As a comprehension, it has the
+    /// starred mapping for its key, and `None` for its value.
+    fn unpacking_dictionary(&mut self, start: usize) -> Parsed<Expr> {
+        if self.eat("}") {
+            return Ok(self.expr(start, ExprKind::Dict(Vec::new())));
+        }
+        let (_, first) = self.dictionary_item()?;
+        let kind = if self.at_comprehension() {
+            let (span, generators) = (first.span, self.comprehensions()?);
+            self.expect("}")?;
+            let key = Box::new(Expr::new(ExprKind::Starred(first.into()), span));
+            ExprKind::DictComp {
+                key,
+                value: Expr::constant(Constant::None, span).into(),
+                generators,
+            }
+        } else if self.eat(",") || self.at("}") {
+            let mut items = self.until("}", Self::dictionary_item)?;
+            items.insert(0, (None, first));
+            ExprKind::Dict(items)
+        } else {
+            return self.unclosed(start, "}");
         };
         Ok(self.expr(start, kind))
     }

@@ -91,6 +91,16 @@ impl Parser<'_> {
     fn pattern_value(&mut self) -> Parsed<Expr> {
         let start = self.lexer.start;
         if !self.at_name() {
+            // Only the newest Python takes the sign in a pattern.
+            if self.at("+")
+                && self
+                    .lexer
+                    .following()
+                    .text
+                    .starts_with(|it: char| it.is_ascii_digit() || it == '.')
+            {
+                self.advance();
+            }
             return self.binary(Precedence::Sum);
         }
         let mut value = self.atom()?;

@@ -164,9 +164,15 @@ impl Parser<'_> {
     fn field(&mut self, start: usize, opening: Opening<'_>, parts: &mut Parts) -> Parsed<usize> {
         self.lexer.resume(start + 1, 1);
         let value = Box::new(self.value()?);
-        let shows_source = self.eat("=");
+        let (sign, shows_source) = (self.lexer.start, self.eat("="));
         if shows_source {
-            parts.text.push_raw(&self.lexer.source[start + 1..self.lexer.start]);
+            parts.text.push_raw(&self.lexer.source[start + 1..sign]);
+            for line in self.lexer.source[sign..self.lexer.start].split_inclusive('\n') {
+                match line.split_once('#') {
+                    Some((code, _comment)) => parts.text.push_raw(&format!("{code}\n")),
+                    None => parts.text.push_raw(line),
+                }
+            }
         }
         self.flush(parts, opening.start);
         let mut conversion = None;

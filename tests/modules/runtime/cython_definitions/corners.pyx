@@ -167,3 +167,45 @@ cdef class Tagged:
     tag: object = cython.dataclasses.field(default=object(), init=False)
 
     def __post_init__(self, seed): self.seed = seed
+
+
+@cython.embedsignature(True)
+def spaced(int a=(1+2)*3, b=-(2**2), c=lambda: 0, d: not(0 or 1)==2 = dict(e=1)):
+    pass
+
+
+def flattened(rows, maps):
+    return [*row for row in rows], {*row for row in rows}, {**it for it in maps}
+
+
+def signed_pattern(number):
+    match number:
+        case +3:
+            return "three"
+
+
+def by_typing(typing.List[int] numbers, typing.Dict[str, double] prices):
+    return cython.typeof(numbers), cython.typeof(prices)
+
+
+def old_view():
+    prices = {"tea": 2}
+    return list(prices.viewitems())
+
+
+@cython.always_allow_keywords(False)
+def nameless(x):
+    return x
+
+
+cdef class Doubler:
+    def __init__(self):
+        pass
+
+    @classmethod
+    @cython.cfunc
+    def doubled(cls, x: cython.int) -> cython.int:
+        return 2 * x
+
+    def four(self):
+        return self.doubled(2)

@@ -73,6 +73,13 @@ impl Parameters {
         self.positional == self.keywords.len()
     }
 
+    /// Whether Cython would take its one argument without a way to name it.
+    fn is_simple(&self) -> bool {
+        self.are_all_positional()
+            && self.positional == 1 + usize::from(self.callable.is_method)
+            && self.keywords.iter().all(Option::is_none)
+    }
+
     /// The common cases of [`BoundArguments::bind`], for `N` parameters that are all positional.
     /// `None` means that the general path must bind the call or report its error.
     #[inline(always)]
@@ -213,6 +220,9 @@ impl<'a, 'py: 'a> Binder<'_, 'a, 'py> {
                 (Some(at), _) if self.values[at].is_none() => self.values[at] = Some(value),
                 (Some(_), _) => return refuse("multiple values for"),
                 (None, Some(others)) => others.set_item(name, value)?,
+                (None, None) if parameters.is_simple() => {
+                    return Err(parameters.error("takes no keyword arguments"));
+                }
                 (None, None) => return refuse("an unexpected"),
             }
             Ok(Some(()))

@@ -228,6 +228,12 @@ impl Function {
     }
 }
 
+/// The signature that `embedsignature.format=clinic` has put in a method's docstring, and the rest.
+fn clinic_parts(doc: &str) -> Option<(&str, &str)> {
+    let (head, rest) = doc.split_once("\n--\n\n")?;
+    Some((&head[head.find("($")?..], rest))
+}
+
 /// A `vectorcallfunc` of a [`Function`].
 type EntryPoint = for<'a, 'py> unsafe extern "C" fn(
     Borrowed<'a, 'py, Function>,
@@ -344,6 +350,14 @@ impl Function {
     ) -> PyResult<Owned<'py>> {
         let (py, text) = (this.py(), name.to_string_lossy());
         match this.get().stub() {
+            Some(stub)
+                if matches!(&*text, "__doc__" | "__text_signature__")
+                    && let Ok(doc) = stub.bind(py).getattr("__doc__")?.extract::<String>()
+                    && let Some((signature, rest)) = clinic_parts(&doc) =>
+            {
+                let part = if text == "__doc__" { rest } else { signature };
+                Ok(Some(part).filter(|part| !part.is_empty()).into_pyobject(py)?)
+            }
             // The type has attributes of these names too, so `__getattr__` would not be asked.
             Some(stub)
                 if matches!(&*text, "__doc__" | "__module__" | "__annotations__" | "__dict__") =>
