@@ -56,7 +56,9 @@ def run() -> None:
     build = Build(packages.sdist(PANDAS), packages.linked_copy(wheel, "bench"), "optimized")
     cases = {label: it for name in names for label, it in _CASES[name].items()}
     replace = functools.partial(_with_modules, build, build.set_up_meson(), wheel, names)
-    shipped.compare(PANDAS.replace("==", " "), wheel, replace, _SETUP, cases)
+    needs = packages.wheel("pandas-needs", ["python-dateutil", "six"])
+    setup = f"import sys; sys.path.append({str(needs)!r})\n{_SETUP}"
+    shipped.compare(PANDAS.replace("==", " "), wheel, replace, setup, cases)
 
 
 def _with_modules(build: Build, folder: Path, wheel: Path, names: list[str], suffix: str) -> Path:

@@ -13,13 +13,13 @@ from hotloop._cython.shim.inlining import find_clang
 
 _ROUNDS = 3
 _SCRIPT = """
-import timeit
+import timeit, zlib
 {setup}
 for statement in {statements!r}:
     timer, count = timeit.Timer(statement, globals=globals()), 1
     while timer.timeit(count) < 0.005:
         count *= 4
-    print(min(timer.repeat(5, count)) / count)
+    print(min(timer.repeat(5, count)) / count, zlib.crc32(repr(eval(statement)).encode()))
 """
 
 
@@ -48,9 +48,13 @@ def compare(
                 sites[name] = build("inlined" if has_clang else "called")
     script = _SCRIPT.format(setup=setup, statements=list(cases.values()))
     best = {name: [float("inf")] * len(cases) for name in sites}
+    results = set()
     for _ in range(_ROUNDS):
         for name, site in sites.items():
-            best[name] = [*map(min, best[name], in_process(script, PYTHONPATH=str(site)))]
+            numbers = in_process(script, PYTHONPATH=str(site))
+            best[name] = [*map(min, best[name], numbers[::2])]
+            results.add(tuple(numbers[1::2]))
+    assert len(results) == 1, "the builds give different results"
     theirs = best.pop("Shipped")
     ratios = [[a / b for a, b in zip(ours, theirs, strict=True)] for ours in best.values()]
     rows = [

@@ -292,6 +292,17 @@ def test_a_stored_module_with_extern_declarations_still_imports(tmp_path, versio
         )
 
 
+def test_a_module_is_refused_beside_one_that_was_built_with_another_header(write, tmp_path):
+    declarations = "struct pair:\n        int b\ncdef class Holder:\n    cdef pair held\n"
+    write("base.pxd", BLOCK + declarations)
+    base = write("base.pyx", "cdef class Holder:\n    def __init__(self): self.held.b = 4\n")
+    user = write("user.pyx", "from base cimport Holder\ncdef Holder it = Holder()\nx = it.held.b\n")
+    for fields, sources, shown in [("a, b", [base, user], "4"), ("b, a", [base], "has changed")]:
+        write("mine.h", f"struct pair {{ int {fields}; }};\n")
+        assert main(["build", "-q", "--tier", "baseline", *map(str, sources)]) == 0
+        assert shown in python(tmp_path, "import user; print(user.x)").splitlines()[-1]
+
+
 def test_a_build_reports_the_errors_of_all_its_functions(write):
     source = write("two.pyx", "cdef int f(): return 1.5\ncdef int g(int *p): return p\n")
     with pytest.raises(CompileError, match=r"(?s)two\.pyx:1.*two\.pyx:2"):
@@ -318,3 +329,25 @@ def test_a_loose_declaration_computes_as_its_header_does(write):
             return DIVIDE(a, b), same(5000000000), real(16777217), grid[1][2], grid[0][0]
     '''
     assert load(write("loose.pyx", text)).f(7, 2) == (3.0, 5000000000, 16777217.0, 6, 9)
+
+
+def test_an_accident_of_a_loose_declaration_gives_pythons_value(write):
+    """Cython's build gives 0, 12 and an empty list."""
+    text = '''
+        cdef extern from *:
+            """
+            typedef unsigned index_t;
+            struct bits { unsigned long long wide : 40; };
+            static long long large(void) { return 1LL << 40; }
+            """
+            ctypedef int index_t
+            struct bits:
+                int wide
+            bint large()
+        def f(long n):
+            cdef bits held
+            cdef index_t i
+            held.wide = n
+            return 1 if large() else 0, held.wide * 2, [i for i in range(2, -1, -1)]
+    '''
+    assert load(write("accidents.pyx", text)).f(2**39 + 6) == (1, 2**40 + 12, [2, 1, 0])

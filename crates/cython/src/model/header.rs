@@ -2,6 +2,7 @@
 //! in a shim.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -236,6 +237,25 @@ impl Declarations {
             Type::Object { .. } => "PyObject *".into(),
             _ => ty.c_number()?.into(),
         })
+    }
+
+    /// A hash of where the numbers within a type lie. Two modules that were built with different
+    /// headers may agree on all else.
+    pub(crate) fn layout_digest(&self, ty: &Type) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        match ty {
+            Type::Struct(id) => {
+                // Only some modules know the fields that a header adds to a struct of ours.
+                let mut runs = self[*id].fields.chunk_by(|a, b| a.visibility == b.visibility);
+                for field in runs.next().unwrap_or_default() {
+                    let stored = field.stored_type().map(|ty| self.layout_digest(ty));
+                    (field.offset, stored).hash(&mut hasher);
+                }
+            }
+            Type::Array(item, length) => (self.layout_digest(item), length).hash(&mut hasher),
+            _ => ty.scalar().hash(&mut hasher),
+        }
+        hasher.finish()
     }
 
     /// What the header calls a typedef, a variable or a constant.

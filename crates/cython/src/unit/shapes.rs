@@ -133,6 +133,7 @@ impl TypeRows {
         // The fields of a base that is written in C are its header's affair.
         for field in class.fields.iter().filter(|field| field.visibility != Visibility::Extern) {
             (&field.name, field.offset, declarations.type_name(&field.ty)).hash(&mut hasher);
+            declarations.layout_digest(&field.ty).hash(&mut hasher);
         }
         for method in &class.methods {
             // An override that only its own module sees changes nothing else.

@@ -141,7 +141,8 @@ pub(crate) fn signature_text(declarations: &Declarations, ty: &Type) -> String {
             format!("{kind}{} ({parameters})", signature_text(declarations, &signature.result))
         }
         Type::Struct(_) => {
-            format!("{} of {} bytes", declarations.type_name(ty), declarations.size_of(ty))
+            let (name, size) = (declarations.type_name(ty), declarations.size_of(ty));
+            format!("{name} of {size} bytes, layout {:04x}", declarations.layout_digest(ty) as u16)
         }
         _ => declarations.type_name(ty),
     }

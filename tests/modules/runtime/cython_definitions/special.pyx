@@ -56,6 +56,18 @@ cdef class Old(Operand):
     def __matmul__(Old x, y): return answer("Old.matmul", x, y)
     def __iadd__(self, other): return answer("Old.iadd", self, other)
 
+cdef class Modulus:
+    """Its instances have a trivial destructor, and its `__pow__` can do without one."""
+    cdef int value
+
+    def __cinit__(self): self.value = 5
+    def __dealloc__(self): calls.append(("Modulus.dealloc", self.value))
+    def __pow__(self, exponent, modulus): return pow(int(self), exponent, (<Modulus>modulus).value)
+    def __richcmp__(self, other, int op): return op
+
+    @staticmethod
+    def blank(): return (<Modulus>Modulus.__new__(Modulus)).value
+
 cdef class Listed(list):
     def __radd__(self, other): return "radd"
     def __mul__(self, other): return NotImplemented

@@ -37,6 +37,10 @@ impl Method {
         is_plain.then(|| Self { function: method.clone().unbind(), offset })
     }
 
+    pub fn function<'py>(&self, py: Python<'py>) -> Object<'_, 'py> {
+        self.function.bind_borrowed(py)
+    }
+
     /// The first argument is the receiver.
     #[inline(always)]
     pub fn call<'py>(&self, arguments: Arguments<'_, 'py>) -> Returned<'py> {

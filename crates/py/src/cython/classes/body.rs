@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use pyo3::{ffi, intern};
 
-use super::{Class, Hooks, buffers, operators, pickling, properties, slots};
+use super::{Class, Comparison, Hooks, buffers, operators, pickling, properties, slots};
 use crate::cython::abi::Owned;
 use crate::cython::calls::function::Function;
 use crate::cython::support;
@@ -97,7 +97,13 @@ fn take(namespace: &Bound<'_, PyDict>, name: &Bound<'_, PyString>) -> PyResult<O
 fn take_hooks(namespace: &Bound<'_, PyDict>) -> PyResult<Hooks> {
     let py = namespace.py();
     let cinit = take(namespace, intern!(py, "__cinit__"))?;
+    let count = COMPARISONS.iter().filter(|it| namespace.contains(it).unwrap_or(true)).count();
     Ok(Hooks {
+        comparison: match (count, namespace.get_item(intern!(py, "__richcmp__"))?) {
+            (0, _) => Comparison::Inherited,
+            (1, Some(method)) => Comparison::Rich(method.unbind()),
+            _ => Comparison::Separate,
+        },
         cinit_takes_arguments: cinit.as_ref().map(|it| parameter_count(it.bind(py))).transpose()?
             != Some(1),
         cinit,

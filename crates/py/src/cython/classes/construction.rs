@@ -1,6 +1,6 @@
 //! Makes instances: allocates them, fills their fields, and calls `__cinit__` and `__init__`.
 
-use std::ptr::null_mut;
+use std::ptr::{fn_addr_eq, null_mut};
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::exceptions::PyTypeError;
@@ -12,7 +12,8 @@ use smallvec::SmallVec;
 use super::slots::{Cinit, SpecialMethods};
 use super::{ClassInfo, Hooks, pickling};
 use crate::cython::abi::{
-    Arguments, Names, Object, RawObject, Returned, api, as_raw, fail, guard, into_raw, own,
+    Arguments, Names, Object, Owned, RawObject, Returned, api, as_raw, c_function4, fail, guard,
+    into_raw, own,
 };
 
 /// `tp_new`.
@@ -149,6 +150,45 @@ pub unsafe extern "C" fn construct<'a, 'py>(
     count: usize,
     names: Names<'a, 'py>,
 ) -> Returned<'py> {
+    // SAFETY: the class and the arguments are as these need them.
+    unsafe {
+        let (info, object) = blank_instance(class)?;
+        if let Some(methods) = info.special_methods.get().filter(|it| it.has_initialisers()) {
+            let arguments = Arguments::from_raw(class.py(), values, count, names);
+            initialise(info, methods, object.as_borrowed(), arguments)?;
+        }
+        Some(object)
+    }
+}
+
+/// `class.__new__(class)`. `None` if that must go through `tp_new`, as it need not for a class
+/// which [`construct`] can make.
+#[inline(always)]
+pub fn allocate<'py>(class: Borrowed<'_, 'py, PyType>) -> Option<Returned<'py>> {
+    // SAFETY: the type is alive.
+    let call = unsafe { (*class.as_type_ptr()).tp_vectorcall };
+    // SAFETY: only a class that suits `construct` has it, and the object is its instance.
+    call.filter(|it| fn_addr_eq(*it, c_function4(construct))).map(|_| unsafe {
+        let (info, object) = blank_instance(class)?;
+        pickling::note_new_instance(&object);
+        let receiver = [object.as_borrowed()];
+        for Cinit { class: owner, method, .. } in &info.special_methods.get()?.cinits {
+            set_vtable(owner, object.as_ptr());
+            method.call(Arguments::new(class.py(), &receiver))?;
+        }
+        set_vtable(info, object.as_ptr());
+        Some(object)
+    })
+}
+
+/// A new instance with its fields filled, for which no method has run.
+///
+/// # Safety
+/// The class is a `cdef class` whose foreign base is `object`.
+#[inline(always)]
+unsafe fn blank_instance<'py>(
+    class: Borrowed<'_, 'py, PyType>,
+) -> Option<(&'static ClassInfo, Owned<'py>)> {
     let (py, class) = (class.py(), class.as_ptr().cast::<ffi::PyTypeObject>());
     // SAFETY: the class has its own `ClassInfo`. Its free instance is memory of the right size that
     // nothing else uses, and there is one only if the GIL orders all accesses to it.
@@ -164,15 +204,7 @@ pub unsafe extern "C" fn construct<'a, 'py>(
         }
         let object = own(py, memory)?;
         fill_fields(info, &object)?;
-        if let Some(methods) = info.special_methods.get().filter(|it| it.has_initialisers()) {
-            initialise(
-                info,
-                methods,
-                object.as_borrowed(),
-                Arguments::from_raw(py, values, count, names),
-            )?;
-        }
-        Some(object)
+        Some((info, object))
     }
 }
 

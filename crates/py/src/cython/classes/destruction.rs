@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
@@ -16,7 +17,13 @@ use super::ClassInfo;
 use crate::cpython_internals::HAS_GIL;
 use crate::cpython_internals::objects::set_reference_count;
 use crate::cython::abi::{Arguments, Object, RawObject, api, with_exception_saved};
+use crate::cython::calls::methods::Method;
 use crate::cython::views::owner;
+
+/// How many deallocations may be nested before further ones are put off.
+const MAX_DEPTH: usize = 50;
+/// How many calls of [`run_hooks`] are under way, in all threads. The GIL orders the accesses.
+static RUNNING_HOOKS: AtomicUsize = AtomicUsize::new(0);
 
 /// Notes whether a class that can no longer change needs nothing of [`destroy`].
 pub fn note_if_trivial(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
@@ -30,7 +37,7 @@ pub fn note_if_trivial(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
     let is_trivial = is_plain
         && info.has_plain_base()
         && (info.object_fields.is_empty() && info.view_fields.is_empty())
-        && info.with_bases().all(|it| it.hooks.get().is_some_and(|hooks| hooks.dealloc.is_none()));
+        && info.with_bases().all(|it| it.hooks.get().is_some());
     // Without a GIL, threads would race for the free instance.
     info.has_trivial_destructor.store(is_trivial && HAS_GIL, Relaxed);
 }
@@ -49,11 +56,51 @@ pub unsafe extern "C" fn dealloc<const LAYER: usize>(object: RawObject) {
         if !is_exact || !info.has_trivial_destructor.load(Relaxed) {
             return destroy::<LAYER>(object, info, is_exact);
         }
+        if let Some(hooks @ [_, ..]) = info.special_methods.get().map(|it| &it.deallocs[..]) {
+            if RUNNING_HOOKS.load(Relaxed) >= MAX_DEPTH {
+                return destroy::<LAYER>(object, info, is_exact);
+            } else if !run_hooks(object, hooks) {
+                return;
+            }
+        }
         match info.free_instance.load(Relaxed).is_null() {
             true => info.free_instance.store(object, Relaxed),
             false => ffi::PyObject_Free(object.cast()),
         }
         ffi::Py_DECREF(class.cast());
+    }
+}
+
+/// Runs the `__dealloc__` methods of a trivial destructor, and says whether the object is still dead.
+///
+/// # Safety
+/// The GIL is held, and the object is dead.
+#[inline(always)]
+unsafe fn run_hooks(object: RawObject, hooks: &[Method]) -> bool {
+    // SAFETY: as in `run_hooks_and_free`.
+    unsafe {
+        let py = Python::assume_attached();
+        let receiver = [Borrowed::from_ptr(py, object)];
+        let run = || {
+            for hook in hooks {
+                if hook.call(Arguments::new(py, &receiver)).is_none() {
+                    api::write_unraisable(py, Some(hook.function(py)));
+                }
+            }
+        };
+        set_reference_count(object, 1);
+        RUNNING_HOOKS.store(RUNNING_HOOKS.load(Relaxed) + 1, Relaxed);
+        if PyErr::occurred(py) {
+            with_exception_saved(py, run)
+        } else {
+            run()
+        }
+        RUNNING_HOOKS.store(RUNNING_HOOKS.load(Relaxed) - 1, Relaxed);
+        let is_dead = ffi::Py_REFCNT(object) == 1;
+        if is_dead {
+            set_reference_count(object, 0);
+        }
+        is_dead
     }
 }
 
@@ -87,7 +134,7 @@ unsafe fn destroy<const LAYER: usize>(object: RawObject, info: &'static ClassInf
     }
 }
 
-fn dealloc_hooks(info: &'static ClassInfo) -> impl Iterator<Item = &'static Py<PyAny>> {
+pub fn dealloc_hooks(info: &'static ClassInfo) -> impl Iterator<Item = &'static Py<PyAny>> {
     info.all_hooks().filter_map(|hooks| hooks.dealloc.as_ref())
 }
 
@@ -188,7 +235,6 @@ type Release = unsafe fn(RawObject);
 /// The GIL is held, and that call is safe now and stays so until it is made.
 #[inline]
 unsafe fn with_trashcan(object: RawObject, release: Release) {
-    const MAX_DEPTH: usize = 50;
     thread_local! {
         static DEPTH: Cell<usize> = const { Cell::new(0) };
         static WAITING: RefCell<Vec<(RawObject, Release)>> = const { RefCell::new(Vec::new()) };

@@ -29,7 +29,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::module::Module;
-pub use construction::has_base_vtable;
+pub use construction::{allocate, has_base_vtable};
 
 /// A row of a module's classes, made or imported.
 pub struct Class {
@@ -69,7 +69,8 @@ pub struct ClassInfo {
     special_methods: OnceLock<slots::SpecialMethods>,
     operators: OnceLock<operators::Operators>,
     pickler: OnceLock<Py<pickling::Pickler>>,
-    /// Whether destroying an instance of exactly this class only frees its memory.
+    /// Whether destroying an instance of exactly this class only runs its `__dealloc__` methods, and
+    /// frees its memory.
     has_trivial_destructor: AtomicBool,
     /// Null, or the memory of such an instance, which is kept for the next.
     free_instance: AtomicPtr<ffi::PyObject>,
@@ -83,6 +84,15 @@ struct Hooks {
     dealloc: Option<Py<PyAny>>,
     get_buffer: Option<Py<PyAny>>,
     release_buffer: Option<Py<PyAny>>,
+    comparison: Comparison,
+}
+
+/// Where a class's six comparisons come from.
+enum Comparison {
+    Inherited,
+    /// This `__richcmp__` answers them all.
+    Rich(Py<PyAny>),
+    Separate,
 }
 
 impl ClassInfo {

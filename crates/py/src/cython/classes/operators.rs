@@ -98,7 +98,10 @@ impl Operator {
         }
         let reflected =
             || if is_instance(right) { self.try_reflected(operands) } else { not_implemented(py) };
-        if is_instance(left) { or_try(self.try_forward(operands), reflected) } else { reflected() }
+        // In `pow(2, 3, instance)` Cython takes operands of one type to be instances. The method
+        // raises `TypeError` unless it can do without one.
+        let is_forward = is_instance(left) || left.get_type_ptr() == right.get_type_ptr();
+        if is_forward { or_try(self.try_forward(operands), reflected) } else { reflected() }
     }
 
     #[inline(always)]

@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyString, PyType};
 
-use super::{ClassInfo, construction, destruction};
+use super::{ClassInfo, Comparison, construction, destruction};
 use crate::cpython_internals::integers::compact_int;
 use crate::cpython_internals::types::lookup;
 use crate::cython::abi::{
@@ -47,6 +47,10 @@ pub struct SpecialMethods {
     methods: [Option<Method>; NAMES.len()],
     /// Each `__cinit__` in the order of their calls.
     pub cinits: Vec<Cinit>,
+    /// Each `__dealloc__` likewise, if the class has a trivial destructor.
+    pub deallocs: Vec<Method>,
+    /// The `__richcmp__` that all six comparisons come from, if there is one.
+    rich_comparison: Option<Method>,
 }
 
 pub struct Cinit {
@@ -111,7 +115,13 @@ pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
     if !class.mro().iter().all(is_fixed) {
         return;
     }
-    destruction::note_if_trivial(info, class);
+    let as_method = |function: &Py<PyAny>| Method::new(function.bind(class.py()));
+    let deallocs: Option<Vec<_>> = destruction::dealloc_hooks(info).map(as_method).collect();
+    let mut comparisons = info.all_hooks().map(|hooks| &hooks.comparison);
+    let rich_comparison = match comparisons.find(|it| !matches!(it, Comparison::Inherited)) {
+        Some(Comparison::Rich(function)) => as_method(function),
+        _ => None,
+    };
     let methods: [_; NAMES.len()] =
         std::array::from_fn(|special| Method::new(&find(class, special)?));
     let has = |special: Special| methods[special].is_some();
@@ -176,12 +186,18 @@ pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
         if has(NEXT) {
             (*class).tp_iternext = Some(c_function1(next));
         }
-        if (COMPARISONS..NAMES.len()).any(has) {
+        if rich_comparison.is_some() {
+            (*class).tp_richcompare = Some(c_function3(compare_richly));
+        } else if (COMPARISONS..NAMES.len()).any(has) {
             (*class).tp_richcompare = Some(c_function3(compare));
         }
     }
     let cinits = cinits.unwrap_or_default().into_iter().rev().collect();
-    _ = info.special_methods.set(SpecialMethods { methods, cinits });
+    let (can_be_trivial, deallocs) = (deallocs.is_some(), deallocs.unwrap_or_default());
+    _ = info.special_methods.set(SpecialMethods { methods, cinits, deallocs, rich_comparison });
+    if can_be_trivial {
+        destruction::note_if_trivial(info, class);
+    }
 }
 
 extern "C" fn get_item<'py>(object: Object<'_, 'py>, key: Object<'_, 'py>) -> Returned<'py> {
@@ -241,4 +257,17 @@ extern "C" fn compare<'py>(
     op: c_int,
 ) -> Returned<'py> {
     call(COMPARISONS + op as usize, &[left, right])
+}
+
+extern "C" fn compare_richly<'py>(
+    left: Object<'_, 'py>,
+    right: Object<'_, 'py>,
+    op: c_int,
+) -> Returned<'py> {
+    let methods = ClassInfo::of_instance(&left).and_then(|info| info.special_methods.get());
+    let Some(method) = methods.and_then(|it| it.rich_comparison.as_ref()) else {
+        return compare(left, right, op);
+    };
+    let op = api::new_int(left.py(), op.into())?;
+    method.call(Arguments::new(left.py(), &[left, right, op.as_borrowed()]))
 }

@@ -100,6 +100,9 @@ pub extern "C" fn is_instance(object: Object, class: Object) -> c_int {
 /// `class.__new__(class)`.
 pub extern "C" fn allocate<'py>(class: Borrowed<'_, 'py, PyType>) -> Returned<'py> {
     let py = class.py();
+    if let Some(object) = crate::cython::classes::allocate(class) {
+        return object;
+    }
     guard(py, || {
         // SAFETY: the type is alive.
         let new = unsafe { (*class.as_type_ptr()).tp_new };
