@@ -100,9 +100,17 @@ impl ClassDeclarer<'_> {
         }
         let mut variables: Vec<&CVariable> = Vec::new();
         let mut methods = Vec::new();
-        for statement in &definition.body {
+        for (at, statement) in definition.body.iter().enumerate() {
             match &statement.kind {
-                StmtKind::CVariables(declared) => variables.extend(declared),
+                StmtKind::CVariables(declared) => {
+                    variables.extend(declared);
+                    if let Some(doc) = hotloop_syntax::ast::docstring(&definition.body[at + 1..]) {
+                        let docs = declared
+                            .iter()
+                            .map(|it| ((definition.name.clone(), it.name.clone()), doc.to_owned()));
+                        self.declarations.attribute_docs.extend(docs);
+                    }
+                }
                 StmtKind::FunctionDef(method) if method.c.is_some() => methods.push(method),
                 StmtKind::Unsupported(what) => return Err(unsupported(what, statement.span)),
                 _ => {}

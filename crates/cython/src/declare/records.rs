@@ -182,7 +182,7 @@ pub(super) fn fused(
                 (CTypeKind::Named(_), [only]) => {
                     declarations[only.fused].members[only.choice].0.clone()
                 }
-                _ => declarations.type_name(&ty),
+                _ => declarations.view_name(&ty).unwrap_or_else(|| declarations.type_name(&ty)),
             };
             members.push((name, ty));
         }
@@ -203,7 +203,10 @@ pub(super) fn specialisations(
         let members = declarations[id].members.iter().enumerate();
         let choices = members.filter(|(_, (_, ty))| *ty != Type::Void);
         let choices: Vec<_> = choices
-            .map(|(choice, (_, ty))| Binding { fused: id, choice, ty: ty.clone() })
+            .map(|(choice, (name, ty))| {
+                let typedef = declarations.typedefs.contains(name).then(|| (**name).into());
+                Binding { fused: id, choice, ty: ty.clone(), typedef }
+            })
             .collect();
         if all.len() * choices.len() > MAX_SPECIALISATIONS {
             return Err(Diagnostic::new("these fused types have too many combinations", span));

@@ -74,6 +74,7 @@ directives! {
     py2_import: bool = false,
     total_ordering: bool = false,
     unraisable_tracebacks: bool = true,
+    type_version_tag: bool = true,
     wraparound: bool = true,
 }
 

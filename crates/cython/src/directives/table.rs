@@ -92,6 +92,7 @@ pub(super) static TABLE: &[Row] = &[
     obeyed!(overflowcheck, ANYWHERE),
     obeyed!(py2_import, ANYWHERE),
     obeyed!(total_ordering, &[Class]),
+    obeyed!(type_version_tag, &[Module, Class]),
     obeyed!(unraisable_tracebacks, ANYWHERE),
     obeyed!(wraparound, ANYWHERE),
     //
@@ -165,6 +166,5 @@ pub(super) static TABLE: &[Row] = &[
     // Every class frees a deep chain of objects without recursion.
     inert("trashcan", &[Class]),
     // Python has ignored this flag of a type since 3.11.
-    inert("type_version_tag", &[Module, Class]),
     // It prints the traceback of an ignored exception a second time.
 ];

@@ -148,6 +148,13 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
                 lower_target(cx, target, &mut after)?;
             }
         }
+        StmtKind::Match { .. } => {
+            try_each(|each| statement.expressions_mut(each), |it| lower_expression(cx, it))?;
+            try_each(|each| statement.blocks_mut(each), |it| lower_block(cx, it))?;
+            if let StmtKind::Match { cases, .. } = &mut statement.kind {
+                name_classes(cases, out, &mut after);
+            }
+        }
         StmtKind::Assert { .. } => {
             try_each(|each| statement.expressions_mut(each), |it| lower_expression(cx, it))?;
             let (test, body) = (cx.debug(span), vec![statement]);
@@ -190,6 +197,28 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
     out.push(statement);
     out.append(&mut after);
     Ok(())
+}
+
+/// A class pattern takes only a dotted name, so each class that has become more gets a variable.
+fn name_classes(cases: &mut [MatchCase], before: &mut Vec<Stmt>, after: &mut Vec<Stmt>) {
+    let mut pending: Vec<_> = cases.iter_mut().map(|case| &mut case.pattern).collect();
+    while let Some(Pattern { kind, span }) = pending.pop() {
+        match kind {
+            PatternKind::Class { cls, patterns, keywords } => {
+                if cls.as_path().is_none() {
+                    let name = Expr::name(format!(".class{}", span.start), *span);
+                    before.push(name.clone().assign(std::mem::replace(cls, name.clone())));
+                    after.push(name.delete());
+                }
+                pending.extend(patterns.iter_mut().chain(keywords.iter_mut().map(|it| &mut it.1)));
+            }
+            PatternKind::Sequence(all)
+            | PatternKind::Or(all)
+            | PatternKind::Mapping { patterns: all, .. } => pending.extend(all),
+            PatternKind::As { pattern, .. } => pending.extend(pattern.as_deref_mut()),
+            PatternKind::Value(_) | PatternKind::Singleton(_) | PatternKind::Star(_) => {}
+        }
+    }
 }
 
 pub(super) fn lower_inline(

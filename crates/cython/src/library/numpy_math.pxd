@@ -17,3 +17,5 @@ cdef const double EULER = 0.5772156649015329
 cdef const double NPY_EULER = EULER
 cdef const float NPY_INFINITYF = INFINITY
 cdef const float NPY_NANF = NAN
+cdef const double PZERO = 0.0
+cdef const double NZERO = -0.0

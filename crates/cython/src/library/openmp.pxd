@@ -24,6 +24,9 @@ cdef inline int omp_get_num_procs() noexcept nogil:
 cdef inline void omp_set_dynamic(int is_dynamic) noexcept nogil:
     pass
 
+cdef inline int omp_get_dynamic() noexcept nogil:
+    return 0
+
 cdef inline void omp_init_lock(omp_lock_t *lock) noexcept nogil:
     lock[0] = PyThread_allocate_lock()
 

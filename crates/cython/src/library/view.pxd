@@ -2,6 +2,8 @@
 
 from cpython cimport PyBUF_STRIDES, Py_buffer, PyBuffer_Release, PyObject_GetBuffer
 
+ctypedef void (*_Free)(void *) noexcept
+
 cdef extern from "Python.h":
     # What `array` means as a type.
     ctypedef class builtins.object:
@@ -11,6 +13,14 @@ cdef extern from "Python.h":
             PyObject_GetBuffer(self, &view, PyBUF_STRIDES)
             PyBuffer_Release(&view)
             return <char *>view.buf
+
+        @property
+        cdef inline _Free callback_free_data(self) except? NULL:
+            return (<_Free *><size_t>self._place_of_free())[0]
+
+        @callback_free_data.setter
+        cdef inline void callback_free_data(self, _Free function) except *:
+            (<_Free *><size_t>self._place_of_free())[0] = function
 
     # The first word of the module's state is the runtime's record of the module.
     void *_module "hotloop_cython_state"

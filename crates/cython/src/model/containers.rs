@@ -192,12 +192,30 @@ impl Declarations {
         types.reduce(|a, b| self.spanning(&a, &b))
     }
 
+    /// A memoryview or a buffer as Cython spells it, with the typedef of its elements.
+    pub(crate) fn view_name(&self, ty: &Type) -> Option<String> {
+        match ty {
+            Type::View(view) => {
+                let (name, typedef) = (self.type_name(ty), view.written.typedef.as_ref()?);
+                let qualifier = if view.is_const { "const " } else { "" };
+                Some(format!("{qualifier}{typedef}{}", &name[name.rfind('[')?..]))
+            }
+            Type::Object { buffer: Some(view), .. } => {
+                let typedef = view.written.typedef.as_deref().map(str::to_owned);
+                let element = typedef.unwrap_or_else(|| self.described(&view.element));
+                Some(format!("{}[{element},ndim={}]", self.type_name(ty), view.ndim))
+            }
+            _ => None,
+        }
+    }
+
     /// The type as `cython.typeof` spells it.
     pub(crate) fn described(&self, ty: &Type) -> String {
         let name = match ty {
             _ if let Some(Contents::DictView(kind, item)) = ty.contents() => {
                 return format!("dict_{kind}[{}] object", self.described(item));
             }
+            _ if let Some(name) = self.view_name(ty) => return name,
             Type::Array(element, length) => {
                 return format!("{} [{length}]", self.type_name(element));
             }

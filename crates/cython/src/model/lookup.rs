@@ -10,7 +10,7 @@ use crate::library;
 use crate::model::builtins::Builtin;
 use crate::model::symbols::{Binding, Declarations, Environment, FusedId, ScopeId, Symbol, Value};
 use crate::model::types::{
-    Exceptions, Float, Integer, Layout, ObjectClass, Signature, Type, View, view,
+    Exceptions, Float, Integer, Layout, ObjectClass, Signature, Type, View, Written, view,
 };
 use hotloop_syntax::ast::{
     self, CSignature, CType, CTypeKind, ExceptionSpec, Expr, ExprKind, Keyword,
@@ -159,7 +159,14 @@ impl Type {
     }
 
     pub fn specialise(&self, bindings: &[Binding]) -> Self {
-        self.substitute(&mut |id| Some(bindings.iter().find(|bound| bound.fused == id)?.ty.clone()))
+        let find = |id| bindings.iter().find(|bound| bound.fused == id);
+        let mut ty = self.clone();
+        if let Self::View(view) | Self::Object { buffer: Some(view), .. } = &mut ty
+            && let Self::Fused(id) = view.element
+        {
+            Arc::make_mut(view).written.typedef = find(id).and_then(|it| it.typedef.clone());
+        }
+        ty.substitute(&mut |id| Some(find(id)?.ty.clone()))
     }
 }
 
@@ -266,8 +273,9 @@ impl Declarations {
             }
             CTypeKind::MemoryView { element, axes } => {
                 let (ndim, layout) = self.axes(environment, axes, span)?;
-                let (is_const, element) = (is_const(element), inner(element)?);
-                Ok(Type::View(Arc::new(View { element, ndim, layout, is_const, is_cast: false })))
+                let written = self.written(environment, element);
+                let plain = View::new(inner(element)?, ndim, layout);
+                Ok(View { is_const: written.is_const, written, ..plain }.into())
             }
             CTypeKind::Indexed { base, args, keywords } => match (inner(base)?, args.as_slice()) {
                 (Type::Object { class: ObjectClass::Builtin(class), .. }, _) => {
@@ -400,6 +408,23 @@ impl Declarations {
         Ok((axes.len() as u8, layout))
     }
 
+    fn written(&self, environment: Environment, element: &CType) -> Written {
+        let typedef = match &element.kind {
+            CTypeKind::Const(inner) => {
+                return Written { is_const: true, ..self.written(environment, inner) };
+            }
+            CTypeKind::Named(path) => match self.lookup_path(environment.scope, path) {
+                Some(Symbol::Type(Type::Fused(id))) => {
+                    let bound = environment.specialisation.iter().find(|bound| bound.fused == id);
+                    bound.and_then(|bound| bound.typedef.clone())
+                }
+                _ => path.last().filter(|it| self.typedefs.contains(*it)).map(|it| (**it).into()),
+            },
+            _ => None,
+        };
+        Written { typedef, is_const: false }
+    }
+
     /// The options of `ndarray[dtype, ndim, mode=...]`.
     fn buffer(
         &self,
@@ -429,6 +454,8 @@ impl Declarations {
         };
         // Whether it must be writable depends on what the function does with it.
         Ok(View {
+            may_wrap: value(3, "negative_indices").transpose()?.is_none_or(|it| it.is_true()),
+            written: self.written(environment, &element),
             element: self.generic_type(environment, &element)?,
             ndim,
             layout,

@@ -63,6 +63,8 @@ macro_rules! declarations {
             pub(crate) defined_classes: BTreeSet<ClassId>,
             /// The names of globals, fields and functions: see [`crate::model::typedefs`].
             pub(crate) renamed_floats: HashSet<String>,
+            /// The docstring of each attribute that has one, by the names of its class and of itself.
+            pub(crate) attribute_docs: HashMap<(String, String), String>,
             /// What `__cythonbufferdefaults__` says in a class.
             pub(crate) buffer_defaults: HashMap<ClassId, Vec<Keyword>>,
             /// The name of every typedef, in any file.
@@ -253,6 +255,8 @@ pub struct Binding {
     /// The position of `ty` among the fused type's members.
     pub choice: usize,
     pub ty: Type,
+    /// The name of that member, if it is a typedef.
+    pub typedef: Option<Arc<str>>,
 }
 
 /// Where names in a type or a constant expression are looked up.

@@ -196,6 +196,34 @@ pub struct View {
     pub is_const: bool,
     /// `cast=True`: a buffer's elements need only have the right size.
     pub is_cast: bool,
+    /// `negative_indices=False` turns this off for a buffer.
+    pub may_wrap: bool,
+    pub written: Written,
+}
+
+/// How the type of a view's elements is written. Only names and messages show it, so any two are
+/// equal.
+#[derive(Clone, Debug, Default, Eq)]
+pub struct Written {
+    pub typedef: Option<Arc<str>>,
+    pub is_const: bool,
+}
+
+impl PartialEq for Written {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl std::hash::Hash for Written {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
+}
+
+impl View {
+    pub fn new(element: Type, ndim: u8, layout: Layout) -> Self {
+        let written = Written::default();
+        Self { element, ndim, layout, is_const: false, is_cast: false, may_wrap: true, written }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -341,7 +341,13 @@ impl Writer<'_> {
         let target = Box::new(CType::named(self.class, self.span));
         let operand = Box::new(self.name(owner));
         let owner = self.expr(ExprKind::Cast { target, operand, checked: false });
-        let values = self.with(option).map(|field| owner.clone().attribute(&field.name));
+        let values = self.with(option).map(|field| match owner.clone().attribute(&field.name) {
+            pointer if field.is_opaque => {
+                let target = Box::new(CType::named("size_t", self.span));
+                self.expr(ExprKind::Cast { target, operand: pointer.into(), checked: false })
+            }
+            value => value,
+        });
         self.name("tuple").call([self.expr(ExprKind::List(values.collect()))])
     }
 

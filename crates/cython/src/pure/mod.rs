@@ -20,7 +20,7 @@ mod types;
 
 use std::sync::Arc;
 
-use hotloop_ir::{Diagnostic, Sources};
+use hotloop_ir::{Diagnostic, Sources, Span};
 
 use super::dynamic::support;
 use crate::directives::{Directives, Target};
@@ -292,6 +292,17 @@ impl<'a> Desugarer<'a> {
                         *value = initial;
                     }
                 }
+            }
+            // Only a string on the very next line is the docstring of an attribute.
+            StmtKind::Expr(text)
+                if text.as_str().is_some()
+                    && let Some(Stmt { kind: StmtKind::CVariables(declared), .. }) = out.last()
+                    && let Some(last) =
+                        declared.last().map(|it| Span { start: it.span.end, ..it.span })
+                    && self.types.sources.line_number(span)
+                        > self.types.sources.line_number(last) + 1 =>
+            {
+                return Ok(());
             }
             StmtKind::Expr(value) => {
                 if let Some(call) = names.special(value).filter(|call| call.name == "declare") {

@@ -179,6 +179,7 @@ fn class_definition(
         // One that only the `.pxd` file has is of use to nobody.
         is_internal: directives.internal || !declarations.defined_classes.contains(&id),
         no_gc: directives.no_gc,
+        has_version_tag: directives.type_version_tag,
         no_gc_clear: directives.no_gc_clear,
         total_ordering: directives.total_ordering,
         auto_pickle: directives.auto_pickle,
@@ -191,7 +192,16 @@ fn field_row(unit: &mut Unit, class: &Class, field: &Field) -> tables::Field {
     tables::Field {
         name: field.name.clone(),
         python_name: mangle(&class.name, &field.name),
-        doc: field_doc(unit.declarations, class, field),
+        doc: [
+            field_doc(unit.declarations, class, field),
+            unit.declarations
+                .attribute_docs
+                .get(&(class.name.clone(), field.name.clone()))
+                .cloned(),
+        ]
+        .into_iter()
+        .flatten()
+        .reduce(|signature, doc| format!("{signature}\n\n{doc}")),
         offset: field.offset,
         shape: unit.types.stored_shape_row(unit.declarations, &field.ty),
         access: match field.visibility {

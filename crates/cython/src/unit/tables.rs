@@ -312,6 +312,7 @@ rows! {
         /// It is not in the module's dictionary.
         pub is_internal: bool,
         pub no_gc: bool,
+        pub has_version_tag: bool,
         pub no_gc_clear: bool,
         pub total_ordering: bool,
         pub auto_pickle: Option<bool>,

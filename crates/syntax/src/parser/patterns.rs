@@ -91,17 +91,12 @@ impl Parser<'_> {
     fn pattern_value(&mut self) -> Parsed<Expr> {
         let start = self.lexer.start;
         if !self.at_name() {
-            // Only the newest Python takes the sign in a pattern.
-            if self.at("+")
-                && self
-                    .lexer
-                    .following()
-                    .text
-                    .starts_with(|it: char| it.is_ascii_digit() || it == '.')
-            {
-                self.advance();
+            let mut literal = self.binary(Precedence::Sum)?;
+            drop_plus(&mut literal);
+            if let ExprKind::BinOp { left, right, .. } = &mut literal.kind {
+                [left, right].into_iter().for_each(|part| drop_plus(part));
             }
-            return self.binary(Precedence::Sum);
+            return Ok(literal);
         }
         let mut value = self.atom()?;
         while let Some(attr) = self.after(".", Self::name)? {
@@ -143,5 +138,15 @@ impl Parser<'_> {
             Ok(())
         })?;
         Ok(PatternKind::Class { cls, patterns, keywords })
+    }
+}
+
+/// Only the newest Python takes that sign before a number in a pattern.
+fn drop_plus(number: &mut Expr) {
+    use Constant::{BigInt, Float, Imaginary, Int};
+    if let ExprKind::UnaryOp { op: UnaryOp::UAdd, operand } = &mut number.kind
+        && matches!(operand.kind, ExprKind::Constant(Int(_) | BigInt(_) | Float(_) | Imaginary(_)))
+    {
+        *number = operand.take();
     }
 }

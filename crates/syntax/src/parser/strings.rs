@@ -163,16 +163,13 @@ impl Parser<'_> {
     /// Reads the field whose `{` is at `start`, and returns the offset after its `}`.
     fn field(&mut self, start: usize, opening: Opening<'_>, parts: &mut Parts) -> Parsed<usize> {
         self.lexer.resume(start + 1, 1);
-        let value = Box::new(self.value()?);
+        let (first, value) = (self.lexer.start, Box::new(self.value()?));
         let (sign, shows_source) = (self.lexer.start, self.eat("="));
         if shows_source {
-            parts.text.push_raw(&self.lexer.source[start + 1..sign]);
-            for line in self.lexer.source[sign..self.lexer.start].split_inclusive('\n') {
-                match line.split_once('#') {
-                    Some((code, _comment)) => parts.text.push_raw(&format!("{code}\n")),
-                    None => parts.text.push_raw(line),
-                }
-            }
+            let source = self.lexer.source;
+            parts.text.push_raw(&without_comments(&source[start + 1..first]));
+            parts.text.push_raw(&source[first..sign]);
+            parts.text.push_raw(&without_comments(&source[sign..self.lexer.start]));
         }
         self.flush(parts, opening.start);
         let mut conversion = None;
@@ -199,4 +196,10 @@ impl Parser<'_> {
         parts.values.push(Expr::new(kind, self.span(start, closer + 1)));
         Ok(closer + 1)
     }
+}
+
+/// The text between two tokens.
+fn without_comments(gap: &str) -> String {
+    let lines = gap.split('\n').map(|line| line.split_once('#').map_or(line, |(code, _)| code));
+    lines.collect::<Vec<_>>().join("\n")
 }

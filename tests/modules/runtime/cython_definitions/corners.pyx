@@ -2,6 +2,9 @@
 
 cimport cython
 from cython.parallel cimport prange
+from cython.view cimport array
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
 from cpython.number cimport PyNumber_InPlacePower
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_GetItem
@@ -209,3 +212,54 @@ cdef class Doubler:
 
     def four(self):
         return self.doubled(2)
+
+
+cdef class Gauge:
+    cdef public int level
+    """How full it is."""
+    cdef public int spare
+
+    """Only a remark."""
+
+
+cdef struct Phasor:
+    double along
+    double across
+
+
+def along(Phasor[:] phasors):
+    return phasors[0].along
+
+
+def first_word(const int32_t[:] words):
+    return cython.typeof(words), (<int32_t *>words._data)[0]
+
+
+def from_the_end(object[char, negative_indices=False] text):
+    return text[-1]
+
+
+def thinned(char[:] text):
+    return text[:1].is_c_contig(), text[:1:2].is_c_contig()
+
+
+def kind_of(value):
+    match value:
+        case Gauge(level=0):
+            return f"""{ # the value
+            value.level = }"""
+
+
+freed = []
+
+
+cdef void note_and_free(void *data) noexcept:
+    freed.append(True)
+    free(data)
+
+
+def with_own_free():
+    cdef array numbers = array((2,), sizeof(int), "i")
+    numbers.callback_free_data = note_and_free
+    numbers = None
+    return freed

@@ -5,7 +5,7 @@ use hotloop_ir::ErrorKind;
 use super::{Place, coerce, in_c_without_gil, snapshot, unbox, unboxed};
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::types::view::MAX_DIMENSIONS;
-use crate::model::types::{Layout, Type, View};
+use crate::model::types::{Integer, Layout, Type, View};
 use crate::typed::{Axis, Expr, Indexing, MemoryOp, Test, ViewOp};
 
 impl From<View> for Type {
@@ -49,7 +49,7 @@ pub fn wrap_memory(
 ) -> Result<Expr> {
     let ndim = dimensions(cx, shape.len())?;
     cx.size_of(&element)?;
-    let ty = View { element, ndim, layout, is_const: false, is_cast: false }.into();
+    let ty = View::new(element, ndim, layout).into();
     cx.require_shape(&ty)?;
     shape.insert(0, data);
     Ok(cx.apply(ViewOp::Wrap, ty, shape))
@@ -72,8 +72,9 @@ pub fn checks_view(cx: &Context, gives_element: bool) -> bool {
 }
 
 pub fn view_element(cx: &Context, value: Expr, view: &View, indices: Vec<Expr>) -> Result<Place> {
-    let (indexing, mut operands): (_, Vec<_>) =
+    let (mut indexing, mut operands): (Vec<Indexing>, Vec<_>) =
         indices.into_iter().map(|index| axis_index(cx, index)).collect::<Result<_>>()?;
+    indexing.iter_mut().for_each(|it| it.wraps &= view.may_wrap);
     operands.insert(0, value);
     let address = cx.apply(ViewOp::Element(indexing), view.element.clone().pointer(), operands);
     Ok(Place::Memory { ty: view.element.clone(), address, is_const: view.is_const })
@@ -179,6 +180,16 @@ pub fn view_attribute(cx: &Context, value: &Expr, view: &View, name: &str) -> Re
             };
             let ty = View { layout, ..view.clone() }.into();
             return Ok(Some(cx.apply(ViewOp::Transpose, ty, [value]).after(steps.0)));
+        }
+        "_data" => {
+            let first = vec![Indexing { wraps: false, is_checked: false }; view.ndim.into()];
+            let operands: Vec<_> =
+                [value].into_iter().chain(first.iter().map(|_| cx.index(0))).collect();
+            let address =
+                cx.apply(ViewOp::Element(first), view.element.clone().pointer(), operands);
+            return Ok(Some(
+                cx.retype(address, &Type::Int(Integer::Char).pointer()).after(steps.0),
+            ));
         }
         "ndim" => cx.index(view.ndim.into()),
         "itemsize" => cx.index(item_bytes),

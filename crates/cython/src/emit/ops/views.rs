@@ -51,7 +51,16 @@ pub fn emit(code: &mut Code, op: &ViewOp, node: &Expr, operands: &[Operand]) -> 
         ViewOp::Size => lower::View::count(&mut code.builder, &axes.shape).into(),
         ViewOp::IsDense(layout) => {
             let item_bytes = code.size_of(&view.element) as usize;
-            axes.is_dense(&mut code.builder, (*layout).into(), item_bytes).into()
+            // As in Cython, the stride of an axis counts however short that is.
+            let builder = &mut code.builder;
+            let dense =
+                lower::View::dense(builder, axes.data, &axes.shape, (*layout).into(), item_bytes);
+            let mut holds = builder.bool(true);
+            for (given, wanted) in axes.strides.iter().zip(&dense.strides) {
+                let agrees = builder.eq(*given, *wanted);
+                holds = builder.and(holds, agrees);
+            }
+            holds.into()
         }
         ViewOp::Copy => {
             let arguments =

@@ -189,6 +189,7 @@ fn create(
         basicsize: definition.size as c_int,
         itemsize: 0,
         flags: (ffi::Py_TPFLAGS_DEFAULT
+            | flag(definition.has_version_tag, ffi::Py_TPFLAGS_HAVE_VERSION_TAG)
             | flag(!definition.is_final, ffi::Py_TPFLAGS_BASETYPE)
             | flag(definition.collection == Some(Collection::Sequence), ffi::Py_TPFLAGS_SEQUENCE)
             | flag(definition.collection == Some(Collection::Mapping), ffi::Py_TPFLAGS_MAPPING)

@@ -1,6 +1,7 @@
 //! `cython.view.array`, which is a memoryview object that owns new memory.
 
-use std::ffi::CString;
+use std::cell::Cell;
+use std::ffi::{CString, c_void};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use hotloop_driver::cython::tables::{self, Record, RecordKind, Shape};
@@ -10,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::object::ViewObject;
+use super::owner::Memory;
 use super::slice::Slice;
 use super::{copy, format};
 use crate::cython::abi::{Object, Returned, api, guard};
@@ -60,6 +62,25 @@ fn broadcast(lengths: &[isize]) -> PyResult<Slice> {
     Ok(slice)
 }
 
+/// New memory with the shape of `slice`. It is C's, since `callback_free_data` may pass it to `free`.
+fn zeros(
+    py: Python<'_>,
+    mut slice: Slice,
+    itemsize: isize,
+    layout: Layout,
+    format: CString,
+) -> PyResult<Slice> {
+    // SAFETY: `calloc` takes any sizes.
+    slice.data = unsafe { libc::calloc(slice.count() as usize, itemsize as usize) }.cast();
+    if slice.data.is_null() {
+        return Err(PyMemoryError::new_err("unable to allocate array data."));
+    }
+    slice.pack(layout, itemsize);
+    let free = Cell::new(Some(libc::free as unsafe extern "C" fn(*mut c_void)));
+    let memory = Memory::Foreign { data: slice.data, free, format: format.into() };
+    Ok(Slice { owner: memory.into_owner(py, itemsize, slice.ndim)?, ..slice })
+}
+
 /// A new array, of zeros or of `None`.
 pub extern "C" fn allocate<'py>(
     module: &'static Module,
@@ -89,12 +110,15 @@ pub extern "C" fn allocate<'py>(
         let mut none = api::none(py);
         let blank =
             Slice { data: (&raw mut none).cast(), ..broadcast(&shape.extract::<Vec<_>>()?)? };
-        let allocation = match element {
+        let slice = match element {
             // SAFETY: every element of `blank` is `none`, which is an object.
-            Shape::Object(_) => unsafe { copy::duplicate(&blank, element, layout)? },
-            _ => copy::zeros(&blank, element, layout)?,
+            Shape::Object(_) => unsafe { copy::duplicate(&blank, element, layout)? }.owned(
+                py,
+                element,
+                format.into(),
+            )?,
+            _ => zeros(py, blank, itemsize as isize, layout, format)?,
         };
-        let slice = allocation.owned(py, element, format.into())?;
         // SAFETY: the new memory is valid for these elements, and the slice holds a reference.
         let array = unsafe { ViewObject::owning(module, element, slice) };
         Ok(Some(Bound::new(py, array)?.into_any()))

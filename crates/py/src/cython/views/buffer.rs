@@ -121,11 +121,16 @@ pub fn acquire(view: &View, object: &Bound<'_, PyAny>) -> PyResult<Slice> {
     if !buffer.suboffsets.is_null() && (0..view.ndim).any(is_indirect) {
         return Err(PyValueError::new_err("Buffer not compatible with direct access."));
     }
-    let is_cast = view.is_cast && buffer.itemsize == view.element.size() as isize;
-    if !is_cast && !format::matches(buffer.format(), buffer.itemsize, &view.element) {
-        let message = format::mismatch(buffer.format(), buffer.itemsize, &view.element);
-        let expected = if view.is_const { "expected 'const " } else { "expected '" };
-        return Err(PyValueError::new_err(message.replace("expected '", expected)));
+    let suits = match view.is_cast {
+        true => buffer.itemsize == view.element.size() as isize,
+        false => format::matches(buffer.format(), buffer.itemsize, &view.element),
+    };
+    if !suits {
+        return Err(PyValueError::new_err(format::mismatch_with(
+            buffer.format(),
+            buffer.itemsize,
+            view,
+        )));
     }
     let mut slice = buffer.slice();
     if !slice.has_layout(view.layout, buffer.itemsize) {

@@ -98,7 +98,7 @@ pub unsafe fn duplicate(from: &Slice, element: &Shape, layout: Layout) -> PyResu
 }
 
 /// New memory in the shape of `from`.
-pub fn zeros(from: &Slice, element: &Shape, layout: Layout) -> PyResult<Allocation> {
+fn zeros(from: &Slice, element: &Shape, layout: Layout) -> PyResult<Allocation> {
     let (count, mut words) = (from.count() as usize, Vec::new());
     let length = count.saturating_mul(element.size() as usize).div_ceil(8);
     words

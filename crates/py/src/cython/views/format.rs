@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ffi::{CStr, CString};
 use std::fmt::Write;
 
-use hotloop_driver::cython::tables::Shape;
+use hotloop_driver::cython::tables::{Record, Shape, View};
 use hotloop_driver::cython::types::{Float, Integer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,20 +86,49 @@ fn item_of_shape(shape: &Shape) -> Option<Item> {
     Some(Item { kind, size: shape.size() as usize, offset: 0, name })
 }
 
-fn flatten(shape: &Shape, offset: usize, items: &mut Vec<Item>) {
+/// An item of a C type.
+struct Wanted<'a> {
+    item: Item,
+    /// The innermost struct that holds it, and its field there.
+    place: Option<(&'a Record, &'a str)>,
+}
+
+impl Wanted<'_> {
+    /// This and the next item as one complex number, if a struct holds just them and they are alike.
+    fn as_complex(&self) -> Option<Item> {
+        let (record, field) = self.place?;
+        let [(first, _, real @ Shape::Float(_)), (_, _, imaginary)] = &record.fields[..] else {
+            return None;
+        };
+        let size = 2 * self.item.size;
+        (first == field && real == imaginary && record.size as usize == size).then_some(Item {
+            kind: Kind::Complex,
+            size,
+            ..self.item
+        })
+    }
+}
+
+fn flatten<'a>(
+    shape: &'a Shape,
+    offset: usize,
+    place: Option<(&'a Record, &'a str)>,
+    items: &mut Vec<Wanted<'a>>,
+) {
     match shape {
         _ if items.len() >= MAX_ITEMS => {}
         Shape::Array(element, length) => {
-            (0..*length as usize)
-                .for_each(|at| flatten(element, offset + at * element.size() as usize, items));
+            for at in 0..*length as usize {
+                flatten(element, offset + at * element.size() as usize, place, items);
+            }
         }
         Shape::Record(record) => {
-            record
-                .fields
-                .iter()
-                .for_each(|(_, start, field)| flatten(field, offset + *start as usize, items));
+            for (name, start, field) in &record.fields {
+                flatten(field, offset + *start as usize, Some((record, name)), items);
+            }
         }
-        _ => items.extend(item_of_shape(shape).map(|item| Item { offset, ..item })),
+        _ => items
+            .extend(item_of_shape(shape).map(|it| Wanted { item: Item { offset, ..it }, place })),
     }
 }
 
@@ -196,57 +225,83 @@ pub fn matches(format: &[u8], itemsize: isize, element: &Shape) -> bool {
             item_of_code(code, false, true).is_some_and(|given| given.suits(&wanted))
                 && itemsize as usize == wanted.size
         }
-        _ => compare(format, itemsize, element).is_ok(),
+        _ => compare(format, itemsize, element, &str::to_owned).is_ok(),
     }
 }
 
 /// Why the format does not [match](matches).
 #[cold]
 pub fn mismatch(format: &[u8], itemsize: isize, element: &Shape) -> String {
-    compare(format, itemsize, element).err().unwrap_or_default()
+    compare(format, itemsize, element, &str::to_owned).err().unwrap_or_default()
 }
 
-fn compare(format: &[u8], itemsize: isize, element: &Shape) -> Result<(), String> {
+/// As [`mismatch`], with the elements named as the view's declaration has them.
+#[cold]
+pub fn mismatch_with(format: &[u8], itemsize: isize, view: &View) -> String {
+    let qualifier = if view.is_const { "const " } else { "" };
+    let spell = |name: &str| format!("{qualifier}{name}");
+    match view.is_cast {
+        true => wrong_size(itemsize, &view.element, &spell),
+        false => compare(format, itemsize, &view.element, &spell).err().unwrap_or_default(),
+    }
+}
+
+/// From C's name for the type of the elements to that in a message.
+type Spell<'a> = &'a dyn Fn(&str) -> String;
+
+fn compare(format: &[u8], itemsize: isize, element: &Shape, spell: Spell) -> Result<(), String> {
     let mut parser = Parser { rest: format, mode: b'@', offset: 0, items: Vec::new() };
     parser.members(0)?;
     let mut wanted = Vec::new();
-    flatten(element, 0, &mut wanted);
-    let name = |item: Option<&Item>| match item {
+    flatten(element, 0, None, &mut wanted);
+    let (mut wanted, mut given) = (wanted.iter(), parser.items.iter());
+    loop {
+        let (next, found) = match (wanted.next(), given.next()) {
+            (None, None) => break,
+            (Some(next), Some(found)) if next.item.suits(found) => (next, found),
+            (Some(next), Some(found)) if next.as_complex().is_some_and(|it| it.suits(found)) => {
+                wanted.next();
+                (next, found)
+            }
+            (next, found) => return Err(wrong_item(next, found, spell)),
+        };
+        if next.item.offset != found.offset {
+            let (given, wanted) = (found.offset, next.item.offset);
+            return Err(format!(
+                "Buffer dtype mismatch; next field is at offset {given} but {wanted} expected"
+            ));
+        }
+    }
+    match itemsize as usize == element.size() as usize {
+        true => Ok(()),
+        false => Err(wrong_size(itemsize, element, spell)),
+    }
+}
+
+fn wrong_item(wanted: Option<&Wanted>, given: Option<&Item>, spell: Spell) -> String {
+    let given = match given {
         Some(item) if item.kind == Kind::Object => item.name.to_owned(),
         Some(item) => format!("'{}'", item.name),
         None => "end".into(),
     };
-    for at in 0..wanted.len().max(parser.items.len()) {
-        match (wanted.get(at), parser.items.get(at)) {
-            (Some(wanted), Some(given)) if wanted.suits(given) && wanted.offset == given.offset => {
-            }
-            (Some(wanted), Some(given)) if wanted.suits(given) => {
-                let (given, wanted) = (given.offset, wanted.offset);
-                return Err(format!(
-                    "Buffer dtype mismatch; next field is at offset {given} but {wanted} expected"
-                ));
-            }
-            (wanted, given) => {
-                return Err(format!(
-                    "Buffer dtype mismatch, expected {} but got {}",
-                    name(wanted),
-                    name(given)
-                ));
-            }
+    let problem = match wanted {
+        Some(Wanted { item, place: Some((record, field)) }) => {
+            format!("'{}' but got {given} in '{}.{field}'", item.name, record.name)
         }
-    }
-    if itemsize as usize != element.size() as usize {
-        let name = if let Shape::Record(record) = element {
-            format!("'{}'", record.name)
-        } else {
-            name(wanted.first())
-        };
-        return Err(format!(
-            "Item size of buffer ({itemsize} bytes) does not match size of {name} ({} bytes)",
-            element.size()
-        ));
-    }
-    Ok(())
+        Some(Wanted { item, place: None }) => format!("'{}' but got {given}", spell(item.name)),
+        None => format!("end but got {given}"),
+    };
+    format!("Buffer dtype mismatch, expected {problem}")
+}
+
+fn wrong_size(itemsize: isize, element: &Shape, spell: Spell) -> String {
+    let bytes = |count: isize| format!("{count} byte{}", if count == 1 { "" } else { "s" });
+    let name = spell(match element {
+        Shape::Record(record) => &record.name,
+        _ => item_of_shape(element).map_or("array", |item| item.name),
+    });
+    let (given, wanted) = (bytes(itemsize), bytes(element.size() as isize));
+    format!("Item size of buffer ({given}) does not match size of '{name}' ({wanted})")
 }
 
 /// The format of a buffer with these elements.

@@ -243,7 +243,10 @@ impl ViewObject {
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
-        let base = this.get().base(this.py())?.get_type().name()?;
+        let base = match this.get().base(this.py())? {
+            own if own.is_instance_of::<Self>() => "array".into(),
+            exporter => exporter.get_type().name()?.to_string(),
+        };
         Ok(format!("<MemoryView of '{base}' at {:p}>", this.as_ptr()))
     }
 
@@ -258,6 +261,14 @@ impl ViewObject {
             },
             None => Ok(Bound::new(py, self.part(self.slice))?.into_any()),
         }
+    }
+
+    /// The address of its `callback_free_data`, for `view.pxd`.
+    fn _place_of_free(&self, py: Python<'_>) -> PyResult<usize> {
+        // SAFETY: this object holds a reference to its owner.
+        let place = unsafe { owner::free_function(py, self.slice.owner) };
+        let message = "only a cython.array of C data has a callback_free_data";
+        place.map(|it| it.expose_provenance()).ok_or_else(|| PyTypeError::new_err(message))
     }
 
     /// What a `cython.view.array` calls its memoryview.

@@ -7,6 +7,7 @@
 //! has that object.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -25,7 +26,7 @@ use crate::cython::abi::{Object, RawObject, Returned, api, guard};
 use crate::cython::routines::gil::GilGuard;
 
 /// The function that frees memory of the user's, if there is one.
-type Free = Option<unsafe extern "C" fn(*mut c_void)>;
+pub type Free = Option<unsafe extern "C" fn(*mut c_void)>;
 
 /// The fields that an owner has, whoever made it. They are the same in every version of Cython 3.
 #[repr(C)]
@@ -54,8 +55,8 @@ struct OwnOwner {
 pub enum Memory {
     /// The memory is that of a Python object.
     Buffer(Buffer),
-    /// It is the user's, who has cast a pointer to a memoryview.
-    Foreign { data: *mut u8, free: Free, format: Cow<'static, CStr> },
+    /// It is the user's, who has cast a pointer to a memoryview or may say how to free it.
+    Foreign { data: *mut u8, free: Cell<Free>, format: Cow<'static, CStr> },
     /// It is that of another owner, whose buffer has another number of dimensions.
     Shared(*const Owner),
     /// It is our own.
@@ -81,7 +82,9 @@ impl Drop for Memory {
     fn drop(&mut self) {
         match self {
             // SAFETY: the user named this function for this memory.
-            Self::Foreign { data, free: Some(free), .. } => unsafe { free(data.cast()) },
+            Self::Foreign { data, free, .. } if let Some(free) = free.get() => unsafe {
+                free(data.cast())
+            },
             // SAFETY: it counts as a view of that owner.
             Self::Shared(owner) => unsafe { release(*owner) },
             _ => {}
@@ -221,6 +224,18 @@ pub unsafe fn share(
     }
 }
 
+/// Where the function that frees the memory is kept, if the user may choose one.
+///
+/// # Safety
+/// The owner is alive.
+pub unsafe fn free_function(py: Python<'_>, owner: *const Owner) -> Option<*mut Free> {
+    // SAFETY: the owner is alive.
+    match unsafe { memory(py, owner) } {
+        Some(Memory::Foreign { free, .. }) => Some(free.as_ptr()),
+        _ => None,
+    }
+}
+
 /// The object whose memory it is, if there is one.
 ///
 /// # Safety
@@ -302,7 +317,8 @@ pub unsafe extern "C" fn wrap(shape: &Shape, value: *mut u8, free: Free) -> c_in
     unsafe {
         let py = Python::assume_attached();
         let data = value.add(view::DATA as usize).cast::<*mut u8>().read();
-        let memory = Memory::Foreign { data, free, format: format::of_element(&view.element) };
+        let memory =
+            Memory::Foreign { data, free: free.into(), format: format::of_element(&view.element) };
         guard(py, || {
             let owner = memory.into_owner(py, view.element.size() as isize, view.ndim.into())?;
             value.cast::<*const Owner>().write(owner);
