@@ -85,8 +85,7 @@ pub fn complete(
         *(&raw mut (*object.as_type_ptr()).tp_flags).cast::<c_ulong>() |=
             ffi::Py_TPFLAGS_IMMUTABLETYPE
     };
-    slots::install(info, object);
-    Ok(())
+    slots::install(info, object)
 }
 
 fn take(namespace: &Bound<'_, PyDict>, name: &Bound<'_, PyString>) -> PyResult<Option<Py<PyAny>>> {

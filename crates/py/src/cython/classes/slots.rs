@@ -9,10 +9,10 @@ use std::ptr::fn_addr_eq;
 
 use hotloop_driver::cython::tables::{Collection, Shape};
 use pyo3::exceptions::{PyAttributeError, PyOverflowError, PyValueError};
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyString, PyType};
+use pyo3::{ffi, intern};
 
 use super::{ClassInfo, Comparison, construction, destruction};
 use crate::cpython_internals::integers::compact_int;
@@ -105,8 +105,24 @@ fn look_up_and_call<'py>(
     })
 }
 
-/// Sets the slots of the class of `info`, which has just been completed.
-pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
+/// Sets the slots of the class of `info`, which has just been completed, and those of its subclasses
+/// that have waited for it. Circular imports can run a subclass's body before its base's.
+pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) -> PyResult<()> {
+    install_own(info, class);
+    let (py, name) = (class.py(), intern!(class.py(), "__subclasses__"));
+    for heir in py.get_type::<PyType>().call_method1(name, (class,))?.try_iter()? {
+        let heir = heir?.cast_into::<PyType>()?;
+        if let Some(own) = ClassInfo::of_type(&heir)
+            && own.base.is_some_and(|base| std::ptr::eq(base, info))
+            && own.special_methods.get().is_none()
+        {
+            install(own, &heir)?;
+        }
+    }
+    Ok(())
+}
+
+fn install_own(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
     // A base that is not complete yet, or that is written in Python, may still change.
     // SAFETY: the items of a method resolution order are types.
     let is_fixed = |base: Owned| unsafe {
