@@ -1,4 +1,4 @@
-"""pandas' hash tables, group-bys and parsers, built by its own meson files. `MODULES` picks some."""
+"""pandas' hash tables, group-bys and parsers, built by its meson files. `MODULES` picks some."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ positions = hashtable.Int64HashTable(count)
 positions.map_locations(many)
 groups = pd.DataFrame({"x": reals, "y": few * 0.5}).groupby(few)
 groups.sum()
-def text(column): return pd.DataFrame({"a": column, "b": column[::-1]})[:50_000].to_csv(index=False).encode()
+def text(column):
+    return pd.DataFrame({"a": column, "b": column[::-1]})[:50_000].to_csv(index=False).encode()
 integers, floats, strings = map(text, [many, reals, words])
 def read(data, **options): return pd.read_csv(io.BytesIO(data), **options)
 """
@@ -55,7 +56,9 @@ def run() -> None:
     build = Build(packages.sdist(PANDAS), packages.linked_copy(wheel, "bench"), "optimized")
     cases = {label: it for name in names for label, it in _CASES[name].items()}
     replace = functools.partial(_with_modules, build, build.set_up_meson(), wheel, names)
-    shipped.compare(PANDAS.replace("==", " "), wheel, replace, _SETUP, cases)
+    needs = packages.wheel("pandas-needs", ["python-dateutil", "six"])
+    setup = f"import sys; sys.path.append({str(needs)!r})\n{_SETUP}"
+    shipped.compare(PANDAS.replace("==", " "), wheel, replace, setup, cases)
 
 
 def _with_modules(build: Build, folder: Path, wheel: Path, names: list[str], suffix: str) -> Path:

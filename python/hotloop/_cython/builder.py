@@ -28,7 +28,8 @@ def _run(job: Job, force: bool, extras: module.Extras) -> _Outcome:
     start = time.perf_counter()
     built = None
     if force or not module.is_current(job.folder, job.stem, job.source, job.name, job.options):
-        built = module.build(job.source, job.name, job.options, extras=extras)
+        headers = job.source.with_suffix("")
+        built = module.build(job.source, job.name, job.options, headers=headers, extras=extras)
         job.folder.mkdir(parents=True, exist_ok=True)
         module.write(built, job.folder, job.stem)
         write_extras(built, job.folder, job.stem)

@@ -2,6 +2,9 @@
 
 cimport cython
 from cython.parallel cimport prange
+from cython.view cimport array
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
 from cpython.number cimport PyNumber_InPlacePower
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_GetItem
@@ -167,3 +170,96 @@ cdef class Tagged:
     tag: object = cython.dataclasses.field(default=object(), init=False)
 
     def __post_init__(self, seed): self.seed = seed
+
+
+@cython.embedsignature(True)
+def spaced(int a=(1+2)*3, b=-(2**2), c=lambda: 0, d: not(0 or 1)==2 = dict(e=1)):
+    pass
+
+
+def flattened(rows, maps):
+    return [*row for row in rows], {*row for row in rows}, {**it for it in maps}
+
+
+def signed_pattern(number):
+    match number:
+        case +3:
+            return "three"
+
+
+def by_typing(typing.List[int] numbers, typing.Dict[str, double] prices):
+    return cython.typeof(numbers), cython.typeof(prices)
+
+
+def old_view():
+    prices = {"tea": 2}
+    return list(prices.viewitems())
+
+
+@cython.always_allow_keywords(False)
+def nameless(x):
+    return x
+
+
+cdef class Doubler:
+    def __init__(self):
+        pass
+
+    @classmethod
+    @cython.cfunc
+    def doubled(cls, x: cython.int) -> cython.int:
+        return 2 * x
+
+    def four(self):
+        return self.doubled(2)
+
+
+cdef class Gauge:
+    cdef public int level
+    """How full it is."""
+    cdef public int spare
+
+    """Only a remark."""
+
+
+cdef struct Phasor:
+    double along
+    double across
+
+
+def along(Phasor[:] phasors):
+    return phasors[0].along
+
+
+def first_word(const int32_t[:] words):
+    return cython.typeof(words), (<int32_t *>words._data)[0]
+
+
+def from_the_end(object[char, negative_indices=False] text):
+    return text[-1]
+
+
+def thinned(char[:] text):
+    return text[:1].is_c_contig(), text[:1:2].is_c_contig()
+
+
+def kind_of(value):
+    match value:
+        case Gauge(level=0):
+            return f"""{ # the value
+            value.level = }"""
+
+
+freed = []
+
+
+cdef void note_and_free(void *data) noexcept:
+    freed.append(True)
+    free(data)
+
+
+def with_own_free():
+    cdef array numbers = array((2,), sizeof(int), "i")
+    numbers.callback_free_data = note_and_free
+    numbers = None
+    return freed

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use pyo3::{ffi, intern};
 
-use super::{Class, Hooks, buffers, operators, pickling, properties, slots};
+use super::{Class, Comparison, Hooks, buffers, operators, pickling, properties, slots};
 use crate::cython::abi::Owned;
 use crate::cython::calls::function::Function;
 use crate::cython::support;
@@ -85,8 +85,7 @@ pub fn complete(
         *(&raw mut (*object.as_type_ptr()).tp_flags).cast::<c_ulong>() |=
             ffi::Py_TPFLAGS_IMMUTABLETYPE
     };
-    slots::install(info, object);
-    Ok(())
+    slots::install(info, object)
 }
 
 fn take(namespace: &Bound<'_, PyDict>, name: &Bound<'_, PyString>) -> PyResult<Option<Py<PyAny>>> {
@@ -97,7 +96,13 @@ fn take(namespace: &Bound<'_, PyDict>, name: &Bound<'_, PyString>) -> PyResult<O
 fn take_hooks(namespace: &Bound<'_, PyDict>) -> PyResult<Hooks> {
     let py = namespace.py();
     let cinit = take(namespace, intern!(py, "__cinit__"))?;
+    let count = COMPARISONS.iter().filter(|it| namespace.contains(it).unwrap_or(true)).count();
     Ok(Hooks {
+        comparison: match (count, namespace.get_item(intern!(py, "__richcmp__"))?) {
+            (0, _) => Comparison::Inherited,
+            (1, Some(method)) => Comparison::Rich(method.unbind()),
+            _ => Comparison::Separate,
+        },
         cinit_takes_arguments: cinit.as_ref().map(|it| parameter_count(it.bind(py))).transpose()?
             != Some(1),
         cinit,

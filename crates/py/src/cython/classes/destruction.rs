@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
@@ -16,7 +17,13 @@ use super::ClassInfo;
 use crate::cpython_internals::HAS_GIL;
 use crate::cpython_internals::objects::set_reference_count;
 use crate::cython::abi::{Arguments, Object, RawObject, api, with_exception_saved};
+use crate::cython::calls::methods::Method;
 use crate::cython::views::owner;
+
+/// How many deallocations may be nested before further ones are put off.
+const MAX_DEPTH: usize = 50;
+/// How many calls of [`run_hooks`] are under way, in all threads. The GIL orders the accesses.
+static RUNNING_HOOKS: AtomicUsize = AtomicUsize::new(0);
 
 /// Notes whether a class that can no longer change needs nothing of [`destroy`].
 pub fn note_if_trivial(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
@@ -30,7 +37,7 @@ pub fn note_if_trivial(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
     let is_trivial = is_plain
         && info.has_plain_base()
         && (info.object_fields.is_empty() && info.view_fields.is_empty())
-        && info.with_bases().all(|it| it.hooks.get().is_some_and(|hooks| hooks.dealloc.is_none()));
+        && info.with_bases().all(|it| it.hooks.get().is_some());
     // Without a GIL, threads would race for the free instance.
     info.has_trivial_destructor.store(is_trivial && HAS_GIL, Relaxed);
 }
@@ -39,15 +46,22 @@ pub fn note_if_trivial(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
 ///
 /// # Safety
 /// The GIL is held, and the object is dead.
-pub unsafe extern "C" fn dealloc(object: RawObject) {
+pub unsafe extern "C" fn dealloc<const LAYER: usize>(object: RawObject) {
     // SAFETY: a dead object still owns a reference to its type. If its destructor is trivial, its
     // memory came from `PyObject_Malloc` and it owns nothing else.
     unsafe {
         let class = ffi::Py_TYPE(object);
-        let Some(info) = ClassInfo::of(class) else { return };
+        let Some(info) = ClassInfo::in_layer::<LAYER>(class) else { return };
         let is_exact = (*class).tp_methods.cast_const().cast() == std::ptr::from_ref(info);
         if !is_exact || !info.has_trivial_destructor.load(Relaxed) {
-            return destroy(object, info, is_exact);
+            return destroy::<LAYER>(object, info, is_exact);
+        }
+        if let Some(hooks @ [_, ..]) = info.special_methods.get().map(|it| &it.deallocs[..]) {
+            if RUNNING_HOOKS.load(Relaxed) >= MAX_DEPTH {
+                return destroy::<LAYER>(object, info, is_exact);
+            } else if !run_hooks(object, hooks) {
+                return;
+            }
         }
         match info.free_instance.load(Relaxed).is_null() {
             true => info.free_instance.store(object, Relaxed),
@@ -57,13 +71,46 @@ pub unsafe extern "C" fn dealloc(object: RawObject) {
     }
 }
 
+/// Runs the `__dealloc__` methods of a trivial destructor, and says whether the object is still dead.
+///
+/// # Safety
+/// The GIL is held, and the object is dead.
+#[inline(always)]
+unsafe fn run_hooks(object: RawObject, hooks: &[Method]) -> bool {
+    // SAFETY: as in `run_hooks_and_free`.
+    unsafe {
+        let py = Python::assume_attached();
+        let receiver = [Borrowed::from_ptr(py, object)];
+        let run = || {
+            for hook in hooks {
+                if hook.call(Arguments::new(py, &receiver)).is_none() {
+                    api::write_unraisable(py, Some(hook.function(py)));
+                }
+            }
+        };
+        set_reference_count(object, 1);
+        RUNNING_HOOKS.store(RUNNING_HOOKS.load(Relaxed) + 1, Relaxed);
+        if PyErr::occurred(py) {
+            with_exception_saved(py, run)
+        } else {
+            run()
+        }
+        RUNNING_HOOKS.store(RUNNING_HOOKS.load(Relaxed) - 1, Relaxed);
+        let is_dead = ffi::Py_REFCNT(object) == 1;
+        if is_dead {
+            set_reference_count(object, 0);
+        }
+        is_dead
+    }
+}
+
 /// Runs `__del__`, clears weak references, runs `__dealloc__` and frees the object. `is_exact`
 /// says that its class is not a subclass in Python, which would have run `__del__` already.
 ///
 /// # Safety
 /// The GIL is held, the object is dead, and `info` is that of its class.
 #[inline(never)]
-unsafe fn destroy(object: RawObject, info: &'static ClassInfo, is_exact: bool) {
+unsafe fn destroy<const LAYER: usize>(object: RawObject, info: &'static ClassInfo, is_exact: bool) {
     // SAFETY: these are the steps that CPython prescribes for a `tp_dealloc`, in its order. The
     // first stops if `__del__` has resurrected the object.
     unsafe {
@@ -81,13 +128,13 @@ unsafe fn destroy(object: RawObject, info: &'static ClassInfo, is_exact: bool) {
             ffi::PyObject_ClearWeakRefs(object);
         }
         match dealloc_hooks(info).next() {
-            Some(_) => with_trashcan(object, run_hooks_and_free),
-            None => free(object, info),
+            Some(_) => with_trashcan(object, run_hooks_and_free::<LAYER>),
+            None => free::<LAYER>(object, info),
         }
     }
 }
 
-fn dealloc_hooks(info: &'static ClassInfo) -> impl Iterator<Item = &'static Py<PyAny>> {
+pub fn dealloc_hooks(info: &'static ClassInfo) -> impl Iterator<Item = &'static Py<PyAny>> {
     info.all_hooks().filter_map(|hooks| hooks.dealloc.as_ref())
 }
 
@@ -102,11 +149,12 @@ pub fn call_unraisable<'py>(hook: &Bound<'py, PyAny>, arguments: &[Object<'_, 'p
 
 /// # Safety
 /// The GIL is held, and the object is dead. Neither the collector nor a weak reference knows it.
-unsafe fn run_hooks_and_free(object: RawObject) {
+unsafe fn run_hooks_and_free<const LAYER: usize>(object: RawObject) {
     // SAFETY: no other thread can reach the object. With a count of one it is alive for the hooks,
     // and a reference that they take and drop frees nothing.
     unsafe {
-        let (py, Some(info)) = (Python::assume_attached(), ClassInfo::of(ffi::Py_TYPE(object)))
+        let (py, Some(info)) =
+            (Python::assume_attached(), ClassInfo::in_layer::<LAYER>(ffi::Py_TYPE(object)))
         else {
             return;
         };
@@ -116,7 +164,7 @@ unsafe fn run_hooks_and_free(object: RawObject) {
         // If a hook has stored `self` somewhere, the object is never freed.
         if ffi::Py_REFCNT(object) == 1 {
             set_reference_count(object, 0);
-            free(object, info);
+            free::<LAYER>(object, info);
         }
     }
 }
@@ -125,7 +173,7 @@ unsafe fn run_hooks_and_free(object: RawObject) {
 ///
 /// # Safety
 /// As for [`run_hooks_and_free`], and `info` is that of the object's class.
-unsafe fn free(object: RawObject, info: &'static ClassInfo) {
+unsafe fn free<const LAYER: usize>(object: RawObject, info: &'static ClassInfo) {
     // SAFETY: the fields own their references, and the object owns one to its type.
     unsafe {
         for &offset in &info.object_fields {
@@ -136,7 +184,7 @@ unsafe fn free(object: RawObject, info: &'static ClassInfo) {
         }
         info.view_fields.iter().for_each(|offset| owner::release(*object.byte_add(*offset).cast()));
         if !info.has_plain_base() {
-            return with_trashcan(object, free_through_base);
+            return with_trashcan(object, free_through_base::<LAYER>);
         }
         let class = ffi::Py_TYPE(object);
         (*class).tp_free.into_iter().for_each(|free| free(object.cast()));
@@ -150,17 +198,19 @@ unsafe fn free(object: RawObject, info: &'static ClassInfo) {
 ///
 /// # Safety
 /// As for [`run_hooks_and_free`], and the fields of the `cdef class` have been released.
-unsafe fn free_through_base(object: RawObject) {
+unsafe fn free_through_base<const LAYER: usize>(object: RawObject) {
     // SAFETY: the object is an instance of the base, whose destructor expects it to be tracked.
     unsafe {
         let class = ffi::Py_TYPE(object);
-        let Some(base) = ClassInfo::of(class).map(ClassInfo::foreign_base) else { return };
+        let Some(base) = ClassInfo::in_layer::<LAYER>(class).map(ClassInfo::foreign_base) else {
+            return;
+        };
         if ffi::PyType_IS_GC(base) != 0 {
             ffi::PyObject_GC_Track(object.cast());
         }
         (*base).tp_dealloc.into_iter().for_each(|dealloc| dealloc(object));
-        // The destructor of a heap type releases the class by itself.
-        if is_counted(class) && !is_counted(base) {
+        // The destructor of a heap type, as a lower layer's is, releases the class by itself.
+        if is_counted(class) && !is_counted(base) && LAYER == 0 {
             ffi::Py_DECREF(class.cast());
         }
     }
@@ -185,7 +235,6 @@ type Release = unsafe fn(RawObject);
 /// The GIL is held, and that call is safe now and stays so until it is made.
 #[inline]
 unsafe fn with_trashcan(object: RawObject, release: Release) {
-    const MAX_DEPTH: usize = 50;
     thread_local! {
         static DEPTH: Cell<usize> = const { Cell::new(0) };
         static WAITING: RefCell<Vec<(RawObject, Release)>> = const { RefCell::new(Vec::new()) };
@@ -212,7 +261,7 @@ unsafe fn with_trashcan(object: RawObject, release: Release) {
 ///
 /// # Safety
 /// The garbage collector calls it, for an object whose type has it.
-pub unsafe extern "C" fn traverse(
+pub unsafe extern "C" fn traverse<const LAYER: usize>(
     object: RawObject,
     visit: ffi::visitproc,
     argument: *mut c_void,
@@ -221,10 +270,10 @@ pub unsafe extern "C" fn traverse(
     // is null or alive.
     unsafe {
         let class = ffi::Py_TYPE(object);
-        let Some(info) = ClassInfo::of(class) else { return 0 };
+        let Some(info) = ClassInfo::in_layer::<LAYER>(class) else { return 0 };
         let (base, traverse_base) = (info.foreign_base(), (*info.foreign_base()).tp_traverse);
         // The object's one reference to its type must be visited once, and a heap type does so.
-        let base_visits_type = traverse_base.is_some() && is_counted(base);
+        let base_visits_type = traverse_base.is_some() && (is_counted(base) || LAYER > 0);
         let own_type = (is_counted(class) && !base_visits_type).then_some(class.cast());
         let fields =
             info.object_fields.iter().map(|offset| *object.byte_add(*offset).cast::<RawObject>());
@@ -236,8 +285,11 @@ pub unsafe extern "C" fn traverse(
 }
 
 /// `tp_clear`. Fields become `None` and not null, since compiled code takes them to be objects.
-pub extern "C" fn clear(object: Object) -> c_int {
-    let Some(info) = ClassInfo::of_instance(&object) else { return 0 };
+pub extern "C" fn clear<const LAYER: usize>(object: Object) -> c_int {
+    // SAFETY: an object keeps its type alive.
+    let Some(info) = (unsafe { ClassInfo::in_layer::<LAYER>(object.get_type_ptr()) }) else {
+        return 0;
+    };
     if info.with_bases().any(|info| info.definition.no_gc_clear) {
         return 0;
     }

@@ -98,7 +98,10 @@ impl Operator {
         }
         let reflected =
             || if is_instance(right) { self.try_reflected(operands) } else { not_implemented(py) };
-        if is_instance(left) { or_try(self.try_forward(operands), reflected) } else { reflected() }
+        // In `pow(2, 3, instance)` Cython takes operands of one type to be instances. The method
+        // raises `TypeError` unless it can do without one.
+        let is_forward = is_instance(left) || left.get_type_ptr() == right.get_type_ptr();
+        if is_forward { or_try(self.try_forward(operands), reflected) } else { reflected() }
     }
 
     #[inline(always)]
@@ -207,7 +210,7 @@ unsafe fn operator_of(class: *mut PyTypeObject, index: usize) -> Option<&'static
 impl ClassInfo {
     #[inline(always)]
     fn operator(&'static self, index: usize) -> Option<&'static Operator> {
-        self.with_bases().find_map(|info| info.operators.get()?.0[index])
+        self.with_ancestors().find_map(|info| info.operators.get()?.0[index])
     }
 }
 
@@ -311,7 +314,10 @@ pub fn install(
     // suits its slot.
     unsafe {
         for (index, NumberSlot { offset, function, .. }) in SLOTS.iter().enumerate() {
-            if !is_left_to_python[index] && info.operator(index).is_some() {
+            // A class that Cython built may override the operator of a lower layer.
+            let is_defined =
+                |it: &ClassInfo| it.operators.get().is_some_and(|it| it.0[index].is_some());
+            if !is_left_to_python[index] && info.with_bases().any(is_defined) {
                 *(*class).tp_as_number.byte_add(*offset).cast() = *function;
             }
         }

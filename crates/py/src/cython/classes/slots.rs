@@ -9,12 +9,12 @@ use std::ptr::fn_addr_eq;
 
 use hotloop_driver::cython::tables::{Collection, Shape};
 use pyo3::exceptions::{PyAttributeError, PyOverflowError, PyValueError};
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyString, PyType};
+use pyo3::{ffi, intern};
 
-use super::{ClassInfo, construction, destruction};
+use super::{ClassInfo, Comparison, construction, destruction};
 use crate::cpython_internals::integers::compact_int;
 use crate::cpython_internals::types::lookup;
 use crate::cython::abi::{
@@ -47,6 +47,10 @@ pub struct SpecialMethods {
     methods: [Option<Method>; NAMES.len()],
     /// Each `__cinit__` in the order of their calls.
     pub cinits: Vec<Cinit>,
+    /// Each `__dealloc__` likewise, if the class has a trivial destructor.
+    pub deallocs: Vec<Method>,
+    /// The `__richcmp__` that all six comparisons come from, if there is one.
+    rich_comparison: Option<Method>,
 }
 
 pub struct Cinit {
@@ -101,8 +105,24 @@ fn look_up_and_call<'py>(
     })
 }
 
-/// Sets the slots of the class of `info`, which has just been completed.
-pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
+/// Sets the slots of the class of `info`, which has just been completed, and those of its subclasses
+/// that have waited for it. Circular imports can run a subclass's body before its base's.
+pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) -> PyResult<()> {
+    install_own(info, class);
+    let (py, name) = (class.py(), intern!(class.py(), "__subclasses__"));
+    for heir in py.get_type::<PyType>().call_method1(name, (class,))?.try_iter()? {
+        let heir = heir?.cast_into::<PyType>()?;
+        if let Some(own) = ClassInfo::of_type(&heir)
+            && own.base.is_some_and(|base| std::ptr::eq(base, info))
+            && own.special_methods.get().is_none()
+        {
+            install(own, &heir)?;
+        }
+    }
+    Ok(())
+}
+
+fn install_own(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
     // A base that is not complete yet, or that is written in Python, may still change.
     // SAFETY: the items of a method resolution order are types.
     let is_fixed = |base: Owned| unsafe {
@@ -111,7 +131,13 @@ pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
     if !class.mro().iter().all(is_fixed) {
         return;
     }
-    destruction::note_if_trivial(info, class);
+    let as_method = |function: &Py<PyAny>| Method::new(function.bind(class.py()));
+    let deallocs: Option<Vec<_>> = destruction::dealloc_hooks(info).map(as_method).collect();
+    let mut comparisons = info.all_hooks().map(|hooks| &hooks.comparison);
+    let rich_comparison = match comparisons.find(|it| !matches!(it, Comparison::Inherited)) {
+        Some(Comparison::Rich(function)) => as_method(function),
+        _ => None,
+    };
     let methods: [_; NAMES.len()] =
         std::array::from_fn(|special| Method::new(&find(class, special)?));
     let has = |special: Special| methods[special].is_some();
@@ -149,7 +175,7 @@ pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
             .zip(ffi::PyBaseObject_Type.tp_init)
             .is_some_and(|(a, b)| fn_addr_eq(a, b));
         let has_own_new =
-            (*class).tp_new.is_some_and(|it| fn_addr_eq(it, c_function3(construction::new)));
+            (*class).tp_new.is_some_and(|it| fn_addr_eq(it, c_function3(construction::new::<0>)));
         if info.has_plain_base() && has_own_new && cinits.is_some() && (has(INIT) || has_plain_init)
         {
             (*class).tp_vectorcall = Some(c_function4(construction::construct));
@@ -176,12 +202,18 @@ pub fn install(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
         if has(NEXT) {
             (*class).tp_iternext = Some(c_function1(next));
         }
-        if (COMPARISONS..NAMES.len()).any(has) {
+        if rich_comparison.is_some() {
+            (*class).tp_richcompare = Some(c_function3(compare_richly));
+        } else if (COMPARISONS..NAMES.len()).any(has) {
             (*class).tp_richcompare = Some(c_function3(compare));
         }
     }
     let cinits = cinits.unwrap_or_default().into_iter().rev().collect();
-    _ = info.special_methods.set(SpecialMethods { methods, cinits });
+    let (can_be_trivial, deallocs) = (deallocs.is_some(), deallocs.unwrap_or_default());
+    _ = info.special_methods.set(SpecialMethods { methods, cinits, deallocs, rich_comparison });
+    if can_be_trivial {
+        destruction::note_if_trivial(info, class);
+    }
 }
 
 extern "C" fn get_item<'py>(object: Object<'_, 'py>, key: Object<'_, 'py>) -> Returned<'py> {
@@ -241,4 +273,17 @@ extern "C" fn compare<'py>(
     op: c_int,
 ) -> Returned<'py> {
     call(COMPARISONS + op as usize, &[left, right])
+}
+
+extern "C" fn compare_richly<'py>(
+    left: Object<'_, 'py>,
+    right: Object<'_, 'py>,
+    op: c_int,
+) -> Returned<'py> {
+    let methods = ClassInfo::of_instance(&left).and_then(|info| info.special_methods.get());
+    let Some(method) = methods.and_then(|it| it.rich_comparison.as_ref()) else {
+        return compare(left, right, op);
+    };
+    let op = api::new_int(left.py(), op.into())?;
+    method.call(Arguments::new(left.py(), &[left, right, op.as_borrowed()]))
 }
