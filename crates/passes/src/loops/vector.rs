@@ -44,6 +44,8 @@ pub(super) struct VectorCopy {
     pub plan: Plan,
     /// Whether the guard may well fail in a correct program, and leave everything to the original.
     pub may_be_skipped: bool,
+    /// See [`Width::is_costly`].
+    is_costly: bool,
 }
 
 pub(super) struct Versioner<'a> {
@@ -87,7 +89,7 @@ impl Versioner<'_> {
         let builder = &mut *self.builder;
         builder.push(Stmt::Var(reached, original.start));
         let count = builder.sub(original.end, original.start);
-        let least = if copy.plan.masks_tail { 3 } else { copy.plan.lanes.clamp(4, 8) };
+        let least = if copy.is_costly { 3 } else { copy.plan.lanes.clamp(4, 8) };
         let is_long = builder.compare_with(CompareOp::Ge, count, least.into());
         let is_forward = builder.lt(original.start, original.end);
         let condition = builder.and(is_long, is_forward);
@@ -153,6 +155,13 @@ impl Versioner<'_> {
             widest_total: widest,
         }
         .width(&counted.body, self.target)?;
+        // The accumulators may take half of the registers. Several totals hide each other's latency.
+        let unordered = (locals.reductions.len() - ordered.len()).next_power_of_two() as u32;
+        width.interleave =
+            width.interleave.min(self.target.vector_registers / 2 / unordered).max(1);
+        let masks_sum = ordered.is_empty()
+            && !width.has_gathers
+            && only_sums_floats(builder, &counted.body, &locals);
         if self.is_frugal {
             width.interleave = 1;
         }
@@ -207,8 +216,8 @@ impl Versioner<'_> {
             }
         });
         let Width { lanes, interleave, is_costly, .. } = width;
-        let plan = Plan { reached, lanes, interleave, masks_tail: is_costly, ordered };
-        Ok(VectorCopy { label, plan, may_be_skipped })
+        let plan = Plan { reached, lanes, interleave, masks_tail: is_costly || masks_sum, ordered };
+        Ok(VectorCopy { label, plan, may_be_skipped, is_costly })
     }
 }
 
@@ -236,6 +245,21 @@ fn require_short_reductions(
             guard.require(builder, is_short);
         }
     });
+}
+
+/// Whether a loop does nothing but add up formulas of the floats that it loads. A scalar loop over the
+/// last few would wait for each addition, so they are quicker in one masked register.
+fn only_sums_floats(builder: &Builder, body: &Block, locals: &Locals) -> bool {
+    let is_sum = |(op, total): &(ReduceOp, Local)| {
+        *op == ReduceOp::Add && builder.function.local_type(*total).scalar.is_float()
+    };
+    let is_plain = |stmt: &Stmt| match stmt {
+        Stmt::Let(value, Expr::Load { .. }) => builder.scalar_of(*value).is_float(),
+        _ => matches!(stmt, Stmt::Let(..) | Stmt::Var(..) | Stmt::Set(..) | Stmt::Reduce(..)),
+    };
+    !locals.reductions.is_empty()
+        && locals.reductions.iter().all(is_sum)
+        && body.iter().all(is_plain)
 }
 
 /// Bails out if a term of a minimum or a maximum is -0. The result depends on the order of the terms

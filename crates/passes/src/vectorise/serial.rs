@@ -15,7 +15,7 @@
 use hotloop_ir::visit::walk;
 use hotloop_ir::{
     BinaryOp, Block, Builder, Expr, For, Label, Local, Module, ReduceOp, Scalar, Schedule, Stmt,
-    Type, Value,
+    Target, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -71,6 +71,7 @@ fn widen(builder: &mut Builder, mut counted: For, plan: &Plan, options: Options)
     let accumulators =
         stages.iter().map(|stage| accumulators(builder, &counted.body, stage.0, &plan.ordered));
     let accumulators: Vec<_> = accumulators.collect();
+    let products = fusable_products(builder, &counted.body, options.target);
     let body = builder.block(|builder| {
         let mut start = counted.start;
         for ((lanes, is_masked), accumulators) in stages.into_iter().zip(&accumulators) {
@@ -85,6 +86,7 @@ fn widen(builder: &mut Builder, mut counted: For, plan: &Plan, options: Options)
                 widener.expects_full_masks = !is_masked;
                 widener.accumulators =
                     accumulators.iter().map(|each| (each.total, each.lanes)).collect();
+                widener.products = products.clone();
                 widener.body(&counted, first);
             });
             builder.set(plan.reached, end);
@@ -92,13 +94,36 @@ fn widen(builder: &mut Builder, mut counted: For, plan: &Plan, options: Options)
         }
     });
     builder.push(Stmt::Block { label: counted.label, body });
-    for Accumulator { op, total, lanes } in accumulators.into_iter().flatten() {
-        let lanes = builder.get(lanes);
-        let value = fold_lanes(builder, op, lanes);
-        let before = builder.get(total);
+    // The stages' vectors are combined first, since folding the lanes of one is what takes time.
+    for (number, &Accumulator { op, total, lanes }) in accumulators[0].iter().enumerate() {
+        let mut value = builder.get(lanes);
+        for stage in &accumulators[1..] {
+            let narrower = builder.get(stage[number].lanes);
+            value = fold_to(builder, op, value, builder.type_of(narrower).lanes);
+            value = builder.fold(op, value, narrower);
+        }
+        let (value, before) = (fold_to(builder, op, value, 1), builder.get(total));
         let after = builder.fold(op, before, value);
         builder.set(total, after);
     }
+}
+
+/// The factors of each product that is marked as fast, and so may be fused into an accumulator.
+fn fusable_products(
+    builder: &Builder,
+    body: &Block,
+    target: &Target,
+) -> FxHashMap<Value, [Value; 2]> {
+    let mut products = FxHashMap::default();
+    walk(body, &mut |stmt| {
+        if let Stmt::Let(value, Expr::Binary(BinaryOp::Mul, a, b)) = *stmt
+            && target.has_fma
+            && builder.function.is_fast(value)
+        {
+            products.insert(value, [a, b]);
+        }
+    });
+    products
 }
 
 /// A vector that collects a reduction's terms until the loop ends.
@@ -128,8 +153,9 @@ fn accumulators(
     found
 }
 
-fn fold_lanes(builder: &mut Builder, op: ReduceOp, mut value: Value) -> Value {
-    while builder.type_of(value).is_vector() {
+/// Combines the halves of a vector until it has this many lanes.
+fn fold_to(builder: &mut Builder, op: ReduceOp, mut value: Value, lanes: u32) -> Value {
+    while builder.type_of(value).lanes > lanes {
         let half = builder.type_of(value).lanes / 2;
         let [low, high] = [0, half].map(|first| part(builder, value, first, half));
         value = builder.fold(op, low, high);
@@ -156,7 +182,7 @@ impl Widener<'_> {
     pub(super) fn poll(&mut self, work: Value) {
         let work = if self.uniformity.is_varying(work) {
             let each = self.terms(ReduceOp::Or, work);
-            fold_lanes(self.builder, ReduceOp::Or, each)
+            fold_to(self.builder, ReduceOp::Or, each, 1)
         } else {
             self.scalar(work)
         };
@@ -166,8 +192,19 @@ impl Widener<'_> {
     /// Folds the active lanes of `value` into the accumulator of `total`. If it has none, they go
     /// into `total` itself, in order.
     pub(super) fn reduce(&mut self, op: ReduceOp, total: Local, value: Value) {
-        let (scalar, terms) = (self.builder.scalar_of(value), self.terms(op, value));
         let accumulator = self.accumulators.get(&total).copied();
+        if let (ReduceOp::Add, Some(sums), Some(&factors)) =
+            (op, accumulator, self.products.get(&value))
+        {
+            let ([a, b], before) = (factors.map(|it| self.vector(it)), self.builder.get(sums));
+            let mut after =
+                self.builder.emit(self.builder.type_of(before), Expr::Fma(a, b, before));
+            if let Some(mask) = self.mask() {
+                after = self.builder.select(mask, after, before);
+            }
+            return self.builder.set(sums, after);
+        }
+        let (scalar, terms) = (self.builder.scalar_of(value), self.terms(op, value));
         let terms = match op {
             _ if accumulator.is_some() => vec![terms],
             ReduceOp::Or if scalar == Scalar::Bool => vec![self.any_lane(terms)],

@@ -35,6 +35,8 @@ pub(super) struct Widener<'a> {
     pub expects_full_masks: bool,
     /// For each local that is reduced out of order, the vector that collects its terms.
     pub accumulators: FxHashMap<Local, Local>,
+    /// The factors of the scalar body's products that may be fused into those vectors.
+    pub products: FxHashMap<Value, [Value; 2]>,
     /// The addresses of the scalar body that lie a constant number of bytes after another.
     pub displacements: FxHashMap<Value, (Value, u64)>,
     /// The conditions of the scalar body that are `a >= b`.
@@ -67,6 +69,7 @@ impl<'a> Widener<'a> {
             bail_out: None,
             expects_full_masks: false,
             accumulators: FxHashMap::default(),
+            products: FxHashMap::default(),
             displacements: FxHashMap::default(),
             bounds_checks: FxHashMap::default(),
             from_memory: FxHashSet::default(),
