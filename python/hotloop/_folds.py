@@ -44,7 +44,7 @@ def reduce(
     if (tree := tree_for(ufunc, dtype, initial)) is not None:
         start = first_total(ufunc, initial, dtype)
         total = tree(array, mask is None or mask, start, initial is not None, axis=axes)
-        if ufunc.identity is not None and _may_have_other_zero(total, array, start):
+        if ufunc.identity is not None and _may_have_other_zero(ufunc, total, array, initial):
             folded = _reduce_from_left(ufunc, array, axes, dtype, initial, mask)
             total = np.where(total == folded, folded, total)
     else:
@@ -91,11 +91,17 @@ def tree_for(ufunc: Ufunc, dtype: np.dtype[Any], initial: Any) -> Kernel | None:
     return ufunc._tree(loop[0], initial is not None) if set(loop) == {dtype.name} else None
 
 
-def _may_have_other_zero(total: Array, array: Array, start: Any) -> bool:
+def _may_have_other_zero(ufunc: Ufunc, total: Array, array: Array, initial: Any) -> bool:
     """Whether a tree and the fold from the left may differ in the sign of a zero."""
     if total.dtype.kind != "f" or total.all():
         return False
-    return bool(np.signbit(start) and start == 0) or bool((np.signbit(array) & (array == 0)).any())
+    if initial is not None:
+        if np.signbit(initial) and initial == 0:
+            return True
+        # The order decides only which zero a function chooses. A sum or a product chooses none.
+        if ufunc(total.dtype.type(2), total.dtype.type(3)) in (5, 6):
+            return False
+    return bool((np.signbit(array) & (array == 0)).any())
 
 
 def _reduce_from_left(
