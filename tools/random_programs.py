@@ -56,6 +56,9 @@ def generators(folder: Path) -> list[Generator]:
         Generator(
             "Python control flow", [*pytest, "tests/functions/language/test_random_programs.py"], 10
         ),
+        Generator(
+            "Array statements", [*pytest, "tests/functions/language/test_random_arrays.py"], 10
+        ),
         Generator("IR of kernels", [passes, "random::"], 300),
     ]
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 pub use hotloop_ir::{CType, Routine, Scalar, routine_addresses};
 use hotloop_ir::{Callee, Module, Stmt, context, visit};
 use hotloop_rt::text::{build, codecs, format, search};
-use hotloop_rt::{abi, heap, parallel, routines};
+use hotloop_rt::{abi, heap, parallel, routines, stand_in};
 
 const _: () = assert!(
     heap::SIZE_OFFSET as i64 == context::BLOCK_SIZE_OFFSET

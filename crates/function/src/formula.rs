@@ -65,9 +65,12 @@ impl Node {
         1 + step.operands.iter().map(Self::size).sum::<usize>()
     }
 
-    pub fn has_call(&self) -> bool {
-        let Self::Apply(step) = self else { return false };
-        matches!(step.operation, Operation::Call(_)) || step.operands.iter().any(Self::has_call)
+    /// The functions that it applies.
+    pub fn calls(&self) -> Vec<Handle> {
+        let Self::Apply(step) = self else { return Vec::new() };
+        let own =
+            if let Operation::Call(function) = step.operation { Some(function) } else { None };
+        step.operands.iter().flat_map(Self::calls).chain(own).collect()
     }
 }
 

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `resolve` | A function's syntax tree | The variable that each name means, and other facts that need no types |
 //! | `infer` | Those, and the types of the arguments | A `typed` tree for each variant of each function that is reached |
+//! | `fusion` | The typed trees | The same, with fewer temporary arrays |
 //! | `field_reads` | The typed trees | The same, with cheaper reads of structs' fields |
 //! | `emit` | The typed trees | An IR module |
 //!
@@ -12,6 +13,7 @@
 mod emit;
 mod field_reads;
 mod formula;
+mod fusion;
 mod host;
 mod infer;
 pub mod literals;
@@ -51,6 +53,7 @@ pub fn compile(
     result: Option<&Type>,
 ) -> Result<Compiled, String> {
     let mut program = infer::infer(host, function, arguments, result)?;
+    fusion::run(&mut program);
     field_reads::run(&mut program);
     host.keep_globals()?;
     Ok(emit::emit(program, host))

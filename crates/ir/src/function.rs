@@ -112,6 +112,12 @@ named_enum! {
         /// the body may update outer locals with `Stmt::Reduce`: each with one operation, and
         /// without reading it.
         Parallel = "parallel",
+        /// A loop of an array statement, or one like it. No iteration of it, or of an elementwise loop
+        /// inside it, touches memory that another writes. It may still turn out to fail or to call.
+        Elementwise = "elementwise",
+        /// No iteration touches memory that another writes, and each is long enough to be a task. They
+        /// may run on several threads if that pays, even if one fails.
+        Shareable = "shareable",
     }
 }
 
@@ -223,6 +229,8 @@ pub struct Function {
     pub linkage: Linkage,
     /// Whether nothing writes the memory that the function reads through its first parameter.
     pub has_constant_frame: bool,
+    /// Whether it does too little of a call's work to be worth optimising.
+    pub is_cold: bool,
     pub parameters: Vec<Value>,
     pub results: Vec<Scalar>,
     pub body: Block,
@@ -241,6 +249,7 @@ impl Hash for Function {
             name,
             linkage,
             has_constant_frame,
+            is_cold,
             parameters,
             results,
             body,
@@ -251,7 +260,7 @@ impl Hash for Function {
             fast_totals,
         } = self;
         (fast_values, fast_totals).hash(state);
-        (name, linkage, has_constant_frame, parameters, results, body).hash(state);
+        (name, linkage, has_constant_frame, is_cold, parameters, results, body).hash(state);
         (value_types, local_types, Vec::from_iter(label_spans.iter().map(Option::is_some)))
             .hash(state);
     }

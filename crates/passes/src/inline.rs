@@ -15,7 +15,8 @@
 
 use hotloop_ir::visit::{walk, walk_mut};
 use hotloop_ir::{
-    Block, Builder, CallGraph, Callee, Expr, Function, FunctionId, Linkage, Module, Schedule, Stmt,
+    Block, Builder, CallGraph, Callee, Expr, For, Function, FunctionId, Linkage, Module, Schedule,
+    Stmt,
 };
 
 use crate::control::{returns_to_breaks, zeroed_locals};
@@ -32,8 +33,14 @@ const MAX_SIZE_IF_ONLY_CALL: usize = 600;
 const MAX_SIZE_IN_LANES: usize = 5000;
 /// The same for a function that is inlined into itself.
 const MAX_SIZE_IF_RECURSIVE: usize = 40;
+/// A call that passes more values than this takes the back ends longer than any body does.
+const MAX_PASSED: usize = 128;
+/// A caller with more elementwise loops than this only prepares tasks, and is left without other loops.
+const MAX_ELEMENTWISE: usize = 32;
 /// A caller that has grown by this much takes only the smallest callees.
 const MAX_GROWTH: usize = 10_000;
+/// The same for calls in lanes. Such loops move into functions of their own later.
+const MAX_GROWTH_IN_LANES: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Inlining {
@@ -59,8 +66,10 @@ pub fn run(module: &mut Module, inlining: Inlining) {
         let mut function = std::mem::take(&mut module.functions[id.index()]);
         if !graph.callees(id).is_empty() {
             let (builder, body) = Builder::resume(function);
+            let (candidates, takes_loops) =
+                (&candidates, count_elementwise(&body) <= MAX_ELEMENTWISE);
             let mut inliner =
-                Inliner { module, inlining, candidates: &candidates, builder, growth: 0 };
+                Inliner { module, inlining, candidates, builder, growth: 0, takes_loops };
             inliner
                 .block(body, CallSite { outer_loops: depths[id.index()], ..CallSite::default() });
             function = inliner.builder.finish();
@@ -81,6 +90,14 @@ pub fn run(module: &mut Module, inlining: Inlining) {
     let reached = CallGraph::new(module).callees_first(kept.clone());
     kept.extend(reached.iter().filter(|id| module.function(**id).linkage == Linkage::Private));
     reorder(module, &kept);
+}
+
+fn count_elementwise(block: &Block) -> usize {
+    let mut count = 0;
+    walk(block, &mut |stmt| {
+        count += usize::from(matches!(stmt, Stmt::For(For { schedule: Schedule::Elementwise, .. })))
+    });
+    count
 }
 
 /// Raises, for each function that `block` calls, the most loops that it is known to run in.
@@ -108,8 +125,14 @@ fn inline_into_itself(
     module.functions[id.index()] = function.clone();
     candidates[id.index()] = Some(own);
     let (builder, body) = Builder::resume(function);
-    let mut inliner =
-        Inliner { module, inlining: Inlining::BySize, candidates, builder, growth: 0 };
+    let mut inliner = Inliner {
+        module,
+        inlining: Inlining::BySize,
+        candidates,
+        builder,
+        growth: 0,
+        takes_loops: true,
+    };
     inliner.block(body, CallSite::default());
     simplify::function(inliner.builder.finish())
 }
@@ -172,6 +195,8 @@ struct Candidate {
     size: usize,
     has_loops: bool,
     calls: usize,
+    /// How many parameters and results it has.
+    passed: usize,
 }
 
 impl Candidate {
@@ -185,7 +210,7 @@ impl Candidate {
             size += usize::from(!is_free);
             has_loops |= stmt.is_loop();
         });
-        Self { size, has_loops, calls }
+        Self { size, has_loops, calls, passed: function.parameters.len() + function.results.len() }
     }
 }
 
@@ -205,6 +230,7 @@ struct Inliner<'a> {
     candidates: &'a [Option<Candidate>],
     builder: Builder,
     growth: usize,
+    takes_loops: bool,
 }
 
 impl Inliner<'_> {
@@ -215,7 +241,13 @@ impl Inliner<'_> {
                 loops: site.loops + usize::from(stmt.is_loop()),
                 in_branch: site.in_branch || matches!(stmt, Stmt::If { .. }),
                 in_lanes: site.in_lanes
-                    || matches!(&stmt, Stmt::For(each) if each.schedule == Schedule::Independent),
+                    || matches!(
+                        &stmt,
+                        Stmt::For(For {
+                            schedule: Schedule::Independent | Schedule::Elementwise,
+                            ..
+                        })
+                    ),
             };
             for inner in stmt.blocks_mut() {
                 self.builder.open();
@@ -248,8 +280,9 @@ impl Inliner<'_> {
         let limits = if callee.has_loops { MAX_SIZE_WITH_LOOPS } else { MAX_SIZE };
         let limit = match callee.calls {
             _ if self.inlining == Inlining::Everything => usize::MAX,
-            _ if self.growth > MAX_GROWTH => limits[0],
-            _ if site.in_lanes => MAX_SIZE_IN_LANES,
+            _ if site.in_lanes && self.growth <= MAX_GROWTH_IN_LANES => MAX_SIZE_IN_LANES,
+            1 if callee.passed > MAX_PASSED => usize::MAX,
+            _ if self.growth > MAX_GROWTH || (callee.has_loops && !self.takes_loops) => limits[0],
             // Probably a slow path, which would make its caller too large to inline in turn.
             _ if callee.has_loops && site.in_branch && site.loops == 0 => limits[0],
             1 => MAX_SIZE_IF_ONLY_CALL,

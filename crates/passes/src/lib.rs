@@ -13,7 +13,9 @@
 //! | bail out | To leave an optimised copy before the iteration has had an effect, so that a more general loop can run that iteration and the rest |
 //! | fast | Of a float operation: the user allows it to be fused, reordered or approximated |
 
+pub mod array_loops;
 mod captures;
+pub mod cold;
 mod control;
 mod copy;
 pub mod cost;

@@ -3,7 +3,7 @@
 //! ```text
 //! lower           inline, simplify, pin formulas, outline parallel loops, insert polls
 //! for_baseline    expand polls, lower failures, hoist, simplify, expand math, legalise
-//! for_optimiser   transform nests and serial loops, then as for_baseline; vectorise and split before legalising
+//! for_optimiser   transform nests, array statements and serial loops, then as for_baseline; vectorise and split before legalising
 //! ```
 //!
 //! Both tiers start from the output of [`lower`], so that they give the same bits.
@@ -16,7 +16,8 @@ use hotloop_ir::{
 use crate::inline::Inlining;
 use crate::vectorise::Outcome;
 use crate::{
-    failure, hoist, inline, legalise, loops, math, parallel, poll, simplify, split, vectorise,
+    array_loops, cold, failure, hoist, inline, legalise, loops, math, parallel, poll, simplify,
+    split, vectorise,
 };
 
 /// A hoisted value is live all through its loop, and Cranelift pays for that in each of its blocks.
@@ -87,6 +88,7 @@ pub fn lower(module: &mut Module, options: Options) -> Vec<Span> {
         module.functions.iter_mut().for_each(forget_independence);
     }
     simplify::run(module);
+    array_loops::confirm(module, options.kind == Kind::Function);
     math::pin_formulas(module);
     let racing = parallel::lower(module, options.kind != Kind::Library);
     if options.kind == Kind::Kernel {
@@ -122,6 +124,7 @@ pub fn for_baseline(module: &mut Module, options: Options) {
 pub fn for_optimiser(module: &mut Module, options: Options) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
     let nests = loops::nests::run(module, options, &mut outcomes);
+    array_loops::run(module, options.target, &mut outcomes);
     let plans = loops::run(module, options, &nests, &mut outcomes);
     if plans.is_empty() {
         loops::finish(module, options);
@@ -138,6 +141,9 @@ pub fn for_optimiser(module: &mut Module, options: Options) -> Vec<Outcome> {
     outcomes.splice(0..0, vectorise::run(module, options.target));
     simplify::remove_dead(module);
     split::run(module, PIECE_WEIGHT);
+    if options.kind == Kind::Function {
+        cold::run(module);
+    }
     legalise::run(module, options.target);
     outcomes
 }

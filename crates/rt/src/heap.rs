@@ -12,6 +12,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, fence};
 
+use crate::spare;
 use crate::system::memory;
 
 /// Where a block's contents start, and what they are aligned to.
@@ -67,24 +68,53 @@ pub fn live_blocks() -> usize {
     LIVE.load(Relaxed)
 }
 
+/// The size of the allocation for a block with these contents.
+#[inline]
+fn total_bytes(bytes: usize) -> usize {
+    bytes.saturating_add(2 * HEADER_BYTES - MALLOC_ALIGNMENT)
+}
+
+/// Memory from the C library, or null.
+#[inline]
+fn allocate_fresh(total: usize, is_cleared: bool) -> *mut c_void {
+    // SAFETY: both take any size.
+    unsafe { if is_cleared { libc::calloc(1, total) } else { libc::malloc(total) } }
+}
+
+/// The same for a large block, which takes a spare allocation if it can.
+fn allocate_large(total: usize, is_cleared: bool) -> *mut c_void {
+    let total = spare::size_class(total);
+    if !is_cleared && let Some(allocation) = spare::take(total) {
+        return allocation;
+    }
+    let mut allocation = allocate_fresh(total, is_cleared);
+    if allocation.is_null() && spare::free_all() {
+        allocation = allocate_fresh(total, is_cleared);
+    }
+    if !allocation.is_null() && total >= HUGE_BYTES {
+        // SAFETY: the advice concerns the allocation's own pages, and changes no contents.
+        unsafe { memory::advise_huge_pages(allocation, total) };
+    }
+    allocation
+}
+
 /// Null if there is no room.
 #[inline]
 fn create(bytes: usize, zeroed: bool, contents: Contents) -> *mut Header {
-    let total = bytes.saturating_add(2 * HEADER_BYTES - MALLOC_ALIGNMENT);
+    let total = total_bytes(bytes);
     if total > isize::MAX as usize {
         return ptr::null_mut();
     }
     let is_cleared = zeroed && bytes >= CALLOC_BYTES;
-    // SAFETY: the allocation has room for an aligned header and `bytes` after it. The advice
-    // concerns its own pages and changes no contents.
+    let allocation = match total {
+        ..spare::LEAST_BYTES => allocate_fresh(total, is_cleared),
+        _ => allocate_large(total, is_cleared),
+    };
+    if allocation.is_null() {
+        return ptr::null_mut();
+    }
+    // SAFETY: the allocation has room for an aligned header and `bytes` after it.
     unsafe {
-        let allocation = if is_cleared { libc::calloc(1, total) } else { libc::malloc(total) };
-        if allocation.is_null() {
-            return ptr::null_mut();
-        }
-        if bytes >= HUGE_BYTES {
-            memory::advise_huge_pages(allocation, total);
-        }
         let header = allocation.map_addr(|at| at.next_multiple_of(HEADER_BYTES)).cast::<Header>();
         let is_counted = IS_COUNTING.load(Relaxed);
         if is_counted {
@@ -185,7 +215,10 @@ unsafe fn free(block: *mut Header) {
         if (*block).is_counted {
             LIVE.fetch_sub(1, Relaxed);
         }
-        libc::free((*block).allocation);
+        match total_bytes((*block).bytes) {
+            ..spare::LEAST_BYTES => libc::free((*block).allocation),
+            total => spare::keep((*block).allocation, spare::size_class(total)),
+        }
     }
 }
 

@@ -22,6 +22,8 @@ pub mod routines;
 pub mod schedule;
 pub mod settings;
 pub mod sharing;
+mod spare;
+pub mod stand_in;
 pub mod system;
 pub mod text;
 pub mod threads;

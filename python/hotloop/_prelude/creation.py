@@ -41,12 +41,6 @@ def memory_of(a: Array) -> Array:
     return view(a, 0, (a.size,), (a.itemsize,), "C")
 
 
-@unchecked
-def _fill(flat: Array, value: Number) -> None:
-    for i in range(flat.size):
-        flat[i] = value
-
-
 @implements("numpy.ndarray")
 def ndarray(shape: Value, dtype: Type = None, *, order: Value = None) -> Array:
     return np.empty(shape, dtype, order)
@@ -56,26 +50,23 @@ def ndarray(shape: Value, dtype: Type = None, *, order: Value = None) -> Array:
 def zeros(shape: Value, dtype: Type = None, order: str = "C") -> Array:
     a = np.empty(shape, dtype_or(dtype, np.float64), order)
     if a.dtype.kind in "VSU":
-        _fill(view(a, 0, (a.nbytes,), (1,), "C", np.uint8), 0)
+        view(a, 0, (a.nbytes,), (1,), "C", np.uint8)[...] = 0
     else:
-        _fill(memory_of(a), 0)
+        a[...] = 0
     return a
 
 
 @implements("numpy.ones")
 def ones(shape: Value, dtype: Type = None, order: str = "C") -> Array:
     a = np.empty(shape, dtype_or(dtype, np.float64), order)
-    _fill(memory_of(a), 1)
+    a[...] = 1
     return a
 
 
 @implements("numpy.full")
 def full(shape: Value, fill_value: Value, dtype: Type = None, order: str = "C") -> Array:
     a = np.empty(shape, dtype_of(fill_value) if dtype is None else np.dtype(dtype), order)
-    if is_number(fill_value) or is_text(fill_value):
-        _fill(memory_of(a), fill_value)
-    else:
-        a[...] = np.asarray(fill_value)
+    a[...] = fill_value if is_number(fill_value) or is_text(fill_value) else np.asarray(fill_value)
     return a
 
 
@@ -128,6 +119,9 @@ def astype(a: Elements, dtype: Type, order: str = "K", *, copy: bool = True) -> 
     if a.dtype.kind + np.dtype(dtype).kind in ("Mm", "mM"):
         unsupported(f"{a.dtype} cannot be converted to {np.dtype(dtype)}", "go by way of int64")
     result = np.empty(a.shape, dtype, _order_like(a, order))
+    if a.dtype.kind in "biufc" and result.dtype.kind in ("bc" if a.dtype.kind == "c" else "biufc"):
+        result[...] = a
+        return result
     flat = memory_of(result)
     i = 0
     for x in (a.T if layout(result) == "F" else a).flat:

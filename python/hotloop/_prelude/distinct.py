@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hotloop._prelude import Array, Value, implements
+from hotloop._prelude import Array, Const, Number, Value, implements, unchecked
 from hotloop._prelude.arguments import checked_axis, dtype_of
 from hotloop._prelude.lanes import rows
 from hotloop._prelude.ordering import before
@@ -16,6 +16,19 @@ def _starts(ordered: Array) -> Array:
     for i in range(1, len(ordered)):
         starts[i] = before(ordered[i - 1], ordered[i])
     return starts
+
+
+def _is_byte(a: Array) -> Const:
+    return a.dtype.kind in "iu" and a.dtype.itemsize == 1
+
+
+@unchecked
+def _bytes_in(flat: Array) -> Array:
+    """For each pattern of eight bits, whether an element has it."""
+    seen = np.zeros(256, np.bool_)
+    for x in flat:
+        seen[np.uint8(x)] = True
+    return seen
 
 
 def _as_ranks(a: Array, axis: int) -> Array:
@@ -43,6 +56,9 @@ def unique(
     if axis is not None:
         checked_axis(axis, 1)
     flat = np.ravel(ar)
+    if _is_byte(flat) and not (return_index or return_inverse or return_counts):
+        every = np.arange(256).astype(flat.dtype)
+        return np.sort(every[_bytes_in(flat)])
     order: Array = np.argsort(flat) if return_index or return_inverse else None
     ordered = np.sort(flat) if order is None else flat[order]
     starts = _starts(ordered)
@@ -66,11 +82,33 @@ def isin(
     values, known = np.asarray(element), np.sort(np.ravel(test_elements))
     result = np.empty(values.shape, np.bool_)
     flat, i = result.ravel(), 0
+    if _fits_int64(values) and _fits_int64(known) and len(known) > 0:
+        low, high = np.int64(known[0]), np.int64(known[-1])
+        if 0 <= high - low < 4 * (values.size + len(known)):
+            _look_up(values, known, low, high, invert, flat)
+            return result
     for x in values.flat:
         k = np.searchsorted(known, x)
         flat[i] = (k < len(known) and known[k] == x) != invert
         i += 1
     return result
+
+
+def _fits_int64(a: Array) -> Const:
+    return a.dtype.kind == "i" or (a.dtype.kind == "u" and a.dtype.itemsize < 8)
+
+
+@unchecked
+def _look_up(
+    values: Array, known: Array, low: Number, high: Number, invert: bool, flat: Array
+) -> None:
+    """`isin` by a table of the integers from `low` to `high`. Its last entry serves all others."""
+    table, i = np.full(high - low + 2, invert), 0
+    for x in known:
+        table[np.int64(x) - low] = not invert
+    for x in values.flat:
+        flat[i] = table[min(np.uint64(np.int64(x) - low), np.uint64(len(table) - 1))]
+        i += 1
 
 
 @implements("numpy.in1d")

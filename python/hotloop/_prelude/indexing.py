@@ -27,7 +27,16 @@ from hotloop._prelude.arguments import (
     product,
     scalar_if_0d,
 )
-from hotloop._prelude.intrinsics import cast, kind, layout, tuple_set, type_of, unsupported, view
+from hotloop._prelude.intrinsics import (
+    cast,
+    kind,
+    layout,
+    out_of_line,
+    tuple_set,
+    type_of,
+    unsupported,
+    view,
+)
 from hotloop._prelude.lanes import blocks, shaped
 
 
@@ -61,10 +70,40 @@ def _part(a: Array, offset: int, indexed: Const) -> Array:
     return view(a, offset, a.shape[indexed:], a.strides[indexed:], "A")
 
 
+def _check_positions(places: Array, extent: int) -> None:
+    has_stray = False
+    for place in places.flat:
+        has_stray |= np.uint64(_wrapped(place, extent)) >= np.uint64(extent)
+    if has_stray:
+        out_of_line()
+        _check_each(places, extent)
+
+
+def _check_each(places: Array, extent: int) -> None:
+    for place in places.flat:
+        _position(place, extent)
+
+
+def _wrapped(index: Number, extent: int) -> Number:
+    i = np.int64(index)
+    return i + extent if kind(index) == "int" and i < 0 else i
+
+
+@elementwise()
+@unchecked
+def _item_at(place: Number, flat: Value) -> Number:
+    """The place has been checked, but another thread may have changed it since."""
+    return flat[min(np.uint64(_wrapped(place, len(flat))), np.uint64(len(flat) - 1))]
+
+
 @implements("ndarray._gather")
 @unchecked
 def gather(a: Array, indices: Value) -> Array:
     count = len(indices)
+    if a.ndim == 1 and a.dtype.kind in "biufc" and layout(indices[0]) != "F":
+        # With the check apart, the loop cannot fail, and so can be fused with what reads it.
+        _check_positions(indices[0], len(a))
+        return _item_at(indices[0], a.flat)
     places = indices[0] if count == 1 else np.asarray(_byte_offsets(a, indices))
     result = np.empty(places.shape + a.shape[count:], a.dtype)
     flat, i = shaped(result, (result.size,)), 0
@@ -161,19 +200,7 @@ def masked(a: Array, mask: Array) -> Array:
 @implements("ndarray._place")
 def assign_masked(a: Array, mask: Array, values: Value) -> None:
     _check_mask(a, mask)
-    if is_number(values) and mask.ndim == a.ndim and a.dtype.kind != "b":
-        _fill_where(a, mask, values)
-    else:
-        scatter(a, nonzero(mask), values)
-
-
-@unchecked
-def _fill_where(a: Array, mask: Array, value: Number) -> None:
-    for i in range(len(a)):
-        if a.ndim > 1:
-            _fill_where(a[i], mask[i], value)
-        elif mask[i]:
-            a[i] = value
+    scatter(a, nonzero(mask), values)
 
 
 @implements("numpy.flatnonzero")

@@ -19,12 +19,23 @@ def is_expression(a: Elements) -> Const:
     """Whether the array is an expression, whose elements are not in memory."""
 
 
-def merged_shape(a: Elements) -> Value:
-    """The shape, or `(1, ..., 1, size)` if the elements turn out to lie in one run in C order."""
+def piece(a: Value, start: int, count: int, most: Const = ...) -> Array:
+    """A contiguous vector of `count` elements, from position `start` in C order on, of an array
+    or its `flat`. It may only be read, within this statement. Nothing is checked.
+
+    It is a view if the elements lie in that order. Otherwise they are copied or computed, on the
+    stack if there are at `most` so many. An array that a function reads only through pieces, each
+    once, need never be stored.
+    """
 
 
-def element(a: Elements, indices: Value) -> Number:
-    """The element at these indices into `merged_shape(a)`. Nothing is checked."""
+def in_lanes() -> None:
+    """As the first statement of a short loop over a range: say that no iteration touches memory
+    that another writes. The loop must assign no variable."""
+
+
+def on_threads() -> None:
+    """The same, for a loop whose iterations each take a few microseconds or more."""
 
 
 def element_views(*arrays: Array) -> Value:
@@ -203,6 +214,11 @@ def thread_state() -> Array:
 def call_exported(module: Const, name: Const, result: Type, *arguments: Value) -> Value:
     """Call a function that a Cython module exports, with arguments as Fortran takes them: an
     array's data pointer, a number's address, or the address of a one-letter string's letter."""
+
+
+def call_on_arrays(function: Const, *arguments: Value) -> Value:
+    """Call a ctypes function that needs no GIL, and touches only the arrays that it is given. It
+    gets an array's data pointer, and a number as it is."""
 
 
 def unsupported(message: Const, help: Const = "") -> Value:

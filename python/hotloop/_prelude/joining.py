@@ -31,6 +31,9 @@ def _section(a: Array, axis: int, start: int, length: int) -> Array:
 @unchecked
 def _copy(target: Array, source: Array) -> None:
     """Between arrays of one shape that do not overlap."""
+    if source.ndim == 2 and source.shape[1] == 1:
+        _copy(target[:, 0], source[:, 0])
+        return
     for i in range(len(source)):
         if source.ndim == 1:
             target[i] = source[i]
@@ -216,14 +219,23 @@ def repeat(a: Value, repeats: Value, axis: Value = None) -> Array:
         if count < 0 or total < 0:
             raise ValueError("repeats may not contain negative values")
     result = np.empty(tuple_set(a.shape, along, total), a.dtype)
-    flat, i = result.ravel(), 0
+    _repeat_rows(source, counts, result.ravel())
+    return result
+
+
+@unchecked
+def _repeat_rows(source: Array, counts: Array, flat: Array) -> None:
+    i = 0
     for block in source:
         for k in range(len(block)):
-            for _ in range(counts[k]):
+            stop = i + as_index(counts[k]) * block.shape[1]
+            while block.shape[1] == 1 and i < stop:
+                flat[i] = block[k, 0]
+                i += 1
+            while i < stop:
                 for x in block[k]:
                     flat[i] = x
                     i += 1
-    return result
 
 
 def _interleaved(first: Value, second: Value) -> Value:

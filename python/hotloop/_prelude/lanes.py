@@ -1,6 +1,7 @@
 """Work along an axis. A *lane* is the run of elements that differ only in their index on it.
 
-Arrays of every rank are brought to two or three dimensions first, so each loop is written once.
+Arrays of every rank are brought to two or three dimensions first, so each loop is written once. A
+reduction takes its array in pieces, so that an expression is computed a few rows at a time.
 """
 
 from __future__ import annotations
@@ -18,7 +19,26 @@ from hotloop._prelude.arguments import (
     shape_of,
     without,
 )
-from hotloop._prelude.intrinsics import cast, kind, layout, tuple_set, type_of, unsupported, view
+from hotloop._prelude.intrinsics import (
+    cast,
+    in_lanes,
+    is_constant,
+    kind,
+    layout,
+    on_threads,
+    piece,
+    tuple_set,
+    type_of,
+    unsupported,
+    view,
+)
+
+#: The elements in a piece, which should fit the first cache.
+_PIECE = 2048
+#: The elements that are worth a task for a thread.
+_PART = 8 * _PIECE
+#: How many columns are reduced side by side. Their totals stay in the first cache.
+STRIP = 1024
 
 
 def shaped(a: Array, shape: Value) -> Array:
@@ -27,15 +47,32 @@ def shaped(a: Array, shape: Value) -> Array:
     return view(whole, 0, shape, c_strides(shape, a.itemsize), "C")
 
 
+def run_of(a: Array, start: int, count: int) -> Array:
+    """Neighbouring elements of a contiguous array. The caller knows that they exist."""
+    return view(a, start * a.itemsize, (count,), (a.itemsize,), "C")
+
+
+def _block_shape(shape: Value, axis: int) -> Value:
+    before = after = 1
+    for k in range(len(shape)):
+        if k < axis:
+            before *= shape[k]
+        elif k > axis:
+            after *= shape[k]
+    return before, shape[axis], after
+
+
 def blocks(a: Array, axis: int) -> Array:
     """The array in three dimensions: the axes before this one, this one, and those after it."""
-    before = after = 1
-    for k in range(a.ndim):
-        if k < axis:
-            before *= a.shape[k]
-        elif k > axis:
-            after *= a.shape[k]
-    return shaped(a, (before, a.shape[axis], after))
+    return shaped(a, _block_shape(a.shape, axis))
+
+
+def in_parts(count: int, size: int, work: Value) -> None:
+    """Call `work(start, stop)` in any order, to cover `count` jobs of `size` elements."""
+    each = max(_PART // max(size, 1), 1)
+    for part in range((count + each - 1) // each):
+        on_threads()
+        work(part * each, min(part * each + each, count))
 
 
 def lane_length(a: Elements, axis: Value) -> Number:
@@ -84,20 +121,48 @@ def from_rows(matrix: Array, shape: Value, axis: int) -> Array:
     return moved if moved.ndim == 1 else np.ascontiguousarray(np.moveaxis(moved, -1, along))
 
 
-def reduce_lanes(a: Elements, function: Value, dtype: Type, axis: Value, keepdims: Const) -> Value:
+def _is_last(axis: Const, ndim: Const) -> Const:
+    """Whether the compiler knows that this is the last axis."""
+    is_known = kind(axis) == "int" and is_constant(axis) and ndim > 0
+    return is_known and (axis == -1 or axis == ndim - 1)
+
+
+def reduce_lanes(a: Elements, function: Value, dtype: Type, axis: Const, keepdims: Const) -> Value:
     """Apply a function that takes the elements of one lane and gives a number."""
     if kind(a) != "array":
         return reduce_lanes(np.asarray(a), function, dtype, axis, keepdims)
     if axis is None and not keepdims:
         return cast(function(a), dtype)
-    lanes = rows(a, axis)
-    result = np.empty(len(lanes), dtype)
-    for i in range(len(lanes)):
-        result[i] = function(lanes[i])
-    return scalar_if_0d(shaped(result, reduced_shape(a.shape, axis, keepdims)))
+    if _is_last(axis, a.ndim):
+        shape = (*a.shape[:-1], 1) if keepdims else a.shape[:-1]
+        result = _reduce_rows(a, function, dtype, product(shape), a.shape[-1])
+    else:
+        lanes, shape = rows(a, axis), reduced_shape(a.shape, axis, keepdims)
+        result = _reduce_rows(lanes, function, dtype, len(lanes), lanes.shape[1])
+    return scalar_if_0d(shaped(result, shape))
 
 
-def fold(a: Elements, step: Value, initial: Number, axis: Value, keepdims: Const) -> Value:
+def _reduce_rows(a: Array, function: Value, dtype: Type, count: int, length: int) -> Array:
+    """For an array whose elements, in C order, are `count` lanes."""
+    result, together = np.empty(count, dtype), max(_PIECE // max(length, 1), 1)
+
+    def reduce_part(row: int, stop: int) -> None:
+        while row < stop:
+            totals = run_of(result, row, min(together, stop - row))
+            _reduce_each(piece(a, row * length, len(totals) * length), length, function, totals)
+            row += together
+
+    in_parts(count, length, reduce_part)
+    return result
+
+
+@unchecked
+def _reduce_each(items: Array, length: int, function: Value, totals: Array) -> None:
+    for i in range(len(totals)):
+        totals[i] = function(run_of(items, i * length, length))
+
+
+def fold(a: Elements, step: Value, initial: Number, axis: Const, keepdims: Const) -> Value:
     """Combine each lane from the left, in the type of `initial`, whatever the layout."""
     if kind(a) != "array":
         return fold(np.asarray(a), step, initial, axis, keepdims)
@@ -106,39 +171,64 @@ def fold(a: Elements, step: Value, initial: Number, axis: Value, keepdims: Const
         for x in a.flat:
             total = cast(step(total, x), type_of(initial))
         return total
+    return reduce_either_way(
+        a,
+        lambda lane: fold(lane, step, initial, None, False),
+        lambda whole, shape: fold_columns(whole, shape, step, initial),
+        type_of(initial),
+        axis,
+        keepdims,
+    )
+
+
+def reduce_either_way(
+    a: Array, of_lane: Value, of_columns: Value, dtype: Type, axis: Const, keepdims: Const
+) -> Value:
+    """Like `reduce_lanes` with `of_lane`. If the lanes lie side by side, `of_columns` does the same
+    job: it takes the array and the shape of its `blocks`, and reduces the second axis."""
     if axis is None or kind(axis) == "tuple" or a.ndim < 2:
-        return reduce_lanes(
-            a, lambda lane: fold(lane, step, initial, None, False), type_of(initial), axis, keepdims
-        )
+        return reduce_lanes(a, of_lane, dtype, axis, keepdims)
     along = checked_axis(axis, a.ndim)
-    return over_blocks(a, lambda whole: fold_blocks(whole, step, initial), along, keepdims)
-
-
-def over_blocks(a: Array, reduce: Value, axis: int, keepdims: Const) -> Array:
-    """Apply a function that takes what `blocks` gives, and reduces its second axis."""
     if layout(a) == "F":
-        return np.ascontiguousarray(over_blocks(a.T, reduce, a.ndim - 1 - axis, keepdims).T)
-    shape = tuple_set(a.shape, axis, 1) if keepdims else without(a.shape, axis)
-    return shaped(reduce(blocks(a, axis)), shape)
+        flipped = reduce_either_way(a.T, of_lane, of_columns, dtype, ~np.int64(axis), keepdims)
+        return np.ascontiguousarray(flipped.T)
+    if _is_last(axis, a.ndim):
+        return reduce_lanes(a, of_lane, dtype, axis, keepdims)
+    before, length, after = _block_shape(a.shape, along)
+    shape = tuple_set(a.shape, along, 1) if keepdims else without(a.shape, along)
+    if not is_constant(axis) and after == 1:
+        return shaped(_reduce_rows(a, of_lane, dtype, before, length), shape)
+    return shaped(of_columns(a, (before, length, after)), shape)
 
 
 @unchecked
-def fold_blocks(a: Array, step: Value, initial: Number) -> Array:
-    before, length, after = a.shape
+def fold_columns(a: Array, shape: Value, step: Value, initial: Number) -> Array:
+    before, length, after = shape
     result = np.empty((before, after), type_of(initial))
-    for i in range(before):
-        if after == 1:
-            total = initial
-            for k in range(length):
-                total = cast(step(total, a[i, k, 0]), type_of(initial))
-            result[i, 0] = total
-        else:
-            for j in range(after):
-                result[i, j] = initial
-            for k in range(length):
-                for j in range(after):
-                    result[i, j] = step(result[i, j], a[i, k, j])
+    strips, together = (after + STRIP - 1) // STRIP, 1 if after > STRIP else _PIECE // max(after, 1)
+
+    def fold_part(job: int, stop: int) -> None:
+        while job < stop:
+            i, first = job // strips, job % strips * STRIP
+            totals, row = run_of(result, i * after + first, min(after - first, STRIP)), 0
+            totals[:] = initial
+            while row < length:
+                start, count = (i * length + row) * after + first, min(together, length - row)
+                _fold_rows(totals, piece(a, start, count * len(totals)), count, step)
+                row += count
+            job += 1
+
+    in_parts(before * strips, length * min(after, STRIP), fold_part)
     return result
+
+
+@unchecked
+def _fold_rows(totals: Array, items: Array, count: int, step: Value) -> None:
+    for row in range(count):
+        line = run_of(items, row * len(totals), len(totals))
+        for j in range(len(totals)):
+            in_lanes()
+            totals[j] = step(totals[j], line[j])
 
 
 @unchecked

@@ -14,8 +14,8 @@ from hotloop._prelude.arguments import (
     real_dtype,
     widened,
 )
-from hotloop._prelude.intrinsics import cast, kind, type_of, unsupported
-from hotloop._prelude.lanes import fold, reduce_lanes, scan
+from hotloop._prelude.intrinsics import cast, kind, out_of_line, type_of, unsupported
+from hotloop._prelude.lanes import fold, fold_columns, reduce_either_way, reduce_lanes, scan
 from hotloop._prelude.masks import kept_or, mask_for
 from hotloop._prelude.ordering import fmax, fmin, greatest, is_nan, least, less
 from hotloop._prelude.pairwise import add, summed
@@ -52,7 +52,7 @@ def _count(count: int, x: Number) -> int:
 @implements("numpy.nansum")
 def nansum(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     keepdims: bool = False,
@@ -67,7 +67,7 @@ def nansum(
 @implements("numpy.nanprod")
 def nanprod(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     keepdims: bool = False,
@@ -80,12 +80,12 @@ def nanprod(
 
 
 @implements("numpy.nancumsum")
-def nancumsum(a: Elements, axis: Value = None, dtype: Type = None, out: Array = None) -> Array:
+def nancumsum(a: Elements, axis: Const = None, dtype: Type = None, out: Array = None) -> Array:
     return deliver(scan(a, _add, start_of_sum(a, dtype, 0), axis), out)
 
 
 @implements("numpy.nancumprod")
-def nancumprod(a: Elements, axis: Value = None, dtype: Type = None, out: Array = None) -> Array:
+def nancumprod(a: Elements, axis: Const = None, dtype: Type = None, out: Array = None) -> Array:
     return deliver(scan(a, _multiply, start_of_sum(a, dtype, 1), axis), out)
 
 
@@ -93,23 +93,43 @@ def _nan_or(number: Number, dtype: Type) -> Number:
     return cast(np.nan, dtype) if dtype.kind == "f" or dtype.kind == "c" else number
 
 
-def _extreme(a: Elements, axis: Value, keepdims: Const, largest: Const) -> Value:
+def _extreme(a: Elements, axis: Const, keepdims: Const, largest: Const) -> Value:
     check_not_empty(a, axis)
     worst = least(dtype_of(a)) if largest else greatest(dtype_of(a))
-    if kind(a) == "array" and axis is None and not keepdims and dtype_of(a).kind == "f":
-        best, _ = best_number(a, largest)
-        if best != worst:
-            return best
-    return fold(a, fmax if largest else fmin, _nan_or(worst, dtype_of(a)), axis, keepdims)
+    step, start = fmax if largest else fmin, _nan_or(worst, dtype_of(a))
+    if kind(a) != "array" or dtype_of(a).kind not in "iuf":
+        return fold(a, step, start, axis, keepdims)
+    if axis is not None or keepdims:
+        return reduce_either_way(
+            a,
+            _largest_of_lane if largest else _smallest_of_lane,
+            lambda whole, shape: fold_columns(whole, shape, step, start),
+            a.dtype,
+            axis,
+            keepdims,
+        )
+    best, _ = best_number(a, largest)
+    if a.dtype.kind == "f" and best == worst:
+        out_of_line()
+        return fold(a, step, start, None, False)
+    return best
+
+
+def _largest_of_lane(lane: Array) -> Number:
+    return _extreme(lane, None, False, True)
+
+
+def _smallest_of_lane(lane: Array) -> Number:
+    return _extreme(lane, None, False, False)
 
 
 @implements("numpy.nanmax")
-def nanmax(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+def nanmax(a: Elements, axis: Const = None, out: Array = None, keepdims: bool = False) -> Value:
     return deliver(_extreme(a, axis, keepdims, True), out)
 
 
 @implements("numpy.nanmin")
-def nanmin(a: Elements, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+def nanmin(a: Elements, axis: Const = None, out: Array = None, keepdims: bool = False) -> Value:
     return deliver(_extreme(a, axis, keepdims, False), out)
 
 
@@ -128,19 +148,19 @@ def _first_extreme(a: Elements, largest: bool) -> int:
 
 
 @implements("numpy.nanargmax")
-def nanargmax(a: Elements, axis: Value = None, *, keepdims: bool = False) -> Value:
+def nanargmax(a: Elements, axis: Const = None, *, keepdims: bool = False) -> Value:
     return reduce_lanes(a, lambda lane: _first_extreme(lane, True), np.int64, axis, keepdims)
 
 
 @implements("numpy.nanargmin")
-def nanargmin(a: Elements, axis: Value = None, *, keepdims: bool = False) -> Value:
+def nanargmin(a: Elements, axis: Const = None, *, keepdims: bool = False) -> Value:
     return reduce_lanes(a, lambda lane: _first_extreme(lane, False), np.int64, axis, keepdims)
 
 
 @implements("numpy.nanmean")
 def nanmean(
     a: Value,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     keepdims: bool = False,
@@ -163,7 +183,7 @@ def _deviation(x: Number, center: Number) -> Number:
 @implements("numpy.nanvar")
 def nanvar(
     a: Value,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     ddof: Number = 0,
@@ -180,7 +200,7 @@ def nanvar(
 @implements("numpy.nanstd")
 def nanstd(
     a: Value,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     ddof: Number = 0,

@@ -16,27 +16,33 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Const, Elements, Number, Value, unchecked
-from hotloop._prelude.arguments import checked_axis, is_integer
+from hotloop._prelude.arguments import is_integer
 from hotloop._prelude.intrinsics import (
     cast,
-    element,
-    is_expression,
+    in_lanes,
     kind,
-    layout,
-    merged_shape,
     on_stack,
+    on_threads,
     out_of_line,
+    piece,
     type_of,
-    view,
 )
-from hotloop._prelude.lanes import fold, fold_blocks, over_blocks, reduce_lanes, shaped
+from hotloop._prelude.lanes import (
+    STRIP,
+    fold,
+    fold_columns,
+    in_parts,
+    reduce_either_way,
+    run_of,
+    shaped,
+)
 
-_ACCUMULATORS = 32
-_BLOCK = 16 * _ACCUMULATORS
+ACCUMULATORS = 32
+BLOCK = 16 * ACCUMULATORS
 #: How often the largest array can be cut into blocks.
 _LEVELS = 7
-#: How many columns are summed side by side. Their totals stay in the first cache.
-_STRIP = 1024
+#: The blocks that are worth a task for a thread.
+_PART = 32
 #: A total for each halving of the accumulators that can wait for its partner, and one in progress.
 _WAITING = 6
 
@@ -45,90 +51,103 @@ def add(total: Number, x: Number) -> Number:
     return total + cast(x, type_of(total))
 
 
-def summed(a: Elements, step: Value, zero: Number, axis: Value, keepdims: Const) -> Value:
+def summed(a: Elements, step: Value, zero: Number, axis: Const, keepdims: Const) -> Value:
     """Like `fold`, but in pairs. Integers and times have the same sum in any order."""
     if is_integer(zero) or kind(zero) == "timedelta":
         return fold(a, step, zero, axis, keepdims)
     if kind(a) != "array":
         return summed(np.asarray(a), step, zero, axis, keepdims)
     if axis is None and not keepdims:
-        if a.size >= _ACCUMULATORS:
+        if a.size >= ACCUMULATORS:
             out_of_line()
-            return _long_total(a, step, zero)
+            return total_by_blocks(a.size, _total_of_piece, (a.flat, step), zero)
         total = zero
         for x in a.flat:
             total = step(total, x)
         return total
-    if axis is None or kind(axis) == "tuple" or a.ndim < 2:
-        return reduce_lanes(
-            a, lambda lane: summed(lane, step, zero, None, False), type_of(zero), axis, keepdims
-        )
-    along = checked_axis(axis, a.ndim)
-    return over_blocks(a, lambda blocks: _sum_blocks(blocks, step, zero), along, keepdims)
+    return reduce_either_way(
+        a,
+        lambda lane: summed(lane, step, zero, None, False),
+        lambda whole, shape: _sum_columns(whole, shape, step, zero),
+        type_of(zero),
+        axis,
+        keepdims,
+    )
+
+
+def _total_of_piece(terms: Value, start: int, count: int, zero: Number) -> Number:
+    flat, step = terms
+    return _block_total(piece(flat, start, count, BLOCK), step, zero)
 
 
 @unchecked
-def _long_total(a: Elements, step: Value, zero: Number) -> Number:
-    """Allocates nothing: elements that do not lie in order are put on the stack block by block."""
-    levels = on_stack((_LEVELS, _ACCUMULATORS), type_of(zero))
-    size, total, taken = a.size, zero, 0
-    if layout(a) == "C" and not is_expression(a):
-        flat = shaped(a, (size,))
-        while taken < size:
-            count = min(size - taken, _BLOCK)
-            taken += count
-            total = _block_total(_run(flat, taken - count, count), step, zero)
-            total = total if size <= _BLOCK else _carry(levels, total, taken, size)
-        return total
-    block, filled, shape = on_stack((_BLOCK,), a.dtype), 0, merged_shape(a)
-    for row in np.ndindex(shape[:-1]):
-        column = 0
-        while column < shape[-1]:
-            count = min(shape[-1] - column, _BLOCK - filled)
-            for k in range(count):
-                block[filled + k] = element(a, (*row, column + k))
-            column, filled, taken = column + count, filled + count, taken + count
-            if filled == _BLOCK or taken == size:
-                total, filled = _block_total(_run(block, 0, filled), step, zero), 0
-                total = total if size <= _BLOCK else _carry(levels, total, taken, size)
-    return total
+def total_by_blocks(size: int, total_of: Value, terms: Value, zero: Number) -> Number:
+    """The sum of `size` items, given `total_of(terms, start, count, zero)` for a block of them. It
+    allocates nothing."""
+    totals = on_stack((BLOCK,), type_of(zero))
+    levels = on_stack((_LEVELS, ACCUMULATORS), type_of(zero))
+    blocks, taken = _blocks_in(size), 0
+    while True:
+        count = min(blocks - taken, BLOCK)
+        for part in range((count + _PART - 1) // _PART):
+            on_threads()
+            _total_each(
+                run_of(totals, part * _PART, min(count - part * _PART, _PART)),
+                (taken + part * _PART) * BLOCK,
+                size,
+                total_of,
+                terms,
+                zero,
+            )
+        if blocks == 1:
+            return totals[0]
+        taken += count
+        total = _carry(levels, _block_total(run_of(totals, 0, count), add, zero), taken, blocks)
+        if taken == blocks:
+            return total
 
 
-def _run(a: Array, start: int, count: int) -> Array:
-    """Neighbouring elements of a contiguous array. The caller knows that they exist."""
-    return view(a, start * a.itemsize, (count,), (a.itemsize,), "C")
+@unchecked
+def _total_each(
+    totals: Array, start: int, size: int, total_of: Value, terms: Value, zero: Number
+) -> None:
+    for i in range(len(totals)):
+        first = start + i * BLOCK
+        totals[i] = total_of(terms, first, min(size - first, BLOCK), zero)
 
 
 @unchecked
 def _block_total(items: Array, step: Value, zero: Number) -> Number:
-    totals = on_stack((_ACCUMULATORS,), type_of(zero))
-    groups, rest = len(items) >> 5, len(items) & (_ACCUMULATORS - 1)
-    for k in range(_ACCUMULATORS):
-        total = zero
-        for group in range(groups):
-            total = step(total, items[group * _ACCUMULATORS + k])
-        if k < rest:
-            total = step(total, items[groups * _ACCUMULATORS + k])
-        totals[k] = total
-    return _joined(totals, len(items))
+    totals = on_stack((ACCUMULATORS,), type_of(zero))
+    for k in range(ACCUMULATORS):
+        in_lanes()
+        totals[k] = _accumulated(items, k, step, zero)
+    return joined(totals, len(items))
 
 
 @unchecked
-def _joined(totals: Array, count: int) -> Number:
-    """The total of a block of `count` items, from its accumulators."""
-    if count >= _ACCUMULATORS:
-        return _halved(tuple(totals[k] for k in range(_ACCUMULATORS)))
-    total, k = totals[0], 1
-    while k < count:
-        total, k = total + totals[k], k + 1
+def _accumulated(items: Array, k: int, step: Value, total: Number) -> Number:
+    groups = len(items) >> 5
+    for group in range(groups):
+        total = step(total, items[group * ACCUMULATORS + k])
+    if k < len(items) & (ACCUMULATORS - 1):
+        total = step(total, items[groups * ACCUMULATORS + k])
     return total
 
 
-def _halved(totals: Value) -> Number:
-    half = len(totals) // 2
-    if half == 0:
-        return totals[0]
-    return _halved(tuple(totals[k] + totals[k + half] for k in range(half)))
+@unchecked
+def joined(totals: Array, count: int) -> Number:
+    """The total of a block of `count` items, from its accumulators, which it may change."""
+    if count >= ACCUMULATORS:
+        for half in (16, 8, 4):
+            for k in range(half):
+                in_lanes()
+                totals[k] += totals[k + half]
+        return (totals[0] + totals[2]) + (totals[1] + totals[3])
+    total, i = totals[0], 1
+    while i < count:
+        total, i = total + totals[i], i + 1
+    return total
 
 
 @unchecked
@@ -139,68 +158,71 @@ def _carry(levels: Array, total: Number, taken: int, size: int) -> Number:
     block there in turn. After the last block the result is the whole sum.
     """
     level = 0
-    while size > _BLOCK and (taken % _BLOCK == 0 or taken == size):
+    while size > BLOCK and (taken % BLOCK == 0 or taken == size):
         taken, size = _blocks_in(taken), _blocks_in(size)
-        place = (taken - 1) % _BLOCK
-        k = place % _ACCUMULATORS
-        levels[level, k] = total if place < _ACCUMULATORS else levels[level, k] + total
-        if place == _BLOCK - 1 or taken == size:
-            total = _joined(levels[level], place + 1)
+        place = (taken - 1) % BLOCK
+        k = place % ACCUMULATORS
+        levels[level, k] = total if place < ACCUMULATORS else levels[level, k] + total
+        if place == BLOCK - 1 or taken == size:
+            total = joined(levels[level], place + 1)
         level += 1
     return total
 
 
 def _blocks_in(count: int) -> int:
-    return (count - 1) // _BLOCK + 1
+    return (count - 1) // BLOCK + 1
 
 
-def _sum_blocks(a: Array, step: Value, zero: Number) -> Array:
-    """Sum over the second of three axes."""
-    if a.shape[1] < _ACCUMULATORS:
-        return fold_blocks(a, step, zero)
-    totals = _block_totals(a, step, zero)
+def _sum_columns(a: Array, shape: Value, step: Value, zero: Number) -> Array:
+    """Sum over the second of the three axes that `shape` gives the array."""
+    if shape[1] < ACCUMULATORS:
+        return fold_columns(a, shape, step, zero)
+    totals = _block_totals(a, shape, step, zero)
     while totals.shape[1] > 1:
-        totals = _block_totals(totals, add, zero)
-    return shaped(totals, (len(a), a.shape[2]))
+        totals = _block_totals(totals, totals.shape, add, zero)
+    return shaped(totals, (shape[0], shape[2]))
 
 
 @unchecked
-def _block_totals(a: Array, step: Value, zero: Number) -> Array:
+def _block_totals(a: Array, shape: Value, step: Value, zero: Number) -> Array:
     """Replace each block of the second of three axes by its total."""
-    before, length, after = a.shape
-    result = np.empty((before, _blocks_in(length), after), type_of(zero))
-    waiting = np.empty((_WAITING, min(_ACCUMULATORS * after, _STRIP)), type_of(zero))
-    for i in range(before if after > 0 else 0):
-        for block in range(result.shape[1]):
-            rows = a[i, block * _BLOCK : (block + 1) * _BLOCK]
-            if after == 1:
-                result[i, block, 0] = _block_total(_run(rows, 0, len(rows)), step, zero)
-                continue
-            for first in range(0, after, _STRIP):
-                width = min(after - first, _STRIP)
-                _sum_columns(rows, first, width, step, waiting)
-                _add_to(result[i, block, first:], _run(waiting, 0, width), add, True)
+    before, length, after = shape
+    blocks, strips = _blocks_in(length), (after + STRIP - 1) // STRIP
+    result = np.empty((before, blocks, after), type_of(zero))
+
+    def total_part(job: int, stop: int) -> None:
+        waiting = np.empty((_WAITING, min(ACCUMULATORS * after, STRIP)), type_of(zero))
+        while job < stop:
+            block, first = job // strips, job % strips * STRIP
+            row, width = block % blocks * BLOCK, min(after - first, STRIP)
+            start = (block // blocks * length + row) * after + first
+            _sum_strip(a, start, (min(length - row, BLOCK), after), width, step, waiting)
+            _add_to(run_of(result, block * after + first, width), waiting[0, :width], add, True)
+            job += 1
+
+    in_parts(before * blocks * strips, min(length, BLOCK) * min(after, STRIP), total_part)
     return result
 
 
 @unchecked
-def _sum_columns(rows: Array, first: int, width: int, step: Value, waiting: Array) -> None:
-    """Leave the totals of `width` columns of a block, from `first` on, in `waiting[0]`.
+def _sum_strip(a: Array, start: int, shape: Value, width: int, step: Value, waiting: Array) -> None:
+    """Leave in `waiting[0]` the totals of `width` columns of a block, which has this shape. The
+    first of its elements is at `start`.
 
     An accumulator is a row of totals here. They are filled in the order 0, 16, 8, 24, 4 and so on,
     in which each meets its partners as early as it can, so `waiting` is a short stack of them.
     Narrow rows lie end to end, and several accumulators then count as one long one.
     """
-    count, columns = rows.shape
-    accumulators = _ACCUMULATORS if count >= _ACCUMULATORS else 1
+    count, columns = shape
+    accumulators = ACCUMULATORS if count >= ACCUMULATORS else 1
     together = 1
-    while together < accumulators and 2 * together * columns <= _STRIP:
+    while together < accumulators and 2 * together * columns <= STRIP:
         together *= 2
     accumulator = top = 0
     while True:
         for row in range(accumulator, count, accumulators):
-            items = _run(rows, row * columns + first, min(together, count - row) * width)
-            _add_to(waiting[top], items, step, row == accumulator)
+            size, starts = min(together, count - row) * width, row == accumulator
+            _add_to(waiting[top], piece(a, start + row * columns, size, STRIP), step, starts)
         half = accumulators >> 1
         while accumulator & half:
             _add_to(waiting[top - 1], waiting[top, : together * width], add, False)
@@ -209,7 +231,7 @@ def _sum_columns(rows: Array, first: int, width: int, step: Value, waiting: Arra
             break
         accumulator, top = accumulator + half, top + 1
     while half > 0:
-        _add_to(waiting[0], _run(waiting, half * width, half * width), add, False)
+        _add_to(waiting[0], run_of(waiting, half * width, half * width), add, False)
         half >>= 1
 
 
@@ -223,5 +245,9 @@ def _add_to(totals: Array, items: Array, step: Value, starts: bool) -> None:
 @unchecked
 def _add_each(totals: Array, items: Array, step: Value, starts: int) -> None:
     for k in range(len(items)):
-        so_far = totals[k]
-        totals[k] = step(cast(0, totals.dtype) if starts else so_far, items[k])
+        in_lanes()
+        totals[k] = step(_unless(starts, totals[k]), items[k])
+
+
+def _unless(starts: int, total: Number) -> Number:
+    return cast(0, type_of(total)) if starts else total

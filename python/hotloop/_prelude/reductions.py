@@ -19,8 +19,15 @@ from hotloop._prelude.arguments import (
     real_dtype,
     widened,
 )
-from hotloop._prelude.intrinsics import cast, kind, type_of, unsupported
-from hotloop._prelude.lanes import fold, lane_length, reduce_lanes, scan
+from hotloop._prelude.intrinsics import cast, kind, out_of_line, type_of, unsupported
+from hotloop._prelude.lanes import (
+    fold,
+    fold_columns,
+    lane_length,
+    reduce_either_way,
+    reduce_lanes,
+    scan,
+)
 from hotloop._prelude.masks import count_kept, kept_or, mask_for
 from hotloop._prelude.ordering import greatest, is_nan, least, maximum, minimum
 from hotloop._prelude.pairwise import add, summed
@@ -46,14 +53,14 @@ def _computable(dtype: Type) -> Type:
     return np.dtype(np.float32) if dtype.kind == "f" and dtype.itemsize < 4 else dtype
 
 
-def total_in(a: Elements, step: Value, dtype: Type, axis: Value, keepdims: Const) -> Value:
+def total_in(a: Elements, step: Value, dtype: Type, axis: Const, keepdims: Const) -> Value:
     return converted(summed(a, step, cast(0, _computable(dtype)), axis, keepdims), dtype)
 
 
 @implements("numpy.sum")
 def sum(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     keepdims: bool = False,
@@ -71,7 +78,7 @@ def sum(
 @implements("numpy.prod")
 def prod(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     keepdims: bool = False,
@@ -84,35 +91,63 @@ def prod(
 
 
 @implements("numpy.cumsum")
-def cumsum(a: Elements, axis: Value = None, dtype: Type = None, out: Array = None) -> Array:
+def cumsum(a: Elements, axis: Const = None, dtype: Type = None, out: Array = None) -> Array:
     return deliver(scan(a, add, start_of_sum(a, dtype, 0), axis), out)
 
 
 @implements("numpy.cumprod")
-def cumprod(a: Elements, axis: Value = None, dtype: Type = None, out: Array = None) -> Array:
+def cumprod(a: Elements, axis: Const = None, dtype: Type = None, out: Array = None) -> Array:
     return deliver(scan(a, multiply, start_of_sum(a, dtype, 1), axis), out)
 
 
-def check_not_empty(a: Elements, axis: Value) -> None:
+def check_not_empty(a: Elements, axis: Const) -> None:
     if lane_length(a, axis) == 0:
         raise ValueError("zero-size array to a reduction that has no identity")
 
 
-def _extreme(a: Elements, axis: Value, keepdims: Const, initial: Number, largest: Const) -> Value:
+def _extreme(a: Elements, axis: Const, keepdims: Const, initial: Number, largest: Const) -> Value:
     if initial is None:
         check_not_empty(a, axis)
         start = least(dtype_of(a)) if largest else greatest(dtype_of(a))
     else:
         check_fits(initial, dtype_of(a))
         start = cast(initial, dtype_of(a))
-    if kind(a) != "array" or axis is not None or keepdims or initial is not None:
-        return fold(a, maximum if largest else minimum, start, axis, keepdims)
+    step = maximum if largest else minimum
+    if kind(a) != "array" or initial is not None:
+        return fold(a, step, start, axis, keepdims)
+    if axis is not None or keepdims:
+        return reduce_either_way(
+            a,
+            _largest_of_lane if largest else _smallest_of_lane,
+            lambda whole, shape: fold_columns(whole, shape, step, start),
+            a.dtype,
+            axis,
+            keepdims,
+        )
     best, has_nan = best_number(a, largest)
     if has_nan:
+        out_of_line()
         for x in a.flat:
             if is_nan(x):
                 return x
     return best
+
+
+def _extreme_of_lane(lane: Array, step: Value, start: Number, largest: Const) -> Number:
+    """What `fold` gives. Only NaN and the zeros of either sign depend on the order."""
+    if lane.dtype.kind in "biuf":
+        best, has_nan = best_number(lane, largest)
+        if lane.dtype.kind != "f" or not (has_nan or best == 0):
+            return best
+    return fold(lane, step, start, None, False)
+
+
+def _largest_of_lane(lane: Array) -> Number:
+    return _extreme_of_lane(lane, maximum, least(lane.dtype), True)
+
+
+def _smallest_of_lane(lane: Array) -> Number:
+    return _extreme_of_lane(lane, minimum, greatest(lane.dtype), False)
 
 
 def _needed(initial: Number) -> Number:
@@ -124,7 +159,7 @@ def _needed(initial: Number) -> Number:
 @implements("numpy.max", "numpy.amax")
 def amax(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     out: Array = None,
     keepdims: bool = False,
     initial: Number = None,
@@ -138,7 +173,7 @@ def amax(
 @implements("numpy.min", "numpy.amin")
 def amin(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     out: Array = None,
     keepdims: bool = False,
     initial: Number = None,
@@ -150,7 +185,7 @@ def amin(
 
 
 @implements("numpy.ptp")
-def ptp(a: Value, axis: Value = None, out: Array = None, keepdims: bool = False) -> Value:
+def ptp(a: Value, axis: Const = None, out: Array = None, keepdims: bool = False) -> Value:
     return deliver(np.subtract(amax(a, axis, None, keepdims), amin(a, axis, None, keepdims)), out)
 
 
@@ -163,17 +198,40 @@ def _first_smallest(a: Elements) -> int:
 
 
 @implements("numpy.argmax")
-def argmax(a: Elements, axis: Value = None, out: Array = None, *, keepdims: bool = False) -> Value:
+def argmax(a: Elements, axis: Const = None, out: Array = None, *, keepdims: bool = False) -> Value:
     if lane_length(a, axis) == 0:
         raise ValueError("attempt to get argmax of an empty sequence")
     return deliver(reduce_lanes(a, _first_largest, np.int64, axis, keepdims), out)
 
 
 @implements("numpy.argmin")
-def argmin(a: Elements, axis: Value = None, out: Array = None, *, keepdims: bool = False) -> Value:
+def argmin(a: Elements, axis: Const = None, out: Array = None, *, keepdims: bool = False) -> Value:
     if lane_length(a, axis) == 0:
         raise ValueError("attempt to get argmin of an empty sequence")
     return deliver(reduce_lanes(a, _first_smallest, np.int64, axis, keepdims), out)
+
+
+def _or(found: Number, x: Number) -> Number:
+    return found | bool(x)
+
+
+def _and(holds: Number, x: Number) -> Number:
+    return holds & bool(x)
+
+
+def _truths(
+    a: Elements, of_lane: Value, step: Value, start: Const, axis: Const, keepdims: Const
+) -> Value:
+    if kind(a) != "array" or axis is None:
+        return reduce_lanes(a, of_lane, np.bool_, axis, keepdims)
+    return reduce_either_way(
+        a,
+        of_lane,
+        lambda whole, shape: fold_columns(whole, shape, step, start),
+        np.bool_,
+        axis,
+        keepdims,
+    )
 
 
 def _has_true(a: Elements) -> bool:
@@ -187,7 +245,7 @@ def _has_no_false(a: Elements) -> bool:
 @implements("numpy.any")
 def any_true(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     out: Array = None,
     keepdims: bool = False,
     *,
@@ -195,13 +253,13 @@ def any_true(
 ) -> Value:
     if where is not None:
         return any_true(kept_or(a, mask_for(a, where), False), axis, out, keepdims)
-    return deliver(reduce_lanes(a, _has_true, np.bool_, axis, keepdims), out)
+    return deliver(_truths(a, _has_true, _or, False, axis, keepdims), out)
 
 
 @implements("numpy.all")
 def all_true(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     out: Array = None,
     keepdims: bool = False,
     *,
@@ -209,7 +267,7 @@ def all_true(
 ) -> Value:
     if where is not None:
         return all_true(kept_or(a, mask_for(a, where), True), axis, out, keepdims)
-    return deliver(reduce_lanes(a, _has_no_false, np.bool_, axis, keepdims), out)
+    return deliver(_truths(a, _has_no_false, _and, True, axis, keepdims), out)
 
 
 @implements("ndarray.__contains__")
@@ -223,7 +281,7 @@ def _count_true(count: int, x: Number) -> Number:
 
 
 @implements("numpy.count_nonzero")
-def count_nonzero(a: Elements, axis: Value = None, *, keepdims: bool = False) -> Value:
+def count_nonzero(a: Elements, axis: Const = None, *, keepdims: bool = False) -> Value:
     return fold(a, _count_true, 0, axis, keepdims)
 
 
@@ -237,14 +295,14 @@ def statistic(result: Value, dtype: Type) -> Value:
     return np.asarray(result, dtype) if kind(result) == "array" else result
 
 
-def _count(a: Elements, where: Value, axis: Value, keepdims: Const) -> Value:
+def _count(a: Elements, where: Value, axis: Const, keepdims: Const) -> Value:
     return lane_length(a, axis) if where is None else count_kept(a, where, axis, keepdims)
 
 
 @implements("numpy.mean")
 def mean(
     a: Elements,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     keepdims: bool = False,
@@ -269,7 +327,7 @@ def _center_dtype(a: Array, dtype: Type) -> Type:
 @implements("numpy.var")
 def var(
     a: Value,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     ddof: Number = 0,
@@ -289,7 +347,7 @@ def var(
 @implements("numpy.std")
 def std(
     a: Value,
-    axis: Value = None,
+    axis: Const = None,
     dtype: Type = None,
     out: Array = None,
     ddof: Number = 0,
@@ -303,7 +361,7 @@ def std(
 @implements("numpy.average")
 def average(
     a: Value,
-    axis: Value = None,
+    axis: Const = None,
     weights: Value = None,
     returned: bool = False,
     *,
@@ -325,7 +383,7 @@ def average(
     return result
 
 
-def _weights_for(a: Array, weights: Array, axis: Value) -> Array:
+def _weights_for(a: Array, weights: Array, axis: Const) -> Array:
     if weights.ndim == a.ndim:
         if weights.shape != a.shape:
             raise TypeError("`a` and `weights` must have the same shape, or `weights` one axis")

@@ -6,9 +6,12 @@ import numpy as np
 
 from hotloop._prelude import Array, Number, Value, implements, unchecked
 from hotloop._prelude.arguments import as_index, is_integer, is_number, is_text, is_time
-from hotloop._prelude.intrinsics import kind, unsupported
+from hotloop._prelude.intrinsics import kind, out_of_line, unsupported
 from hotloop._prelude.ordering import before
 from hotloop._prelude.reductions import double
+
+#: A value's place among equal bins is first estimated with this many bits after the point.
+_FRACTION_BITS = 20
 
 
 def _precedes(y: Number, x: Number, right: bool) -> Number:
@@ -134,6 +137,27 @@ def _bin_of(x: Number, edges: Array, scale: Number) -> int:
     return i + 1 if i < last and x >= edges[i + 1] else i
 
 
+@unchecked
+def _count_into(counts: Array, values: Array, amounts: Array, edges: Array, scale: Number) -> None:
+    low, high, i = edges[0], edges[len(counts)], 0
+    if scale is not None:
+        # Rounding moves an edge by far less than one such step, unless the bins are very narrow.
+        is_precise = max(abs(low), abs(high)) * scale < 1 << 28
+        steps = scale * (1 << _FRACTION_BITS) if is_precise else 0.0
+    for x in values.flat:
+        if low <= x <= high:
+            if scale is None:
+                place = _bin_of(x, edges, scale)
+            else:
+                step = int((x - low) * steps)
+                place = min(np.uint64(step >> _FRACTION_BITS), np.uint64(len(counts) - 1))
+                if (step + 1) & ((1 << _FRACTION_BITS) - 1) <= 1:
+                    out_of_line()
+                    place = np.uint64(_bin_of(x, edges, scale))
+            counts[place] += 1 if amounts is None else amounts[i]
+        i += 1
+
+
 @implements("numpy.histogram")
 def histogram(
     a: Value, bins: Value = 10, range: Value = None, density: Value = None, weights: Value = None
@@ -146,12 +170,9 @@ def histogram(
     dtype = np.dtype(np.int64) if amounts is None else amounts.dtype
     # Weights are added one by one, for which `float32` has too few digits.
     counts = np.zeros(len(edges) - 1, double(dtype) if dtype.kind in ("f", "c") else dtype)
-    low, high, i = edges[0], edges[-1], 0
-    scale = len(counts) / (high - low) if is_integer(bins) else None
-    for x in values.flat:
-        if low <= x <= high and len(counts) > 0:
-            counts[_bin_of(x, edges, scale)] += 1 if amounts is None else amounts[i]
-        i += 1
+    scale = len(counts) / (edges[-1] - edges[0]) if is_integer(bins) else None
+    if len(counts) > 0:
+        _count_into(counts, values, amounts, edges, scale)
     if density is not None and density:
         return counts / (edges[1:] - edges[:-1]) / counts.sum(), edges
     return np.asarray(counts, dtype), edges

@@ -9,20 +9,25 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Number, Value, unchecked
-from hotloop._prelude.arguments import is_time
-from hotloop._prelude.intrinsics import bitcast, kind, leading_zeros
+from hotloop._prelude.arguments import is_aligned, is_time
+from hotloop._prelude.intrinsics import bitcast, call_on_arrays, evaluate, kind, leading_zeros
 from hotloop._prelude.ordering import is_nan, less
+from hotloop._prelude.vector_sort import find_vector_sort
 
 #: Runs up to this length are sorted by insertion.
 _SHORT = 12
+#: A selection in a stretch this long takes its pivot from a sample.
+_LONG, _SAMPLE = 1 << 15, 128
 _LARGEST = (1 << 63) - 1
 
 
 @unchecked
 def move_nans_last(a: Array) -> int:
     """Return how many elements are not NaN."""
-    stop = len(a)
-    for i in range(len(a) - 1, -1, -1):
+    stop, has_nan = len(a), False
+    for x in a:
+        has_nan |= is_nan(x)
+    for i in range(len(a) - 1 if has_nan else -1, -1, -1):
         if is_nan(a[i]):
             stop -= 1
             a[i], a[stop] = a[stop], a[i]
@@ -68,14 +73,29 @@ def _median_of_three(a: Array, i: int, step: int) -> int:
     return j if rises == less(a[j], a[k]) else k
 
 
+def _middling(a: Array, start: int, stop: int) -> int:
+    return _median_of_three(a, start + (stop - start) // 8, 3 * (stop - start) // 8)
+
+
 @unchecked
-def _partition(a: Array, start: int, stop: int) -> Value:
-    """Put a pivot in its place, and return where the smaller elements end and the larger begin.
+def _just_past(a: Array, start: int, stop: int, k: Number) -> Number:
+    """The index of an element whose place is likely a little nearer to the middle than `k`. A
+    partition around it leaves `k` in the shorter part, near its end (Floyd and Rivest)."""
+    step = (stop - start) // _SAMPLE
+    for i in range(_SAMPLE):
+        a[start + i], a[start + i * step] = a[start + i * step], a[start + i]
+    _insertion_sort(a, start, start + _SAMPLE)
+    rank = (k - start) // step
+    return start + (rank + _SAMPLE // 16 if rank < _SAMPLE // 2 else rank - _SAMPLE // 16)
+
+
+@unchecked
+def _partition(a: Array, start: int, stop: int, chosen: int) -> Value:
+    """Put the pivot in its place, and return where the smaller elements end and the larger begin.
 
     The element before `start`, if any, is no larger than those after it. A pivot equal to it is
     the smallest here, and all its copies are set aside at once.
     """
-    chosen = _median_of_three(a, start + (stop - start) // 8, 3 * (stop - start) // 8)
     pivot = a[chosen]
     a[chosen] = a[start]
     split = start + 1
@@ -107,7 +127,7 @@ def _quicksort(a: Array, start: int, stop: int, depth: int) -> None:
             _heap_sort(a, start, stop)
             return
         depth -= 1
-        smaller, larger = _partition(a, start, stop)
+        smaller, larger = _partition(a, start, stop, _middling(a, start, stop))
         _quicksort(a, start, smaller, depth)
         start = larger
     _insertion_sort(a, start, stop)
@@ -115,12 +135,22 @@ def _quicksort(a: Array, start: int, stop: int, depth: int) -> None:
 
 @unchecked
 def sort_in_place(a: Array) -> None:
+    """For a contiguous vector."""
     stop = move_nans_last(a)
     ascending = 1
     while ascending < stop and not less(a[ascending], a[ascending - 1]):
         ascending += 1
-    if ascending < stop:
+    if ascending >= stop:
+        return
+    in_lanes = evaluate(find_vector_sort, a.dtype)
+    if in_lanes is None:
         _quicksort(a, 0, stop, _depth_limit(stop))
+    elif stop <= _SHORT:
+        _insertion_sort(a, 0, stop)
+    elif is_aligned(a):
+        call_on_arrays(in_lanes, a, stop, 0)
+    else:
+        _heap_sort(a, 0, stop)
 
 
 def select(a: Array, start: int, stop: int, k: Number) -> None:
@@ -128,7 +158,12 @@ def select(a: Array, start: int, stop: int, k: Number) -> None:
     depth = _depth_limit(stop - start)
     while stop - start > _SHORT and depth > 0:
         depth -= 1
-        smaller, larger = _partition(a, start, stop)
+        chosen = (
+            _middling(a, start, stop)
+            if stop - start < _LONG
+            else _just_past(a, start, stop, np.int64(k))
+        )
+        smaller, larger = _partition(a, start, stop, chosen)
         if k < smaller:
             stop = smaller
         elif k >= larger:

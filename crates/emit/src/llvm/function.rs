@@ -93,8 +93,9 @@ pub(super) fn emit(
         [result] => format!("dso_local{}", extension(result)),
         _ => "dso_local".into(),
     };
+    let effort = if function.is_cold { " noinline optnone" } else { "" };
     Ok(format!(
-        "define {linkage} {} {}({}) #0 {}",
+        "define {linkage} {} {}({}) #0{effort} {}",
         result_type(&function.results),
         symbol(module, id),
         list(parameters),

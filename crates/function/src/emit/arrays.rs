@@ -1,11 +1,11 @@
-//! The memory of arrays: allocation, views, broadcasting and loop nests.
+//! The memory of arrays: allocation, views and broadcasting.
 
-use hotloop_ir::{Builder, CompareOp, ErrorKind, Routine, Scalar, Schedule, Value};
+use hotloop_ir::{Builder, CompareOp, ErrorKind, Routine, Scalar, UnaryOp, Value};
 use hotloop_lower::View;
 
 use super::code::Code;
 use crate::typed::{Parts, slice_of};
-use crate::{ArrayType, BLOCK_HEADER, Layout, Type};
+use crate::{ArrayType, BLOCK_HEADER, Type};
 
 /// No allocation is larger, and the product of extents cannot have overflowed below it.
 const MAX_BYTES: f64 = (1u64 << 60) as f64;
@@ -27,7 +27,7 @@ pub fn with_owner(owner: Value, view: &View) -> Vec<Value> {
 }
 
 /// Whether two values are equal whatever happens when the code runs.
-fn is_same(builder: &Builder, a: Value, b: Value) -> bool {
+pub fn is_same(builder: &Builder, a: Value, b: Value) -> bool {
     a == b || builder.constant_of(a).is_some_and(|bits| builder.constant_of(b) == Some(bits))
 }
 
@@ -45,10 +45,26 @@ pub fn allocate(code: &mut Code, array: &ArrayType, shape: &[Value]) -> Vec<Valu
     with_owner(block, &View::dense(&mut code.builder, data, shape, array.layout, item_bytes))
 }
 
-pub fn on_stack(builder: &mut Builder, array: &ArrayType, shape: &[Value]) -> Vec<Value> {
-    let size: u64 = shape.iter().filter_map(|extent| builder.constant_of(*extent)).product();
+/// `room` has constants, whose product is no less than the array's size.
+pub fn on_stack(
+    builder: &mut Builder,
+    array: &ArrayType,
+    shape: &[Value],
+    room: &[Value],
+) -> Vec<Value> {
+    let size: u64 = room.iter().filter_map(|extent| builder.constant_of(*extent)).product();
     let data = builder.slot(size.max(1) as u32 * array.element.bytes() as u32);
-    let view = View::dense(builder, data, shape, Layout::C, array.element.bytes());
+    ownerless(builder, array, data, shape)
+}
+
+/// A dense array at an address.
+pub fn ownerless(
+    builder: &mut Builder,
+    array: &ArrayType,
+    data: Value,
+    shape: &[Value],
+) -> Vec<Value> {
+    let view = View::dense(builder, data, shape, array.layout, array.element.bytes());
     with_owner(builder.constant(Scalar::Ptr, 0), &view)
 }
 
@@ -91,87 +107,24 @@ pub fn stretched(builder: &mut Builder, array: &Parts, shape: &[Value]) -> View 
     View { data: own.data, shape: shape.into(), strides: (0..shape.len()).map(stride).collect() }
 }
 
-/// Whether `arrays` are dense and all have `shape`, if their types allow it. They are then one long
-/// row, however short their own rows are.
-pub fn is_one_row(
-    builder: &mut Builder,
-    shape: &[Value],
-    layout: Layout,
-    arrays: &[Parts],
-) -> Option<Value> {
-    let mut types = arrays.iter().map(|array| array_type(array.0));
-    let are_dense = types.all(|ty| ty.ndim == shape.len() && ty.layout == layout);
-    if shape.len() < 2 || layout == Layout::Any || !are_dense {
-        return None;
-    }
-    let mut all = None;
-    for (&a, &b) in arrays.iter().flat_map(|array| array.1[2..].iter().zip(shape)) {
-        if !is_same(builder, a, b) {
-            let agrees = builder.eq(a, b);
-            all = Some(all.map_or(agrees, |all| builder.and(all, agrees)));
-        }
-    }
-    Some(all.unwrap_or_else(|| builder.bool(true)))
-}
-
-/// `extents`, or if `is_flat` holds, the same number of elements all on the last axis.
-pub fn merged_if(builder: &mut Builder, is_flat: Value, extents: &[Value]) -> Vec<Value> {
-    let (size, one) = (View::count(builder, extents), builder.index(1));
-    let merged = |(axis, extent): (usize, &Value)| {
-        builder.select(is_flat, if axis + 1 == extents.len() { size } else { one }, *extent)
-    };
-    extents.iter().enumerate().map(merged).collect()
-}
-
-/// The loops that visit the elements of some arrays.
-pub struct Nest {
-    /// The extent and the schedule of each loop, outermost first. There is at least one.
-    pub loops: Vec<(Value, Schedule)>,
-    /// Each array's strides for those loops.
-    pub views: Vec<View>,
-}
-
-impl Nest {
-    pub fn new(
-        builder: &mut Builder,
-        shape: &[Value],
-        layout: Layout,
-        arrays: &[Parts],
-        schedule: Schedule,
-    ) -> Self {
-        let order = layout.axes(shape.len()).rev();
-        let stretch = |array| stretched(builder, array, shape).permuted(order.clone());
-        let mut views: Vec<_> = arrays.iter().map(stretch).collect();
-        let mut extents: Vec<_> = order.map(|axis| shape[axis]).collect();
-        if let Some(is_flat) = is_one_row(builder, shape, layout, arrays) {
-            if builder.constant_of(is_flat) == Some(1) {
-                extents = vec![View::count(builder, shape)];
-                views.iter_mut().for_each(|view| _ = view.strides.drain(..shape.len() - 1));
-            } else if schedule != Schedule::Parallel {
-                extents = merged_if(builder, is_flat, &extents);
-            }
-        }
-        let schedule_of = |(axis, extent): (usize, &Value)| match schedule {
-            Schedule::Parallel if axis == 0 => (*extent, schedule),
-            Schedule::Serial => (*extent, schedule),
-            _ if axis + 1 == extents.len() => (*extent, Schedule::Independent),
-            _ => (*extent, Schedule::Serial),
-        };
-        let mut loops: Vec<_> = extents.iter().enumerate().map(schedule_of).collect();
-        if loops.is_empty() {
-            loops.push((builder.index(1), Schedule::Serial));
-        }
-        Self { loops, views }
-    }
-}
-
 /// Whether writing `target` in order could change what is still to be read of `source`.
 pub fn may_overlap(builder: &mut Builder, target: &Parts, source: &Parts) -> Value {
     let (a, b) = (view_of(builder, target), view_of(builder, source));
     let sizes = [target, source].map(|array| array_type(array.0).element.bytes());
-    let overlaps = View::may_overlap(builder, [(&a, sizes[0]), (&b, sizes[1])]);
+    let mut overlaps = View::may_overlap(builder, [(&a, sizes[0]), (&b, sizes[1])]);
     if a.shape.len() != b.shape.len() || sizes[0] != sizes[1] {
         return overlaps;
+    }
+    if let ([stride], [other]) = (&a.strides[..], &b.strides[..]) {
+        // Two columns of a matrix take turns in one span of memory.
+        let [first, second] = [a.data, b.data].map(|it| builder.convert(it, Scalar::I64));
+        let gap = builder.sub(first, second);
+        let [gap, period] = [gap, *stride].map(|it| builder.unary(UnaryOp::Abs, it));
+        let rest = builder.sub(period, gap);
+        let (room, differs) = (builder.min(gap, rest), builder.ne(*stride, *other));
+        let meets = builder.compare_with(CompareOp::Lt, room, sizes[0] as i64);
+        let meets = builder.or(meets, differs);
+        overlaps = builder.and(overlaps, meets);
     }
     let differences: Vec<_> =
         a.parts().into_iter().zip(b.parts()).map(|(a, b)| builder.ne(a, b)).collect();

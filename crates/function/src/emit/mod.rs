@@ -5,6 +5,7 @@
 
 mod arrays;
 mod code;
+mod elements;
 mod failures;
 mod generators;
 mod ops;

@@ -11,7 +11,7 @@ use super::code::{Code, owners};
 use super::routines::call_routine;
 use super::structs;
 use crate::typed::{Op, Parts};
-use crate::{BLOCK_HEADER, Element, Foreign, ForeignKind, Layout, Type};
+use crate::{BLOCK_HEADER, Element, Foreign, ForeignKind, Type};
 
 /// A longer tuple of constants is indexed as a table.
 const MAX_SELECTED: usize = 4;
@@ -44,7 +44,20 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
         Op::Rare => builder.push(Stmt::Rare),
 
         Op::Allocate => return arrays::allocate(code, array_type(result), &words),
-        Op::OnStack => return arrays::on_stack(builder, array_type(result), &words),
+        Op::OnStack => {
+            let room = &operands[operands.len() - 1].1;
+            return arrays::on_stack(builder, array_type(result), &operands[0].1, room);
+        }
+        Op::Unallocated => {
+            let null = builder.constant(Scalar::Ptr, 0);
+            return arrays::ownerless(builder, array_type(result), null, &words);
+        }
+        Op::Piece => {
+            let bytes = builder.index(array_type(result).element.bytes() as i64);
+            let offset = builder.mul(operands[1].1[0], bytes);
+            return vec![words[0], builder.offset(words[1], offset), operands[2].1[0], bytes];
+        }
+        Op::Picked | Op::Placed => {}
         Op::Subscript => return arrays::subscript(builder, &operands[0], &operands[1..]),
         Op::Strided => {
             let data = match builder.constant_of(operands[1].1[0]) {
@@ -66,11 +79,6 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
             return vec![wider];
         }
         Op::CheckStretch(message) => arrays::check_stretch(code, words[0], words[1], message),
-        Op::MergedShape => {
-            let shape = &operands[0].1;
-            let is_flat = arrays::is_one_row(builder, shape, Layout::C, &operands[1..]);
-            return is_flat.map_or(shape.clone(), |it| arrays::merged_if(builder, it, shape));
-        }
         Op::Load if let Some(dtype) = result.dtype() => {
             return Number::load(builder, dtype, words[1]).parts();
         }
@@ -166,9 +174,12 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
             return code.call_record("a function value", words[0], &arguments, result);
         }
         Op::CallForeign(function) => return call_foreign(code, function, words),
-        Op::CallByReference { address } => {
+        Op::CallByReference { address, is_fortran } => {
             let by_reference = |(ty, parts): &Parts| {
                 let Some(dtype) = ty.dtype() else { return parts[1] };
+                if !is_fortran {
+                    return parts[0];
+                }
                 let slot = builder.slot(dtype.bytes() as u32);
                 Number::new(dtype, parts).store(builder, slot);
                 slot

@@ -1,20 +1,20 @@
 //! The code of a function's statements.
 
 use hotloop_ir::visit::falls_through;
-use hotloop_ir::{self as ir, Builder, Callee, For, Routine, Scalar, Span};
+use hotloop_ir::{self as ir, Builder, Callee, For, Routine, Scalar, Schedule, Span};
 use hotloop_lower::Number;
 use hotloop_lower::references::LocalFrame;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::arrays::Nest;
 use super::code::{Code, owners};
+use super::elements::{Nest, Rows, StandIn};
 use super::failures::{caught_block, emit_raise, handler_matches, take_caught_block};
 use super::generators::{copies_if_inlined, emit_machine};
 use super::ops::emit_op;
 use super::output::{Emitted, Output};
 use super::state_machine::Suspensions;
 use crate::resolve::Symbol;
-use crate::typed::Yields;
+use crate::typed::{self, Yields};
 use crate::typed::{
     Arm, Block, Elements, Function, FunctionId, Handler, Header, Label, Op, Operand, Parts,
     Program, Region, Stmt, Value, Word, range_of,
@@ -367,7 +367,8 @@ impl<'a> Emitter<'a> {
             Header::For { label, span, range, item, schedule } => {
                 let range = range_of(&self.parts(range));
                 let (start, end) = range.bounds(&mut self.code.builder);
-                let label = self.label(*label, Some(*span));
+                let label =
+                    self.label(*label, Some(*span).filter(|_| *schedule != Schedule::Elementwise));
                 let index = self.code.builder.function.new_value(Scalar::I64);
                 let body = self.block(|this| {
                     let number = range.at(&mut this.code.builder, index);
@@ -375,6 +376,9 @@ impl<'a> Emitter<'a> {
                     this.loop_body(body);
                 });
                 ir::Stmt::For(For { label, index, start, end, step: 1, schedule: *schedule, body })
+            }
+            Header::Elements(elements) if elements.role.stores() => {
+                return self.scoped(true, |this| this.elements(elements, body));
             }
             Header::Elements(elements) => return self.elements(elements, body),
             Header::Yields(yields) => return self.yields(yields, body),
@@ -412,15 +416,29 @@ impl<'a> Emitter<'a> {
     }
 
     fn elements(&mut self, elements: &'a Elements, body: &'a Block) {
-        let (shape, arrays) = (self.parts(&elements.shape), self.operands(&elements.arrays));
+        let (shape, mut arrays) = (self.parts(&elements.shape), self.operands(&elements.arrays));
+        let (window, schedule) =
+            (elements.window.as_ref().map(|it| self.parts(it)), elements.schedule);
+        self.code.span = Some(elements.span);
+        let stand_in = match &elements.role {
+            typed::Role::Assign { suspects, is_masked } if !suspects.is_empty() => {
+                Some(StandIn::begin(&mut self.code, &mut arrays, suspects, *is_masked))
+            }
+            _ => None,
+        };
         let builder = &mut self.code.builder;
-        let nest = Nest::new(builder, &shape, elements.layout, &arrays, elements.schedule);
+        let (nest, rows) = match window.as_deref().zip(arrays.split_first()) {
+            Some((&[start, count], arrays)) => {
+                Rows::begin(builder, &shape, [start, count], arrays, schedule)
+            }
+            _ => (Nest::new(builder, &shape, elements.layout, &arrays, schedule), None),
+        };
+        let span = window.is_none().then_some(elements.span);
         let start = builder.index(0);
         let indices =
             Vec::from_iter(nest.loops.iter().map(|_| builder.function.new_value(Scalar::I64)));
         // `continue` goes to the innermost loop, whose label is the last.
-        let labels =
-            Vec::from_iter(indices.iter().map(|_| self.label(elements.label, Some(elements.span))));
+        let labels = Vec::from_iter(indices.iter().map(|_| self.label(elements.label, span)));
         let mut body = self.block(|this| {
             let mut views = Vec::new();
             for (array, view) in arrays.iter().zip(&nest.views) {
@@ -435,6 +453,8 @@ impl<'a> Emitter<'a> {
             body = vec![ir::Stmt::For(For { label, index, start, end, step: 1, schedule, body })];
         }
         self.code.builder.extend(body);
+        rows.into_iter().for_each(|rows| rows.end(&mut self.code.builder));
+        stand_in.into_iter().for_each(|stand_in| stand_in.end(&mut self.code.builder));
     }
 
     fn yields(&mut self, header: &'a Yields, body: &'a Block) {

@@ -299,7 +299,8 @@ impl<'h> Variants<'h> {
             }
             return match (outcome, result) {
                 (Ok((function, effects)), result) => {
-                    self.functions[id.0] = function;
+                    let is_library = source.definition.options.is_library;
+                    self.functions[id.0] = Function { is_library, ..function };
                     Ok(Instance { id, result: result.unwrap_or(Type::None), effects })
                 }
                 // A caller's own result is needed here, and that caller will come back with it.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use hotloop_ir::{CompareOp, DType, Span};
+use hotloop_ir::{CompareOp, DType, Schedule, Span};
 use hotloop_lower::Arithmetic;
 
 use super::{
@@ -42,8 +42,19 @@ impl Builder {
         fastmath: bool,
     ) -> Function {
         let body = Region { locals, body: self.current };
-        let Self { parameters, values, locals, .. } = self;
-        let mut function = Function { name, parameters, result, values, locals, body, fastmath };
+        let Self { parameters, values, locals, labels, .. } = self;
+        let is_library = false;
+        let mut function = Function {
+            name,
+            parameters,
+            result,
+            values,
+            locals,
+            labels,
+            body,
+            fastmath,
+            is_library,
+        };
         function.remove_unread_locals();
         function
     }
@@ -125,6 +136,15 @@ impl Builder {
             let body = std::mem::replace(&mut self.current, outer);
             self.current.extend(header.map(|header| Stmt::Nested(header, body)));
         }
+    }
+
+    /// Changes the schedule of the loop over a range that has just begun. Says whether there is one.
+    pub fn reschedule(&mut self, new: Schedule) -> bool {
+        let Some((Some(Header::For { schedule, .. }), _)) = self.outer.last_mut() else {
+            return false;
+        };
+        *schedule = new;
+        true
     }
 
     /// Opens a block that belongs to no statement yet. Gives what [`Self::close`] needs.

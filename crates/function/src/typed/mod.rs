@@ -28,6 +28,7 @@ mod operand;
 mod print;
 mod pure;
 mod text;
+mod visit;
 
 use std::rc::Rc;
 
@@ -38,6 +39,7 @@ pub use builder::Builder;
 pub use op::{Access, Op};
 pub use operand::{Number, Operand, Origin, Strength, Word};
 pub use pure::{Parts, Pure, range_of, slice_of};
+pub use visit::{Substitution, any, retain, walk, walk_mut};
 
 use crate::resolve::Symbol;
 use crate::{GeneratorId, Layout, Raise, Static, Type, with_room};
@@ -47,11 +49,11 @@ use crate::{GeneratorId, Layout, Raise, Static, Type, with_room};
 pub struct FunctionId(pub usize);
 
 /// The result of one statement, or a parameter. It is visible to the end of its block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub u32);
 
 /// Mutable storage of one type. A variable has one for each type that it takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Local(pub usize);
 
 /// The name by which a jump finds a block or a loop.
@@ -80,6 +82,7 @@ pub struct Program {
     pub frees_in_structs: bool,
 }
 
+#[derive(Clone)]
 pub struct Function {
     pub name: String,
     pub parameters: Vec<(Rc<str>, Value)>,
@@ -88,13 +91,17 @@ pub struct Function {
     pub values: Vec<Type>,
     /// The name and the type of each [`Local`].
     pub locals: Vec<(Rc<str>, Type)>,
+    /// How many [`Label`]s it has.
+    pub labels: usize,
     pub body: Region,
     pub fastmath: bool,
+    /// Whether it is one of the prelude's.
+    pub is_library: bool,
 }
 
 /// A function's body or one iteration of a parallel loop. Its locals start as zero, and the
 /// references that it holds are released however it is left.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Region {
     pub locals: Vec<Local>,
     pub body: Block,
@@ -102,6 +109,7 @@ pub struct Region {
 
 pub type Block = Vec<Stmt>;
 
+#[derive(Clone)]
 pub enum Stmt {
     /// `span` is where a failure of the operation points.
     Let {
@@ -155,11 +163,13 @@ pub enum Stmt {
     Reraise,
 }
 
+#[derive(Clone)]
 pub struct Arm {
     pub body: Block,
     pub result: Operand,
 }
 
+#[derive(Clone)]
 pub struct Handler {
     pub classes: Vec<Static>,
     /// The host's record for `isinstance`, which tests what the interpreter has raised.
@@ -169,6 +179,7 @@ pub struct Handler {
 }
 
 /// What a statement with one block does with it. A loop's span is for reports about that loop.
+#[derive(Clone)]
 pub enum Header {
     Block(Label),
     /// Repeats it until something leaves it.
@@ -193,6 +204,7 @@ pub enum Header {
 }
 
 /// A loop over the elements of some arrays, which are broadcast to one shape.
+#[derive(Clone)]
 pub struct Elements {
     pub label: Label,
     pub span: Span,
@@ -203,9 +215,40 @@ pub struct Elements {
     /// A tuple with the current element of each array, as a view with no dimensions.
     pub views: Value,
     pub schedule: Schedule,
+    pub role: Role,
+    /// `(start, count)`, if it visits only that many elements, from that position in C order on. The
+    /// first array is then a vector with one element for each.
+    pub window: Option<Operand>,
+}
+
+/// What a loop over elements does with its first array.
+#[derive(Clone)]
+pub enum Role {
+    /// Anything, as with the others.
+    Visit,
+    /// Its last statement stores to it, and nothing else does. The array is new.
+    Fill,
+    /// The same for any array, with the result that copies of the others would give.
+    Assign {
+        /// The positions of the arrays that may overlap it, itself among them. `fusion` finds them.
+        suspects: Vec<usize>,
+        /// Whether the store lies in a branch.
+        is_masked: bool,
+    },
+}
+
+impl Role {
+    pub fn assign(is_masked: bool) -> Self {
+        Self::Assign { suspects: Vec::new(), is_masked }
+    }
+
+    pub fn stores(&self) -> bool {
+        !matches!(self, Self::Visit)
+    }
 }
 
 /// A loop over what an unstarted generator yields. Its label can only be continued.
+#[derive(Clone)]
 pub struct Yields {
     pub label: Label,
     pub span: Span,
@@ -245,14 +288,6 @@ impl Stmt {
             | Self::Nested(Header::Yields(Yields { generator, .. }), _) => Some(generator.function),
             _ => None,
         }
-    }
-}
-
-/// Calls `visit` on each statement at any depth, parents first.
-pub fn walk<'a>(block: &'a Block, visit: &mut impl FnMut(&'a Stmt)) {
-    for statement in block {
-        visit(statement);
-        statement.blocks(|inner| with_room(|| walk(inner, visit)));
     }
 }
 

@@ -34,8 +34,18 @@ pub enum Op {
 
     /// `shape`: a new array, whose elements have no values yet.
     Allocate,
-    /// `shape`: the same for a constant shape, in memory that lasts to the end of the block.
+    /// `shape`, or `shape, most`: the same in memory that lasts to the end of the block. The shape is
+    /// constant, or has no more elements than the constant `most`.
     OnStack,
+    /// `shape`: an array without memory, of which only the extents and the strides are used.
+    Unallocated,
+    /// `array, start, count`, and perhaps `most`: a view of that many elements of a dense array, from that
+    /// position in C order on. It is only read, within its statement, so it may become a copy.
+    Piece,
+    /// `array, mask, vector`: says that the call before it has given `array[mask]`.
+    Picked,
+    /// `array, mask, vector`: says that the call before it has done `array[mask] = vector`.
+    Placed,
     /// `array, indices...`: a view. An index is a position that is in range, a slice whose step is
     /// not zero, or `None` for a new axis. The axes after the last index stay whole.
     Subscript,
@@ -47,9 +57,6 @@ pub enum Op {
     Broadcast,
     /// `extent, wanted`: raises unless the first broadcasts to the second.
     CheckStretch(&'static str),
-    /// `shape, arrays...`: `(1, ..., 1, size)` if each array is dense and has that shape, and
-    /// otherwise the shape.
-    MergedShape,
     /// `view`: the number in a view with no dimensions.
     Load,
     /// `view, element`: stores a number or a record in a view with no dimensions.
@@ -110,9 +117,11 @@ pub enum Op {
     },
     /// `numbers...`: calls a function of ctypes.
     CallForeign(Arc<Foreign>),
-    /// `arguments...`: calls a C function with the address of each number or array.
+    /// `arguments...`: calls a C function that touches only their memory, with the address of each array.
     CallByReference {
         address: usize,
+        /// Whether it takes the address of each number too.
+        is_fortran: bool,
     },
     /// `arguments...`: calls a routine of the runtime. It gets a text by reference, and an array as
     /// the address of its first element. If it has one more parameter, it writes the result through
@@ -175,6 +184,31 @@ impl Op {
                 | CallPython { .. }
                 | CallRoutine(_)
         )
+    }
+
+    /// Whether its result lies in the memory of its first operand, if in any.
+    pub fn gives_view(&self) -> bool {
+        matches!(self, Self::Subscript | Self::Strided | Self::Stretch | Self::Piece | Self::Load)
+    }
+
+    /// Whether it leaves no reference to its operands' memory, but in its result.
+    pub fn only_borrows(&self) -> bool {
+        use Op::*;
+        self.gives_view()
+            || matches!(self, Pure(_) | Pick | Keep | Picked | Placed | IsDense(_) | MayOverlap)
+            || matches!(self, Store | Atomic(_) | Prefetch | CallByReference { .. })
+    }
+
+    /// Whether it is known to change no element of any array.
+    pub fn leaves_arrays_alone(&self) -> bool {
+        use Op::*;
+        self.gives_view()
+            || matches!(self, Pure(_) | Get(_) | Check(..) | Position { .. } | Pick | Keep | Rare)
+            || matches!(self, Allocate | OnStack | Unallocated | Picked | Placed | ThreadState)
+            || matches!(self, Broadcast | CheckStretch(_) | IsDense(_) | MayOverlap | Prefetch)
+            || matches!(self, Address | AtAddress | Allocation | BlockCount | BlockRange)
+            || matches!(self, NewContainer | Field(_) | SetField(_) | NewCells | Item | SetItem)
+            || matches!(self, NewStruct | ReadField(..) | WriteField(_) | Identity)
     }
 
     /// Whether it may be dropped if its result is not used.

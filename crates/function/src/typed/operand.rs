@@ -9,7 +9,7 @@ use crate::rules::is_integral;
 use crate::{ArrayType, Constant, Internal, Layout, RecordType, Static, Type, literals};
 
 /// One word of an operand. [`Type`] says which words each type has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Word {
     Constant(u64),
     /// That word of a value.

@@ -30,10 +30,25 @@ pub struct Effects {
 impl Effects {
     pub fn of(module: &Module, function: FunctionId) -> Self {
         let mut effects = Self::default();
-        for id in CallGraph::new(module).callees_first([function]) {
-            visit::walk(&module.function(id).body, &mut |stmt| effects.add(stmt));
-        }
+        effects.add_reached(module, vec![function]);
         effects
+    }
+
+    /// The same for some statements of the module.
+    pub fn of_block(module: &Module, block: &[Stmt]) -> Self {
+        let (mut effects, mut callees) = (Self::default(), Vec::new());
+        visit::walk(block, &mut |stmt| match stmt {
+            Stmt::Call { callee: Callee::Function(id), .. } => callees.push(*id),
+            _ => effects.add(stmt),
+        });
+        effects.add_reached(module, callees);
+        effects
+    }
+
+    fn add_reached(&mut self, module: &Module, functions: Vec<FunctionId>) {
+        for id in CallGraph::new(module).callees_first(functions) {
+            visit::walk(&module.function(id).body, &mut |stmt| self.add(stmt));
+        }
     }
 
     fn add(&mut self, stmt: &Stmt) {

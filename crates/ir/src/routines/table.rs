@@ -53,6 +53,12 @@ runtime "hotloop_" {
     /// A zeroed block of `count` cells of `words` words, or null. When it is freed, it releases
     /// each word of a cell whose bit is set in `owners`.
     AllocateCells = heap::allocate_cells(count: I64, words: I64, owners: U64) -> Ptr [Allocates];
+    /// A block to store an array statement's elements in, or null. See `hotloop_rt::stand_in`.
+    StandIn = stand_in::create as stand_in(
+        target: Ptr, geometry: Ptr, is_copy: Bool
+    ) -> Ptr [Allocates];
+    /// Copies the contents of such a block to the statement's target.
+    CopyBack = stand_in::copy_back(target: Ptr, contents: Ptr, geometry: Ptr) [Copies];
     /// Adds a reference to a block that is not null.
     Retain = heap::retain(block: Ptr) [CountsReferences];
     /// Drops a reference to a block that is not null.

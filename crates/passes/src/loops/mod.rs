@@ -193,7 +193,9 @@ impl Optimiser<'_> {
     fn block(&mut self, block: Block) {
         for stmt in block {
             match stmt {
-                Stmt::For(For { schedule: Schedule::Independent, .. }) => self.builder.push(stmt),
+                Stmt::For(For {
+                    schedule: Schedule::Independent | Schedule::Elementwise, ..
+                }) => self.builder.push(stmt),
                 Stmt::For(For { label, .. })
                     if self.is_planned && self.builder.function.label_span(label).is_none() =>
                 {

@@ -62,7 +62,7 @@ pub(crate) fn remove(block: &mut Block) {
 }
 
 /// The loop that [`in_strips`] made `stmt` from.
-fn joined(before: &[Stmt], stmt: &Stmt) -> Option<For> {
+pub(crate) fn joined(before: &[Stmt], stmt: &Stmt) -> Option<For> {
     let Stmt::Loop { body, .. } = stmt else { return None };
     let [
         Stmt::Let(start, Expr::Get(next)),

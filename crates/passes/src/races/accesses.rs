@@ -438,6 +438,14 @@ impl<'a> Walker<'a> {
         if let Some(failing) = arms.iter().position(|arm| ends_in_failure(arm)) {
             return self.block(frame, arms[1 - failing], entry);
         }
+        // What an array statement stores to a stand-in ends up in its target.
+        let stands_in = |stmt: &Stmt| {
+            use Routine::{CopyBack, StandIn};
+            matches!(stmt, Stmt::Call { callee: Callee::Routine(StandIn | CopyBack), .. })
+        };
+        if arms[0].iter().any(stands_in) {
+            return self.block(frame, arms[1], entry);
+        }
         let control = entry.control | self.symbols.dependence(condition);
         let ends = [true, false].map(|truth| {
             let conditions = entry.conditions.clone().assuming(&self.symbols, condition, truth);

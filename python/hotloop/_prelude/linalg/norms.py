@@ -6,8 +6,8 @@ import numpy as np
 
 from hotloop._prelude import Array, Const, Elements, Number, Value, elementwise, implements
 from hotloop._prelude.arguments import real_dtype
-from hotloop._prelude.intrinsics import cast, kind, type_of, unsupported
-from hotloop._prelude.lanes import reduce_lanes, reduced_shape
+from hotloop._prelude.intrinsics import cast, kind, out_of_line, type_of, unsupported
+from hotloop._prelude.lanes import fold, reduce_lanes, reduced_shape
 from hotloop._prelude.linalg.stacks import each_matrix
 from hotloop._prelude.pairwise import summed
 from hotloop._prelude.reductions import double
@@ -26,14 +26,16 @@ def _add_square(total: float, element: Number) -> float:
     return total + (x.real * x.real + x.imag * x.imag if kind(x) == "complex" else x * x)
 
 
+def _add_length(total: float, element: Number) -> float:
+    return np.hypot(total, _magnitude(element))
+
+
 def _euclidean(a: Elements) -> float:
     total = summed(a, _add_square, 0.0, None, False)
-    if not (total < _SAFE_LOW or total > _SAFE_HIGH):
-        return np.sqrt(total)
-    total = 0.0
-    for element in a.flat:
-        total = np.hypot(total, _magnitude(element))
-    return total
+    if total < _SAFE_LOW or total > _SAFE_HIGH:
+        out_of_line()
+        return fold(a, _add_length, 0.0, None, False)
+    return np.sqrt(total)
 
 
 def _vector_norm(a: Array, order: Number) -> Number:
@@ -68,7 +70,7 @@ def _matrix_norm(a: Array, order: Const) -> Number:
 
 
 @implements("numpy.linalg.norm")
-def norm(x: Elements, ord: Const = None, axis: Value = None, keepdims: bool = False) -> Value:
+def norm(x: Elements, ord: Const = None, axis: Const = None, keepdims: bool = False) -> Value:
     if kind(x) != "array":
         return norm(np.asarray(x), ord, axis, keepdims)
     dtype = real_dtype(x.dtype)
@@ -103,7 +105,7 @@ def cond(x: Array, p: Const = None) -> Number:
 
 
 @implements("numpy.linalg.vector_norm")
-def vector_norm(x: Value, *, axis: Value = None, keepdims: bool = False, ord: Const = 2) -> Value:
+def vector_norm(x: Value, *, axis: Const = None, keepdims: bool = False, ord: Const = 2) -> Value:
     a = np.asarray(x)
     return reduce_lanes(
         a, lambda lane: _vector_norm(lane, ord), real_dtype(a.dtype), axis, keepdims

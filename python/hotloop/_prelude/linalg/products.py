@@ -1,4 +1,9 @@
-"""Products of vectors and matrices. Floats go to BLAS, and contiguous operands are not copied."""
+"""Products of vectors and matrices.
+
+Large matrices of floats go to BLAS, uncopied if they are contiguous along either axis. A product of
+two vectors is a pairwise sum, which takes less time than the call of BLAS if they are short, and
+needs neither vector in memory.
+"""
 
 from __future__ import annotations
 
@@ -13,24 +18,46 @@ from hotloop._prelude.arguments import (
     product,
     scalar_if_0d,
 )
-from hotloop._prelude.intrinsics import address, cast, kind, layout, unsupported
-from hotloop._prelude.lanes import shaped
-from hotloop._prelude.linalg import blas, fortran_int, leading
+from hotloop._prelude.intrinsics import (
+    address,
+    cast,
+    in_lanes,
+    kind,
+    layout,
+    on_stack,
+    out_of_line,
+    piece,
+    unsupported,
+)
+from hotloop._prelude.lanes import run_of, shaped
+from hotloop._prelude.linalg import blas, fortran_int
+from hotloop._prelude.pairwise import ACCUMULATORS, BLOCK, joined, total_by_blocks
+
+#: A product with up to this many multiplications takes less time than the call of BLAS.
+_FEW_PRODUCTS = 160
 
 
 def _has_blas(dtype: Type) -> Const:
     return dtype.kind == "f" or dtype.kind == "c"
 
 
+def _leading(a: Array) -> int:
+    """The distance between a matrix's columns, in elements, or zero if BLAS cannot walk them."""
+    step = a.strides[1] // a.itemsize if a.shape[1] > 1 else len(a)
+    is_even = a.shape[1] == 1 or step * a.itemsize == a.strides[1]
+    has_columns = (a.strides[0] == a.itemsize or len(a) == 1) and len(a) <= step < 1 << 31
+    return step if is_even and has_columns and is_aligned(a) else 0
+
+
 def _by_columns(a: Array) -> Value:
-    """A matrix in Fortran order, and the letter that tells BLAS how to get `a` from it."""
-    if layout(a) == "F":
-        return aligned(a.T).T, np.uint8(78)  # N
-    if layout(a) == "C":
-        return aligned(a).T, np.uint8(84)  # T
-    if a.flags.f_contiguous and is_aligned(a):
-        return np.asfortranarray(a), np.uint8(78)
-    return aligned(np.ascontiguousarray(a)).T, np.uint8(84)
+    """A matrix that BLAS can walk, the distance between its columns, and the letter that tells BLAS
+    how to get `a` from it. It must not be empty."""
+    if step := _leading(a):
+        return a, np.int32(step), np.uint8(78)  # N
+    if step := _leading(a.T):
+        return a.T, np.int32(step), np.uint8(84)  # T
+    out_of_line()
+    return a.copy().T, fortran_int(a.shape[1]), np.uint8(84)
 
 
 def _stepped(x: Array) -> Value:
@@ -42,27 +69,87 @@ def _stepped(x: Array) -> Value:
     return x.copy(), np.int32(1)
 
 
-@unchecked
 def _vector_vector(a: Array, b: Array) -> Number:
-    if a.dtype.kind == "f":
-        return blas(a.dtype, "dot", a.dtype, fortran_int(len(a)), *_stepped(a), *_stepped(b))
     if a.dtype.kind == "c":
         return np.sum(a * b)
     total = cast(0, a.dtype)
-    for i in range(len(a)):
-        total = cast(total + a[i] * b[i], a.dtype)
+    if a.dtype.kind == "f" and len(a) >= ACCUMULATORS:
+        out_of_line()
+        return total_by_blocks(len(a), _block_product, (a, b), total)
+    for x in (a * b).flat:
+        total = cast(total + x, a.dtype)
     return total
 
 
+def _block_product(vectors: Value, start: int, count: int, zero: Number) -> Number:
+    a, b = vectors
+    return _product_in_memory(
+        piece(a, start, count, BLOCK) if layout(a) == "C" else a[start : start + count],
+        piece(b, start, count, BLOCK) if layout(b) == "C" else b[start : start + count],
+        zero,
+    )
+
+
+@unchecked
+def _product_in_memory(a: Array, b: Array, zero: Number) -> Number:
+    if a.strides[0] != a.itemsize or b.strides[0] != b.itemsize:
+        return _strided_product(a, b, zero)
+    totals = on_stack((ACCUMULATORS,), a.dtype)
+    x, y = run_of(a, 0, len(a)), run_of(b, 0, len(a))
+    for k in range(ACCUMULATORS):
+        in_lanes()
+        totals[k] = _lane_product(x, y, k, zero)
+    return joined(totals, ACCUMULATORS)
+
+
+@unchecked
+def _lane_product(a: Array, b: Array, k: int, total: Number) -> Number:
+    groups = len(a) >> 5
+    for group in range(groups):
+        total += a[group * ACCUMULATORS + k] * b[group * ACCUMULATORS + k]
+    if k < len(a) & (ACCUMULATORS - 1):
+        total += a[groups * ACCUMULATORS + k] * b[groups * ACCUMULATORS + k]
+    return total
+
+
+@unchecked
+def _strided_product(a: Array, b: Array, zero: Number) -> Number:
+    """Four totals hide the latency of an addition."""
+    first, second, third, fourth, i = zero, zero, zero, zero, 0
+    while i + 4 <= len(a):
+        first, second = first + a[i] * b[i], second + a[i + 1] * b[i + 1]
+        third, fourth = third + a[i + 2] * b[i + 2], fourth + a[i + 3] * b[i + 3]
+        i += 4
+    while i < len(a):
+        first, i = first + a[i] * b[i], i + 1
+    return (first + second) + (third + fourth)
+
+
+@unchecked
+def _short_product(a: Array, b: Array, result: Array) -> None:
+    """One loop covers both axes of the result, since this is not worth the optimiser's time."""
+    i = j = 0
+    while i < len(result) and result.shape[1] > 0:
+        total = cast(0, a.dtype)
+        for k in range(len(b)):
+            total += a[i, k] * b[k, j]
+        result[i, j] = total
+        i, j = (i, j + 1) if j + 1 < result.shape[1] else (i + 1, 0)
+
+
 def _matrix_vector(a: Array, x: Array) -> Array:
-    result = np.zeros(len(a), a.dtype)
+    result = np.empty(len(a), a.dtype)
     if not _has_blas(a.dtype):
         for i in range(len(a)):
             result[i] = _vector_vector(a[i], x)
-    elif a.size > 0:
-        matrix, letter = _by_columns(a)
+    elif a.size <= _FEW_PRODUCTS:
+        _short_product(a, x[:, None], result[:, None])
+    else:
+        matrix, step, letter = _by_columns(a)
         sizes = fortran_int(matrix.shape[0]), fortran_int(matrix.shape[1])
-        scaled = cast(1, a.dtype), matrix, leading(matrix), *_stepped(x)
+        scaled = cast(1, a.dtype), matrix, step, *_stepped(x)
+        # Some builds of BLAS multiply the old elements by zero, which leaves a NaN.
+        result[:] = 0
         blas(a.dtype, "gemv", None, letter, *sizes, *scaled, cast(0, a.dtype), result, np.int32(1))
     return result
 
@@ -70,10 +157,13 @@ def _matrix_vector(a: Array, x: Array) -> Array:
 @unchecked
 def _matrix_matrix(a: Array, b: Array, result: Array) -> None:
     """`result` is in C order, so BLAS is asked for its transpose."""
-    if _has_blas(a.dtype) and a.size > 0 and b.size > 0:
-        (left, left_letter), (right, right_letter) = _by_columns(b.T), _by_columns(a.T)
+    if _has_blas(a.dtype) and a.size * b.shape[1] <= _FEW_PRODUCTS:
+        _short_product(a, b, result)
+    elif _has_blas(a.dtype):
+        left, left_step, left_letter = _by_columns(b.T)
+        right, right_step, right_letter = _by_columns(a.T)
         sizes = fortran_int(b.shape[1]), fortran_int(len(a)), fortran_int(len(b))
-        factors = cast(1, a.dtype), left, leading(left), right, leading(right)
+        factors = cast(1, a.dtype), left, left_step, right, right_step
         target = cast(0, a.dtype), result, sizes[0]
         if address(a) == address(b) and a.shape == b.T.shape and a.strides == b.T.strides:
             # The product is symmetric, so half of it is computed.
@@ -84,13 +174,12 @@ def _matrix_matrix(a: Array, b: Array, result: Array) -> None:
                     result[i, j] = result[j, i]
         else:
             blas(a.dtype, "gemm", None, left_letter, right_letter, *sizes, *factors, *target)
-        return
-    for i in range(len(a)):
-        for j in range(b.shape[1]):
-            result[i, j] = 0
-        for k in range(0 if _has_blas(a.dtype) else len(b)):
-            for j in range(b.shape[1]):
-                result[i, j] += a[i, k] * b[k, j]
+    else:
+        result[...] = 0
+        for i in range(len(a)):
+            for k in range(len(b)):
+                for j in range(b.shape[1]):
+                    result[i, j] += a[i, k] * b[k, j]
 
 
 def _stacked(a: Array, b: Array, result: Array) -> None:

@@ -3,17 +3,17 @@
 
 use hotloop_ir::{CompareOp, ErrorKind};
 
-use crate::Layout;
 use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
-use crate::infer::operations::arrays::assignment::copy_of;
+use crate::infer::operations::arrays::assignment::{assign_where, copy_of};
 use crate::infer::operations::arrays::expression::array_like;
 use crate::infer::operations::arrays::indexing::is_mask;
 use crate::infer::operations::arrays::views::{Strided, element_of, transposed};
 use crate::infer::operations::convert::force;
 use crate::infer::operations::library::call_library;
 use crate::rules::is_integral;
-use crate::typed::{Operand, Word};
+use crate::typed::{Op, Operand, Word};
+use crate::{Layout, Type};
 
 pub struct Advanced {
     original: Operand,
@@ -25,6 +25,13 @@ pub struct Advanced {
     ndims: [usize; 2],
     /// Where among the kept axes those of the indices go.
     position: usize,
+}
+
+impl Advanced {
+    /// Whether one mask picks single numbers.
+    fn masks_numbers(&self) -> bool {
+        is_mask(&self.indices) && self.ndims[1] == 0 && self.array.element_dtype().is_some()
+    }
 }
 
 /// `arrays` are the index arrays, each with the first axis of `array` that it applies to.
@@ -80,6 +87,7 @@ pub fn gather(cx: &mut Context, advanced: &Advanced) -> Result<Operand> {
     let name = if is_mask(indices) { "ndarray._compress" } else { "ndarray._gather" };
     let gathered = call_library(cx, name, vec![array.clone(), indices.clone()].into())?;
     if *position == 0 {
+        mark(cx, Op::Picked, advanced, &gathered);
         return Ok(gathered);
     }
     let (split, end) = (indexed + position, indexed + kept);
@@ -93,6 +101,9 @@ pub fn scatter(cx: &mut Context, advanced: &Advanced, value: Operand) -> Result<
     let Advanced { array, indices, ndims: [indexed, kept], position, .. } = advanced;
     let value = array_like(cx, value)?;
     let mut value = force(cx, value)?;
+    if advanced.masks_numbers() && value.ty.is_number() {
+        return assign_where(cx, array, indices, value);
+    }
     let (split, end) = (indexed + position, indexed + kept);
     if *position > 0 && value.array().is_some() {
         let mut view = Strided::of(&value);
@@ -107,5 +118,15 @@ pub fn scatter(cx: &mut Context, advanced: &Advanced, value: Operand) -> Result<
         value = view.over(cx, &value, element_of(&value), Layout::Any);
     }
     let name = if is_mask(indices) { "ndarray._place" } else { "ndarray._scatter" };
-    call_library(cx, name, vec![array.clone(), indices.clone(), value].into()).map(drop)
+    call_library(cx, name, vec![array.clone(), indices.clone(), value.clone()].into())?;
+    mark(cx, Op::Placed, advanced, &value);
+    Ok(())
+}
+
+/// Says what the last call has done, if `fusion` may be able to do without it.
+fn mark(cx: &mut Context, op: Op, advanced: &Advanced, vector: &Operand) {
+    if advanced.masks_numbers() && vector.shape().len() == 1 && vector.element_dtype().is_some() {
+        let operands = vec![advanced.array.clone(), advanced.indices.clone(), vector.clone()];
+        cx.builder.op(op, operands, Type::None, Some(cx.location.span));
+    }
 }

@@ -6,12 +6,12 @@ use crate::infer::context::Context;
 use crate::infer::error::{Error, Result};
 use crate::infer::operations::arrays::expression::{Expression, array_like, check_stretch};
 use crate::infer::operations::arrays::views::{
-    allocate, element_of, first_axis_item, part_type, require_writable, store, view_at,
+    allocate, element_of, first_axis_item, load, part_type, require_writable, store, view_at,
 };
 use crate::infer::operations::branches::choose;
-use crate::infer::operations::convert::force;
+use crate::infer::operations::convert::{convert, force};
 use crate::infer::variants::Mode;
-use crate::typed::{Elements, Header, Label, Op, Operand, Origin, Stmt, Word};
+use crate::typed::{Elements, Header, Label, Op, Operand, Origin, Role, Stmt, Word};
 use crate::{ArrayType, Element, Layout, Type};
 
 /// Begins a loop over the elements of `arrays`, broadcast to `shape`, in the order of `layout`.
@@ -23,21 +23,27 @@ pub fn begin_elements(
     arrays: Vec<Operand>,
     schedule: Schedule,
 ) -> (Vec<Operand>, Label) {
+    let (views, elements) = loop_over(cx, shape, layout, arrays, schedule);
+    let label = elements.label;
+    cx.builder.begin(Header::Elements(elements));
+    (views, label)
+}
+
+/// The header of such a loop, after the views.
+fn loop_over(
+    cx: &mut Context,
+    shape: &[Word],
+    layout: Layout,
+    arrays: Vec<Operand>,
+    schedule: Schedule,
+) -> (Vec<Operand>, Elements) {
     let (views, all) =
         cx.builder.new_value(Type::tuple(arrays.iter().map(|it| part_type(it, 0, Layout::C))));
     let each =
         all.members().into_iter().zip(&arrays).map(|(view, array)| view.within(array)).collect();
     let (label, span, shape) = (cx.builder.new_label(), cx.location.span, Operand::ints(shape));
-    cx.builder.begin(Header::Elements(Elements {
-        label,
-        span,
-        shape,
-        layout,
-        arrays,
-        views,
-        schedule,
-    }));
-    (each, label)
+    let (role, window) = (Role::Visit, None);
+    (each, Elements { label, span, shape, layout, arrays, views, schedule, role, window })
 }
 
 /// A new array with the elements of an array expression or of an array.
@@ -45,27 +51,97 @@ pub fn materialise(cx: &mut Context, operand: &Operand) -> Result<Operand> {
     let is_fortran = operand.array().is_some_and(|ty| ty.layout == Layout::F);
     let layout = if is_fortran { Layout::F } else { Layout::C };
     let array = allocate(cx, Op::Allocate, element_of(operand), operand.shape(), layout);
-    fill(cx, &array, &Expression::of(operand)).map(|()| array)
+    fill(cx, &array, &Expression::of(operand), Role::Fill).map(|()| array)
+}
+
+/// A vector of `count` elements of an array or an array expression, from a position in C order on. With
+/// `most`, a copy lies on the stack.
+pub fn piece(
+    cx: &mut Context,
+    whole: &Operand,
+    window: [Word; 2],
+    most: &[Operand],
+) -> Result<Operand> {
+    let (ty, count) = (ArrayType::new(element_of(whole), 1, Layout::C), &window[1..]);
+    if matches!(&whole.ty, Type::Array(array) if array.layout == Layout::C) {
+        let operands = [std::slice::from_ref(whole), &window.map(Operand::int)[..], most].concat();
+        return Ok(cx.op(Op::Piece, operands, Type::Array(ty)).with_shape(count).within(whole));
+    }
+    let op = if most.is_empty() { Op::Allocate } else { Op::OnStack };
+    let buffer =
+        cx.op(op, [&[Operand::ints(count)], most].concat(), Type::Array(ty)).with_shape(count);
+    let value = Expression::of(whole);
+    let schedule =
+        if is_plain(cx, &buffer, &value)? { Schedule::Elementwise } else { Schedule::Serial };
+    let arrays = [vec![buffer.clone()], value.arrays()].concat();
+    let (views, elements) = loop_over(cx, whole.shape(), Layout::C, arrays, schedule);
+    let elements = Elements { role: Role::Fill, window: Some(Operand::ints(&window)), ..elements };
+    store_each(cx, elements, &views, &value).map(|()| Operand { origin: Origin::Fresh, ..buffer })
 }
 
 fn has_texts(leaf: &Operand) -> bool {
     leaf.ty.is_text() || matches!(element_of(leaf), Element::Chars(_))
 }
 
-fn fill(cx: &mut Context, target: &Operand, value: &Expression) -> Result<()> {
+/// Whether the elements are numbers or times, and none of the user's functions computes them. Their
+/// order cannot show then.
+fn is_plain(cx: &mut Context, target: &Operand, value: &Expression) -> Result<bool> {
+    let mut is_plain = matches!(element_of(target), Element::Number(_) | Element::Time(_))
+        && !value.leaves.iter().any(has_texts);
+    for function in value.root.calls() {
+        is_plain &= cx.load(function)?.definition.options.is_library;
+    }
+    Ok(is_plain)
+}
+
+/// A loop that is not plain gets no `role`.
+fn fill(cx: &mut Context, target: &Operand, value: &Expression, role: Role) -> Result<()> {
+    let is_plain = is_plain(cx, target, value)?;
     let ArrayType { element, layout, .. } = target.array().ok_or(Error::Consequent)?;
     let schedule = match element {
         Element::Record(_) | Element::Chars(_) => Schedule::Serial,
         _ if value.leaves.iter().any(has_texts) => Schedule::Serial,
         _ if cx.may_start_threads() => Schedule::Parallel,
-        _ if value.root.has_call() => Schedule::Serial,
-        _ => Schedule::Independent,
+        _ if is_plain => Schedule::Elementwise,
+        _ => Schedule::Serial,
     };
-    let (depth, arrays) = (cx.builder.depth(), [vec![target.clone()], value.arrays()].concat());
-    let (views, _) = begin_elements(cx, target.shape(), *layout, arrays, schedule);
+    let arrays = [vec![target.clone()], value.arrays()].concat();
+    let (views, elements) = loop_over(cx, target.shape(), *layout, arrays, schedule);
+    let role = if is_plain { role } else { Role::Visit };
+    store_each(cx, Elements { role, ..elements }, &views, value)
+}
+
+fn store_each(
+    cx: &mut Context,
+    elements: Elements,
+    views: &[Operand],
+    value: &Expression,
+) -> Result<()> {
+    let depth = cx.builder.depth();
+    cx.builder.begin(Header::Elements(elements));
     let outcome = value.evaluate(cx, &views[1..]).and_then(|element| store(cx, &views[0], element));
     cx.builder.end(depth);
     outcome
+}
+
+/// `target[mask] = number`, for a mask of the target's shape.
+pub fn assign_where(
+    cx: &mut Context,
+    target: &Operand,
+    mask: &Operand,
+    number: Operand,
+) -> Result<()> {
+    let ArrayType { element, layout, .. } = require_writable(cx, target)?;
+    let number = convert(cx, number, &element.ty())?;
+    let arrays = vec![target.clone(), mask.clone().with_shape(target.shape())];
+    let (views, elements) = loop_over(cx, target.shape(), layout, arrays, Schedule::Elementwise);
+    let depth = cx.builder.depth();
+    cx.builder.begin(Header::Elements(Elements { role: Role::assign(true), ..elements }));
+    let is_picked = load(cx, &views[1]).words[0];
+    let put = |cx: &mut Context| store(cx, &views[0], number).map(|()| Operand::none());
+    let outcome = choose(cx, is_picked, put, |_| Ok(Operand::none()));
+    cx.builder.end(depth);
+    outcome.map(drop)
 }
 
 /// `target[...] = value`, with the result that a copy of `value` would give.
@@ -87,10 +163,12 @@ pub fn assign_elements(cx: &mut Context, target: &Operand, value: Operand) -> Re
     if ndim == 0 {
         return store(cx, target, value);
     }
-    let Expression { root, leaves } = Expression::of(&value);
-    let leaves =
-        leaves.into_iter().map(|leaf| apart_from(cx, target, leaf)).collect::<Result<_>>()?;
-    fill(cx, target, &Expression { root, leaves })
+    let mut value = Expression::of(&value);
+    if !is_plain(cx, target, &value)? {
+        let leaves = value.leaves.into_iter().map(|leaf| apart_from(cx, target, leaf));
+        value.leaves = leaves.collect::<Result<_>>()?;
+    }
+    fill(cx, target, &value, Role::assign(false))
 }
 
 /// As `array_like`, but a tuple of numbers goes on the stack.

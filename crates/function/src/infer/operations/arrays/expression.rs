@@ -279,7 +279,7 @@ fn stretched(cx: &mut Context, array: &Operand, shape: &[Word]) -> Operand {
 }
 
 /// One element of an array or an array expression. `find` gives its view in each array.
-pub fn element_by(
+fn element_by(
     cx: &mut Context,
     whole: &Operand,
     find: impl Fn(&mut Context, &Operand) -> Operand,

@@ -1,12 +1,12 @@
 //! What the prelude cannot say in Python. `hotloop/_prelude/intrinsics.py` documents each.
 
-use hotloop_ir::{CompareOp, DType, DTypeKind, Routine, Scalar};
+use hotloop_ir::{CompareOp, DType, DTypeKind, Routine, Scalar, Schedule};
 
 use crate::infer::context::Context;
 use crate::infer::effects::note_write;
 use crate::infer::error::{Result, refuse};
-use crate::infer::operations::arrays::expression::{Expression, element_by};
-use crate::infer::operations::arrays::views::{Strided, allocate, view_at};
+use crate::infer::operations::arrays::assignment::piece;
+use crate::infer::operations::arrays::views::{Strided, allocate};
 use crate::infer::operations::branches::select_either;
 use crate::infer::operations::calls::{Arguments, compute_all};
 use crate::infer::operations::containers::{new_cells, new_container};
@@ -75,21 +75,17 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
         ("is_expression", [value]) => {
             Operand::bool(matches!(value.ty, Type::Internal(Internal::Fused(_), _)))
         }
-        ("merged_shape", [array]) => {
-            let shape = Operand::ints(array.shape());
-            if shape.words.len() < 2 {
-                return Ok(shape);
-            }
-            cx.op(
-                Op::MergedShape,
-                [vec![shape.clone()], Expression::of(array).arrays()].concat(),
-                shape.ty,
-            )
+        ("piece", [array, start, count, most @ ..])
+            if most.iter().all(|it| it.constant_int() > Some(0)) =>
+        {
+            let window =
+                [as_index(cx, start.clone(), "a start")?, as_index(cx, count.clone(), "a count")?];
+            let is_flat = matches!(array.ty, Type::Internal(Internal::Flat, _));
+            let whole = if is_flat { array.members().remove(0) } else { array.clone() };
+            piece(cx, &whole, window, most)?
         }
-        ("element", [array, indices]) => {
-            let indices = as_indices(cx, indices.clone())?;
-            element_by(cx, array, |cx, array| view_at(cx, array, &indices))?
-        }
+        ("in_lanes", []) if cx.builder.reschedule(Schedule::Elementwise) => Operand::none(),
+        ("on_threads", []) if cx.builder.reschedule(Schedule::Shareable) => Operand::none(),
         ("element_views", arrays @ [_, ..]) => Operand::internal(Internal::NdIter, arrays),
         ("on_stack", [shape, class]) => {
             let extent =
@@ -187,6 +183,14 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
         }
         ("call_exported", [module, function, result, rest @ ..]) => {
             call_exported(cx, [module, function], result, rest)?
+        }
+        (
+            "call_on_arrays",
+            [Operand { ty: Type::Static(Static::Foreign(function)), .. }, rest @ ..],
+        ) => {
+            note_write(cx, Operand::tuple(rest).origin);
+            let op = Op::CallByReference { address: function.address, is_fortran: false };
+            cx.op(op, rest, function.result.map_or(Type::None, Type::Number))
         }
         ("unsupported", [message, help @ ..]) => {
             let error = cx.error(&*required_text(cx, message)?);
@@ -313,5 +317,5 @@ fn call_exported(
     if ty.parts().len() > 1 {
         refuse!(cx, "a C function cannot return {ty}");
     }
-    Ok(cx.op(Op::CallByReference { address }, operands, ty))
+    Ok(cx.op(Op::CallByReference { address, is_fortran: true }, operands, ty))
 }
