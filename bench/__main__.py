@@ -17,6 +17,8 @@ SUITES = [
     "reductions",
     "functions",
     "nests",
+    "arrays",
+    "prelude",
     "threads",
     "neighbours",
     "memory",
@@ -47,6 +49,12 @@ def _options() -> argparse.Namespace:
     choice = formulas.add_mutually_exclusive_group()
     choice.add_argument("--only", action="append", metavar="NAME", help="one formula; repeatable")
     choice.add_argument("--write", action="store_true", help="put the results into docs/")
+    arrays = parser.add_argument_group("the arrays and prelude suites")
+    peers = ["numpy", "numba", "pythran", "jax"]
+    arrays.add_argument("--peer", action="append", choices=peers, help="all by default; repeatable")
+    arrays.add_argument(
+        "--program", action="append", metavar="NAME", help="one function; repeatable"
+    )
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite: {', '.join(unknown)}")
@@ -69,7 +77,8 @@ def main() -> None:
         os.environ.update(_AVX2)
     print(describe_machine())
     for name in options.suites or SUITES:
-        importlib.import_module(f"bench.{name}").run(*([options] if name == "formulas" else []))
+        takes_options = name in ("formulas", "arrays", "prelude")
+        importlib.import_module(f"bench.{name}").run(*([options] if takes_options else []))
 
 
 main()
