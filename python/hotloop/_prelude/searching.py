@@ -6,12 +6,15 @@ import numpy as np
 
 from hotloop._prelude import Array, Number, Value, implements, unchecked
 from hotloop._prelude.arguments import as_index, is_integer, is_number, is_text, is_time
-from hotloop._prelude.intrinsics import kind, out_of_line, unsupported
-from hotloop._prelude.ordering import before
+from hotloop._prelude.intrinsics import in_lanes, kind, on_stack, unsupported
+from hotloop._prelude.lanes import run_of
+from hotloop._prelude.ordering import before, greatest, is_nan, least, less
 from hotloop._prelude.reductions import double
 
-#: A value's place among equal bins is first estimated with this many bits after the point.
-_FRACTION_BITS = 20
+#: A value within this share of a bin's width from an edge is compared with the edge itself.
+_MARGIN = 2.0**-20
+#: The values whose bins are found together.
+_BLOCK = 512
 
 
 def _precedes(y: Number, x: Number, right: bool) -> Number:
@@ -114,7 +117,7 @@ def histogram_bin_edges(a: Value, bins: Value = 10, range: Value = None) -> Arra
     elif np.size(a) == 0:
         low, high = 0.0, 1.0
     else:
-        low, high = np.float64(np.min(a)), np.float64(np.max(a))
+        low, high = _bounds(np.asarray(a))
     if low > high:
         raise ValueError("max must be larger than min in range parameter.")
     if not np.isfinite(high - low):
@@ -137,25 +140,42 @@ def _bin_of(x: Number, edges: Array, scale: Number) -> int:
     return i + 1 if i < last and x >= edges[i + 1] else i
 
 
+def _bounds(a: Array) -> Value:
+    """The smallest and the largest element as floats. Both are NaN if any element is."""
+    low, high, has_nan = greatest(a.dtype), least(a.dtype), False
+    for x in a.flat:
+        has_nan |= is_nan(x)
+        low = x if less(x, low) else low
+        high = x if less(high, x) else high
+    return (np.nan, np.nan) if has_nan else (np.float64(low), np.float64(high))
+
+
+def _clear_bin(x: Number, low: float, scale: float, bins: float) -> Number:
+    """The bin of a value that is well inside one, or else -1."""
+    position = (x - low) * scale
+    place = np.floor(position)
+    is_clear = (abs(position - place - 0.5) < 0.5 - _MARGIN) & (place >= 0) & (place < bins)
+    return np.int32(place if is_clear else -1.0)
+
+
 @unchecked
 def _count_into(counts: Array, values: Array, amounts: Array, edges: Array, scale: Number) -> None:
-    low, high, i = edges[0], edges[len(counts)], 0
-    if scale is not None:
-        # Rounding moves an edge by far less than one such step, unless the bins are very narrow.
-        is_precise = max(abs(low), abs(high)) * scale < 1 << 28
-        steps = scale * (1 << _FRACTION_BITS) if is_precise else 0.0
-    for x in values.flat:
-        if low <= x <= high:
-            if scale is None:
-                place = _bin_of(x, edges, scale)
-            else:
-                step = int((x - low) * steps)
-                place = min(np.uint64(step >> _FRACTION_BITS), np.uint64(len(counts) - 1))
-                if (step + 1) & ((1 << _FRACTION_BITS) - 1) <= 1:
-                    out_of_line()
-                    place = np.uint64(_bin_of(x, edges, scale))
-            counts[place] += 1 if amounts is None else amounts[i]
-        i += 1
+    """The bins of a block are found in lanes where they are clear, and then counted one by one."""
+    low, high, places = edges[0], edges[len(counts)], on_stack((_BLOCK,), np.int32)
+    for start in range(0, values.size, _BLOCK):
+        block = run_of(values, start, min(values.size - start, _BLOCK))
+        if scale is not None:
+            # Rounding moves an edge by far less than the margin, unless the bins are very narrow.
+            bins = np.float64(len(counts) if max(abs(low), abs(high)) * scale < 1 << 28 else 0)
+            for i in range(len(block)):
+                in_lanes()
+                places[i] = _clear_bin(block[i], low, scale, bins)
+        for i in range(len(block)):
+            amount = 1 if amounts is None else amounts[start + i]
+            if scale is not None and places[i] >= 0:
+                counts[np.uint32(places[i])] += amount
+            elif low <= block[i] <= high:
+                counts[_bin_of(block[i], edges, scale)] += amount
 
 
 @implements("numpy.histogram")
@@ -172,7 +192,7 @@ def histogram(
     counts = np.zeros(len(edges) - 1, double(dtype) if dtype.kind in ("f", "c") else dtype)
     scale = len(counts) / (edges[-1] - edges[0]) if is_integer(bins) else None
     if len(counts) > 0:
-        _count_into(counts, values, amounts, edges, scale)
+        _count_into(counts, np.ascontiguousarray(values), amounts, edges, scale)
     if density is not None and density:
         return counts / (edges[1:] - edges[:-1]) / counts.sum(), edges
     return np.asarray(counts, dtype), edges
