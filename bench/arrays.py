@@ -29,6 +29,7 @@ Function = Callable[..., Any]
 
 _BUILDS = Path(__file__).resolve().parent.parent / "build" / "pythran"
 _PYTHRAN_FLAGS = ["-O3", "-march=native", "-DUSE_XSIMD", "-fopenmp", "-ffast-math"]
+_PYTHRAN_FLAGS += ["--config", "compiler.blas=scipy-openblas"]
 
 OPTIMISING = """
 import time
