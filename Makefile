@@ -51,9 +51,10 @@ develop: $(VENV)/build.installed
 release: $(VENV)/build.installed
 	$(DEVELOP) release
 
-# SUITES picks some and takes options, as in `make bench SUITES="launch formulas --one-thread"`.
+# It rewrites the tables of docs/benchmarks.md. SUITES only prints some, and takes options,
+# as in `make bench SUITES="launch formulas --one-thread"`.
 bench: $(VENV)/bench.installed release
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) -m bench $(SUITES)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) -m bench $(or $(SUITES),--write)
 
 # The peers' own tests come last, and both run even if one is under its target.
 conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop

@@ -5,30 +5,21 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
+import sys
 
+from bench import publish
 from bench.catalogue import FORMULAS
-from bench.measure import describe_machine
+from bench.measure import PRINTED, describe_machine
 
+#: Those that run by default, and that the manual has tables of.
+RECORDED = [
+    *("startup", "launch", "functions", "nests", "arrays", "formulas"),
+    *("cython", "threads", "neighbours"),
+]
 SUITES = [
-    "startup",
-    "launch",
-    "formulas",
-    "rows",
-    "reductions",
-    "functions",
-    "nests",
-    "arrays",
-    "prelude",
-    "threads",
-    "neighbours",
-    "memory",
-    "growth",
-    "cython",
-    "cython_large",
-    "cython_pandas",
-    "cython_flint",
-    "cython_flint_builds",
-    "cuda",
+    *RECORDED,
+    *("prelude", "rows", "reductions", "memory", "growth", "cuda"),
+    *("cython_large", "cython_pandas", "cython_flint", "cython_flint_builds"),
 ]
 
 #: What each library reads as it starts. JAX follows the affinity mask.
@@ -47,11 +38,10 @@ def _options() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}")
     parser.add_argument("--one-thread", action="store_true", help="keep every library to one core")
     parser.add_argument("--avx2", action="store_true", help="keep every library from AVX-512")
+    parser.add_argument("--write", action="store_true", help="put a whole run into the manual")
     formulas = parser.add_argument_group("the formulas suite")
     formulas.add_argument("--elements", type=float, default=1e6, help="a million by default")
-    choice = formulas.add_mutually_exclusive_group()
-    choice.add_argument("--only", action="append", metavar="NAME", help="one formula; repeatable")
-    choice.add_argument("--write", action="store_true", help="put the results into docs/")
+    formulas.add_argument("--only", action="append", metavar="NAME", help="one formula; repeatable")
     arrays = parser.add_argument_group("the arrays and prelude suites")
     peers = ["numpy", "numba", "pythran", "jax"]
     arrays.add_argument("--peer", action="append", choices=peers, help="all by default; repeatable")
@@ -59,6 +49,8 @@ def _options() -> argparse.Namespace:
         "--program", action="append", metavar="NAME", help="one function; repeatable"
     )
     options = parser.parse_args()
+    if options.write and sys.argv[1:] != ["--write"]:
+        parser.error("--write takes no suite and no other option, since the manual shows one run")
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite: {', '.join(unknown)}")
     if unknown := set(options.only or ()) - {formula.name for formula in FORMULAS}:
@@ -79,9 +71,14 @@ def main() -> None:
     if options.avx2:
         os.environ.update(_AVX2)
     print(describe_machine())
-    for name in options.suites or SUITES:
+    results = {}
+    for name in options.suites or RECORDED:
+        first = len(PRINTED)
         takes_options = name in ("formulas", "arrays", "prelude")
         importlib.import_module(f"bench.{name}").run(*([options] if takes_options else []))
+        results[name] = PRINTED[first:]
+    if options.write:
+        publish.write(describe_machine(), results)
 
 
 main()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +11,11 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from bench import bandwidth, publish, rivals
+from bench import bandwidth, chart, rivals
 from bench.catalogue import FORMULAS, Formula
 from bench.measure import describe_machine, duration, mean, race, table, times
 
-#: The size that the targets are set for, and the most elements whose results are compared.
+#: The size of the chart, and the most elements whose results are compared.
 _MILLION = 10**6
 _PEERS = ["NumPy", "numexpr", "Numba", "Numba, parallel"]
 _RATIOS = ["Faster than their best", "Than JAX", "Fast math: than their best", "Than gcc"]
@@ -90,7 +89,7 @@ def _rows(formulas: Sequence[Formula], count: int, results: _Results) -> Iterato
         yield [formula.name, *cells(took)]
 
 
-def _bandwidth(formulas: Sequence[Formula], count: int, both: Sequence[_Results]) -> str:
+def _bandwidth(formulas: Sequence[Formula], count: int, both: Sequence[_Results]) -> None:
     for results in both:
         memory_bound = (formula for formula in formulas if not formula.is_compute_bound)
         results.kernels += (bandwidth.of_formula(f, results.dtype, count) for f in memory_bound)
@@ -102,11 +101,11 @@ def _bandwidth(formulas: Sequence[Formula], count: int, both: Sequence[_Results]
     pairs = zip(*(results.kernels + results.reductions for results in both), strict=True)
     rows = ([single.name, *speeds(single), *speeds(double)] for single, double in pairs)
     header = ["Kernel", "float32", "Bare pass", "Share", "float64", "Bare pass", "Share"]
-    return table(f"Memory bandwidth in GB/s, {count:,} elements", header, rows)
+    table(f"Memory bandwidth in GB/s, {count:,} elements", header, rows)
 
 
-def _summary(formulas: Sequence[Formula], results: _Results) -> dict[tuple[str, str], str]:
-    """Return the figure for each measure and its target."""
+def _summary(formulas: Sequence[Formula], results: _Results) -> dict[str, str]:
+    """Return the figure for each measure."""
     every = list(results.ratios.values())
     heavy = [results.ratios[formula.name] for formula in formulas if formula.is_compute_bound]
     worst = min(results.ratios, key=lambda name: results.ratios[name][0])
@@ -115,44 +114,36 @@ def _summary(formulas: Sequence[Formula], results: _Results) -> dict[tuple[str, 
         return mean(row[column] for row in rows) if rows else "-"
 
     figures = {
-        ("Compute-bound formulas, over the best of NumPy, numexpr and Numba", "2.5x"): over(
+        "Compute-bound formulas, over the best of NumPy, numexpr and Numba": over(
             heavy, 0
         ),
-        ("The same with fast math", "3x"): over(heavy, 2),
-        ("The worst of all formulas", "1x"): f"{times(results.ratios[worst][0])} ({worst})",
-        ("All formulas, over JAX", "1x"): over(every, 1),
-        ("All formulas with fast math, over gcc", "1x"): over(every, 3),
+        "The same with fast math": over(heavy, 2),
+        "The worst of all formulas": f"{times(results.ratios[worst][0])} ({worst})",
+        "All formulas, over JAX": over(every, 1),
+        "All formulas with fast math, over gcc": over(every, 3),
     }
     kinds = {"Memory-bound kernels": results.kernels, "Reductions": results.reductions}
     for kind, shares in kinds.items():
         if shares:
             low, high = (pick(each.share for each in shares) for pick in (min, max))
-            figures[f"{kind}, as a share of bandwidth", "90%"] = f"{low:.0%} to {high:.0%}"
+            figures[f"{kind}, as a share of bandwidth"] = f"{low:.0%} to {high:.0%}"
     return figures
 
 
 def run(options: Namespace) -> None:
     formulas = [formula for formula in FORMULAS if formula.name in (options.only or [formula.name])]
-    count, both, details = int(options.elements), [_Results(np.float32), _Results(np.float64)], ""
+    count, both = int(options.elements), [_Results(np.float32), _Results(np.float64)]
     for results in both:
         title = f"{count:,} {results.dtype.__name__} elements"
-        details += table(title, ["Formula", *COLUMNS], _rows(formulas, count, results))
+        table(title, ["Formula", *COLUMNS], _rows(formulas, count, results))
     if count >= bandwidth.LEAST_COUNT:
-        details += _bandwidth(formulas, count, both)
+        _bandwidth(formulas, count, both)
 
-    name = f"{count:,} elements on {'one thread' if options.one_thread else 'all threads'}"
-    name += ", limited to AVX2" * options.avx2
     single, double = (_summary(formulas, results) for results in both)
-    rows = ([*measure, single[measure], double[measure]] for measure in single)
-    summary = table(name, ["Measure", "Target", "float32", "float64"], rows)
-    if not options.write:
-        return
-    is_headline = count == _MILLION and not (options.one_thread or options.avx2)
-    machine = describe_machine()
-    text = f"{summary}\n{textwrap.fill(machine, 100)}.\n"
-    publish.section("formulas", name, text + details * is_headline)
-    if is_headline:
+    rows = ([measure, single[measure], double[measure]] for measure in single)
+    table("Means and extremes", ["Measure", "float32", "float64"], rows)
+    if options.write:
         title = "Speed over the best of NumPy, numexpr and Numba, on a million elements"
         bars = {f.name: [results.ratios[f.name][0] for results in both] for f in formulas}
         ranked = dict(sorted(bars.items(), key=lambda bar: -sum(bar[1])))
-        publish.chart("formulas.svg", (title, machine), ["float32", "float64"], ranked)
+        chart.draw("formulas.svg", (title, describe_machine()), ["float32", "float64"], ranked)

@@ -15,6 +15,7 @@ import textwrap
 import time
 import timeit
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
@@ -28,7 +29,7 @@ def describe_machine() -> str:
     from hotloop import _hotloop, get_num_threads
 
     (model, isa, _), threads = _hotloop.describe_cpu(), get_num_threads()
-    names = ["numpy", "numexpr", "numba", "jax"]
+    names = ["numpy", "numexpr", "numba", "jax", "pythran", "cython"]
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
     return (
         f"{model}, {threads} thread{'s' * (threads > 1)}, {isa}; "
@@ -94,11 +95,29 @@ def mean(ratios: Iterable[float]) -> str:
     return times(statistics.geometric_mean(ratios))
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Print each row as soon as it has been measured, and return all that was printed."""
-    lines = [f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}"]
-    print(lines[0])
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: list[list[str]]
+
+    def __str__(self) -> str:
+        lines = [_line(self.header), "|" + "---|" * len(self.header), *map(_line, self.rows)]
+        return (f"### {self.title}\n\n" if self.title else "") + "\n".join(lines) + "\n"
+
+
+def _line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+#: Every table that has been printed.
+PRINTED: list[Table] = []
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print each row as soon as it has been measured."""
+    PRINTED.append(printed := Table(title, header, []))
+    print(f"\n{printed}", end="")
     for row in rows:
-        lines.append(f"| {' | '.join(map(str, row))} |")
-        print(lines[-1], flush=True)
-    return "\n".join(lines) + "\n"
+        printed.rows.append([*map(str, row)])
+        print(_line(printed.rows[-1]), flush=True)

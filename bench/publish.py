@@ -1,68 +1,54 @@
-"""Puts results into docs/: tables between markers in the page of benchmarks, and a bar chart."""
+"""Puts the results of one run into the manual: between the markers of the page of benchmarks."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from html import escape
 from pathlib import Path
 
-from bench.measure import times
+from bench.measure import Table
 
-_DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = Path(__file__).resolve().parents[1] / "docs"
 
-# The chart's measures, in pixels.
-_WIDTH, _LEFT, _RIGHT, _TOP, _BAR, _GAP = 720, 140, 50, 70, 11, 7
-_COLOURS = "#1f6fb5", "#e8902e"
-
-
-def section(suite: str, name: str, text: str) -> None:
-    """Replace a part of a suite's results, or add it after the others."""
-    page = _DOCS / "benchmarks.md"
-    old = page.read_text(encoding="utf-8")
-    begin, end = f"<!-- {suite}, {name}: begin -->\n", f"<!-- {suite}, {name}: end -->\n"
-    last = f"<!-- {suite}: end -->\n"
-    if last not in old:
-        raise ValueError(f"{page} lacks the line {last}")
-    if begin not in old:
-        old = old.replace(last, begin + end + last)
-    new = old.partition(begin)[0] + begin + text + "\n" + end + old.partition(end)[2]
-    page.write_text(new, encoding="utf-8")
-
-
-def _text(x: float, y: float, words: str, style: str = "") -> str:
-    return f'<text x="{x:.1f}" y="{y}" {style}>{escape(words)}</text>'
-
-
-def _bar(x: float, y: float, width: float, colour: str) -> str:
-    return f'<rect x="{x}" y="{y}" width="{width:.1f}" height="{_BAR - 1}" fill="{colour}"/>'
+#: The summary's rows: what is compared, and then the suite, and how the title, the row and the
+#: column of its figure start.
+_SUMMARY = {
+    "Import and first result of a function, over Numba": ("functions", "Import", "Mean", "Sooner"),
+    "A warm call of a function, over Numba": ("functions", "A warm", "", "Faster"),
+    "A warm call of a ufunc, over NumPy": ("launch", "A warm", "ufunc", "Faster"),
+    "Varied functions, over Numba": ("functions", "Functions", "Mean of", "Faster"),
+    "Functions that are mostly math, over Numba": ("functions", "Functions", "Mean where", "Faster"),
+    "Textbook loop nests, over Numba": ("nests", "Loop nests", "Mean", "Faster"),
+    "Whole-array programs, over NumPy": ("arrays", "Whole", "Mean", "Over NumPy"),
+    "Whole-array programs, over Pythran": ("arrays", "Whole", "Mean", "Over Pythran"),
+    "Compute-bound formulas in float64, over the best of NumPy, numexpr and Numba": (
+        "formulas",
+        "Means",
+        "Compute-bound",
+        "float64",
+    ),
+    "An optimized build of a module, over Cython": ("cython", "Building a", "hotloop, o", "Sooner"),
+    "A baseline build of a module, over Cython": ("cython", "Building a", "hotloop, b", "Sooner"),
+}
 
 
-def chart(
-    file: str, titles: tuple[str, str], series: Sequence[str], bars: Mapping[str, Sequence[float]]
-) -> None:
-    """Draw a bar for each of two series beside each name, and a line where the ratio is 1."""
-    step = len(series) * _BAR + _GAP
-    height = _TOP + step * len(bars) + _GAP
-    scale = (_WIDTH - _LEFT - _RIGHT) / max(1, *map(max, bars.values()))
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" '
-        f'width="{_WIDTH}" font-family="sans-serif" font-size="12" fill="#222">',
-        f"<title>{escape(titles[0])}</title>",
-        # A page with a dark theme would otherwise hide the text.
-        '<rect width="100%" height="100%" fill="#fff"/>',
-        _text(10, 20, titles[0], 'font-size="15" font-weight="bold"'),
-        _text(10, 38, titles[1], 'font-size="11" fill="#666"'),
-    ]
-    for number, (name, colour) in enumerate(zip(series, _COLOURS, strict=True)):
-        x = _LEFT + 90 * number
-        parts += [_bar(x, 50, _BAR, colour), _text(x + 16, 59, name)]
-    for row, (name, ratios) in enumerate(bars.items()):
-        top = _TOP + row * step
-        parts.append(_text(_LEFT - 8, top + _BAR + 4, name, 'text-anchor="end"'))
-        for number, (ratio, colour) in enumerate(zip(ratios, _COLOURS, strict=True)):
-            y, label = top + number * _BAR, _LEFT + max(ratio, 1) * scale + 4
-            parts.append(_bar(_LEFT, y, ratio * scale, colour))
-            parts.append(_text(label, y + _BAR - 2, times(ratio), 'font-size="10"'))
-    level = f"M{_LEFT + scale:.1f} {_TOP - 4}V{height - _GAP}"
-    parts += [f'<path d="{level}" stroke="#222" stroke-dasharray="3"/>', "</svg>\n"]
-    (_DOCS / file).write_text("\n".join(parts), encoding="utf-8")
+def _figure(tables: Sequence[Table], title: str, row: str, column: str) -> str:
+    table = next(it for it in tables if it.title.startswith(title))
+    position = next(at for at, name in enumerate(table.header) if name.startswith(column))
+    return next(it for it in table.rows if it[0].startswith(row))[position]
+
+
+def write(machine: str, results: Mapping[str, Sequence[Table]]) -> None:
+    """Replace the machine, the summary and the tables of each suite."""
+    rows = [[what, _figure(results[suite], *place)] for what, (suite, *place) in _SUMMARY.items()]
+    parts = {suite: "\n".join(map(str, tables)) for suite, tables in results.items()}
+    parts["summary"] = str(Table("", ["Speed of hotloop", "Ratio"], rows))
+    parts["machine"] = f"{machine}.\n"
+    page = DOCS / "benchmarks.md"
+    text = re.sub(
+        r"(<!-- (\w+): begin -->\n).*?(?=<!-- \2: end -->)",
+        lambda found: f"{found[1]}\n{parts[found[2]]}\n",
+        page.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+    page.write_text(text, encoding="utf-8")
