@@ -27,6 +27,9 @@ pub struct Report {
     pub racing_loops: Vec<String>,
     /// What became of the loops of each nest, and where they are.
     pub nests: Vec<(Remark, String)>,
+    /// How a loop that has no place in the source runs its iterations together, if one does. In a
+    /// gufunc that is the loop over elements.
+    pub(crate) of_elements: Option<Remark>,
     /// The IR as the tier's back end takes it.
     module: Module,
 }
@@ -41,10 +44,13 @@ impl Report {
     ) -> Self {
         let (vector_module, outcomes) = program.vector_module();
         let (whole, mut scalar_loops, mut width) = (first_line(sources), Vec::new(), None);
-        let mut nests = Vec::new();
+        let (mut nests, mut of_elements) = (Vec::new(), None);
         for outcome in outcomes {
             match outcome {
-                Outcome::Nest(remark, span) => {
+                Outcome::Nest(remark, None) => {
+                    of_elements = of_elements.or(remark.is_grouped().then_some(remark))
+                }
+                Outcome::Nest(remark, Some(span)) => {
                     let line = (remark, sources.location(span));
                     nests.extend((!nests.contains(&line)).then_some(line));
                 }
@@ -77,6 +83,7 @@ impl Report {
             scalar_loops,
             racing_loops,
             nests,
+            of_elements,
             module,
         }
     }

@@ -43,6 +43,8 @@ class Report:
     python_uses: list[tuple[str, int, str]]
     #: File, line, and why the optimized tier keeps the loop out of lanes.
     scalar_loops: list[tuple[str, int, str]]
+    #: File, line, and what that tier does to a loop of a nest.
+    nests: list[tuple[str, int, str]]
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ def build(source: Path, name: str, options: Options, builder: Builder | None = N
         function = symbol.rpartition(".")[0]
         functions[function] = functions.get(function, 0) + size
     phases, tables = dict(report["phases"]), dict(report["tables"])
-    lines = report["python_uses"], report["scalar_loops"]
+    lines = report["python_uses"], report["scalar_loops"], report["nests"]
     return Built(data, recipe.root, report["files"], Report(phases, functions, tables, *lines))
 
 

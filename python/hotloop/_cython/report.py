@@ -24,6 +24,7 @@ def describe(built: Built) -> str:
         "Time per phase": _columns(milliseconds),
         "Bytes per function": _largest_first(report.functions),
         f"Bytes per table, of {len(built.data):,} in the data file": _largest_first(report.tables),
+        "Nests": [f"  {file}:{line}: {text}" for file, line, text in dict.fromkeys(report.nests)],
         "Innermost loops that stay out of vector lanes": [
             f"  {file}:{line}: {reason}" for file, line, reason in sorted(set(report.scalar_loops))
         ],

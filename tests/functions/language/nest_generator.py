@@ -164,7 +164,7 @@ def search(it):
         f"if {x} <= w[at]: at = i",
         f"if {rare}: at = i",
         f"if {rare}: v[at] = {x}; at += {it.pick(1, 1, 3)}",
-        f"if s[i] == s[i - 1] + {it.pick(0, 250)}: v[at] = i; at += 1",
+        f"if int(s[i]) == int(s[i - 1]) + {it.pick(0, 250)}: v[at] = i; at += 1",
     ))  # fmt: skip
 
 

@@ -21,8 +21,9 @@ def test_random_nest(seed):
 
 
 def test_random_nests_in_a_module(tmp_path):
-    programs = {seed: Program(seed) for seed in seeds(3)}
-    functions, _ = as_module(programs.values(), tmp_path)
+    programs = {seed: Program(seed) for seed in range(3)}
+    functions, report = as_module(programs.values(), tmp_path)
+    assert any(text.startswith("on threads") for _, _, text in report.nests)
     for compiled, (seed, program) in zip(functions, programs.items(), strict=True):
         compare(compiled, program, seed, [3000] * 4)
 
@@ -52,3 +53,24 @@ def test_explain_says_what_became_of_each_nest():
         (6, "as a"),
         (9, "left as"),
     ]
+
+
+def test_the_loops_of_a_snippet_with_core_dimensions_run_in_lanes():
+    kernel = hl.ElementwiseKernel(
+        "T(n) a, int64 count",
+        "T(n) doubled, T total",
+        "int i = 0; total = 0;"
+        "for (int k = 0; k < count; k++) doubled[k] = 2 * a[k];"
+        "for (; i < count; i++) { if (a[i] > 0.999) break; total += a[i]; }"
+        "total += i;",
+    ).optimize()
+    a = np.random.default_rng(0).random((37, 101))
+    doubled, total = kernel(a, 101)
+    ends = [np.argmax(np.append(row, 1) > 0.999) for row in a]
+    assert doubled.tolist() == (2 * a).tolist()
+    assert total.tolist() == [
+        np.cumsum([0, *row[:i], i])[-1] for row, i in zip(a, ends, strict=True)
+    ]
+    assert "vector width: 1 " not in str(kernel.explain(a, 101))
+    with pytest.raises(IndexError):
+        kernel(a, 2**40)

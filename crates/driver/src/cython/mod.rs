@@ -70,6 +70,8 @@ pub struct Built {
     pub python_uses: Vec<(String, u32, PythonUse)>,
     /// The file and line of each innermost loop that the optimised tier keeps out of lanes, and why.
     pub scalar_loops: Vec<(String, usize, String)>,
+    /// The same for the loops of each nest, and what became of them.
+    pub nests: Vec<(String, usize, String)>,
 }
 
 struct Session<'a> {
@@ -184,15 +186,17 @@ pub fn build(
         let linked = link(&code, &|_| Some(1))?;
         let size = |name: String| linked.as_ref()?.0.size_of(&name).map(|size| (name, size));
         let sizes = names.into_iter().filter_map(size).collect();
-        let scalar_loop = |outcome| match outcome {
-            Outcome::Scalar(reason, Some(span)) => Some((
-                sources.name(span.source).into(),
-                sources.line_number(span),
-                format!("{reason}"),
-            )),
-            _ => None,
-        };
-        let scalar_loops = outcomes.into_iter().filter_map(scalar_loop).collect();
+        let (mut scalar_loops, mut nests) = (Vec::new(), Vec::new());
+        for outcome in outcomes {
+            let (list, span, text) = match outcome {
+                Outcome::Scalar(reason, Some(span)) => {
+                    (&mut scalar_loops, span, reason.to_string())
+                }
+                Outcome::Nest(remark, Some(span)) => (&mut nests, span, remark.to_string()),
+                _ => continue,
+            };
+            list.push((sources.name(span.source).into(), sources.line_number(span), text));
+        }
         let sources = session.finder.finish();
         use_stored_paths(&sources, &mut tables, &mut dynamic);
         Ok(Built {
@@ -205,6 +209,7 @@ pub fn build(
             sizes,
             python_uses,
             scalar_loops,
+            nests,
         })
     })
 }

@@ -235,7 +235,10 @@ impl Invocation<'_> {
                 Some(_) => "the loop over elements".into(),
                 None => report::first_line(sources),
             };
-            report.scalar_loops.insert(0, format!("{location}: {reason}"));
+            match report.of_elements {
+                Some(remark) => report.nests.insert(0, (remark, location)),
+                None => report.scalar_loops.insert(0, format!("{location}: {reason}")),
+            }
             report.scalar_loops.dedup();
         }
         if let Some(reports) = caller.reports() {

@@ -237,7 +237,7 @@ impl Rewriter<'_> {
             };
         }
         let span = builder.function.label_span(counted.label);
-        outcomes.extend(span.map(|span| Outcome::Nest(Remark::Shared, span)));
+        outcomes.push(Outcome::Nest(Remark::Shared, span));
         let is_nest = inner_level(&counted).is_some();
         let row = lanes::Row::new(builder, definitions, innermost(&counted), *budget, is_nest);
         let mut call = |builder: &mut Builder| {

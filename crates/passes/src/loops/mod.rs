@@ -20,6 +20,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`indices`] | Writes integers and addresses as affine expressions in the loop indices. |
+//! | [`counting`] | Makes counted loops of a snippet's `for` loops. |
 //! | [`peel`] | Splits off the first and last iterations, if the body tests for them. |
 //! | [`unchecked`] | Copies a loop, with [`checks`] removed and scalars [promoted](promotion). |
 //! | [`liveness`], [`carried`] | Classify the locals that a loop sets. |
@@ -35,6 +36,7 @@ mod accesses;
 mod carried;
 mod checks;
 mod compaction;
+mod counting;
 mod guard;
 mod indices;
 mod liveness;
@@ -147,6 +149,7 @@ pub fn finish(module: &mut Module, options: Options) {
 /// Makes a kernel's loop over elements serial if an element calls a C function, or loops over memory
 /// of its own. Lanes across the elements would have to gather that memory, while the inner loop
 /// can read it in order.
+/// The C loops in such an element then become [counted](counting).
 pub(crate) fn prefer_inner_lanes(function: &mut Function) {
     let mut body = std::mem::take(&mut function.body);
     walk_mut(&mut body, &mut |stmt| {
@@ -171,6 +174,7 @@ pub(crate) fn prefer_inner_lanes(function: &mut Function) {
         }
     });
     function.body = body;
+    counting::convert(function);
 }
 
 /// Walks one function, and chooses what becomes of each loop.

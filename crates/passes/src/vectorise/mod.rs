@@ -54,7 +54,7 @@ pub enum Outcome {
     },
     Scalar(Obstacle, Option<Span>),
     /// What became of the nest that starts at this loop.
-    Nest(Remark, Span),
+    Nest(Remark, Option<Span>),
 }
 
 /// Vectorises the outermost independent loops. Failures, handlers and cleanups must have been lowered.

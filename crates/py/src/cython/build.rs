@@ -153,6 +153,7 @@ pub fn compile<'py>(
         sizes,
         python_uses,
         scalar_loops,
+        nests,
     } = checked(py, outcome?)?;
     errors::issue_warnings(py)?;
     let start = Instant::now();
@@ -186,6 +187,7 @@ pub fn compile<'py>(
     report.set_item("functions", sizes)?;
     report.set_item("tables", checked(py, product.sizes())?)?;
     report.set_item("scalar_loops", scalar_loops)?;
+    report.set_item("nests", nests)?;
     report.set_item("python_uses", python_uses.into_iter().map(need).collect::<Vec<_>>())?;
     Ok(Output { product: checked(py, product.write())?, sources, shim, report })
 }

@@ -35,6 +35,8 @@ pub(super) enum Way {
     Blocks(Width),
     /// So many iterations go through the inner loops together.
     Jammed(u32),
+    /// One in each lane of a wavefront. The time leaves out loads and stores.
+    Wavefront(Width),
     /// In lanes, on packed data, for so many rows together.
     Product(Width, u32),
 }
@@ -72,7 +74,9 @@ impl Model<'_> {
         let (lanes, together) = match way {
             Way::Scalar => (1, 1),
             Way::Jammed(rows) => (1, rows),
-            Way::Lanes(width) | Way::Blocks(width) => (width.lanes, width.whole()),
+            Way::Lanes(width) | Way::Blocks(width) | Way::Wavefront(width) => {
+                (width.lanes, width.whole())
+            }
             Way::Product(width, rows) => (width.lanes, width.whole() * rows),
         };
         let mut from_data = FxHashSet::default();
@@ -183,6 +187,7 @@ impl Estimate<'_> {
         let is_adjacent = matches!(stride, Stride::Fixed(bytes) if bytes.abs() == size);
         let weight = if is_store { 2.0 } else { 1.0 };
         let own = match (self.way, stride) {
+            (Way::Wavefront(_), _) => return 0.0,
             (Way::Product(width, _), Stride::Fixed(0)) => return 1.0 / width.whole() as f32,
             (Way::Product(width, rows), _) => return 1.0 / (width.lanes * rows) as f32,
             (_, Stride::Fixed(0)) => 1.0 / self.together,

@@ -24,6 +24,7 @@ use super::arrays::Location;
 use super::dependence::{Direction, Pair};
 use super::model::Nest;
 use super::phases::Phases;
+use super::wavefront::{Front, HISTORY};
 use super::writer::{Instance, Mode, Writer};
 use crate::control::leaves_early;
 use crate::failure::can_fail;
@@ -41,6 +42,8 @@ pub(super) struct Jam {
     pub skew: i64,
     /// Whether a row may need another of its group.
     pub is_wavefront: bool,
+    /// Whether each row has a lane: see [`super::wavefront`].
+    pub is_in_lanes: bool,
 }
 
 impl Jam {
@@ -51,6 +54,7 @@ impl Jam {
         outer: &For,
         position: usize,
         rows: u32,
+        is_in_lanes: bool,
     ) -> Option<Self> {
         let inner = Phases::new(builder, &outer.body, position)?.inner;
         if inner.step != 1 || leaves_early(inner) || !can_fuse(nest, &inner.body, outer.index) {
@@ -68,8 +72,13 @@ impl Jam {
         });
         let pairs = Vec::from_iter(in_one_group.filter(Pair::may_meet));
         let most = if any(&inner.body, &mut Stmt::is_loop) { 0 } else { MAX_SKEW };
-        let mut jams =
-            (0..=most).map(|skew| Self { position, rows, skew, is_wavefront: !pairs.is_empty() });
+        let mut jams = (i64::from(is_in_lanes)..=most).map(|skew| Self {
+            position,
+            rows,
+            skew,
+            is_wavefront: !pairs.is_empty(),
+            is_in_lanes,
+        });
         jams.find(|jam| {
             pairs.iter().all(|pair| jam.keeps_order(nest, outer, inner, pair) == Some(true))
         })
@@ -92,7 +101,12 @@ impl Jam {
                 !pair.given(last.clone() - pair.in_sink(&inner.index.into()) - lag).may_meet()
             }
             (Equal, Equal) => {
-                keeps_order_within(&after_first(), inner, pair.distance(inner.index) + lag, 1)
+                let distance = pair.distance(inner.index) + lag;
+                // In lanes, all rows run one statement before any runs the next.
+                let is_in_turn = !self.is_in_lanes
+                    || (!pair.source.is_store && pair.source.positions[1] < pair.sink.positions[1])
+                    || !after_first().directed(distance.clone(), Direction::Same).may_meet();
+                is_in_turn && keeps_order_within(&after_first(), inner, distance, 1)
             }
         })
     }
@@ -144,6 +158,14 @@ pub(super) fn write_fused(writer: &mut Writer, instances: &mut [Instance], block
 }
 
 pub(super) fn write(writer: &mut Writer, around: &Instance, outer: &For, jam: Jam) {
+    let Stmt::For(inner) = &outer.body[jam.position] else { return };
+    let least = 2 * MIN_STEPS + jam.skew * i64::from(jam.rows);
+    writer.unless_short(around, outer, (&[inner], least), |writer| {
+        write_groups(writer, around, outer, jam)
+    });
+}
+
+fn write_groups(writer: &mut Writer, around: &Instance, outer: &For, jam: Jam) {
     let Some(mut phases) = Phases::new(writer.builder, &outer.body, jam.position) else { return };
     phases.reserve(writer.builder, jam.rows);
     let [start, end] = writer.bounds(around, outer);
@@ -153,7 +175,7 @@ pub(super) fn write(writer: &mut Writer, around: &Instance, outer: &For, jam: Ja
         let is_done = writer.builder.ge(top, end);
         writer.builder.when(is_done, |builder| builder.push(Stmt::Break(label)));
         writer.poll_for(outer, jam.rows.into());
-        let bottom = Group { jam, around, outer, phases: &phases, top }.write(writer, end);
+        let bottom = Group { jam, around, outer, phases: &phases, top }.write(writer, [start, end]);
         writer.builder.set(next, bottom);
     });
     writer.builder.push(Stmt::Loop { label, body });
@@ -174,7 +196,7 @@ impl Group<'_> {
     }
 
     /// Runs a whole group if it has steps in common, and otherwise one row. Returns the next row.
-    fn write(&self, writer: &mut Writer, end: Value) -> Value {
+    fn write(&self, writer: &mut Writer, [start, end]: [Value; 2]) -> Value {
         let (Jam { rows, skew, .. }, phases) = (self.jam, self.phases);
         let [low, high] = self.common_steps(writer);
         let builder = &mut *writer.builder;
@@ -182,7 +204,11 @@ impl Group<'_> {
         let bottom = builder.add(self.top, all);
         let least = builder.binary_with(BinaryOp::Add, low, MIN_STEPS);
         let (has_rows, has_steps) = (builder.le(bottom, end), builder.le(least, high));
-        let is_jammed = builder.and(has_rows, has_steps);
+        let mut is_jammed = builder.and(has_rows, has_steps);
+        if self.jam.is_in_lanes {
+            let has_row_above = builder.lt(start, self.top);
+            is_jammed = builder.and(is_jammed, has_row_above);
+        }
         let count = builder.select(is_jammed, all, one);
         for (is_head, cut) in [(true, low), (false, high)] {
             writer.counted([zero, count], 1, |writer, number| {
@@ -217,14 +243,16 @@ impl Group<'_> {
         writer.builder.add(self.top, count)
     }
 
-    /// The steps of the top row in which every row has a step, other than its first.
+    /// The steps of the top row in which every row has a step, other than its first. Lanes need a
+    /// margin, so that all that they read ahead of time is an element that some row stores.
     fn common_steps(&self, writer: &mut Writer) -> [Value; 2] {
+        let [before, after] = if self.jam.is_in_lanes { [HISTORY, self.jam.skew] } else { [1, 0] };
         let mut bounds = |number: u32| {
             let mut row = self.row(writer.builder, i64::from(number));
             self.phases.recompute(writer, &mut row);
             let lag = self.jam.skew * i64::from(number);
             let [start, end] = writer.bounds(&row, self.phases.inner);
-            [(start, lag + 1), (end, lag)]
+            [(start, lag + before), (end, lag - after)]
                 .map(|it| writer.builder.binary_with(BinaryOp::Add, it.0, it.1))
         };
         let (top, others) = (bounds(0), Vec::from_iter((1..self.jam.rows).map(bounds)));
@@ -235,6 +263,11 @@ impl Group<'_> {
     }
 
     fn write_common(&self, writer: &mut Writer, [low, high]: [Value; 2]) {
+        if self.jam.is_in_lanes
+            && let Some(front) = Front::new(writer.builder, writer.nest, self.outer, self.jam)
+        {
+            return front.write(writer, self.around, self.phases, self.top, [low, high]);
+        }
         let (inner, numbers) = (self.phases.inner, 0..i64::from(self.jam.rows));
         let rows = Vec::from_iter(numbers.clone().map(|number| {
             let mut row = self.row(writer.builder, number);

@@ -19,7 +19,7 @@
 //! | Describe | [`model`] has the loops and their bounds, [`arrays`] the subscripts and what may overlap |
 //! | Analyse | [`dependence`], over [`inequalities`] |
 //! | Choose | [`plan`], by [`cost`]. It rewrites trial copies with [`interchange`], [`totals`] and [`flatten`]. |
-//! | Write | [`writer`], with [`lanes`], [`jam`] and [`tiles`], which cut bodies into [`phases`]; then [`task`] |
+//! | Write | [`writer`], with [`lanes`], [`jam`], [`wavefront`] and [`tiles`], which cut bodies into [`phases`]; then [`task`] |
 
 mod arrays;
 mod cost;
@@ -36,12 +36,13 @@ mod remarks;
 mod task;
 mod tiles;
 mod totals;
+mod wavefront;
 mod writer;
 
 use hotloop_ir::visit::{any, walk};
 use hotloop_ir::{
-    BinaryOp, Block, Builder, Callee, CompareOp, Expr, For, Label, Module, Routine, Scalar,
-    Schedule, Stmt, Value,
+    BinaryOp, Block, Builder, Callee, CompareOp, Expr, For, Function, Label, Module, Routine,
+    Scalar, Schedule, Stmt, Value,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -85,11 +86,8 @@ pub fn run(module: &mut Module, options: Options, outcomes: &mut Vec<Outcome>) -
         // A kernel's elements and a `prange` loop's iterations would find no thread free.
         let may_share = options.kind != Kind::Kernel && !tasks.contains(&number);
         let function = &module.functions[number];
-        let is_wanted = |each: &For| {
-            stores(&each.body)
-                && (may_share
-                    || (height(&each.body) > 0 && function.label_span(each.label).is_some()))
-        };
+        let is_wanted =
+            |each: &For| stores(&each.body) && (may_share || is_nest_in_source(function, each));
         if !any(&function.body, &mut |stmt| matches!(stmt, Stmt::For(each) if is_wanted(each))) {
             continue;
         }
@@ -131,6 +129,15 @@ fn parallel_tasks(module: &Module) -> FxHashSet<usize> {
         });
     }
     tasks
+}
+
+/// Whether a loop holds one that somebody wrote. A gufunc's loop over elements does, and those of an
+/// array statement do not.
+fn is_nest_in_source(function: &Function, counted: &For) -> bool {
+    let has_span = |label| function.label_span(label).is_some();
+    height(&counted.body) > 0
+        && (has_span(counted.label)
+            || any(&counted.body, &mut |it| it.label().is_some_and(has_span)))
 }
 
 fn stores(block: &[Stmt]) -> bool {
@@ -233,13 +240,12 @@ impl Pass<'_> {
 
     fn remark(&mut self, label: Label, remark: Remark) {
         let span = self.builder.function.label_span(label);
-        self.outcomes.extend(span.map(|span| Outcome::Nest(remark, span)));
+        self.outcomes.push(Outcome::Nest(remark, span));
     }
 
     /// Emits the nest and returns true, or emits nothing.
     fn nest(&mut self, original: &For, may_share: bool) -> Result<bool, Hindrance> {
-        let is_in_source = self.builder.function.label_span(original.label).is_some();
-        if !may_share && (height(&original.body) == 0 || !is_in_source) {
+        if !may_share && !is_nest_in_source(&self.builder.function, original) {
             return Ok(false);
         }
         model::refuse_hindrances(&original.body)?;
@@ -264,7 +270,7 @@ impl Pass<'_> {
         // Cython's `double[:]` is mostly contiguous. A function would have been told if it were.
         nest.arrays.guess_adjacent_axes(if self.options.kind == Kind::Library { 1 } else { 2 });
         let is_independent = is_independent(builder, &nest, &nest.root);
-        let is_in_source = builder.function.label_span(tidied.label).is_some();
+        let is_in_source = is_nest_in_source(&builder.function, tidied);
         let mut planner = Planner { builder, nest: &nest, target: self.options.target };
         let plan = (height(&tidied.body) > 0 && nest.is_regular() && tidied.step == 1)
             .then(|| planner.best(&nest.root, may_share));

@@ -256,6 +256,13 @@ impl Nest {
         found
     }
 
+    /// Whether an access moves with the loop's index, so that the size of memory bounds the loop.
+    pub fn walks_memory(&self, builder: &Builder, counted: &For) -> bool {
+        any(&counted.body, &mut |it| {
+            self.location(builder, it).is_some_and(|it| it.mentions(counted.index))
+        })
+    }
+
     fn collect(&self, builder: &Builder, stmt: &Stmt, found: &mut Vec<Access>) {
         if let Stmt::For(inner) = stmt {
             return found.extend(self.accesses(builder, inner));

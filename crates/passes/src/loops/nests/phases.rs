@@ -13,7 +13,7 @@ use crate::loops::carried::assigned;
 use crate::polynomial::Polynomial;
 
 #[derive(Clone, Copy)]
-enum Saved {
+pub(super) enum Saved {
     Value(Value),
     Local(Local),
 }
@@ -22,10 +22,10 @@ pub(super) struct Phases<'a> {
     pub prologue: &'a [Stmt],
     pub inner: &'a For,
     pub epilogue: &'a [Stmt],
-    recomputed: Vec<&'a Stmt>,
-    saved: Vec<(Saved, Scalar)>,
+    pub recomputed: Vec<&'a Stmt>,
+    pub saved: Vec<(Saved, Scalar)>,
     /// For each of those, its array on the stack.
-    slots: Vec<Value>,
+    pub slots: Vec<Value>,
 }
 
 impl<'a> Phases<'a> {

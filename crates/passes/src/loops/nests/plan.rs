@@ -15,6 +15,7 @@ use super::jam::Jam;
 use super::lanes::Width;
 use super::model::{Nest, carries_only_totals};
 use super::tiles::{Product, can_tile};
+use super::wavefront::Front;
 use super::{Remark, totals};
 use crate::control::leaves_early;
 use crate::cost;
@@ -47,6 +48,7 @@ impl Step {
         match self {
             Self::Lanes(width) if height(&counted.body) == 0 => Remark::Lanes(width.whole()),
             Self::Lanes(width) => Remark::LanesAcross(width.whole()),
+            Self::Jam(jam) if jam.is_in_lanes => Remark::WavefrontInLanes(jam.rows),
             Self::Jam(jam) if jam.is_wavefront => Remark::Wavefront(jam.rows),
             Self::Jam(jam) => Remark::Jammed(jam.rows),
             Self::Blocks(_) => Remark::Blocked,
@@ -153,6 +155,7 @@ impl Planner<'_> {
         if carries_only_totals(self.builder, counted) {
             for position in 0..promoted.body.len() {
                 best.offer(self.jammed(&promoted, position));
+                best.offer(self.wavefront(&promoted, position));
             }
         }
         best
@@ -283,9 +286,38 @@ impl Planner<'_> {
         let time = self.time(&only, Way::Jammed(rows)) / self.model().count(outer);
         let mut outer = outer.clone();
         outer.body[position] = Stmt::For(inner);
-        let jam = Jam::find(self.builder, self.nest, &outer, position, rows)?;
-        let mut plan = self.alone(&outer, false, Some((index, time)));
+        let jam = Jam::find(self.builder, self.nest, &outer, position, rows, false)?;
+        Some(self.with_jam(&outer, jam, (index, time)))
+    }
+
+    fn with_jam(&mut self, outer: &For, jam: Jam, inner: (Value, f32)) -> Plan {
+        let mut plan = self.alone(outer, false, Some(inner));
         plan.steps.insert(outer.index, Step::Jam(jam));
-        Some(plan)
+        plan
+    }
+
+    fn wavefront(&mut self, outer: &For, position: usize) -> Option<Plan> {
+        let Stmt::For(inner) = &outer.body[position] else { return None };
+        if height(&inner.body) > 0 || self.nest.operations(&inner.body) > JAMS[1].0 {
+            return None;
+        }
+        let (inner, width) = self.for_lanes(inner);
+        let rows = self.target.vector_bytes / 4;
+        let width =
+            Width { lanes: width.lanes.min(rows), registers: (rows / width.lanes).max(1), ..width };
+        let (index, steps) = (inner.index, self.model().count(&inner));
+        let only = For { body: vec![Stmt::For(inner.clone())], ..*outer };
+        let mut outer = outer.clone();
+        outer.body[position] = Stmt::For(inner);
+        let jam = Jam::find(self.builder, self.nest, &outer, position, rows, true)
+            .filter(|it| it.is_wavefront)?;
+        let accesses = Front::new(self.builder, self.nest, &outer, jam)?.access_time(
+            self.builder,
+            self.nest,
+            self.target,
+        );
+        let time =
+            self.time(&only, Way::Wavefront(width)) / self.model().count(&outer) + accesses * steps;
+        Some(self.with_jam(&outer, jam, (index, time)))
     }
 }

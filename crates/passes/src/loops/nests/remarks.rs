@@ -24,6 +24,7 @@ pub enum Remark {
     LanesAcross(u32),
     Jammed(u32),
     Wavefront(u32),
+    WavefrontInLanes(u32),
     Blocked,
     Tiled {
         rows: u32,
@@ -32,6 +33,13 @@ pub enum Remark {
     /// It was transformed, but runs on one thread.
     Unshared(Hindrance),
     AsWritten(Hindrance),
+}
+
+impl Remark {
+    /// Whether several iterations of the loop advance together.
+    pub fn is_grouped(self) -> bool {
+        matches!(self, Self::LanesAcross(_) | Self::Jammed(_) | Self::Tiled { .. } | Self::Lanes(_))
+    }
 }
 
 impl fmt::Display for Hindrance {
@@ -58,7 +66,10 @@ impl fmt::Display for Remark {
                 write!(f, "in lanes with its inner loops, {count} iterations at a time")
             }
             Self::Jammed(rows) => write!(f, "unrolled and jammed, {rows} iterations at a time"),
-            Self::Wavefront(rows) => write!(f, "as a wavefront of {rows} iterations"),
+            Self::Wavefront(rows) => write!(f, "as a wavefront, {rows} iterations at a time"),
+            Self::WavefrontInLanes(rows) => {
+                write!(f, "as a wavefront in lanes, {rows} iterations at a time")
+            }
             Self::Blocked => write!(f, "in blocks that fit the cache"),
             Self::Tiled { rows, columns } => {
                 write!(f, "tiled for the caches, with {rows} by {columns} totals in registers")

@@ -241,19 +241,8 @@ pub(super) fn write_blocks(writer: &mut Writer, around: &Instance, rows: &For, w
 pub(super) fn write_product(writer: &mut Writer, around: &Instance, rows: &For, product: Product) {
     let Some(grid) = Grid::new(around, rows) else { return };
     let Stmt::For(inner) = &grid.columns.body[product.position] else { return };
-    let ranges = [grid.columns, inner].into_iter().filter_map(|it| writer.nest.range(it.index));
-    let steps = ranges.fold(Polynomial::from(1), |all, it| all * (it.last.clone() - &it.first + 1));
-    let steps = steps.emit(writer.builder);
-    let condition = writer.builder.compare_with(CompareOp::Ge, steps, MIN_ROW_STEPS);
-    let then = writer.afresh(|writer| write_tiles(writer, grid, product));
-    let otherwise = writer.afresh(|writer| {
-        let bounds = writer.bounds(around, rows);
-        writer.counted(bounds, 1, |writer, row| {
-            writer.poll(steps.into());
-            writer.in_mode(Mode::Scalar, |writer| writer.iteration(around, rows, row));
-        });
-    });
-    writer.builder.push(Stmt::If { condition, then, otherwise });
+    let short = (&[grid.columns, inner][..], MIN_ROW_STEPS);
+    writer.unless_short(around, rows, short, |writer| write_tiles(writer, grid, product));
 }
 
 fn write_tiles(writer: &mut Writer, grid: Grid, product: Product) {

@@ -4,8 +4,8 @@
 //! A load is left out if an earlier access has the element's value, and no store since can have
 //! changed it. That is how the jammed copies of a body come to share their loads.
 
-use hotloop_ir::visit::any;
-use hotloop_ir::{Builder, Expr, For, Module, Scalar, Schedule, Stmt, Value};
+use hotloop_ir::visit::{any, walk};
+use hotloop_ir::{Builder, CompareOp, Expr, For, Local, Module, Scalar, Schedule, Stmt, Value};
 
 use super::arrays::Location;
 use super::model::Nest;
@@ -37,6 +37,10 @@ impl Instance {
 
     pub fn value(&self, value: Value) -> Value {
         self.renaming.values.get(&value).copied().unwrap_or(value)
+    }
+
+    pub fn local(&self, local: Local) -> Local {
+        self.renaming.locals.get(&local).copied().unwrap_or(local)
     }
 
     pub fn polynomial(&self, polynomial: &Polynomial) -> Polynomial {
@@ -115,6 +119,41 @@ impl<'a> Writer<'a> {
             self.require(work.clone() * -1 + MAX_UNPOLLED);
         }
         self.poll(work * iterations);
+    }
+
+    /// Writes a loop plainly if the given inner loops have fewer than `least` steps in each of its
+    /// iterations, and otherwise as `write` does.
+    pub fn unless_short(
+        &mut self,
+        around: &Instance,
+        counted: &For,
+        (inner, least): (&[&For], i64),
+        write: impl FnOnce(&mut Self),
+    ) {
+        let ranges = inner.iter().filter_map(|it| self.nest.range(it.index));
+        let steps =
+            ranges.fold(Polynomial::from(1), |all, it| all * (it.last.clone() - &it.first + 1));
+        let steps = steps.emit(self.builder);
+        let condition = self.builder.compare_with(CompareOp::Ge, steps, least);
+        let then = self.afresh(write);
+        let otherwise = self.afresh(|writer| {
+            let bounds = writer.bounds(around, counted);
+            let mut loops = 0;
+            walk(&counted.body, &mut |stmt| loops += usize::from(stmt.is_loop()));
+            // Short iterations that walk an array are as bounded as an innermost loop's.
+            let is_bounded =
+                loops == inner.len() && writer.nest.walks_memory(writer.builder, counted);
+            if is_bounded {
+                writer.poll(Polynomial::from(bounds[1]) - bounds[0]);
+            }
+            writer.counted(bounds, 1, |writer, index| {
+                if !is_bounded {
+                    writer.poll_for(counted, 1);
+                }
+                writer.in_mode(Mode::Scalar, |writer| writer.iteration(around, counted, index));
+            });
+        });
+        self.builder.push(Stmt::If { condition, then, otherwise });
     }
 
     /// Where a loop starts and ends.
