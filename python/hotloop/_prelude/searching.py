@@ -6,7 +6,7 @@ import numpy as np
 
 from hotloop._prelude import Array, Number, Value, implements, unchecked
 from hotloop._prelude.arguments import as_index, is_integer, is_number, is_text, is_time
-from hotloop._prelude.intrinsics import in_lanes, kind, on_stack, unsupported
+from hotloop._prelude.intrinsics import in_lanes, kind, on_stack, on_threads, unsupported
 from hotloop._prelude.lanes import run_of
 from hotloop._prelude.ordering import before, greatest, is_nan, least, less
 from hotloop._prelude.reductions import double
@@ -15,6 +15,8 @@ from hotloop._prelude.reductions import double
 _MARGIN = 2.0**-20
 #: The values whose bins are found together.
 _BLOCK = 512
+#: The values that are worth a task for a thread.
+_PART = 32 * _BLOCK
 
 
 def _precedes(y: Number, x: Number, right: bool) -> Number:
@@ -178,6 +180,25 @@ def _count_into(counts: Array, values: Array, amounts: Array, edges: Array, scal
                 counts[_bin_of(block[i], edges, scale)] += amount
 
 
+@unchecked
+def _count_in_parts(counts: Array, values: Array, edges: Array, scale: Number) -> None:
+    """Each part has counts of its own, so that threads can share the work."""
+    each = max(_PART, 64 * len(counts))
+    own = np.zeros(((values.size + each - 1) // each, len(counts)), counts.dtype)
+    for part in range(len(own)):
+        on_threads()
+        _count_into(
+            own[part],
+            run_of(values, part * each, min(values.size - part * each, each)),
+            None,
+            edges,
+            scale,
+        )
+    for row in own:
+        for i in range(len(counts)):
+            counts[i] += row[i]
+
+
 @implements("numpy.histogram")
 def histogram(
     a: Value, bins: Value = 10, range: Value = None, density: Value = None, weights: Value = None
@@ -192,7 +213,10 @@ def histogram(
     counts = np.zeros(len(edges) - 1, double(dtype) if dtype.kind in ("f", "c") else dtype)
     scale = len(counts) / (edges[-1] - edges[0]) if is_integer(bins) else None
     if len(counts) > 0:
-        _count_into(counts, np.ascontiguousarray(values), amounts, edges, scale)
+        if amounts is None:
+            _count_in_parts(counts, np.ascontiguousarray(values), edges, scale)
+        else:
+            _count_into(counts, np.ascontiguousarray(values), amounts, edges, scale)
     if density is not None and density:
         return counts / (edges[1:] - edges[:-1]) / counts.sum(), edges
     return np.asarray(counts, dtype), edges

@@ -34,7 +34,7 @@ def test_values_beside_the_edges_of_a_histogram(offset):
     compiled = hl.njit(histograms)
     for bins in 1, 7, 1000:
         edges = np.linspace(offset, offset + 0.7, bins + 1)
-        inside = offset + np.random.default_rng(0).random(1500) * 0.7
+        inside = offset + np.random.default_rng(0).random(150_000) * 0.7
         near = np.nextafter(edges[1:], -np.inf), np.nextafter(edges[:-1], np.inf)
         assert_same(histograms, compiled, np.concatenate((edges, inside, *near)), bins)
 
