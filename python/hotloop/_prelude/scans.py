@@ -6,12 +6,27 @@ blocks: a reduction tells whether a block matters, and only then is it searched.
 
 from __future__ import annotations
 
+import numpy as np
+
 from hotloop._prelude import Array, Const, Elements, Number, Value, unchecked
-from hotloop._prelude.intrinsics import is_expression, layout, out_of_line, piece
+from hotloop._prelude.intrinsics import (
+    is_expression,
+    layout,
+    on_stack,
+    on_threads,
+    out_of_line,
+    piece,
+)
+from hotloop._prelude.lanes import run_of
 from hotloop._prelude.ordering import greatest, is_nan, least, less
 
 #: The elements in a block, which should fit the first cache.
-_BLOCK = 1024
+_BLOCK = 4096
+#: The blocks that are worth a task for a thread, and those whose results are kept at once.
+_PART, _BLOCKS = 32, 1024
+_LONG = 2 * _PART * _BLOCK
+#: The elements of an expression that are computed together, on the stack.
+_PIECE = 2048
 #: An array of this length or less is searched directly.
 _SHORT = 64
 
@@ -20,8 +35,20 @@ def _is_better(x: Number, best: Number, largest: Const) -> Number:
     return less(best, x) if largest else less(x, best)
 
 
+def _is_plain(a: Elements) -> Const:
+    return not is_expression(a) and layout(a) == "C" and a.dtype.kind in "iuf"
+
+
 def best_number(a: Elements, largest: Const) -> Value:
     """The largest or smallest element that is not NaN, and whether any is NaN."""
+    if _is_plain(a) and a.size >= _LONG:
+        out_of_line()
+        best, has_nan, _ = _best_of_blocks(run_of(a, 0, a.size), largest)
+        return best, has_nan
+    return _best_in(a, largest)
+
+
+def _best_in(a: Elements, largest: Const) -> Value:
     best, has_nan = least(a.dtype) if largest else greatest(a.dtype), False
     for x in a.flat:
         if a.dtype.kind in "fcMm":
@@ -30,9 +57,39 @@ def best_number(a: Elements, largest: Const) -> Value:
     return best, has_nan
 
 
+@unchecked
+def _best_of_blocks(flat: Array, largest: Const) -> Value:
+    """Like `best_number`, on threads. It also gives the start of the first block that has a NaN,
+    or else of the first that has the best number."""
+    bests, nans = on_stack((_BLOCKS,), flat.dtype), on_stack((_BLOCKS,), np.bool_)
+    best, has_nan, found = least(flat.dtype) if largest else greatest(flat.dtype), False, 0
+    for start in range(0, len(flat), _BLOCKS * _BLOCK):
+        rest = run_of(flat, start, min(len(flat) - start, _BLOCKS * _BLOCK))
+        count = (len(rest) + _BLOCK - 1) // _BLOCK
+        for part in range((count + _PART - 1) // _PART):
+            on_threads()
+            _best_of_each(
+                rest, part * _PART, min(part * _PART + _PART, count), largest, bests, nans
+            )
+        for i in range(count):
+            is_better = _is_better(bests[i], best, largest)
+            found = start + i * _BLOCK if not has_nan and (is_better or nans[i]) else found
+            best, has_nan = bests[i] if is_better else best, has_nan | nans[i]
+    return best, has_nan, found
+
+
+@unchecked
+def _best_of_each(
+    flat: Array, first: int, stop: int, largest: Const, bests: Array, nans: Array
+) -> None:
+    for i in range(first, stop):
+        block = run_of(flat, i * _BLOCK, min(len(flat) - i * _BLOCK, _BLOCK))
+        bests[i], nans[i] = _best_in(block, largest)
+
+
 def first_extreme(a: Elements, largest: Const) -> int:
     """The position of the first NaN, or else of the first largest or smallest element."""
-    if not is_expression(a) and layout(a) == "C" and a.dtype.kind in "iuf" and a.size > _SHORT:
+    if _is_plain(a) and a.size > _SHORT:
         out_of_line()
         return _first_extreme_in_blocks(a.reshape(-1), largest)
     best = least(a.dtype) if largest else greatest(a.dtype)
@@ -47,13 +104,7 @@ def first_extreme(a: Elements, largest: Const) -> int:
 
 
 def _first_extreme_in_blocks(flat: Array, largest: Const) -> int:
-    best, found, has_nan = flat[0], 0, False
-    for start in range(0, len(flat), _BLOCK):
-        own, has_nan = best_number(flat[start : start + _BLOCK], largest)
-        if has_nan or _is_better(own, best, largest):
-            best, found = own, start
-        if has_nan:
-            break
+    best, has_nan, found = _best_of_blocks(flat, largest)
     return found + _first_of(flat[found : found + _BLOCK], best, has_nan)
 
 
@@ -90,9 +141,9 @@ def _has_truth_in_blocks(flat: Value, length: int, truth: Const) -> bool:
     # The blocks grow, so that an answer near the start stays cheap.
     start, size = 0, _SHORT
     while start < length:
-        if _has_truth(piece(flat, start, min(size, length - start), 2 * _BLOCK), truth):
+        if _has_truth(piece(flat, start, min(size, length - start), _PIECE), truth):
             return True
-        start, size = start + size, min(2 * size, 2 * _BLOCK)
+        start, size = start + size, min(2 * size, _PIECE)
     return False
 
 

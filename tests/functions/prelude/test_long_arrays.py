@@ -25,6 +25,21 @@ def test_searches_find_the_first_of_several():
             assert_same(searches, compiled, a, a.reshape(10, 300))
 
 
+def extremes(a):
+    return a.argmin(), a.min(), np.nanmin(a)
+
+
+def test_extremes_on_threads():
+    compiled, rng = hl.njit(extremes).optimize(), np.random.default_rng(0)
+    whole = rng.random(4_300_000, np.float32)
+    for place in 0, 4095, 4096, 131_072, 4_194_304, 4_299_999:
+        for odd in np.nan, -1.0:
+            a = whole.copy()
+            a[[place, rng.integers(place, len(a))]] = odd
+            a[-2] = -1.0
+            assert_same(extremes, compiled, a)
+
+
 def histograms(a, bins):
     return *np.histogram(a, bins), np.histogram(a, bins, (a[0], a[0] + 0.7), weights=a * 0 + 2)[0]
 
