@@ -45,6 +45,8 @@ class Report:
     python_uses: list[tuple[str, int, str]]
     #: File, line, and why the optimized tier keeps the loop out of lanes.
     scalar_loops: list[tuple[str, int, str]]
+    #: File, line, and what that tier does to a loop of a nest.
+    nests: list[tuple[str, int, str]]
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,7 @@ def build(
         function = symbol.rpartition(".")[0]
         functions[function] = functions.get(function, 0) + size
     phases, tables = dict(report["phases"]), dict(report["tables"])
-    lines = report["python_uses"], report["scalar_loops"]
+    lines = report["python_uses"], report["scalar_loops"], report["nests"]
     figures = Report(phases, functions, tables, *lines)
     return Built(data, recipe.root, report["files"], figures, report["listing"], report["stubs"])
 

@@ -81,6 +81,8 @@ pub struct Built {
     pub scalar_loops: Vec<(String, usize, String)>,
     pub listing: Option<Listing>,
     pub stubs: Option<String>,
+    /// The same for the loops of each nest, and what became of them.
+    pub nests: Vec<(String, usize, String)>,
 }
 
 struct Session<'a> {
@@ -229,15 +231,17 @@ pub fn build(
             let image = Image::from_bytes(&code).map_err(Error::internal)?;
             sizes.extend(image.sizes().map(|(name, size)| (name.into(), size)));
         }
-        let scalar_loop = |outcome| match outcome {
-            Outcome::Scalar(reason, Some(span)) => Some((
-                sources.name(span.source).into(),
-                sources.line_number(span),
-                format!("{reason}"),
-            )),
-            _ => None,
-        };
-        let scalar_loops = outcomes.into_iter().filter_map(scalar_loop).collect();
+        let (mut scalar_loops, mut nests) = (Vec::new(), Vec::new());
+        for outcome in outcomes {
+            let (list, span, text) = match outcome {
+                Outcome::Scalar(reason, Some(span)) => {
+                    (&mut scalar_loops, span, reason.to_string())
+                }
+                Outcome::Nest(remark, Some(span)) => (&mut nests, span, remark.to_string()),
+                _ => continue,
+            };
+            list.push((sources.name(span.source).into(), sources.line_number(span), text));
+        }
         let sources = session.finder.finish();
         use_stored_paths(&sources, &mut tables, &mut dynamic);
         Ok(Built {
@@ -252,6 +256,7 @@ pub fn build(
             scalar_loops,
             listing,
             stubs: session.stubs,
+            nests,
         })
     })
 }

@@ -169,6 +169,7 @@ pub fn compile<'py>(
         scalar_loops,
         listing,
         stubs,
+        nests,
     } = checked(py, outcome?)?;
     errors::issue_warnings(py)?;
     let start = Instant::now();
@@ -204,6 +205,7 @@ pub fn compile<'py>(
     report.set_item("functions", sizes)?;
     report.set_item("tables", checked(py, product.sizes())?)?;
     report.set_item("scalar_loops", scalar_loops)?;
+    report.set_item("nests", nests)?;
     report.set_item("python_uses", python_uses.into_iter().map(need).collect::<Vec<_>>())?;
     Ok(Output { product: checked(py, product.write())?, sources, shim, report })
 }
