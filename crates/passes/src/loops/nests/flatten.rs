@@ -71,7 +71,8 @@ fn predicate(
                     };
                     (nest.location(builder, a) == nest.location(builder, b)).then_some(())?;
                     let value = builder.select(test, value, other);
-                    stores.push(Stmt::Store { address, value, mask: None });
+                    let origin = builder.function.current_origin();
+                    stores.push(Stmt::Store { address, value, mask: None, origin });
                 }
             }
             _ => return None,
