@@ -136,7 +136,8 @@ impl Inlay<'_, '_> {
         };
         let op = if room.is_empty() { Op::Allocate } else { Op::OnStack };
         let operands = [&[Operand::ints(&count.words)], room].concat();
-        block.push(Stmt::Let { value, op, operands, span: Some(self.recipe.span) });
+        let span = Some(self.recipe.span);
+        block.push(Stmt::Let { value, op, operands, span, place: span });
         let arrays = vec![self.function.operand(value), array.clone()];
         let (views, all) = self.function.new_value(Type::tuple(arrays.iter().map(view_type)));
         let (all, mut body) = (all.members(), Vec::new());

@@ -196,7 +196,7 @@ impl Function {
     /// Appends an operation that cannot fail to `block`, and gives its result.
     pub fn push(&mut self, block: &mut Block, op: Op, operands: Vec<Operand>, ty: Type) -> Operand {
         let (value, result) = self.new_value(ty);
-        block.push(Stmt::Let { value, op, operands, span: None });
+        block.push(Stmt::Let { value, op, operands, span: None, place: None });
         result
     }
 }
