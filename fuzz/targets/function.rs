@@ -4,7 +4,7 @@
 #![no_main]
 
 use hotloop_function::{
-    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Literals, Options,
+    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Options,
     Static, Type, compile,
 };
 use hotloop_ir::{DType, Sources};
@@ -79,7 +79,7 @@ impl Host for Standalone<'_> {
         _: &[Type],
         _: &[(String, Type)],
         _: &[Option<Constant>],
-        _: Literals,
+        _: usize,
     ) -> Answer<Option<Handle>> {
         Ok(None)
     }

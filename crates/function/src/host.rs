@@ -84,14 +84,6 @@ pub struct Definition {
     pub options: Options,
 }
 
-/// Which types of a call's constant arguments an overload is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Literals {
-    /// Plain ones and then literal ones, or the other way round if it has `prefer_literal`.
-    AsPreferred,
-    Only,
-}
-
 /// A `with objmode(...)` statement.
 pub struct InterpretedBlock {
     pub text: String,
@@ -152,13 +144,16 @@ pub trait Host {
     /// The function that stands for a library name or an opaque function, given these arguments:
     /// the user's `overload`, or else the prelude's. A method is a library name such as
     /// `ndarray.sum` or `list.append`. `values` has those of the arguments that have literal types.
+    ///
+    /// The host passes over the first `skipped` candidates. Each overload gives one for plain types
+    /// and one for literal types.
     fn implementation(
         &mut self,
         callee: &Static,
         positional: &[Type],
         keywords: &[(String, Type)],
         values: &[Option<Constant>],
-        literals: Literals,
+        skipped: usize,
     ) -> Answer<Option<Handle>>;
 
     /// Says that a function cannot be compiled without the values of these parameters.

@@ -33,7 +33,7 @@ use hotloop_ir::Sources;
 
 pub use host::{
     Answer, BlockInput, Compiled, Constant, Definition, ForeignCalls, Handle, Host,
-    InterpretedBlock, Literals, Options, Raise, Resumer, Signature,
+    InterpretedBlock, Options, Raise, Resumer, Signature,
 };
 pub use rules::select;
 pub use structs::{BlockLayout, FieldState, StructKind, StructType};

@@ -2,8 +2,8 @@
 //! is its typed tree or its diagnostic. With no interpreter there is no prelude.
 
 use hotloop_function::{
-    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Literals, Options,
-    Static, Type, compile, typed_tree,
+    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Options, Static, Type,
+    compile, typed_tree,
 };
 use hotloop_ir::{DType, verify};
 
@@ -74,7 +74,7 @@ impl Host for Standalone<'_> {
         _: &[Type],
         _: &[(String, Type)],
         _: &[Option<Constant>],
-        _: Literals,
+        _: usize,
     ) -> Answer<Option<Handle>> {
         Ok(None)
     }

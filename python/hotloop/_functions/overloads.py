@@ -145,25 +145,28 @@ def find(
     positional: tuple[types.Type, ...],
     named: dict[str, types.Type],
     values: list[Any],
-    only_literals: bool,
+    skipped: int,
 ) -> Any:
-    """Return the function that the latest willing overload gives. None lets the prelude answer.
+    """Return the function that the earliest willing overload gives, as Numba does.
 
+    The first `skipped` have failed to compile. None lets the prelude answer.
     `values` has that of each argument with a literal type, and None for the others.
     """
     plain, refusal = (*positional, *named.values()), None
+    candidates: list[Any] = []
     literal = tuple(
         types.maybe_literal(value) or it for value, it in zip(values, plain, strict=True)
     )
-    for overload in reversed(_overloads_of(callee)):
+    for overload in _overloads_of(callee):
         attempts = [literal, plain] if overload.prefers_literals else [plain, literal]
-        for given in [literal] if only_literals else attempts:
+        for given in dict.fromkeys(attempts):
             keywords = dict(zip(named, given[len(positional) :], strict=True))
             try:
-                if (
-                    function := overload.function_for(given[: len(positional)], keywords)
-                ) is not None:
-                    return function
+                function = overload.function_for(given[: len(positional)], keywords)
+                if function is not None and function not in candidates:
+                    if len(candidates) == skipped:
+                        return function
+                    candidates.append(function)
             except CompileError as error:
                 refusal = refusal or error
     if _is_about_struct(callee) or _is_constructor(callee):

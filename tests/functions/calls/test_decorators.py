@@ -280,6 +280,19 @@ def test_overloads():
             hl.njit(lambda x: size_of(x))(value)
 
 
+def test_the_earliest_overload_that_compiles_is_taken():
+    def first(x):
+        raise NotImplementedError
+
+    def offer(function):
+        hl.extending.overload(first)(lambda x: function)
+
+    for function in (lambda x: x[0]), (lambda x: x + 1), (lambda x: -1):
+        offer(function)
+    each = hl.njit(lambda a, n: (first(a), first(n), first(7), first(None)))
+    assert each((3, 4), 5) == (3, 6, 8, -1)
+
+
 def test_a_ctypes_function_can_be_called():
     hypot = ctypes.CDLL("libm.so.6").hypot
     hypot.argtypes, hypot.restype = [ctypes.c_double] * 2, ctypes.c_double

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use hotloop_cython::{self as cython, Found, Instances, Request, SourceFile};
 use hotloop_function::{
-    self as function, Answer, Constant, Definition, Handle, Literals, Options, Static, Type,
+    self as function, Answer, Constant, Definition, Handle, Options, Static, Type,
 };
 use hotloop_ir::{DType, FunctionId, Module, Sources};
 
@@ -80,7 +80,7 @@ impl function::Host for Standalone<'_> {
         _: &[Type],
         _: &[(String, Type)],
         _: &[Option<Constant>],
-        _: Literals,
+        _: usize,
     ) -> Answer<Option<Handle>> {
         Ok(None)
     }

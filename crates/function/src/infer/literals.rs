@@ -18,7 +18,7 @@ use crate::infer::operations::calls::{Arguments, call_function, implementation_o
 use crate::infer::variants::Variants;
 use crate::rules::is_integral;
 use crate::typed::Operand;
-use crate::{Constant, Handle, Literals, Static, Type};
+use crate::{Constant, Handle, Static, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Demand {
@@ -92,12 +92,11 @@ pub fn find_implementation(
     callee: &Static,
     arguments: &Arguments,
 ) -> Result<Option<Handle>> {
-    implementation_of(cx, callee, arguments, Literals::AsPreferred)
-        .inspect_err(|_| prefer_literals(cx, arguments))
+    implementation_of(cx, callee, arguments, 0).inspect_err(|_| prefer_literals(cx, arguments))
 }
 
 /// Calls what [`find_implementation`] gave. As in Numba, if that is an overload's and cannot be
-/// compiled for plain types, the overloads are asked again with literal ones.
+/// compiled, the next candidate is tried: the same overload's for literal types, or another's.
 pub fn call_implementation(
     cx: &mut Context,
     callee: &Static,
@@ -109,18 +108,23 @@ pub fn call_implementation(
     if options.is_library {
         return call_function(cx, function, arguments);
     }
-    let outcome = cx.block(|cx| call_function(cx, function, arguments.clone()));
-    let has_failed = matches!(outcome, Err(Error::Invalid(_)))
-        || !cx.variants.demands.required_by(source.scope.id).is_empty();
+    let mut outcome = cx.block(|cx| call_function(cx, function, arguments.clone()));
+    let needs_literals = !cx.variants.demands.required_by(source.scope.id).is_empty();
+    let has_failed = needs_literals || matches!(outcome, Err(Error::Invalid(_)));
     if has_failed || options.prefers_literals {
         prefer_literals(cx, &arguments);
     }
-    if has_failed
-        && arguments.values().any(|argument| literal_of(argument).is_some())
-        && let Ok(Some(other)) = implementation_of(cx, callee, &arguments, Literals::Only)
-        && other != function
+    // One that needs values is not passed over, since the callers may yet give them.
+    let has_literals = arguments.values().any(|argument| literal_of(argument).is_some());
+    let (mut tried, mut goes_on) =
+        (vec![function], has_failed && (has_literals || !needs_literals));
+    while goes_on
+        && let Ok(Some(other)) = implementation_of(cx, callee, &arguments, tried.len())
+        && !tried.contains(&other)
     {
-        return call_function(cx, other, arguments);
+        tried.push(other);
+        outcome = cx.block(|cx| call_function(cx, other, arguments.clone()));
+        goes_on = matches!(outcome, Err(Error::Invalid(_)));
     }
     let (block, result) = outcome?;
     cx.builder.extend(block);

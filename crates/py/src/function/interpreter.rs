@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use hotloop_driver::function::{
-    Answer, Constant, Definition, Handle, Host, InterpretedBlock, LineTable, Literals, Options,
-    Static, Type, TypeCode,
+    Answer, Constant, Definition, Handle, Host, InterpretedBlock, LineTable, Options, Static, Type,
+    TypeCode,
 };
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
@@ -266,7 +266,7 @@ impl Host for Interpreter<'_> {
         positional: &[Type],
         keywords: &[(String, Type)],
         values: &[Option<Constant>],
-        literals: Literals,
+        skipped: usize,
     ) -> Answer<Option<Handle>> {
         self.answer(|host| {
             let (py, callee) = (host.py, host.described(callee)?);
@@ -281,7 +281,7 @@ impl Host for Interpreter<'_> {
                 let values =
                     values.iter().map(|it| it.as_ref().map(|it| host.value(it)).transpose());
                 let values = values.collect::<PyResult<Vec<_>>>()?;
-                let question = (&callee, positional, named, values, literals == Literals::Only);
+                let question = (&callee, positional, named, values, skipped);
                 found = helper(py, "overload_for")?.call1(question)?;
             }
             if found.is_none() {

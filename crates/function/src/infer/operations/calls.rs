@@ -26,7 +26,7 @@ use crate::infer::operations::text::format_method;
 use crate::infer::operations::times::construct_time;
 use crate::rules::part_dtype;
 use crate::typed::{Op, Operand, Origin};
-use crate::{Foreign, Handle, Internal, Literals, Static, TupleClass, Type};
+use crate::{Foreign, Handle, Internal, Static, TupleClass, Type};
 
 /// Where in the library the methods of a type are, in the order of the search.
 fn method_prefixes(ty: &Type) -> Vec<&'static str> {
@@ -141,7 +141,7 @@ pub fn implementation_of(
     cx: &mut Context,
     callee: &Static,
     arguments: &Arguments,
-    literals: Literals,
+    skipped: usize,
 ) -> Result<Option<Handle>> {
     let positional: Vec<_> = arguments.positional.iter().map(Operand::computed_type).collect();
     let keywords: Vec<_> = arguments
@@ -150,7 +150,7 @@ pub fn implementation_of(
         .map(|(name, operand)| (name.clone(), operand.computed_type()))
         .collect();
     let values: Vec<_> = arguments.values().map(literal_of).collect();
-    cx.ask(|host| host.implementation(callee, &positional, &keywords, &values, literals))
+    cx.ask(|host| host.implementation(callee, &positional, &keywords, &values, skipped))
 }
 
 pub fn call_method(
@@ -205,7 +205,7 @@ pub fn has_method(cx: &mut Context, receiver: &Operand, name: &str) -> bool {
     let arguments = Arguments::from(vec![receiver.clone()]);
     method_prefixes(&receiver.computed_type()).into_iter().any(|prefix| {
         let method = Static::Library(format!("{prefix}.{name}").into());
-        matches!(implementation_of(cx, &method, &arguments, Literals::AsPreferred), Ok(Some(_)))
+        matches!(implementation_of(cx, &method, &arguments, 0), Ok(Some(_)))
     })
 }
 
