@@ -13,7 +13,7 @@ use super::rules::{
 use super::targets::{Target, c_global, fetch, global_target};
 use super::{Context, ExprChecker, Locals, Result, Steps};
 use crate::model::magic::Magic;
-use crate::model::symbols::{ClassId, Function, FunctionKind, Symbol, Value as Literal};
+use crate::model::symbols::{ClassId, Function, FunctionKind, ScopeId, Symbol, Value as Literal};
 use crate::model::types::{ObjectClass, Type, View};
 use crate::resolve::{Origin, VariableId};
 use crate::typed::{
@@ -96,11 +96,12 @@ fn declared_target(cx: &Context, symbol: &Symbol, written: &ast::Expr) -> Result
     Ok(Some(value.into()))
 }
 
-/// Whether the module also binds, in Python, the first part of this dotted name.
+/// Whether the module also binds, in Python, the first part of this dotted name. An inline function
+/// of a `.pxd` file has the globals of the module that uses it.
 pub fn is_python_name(cx: &Context, written: &ast::Expr) -> bool {
     written
         .as_path()
-        .is_some_and(|path| cx.declarations[cx.function.scope].python_names.contains(path[0]))
+        .is_some_and(|path| cx.declarations[ScopeId::MAIN].python_names.contains(path[0]))
 }
 
 /// The type that `written` names, unless a variable hides it.

@@ -337,7 +337,14 @@ impl<'a> Conformer<'a> {
     pub fn written_field(&self, variable: &CVariable) -> WrittenField {
         let CVariable { name, c_name, c_type, span, .. } = variable;
         let c_name = c_name.as_ref().unwrap_or(name).clone();
-        WrittenField { name: name.clone(), c_name, ty: self.resolve(c_type), span: *span }
+        // A field that is declared as a function is a pointer to one.
+        let pointer = |ty: Type| if matches!(ty, Type::Function(_)) { ty.pointer() } else { ty };
+        WrittenField {
+            name: name.clone(),
+            c_name,
+            ty: self.resolve(c_type).map(pointer),
+            span: *span,
+        }
     }
 
     fn resolve(&self, written: &CType) -> Result<Type> {

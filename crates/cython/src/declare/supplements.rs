@@ -112,6 +112,10 @@ impl Declarer<'_> {
         let file = File { scope, path: &path, is_pxd: true, is_library: false };
         self.files.expand(&mut self.declarations, file, &mut body)?;
         self.drop_known(ours, &mut body);
+        // Before Python 3.15 this is `dict`, as in the module itself.
+        if let Some(dict) = self.declarations.lookup(ScopeId::MAIN, "frozendict") {
+            self.declarations.bind(scope, "frozendict", dict);
+        }
         self.declare_all(file, &body)?;
         for (name, symbol) in self.declarations[scope].symbols.clone() {
             if !self.is_known(ours, &name) && !matches!(symbol, Symbol::Module(_)) {

@@ -50,3 +50,28 @@
 /* The text of its arguments once their macros are expanded. */
 #define HOTLOOP_EXPANSION(...) HOTLOOP_QUOTED(__VA_ARGS__)
 #define HOTLOOP_QUOTED(...) #__VA_ARGS__
+
+/* What the `.pxd` files that Cython installs call, and that older Pythons lack. */
+#if PY_VERSION_HEX >= 0x030D0000
+#define __Pyx_PyDict_GetItemRef PyDict_GetItemRef
+#else
+static __inline__ int __Pyx_PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **value) {
+    Py_XINCREF(*value = PyDict_GetItemWithError(dict, key));
+    return *value ? 1 : PyErr_Occurred() ? -1 : 0;
+}
+#endif
+#ifdef PyFrozenDict_Check
+#define __Pyx_PyAnyDict_Check PyAnyDict_Check
+#define __Pyx_PyAnyDict_CheckExact PyAnyDict_CheckExact
+#define __Pyx_PyFrozenDict_Check PyFrozenDict_Check
+#define __Pyx_PyFrozenDict_CheckExact PyFrozenDict_CheckExact
+#define __Pyx_PyFrozenDict_New PyFrozenDict_New
+#define __Pyx_PyFrozenDict_NewEmpty() PyFrozenDict_New(NULL)
+#else
+#define __Pyx_PyAnyDict_Check PyDict_Check
+#define __Pyx_PyAnyDict_CheckExact PyDict_CheckExact
+#define __Pyx_PyFrozenDict_Check PyDict_Check
+#define __Pyx_PyFrozenDict_CheckExact PyDict_CheckExact
+#define __Pyx_PyFrozenDict_New(items) PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, items, NULL)
+#define __Pyx_PyFrozenDict_NewEmpty PyDict_New
+#endif

@@ -52,11 +52,48 @@ cdef extern from "Python.h":
 
     ctypedef struct PyThreadState
 
+    ctypedef struct PyObject
+
+    ctypedef object (*newfunc)(type, PyObject *, PyObject *)
+    ctypedef object (*reprfunc)(object)
+    ctypedef object (*ternaryfunc)(object, object, object)
+    ctypedef object (*richcmpfunc)(object, object, int)
+    ctypedef object (*descrgetfunc)(object, object, object)
+    ctypedef int (*descrsetfunc)(object, object, object) except -1
+    ctypedef Py_hash_t (*hashfunc)(object) except -1
+    ctypedef int (*inquiry)(object) except -1
+    ctypedef int (*visitproc)(PyObject *, void *) except -1
+    ctypedef int (*traverseproc)(PyObject *, visitproc, void *) except -1
+    ctypedef void (*destructor)(PyObject *)
+    ctypedef void (*freefunc)(void *)
+
     ctypedef struct PyTypeObject:
         Py_ssize_t _header[_PyObject_WORDS + 1]
         const char *tp_name
         Py_ssize_t tp_basicsize
         Py_ssize_t tp_itemsize
+        destructor tp_dealloc
+        void *_before_repr[4]
+        reprfunc tp_repr
+        void *_protocols[3]
+        hashfunc tp_hash
+        ternaryfunc tp_call
+        reprfunc tp_str
+        void *_before_flags[3]
+        unsigned long tp_flags
+        const char *tp_doc
+        traverseproc tp_traverse
+        inquiry tp_clear
+        richcmpfunc tp_richcompare
+        void *_before_base[6]
+        PyTypeObject *tp_base
+        PyObject *tp_dict
+        descrgetfunc tp_descr_get
+        descrsetfunc tp_descr_set
+        Py_ssize_t tp_dictoffset
+        void *_before_new[2]
+        newfunc tp_new
+        freefunc tp_free
 
     IF _PyObject_WORDS == 2:
         ctypedef struct PyObject:
@@ -354,6 +391,61 @@ cdef extern from "Python.h":
     int PyCapsule_SetName(object, const char *) except -1
     void *PyCapsule_Import(const char *, int) except? NULL
     void *PyType_GetSlot(type, int) except? NULL
+
+    void PyMem_Del "PyMem_Free"(void *)
+    void PyType_Modified(type)
+    bint PyType_Ready(type) except -1
+    object PyErr_NewException(char *, object, object)
+    PyObject *PyErr_SetFromErrnoWithFilenameObject(object, object) except NULL
+    PyObject *PyErr_SetFromErrnoWithFilename(object, char *) except NULL
+    void PyErr_NormalizeException(PyObject **, PyObject **, PyObject **)
+    object PyObject_CallFunction(object, char *, ...)
+    object PyObject_CallMethod(object, char *, char *, ...)
+    object PyIter_Next(object)
+    object PyNumber_Divmod(object, object)
+    object PyNumber_Positive(object)
+    object PyNumber_Invert(object)
+    object PyNumber_InPlaceFloorDivide(object, object)
+    object PyNumber_InPlaceTrueDivide(object, object)
+    object PyNumber_InPlaceRemainder(object, object)
+    object PyNumber_InPlaceLshift(object, object)
+    object PyNumber_InPlaceRshift(object, object)
+    object PyNumber_InPlaceAnd(object, object)
+    object PyNumber_InPlaceXor(object, object)
+    object PyNumber_InPlaceOr(object, object)
+    object PySequence_Repeat(object, Py_ssize_t)
+    object PySequence_InPlaceConcat(object, object)
+    int PySequence_DelItem(object, Py_ssize_t) except -1
+    int PySequence_SetSlice(object, Py_ssize_t, Py_ssize_t, object) except -1
+    int PySequence_DelSlice(object, Py_ssize_t, Py_ssize_t) except -1
+    bint PyMapping_HasKey(object, object)
+    bint PyMapping_HasKeyString(object, char *)
+    object PyMapping_GetItemString(object, char *)
+    int PyMapping_SetItemString(object, char *, object) except -1
+    object PyDictProxy_New(object)
+    Py_ssize_t PySet_GET_SIZE "PySet_Size"(object)
+    bytearray PyByteArray_Concat(object, object)
+    void PyBytes_Concat(PyObject **, object)
+    int _PyBytes_Resize(PyObject **, Py_ssize_t) except -1
+    str PyUnicode_New(Py_ssize_t, Py_UCS4)
+    object PyUnicode_FromObject(object)
+    str PyUnicode_InternFromString(const char *)
+    str PyUnicode_Format(object, object)
+    list PyUnicode_Split(object, object, Py_ssize_t)
+    str PyUnicode_Replace(object, object, object, Py_ssize_t)
+    int PyUnicode_Contains(object, object) except -1
+    int PyUnicode_CompareWithASCIIString(object, const char *)
+    bytes PyUnicode_AsLatin1String(object)
+    PyObject *PyMethod_Function(object) except NULL
+    PyObject *PyMethod_GET_FUNCTION "PyMethod_Function"(object)
+    PyObject *PyModule_GetDict(object) except NULL
+    int PyCapsule_SetPointer(object, void *) except -1
+    int PyCapsule_SetDestructor(object, PyCapsule_Destructor) except -1
+    int PyOS_snprintf(char *, size_t, const char *, ...)
+    double PyOS_string_to_double(const char *, char **, PyObject *) except? -1.0
+    char *PyOS_double_to_string(double, char, int, int, int *) except NULL
+    int Py_IsInitialized()
+    PyThreadState *PyThreadState_Get()
 
     PyGILState_STATE PyGILState_Ensure() nogil
     void PyGILState_Release(PyGILState_STATE) nogil

@@ -10,7 +10,7 @@ ctypedef struct bitgen_t:
     uint64_t (*next_raw)(void *state) noexcept nogil
 
 cdef extern from *:
-    ctypedef class numpy.random.BitGenerator:
+    ctypedef class numpy.random.bit_generator.BitGenerator:
         cdef object _seed_seq
         cdef object lock
         cdef bitgen_t _bitgen

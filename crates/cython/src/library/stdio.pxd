@@ -3,6 +3,7 @@
 cdef enum:
     EOF = -1
     SEEK_SET, SEEK_CUR, SEEK_END
+    BUFSIZ = 8192
 
 cdef extern from "<stdio.h>" nogil:
     ctypedef struct FILE
@@ -12,6 +13,16 @@ cdef extern from "<stdio.h>" nogil:
 
     FILE *fopen(const char *path, const char *mode)
     FILE *fdopen(int descriptor, const char *mode)
+    FILE *freopen(const char *path, const char *mode, FILE *file)
+    FILE *tmpfile()
+    FILE *popen(const char *command, const char *mode)
+    int pclose(FILE *file)
+    int rename(const char *old, const char *new)
+    void clearerr(FILE *file)
+    int getc(FILE *file)
+    int getchar()
+    int putc(int character, FILE *file)
+    int ungetc(int character, FILE *file)
     int fclose(FILE *file)
     int fflush(FILE *file)
     int feof(FILE *file)

@@ -7,6 +7,7 @@ cdef const clock_t CLOCKS_PER_SEC = 1000000
 
 cdef enum:
     CLOCK_REALTIME, CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, CLOCK_MONOTONIC_RAW
+    CLOCK_REALTIME_COARSE, CLOCK_MONOTONIC_COARSE, CLOCK_BOOTTIME
 
 cdef struct timespec:
     time_t tv_sec
@@ -27,6 +28,7 @@ cdef extern from "<time.h>" nogil:
     char *ctime(const time_t *moment)
     double difftime(time_t later, time_t earlier)
     int clock_gettime(int clock, timespec *now)
+    int clock_getres(int clock, timespec *resolution)
     int nanosleep(const timespec *duration, timespec *remaining)
     int gettimeofday(timeval *now, void *zone)
     tm *gmtime(const time_t *moment)
