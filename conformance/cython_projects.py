@@ -126,9 +126,7 @@ _PROJECTS = {
     "msgpack": _Project("msgpack==1.2.1", _msgpack, ["test"]),
     "pyyaml": _Project("pyyaml==6.0.3", _pyyaml, ["tests"]),
     "flint": _Project(FLINT, _flint, ["flint/test"]),
-    "pandas": _Project(
-        PANDAS, _pandas, [f"pandas/tests/{it}" for it in _PANDAS_TESTS.split()]
-    ),
+    "pandas": _Project(PANDAS, _pandas, [f"pandas/tests/{it}" for it in _PANDAS_TESTS.split()]),
 }
 
 
