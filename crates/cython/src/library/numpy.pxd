@@ -4,7 +4,7 @@ from cpython cimport PyBytes_Check, PyComplex_Check, PyFloat_Check, PyLong_Check
 from cpython cimport PyObject, PyObject_TypeCheck, PyTypeObject, Py_INCREF, Py_TYPE
 from libc.string cimport memset
 
-ctypedef Py_ssize_t npy_intp
+ctypedef long npy_intp
 ctypedef size_t npy_uintp
 ctypedef unsigned char npy_bool
 ctypedef signed char npy_byte
@@ -57,7 +57,7 @@ ctypedef long long_t
 ctypedef unsigned long ulong_t
 ctypedef long long longlong_t
 ctypedef unsigned long long ulonglong_t
-ctypedef Py_ssize_t intp_t
+ctypedef npy_intp intp_t
 ctypedef size_t uintp_t
 ctypedef double float_t
 ctypedef double double_t
