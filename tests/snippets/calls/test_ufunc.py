@@ -167,9 +167,7 @@ def test_core_dimensions(tier):
     for _, view in [("plain", x), *layouts(x)]:
         assert_array_equal(kernel(view, scale), expected)
     assert_array_equal(kernel(np.empty((2, 0)), 1), [[0], [0]])
-    assert "left scalar: running: operation, line 1: each element has core" in str(
-        kernel.explain(x, 1)
-    )
+    assert "iterations at a time: running: operation, line 1" in str(kernel.explain(x, 1))
 
 
 def test_axis_and_axes():
