@@ -14,7 +14,9 @@ const CYTHON: &[&str] = &[
     "../lower/src",
     "../cython/src",
     "../jit/src",
+    "../races/src",
     "../rt/src",
+    "src/prange.rs",
     "src/cython",
     "../py/src/cython",
 ];

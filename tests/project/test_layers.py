@@ -15,7 +15,8 @@ ALLOWED = {
     "snippet": {"ir", "lower"},
     "function": {"ir", "lower", "syntax"},
     "cython": {"ir", "lower", "syntax"},
-    "passes": {"ir"},
+    "races": {"ir"},
+    "passes": {"ir", "races"},
     "emit": {"ir"},
     "jit": {"ir"},
     "driver": {
@@ -26,6 +27,7 @@ ALLOWED = {
         "snippet",
         "function",
         "cython",
+        "races",
         "passes",
         "emit",
         "jit",

@@ -9,6 +9,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `error`, `table`, `number`, `casting`, `argument` | Errors, a lock-free map, and what a call consists of |
+//! | `prange` | Plans which iterations of a parallel loop may share threads. |
 //! | `routines` | The addresses of the runtime's routines |
 //! | `tier`, `program`, `report` | Machine code for an IR module, the choice of its tier, and what `explain` shows of it |
 //! | `cython` | Builds and links Cython modules. |
@@ -35,6 +36,7 @@ mod kernel;
 mod kernel_loop;
 mod launch;
 mod number;
+mod prange;
 pub mod program;
 mod report;
 mod resolve;

@@ -8,6 +8,8 @@ use hotloop_ir::{Callee, Module, Stmt, context, visit};
 use hotloop_rt::text::{build, codecs, format, search};
 use hotloop_rt::{abi, heap, parallel, routines, stand_in};
 
+use crate::prange;
+
 const _: () = assert!(
     heap::SIZE_OFFSET as i64 == context::BLOCK_SIZE_OFFSET
         && routines::THREAD_STATE_WORDS as i64 == context::THREAD_STATE_WORDS

@@ -31,7 +31,7 @@ pub mod parallel;
 pub mod pipeline;
 pub mod poll;
 mod polynomial;
-pub mod races;
+mod races;
 pub mod simplify;
 pub mod split;
 pub mod vectorise;

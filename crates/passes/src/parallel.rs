@@ -1,9 +1,9 @@
 //! Outlines the body of each parallel loop as a *task*: a function that the runtime calls for ranges
 //! of iterations, on several threads.
 //!
-//! The loop's schedule promises that its iterations are independent but for reductions, and
-//! [`races`] keeps it on one thread where there is evidence that they are not. The task gets the
-//! values that the body uses through a frame on the caller's stack.
+//! The loop's schedule promises that its iterations are independent but for reductions, and the
+//! runtime has that proved before it shares them (`races.rs`). The task gets the values that
+//! the body uses through a frame on the caller's stack.
 //!
 //! ```text
 //! for i in 0..n parallel {           func task(frame, first, end) {
@@ -50,9 +50,9 @@ pub fn lower(module: &mut Module, flattens: bool) -> Vec<Span> {
         let is_concerned = |stmt: &Stmt| matches!(stmt, Stmt::Reduce(..)) || is_parallel(stmt);
         if any(&function.body, &mut |stmt| is_concerned(stmt)) {
             let (builder, body) = Builder::resume(std::mem::take(function));
-            let (constants, in_order) =
-                (Constants::default(), races.in_order.remove(&index).unwrap_or_default());
-            let mut outliner = Outliner { module, builder, flattens, constants, in_order };
+            let (constants, inspections) =
+                (Constants::default(), races.inspections.remove(&index).unwrap_or_default());
+            let mut outliner = Outliner { module, builder, flattens, constants, inspections };
             outliner.block(body);
             module.functions[index] = outliner.builder.finish();
         }
@@ -98,8 +98,7 @@ struct Outliner<'a> {
     builder: Builder,
     flattens: bool,
     constants: Constants,
-    /// The conditions under which some loops must run in order.
-    in_order: FxHashMap<Label, Value>,
+    inspections: FxHashMap<Label, races::Inspection>,
 }
 
 impl Outliner<'_> {
@@ -157,16 +156,19 @@ impl Outliner<'_> {
             let totals = builder.slot((8 * MAX_CHUNKS as usize * captures.reductions.len()) as u32);
             chunks = Some(Chunks { size, totals });
         }
-        if let Some(condition) = self.in_order.get(&counted.label) {
-            let in_order = builder.index(-1);
-            operations = builder.select(*condition, in_order, operations);
-        }
+        let inspection = match self.inspections.get(&counted.label) {
+            Some(inspection) => {
+                let chunk = chunks.map_or_else(|| builder.index(1), |chunks| chunks.size);
+                inspection.emit(builder, count, chunk)
+            }
+            None => builder.constant(Scalar::Ptr, 0),
+        };
         let name = format!("{}.task{}", builder.function.name, self.module.functions.len());
         let constant = |value| self.constants.get(value).cloned();
         let mut task = TaskBuilder::new(name, &mut self.builder, &constant);
         task.body(&counted, &captures, count, chunks, is_simple);
         let (task, passed) = (task.builder.finish(), task.passed);
-        self.call(task, &passed, units, operations);
+        self.call(task, &passed, [units, operations, inspection]);
         let Some(chunks) = chunks else { return };
         let builder = &mut self.builder;
         let zero = builder.index(0);
@@ -186,7 +188,12 @@ impl Outliner<'_> {
         }
     }
 
-    fn call(&mut self, task: Function, passed: &[Value], units: Value, operations: Value) {
+    fn call(
+        &mut self,
+        task: Function,
+        passed: &[Value],
+        [units, operations, inspection]: [Value; 3],
+    ) {
         let (task, cancelled) =
             (self.module.add_function(task), poll::cancellation_word(self.module));
         let builder = &mut self.builder;
@@ -194,7 +201,7 @@ impl Outliner<'_> {
         let context = builder.emit(Scalar::Ptr, Expr::Context);
         let task = builder.emit(Scalar::Ptr, Expr::FunctionAddress(task));
         let cancelled = builder.index(cancelled);
-        let arguments = [context, task, frame, units, operations, cancelled];
+        let arguments = [context, task, frame, units, operations, inspection, cancelled];
         builder.call_routine(Routine::Parallel, &arguments);
     }
 }

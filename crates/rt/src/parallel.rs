@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Instant;
 
 use crate::abi::{Context, OwningSites, Stop, cancelling_on_panic};
 use crate::crowding;
@@ -14,6 +15,9 @@ use crate::schedule::{self, Estimate, Parallelism, Scheduler, Speed, Workload};
 use crate::threads::{self, MAX_THREADS};
 
 const ESTIMATE_BITS: u32 = 10;
+
+/// A loop that has not been proved free of races is timed on one part in so many.
+const TIMED_PART: usize = 32;
 
 /// A shorter loop is not shared unasked. Its arrays fit one core's cache, and the steps of a stencil
 /// lose as much in moving them between cores as they gain.
@@ -33,35 +37,44 @@ thread_local! {
 /// The body of a loop, for the units from `first` up to `end`.
 pub type Task = unsafe extern "C" fn(context: *mut (), frame: *const u64, first: usize, end: usize);
 
-/// See `hotloop_ir::Routine::Parallel`.
+/// Which units of a loop may run at once.
+#[derive(Default)]
+pub struct Stages {
+    /// The end of each run of units that do not race. The units after the last end run in order.
+    pub ends: Vec<usize>,
+    /// Whether more might be proved of a loop that is known to be longer.
+    pub is_cut_short: bool,
+}
+
+/// Gives the stages of the units from some first one on. It is told how many nanoseconds they should
+/// take on one thread, or zero if that is not known.
+pub type Planner<'a> = dyn FnMut(usize, f32) -> Stages + 'a;
+
+/// Runs a parallel loop, as `hotloop_ir::Routine::Parallel` describes. It asks for a plan only if the
+/// loop may be shared.
 ///
 /// # Safety
-/// `task` is live code that expects `frame`, and may run on several threads at once.
-pub unsafe extern "C" fn run(
+/// The task is live code that expects the frame, and may run on several threads at once within a stage.
+pub unsafe fn run(
     context: &mut Context,
-    task: Task,
-    frame: *const u64,
+    code: (Task, *const u64),
     count: usize,
-    operations: isize,
+    operations: usize,
+    plan: &mut Planner,
     cancelled: i64,
 ) -> i64 {
-    let (recursive, owning_sites) = (context.stack_limit != 0, context.owning_sites);
-    let each = ParallelLoop { task, frame, count, recursive, owning_sites };
-    let is_in_order = operations < 0 || is_in_loop() || IS_IN_ORDER.get();
-    let outcome = cancelling_on_panic(Err(Stop::Cancelled), || {
-        if is_in_order || (operations > 0 && each.is_small(operations as usize)) {
-            each.part(0..count, 0, &mut || context.should_stop())
-        } else {
-            each.run(context, operations as usize)
-        }
-    });
-    failure_word(context, outcome, cancelled)
+    let polls = context.has_host();
+    ParallelLoop::new(context, code, count).start(context, cancelled, |each, should_stop| {
+        let is_small = operations > 0 && each.is_small(operations);
+        (!is_small && count > 1 && may_share())
+            .then(|| each.run((operations, polls), plan, should_stop))
+    })
 }
 
 /// See `hotloop_ir::Routine::Share`.
 ///
 /// # Safety
-/// As for [`run`].
+/// `task` is live code that expects `frame`, and may run on several threads at once.
 pub unsafe extern "C" fn share(
     context: &mut Context,
     task: Task,
@@ -71,32 +84,18 @@ pub unsafe extern "C" fn share(
     grain: usize,
     cancelled: i64,
 ) -> i64 {
-    let (recursive, owning_sites) = (context.stack_limit != 0, context.owning_sites);
-    let each = ParallelLoop { task, frame, count, recursive, owning_sites };
-    let outcome = cancelling_on_panic(Err(Stop::Cancelled), || {
-        let should_stop = &mut || context.should_stop();
-        if threads::get() == 1 || is_in_loop() || IS_IN_ORDER.get() || crowding::is_crowded() {
-            each.part(0..count, 0, should_stop)
-        } else {
-            each.share(operations as f32, grain, should_stop)
-        }
-    });
-    failure_word(context, outcome, cancelled)
+    ParallelLoop::new(context, (task, frame), count).start(
+        context,
+        cancelled,
+        |each, should_stop| {
+            (may_share() && !crowding::is_crowded())
+                .then(|| each.share(operations as f32, grain, should_stop))
+        },
+    )
 }
 
-/// Leaves the values of a failure in the context, and returns its first word.
-fn failure_word(context: &mut Context, outcome: Result<(), Stop>, cancelled: i64) -> i64 {
-    match outcome {
-        Ok(()) => 0,
-        Err(Stop::Cancelled) => {
-            context.cancel();
-            cancelled
-        }
-        Err(Stop::Failed { site, values }) => {
-            context.failure[1..].copy_from_slice(&values);
-            site as i64 + 1
-        }
-    }
+fn may_share() -> bool {
+    !is_in_loop() && !IS_IN_ORDER.get() && threads::get() > 1
 }
 
 pub extern "C" fn thread_number() -> usize {
@@ -161,7 +160,42 @@ struct ParallelLoop<'a> {
 // SAFETY: the caller of `run` vouches that threads may share the task and its frame.
 unsafe impl Sync for ParallelLoop<'_> {}
 
-impl ParallelLoop<'_> {
+impl<'a> ParallelLoop<'a> {
+    fn new(context: &Context<'a>, (task, frame): (Task, *const u64), count: usize) -> Self {
+        Self {
+            task,
+            frame,
+            count,
+            recursive: context.stack_limit != 0,
+            owning_sites: context.owning_sites,
+        }
+    }
+
+    /// Runs the loop by `share`, or here if that declines. It leaves the values of a failure in the
+    /// context, and returns its first word.
+    fn start(
+        &self,
+        context: &mut Context,
+        cancelled: i64,
+        share: impl FnOnce(&Self, &mut dyn FnMut() -> bool) -> Option<Result<(), Stop>>,
+    ) -> i64 {
+        let outcome = cancelling_on_panic(Err(Stop::Cancelled), || {
+            let should_stop = &mut || context.should_stop();
+            share(self, should_stop).unwrap_or_else(|| self.part(0..self.count, 0, should_stop))
+        });
+        match outcome {
+            Ok(()) => 0,
+            Err(Stop::Cancelled) => {
+                context.cancel();
+                cancelled
+            }
+            Err(Stop::Failed { site, values }) => {
+                context.failure[1..].copy_from_slice(&values);
+                site as i64 + 1
+            }
+        }
+    }
+
     fn is_small(&self, operations: usize) -> bool {
         schedule::is_small(schedule::guess(self.count as f32 * operations as f32))
     }
@@ -209,22 +243,66 @@ impl ParallelLoop<'_> {
         outcome
     }
 
-    /// `operations` guesses those of one unit, and is zero if they depend on the data.
-    fn run(&self, context: &mut Context, operations: usize) -> Result<(), Stop> {
-        let (threads, polls) = (threads::get(), context.has_host());
-        let should_stop = &mut || context.should_stop();
-        if threads == 1 || self.count <= 1 {
-            return self.part(0..self.count, 0, should_stop);
+    /// `manner` has a guess at the operations of one unit, or zero if they depend on the data, and
+    /// whether the code polls.
+    fn run(
+        &self,
+        manner: (usize, bool),
+        plan: &mut Planner,
+        should_stop: &mut dyn FnMut() -> bool,
+    ) -> Result<(), Stop> {
+        let (mut next, known) = (0, self.estimate().get());
+        let mut stages = plan(0, known * self.count as f32);
+        // The loop may be longer than was known, and so worth a longer proof.
+        if stages.is_cut_short {
+            next = self.count.div_ceil(TIMED_PART);
+            self.run_in_order(0..next, should_stop)?;
+            let measured = self.estimate().get();
+            if next < self.count && measured > 2.0 * known {
+                stages = plan(next, measured * (self.count - next) as f32);
+            }
         }
-        let is_uneven = operations == 0;
+        for end in stages.ends {
+            if end > next {
+                self.run_stage(next..end, manner, should_stop)?;
+                next = end;
+            }
+        }
+        self.run_in_order(next..self.count, should_stop)
+    }
+
+    fn run_in_order(
+        &self,
+        units: Range<usize>,
+        should_stop: &mut dyn FnMut() -> bool,
+    ) -> Result<(), Stop> {
+        if !units.is_empty() {
+            let (began, count) = (Instant::now(), units.len());
+            self.part(units, 0, should_stop)?;
+            self.estimate().set(began.elapsed().as_nanos() as f32 / count as f32);
+        }
+        Ok(())
+    }
+
+    fn run_stage(
+        &self,
+        units: Range<usize>,
+        (operations, polls): (usize, bool),
+        should_stop: &mut dyn FnMut() -> bool,
+    ) -> Result<(), Stop> {
+        if units.len() == 1 {
+            return self.part(units, 0, should_stop);
+        }
+        let (threads, is_uneven) = (threads::get(), operations == 0);
         let workload = Workload {
             is_uneven,
             first_piece: if is_uneven { 1 } else { schedule::units_worth_timing(operations) },
             owning_sites: self.owning_sites,
-            ..Workload::new(self.count, Parallelism::Requested { threads, polls })
+            ..Workload::new(units.len(), Parallelism::Requested { threads, polls })
         };
         let numbers = ThreadNumbers::default();
-        let part = |range, should_stop: &mut dyn FnMut() -> bool| {
+        let part = |range: Range<usize>, should_stop: &mut dyn FnMut() -> bool| {
+            let range = units.start + range.start..units.start + range.end;
             numbers.with_one(threads, |number| self.part(range, number, should_stop))
         };
         let speed = Speed { ns_per_unit: self.estimate().get(), is_provisional: false };

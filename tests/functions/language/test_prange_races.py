@@ -182,6 +182,46 @@ def rows_of_a_triangle_that_are_too_long(i, y, z, a, n):
         y[i * (i + 1) // 2 + j] += 1
 
 
+@racing
+def two_iterations_far_from_the_ends(i, y, z, a, n):
+    y[i + ((i - 4) * (i - 8) == 0) * (8 - i)] += 1
+
+
+@racing
+def an_index_from_a_while_loop(i, y, z, a, n):
+    k, steps = i + 1, 0
+    while k != 1:
+        k, steps = (3 * k + 1 if k % 2 else k // 2), steps + 1
+    y[steps % 19] += 1
+
+
+@racing
+def a_negative_index(i, y, z, a, n):
+    y[: n - 1][i - 1] += 1
+
+
+@racing
+def a_flag_that_is_read(i, y, z, a, n):
+    z[i, 0] = y[0]
+    if a[i, 0] > 4:
+        y[0] = -1
+
+
+@racing
+def all_threads_but_one(i, y, z, a, n):
+    if hl.get_thread_id() != 5:
+        y[0] += 1
+
+
+@independent
+def reversed_bits(i, y, z, a, n):
+    k, j, left = i, 0, 16
+    while left > 1:
+        k, j, left = k >> 1, j << 1 | k & 1, left >> 1
+    if i < j:
+        y[i], y[j] = y[j], y[i]
+
+
 @independent
 def butterflies(i, y, z, a, n):
     bit = n // 6
@@ -309,7 +349,7 @@ def the_first_iteration_alone(i, y, z, a, n):
 
 @independent
 def a_flag(i, y, z, a, n):
-    if y[0] != -1 and a[i, 0] > 4:
+    if a[i, 0] > 4:
         y[0] = -1
 
 
@@ -339,12 +379,6 @@ def one_colour_of_a_chequerboard(i, y, z, a, n):
 
 
 @independent
-def shortest_paths_through_one_node(i, y, z, a, n):
-    for j in range(n):
-        z[i, j] = min(z[i, j], z[i, 2] + z[2, j])
-
-
-@independent
 def elimination(i, y, z, a, n):
     if i != 2:
         z[i] -= z[i, 2] * z[2]
@@ -362,6 +396,52 @@ def test_other_iterations_share_threads(body):
     arrays, threads = run(body, 50_000_000)
     assert threads == 2
     assert_same(arrays, in_python(body))
+
+
+def shortest_paths_through_one_node(i, z, n):
+    for j in range(z.shape[1]):
+        z[i, j] = min(z[i, j], z[i, 2] + z[n // 3, j] - 20)
+
+
+def flattened_index(i, z, n):
+    z.reshape(-1, 7, 10)[i // 7, i % 7] += i
+
+
+def butterfly(i, z, n):
+    low = (i >> 2 << 3) + (i & 3)
+    z.ravel()[low], z.ravel()[low | 4] = z.ravel()[low | 4], z.ravel()[low]
+
+
+def normalised_row(i, z, n):
+    z[i] /= z[i].sum()
+
+
+@pytest.mark.parametrize(
+    ("body", "shape"),
+    [
+        (shortest_paths_through_one_node, (300, 5)),
+        (flattened_index, (70_000, 10)),
+        (butterfly, (100_002, 3)),
+        (normalised_row, (4, 20_000)),
+    ],
+    ids=lambda body: getattr(body, "__name__", ""),
+)
+def test_a_long_loop_is_proved_without_a_look_at_each_iteration(body, shape):
+    compiled = hl.njit(body)
+
+    def loop(z, n, seen):
+        for i in prange(n):
+            if seen[0] > 0 and (seen[1] == 0 or seen[2] == 0):
+                meet(seen)
+            compiled(i, z, n)
+
+    ours = np.random.default_rng(0).integers(1, 9, shape).astype(float)
+    theirs, seen = ours.copy(), np.array([5_000_000, 0, 0])
+    with hl.num_threads(2):
+        hl.njit(parallel=True)(loop)(ours, len(ours), seen)
+    hl.njit(loop)(theirs, len(ours), np.zeros(3, int))
+    assert seen[1:].sum() == 2
+    assert_same(ours, theirs)
 
 
 def test_an_update_of_a_whole_slice_is_a_reduction():
@@ -489,6 +569,12 @@ def one_item(items, others, first, seen):
         items[0] = items[0] + i
 
 
+def squares_in_one_item(items, others, first, seen):
+    for i in prange(len(items)):
+        meet(seen)
+        items[0][i * i % N] += i
+
+
 def an_item_picked_by_data(items, others, first, seen):
     for i in prange(len(items)):
         meet(seen)
@@ -546,6 +632,7 @@ def a_list_of_its_own(items, others, first, seen):
         (own_item, True, 0, 1),
         (own_item, False, -2, 1),
         (one_item, False, 0, 1),
+        (squares_in_one_item, False, 0, 1),
         (an_item_picked_by_data, False, 0, 1),
         (in_a_callee, False, 0, 1),
         (a_neighbour_is_read, False, 0, 1),

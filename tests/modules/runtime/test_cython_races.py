@@ -26,7 +26,7 @@ SHARED = "with_the_gil with_a_lock by_thread returning breaking from_a_caller_th
 @pytest.mark.parametrize("name", [*RACING.split(), *SHARED.split()])
 def test_only_a_loop_that_would_race_runs_in_order(loops, name):
     threads = 2 if name in SHARED.split() else 1
-    seen = np.array([10**9 if threads == 2 else 10**6, 0, 0], "l")
+    seen = np.array([10**8 if threads == 2 else 10**6, 0, 0], "l")
     with hl.num_threads(2):
         assert getattr(loops, name)(np.zeros(2), seen) == 28
     assert seen[1:].sum() == threads
@@ -36,7 +36,7 @@ def test_only_a_loop_that_would_race_runs_in_order(loops, name):
 @pytest.mark.parametrize(("shift", "threads"), [(0, 2), (1, 1), (7, 1), (8, 2)])
 def test_overlapping_arguments_run_in_order_if_their_iterations_meet(loops, name, shift, threads):
     ours, theirs = np.zeros(16), np.zeros(16)
-    seen = np.array([10**9 if threads == 2 else 10**6, 0, 0], "l")
+    seen = np.array([10**8 if threads == 2 else 10**6, 0, 0], "l")
     with hl.num_threads(2):
         getattr(loops, name)(ours[shift:], ours, seen)
     for i in range(8):

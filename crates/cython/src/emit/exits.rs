@@ -255,6 +255,7 @@ impl Code<'_, '_> {
         let Route { steps, target } =
             self.exits.scopes.route(exit).expect("the checker has found a loop around it");
         let (gil, mut top) = (self.gil, self.frame.slot(self.top()));
+        let leaves_task = steps.iter().any(|step| matches!(step, Step::Run(Crossing::Task(_))));
         for step in steps {
             match step {
                 Step::Release(mark) => top = self.clear_below(top, mark),
@@ -273,7 +274,21 @@ impl Code<'_, '_> {
             Target::Next(label) => Stmt::Continue(label),
             Target::Intercepted { label, taken } => {
                 let number = self.builder.index(number(exit));
-                self.builder.store(taken, number);
+                if leaves_task {
+                    // Other tasks read the word meanwhile, which is no race of the user's.
+                    let (result, op) = (
+                        self.builder.function.new_value(Scalar::I64),
+                        hotloop_ir::AtomicOp::Exchange,
+                    );
+                    self.builder.push(Stmt::Atomic {
+                        result,
+                        op,
+                        address: taken,
+                        operands: vec![number],
+                    });
+                } else {
+                    self.builder.store(taken, number);
+                }
                 Stmt::Break(label)
             }
         };

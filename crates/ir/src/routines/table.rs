@@ -23,9 +23,11 @@ runtime "hotloop_" {
     /// Has the entry `task(context, frame, first, end)` cover `0..count`, on one thread or several.
     /// It returns the first word of the earliest failure, whose values it leaves in the context;
     /// `cancelled`; or 0. `operations` estimates the work for each unit of `count`, and is 0 if that
-    /// depends on the data. A negative estimate makes the units run in order, on the calling thread.
-    Parallel = parallel::run as parallel(
-        context: Ptr, task: Ptr, frame: Ptr, count: I64, operations: I64, cancelled: I64
+    /// depends on the data. Units share threads only as far as `inspection` proves that they do not
+    /// race. That is null for a loop which stores to no shared memory.
+    Parallel = prange::run as parallel(
+        context: Ptr, task: Ptr, frame: Ptr, count: I64, operations: I64, inspection: Ptr,
+        cancelled: I64
     ) -> I64 [];
     /// The same for a loop that the compiler has proved independent, which gets only as many threads
     /// as it is worth. `operations` is positive, and a task is a multiple of `grain` units.

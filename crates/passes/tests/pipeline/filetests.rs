@@ -18,9 +18,10 @@ use hotloop_passes::loops::nests::Done;
 use hotloop_passes::pipeline::{Kind, Options};
 use hotloop_passes::vectorise::Outcome;
 use hotloop_passes::{
-    coverage, failure, hoist, inline, legalise, loops, math, parallel, poll, races, simplify,
-    split, vectorise,
+    coverage, failure, hoist, inline, legalise, loops, math, parallel, poll, simplify, split,
+    vectorise,
 };
+use hotloop_races::{Inspector, Slice};
 
 use crate::harness::{Events, Machine};
 
@@ -68,7 +69,7 @@ fn apply(pass: &str, module: &mut Module, target: &'static Target) -> Vec<String
             poll::fuel::insert(module, false);
         }
         "poll_kernel" => poll::fuel::insert(module, true),
-        "races" => remarks.push(keep_race_condition(module).into()),
+        "races" => remarks.push(keep_slice(module).into()),
         "simplify" => simplify::run(module),
         "split" => split::run(module, 1),
         "unroll" => module.rewrite_functions(|_, function| loops::unroll_fully(function)),
@@ -90,18 +91,13 @@ fn apply(pass: &str, module: &mut Module, target: &'static Target) -> Vec<String
     remarks.into_iter().chain(outcomes.into_iter().map(describe)).collect()
 }
 
-/// Replaces the loop that ends function 0 by a return of the condition under which it races.
-fn keep_race_condition(module: &mut Module) -> &'static str {
-    let races = races::find(module);
-    let Some(condition) = races.in_order.get(&0).and_then(|loops| loops.values().next()) else {
-        return "no evidence of a race";
-    };
-    let function = &mut module.functions[0];
-    function.body.pop();
-    function.body.push(Stmt::Return(vec![*condition]));
-    function.results = vec![Scalar::Bool];
-    simplify::run(module);
-    if races.certain.is_empty() { "may race, if this is true" } else { "races, if this is true" }
+/// Replaces the module by the slice of the loop that ends function 0.
+fn keep_slice(module: &mut Module) -> &'static str {
+    let function = &module.functions[0];
+    let Some(Stmt::For(counted)) = function.body.last() else { return "no loop" };
+    let Some(slice) = Slice::of(module, function, counted) else { return "no shared store" };
+    *module = slice.module;
+    if Inspector::new(module.clone()).always_races() { "always races" } else { "is inspected" }
 }
 
 fn output_of(path: &Path) -> String {

@@ -11,6 +11,7 @@ mod os;
 mod processor;
 pub mod stack;
 
+pub use os::memory::read_if_mapped;
 pub use os::thread::is_main_thread;
 pub use os::{affinity, interrupt, stack_bounds};
 pub(crate) use os::{cgroup, files, futex, ipc, library, memory, spawn, thread, topology};
