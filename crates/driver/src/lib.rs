@@ -9,6 +9,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `error`, `table`, `number`, `casting`, `argument` | Errors, a lock-free map, and what a call consists of |
+//! | `prange` | Plans which iterations of a parallel loop may share threads. |
 //! | `routines` | The addresses of the runtime's routines |
 //! | `tools` | Loads machine code so that debuggers and profilers see it. |
 //! | `tier`, `program`, `listing`, `report` | Machine code for an IR module, the choice of its tier, and what `explain` shows of it |
@@ -37,6 +38,7 @@ mod kernel_loop;
 mod launch;
 mod listing;
 mod number;
+mod prange;
 pub mod program;
 mod report;
 mod resolve;

@@ -14,6 +14,7 @@ mod processor;
 mod processor;
 pub mod stack;
 
+pub use os::memory::read_if_mapped;
 pub use os::thread::is_main_thread;
 pub use os::{affinity, interrupt, stack_bounds};
 pub(crate) use os::{
