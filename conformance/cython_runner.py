@@ -60,8 +60,8 @@ def _variants(runner: Mapping[str, Any], source: Path, settings: Any) -> Iterato
             yield Variant(rewritten.encode("latin-1"), level)
 
 
-def cases(sources: Path) -> tuple[list[Case], list[str]]:
-    """Return the files that the runner builds as C here, and the names of those that it skips."""
+def cases(sources: Path, *, is_cpp: bool = False) -> tuple[list[Case], list[str]]:
+    """Return the files that the runner builds here as C, or only as C++, and those it skips."""
     runner = runpy.run_path(str(sources / "runtests.py"))
     needs = runner["EXT_DEP_MODULES"].items()
     excluders = [
@@ -76,7 +76,7 @@ def cases(sources: Path) -> tuple[list[Case], list[str]]:
             if source.suffix not in (".py", ".pyx"):
                 continue
             settings = runner["parse_tags"](str(source))
-            if runner["skip_c"](settings):
+            if runner["skip_c"](settings) != is_cpp:
                 continue
             mode = next(iter(settings["mode"]), "run")
             variants = list(_variants(runner, source, settings))

@@ -1,14 +1,15 @@
-"""`python -m conformance.cython_suite [--failed] [-v] [WORD...]`: Cython's own tests.
+"""`python -m conformance.cython_suite [--cpp] [--failed] [-v] [WORD...]`: Cython's own tests.
 
 It builds each file of Cython's `run`, `memoryview` and `buffers` suites that Cython's runner builds
 as C, and runs its doctests or unit tests in a child process. Words choose the files whose names
 contain them. The outcomes stay on disk, and the summary covers them all. The exit status is 1 if
-under 90% pass.
+under 90% pass. With `--cpp` it takes the files that are only C++, of which 85% must pass.
 """
 
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import doctest
 import enum
 import gc
@@ -35,7 +36,7 @@ from hotloop import CompileError
 from hotloop._cython import jobs, module
 from hotloop._cython.options import Options
 
-_TARGET = 0.9
+_TARGET, _TARGET_FOR_CPP = 0.9, 0.85
 _SECONDS_FOR_A_FILE = 60
 
 
@@ -78,10 +79,14 @@ def _options(case: Case, variant: Variant, tier: str) -> Options:
     if "allow_unknown_names" in case.tags:
         directives["error_on_unknown_names"] = "False"
     includes = (suite, suite.with_name("testsupport"), numpy)
+    flags = ["-std=c++20"] if "cpp20" in case.tags else []
+    options = Options(
+        includes, directives, tier, extra_compile_args=flags, is_cpp="cpp" in case.tags
+    )
     if "numpy" not in case.tags:
-        return Options(includes, directives, tier)
+        return options
     folders = (numpy.parent / "lib", numpy.parents[1] / "random" / "lib")
-    return Options(includes, directives, tier, ("npymath", "m"), folders)
+    return dataclasses.replace(options, libraries=("npymath", "m"), library_dirs=folders)
 
 
 def _source_of(case: Case, variant: Variant, folder: Path) -> Path:
@@ -183,13 +188,14 @@ def _summarise(outcomes: dict[str, _Outcome]) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m conformance.cython_suite", description=__doc__)
     parser.add_argument("words", nargs="*", metavar="WORD")
+    parser.add_argument("--cpp", action="store_true", help="take the files that are only C++")
     parser.add_argument("--failed", action="store_true", help="skip what passed the last time")
     parser.add_argument("--tier", choices=["baseline", "optimized"], default="baseline")
     parser.add_argument("-v", "--verbose", action="store_true", help="show whole messages")
     options = parser.parse_args()
     sources = packages.cython_sources()
-    store = sources.with_name(f"{sources.name}-{options.tier}.json")
-    cases, skipped = cython_runner.cases(sources)
+    store = sources.with_name(f"{sources.name}-{options.tier}{'-cpp' * options.cpp}.json")
+    cases, skipped = cython_runner.cases(sources, is_cpp=options.cpp)
     print(f"Cython's runner skips {len(skipped)} files here: {' '.join(skipped)}", flush=True)
     stored = _load(store)
     outcomes = {case.name: stored[case.name] for case in cases if case.name in stored}
@@ -204,7 +210,7 @@ def main() -> int:
         if options.verbose and outcome.verdict != Verdict.PASSED:
             print(f"{case.name} {outcome.verdict}: {outcome.cause}\n{outcome.details}", flush=True)
         _store(store, outcomes)
-    return int(_summarise(outcomes) < _TARGET)
+    return int(_summarise(outcomes) < (_TARGET_FOR_CPP if options.cpp else _TARGET))
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         try:
             print(f"removed {_hotloop.clear_cache()} entries")
+            _clear_precompiled_headers()
         except OSError as error:
             print(f"hotloop: cannot clear the cache: {error}", file=sys.stderr)
             return 1
@@ -88,6 +89,14 @@ def _build(flags: argparse.Namespace) -> int:
     if failures and len(planned) > 1:
         print(f"hotloop: {failures} of {len(planned)} modules failed", file=sys.stderr)
     return 1 if failures else 0
+
+
+def _clear_precompiled_headers() -> None:
+    from hotloop._cython.shim import cpp
+
+    if folder := cpp.precompiled_folder():
+        for path in folder.glob("*.gch"):
+            path.unlink(missing_ok=True)
 
 
 def _info() -> str:

@@ -53,7 +53,7 @@ pub struct Request {
     pub name: String,
     pub path: PathBuf,
     pub directives: directives::Directives,
-    /// `DEF` statements that hold in every file.
+    /// `DEF` statements that hold in every file, after any comment that makes the module C++.
     pub constants: String,
 }
 
@@ -175,6 +175,10 @@ fn compile_in_rounds(
     loop {
         *sources = Sources::default();
         let declared = declare::declare(request, build, sources, inquiry.clone());
+        if !inquiry.is_cpp && inquiry.wants_cpp.get() {
+            inquiry = inquiry.as_cpp().into();
+            continue;
+        }
         let is_declared = declared.is_ok();
         let outcome = match declared {
             Ok(_) if !inquiry.is_settled() => None,
@@ -223,7 +227,7 @@ fn lower(
     let has_wrappers = match build.shim_builder().filter(|_| inquiry.is_settled()) {
         Some(builder) => {
             let publics = headers::publics::piece(declarations);
-            inquiry.link(builder, sources, main, &Vec::from_iter(&wrappers), publics)?
+            inquiry.link(builder, sources, main, wrappers, publics)?
         }
         None => !wrappers.is_empty(),
     };

@@ -116,6 +116,8 @@ pub enum ExprKind {
     AddressOf(Box<Expr>),
     /// `sizeof(operand)`. Whether a plain name is a type or a variable is for the scope to say.
     SizeOf(Box<Expr>),
+    /// The `new T` of `new T(arguments)`.
+    New(Box<CType>),
     /// `NULL`.
     Null,
     /// `10U`, `1LL`: an integer with a C suffix. `longness` counts the `L`s.
@@ -315,8 +317,7 @@ pub enum StmtKind {
         name: String,
         body: Vec<Stmt>,
     },
-    /// C++ or another construct that is recognised only to be refused, by this name.
-    Unsupported(&'static str),
+    CppClass(Box<CppClass>),
 }
 
 /// A function or a lambda.

@@ -20,7 +20,7 @@ pub enum CTypeKind {
     /// `const` binds to the element: `const double[:]` is a `MemoryView` of `Const`.
     Const(Box<CType>),
     Pointer(Box<CType>),
-    /// C++'s `T&`.
+    /// C++'s `T&`. `T&&` is a reference to a reference.
     Reference(Box<CType>),
     Array {
         element: Box<CType>,
@@ -37,6 +37,11 @@ pub enum CTypeKind {
         base: Box<CType>,
         args: Vec<Expr>,
         keywords: Vec<Keyword>,
+    },
+    /// `vector[int].iterator`. Without brackets, such a name is `Named`.
+    Nested {
+        outer: Box<CType>,
+        name: String,
     },
     /// `(int, double)`.
     Tuple(Vec<CType>),
@@ -58,6 +63,10 @@ pub struct CSignature {
     pub with_gil: bool,
     /// The parameters end in `...`.
     pub variadic: bool,
+    /// Of a function template.
+    pub template_parameters: Vec<TemplateParameter>,
+    /// It is a `const` method.
+    pub is_const: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,7 +82,36 @@ pub enum ExceptionSpec {
     /// `except *`.
     Check,
     /// C++'s `except +`.
-    Cpp,
+    Cpp(CppHandler),
+}
+
+/// What follows `except +`.
+#[derive(Clone, Debug)]
+pub enum CppHandler {
+    Standard,
+    /// `*`: the function may set a Python exception too.
+    AlsoPython,
+    /// The class to raise, or a function that raises.
+    Named(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct TemplateParameter {
+    pub name: String,
+    /// `=*`.
+    pub is_optional: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct CppClass {
+    pub name: String,
+    pub c_name: Option<String>,
+    pub parameters: Vec<TemplateParameter>,
+    pub bases: Vec<CType>,
+    /// `None` in a forward declaration. Its constructors are named `__init__`.
+    pub body: Option<Vec<Stmt>>,
+    /// A header defines it.
+    pub is_extern: bool,
 }
 
 /// What `cdef` or `cpdef` adds to a function.
@@ -154,6 +192,10 @@ pub struct CEnum {
     pub is_public: bool,
     pub doc: Option<String>,
     pub items: Vec<CEnumItem>,
+    /// `enum class`, whose members are named only through it.
+    pub is_scoped: bool,
+    /// The `long` of `enum class name(long)`.
+    pub underlying: Option<CType>,
 }
 
 #[derive(Clone, Debug)]
@@ -177,6 +219,20 @@ pub struct ForFrom {
     pub orelse: Vec<Stmt>,
 }
 
+impl CEnum {
+    /// Gives it and its members the names that C++ has for them outside its namespace or class.
+    pub fn qualify(&mut self, within: Option<&str>) {
+        let name_in =
+            |scope: Option<&str>, name: &str| scope.map(|scope| format!("{scope}::{name}"));
+        self.c_name = self.c_name.take().or_else(|| name_in(within, self.name.as_ref()?));
+        let own = self.c_name.as_deref().or(self.name.as_deref());
+        let scope = if self.is_scoped { own } else { within };
+        for item in &mut self.items {
+            item.c_name = item.c_name.take().or_else(|| name_in(scope, &item.name));
+        }
+    }
+}
+
 impl CType {
     pub fn named(name: &str, span: Span) -> Self {
         Self { kind: CTypeKind::Named(vec![name.to_owned()]), span }
@@ -192,6 +248,12 @@ impl CType {
             ExprKind::Subscript { value, slice } => {
                 let base = Self::from_expression(value)?;
                 return Some(base.indexed(slice.as_elements().to_vec(), vec![], expression.span));
+            }
+            ExprKind::Attribute { value, attr } if expression.as_path().is_none() => {
+                CTypeKind::Nested {
+                    outer: Self::from_expression(value)?.into(),
+                    name: attr.clone(),
+                }
             }
             _ => CTypeKind::Named(expression.as_path()?.into_iter().map(str::to_owned).collect()),
         };

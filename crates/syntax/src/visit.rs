@@ -33,7 +33,7 @@ macro_rules! traversals {
                 use ExprKind::*;
                 match &$($mut)? self.kind {
                     Name(_) | Constant(_) | Null | CInteger { .. } | CCharacter(_) | Type(_) => {}
-                    Yield(None) => {}
+                    Yield(None) | New(_) => {}
                     UnaryOp { operand: only, .. }
                     | Await(only)
                     | Yield(Some(only))
@@ -192,7 +192,7 @@ macro_rules! traversals {
                         [start, stop].into_iter().chain(step).chain([target]).for_each(visit);
                     }
                     Import(_) | ImportFrom { .. } | CImport(_) | CImportFrom { .. } | Include(_) => {}
-                    Global(_) | Nonlocal(_) | Pass | Break | Continue | Unsupported(_) => {}
+                    Global(_) | Nonlocal(_) | Pass | Break | Continue | CppClass(_) => {}
                     CTypedef { .. } | CFused { .. } | CStruct(_) | CExtern { .. } => {}
                     Property { .. } => {}
                 }

@@ -18,7 +18,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from hotloop import CompileError, _hotloop
+from hotloop import CompileError
 from hotloop._cython import compile_commands, jobs, module
 from hotloop._cython.flags import settings_of
 from hotloop._cython.shim.builder import Builder, Library, Piece
@@ -189,6 +189,7 @@ def _translate(source: Path, flags: argparse.Namespace) -> None:
         directives=({"language_level": flags.level} if flags.level else {}) | directives,
         tier=os.environ.get("HOTLOOP_CYTHON_TIER") or "optimized",
         compile_time_env=constants,
+        is_cpp=flags.cplus,
         compiler=command[:1],
         extra_compile_args=command[1:],
     )
@@ -196,8 +197,6 @@ def _translate(source: Path, flags: argparse.Namespace) -> None:
         raise ValueError("HOTLOOP_CYTHON_TIER must be baseline or optimized")
     builder = _TextBuilder(source, module.root_of(source, name), options)
     built = module.build(source, name, options, builder, headers=output.with_suffix(""))
-    if flags.cplus and _hotloop.cython_has_shim(built.data):
-        raise CompileError(f"{source}: reading a header as C++ is not supported")
     _write(output, builder.shim, built.data, name)
     if flags.depfile:
         escaped = [str(it).replace(" ", r"\ ") for it in [output, *built.files, *builder.headers()]]

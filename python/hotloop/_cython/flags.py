@@ -39,6 +39,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
             default=[],
             help=text,
         )
+    parser.add_argument("-+", "--cplus", action="store_true", help="the modules are C++")
     parser.add_argument(
         "--trust-declarations",
         action="store_true",
@@ -78,4 +79,5 @@ def options_from(flags: argparse.Namespace) -> Options:
         extra_compile_args=tuple(flags.compile_arg),
         extra_link_args=tuple(flags.link_arg),
         trust_declarations=flags.trust_declarations,
+        is_cpp=flags.cplus,
     )

@@ -82,7 +82,7 @@ class _Recipe:
     #: Those in which trusted declarations are looked up. A shim is linked with its own.
     libraries: list[list[str]]
     is_optimised: bool
-    #: `DEF` statements.
+    #: `DEF` statements, after any comment that makes the module C++.
     constants: str
     #: Gives what builds the module's shim, unless declarations are trusted.
     shim_builder: Callable[[], Builder] | None
@@ -136,7 +136,8 @@ def _recipe(source: Path, name: str, options: Options) -> _Recipe:
         sorted((key, str(value)) for key, value in options.directives.items()),
         [_library_names(it, options, root) for it in named],
         options.tier != "baseline",
-        "".join(f"DEF {key} = {value!r}\n" for key, value in options.compile_time_env.items()),
+        "# distutils: language = c++\n" * options.is_cpp
+        + "".join(f"DEF {key} = {value!r}\n" for key, value in options.compile_time_env.items()),
         None if is_trusting else functools.cache(lambda: _shim_builder(source, root, options)),
         _CCode(not is_trusting and bool(options.sources or options.extra_objects)),
     )

@@ -52,6 +52,8 @@ class Options:
     extra_link_args: Sequence[str] = ()
     #: The C compiler's command, in place of ``CC``.
     compiler: Sequence[str] = ()
+    #: Compile the module as C++, as a `# distutils: language = c++` comment does.
+    is_cpp: bool = False
     #: Believe what `cdef extern` blocks declare, and read no header.
     trust_declarations: bool = False
     #: Further ``DEF`` constants.
@@ -66,7 +68,7 @@ class Options:
         settings["define_macros"] = [
             name if value is None else f"{name}={value}" for name, value in extension.define_macros
         ]
-        options = self
+        options = dataclasses.replace(self, is_cpp=self.is_cpp or extension.language == "c++")
         for name, values in settings.items():
             options = options._with(name, [*map(Path if name in _PATHS else os.fspath, values)])
         return options

@@ -32,7 +32,7 @@ _OFFERS_TO_C = re.compile(r"c(def|pdef|typedef)\s+(public|api)\b")
 #: Options of Cython's function that concern only its C files, its messages or its own cache.
 _WITHOUT_EFFECT = """
     annotate annotate_coverage_xml build_dir c_line_in_traceback cache capi_reexport_cincludes
-    common_utility_include_dir cplus depfile embedded_metadata emit_linenums errors_to_stderr
+    common_utility_include_dir depfile embedded_metadata emit_linenums errors_to_stderr
     evaluate_tree_assertions formal_grammar gdb_debug generate_pxi output_dir
     relative_path_in_code_position_comments shared_c_file_path shared_utility_features_disabled
     shared_utility_features_enabled shared_utility_qualified_name show_version timestamps
@@ -76,6 +76,7 @@ def cythonize(
     compile_time_env: Mapping[str, object] | None = None,
     language_level: int | str | None = None,
     legacy_implicit_noexcept: bool | None = None,
+    cplus: bool = False,
     tier: Literal["baseline", "optimized"] = "optimized",
     trust_declarations: bool = False,
     **others: object,
@@ -83,7 +84,7 @@ def cythonize(
     """Return what to give `setup` as ``ext_modules``.
 
     `module_list` is a glob pattern, an `Extension`, or a list of them. An extension without a
-    ``.pyx`` or ``.py`` source is returned as it is. `language`, `show_all_warnings` and the other
+    ``.pyx`` or ``.py`` source is returned as it is. `show_all_warnings` and the other
     options of Cython's function have no effect.
     """
     for name, value in others.items():
@@ -100,6 +101,7 @@ def cythonize(
         trust_declarations=trust_declarations,
         compile_time_env=dict(compile_time_env or {}),
         aliases=dict(aliases or {}),
+        is_cpp=language == "c++" or cplus,
     )
     excluded = {path.resolve() for it in _listed(exclude or ()) for path in _matches(it)}
     run = _Run(bool(force), nthreads or None, quiet, exclude_failures)

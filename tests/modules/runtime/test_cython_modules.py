@@ -79,9 +79,9 @@ EXTERN = "cdef extern from 'mine.h':\n    "
 @pytest.mark.parametrize(
     ("text", "message", "line"),
     [
-        ("from libcpp.vector cimport vector", "is C\\+\\+", 1),
-        (EXTERN + "cdef cppclass A:\n        pass", "not supported", 2),
-        (EXTERN + "int abs(int) except +", "is C\\+\\+", 2),
+        ("from libcpp.vector cimport vector\ncdef vector[int] v", "needs C\\+\\+", 2),
+        (EXTERN + "cdef cppclass A:\n        pass\ncdef A a", "needs C\\+\\+", 4),
+        (EXTERN + "int risky(int) except +\ndef f(): risky(1)", "needs C\\+\\+", 3),
         ("cimport nowhere.at_all", "cannot find `nowhere/at_all.pxd`", 1),
         ("from libc.math cimport nothing\nnothing()", "does not declare `nothing`", 2),
         ("from cpython.ref cimport Py_No\nPy_No()", "does not declare `Py_No`", 2),
@@ -137,7 +137,7 @@ def test_a_cimported_file_may_hold_what_we_cannot_compile(write):
         "from libcpp.vector cimport vector\nctypedef vector[int] many\nctypedef int one\n",
     )
     assert load(write("fine.pyx", "from mixed cimport one\nx = sizeof(one)\n")).x == 4
-    with pytest.raises(CompileError, match="libcpp"):
+    with pytest.raises(CompileError, match="`vector` needs C"):
         load(write("bad.pyx", "from mixed cimport many\ncdef many x\n"))
 
 

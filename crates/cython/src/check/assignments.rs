@@ -1,5 +1,6 @@
 //! Assignment, unpacking, augmented assignment and `del`.
 
+use super::cpp;
 use hotloop_lower::prange::Update;
 use hotloop_syntax::ast::{self, ExprKind, Operator};
 
@@ -210,6 +211,7 @@ pub fn augmented_assignment(
     let before = read_target(cx, target.clone())?;
     let may_be_text = |value: &Expr| value.ty == Type::OBJECT || value.ty == Type::STR;
     let update = match target {
+        _ if before.ty.as_class().is_some() => cpp::update(cx, op, before, value)?,
         _ if before.ty.is_number()
             && let Some(directives) = &element_directives(cx, written, op, &before.ty) =>
         {
@@ -266,6 +268,7 @@ pub fn update_target(
 pub fn deletion(cx: &ExprChecker, targets: &[ast::Expr]) -> Result<Expr> {
     let delete = |written: &ast::Expr| match &written.kind {
         ExprKind::Tuple(targets) | ExprKind::List(targets) => deletion(cx, targets),
+        _ if let Some(deletion) = cpp::delete(cx, written)? => Ok(deletion),
         _ => match target_of(cx, written)? {
             Target::Variable(id) => {
                 let read = cx.read_variable(id)?;

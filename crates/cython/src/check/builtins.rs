@@ -302,7 +302,11 @@ fn written_name(cx: &Locals, variable: &ast::Expr) -> Option<String> {
 /// A call of a name of the `cython` module.
 pub fn special_call(cx: &ExprChecker, name: &str, arguments: Arguments) -> Result<Expr> {
     let misused = || cx.error(format!("`cython.{name}` cannot be called like this"));
-    match (Magic::named(name).ok_or_else(misused)?, arguments.positional, arguments.keywords) {
+    let magic = Magic::named(name).ok_or_else(misused)?;
+    if let Some(value) = super::cpp::special_call(cx, magic, arguments.positional)? {
+        return Ok(value);
+    }
+    match (magic, arguments.positional, arguments.keywords) {
         (Magic::Divide(op), [left, right], []) => {
             let (left, right) = (cx.expression(left)?, cx.expression(right)?);
             division(cx, op, in_c(cx, left), in_c(cx, right), Division::C)

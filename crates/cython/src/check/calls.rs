@@ -1,5 +1,6 @@
 //! Calls: what is being called, and which argument goes to which parameter.
 
+use super::cpp;
 use hotloop_ir::{Diagnostic, ErrorKind, Routine};
 use hotloop_lower::binding::{Binding, Mismatch, Parameters};
 use hotloop_syntax::ast::{self, ExprKind, Keyword, NodeId};
@@ -74,6 +75,9 @@ pub fn call_expression(
     arguments: Arguments,
     wanted: Option<&Type>,
 ) -> Result<Expr> {
+    if let Some(result) = cpp::call(cx, callee, arguments)? {
+        return Ok(result);
+    }
     let symbol = |written| cx.names.symbol(written);
     let function = match (symbol(callee), &callee.kind) {
         (Some(Symbol::Special(name)), _) => return special_call(cx, name, arguments),
@@ -99,6 +103,9 @@ pub fn call_expression(
                     || !matches!(symbol(value), Some(Symbol::Module(_)))) =>
         {
             let base = receiver_of(cx, value, attr)?;
+            if let Some(result) = cpp::method_call(cx, &base.value, attr, arguments)? {
+                return Ok(result);
+            }
             if arguments.all().next().is_none()
                 && let Some(result) = c_method(cx, &base.value, attr)?
             {
@@ -133,6 +140,7 @@ pub fn call_expression(
             let values = bind_arguments(cx, callee, None, arguments, &mut steps)?;
             Ok(call_pointer(cx, function, signature, values)?.after(steps.0))
         }
+        _ if function.ty.as_class().is_some() => cpp::call_value(cx, function, arguments),
         _ => call_python(cx, to_object(cx, function)?, arguments),
     }
 }
@@ -179,7 +187,9 @@ fn receiver_of(cx: &ExprChecker, value: &ast::Expr, method: &str) -> Result<Base
         }
         _ => base_of(cx, value)?,
     };
-    if method == "decode" && base.value.ty.decayed().is_string() {
+    if method == "decode"
+        && (base.value.ty.decayed().is_string() || cx.declarations.is_text_class(&base.value.ty))
+    {
         return coerce(cx, base.value, &Type::BYTES).map(Base::from);
     }
     Ok(base)
@@ -461,7 +471,9 @@ fn bind_arguments(
     let mut values = Vec::from_iter(receiver);
     for written in arguments.all() {
         values.push(match binding.parameter(values.len()).and_then(|at| types?.get(at)) {
-            Some(ty) => convert(&cx.at(written.span), cx.expression_for(written, Some(ty))?, ty)?,
+            Some(ty) => {
+                convert(&cx.at(written.span), cx.expression_for(written, Some(ty.referent()))?, ty)?
+            }
             None => cx.hardened(in_c(cx, cx.expression(written)?)),
         });
     }

@@ -37,6 +37,9 @@ impl Context<'_> {
         {
             return Err(crate::used_at(&error, self.span));
         }
+        if ty.holds_class() {
+            self.declarations.check_class(ty, self.span)?;
+        }
         let size = self.declarations.size_of(ty);
         let is_complete = matches!(ty, Type::Struct(id) if self.declarations[*id].is_complete);
         if size == 0 && !is_complete && !matches!(ty, Type::Array(..)) {

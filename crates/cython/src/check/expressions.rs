@@ -3,6 +3,7 @@
 //! A condition that is known when compiling, such as `floating is float`, folds to a constant, and
 //! the side that it rules out is never checked.
 
+use super::cpp;
 use hotloop_ir::{DType, Diagnostic, ErrorKind, Routine};
 use hotloop_lower::{c::IntegerLiteral, dtype_of};
 use hotloop_syntax::ast::{self, BoolOp, CType, CTypeKind, Constant, ExprKind, UnaryOp};
@@ -19,7 +20,7 @@ use super::rules::{
     binary, built, cast, checked_cast, choose, coerce, short_circuit, snapshot, to_object,
     truth_of, unary, wrap_memory,
 };
-use super::targets::{Target, address_of, fetch, read_target, type_of_target, write_target};
+use super::targets::{Target, fetch, read_target, type_of_target, write_target};
 use super::{Locals, Nodes, Result};
 use crate::model::builtins::Builtin;
 use crate::model::symbols::Value as Literal;
@@ -118,6 +119,11 @@ impl ExprChecker<'_> {
                     None => Ok(result),
                 }
             }
+            ExprKind::UnaryOp { op: UnaryOp::Not, operand }
+                if let Some(value) = cpp::negation(self, operand)? =>
+            {
+                Ok(value)
+            }
             ExprKind::UnaryOp { op: UnaryOp::Not, .. } => Ok(self.bint(self.condition(written)?)),
             ExprKind::UnaryOp { op, operand } => unary(self, *op, self.expression(operand)?),
             ExprKind::BoolOp { op, values } => logical(self, *op, values, wanted),
@@ -137,7 +143,7 @@ impl ExprChecker<'_> {
             ExprKind::Cast { target, operand, checked } => {
                 cast_expression(self, target, operand, *checked)
             }
-            ExprKind::AddressOf(operand) => address_of(self, target_of(self, operand)?),
+            ExprKind::AddressOf(operand) => super::cpp::address(self, operand),
             ExprKind::SizeOf(operand) => size_expression(self, operand),
             ExprKind::Tuple(items) => display(self, Type::TUPLE, items, wanted),
             ExprKind::List(items) => display(self, Type::LIST, items, wanted),
@@ -194,6 +200,9 @@ impl ExprChecker<'_> {
             ExprKind::Starred(_) => Err(self
                 .error("a starred expression is not allowed here")
                 .with_help("what a pointer points to is `p[0]`")),
+            ExprKind::New(_) => {
+                Err(self.error("`new` needs the arguments of a constructor, as in `new T()`"))
+            }
             ExprKind::Type(_) => Err(self.error("this is a C type, and not a value")),
         }
     }
@@ -202,6 +211,11 @@ impl ExprChecker<'_> {
     pub fn condition(&self, written: &ast::Expr) -> Result<Expr> {
         let this = self.at(written.span);
         let value = match &written.kind {
+            ExprKind::UnaryOp { op: UnaryOp::Not, operand }
+                if let Some(value) = cpp::negation(&this, operand)? =>
+            {
+                value
+            }
             ExprKind::UnaryOp { op: UnaryOp::Not, operand } => {
                 return Ok(this.not(this.condition(operand)?));
             }

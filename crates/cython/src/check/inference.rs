@@ -78,6 +78,10 @@ impl Variables {
         VariableId(self.all.len() - 1)
     }
 
+    pub fn mark_addressed(&mut self, id: VariableId) {
+        self.all[id.0].0.usage.is_addressed = true;
+    }
+
     pub fn open(&mut self, id: VariableId) {
         self.all[id.0].1 = State::Open;
     }

@@ -36,6 +36,11 @@ pub fn loop_source(
                     return plain_source(cx, inner, item.filter(|ty| **ty != Type::Void), steps)?
                         .enumerated(cx);
                 }
+                (Some("reversed"), [inner])
+                    if let Some(reversed) = super::cpp::reversed(cx, inner, steps)? =>
+                {
+                    return Ok(reversed);
+                }
                 (Some("reversed"), [inner]) => {
                     let mark = steps.0.len();
                     if let Some(reversed) = plain_source(cx, inner, wanted, steps)?.reversed(cx) {

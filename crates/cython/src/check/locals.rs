@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use super::cpp;
+use super::rules::{Place, peek_place, write_place};
 use hotloop_ir::ReduceOp;
 
 use super::inference::{State, Variables, own_type, safe_type};
@@ -28,7 +30,8 @@ impl Locals<'_> {
     }
 
     pub fn known_type(&self, id: VariableId) -> Option<Type> {
-        (self.variables.borrow().state(id) == State::Known).then(|| self.variable_type(id))
+        (self.variables.borrow().state(id) == State::Known)
+            .then(|| self.variable_type(id).referent().clone())
     }
 
     /// The type that the program gives a variable. That of a comprehension has the declared type
@@ -48,7 +51,17 @@ impl Locals<'_> {
     }
 
     pub fn declare(&self, id: VariableId, steps: &mut Steps) -> Result<()> {
-        self.size_of(&self.variable_type(id))?;
+        let ty = self.variable_type(id);
+        if matches!(ty, Type::Reference { .. })
+            && !matches!(self.names.variables.get(id.0), Some(it) if matches!(it.origin, Origin::Parameter(_)))
+        {
+            return Err(self.error("a variable cannot be a reference").with_help("use a pointer"));
+        } else if ty.holds_class() && self.directives.cpp_locals {
+            return Err(self
+                .error("`cpp_locals` is not supported")
+                .with_help("use an `optional` or a `unique_ptr`"));
+        }
+        self.size_of(&ty)?;
         steps.push(self.on_variable(VariableOp::Declare, id, Type::Void, []));
         self.variables.borrow().get(id).buffer.map_or(Ok(()), |buffer| self.declare(buffer, steps))
     }
@@ -68,7 +81,23 @@ impl Locals<'_> {
             State::Open => return Err(self.error(format!("`{}` is used before its loop", name()))),
             State::Unassigned => return Err(self.error(format!("`{}` has no type yet", name()))),
         };
-        Ok(self.on_variable(VariableOp::Read, id, ty, []))
+        let value = self.on_variable(VariableOp::Read, id, ty, []);
+        if value.ty.needs_cpp() {
+            peek_place(self, cpp::through_reference(self, value))
+        } else {
+            Ok(value)
+        }
+    }
+
+    /// The memory of a variable that is a C++ class or a reference.
+    pub fn cpp_place(&self, id: VariableId) -> Option<Place> {
+        let ty = self.known_type(id).map(|_| self.variable_type(id))?;
+        let value = || self.on_variable(VariableOp::Read, id, ty.clone(), []);
+        match ty {
+            Type::Cpp(_) => Some(Place::memory(&ty, self.retype(value(), &ty.clone().pointer()))),
+            Type::Reference { .. } => Some(cpp::through_reference(self, value())),
+            _ => None,
+        }
     }
 
     /// `op` is [`VariableOp::Assign`] or [`VariableOp::Take`].
@@ -92,6 +121,9 @@ impl Locals<'_> {
                 self.variables.borrow_mut().constrain(self, id, &value);
                 return Ok(self.sequence(steps));
             }
+        }
+        if let Some(place) = self.cpp_place(id) {
+            return Ok(write_place(self, place, value)?.after(steps.0));
         }
         let (mut value, buffer) =
             (coerce(self, value, &self.variable_type(id))?, self.variables.borrow().get(id).buffer);

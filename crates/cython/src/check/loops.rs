@@ -101,6 +101,7 @@ pub fn loop_body(
         && let Some(ty) = cx.known_type(variable)
         && (ty.is_number() || matches!(ty, Type::Pointer { .. }))
         && !cx.is_reduction(variable)
+        && cx.cpp_place(variable).is_none()
         && !cx.names[variable].usage.is_partly_assigned
         && !binds(body, target)
     {

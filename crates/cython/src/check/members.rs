@@ -1,5 +1,6 @@
 //! Names, attributes and subscripts, each resolved to the [`Target`] that it denotes.
 
+use super::cpp;
 use hotloop_ir::{DType, ErrorKind, Scalar};
 use hotloop_lower::Arithmetic;
 use hotloop_syntax::ast::{self, Constant, ExprKind};
@@ -43,7 +44,9 @@ pub fn target_of(cx: &ExprChecker, written: &ast::Expr) -> Result<Target> {
         return Ok(target);
     }
     match &written.kind {
-        _ if let Some(id) = cx.names.variable(written) => Ok(Target::Variable(id)),
+        _ if let Some(id) = cx.names.variable(written) => {
+            Ok(cx.cpp_place(id).map_or(Target::Variable(id), Target::Place))
+        }
         ExprKind::Name(name)
             if name == "__class__"
                 && let Some(class) = own_class(&this)? =>
@@ -53,6 +56,7 @@ pub fn target_of(cx: &ExprChecker, written: &ast::Expr) -> Result<Target> {
         ExprKind::Name(name) => Ok(global_target(&this, name)),
         ExprKind::Attribute { value, attr } => attribute(&this, value, attr),
         ExprKind::Subscript { value, slice } => subscript(&this, value, slice).map(Target::Place),
+        ExprKind::Call { .. } => Ok(Target::Place(cpp::as_place(cx, cx.expression(written)?))),
         _ => cx.expression(written).map(Target::from),
     }
 }
@@ -71,6 +75,7 @@ fn declared_target(cx: &Context, symbol: &Symbol, written: &ast::Expr) -> Result
         Symbol::Constant(value, Some(ty)) => cast(cx, cx.literal(value), &ty)?,
         Symbol::Constant(value, None) => cx.written(value),
         Symbol::Function(functions) => named_functions(cx, &functions),
+        Symbol::Overloads(all) => cpp::function_value(cx, &all)?,
         Symbol::Type(ty) => match ty.specialise(&cx.function.specialisation) {
             Type::Object { class, .. } => cx.class_object(class),
             Type::Enum(id, _) if cx.declarations[id].is_visible => return Ok(None),
@@ -218,6 +223,9 @@ pub fn c_member(cx: &Locals, base: &Base, name: &str) -> Result<Option<Place>> {
         Type::Object { class: ObjectClass::Class(class), .. } => {
             return instance_member(cx, *class, base, name);
         }
+        ty if ty.pointee().unwrap_or(ty).as_class().is_some() => {
+            return cpp::field(cx, value, name);
+        }
         ty if !value.is_run()
             && let Type::Struct(id) = ty.pointee().unwrap_or(ty) =>
         {
@@ -272,11 +280,18 @@ pub fn subscript(cx: &ExprChecker, owner: &ast::Expr, index: &ast::Expr) -> Resu
         (_, Kind::Functions(functions)) => {
             return specialisation(cx, functions, index).map(Place::Value);
         }
+        (Type::Cpp(_), _) if !is_slice && cpp::has_index(cx, &base.value)? => {
+            return cpp::index(cx, &base.value, cx.expression(index)?);
+        }
         (Type::Pointer { .. } | Type::Array(..), _) if is_slice => {
             return pointer_slice(cx, base.value, index, false).map(Place::Slice);
         }
         (Type::Pointer { target: ty, .. } | Type::Array(ty, _), _) => {
             let (ty, is_const) = ((**ty).clone(), base.has_const_items());
+            // The first element of a class needs no size, which an abstract one may lack.
+            if ty.holds_class() && matches!(index.kind, ExprKind::Constant(Constant::Int(0))) {
+                return Ok(Place::Memory { address: to_pointer(cx, base.value)?, ty, is_const });
+            }
             cx.size_of(&ty)?;
             let address =
                 displaced(cx, base.value, cx.expression_for(index, Some(&Type::SSIZE_T))?, false)?;

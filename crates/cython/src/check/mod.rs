@@ -20,6 +20,7 @@ mod builtins;
 mod calls;
 mod closures;
 mod context;
+mod cpp;
 mod displays;
 mod exceptions;
 mod expressions;
@@ -88,8 +89,11 @@ pub fn check(
     };
     let typed = prologue::declare_variables(&checker).and_then(|()| {
         inference::infer(checker);
-        let (prologue, mut statements) =
-            (prologue::prologue(&checker)?, checker.statements(names.body));
+        let mut statements = checker.statements(names.body);
+        if declarations.is_cpp() {
+            cpp::mark_addressed(&mut variables.borrow_mut(), &statements);
+        }
+        let prologue = prologue::prologue(&checker)?;
         statements.extend(prologue::end_of_body(&checker));
         Ok((prologue, statements))
     });

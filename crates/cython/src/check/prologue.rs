@@ -1,5 +1,6 @@
 //! The start of a function: its variables, its arguments and their defaults, and overrides.
 
+use super::cpp;
 use hotloop_ir::CompareOp;
 use hotloop_ir::ErrorKind;
 
@@ -20,6 +21,14 @@ pub fn declare_variables(cx: &ExprChecker) -> Result<()> {
     let enclosure = &cx.function.enclosure;
     for (id, variable) in cx.names.iter() {
         let ty = match (variable.origin, variable.written) {
+            // Python passes an object, which the function converts.
+            (Origin::Parameter(_), Some(written))
+                if cx.function.kind == FunctionKind::Def
+                    && let Ok(ty) = cx.resolve_type(written)
+                    && ty.needs_cpp() =>
+            {
+                ty.referent().clone()
+            }
             (Origin::Parameter(position), _) => cx.function.signature.parameters[position].clone(),
             (Origin::Captured(position, _), _) if let Some(it) = enclosure => {
                 it.captures[position].ty.clone()
@@ -59,7 +68,13 @@ fn given_argument(cx: &ExprChecker, position: usize) -> Result<Expr> {
     match (position.checked_sub(signature.required()), default) {
         (Some(rank), Some(default)) if signature.has_mode => {
             let is_given = cx.test(ContextOp::IsGiven(rank), []);
-            choose(cx, is_given, Some(ty), || Ok(given), || cx.expression_as(default, ty))
+            choose(
+                cx,
+                is_given,
+                Some(ty),
+                || Ok(given),
+                || cpp::by_value(cx, cx.expression_as(default, ty)?),
+            )
         }
         _ => Ok(given),
     }
@@ -71,7 +86,15 @@ fn take_parameter(cx: &Locals, id: VariableId, mut value: Expr, steps: &mut Step
     if ty.is_number_object() && cx.function.kind != FunctionKind::Cdef && cx.has_gil() {
         value = steps.bind(coerce(cx, cx.retype(value, &Type::OBJECT), &ty)?);
     }
-    let can_change = variable.usage.assignments > 0
+    // The caller has made a copy of a class, and a reference is never given another target.
+    if matches!(ty, Type::Reference { .. } | Type::Cpp(_)) && !variable.is_in_cell {
+        steps.push(cx.on_variable(VariableOp::Alias, id, Type::Void, [value]));
+        return Ok(());
+    } else if matches!(ty, Type::Reference { .. }) {
+        return Err(cx.error("a closure cannot use a reference").with_help("give it a pointer"));
+    }
+    let can_change = variable.ty.holds_class()
+        || variable.usage.assignments > 0
         || variable.usage.is_addressed
         || variable.is_in_cell
         || variable.usage.is_partly_assigned && ty.is_number();
@@ -112,7 +135,12 @@ fn call_override(cx: &Context, arguments: &[Expr]) -> Result<Option<Expr>> {
     let (this, mut steps) = (cx.under(crate::typed::Gil::Held), Steps::default());
     let operands = [receiver.clone(), this.string(&function.name)];
     let method = steps.bind(this.apply(ObjectOp::FindOverride, Type::OBJECT, operands));
-    let result = call_object(&this, method.clone(), rest.iter().cloned(), Vec::new())?;
+    let result = call_object(
+        &this,
+        method.clone(),
+        rest.iter().map(|it| cpp::dereferenced(cx, it.clone())),
+        Vec::new(),
+    )?;
     let hand_over = match function.signature.result {
         Type::Void => vec![this.evaluate(result), this.statement(StmtKind::Return(None))],
         _ => vec![this.statement(returned(&this, Some(result))?)],

@@ -60,7 +60,9 @@ impl StmtChecker<'_> {
             {
                 self.with_gil(|_| self.under(Gil::Held).expression(call))?.kind
             }
-            Syntax::Expr(value) => StmtKind::Evaluate(for_effect(self, self.expression(value)?)),
+            Syntax::Expr(value) => {
+                StmtKind::Evaluate(for_effect(self, super::cpp::discarded(self.expression(value)?)))
+            }
             Syntax::Assign { targets, value } => {
                 StmtKind::Evaluate(assignment(self, targets, value)?)
             }
@@ -160,7 +162,7 @@ impl StmtChecker<'_> {
             Syntax::Nonlocal(_) => {
                 return Err(self.error("`nonlocal` needs a function around this one"));
             }
-            Syntax::Unsupported(what) => return Err(self.error(format!("{what} is not supported"))),
+
             _ => return Err(self.error("this declaration is not allowed inside a function")),
         };
         block.push(self.statement(kind));

@@ -132,6 +132,9 @@ pub fn address_of(cx: &Locals, target: Target) -> Result<Expr> {
             }
             (ty, address, is_const)
         }
+        Target::Place(Place::Cpp(_)) => {
+            return Err(cx.error("C++ gives this as a temporary, which has no address"));
+        }
         Target::Place(Place::Header(place)) => return place.address(cx),
         Target::Variable(id)
             if let ty = cx.read_variable(id)?.ty

@@ -112,7 +112,9 @@ impl ClassDeclarer<'_> {
                     }
                 }
                 StmtKind::FunctionDef(method) if method.c.is_some() => methods.push(method),
-                StmtKind::Unsupported(what) => return Err(unsupported(what, statement.span)),
+                StmtKind::CppClass(_) => {
+                    return Err(unsupported("a C++ class within a `cdef class`", statement.span));
+                }
                 _ => {}
             }
         }

@@ -59,8 +59,14 @@ fn keep_default(
         return None;
     }
     functions.into_iter().for_each(|it| it.parameters[position].default = Some(kept.clone()));
-    let variable =
-        Variable { name: name.clone(), ty, scope: ScopeId::MAIN, symbol: None, accessors: None };
+    let variable = Variable {
+        name: name.clone(),
+        ty,
+        scope: ScopeId::MAIN,
+        symbol: None,
+        accessors: None,
+        span: kept.span,
+    };
     let id = variable.add_to(declarations);
     declarations.bind(ScopeId::MAIN, &name, Symbol::Variable(id));
     Some((name, Arc::make_mut(definition).parameters[position].default.replace(kept)?))

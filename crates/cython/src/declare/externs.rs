@@ -9,6 +9,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::cpp;
+use crate::headers::{Reply, probes::Question};
 use hotloop_ir::{Diagnostic, Span};
 
 use super::functions::{add_functions, bind_functions, functions_of};
@@ -52,6 +54,9 @@ impl ExternDeclarer<'_> {
             StmtKind::CTypedef { name, c_name, target, .. } => {
                 self.typedef(block, name, c_name.as_ref().unwrap_or(name), target, span)?
             }
+            StmtKind::CStruct(record)
+                if self.known.is_empty()
+                    && cpp::struct_as_class(self.declarations, file, record, true, span) => {}
             StmtKind::CStruct(record) => self.record(block, record, span)?,
             StmtKind::CEnum(written) if reads_headers => self.header_enum(block, written, span)?,
             StmtKind::CEnum(written) => self.trusted_enum(block, written, span)?,
@@ -158,6 +163,9 @@ impl ExternDeclarer<'_> {
 
     /// The values in the declaration count for nothing, as in Cython.
     fn header_enum(&mut self, block: Block, written: &CEnum, span: Span) -> Result {
+        let (mut written, is_cpp) = (written.clone(), self.declarations.is_cpp());
+        written.qualify(None);
+        let written = &written;
         let scope = block.file.scope;
         let (mut members, mut adopted) = (Vec::new(), Vec::new());
         for item in &written.items {
@@ -189,6 +197,8 @@ impl ExternDeclarer<'_> {
             scope,
             members,
             is_visible: written.overridable,
+
+            c_name: None,
         }
         .add_to(self.declarations);
         if written.overridable {
@@ -202,8 +212,16 @@ impl ExternDeclarer<'_> {
                 Some(_) => Ok(ty.clone()),
                 None => self
                     .conformer(block.file, name, span)
-                    .enumeration(&ty, &tagged("enum", written.is_typedef, c_name)),
+                    .enumeration(&ty, &tagged("enum", written.is_typedef || is_cpp, c_name)),
             };
+            let (inquiry, asker) =
+                (&self.declarations.headers.inquiry, Asker { name: Some(name), span });
+            if is_cpp
+                && let Ok(Reply::Known(_) | Reply::Pending) =
+                    inquiry.ask(asker, Question::Type(c_name.clone()))
+            {
+                self.declarations[id].c_name = Some(c_name.trim().into());
+            }
             ty = found.clone().unwrap_or(ty);
             self.declarations.bind(
                 scope,
@@ -211,7 +229,7 @@ impl ExternDeclarer<'_> {
                 found.map_or_else(|error| Symbol::Broken(error.into()), Symbol::Type),
             );
         }
-        for (item, known) in written.items.iter().zip(adopted) {
+        for (item, known) in written.items.iter().zip(adopted).filter(|_| !written.is_scoped) {
             let symbol = match known {
                 Some(Symbol::Constant(value, _))
                     if let Some(value) = value
@@ -270,7 +288,10 @@ impl ExternDeclarer<'_> {
     pub fn variable(&mut self, block: Block, written: &CVariable) -> Result {
         let (file, CVariable { name, span, .. }) = (block.file, written);
         let c_name = written.c_name.as_ref().unwrap_or(name);
-        let declared = self.declarations.resolve_type(file.scope.into(), &written.c_type);
+        let declared = self
+            .declarations
+            .resolve_type(file.scope.into(), &written.c_type)
+            .map(|ty| ty.referent().clone());
         if self.adopt(block, name, c_name) {
             declared.into_iter().for_each(|ty| self.retype_constant(file.scope, name, ty));
         } else if file.reads_headers(self.declarations) {
@@ -321,6 +342,9 @@ impl ExternDeclarer<'_> {
         let (file, name) = (block.file, &definition.name);
         let symbol = definition.c.as_ref().and_then(|c| c.c_name.as_ref()).unwrap_or(name);
         let known = self.known.get(symbol).cloned();
+        if known.is_none() && cpp::function(self.declarations, file, definition) {
+            return Ok(());
+        }
         let is_believed = known.is_none() && !file.reads_headers(self.declarations);
         if is_believed && !file.is_library && !self.is_in_library(symbol) {
             self.only_in_header(file.scope, name, definition.span);

@@ -26,6 +26,8 @@ pub(super) struct Files<'a> {
     pub sources: &'a mut Sources,
     /// How many files are being read, one from within another.
     pub depth: usize,
+    /// A comment in one of the files makes the module C++.
+    pub asks_for_cpp: bool,
     /// How many blocks lie around what is being expanded, in all those files.
     height: usize,
     bytes_read: usize,
@@ -43,6 +45,7 @@ impl<'a> Files<'a> {
             build,
             sources,
             depth: 0,
+            asks_for_cpp: false,
             height: 0,
             bytes_read: 0,
             substitutions: HashMap::new(),
@@ -61,6 +64,7 @@ impl<'a> Files<'a> {
             let message = format!("the module is too large: with {path}, its sources pass {most}");
             return Err(Diagnostic::new(message, None));
         }
+        self.asks_for_cpp |= super::cpp::asks_for_cpp(text);
         let source = self.sources.add(path.to_string_lossy(), text);
         Ok((source, syntax::parse_module(self.sources, source, dialect)?))
     }

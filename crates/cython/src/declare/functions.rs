@@ -231,7 +231,8 @@ pub(super) fn specialise(
         if ty != Type::Void {
             let known = fused.len();
             ty.collect_fused(&mut fused);
-            types.push(ty);
+            // The function itself converts an object to a C++ class.
+            types.push(if kind == FunctionKind::Def && ty.needs_cpp() { Type::OBJECT } else { ty });
             let (name, default) = (written.name.clone(), written.default.clone());
             parameters.push(Parameter {
                 name,
@@ -263,7 +264,7 @@ pub(super) fn specialise(
     let checked_result =
         checked_result(declarations, definition).filter(|_| kind == FunctionKind::Def);
     let one = |specialisation: Vec<_>| {
-        let environment = Environment { scope: home.scope, specialisation: &specialisation };
+        let environment = Environment { specialisation: &specialisation, ..home.scope.into() };
         let types = types.iter().map(|ty| ty.specialise(&specialisation)).collect();
         // A method with a body is no declaration of C's, though it stands among them.
         let is_inline = declarations.headers.is_in_block
@@ -310,6 +311,7 @@ pub(super) fn agree(old: &Signature, new: &Signature, skip: usize) -> bool {
         (Type::Pointer { target: a, .. }, Type::Pointer { target: b, .. }) => {
             a == b || matches!((&**a, &**b), (Type::Function(_), Type::Function(_)))
         }
+        (Type::Reference { .. }, _) | (Type::Cpp(_), _) => a.is_like(b),
         (Type::View(a), Type::View(b)) => {
             (&a.element, a.ndim, a.layout) == (&b.element, b.ndim, b.layout)
         }

@@ -498,6 +498,7 @@ fn is_measurable(declared: &Type) -> bool {
     let mut fused = Vec::new();
     declared.collect_fused(&mut fused);
     *declared != Type::Void
+        && !declared.needs_cpp()
         && !is_code(declared)
         && !declared.pointee().is_some_and(is_code)
         && fused.is_empty()

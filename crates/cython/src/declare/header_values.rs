@@ -89,6 +89,7 @@ impl Subject<'_> {
             ty: self.ty.clone(),
             scope: self.scope,
             symbol: None,
+            span: self.span,
             accessors: Some(accessors(declarations, self, constant)?),
         };
         Ok(Symbol::Variable(variable.add_to(declarations)))

@@ -53,6 +53,13 @@ impl Declarer<'_> {
     }
 
     pub(super) fn cimport(&mut self, file: File, statement: &Stmt) -> Result {
+        // The result of `typeid` is a class of `libcpp`.
+        if let StmtKind::CImportFrom { module: Some(module), names, .. } = &statement.kind
+            && module == "cython.operator"
+            && names.iter().any(|alias| alias.name == "typeid")
+        {
+            self.load("libcpp.typeinfo", statement.span)?;
+        }
         if self.import_cython(file.scope, statement) {
             return Ok(());
         }
@@ -221,9 +228,6 @@ impl Declarer<'_> {
 
     /// The scope of the module, if it has a `.pxd` file. It may still be being read.
     pub(super) fn load(&mut self, name: &str, span: Span) -> Result<Option<ScopeId>> {
-        if name.split('.').next() == Some("libcpp") {
-            return Err(Diagnostic::new(format!("`{name}` is C++, which is not supported"), span));
-        }
         let built_in = library::find(name);
         let name = built_in.map_or(name, |(canonical, _)| canonical);
         let scope = self.scope_of(name);
@@ -234,7 +238,12 @@ impl Declarer<'_> {
             Some((_, text)) => {
                 Some(SourceFile { path: format!("<{name}>").into(), text: text.into() })
             }
-            None => self.find_pxd(name, span)?,
+            None => self.find_pxd(name, span)?.or_else(|| {
+                Some(SourceFile {
+                    path: format!("<{name}>").into(),
+                    text: library::libcpp::find(name)?.into(),
+                })
+            }),
         };
         self.modules.insert(name.into(), (scope, Some(found.is_some())));
         let Some(SourceFile { path, text }) = found else { return Ok(None) };

@@ -95,7 +95,7 @@ pub(super) fn traits(declarations: &Declarations, body: &[Stmt]) -> Traits {
         StmtKind::FunctionDef(_) | StmtKind::ClassDef(_) => traits.has_definitions = true,
         StmtKind::Import(_) | StmtKind::ImportFrom { .. } => traits.has_imports = true,
         StmtKind::Gil { .. } => traits.needs_machine = true,
-        StmtKind::ForFrom(_) | StmtKind::Unsupported(_) => traits.mentions_c = true,
+        StmtKind::ForFrom(_) | StmtKind::CppClass(_) => traits.mentions_c = true,
         StmtKind::CVariables(variables) => {
             (traits.mentions_c, traits.has_variables) = (true, true);
             let types = variables
@@ -116,7 +116,7 @@ fn note_expression(declarations: &Declarations, expression: &Expr, traits: &mut 
     use ExprKind::*;
     match &expression.kind {
         BinOp { op: Operator::Div, .. } => traits.divides = true,
-        AddressOf(_) | Null => traits.needs_machine = true,
+        AddressOf(_) | New(_) | Null => traits.needs_machine = true,
         Cast { .. } | SizeOf(_) | CInteger { .. } | CCharacter(_) | Type(_) => {
             traits.mentions_c = true
         }
@@ -153,7 +153,8 @@ fn is_shared(declarations: &Declarations, symbol: &Symbol) -> bool {
 }
 
 pub(super) fn lives_in_memory(ty: &Type) -> bool {
-    matches!(ty, Type::Pointer { .. } | Type::Struct(_) | Type::Array(..)) && !ty.is_string()
+    matches!(ty, Type::Pointer { .. } | Type::Cpp(_) | Type::Struct(_) | Type::Array(..))
+        && !ty.is_string()
 }
 
 pub(super) fn uses_attribute(body: &[Stmt], names: &BTreeSet<String>) -> bool {

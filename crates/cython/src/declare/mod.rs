@@ -10,6 +10,7 @@
 mod c_headers;
 mod c_names;
 mod classes;
+mod cpp;
 mod defaults;
 mod externs;
 mod files;
@@ -35,6 +36,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
+use hotloop_syntax::ast::CppClass;
 
 use self::classes::ClassDeclarer;
 use self::externs::{Block, ExternDeclarer};
@@ -106,7 +108,9 @@ pub(super) fn declare(
         sources_of: HashMap::new(),
         written_structs: HashMap::new(),
     };
-    let (body, source) = declarer.main()?;
+    let declared = declarer.main();
+    declarer.declarations.headers.inquiry.wants_cpp.set(declarer.files.asks_for_cpp);
+    let (body, source) = declared?;
     Ok((declarer.declarations, body, source))
 }
 
@@ -127,6 +131,12 @@ impl Declarer<'_> {
         let file = File { scope: ScopeId::MAIN, path, is_pxd: false, is_library: false };
         self.declarations.headers.inquiry.survey().add_own_file(source);
         self.files.define_constants(&mut self.declarations, file)?;
+        if self.declarations.is_cpp() {
+            cpp::declare_support(&mut self.declarations, Span { source, start: 0, end: 0 });
+        } else if self.files.asks_for_cpp {
+            // There is no use in going on, since the module is then declared again.
+            return Err(Diagnostic::new("the module is C++", None));
+        }
         let pxd = readable(self.files.build.read_beside(path, &name.with_extension("pxd")), None)?;
         let mut declared = Vec::new();
         if let Some(SourceFile { path: pxd, text }) = pxd {
@@ -162,6 +172,10 @@ impl Declarer<'_> {
         }
         prepend(&mut body, declared.iter().filter_map(externs::exposed_functions));
         defaults::keep_defaults(&mut self.declarations, &mut body, false);
+        if self.declarations.is_cpp() {
+            cpp::lift_methods(&mut self.declarations, file, &mut body)?;
+            cpp::add_python_entries(&mut self.declarations, &mut body)?;
+        }
         native::choose_native(&mut self.declarations, &body)?;
         let mut functions = self.declarations.functions.iter();
         match functions
@@ -270,18 +284,42 @@ impl Declarer<'_> {
             StmtKind::CFused { name, types } => {
                 records::fused(&mut self.declarations, file, name, types)
             }
+            StmtKind::CStruct(record)
+                if cpp::struct_as_class(
+                    &mut self.declarations,
+                    file,
+                    record,
+                    false,
+                    statement.span,
+                ) =>
+            {
+                Ok(())
+            }
             StmtKind::CStruct(record) => {
                 records::record(&mut self.declarations, file, record, statement.span)
             }
             StmtKind::CEnum(written) => {
                 records::enumeration(&mut self.declarations, file, written, false, statement.span)
             }
-            StmtKind::Unsupported(what) => Err(unsupported(what, statement.span)),
+            StmtKind::CppClass(class) => self.nested_enums(file, class),
             _ => {
                 self.import_cython(file.scope, statement);
                 Ok(())
             }
         }
+    }
+
+    fn nested_enums(&mut self, file: File, class: &CppClass) -> Result {
+        for nested in cpp::nested_enums(&mut self.declarations, file.scope, class) {
+            let (file, statement) = (File { scope: nested.scope, ..file }, &nested.statement);
+            let block = Block { file, header: None };
+            match class.is_extern {
+                true => _ = self.externs(block, statement)?.declare_type(block, statement)?,
+                false => self.declare_type(file, statement)?,
+            }
+            nested.finish(&mut self.declarations);
+        }
+        Ok(())
     }
 
     fn declare_value(&mut self, file: File, statement: &Stmt) -> Result {
@@ -377,6 +415,8 @@ fn declared_names(statement: &Stmt) -> Vec<&str> {
     match &statement.kind {
         StmtKind::CTypedef { name, .. } | StmtKind::CFused { name, .. } => vec![name],
         StmtKind::CStruct(record) => vec![&record.name],
+        StmtKind::CppClass(class) => vec![&class.name],
+        StmtKind::CEnum(written) if written.is_scoped => Vec::from_iter(written.name.as_deref()),
         StmtKind::CEnum(written) => {
             written.items.iter().map(|item| &*item.name).chain(written.name.as_deref()).collect()
         }

@@ -104,6 +104,7 @@ impl Chooser<'_> {
                 kind,
                 StmtKind::CVariables(_)
                     | StmtKind::CStruct(_)
+                    | StmtKind::CppClass(_)
                     | StmtKind::CEnum(_)
                     | StmtKind::CExtern { .. }
                     | StmtKind::CTypedef { .. }

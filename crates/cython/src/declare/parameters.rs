@@ -84,7 +84,9 @@ pub(crate) fn def_parameter(
         {
             Ok((Type::OBJECT, true))
         }
-        _ => written_parameter(declarations, scope, directives, written, false),
+        _ => written_parameter(declarations, scope, directives, written, false).map(
+            |(ty, accepts_none)| (if ty.needs_cpp() { Type::OBJECT } else { ty }, accepts_none),
+        ),
     }
 }
 

@@ -34,6 +34,9 @@ pub(super) fn holding(members: &[(String, i64)], is_extern: bool) -> Integer {
 pub(super) fn announce(declarations: &mut Declarations, file: File, statement: &Stmt) {
     match &statement.kind {
         StmtKind::CTypedef { name, .. } => _ = declarations.typedefs.insert(name.clone()),
+        StmtKind::CppClass(class) => {
+            super::cpp::announce(declarations, file.scope, class, statement.span)
+        }
         StmtKind::CStruct(record) => _ = struct_named(declarations, file.scope, &record.name),
         StmtKind::ClassDef(definition) if definition.c.is_some() => {
             class_named(declarations, file.scope, definition);
@@ -114,7 +117,7 @@ pub(super) fn enumeration(
     is_extern: bool,
     span: Span,
 ) -> Result {
-    let (mut members, mut next) = (Vec::new(), 0);
+    let (mut members, mut outer, mut next) = (Vec::new(), Vec::new(), 0);
     for item in &written.items {
         let value = match &item.value {
             Some(value) => declarations.evaluate(file.scope.into(), value)?.as_code().as_integer(),
@@ -124,23 +127,45 @@ pub(super) fn enumeration(
         let value =
             value.ok_or_else(|| Diagnostic::new("an enum's members are integers", item.span))?;
         // Later members may use it. It gets its type once all are known.
+        let hidden = declarations.lookup(file.scope, &item.name);
+        outer.push((&item.name, hidden));
         declarations.bind(file.scope, &item.name, Symbol::Constant(Value::Int(value.into()), None));
         members.push((item.name.clone(), value));
         next = i128::from(value) + 1;
     }
-    let integer = holding(&members, is_extern);
+    let integer = match written
+        .underlying
+        .as_ref()
+        .map(|it| declarations.resolve_type(file.scope.into(), it))
+        .transpose()?
+    {
+        Some(Type::Int(integer)) => integer,
+        Some(_) => {
+            return Err(Diagnostic::new("an enum's underlying type must be an integer", span));
+        }
+        None => holding(&members, is_extern || written.is_scoped),
+    };
     let declared = Enum {
         name: written.name.clone().unwrap_or_default(),
         scope: file.scope,
         members: members.clone(),
         is_visible: written.overridable,
+
+        c_name: None,
         doc: written.doc.clone(),
     };
     let id = declared.add_to(declarations);
     if let Some(name) = &written.name {
         declarations.bind(file.scope, name, Symbol::Type(Type::Enum(id, integer)));
     }
-    for (name, value) in members {
+    for (name, hidden) in outer.into_iter().rev().filter(|_| written.is_scoped) {
+        let symbols = &mut declarations[file.scope].symbols;
+        _ = match hidden {
+            Some(symbol) => symbols.insert(name.clone(), symbol),
+            None => symbols.remove(name),
+        };
+    }
+    for (name, value) in members.into_iter().filter(|_| !written.is_scoped) {
         let ty = match written.name {
             Some(_) => Type::Enum(id, integer),
             None if i32::try_from(value).is_ok() => Type::INT,

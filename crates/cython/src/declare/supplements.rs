@@ -27,7 +27,7 @@ pub(super) fn installed_paths(module: &str) -> Vec<String> {
             format!("{path}/__init__.pxd"),
             format!("{path}.pxd"),
         ],
-        Some("cpython" | "libc" | "posix") => vec![
+        Some("cpython" | "libc" | "libcpp" | "posix") => vec![
             format!("Cython/Includes/{path}.pxd"),
             format!("Cython/Includes/{path}/__init__.pxd"),
         ],

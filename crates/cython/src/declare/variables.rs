@@ -29,8 +29,14 @@ pub(super) fn variable(declarations: &mut Declarations, file: File, written: &CV
     }
     let symbol = (written.visibility == Visibility::Extern)
         .then(|| written.c_name.as_ref().unwrap_or(&written.name).clone());
-    let variable =
-        Variable { name: written.name.clone(), ty, scope: file.scope, symbol, accessors: None };
+    let variable = Variable {
+        name: written.name.clone(),
+        ty,
+        scope: file.scope,
+        symbol,
+        accessors: None,
+        span: written.span,
+    };
     let id = variable.add_to(declarations);
     declarations.bind(file.scope, &written.name, Symbol::Variable(id));
     Ok(())
@@ -39,6 +45,7 @@ pub(super) fn variable(declarations: &mut Declarations, file: File, written: &CV
 pub(super) fn check_complete(declarations: &Declarations, ty: &Type, span: Span) -> Result {
     match ty {
         Type::Array(element, _) => check_complete(declarations, element, span),
+        Type::Cpp(_) => declarations.check_class(ty, span).map(drop),
         Type::Struct(id) if let Some(error) = declarations[*id].why_unusable() => {
             Err(crate::used_at(&error, span))
         }

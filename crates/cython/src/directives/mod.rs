@@ -50,6 +50,7 @@ directives! {
     collection_type: Option<Collection> = None,
     /// Unset, it is `False` except where a power goes straight to a C number.
     cpow: Option<bool> = None,
+    cpp_locals: bool = false,
     embedsignature: bool = false,
     embedsignature_format: SignatureFormat = SignatureFormat::C,
     freethreading_compatible: bool = false,

@@ -155,8 +155,8 @@ pub(super) static TABLE: &[Row] = &[
     // With gcc, Cython uses C99's complex numbers whatever this says.
     inert("c_compile_guard", &[Function]),
     inert("ccomplex", &[Module]),
-    // It concerns variables of C++ classes, which are refused.
-    inert("cpp_locals", &[Module, Function, Class]),
+    // The variables that it concerns are refused.
+    obeyed!(cpp_locals, &[Module, Function, Class]),
     // It orders `#include` lines.
     inert("preliminary_late_includes_cy28", &[Module]),
     // Cython reads it only where Python has not set `__file__` yet, and since 3.5 Python has.

@@ -147,6 +147,7 @@ fn replacement(cx: &mut Translation, expression: &mut Expr) -> Result<Option<Exp
         ExprKind::CInteger { value, .. } => return Ok(Some(Expr::integer(*value, span))),
         ExprKind::CCharacter(byte) => return Ok(Some(Expr::integer(*byte, span))),
         ExprKind::AddressOf(_) => return refuse("an address", span),
+        ExprKind::New(_) => return refuse("`new`", span),
         ExprKind::Null => return refuse("`NULL`", span),
         ExprKind::Type(written) => {
             let ty = cx.names.declarations.resolve_type(ScopeId::MAIN.into(), written)?;
@@ -209,6 +210,7 @@ fn value_of(cx: &mut Translation, symbol: &Symbol, span: Span) -> Result<Option<
     Ok(Some(match symbol {
         Symbol::Module(_) => return Ok(None),
         Symbol::Broken(error) => return Err(used_at(error, span)),
+        Symbol::Overloads(_) => return refuse("a C++ function", span),
         Symbol::Special(name) => return refuse(&format!("`cython.{name}`"), span),
         Symbol::Constant(value, Some(ty @ Type::Enum(id, _))) if declarations[*id].is_visible => {
             convert(cx, ty, literal(value, span)?)?

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use hotloop_ir::Diagnostic;
-
 use super::bindings::{bind, convert_for, lower_target, move_to_c_globals, setter_of};
 use super::definitions::{lower_annotation, lower_class, lower_function, lower_property};
 use super::expressions::{lower_expression, lower_iterable, stored_into};
@@ -70,7 +68,10 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
             out.extend(row.map(|row| runtime_call("enumeration", row, span).into_statement()));
             return Ok(());
         }
-        StmtKind::CTypedef { .. } | StmtKind::CFused { .. } | StmtKind::CStruct(_) => {
+        StmtKind::CTypedef { .. }
+        | StmtKind::CFused { .. }
+        | StmtKind::CStruct(_)
+        | StmtKind::CppClass(_) => {
             return Ok(());
         }
         StmtKind::CImport(_) | StmtKind::CImportFrom { .. } => return Ok(()),
@@ -84,9 +85,6 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
                 .try_for_each(|it| lower_statement(cx, it, out));
         }
         StmtKind::Gil { body, .. } => return lower_inline(cx, body, out),
-        StmtKind::Unsupported(what) => {
-            return Err(Diagnostic::new(format!("{what} is not supported"), span));
-        }
         StmtKind::With { items, body, .. } => {
             for item in items.iter() {
                 cx.names.declarations.check_lock(ScopeId::MAIN, &item.context_expr)?;

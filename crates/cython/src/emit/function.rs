@@ -103,7 +103,10 @@ fn declare_result(code: &mut Code, ty: &Type, address: Option<Value>, body: &Bod
         (Type::Object { .. }, _) => {
             Storage::Object { slot: code.frame.reserve(1), is_result: true }
         }
-        (_, Some(address)) if !matches!(ty, Type::View(_)) => Storage::Memory(address),
+        (_, Some(address)) if !matches!(ty, Type::View(_)) => {
+            super::cpp::start_result(code, ty, address);
+            Storage::Memory(address)
+        }
         // The threads of a parallel loop cannot set the function's registers.
         (_, None) if body.has_parallel_code => {
             let address = code.memory(8);

@@ -87,6 +87,7 @@ impl Emitter<'_> {
             Source::While { test, step } => endless(code, exit, |code, label| {
                 let goes_on = self.word(code, test);
                 leave_unless(code, goes_on, label);
+                self.count_item(code, repeated, taken);
                 let Some(step) = step else { return self.statements(code, &repeated.body) };
                 code.round(|code| self.statements(code, &repeated.body));
                 self.expression(code, step);
@@ -131,6 +132,15 @@ impl Emitter<'_> {
                     self.visit(code, repeated, item, taken);
                 });
             }
+            Source::Growing(length) => {
+                let position = counter(code);
+                endless(code, exit, |code, label| {
+                    let (index, length) = (count(code, position), self.word(code, length));
+                    let goes_on = code.builder.lt(index, length);
+                    leave_unless(code, goes_on, label);
+                    self.visit(code, repeated, index, taken);
+                });
+            }
             Source::Bytes(array) => {
                 let (array, position) = (self.word(code, array), counter(code));
                 endless(code, exit, |code, label| {
@@ -159,14 +169,18 @@ impl Emitter<'_> {
         }
     }
 
+    fn count_item(&mut self, code: &mut Code, repeated: &Loop, taken: Option<Local>) {
+        self.temporaries.extend(
+            repeated.ordinal.zip(taken).map(|(name, taken)| (name, count(code, taken).into())),
+        );
+    }
+
     /// The body, for one item. `taken` counts the items.
     fn visit(&mut self, code: &mut Code, repeated: &Loop, item: Value, taken: Option<Local>) {
         if let Some(Expr { kind: Kind::Temporary(name), .. }) = repeated.item {
             self.temporaries.insert(name, item.into());
         }
-        self.temporaries.extend(
-            repeated.ordinal.zip(taken).map(|(name, taken)| (name, count(code, taken).into())),
-        );
+        self.count_item(code, repeated, taken);
         self.statements(code, &repeated.body);
     }
 }

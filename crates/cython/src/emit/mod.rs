@@ -10,6 +10,7 @@
 //! gives that of its result.
 
 mod code;
+mod cpp;
 mod exceptions;
 mod exits;
 mod frame;
@@ -152,7 +153,13 @@ impl Emitter<'_> {
     }
 
     fn assign(&mut self, code: &mut Code, home: &Home, value: &Expr) {
-        let (mark, value) = (code.top(), self.expression(code, value));
+        let (source, mark, value) =
+            (cpp::source_of(value), code.top(), self.expression(code, value));
+        if let variables::Storage::Memory(address) = home.storage
+            && cpp::assign(code, &home.ty, [address, value.word()], source)
+        {
+            return;
+        }
         home.assign(code, &value, mark);
     }
 

@@ -3,7 +3,8 @@
 use hotloop_ir::{Routine, Scalar, Value};
 use hotloop_lower::{self as lower, Number};
 
-use super::Code;
+use super::{Code, cpp};
+use crate::headers::cpp::Mode;
 use crate::model::types::view::{self, Form};
 use crate::model::types::{Layout, Type, View};
 use crate::typed::Expr;
@@ -139,6 +140,7 @@ impl Val {
                 self.store_view(form, code, view, address);
                 code.builder.call_routine(Routine::ViewRelease, &[old]);
             }
+            _ if cpp::assign(code, ty, [address, self.word()], Mode::Lvalue) => {}
             _ => self.store_bits(code, ty, address),
         }
     }
@@ -146,7 +148,7 @@ impl Val {
     /// Writes it to memory that owns nothing.
     pub fn store_bits(&self, code: &mut Code, ty: &Type, address: Value) {
         match ty {
-            Type::Struct(_) | Type::Array(..) | Type::Tuple(_) => {
+            Type::Struct(_) | Type::Cpp(_) | Type::Array(..) | Type::Tuple(_) => {
                 copy(code, address, self.word(), ty)
             }
             Type::View(view) => self.store_view(Form::Compact, code, view, address),
@@ -169,7 +171,7 @@ impl Val {
     /// An address at which it can be read.
     pub fn spill(&self, code: &mut Code, ty: &Type) -> Value {
         match (self, ty) {
-            (_, Type::Struct(_) | Type::Array(..) | Type::Tuple(_)) => self.word(),
+            (_, Type::Struct(_) | Type::Cpp(_) | Type::Array(..) | Type::Tuple(_)) => self.word(),
             (Self::View(ViewValue { home: Some(home), .. }), _) => *home,
             _ => self.copied(code, ty),
         }

@@ -1,5 +1,6 @@
 //! Where each variable keeps its value, and how it is read and assigned.
 
+use super::cpp;
 use hotloop_ir::{CompareOp, ErrorKind, Local, Routine, Scalar, Value};
 
 use super::code::{Code, Fact};
@@ -71,7 +72,9 @@ impl Home {
                     Storage::Memory(address)
                 }
                 _ if is_addressed || registers(ty).is_empty() => {
-                    Storage::Memory(code.memory(code.size_of(ty)))
+                    let address = code.memory(code.size_of(ty));
+                    cpp::start_variable(code, ty, address);
+                    Storage::Memory(address)
                 }
                 _ => Storage::Registers(locals(code)),
             },
@@ -87,6 +90,7 @@ impl Home {
             let (null, size) = (code.null(), code.builder.index(size.into()));
             let cell = match ty {
                 Type::Object { .. } | Type::View(_) => code.api_object(Routine::PyCellNew, &[null]),
+                _ if ty.holds_class() => cpp::new_cell(code, ty),
                 _ => code.api_object(Routine::PyByteArrayFromStringAndSize, &[null, size]),
             };
             let address = code.slot_address(slot);
@@ -95,7 +99,9 @@ impl Home {
         code.when(is_missing, |code| code.with_gil(|code| code.scoped(make)));
         let cell = code.slot_value(slot);
         let home = Self::shared(code, ty, cell);
-        if let Storage::Memory(address) = home.storage {
+        if let Storage::Memory(address) = home.storage
+            && !ty.holds_class()
+        {
             code.zero(address, size);
         }
         home
@@ -109,6 +115,7 @@ impl Home {
                 is_result: false,
             },
             Type::View(_) => Self::new(code, ty, false).storage,
+            _ if ty.holds_class() => Storage::Memory(cpp::open_cell(code, cell)),
             _ => {
                 Storage::Memory(code.builder.routine_result(Routine::PyByteArrayAsString, &[cell]))
             }
@@ -304,6 +311,9 @@ impl<'a> Variables<'a> {
             VariableOp::Declare => self.replace(id, Home::new(code, ty, usage.is_addressed)),
             VariableOp::Share => self.replace(id, Home::shared(code, ty, operands[0].word())),
             VariableOp::Reserve => self.cells[id.0] = Some(code.frame.reserve(1)),
+            VariableOp::Alias if ty.holds_class() => {
+                self.replace(id, Home::with(ty, Storage::Memory(operands[0].word())))
+            }
             VariableOp::Alias => {
                 self.replace(id, Home::with(ty, Storage::Fixed(operands[0].value.clone())))
             }
@@ -347,6 +357,10 @@ impl<'a> Variables<'a> {
                     (VariableOp::Address, &Storage::Memory(address)) => {
                         self.note_assignment(code, id);
                         return address.into();
+                    }
+                    // A closure's copy of a number can be passed by reference.
+                    (VariableOp::Address, Storage::Fixed(value)) => {
+                        return value.copied(code, ty).into();
                     }
                     _ => unreachable!(
                         "the variable's type and usage have given it the storage for this"

@@ -7,21 +7,24 @@
 //!
 //! No guess outlives the last round: there, a name without its answers is an error where it is used.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::cpp;
 use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 
 use super::macros::Macro;
 use super::probes::{Fact, Question};
 use super::survey::Survey;
-use super::wrappers::{self, Wrapper};
-use super::{Answer, Answers, Culprit, Failure, Piece, ShimBuilder, words};
+use super::{Answer, Answers, Culprit, Export, Failure, Piece, ShimBuilder, words, wrappers};
 
 #[derive(Debug, Default)]
 pub struct Inquiry {
     /// No header is read, and declarations are believed.
     pub is_trusting: bool,
+    pub is_cpp: bool,
+    /// A file of the module has said that it is C++.
+    pub wants_cpp: Cell<bool>,
     answers: Answers,
     /// What the answers were given for.
     preamble: Vec<String>,
@@ -76,6 +79,16 @@ pub enum Reply {
 impl Inquiry {
     pub fn first(is_trusting: bool) -> Self {
         Self { is_trusting, ..Self::default() }
+    }
+
+    /// The first round again, for a module that has turned out to be C++.
+    pub fn as_cpp(&self) -> Self {
+        Self {
+            is_cpp: true,
+            is_trusting: self.is_trusting,
+            failure: self.failure.clone(),
+            ..Self::default()
+        }
     }
 
     pub fn survey(&self) -> RefMut<'_, Survey> {
@@ -205,6 +218,7 @@ impl Inquiry {
             preamble,
             failure,
             wanted: is_declared.then_some(wanted),
+            is_cpp: self.is_cpp,
             ..Self::default()
         })
     }
@@ -222,7 +236,7 @@ impl Inquiry {
         builder: &mut dyn ShimBuilder,
         sources: &Sources,
         main: SourceId,
-        used: &[&Wrapper],
+        used: Vec<Export>,
         publics: Option<Piece>,
     ) -> Result<bool, Diagnostic> {
         let notes = self.notes.borrow();
@@ -235,7 +249,7 @@ impl Inquiry {
         if cause.is_none() && !builder.has_c_files() && !is_called {
             return Ok(false);
         }
-        let pieces = used.iter().map(|wrapper| wrapper.piece()).chain([wrappers::start()]);
+        let pieces = used.iter().map(|wrapper| wrapper.piece.clone()).chain([wrappers::start()]);
         match builder.link(&self.current_preamble(), &pieces.chain(publics).collect::<Vec<_>>()) {
             Ok(()) => Ok(true),
             Err(failure) => {
@@ -245,7 +259,7 @@ impl Inquiry {
                     Some(Culprit::Setting(word)) => comment_with(sources, &files, word),
                     _ => None,
                 };
-                Err(self.diagnose(&failure, used, comment.or(cause)))
+                Err(self.diagnose(&failure, &used, comment.or(cause)))
             }
         }
     }
@@ -260,15 +274,18 @@ impl Inquiry {
     fn current_preamble(&self) -> Vec<String> {
         let notes = self.notes.borrow();
         let includes = notes.includes.iter().map(|include| include.text.as_str());
-        let parts = [include_str!("before.h")].into_iter().chain(includes);
-        parts.chain([include_str!("after.h")]).map(str::to_owned).collect()
+        let (first, last) = match self.is_cpp {
+            true => (cpp::BEFORE, cpp::AFTER),
+            false => (include_str!("before.h"), include_str!("after.h")),
+        };
+        [first].into_iter().chain(includes).chain([last]).map(str::to_owned).collect()
     }
 
     /// A failure that has no culprit is reported at `otherwise`.
     fn diagnose(
         &self,
         failure: &Failure,
-        wrappers: &[&Wrapper],
+        wrappers: &[Export],
         otherwise: Option<Span>,
     ) -> Diagnostic {
         let (notes, mut message) = (self.notes.borrow(), failure.message.clone());

@@ -21,6 +21,7 @@
 //! from those. It finds both by name, so [`stable_name`] and the descriptions that it is given are
 //! part of the stored format.
 
+pub(crate) mod cpp;
 mod inquiry;
 pub mod macros;
 pub(crate) mod probes;
@@ -32,7 +33,16 @@ use std::collections::BTreeMap;
 
 pub(crate) use inquiry::{Asker, Inquiry, Reply};
 
+/// A wrapper that a module calls.
+pub(crate) struct Export {
+    pub piece: Piece,
+    /// What a message about it names, and where that points.
+    pub subject: String,
+    pub span: hotloop_ir::Span,
+}
+
 /// A C function of the shim.
+#[derive(Clone)]
 pub struct Piece {
     pub name: String,
     /// Its text. If the compiler rejects one, the next takes its place.
@@ -78,7 +88,7 @@ pub enum Culprit {
 }
 
 /// A C identifier that depends only on its arguments. It ends in their FNV-1a hash.
-fn stable_name(hint: &str, description: &str) -> String {
+pub(crate) fn stable_name(hint: &str, description: &str) -> String {
     let hash = description.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     });

@@ -23,6 +23,8 @@ pub enum Question {
     Offset { record: String, field: String },
     /// The type of what a wrapper would evaluate, and its value if that is a constant.
     Value(Wrapper),
+    /// See [`super::cpp::Question::probes`].
+    Cpp { definitions: String, probes: Vec<[String; 3]> },
     /// The type of what that points to, through `depth` pointers. With an `expected` type, only
     /// whether it is that one, as [`Fact::number`].
     Pointee { wrapper: Wrapper, depth: usize, expected: Option<String> },
@@ -58,6 +60,9 @@ pub struct Fact {
 impl Question {
     pub fn name(&self) -> String {
         let description = match self {
+            Self::Cpp { definitions, probes } => {
+                format!("C++ {definitions}{}", probes.concat().concat())
+            }
             Self::Type(ty) => format!("type {ty}"),
             Self::Same(first, second) => format!("same {first}; {second}"),
             Self::Offset { record, field } => format!("offset {record}; {field}"),
@@ -78,7 +83,13 @@ impl Question {
         let number = |value: String| record("0", &format!("0, 0, 1, 0, 0, 0, {value}"));
         let plain = |body: String| vec![format!("void {name}(void) {{ {body} }}")];
         let alternatives = match self {
-            Self::Type(ty) => {
+            Self::Cpp { definitions, probes } => {
+let probe = |[parameters, statements, words]: &[String; 3]| {
+format!("{definitions}void {name}({parameters}) {{ {statements} {} }}", record("0", words))
+};
+probes.iter().map(probe).collect()
+}
+Self::Type(ty) => {
                 let record = record("0", "HOTLOOP_DESCRIBE(hotloop_type)");
                 plain(format!("typedef {ty} hotloop_type; {record}"))
             }

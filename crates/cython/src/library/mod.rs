@@ -3,6 +3,8 @@
 //! They state true layouts and values, so that no header need be read. A macro is a constant, an inline
 //! function, or another name for a function that a library exports.
 
+pub mod libcpp;
+
 macro_rules! modules {
     ($($name:literal $file:literal [$($header:literal)*])*) => {
         /// Each module's name and text, and the headers that it stands for.
@@ -21,6 +23,7 @@ modules! {
     "libc.stdio" "stdio.pxd" ["stdio.h"]
     "libc.time" "time.pxd" ["time.h" "sys/time.h"]
     "libc.errno" "system.pxd" ["errno.h" "signal.h" "sys/types.h"]
+    "libcpp" "libcpp/root.pxd" []
     "numpy.math" "numpy_math.pxd" ["numpy/npy_math.h"]
     "numpy.random" "numpy_random.pxd" ["numpy/random/"]
     "posix.unistd" "unistd.pxd" ["unistd.h" "fcntl.h"]

@@ -23,6 +23,7 @@ impl Declarations {
             }
             Type::Tuple(items) => items.iter().all(|item| self.has_shape(item, in_buffer)),
             Type::View(view) => self.has_shape(&view.element, true),
+            Type::Cpp(_) | Type::Reference { .. } => false,
             _ => !matches!(ty, Type::Function(_) | Type::Fused(_) | Type::SoftComplex),
         }
     }

@@ -198,6 +198,12 @@ impl Declarations {
         written: Option<&CType>,
         ty: &Type,
     ) -> Option<String> {
+        if self.is_cpp()
+            && !matches!(ty, Type::Complex(_))
+            && let Some(spelled) = self.spell_as_written(scope.into(), written, ty)
+        {
+            return Some(spelled);
+        }
         let element = match written.map(|written| &written.kind) {
             Some(CTypeKind::Const(inner)) => return self.spell(scope, Some(inner), ty),
             Some(CTypeKind::Named(path)) if let Some(name) = self.name_in_c(scope, path) => {

@@ -43,7 +43,12 @@ impl Declarations {
         };
         match ty {
             Type::Struct(id) if is_held => self[*id].extent,
-            Type::Pointer { target, .. } => Extent::around([self.extent(target, false)]),
+            Type::Cpp(class) => {
+                Extent::around(class.arguments.iter().map(|it| self.extent(&it.ty, false)))
+            }
+            Type::Pointer { target, .. } | Type::Reference { target, .. } => {
+                Extent::around([self.extent(target, false)])
+            }
             Type::Array(element, _) => Extent::around([self.extent(element, is_held)]),
             Type::Tuple(items) => around(items, is_held),
             Type::Function(it) => {
@@ -61,7 +66,12 @@ impl Declarations {
 
     pub(crate) fn check_type(&self, ty: &Type, span: Span) -> Result {
         self.extent(ty, true).check("type", MAX_TYPE_PARTS, span)?;
-        check_bytes("this type", self.size_of(ty), span)
+        // The compiler is asked for the size of a class only where a value needs it.
+        if matches!(ty, Type::Cpp(_)) {
+            Ok(())
+        } else {
+            check_bytes("this type", self.size_of(ty), span)
+        }
     }
 
     pub(crate) fn extent_of_struct<'a>(

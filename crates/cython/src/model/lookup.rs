@@ -120,7 +120,7 @@ impl Type {
     }
 
     /// This type with each fused type in it replaced by what `replace` gives for it.
-    pub(crate) fn substitute(&self, replace: &mut impl FnMut(FusedId) -> Option<Type>) -> Self {
+    pub(crate) fn substitute(&self, replace: &mut dyn FnMut(FusedId) -> Option<Type>) -> Self {
         let mut in_view = |view: &View| {
             Arc::new(View { element: view.element.substitute(replace), ..view.clone() })
         };
@@ -133,6 +133,12 @@ impl Type {
             Self::Pointer { target, is_const } => {
                 Self::Pointer { target: Arc::new(target.substitute(replace)), is_const: *is_const }
             }
+            Self::Reference { target, is_const, is_rvalue } => Self::Reference {
+                target: target.substitute(replace).into(),
+                is_const: *is_const,
+                is_rvalue: *is_rvalue,
+            },
+            Self::Cpp(class) => Self::Cpp(class.map(&mut |ty| ty.substitute(replace)).into()),
             Self::Array(element, length) => {
                 Self::Array(Arc::new(element.substitute(replace)), *length)
             }
@@ -206,6 +212,7 @@ impl Declarations {
                 let (_, value) = self[*id].members.iter().find(|(member, _)| member == name)?;
                 Some(Symbol::Constant(Value::Int((*value).into()), Some(ty.clone())))
             }
+            Symbol::Type(Type::Cpp(class)) => self.nested_symbol(class, name).ok()?,
             Symbol::Broken(_) => Some(parent.clone()),
             _ => None,
         }
@@ -268,9 +275,14 @@ impl Declarations {
                 ty => Ok(Type::Pointer { target: Arc::new(ty), is_const: is_const(target) }),
             },
             CTypeKind::Array { element, size: None } => Ok(inner(element)?.pointer()),
-            CTypeKind::Array { element, size: Some(size) } => {
-                self.array(environment, inner(element)?, size)
-            }
+            CTypeKind::Array { element, size: Some(size) } => match inner(element)? {
+                ref ty @ Type::Cpp(ref class)
+                    if class.arguments.is_empty() && self.is_template(ty, environment) =>
+                {
+                    self.instantiate(environment, class, std::slice::from_ref(size), span)
+                }
+                element => self.array(environment, element, size),
+            },
             CTypeKind::MemoryView { element, axes } => {
                 let (ndim, layout) = self.axes(environment, axes, span)?;
                 let written = self.written(environment, element);
@@ -289,13 +301,18 @@ impl Declarations {
                     let buffer = Some(Arc::new(self.buffer(environment, args, &keywords, span)?));
                     Ok(Type::Object { class, buffer, contents: None })
                 }
+                (ref ty @ Type::Cpp(ref class), _) if self.is_template(ty, environment) => {
+                    self.instantiate(environment, class, args, span)
+                }
                 (element, [size]) => self.array(environment, element, size),
-                _ => refuse("C++ templates are not supported"),
+                (ty, _) => refuse(&format!("`{}` is not a template", self.type_name(&ty))),
             },
             CTypeKind::Tuple(items) => {
                 let items: Arc<[Type]> = items.iter().map(inner).collect::<Result<_>>()?;
                 if items.iter().any(|item| matches!(item, Type::Object { .. } | Type::View(_))) {
                     return refuse("a C tuple cannot hold Python objects");
+                } else if items.iter().any(Type::needs_cpp) {
+                    return refuse("a C tuple cannot hold a C++ class, but a `pair` can");
                 }
                 Ok(Type::Tuple(items))
             }
@@ -304,16 +321,23 @@ impl Declarations {
                     parameters.iter().map(|each| self.parameter_type(environment, each, true));
                 let mut types: Vec<_> = types.collect::<Result<_>>()?;
                 types.retain(|ty| *ty != Type::Void);
-                let is_extern = self[environment.scope].directives.legacy_implicit_noexcept;
+                let is_extern = self[environment.scope].directives.legacy_implicit_noexcept
+                    || environment.generics.is_some();
                 let signature = self.signature(environment, types, signature, is_extern, span)?;
                 Ok(Type::Function(Arc::new(signature)))
             }
-            CTypeKind::Reference(_) => refuse("C++ references are not supported"),
+            CTypeKind::Reference(target) => self.reference(environment, target),
+            CTypeKind::Nested { outer, name } => self.nested_type(&inner(outer)?, name, span),
             CTypeKind::TypeOf(_) => refuse("`typeof` is not supported in a declaration"),
         }
     }
 
     fn named_type(&self, environment: Environment, path: &[String], span: Span) -> Result<Type> {
+        if let Some(generics) = environment.generics
+            && let Some(ty) = self.generic_name(generics, path, span)?
+        {
+            return Ok(ty);
+        }
         let name = path.join(".");
         match self.lookup_path(environment.scope, path) {
             Some(Symbol::Type(ty)) => Ok(ty.specialise(environment.specialisation)),
@@ -321,7 +345,7 @@ impl Declarations {
                 let stand_in =
                     error.span.and_then(|declared| self.headers.stand_ins.get(&declared));
                 stand_in
-                    .filter(|_| self.headers.is_in_block)
+                    .filter(|_| self.headers.is_in_block || environment.generics.is_some())
                     .cloned()
                     .ok_or_else(|| used_at(&error, span))
             }
@@ -510,8 +534,8 @@ impl Declarations {
             }),
         };
         let exceptions = match (&written.exception, &result) {
-            (ExceptionSpec::Cpp, _) => {
-                return Err(Diagnostic::new("`except +` is C++, which is not supported", span));
+            (ExceptionSpec::Cpp(_), _) if !self.is_cpp() => {
+                return Err(super::cpp::needs_cpp("`except +`", span));
             }
             (_, Type::Object { .. }) => Exceptions::Implied,
             (ExceptionSpec::Never, _) => Exceptions::Never,
@@ -523,8 +547,10 @@ impl Declarations {
             (ExceptionSpec::Value(value), _) => Exceptions::Value(bits(value)?),
             (ExceptionSpec::MaybeValue(value), _) => Exceptions::MaybeValue(bits(value)?),
             (ExceptionSpec::Unspecified, _) if is_extern => Exceptions::Never,
-            (ExceptionSpec::Check, _) => Exceptions::Check,
-            (ExceptionSpec::Unspecified, Type::Pointer { .. }) => Exceptions::MaybeValue(0),
+            (ExceptionSpec::Check | ExceptionSpec::Cpp(_), _) => Exceptions::Check,
+            (ExceptionSpec::Unspecified, Type::Pointer { .. } | Type::Reference { .. }) => {
+                Exceptions::MaybeValue(0)
+            }
             (ExceptionSpec::Unspecified, _) => {
                 result.bits(&Value::Int(-1)).map_or(Exceptions::Check, Exceptions::MaybeValue)
             }

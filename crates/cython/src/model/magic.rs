@@ -17,6 +17,11 @@ pub enum Magic {
     PrefixStep(Operator),
     /// C's `x++` or `x--`.
     PostfixStep(Operator),
+    /// C's `&x`.
+    Address,
+    /// C's `x, y`.
+    Comma,
+    TypeId,
     CriticalSection,
     Parallel,
     Prange,
@@ -39,6 +44,9 @@ impl Magic {
             "operator.predecrement" => Self::PrefixStep(Operator::Sub),
             "operator.postincrement" => Self::PostfixStep(Operator::Add),
             "operator.postdecrement" => Self::PostfixStep(Operator::Sub),
+            "operator.address" => Self::Address,
+            "operator.comma" => Self::Comma,
+            "operator.typeid" => Self::TypeId,
             "critical_section" => Self::CriticalSection,
             "parallel.parallel" => Self::Parallel,
             "parallel.prange" => Self::Prange,

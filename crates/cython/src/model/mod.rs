@@ -5,6 +5,7 @@ pub mod builtins;
 pub mod constants;
 mod containers;
 mod convertible;
+pub mod cpp;
 pub mod cython_abi;
 pub mod cython_c;
 mod directives;

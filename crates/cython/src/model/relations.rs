@@ -103,6 +103,14 @@ impl Type {
         };
         match (self, other) {
             (Self::Pointer { target: a, .. }, Self::Pointer { target: b, .. }) => a.is_like(b),
+            (Self::Reference { target: a, .. }, Self::Reference { target: b, .. }) => a.is_like(b),
+            (Self::Cpp(a), Self::Cpp(b)) => {
+                let mut arguments = a.arguments.iter().zip(&b.arguments);
+                a.class == b.class
+                    && a.outer == b.outer
+                    && a.arguments.len() == b.arguments.len()
+                    && arguments.all(|(a, b)| a.ty.is_like(&b.ty))
+            }
             (Self::Array(a, m), Self::Array(b, n)) => m == n && a.is_like(b),
             (Self::Tuple(a), Self::Tuple(b)) => all_alike(a, b),
             (Self::View(a), Self::View(b)) => a.conforms_to(b),
@@ -171,6 +179,14 @@ impl Declarations {
     pub(crate) fn spanning(&self, a: &Type, b: &Type) -> Type {
         match (a, b) {
             _ if a == b => a.clone(),
+            (Type::Cpp(x), Type::Cpp(y)) if self.distance(y, x).is_some() => a.clone(),
+            (Type::Cpp(x), Type::Cpp(y)) if self.distance(x, y).is_some() => b.clone(),
+            (Type::Pointer { target: x, .. }, Type::Pointer { target: y, .. })
+                if x.holds_class()
+                    && let ty @ Type::Cpp(_) = self.spanning(x, y) =>
+            {
+                ty.pointer()
+            }
             // A truth value must still turn into `True` or `False`.
             _ if [a, b].contains(&&Type::BINT) => Type::OBJECT,
             _ if a.is_number() && b.is_number() => a.widest(b),

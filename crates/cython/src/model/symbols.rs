@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
 
+use crate::model::cpp::{self, CppClass, Generics, Overload};
 use hotloop_ir::{Diagnostic, Scalar, Span};
 use hotloop_lower::c::{RecordLayout, TypeLayout};
 
@@ -72,6 +73,7 @@ macro_rules! declarations {
             /// Extern functions that stand for one of our library's.
             pub(crate) aliases: HashMap<FunctionId, FunctionId>,
             pub(crate) headers: Headers,
+            pub(crate) cpp: cpp::Tables,
             /// The cimported modules, each after those that it cimports.
             pub(crate) cimported: Vec<ScopeId>,
         }
@@ -92,6 +94,7 @@ declarations! {
     EnumId enums Enum,
     FusedId fused Fused,
     ClassId classes Class,
+    CppClassId cpp_classes CppClass,
 }
 
 impl ScopeId {
@@ -118,6 +121,8 @@ pub enum Symbol {
     Type(Type),
     /// One function, or every specialisation of a fused one.
     Function(Arc<[FunctionId]>),
+    /// The declarations of a function of a C++ header.
+    Overloads(Arc<[Overload]>),
     Variable(VariableId),
     /// A `DEF`, a member of an enum or a header's constant. Without a type it acts as a literal.
     Constant(Value, Option<Type>),
@@ -264,17 +269,19 @@ pub struct Binding {
 pub struct Environment<'a> {
     pub scope: ScopeId,
     pub specialisation: &'a [Binding],
+    /// Set within the declaration of a C++ class or function.
+    pub generics: Option<&'a Generics>,
 }
 
 impl From<ScopeId> for Environment<'_> {
     fn from(scope: ScopeId) -> Self {
-        Self { scope, specialisation: &[] }
+        Self { scope, specialisation: &[], generics: None }
     }
 }
 
 impl Function {
     pub fn environment(&self) -> Environment<'_> {
-        Environment { scope: self.scope, specialisation: &self.specialisation }
+        Environment { specialisation: &self.specialisation, ..self.scope.into() }
     }
 
     /// What Python makes of a private name such as `__x` in this function.
@@ -324,6 +331,7 @@ pub struct Variable {
     pub symbol: Option<String>,
     /// How it is reached, if it is a header's.
     pub accessors: Option<Accessors>,
+    pub span: Span,
 }
 
 #[derive(Clone, Debug)]
@@ -362,6 +370,24 @@ pub struct Enum {
     /// `cpdef`.
     pub is_visible: bool,
     pub doc: Option<String>,
+
+    /// Its name in C++, if a header has it.
+    pub c_name: Option<String>,
+}
+
+impl Enum {
+    /// One without members.
+    pub fn new(name: &str, scope: ScopeId) -> Self {
+        Self {
+            name: name.into(),
+            scope,
+            members: Vec::new(),
+            is_visible: false,
+            doc: None,
+
+            c_name: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -483,6 +509,7 @@ impl Declarations {
             Type::SoftComplex => TypeLayout::scalar(Scalar::F64).array(2),
             Type::Array(element, length) => self.layout_of(element).array(*length),
             Type::Struct(id) => self[*id].layout,
+            Type::Cpp(_) => self.traits(ty).map(|traits| traits.layout).unwrap_or_default(),
             Type::Tuple(items) => {
                 let mut record = RecordLayout::STRUCT;
                 items.iter().for_each(|item| _ = record.add(self.layout_of(item)));
@@ -525,6 +552,11 @@ impl Declarations {
             }
             Type::Array(element, length) => format!("{}[{length}]", self.type_name(element)),
             Type::Struct(id) => self[*id].name.clone(),
+            Type::Cpp(class) => self.class_name(class),
+            Type::Reference { target, is_const, is_rvalue } => {
+                let sign = if *is_rvalue { "&&" } else { "&" };
+                format!("{}{} {sign}", qualifier(*is_const), self.type_name(target))
+            }
             Type::Tuple(items) => format!("({})", list(items)),
             Type::Function(signature) => {
                 format!("{} ({})", self.type_name(&signature.result), list(&signature.parameters))

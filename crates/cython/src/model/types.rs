@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::model::cpp::CppType;
 use hotloop_ir::Scalar;
 use hotloop_lower::c::NumberType;
 use hotloop_lower::c::model::{PTRDIFF, SIZE};
@@ -29,6 +30,14 @@ pub enum Type {
     Array(Arc<Type>, u32),
     /// A struct or a union.
     Struct(StructId),
+    /// A C++ class.
+    Cpp(Arc<CppType>),
+    /// C++'s `T&` or `T&&`. Only a parameter, a result or a field has this type.
+    Reference {
+        target: Arc<Type>,
+        is_const: bool,
+        is_rvalue: bool,
+    },
     /// Laid out like a struct.
     Tuple(Arc<[Type]>),
     /// What a function pointer points to.
@@ -425,7 +434,9 @@ impl Type {
         match self {
             Self::Int(integer) | Self::Enum(_, integer) => Some(integer.scalar()),
             Self::Float(float) => float.scalar(),
-            Self::Pointer { .. } | Self::Object { .. } => Some(Scalar::Ptr),
+            Self::Pointer { .. } | Self::Reference { .. } | Self::Object { .. } => {
+                Some(Scalar::Ptr)
+            }
             _ => None,
         }
     }
@@ -437,9 +448,11 @@ impl Type {
 
     /// Whether our functions pass it by its address.
     pub fn is_aggregate(&self) -> bool {
-        use Type::{Array, Complex, SoftComplex, Struct, Tuple, View};
-        matches!(self, Complex(_) | SoftComplex | Array(..) | Struct(_) | Tuple(_) | View(_))
-            || self.is_extended()
+        use Type::{Array, Complex, Cpp, SoftComplex, Struct, Tuple, View};
+        matches!(
+            self,
+            Complex(_) | SoftComplex | Array(..) | Struct(_) | Cpp(_) | Tuple(_) | View(_)
+        ) || self.is_extended()
     }
 
     pub fn is_object(&self) -> bool {

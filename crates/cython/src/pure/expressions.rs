@@ -86,9 +86,7 @@ fn c_expression(types: TypeReader, special: &Special, whole: &Expr) -> Result<Op
         ("cast", _) => return special.misused("type, value"),
         ("address" | "operator.address", [operand]) => ExprKind::AddressOf(boxed(operand)),
         ("sizeof", [operand]) => ExprKind::SizeOf(boxed(operand)),
-        ("operator.dereference", [pointer]) => {
-            pointer.clone().subscript(Expr::integer(0, special.span)).kind
-        }
+
         ("address" | "sizeof", _) => return special.misused("operand"),
         ("pointer", _) => ExprKind::Type(Box::new(types.c_type(whole)?)),
         _ => return Ok(None),

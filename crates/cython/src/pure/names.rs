@@ -161,6 +161,7 @@ impl Names {
             StmtKind::CFused { name, .. }
             | StmtKind::CStruct(CStruct { name, .. })
             | StmtKind::CEnum(CEnum { name: Some(name), .. }) => name,
+            StmtKind::CppClass(class) => &class.name,
             StmtKind::ClassDef(class) => {
                 let is_cclass = |each| self.in_cython(each).is_some_and(|name| name == "cclass");
                 if class.c.is_none() && !class.decorator_list.iter().any(is_cclass) {

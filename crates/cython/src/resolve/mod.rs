@@ -174,8 +174,14 @@ impl Variable<'_> {
         if let Origin::Captured(_, passing) = self.origin {
             return passing != Passing::Value;
         }
-        let has_identity =
-            matches!(ty, Type::Pointer { .. } | Type::Array(..) | Type::Struct(_) | Type::Tuple(_));
+        let has_identity = matches!(
+            ty,
+            Type::Pointer { .. }
+                | Type::Array(..)
+                | Type::Cpp(_)
+                | Type::Struct(_)
+                | Type::Tuple(_)
+        );
         self.captures.iter().any(|capture| match self.origin {
             Origin::Comprehension { .. } => capture.may_change,
             _ if capture.in_parallel && is_private_to_threads(ty) => false,

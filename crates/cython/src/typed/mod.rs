@@ -103,6 +103,17 @@ pub enum Repr {
     Run(Option<u64>),
     /// A pointer that a header makes point to something else than its type says.
     PointsTo(Pointee),
+    /// A value of a C++ class that is not a plain lvalue.
+    Class(Category),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Category {
+    /// It lasts to the end of its statement, and nothing else names it.
+    Temporary,
+    /// It may be moved from, as the result of `move` may.
+    Expiring,
+    Const,
 }
 
 #[derive(Clone, Debug)]
@@ -233,6 +244,8 @@ pub enum Source {
     Iterator(Expr),
     /// The positions in a `bytearray`, whose length may change as the loop runs.
     Bytes(Expr),
+    /// The positions below a length that is evaluated again for each.
+    Growing(Expr),
 }
 
 #[derive(Clone, Debug)]
@@ -327,7 +340,7 @@ impl Expr {
         match self.repr {
             Repr::Promoted(dtype) | Repr::Suffixed(dtype) => Some(dtype),
             Repr::Unboxed(bounds) => bounds.dtype(),
-            Repr::Plain | Repr::Run(_) | Repr::PointsTo(_) => self.ty.dtype(),
+            Repr::Plain | Repr::Run(_) | Repr::Class(_) | Repr::PointsTo(_) => self.ty.dtype(),
         }
     }
 

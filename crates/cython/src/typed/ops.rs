@@ -4,6 +4,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use crate::headers::cpp::Invocation;
+use crate::model::types::Exceptions;
 use hotloop_ir::{BinaryOp, CompareOp, ErrorKind, MathFn, Routine, UnaryOp};
 use hotloop_lower::Arithmetic;
 use hotloop_lower::prange::Update;
@@ -308,7 +310,16 @@ pub enum Callee {
     /// A function of the shim, made for the types of this call.
     Wrapper(Arc<Wrapper>),
     Routine(Routine),
+    Cpp(Arc<CppCall>),
     Pointer,
+}
+
+/// A C++ wrapper. The call's signature says only whether Cython tests for an exception after it.
+#[derive(Clone, Debug)]
+pub struct CppCall {
+    pub invocation: Invocation,
+    /// How the C++ function itself reports a Python exception.
+    pub exceptions: Exceptions,
 }
 
 /// `[value]`. Gives the value, unless it fails the test.

@@ -95,6 +95,7 @@ impl Printer<'_> {
                 match &it.source {
                     Source::While { .. } => "While".into(),
                     Source::Iterator(_) => format!("For {item} in Iterator"),
+                    Source::Growing(_) => format!("For {item} in Growing"),
                     Source::Bytes(_) => format!("For {item} in Bytes"),
                     Source::Range { is_reversed, schedule, .. } => format!(
                         "For {item} in {}Range{}",
@@ -251,6 +252,7 @@ impl Printer<'_> {
         match node.repr {
             _ if node.ty == Type::Void => {}
             Repr::Plain => self.write(format!(": {ty}")),
+            Repr::Class(category) => self.write(format!(": {ty} as {category:?}")),
             Repr::PointsTo(pointee) => self.write(format!(": {ty} to {pointee:?}")),
             Repr::Promoted(dtype) | Repr::Suffixed(dtype) => {
                 self.write(format!(": {ty} as {dtype}"))

@@ -49,7 +49,7 @@ macro_rules! traversals {
                         let Loop { source, body, orelse, .. } = &$($mut)? **it;
                         match source {
                             Source::While { test, step } => all!([test].into_iter().chain(step).map(E)),
-                            Source::Iterator(only) | Source::Bytes(only) => all!([E(only)]),
+                            Source::Iterator(only) | Source::Bytes(only) | Source::Growing(only) => all!([E(only)]),
                             Source::Range { bounds, schedule, .. } => {
                                 all!((&$($mut)? **bounds).into_iter().map(E));
                                 match schedule {

@@ -10,6 +10,7 @@
 //! f(Big b, double complex z, int n)       f(z.real, z.imag, n, _, _, _, _, _, b[0], b[1], b[2])
 //! ```
 
+use crate::model::cpp::Standard;
 use hotloop_ir::{BinaryOp, Builder, Callee, Routine, Scalar, Value};
 
 use crate::model::cython_abi::Prototype;
@@ -91,6 +92,7 @@ pub(crate) fn convention(
 ) -> Option<Convention> {
     let result = match result {
         ty if !ty.is_aggregate() => Returned::Scalar(ty.scalar()),
+        ty if is_passed_by_address(declarations, ty) => Returned::Memory,
         ty if ty.is_extended()
             || declarations.size_of(ty) == 16 && is_extended(declarations, ty) =>
         {
@@ -109,7 +111,8 @@ pub(crate) fn convention(
     let mut stack = Vec::new();
     for (at, ty) in parameters.iter().enumerate() {
         let part = |(number, scalar): (u32, Scalar)| (Word::Part(at, 8 * number), scalar);
-        let wanted = match ty.scalar() {
+        let scalar = ty.scalar().or(is_passed_by_address(declarations, ty).then_some(Scalar::Ptr));
+        let wanted = match scalar {
             Some(scalar) => Some(vec![(Word::Scalar(at), scalar)]),
             None => match classify(declarations, ty)? {
                 Class::Registers(scalars) => Some((0..).zip(scalars).map(part).collect()),
@@ -120,7 +123,7 @@ pub(crate) fn convention(
             count(&words, false) + count(wanted, false) <= INTEGER_REGISTERS
                 && count(&words, true) + count(wanted, true) <= FLOAT_REGISTERS
         };
-        match (wanted.filter(fits), ty.scalar()) {
+        match (wanted.filter(fits), scalar) {
             (Some(wanted), _) => words.extend(wanted),
             (None, Some(scalar)) => stack.push((Word::Scalar(at), scalar)),
             (None, None) => {
@@ -142,6 +145,11 @@ pub(crate) fn convention(
         sizes: parameters.iter().map(|ty| declarations.size_of(ty)).collect(),
         result,
     })
+}
+
+/// C++ passes a class that is more than its bytes by the address of the caller's copy, as we do.
+fn is_passed_by_address(declarations: &Declarations, ty: &Type) -> bool {
+    ty.holds_class() && !declarations.known_traits(ty).passes_plainly
 }
 
 fn classify(declarations: &Declarations, ty: &Type) -> Option<Class> {
@@ -194,6 +202,7 @@ fn collect_leaves(
         return leaves.extend(parts.into_iter().filter_map(|at| Some((at, part.scalar()?))));
     }
     *is_partial |= matches!(ty, Type::Struct(id) if declarations[*id].is_partial);
+    *is_partial |= matches!(ty, Type::Cpp(_)) && members(declarations, ty).is_empty();
     leaves.extend(ty.scalar().map(|scalar| (start, scalar)));
     for (offset, member) in members(declarations, ty) {
         collect_leaves(declarations, member, start + offset, leaves, is_partial);
@@ -209,6 +218,14 @@ fn members<'a>(declarations: &'a Declarations, ty: &'a Type) -> Vec<(u32, &'a Ty
         Type::Tuple(items) => {
             declarations.lay_out(items.iter(), 0).0.into_iter().zip(&**items).collect()
         }
+        Type::Cpp(class) => match declarations.standard(class) {
+            Some(Standard::Pair(first, second)) => {
+                let parts = [&first.ty, &second.ty];
+                declarations.lay_out(parts.into_iter(), 0).0.into_iter().zip(parts).collect()
+            }
+            Some(Standard::StringView) => vec![(0, &Type::SIZE_T), (8, &Type::SIZE_T)],
+            _ => Vec::new(),
+        },
         Type::Struct(id) => {
             let record = &declarations[*id];
             // An undeclared member of a union may lie under any of the others.

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use hotloop_ir::limits::{MAX_C_FRAME_BYTES, in_units};
 use hotloop_ir::{self as ir, Diagnostic, Expr, Stmt, visit};
 
-use crate::headers::wrappers::Wrapper;
 use crate::model::limits::check_bytes;
 use crate::model::symbols::{Declarations, ScopeId};
 use crate::unit::entries::Entries;
@@ -19,7 +18,7 @@ pub struct Finished {
     pub tables: Tables,
     pub guards: StackGuards,
     pub python_uses: Vec<(String, u32, PythonUse)>,
-    pub wrappers: Vec<Wrapper>,
+    pub wrappers: Vec<crate::headers::Export>,
 }
 
 pub fn finish(

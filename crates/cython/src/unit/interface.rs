@@ -189,7 +189,13 @@ fn class_definition(
 }
 
 fn field_row(unit: &mut Unit, class: &Class, field: &Field) -> tables::Field {
+    let (declarations, ty, span) = (unit.declarations, &field.ty, class.span);
+    let lifetime = (ty.holds_class() && class.scope == ScopeId::MAIN).then(|| {
+        [declarations.constructor(ty, None, span), declarations.destructor(ty, span)]
+            .map(|it| unit.cpp_wrapper(&it))
+    });
     tables::Field {
+        lifetime,
         name: field.name.clone(),
         python_name: mangle(&class.name, &field.name),
         doc: [

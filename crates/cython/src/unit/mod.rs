@@ -18,6 +18,7 @@ pub mod tables;
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::headers::{Export, cpp::Invocation};
 use hotloop_ir::{self as ir, ExternalId, Sources};
 use hotloop_syntax::ast::Stmt;
 
@@ -75,7 +76,7 @@ pub struct Unit<'a> {
     functions: HashMap<FunctionId, ir::FunctionId>,
     adapters: Adapters,
     /// What the shim must define, by symbol.
-    wrappers: BTreeMap<String, Wrapper>,
+    wrappers: BTreeMap<String, Export>,
     variables: HashMap<VariableId, u32>,
 }
 
@@ -123,7 +124,23 @@ impl<'a> Unit<'a> {
     /// The symbol of a wrapper, which the shim will have.
     pub fn wrapper(&mut self, wrapper: &Wrapper) -> String {
         let symbol = wrapper.symbol();
-        self.wrappers.entry(symbol.clone()).or_insert_with(|| wrapper.clone());
+        self.wrappers.entry(symbol.clone()).or_insert_with(|| Export {
+            piece: wrapper.piece(),
+            subject: wrapper.subject.clone(),
+            span: wrapper.span,
+        });
+        symbol
+    }
+
+    /// As [`Self::wrapper`], for C++.
+    pub fn cpp_wrapper(&mut self, invocation: &Invocation) -> String {
+        let piece = invocation.piece(|text| self.declarations.definitions_for(text));
+        let symbol = piece.name.clone();
+        self.wrappers.entry(symbol.clone()).or_insert_with(|| Export {
+            piece,
+            subject: invocation.subject(),
+            span: invocation.span,
+        });
         symbol
     }
 
@@ -141,6 +158,13 @@ impl<'a> Unit<'a> {
         let offset = match self.variables.get(&id) {
             Some(&offset) => offset,
             None if variable.ty.is_object() => self.state.new_slot(Slot::Object),
+            None if variable.ty.holds_class() => {
+                let offset = self.state.scratch(size);
+                let constructor =
+                    self.cpp_wrapper(&declarations.constructor(&variable.ty, None, variable.span));
+                self.state.fill(offset, Slot::Constructed(constructor));
+                offset
+            }
             None => self.state.scratch(size),
         };
         self.variables.insert(id, offset);

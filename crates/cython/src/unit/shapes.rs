@@ -101,6 +101,8 @@ impl TypeRows {
             | Type::Struct(_)
             | Type::Function(_)
             | Type::Fused(_)
+            | Type::Cpp(_)
+            | Type::Reference { .. }
             | Type::SoftComplex => {
                 return None;
             }

@@ -126,6 +126,8 @@ impl CStrings {
 rows! {
     /// What a word of the state holds. Objects in slots live as long as the process.
     pub enum Slot {
+        /// A C++ global starts there, which the function of this name constructs.
+        Constructed(String),
         Constant(Constant),
         /// An attribute of `builtins`, read when the module is loaded.
         Builtin(String),
@@ -329,6 +331,8 @@ rows! {
         /// `None` if it does not convert.
         pub shape: Option<u32>,
         pub access: Access,
+        /// The symbols of its constructor and its destructor, if it is a C++ class.
+        pub lifetime: Option<[String; 2]>,
     }
 
     /// What Python may do with a field.
@@ -345,6 +349,7 @@ rows! {
         /// The module that defines it, if that is another.
         pub module: Option<String>,
         pub members: Vec<(String, i64)>,
+
         pub doc: Option<String>,
     }
 
@@ -401,3 +406,6 @@ impl Shape {
         }
     }
 }
+
+/// Set in an owning slot that points to a C++ destructor and to the address to call it with.
+pub const DESTRUCTOR_BIT: usize = 2;

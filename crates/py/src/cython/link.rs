@@ -35,6 +35,10 @@ pub fn initialise(py: Python<'_>, module: &'static Module) -> PyResult<()> {
             Slot::Support(name) => keep(support(py)?.getattr(name)?),
             Slot::Function(row) => keep(Function::compiled(py, module, *row, None)?.into_any()),
             Slot::Object | Slot::Closure(_) => keep(py.None().into_bound(py)),
+            Slot::Constructed(symbol) => {
+                super::cpp::construct_global(py, module, *offset, symbol)?;
+                continue;
+            }
             Slot::Shape(row) => std::ptr::from_ref(module.shape(*row)).expose_provenance(),
             Slot::Bits(bits) => *bits as usize,
             Slot::PublicVariable { symbol, offset, size } => {

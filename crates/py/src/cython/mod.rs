@@ -23,6 +23,7 @@ mod build;
 mod calls;
 mod classes;
 mod convert;
+mod cpp;
 mod cython_abi;
 mod enums;
 mod handle;

@@ -68,7 +68,7 @@ impl Field for InContext<'_> {
             Subscript { value, slice } => node("Subscript", &[value, slice, &context]),
             Starred(value) => node("Starred", &[&within(value), &context]),
             Slice { lower, upper, step } => node("Slice", &[lower, upper, step]),
-            Cast { .. } | AddressOf(_) | SizeOf(_) | Null => writer.refuse(*span),
+            Cast { .. } | AddressOf(_) | SizeOf(_) | New(_) | Null => writer.refuse(*span),
             CInteger { .. } | CCharacter(_) | Type(_) => writer.refuse(*span),
         }
     }

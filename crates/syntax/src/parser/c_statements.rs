@@ -10,12 +10,12 @@ use super::{Parsed, Parser, fail};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Context {
     /// Inside a block where declarations need no `cdef`.
-    in_block: bool,
-    visibility: Visibility,
-    nogil: bool,
-    overridable: bool,
-    inline: bool,
-    is_api: bool,
+    pub in_block: bool,
+    pub visibility: Visibility,
+    pub nogil: bool,
+    pub overridable: bool,
+    pub inline: bool,
+    pub is_api: bool,
 }
 
 impl Context {
@@ -64,7 +64,7 @@ impl Parser<'_> {
                 let c = CClass { visibility, is_api, is_typedef, ..CClass::default() };
                 self.class(start, Some(c), decorators)?
             }
-            "cppclass" => self.skip("a C++ class")?,
+            "cppclass" if names_something => self.cpp_class(context)?,
             "struct" | "union" | "packed" if names_something => {
                 self.structure(context, is_typedef)?
             }
@@ -99,7 +99,7 @@ impl Parser<'_> {
         }
     }
 
-    fn c_block(&mut self, context: Context) -> Parsed<Vec<Stmt>> {
+    pub(super) fn c_block(&mut self, context: Context) -> Parsed<Vec<Stmt>> {
         let context = Context { in_block: true, ..context };
         let mut body = Vec::new();
         self.suite(|parser| {
@@ -117,31 +117,16 @@ impl Parser<'_> {
     fn extern_block(&mut self, mut context: Context) -> Parsed<StmtKind> {
         self.advance();
         let header = if self.eat("*") { None } else { Some(self.plain_string()?) };
-        if self.at("namespace") {
-            return self.skip("a C++ namespace");
-        }
+        let namespace = self.after("namespace", Self::plain_string)?;
         context.nogil |= self.eat("nogil");
         let mut body = self.c_block(context)?;
         let verbatim = docstring(&body).map(str::to_owned);
         body.drain(..usize::from(verbatim.is_some()));
+        namespace
+            .iter()
+            .filter(|it| !it.is_empty())
+            .for_each(|it| super::cpp::qualify(&mut body, it));
         Ok(StmtKind::CExtern { header, verbatim, body })
-    }
-
-    /// Passes over the rest of a statement and its block.
-    fn skip(&mut self, construct: &'static str) -> Parsed<StmtKind> {
-        loop {
-            match self.lexer.token {
-                Token::End | Token::Invalid(_) => return self.expected("the end of the line"),
-                Token::FormatStart => drop(self.strings()?),
-                Token::Newline => {
-                    self.advance();
-                    if self.lexer.token == Token::End || self.compare_indent()?.is_le() {
-                        return Ok(StmtKind::Unsupported(construct));
-                    }
-                }
-                _ => self.advance(),
-            }
-        }
     }
 
     /// A block of `line`s among which `pass` and strings mean nothing. Gives the first string.
@@ -194,11 +179,13 @@ impl Parser<'_> {
 
     fn enumeration(&mut self, context: Context, is_typedef: bool) -> Parsed<StmtKind> {
         self.advance();
-        if self.at("class") || self.at("struct") {
-            return self.skip("a C++ scoped enum");
-        }
+        let is_scoped = self.eat("class") || self.eat("struct");
         let name = self.at_name().then(|| self.name()).transpose()?;
         let c_name = self.c_name()?;
+        let underlying = self.after("(", |parser| {
+            let ty = parser.base_type()?;
+            parser.expect(")").map(|()| ty)
+        })?;
         let (mut items, mut doc) = (Vec::new(), None);
         if self.at(":") {
             doc = self.members(|parser| {
@@ -223,6 +210,8 @@ impl Parser<'_> {
             is_public: context.publishes_types(),
             doc,
             items,
+            is_scoped,
+            underlying,
         }))
     }
 
@@ -294,9 +283,6 @@ impl Parser<'_> {
         decorator_list: Vec<Expr>,
     ) -> Parsed<StmtKind> {
         let base = self.optional_base_type()?;
-        if self.at("operator") && context.visibility == Visibility::Extern {
-            return self.skip("a C++ operator");
-        }
         let first = self.variable(&base, context)?;
         let CTypeKind::Function { parameters, signature } = first.c_type.kind else {
             if context.overridable {

@@ -68,8 +68,8 @@ impl Parser<'_> {
             ahead.advance();
         }
         match ahead.text {
-            "*" | "**" => {
-                while matches!(ahead.text, "*" | "**") {
+            "*" | "**" | "&" => {
+                while matches!(ahead.text, "*" | "**" | "&") {
                     ahead.advance();
                 }
                 matches!(ahead.text, "," | "]" | ")" | "=" | ":" | "\n" | "")
@@ -114,7 +114,14 @@ impl Parser<'_> {
                 let first = next.following().text;
                 matches!(first, "*" | "**" | "&") || is_calling_convention(first)
             });
-        has_type.then(|| self.base_type()).transpose()
+        // A constructor may be a template too, as in `vector[Iterator](Iterator, Iterator)`.
+        let is_template = next.text == "[" && {
+            let before = std::mem::replace(&mut self.lexer, next);
+            let found = self.at_template_parameters();
+            self.lexer = before;
+            found && !is_builtin(self.lexer.text)
+        };
+        (has_type && !is_template && !self.at_operator()).then(|| self.base_type()).transpose()
     }
 
     pub(super) fn typed_parameter(&mut self, owner: Owner) -> Parsed<(String, Option<CType>)> {
@@ -152,10 +159,10 @@ impl Parser<'_> {
             let mut is_const = parser.qualifiers() || is_const;
             while parser.eat("[") {
                 parser.lengthen_chain()?;
-                let (args, keywords) = parser.type_arguments()?;
+                let is_array = matches!(&base.kind, CTypeKind::Named(path) if is_c_type(path));
+                let (args, keywords) = parser.type_arguments(is_array)?;
                 let is_view =
                     matches!(args.first(), Some(Expr { kind: ExprKind::Slice { .. }, .. }));
-                let is_array = matches!(&base.kind, CTypeKind::Named(path) if is_c_type(path));
                 if (is_view || is_array) && std::mem::take(&mut is_const) {
                     base = CType { span: base.span, kind: CTypeKind::Const(Box::new(base)) };
                 }
@@ -167,10 +174,13 @@ impl Parser<'_> {
                     let size = args.pop().map(Box::new);
                     base.kind = CTypeKind::Array { element: element.clone(), size };
                 }
-                if parser.at(".") {
-                    return fail("C++'s nested types are not supported", parser.here());
+                while parser.eat(".") {
+                    parser.lengthen_chain()?;
+                    let kind = CTypeKind::Nested { outer: Box::new(base), name: parser.name()? };
+                    base = CType { kind, span: parser.since(start) };
                 }
             }
+            is_const |= parser.qualifiers();
             if is_const {
                 base = CType { span: base.span, kind: CTypeKind::Const(Box::new(base)) };
             }
@@ -222,7 +232,8 @@ impl Parser<'_> {
         Ok(vec![words.join(" ")])
     }
 
-    fn type_arguments(&mut self) -> Parsed<(Vec<Expr>, Vec<Keyword>)> {
+    /// With `is_array`, no argument is a type.
+    fn type_arguments(&mut self, is_array: bool) -> Parsed<(Vec<Expr>, Vec<Keyword>)> {
         let (mut args, mut keywords) = (Vec::new(), Vec::new());
         self.until("]", |parser| {
             let start = parser.lexer.start;
@@ -231,6 +242,9 @@ impl Parser<'_> {
                 parser.advance();
                 let value = parser.type_or_expression()?;
                 keywords.push(Keyword { arg, value, span: parser.since(start) });
+            } else if !is_array && parser.at_function_type() {
+                let written = Box::new(parser.type_name()?);
+                args.push(parser.expr(start, ExprKind::Type(written)));
             } else {
                 args.push(parser.index()?);
             }
@@ -255,7 +269,8 @@ impl Parser<'_> {
             }
             let mut inner = Declarator::default();
             if parser.at_due_name() {
-                inner.name = parser.name()?;
+                inner.name =
+                    if parser.at_operator() { parser.operator_name()? } else { parser.name()? };
                 inner.c_name = parser.c_name()?;
             } else if parser.at("(") && parser.opens_declarator() {
                 parser.advance();
@@ -264,15 +279,17 @@ impl Parser<'_> {
             }
             let mut suffixes = Vec::new();
             loop {
-                if parser.eat("[") {
+                if parser.at_template_parameters() {
+                    parser.advance();
+                    let template_parameters = parser.template_parameters()?;
+                    parser.expect("(")?;
+                    suffixes.push(parser.function_layer(template_parameters)?);
+                } else if parser.eat("[") {
                     let size = parser.optional(Self::expression)?.map(Box::new);
-                    if parser.at(",") || parser.lexer.following().text == "(" {
-                        return fail("C++ templates are not supported", parser.here());
-                    }
                     parser.expect("]")?;
                     suffixes.push(Layer::Array(size));
                 } else if parser.eat("(") {
-                    suffixes.push(parser.function_layer()?);
+                    suffixes.push(parser.function_layer(Vec::new())?);
                 } else {
                     break;
                 }
@@ -297,18 +314,20 @@ impl Parser<'_> {
         self.at_string().then(|| self.plain_string()).transpose()
     }
 
-    fn function_layer(&mut self) -> Parsed<Layer> {
+    fn function_layer(&mut self, template_parameters: Vec<TemplateParameter>) -> Parsed<Layer> {
         if self.at("void") && self.lexer.following().text == ")" {
             self.advance();
         }
         let (parameters, variadic) = self.parameters(Owner::CFunction)?;
-        let mut signature = CSignature { variadic, ..CSignature::default() };
+        let mut signature = CSignature { variadic, template_parameters, ..CSignature::default() };
         loop {
             if self.eat("nogil") {
                 signature.nogil = true;
             } else if self.eat("with") {
                 self.expect("gil")?;
                 signature.with_gil = true;
+            } else if self.eat("const") {
+                signature.is_const = true;
             } else if self.eat("noexcept") {
                 signature.exception = ExceptionSpec::Never;
             } else if self.eat("except") {
@@ -323,10 +342,15 @@ impl Parser<'_> {
         Ok(if self.eat("*") {
             ExceptionSpec::Check
         } else if self.eat("+") {
-            if !self.eat("*") && self.at_name() && !self.at("nogil") {
-                self.advance();
-            }
-            ExceptionSpec::Cpp
+            ExceptionSpec::Cpp(match self.lexer.text {
+                "*" => {
+                    self.advance();
+                    CppHandler::AlsoPython
+                }
+                "const" | "nogil" => CppHandler::Standard,
+                _ if self.at_name() => CppHandler::Named(self.name()?),
+                _ => CppHandler::Standard,
+            })
         } else if self.eat("?") {
             ExceptionSpec::MaybeValue(Box::new(self.operand()?))
         } else {

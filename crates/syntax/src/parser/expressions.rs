@@ -360,7 +360,9 @@ impl Parser<'_> {
             (Token::Name, "new")
                 if self.is_cython() && self.lexer.following().token == Token::Name =>
             {
-                return fail("C++'s `new` is not supported", self.here());
+                self.advance();
+                let class = Box::new(self.base_type()?);
+                return Ok(self.expr(start, ExprKind::New(class)));
             }
             _ if self.at_due_name() => {
                 let name = self.name()?;

@@ -2,6 +2,7 @@
 
 mod c_statements;
 mod c_types;
+mod cpp;
 mod definitions;
 mod expressions;
 mod patterns;

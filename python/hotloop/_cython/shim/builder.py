@@ -7,12 +7,12 @@ import dataclasses
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hotloop._cython.options import Options, headers_of, is_shared_library, places_of
-from hotloop._cython.shim import cache, inlining, messages
+from hotloop._cython.shim import cache, cpp, inlining, messages
 from hotloop._cython.shim.messages import ShimError
 from hotloop._cython.shim.toolchain import Run, Toolchain, scratch_folder
 
@@ -26,6 +26,7 @@ _ANSWER_BYTES = 64
 
 #: Room in the library for the folders of other libraries, which is filled in when it is loaded.
 _RUN_PATH_ROOM = "/hotloop-run-path".ljust(4096, "/")
+_MOST_PIECES = 16
 _RUN_PATH_FLAG = re.compile(r"-Wl,(?:-rpath|--rpath|-R)[,=]([^,]*)")
 
 
@@ -64,13 +65,14 @@ class Builder:
         #: The module's Cython files, as the front end last gave them.
         self._files: list[str] = []
         self._inputs: list[cache.Inputs] = []
+        self._is_cpp = False
         self._clang = None if options.tier == "baseline" else inlining.find_clang()
 
     def answer(
         self, files: list[str], preamble: list[str], probes: list[Piece]
     ) -> dict[str, bytes | str]:
         """Each probe's answer, or the compiler's reason. `files` are the module's Cython files."""
-        self._files = files
+        self._files, self._is_cpp = files, cpp.is_cpp(preamble)
         toolchain = self._toolchain(files, self._options_for(files))
         key = "answers", toolchain.key, preamble
         answers: dict[str, bytes | str]
@@ -84,15 +86,15 @@ class Builder:
         return answers
 
     def link(self, files: list[str], preamble: list[str], wrappers: list[Piece]) -> Library:
-        self._files = files
+        self._files, self._is_cpp = files, cpp.is_cpp(preamble)
         options, run_path = self._split_run_path(self._options_for(files))
         toolchain = self._toolchain(files, options)
         sources = [*map(os.path.abspath, options.sources)]
         settings = toolchain.link_key, self._clang, sources, bool(run_path)
         key = "library", settings, preamble, wrappers
         if (found := cache.load(key)) is None:
-            shim = _compile_wrappers(toolchain, preamble, wrappers, self._clang)
-            contents, inputs = _link(toolchain, shim, wrappers, sources, bool(run_path))
+            with self._compiled(toolchain, preamble, wrappers) as shim:
+                contents, inputs = _link(toolchain, shim, wrappers, sources, bool(run_path))
             cache.store(key, *(found := ((contents, shim.bitcode), inputs)))
         (contents, bitcode), inputs = found
         self._inputs += inputs
@@ -100,10 +102,36 @@ class Builder:
         room = (start, start + len(_RUN_PATH_ROOM)) if start >= 0 else (0, 0)
         return Library(contents, run_path if start >= 0 else [], room, bitcode)
 
+    @contextlib.contextmanager
+    def _compiled(
+        self, toolchain: Toolchain, preamble: list[str], wrappers: list[Piece]
+    ) -> Iterator[_Wrappers]:
+        """A C++ shim starts from the pieces that the module was last linked from."""
+        if not self._is_cpp:
+            yield _compile_wrappers(toolchain, preamble, wrappers, self._clang)
+            return
+        types = cpp.definitions_of(texts[0] for _, texts in wrappers)
+        key = "pieces", toolchain.link_key, str(self._source), preamble, types
+        found: tuple[tuple[set[str], list[bytes]], Any] = cache.load(key) or ((set(), []), [])
+        (names, objects), inputs = found
+        new = [it for it in wrappers if it[0] not in names]
+        if new:
+            # Wrappers that are no longer used stay, so after many edits it starts again.
+            is_small = len(names) + len(new) < 2 * len(wrappers) and len(objects) < _MOST_PIECES
+            added = _piece(toolchain, preamble, wrappers, new) if objects and is_small else None
+            if added is None:
+                run = _compile(toolchain, preamble, wrappers, is_linked=True).run
+                names, new, objects, inputs = set(), wrappers, [run.product or b""], [run.inputs]
+            else:
+                objects.append(added)
+        yield _Wrappers([], objects, b"", inputs[0])
+        cache.store(key, (names | {name for name, _ in new}, objects), inputs)
+
     def as_text(
         self, files: list[str], preamble: list[str], wrappers: list[Piece]
     ) -> tuple[list[str], bytes]:
         """The C to follow the preamble, which the compiler accepts, and its bitcode."""
+        self._is_cpp = cpp.is_cpp(preamble)
         toolchain = self._toolchain(files, self._options_for(files))
         key = "texts", toolchain.key, self._clang, preamble, wrappers
         if (found := cache.load(key)) is None:
@@ -120,14 +148,14 @@ class Builder:
     def remember(self, data: bytes) -> None:
         """Note what the data file was built from, for `is_current`."""
         with contextlib.suppress(ShimError):
-            settings = self._files, self._flags(self._files)
+            settings = self._files, self._is_cpp, self._flags(self._files)
             cache.store(self._build_key(data), settings, self._inputs)
 
     def is_current(self, data: bytes) -> bool:
         """Whether the compiler would make the shim of this data file again."""
         if (found := cache.load(self._build_key(data))) is None:
             return False
-        (files, flags), _ = found
+        (files, self._is_cpp, flags), _ = found
         try:
             return bool(flags == self._flags(files))
         except (ShimError, OSError):
@@ -158,7 +186,8 @@ class Builder:
             if os.path.isfile(folder / header)
         ]
         options = dataclasses.replace(options, include_dirs=[*options.include_dirs, *folders])
-        return Toolchain(options, self._source.parent, self._root)
+        kind = cpp.CppToolchain if self._is_cpp else Toolchain
+        return kind(options, self._source.parent, self._root)
 
     def _split_run_path(self, options: Options) -> tuple[Options, list[str]]:
         """The library is loaded from memory, so the system cannot tell what `$ORIGIN` is."""
@@ -238,6 +267,18 @@ def _compile_wrappers(
     return _Wrappers([*texts, extra.table], objects, extra.bitcode, run.inputs)
 
 
+def _piece(
+    toolchain: Toolchain, preamble: list[str], wrappers: list[Piece], new: list[Piece]
+) -> bytes | None:
+    """The object file of the `new` ones among the wrappers, if it can stand beside the others'."""
+    try:
+        product = _compile(toolchain, preamble, new, is_linked=True).run.product or b""
+    except ShimError as error:
+        error.piece = None if error.piece is None else wrappers.index(new[error.piece])
+        raise
+    return product if cpp.stands_alone(product) else None
+
+
 def _read_answer(contents: bytes, name: str) -> bytes:
     start = contents.find(f"={name}".encode())
     if start < 0:
@@ -275,6 +316,8 @@ def _link(
         run = toolchain.link([*shim.objects, *(it for it, _ in objects)], flags, scratch)
     if run.product is None:
         raise messages.failure_to_link(run.messages)
+    if toolchain.language == "c++":
+        cpp.check_libraries(run.product, run.inputs.files)
     _check_symbols(run.messages, wrappers)
     return run.product, [shim.inputs, run.inputs, *(it for _, inputs in objects for it in inputs)]
 
@@ -292,5 +335,7 @@ def _check_symbols(output: str, wrappers: list[Piece]) -> None:
         suspects = [at for at, (_, texts) in enumerate(wrappers) if word.search(texts[0])]
         suspects += [at for at, (name, _) in enumerate(wrappers) if name == user]
         remedy = "name its library or its C file in a comment: `# distutils: libraries = NAME`"
+        if "cxx11" in symbol or "std::__1" in symbol:
+            remedy += ". It must have been built with this compiler's standard library and ABI"
         message = f"no library has the symbol `{symbol}`"
         raise ShimError(message, help=remedy, piece=suspects[0] if suspects else None)

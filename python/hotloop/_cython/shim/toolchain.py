@@ -56,9 +56,8 @@ def _variable(name: str) -> list[str]:
         raise ShimError(f"the variable {name} cannot be split into words: {error}") from None
 
 
-def _find_compiler(given: Sequence[str]) -> list[str]:
-    if not (command := given or _variable("CC")):
-        command = [next(filter(shutil.which, ["cc", "gcc", "clang"]), "cc")]
+def _find_compiler(given: Sequence[str], names: Sequence[str]) -> list[str]:
+    command = given or [next(filter(shutil.which, names), names[0])]
     if (path := shutil.which(command[0])) is None:
         raise messages.no_compiler(command[0], "there is no such program")
     return [os.path.abspath(path), *command[1:]]
@@ -80,13 +79,18 @@ def _absolute(paths: Sequence[Path]) -> list[str]:
 class Toolchain:
     """`home` is the module's folder, and `root` the one that its top-level package lies in."""
 
+    #: That of the shim, as the flag `-x` names it.
+    language = "c"
+    #: The variables that give the compiler and its flags, and its usual names.
+    _VARIABLES = ("CC", "CFLAGS")
+    _NAMES = ("cc", "gcc", "clang")
+
     def __init__(self, options: Options, home: Path, root: Path) -> None:
-        self._compiler = _find_compiler(options.compiler)
-        #: That of the shim, as the flag `-x` names it.
-        self.language = "c"
+        compiler, flags = map(_variable, self._VARIABLES)
+        self._compiler = _find_compiler(options.compiler or compiler, self._NAMES)
         self._header_folders = _absolute([home, *options.include_dirs])
         self._library_folders = _absolute(options.library_dirs)
-        environment = [*_variable("CPPFLAGS"), *_variable("CFLAGS")]
+        environment = [*_variable("CPPFLAGS"), *(flags or _variable("CFLAGS"))]
         self._compile_flags = [
             *_FLAGS,
             # Cython's C file lies beside its source, so a quoted name is looked for there first.
@@ -100,12 +104,14 @@ class Toolchain:
             *options.extra_compile_args,
             *(f"-I{folder}" for folder in _python_includes()),
         ]
-        self._has_cpp = any(source.suffix in _CPP_SUFFIXES for source in options.sources)
+        has_cpp_files = any(source.suffix in _CPP_SUFFIXES for source in options.sources)
+        self._has_cpp = has_cpp_files or self.language == "c++"
+        runtime = ["stdc++"] if has_cpp_files and self.language == "c" else []
         self._link_flags = [
             *_absolute(options.extra_objects),
             *(f"-L{folder}" for folder in self._library_folders),
             *_variable("LDFLAGS"),
-            *(f"-l{name}" for name in [*options.libraries, *["stdc++"] * self._has_cpp, "m"]),
+            *(f"-l{name}" for name in [*options.libraries, *runtime, "m"]),
             *options.extra_link_args,
         ]
         status = os.stat(self._compiler[0])
@@ -143,7 +149,10 @@ class Toolchain:
         listed = self._run(arguments, scratch / "empty.i").stderr.partition("<...> search")[2]
         return [line.strip() for line in listed.partition("End of search")[0].splitlines()[1:]]
 
-    def _compile(self, source: str, flags: Sequence[str], scratch: Path) -> Run:
+    def _compile(
+        self, source: str, flags: Sequence[str], scratch: Path, *, is_read: bool = True
+    ) -> Run:
+        """Unless it `is_read`, what is made stays in `scratch` as `object.o`."""
         output, rule, start = scratch / "object.o", scratch / "object.d", time.time_ns()
         # These come last, to outrank the user's: messages in colour cannot be read.
         last = [f"-ffile-prefix-map={scratch}=.", "-fdiagnostics-color=never"]
@@ -154,7 +163,8 @@ class Toolchain:
         written = [path for path in read if Path(path).is_relative_to(scratch)]
         read = [path for path in read if path not in written]
         inputs = cache.observe(read, self._header_folders if is_made else (), start, written)
-        return Run(output.read_bytes() if is_made else None, done.stderr, inputs)
+        product = (output.read_bytes() if is_read else b"") if is_made else None
+        return Run(product, done.stderr, inputs)
 
     def link(self, objects: Sequence[bytes], flags: Sequence[str], scratch: Path) -> Run:
         """The messages name each symbol that no library has."""

@@ -1,5 +1,6 @@
 //! Unary and binary operators: C's on numbers and pointers, and Python's on everything else.
 
+use crate::check::cpp;
 use hotloop_ir::{self as ir, DType, Routine};
 use hotloop_lower::Arithmetic;
 use hotloop_syntax::ast::{Operator, UnaryOp};
@@ -154,6 +155,9 @@ pub fn c_operands(cx: &Nodes, left: Expr, right: Expr, ty: &Type) -> ([Expr; 2],
 
 /// Any but `not`.
 pub fn unary(cx: &Context, op: UnaryOp, operand: Expr) -> Result<Expr> {
+    if let Some(result) = cpp::unary(cx, op, &operand)? {
+        return Ok(result);
+    }
     // Cython leaves `~5` to C, where it is an `int`. The literal `-6` would be a `long`.
     if (op != UnaryOp::Invert || operand.ty.is_object())
         && let Some(folded) = foldable(&operand).and_then(|it| constants::unary(op, it))
@@ -192,6 +196,9 @@ pub fn binary(
     in_place: bool,
     wanted: Option<&Type>,
 ) -> Result<Expr> {
+    if let Some(result) = cpp::binary(cx, op, &left, &right)? {
+        return Ok(result);
+    }
     let are_integers = left.ty.is_integer() && right.ty.is_integer();
     // Cython never makes `/=` on C integers a true division.
     let is_classic = in_place || cx.directives.has_classic_division();

@@ -1,6 +1,7 @@
 //! Conversions between C values and Python objects. Common numbers take a short cut, and the rest
 //! is left to the run-time description of the type.
 
+use crate::check::cpp;
 use hotloop_ir::{BinaryOp, CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{
@@ -47,6 +48,9 @@ pub fn held(cx: &Context, object: Expr) -> Expr {
 pub fn built(cx: &Context, value: Expr) -> Result<Expr> {
     if matches!(value.kind, Kind::Display(_)) && cx.has_gil() {
         to_object(cx, value)
+    } else if value.ty.holds_class() {
+        // Nothing may be moved from it then.
+        Ok(Expr { repr: Repr::Plain, ..value })
     } else {
         Ok(value)
     }
@@ -73,6 +77,7 @@ pub fn to_object(cx: &Context, value: Expr) -> Result<Expr> {
         }
         (_, Repr::Run(_)) => return run_object(cx, value),
         (_, Repr::Unboxed(_)) => return Ok(Expr { ty, ..to_object(cx, in_c(cx, value))? }),
+        (Type::Cpp(_), _) => return cpp::to_object(cx, value),
         (Type::SoftComplex, _) => return soft_object(cx, value),
         (Type::Void, _) => return Err(cx.error("a `void` function gives no value")),
         (Type::Int(integer), _) if integer.is_truth() => {
@@ -109,6 +114,7 @@ fn soft_object(cx: &Context, value: Expr) -> Result<Expr> {
 /// `value` as an object of type `to`: it is checked to be `None` or of that class.
 pub fn instance_of(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
     let Type::Object { class, .. } = *to else { return Err(cx.mismatch(&value.ty, to)) };
+    let value = cpp::text_of(cx, value)?;
     let object = match (to.builtin_class(), &value.ty) {
         (Some(Builtin::Bytes), Type::Int(integer)) => {
             let number = if integer.scalar().bytes() == 1 {
@@ -170,6 +176,7 @@ pub fn length_of(cx: &Context, value: Expr) -> Result<Expr> {
     let known = |length: usize, value: Expr| cx.index(length as i64).after(vec![value]);
     Ok(match &value.ty {
         Type::View(_) => cx.apply(crate::typed::ViewOp::Extent(0), Type::SSIZE_T, [value]),
+        _ if let Some(length) = cpp::length(cx, &value)? => length,
         _ if value.is_run() => cx.apply(MemoryOp::RunLength, Type::SSIZE_T, [value]),
         ty if ty.decayed().is_string() => {
             cx.apply(MemoryOp::TextLength, Type::SSIZE_T, [to_pointer(cx, value)?])

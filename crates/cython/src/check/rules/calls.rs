@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use crate::check::cpp;
 use hotloop_ir::{BinaryOp, CompareOp, MathFn, Routine, UnaryOp};
 use hotloop_syntax::ast;
 
@@ -133,6 +134,9 @@ pub fn call_pointer(
     if let Some(in_c) = &signature.in_c {
         return call_through(cx, address, &signature, in_c, values);
     }
+    if let Some(result) = cpp::call_through_pointer(cx, &address, &signature, &values)? {
+        return Ok(result);
+    }
     check_pointee(cx, &signature, false)?;
     let operands =
         [address].into_iter().chain(convert_arguments(cx, &signature, values)?).collect();
@@ -144,7 +148,7 @@ pub(super) fn c_call(cx: &Context, call: Call, operands: Vec<Expr>) -> Result<Ex
     for ty in operands.iter().map(|it| &it.ty).chain([&result]).filter(|ty| ty.is_aggregate()) {
         cx.size_of(ty)?;
     }
-    Ok(cx.apply(call, result, operands))
+    Ok(cpp::returned(cx, cx.apply(call, result, operands)))
 }
 
 fn apply_intrinsic(cx: &Nodes, op: NumberOp, mut values: Vec<Expr>, result: &Type) -> Expr {
@@ -182,7 +186,7 @@ fn variadic_symbol(cx: &Context, symbol: &str, further: &[Expr]) -> Result<Strin
 
 fn convert_arguments(cx: &Context, signature: &Signature, values: Vec<Expr>) -> Result<Vec<Expr>> {
     let convert = |(position, value)| match signature.parameters.get::<usize>(position) {
-        Some(ty) => coerce(cx, value, ty),
+        Some(ty) => cpp::by_value(cx, coerce(cx, value, ty)?),
         None => variadic_argument(cx, value),
     };
     values.into_iter().enumerate().map(convert).collect()

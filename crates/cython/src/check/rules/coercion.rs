@@ -1,5 +1,6 @@
 //! Conversions: those that an assignment makes, and casts.
 
+use crate::check::cpp;
 use hotloop_ir::{CompareOp, DType, ErrorKind, Span};
 
 use super::{
@@ -21,6 +22,11 @@ pub fn coerce(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
         _ if to.is_real() => cx.hardened(value),
         _ => value,
     };
+    if cpp::concerns(to)
+        && let Some(converted) = cpp::coerce(cx, &value, to)?
+    {
+        return Ok(converted);
+    }
     let from = value.ty.clone();
     let takes_text = to.is_string() || to.pointee() == Some(&Type::Void);
     let text = |bytes| cx.apply(MemoryOp::Text(bytes), to.clone(), []);
@@ -120,6 +126,11 @@ pub fn checked_cast(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
 
 /// `<to>value`.
 pub fn cast(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
+    if (cpp::concerns(to) || cpp::concerns(&value.ty))
+        && let Some(converted) = cpp::cast(cx, &value, to)?
+    {
+        return Ok(converted);
+    }
     let value =
         if value.as_literal().is_some() && !to.is_object() { in_c(cx, value) } else { value };
     let (from, is_pointer) = (value.ty.clone(), matches!(to, Type::Pointer { .. }));
@@ -200,6 +211,7 @@ pub fn truth_of(cx: &Context, value: Expr) -> Result<Expr> {
         _ if value.ty.is_number() || matches!(value.repr, Repr::Unboxed(_)) => {
             cx.convert(value, &Type::BINT, DType::Bool)
         }
+        _ if let Some(truth) = cpp::truth_of(cx, &value)? => truth,
         _ if value.is_sequence() => cx.test(ObjectOp::HasItems(object_layout::LENGTH), [value]),
         _ if value.is_reference()
             && let Some(class @ (Builtin::Dict | Builtin::FrozenSet | Builtin::Set)) =
@@ -287,6 +299,7 @@ fn aggregate(cx: &Context, items: Vec<Expr>, from: &Type, to: &Type) -> Result<E
             let array = aggregate(cx, items, from, &Type::Array(target.clone(), length))?;
             return coerce(cx, array, to);
         }
+        Type::Array(element, _) if element.holds_class() => return Err(cx.mismatch(from, to)),
         Type::Array(element, length) => {
             let size = cx.size_of(element)?;
             let count = (*length).min(items.len() as u32 + 1);

@@ -1,5 +1,6 @@
 //! Comparisons, `in`, and the choice between two values.
 
+use crate::check::cpp;
 use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 use hotloop_syntax::ast::{BoolOp, CmpOp};
 
@@ -60,6 +61,9 @@ pub fn choose(
 }
 
 pub fn conditional(cx: &Context, condition: Expr, [yes, no]: [Expr; 2], ty: &Type) -> Result<Expr> {
+    if ty.as_class().is_some() {
+        return cpp::choose(cx, condition, [yes, no], ty);
+    }
     cx.size_of(ty)?;
     let parts = [condition, coerce(cx, yes, ty)?, coerce(cx, no, ty)?];
     Ok(cx.node(Kind::Conditional(parts.into()), ty.clone()))
@@ -97,6 +101,9 @@ pub fn common_type(cx: &Context, a: &Expr, b: &Expr, wanted: Option<&Type>) -> T
 
 /// With `as_truth` the result is a `bint` even for objects.
 pub fn compare(cx: &Context, op: CmpOp, left: Expr, right: Expr, as_truth: bool) -> Result<Expr> {
+    if let Some(result) = cpp::compare(cx, op, &left, &right)? {
+        return Ok(result);
+    }
     let (order, code) = ordering(op);
     if matches!(op, CmpOp::In | CmpOp::NotIn) {
         let found = contains(cx, left, right)?;

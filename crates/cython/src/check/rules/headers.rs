@@ -95,8 +95,9 @@ pub fn header_record(cx: &Context, ty: &Type, members: Vec<(&Field, Expr)>) -> R
 /// Refuses a pointer to a function that C would call in another way than we can. A virtual method
 /// has only our own convention.
 pub fn check_pointee(cx: &Context, signature: &Signature, is_virtual: bool) -> Result<()> {
-    let is_of_header =
-        |ty: &&Type| matches!(ty, Type::Struct(id) if cx.declarations[*id].is_partial);
+    let is_of_header = |ty: &&Type| {
+        ty.holds_class() || matches!(ty, Type::Struct(id) if cx.declarations[*id].is_partial)
+    };
     let foreign = signature.parameters.iter().chain([&signature.result]).find(is_of_header);
     match (convention_of_pointer(cx.declarations, signature), foreign) {
         (Some(_), _) if is_virtual => {

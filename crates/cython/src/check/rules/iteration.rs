@@ -1,6 +1,7 @@
 //! What a loop over a value gets. Memoryviews, strings and C arrays are counted, and anything
 //! else is iterated by Python.
 
+use crate::check::cpp;
 use hotloop_ir::CompareOp;
 use hotloop_ir::ErrorKind;
 
@@ -77,6 +78,7 @@ impl Iteration {
     ) -> Result<StmtKind> {
         let body = body(Self::converted(cx, self.item, self.conversion)?)?;
         let Self { source, raw, ordinal, .. } = self;
+        let (source, body) = cpp::settle(cx, source, body);
         Ok(StmtKind::Loop(
             Loop { source, item: Some(raw), ordinal, body, orelse: Vec::new() }.into(),
         ))
@@ -184,6 +186,7 @@ pub fn elements(cx: &Context, source: Source, pointer: Expr) -> Result<Iteration
 
 pub fn iterate(cx: &Context, iterable: Expr, steps: &mut Steps) -> Result<Iteration> {
     match (&iterable.kind, iterable.ty.clone()) {
+        _ if let Some(iteration) = cpp::iterate(cx, &iterable, false, steps)? => Ok(iteration),
         (_, Type::View(view)) => {
             let whole = steps.bind(snapshot(cx, iterable)?);
             let source = positions(cx, length_of(cx, whole.clone())?);

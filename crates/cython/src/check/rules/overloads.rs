@@ -81,7 +81,7 @@ pub fn best_candidate(
 
 /// `None` if the argument cannot be passed.
 fn fit(cx: &Context, value: &Expr, parameter: &Type) -> Option<Fit> {
-    let ty = value.ty.decayed();
+    let (ty, parameter) = (value.ty.decayed(), parameter.referent());
     let alike = |a: &Type, b: &Type| {
         if a == b { Some(Fit::Exact) } else { a.is_like(b).then_some(Fit::Alike) }
     };

@@ -1,5 +1,6 @@
 //! Places other than variables: how each is read, assigned to and deleted.
 
+use crate::check::cpp::{self, Invoke};
 use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{
@@ -23,6 +24,8 @@ pub enum Place {
         is_const: bool,
     },
     Header(Box<HeaderPlace>),
+    /// What a C++ operation gives, where that is a new value or a proxy.
+    Cpp(Box<Invoke>),
     /// A C property of an object, which may lack its setter.
     Property {
         object: Expr,
@@ -58,6 +61,7 @@ impl Place {
     pub fn pin(&mut self, steps: &mut Steps) {
         match self {
             Self::Global(_) => {}
+            Self::Cpp(invoke) => invoke.pin(steps),
             Self::Header(place) => place.operand.iter_mut().for_each(|it| steps.pin(it)),
             Self::Memory { address: only, .. }
             | Self::Property { object: only, .. }
@@ -74,6 +78,7 @@ impl Place {
     pub fn ty(&self) -> Option<Type> {
         match self {
             Self::Memory { ty, .. } => Some(ty.clone()),
+            Self::Cpp(invoke) => Some(invoke.ty()),
             Self::Header(place) => Some(place.ty.clone()),
             Self::Global(_) | Self::Attribute(..) | Self::Item { .. } => Some(Type::OBJECT),
             Self::Character { .. } | Self::Property { .. } | Self::Slice(_) | Self::Value(_) => {
@@ -118,7 +123,8 @@ pub fn peek_place(cx: &Context, place: Place) -> Result<Expr> {
             let none = to_object(cx, cx.literal(Literal::None))?;
             cx.apply(NumberOp::Select, ty, [is_null, none, held]).after(steps.0)
         }
-        Place::Memory { ty, address, .. } => cx.load(&ty, address),
+        Place::Memory { ty, address, is_const } => cpp::read(cx, &ty, address, is_const),
+        Place::Cpp(invoke) => invoke.read(cx)?,
         Place::Header(place) => place.read(cx)?,
         Place::Property { object, getter: function, .. } => {
             call_function(cx, Candidate { function, dispatch: None }, vec![object], false)?
@@ -163,6 +169,10 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
         Place::Memory { is_const: true, .. } => {
             return Err(cx.error("this is `const`, and cannot be assigned to"));
         }
+        Place::Memory { ty: ty @ Type::Cpp(_), address, .. } => {
+            return cpp::assign(cx, &ty, address, value);
+        }
+        Place::Cpp(invoke) => return invoke.write(cx, value),
         Place::Memory { ty, address, .. } => {
             let value = coerce(cx, value, &ty)?;
             cx.size_of(&ty)?;
@@ -307,6 +317,7 @@ pub fn snapshot(cx: &Context, value: Expr) -> Result<Expr> {
         _ if value.is_reference() => cx.apply(ObjectOp::Hold, value.ty.clone(), [value]),
         Type::View(_) => cx.apply(ViewOp::Hold, value.ty.clone(), [value]),
         Type::Struct(_) | Type::Tuple(_) => copied(cx, value)?,
+        Type::Cpp(_) => cpp::snapshot(cx, value)?,
         _ => value,
     })
 }

@@ -208,7 +208,12 @@ impl<'a> Surroundings<'a> {
         };
         let is_c = |operand: &Expr| self.is_c_value(operand) || self.is_c_constant(operand);
         match (self.names.symbol(expression), &expression.kind) {
-            (Some(Symbol::Variable(_)), _) => true,
+            (
+                Some(
+                    Symbol::Variable(_) | Symbol::Overloads(_) | Symbol::Type(types::Type::Cpp(_)),
+                ),
+                _,
+            ) => true,
             (Some(Symbol::Function(ids)), _) => ids.iter().any(|&id| {
                 self.declarations[id].kind == FunctionKind::Cdef
                     || self.declarations[id].scope != ScopeId::MAIN
@@ -221,7 +226,7 @@ impl<'a> Surroundings<'a> {
             }
             (Some(Symbol::Type(types::Type::Fused(_))), _) => !self.specialisation.is_empty(),
             (_, Name(name)) => self.is_framed(name),
-            (_, Cast { .. } | AddressOf(_) | SizeOf(_) | Null) => true,
+            (_, Cast { .. } | AddressOf(_) | New(_) | SizeOf(_) | Null) => true,
             (_, Attribute { value, attr }) => {
                 self.names.is_private(value, attr) || self.is_c_value(value)
             }

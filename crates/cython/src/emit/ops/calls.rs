@@ -1,5 +1,7 @@
 //! Calls of C functions, and the test of whether they have raised.
 
+use crate::emit::{cpp, value::words};
+use crate::typed::CppCall;
 use hotloop_ir::{self as ir, CompareOp, Routine, Scalar, Value};
 
 use super::{Code, Operand, Val, views};
@@ -29,6 +31,7 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
             (Route::Own(ir::Callee::Indirect(code.symbol_address(symbol))), operands)
         }
         Callee::Routine(routine) => (Route::Own(ir::Callee::Routine(*routine)), operands),
+        Callee::Cpp(wrapper) => return call_cpp(code, wrapper, signature, operands),
         Callee::Wrapper(wrapper) => {
             let symbol = code.unit.wrapper(wrapper);
             (Route::Own(foreign(code, &symbol, &abi)), operands)
@@ -71,6 +74,7 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
             call_entry(code.unit, &mut code.builder, &prototype, signature, entry, words)
         }
     };
+    result.into_iter().for_each(|address| cpp::own(code, &signature.result, address));
     check_call(code, signature, returned);
     if let Some(object) = returned.filter(|_| signature.result.is_object()) {
         code.use_objects();
@@ -80,6 +84,21 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
         .map(|address| views::adopt(code, &signature.result, address))
         .or(returned.map(Val::Word))
         .unwrap_or(Val::Void)
+}
+
+fn call_cpp(code: &mut Code, call: &CppCall, signature: &Signature, operands: &[Operand]) -> Val {
+    let value = cpp::call(code, &call.invocation, &signature.result, &words(operands));
+    let returned = signature.result.scalar().map(|_| value.word());
+    check_call(
+        code,
+        &Signature { exceptions: call.exceptions.clone(), ..signature.clone() },
+        returned,
+    );
+    if signature.result.is_object() {
+        code.use_objects();
+        code.adopt(value.word());
+    }
+    value
 }
 
 fn through_pointer(code: &Code, signature: &Signature, address: Value) -> Route {

@@ -31,6 +31,7 @@ pub fn emit(code: &mut Code, op: &MemoryOp, node: &Expr, operands: &[Operand]) -
             operands[0].value.store_in(Form::Stored, code, &operands[0].expr.ty, word(1));
             return Val::Void;
         }
+        MemoryOp::Copy if let Some(address) = crate::emit::cpp::copy(code, &operands[0]) => address,
         MemoryOp::Copy => operands[0].value.copied(code, &operands[0].expr.ty),
         MemoryOp::Record { ref offsets, is_static } => {
             let size = code.size_of(&node.ty);

@@ -15,6 +15,7 @@ use crate::cython::abi::{
     Arguments, Names, Object, Owned, RawObject, Returned, api, as_raw, c_function4, fail, guard,
     into_raw, own,
 };
+use crate::cython::cpp;
 
 /// `tp_new`.
 pub extern "C" fn new<'py, const LAYER: usize>(
@@ -94,6 +95,14 @@ unsafe fn fill_fields(info: &ClassInfo, object: &Bound<'_, PyAny>) -> Option<()>
             // The other fields are filled even after a failure, since `__dealloc__` will read them.
             outcome = outcome.filter(|()| value.is_some());
             *start.byte_add(offset).cast::<RawObject>() = into_raw(value);
+        }
+        if !info.cpp_fields.is_empty() && cpp::construct_all(&info.cpp_fields, object).is_none() {
+            // `__dealloc__` and the destructors would meet fields that are not there, so it is never freed.
+            ffi::Py_INCREF(start);
+            if ffi::PyObject_GC_IsTracked(start) != 0 {
+                ffi::PyObject_GC_UnTrack(start.cast());
+            }
+            return None;
         }
     }
     outcome

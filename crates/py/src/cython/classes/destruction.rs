@@ -18,6 +18,7 @@ use crate::cpython_internals::HAS_GIL;
 use crate::cpython_internals::objects::set_reference_count;
 use crate::cython::abi::{Arguments, Object, RawObject, api, with_exception_saved};
 use crate::cython::calls::methods::Method;
+use crate::cython::cpp;
 use crate::cython::views::owner;
 
 /// How many deallocations may be nested before further ones are put off.
@@ -36,6 +37,7 @@ pub fn note_if_trivial(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
     };
     let is_trivial = is_plain
         && info.has_plain_base()
+        && info.cpp_fields.is_empty()
         && (info.object_fields.is_empty() && info.view_fields.is_empty())
         && info.with_bases().all(|it| it.hooks.get().is_some());
     // Without a GIL, threads would race for the free instance.
@@ -176,6 +178,7 @@ unsafe fn run_hooks_and_free<const LAYER: usize>(object: RawObject) {
 unsafe fn free<const LAYER: usize>(object: RawObject, info: &'static ClassInfo) {
     // SAFETY: the fields own their references, and the object owns one to its type.
     unsafe {
+        cpp::destroy_all(&info.cpp_fields, object.cast());
         for &offset in &info.object_fields {
             match object.byte_add(offset).cast::<RawObject>().replace(null_mut()) {
                 held if held.is_null() || ffi::Py_REFCNT(held) > 1 => ffi::Py_XDECREF(held),

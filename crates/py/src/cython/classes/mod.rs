@@ -23,6 +23,7 @@ mod types;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
+use super::cpp::CppField;
 use hotloop_driver::cython::tables::{ClassDefinition, Field, Shape};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -64,6 +65,8 @@ pub struct ClassInfo {
     /// include those inherited within the layer.
     object_fields: Vec<usize>,
     view_fields: Vec<usize>,
+    /// These include inherited fields too.
+    cpp_fields: Vec<CppField>,
     /// These are set when the class's body has run.
     hooks: OnceLock<Hooks>,
     special_methods: OnceLock<slots::SpecialMethods>,

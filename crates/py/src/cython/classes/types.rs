@@ -5,6 +5,7 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicPtr;
 
+use crate::cython::cpp::CppField;
 use hotloop_driver::cython::tables::{
     self, ClassDefinition, ClassSource, Collection, Instance, Shape,
 };
@@ -110,6 +111,7 @@ impl ClassInfo {
                 .leak(),
             object_fields: base.map(|base| base.object_fields.clone()).unwrap_or_default(),
             view_fields: base.map(|base| base.view_fields.clone()).unwrap_or_default(),
+            cpp_fields: base.map(|base| base.cpp_fields.clone()).unwrap_or_default(),
             hooks: OnceLock::new(),
             special_methods: OnceLock::new(),
             operators: OnceLock::new(),
@@ -118,6 +120,7 @@ impl ClassInfo {
             free_instance: AtomicPtr::default(),
         };
         for field in definition.fields.iter().filter(|field| field.name != "__weakref__") {
+            info.cpp_fields.extend(CppField::of(py, module, field)?);
             match info.shape(field) {
                 Some(Shape::Object(_)) => info.object_fields.push(field.offset as usize),
                 Some(Shape::View(_)) => info.view_fields.push(field.offset as usize),

@@ -11,6 +11,7 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once, PoisonError};
 
+use super::references::in_order_of_release;
 use hotloop_driver::cython::tables::generator_frame::{self, FINISHED};
 use pyo3::exceptions::{
     PyBaseException, PyGeneratorExit, PyMemoryError, PyRuntimeError, PyStopIteration, PyTypeError,
@@ -86,15 +87,18 @@ impl Frame {
 
     /// The slots that own references. A body that has ended has given them up.
     fn slots(&self) -> impl Iterator<Item = &OwningSlot> {
+        self.own_slots().iter().chain([&self.header().delegate])
+    }
+
+    fn own_slots(&self) -> &[OwningSlot] {
         let count = if self.is_finished() { 0 } else { self.owning_slots };
         // SAFETY: this many slots follow the header.
-        let own = unsafe { array(self.header.add(1).cast::<OwningSlot>().as_ptr(), count) };
-        own.iter().chain([&self.header().delegate])
+        unsafe { array(self.header.add(1).cast::<OwningSlot>().as_ptr(), count) }
     }
 
     /// Ends the generator without running any more of its body.
     fn clear(&self, py: Python<'_>) {
-        let slots = self.slots();
+        let slots = in_order_of_release(self.own_slots()).chain([&self.header().delegate]);
         self.header().state.set(FINISHED);
         slots.for_each(|slot| slot.set(py, None));
     }

@@ -9,12 +9,15 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use super::gil::GilGuard;
 use crate::cython::abi::{Object, Owned, RawObject, api, array, into_raw, own};
+use crate::cython::cpp::Wrapper;
 use crate::cython::views::owner::{self, Owner};
+use hotloop_driver::cython::tables::DESTRUCTOR_BIT;
 
 const OWNER_BIT: usize = 1;
 
 /// A word of a compiled function's frame. It is empty (null), or owns a reference to an object, or
-/// has its low bit set and owns a reference to a memoryview's [`Owner`].
+/// has its low bit set and owns a reference to a memoryview's [`Owner`]. With [`DESTRUCTOR_BIT`] it
+/// owns a C++ value, and points to its destructor and its address.
 #[repr(transparent)]
 #[derive(Default)]
 pub struct OwningSlot(Cell<RawObject>);
@@ -22,7 +25,12 @@ pub struct OwningSlot(Cell<RawObject>);
 impl OwningSlot {
     #[inline(always)]
     pub fn holds_object(&self) -> bool {
-        !self.0.get().is_null() && self.0.get().addr() & OWNER_BIT == 0
+        !self.0.get().is_null() && self.0.get().addr() & (OWNER_BIT | DESTRUCTOR_BIT) == 0
+    }
+
+    #[inline(always)]
+    fn holds_cpp_value(&self) -> bool {
+        self.0.get().addr() & DESTRUCTOR_BIT != 0
     }
 
     /// A new reference to its object, if it has one.
@@ -73,8 +81,12 @@ impl OwningSlot {
         let old = self.0.replace(word);
         // SAFETY: the slot owned this reference, and the low bit says what it refers to.
         unsafe {
-            match old.addr() & OWNER_BIT {
+            match old.addr() & (OWNER_BIT | DESTRUCTOR_BIT) {
                 0 => ffi::Py_XDECREF(old),
+                DESTRUCTOR_BIT => {
+                    let record = old.byte_sub(DESTRUCTOR_BIT);
+                    (*record.cast::<Wrapper>())(*record.cast::<*mut u8>().add(1));
+                }
                 _ => owner::release(old.map_addr(|address| address - OWNER_BIT).cast()),
             }
         }
@@ -130,7 +142,13 @@ pub unsafe extern "C" fn assign_owner(slot: &OwningSlot, owner: *const Owner) {
 /// `slots` points to `count` slots. The GIL is held if any of them holds an object.
 pub unsafe extern "C" fn clear_all(slots: *const OwningSlot, count: usize) {
     // SAFETY: there are that many slots, and the caller answers for the GIL.
-    unsafe { array(slots, count).iter().for_each(|slot| clear(slot)) }
+    unsafe { in_order_of_release(array(slots, count)).for_each(|slot| clear(slot)) }
+}
+
+/// C++ values go first, the last made first, since they may point into each other or into objects.
+/// Their slots come again, empty, among the others.
+pub fn in_order_of_release(slots: &[OwningSlot]) -> impl Iterator<Item = &OwningSlot> {
+    slots.iter().rev().filter(|slot| slot.holds_cpp_value()).chain(slots)
 }
 
 /// As [`clear_all`], but it takes the GIL by itself if a slot holds an object.

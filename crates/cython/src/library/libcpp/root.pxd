@@ -1,0 +1,4 @@
+ctypedef _Bool bool
+ctypedef void *nullptr_t
+
+DEF nullptr = NULL

@@ -1,0 +1,146 @@
+//! How types are spelled in a C++ shim. A declarator can follow each spelling.
+
+use hotloop_syntax::ast::{CType, CTypeKind};
+
+use super::{Argument, CppType};
+use crate::model::symbols::{Declarations, Environment, ScopeId};
+use crate::model::types::{Integer, ObjectClass, Type};
+
+/// The name that stands for `std::complex`, whose header is included only where it is needed.
+pub(super) const COMPLEX: &str = "hotloop_complex";
+
+impl Type {
+    /// The type of C's own that holds a real number.
+    pub(crate) fn machine_name(&self) -> Option<&'static str> {
+        match self {
+            Self::Int(Integer::Bint) | Self::Enum(_, Integer::Bint) => Some("int"),
+            Self::Int(Integer::Bool) | Self::Enum(_, Integer::Bool) => Some("bool"),
+            Self::Int(integer) | Self::Enum(_, integer) => Some(integer.name()),
+            Self::Float(float) => Some(float.name()),
+            _ => None,
+        }
+    }
+}
+
+impl Declarations {
+    /// `None` for a fused type, a memoryview, or a template without its arguments.
+    pub fn spell_cpp(&self, ty: &Type) -> Option<String> {
+        self.spell_as_written(ScopeId::MAIN.into(), None, ty)
+    }
+
+    pub fn spell_argument(&self, argument: &Argument) -> Option<String> {
+        let spelled = argument.spelled.as_deref().map(str::to_owned);
+        spelled.or_else(|| self.spell_cpp(&argument.ty))
+    }
+
+    /// The same, with its `const`.
+    pub fn spell_qualified(&self, argument: &Argument) -> Option<String> {
+        Some(self.spell_argument(argument)? + if argument.is_const { " const" } else { "" })
+    }
+
+    /// With the names of the headers' typedefs where `written` has them.
+    pub fn spell_as_written(
+        &self,
+        environment: Environment,
+        written: Option<&CType>,
+        ty: &Type,
+    ) -> Option<String> {
+        let element = match written.map(|written| &written.kind) {
+            Some(CTypeKind::Const(inner)) => {
+                return self.spell_as_written(environment, Some(inner), ty);
+            }
+            Some(CTypeKind::Named(path))
+                if let (Some(generics), [name]) = (environment.generics, &path[..])
+                    && let Some(argument) = self.parameter_argument(generics, name) =>
+            {
+                return self.spell_argument(argument);
+            }
+            Some(CTypeKind::Named(path))
+                if !ty.needs_cpp()
+                    && let Some(name) = self.name_in_c(environment.scope, path) =>
+            {
+                return Some(name.trim().into());
+            }
+            Some(CTypeKind::Pointer(element) | CTypeKind::Array { element, .. }) => {
+                Some(&**element)
+            }
+            Some(CTypeKind::Reference(element)) => match &element.kind {
+                CTypeKind::Reference(element) => Some(&**element),
+                _ => Some(&**element),
+            },
+            _ => None,
+        };
+        let part = |ty| self.spell_as_written(environment, element, ty);
+        let qualifier = |is_const: &bool| if *is_const { " const" } else { "" };
+        Some(match ty {
+            Type::Void => "void".into(),
+            Type::Cpp(class) => self.spell_class(class)?,
+            Type::Complex(part) => format!("{COMPLEX}<{}>", part.name()),
+            Type::Pointer { target, is_const } => {
+                format!("{}{} *", part(target)?, qualifier(is_const))
+            }
+            Type::Reference { target, is_const, is_rvalue } => {
+                let sign = if *is_rvalue { "&&" } else { "&" };
+                format!("{}{} {sign}", part(target)?, qualifier(is_const))
+            }
+            Type::Array(item, length) => format!("hotloop::type<{}[{length}]>", part(item)?),
+            Type::Struct(id) => match &self[*id].c_name {
+                Some(name) => name.clone(),
+                None => self.generated_name(&format!("{}_{}", self[*id].name, id.0), ty),
+            },
+            Type::Tuple(items) => {
+                let items: Vec<_> =
+                    items.iter().map(|it| self.spell_cpp(it)).collect::<Option<_>>()?;
+                self.generated_name(&crate::headers::stable_name("tuple", &items.join(",")), ty)
+            }
+            Type::Enum(id, _) if let Some(name) = &self[*id].c_name => name.clone(),
+            Type::Function(signature) if !signature.has_mode => {
+                let mut list: Vec<_> = signature
+                    .parameters
+                    .iter()
+                    .map(|it| self.spell_cpp(it))
+                    .collect::<Option<_>>()?;
+                list.extend(signature.variadic.then(|| "...".into()));
+                format!(
+                    "hotloop::type<{} ({})>",
+                    self.spell_cpp(&signature.result)?,
+                    list.join(", ")
+                )
+            }
+            Type::Object { class: ObjectClass::Class(id), .. }
+                if let Some(name) = &self[*id].c_name =>
+            {
+                format!("{name} *")
+            }
+            &Type::TYPE => "PyTypeObject *".into(),
+            Type::Object { .. } => "PyObject *".into(),
+            _ => ty.machine_name()?.into(),
+        })
+    }
+
+    fn spell_class(&self, ty: &CppType) -> Option<String> {
+        let class = &self[ty.class];
+        if class.is_own {
+            return Some(self.generated_name(&class.c_name, &Type::Cpp(ty.clone().into())));
+        }
+        let outer = match &ty.outer {
+            Some(outer) if !class.c_name.contains("::") => self.spell_class(outer)? + "::",
+            _ => String::new(),
+        };
+        let arguments = ty.arguments.iter().map(|it| self.spell_qualified(it));
+        let arguments = arguments.collect::<Option<Vec<_>>>()?.join(", ");
+        match class.parameters.first() {
+            None => Some(format!("{outer}{}", class.c_name)),
+            Some(first) if ty.arguments.is_empty() && !first.is_optional => None,
+            Some(_) => Some(format!("{outer}{}<{arguments} >", class.c_name)),
+        }
+    }
+
+    /// The name of a type that the shim defines.
+    fn generated_name(&self, hint: &str, ty: &Type) -> String {
+        let hint = hint.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '_' });
+        let name = format!("hotloop_type_{}", hint.collect::<String>());
+        self.cpp.generated.borrow_mut().entry(name.clone()).or_insert_with(|| ty.clone());
+        name
+    }
+}

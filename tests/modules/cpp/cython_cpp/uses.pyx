@@ -1,0 +1,365 @@
+# distutils: language = c++
+
+from cython.operator cimport dereference as deref, preincrement
+from cython.parallel cimport prange
+from libcpp cimport bool, nullptr
+from libcpp.algorithm cimport sort
+from libcpp.cast cimport dynamic_cast
+from libcpp.map cimport map
+from libcpp.memory cimport make_shared, shared_ptr, unique_ptr
+from libcpp.set cimport set as cpp_set
+from libcpp.string cimport string
+from libcpp.utility cimport move, pair
+from libcpp.vector cimport vector
+
+cdef extern from "library.h" namespace "lib" nogil:
+    cppclass Counted:
+        int value
+        Counted() except +
+        Counted(int) except +
+        int get() const
+        Counted operator+(const Counted &) except +
+        bool operator<(const Counted &)
+        bool operator bool()
+
+    int c_alive "lib::alive"()
+    int c_faults "lib::faults"()
+    string take_log()
+    int apply(Counted (*)(Counted, int) noexcept nogil, int)
+
+    cppclass Named:
+        string name
+    cppclass Shape:
+        int corners
+        double area() const
+    cppclass Shared:
+        long id
+    cppclass Square(Named, Shape, Shared):
+        enum Fill:
+            HOLLOW "lib::Square::HOLLOW"
+            SOLID "lib::Square::SOLID"
+        unsigned flag
+        double side
+        Square(double)
+        @staticmethod
+        int sides()
+        const char *which()
+        int large()
+        string copy_of_name()
+    double twice(const Shape &) except +
+
+    enum class Colour(char):
+        red
+        green
+    Colour other(Colour)
+
+    struct Settings:
+        int level
+        string label
+
+    const char *kind(int)
+    const char *kind(long)
+    const char *kind(double)
+    const char *kind(const string &)
+    const char *kind(Shape *)
+    size_t size_of[T](T)
+    T first[T](const vector[T] &) except +
+    void double_it(int &)
+
+    void as_key_error()
+    int throws "lib::raise"(int) except +
+    int throws_as "lib::raise"(int) except +ZeroDivisionError
+    int throws_by "lib::raise"(int) except +as_key_error
+    int throws_undeclared "lib::raise"(int)
+
+ctypedef Square *SquarePointer
+
+
+def alive():
+    return c_alive()
+
+
+def faults():
+    return c_faults()
+
+
+# ---- Lifetimes
+
+cdef Counted added(Counted first, int second) except *:
+    first.value += second
+    if second == 13:
+        raise KeyError(second)
+    return first
+
+
+cdef Counted scaled(Counted number, int factor) noexcept nogil:
+    number.value *= factor
+    return number
+
+
+def variables(int n):
+    cdef Counted a, b
+    cdef Counted[2] pair_of
+    during = c_alive()
+    a.value = n
+    b = a
+    b.value += 1
+    a, b = b, a
+    pair_of[1] = a
+    return during >= 4, a.get(), b.get(), pair_of[1].get()
+
+
+def order_of_destruction():
+    take_log()
+    ordered()
+    return take_log()
+
+
+cdef void ordered() noexcept:
+    cdef Counted a, b, c
+    a.value, b.value, c.value = 100, 200, 300
+
+
+def temporaries(int a, int b):
+    cdef Counted chosen = Counted(a) if Counted(a) < Counted(b) else Counted(b) + Counted(1)
+    return chosen.get(), (Counted(a) or Counted(5)).get(), 1 if Counted(a) else 2
+
+
+def arguments(int n):
+    cdef Counted own = Counted(1)
+    return added(own, n).get(), own.get(), apply(scaled, n)
+
+
+def exits(int stop):
+    cdef Counted total
+    cdef int i
+    for i in range(5):
+        try:
+            if (Counted(i) + Counted(0)).get() == stop:
+                return added(total, 1).get()
+            if i == 1:
+                continue
+            total = total + added(Counted(i), 13 if i == 2 else 0)
+        except KeyError:
+            with nogil:
+                total = total + Counted(10)
+        finally:
+            total = total + Counted(1)
+    return total.get()
+
+
+def counting(int n):
+    cdef Counted kept
+    for _ in range(n):
+        kept = kept + Counted(2)
+        yield kept.get()
+
+
+def abandoned():
+    items = counting(5)
+    return next(items), next(items)
+
+
+def closure(int n):
+    cdef Counted shared = Counted(n)
+    def add(int more):
+        shared.value += more
+        return shared.get()
+    return add(1), add(2), shared.get()
+
+
+def parallel(int n):
+    cdef vector[int] own
+    cdef int i, total = 0
+    for i in prange(n, nogil=True, num_threads=2):
+        own = vector[int](3, i)
+        total += own[2]
+    return total
+
+
+cdef class Holder:
+    cdef Counted counted
+    cdef public vector[string] names
+    cdef readonly string label
+
+    def __cinit__(self, int n):
+        self.counted = Counted(n)
+        self.label = b"a\0b"
+
+    cpdef vector[int] repeated(self, const vector[int] &items, int count=2):
+        cdef vector[int] result
+        for _ in range(count):
+            result.insert(result.end(), items.const_begin(), items.const_end())
+        return result
+
+
+cdef class Heir(Holder):
+    cdef Counted more
+
+
+def fields(int n):
+    holder = Heir(n)
+    (<object>holder).names = [b"x", b"yz"]
+    return (<object>holder).names, (<object>holder).label, (<object>holder).repeated((1, 2))
+
+
+cdef map[string, int] registry
+
+
+def globals_():
+    registry.clear()
+    cdef string key = b"a"
+    registry[key] += 2
+    return registry
+
+
+def pointers(int n):
+    cdef unique_ptr[Counted] a = unique_ptr[Counted](new Counted(n)), b
+    cdef shared_ptr[Counted] c = make_shared[Counted](n + 1), d
+    cdef Counted *raw = new Counted(3)
+    b = move(a)
+    d = c
+    del raw
+    return a == nullptr, deref(b).get(), d.get().get(), c.use_count()
+
+
+# ---- Classes
+
+def inheritance(double side):
+    cdef Square *square = new Square(side)
+    cdef Shape *shape = square
+    cdef const Square *constant = square
+    try:
+        square.flag = 3
+        square.side += 1
+        return (
+            shape.area(), twice(deref(square)), shape.corners, square.name, square.id, square.flag,
+            <Square *>shape == square, dynamic_cast[SquarePointer](shape) == square,
+            square.which(), constant.which(), Square.sides(), square.large() >> 38,
+            square.copy_of_name(),
+        )
+    finally:
+        del shape
+
+
+def enums():
+    return <int>other(Colour.red), other(Colour.green) == Colour.red, <int>Square.Fill.SOLID
+
+
+def structs(given):
+    cdef Settings default, converted = given
+    return default, converted.level, converted.label
+
+
+def overloads(int i, long n, float x, bytes text):
+    cdef string converted = text
+    cdef char small = 1
+    return kind(i), kind(n), kind(x), kind(converted), kind(i + 1), kind(<Shape *>NULL), kind(small)
+
+
+def templates(vector[double] numbers):
+    cdef short small = 1
+    cdef int number = 21
+    double_it(number)
+    return size_of(small), size_of[double](small), first(numbers), number
+
+
+cdef cppclass Circle(Shape):
+    double radius
+    Counted counted
+
+    __init__(double radius):
+        this.radius = radius
+
+    double area() noexcept const:
+        return 3 * radius * radius
+
+
+def defined(double radius):
+    cdef Shape *circle = new Circle(radius)
+    try:
+        return twice(deref(circle)), circle.corners
+    finally:
+        del circle
+
+
+# ---- Exceptions
+
+def standard(int which):
+    with nogil:
+        which = throws(which)
+    return which
+
+
+def as_class(int which):
+    return throws_as(which)
+
+
+def by_function(int which):
+    return throws_by(which)
+
+
+def undeclared(int which):
+    cdef Counted kept
+    return throws_undeclared(which)
+
+
+# ---- The standard library
+
+cdef struct Point:
+    double x
+    int rank
+
+
+cdef bool by_rank(const Point &a, const Point &b) noexcept nogil:
+    return a.rank < b.rank
+
+
+def own_structs(vector[Point] points):
+    sort(points.begin(), points.end(), by_rank)
+    points.back().x = -1
+    return points
+
+
+def conversions(map[string, vector[pair[int, double]]] nested, cpp_set[int] numbers):
+    return nested, sorted(numbers), [entry.first for entry in nested], len(numbers)
+
+
+def bits(vector[bool] flags):
+    flags[0] = not flags[0]
+    return flags, flags[1]
+
+
+def iterators(cpp_set[int] numbers):
+    it, found = numbers.begin(), []
+    while it != numbers.end():
+        found.append(deref(it))
+        preincrement(it)
+    return found, [(at, n) for at, n in enumerate(numbers)], [n for n in reversed(numbers)]
+
+
+def growing(int n):
+    cdef vector[int] queue
+    queue.reserve(100)
+    queue.push_back(n)
+    for item in queue:
+        if item > 1:
+            queue.push_back(item // 2)
+    return queue
+
+
+def text(string given):
+    cdef string copy = given
+    copy.append(b"\0!")
+    copy[0] = b"_"
+    return copy, copy.size(), copy == given, given.decode(), sum([c for c in given])
+
+
+def total(vector[int] numbers):
+    cdef int number, sum = 0
+    cdef size_t i
+    for number in numbers:
+        sum += number
+    for i in range(numbers.size()):
+        sum += numbers[i]
+    return sum

@@ -1,0 +1,129 @@
+"""C++ modules. The expected results are those of Cython 3.3's build of the same sources."""
+
+import types
+from pathlib import Path
+
+import pytest
+
+from hotloop import CompileError
+from hotloop._cython import module
+
+SOURCES = Path(__file__).with_name("cython_cpp")
+
+CASES = [
+    (("variables", 3), (True, 4, 3, 4)),
+    (("order_of_destruction",), b"300 200 100 "),
+    (("temporaries", 0, 4), (0, 5, 2)),
+    (("temporaries", 6, 4), (5, 6, 1)),
+    (("temporaries", 2, -1), ValueError),
+    (("arguments", 4), (5, 1, 8)),
+    (("arguments", 13), KeyError),
+    (("exits", 3), 14),
+    (("exits", 9), 22),
+    (("abandoned",), (2, 4)),
+    (("closure", 4), (5, 7, 7)),
+    (("parallel", 10), 45),
+    (("fields", 2), ([b"x", b"yz"], b"a\x00b", [1, 2, 1, 2])),
+    (("fields", -2), ValueError),
+    (("globals_",), {b"a": 2}),
+    (("pointers", 4), (True, 4, 5, 2)),
+    (
+        ("inheritance", 2),
+        (9.0, 18.0, 4, b"shape", 7, 1, True, True, b"mutable", b"const", 4, 4, b"shape"),
+    ),
+    (("enums",), (5, True, 9)),
+    (("structs", {"level": 1, "label": b"x"}), ({"level": 6, "label": b"default"}, 1, b"x")),
+    (
+        ("overloads", 1, 2, 0.5, b"s"),
+        (b"int", b"long", b"double", b"string", b"int", b"shape", b"int"),
+    ),
+    (("templates", [1.5]), (2, 8, 1.5, 42)),
+    (("templates", []), IndexError),
+    (("templates", ["a"]), TypeError),
+    (("defined", 2), (24.0, 4)),
+    (("standard", 0), 0),
+    (("standard", 1), MemoryError),
+    (("standard", 2), IndexError),
+    (("standard", 3), OverflowError),
+    (("standard", 4), RuntimeError),
+    (("standard", 5), RuntimeError),
+    (("as_class", 4), ZeroDivisionError),
+    (("by_function", 5), KeyError),
+    (
+        ("own_structs", [{"x": 1, "rank": 2}, {"x": 3, "rank": 1}]),
+        [{"x": 3.0, "rank": 1}, {"x": -1.0, "rank": 2}],
+    ),
+    (
+        ("conversions", {b"k": [(1, 2)], b"a": []}, [3, 1, 3]),
+        ({b"a": [], b"k": [(1, 2.0)]}, [1, 3], [b"a", b"k"], 2),
+    ),
+    (("conversions", {b"k": [(1, 2, 3)]}, []), ValueError),
+    (("bits", [True, True, False]), ([False, True, False], True)),
+    (("iterators", {2, 5}), ([2, 5], [(0, 2), (1, 5)], [5, 2])),
+    (("growing", 9), [9, 4, 2, 1]),
+    (("text", b"ab"), (b"_b", 2, False, "ab", 195)),
+    (("text", "ab"), TypeError),
+    (("total", range(0, 100)), 9900),
+]
+
+
+@pytest.fixture(scope="module")
+def built():
+    options = module.Options(tier="optimized", extra_compile_args=("-O0",))
+    return module.build(SOURCES / "uses.pyx", "uses", options)
+
+
+@pytest.fixture(scope="module")
+def uses(built):
+    loaded = types.ModuleType("uses")
+    module.execute(built.data, loaded)
+    return loaded
+
+
+def outcome(loaded, name, *arguments):
+    try:
+        return getattr(loaded, name)(*arguments)
+    except Exception as error:
+        return type(error)
+
+
+@pytest.mark.parametrize(("case", "expected"), CASES, ids=[case[0] for case, _ in CASES])
+def test_results_are_cythons_and_each_value_is_destroyed_once(uses, case, expected):
+    assert outcome(uses, *case) == expected
+    assert (uses.alive(), uses.faults()) == (0, 0)
+
+
+def test_an_exception_that_is_not_declared_is_raised_too(uses):
+    assert outcome(uses, "undeclared", 2) is IndexError
+    assert (uses.alive(), uses.faults()) == (0, 0)
+
+
+def test_loops_over_a_vector_run_in_lanes(built):
+    lines = (SOURCES / "uses.pyx").read_text().splitlines()
+    start = lines.index("def total(vector[int] numbers):") + 1
+    scalar = [it for it in built.report.scalar_loops if start < it[1] < start + 7]
+    assert not scalar
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("Box(1, 2)", "no declaration of `Box` takes"),
+        ("Box().missing()", "cannot use `missing`"),
+    ],
+)
+def test_an_error_is_short_and_names_its_line(tmp_path, body, message):
+    path = tmp_path / "wrong.pyx"
+    path.write_text(
+        "cdef extern from *:\n"
+        '    "struct Box { Box(int = 0) {} };"\n'
+        "    cppclass Box:\n"
+        "        Box()\n"
+        "        Box(int)\n"
+        "        void missing()\n"
+        f"def use():\n    {body}\n"
+    )
+    with pytest.raises(CompileError, match=message) as caught:
+        module.build(path, "wrong", module.Options(is_cpp=True))
+    assert "wrong.pyx:8:" in str(caught.value)
+    assert len(str(caught.value).splitlines()) < 12
