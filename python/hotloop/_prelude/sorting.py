@@ -1,4 +1,4 @@
-"""Sorting and partitioning arrays and lists. NaN goes last, and `argsort` is always stable."""
+"""Sorting and partitioning arrays and lists. NaN goes last."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from hotloop._prelude.arguments import as_index, is_number, is_text
 from hotloop._prelude.intrinsics import item_types, layout, zero
 from hotloop._prelude.lanes import from_rows, rows
 from hotloop._prelude.ordering import before
-from hotloop._prelude.sorts import merged_order, move_nans_last, select, sort_in_place, sort_indices
+from hotloop._prelude.pivoting import select_by_pivots, sort_by_pivots
+from hotloop._prelude.sorts import merged_order, sort_in_place, sort_indices
 from hotloop._prelude.text import abbreviation
 
 
@@ -38,6 +39,17 @@ def _stable_order(line: Array) -> Array:
         return merged_order(len(line), lambda i, j: before(line[i], line[j]))
     order = np.arange(len(line))
     sort_indices(line, order)
+    return order
+
+
+def _quick_order(line: Array) -> Array:
+    """The stable order is sooner found, and it is the only one unless some keys are equal."""
+    order = _stable_order(line)
+    for i in range(1, len(line)):
+        if not before(line[order[i - 1]], line[order[i]]):
+            order = np.arange(len(line))
+            sort_by_pivots(line.copy(), order)
+            break
     return order
 
 
@@ -81,8 +93,10 @@ def sort_method(a: Array, axis: Value = None, kind: Value = None, *, stable: Val
 
 @implements("numpy.argsort")
 def argsort(a: Value, axis: Value = -1, kind: Value = None, *, stable: Value = None) -> Array:
-    _is_stable(kind, stable)
-    return _map_lanes(np.asarray(a), _stable_order, np.int64, axis)
+    a = np.asarray(a)
+    if _is_stable(kind, stable) or a.dtype.kind in "SU":
+        return _map_lanes(a, _stable_order, np.int64, axis)
+    return _map_lanes(a, _quick_order, np.int64, axis)
 
 
 @implements("numpy.lexsort")
@@ -95,7 +109,7 @@ def lexsort(keys: Value) -> Array:
     return order
 
 
-def _partitioned(line: Array, kth: Value) -> Array:
+def _partitioned(line: Array, kth: Value, order: Value = None) -> Array:
     if len(line) == 0:
         return line.copy()
     given = np.ravel(kth)
@@ -104,13 +118,8 @@ def _partitioned(line: Array, kth: Value) -> Array:
         if k < -len(line) or k >= len(line):
             raise ValueError(f"kth(={k}) out of bounds ({len(line)})")
         places[i] = as_index(k) % len(line)
-    sort_in_place(places)
     result = line.copy()
-    start, stop = 0, move_nans_last(result)
-    for k in places:
-        if start <= k < stop:
-            select(result, start, stop, k)
-            start = k + 1
+    select_by_pivots(result, order, places if np.ndim(kth) == 0 else np.unique(places))
     return result
 
 
@@ -126,23 +135,8 @@ def partition_method(a: Array, kth: Value, axis: int = -1) -> None:
 
 
 def _partition_order(line: Array, kth: Value) -> Array:
-    values = _partitioned(line, kth)
-    if np.ndim(kth) > 0 or len(line) == 0:
-        return _stable_order(line)
-    pivot = values[kth]
-    order = np.empty(len(line), np.int64)
-    low, high = 0, len(line)
-    for i, x in enumerate(line):
-        if before(x, pivot):
-            order[low] = i
-            low += 1
-        elif before(pivot, x):
-            high -= 1
-            order[high] = i
-    for i, x in enumerate(line):
-        if not before(x, pivot) and not before(pivot, x):
-            order[low] = i
-            low += 1
+    order = np.arange(len(line))
+    _partitioned(line, kth, order)
     return order
 
 

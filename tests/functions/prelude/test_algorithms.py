@@ -31,7 +31,7 @@ def test_sorting_and_selection():
     def ordered(a, k):
         heap = a[~np.isnan(a)]
         sorts._heap_sort(heap, 0, len(heap))
-        return np.sort(a), np.argsort(a), np.partition(a, k), np.argpartition(a, k), heap
+        return np.sort(a), np.argsort(a, kind="stable"), np.partition(a, k), np.argpartition(a, k), heap
 
     for length in [*range(1, 30), 100, 257, 3000]:
         for a in patterns(length):
@@ -223,3 +223,15 @@ def test_without_scipy_only_blas_and_lapack_are_refused(tmp_path):
     assert finished.stdout == "1.0\n"
     assert "CompileError" in finished.stderr
     assert "pip install scipy" in finished.stderr
+
+
+def test_equal_keys_and_the_sides_of_a_partition_are_in_numbas_order():
+    def arranged(a, places):
+        return np.argsort(a), np.partition(a, places), np.argpartition(a, places)
+
+    ours, theirs = njit(arranged), pytest.importorskip("numba").njit(arranged)
+    rng = np.random.default_rng(0)
+    for length in 1, 2, 15, 16, 17, 100, 1000:
+        for a in rng.integers(0, 7, length).astype(float), *patterns(length):
+            a, places = a.astype(float), rng.integers(0, length, 2)
+            assert_same(ours(a, places), theirs(a, places))
