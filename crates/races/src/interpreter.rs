@@ -280,7 +280,7 @@ impl<'a, 'm> Interpreter<'a, 'm> {
                 );
             }
             Stmt::Call { callee: Callee::Function(_), .. } => return false,
-            Stmt::Call { results, callee, arguments } => {
+            Stmt::Call { results, callee, arguments, .. } => {
                 let result = self.external_call(frame, stmt, (*callee, arguments), state);
                 results.iter().for_each(|name| frame.set(*name, result.clone()));
             }
@@ -477,7 +477,7 @@ impl<'a, 'm> Interpreter<'a, 'm> {
                 self.open_loop(frame, Body { label: *label, statements: body }, state)
             }
             Stmt::For(counted) => self.counted_loop(frame, counted, state),
-            Stmt::Call { results, callee: Callee::Function(callee), arguments } => {
+            Stmt::Call { results, callee: Callee::Function(callee), arguments, .. } => {
                 let arguments = arguments.iter().map(|it| frame.get(*it).clone()).collect();
                 self.call(frame, stmt, (*callee, arguments), results, state)
             }

@@ -328,7 +328,7 @@ impl<'a> Slicer<'a> {
                 marks.locals[local.index()]
             }
             Stmt::Store { address, value, .. } => return self.store(at, *address, *value),
-            Stmt::Call { results, callee, arguments } => {
+            Stmt::Call { results, callee, arguments, .. } => {
                 return self.call(at, *callee, arguments, results);
             }
             Stmt::Atomic { result, address, .. } => {
@@ -523,7 +523,12 @@ impl Output {
     }
 
     fn unknown_call(&self, results: Vec<Value>, arguments: Vec<Value>) -> Stmt {
-        Stmt::Call { results, callee: Callee::Indirect(self.unknown_function), arguments }
+        Stmt::Call {
+            results,
+            callee: Callee::Indirect(self.unknown_function),
+            arguments,
+            origin: Default::default(),
+        }
     }
 }
 
@@ -588,11 +593,12 @@ impl Writer<'_> {
                 Stmt::Set(local, output.builder.fold(op, total, value))
             }
             Stmt::Fail { .. } => Stmt::Fail { site: SiteId::new(0), values: Vec::new() },
-            Stmt::Call { results, callee, arguments } => match callee {
+            Stmt::Call { results, callee, arguments, .. } => match callee {
                 Callee::Function(id) => Stmt::Call {
                     results,
                     callee: Callee::Function(FunctionId::new(slicer.positions[&id])),
                     arguments,
+                    origin: Default::default(),
                 },
                 Callee::Routine(routine) if routine.has(Effect::LoopInvariant) => {
                     let word = self.external(Input::Routine(routine));
@@ -610,7 +616,9 @@ impl Writer<'_> {
                 {
                     Stmt::Let(results[0], expr)
                 }
-                Callee::Routine(_) => Stmt::Call { results, callee, arguments },
+                Callee::Routine(_) => {
+                    Stmt::Call { results, callee, arguments, origin: Default::default() }
+                }
                 Callee::Foreign(_) | Callee::Indirect(_) => output.unknown_call(results, arguments),
             },
             other => other,

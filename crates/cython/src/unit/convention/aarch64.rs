@@ -12,7 +12,7 @@
 
 use hotloop_ir::Scalar;
 
-use super::members::{collect_leaves, has_extended};
+use super::members::{collect_leaves, has_extended, is_passed_by_address};
 use super::{Convention, Returned, Word, offsets};
 use crate::model::symbols::Declarations;
 use crate::model::types::Type;
@@ -33,6 +33,7 @@ pub(super) fn convention(
 ) -> Option<Convention> {
     let result = match result {
         ty if !ty.is_aggregate() => Returned::Scalar(ty.scalar()),
+        ty if is_passed_by_address(declarations, ty) => return None,
         ty => match classify(declarations, ty)? {
             Class::Registers(scalars) => Returned::Registers(scalars, declarations.size_of(ty)),
             Class::Indirect => return None,
@@ -40,7 +41,7 @@ pub(super) fn convention(
     };
     let mut words = Vec::new();
     for (at, ty) in parameters.iter().enumerate() {
-        match ty.scalar() {
+        match ty.scalar().or(is_passed_by_address(declarations, ty).then_some(Scalar::Ptr)) {
             Some(scalar) => words.push((Word::Scalar(at), scalar)),
             None => match classify(declarations, ty)? {
                 Class::Indirect => words.push((Word::Copy(at), Scalar::Ptr)),

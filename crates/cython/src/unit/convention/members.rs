@@ -2,8 +2,14 @@
 
 use hotloop_ir::Scalar;
 
+use crate::model::cpp::Standard;
 use crate::model::symbols::Declarations;
 use crate::model::types::Type;
+
+/// C++ passes a class that is more than its bytes by the address of the caller's copy, as we do.
+pub(super) fn is_passed_by_address(declarations: &Declarations, ty: &Type) -> bool {
+    ty.holds_class() && !declarations.known_traits(ty).passes_plainly
+}
 
 /// Whether there is a `long double` in `ty`.
 pub(super) fn has_extended(declarations: &Declarations, ty: &Type) -> bool {
@@ -29,6 +35,7 @@ pub(super) fn collect_leaves(
         return leaves.extend(parts.into_iter().filter_map(|at| Some((at, part.scalar()?))));
     }
     *is_partial |= matches!(ty, Type::Struct(id) if declarations[*id].is_partial);
+    *is_partial |= matches!(ty, Type::Cpp(_)) && members(declarations, ty).is_empty();
     leaves.extend(ty.scalar().map(|scalar| (start, scalar)));
     for (offset, member) in members(declarations, ty) {
         collect_leaves(declarations, member, start + offset, leaves, is_partial);
@@ -44,6 +51,14 @@ fn members<'a>(declarations: &'a Declarations, ty: &'a Type) -> Vec<(u32, &'a Ty
         Type::Tuple(items) => {
             declarations.lay_out(items.iter(), 0).0.into_iter().zip(&**items).collect()
         }
+        Type::Cpp(class) => match declarations.standard(class) {
+            Some(Standard::Pair(first, second)) => {
+                let parts = [&first.ty, &second.ty];
+                declarations.lay_out(parts.into_iter(), 0).0.into_iter().zip(parts).collect()
+            }
+            Some(Standard::StringView) => vec![(0, &Type::SIZE_T), (8, &Type::SIZE_T)],
+            _ => Vec::new(),
+        },
         Type::Struct(id) => {
             let record = &declarations[*id];
             // An undeclared member of a union may lie under any of the others.

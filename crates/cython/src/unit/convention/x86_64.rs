@@ -11,7 +11,7 @@
 
 use hotloop_ir::Scalar;
 
-use super::members::{collect_leaves, has_extended, is_extended};
+use super::members::{collect_leaves, has_extended, is_extended, is_passed_by_address};
 use super::{Convention, Returned, Word};
 use crate::model::symbols::Declarations;
 use crate::model::types::Type;
@@ -34,6 +34,7 @@ pub(super) fn convention(
 ) -> Option<Convention> {
     let result = match result {
         ty if !ty.is_aggregate() => Returned::Scalar(ty.scalar()),
+        ty if is_passed_by_address(declarations, ty) => Returned::Memory,
         ty if ty.is_extended()
             || declarations.size_of(ty) == 16 && is_extended(declarations, ty) =>
         {
@@ -52,7 +53,8 @@ pub(super) fn convention(
     let mut stack = Vec::new();
     for (at, ty) in parameters.iter().enumerate() {
         let part = |(number, scalar): (u32, Scalar)| (Word::Part(at, 8 * number), scalar);
-        let wanted = match ty.scalar() {
+        let scalar = ty.scalar().or(is_passed_by_address(declarations, ty).then_some(Scalar::Ptr));
+        let wanted = match scalar {
             Some(scalar) => Some(vec![(Word::Scalar(at), scalar)]),
             None => match classify(declarations, ty)? {
                 Class::Registers(scalars) => Some((0..).zip(scalars).map(part).collect()),
@@ -63,7 +65,7 @@ pub(super) fn convention(
             count(&words, false) + count(wanted, false) <= INTEGER_REGISTERS
                 && count(&words, true) + count(wanted, true) <= FLOAT_REGISTERS
         };
-        match (wanted.filter(fits), ty.scalar()) {
+        match (wanted.filter(fits), scalar) {
             (Some(wanted), _) => words.extend(wanted),
             (None, Some(scalar)) => stack.push((Word::Scalar(at), scalar)),
             (None, None) => {

@@ -28,7 +28,8 @@ pub fn read_if_mapped(address: u64, bytes: u32) -> Option<u64> {
         let result = unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address & !7, 0, 8) };
         result == -1 && std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
     };
-    let (last, page) = (address.checked_add(u64::from(bytes.clamp(1, 8)) - 1)?, page_bytes() as u64);
+    let (last, page) =
+        (address.checked_add(u64::from(bytes.clamp(1, 8)) - 1)?, page_bytes() as u64);
     if !is_readable(address) || (last / page != address / page && !is_readable(last)) {
         return None;
     }
