@@ -1,4 +1,4 @@
-"""Rewrites the two lists of the prelude's names: its index, and the table in docs/numpy.md.
+"""Rewrites the two lists of the prelude's names: its index, and the list in docs/names.md.
 
 With the index, looking a name up imports only the module that defines it. `--check` changes
 nothing, and exits with status 1 if either list is out of date.
@@ -16,8 +16,8 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 PRELUDE = ROOT / "python" / "hotloop" / "_prelude"
-PAGE = ROOT / "docs" / "numpy.md"
-TABLE_HEAD = "| Of | Names |\n|---|---|\n"
+PAGE = ROOT / "docs" / "names.md"
+MARKER = "<!-- Written by tools/prelude_index.py from here on. -->\n"
 
 
 def names_in(path: Path) -> list[str]:
@@ -44,7 +44,7 @@ def index(names_by_module: dict[str, list[str]]) -> str:
     return "\n".join([*lines, "}", "# fmt: on", ""])
 
 
-def table(names: list[str]) -> str:
+def listing(names: list[str]) -> str:
     members = defaultdict(list)
     for name in sorted(names):
         owner, _, member = name.rpartition(".")
@@ -53,7 +53,10 @@ def table(names: list[str]) -> str:
         # The names in `complex` stand for NumPy's functions of complex numbers.
         if not member.startswith("_") and owner != "complex":
             members[owner].append(member)
-    return "".join(f"| `{owner}` | {', '.join(row)} |\n" for owner, row in sorted(members.items()))
+    return "".join(
+        f"\n### {owner}\n\n" + "".join(f"- `{owner}.{name}`\n" for name in row)
+        for owner, row in sorted(members.items(), key=lambda it: it[0].lower())
+    )
 
 
 def main() -> int:
@@ -65,10 +68,10 @@ def main() -> int:
     everything = [name for names in names_by_module.values() for name in names]
     if repeated := {name for name in everything if everything.count(name) > 1}:
         sys.exit(f"defined twice: {', '.join(sorted(repeated))}")
-    introduction = PAGE.read_text().partition(TABLE_HEAD)[0]
+    introduction = PAGE.read_text().partition(MARKER)[0]
     wanted = {
         PRELUDE / "index.py": index(names_by_module),
-        PAGE: introduction + TABLE_HEAD + table(everything),
+        PAGE: introduction + MARKER + listing(everything),
     }
     if "--check" in sys.argv:
         return int(any(path.read_text() != text for path, text in wanted.items()))

@@ -14,6 +14,8 @@ from coverage.exceptions import NotPython
 
 from hotloop import CompileError, _hotloop
 
+__all__ = ["coverage_init"]
+
 
 class _Tracer(FileTracer):
     def __init__(self, path: str) -> None:

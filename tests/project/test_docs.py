@@ -17,7 +17,8 @@ import hotloop as hl
 from hotloop._cuda.explain import CudaExplanation
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 
 
 def run(*arguments):
@@ -34,12 +35,12 @@ def test_examples():
     assert {"999", "2.0", "an index must be an integer, not float64"} <= set(printed.splitlines())
 
 
-def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\| \[.*\]\(docs/(\w+\.md)\)", PAGES[0].read_text()))
-    assert listed == {page.name for page in PAGES[1:]}
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\| \[.*\]\((\w+\.md)\)", (ROOT / "docs" / "README.md").read_text())
+    assert {*listed, "README.md"} == {page.name for page in MANUAL}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):

@@ -24,6 +24,18 @@ cdef class Shape:
     cdef public double size
     cdef readonly str name
     cdef int secret
+    cdef readonly object list
+    cdef public list items
+
+    property old:
+        def __get__(self):
+            return 1
+
+    def __add__(self, other):
+        return self
+
+    def __iadd__(self, int other):
+        return self
 
     def __cinit__(self, double size, str name=None):
         self.size, self.name = size, name
@@ -52,6 +64,13 @@ cdef class Shape:
 cdef class Square(Shape):
     pass
 
+if os.name == "nt":
+    def either(a):
+        pass
+else:
+    def either(a, b):
+        pass
+
 def mix(real a, const double[:] weights, /, *shapes, Colour colour=RED, **rest):
     def local():
         pass
@@ -74,6 +93,7 @@ reveal_type(shapes.first([square]))
 reveal_type(shapes.LIMIT)
 shapes.mix(1.5, memoryview(b""), square, colour=shapes.GREEN)
 square.area = square.size = 3
+shapes.either(square.old, square.items[0])
 square.name = "b"  # wrong
 square.secret  # wrong
 square.inner()  # wrong

@@ -13,7 +13,7 @@ use crate::model::symbols::{Construct, Declarations, ScopeId, Symbol};
 use crate::model::types::{Contents, Integer, ObjectClass, Type};
 
 const HEADER: &str = "# Written by hotloop from the module's source.\n\
-                      # mypy: disable-error-code=\"override\"\n";
+                      # mypy: disable-error-code=\"misc, override\"\n";
 const ANY: &str = "Any";
 
 /// The packages that an annotation may name. A type checker may not know any other.
@@ -26,8 +26,9 @@ const HIDDEN_METHODS: [&str; 4] =
 
 pub fn write(declarations: &Declarations, module: &[Stmt]) -> String {
     let mut types = TypeNames::new(declarations, module);
-    let body = Block { types: &mut types, class: None, names: HashSet::new(), text: String::new() }
-        .write(module);
+    // The first round finds the names that hide a builtin.
+    Block::new(&mut types, None).write(module);
+    let body = Block::new(&mut types, None).write(module);
     format!("{HEADER}{}\n{body}", String::from_iter(types.imports))
 }
 
@@ -37,6 +38,8 @@ struct TypeNames<'a> {
     /// The module's names that an annotation may use, each with its import statement, if any.
     known: BTreeMap<String, String>,
     imports: BTreeSet<String>,
+    /// All that the module and its classes define.
+    defined: HashSet<String>,
 }
 
 impl<'a> TypeNames<'a> {
@@ -64,7 +67,16 @@ impl<'a> TypeNames<'a> {
                 );
             }
         }
-        Self { declarations, known, imports: ["from typing import Any\n".into()].into() }
+        let imports = ["from typing import Any\n".into()].into();
+        Self { declarations, known, imports, defined: HashSet::new() }
+    }
+
+    fn builtin(&mut self, name: &str) -> String {
+        if !self.defined.contains(name) {
+            return name.into();
+        }
+        self.imports.insert("import builtins\n".into());
+        format!("builtins.{name}")
     }
 
     fn imported(&mut self, module: &str, name: &str) -> String {
@@ -93,8 +105,8 @@ impl<'a> TypeNames<'a> {
         let declarations = self.declarations;
         match ty {
             Type::Void => "None".into(),
-            Type::Int(Integer::Ucs4) => "str".into(),
-            Type::Int(integer) if integer.is_truth() => "bool".into(),
+            Type::Int(Integer::Ucs4) => self.builtin("str"),
+            Type::Int(integer) if integer.is_truth() => self.builtin("bool"),
             Type::Enum(id, _)
                 if is_result
                     && declarations[*id].is_visible
@@ -102,16 +114,18 @@ impl<'a> TypeNames<'a> {
             {
                 declarations[*id].name.clone()
             }
-            Type::Int(_) | Type::Enum(..) => "int".into(),
-            Type::Float(_) => "float".into(),
-            Type::Complex(_) => "complex".into(),
-            _ if ty.is_string() => "bytes".into(),
-            Type::Array(element, _) => format!("list[{}]", self.name(element, is_result)),
+            Type::Int(_) | Type::Enum(..) => self.builtin("int"),
+            Type::Float(_) => self.builtin("float"),
+            Type::Complex(_) => self.builtin("complex"),
+            _ if ty.is_string() => self.builtin("bytes"),
+            Type::Array(element, _) => {
+                format!("{}[{}]", self.builtin("list"), self.name(element, is_result))
+            }
             Type::Tuple(items) => {
                 let items = Vec::from_iter(items.iter().map(|item| self.name(item, is_result)));
-                format!("tuple[{}]", items.join(", "))
+                format!("{}[{}]", self.builtin("tuple"), items.join(", "))
             }
-            Type::Struct(_) => "dict[str, Any]".into(),
+            Type::Struct(_) => format!("{}[{}, Any]", self.builtin("dict"), self.builtin("str")),
             // Before Python 3.12, NumPy's stubs do not say that an array is a buffer.
             Type::View(_) if !is_result => {
                 let buffer = self.imported("typing_extensions", "Buffer");
@@ -139,11 +153,12 @@ impl<'a> TypeNames<'a> {
                     Some(Contents::Uniform(item)) => self.name(item, is_result),
                     _ => ANY.into(),
                 };
+                let name = self.builtin(class.name());
                 match class.name() {
-                    name @ ("list" | "set" | "frozenset") => format!("{name}[{item}]"),
-                    "tuple" => format!("tuple[{item}, ...]"),
-                    "dict" => "dict[Any, Any]".into(),
-                    name => name.into(),
+                    "list" | "set" | "frozenset" => format!("{name}[{item}]"),
+                    "tuple" => format!("{name}[{item}, ...]"),
+                    "dict" => format!("{name}[Any, Any]"),
+                    _ => name,
                 }
             }
             _ => ANY.into(),
@@ -172,7 +187,7 @@ impl<'a> TypeNames<'a> {
                 name.clone()
             }
             ExprKind::Name(name) if name == "object" || Builtin::named(name).is_some() => {
-                name.clone()
+                self.builtin(name)
             }
             _ => return None,
         })
@@ -188,13 +203,29 @@ struct Block<'a, 'b> {
     text: String,
 }
 
-impl Block<'_, '_> {
+impl<'a, 'b> Block<'a, 'b> {
+    fn new(types: &'a mut TypeNames<'b>, class: Option<&'a ClassDef>) -> Self {
+        Self { types, class, names: HashSet::new(), text: String::new() }
+    }
+
     fn write(mut self, body: &[Stmt]) -> String {
-        walk_statements(body, &mut |statement| self.statement(statement, body));
+        self.statements(body, body);
         self.text
     }
 
+    fn statements(&mut self, block: &[Stmt], body: &[Stmt]) {
+        for statement in block {
+            if let StmtKind::Property { name, .. } = &statement.kind {
+                self.variable(name, ANY);
+            } else {
+                self.statement(statement, body);
+                statement.blocks(|inner| self.statements(inner, body));
+            }
+        }
+    }
+
     fn is_new(&mut self, name: &str) -> bool {
+        self.types.defined.insert(name.into());
         !name.starts_with("__hotloop") && self.names.insert(name.into())
     }
 
@@ -223,6 +254,7 @@ impl Block<'_, '_> {
                     ExprKind::Constant(Constant::Str(_)) => "str",
                     _ => ANY,
                 };
+                let ty = &self.types.builtin(ty);
                 let names = targets.iter().flat_map(Expr::as_elements).filter_map(Expr::as_name);
                 for name in Vec::from_iter(names.filter(|name| !is_c_variable(name))) {
                     self.variable(name, ty);
@@ -257,12 +289,7 @@ impl Block<'_, '_> {
         let mut bases = Vec::from_iter(bases);
         bases.dedup();
         let declarations = self.types.declarations;
-        let mut inner = Block {
-            types: self.types,
-            class: Some(class),
-            names: HashSet::new(),
-            text: String::new(),
-        };
+        let mut inner = Block::new(self.types, Some(class));
         if let Some(Construct::Class(id)) = declarations.constructs.get(&class.span) {
             for field in &declarations[*id].fields {
                 let (name, ty) = (&field.name, inner.types.name(&field.ty, true));
@@ -292,6 +319,15 @@ impl Block<'_, '_> {
             name if name == "__cinit__" || HIDDEN_METHODS.contains(&name) => return,
             name => name,
         };
+        // Only a run can tell which of several definitions holds.
+        let mut count = 0;
+        walk_statements(siblings, &mut |it| {
+            count += usize::from(matches!(&it.kind, StmtKind::FunctionDef(it)
+                if it.name == name && it.decorator_list.is_empty() && !it.body.is_empty()));
+        });
+        if count > 1 {
+            return self.variable(name, ANY);
+        }
         let decorators = function.decorator_list.iter().filter_map(Expr::as_path).filter(|path| {
             matches!(
                 path[..],

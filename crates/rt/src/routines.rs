@@ -23,6 +23,18 @@ thread_local! {
     static STATE: RefCell<(Vec<u64>, Option<u32>)> = const { RefCell::new((Vec::new(), None)) };
 }
 
+/// A sort in NumPy's `PyArray_ArrFuncs`. Those of numbers ignore the array, and cannot fail.
+type Sort = unsafe extern "C" fn(data: *mut u8, length: isize, array: *mut u8) -> i32;
+
+/// # Safety
+/// `function` is a [`Sort`] of numbers, and `data` has `length` of them, aligned.
+pub unsafe extern "C" fn sort(data: *mut u8, length: i64, function: *mut u8) {
+    // SAFETY: The caller vouches for the function and for its arguments.
+    unsafe {
+        std::mem::transmute::<*mut u8, Sort>(function)(data, length as isize, std::ptr::null_mut())
+    };
+}
+
 /// Words that belong to this thread, for its random numbers. At first, and again in a forked child,
 /// the first four are random and the rest are zero.
 pub extern "C" fn thread_state() -> *mut u64 {

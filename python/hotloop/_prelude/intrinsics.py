@@ -216,9 +216,8 @@ def call_exported(module: Const, name: Const, result: Type, *arguments: Value) -
     array's data pointer, a number's address, or the address of a one-letter string's letter."""
 
 
-def call_on_arrays(function: Const, *arguments: Value) -> Value:
-    """Call a ctypes function that needs no GIL, and touches only the arrays that it is given. It
-    gets an array's data pointer, and a number as it is."""
+def sort_with(function: Const, vector: Value, length: int) -> None:
+    """Sort the start of a contiguous, aligned vector with a result of `find_vector_sort`."""
 
 
 def unsupported(message: Const, help: Const = "") -> Value:

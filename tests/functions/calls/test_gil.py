@@ -323,7 +323,7 @@ def test_each_call_raises_the_exception_of_its_own_earliest_callback():
         assert list(pool.map(call, "abcdef")) == ["a0", "b0", "c0", "d0", "e0", "f0"]
     gc.collect()
     assert _hotloop.live_blocks() == blocks
-    assert not any(isinstance(it, Refused) for it in gc.get_objects())
+    assert not any(type(it) is Refused for it in gc.get_objects())
 
 
 def test_a_call_inside_a_cleanup_does_not_take_the_exception_on_its_way():

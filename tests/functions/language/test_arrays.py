@@ -117,6 +117,12 @@ def masks(a, mask):
     return picked
 
 
+@program((RAMP % 3 - 1, RAMP))
+def a_mask_picks_before_the_target_is_sliced(x, y):
+    m = x[1:] > 0
+    y[1:][m] = np.diff(x)[m]
+
+
 @program((RAMP[:1],), (RAMP[1:2],), (RAMP,))
 def truth(a):
     return 1 if a else 0

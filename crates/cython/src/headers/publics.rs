@@ -20,11 +20,16 @@ pub(crate) fn piece(declarations: &Declarations) -> Option<Piece> {
                 "HOTLOOP_EXPORT char {own}[{bytes}] __asm__(\"{symbol}\") __attribute__((aligned));"
             )
         };
+        let jump = if cfg!(target_arch = "aarch64") {
+            format!("adrp x16, {own}; ldr x16, [x16, :lo12:{own}]; br x16")
+        } else {
+            format!("jmp *{own}(%rip)")
+        };
         definitions += &match public {
             Public::Function(_) => format!(
                 "static void *{own} __asm__(\"{own}\") __attribute__((used)); \
-                 __asm__(\".pushsection .text; .globl {symbol}; .type {symbol}, @function; \
-                 {symbol}: jmp *{own}(%rip); .size {symbol}, . - {symbol}; .popsection\");"
+                 __asm__(\".pushsection .text; .balign 4; .globl {symbol}; .type {symbol}, @function; \
+                 {symbol}: {jump}; .size {symbol}, . - {symbol}; .popsection\");"
             ),
             Public::Variable(id) => {
                 variable(declarations.size_of(&declarations[*id].ty.as_stored()).max(1))

@@ -60,8 +60,14 @@ pub mod generator_frame {
 /// A few bytes of code that jump to a function that C can call. They also hold the address of one
 /// that does the same with our own convention.
 pub mod trampoline {
-    /// The first word: a jump of x86-64 through the second, and two bytes that no compiler puts after that.
-    pub const START: u64 = u64::from_le_bytes([0xFF, 0x25, 2, 0, 0, 0, 0x06, 0x27]);
+    /// The first word: a jump through the second, written as no compiler would.
+    pub const START: u64 = u64::from_le_bytes(if cfg!(target_arch = "aarch64") {
+        // `ldr x17, . + 8` and `br x17`
+        [0x51, 0, 0, 0x58, 0x20, 0x02, 0x1F, 0xD6]
+    } else {
+        // `jmp *2(%rip)`, and two bytes that are no instruction
+        [0xFF, 0x25, 2, 0, 0, 0, 0x06, 0x27]
+    });
     /// The offset of our own function's address.
     pub const OWN: u32 = 16;
 

@@ -174,12 +174,13 @@ pub fn emit_op(code: &mut Code, op: &Op, operands: &[Parts], result: &Type) -> V
             return code.call_record("a function value", words[0], &arguments, result);
         }
         Op::CallForeign(function) => return call_foreign(code, function, words),
-        Op::CallByReference { address, is_fortran } => {
+        Op::Sort(address) => {
+            let arguments = [operands[0].1[1], operands[1].1[0], code.address(*address)];
+            return code.builder.call_routine(Routine::Sort, &arguments).into_iter().collect();
+        }
+        Op::CallFortran(address) => {
             let by_reference = |(ty, parts): &Parts| {
                 let Some(dtype) = ty.dtype() else { return parts[1] };
-                if !is_fortran {
-                    return parts[0];
-                }
                 let slot = builder.slot(dtype.bytes() as u32);
                 Number::new(dtype, parts).store(builder, slot);
                 slot

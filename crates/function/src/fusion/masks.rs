@@ -90,7 +90,7 @@ impl Merger<'_, '_> {
                     .then_some((at, operands))
             })?;
             dropped.extend([at - 1, at]);
-            sources.push(array.clone().with_shape(target.shape()));
+            sources.push(array.clone());
             starts.push(at);
         }
         let is_call =
@@ -149,11 +149,12 @@ impl Merger<'_, '_> {
                 it.words_mut(|word| *word = if is_gone(word) { Word::ZERO } else { *word })
             });
         }
-        let arrays = [vec![target.clone(), mask.with_shape(target.shape())], sources].concat();
-        let assignment = self.assignment(arrays.clone(), recipe, span);
+        let arrays = [&target, &mask].into_iter().chain(&sources);
+        let arrays = arrays.map(|it| it.clone().with_shape(target.shape())).collect();
+        let assignment = self.assignment(arrays, recipe, span);
         self.memory.note(self.function, std::slice::from_ref(&assignment), self.functions);
         slots[placed].insert(0, assignment);
-        for (start, source) in starts.into_iter().zip(arrays[2..].chunks(1)) {
+        for (start, source) in starts.into_iter().zip(sources.chunks(1)) {
             self.lifetimes.extend(self.function, slots, start..=placed, source);
         }
         Some(())

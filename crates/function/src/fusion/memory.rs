@@ -170,7 +170,7 @@ impl Memory {
             written.add(&match statement {
                 Stmt::Let { op, operands, .. } => match op {
                     Op::Store | Op::Atomic(_) => self.roots(&operands[0]),
-                    Op::CallByReference { .. } | Op::CallRoutine(_) => self.all(operands),
+                    Op::CallFortran(_) | Op::Sort(_) | Op::CallRoutine(_) => self.all(operands),
                     Op::Call(callee) if let Some(summary) = functions.summary(*callee) => {
                         self.at_call(&summary.writes, operands)
                     }

@@ -117,12 +117,10 @@ pub enum Op {
     },
     /// `numbers...`: calls a function of ctypes.
     CallForeign(Arc<Foreign>),
-    /// `arguments...`: calls a C function that touches only their memory, with the address of each array.
-    CallByReference {
-        address: usize,
-        /// Whether it takes the address of each number too.
-        is_fortran: bool,
-    },
+    /// `arguments...`: calls a Fortran routine that touches only their memory, with the address of each.
+    CallFortran(usize),
+    /// `vector, length`: sorts so many elements with the function of NumPy's at this address.
+    Sort(usize),
     /// `arguments...`: calls a routine of the runtime. It gets a text by reference, and an array as
     /// the address of its first element. If it has one more parameter, it writes the result through
     /// its first, and what it returns says whether there was room for that.
@@ -196,7 +194,7 @@ impl Op {
         use Op::*;
         self.gives_view()
             || matches!(self, Pure(_) | Pick | Keep | Picked | Placed | IsDense(_) | MayOverlap)
-            || matches!(self, Store | Atomic(_) | Prefetch | CallByReference { .. })
+            || matches!(self, Store | Atomic(_) | Prefetch | CallFortran(_) | Sort(_))
     }
 
     /// Whether it is known to change no element of any array.

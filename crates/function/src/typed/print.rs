@@ -121,7 +121,7 @@ impl Printer<'_> {
             Op::Start(it) => format!("start {}", self.function_name(it.function)),
             Op::Resume(it) => format!("resume {}", self.function_name(it.function)),
             Op::CallPython { function, .. } => format!("call Python's {function}"),
-            Op::CallForeign(_) | Op::CallByReference { .. } => "call C".into(),
+            Op::CallForeign(_) | Op::CallFortran(_) | Op::Sort(_) => "call C".into(),
             Op::Check(kind, message) => format!("raise {kind}({message:?}) if "),
             Op::Position { wraps, message } => {
                 let checked = if message.is_some() { "Checked" } else { "" };

@@ -60,6 +60,7 @@ impl Effects {
                     Effect::Stateless,
                     Effect::CountsReferences,
                     Effect::Copies,
+                    Effect::Rearranges,
                 ];
                 self.has_state |= !only_memory.iter().any(|effect| callee.has(*effect));
                 self.calls_python |= callee.has(Effect::CallsPython);

@@ -4,7 +4,7 @@
 //! from, or new memory. Sets ignore control flow, but a callee is summarised in terms of its own
 //! parameters, so two calls of it are not confused.
 //!
-//! What a C function writes is seen only if it is a routine that copies. The prelude gives BLAS and
+//! What a C function writes is seen only if it is a routine that copies or sorts. The prelude gives BLAS and
 //! LAPACK only new arrays to write to, or ones that its own code writes to as well.
 
 use std::ops::{BitOr, BitOrAssign};
@@ -141,7 +141,7 @@ fn summarise(function: &Function, summaries: &[Summary]) -> Summary {
                 results,
                 ..
             } => {
-                if callee.has(Effect::Copies) {
+                if callee.has(Effect::Copies) || callee.has(Effect::Rearranges) {
                     summary.written |= values[arguments[0].index()];
                 }
                 for result in results.iter().filter(|value| is_pointer(value)) {

@@ -27,6 +27,8 @@ pub enum Effect {
     /// It writes through its first argument what its second holds or points to, and does nothing
     /// else.
     Copies,
+    /// It goes only by its arguments, and changes only what its first leads to.
+    Rearranges,
     /// It starts a stretch of code that only one thread runs at a time.
     Locks,
     /// It ends such a stretch.

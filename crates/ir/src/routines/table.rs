@@ -50,6 +50,8 @@ runtime "hotloop_" {
     /// [`context::THREAD_STATE_WORDS`](crate::context::THREAD_STATE_WORDS) words that belong to this
     /// thread. At first, and again in a forked child, the first four are random and the rest zero.
     ThreadState = routines::thread_state() -> Ptr [Speculatable];
+    /// Sorts a contiguous vector with one of NumPy's functions.
+    Sort = routines::sort(data: Ptr, length: I64, function: Ptr) [Rearranges, MayBlock];
     /// A heap block with one reference, or null.
     Allocate = heap::allocate(bytes: I64, zeroed: Bool) -> Ptr [Allocates];
     /// A zeroed block of `count` cells of `words` words, or null. When it is freed, it releases

@@ -169,7 +169,7 @@ def locks():
     when_free = openmp.omp_test_lock(&lock)
     openmp.omp_unset_lock(&lock)
     openmp.omp_destroy_lock(&lock)
-    return while_held, when_free, openmp.omp_get_num_procs()
+    return while_held, when_free, openmp.omp_get_num_procs(), openmp.omp_get_dynamic()
 
 
 def describe(cnp.ndarray x):

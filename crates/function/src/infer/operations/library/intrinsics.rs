@@ -184,13 +184,9 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
         ("call_exported", [module, function, result, rest @ ..]) => {
             call_exported(cx, [module, function], result, rest)?
         }
-        (
-            "call_on_arrays",
-            [Operand { ty: Type::Static(Static::Foreign(function)), .. }, rest @ ..],
-        ) => {
+        ("sort_with", [Operand { ty: Type::Static(Static::Foreign(function)), .. }, rest @ ..]) => {
             note_write(cx, Operand::tuple(rest).origin);
-            let op = Op::CallByReference { address: function.address, is_fortran: false };
-            cx.op(op, rest, function.result.map_or(Type::None, Type::Number))
+            cx.op(Op::Sort(function.address), rest, Type::None)
         }
         ("unsupported", [message, help @ ..]) => {
             let error = cx.error(&*required_text(cx, message)?);
@@ -317,5 +313,5 @@ fn call_exported(
     if ty.parts().len() > 1 {
         refuse!(cx, "a C function cannot return {ty}");
     }
-    Ok(cx.op(Op::CallByReference { address, is_fortran: true }, operands, ty))
+    Ok(cx.op(Op::CallFortran(address), operands, ty))
 }
