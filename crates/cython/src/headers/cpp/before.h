@@ -47,10 +47,3 @@ typedef PyThreadState *__Pyx_UnknownThreadState;
 #define __Pyx_RestoreUnknownThread(state) ((state) ? PyEval_RestoreThread(state) : (void)0)
 #define __Pyx_UnknownThreadStateDefinitelyHadGil(state) ((state) != nullptr)
 #define __Pyx_UnknownThreadStateMayHaveHadGil(state) ((state) != nullptr)
-
-// For `cpython.dict`.
-inline int __Pyx_PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **value) {
-    *value = PyDict_GetItemWithError(dict, key);
-    Py_XINCREF(*value);
-    return *value ? 1 : PyErr_Occurred() ? -1 : 0;
-}
