@@ -35,9 +35,11 @@ class _OpenEnum(enum.IntEnum):
         return f"<{type(self).__name__}: {self._value_!r}>"
 
 
-def make_enum(name: str, members: list[tuple[str, int]], module: str, doc: str | None) -> Any:
+def make_enum(
+    name: str, members: list[tuple[str, int]], is_scoped: bool, module: str, doc: str | None
+) -> Any:
     """Return the class of a `cpdef enum`."""
-    base: Any = _OpenEnum
+    base: Any = enum.IntEnum if is_scoped else _OpenEnum
     made = base(name, members, module=module)
     if doc is not None:
         made.__doc__ = doc

@@ -1,5 +1,6 @@
 """C++ modules. The expected results are those of Cython 3.3's build of the same sources."""
 
+import sys
 import types
 from pathlib import Path
 
@@ -9,6 +10,15 @@ from hotloop import CompileError
 from hotloop._cython import module
 
 SOURCES = Path(__file__).with_name("cython_cpp")
+
+
+class BadHint:
+    def __iter__(self):
+        return iter([1])
+
+    def __length_hint__(self):
+        raise KeyError
+
 
 CASES = [
     (("variables", 3), (True, 4, 3, 4)),
@@ -64,6 +74,12 @@ CASES = [
     (("text", b"ab"), (b"_b", 2, False, "ab", 195)),
     (("text", "ab"), TypeError),
     (("total", range(0, 100)), 9900),
+    (("categories", 4, 0), ([1, 2, 2, 1, 1], 5, 8, 5)),
+    (("suit", 2), 2),
+    (("suit", 3), ValueError),
+    (("Suit", 3), ValueError),
+    (("as_bytearray", b"a\0b"), (bytearray, bytearray, b"a\0b")),
+    (("as_vector", BadHint()), KeyError),
 ]
 
 
@@ -95,6 +111,21 @@ def test_results_are_cythons_and_each_value_is_destroyed_once(uses, case, expect
 
 def test_an_exception_that_is_not_declared_is_raised_too(uses):
     assert outcome(uses, "undeclared", 2) is IndexError
+    assert (uses.alive(), uses.faults()) == (0, 0)
+
+
+def test_an_instance_is_freed_if_the_constructor_of_a_field_throws(uses):
+    class Derived(uses.Brittle):
+        pass
+
+    uses.set_fragile(True)
+    for kind in [uses.Brittle, Derived]:
+        references = sys.getrefcount(kind)
+        with pytest.raises(IndexError, match="fragile"):
+            kind(1)
+        assert sys.getrefcount(kind) == references
+    uses.set_fragile(False)
+    Derived(1)
     assert (uses.alive(), uses.faults()) == (0, 0)
 
 

@@ -197,7 +197,7 @@ impl ExternDeclarer<'_> {
             scope,
             members,
             is_visible: written.overridable,
-
+            is_scoped: written.is_scoped,
             c_name: None,
         }
         .add_to(self.declarations);

@@ -150,7 +150,7 @@ pub(super) fn enumeration(
         scope: file.scope,
         members: members.clone(),
         is_visible: written.overridable,
-
+        is_scoped: written.is_scoped,
         c_name: None,
         doc: written.doc.clone(),
     };

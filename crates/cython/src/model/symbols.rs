@@ -369,8 +369,9 @@ pub struct Enum {
     pub members: Vec<(String, i64)>,
     /// `cpdef`.
     pub is_visible: bool,
+    /// `enum class`.
+    pub is_scoped: bool,
     pub doc: Option<String>,
-
     /// Its name in C++, if a header has it.
     pub c_name: Option<String>,
 }
@@ -383,8 +384,8 @@ impl Enum {
             scope,
             members: Vec::new(),
             is_visible: false,
+            is_scoped: false,
             doc: None,
-
             c_name: None,
         }
     }

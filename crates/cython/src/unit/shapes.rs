@@ -170,6 +170,7 @@ impl TypeRows {
                 module: (declared.scope != ScopeId::MAIN)
                     .then(|| declarations[declared.scope].name.clone()),
                 members: declared.members.clone(),
+                is_scoped: declared.is_scoped,
                 doc: declared.doc.clone(),
             });
             enums.len() as u32 - 1

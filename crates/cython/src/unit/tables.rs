@@ -358,7 +358,8 @@ rows! {
         /// The module that defines it, if that is another.
         pub module: Option<String>,
         pub members: Vec<(String, i64)>,
-
+        /// An `enum class` has no values but its members.
+        pub is_scoped: bool,
         pub doc: Option<String>,
     }
 

@@ -14,8 +14,10 @@ impl Module {
         }
         let class = match &row.module {
             Some(module) => py.import(module)?.getattr(&row.name)?,
-            None => support(py)?
-                .call_method1("make_enum", (&row.name, &row.members, &self.name, &row.doc))?,
+            None => support(py)?.call_method1(
+                "make_enum",
+                (&row.name, &row.members, row.is_scoped, &self.name, &row.doc),
+            )?,
         };
         Ok(cell.get_or_init(|| class.unbind()).bind(py))
     }

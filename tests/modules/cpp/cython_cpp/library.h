@@ -69,6 +69,16 @@ template <class T> size_t size_of(T) { return sizeof(T); }
 template <class T> T first(const std::vector<T> &all) { return all.at(0); }
 inline void double_it(int &number) { number *= 2; }
 
+inline int bump(int &number) { return ++number, 1; }
+inline int bump(int &&) { return 2; }
+inline int consume(int &&number) { return number; }
+
+struct Fragile {
+    static bool fails;
+    Fragile() { if (fails) throw std::out_of_range("fragile"); }
+};
+bool Fragile::fails;
+
 inline int raise(int which) {
     switch (which) {
         case 1: throw std::bad_alloc();

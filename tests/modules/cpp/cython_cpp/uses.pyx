@@ -65,6 +65,12 @@ cdef extern from "library.h" namespace "lib" nogil:
     size_t size_of[T](T)
     T first[T](const vector[T] &) except +
     void double_it(int &)
+    int bump(int)
+    int consume(int)
+
+    cppclass Fragile:
+        Fragile() except +
+    bool fragile_fails "lib::Fragile::fails"
 
     void as_key_error()
     int throws "lib::raise"(int) except +
@@ -363,3 +369,41 @@ def total(vector[int] numbers):
     for i in range(numbers.size()):
         sum += numbers[i]
     return sum
+
+
+def categories(int n, number):
+    cdef int[1] items = [7]
+    chosen = [bump(n)]
+    chosen += [bump(n + 1), bump(3), bump(number), bump(items[0])]
+    return chosen, n, items[0], consume(n)
+
+
+cpdef enum class Suit:
+    hearts = 1
+    spades = 2
+
+
+def suit(int n):
+    return <Suit>n
+
+
+def as_bytearray(string text):
+    cdef bytearray assigned = text
+    return type(<bytearray>text), type(assigned), assigned
+
+
+def as_vector(vector[int] numbers):
+    return numbers
+
+
+cdef class Brittle(Holder):
+    cdef Fragile fragile
+    cdef object other
+
+    def __dealloc__(self):
+        self.counted.get()
+
+
+def set_fragile(bint fails):
+    global fragile_fails
+    fragile_fails = fails

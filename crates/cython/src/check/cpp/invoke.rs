@@ -101,9 +101,19 @@ impl Invoke {
             _ => (false, false),
         };
         let is_null = value.as_literal() == Some(&Literal::Null);
+        // The header may take a reference where the declaration has a value.
+        let keeps_category = !self.is_on_standard_class(cx);
+        let mut by_reference = by_reference;
         let value = match &declared {
             _ if by_reference && is_lvalue(&value) && !value.ty.is_object() => value,
-            Some(declared) if !is_null => as_parameter(cx, value, &declared.ty)?,
+            Some(declared) if !is_null => {
+                let converted = as_parameter(cx, value.clone(), &declared.ty)?;
+                let is_word =
+                    matches!(converted.ty, Type::Int(_) | Type::Float(_) | Type::Pointer { .. });
+                let is_itself = is_lvalue(&value) && value.ty == converted.ty;
+                by_reference |= keeps_category && is_word && (is_itself || is_kept(&value));
+                if by_reference && is_itself && is_word { value } else { converted }
+            }
             _ => as_itself(cx, value)?,
         };
         let spelled = match &declared {
@@ -129,6 +139,14 @@ impl Invoke {
         let is_word = matches!(mode, Mode::Number(_) | Mode::Pointer | Mode::Null);
         self.values.push(if is_word { value } else { address_of(cx, value) });
         Ok(())
+    }
+
+    /// Whether it is a method of a standard string or container. Those neither change nor keep a
+    /// number that they are declared to take by value, so it can stay in a register.
+    fn is_on_standard_class(&self, cx: &Context) -> bool {
+        let class = self.values.first().and_then(|it| it.ty.pointee()?.as_class());
+        matches!(self.form, Form::Method { .. } | Form::Index)
+            && class.is_some_and(|it| cx.declarations.standard(it).is_some())
     }
 
     /// The type that is assigned to it.
@@ -269,6 +287,17 @@ impl Invoke {
             result,
             values,
         )
+    }
+}
+
+/// Whether Cython keeps an argument in a variable of its own, to test for an exception after it.
+fn is_kept(value: &Expr) -> bool {
+    match &value.kind {
+        Kind::Literal(_) => false,
+        Kind::Sequence(steps) => steps.last().is_some_and(is_kept),
+        _ if value.ty.is_object() => value.is_concrete(),
+        Kind::Apply(Op::Call(call), _) => call.signature.exceptions != Exceptions::Never,
+        _ => false,
     }
 }
 

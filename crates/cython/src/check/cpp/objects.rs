@@ -163,6 +163,14 @@ fn text_parts(cx: &Context, value: Expr, steps: &mut Steps) -> Result<[Expr; 2]>
     })
 }
 
+/// Makes room in a vector for as many items as an iterable expects to have.
+fn reserve_for(cx: &Context, vector: Expr, iterable: Expr) -> Result<Expr> {
+    let mut reserve =
+        Invoke::new(Form::call("hotloop::reserve_for"), Type::Void).on(cx, [vector, iterable])?;
+    reserve.conduct.nogil = false;
+    Ok(reserve.perform(cx))
+}
+
 /// A new value of the class `ty`, from an object or from a display of C values.
 pub(super) fn from_object(cx: &Context, value: Expr, ty: &Type) -> Result<Expr> {
     let class = ty.as_class().filter(|_| cx.declarations.converts(ty));
@@ -232,8 +240,11 @@ pub(super) fn from_object(cx: &Context, value: Expr, ty: &Type) -> Result<Expr> 
     let body = match iterable.kind {
         Kind::Display(items) => items.into_iter().map(add).collect::<Result<_>>()?,
         _ => {
-            let iteration =
-                iterate(cx, cx.retype(rules::to_object(cx, iterable)?, &Type::OBJECT), &mut steps)?;
+            let object = steps.bind(cx.retype(rules::to_object(cx, iterable)?, &Type::OBJECT));
+            if matches!(cx.declarations.standard(class), Some(Standard::Vector(_))) {
+                steps.push(reserve_for(cx, target.clone(), object.clone())?);
+            }
+            let iteration = iterate(cx, object, &mut steps)?;
             vec![cx.statement(iteration.repeat(cx, |item| Ok(vec![add(item)?]))?)]
         }
     };

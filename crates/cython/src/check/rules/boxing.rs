@@ -115,6 +115,7 @@ fn soft_object(cx: &Context, value: Expr) -> Result<Expr> {
 pub fn instance_of(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
     let Type::Object { class, .. } = *to else { return Err(cx.mismatch(&value.ty, to)) };
     let value = cpp::text_of(cx, value)?;
+    let value = crate::check::cpp::text_of(cx, value)?;
     let object = match (to.builtin_class(), &value.ty) {
         (Some(Builtin::Bytes), Type::Int(integer)) => {
             let number = if integer.scalar().bytes() == 1 {

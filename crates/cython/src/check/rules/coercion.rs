@@ -145,7 +145,10 @@ pub fn cast(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
             held(cx, cx.retype(value, to))
         }
         _ if to.is_object()
-            && (from.is_number() || from.is_string() || matches!(from, Type::Array(..))) =>
+            && (from.is_number()
+                || from.is_string()
+                || cx.declarations.is_text_class(&from)
+                || matches!(from, Type::Array(..))) =>
         {
             coerce(cx, value, to)?
         }

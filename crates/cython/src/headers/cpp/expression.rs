@@ -152,6 +152,9 @@ impl Operand {
             {
                 format!("(({declared})hotloop_{at})")
             }
+            Mode::Lvalue if is_loose && let Some(declared) = declared => {
+                format!("(({declared})*({spelled} *)hotloop_{at})")
+            }
             Mode::Number(_) | Mode::Pointer => format!("(({spelled})hotloop_{at})"),
             Mode::Null => "nullptr".into(),
             Mode::Const if !is_loose => format!("(*({spelled} const *)hotloop_{at})"),

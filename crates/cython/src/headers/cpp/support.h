@@ -98,6 +98,13 @@ inline size_t length(PyObject *text) {
     return Py_SIZE(text);
 }
 
+// What is thrown leaves the Python exception as it is.
+template <class Vector> inline void reserve_for(Vector &vector, PyObject *iterable) {
+    Py_ssize_t count = PyObject_LengthHint(iterable, 0);
+    if (count < 0) throw std::exception();
+    vector.reserve(count);
+}
+
 // Holds the GIL. A thread that had no state keeps the new one if an exception is set in it.
 struct Gil {
     bool is_new = !PyGILState_GetThisThreadState();

@@ -10,7 +10,7 @@ use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
 use super::slots::{Cinit, SpecialMethods};
-use super::{ClassInfo, Hooks, pickling};
+use super::{ClassInfo, Hooks, destruction, pickling};
 use crate::cython::abi::{
     Arguments, Names, Object, Owned, RawObject, Returned, api, as_raw, c_function4, fail, guard,
     into_raw, own,
@@ -43,8 +43,7 @@ pub extern "C" fn new<'py, const LAYER: usize>(
         if ffi::PyObject_TypeCheck(object.as_ptr(), class) == 0 {
             return Some(object);
         }
-        fill_fields(info, &object)?;
-        object
+        fill_fields::<LAYER>(info, object)?
     };
     pickling::note_new_instance(&object);
     let arguments = arguments.map_or(&[][..], api::tuple_items);
@@ -82,7 +81,10 @@ pub fn has_base_vtable(object: &Bound<'_, PyAny>) -> bool {
 /// # Safety
 /// The object is an instance of the class of `info`, whose fields are zeros.
 #[inline(always)]
-unsafe fn fill_fields(info: &ClassInfo, object: &Bound<'_, PyAny>) -> Option<()> {
+unsafe fn fill_fields<'py, const LAYER: usize>(
+    info: &ClassInfo,
+    object: Bound<'py, PyAny>,
+) -> Option<Bound<'py, PyAny>> {
     let (py, start, mut outcome) = (object.py(), object.as_ptr(), Some(()));
     // SAFETY: the offsets are those of the class's fields, which own nothing yet.
     unsafe {
@@ -96,16 +98,12 @@ unsafe fn fill_fields(info: &ClassInfo, object: &Bound<'_, PyAny>) -> Option<()>
             outcome = outcome.filter(|()| value.is_some());
             *start.byte_add(offset).cast::<RawObject>() = into_raw(value);
         }
-        if !info.cpp_fields.is_empty() && cpp::construct_all(&info.cpp_fields, object).is_none() {
-            // `__dealloc__` and the destructors would meet fields that are not there, so it is never freed.
-            ffi::Py_INCREF(start);
-            if ffi::PyObject_GC_IsTracked(start) != 0 {
-                ffi::PyObject_GC_UnTrack(start.cast());
-            }
+        if !info.cpp_fields.is_empty() && cpp::construct_all(&info.cpp_fields, &object).is_none() {
+            destruction::abandon::<LAYER>(object.into_ptr(), info);
             return None;
         }
     }
-    outcome
+    outcome.map(|()| object)
 }
 
 /// Calls each `__cinit__`, starting with that of the most distant base.
@@ -212,8 +210,7 @@ unsafe fn blank_instance<'py>(
             ffi::PyObject_Init(memory, class);
         }
         let object = own(py, memory)?;
-        fill_fields(info, &object)?;
-        Some((info, object))
+        Some((info, fill_fields::<0>(info, object)?))
     }
 }
 

@@ -176,9 +176,42 @@ unsafe fn run_hooks_and_free<const LAYER: usize>(object: RawObject) {
 /// # Safety
 /// As for [`run_hooks_and_free`], and `info` is that of the object's class.
 unsafe fn free<const LAYER: usize>(object: RawObject, info: &'static ClassInfo) {
-    // SAFETY: the fields own their references, and the object owns one to its type.
+    // SAFETY: the C++ fields are constructed, and nothing uses them afterwards.
     unsafe {
         cpp::destroy_all(&info.cpp_fields, object.cast());
+        free_without_cpp_fields::<LAYER>(object, info);
+    }
+}
+
+/// Frees a new instance whose C++ fields could not be constructed. No hook runs, as it would meet
+/// those fields.
+///
+/// # Safety
+/// The GIL is held, and this takes over a reference to the object. `info` is that of its class,
+/// and its other fields are filled.
+#[cold]
+pub unsafe fn abandon<const LAYER: usize>(object: RawObject, info: &ClassInfo) {
+    // SAFETY: with the only reference, and untracked, the object is out of all other reach. If a
+    // base's `__new__` has stored it somewhere, it is never freed.
+    unsafe {
+        if ffi::PyObject_GC_IsTracked(object) != 0 {
+            ffi::PyObject_GC_UnTrack(object.cast());
+        }
+        if ffi::Py_REFCNT(object) == 1 {
+            set_reference_count(object, 0);
+            with_exception_saved(Python::assume_attached(), || {
+                free_without_cpp_fields::<LAYER>(object, info)
+            });
+        }
+    }
+}
+
+/// # Safety
+/// As for [`free`], and no C++ field is constructed.
+#[inline(always)]
+unsafe fn free_without_cpp_fields<const LAYER: usize>(object: RawObject, info: &ClassInfo) {
+    // SAFETY: the fields own their references, and the object owns one to its type.
+    unsafe {
         for &offset in &info.object_fields {
             match object.byte_add(offset).cast::<RawObject>().replace(null_mut()) {
                 held if held.is_null() || ffi::Py_REFCNT(held) > 1 => ffi::Py_XDECREF(held),
