@@ -187,6 +187,12 @@ impl Declarations {
             {
                 ty.pointer()
             }
+            (Type::Pointer { target: x, .. }, Type::Pointer { target: y, .. })
+                if let (Type::Cpp(x), Type::Cpp(y)) = (&**x, &**y)
+                    && let Some(base) = self.common_base(x, y) =>
+            {
+                Type::Cpp(base).pointer()
+            }
             // A truth value must still turn into `True` or `False`.
             _ if [a, b].contains(&&Type::BINT) => Type::OBJECT,
             _ if a.is_number() && b.is_number() => a.widest(b),

@@ -53,6 +53,7 @@ struct Square : Named, Shape, virtual Shared {
     int64_t large() const { return int64_t(1) << 40; }
     std::string copy_of_name() const { return name; }
 };
+struct Dot : Shape { double area() const override { return 0; } };
 inline double twice(const Shape &shape) { return 2 * shape.area(); }
 
 enum class Colour : char { red = 1, green = 5 };

@@ -46,6 +46,8 @@ cdef extern from "library.h" namespace "lib" nogil:
         const char *which()
         int large()
         string copy_of_name()
+    cppclass Dot(Shape):
+        pass
     double twice(const Shape &) except +
 
     enum class Colour(char):
@@ -77,6 +79,9 @@ cdef extern from "library.h" namespace "lib" nogil:
     int throws_as "lib::raise"(int) except +ZeroDivisionError
     int throws_by "lib::raise"(int) except +as_key_error
     int throws_undeclared "lib::raise"(int)
+
+cdef extern from "Python.h":
+    object Py_BuildValue(const char *, ...)
 
 ctypedef Square *SquarePointer
 
@@ -407,3 +412,21 @@ cdef class Brittle(Holder):
 def set_fragile(bint fails):
     global fragile_fails
     fragile_fails = fails
+
+
+def either(bint is_square):
+    if is_square:
+        shape = new Square(3)
+    else:
+        shape = new Dot()
+    area = shape.area()
+    del shape
+    return area
+
+
+def defaults(vector[int] typed=vector[int](2, 7), plain=vector[int](1, 3)):
+    return typed, plain
+
+
+def formatted():
+    return Py_BuildValue("y#", <const char *>b"abc", <Py_ssize_t>2)

@@ -230,7 +230,13 @@ impl<'a> Surroundings<'a> {
             (_, Attribute { value, attr }) => {
                 self.names.is_private(value, attr) || self.is_c_value(value)
             }
-            (_, Subscript { value, .. }) => self.is_c_value(value),
+            (_, Subscript { value, .. }) => {
+                let is_template = matches!(
+                    self.names.symbol(value),
+                    Some(Symbol::Type(types::Type::Cpp(_)) | Symbol::Overloads(_))
+                );
+                is_template || self.is_c_value(value)
+            }
             (_, UnaryOp { operand, .. }) => is_c(operand),
             (_, BinOp { left, op, right }) => {
                 let divides = matches!(op, Operator::Div | Operator::FloorDiv | Operator::Mod);

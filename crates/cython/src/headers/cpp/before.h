@@ -1,6 +1,9 @@
 // -*- C++ -*-
 // What headers and verbatim code find defined in a C++ file that Cython writes. The builder tells
 // the language of a shim by the line above.
+#ifndef PY_SSIZE_T_CLEAN
+#define PY_SSIZE_T_CLEAN
+#endif
 #include <Python.h>
 
 #include <cmath>

@@ -92,6 +92,16 @@ impl Declarations {
         ancestors.iter().find(|(it, _)| self.is_same_class(it, base)).map(|found| found.1)
     }
 
+    /// The base of both that derives from all their other common bases.
+    pub fn common_base(&self, a: &Arc<CppType>, b: &Arc<CppType>) -> Option<Arc<CppType>> {
+        let ancestors = self.ancestors(a).ok()?.into_iter().map(|(it, _)| it);
+        let common: Vec<_> = ancestors.filter(|it| self.distance(b, it).is_some()).collect();
+        common
+            .iter()
+            .find(|it| common.iter().all(|base| self.distance(it, base).is_some()))
+            .cloned()
+    }
+
     /// A member, with the class among the ancestors that declares it.
     fn find_member(
         &self,
