@@ -53,6 +53,7 @@ struct Square : Named, Shape, virtual Shared {
     int64_t large() const { return int64_t(1) << 40; }
     std::string copy_of_name() const { return name; }
 };
+struct Dot : Shape { double area() const override { return 0; } };
 inline double twice(const Shape &shape) { return 2 * shape.area(); }
 
 enum class Colour : char { red = 1, green = 5 };
@@ -68,6 +69,16 @@ inline const char *kind(Shape *) { return "shape"; }
 template <class T> size_t size_of(T) { return sizeof(T); }
 template <class T> T first(const std::vector<T> &all) { return all.at(0); }
 inline void double_it(int &number) { number *= 2; }
+
+inline int bump(int &number) { return ++number, 1; }
+inline int bump(int &&) { return 2; }
+inline int consume(int &&number) { return number; }
+
+struct Fragile {
+    static bool fails;
+    Fragile() { if (fails) throw std::out_of_range("fragile"); }
+};
+bool Fragile::fails;
 
 inline int raise(int which) {
     switch (which) {
