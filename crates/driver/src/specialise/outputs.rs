@@ -144,8 +144,12 @@ impl Writer<'_> {
 /// Drops the paths on which an array statement stores to a stand-in and copies that back. They write
 /// the same elements.
 fn store_directly(function: &mut Function) {
-    let is_stand_in =
-        |it: &Stmt| matches!(it, Stmt::Call { callee: Callee::Routine(Routine::StandIn), .. });
+    let is_stand_in = |it: &Stmt| {
+        matches!(
+            it,
+            Stmt::Call { callee: Callee::Routine(Routine::StandIn | Routine::CopyBack), .. }
+        )
+    };
     visit::walk_mut(&mut function.body, &mut |stmt| match stmt {
         Stmt::If { then, .. } if then.iter().any(is_stand_in) => then.clear(),
         _ => {}
