@@ -114,9 +114,7 @@ def _summary(formulas: Sequence[Formula], results: _Results) -> dict[str, str]:
         return mean(row[column] for row in rows) if rows else "-"
 
     figures = {
-        "Compute-bound formulas, over the best of NumPy, numexpr and Numba": over(
-            heavy, 0
-        ),
+        "Compute-bound formulas, over the best of NumPy, numexpr and Numba": over(heavy, 0),
         "The same with fast math": over(heavy, 2),
         "The worst of all formulas": f"{times(results.ratios[worst][0])} ({worst})",
         "All formulas, over JAX": over(every, 1),

@@ -17,7 +17,7 @@ _SUMMARY = {
     "A warm call of a function, over Numba": ("functions", "A warm", "", "Faster"),
     "A warm call of a ufunc, over NumPy": ("launch", "A warm", "ufunc", "Faster"),
     "Varied functions, over Numba": ("functions", "Functions", "Mean of", "Faster"),
-    "Functions that are mostly math, over Numba": ("functions", "Functions", "Mean where", "Faster"),
+    "Functions of mostly math, over Numba": ("functions", "Functions", "Mean where", "Faster"),
     "Textbook loop nests, over Numba": ("nests", "Loop nests", "Mean", "Faster"),
     "Whole-array programs, over NumPy": ("arrays", "Whole", "Mean", "Over NumPy"),
     "Whole-array programs, over Pythran": ("arrays", "Whole", "Mean", "Over Pythran"),

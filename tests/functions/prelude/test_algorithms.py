@@ -31,7 +31,13 @@ def test_sorting_and_selection():
     def ordered(a, k):
         heap = a[~np.isnan(a)]
         sorts._heap_sort(heap, 0, len(heap))
-        return np.sort(a), np.argsort(a, kind="stable"), np.partition(a, k), np.argpartition(a, k), heap
+        return (
+            np.sort(a),
+            np.argsort(a, kind="stable"),
+            np.partition(a, k),
+            np.argpartition(a, k),
+            heap,
+        )
 
     for length in [*range(1, 30), 100, 257, 3000]:
         for a in patterns(length):
