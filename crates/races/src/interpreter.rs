@@ -5,14 +5,14 @@
 //! [`Invariant`] has to be weakened.
 
 use hotloop_ir::{
-    BinaryOp, Callee, Effect, Expr, For, Function, FunctionId, Label, Local, Module, Routine,
-    Scalar, Stmt, UnaryOp, Value,
+    Callee, Effect, Expr, For, FunctionId, Label, Local, Module, Routine, Stmt, Value,
 };
 use smallvec::SmallVec;
 
-use crate::form::{Bounds, Facts, Form, Losses, Symbols};
+use crate::form::{Bounds, Form, Losses, Symbols};
+use crate::frame::Frame;
 use crate::memory::{PrivateBlock, Rest};
-use crate::operations::{Calculator, Operand, assume_comparison, negated};
+use crate::operations::{Calculator, Operand};
 use crate::region::Region;
 use crate::state::{Guards, Invariant, MAX_TRIPS, State, Variable};
 use crate::trace::{Access, SharedMemory};
@@ -62,104 +62,6 @@ struct Mark {
     losses: Losses,
     variables: usize,
     guards: Guards,
-}
-
-/// One call of a function.
-struct Frame<'a> {
-    function: &'a Function,
-    values: Vec<Abstract>,
-    definitions: Vec<Option<&'a Expr>>,
-    /// Tells this chain of calls from others.
-    path: usize,
-}
-
-impl<'a> Frame<'a> {
-    fn new(function: &'a Function, arguments: &[Abstract], path: usize) -> Self {
-        let count = function.value_count();
-        let mut frame = Self {
-            function,
-            values: vec![Abstract::data(true); count],
-            definitions: vec![None; count],
-            path,
-        };
-        function
-            .parameters
-            .iter()
-            .zip(arguments)
-            .for_each(|(name, value)| frame.set(*name, value.clone()));
-        frame
-    }
-
-    fn get(&self, name: Value) -> &Abstract {
-        &self.values[name.index()]
-    }
-
-    fn set(&mut self, name: Value, value: Abstract) {
-        self.values[name.index()] = value;
-    }
-
-    fn scalar(&self, name: Value) -> Scalar {
-        self.function.type_of(name).scalar
-    }
-
-    fn site(&self, stmt: &Stmt) -> usize {
-        self.path.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ std::ptr::from_ref(stmt).addr()
-    }
-
-    /// Learns that a condition has this truth. Returns false if that is impossible.
-    fn assume(&self, symbols: &Symbols, facts: &mut Facts, condition: Value, truth: bool) -> bool {
-        let is_possible = |facts: &mut Facts, form: &Form| {
-            assume_comparison(
-                symbols,
-                facts,
-                (hotloop_ir::CompareOp::Eq, Scalar::I64),
-                [form, &i64::from(truth).into()],
-            )
-        };
-        if self.get(condition).form().is_some_and(|form| !is_possible(facts, form)) {
-            return false;
-        }
-        let has = |name: Value, truth: bool| self.get(name).as_constant() == Some(truth.into());
-        let mut both = |a, first, b| {
-            self.assume(symbols, facts, a, first) && self.assume(symbols, facts, b, truth)
-        };
-        match self.definitions[condition.index()] {
-            Some(&Expr::Binary(op, a, b))
-                if op == if truth { BinaryOp::And } else { BinaryOp::Or } =>
-            {
-                both(a, truth, b)
-            }
-            Some(&Expr::Binary(BinaryOp::And | BinaryOp::Or, a, b)) if has(a, !truth) => {
-                self.assume(symbols, facts, b, truth)
-            }
-            Some(&Expr::Binary(BinaryOp::And | BinaryOp::Or, a, b)) if has(b, !truth) => {
-                self.assume(symbols, facts, a, truth)
-            }
-            Some(&Expr::Select(chooser, a, b)) if has(b, !truth) => both(chooser, true, a),
-            Some(&Expr::Select(chooser, a, b)) if has(a, !truth) => both(chooser, false, b),
-            Some(&Expr::Unary(UnaryOp::Not, a)) => self.assume(symbols, facts, a, !truth),
-            Some(&Expr::Compare(op, a, b))
-                if !self.scalar(a).is_float()
-                    && let (Some(left), Some(right)) = (self.get(a).form(), self.get(b).form()) =>
-            {
-                assume_comparison(
-                    symbols,
-                    facts,
-                    (if truth { op } else { negated(op) }, self.scalar(a)),
-                    [left, right],
-                )
-            }
-            _ => true,
-        }
-    }
-
-    /// The facts on the two sides of a condition, from the true one. A side that is impossible has none.
-    fn sides(&self, symbols: &Symbols, facts: &Facts, condition: Value) -> [Option<Facts>; 2] {
-        [true, false].map(|truth| {
-            let mut facts = facts.clone();
-            self.assume(symbols, &mut facts, condition, truth).then_some(facts)
-        })
-    }
 }
 
 /// A call that has not returned.

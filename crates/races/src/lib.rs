@@ -31,11 +31,13 @@
 //! | `region` | The addresses of one load or store |
 //! | `solver` | Whether two regions meet in different iterations |
 //! | `trace` | Turns loads and stores into regions, and reads what is the same for all iterations. |
+//! | `frame` | The values of one call, and what a condition among them implies |
 //! | `interpreter` | Runs the slice for a range of iterations. |
 //! | `stage` | The addresses that a stage has touched so far |
 //! | `plan` | Cuts ranges until they are proved, and gathers them in stages. |
 
 mod form;
+mod frame;
 mod interpreter;
 mod memory;
 mod operations;
