@@ -79,6 +79,7 @@ CASES = [
     (("either", False), 0.0),
     (("defaults",), ([7, 7], [3])),
     (("formatted",), b"ab"),
+    (("measured", 1), 2),
     (("suit", 2), 2),
     (("suit", 3), ValueError),
     (("Suit", 3), ValueError),

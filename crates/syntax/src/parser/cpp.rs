@@ -51,7 +51,8 @@ impl Parser<'_> {
         let mut ahead = self.lexer.following();
         match (self.lexer.text, ahead.text) {
             ("operator", "(") => {
-                ahead.following().text == ")" && ahead.following().following().text == "("
+                ahead.following().text == ")"
+                    && matches!(ahead.following().following().text, "(" | "[")
             }
             ("operator", "bool") => ahead.following().text == "(",
             ("operator", "[") => {

@@ -74,6 +74,8 @@ inline int bump(int &number) { return ++number, 1; }
 inline int bump(int &&) { return 2; }
 inline int consume(int &&number) { return number; }
 
+struct Measure { template <class T> size_t operator()(T &) { return sizeof(T); } };
+
 struct Fragile {
     static bool fails;
     Fragile() { if (fails) throw std::out_of_range("fragile"); }

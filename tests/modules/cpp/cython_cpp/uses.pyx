@@ -70,6 +70,9 @@ cdef extern from "library.h" namespace "lib" nogil:
     int bump(int)
     int consume(int)
 
+    cppclass Measure:
+        size_t operator()[T](T &)
+
     cppclass Fragile:
         Fragile() except +
     bool fragile_fails "lib::Fragile::fails"
@@ -430,3 +433,8 @@ def defaults(vector[int] typed=vector[int](2, 7), plain=vector[int](1, 3)):
 
 def formatted():
     return Py_BuildValue("y#", <const char *>b"abc", <Py_ssize_t>2)
+
+
+def measured(short number):
+    cdef Measure measure
+    return measure(number)
