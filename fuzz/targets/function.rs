@@ -4,8 +4,8 @@
 #![no_main]
 
 use hotloop_function::{
-    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Options,
-    Static, Type, compile,
+    Answer, ArrayType, Constant, Definition, Element, Handle, Host, Layout, Options, Static, Type,
+    compile,
 };
 use hotloop_ir::{DType, Sources};
 use hotloop_passes::pipeline::{self, Kind};
