@@ -19,8 +19,8 @@ _SUMMARY = {
     "Varied functions, over Numba": ("functions", "Functions", "Mean of", "Faster"),
     "Functions of mostly math, over Numba": ("functions", "Functions", "Mean where", "Faster"),
     "Textbook loop nests, over Numba": ("nests", "Loop nests", "Mean", "Faster"),
-    "Whole-array programs, over NumPy": ("arrays", "Whole", "Mean", "Over NumPy"),
-    "Whole-array programs, over Pythran": ("arrays", "Whole", "Mean", "Over Pythran"),
+    "Whole-array programs, over NumPy": ("arrays", "Whole", "Mean where", "Over NumPy"),
+    "Whole-array programs, over Pythran": ("arrays", "Whole", "Mean where", "Over Pythran"),
     "Compute-bound formulas in float64, over the best of NumPy, numexpr and Numba": (
         "formulas",
         "Means",
