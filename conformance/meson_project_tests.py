@@ -30,6 +30,9 @@ NUMPY = _table(
 
 _BOOSTING = "ensemble._hist_gradient_boosting"
 _ITS_TESTS = "ensemble/_hist_gradient_boosting"
+_REDUCTION = "metrics._pairwise_distances_reduction"
+_REDUCTION_TEST = "metrics/pairwise_distances_reduction::test"
+_RADIUS_CLASSMODE_TEST = f"{_REDUCTION_TEST}_radius_neighbors_classmode_strategy_consistent"
 
 SCIKIT_LEARN = _table(
     "sklearn",
@@ -37,8 +40,10 @@ SCIKIT_LEARN = _table(
     __check_build._check_build _isotonic: isotonic
     _loss._loss: _loss/loss::test_loss_same_as_C_functions
     _loss._loss: _loss/loss::test_loss_gradients_are_the_same
+    cluster._dbscan_inner: cluster/dbscan
     cluster._hdbscan._linkage cluster._hdbscan._tree: cluster/hdbscan
     cluster._hdbscan._reachability: cluster/_hdbscan/reachibility cluster/hdbscan
+    cluster._hierarchical_fast: cluster/hierarchical
     cluster._k_means_common cluster._k_means_elkan: cluster/k_means
     cluster._k_means_lloyd cluster._k_means_minibatch utils._openmp_helpers: cluster/k_means
     datasets._svmlight_format_fast: datasets/svmlight_format
@@ -51,28 +56,40 @@ SCIKIT_LEARN = _table(
     {_BOOSTING}.common: {_ITS_TESTS}/grower
     {_BOOSTING}.histogram: {_ITS_TESTS}/histogram
     {_BOOSTING}.splitting: {_ITS_TESTS}/splitting
+    feature_extraction._hashing_fast: feature_extraction/feature_hasher
     linear_model._cd_fast: linear_model/sparse_coordinate_descent
     linear_model._sag_fast: linear_model/sag
     linear_model._sgd_fast: linear_model/sgd
     manifold._barnes_hut_tsne manifold._utils: manifold/t_sne
     metrics._dist_metrics: metrics/dist_metrics
-    metrics._dist_metrics: metrics/pairwise_distances_reduction::test_pairwise_distances_argkmin
+    metrics._dist_metrics: {_REDUCTION_TEST}_pairwise_distances_argkmin
+    {_REDUCTION}._argkmin {_REDUCTION}._base: {_REDUCTION_TEST}_pairwise_distances_argkmin
+    {_REDUCTION}._argkmin_classmode: {_REDUCTION_TEST}_argkmin_classmode_strategy_consistent
+    {_REDUCTION}._datasets_pair: {_REDUCTION_TEST}_strategies_consistency
+    {_REDUCTION}._middle_term_computer: {_REDUCTION_TEST}_format_agnosticism
+    {_REDUCTION}._radius_neighbors: {_REDUCTION_TEST}_pairwise_distances_radius_neighbors
+    {_REDUCTION}._radius_neighbors_classmode: {_RADIUS_CLASSMODE_TEST}
     metrics._pairwise_fast: metrics/pairwise
     metrics.cluster._expected_mutual_info_fast: metrics/cluster/supervised
     neighbors._ball_tree utils._heap: neighbors/ball_tree neighbors/neighbors_tree
-    neighbors._kd_tree: neighbors/kd_tree neighbors/neighbors_tree
+    neighbors._kd_tree neighbors._partition_nodes: neighbors/kd_tree neighbors/neighbors_tree
     neighbors._quad_tree: neighbors/quad_tree
     preprocessing._csr_polynomial_expansion: preprocessing/polynomial
+    preprocessing._target_encoder_fast: preprocessing/target_encoder
     svm._liblinear svm._libsvm: svm/svm
     svm._libsvm_sparse: svm/sparse
+    svm._newrand: svm/bounds
     tree._criterion tree._partitioner tree._splitter tree._utils: tree/tree tree/fenwick tree/swap
+    tree._tree: tree/tree
     utils._bitset: utils/bitset
     utils._cython_blas: utils/cython_blas
+    utils._fast_dict: utils/fast_dict cluster/hierarchical
     utils._isfinite: utils/validation
     utils._random: utils/random tree/tree
     utils._seq_dataset: utils/seq_dataset
     utils._sorting: utils/sorting
     utils._typedefs: utils/typedefs
+    utils._vector_sentinel: {_REDUCTION_TEST}_pairwise_distances_radius_neighbors
     utils._weight_vector: utils/weight_vector linear_model/sgd
     utils.arrayfuncs: utils/arrayfuncs
     utils.murmurhash: utils/murmurhash
@@ -121,19 +138,26 @@ SCIPY = _table(
     sparse.csgraph._matching: sparse/csgraph/matching
     sparse.csgraph._min_spanning_tree: sparse/csgraph/spanning_tree
     sparse.csgraph._reordering: sparse/csgraph/reordering
+    sparse.csgraph._shortest_path: sparse/csgraph/shortest_path
     sparse.csgraph._tools: sparse/csgraph/conversions
     sparse.csgraph._traversal: sparse/csgraph/traversal sparse/csgraph/connected_components
+    spatial._ckdtree: spatial/kdtree
     spatial._hausdorff: spatial/hausdorff
     spatial._voronoi: spatial/spherical_voronoi
     spatial.transform._rigid_transform_cy: spatial/transform/rigid_transform
     spatial.transform._rotation_cy: spatial/transform/rotation
     special._comb: special/basic::TestCombinatorics
     special._ellip_harm_2: special/ellip_harm
+    special._specfun: special/specfun special/basic::TestKelvin special/basic::TestParabolicCylinder
     special._test_internal: special/round special/dd
     special._ufuncs: special/basic special/orthogonal_eval special/sf_error
+    special._ufuncs_cxx: special/boost_ufuncs special/faddeeva special/wrightomega
     special.cython_special: special/cython_special
     stats._ansari_swilk_statistics: stats/morestats::TestAnsari stats/morestats::TestShapiro
+    stats._biasedurn: stats/discrete_distns::TestNCH
     stats._levy_stable.levyst: stats/distributions::TestLevyStable
+    stats._qmc_cy: stats/qmc::TestUtils stats/qmc::TestVDC stats/qmc::TestHalton
+    stats._qmvnt_cy: stats/multivariate::TestMultivariateNormal
     stats._rcont.rcont: stats/multivariate::TestRandomTable
     stats._sobol: stats/qmc::TestSobol
     stats._stats: stats/stats::TestKendallTauAlternative stats/kdeoth

@@ -138,10 +138,10 @@ class _Build:
         if done.returncode != 0:
             sys.exit(f"{self._sdist.name} cannot be configured:\n{done.stdout[-3000:]}")
 
-    def modules(self, *, with_cpp: bool) -> dict[str, str]:
-        """The path of each Cython module's binary, by its dotted name."""
+    def modules(self, language: str | None) -> dict[str, str]:
+        """The path of each Cython module's binary, by its dotted name. `None` is any language."""
         rules = _TRANSLATION.findall((self.folder / "build.ninja").read_text())
-        binaries = sorted(binary for binary, suffix in rules if with_cpp or suffix == "c")
+        binaries = sorted(binary for binary, suffix in rules if language in (None, suffix))
         return {it.partition(".")[0].replace("/", "."): it for it in binaries}
 
     def make(self, binary: str) -> str | None:
@@ -210,7 +210,7 @@ def _replace_modules(project: _Project, options: argparse.Namespace) -> tuple[Pa
         build.configure()
     site, built = packages.linked_copy(project.wheel(), "hotloop"), []
     # A project can also have modules that it builds only in place of something else.
-    modules = build.modules(with_cpp=options.cpp)
+    modules = build.modules(options.language)
     modules = {name: binary for name, binary in modules.items() if (site / binary).exists()}
     for name, binary in modules.items():
         if why := build.make(binary):
@@ -261,7 +261,7 @@ def main() -> int:
     parser.add_argument("words", nargs="*", metavar="WORD")
     parser.add_argument("-v", "--verbose", action="store_true", help="show whole messages")
     parser.add_argument("--tier", choices=["baseline", "optimized"], default="optimized")
-    parser.add_argument("--cpp", action="store_true", help="build the C++ modules too")
+    parser.add_argument("--language", choices=["c", "cpp"], help="build only such modules")
     parser.add_argument("--every", type=int, help="run one test in this many")
     parser.add_argument("--keep", action="store_true", help="keep what an earlier run has built")
     parser.add_argument("--only", choices=["build", "speed"])

@@ -73,9 +73,41 @@ def _estimators(random: np.random.Generator) -> Iterator[_Case]:
     yield "_hist_gradient_boosting, predict", lambda: boosted.predict(samples)
 
 
+def _trees(random: np.random.Generator) -> Iterator[_Case]:
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
+
+    samples = random.random((10_000, 10), np.float32)
+    target = np.sin(samples @ random.standard_normal(10) * 3)
+    labels, queries = np.digitize(target, [-0.5, 0, 0.5]), random.random((100_000, 10), np.float32)
+    fitted = DecisionTreeRegressor(random_state=0).fit(samples, target)
+    best_first = DecisionTreeRegressor(max_leaf_nodes=1000, random_state=0)
+    yield "tree, regressor", lambda: DecisionTreeRegressor(random_state=0).fit(samples, target)
+    yield "tree, classifier", lambda: DecisionTreeClassifier(random_state=0).fit(samples, labels)
+    yield "tree, best first", lambda: best_first.fit(samples, target)
+    yield "tree, random splits", lambda: ExtraTreeRegressor(random_state=0).fit(samples, target)
+    yield "tree, predict", lambda: fitted.predict(queries)
+
+
+def _neighbours(random: np.random.Generator) -> Iterator[_Case]:
+    from sklearn.neighbors import BallTree, KDTree, NearestNeighbors
+
+    points, queries = random.random((30_000, 5)), random.random((1000, 5))
+    boxes, balls = KDTree(points), BallTree(points)
+    euclidean = NearestNeighbors(algorithm="brute").fit(points[:10_000])
+    manhattan = NearestNeighbors(algorithm="brute", p=1).fit(points[:5000])
+    yield "neighbours, KDTree", lambda: KDTree(points)
+    yield "neighbours, KDTree.query", lambda: boxes.query(queries, 10)
+    yield "neighbours, KDTree.query_radius", lambda: boxes.query_radius(queries, 0.2)
+    yield "neighbours, BallTree.query", lambda: balls.query(queries, 10)
+    yield "neighbours, brute force", lambda: euclidean.kneighbors(queries)
+    yield "neighbours, brute force, Manhattan", lambda: manhattan.kneighbors(queries)
+    yield "neighbours, brute force, radius", lambda: euclidean.radius_neighbors(queries, 0.3)
+
+
 def main() -> None:
     random = np.random.default_rng(0)
-    cases = [case for group in (_numerical, _sparse, _estimators) for case in group(random)]
+    groups = _numerical, _sparse, _estimators, _trees, _neighbours
+    cases = [case for group in groups for case in group(random)]
     hotloop.set_num_threads(1)
     with threadpool_limits(1):
         seconds = {
