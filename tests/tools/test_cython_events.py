@@ -84,3 +84,51 @@ def test_coverage_reports_the_lines_that_never_ran(tmp_path):
     report = json.loads((tmp_path / "coverage.json").read_text())["files"]["sums.pyx"]
     assert report["missing_lines"] == [4, 21, 27, 33]
     assert {3, 5, 8, 12, 14, 15, 17, 18, 28, 32} <= set(report["executed_lines"])
+
+
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    source = tmp_path_factory.mktemp("traced") / "sums.pyx"
+    source.write_text("# cython: linetrace=True\n" + SOURCE)
+    built = module.build(source, "sums", module.Options(tier="baseline"))
+    module.execute(built.data, loaded := ModuleType("sums"), built.root)
+    return loaded
+
+
+def trace(action, fails_at=None):
+    """The module's events during the action, and its outcome. The tracer raises at one event."""
+    events, before = [], sys.gettrace()
+
+    def tracer(frame, event, value):
+        if "sums.pyx" not in frame.f_code.co_filename:
+            return None
+        events.append(frame.f_lineno if event == "line" else (event, frame.f_code.co_name, value))
+        if len(events) == fails_at:
+            raise KeyError(event)
+        return tracer
+
+    sys.settrace(tracer)
+    try:
+        return events, action()
+    except KeyError as error:
+        return events, (error.args, sys.gettrace())
+    finally:
+        sys.settrace(before)
+
+
+def test_a_tracer_hears_of_each_call_once_and_of_its_lines(traced):
+    half = [("call", "half", None), 3, 5, ("return", "half", None)]
+    assert trace(lambda: traced.checked(3)) == (
+        [("call", "checked", None), 21, *half, ("return", "checked", 1.5)],
+        1.5,
+    )
+    events, _ = trace(lambda: traced.Sums().total(2))
+    twice = [("call", "twice", None), 8, ("return", "twice", None)]
+    assert events[1:-1] == [12, 14, 14, 15, *half, 14, 15, *half, 16, 17, *twice, 18]
+
+
+def test_what_a_tracer_raises_ends_the_call(traced):
+    kinds = ["call", "line", "call", "line", "line", "return", "return"]
+    for count, kind in enumerate(kinds, 1):
+        events, outcome = trace(lambda: traced.checked(3), count)
+        assert (len(events), outcome) == (count, ((kind,), None))

@@ -115,6 +115,7 @@ impl<'a> TypeNames<'a> {
                 declarations[*id].name.clone()
             }
             Type::Int(_) | Type::Enum(..) => self.builtin("int"),
+            Type::Int128 { .. } => self.builtin("int"),
             Type::Float(_) => self.builtin("float"),
             Type::Complex(_) => self.builtin("complex"),
             _ if ty.is_string() => self.builtin("bytes"),

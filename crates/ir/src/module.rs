@@ -74,6 +74,16 @@ pub struct External {
     pub result: Option<Scalar>,
 }
 
+impl External {
+    /// What glibc's `setjmp` and `sigsetjmp` stand for. It returns again when `longjmp` is called. So
+    /// its call must stay in the frame that it is in, and only the optimised tier can compile it.
+    pub const SETJMP: &str = "__sigsetjmp";
+
+    pub fn returns_twice(&self) -> bool {
+        self.name == Self::SETJMP
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Table {
     pub scalar: Scalar,

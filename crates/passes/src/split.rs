@@ -18,7 +18,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hotloop_ir::visit::{falls_through, walk};
+use hotloop_ir::visit::{any, falls_through, walk};
 use hotloop_ir::{
     Block, Builder, Callee, CompareOp, Expr, Function, FunctionId, Local, Module, Scalar, Stmt,
     Type, Value,
@@ -38,7 +38,9 @@ const SLACK_IN_LOOP: usize = 5;
 /// Takes a module without failures, handlers and cleanups. `piece` is the weight to aim for.
 pub fn run(module: &mut Module, piece: usize) {
     for number in 0..module.functions.len() {
-        if weight(&module.functions[number].body) > SLACK * piece {
+        let body = &module.functions[number].body;
+        let needs_its_frame = &mut |stmt: &Stmt| matches!(stmt, Stmt::Call { callee: Callee::Foreign(id), .. } if module.externals[id.index()].returns_twice());
+        if weight(body) > SLACK * piece && !any(body, needs_its_frame) {
             let function = std::mem::take(&mut module.functions[number]);
             module.functions[number] = split(module, function, piece);
         }

@@ -139,6 +139,8 @@ pub struct CClass {
     pub object: Option<String>,
     /// Its type object in C, from `[type NAME]`.
     pub type_object: Option<String>,
+    /// The `Name` of `module.Name as Other`.
+    pub name_in_module: Option<String>,
     /// By `ctypedef`, so that C names that struct without the word `struct`.
     pub is_typedef: bool,
 }

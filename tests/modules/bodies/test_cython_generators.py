@@ -44,6 +44,7 @@ CASES = [
     "[codes(text) for text in ['', 'abc', 'a\\xe9', 'a\\u20ac', 'a\\U0001f600']]",
     "codes(None)",
     "own_variables()",
+    "list(detached(2)), list(detached(9))",
     "inspect.isgeneratorfunction(echo), inspect.isgeneratorfunction(nested(1)(1))",
 ]
 

@@ -136,15 +136,29 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
             let size = cx.apply(NumberOp::Abs, number.ty.clone(), [number]);
             Ok(unboxed(cx, size, (0, most.max(-least)).into()))
         }
+        // Cython leaves out the call for what it takes to be unsigned.
+        "abs"
+            if let (Type::Int(integer), Some(dtype)) = (&ty, value.dtype())
+                && integer.as_declared().scalar().is_unsigned()
+                && matches!(ty.rank(), 3 | 5 | 8) =>
+        {
+            Ok(cx.convert(value, &Type::Int(integer.as_declared()), dtype))
+        }
         "abs" if is_plain_number => {
-            let ty = ty.widest(&Type::INT);
+            let ty = match ty.widest(&Type::INT) {
+                // Cython chooses among C's functions by the declaration of a typedef.
+                Type::Int(integer) if matches!(ty.rank(), 3 | 5 | 8) => {
+                    Type::Int(integer.as_declared())
+                }
+                other => other,
+            };
             let result = match &ty {
                 Type::Complex(part) => Type::Float(*part),
                 Type::SoftComplex => Type::DOUBLE,
                 real => real.clone(),
             };
             let size = cx.apply(NumberOp::Abs, result, [number_as(cx, value, &ty)?]);
-            if !cx.directives.overflowcheck || !ty.is_integer() {
+            if !cx.directives.overflowcheck || !ty.is_integer() || ty.is_extended() {
                 return Ok(size);
             }
             Ok(cx.check(size, Test::IS_NEGATIVE, ErrorKind::Overflow, "value too large"))

@@ -136,7 +136,8 @@ pub fn call_expression(
             let mut steps = Steps::default();
             let types = Some(&signature.parameters[..]);
             let convert = pointer_argument_rule(&signature);
-            let callee = Prototype { signature: &signature, names: &[], types, convert };
+            let names = Vec::from_iter(signature.names.iter().map(String::as_str));
+            let callee = Prototype { signature: &signature, names: &names, types, convert };
             let values = bind_arguments(cx, callee, None, arguments, &mut steps)?;
             Ok(call_pointer(cx, function, signature, values)?.after(steps.0))
         }
@@ -365,6 +366,12 @@ pub fn call_functions(
     functions: &Functions,
     arguments: Arguments,
 ) -> Result<Expr> {
+    if let [only] = functions.candidates[..]
+        && let Some(result) =
+            super::jumps::setjmp_call(cx, &cx.declarations[only.function], arguments)?
+    {
+        return Ok(result);
+    }
     if let Some(result) = macro_call(cx, functions, arguments)? {
         return Ok(result);
     }

@@ -9,6 +9,7 @@ use hotloop_lower::{c::IntegerLiteral, dtype_of};
 use hotloop_syntax::ast::{self, BoolOp, CType, CTypeKind, Constant, ExprKind, UnaryOp};
 use hotloop_syntax::scoping::Mentions;
 
+use super::Context;
 use super::calls::{Arguments, call_expression};
 use super::closures::closure;
 use super::displays::{collect_into, dict_display, display, joined_string, list_comprehension};
@@ -18,7 +19,7 @@ use super::members::{named_type, shape_entry, slice_bound, target_of};
 use super::operators::{comparison, fold_with_suffix, logical, operand_pair};
 use super::rules::{
     binary, built, cast, checked_cast, choose, coerce, short_circuit, snapshot, to_object,
-    truth_of, unary, wrap_memory,
+    truth_in_c, truth_of, unary, wrap_memory,
 };
 use super::targets::{Target, fetch, read_target, type_of_target, write_target};
 use super::{Locals, Nodes, Result};
@@ -81,6 +82,12 @@ impl ExprChecker<'_> {
                 if let Some(entry) = shape_entry(self, value, slice)? =>
             {
                 Ok(entry)
+            }
+            ExprKind::Name(_)
+                if let Some(name) =
+                    self.names.builtin(written).filter(|it| is_constant_builtin(it)) =>
+            {
+                Ok(self.builtin(name))
             }
             ExprKind::Name(_) | ExprKind::Attribute { .. } | ExprKind::Subscript { .. } => {
                 fetch(self, written, target_of(self, written)?, true)
@@ -209,6 +216,14 @@ impl ExprChecker<'_> {
 
     /// The truth of an expression. Its temporaries are released.
     pub fn condition(&self, written: &ast::Expr) -> Result<Expr> {
+        self.condition_by(written, truth_of)
+    }
+
+    fn condition_by(
+        &self,
+        written: &ast::Expr,
+        truth: fn(&Context, Expr) -> Result<Expr>,
+    ) -> Result<Expr> {
         let this = self.at(written.span);
         let value = match &written.kind {
             ExprKind::UnaryOp { op: UnaryOp::Not, operand }
@@ -217,7 +232,7 @@ impl ExprChecker<'_> {
                 value
             }
             ExprKind::UnaryOp { op: UnaryOp::Not, operand } => {
-                return Ok(this.not(this.condition(operand)?));
+                return Ok(this.not(this.condition_by(operand, truth_in_c)?));
             }
             ExprKind::BoolOp { op, values } => {
                 return values.iter().try_fold(this.flag(*op == BoolOp::And), |so_far, next| {
@@ -229,7 +244,7 @@ impl ExprChecker<'_> {
             }
             _ => this.expression(written)?,
         };
-        Ok(this.scoped(truth_of(&this, value)?))
+        Ok(this.scoped(truth(&this, value)?))
     }
 
     /// `what` names the place, for the error if the truth is not known when compiling.
@@ -238,6 +253,29 @@ impl ExprChecker<'_> {
             Diagnostic::new(format!("{what} must be known when compiling"), written.span)
         })
     }
+}
+
+/// Whether Cython's C has the builtin as a constant, so that no use of it looks it up.
+fn is_constant_builtin(name: &str) -> bool {
+    matches!(
+        name,
+        "Ellipsis"
+            | "NotImplemented"
+            | "bool"
+            | "bytearray"
+            | "bytes"
+            | "complex"
+            | "dict"
+            | "float"
+            | "frozenset"
+            | "int"
+            | "list"
+            | "set"
+            | "slice"
+            | "str"
+            | "tuple"
+            | "type"
+    )
 }
 
 fn source_constant(cx: &Nodes, constant: &Constant) -> Expr {
@@ -338,6 +376,7 @@ pub fn size_expression(cx: &ExprChecker, operand: &ast::Expr) -> Result<Expr> {
             Expr { repr: Repr::Promoted(dtype) | Repr::Suffixed(dtype), .. } => {
                 dtype.bytes() as u32
             }
+            Expr { repr: Repr::BitField(_), .. } => 8,
             value => cx.size_of(&value.ty)?,
         },
     };

@@ -142,8 +142,11 @@ pub fn for_from_loop(cx: &StmtChecker, header: &ForFrom) -> Result<Stmt> {
         first = binary(cx, op, first, one, false, None)?;
     }
     // An unsigned variable that counts down to zero is tested in a signed type.
-    let counter =
-        cx.variables.borrow_mut().add(if ty.is_integer() { Type::LONG } else { ty.clone() });
+    let counter = cx.variables.borrow_mut().add(if ty.is_integer() && !ty.is_int128() {
+        Type::LONG
+    } else {
+        ty.clone()
+    });
     cx.declare(counter, &mut steps)?;
     steps.push(cx.write_variable(counter, first, VariableOp::Assign)?);
 

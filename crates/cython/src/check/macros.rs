@@ -1,21 +1,29 @@
 //! Calls of a header's macros, which see each argument as Cython's C writes it: with its own type,
 //! as a place, or as text. [`crate::headers::macros`] finds which of those a macro can tell apart.
 
+use std::sync::Arc;
+
 use hotloop_ir::Span;
 use hotloop_syntax::ast::{self, ExprKind};
 
 use super::calls::Arguments;
 use super::members::target_of;
+use super::rules::plain_operation;
 use super::rules::{Argument, call_wrapper, coerce, to_pointer};
 use super::targets::address_of;
 use super::{ExprChecker, Locals, Result};
 use crate::headers::macros::{Needs, Text};
 use crate::headers::probes::Question;
+use crate::headers::wrappers::Wrapper;
 use crate::headers::{Asker, Reply};
 use crate::model::header::Pointee;
+use crate::model::symbols::FunctionId;
 use crate::model::symbols::{Origin, Symbol, Value as Literal};
+use crate::model::types::Exceptions;
 use crate::model::types::Type;
+use crate::typed::MemoryOp;
 use crate::typed::{Expr, Functions, Repr};
+use hotloop_syntax::ast::CmpOp;
 
 /// `None` unless it is a macro, and its arguments are in the order of its parameters.
 pub fn macro_call(
@@ -30,7 +38,14 @@ pub fn macro_call(
     };
     let surplus = arguments.positional.len().checked_sub(signature.parameters.len());
     let fits = surplus.is_some_and(|surplus| surplus == 0 || signature.variadic);
-    let Some(expansion) = wrapper.expansion.as_ref().filter(|_| fits) else { return Ok(None) };
+    let Some(declared) = wrapper.expansion.clone().filter(|_| fits) else { return Ok(None) };
+    // A declaration that ends in `...` does not tell how many parameters the macro has.
+    let (asker, count) = (Asker { name: None, span: wrapper.span }, arguments.positional.len());
+    let own = signature
+        .variadic
+        .then(|| cx.declarations.headers.inquiry.as_macro(asker, &wrapper.subject, count));
+    let expansion = own.flatten().map_or(declared, Arc::new);
+    let wrapper = &Wrapper { expansion: Some(expansion.clone()), ..(**wrapper).clone() };
     let given = arguments.positional.iter().enumerate().map(|(at, written)| {
         argument(&cx.at(written.span), written, signature.parameters.get(at), expansion.needs(at))
     });
@@ -56,6 +71,15 @@ fn argument(
         _ => {}
     }
     let value = cx.expression_for(written, declared)?;
+    let mut variables = Vec::new();
+    if needs.text == Text::Quoted
+        && !needs.place
+        && declared.is_none_or(|ty| ty.is_object() == value.ty.is_object())
+        && let Some(text) = text_in_c(cx, written, declared, &mut variables)
+    {
+        declared.map(|ty| coerce(cx, value, ty)).transpose()?;
+        return Ok(Argument::Quoted(text, variables));
+    }
     if !stays {
         return Ok(Argument::Value(value));
     }
@@ -70,6 +94,11 @@ fn argument(
         Type::Array(..) if needs.whole_type => {
             Some((value.ty.clone(), to_pointer(cx, value.clone())?))
         }
+        // Cython keeps the result of a call in a variable, if it must test that for an exception.
+        _ if needs.place && is_checked_call(cx, written) => Some((
+            value.ty.clone(),
+            cx.apply(MemoryOp::Copy, value.ty.clone().pointer(), [cx.stored(value.clone())]),
+        )),
         _ if needs.place => place_of(cx, written),
         _ => None,
     };
@@ -89,6 +118,13 @@ fn argument(
     })
 }
 
+fn is_checked_call(cx: &Locals, written: &ast::Expr) -> bool {
+    let ExprKind::Call { func, .. } = &written.kind else { return false };
+    let may_raise =
+        |id: &FunctionId| cx.declarations[*id].signature.exceptions != Exceptions::Never;
+    matches!(cx.names.symbol(func), Some(Symbol::Function(ids)) if ids.iter().all(may_raise))
+}
+
 /// What the header calls the variable or the constant that `written` names.
 fn name_in_c<'a>(cx: &Locals<'a>, written: &ast::Expr) -> Option<&'a str> {
     use Symbol::{Broken, Constant, Variable};
@@ -101,6 +137,76 @@ pub fn size_in_header(cx: &Locals, written: &ast::Expr) -> Option<u32> {
     let question = Question::Type(format!("__typeof__({})", name_in_c(cx, written)?));
     match cx.declarations.headers.inquiry.ask(Asker { name: None, span: cx.span }, question) {
         Ok(Reply::Known(fact)) => Some(fact.layout.size),
+        _ => None,
+    }
+}
+
+/// A simple expression as Cython writes it, if that is known. The variables that it names are added
+/// to `variables`.
+fn text_in_c(
+    cx: &ExprChecker,
+    written: &ast::Expr,
+    declared: Option<&Type>,
+    variables: &mut Vec<(String, Expr)>,
+) -> Option<String> {
+    let value = cx.expression(written).ok()?;
+    let known = name_in_c(cx, written).map(str::to_owned);
+    if let Some(text) = known.or_else(|| literal_in_c(cx, &value, declared, written.span)) {
+        return Some(text);
+    }
+    let mut infix = |left, symbol: &str, right| {
+        let ty = cx.type_of(left).ok()?.widest(&cx.type_of(right).ok()?);
+        let mut side = |side| {
+            cx.type_of(side).ok().filter(Type::is_real)?;
+            text_in_c(cx, side, Some(&ty), variables)
+        };
+        Some(format!("({} {symbol} {})", side(left)?, side(right)?))
+    };
+    match &written.kind {
+        ExprKind::BinOp { left, op, right }
+            if plain_operation(*op).is_some() && !cx.directives.overflowcheck =>
+        {
+            infix(left, op.symbol(), right)
+        }
+        ExprKind::Compare { left, ops, comparators }
+            if let ([op], [right]) = (&ops[..], &comparators[..]) =>
+        {
+            let symbol = match op {
+                CmpOp::Eq => "==",
+                CmpOp::NotEq => "!=",
+                CmpOp::Lt => "<",
+                CmpOp::LtE => "<=",
+                CmpOp::Gt => ">",
+                CmpOp::GtE => ">=",
+                _ => return None,
+            };
+            infix(left, symbol, right)
+        }
+        ExprKind::Name(name) => {
+            let is_local = !cx.names[cx.names.variable(written)?].usage.is_captured
+                && !cx.function.is_generator();
+            let name = format!("__pyx_v_{name}");
+            variables.push((name.clone(), value.clone()));
+            (is_local && value.ty.scalar().is_some()).then_some(name)
+        }
+        ExprKind::Call { func, args, keywords } if keywords.is_empty() => {
+            let Some(Symbol::Function(ids)) = cx.names.symbol(func) else { return None };
+            let function = &cx.declarations[*ids.first()?];
+            let (Origin::Header(wrapper), signature) = (&function.origin, &function.signature)
+            else {
+                return None;
+            };
+            let is_plain = ids.len() == 1
+                && signature.exceptions == Exceptions::Never
+                && wrapper.expansion.is_none()
+                && !signature.parameters.iter().chain([&signature.result]).any(Type::is_object);
+            is_plain.then_some(())?;
+            let given = args
+                .iter()
+                .enumerate()
+                .map(|(at, it)| text_in_c(cx, it, signature.parameters.get(at), variables));
+            Some(format!("{}({})", wrapper.subject, given.collect::<Option<Vec<_>>>()?.join(", ")))
+        }
         _ => None,
     }
 }

@@ -29,6 +29,7 @@ mod imports;
 mod inference;
 mod inner_functions;
 mod iterables;
+mod jumps;
 mod locals;
 mod loops;
 mod macros;

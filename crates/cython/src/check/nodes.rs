@@ -71,8 +71,8 @@ impl Nodes {
         self.apply(op, Type::Void, operands)
     }
 
-    /// As [`Self::apply`], for a number that C computes in `dtype`. A `long double` has no dtype,
-    /// and is computed as itself.
+    /// As [`Self::apply`], for a number that C computes in `dtype`. A number of two words has no
+    /// dtype, and is computed as itself.
     pub fn compute(
         &self,
         op: impl Into<Op>,
@@ -141,7 +141,7 @@ impl Nodes {
     /// The value once Cython has put it in a C variable, which has Cython's type.
     pub fn stored(&self, value: Expr) -> Expr {
         match (value.repr, value.ty.dtype()) {
-            (Repr::Promoted(_) | Repr::Suffixed(_), Some(dtype)) => {
+            (Repr::Promoted(_) | Repr::Suffixed(_) | Repr::BitField(_), Some(dtype)) => {
                 let ty = value.ty.clone();
                 self.convert(value, &ty, dtype)
             }

@@ -110,6 +110,12 @@ pub fn parallel_loop(
     let bounds =
         arguments.positional.iter().map(|bound| cx.expression(bound)).collect::<Result<_>>()?;
     let (mut source, ty) = c_range(cx, bounds, wanted.as_ref(), &mut steps)?;
+    // Cython infers the type of the sum of the start and the step.
+    let ty = if wanted.is_none() && arguments.positional.len() == 3 {
+        ty.widest(&Type::INT)
+    } else {
+        ty
+    };
     let region = cx.names.regions.get(&node);
     let asks_for_thread = region.or(cx.team).is_some_and(|it| it.asks_for_thread);
     let Options { threads, is_static, chunk, releases_gil } =

@@ -39,8 +39,9 @@ pub(super) fn class_named(
     {
         return id;
     }
+    let imported = definition.c.as_ref().and_then(|c| c.name_in_module.as_ref());
     let class = Class {
-        name: definition.name.clone(),
+        name: imported.unwrap_or(&definition.name).clone(),
         span: definition.span,
         scope,
         extern_module: definition

@@ -223,8 +223,9 @@ impl<'a> Conformer<'a> {
         let is_truth = *declared == Type::BINT;
         Ok(match (declared, &found) {
             (Type::Enum(id, _), Type::Int(integer)) => Type::Enum(*id, *integer),
-            _ if fact.class == Class::Bool || is_truth && fact.layout.size == 1 => {
-                Type::Int(Integer::Bool)
+            _ if fact.class == Class::Bool => Type::Int(Integer::Bool),
+            (_, Type::Int(integer)) if is_truth && fact.layout.size != 4 => {
+                Type::Int(Integer::loose(Integer::Bint, *integer))
             }
             _ if declared.scalar() == found.scalar() || is_truth && fact.layout.size == 4 => {
                 declared.clone()

@@ -39,9 +39,24 @@ pub(crate) fn involves_c(
     let private = || declarations.private_members().into_iter().map(str::to_owned).collect();
     traits.mentions_c
         || traits.divides && directives.cdivision
+        || may_stop_quietly(definition, directives)
         || definition.parameters.iter().any(is_typed)
         || traits.mentions_shared && uses_attribute(&definition.body, &private())
         || has_typed_closure(declarations, definition, directives)
+}
+
+/// Whether it is a generator that a `StopIteration` may end, as in Python 2. Python's own would raise
+/// `RuntimeError` for that.
+pub(super) fn may_stop_quietly(definition: &FunctionDef, directives: &Directives) -> bool {
+    let may_raise = |it: &Expr| match &it.kind {
+        ExprKind::Name(name) | ExprKind::Attribute { attr: name, .. } => {
+            matches!(&**name, "StopIteration" | "next" | "__next__")
+        }
+        _ => false,
+    };
+    !directives.has_generator_stop()
+        && definition.yields()
+        && any_expression(&definition.body, may_raise)
 }
 
 fn written_type(declarations: &Declarations, parameter: &Parameter) -> Option<Type> {

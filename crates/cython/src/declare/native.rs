@@ -227,6 +227,7 @@ impl Chooser<'_> {
             || traits.divides && own()?.cdivision
             || is_simple && !own()?.always_allow_keywords
             || uses_attribute(&definition.body, &self.old_methods)
+            || super::involvement::may_stop_quietly(definition, &directives)
             || context.class.is_some()
             || (traits.mentions_shared && uses_attribute(&definition.body, &self.private));
 

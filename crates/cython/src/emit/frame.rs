@@ -119,6 +119,20 @@ impl Code<'_, '_> {
         (frame.memory, whole)
     }
 
+    /// Lets the addresses of the frame's memory escape. It is then up to date at each call, and so
+    /// holds the latest values when a `longjmp` comes back.
+    pub fn expose_frame(&mut self) {
+        let declared =
+            self.frame.memory.iter().filter_map(|it| {
+                if let Stmt::Let(address, _) = it { Some(*address) } else { None }
+            });
+        let slots = (self.frame.stack.high() > 0).then_some(self.frame.slots);
+        let addresses = Vec::from_iter(declared.chain(slots));
+        let offset = self.unit.state.scratch(8 * addresses.len() as u32);
+        let list = self.state_address(offset);
+        self.store_words(list, &addresses);
+    }
+
     /// Zeroes whole words.
     pub fn zero(&mut self, address: Value, bytes: u32) {
         if bytes > 8 * INLINE_SLOTS {
@@ -261,18 +275,22 @@ impl Code<'_, '_> {
         self.adopt(marked);
     }
 
+    pub fn add_reference(&mut self, object: Value) {
+        if self.unit.declarations.is_free_threaded() {
+            self.builder.call_routine(Routine::PyIncRef, &[object]);
+        } else {
+            // As in the stable ABI of Python 3.11, which later versions honour.
+            let count = self.builder.load(Scalar::I64, object);
+            let count = self.builder.binary_with(BinaryOp::Add, count, 1);
+            self.builder.store(object, count);
+        }
+    }
+
     /// Keeps a borrowed object alive for the rest of the statement.
     pub fn hold(&mut self, object: Value) {
         if self.frame.stack.find(object).is_none() {
             self.use_objects();
-            if self.unit.declarations.is_free_threaded() {
-                self.builder.call_routine(Routine::PyIncRef, &[object]);
-            } else {
-                // As in the stable ABI of Python 3.11, which later versions honour.
-                let count = self.builder.load(Scalar::I64, object);
-                let count = self.builder.binary_with(BinaryOp::Add, count, 1);
-                self.builder.store(object, count);
-            }
+            self.add_reference(object);
             self.adopt(object);
         }
     }

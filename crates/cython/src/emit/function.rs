@@ -11,6 +11,7 @@ use super::variables::{Home, Storage, Variables};
 use super::{Code, Emitter, events};
 use crate::model::object_layout;
 use crate::model::symbols::{Function, FunctionId};
+use crate::model::types::view;
 use crate::model::types::{Exceptions, Passed, Type, mode};
 use crate::typed::{Body, ContextOp, Expr, Gil};
 use crate::unit::Unit;
@@ -29,8 +30,7 @@ pub struct Incoming {
 pub fn emit(unit: &mut Unit, id: FunctionId, name: &str, body: &Body) -> ir::Function {
     let function = &unit.declarations[id];
     if function.is_generator() {
-        let start = generators::emit(unit, function, name, body);
-        return events::observed(unit, function, start);
+        return generators::emit(unit, function, name, body);
     }
     let (signature, abi) = (&function.signature, function.signature.abi());
     let (mut builder, mut call) = (Builder::new(name), Incoming::default());
@@ -68,18 +68,19 @@ pub(super) fn emit_body(
     };
     let result = declare_result(code, &signature.result, address, body);
     let mut emitter = Emitter {
-        variables: Variables::new(&body.variables),
+        variables: Variables::new(body),
         temporaries: Default::default(),
         call,
         result,
         threads: Threads::One,
-        traces_lines: function.directives.linetrace,
+        lines: events::Lines::new(code, function),
         suspensions,
         search: None,
     };
     code.labelled(|code, label| {
         let attempt = code.attempt(|code| {
             _ = code.within(Scope::Function(Target::End(label)), |code| {
+                events::start(code, function);
                 for step in &body.prologue {
                     emitter.expression(code, step);
                     code.keep_slots();
@@ -137,10 +138,11 @@ fn successful_result(
         if high > 1 {
             return Some(code.builder.routine_result(Routine::Leave, &arguments));
         }
-        // With no variable to release, only `None` needs the routine.
+        // With no variable to release, the routine would only put `None` for a missing result.
         let (object, is_none) = (code.builder.var(value.word()), code.is_null(value.word()));
         code.when(is_none, |code| {
-            let none = code.builder.routine_result(Routine::Leave, &arguments);
+            let none = code.symbol_address(view::NONE);
+            code.add_reference(none);
             code.builder.set(object, none);
         });
         return Some(code.builder.get(object));

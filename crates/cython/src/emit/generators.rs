@@ -76,7 +76,8 @@ struct ResumeFunction {
 /// The function that Python calls, which is named `name`.
 pub fn emit(unit: &mut Unit, function: &Function, name: &str, body: &Body) -> ir::Function {
     let resume = resume_function(unit, function, stack_guards::resume_name(name), body);
-    let address = ir::Expr::FunctionAddress(unit.module.add_function(resume.code));
+    let observed = super::events::observed(unit, function, resume.code);
+    let address = ir::Expr::FunctionAddress(unit.module.add_function(observed));
     let mut code = Code::new(unit, Builder::new(name), function.span);
     code.builder.function.results.push(Scalar::Ptr);
     let parameters = function.signature.abi().parameters;

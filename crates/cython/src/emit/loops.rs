@@ -85,6 +85,7 @@ impl Emitter<'_> {
         let taken = repeated.ordinal.map(|_| counter(code));
         match &repeated.source {
             Source::While { test, step } => endless(code, exit, |code, label| {
+                self.lines.repeat(code);
                 let goes_on = self.word(code, test);
                 leave_unless(code, goes_on, label);
                 self.count_item(code, repeated, taken);
@@ -177,6 +178,7 @@ impl Emitter<'_> {
 
     /// The body, for one item. `taken` counts the items.
     fn visit(&mut self, code: &mut Code, repeated: &Loop, item: Value, taken: Option<Local>) {
+        self.lines.repeat(code);
         if let Some(Expr { kind: Kind::Temporary(name), .. }) = repeated.item {
             self.temporaries.insert(name, item.into());
         }

@@ -43,7 +43,7 @@ struct Emitter<'a> {
     /// Where `return` leaves its value.
     result: Option<Home>,
     threads: parallel::Threads,
-    traces_lines: bool,
+    lines: events::Lines,
     /// Set in a generator.
     suspensions: Option<&'a mut generators::Suspensions>,
     /// The answer of the innermost search. If that stops early, where to and with how many slots.
@@ -170,9 +170,7 @@ impl Emitter<'_> {
             let outer = std::mem::replace(&mut code.span, statement.span);
             let outer_origin = code.builder.function.current_origin();
             code.builder.function.move_to(statement.span);
-            if self.traces_lines {
-                events::line(code);
-            }
+            self.lines.reach(code);
             code.scoped(|code| self.statement(code, &statement.kind));
             code.span = outer;
             code.builder.function.follow(outer_origin);

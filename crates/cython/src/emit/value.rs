@@ -20,7 +20,7 @@ pub enum Val {
     /// A real number, a pointer, an object, or the address of a struct, an array or a C tuple.
     Word(Value),
     Complex([Value; 2]),
-    /// Two words for each part of a `long double`.
+    /// Two words for a 128-bit integer, or for each part of a `long double`.
     Extended(Vec<Value>),
     View(ViewValue),
     Run {

@@ -9,6 +9,7 @@ use super::ops::{coercions, views};
 use super::value::{Operand, Val, registers};
 use crate::model::object_layout;
 use crate::model::types::Type;
+use crate::typed::Body;
 use crate::typed::{Gil, Variable, VariableId, VariableOp};
 
 #[derive(Clone, Debug)]
@@ -66,7 +67,7 @@ impl Home {
                     is_assigned: zeroed(code, Scalar::Bool),
                     slot: code.frame.reserve(1),
                 },
-                _ if *ty == Type::MUTEX => {
+                _ if starts_as_zeros(code, ty) => {
                     let address = code.memory(code.size_of(ty));
                     code.zero(address, code.size_of(ty));
                     Storage::Memory(address)
@@ -207,19 +208,29 @@ impl Home {
     }
 }
 
+/// Whether it is a struct that Cython initialises by itself: a mutex, or a key of thread-local storage.
+fn starts_as_zeros(code: &Code, ty: &Type) -> bool {
+    *ty == Type::MUTEX
+        || matches!(ty, Type::Struct(id) if code.unit.declarations[*id].name == "Py_tss_t")
+}
+
 pub struct Variables<'a> {
     variables: &'a [Variable],
     homes: Vec<Option<Home>>,
     /// The slots that comprehensions have set aside for their cells.
     cells: Vec<Option<Slot>>,
+    /// Whether the function calls `setjmp`, after which registers may have old values.
+    avoids_registers: bool,
     /// What an assignment sets a [`Home::stamp`] to.
     pub position: Option<Value>,
 }
 
 impl<'a> Variables<'a> {
-    pub fn new(variables: &'a [Variable]) -> Self {
+    pub fn new(body: &'a Body) -> Self {
+        let variables = &body.variables[..];
         Self {
             variables,
+            avoids_registers: body.calls_setjmp(),
             homes: vec![None; variables.len()],
             cells: vec![None; variables.len()],
             position: None,
@@ -308,7 +319,9 @@ impl<'a> Variables<'a> {
                 let slot = self.cells[id.0].unwrap_or_else(|| code.frame.reserve(1));
                 self.replace(id, Home::in_cell(code, ty, slot));
             }
-            VariableOp::Declare => self.replace(id, Home::new(code, ty, usage.is_addressed)),
+            VariableOp::Declare => {
+                self.replace(id, Home::new(code, ty, usage.is_addressed || self.avoids_registers))
+            }
             VariableOp::Share => self.replace(id, Home::shared(code, ty, operands[0].word())),
             VariableOp::Reserve => self.cells[id.0] = Some(code.frame.reserve(1)),
             VariableOp::Alias if ty.holds_class() => {

@@ -33,12 +33,19 @@
 #define HOTLOOP_INTEGER(e) __builtin_choose_expr(HOTLOOP_IS_INTEGER(e), (e), 0)
 #define HOTLOOP_REAL(e) __builtin_choose_expr(__builtin_classify_type(e) == 8, (e), 0)
 
+/* The bits of a pattern that an integer type changes. The lowest bit that it changes in a pattern
+   or in its complement is its width. */
+#define HOTLOOP_LOST(T, pattern) \
+    ((unsigned long long)(__typeof__(HOTLOOP_INTEGER(HOTLOOP_SAMPLE(T))))pattern ^ pattern)
+
 /* The words of a record that describe a type. `Fact::read` takes them apart. */
 #define HOTLOOP_DESCRIBE(T) \
     __builtin_classify_type(HOTLOOP_SAMPLE(T)), \
     sizeof(HOTLOOP_SAMPLE(T)), \
     __alignof__(__typeof__(HOTLOOP_SAMPLE(T))), \
     ((__typeof__(HOTLOOP_INTEGER(HOTLOOP_SAMPLE(T))))-1 < 0) \
+        | (HOTLOOP_LOST(T, 0x5555555555555555ULL) | HOTLOOP_LOST(T, 0xAAAAAAAAAAAAAAAAULL)) \
+            >> 32 << 32 \
         | __builtin_types_compatible_p(T, _Bool) << 1 \
         | __builtin_types_compatible_p(T, void) << 2 \
         | !__builtin_types_compatible_p(__typeof__(HOTLOOP_SAMPLE(T)), \

@@ -60,6 +60,11 @@ static __inline__ int __Pyx_PyDict_GetItemRef(PyObject *dict, PyObject *key, PyO
     return *value ? 1 : PyErr_Occurred() ? -1 : 0;
 }
 #endif
+/* Their way to release the GIL if it is held. The state is null if it was not. */
+#define __Pyx_UnknownThreadState PyThreadState *
+#define __Pyx_SaveUnknownThread() (PyGILState_Check() ? PyEval_SaveThread() : NULL)
+#define __Pyx_RestoreUnknownThread(state) ((state) ? PyEval_RestoreThread(state) : (void)0)
+#define __Pyx_UnknownThreadStateMayHaveHadGil(state) ((state) != NULL)
 #ifdef PyFrozenDict_Check
 #define __Pyx_PyAnyDict_Check PyAnyDict_Check
 #define __Pyx_PyAnyDict_CheckExact PyAnyDict_CheckExact

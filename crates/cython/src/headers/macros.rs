@@ -23,6 +23,9 @@ const MEASURES: &[&str] =
 const CONSTANT_CONTEXTS: &[&str] =
     &["case", "enum", "static", "_Static_assert", "static_assert", "asm", "__asm", "__asm__"];
 
+const FATAL_FUNCTIONS: &[&str] =
+    &["__assert_fail", "abort", "exit", "_exit", "Py_FatalError", "_Py_FatalErrorFunc"];
+
 #[derive(Clone, Debug, Default)]
 pub struct Macro {
     /// The last also serves any further arguments.
@@ -42,8 +45,10 @@ pub struct Needs {
 pub enum Text {
     #[default]
     Unused,
-    /// It may have to be a constant, or is quoted as well as evaluated, as in an assertion.
+    /// It may have to be a constant, or is quoted by an assertion that ends the process.
     Preferred,
+    /// It is quoted as well as evaluated, and the program can go on to use that text.
+    Quoted,
     /// It is pasted into another token, names a field, or is only quoted.
     Required,
 }
@@ -92,6 +97,9 @@ fn needs_of(name: &str, tokens: &[&str]) -> Needs {
     let text = match (quoted.is_empty(), uses.is_empty()) {
         _ if names_field || !pasted.is_empty() => Text::Required,
         (false, true) => Text::Required,
+        (false, false) if !tokens.iter().any(|token| FATAL_FUNCTIONS.contains(token)) => {
+            Text::Quoted
+        }
         (true, _) if !may_be_constant => Text::Unused,
         _ => Text::Preferred,
     };

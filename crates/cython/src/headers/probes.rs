@@ -11,6 +11,7 @@ use super::macros::{PARAMETER, is_builtin};
 use super::wrappers::Wrapper;
 use super::{Piece, stable_name};
 use crate::model::symbols::Value;
+use crate::typed::Width;
 
 /// Types are spelled in C.
 #[derive(Clone, Debug)]
@@ -51,6 +52,8 @@ pub enum Class {
 pub struct Fact {
     pub class: Class,
     pub layout: TypeLayout,
+    /// Set for the type that gcc gives to a bit field which is wider than an `int`.
+    pub width: Option<Width>,
     is_constant: bool,
     /// The bits of an integer.
     pub number: u64,
@@ -166,6 +169,12 @@ impl Fact {
         Some(Self {
             class,
             layout: TypeLayout { size: u32::try_from(size).unwrap_or(u32::MAX), align },
+            width: (matches!(class, Class::Integer { .. }) && size == 8 && flags >> 32 != 0).then(
+                || Width {
+                    bits: 32 + (flags >> 32).trailing_zeros() as u8,
+                    is_unsigned: !is_signed,
+                },
+            ),
             is_constant: is_constant != 0,
             number,
             real: f64::from_bits(real),

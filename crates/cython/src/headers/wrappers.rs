@@ -29,6 +29,9 @@ pub struct Wrapper {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Call,
+    /// Calls with only this many parameters. The others initialise the variables that its
+    /// prototype declares.
+    CallWithVariables(usize),
     /// Calls the first parameter, as a pointer of the type that the subject spells.
     CallThrough,
     Read,
@@ -127,6 +130,7 @@ impl Operation {
     fn word(self) -> &'static str {
         match self {
             Self::Call => "call",
+            Self::CallWithVariables(_) => "call with variables",
             Self::CallThrough => "call through",
             Self::Read => "read",
             Self::Write => "write",
@@ -146,7 +150,20 @@ impl Wrapper {
     }
 
     pub fn is_call(&self) -> bool {
-        matches!(self.operation, Operation::Call | Operation::CallThrough)
+        matches!(
+            self.operation,
+            Operation::Call | Operation::CallWithVariables(_) | Operation::CallThrough
+        )
+    }
+
+    /// Adds a parameter that a textual argument can use by this name. All the arguments come first.
+    pub fn add_variable(&mut self, name: &str, operand: Operand) {
+        if self.operation == Operation::Call {
+            self.operation = Operation::CallWithVariables(self.parameters.len());
+        }
+        self.parameters.push(operand);
+        let value = self.argument(self.parameters.len() - 1);
+        self.prototype += &format!("__typeof__({value}) {name} = {value};");
     }
 
     /// The wrapper that gives the address of this one's function.
@@ -197,6 +214,12 @@ impl Wrapper {
         };
         match self.operation {
             Operation::Call => format!("{subject}({})", arguments(0)),
+            Operation::CallWithVariables(count) => {
+                format!(
+                    "{subject}({})",
+                    Vec::from_iter((0..count).map(|at| self.argument(at))).join(", ")
+                )
+            }
             Operation::CallThrough => {
                 format!("((HOTLOOP_DECAYED({subject}))hotloop_0)({})", arguments(1))
             }

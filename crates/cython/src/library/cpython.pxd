@@ -199,7 +199,9 @@ cdef extern from "Python.h":
     bint PyIndex_Check(object)
     bint PyNumber_Check(object)
     bint PyMapping_Check(object)
-    bint PyType_IsSubtype(type, type)
+    ctypedef class builtins.type as _Type [object PyHeapTypeObject]:
+        pass
+    bint PyType_IsSubtype(_Type, _Type)
     bint _is_subtype "PyType_IsSubtype"(PyTypeObject *, PyTypeObject *)
     object PyType_GenericAlloc(object, Py_ssize_t)
     object PyImport_ImportModule(const char *)
@@ -455,6 +457,17 @@ cdef extern from "Python.h":
     int PyThread_acquire_lock(PyThread_type_lock, int) nogil
     void PyThread_release_lock(PyThread_type_lock) nogil
     long PyThread_get_thread_ident() nogil
+
+    ctypedef struct Py_tss_t:
+        int _is_initialized
+        unsigned int _key
+    Py_tss_t *PyThread_tss_alloc() nogil
+    void PyThread_tss_free(Py_tss_t *) nogil
+    int PyThread_tss_is_created(Py_tss_t *) nogil
+    int PyThread_tss_create(Py_tss_t *) nogil
+    void PyThread_tss_delete(Py_tss_t *) nogil
+    int PyThread_tss_set(Py_tss_t *, void *) nogil
+    void *PyThread_tss_get(Py_tss_t *) nogil
 
 cdef inline PyTypeObject *Py_TYPE(object value) noexcept:
     return (<PyObject *>value).ob_type

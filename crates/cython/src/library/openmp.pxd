@@ -27,6 +27,13 @@ cdef inline void omp_set_dynamic(int is_dynamic) noexcept nogil:
 cdef inline int omp_get_dynamic() noexcept nogil:
     return 0
 
+# A parallel region inside another always has one thread.
+cdef inline void omp_set_nested(int is_nested) noexcept nogil:
+    pass
+
+cdef inline int omp_get_nested() noexcept nogil:
+    return 0
+
 cdef inline void omp_init_lock(omp_lock_t *lock) noexcept nogil:
     lock[0] = PyThread_allocate_lock()
 

@@ -11,7 +11,6 @@ ctypedef unsigned long ino_t
 ctypedef long blkcnt_t
 ctypedef long suseconds_t
 ctypedef int clockid_t
-ctypedef long jmp_buf[25]
 ctypedef int sig_atomic_t
 ctypedef void (*sighandler_t)(int) noexcept nogil
 

@@ -157,7 +157,9 @@ impl Value {
 
     /// This number after a C cast.
     pub(crate) fn converted(&self, ty: &Type) -> Option<Self> {
-        if ty.is_extended() {
+        if let Type::Int128 { is_signed } = ty {
+            return self.as_integer().filter(|number| *is_signed || *number >= 0).map(Self::Int);
+        } else if ty.is_long_double() {
             return self.as_float().map(Self::Float);
         }
         let scalar = ty.scalar()?;

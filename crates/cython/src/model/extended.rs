@@ -1,4 +1,5 @@
-//! What compiled code asks the runtime to do with `long double`s, for which the IR has no type.
+//! What compiled code asks the runtime to do with `long double`s and 128-bit integers, for which
+//! the IR has no type.
 
 pub use hotloop_lower::c::model::LONG_DOUBLE_SIGN as SIGN;
 
@@ -43,6 +44,16 @@ operations! {
     ComplexMultiply,
     ComplexDivide,
     ComplexPower,
+/// The rest take 128-bit integers, and the word after two of those says whether they have a sign.
+IntegerToExtended,
+IntegerToDouble,
+IntegerToSingle,
+ExtendedToInteger,
+/// Gives the quotient, rounded toward zero, and then the remainder.
+IntegerDivide,
+IntegerPower,
+/// Gives whether the product does not fit.
+ProductOverflows,
 }
 
 /// One bit for each outcome of a comparison, so that an operator is a mask.

@@ -119,6 +119,11 @@ impl Signature {
 }
 
 impl Type {
+    /// What gcc and clang call an [`Self::Int128`].
+    pub(crate) fn int128_name(is_signed: bool) -> &'static str {
+        if is_signed { "__int128_t" } else { "__uint128_t" }
+    }
+
     /// The first of C's own types that this register holds.
     pub(crate) fn of_scalar(scalar: Scalar) -> Option<Self> {
         use Integer::*;
@@ -132,6 +137,7 @@ impl Type {
     pub(crate) fn of_fact(fact: &Fact) -> Option<Self> {
         match (fact.class, fact.layout.size) {
             (Class::Real, 16) => Some(Self::Float(Float::Extended)),
+            (Class::Integer { is_signed }, 16) => Some(Self::Int128 { is_signed }),
             _ => Self::of_scalar(fact.scalar()?),
         }
     }
@@ -139,6 +145,9 @@ impl Type {
     /// The type in which C computes with a number of this declared type, if the header makes that
     /// another. Cython's C has no cast between a header's value and its use.
     pub(crate) fn as_computed(&self, fact: &Fact) -> Option<Self> {
+        if let Some(wide) = Self::of_fact(fact).filter(|it| it.is_int128() && it != self) {
+            return Some(wide).filter(|_| self.is_integer() && *self != Self::BINT);
+        }
         let held = self.held_as(fact.scalar()?)?.part();
         let promoted = if held.bytes() < 4 { Scalar::I32 } else { held };
         Self::of_scalar(promoted).filter(|_| self.scalar() != Some(promoted))
@@ -219,6 +228,7 @@ impl Declarations {
         let part = |ty| self.spell(scope, element, ty);
         Some(match ty {
             Type::Void => "void".into(),
+            Type::Int128 { is_signed } => Type::int128_name(*is_signed).into(),
             Type::Float(float) => float.name().into(),
             Type::Complex(part) => format!("{} _Complex", part.name()),
             Type::Pointer { target, is_const } => {

@@ -10,7 +10,7 @@ use crate::library;
 use crate::model::builtins::Builtin;
 use crate::model::symbols::{Binding, Declarations, Environment, FusedId, ScopeId, Symbol, Value};
 use crate::model::types::{
-    Exceptions, Float, Integer, Layout, ObjectClass, Signature, Type, View, Written, view,
+    Aside, Exceptions, Float, Integer, Layout, ObjectClass, Signature, Type, View, Written, view,
 };
 use hotloop_syntax::ast::{
     self, CSignature, CType, CTypeKind, ExceptionSpec, Expr, ExprKind, Keyword,
@@ -109,7 +109,7 @@ impl Type {
     pub(crate) fn python_name(&self, directives: &Directives) -> Option<&'static str> {
         Some(match (self, directives.c_string_type) {
             (&Self::BINT, _) => "bool",
-            (Self::Int(_), _) => "int",
+            (Self::Int(_) | Self::Int128 { .. }, _) => "int",
             (Self::Float(_), _) => "float",
             (Self::Complex(_), _) => "complex",
             _ if !self.is_string() => return None,
@@ -287,7 +287,7 @@ impl Declarations {
                 let (ndim, layout) = self.axes(environment, axes, span)?;
                 let written = self.written(environment, element);
                 let plain = View::new(inner(element)?, ndim, layout);
-                Ok(View { is_const: written.is_const, written, ..plain }.into())
+                Ok(View { is_const: written.is_const, written: Aside(written), ..plain }.into())
             }
             CTypeKind::Indexed { base, args, keywords } => match (inner(base)?, args.as_slice()) {
                 (Type::Object { class: ObjectClass::Builtin(class), .. }, _) => {
@@ -324,7 +324,8 @@ impl Declarations {
                 let is_extern = self[environment.scope].directives.legacy_implicit_noexcept
                     || environment.generics.is_some();
                 let signature = self.signature(environment, types, signature, is_extern, span)?;
-                Ok(Type::Function(Arc::new(signature)))
+                let names = Aside(parameters.iter().map(|it| it.name.clone()).collect());
+                Ok(Type::Function(Arc::new(Signature { names, ..signature })))
             }
             CTypeKind::Reference(target) => self.reference(environment, target),
             CTypeKind::Nested { outer, name } => self.nested_type(&inner(outer)?, name, span),
@@ -479,7 +480,7 @@ impl Declarations {
         // Whether it must be writable depends on what the function does with it.
         Ok(View {
             may_wrap: value(3, "negative_indices").transpose()?.is_none_or(|it| it.is_true()),
-            written: self.written(environment, &element),
+            written: Aside(self.written(environment, &element)),
             element: self.generic_type(environment, &element)?,
             ndim,
             layout,
@@ -565,6 +566,7 @@ impl Declarations {
             nogil: written.nogil || written.with_gil,
             with_gil: written.with_gil,
             in_c: None,
+            names: Default::default(),
         })
     }
 }

@@ -16,7 +16,12 @@ impl Type {
     }
 
     pub(crate) fn is_integer(&self) -> bool {
-        matches!(self, Self::Int(_) | Self::Enum(..))
+        matches!(self, Self::Int(_) | Self::Int128 { .. } | Self::Enum(..))
+    }
+
+    /// Whether it is an integer that can be negative.
+    pub(crate) fn is_signed(&self) -> bool {
+        *self == Self::Int128 { is_signed: true } || self.scalar().is_some_and(Scalar::is_signed)
     }
 
     pub(crate) fn is_real(&self) -> bool {
@@ -64,6 +69,7 @@ impl Type {
             Self::Int(SsizeT | SizeT | HashT) => 6,
             Self::Int(PtrdiffT) => 7,
             Self::Int(LongLong | UnsignedLongLong) => 8,
+            Self::Int128 { .. } => 9,
             _ => 0,
         }
     }
@@ -81,6 +87,7 @@ impl Type {
             Self::Int(loose @ Integer::Loose { .. }) => {
                 (ty.rank(), loose.as_declared().scalar().is_unsigned(), true)
             }
+            Self::Int128 { is_signed } => (ty.rank(), !is_signed, false),
             _ => (ty.rank(), ty.scalar().is_some_and(Scalar::is_unsigned), false),
         };
         match (self, other, precision(self).max(precision(other))) {

@@ -505,6 +505,7 @@ impl Declarations {
 
     pub fn layout_of(&self, ty: &Type) -> TypeLayout {
         match ty {
+            Type::Int128 { .. } => TypeLayout { size: 16, align: 16 },
             Type::Float(float) => TypeLayout { size: float.bytes(), align: float.bytes() },
             Type::Complex(part) => self.layout_of(&Type::Float(*part)).array(2),
             Type::SoftComplex => TypeLayout::scalar(Scalar::F64).array(2),
@@ -543,6 +544,7 @@ impl Declarations {
         match ty {
             Type::Void => "void".into(),
             Type::Int(integer) => integer.name().into(),
+            Type::Int128 { is_signed } => Type::int128_name(*is_signed).into(),
             Type::Float(float) => float.name().into(),
             Type::Complex(part) => format!("{} complex", part.name()),
             Type::SoftComplex => "soft double complex".into(),

@@ -15,6 +15,10 @@ use crate::model::symbols::{ClassId, EnumId, FusedId, StructId, Value};
 pub enum Type {
     Void,
     Int(Integer),
+    /// Only a header can give a type this size. No register holds it: see [`crate::model::extended`].
+    Int128 {
+        is_signed: bool,
+    },
     Float(Float),
     /// The real part, then the imaginary one.
     Complex(Float),
@@ -132,7 +136,7 @@ impl Integer {
 
     /// Whether Python sees it as a `bool`.
     pub fn is_truth(self) -> bool {
-        matches!(self, Self::Bint | Self::Bool)
+        matches!(self.as_declared(), Self::Bint | Self::Bool)
     }
 }
 
@@ -207,30 +211,49 @@ pub struct View {
     pub is_cast: bool,
     /// `negative_indices=False` turns this off for a buffer.
     pub may_wrap: bool,
-    pub written: Written,
+    pub written: Aside<Written>,
 }
 
-/// How the type of a view's elements is written. Only names and messages show it, so any two are
-/// equal.
-#[derive(Clone, Debug, Default, Eq)]
+/// How the type of a view's elements is written.
+#[derive(Clone, Debug, Default)]
 pub struct Written {
     pub typedef: Option<Arc<str>>,
     pub is_const: bool,
 }
 
-impl PartialEq for Written {
+/// A part of a type that does not tell it from other types: any two are equal.
+#[derive(Clone, Debug, Default)]
+pub struct Aside<T>(pub T);
+
+impl<T> PartialEq for Aside<T> {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl std::hash::Hash for Written {
+impl<T> Eq for Aside<T> {}
+
+impl<T> std::hash::Hash for Aside<T> {
     fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
+}
+
+impl<T> std::ops::Deref for Aside<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> std::ops::DerefMut for Aside<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
 }
 
 impl View {
     pub fn new(element: Type, ndim: u8, layout: Layout) -> Self {
-        let written = Written::default();
+        let written = Aside::default();
         Self { element, ndim, layout, is_const: false, is_cast: false, may_wrap: true, written }
     }
 }
@@ -312,6 +335,13 @@ pub enum Exceptions {
     Check,
 }
 
+impl Exceptions {
+    /// The bits that a function returns when it fails.
+    pub fn signal(&self) -> u64 {
+        if let Self::Value(bits) | Self::MaybeValue(bits) = self { *bits } else { 0 }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Signature {
     /// A method's first parameter is `self`.
@@ -329,6 +359,8 @@ pub struct Signature {
     pub with_gil: bool,
     /// The type in C of a function pointer whose header gives it another prototype.
     pub in_c: Option<Arc<str>>,
+    /// Those of a function pointer's parameters, which its calls may use as keywords.
+    pub names: Aside<Vec<String>>,
 }
 
 /// The word that C methods, `cpdef` functions and functions with optional parameters take.
@@ -369,6 +401,7 @@ impl Signature {
             nogil: false,
             with_gil: false,
             in_c: None,
+            names: Aside::default(),
         }
     }
 
@@ -441,8 +474,17 @@ impl Type {
         }
     }
 
-    /// Whether it is `long double`, real or complex.
+    /// Whether it is a number that takes two words for each of its parts.
     pub fn is_extended(&self) -> bool {
+        self.is_long_double() || self.is_int128()
+    }
+
+    pub fn is_int128(&self) -> bool {
+        matches!(self, Self::Int128 { .. })
+    }
+
+    /// Whether it is `long double`, real or complex.
+    pub fn is_long_double(&self) -> bool {
         matches!(self, Self::Float(Float::Extended) | Self::Complex(Float::Extended))
     }
 

@@ -347,7 +347,7 @@ impl<'a> Desugarer<'a> {
         self.block(&mut function.body, &mut scope)?;
         definitions::declare_locals(function, scope.hoisted);
         if function.yields() {
-            generators::keep_gil_for_yields(&mut function.body);
+            generators::take_gil_for_yields(&mut function.body);
         }
         self.directives = directives;
         self.hidden.truncate(hidden);

@@ -97,6 +97,8 @@ pub enum Repr {
     Promoted(DType),
     /// An integer literal with a suffix, such as `3U`, in the type that C gives it.
     Suffixed(DType),
+    /// An integer that C computes in the type of a wide bit field. It is held as an `int64`.
+    BitField(Width),
     /// A Python `int` that needs no object: see [`bounds`].
     Unboxed(Bounds),
     /// `pointer[start:stop]`, an address and a count, with that count if it is a constant.
@@ -105,6 +107,14 @@ pub enum Repr {
     PointsTo(Pointee),
     /// A value of a C++ class that is not a plain lvalue.
     Class(Category),
+}
+
+/// Of two, C converts to the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Width {
+    /// More than 32, and fewer than 64.
+    pub bits: u8,
+    pub is_unsigned: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -339,6 +349,7 @@ impl Expr {
     pub fn dtype(&self) -> Option<DType> {
         match self.repr {
             Repr::Promoted(dtype) | Repr::Suffixed(dtype) => Some(dtype),
+            Repr::BitField(_) => Some(DType::Int64),
             Repr::Unboxed(bounds) => bounds.dtype(),
             Repr::Plain | Repr::Run(_) | Repr::Class(_) | Repr::PointsTo(_) => self.ty.dtype(),
         }

@@ -310,6 +310,8 @@ pub enum Callee {
     /// A function of the shim, made for the types of this call.
     Wrapper(Arc<Wrapper>),
     Routine(Routine),
+    /// `sigsetjmp`, which may return a second time.
+    Setjmp,
     Cpp(Arc<CppCall>),
     Pointer,
 }

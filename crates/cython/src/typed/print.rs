@@ -254,6 +254,7 @@ impl Printer<'_> {
             Repr::Plain => self.write(format!(": {ty}")),
             Repr::Class(category) => self.write(format!(": {ty} as {category:?}")),
             Repr::PointsTo(pointee) => self.write(format!(": {ty} to {pointee:?}")),
+            Repr::BitField(width) => self.write(format!(": {ty} in {} bits", width.bits)),
             Repr::Promoted(dtype) | Repr::Suffixed(dtype) => {
                 self.write(format!(": {ty} as {dtype}"))
             }

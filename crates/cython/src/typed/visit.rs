@@ -1,5 +1,6 @@
 //! Traversal of the typed tree, by shared and by mutable reference.
 
+use super::{Body, Call, Callee, Op};
 use super::{
     Clause, Expr, Handlers, Kind, Loop, Parallel, Schedule, Source, Stmt, StmtKind, Try, With,
 };
@@ -89,18 +90,30 @@ traversals!(children_mut, mut);
 impl Expr {
     /// Whether `holds` is true of this expression, or of one at any depth below it.
     pub fn any(&self, holds: &impl Fn(&Expr) -> bool) -> bool {
-        fn below(node: Node<&Expr, &Vec<Stmt>>, holds: &impl Fn(&Expr) -> bool, found: &mut bool) {
-            match node {
-                _ if *found => {}
-                Node::Expr(it) if holds(it) => *found = true,
-                Node::Expr(it) => it.children(&mut |child| below(child, holds, found)),
-                Node::Block(block) => {
-                    block.iter().for_each(|it| it.children(&mut |child| below(child, holds, found)))
-                }
-            }
-        }
         let mut found = false;
-        below(Node::Expr(self), holds, &mut found);
+        search(Node::Expr(self), holds, &mut found);
         found
+    }
+}
+
+impl Body {
+    pub fn calls_setjmp(&self) -> bool {
+        let is_call = |it: &Expr| {
+            matches!(it.kind, Kind::Apply(Op::Call(Call { callee: Callee::Setjmp, .. }), _))
+        };
+        let mut found = false;
+        search(Node::Block(&self.statements), &is_call, &mut found);
+        found
+    }
+}
+
+fn search(node: Node<&Expr, &Vec<Stmt>>, holds: &impl Fn(&Expr) -> bool, found: &mut bool) {
+    match node {
+        _ if *found => {}
+        Node::Expr(it) if holds(it) => *found = true,
+        Node::Expr(it) => it.children(&mut |child| search(child, holds, found)),
+        Node::Block(block) => {
+            block.iter().for_each(|it| it.children(&mut |child| search(child, holds, found)))
+        }
     }
 }

@@ -143,7 +143,9 @@ impl Entries {
             return Ok(row);
         }
         let function = &declarations[first];
+        let is_annotated = |name: &str| matches!(&function.origin, Origin::Defined(definition) if definition.parameters.iter().any(|it| it.name == name && it.annotation.is_some()));
         let parameters = function.parameters.iter().map(|parameter| Parameter {
+            is_annotated: is_annotated(&parameter.name),
             name: function.mangled(&parameter.name),
             kind: parameter.kind,
             accepts_none: parameter.accepts_none || function.kind == FunctionKind::Cdef,

@@ -52,7 +52,11 @@ impl TypeRows {
     ) -> Option<Shape> {
         Some(match ty {
             Type::Void => Shape::Void,
+            Type::Int(integer) if integer.is_truth() && !integer.as_found().is_truth() => {
+                Shape::Truth(integer.scalar().bytes() as u8)
+            }
             Type::Int(integer) => Shape::Int(integer.as_found()),
+            Type::Int128 { is_signed } => Shape::Int128 { is_signed: *is_signed },
             Type::Float(float) => Shape::Float(*float),
             Type::Complex(part) => Shape::Complex(*part),
             Type::Enum(id, integer) => Shape::Enum(
@@ -94,6 +98,8 @@ impl TypeRows {
                 layout: view.layout,
                 is_const: view.is_const,
                 is_cast: view.is_cast,
+                typedef: view.written.typedef.as_deref().map(str::to_owned),
+                is_written_const: view.written.is_const,
                 form: Form::Compact,
             }),
             Type::Object { class, .. } => Shape::Object(self.instance_of(declarations, *class)),

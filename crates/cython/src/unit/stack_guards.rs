@@ -70,10 +70,7 @@ impl StackGuards {
             let (result, exceptions) = (&function.signature.result, &function.signature.exceptions);
             let failure = Failure {
                 name: function.qualified_name(),
-                bits: match *exceptions {
-                    Exceptions::Value(bits) | Exceptions::MaybeValue(bits) => bits,
-                    _ => 0,
-                },
+                bits: exceptions.signal(),
                 is_noexcept: *exceptions == Exceptions::Never,
                 view_bytes: match result {
                     Type::View(_) => unit.declarations.size_of(result),
@@ -120,7 +117,7 @@ impl StackGuards {
     /// The inliner gives this suffix to the code of an export that is also called directly.
     fn failure_of(&self, function: &Function) -> Option<&Failure> {
         let name = function.name.trim_end_matches(".body");
-        self.0.get(name.trim_end_matches(RESUME).trim_end_matches(PROFILED))
+        self.0.get(name.trim_end_matches(PROFILED).trim_end_matches(RESUME))
     }
 
     /// The body of a parallel loop counts, since the calling thread runs it too.

@@ -19,6 +19,16 @@ pub mod observers {
     pub const SYMBOL: &str = "hotloop_cython_observers";
     pub const PROFILER: u32 = 1;
     pub const TRACER: u32 = 2;
+    /// In place of a line's site: the start of a function's body.
+    pub const START: u32 = u32::MAX;
+
+    // What becomes of a function's result if a tool raises an exception when it returns.
+    /// It is an object, which the tool is given. That is released, and the function fails.
+    pub const GIVES_OBJECT: u32 = 0;
+    /// The function fails.
+    pub const MAY_RAISE: u32 = 1;
+    /// It stands, and the exception is printed.
+    pub const NEVER_RAISES: u32 = 2;
 }
 
 /// The function of a shim that takes the symbol of a `public` name, and gives the address of the
@@ -196,7 +206,10 @@ rows! {
         /// Converts to `None`.
         Void,
         Int(Integer),
-        Float(Float),
+/// A `bint` of this many bytes, which is not the size of an `int`.
+Truth(u8),
+Int128 { is_signed: bool },
+Float(Float),
         Complex(Float),
         /// With its row of [`Tables::enums`], if Python sees it.
         Enum(Integer, Option<u32>),
@@ -236,6 +249,9 @@ rows! {
         pub layout: Layout,
         pub is_const: bool,
         pub is_cast: bool,
+/// How messages name its elements.
+pub typedef: Option<String>,
+pub is_written_const: bool,
         pub form: Form,
     }
 
@@ -266,6 +282,8 @@ rows! {
         pub name: String,
         pub kind: ParameterKind,
         pub accepts_none: bool,
+/// Its type comes from an annotation.
+pub is_annotated: bool,
         /// It may be left out though the function object has no default: the code supplies it.
         pub is_optional: bool,
     }
@@ -413,6 +431,8 @@ impl Shape {
         match self {
             Self::Void => 0,
             Self::Int(integer) | Self::Enum(integer, _) => integer.scalar().bytes(),
+            Self::Truth(bytes) => (*bytes).into(),
+            Self::Int128 { .. } => 16,
             Self::Float(float) => float.bytes(),
             Self::Complex(part) => 2 * part.bytes(),
             Self::String | Self::Object(_) | Self::Opaque => 8,

@@ -217,12 +217,13 @@ pub fn build(
             answers,
             ..
         } = compiled.map_err(|error| Error::Compile(error.render(&sources)))?;
-        let lowered = lower(module, &guards, recipe.is_optimised, &mut session)?;
+        let is_optimised = recipe.is_optimised || needs_optimiser(&module);
+        let lowered = lower(module, &guards, is_optimised, &mut session)?;
         let listing =
             extras.listing.then(|| listing(lowered.clone(), &sources, should_stop)).transpose()?;
         let (code, outcomes) = match lowered {
             Some(module) => {
-                machine_code(module, &sources, recipe.is_optimised, &mut session, should_stop)?
+                machine_code(module, &sources, is_optimised, &mut session, should_stop)?
             }
             None => Default::default(),
         };
@@ -286,6 +287,11 @@ fn use_stored_paths(sources: &Gathered, tables: &mut tables::Tables, dynamic: &m
 
 fn options() -> Result<pipeline::Options> {
     Ok(pipeline::Options { kind: Kind::Library, target: target()?, fast: false })
+}
+
+/// Cranelift cannot compile a call that returns twice.
+fn needs_optimiser(module: &Module) -> bool {
+    module.externals.iter().any(hotloop_ir::External::returns_twice)
 }
 
 /// What both tiers start from, if the module has any machine code.
@@ -358,6 +364,12 @@ fn machine_code(
                 outcomes,
             ));
         }
+    }
+    if needs_optimiser(&module) {
+        return Err(Error::Compile(
+            "a module that calls `setjmp` needs the optimised tier, which is not available".into(),
+        )
+        .into());
     }
     pipeline::for_baseline(&mut module, options);
     tools::add_lines(&mut module, sources);

@@ -304,6 +304,9 @@ impl Emitter<'_> {
         let parameters = list(arguments.iter().map(|value| Element::from(self.scalar_of(*value))));
         let promise = if callee.has(Effect::Speculatable) {
             " willreturn speculatable memory(none)"
+        } else if matches!(callee, Callee::Foreign(id) if self.module.externals[id.index()].returns_twice())
+        {
+            " returns_twice"
         } else {
             ""
         };

@@ -185,9 +185,9 @@ cython "hotloop_cython_" {
     ExitContext = exceptions::exit_context(exit: Ptr, exception: Ptr) -> I32 [NeedsGil];
     FailAt = exceptions::fail_at(module: Ptr, site: U32) [NeedsGil];
     FailAtDetached = exceptions::fail_at_detached(module: Ptr, site: U32) [CallsPython];
-    CallProfiled = events::call_profiled(module: Ptr, site: U32, code: Ptr, frame: Ptr) [NeedsGil];
+    CallProfiled = events::call_profiled(module: Ptr, site: U32, code: Ptr, frame: Ptr, outcome: U32) -> I32 [CallsPython];
     FindObservers = events::find_observers() [NeedsGil];
-    TraceLine = events::trace_line(module: Ptr, site: U32) [CallsPython];
+    TraceLine = events::trace_line(module: Ptr, site: U32) -> I32 [CallsPython];
     FindExit = exceptions::find_exit(manager: Ptr, exit: Ptr) -> I32 [NeedsGil];
     KeepFirstException = exceptions::keep_first_exception(record: Ptr, iteration: I64) [CallsPython];
     Raise = exceptions::raise(value: Ptr, cause: Ptr) [NeedsGil];

@@ -11,6 +11,7 @@
 #![allow(unsafe_code)]
 
 pub mod dicts;
+pub mod frames;
 pub mod instances;
 pub mod integers;
 pub mod objects;
@@ -34,6 +35,7 @@ const MINOR_VERSION: u8 =
 enum Shortcut {
     CompactInts,
     DictVersions,
+    FrameLines,
     InlineValues,
     PendingException,
     TypeVersions,
@@ -42,9 +44,10 @@ enum Shortcut {
 /// Says whether a layout holds. An error counts as "no".
 type SelfTest = fn(Python<'_>) -> PyResult<bool>;
 
-const SELF_TESTS: [(Shortcut, SelfTest); 5] = [
+const SELF_TESTS: [(Shortcut, SelfTest); 6] = [
     (Shortcut::CompactInts, integers::self_test),
     (Shortcut::DictVersions, dicts::self_test),
+    (Shortcut::FrameLines, frames::self_test),
     (Shortcut::InlineValues, instances::self_test),
     (Shortcut::PendingException, threads::self_test),
     (Shortcut::TypeVersions, types::self_test),

@@ -200,7 +200,8 @@ impl Parser<'_> {
                 let outer = c.module.take().map_or(String::new(), |outer| outer + ".");
                 c.module = Some(outer + &std::mem::replace(&mut name, next));
             }
-            name = self.after("as", Self::name)?.unwrap_or(name);
+            c.name_in_module =
+                self.after("as", Self::name)?.map(|own| std::mem::replace(&mut name, own));
         } else {
             type_params = self.type_parameters()?;
         }

@@ -162,3 +162,20 @@ def codes(str text):
     for c in text:
         total = total * 31 + <unsigned long>c
     return total, [c for c in reversed(text)]
+
+
+cdef extern from "Python.h":
+    bint PyGILState_Check() nogil
+
+def detached(int n):
+    cdef int i = 0
+    cdef bint held
+    with nogil:
+        while i < n + PyGILState_Check():
+            held = PyGILState_Check()
+            if PyGILState_Check() == 0:
+                with gil:
+                    yield i, held
+            i += 1
+            if i == 3:
+                break

@@ -162,6 +162,8 @@ def numbers(int n):
 def locks():
     cdef openmp.omp_lock_t lock
     openmp.omp_set_dynamic(0)
+    openmp.omp_set_nested(0)
+    assert openmp.omp_get_nested() == 0
     openmp.omp_init_lock(&lock)
     openmp.omp_set_lock(&lock)
     while_held = openmp.omp_test_lock(&lock)

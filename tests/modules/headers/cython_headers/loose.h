@@ -64,3 +64,17 @@ static long with_list(long (*read)(va_list), ...) {
     va_end(list);
     return result;
 }
+
+typedef struct {
+    uint64_t plain : 40;
+    int64_t with_sign : 48;
+} wide_fields;
+
+typedef long long flag_t;
+typedef unsigned char small_flag_t;
+typedef int signed_t;
+static long long high_bit(void) { return 1LL << 40; }
+static __int128 product(long a, long b) { return (__int128)a * b; }
+
+static int last_checked;
+#define CHECKED(x) (last_checked = (x), #x)

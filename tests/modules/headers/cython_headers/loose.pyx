@@ -1,5 +1,6 @@
 """Declarations that differ from their header. Each function gives what Cython's build gives."""
 
+cimport cython
 from libc.stdio cimport snprintf
 from libc.stdlib cimport free
 
@@ -57,6 +58,21 @@ cdef extern from "loose.h":
         pass
     long va_arg(va_list, int)
     long with_list(long (*)(va_list), ...)
+
+    ctypedef struct wide_fields:
+        int plain
+        long with_sign
+    ctypedef bint flag_t
+    ctypedef bint small_flag_t
+    ctypedef unsigned int signed_t
+    bint high_bit()
+
+    ctypedef long long wide_t "__int128_t"
+    ctypedef unsigned long long unsigned_wide_t "__uint128_t"
+    long product(long, long)
+
+    int last_checked
+    const char *CHECKED(int)
 
 cdef struct Node:
     char tag
@@ -141,3 +157,48 @@ def macro_texts(long n):
     cdef long last = block[1]
     free(block)
     return QUOTE(12), QUOTE(0x1F), QUOTE(LIMIT), WIDE(1) << 40, FIELD(sample, wide_field), last, with_list(read_two, n, <long>1)
+
+
+def macro_quotes(int n, double x):
+    return CHECKED(n), CHECKED(n + 1 > x), CHECKED(same(n) == -1), CHECKED(n * LIMIT), <int>last_checked
+
+
+def bit_fields(long a, long b, int n):
+    cdef wide_fields s
+    s.plain, s.with_sign = a, b
+    cdef long shifted = s.plain << 9, negated = -s.plain, inverted = ~s.plain, mixed = s.with_sign * n
+    return (
+        (s.plain * 2, s.plain * 2L, s.plain + -1, s.plain * s.with_sign, <long>s.plain * 2, s.plain * 2 // 4),
+        (shifted, negated, inverted, mixed, s.plain > n, s.with_sign > n, sizeof(s.plain + 1), same(s.plain * 2)),
+    )
+
+
+def truths(flag_t flag, small_flag_t small, long n):
+    cdef bint kept = high_bit()
+    cdef flag_t wide = n
+    cdef small_flag_t narrow = n
+    return (
+        (1 if high_bit() else 0, not high_bit(), high_bit(), bool(high_bit()), kept),
+        (flag, small, wide, narrow, <long>wide, <int>narrow, 1 if wide else 0, sizeof(wide)),
+    )
+
+
+def sizes(count_t count, offset_t offset, signed_t with_sign):
+    return abs(count), abs(offset), abs(with_sign), <long>abs(with_sign)
+
+
+cdef wide_t scaled(wide_t a, int by) except? -1:
+    return a * by
+
+def wide_integers(wide_t a, wide_t b, unsigned_wide_t u, int n):
+    cdef wide_t total = 0, i
+    cdef long high = product(-2**62 + n, 2**62) >> 64
+    for i in range(n % 5):
+        total += a * i
+    with cython.cdivision(True):
+        truncated = [a // b, a % b]
+    return (
+        (a + b, a - b, a * b, a // b, a % b, a / b, -a, ~a, a & b, a | n, a ** 3U, truncated),
+        (a << n, a >> n, u << n, u >> n, u * u, u // 7, u % 1000, -u, a + u, total, high, scaled(a, n)),
+        (a < b, a == b, a >= n, u > 2, min(a, b), 1 if a else 0, <int>a, <double>a, <float>u, <wide_t>(n * -1e25)),
+    )

@@ -6,8 +6,8 @@ use hotloop_lower::Arithmetic;
 use hotloop_syntax::ast::{Operator, UnaryOp};
 
 use super::{
-    Division, coerce, common, division, in_c_without_gil, number_as, plan_unboxed, pointee_in_c,
-    results, to_object, to_objects, to_pointer, unboxed_arithmetic,
+    Division, coerce, common, division, in_c_without_gil, in_width, number_as, plan_unboxed,
+    pointee_in_c, results, shared_width, to_object, to_objects, to_pointer, unboxed_arithmetic,
 };
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::model::constants;
@@ -81,8 +81,9 @@ fn power_type(
     wanted: Option<&Type>,
 ) -> Type {
     let ty = result_type(Operator::Pow, &base.ty, &exponent.ty);
-    let is_unsigned =
-        |side: &Operand| matches!(side.ty, Type::Int(integer) if integer.scalar().is_unsigned());
+    let is_unsigned = |side: &Operand| {
+        matches!(side.ty, Type::Int(_) | Type::Int128 { .. }) && !side.ty.is_signed()
+    };
     // Unless the directive is set, a power that goes straight to a real C number is C's.
     let is_c = |goes_to: fn(&Type) -> bool| cpow.unwrap_or_else(|| wanted.is_some_and(goes_to));
     // What may be a negative power of an integer needs a `double`, and a `float` gets one too.
@@ -122,10 +123,13 @@ fn folded_literal(cx: &Nodes, result: Literal, operands: &[&Expr]) -> Expr {
 }
 
 /// The dtype that C gives a number, in an operation to which Cython gives the type `ty`. In one on
-/// `long double`s it tells only that this is a float.
+/// numbers of two words it tells only of their kind and sign.
 pub fn operand_dtype(value: &Expr, ty: &Type) -> DType {
     let is_integer_literal = value.is_literal() && value.ty.is_integer() && value.ty != Type::BINT;
     let dtype = match (value.as_literal(), ty) {
+        (_, Type::Int128 { is_signed }) => {
+            Some(if *is_signed { DType::Int64 } else { DType::UInt64 })
+        }
         _ if ty.is_extended() => Some(DType::Float64),
         _ if !ty.is_real() => ty.dtype(),
         (_, Type::Float(_)) if is_integer_literal => Some(DType::Float64),
@@ -150,7 +154,8 @@ fn held_as(cx: &Nodes, value: Expr, ty: &Type, dtype: DType) -> Expr {
 /// Two operands, and the dtype in which C computes with them.
 pub fn c_operands(cx: &Nodes, left: Expr, right: Expr, ty: &Type) -> ([Expr; 2], DType) {
     let dtype = common(operand_dtype(&left, ty), operand_dtype(&right, ty));
-    ([left, right].map(|side| held_as(cx, side, ty, dtype)), dtype)
+    let width = shared_width(&[&left, &right], ty);
+    ([left, right].map(|side| in_width(cx, held_as(cx, side, ty, dtype), width)), dtype)
 }
 
 /// Any but `not`.
@@ -175,16 +180,17 @@ pub fn unary(cx: &Context, op: UnaryOp, operand: Expr) -> Result<Expr> {
     }
     let ty = operand.ty.widest(&Type::INT);
     let own = operand_dtype(&operand, &ty);
-    let dtype = common(own, own);
+    let (dtype, width) = (common(own, own), shared_width(&[&operand], &ty));
     let number = cx.convert(operand, &ty, dtype);
-    Ok(match op {
+    let result = match op {
         UnaryOp::USub => cx.compute(NumberOp::Negate, ty, dtype, [number]),
         UnaryOp::Invert if ty.is_integer() && !dtype.part().is_float() => {
             cx.compute(NumberOp::Unary(ir::UnaryOp::Not), ty, dtype, [number])
         }
         UnaryOp::Invert => return Err(cx.error("`~` needs an integer")),
         _ => number,
-    })
+    };
+    Ok(in_width(cx, result, width))
 }
 
 /// `wanted` is the type that the result will be converted to, which some operators heed.
@@ -323,12 +329,13 @@ fn arithmetic(
         cx.apply(NumberOp::Checked(operation), ty, operands)
     } else if matches!(op, Operator::LShift | Operator::RShift) {
         let own = operand_dtype(&left, &ty);
-        let dtype = common(own, own);
+        let (dtype, width) = (common(own, own), shared_width(&[&left], &ty));
         let operands = [left, right].map(|side| held_as(cx, side, &ty, dtype));
-        cx.compute(NumberOp::Shift(operation), ty, dtype, operands)
+        in_width(cx, cx.compute(NumberOp::Shift(operation), ty, dtype, operands), width)
     } else {
+        let width = shared_width(&[&left, &right], &ty);
         let (operands, dtype) = c_operands(cx, left, right, &ty);
-        cx.compute(NumberOp::Arithmetic(operation), ty, dtype, operands)
+        in_width(cx, cx.compute(NumberOp::Arithmetic(operation), ty, dtype, operands), width)
     })
 }
 

@@ -5,7 +5,8 @@ use crate::check::cpp;
 use hotloop_ir::{BinaryOp, CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{
-    check_byte, conditional, function_object, in_c, number_as, run_object, to_pointer, truth_of,
+    check_byte, conditional, function_object, in_c, number_as, run_object, to_pointer, truth_in_c,
+    truth_of,
 };
 use crate::check::{Context, Result, Steps};
 use crate::directives::StringType;
@@ -18,7 +19,8 @@ use crate::unit::tables::Constant;
 impl Type {
     /// Whether it is an integer whose Python form is something other than a plain `int`.
     pub(crate) fn boxes_specially(&self) -> bool {
-        matches!(self, Self::Int(Integer::Bint | Integer::Bool | Integer::Ucs4) | Self::Enum(..))
+        matches!(self, Self::Int(Integer::Ucs4) | Self::Enum(..))
+            || matches!(self, Self::Int(integer) if integer.is_truth())
     }
 }
 
@@ -82,13 +84,15 @@ pub fn to_object(cx: &Context, value: Expr) -> Result<Expr> {
         (Type::Void, _) => return Err(cx.error("a `void` function gives no value")),
         (Type::Int(integer), _) if integer.is_truth() => {
             let [yes, no] = [true, false].map(|flag| cx.constant_object(Constant::Bool(flag)));
-            return Ok(cx.apply(NumberOp::Select, ty, [truth_of(cx, value)?, yes, no]));
+            return Ok(cx.apply(NumberOp::Select, ty, [truth_in_c(cx, value)?, yes, no]));
         }
         (array @ Type::Array(..), _) if array.decayed().is_string() => {
             return to_object(cx, to_pointer(cx, value)?);
         }
         (Type::Float(_), _) => (Routine::PyFloatFromDouble, Type::DOUBLE),
-        (_, Repr::Promoted(_) | Repr::Suffixed(_)) => return to_object(cx, cx.stored(value)),
+        (_, Repr::Promoted(_) | Repr::Suffixed(_) | Repr::BitField(_)) => {
+            return to_object(cx, cx.stored(value));
+        }
         (Type::Int(integer), _) if integer.scalar() == Scalar::U64 => {
             (Routine::PyLongFromSizeT, Type::SIZE_T)
         }

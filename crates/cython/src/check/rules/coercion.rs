@@ -59,16 +59,18 @@ pub fn coerce(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
             value
         }
         (_, &Type::BINT)
-            if from.is_integer() && operand_dtype(&value, &Type::LONG).bytes() <= 4 =>
+            if from == Type::BINT
+                || from.is_integer() && operand_dtype(&value, &Type::LONG).bytes() <= 4 =>
         {
             number_as(cx, value, to)?
         }
-        (_, &Type::BINT) if from.is_integer() => {
+        (_, &Type::BINT) if from.is_integer() && !from.is_extended() => {
             let whole = c_operand(cx, value, &Type::LONG);
             cx.apply(Coercion::ToBint, Type::BINT, [whole])
         }
         (_, &Type::BINT) => number_as(cx, truth_of(cx, value)?, to)?,
         _ if to.is_number()
+            && !to.is_int128()
             && let Repr::Unboxed(bounds) = value.repr =>
         {
             unboxed_as(cx, value, bounds, to)?
@@ -201,8 +203,15 @@ pub fn to_pointer(cx: &Context, value: Expr) -> Result<Expr> {
     coerce(cx, value, &ty)
 }
 
-/// The truth of a value, as a condition.
+/// The truth of a value, as a condition. Cython first puts a `bint` in an `int`, though its header
+/// may give it more bits.
 pub fn truth_of(cx: &Context, value: Expr) -> Result<Expr> {
+    let is_wide = value.ty == Type::BINT && value.dtype().is_some_and(|it| it.bytes() > 4);
+    truth_in_c(cx, if is_wide { cx.stored(value) } else { value })
+}
+
+/// As [`truth_of`], where Cython's C tests the value itself, as `not` does.
+pub fn truth_in_c(cx: &Context, value: Expr) -> Result<Expr> {
     Ok(match &value.kind {
         Kind::Literal(literal) => cx.flag(literal.is_true()),
         Kind::Display(items) => cx.flag(!items.is_empty()).after(items.clone()),

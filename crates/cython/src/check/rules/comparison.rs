@@ -77,8 +77,8 @@ pub fn common_type(cx: &Context, a: &Expr, b: &Expr, wanted: Option<&Type>) -> T
         _ => false,
     };
     let are_numbers = a.ty.is_number() && b.ty.is_number();
-    let is_uniform =
-        a.ty == b.ty && ![a, b].iter().any(|side| matches!(side.repr, Repr::Promoted(_)));
+    let is_uniform = a.ty == b.ty
+        && ![a, b].iter().any(|side| matches!(side.repr, Repr::Promoted(_) | Repr::BitField(_)));
     let own = match cx.declarations.spanning(&a.ty, &b.ty) {
         _ if yields_to(a, b) => b.ty.decayed(),
         _ if yields_to(b, a) => a.ty.decayed(),

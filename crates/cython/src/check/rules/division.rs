@@ -3,11 +3,14 @@
 //! Where the processor would trap, on an integer that is divided by zero or whose quotient
 //! overflows, this raises, even with `cdivision`.
 
-use hotloop_ir::{CompareOp, DType, Routine, Scalar, UnaryOp};
+use hotloop_ir::{CompareOp, DType, Routine, UnaryOp};
 use hotloop_lower::Arithmetic;
 use hotloop_syntax::ast::Operator;
 
-use super::{c_operands, coerce, common, operand_dtype, require_operation, result_type};
+use super::{
+    c_operands, coerce, common, in_width, operand_dtype, require_operation, result_type,
+    shared_width,
+};
 use crate::check::{Context, Result, Steps};
 use crate::model::types::Type;
 use crate::typed::{Expr, NumberOp, Stmt, StmtKind};
@@ -66,7 +69,7 @@ pub fn division(
     // Cython calls a function for these, and writes any other as C's operator.
     let is_call = match ty {
         Type::Float(_) => op == Operator::Mod,
-        _ => ty.scalar().is_some_and(Scalar::is_signed) && rule == Division::Python,
+        _ => ty.is_signed() && rule == Division::Python,
     };
     // With a positive literal divisor, 32 bits give that function's result sooner.
     let is_positive = sides[1].as_literal().and_then(|it| it.as_integer()).is_some_and(|it| it > 0);
@@ -74,6 +77,7 @@ pub fn division(
     let stays_narrow =
         ty.is_integer() && is_positive && matches!(common(a, b), DType::Int32 | DType::UInt32);
     let own = ty.dtype().unwrap_or(a);
+    let width = shared_width(&sides.each_ref(), &ty).filter(|_| !is_call);
     let (operands, dtype) = if is_call && !stays_narrow {
         (sides.map(|side| cx.convert(side, &ty, own)), own)
     } else {
@@ -102,7 +106,7 @@ pub fn division(
         steps.pin(&mut result);
         steps.push(cx.block(vec![warning]));
     }
-    Ok(result.after(steps.0))
+    Ok(in_width(cx, result, width).after(steps.0))
 }
 
 /// The warning of the directive `cdivision_warnings`.
@@ -130,7 +134,7 @@ pub fn divmod(cx: &Context, left: Expr, right: Expr) -> Result<Expr> {
         (Type::Float(_), _) | (_, Type::Float(_)) => Type::DOUBLE,
         (a, b) => if a.rank() >= b.rank() { a } else { b }.clone(),
     };
-    let (mut steps, dtype) = (Steps::default(), ty.dtype().unwrap_or(DType::Float64));
+    let (mut steps, dtype) = (Steps::default(), ty.dtype().unwrap_or(operand_dtype(&left, &ty)));
     let operands = [left, right].map(|side| steps.bind(cx.convert(side, &ty, dtype)));
     let ops = [
         checked(Arithmetic::FloorDivide, Operator::FloorDiv, dtype, Division::Python),

@@ -8,11 +8,12 @@
 //! int imaxabs(int)          imaxabs(n) * 2, with long n, passes 64 bits and multiplies 64
 //! ```
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hotloop_ir::Scalar;
+use hotloop_ir::{DType, Scalar};
 
-use super::{c_call, coerce, number_as, operand_dtype, variadic_argument};
+use super::{c_call, coerce, in_width, number_as, operand_dtype, variadic_argument};
 use crate::check::{Context, Result};
 use crate::headers::macros::Text;
 use crate::headers::probes::{Class, Fact, Question};
@@ -36,6 +37,8 @@ pub enum Argument {
         address: Expr,
     },
     Text(String),
+    /// Text that uses these variables, each with its name in C.
+    Quoted(String, Vec<(String, Expr)>),
 }
 
 type ArgumentRule = fn(&Context, Expr, &Type) -> Result<Expr>;
@@ -68,7 +71,9 @@ pub(super) fn header_argument(cx: &Context, value: Expr, declared: &Type) -> Res
             return coerce(cx, value, &own);
         }
     }
-    if value.ty == Type::Float(Float::Extended) && matches!(declared, Type::Float(_)) {
+    if value.ty == Type::Float(Float::Extended) && matches!(declared, Type::Float(_))
+        || value.ty.is_int128() && is_quantity(declared)
+    {
         return Ok(value);
     }
     let own = scalars(&value, declared)
@@ -184,17 +189,28 @@ pub fn call_wrapper(
 ) -> Result<Expr> {
     let (mut wrapper, mut operands) =
         (Wrapper { parameters: Vec::new(), ..declared.clone() }, Vec::new());
+    let mut variables = BTreeMap::new();
     for (at, argument) in arguments.into_iter().enumerate() {
         let needs = declared.expansion.as_ref().map(|it| it.needs(at)).unwrap_or_default();
         let (parameter, value) = match argument {
             Argument::Text(spelled) => (Operand { spelled, passing: Passing::Text }, None),
-            _ if needs.text == Text::Required => {
+            Argument::Quoted(spelled, used) => {
+                variables.extend(used);
+                (Operand { spelled, passing: Passing::Text }, None)
+            }
+            _ if matches!(needs.text, Text::Quoted | Text::Required) => {
                 let message = format!(
                     "the macro `{}` uses the text of its argument {}",
                     declared.subject,
                     at + 1
                 );
-                return Err(cx.error(message).with_help("give it a number, or a name of a header"));
+                let help = match needs.text {
+                    Text::Quoted if !needs.place => {
+                        "assign it to a local C variable, and pass that"
+                    }
+                    _ => "give it a number, or a name of a header",
+                };
+                return Err(cx.error(message).with_help(help));
             }
             Argument::Pointer { spelled, value } => {
                 (Operand { spelled, passing: Passing::Pointer }, Some(value))
@@ -218,6 +234,10 @@ pub fn call_wrapper(
         wrapper.parameters.push(parameter);
         operands.extend(value);
     }
+    for (name, value) in variables {
+        wrapper.add_variable(&name, operand(cx, &value.ty)?);
+        operands.push(value);
+    }
     // Only a macro's result can depend on its arguments.
     let probed = if declared.expansion.is_some() { wrapper.clone() } else { declared.clone() };
     let pointee = pointee_of(cx, &probed, signature)?;
@@ -233,6 +253,7 @@ pub fn call_wrapper(
 /// A number with the type that holds it.
 fn as_held(cx: &Context, value: Expr) -> Result<Expr> {
     match value.repr {
+        Repr::BitField(_) => number_as(cx, value, &Type::LONG),
         Repr::Promoted(dtype) if let Some(ty) = Type::of_scalar(dtype.part()) => {
             number_as(cx, value, &ty)
         }
@@ -272,7 +293,9 @@ fn result_of(
             c_call(cx, Call { callee, signature, skips_override: false }, operands)?
         }
     };
+    let width = fact.and_then(|fact| fact.width).filter(|_| ty.is_integer());
     Ok(match fact.and_then(|fact| ty.held_as(fact.scalar()?)) {
+        _ if width.is_some() => in_width(cx, cx.convert(value, ty, DType::Int64), width),
         Some(dtype) => cx.convert(value, ty, dtype),
         None => value,
     })

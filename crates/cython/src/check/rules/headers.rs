@@ -156,7 +156,9 @@ impl HeaderPlace {
                 match (stored.pointee(), stored.scalar().and_then(|it| self.ty.held_as(it))) {
                     (Some(number), _) => Ok(pointing_to(cx, value, &self.ty, number)),
                     (_, Some(dtype)) => Ok(cx.convert(value, &self.ty, dtype)),
-                    _ if stored.is_extended() && !self.ty.is_integer() => Ok(value),
+                    _ if stored.is_extended() && stored.is_integer() == self.ty.is_integer() => {
+                        Ok(value)
+                    }
                     _ => number_as(cx, value, &self.ty),
                 }
             }

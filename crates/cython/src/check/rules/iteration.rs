@@ -116,9 +116,15 @@ pub fn c_range(
         .iter()
         .take(2)
         .map(|bound| if bound.ty.is_integer() { bound.ty.clone() } else { Type::SSIZE_T });
-    let ty = wanted.cloned().or(own.reduce(|a, b| a.widest(&b))).unwrap_or(Type::LONG);
+    let ty = wanted
+        .cloned()
+        .or(own.reduce(|a, b| a.widest(&b)))
+        .filter(|ty| !ty.is_int128())
+        .unwrap_or(Type::LONG);
     let as_long = |bound: Expr| {
-        if bound.ty.is_object() {
+        if bound.ty.is_int128() {
+            narrowed(cx, bound)
+        } else if bound.ty.is_object() {
             coerce(cx, bound, &Type::LONG)
         } else {
             cast(cx, bound, &Type::LONG)
@@ -138,6 +144,21 @@ pub fn c_range(
     };
     let schedule = Schedule::Serial;
     Ok((Source::Range { bounds: bounds.into(), is_reversed: false, schedule }, ty))
+}
+
+/// A 128-bit bound of a range as a `long`, which it must fit.
+fn narrowed(cx: &Context, bound: Expr) -> Result<Expr> {
+    let mut steps = Steps::default();
+    let bound = steps.bind(bound);
+    let narrow = steps.bind(cast(cx, bound.clone(), &Type::LONG)?);
+    let fits = cx.test(CompareOp::Eq, [cast(cx, narrow.clone(), &bound.ty)?, bound]);
+    steps.push(cx.check(
+        cx.bint(fits),
+        Test::IS_ZERO,
+        ErrorKind::Overflow,
+        "value too large to convert to long",
+    ));
+    Ok(narrow.after(steps.0))
 }
 
 /// The items of a string of any kind, as C integers.

@@ -3,6 +3,7 @@
 //! A rule takes typed operands and gives a typed node. It sees no variable and changes nothing.
 
 mod arithmetic;
+mod bit_fields;
 mod boxing;
 mod calls;
 mod characters;
@@ -25,6 +26,7 @@ use hotloop_lower::dtype_of;
 use crate::model::symbols::Value as Literal;
 use crate::typed::Expr;
 pub use arithmetic::*;
+pub use bit_fields::*;
 pub use boxing::*;
 pub use calls::*;
 pub use characters::*;

@@ -26,6 +26,7 @@ impl Expr {
             (Repr::Unboxed(bounds), _) => bounds,
             (_, Some(&Literal::Int(number))) => (number, number).into(),
             _ if self.ty == Type::BINT => (0, 1).into(),
+            _ if matches!(self.ty, Type::Int(integer) if integer.is_truth()) => return None,
             _ if !self.ty.is_integer() || self.ty == Type::Int(Integer::Ucs4) => return None,
             // A sum of `int`s is a `long` to Cython, but its value is still an `int`'s.
             (Repr::Promoted(dtype), _)

@@ -31,6 +31,10 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
             (Route::Own(ir::Callee::Indirect(code.symbol_address(symbol))), operands)
         }
         Callee::Routine(routine) => (Route::Own(ir::Callee::Routine(*routine)), operands),
+        Callee::Setjmp => {
+            code.expose_frame();
+            (Route::Own(foreign(code, ir::External::SETJMP, &abi)), operands)
+        }
         Callee::Cpp(wrapper) => return call_cpp(code, wrapper, signature, operands),
         Callee::Wrapper(wrapper) => {
             let symbol = code.unit.wrapper(wrapper);

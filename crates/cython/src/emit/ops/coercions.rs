@@ -18,6 +18,9 @@ pub fn emit(code: &mut Code, coercion: Coercion, node: &Expr, operand: &Operand)
     match coercion {
         Coercion::Same if operand.expr.is_run() => word.into(),
         Coercion::Same => operand.value.clone(),
+        Coercion::Convert if node.ty.is_int128() || operand.expr.ty.is_int128() => {
+            super::int128::convert(code, node, operand)
+        }
         Coercion::Convert if node.ty.is_extended() || operand.expr.ty.is_extended() => {
             super::extended::convert(code, node, operand)
         }

@@ -14,7 +14,7 @@ use crate::model::types::Type;
 use crate::typed::{Expr, NumberOp};
 
 /// One real number.
-type Part = [Value; 2];
+pub(super) type Part = [Value; 2];
 
 /// The runtime may read four numbers.
 const ROOM: u32 = 8;
@@ -32,7 +32,7 @@ fn zero(code: &mut Code) -> Part {
 }
 
 /// Gives the address of the result, which must be read at once.
-fn call(code: &mut Code, operation: Operation, words: &[Value]) -> Value {
+pub(super) fn call(code: &mut Code, operation: Operation, words: &[Value]) -> Value {
     let values = code.scratch(ROOM);
     code.store_words(values, words);
     let operation = code.builder.int(Scalar::U32, operation as i64);
@@ -40,7 +40,7 @@ fn call(code: &mut Code, operation: Operation, words: &[Value]) -> Value {
     values
 }
 
-fn load(code: &mut Code, address: Value, position: u32) -> Part {
+pub(super) fn load(code: &mut Code, address: Value, position: u32) -> Part {
     [0, 8].map(|offset| code.load_at(Scalar::U64, address, 16 * position + offset))
 }
 
@@ -146,7 +146,7 @@ pub fn emit(code: &mut Code, op: NumberOp, node: &Expr, operands: &[Operand]) ->
 }
 
 /// A real number of the IR, exactly.
-fn widen(code: &mut Code, number: Value) -> Part {
+pub(super) fn widen(code: &mut Code, number: Value) -> Part {
     let (operation, wide) = match code.builder.scalar_of(number) {
         scalar if scalar.is_float() => (Operation::FromDouble, Scalar::F64),
         Scalar::U64 => (Operation::FromUnsigned, Scalar::U64),

@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod coercions;
 mod extended;
+mod int128;
 pub mod memory;
 pub mod numbers;
 pub mod objects;

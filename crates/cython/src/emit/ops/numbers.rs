@@ -15,8 +15,10 @@ use crate::typed::{Expr, NumberOp};
 const IS_DEFINED: &str = "the checker has found that the type has the operation";
 
 pub fn emit(code: &mut Code, op: NumberOp, node: &Expr, operands: &[Operand]) -> Val {
-    if node.ty.is_extended() || operands.iter().any(|it| it.expr.ty.is_extended()) {
-        return super::extended::emit(code, op, node, operands);
+    match operands.iter().map(|it| &it.expr.ty).chain([&node.ty]).find(|ty| ty.is_extended()) {
+        Some(ty) if ty.is_int128() => return super::int128::emit(code, op, ty, operands),
+        Some(_) => return super::extended::emit(code, op, node, operands),
+        None => {}
     }
     let (builder, word, number) =
         (&mut code.builder, |at: usize| operands[at].word(), |at: usize| operands[at].number());

@@ -13,7 +13,8 @@ pub(super) fn is_passed_by_address(declarations: &Declarations, ty: &Type) -> bo
 
 /// Whether there is a `long double` in `ty`.
 pub(super) fn has_extended(declarations: &Declarations, ty: &Type) -> bool {
-    ty.is_extended() || members(declarations, ty).iter().any(|it| has_extended(declarations, it.1))
+    ty.is_long_double()
+        || members(declarations, ty).iter().any(|it| has_extended(declarations, it.1))
 }
 
 /// Whether there is nothing else in it.
@@ -37,6 +38,9 @@ pub(super) fn collect_leaves(
     *is_partial |= matches!(ty, Type::Struct(id) if declarations[*id].is_partial);
     *is_partial |= matches!(ty, Type::Cpp(_)) && members(declarations, ty).is_empty();
     leaves.extend(ty.scalar().map(|scalar| (start, scalar)));
+    leaves.extend(
+        [start, start + 8].into_iter().filter(|_| ty.is_int128()).map(|at| (at, Scalar::U64)),
+    );
     for (offset, member) in members(declarations, ty) {
         collect_leaves(declarations, member, start + offset, leaves, is_partial);
     }

@@ -35,7 +35,7 @@ pub(super) fn convention(
     let result = match result {
         ty if !ty.is_aggregate() => Returned::Scalar(ty.scalar()),
         ty if is_passed_by_address(declarations, ty) => Returned::Memory,
-        ty if ty.is_extended()
+        ty if ty.is_long_double()
             || declarations.size_of(ty) == 16 && is_extended(declarations, ty) =>
         {
             Returned::Extended(declarations.size_of(ty) / 16)

@@ -7,7 +7,7 @@ use pyo3::types::{PyDict, PyFunction, PyString, PyTuple};
 use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
-use crate::cython::abi::{Arguments, Object, Owned, api, fail, guard};
+use crate::cython::abi::{Arguments, Object, Owned, Returned, api, fail, guard, or_raise, own};
 
 /// The Python function that holds a callable's defaults. A `cdef` function has none.
 pub type Stub<'a, 'py> = Option<&'a Bound<'py, PyFunction>>;
@@ -20,6 +20,20 @@ pub fn positional_defaults<'py>(stub: Stub<'_, 'py>) -> Option<Bound<'py, PyTupl
     unsafe {
         let tuple = (*stub.as_ptr().cast::<ffi::PyFunctionObject>()).func_defaults;
         Some(Borrowed::from_ptr_or_opt(stub.py(), tuple)?.cast_unchecked().to_owned())
+    }
+}
+
+/// The value of `*args`.
+#[inline(always)]
+pub fn tuple_of<'py>(py: Python<'py>, items: &[Object<'_, 'py>]) -> Returned<'py> {
+    // SAFETY: the result is a new reference or null. Each item of the new tuple is set once, and
+    // takes over a reference.
+    unsafe {
+        let tuple = own(py, ffi::PyTuple_New(items.len() as isize))?;
+        for (item, at) in items.iter().zip(0..) {
+            ffi::PyTuple_SET_ITEM(tuple.as_ptr(), at, ffi::Py_NewRef(item.as_ptr()));
+        }
+        Some(tuple)
     }
 }
 
@@ -71,6 +85,13 @@ impl Parameters {
 
     pub fn are_all_positional(&self) -> bool {
         self.positional == self.keywords.len()
+    }
+
+    /// The number of parameters before `*args`, if nothing but `**kwargs` follows that.
+    #[inline(always)]
+    pub fn before_rest(&self) -> Option<usize> {
+        let count = self.var_positional? + 1 + usize::from(self.var_keyword.is_some());
+        self.var_positional.filter(|_| count == self.keywords.len())
     }
 
     /// Whether Cython would take its one argument without a way to name it.
@@ -194,7 +215,7 @@ impl<'a, 'py: 'a> Binder<'_, 'a, 'py> {
     fn make_variadic(&mut self, py: Python<'py>, extra: &[Object<'a, 'py>]) -> Option<()> {
         guard(py, || {
             if let Some(at) = self.parameters.var_positional {
-                self.values[at] = Some(self.hold(PyTuple::new(py, extra)?.into_any()));
+                self.values[at] = Some(self.hold(or_raise(py, tuple_of(py, extra))?));
             }
             if let Some(at) = self.parameters.var_keyword {
                 self.values[at] = Some(self.hold(PyDict::new(py).into_any()));

@@ -163,6 +163,12 @@ impl Function {
         }
     }
 
+    /// Its plan, once it has been called, if that has an unrolled path for this many arguments.
+    #[inline(always)]
+    pub fn plan_for(&self, count: usize) -> Option<&CallPlan> {
+        self.plan.get().map(Box::as_ref).filter(|plan| plan.unrolled_count() == Some(count))
+    }
+
     pub fn is_fused(&self) -> bool {
         self.fused().is_some()
     }

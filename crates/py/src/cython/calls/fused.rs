@@ -57,9 +57,9 @@ fn score(
     let (suits, rank) = match shape {
         Shape::Object(tables::Instance::Any) => (true, 0),
         Shape::Object(class) => (type_checks::is_instance(module, class, value)?, 1),
-        Shape::Int(Integer::Bint) => (value.is_instance_of::<PyBool>(), priority),
+        Shape::Int(Integer::Bint) | Shape::Truth(_) => (value.is_instance_of::<PyBool>(), priority),
         Shape::Enum(..) => (is_int, 1),
-        Shape::Int(_) => (is_int, priority),
+        Shape::Int(_) | Shape::Int128 { .. } => (is_int, priority),
         Shape::Float(_) => (value.is_instance_of::<PyFloat>(), priority),
         Shape::Complex(_) => (value.is_instance_of::<PyComplex>(), priority),
         Shape::String => {

@@ -7,6 +7,7 @@ use pyo3::{Borrowed, ffi, intern};
 use super::function::Function;
 use crate::cython::abi::{Arguments, Object, Owned, Returned, api, guard, or_raise};
 use crate::cython::classes::has_base_vtable;
+use smallvec::SmallVec;
 
 unsafe extern "C" {
     fn PyMethod_Function<'a, 'py>(method: Object<'a, 'py>) -> Object<'a, 'py>;
@@ -27,23 +28,72 @@ pub struct Method {
     function: Py<PyAny>,
     /// Where the function holds its `vectorcallfunc`.
     offset: isize,
+    is_compiled: bool,
 }
 
 impl Method {
     pub fn new(method: &Bound<'_, PyAny>) -> Option<Self> {
-        let is_plain = method.is_instance_of::<Function>() || method.is_instance_of::<PyFunction>();
+        let is_compiled = method.is_instance_of::<Function>();
+        let is_plain = is_compiled || method.is_instance_of::<PyFunction>();
         // SAFETY: an object keeps its type alive.
         let offset = unsafe { (*method.get_type_ptr()).tp_vectorcall_offset };
-        is_plain.then(|| Self { function: method.clone().unbind(), offset })
+        is_plain.then(|| Self { function: method.clone().unbind(), offset, is_compiled })
     }
 
     pub fn function<'py>(&self, py: Python<'py>) -> Object<'_, 'py> {
         self.function.bind_borrowed(py)
     }
 
-    /// The first argument is the receiver.
+    /// The first value is the receiver. The usual call goes straight to the machine code.
     #[inline(always)]
-    pub fn call<'py>(&self, arguments: Arguments<'_, 'py>) -> Returned<'py> {
+    pub fn call<'py, const N: usize>(&self, values: [Object<'_, 'py>; N]) -> Returned<'py> {
+        let py = values[0].py();
+        // SAFETY: the function is of that type, and its plan is one for `N` arguments.
+        unsafe {
+            if self.is_compiled
+                && let Some(plan) =
+                    self.function.bind(py).cast_unchecked::<Function>().get().plan_for(N)
+                && let Some(result) = plan.call_unrolled(py, &values)
+            {
+                return result;
+            }
+        }
+        self.call_as_function(Arguments::new(py, &values))
+    }
+
+    /// As [`Self::call`], for arguments that lack the receiver.
+    #[inline(always)]
+    pub fn call_on<'py>(
+        &self,
+        receiver: Object<'_, 'py>,
+        given: Arguments<'_, 'py>,
+    ) -> Returned<'py> {
+        match *given.positional() {
+            _ if !given.names().is_empty() => self.call_with_any(receiver, given),
+            [] => self.call([receiver]),
+            [a] => self.call([receiver, a]),
+            [a, b] => self.call([receiver, a, b]),
+            [a, b, c] => self.call([receiver, a, b, c]),
+            _ => self.call_with_any(receiver, given),
+        }
+    }
+
+    #[inline(never)]
+    fn call_with_any<'py>(
+        &self,
+        receiver: Object<'_, 'py>,
+        given: Arguments<'_, 'py>,
+    ) -> Returned<'py> {
+        let values = given.values();
+        // As one loop with a test, copying so few words does not become a call of `memcpy`.
+        let all: SmallVec<[Object; 16]> = (0..values.len() + 1)
+            .map(|at| values.get(at.wrapping_sub(1)).map_or(receiver, |it| *it))
+            .collect();
+        self.call_as_function(given.with_values(&all))
+    }
+
+    #[inline(always)]
+    fn call_as_function<'py>(&self, arguments: Arguments<'_, 'py>) -> Returned<'py> {
         let function = self.function.bind(arguments.py);
         // SAFETY: a function of either type always has its own entry point at this offset.
         unsafe {

@@ -5,21 +5,24 @@
 //! there and calls the function.
 //!
 //! A callable with one variant and a few one-word arguments also has an *unrolled* path, which is
-//! compiled for their number and hands all but the common cases to the general path.
+//! compiled for their number and hands all but the common cases to the general path. If all its
+//! arguments are objects or integers and its result is an object, that path needs no frame and no thunk.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
 use hotloop_driver::cython::tables::{Callable, Location, Parameter, Shape, Variant};
 use hotloop_driver::cython::types::mode;
+use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::binding::{BoundArguments, Parameters, Stub, positional_defaults};
+use super::binding::{BoundArguments, Parameters, Stub, positional_defaults, tuple_of};
 use super::fused;
-use crate::cython::abi::{Arguments, Object, Returned, api, guard, own};
+use crate::cython::abi::{Arguments, Object, RawObject, Returned, api, guard, own};
 use crate::cython::convert::fast::FastConversion;
 use crate::cython::convert::{self, from_python, type_checks};
 use crate::cython::module::Module;
+use crate::cython::views::buffer;
 
 /// Unless it returns zero, an exception may be set.
 type Thunk = unsafe extern "C" fn(frame: *mut u8, function: usize) -> c_int;
@@ -42,6 +45,42 @@ pub struct CallPlan {
     required: usize,
     /// The size of the largest frame.
     frame_words: usize,
+    unrolled: Unrolled,
+}
+
+/// What the unrolled path reads. It lies within the plan, so that a call follows few pointers.
+#[derive(Default)]
+struct Unrolled {
+    /// The number of parameters, if there is such a path.
+    count: Option<usize>,
+    conversions: [FastConversion; MAX_UNROLLED],
+    direct: Option<Direct>,
+}
+
+/// Machine code that takes only what integer registers hold, and gives an object. In C's convention
+/// it does not see the registers that it has no parameter for.
+type Direct = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64) -> RawObject;
+
+impl Unrolled {
+    fn new(variants: &[LinkedVariant], count: Option<usize>, required: usize) -> Option<Self> {
+        let ([only], count @ ..=MAX_UNROLLED) = (variants, count?) else { return None };
+        let is_word = |it: &FrameValue| it.fast.is_number() || matches!(it.shape, Shape::Object(_));
+        (only.arguments.iter().all(is_word) && only.result.shape.size() <= 8).then_some(())?;
+        // The mode, if the code takes one, must come last and have a register too.
+        let is_direct = only.returns_object
+            && required == count
+            && count < MAX_UNROLLED
+            && !only.arguments.iter().any(|it| matches!(it.shape, Shape::Float(_)));
+        Some(Self {
+            count: Some(count),
+            conversions: std::array::from_fn(|at| {
+                only.arguments.get(at).map(|it| it.fast).unwrap_or_default()
+            }),
+            // SAFETY: it is the address of such code.
+            direct: is_direct
+                .then(|| unsafe { std::mem::transmute::<usize, Direct>(only.function) }),
+        })
+    }
 }
 
 /// A variant, with its rows and symbols looked up.
@@ -112,24 +151,26 @@ impl CallPlan {
         let linked =
             variants.iter().map(|it| LinkedVariant::new(py, module, &callable.parameters, it));
         let frame_size = variants.iter().map(|variant| variant.frame_size).max().unwrap_or(0);
-        let parameters = Parameters::new(py, callable);
+        let (parameters, variants) =
+            (Parameters::new(py, callable), linked.collect::<PyResult<Vec<_>>>()?);
+        let exact_count = parameters.are_all_positional().then_some(callable.parameters.len());
+        let required = callable.parameters.iter().filter(|it| !it.is_optional).count();
         Ok(Self {
             module,
             callable,
-            variants: linked.collect::<PyResult<_>>()?,
-            exact_count: parameters.are_all_positional().then_some(callable.parameters.len()),
-            required: callable.parameters.iter().filter(|it| !it.is_optional).count(),
+            unrolled: Unrolled::new(&variants, exact_count, required).unwrap_or_default(),
+            variants,
+            exact_count,
+            required,
             frame_words: frame_size.div_ceil(8) as usize,
             parameters,
         })
     }
 
     /// The number of parameters, if there is an unrolled path.
+    #[inline(always)]
     pub fn unrolled_count(&self) -> Option<usize> {
-        let [only] = &*self.variants else { return None };
-        let is_word = |it: &FrameValue| it.fast.is_number() || matches!(it.shape, Shape::Object(_));
-        let is_simple = only.arguments.iter().all(is_word) && only.result.shape.size() <= 8;
-        self.exact_count.filter(|count| is_simple && *count <= MAX_UNROLLED)
+        self.unrolled.count
     }
 
     /// The unrolled path. `None` means that it did nothing, and the call must go to [`Self::call`].
@@ -142,15 +183,22 @@ impl CallPlan {
         py: Python<'py>,
         values: &[Object<'_, 'py>; N],
     ) -> Option<Returned<'py>> {
-        let mut frame = [MaybeUninit::<u64>::uninit(); MAX_UNROLLED + 2];
+        let mut words = [u64::from(mode::SKIP_OVERRIDE); MAX_UNROLLED];
+        for at in 0..N {
+            words[at] = self.unrolled.conversions[at].unbox(values[at])?;
+        }
         // SAFETY: there is one variant, with `N` arguments. They and the result each take one word
         // of the frame, in order after the mode.
         unsafe {
-            let variant = self.variants.get_unchecked(0);
-            for at in 0..N {
-                frame[1 + at].write(variant.arguments.get_unchecked(at).fast.unbox(values[at])?);
+            if let Some(code) = self.unrolled.direct {
+                let [a, b, c, d, e, f] = words;
+                return Some(own(py, code(a, b, c, d, e, f)));
             }
-            Some(self.enter(py, variant, N, frame.as_mut_ptr().cast()))
+            let mut frame = [MaybeUninit::<u64>::uninit(); MAX_UNROLLED + 2];
+            for at in 0..N {
+                frame[1 + at].write(words[at]);
+            }
+            Some(self.enter(py, self.variants.get_unchecked(0), N, frame.as_mut_ptr().cast()))
         }
     }
 
@@ -184,7 +232,33 @@ impl CallPlan {
             // SAFETY: every parameter has a value.
             return unsafe { self.run(arguments.py, arguments.positional()) };
         }
+        if arguments.names().is_empty()
+            && let Some(fixed) = self.parameters.before_rest()
+            && fixed <= arguments.positional().len().min(MAX_UNROLLED)
+        {
+            return self.run_with_rest(arguments, fixed);
+        }
         self.bind_and_run(arguments, stub)
+    }
+
+    /// A call without keywords of a function that takes `fixed` arguments, and then only `*args` and
+    /// perhaps `**kwargs`.
+    #[inline(never)]
+    fn run_with_rest<'py>(&self, arguments: Arguments<'_, 'py>, fixed: usize) -> Returned<'py> {
+        let (py, count) = (arguments.py, self.callable.parameters.len());
+        let (given, rest) = arguments.positional().split_at(fixed);
+        let rest = tuple_of(py, rest)?;
+        let keywords = match count > fixed + 1 {
+            // SAFETY: the result is a new reference or null.
+            true => Some(unsafe { own(py, ffi::PyDict_New()) }?),
+            false => None,
+        };
+        let mut values = [keywords.as_ref().unwrap_or(&rest).as_borrowed(); MAX_UNROLLED + 2];
+        for (at, value) in values.iter_mut().enumerate().take(fixed + 1) {
+            *value = given.get(at).map_or(rest.as_borrowed(), |it| *it);
+        }
+        // SAFETY: every parameter has a value.
+        unsafe { self.run(py, &values[..count]) }
     }
 
     #[inline(never)]
@@ -287,8 +361,14 @@ impl CallPlan {
         out: *mut u8,
     ) -> Option<()> {
         guard(value.py(), || {
-            let Parameter { name, accepts_none, .. } = &self.callable.parameters[position];
-            type_checks::check_argument(self.module, name, shape, *accepts_none, &value)?;
+            let Parameter { name, accepts_none, is_annotated, .. } =
+                &self.callable.parameters[position];
+            type_checks::check_argument(self.module, name, shape, *accepts_none, &value)
+                .inspect_err(|error| {
+                    if *is_annotated {
+                        type_checks::explain_annotation(error, shape, &value);
+                    }
+                })?;
             // SAFETY: `out` has room for the value.
             unsafe {
                 // A struct's padding, and what a union's member leaves over, read as zeros.
@@ -297,6 +377,7 @@ impl CallPlan {
                 }
                 match shape {
                     Shape::Object(_) => *out.cast() = value.as_ptr(),
+                    Shape::View(view) => buffer::acquire_into(view, &value, out)?,
                     _ => from_python::write(self.module, shape, &value, out)?,
                 }
             }

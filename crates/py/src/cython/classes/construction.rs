@@ -178,10 +178,9 @@ pub fn allocate<'py>(class: Borrowed<'_, 'py, PyType>) -> Option<Returned<'py>> 
     call.filter(|it| fn_addr_eq(*it, c_function4(construct))).map(|_| unsafe {
         let (info, object) = blank_instance(class)?;
         pickling::note_new_instance(&object);
-        let receiver = [object.as_borrowed()];
         for Cinit { class: owner, method, .. } in &info.special_methods.get()?.cinits {
             set_vtable(owner, object.as_ptr());
-            method.call(Arguments::new(class.py(), &receiver))?;
+            method.call([object.as_borrowed()])?;
         }
         set_vtable(info, object.as_ptr());
         Some(object)
@@ -225,22 +224,16 @@ unsafe fn initialise<'py>(
     object: Object<'_, 'py>,
     given: Arguments<'_, 'py>,
 ) -> Option<()> {
-    let (py, values, mut all) = (given.py, given.values(), SmallVec::<[Object; 16]>::new());
-    // As one loop with a test, copying so few words does not become a call of `memcpy`.
-    all.extend(
-        (0..values.len() + 1).map(|at| values.get(at.wrapping_sub(1)).map_or(object, |it| *it)),
-    );
-    let (only_self, arguments) =
-        (Arguments::new(py, std::slice::from_ref(&object)), given.with_values(&all));
+    let py = given.py;
     for Cinit { class, method, takes_arguments } in &methods.cinits {
         // SAFETY: `class` is the object's class or one of its bases.
         unsafe { set_vtable(class, object.as_ptr()) };
-        method.call(if *takes_arguments { arguments } else { only_self })?;
+        if *takes_arguments { method.call_on(object, given) } else { method.call([object]) }?;
     }
     // SAFETY: it is the object's class.
     unsafe { set_vtable(info, object.as_ptr()) };
     let Some(init) = methods.init() else { return Some(()) };
-    let result = init.call(arguments)?;
+    let result = init.call_on(object, given)?;
     if result.is_none() {
         return Some(());
     }

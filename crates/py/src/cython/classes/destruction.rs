@@ -20,9 +20,13 @@ use crate::cython::abi::{Arguments, Object, RawObject, api, with_exception_saved
 use crate::cython::calls::methods::Method;
 use crate::cython::cpp;
 use crate::cython::views::owner;
+use hotloop_rt::system::stack_bounds;
 
 /// How many deallocations may be nested before further ones are put off.
 const MAX_DEPTH: usize = 50;
+/// The same while this much of the stack is free.
+const MAX_DEPTH_WITH_ROOM: usize = 4096;
+const RESERVE_BYTES: usize = 256 << 10;
 /// How many calls of [`run_hooks`] are under way, in all threads. The GIL orders the accesses.
 static RUNNING_HOOKS: AtomicUsize = AtomicUsize::new(0);
 
@@ -82,20 +86,13 @@ unsafe fn run_hooks(object: RawObject, hooks: &[Method]) -> bool {
     // SAFETY: as in `run_hooks_and_free`.
     unsafe {
         let py = Python::assume_attached();
-        let receiver = [Borrowed::from_ptr(py, object)];
-        let run = || {
-            for hook in hooks {
-                if hook.call(Arguments::new(py, &receiver)).is_none() {
-                    api::write_unraisable(py, Some(hook.function(py)));
-                }
-            }
-        };
+        let receiver = Borrowed::from_ptr(py, object);
         set_reference_count(object, 1);
         RUNNING_HOOKS.store(RUNNING_HOOKS.load(Relaxed) + 1, Relaxed);
         if PyErr::occurred(py) {
-            with_exception_saved(py, run)
+            with_exception_saved(py, || call_each(hooks, receiver))
         } else {
-            run()
+            call_each(hooks, receiver)
         }
         RUNNING_HOOKS.store(RUNNING_HOOKS.load(Relaxed) - 1, Relaxed);
         let is_dead = ffi::Py_REFCNT(object) == 1;
@@ -103,6 +100,15 @@ unsafe fn run_hooks(object: RawObject, hooks: &[Method]) -> bool {
             set_reference_count(object, 0);
         }
         is_dead
+    }
+}
+
+#[inline(always)]
+fn call_each(hooks: &[Method], receiver: Object) {
+    for hook in hooks {
+        if hook.call([receiver]).is_none() {
+            api::write_unraisable(receiver.py(), Some(hook.function(receiver.py())));
+        }
     }
 }
 
@@ -161,8 +167,15 @@ unsafe fn run_hooks_and_free<const LAYER: usize>(object: RawObject) {
             return;
         };
         set_reference_count(object, 1);
-        dealloc_hooks(info)
-            .for_each(|hook| call_unraisable(hook.bind(py), &[Borrowed::from_ptr(py, object)]));
+        for class in info.with_bases() {
+            if let Some(hook) = class.hooks.get().and_then(|hooks| hooks.dealloc.as_ref()) {
+                call_unraisable(hook.bind(py), &[Borrowed::from_ptr(py, object)]);
+            }
+            // As in Cython, a class's objects go before the `__dealloc__` of its base runs.
+            if let Some(base) = class.base.filter(|base| dealloc_hooks(base).next().is_some()) {
+                set_to_none(py, object, &class.object_fields[base.object_fields.len()..]);
+            }
+        }
         // If a hook has stored `self` somewhere, the object is never freed.
         if ffi::Py_REFCNT(object) == 1 {
             set_reference_count(object, 0);
@@ -213,10 +226,7 @@ unsafe fn free_without_cpp_fields<const LAYER: usize>(object: RawObject, info: &
     // SAFETY: the fields own their references, and the object owns one to its type.
     unsafe {
         for &offset in &info.object_fields {
-            match object.byte_add(offset).cast::<RawObject>().replace(null_mut()) {
-                held if held.is_null() || ffi::Py_REFCNT(held) > 1 => ffi::Py_XDECREF(held),
-                last => with_trashcan(last, |last| ffi::Py_DECREF(last)),
-            }
+            release_field(object.byte_add(offset).cast::<RawObject>().replace(null_mut()));
         }
         info.view_fields.iter().for_each(|offset| owner::release(*object.byte_add(*offset).cast()));
         if !info.has_plain_base() {
@@ -276,7 +286,9 @@ unsafe fn with_trashcan(object: RawObject, release: Release) {
         static WAITING: RefCell<Vec<(RawObject, Release)>> = const { RefCell::new(Vec::new()) };
     }
     let depth = DEPTH.get();
+    // Until the stack runs short, the order is Cython's.
     if depth >= MAX_DEPTH
+        && (depth >= MAX_DEPTH_WITH_ROOM || !stack_bounds::has_room(RESERVE_BYTES))
         && WAITING.try_with(|waiting| waiting.borrow_mut().push((object, release))).is_ok()
     {
         return;
@@ -320,7 +332,36 @@ pub unsafe extern "C" fn traverse<const LAYER: usize>(
     }
 }
 
-/// `tp_clear`. Fields become `None` and not null, since compiled code takes them to be objects.
+/// Fields become `None` and not null, since compiled code takes them to be objects. The `__dict__`
+/// stays.
+///
+/// # Safety
+/// The object has fields at these offsets, each of which is null or owns a reference.
+unsafe fn set_to_none(py: Python<'_>, object: RawObject, offsets: &[usize]) {
+    // SAFETY: an object keeps its type alive, and each field gives up its reference.
+    unsafe {
+        let dictionary = (*ffi::Py_TYPE(object)).tp_dictoffset;
+        for &offset in offsets.iter().filter(|offset| **offset as isize != dictionary) {
+            let none = api::none(py).to_owned().into_ptr();
+            release_field(object.byte_add(offset).cast::<RawObject>().replace(none));
+        }
+    }
+}
+
+/// # Safety
+/// The GIL is held, and this takes over a reference or null.
+#[inline(always)]
+unsafe fn release_field(held: RawObject) {
+    // SAFETY: the reference is ours to release, now or later.
+    unsafe {
+        match held.is_null() || ffi::Py_REFCNT(held) > 1 {
+            true => ffi::Py_XDECREF(held),
+            false => with_trashcan(held, |last| ffi::Py_DECREF(last)),
+        }
+    }
+}
+
+/// `tp_clear`.
 pub extern "C" fn clear<const LAYER: usize>(object: Object) -> c_int {
     // SAFETY: an object keeps its type alive.
     let Some(info) = (unsafe { ClassInfo::in_layer::<LAYER>(object.get_type_ptr()) }) else {
@@ -332,11 +373,7 @@ pub extern "C" fn clear<const LAYER: usize>(object: Object) -> c_int {
     // SAFETY: the object has the fields of its class and of its foreign base, and each object field
     // is null or owns a reference.
     unsafe {
-        let dictionary = (*object.get_type_ptr()).tp_dictoffset;
-        for &offset in info.object_fields.iter().filter(|offset| **offset as isize != dictionary) {
-            let none = api::none(object.py()).to_owned().into_ptr();
-            ffi::Py_XDECREF(object.as_ptr().byte_add(offset).cast::<RawObject>().replace(none));
-        }
+        set_to_none(object.py(), object.as_ptr(), &info.object_fields);
         (*info.foreign_base()).tp_clear.map_or(0, |clear| clear(object.as_ptr()))
     }
 }

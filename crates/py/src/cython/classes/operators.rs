@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyType};
 
 use super::ClassInfo;
-use crate::cython::abi::{Arguments, Object, Returned, api, c_function3, guard, or_raise, own};
+use crate::cython::abi::{Object, Returned, api, c_function3, guard, or_raise, own};
 use crate::cython::calls::methods::{self, Method};
 
 /// A slot of `PyNumberMethods`.
@@ -106,8 +106,10 @@ impl Operator {
 
     #[inline(always)]
     fn try_forward<'py>(&self, operands: Operands<'_, 'py>) -> Returned<'py> {
-        let call = |method| call(method, SLOTS[POWER].names[0], operands);
-        self.forward.as_ref().map_or_else(|| self.try_base(operands), call)
+        match &self.forward {
+            Some(method) => call(method, SLOTS[POWER].names[0], operands),
+            None => self.try_base(operands),
+        }
     }
 
     fn try_reflected<'py>(&self, operands: Operands<'_, 'py>) -> Returned<'py> {
@@ -144,13 +146,19 @@ impl Operator {
 /// `power` names the method if it is given a modulus.
 #[inline(always)]
 fn call<'py>(method: &Method, power: &str, operands: Operands<'_, 'py>) -> Returned<'py> {
-    let py = operands[0].py();
-    if operands[2].is_none() {
-        return method.call(Arguments::new(py, &operands[..2]));
+    match operands {
+        [receiver, other, modulus] if modulus.is_none() => method.call([receiver, other]),
+        _ => call_with_modulus(method, power, operands),
     }
-    guard(py, || {
-        require_modulus(operands[0], power).map(|()| method.call(Arguments::new(py, &operands)))
-    })
+}
+
+#[inline(never)]
+fn call_with_modulus<'py>(
+    method: &Method,
+    power: &str,
+    operands: Operands<'_, 'py>,
+) -> Returned<'py> {
+    guard(operands[0].py(), || require_modulus(operands[0], power).map(|()| method.call(operands)))
 }
 
 #[inline(never)]
@@ -233,9 +241,12 @@ fn dispatch<'py>(index: usize, operands: Operands<'_, 'py>) -> Returned<'py> {
             },
         }
     };
-    or_try(first.apply(operands), || {
-        second.map_or_else(|| not_implemented(py), |it| it.apply(operands))
-    })
+    or_try(first.apply(operands), || try_other(second, operands))
+}
+
+#[inline(never)]
+fn try_other<'py>(other: Option<&Operator>, operands: Operands<'_, 'py>) -> Returned<'py> {
+    other.map_or_else(|| not_implemented(operands[0].py()), |it| it.apply(operands))
 }
 
 extern "C" fn binary<'py, const INDEX: usize>(

@@ -94,6 +94,7 @@ static AWAITING: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 static HAS_AWAITED: AtomicBool = AtomicBool::new(false);
 
 /// Forgets an earlier instance at the same address that never got its state.
+#[inline(always)]
 pub fn note_new_instance(object: &Bound<'_, PyAny>) {
     if HAS_AWAITED.load(Relaxed) {
         awaiting().remove(&object.as_ptr().addr());

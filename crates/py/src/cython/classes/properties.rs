@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 use pyo3::{ffi, intern};
 
-use crate::cython::abi::{Arguments, Object, Returned, c_function2, c_function3, fail, status};
+use crate::cython::abi::{Object, Returned, c_function2, c_function3, fail, status};
 use crate::cython::calls::function::Function;
 use crate::cython::calls::methods::Method;
 
@@ -20,7 +20,7 @@ struct Property {
 }
 
 extern "C" fn get<'py>(object: Object<'_, 'py>, property: &Property) -> Returned<'py> {
-    property.getter.call(Arguments::new(object.py(), &[object]))
+    property.getter.call([object])
 }
 
 /// A missing value means `del`.
@@ -29,13 +29,13 @@ extern "C" fn set<'py>(
     value: Option<Object<'_, 'py>>,
     property: &Property,
 ) -> c_int {
-    let (method, values, name): (_, &[_], _) = match value {
-        Some(value) => (&property.setter, &[object, value], "__set__"),
-        None => (&property.deleter, &[object], "__del__"),
-    };
-    match method {
-        Some(method) => status(method.call(Arguments::new(object.py(), values))),
-        None => fail(object.py(), PyNotImplementedError::new_err(name)),
+    match (value, &property.setter, &property.deleter) {
+        (Some(value), Some(setter), _) => status(setter.call([object, value])),
+        (None, _, Some(deleter)) => status(deleter.call([object])),
+        _ => fail(
+            object.py(),
+            PyNotImplementedError::new_err(value.map_or("__del__", |_| "__set__")),
+        ),
     }
 }
 

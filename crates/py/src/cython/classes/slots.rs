@@ -8,10 +8,10 @@ use std::ffi::c_int;
 use std::ptr::fn_addr_eq;
 
 use hotloop_driver::cython::tables::{Collection, Shape};
-use pyo3::exceptions::{PyAttributeError, PyOverflowError, PyValueError};
+use pyo3::exceptions::{PyAttributeError, PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyString, PyType};
+use pyo3::types::{PyInt, PyString, PyType};
 use pyo3::{ffi, intern};
 
 use super::{ClassInfo, Comparison, construction, destruction};
@@ -35,11 +35,15 @@ const LENGTH: Special = 4;
 const NEXT: Special = 5;
 /// The first of six, which are in the order of `Py_LT` to `Py_GE`.
 const COMPARISONS: Special = 6;
+const HASH: Special = 12;
+/// The first of those that take only an instance, and whose slots give any object.
+const UNARY: Special = 13;
 
 #[rustfmt::skip]
-const NAMES: [&str; 12] = [
+const NAMES: [&str; 21] = [
     "__init__", "__getitem__", "__setitem__", "__delitem__", "__len__", "__next__",
-    "__lt__", "__le__", "__eq__", "__ne__", "__gt__", "__ge__",
+    "__lt__", "__le__", "__eq__", "__ne__", "__gt__", "__ge__", "__hash__",
+    "__neg__", "__pos__", "__abs__", "__invert__", "__int__", "__float__", "__index__", "__iter__",
 ];
 
 pub struct SpecialMethods {
@@ -81,12 +85,12 @@ fn find<'py>(class: &Bound<'py, PyType>, special: Special) -> Option<Owned<'py>>
 
 /// Calls a special method of the first of `values`.
 #[inline(always)]
-fn call<'py>(special: Special, values: &[Object<'_, 'py>]) -> Returned<'py> {
+fn call<'py, const N: usize>(special: Special, values: [Object<'_, 'py>; N]) -> Returned<'py> {
     // A class inherits our slots from its base, so it may have them before it is complete.
     let methods = ClassInfo::of_instance(&values[0]).and_then(|info| info.special_methods.get());
     match methods.and_then(|it| it.methods.get(special)?.as_ref()) {
-        Some(method) => method.call(Arguments::new(values[0].py(), values)),
-        None => look_up_and_call(values[0].py(), special, values),
+        Some(method) => method.call(values),
+        None => look_up_and_call(values[0].py(), special, &values),
     }
 }
 
@@ -200,11 +204,28 @@ fn install_own(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
                 (None, Some(c_function3(set_item_at)));
         }
         if has(NEXT) {
-            (*class).tp_iternext = Some(c_function1(next));
+            (*class).tp_iternext = Some(c_function1(unary::<NEXT>));
+        }
+        if has(HASH) {
+            (*class).tp_hash = Some(c_function1(hash));
+        }
+        let number = &mut *(*class).tp_as_number;
+        let slots = [
+            (&mut number.nb_negative, c_function1(unary::<UNARY>)),
+            (&mut number.nb_positive, c_function1(unary::<{ UNARY + 1 }>)),
+            (&mut number.nb_absolute, c_function1(unary::<{ UNARY + 2 }>)),
+            (&mut number.nb_invert, c_function1(unary::<{ UNARY + 3 }>)),
+            (&mut number.nb_int, c_function1(unary::<{ UNARY + 4 }>)),
+            (&mut number.nb_float, c_function1(unary::<{ UNARY + 5 }>)),
+            (&mut number.nb_index, c_function1(unary::<{ UNARY + 6 }>)),
+            (&mut (*class).tp_iter, c_function1(unary::<{ UNARY + 7 }>)),
+        ];
+        for ((slot, function), _) in slots.into_iter().zip(UNARY..).filter(|it| has(it.1)) {
+            *slot = Some(function);
         }
         if rich_comparison.is_some() {
             (*class).tp_richcompare = Some(c_function3(compare_richly));
-        } else if (COMPARISONS..NAMES.len()).any(has) {
+        } else if (COMPARISONS..HASH).any(has) {
             (*class).tp_richcompare = Some(c_function3(compare));
         }
     }
@@ -217,7 +238,7 @@ fn install_own(info: &'static ClassInfo, class: &Bound<'_, PyType>) {
 }
 
 extern "C" fn get_item<'py>(object: Object<'_, 'py>, key: Object<'_, 'py>) -> Returned<'py> {
-    call(GET_ITEM, &[object, key])
+    call(GET_ITEM, [object, key])
 }
 
 extern "C" fn set_item<'py>(
@@ -226,8 +247,8 @@ extern "C" fn set_item<'py>(
     value: Option<Object<'_, 'py>>,
 ) -> c_int {
     status(match value {
-        Some(value) => call(SET_ITEM, &[object, key, value]),
-        None => call(DELETE_ITEM, &[object, key]),
+        Some(value) => call(SET_ITEM, [object, key, value]),
+        None => call(DELETE_ITEM, [object, key]),
     })
 }
 
@@ -252,7 +273,7 @@ extern "C" fn set_item_at<'py>(
 }
 
 extern "C" fn length(object: Object) -> isize {
-    let (py, Some(result)) = (object.py(), call(LENGTH, &[object])) else { return -1 };
+    let (py, Some(result)) = (object.py(), call(LENGTH, [object])) else { return -1 };
     let length = compact_int(&result).map(|length| length as isize).unwrap_or_else(|| {
         let overflow = py.get_type::<PyOverflowError>().into_any();
         api::PyNumber_AsSsize_t(result.as_borrowed(), overflow.as_borrowed())
@@ -263,8 +284,19 @@ extern "C" fn length(object: Object) -> isize {
     fail(py, PyValueError::new_err("__len__() should return >= 0"))
 }
 
-extern "C" fn next<'py>(object: Object<'_, 'py>) -> Returned<'py> {
-    call(NEXT, &[object])
+extern "C" fn unary<'py, const SPECIAL: Special>(object: Object<'_, 'py>) -> Returned<'py> {
+    call(SPECIAL, [object])
+}
+
+extern "C" fn hash(object: Object) -> isize {
+    let (py, Some(result)) = (object.py(), call(HASH, [object])) else { return -1 };
+    guard(py, || match result.extract::<isize>() {
+        _ if !result.is_instance_of::<PyInt>() => {
+            Err(PyTypeError::new_err("__hash__ method should return an integer"))
+        }
+        Ok(hash) => Ok(if hash == -1 { -2 } else { hash }),
+        Err(_) => result.hash(),
+    })
 }
 
 extern "C" fn compare<'py>(
@@ -272,7 +304,7 @@ extern "C" fn compare<'py>(
     right: Object<'_, 'py>,
     op: c_int,
 ) -> Returned<'py> {
-    call(COMPARISONS + op as usize, &[left, right])
+    call(COMPARISONS + op as usize, [left, right])
 }
 
 extern "C" fn compare_richly<'py>(
@@ -285,5 +317,5 @@ extern "C" fn compare_richly<'py>(
         return compare(left, right, op);
     };
     let op = api::new_int(left.py(), op.into())?;
-    method.call(Arguments::new(left.py(), &[left, right, op.as_borrowed()]))
+    method.call([left, right, op.as_borrowed()])
 }

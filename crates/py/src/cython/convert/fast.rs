@@ -28,11 +28,15 @@ pub struct FastConversion {
     is_narrow: bool,
     takes_anything: bool,
     takes_none: bool,
+    takes_subclasses: bool,
 }
 
 impl FastConversion {
     pub fn new(module: &Module, shape: &Shape, takes_none: bool) -> Self {
-        let of = |class: *mut ffi::PyTypeObject| Self { class: class.addr(), ..Self::default() };
+        let of = |class: *mut ffi::PyTypeObject| Self {
+            class: class.expose_provenance(),
+            ..Self::default()
+        };
         match shape {
             Shape::Float(float @ (Float::Single | Float::Double)) => Self {
                 is_real: true,
@@ -60,7 +64,13 @@ impl FastConversion {
                     }
                 };
                 let takes_anything = takes_none && *class == Instance::Any;
-                Self { takes_anything, takes_none, ..exact.map(of).unwrap_or_default() }
+                let takes_subclasses = exact.is_some() && matches!(class, Instance::Class(_));
+                Self {
+                    takes_anything,
+                    takes_none,
+                    takes_subclasses,
+                    ..exact.map(of).unwrap_or_default()
+                }
             }
             _ => Self::default(),
         }
@@ -86,8 +96,17 @@ impl FastConversion {
             if self.is_real {
                 return compact_int(&object).map(|value| real(value.into()));
             }
-            return (self.takes_anything || (self.takes_none && object.is_none()))
-                .then_some(pointer);
+            // SAFETY: both types are alive.
+            let is_subclass = || unsafe {
+                ffi::PyType_IsSubtype(
+                    object.get_type_ptr(),
+                    std::ptr::with_exposed_provenance_mut(self.class),
+                ) != 0
+            };
+            return (self.takes_anything
+                || (self.takes_none && object.is_none())
+                || (self.takes_subclasses && is_subclass()))
+            .then_some(pointer);
         }
         if self.is_real {
             // SAFETY: the object's type is `class`, which is `float`.

@@ -80,6 +80,11 @@ unsafe fn write_uncommon(
             write(module, shape, item, out.add(offset as usize))
         };
         match shape {
+            Shape::Truth(bytes) => {
+                let truth = u64::from(object.is_truthy()?).to_le_bytes();
+                out.copy_from(truth.as_ptr(), (*bytes).into());
+            }
+            Shape::Int128 { is_signed } => put(out, to_int128(*is_signed, object)?),
             Shape::Float(Float::Extended) => put(out, extended::from_double(to_double(object)?)),
             Shape::Complex(Float::Extended) => {
                 put(out, to_complex(object)?.map(extended::from_double))
@@ -92,7 +97,7 @@ unsafe fn write_uncommon(
                 part(element, at * element.size(), item)
             })?,
             Shape::Record(record) => for_each_field(object, record, part)?,
-            Shape::View(view) => buffer::acquire(view, object)?.write(out, view.form),
+            Shape::View(view) => buffer::acquire_into(view, object, out)?,
             _ => {
                 return Err(PyTypeError::new_err(
                     "this C type cannot be made from a Python object",
@@ -180,6 +185,22 @@ fn to_integer_slowly(integer: Integer, object: &Bound<'_, PyAny>) -> PyResult<i1
         _ => "Python int too large to convert to C long".into(),
     };
     Err(PyOverflowError::new_err(message))
+}
+
+/// The bits of the value, which is checked against the range of its type.
+fn to_int128(is_signed: bool, object: &Bound<'_, PyAny>) -> PyResult<u128> {
+    let number =
+        if object.is_instance_of::<PyInt>() { object.clone() } else { call_int_method(object)? };
+    let (bits, name) = match is_signed {
+        true => (number.extract().map(i128::cast_unsigned), "__int128_t"),
+        false => (number.extract(), "__uint128_t"),
+    };
+    let problem = if !is_signed && number.lt(0)? {
+        "can't convert negative value"
+    } else {
+        "value too large to convert"
+    };
+    bits.map_err(|_| PyOverflowError::new_err(format!("{problem} to {name}")))
 }
 
 /// `object.__int__()`, which must give an `int`.

@@ -125,13 +125,18 @@ pub unsafe fn assign(
 /// Releases what [`from_python::write`] has acquired, which is the buffer of a memoryview.
 ///
 /// # Safety
-/// `value` points to a valid value of this shape. If that is a memoryview, it is aligned and owns
-/// a reference to its owner.
+/// The GIL is held, and `value` points to a valid value of this shape. If that is a memoryview, it
+/// is aligned and owns a reference to its owner.
 #[inline]
 pub unsafe fn release(shape: &Shape, value: *mut u8) {
     if matches!(shape, Shape::View(_)) {
         // SAFETY: the first word of a memoryview is its owner, and null marks it as unassigned.
-        unsafe { owner::release(value.cast::<*const Owner>().replace(std::ptr::null())) };
+        unsafe {
+            owner::release_attached(
+                Python::assume_attached(),
+                value.cast::<*const Owner>().replace(std::ptr::null()),
+            )
+        };
     }
 }
 

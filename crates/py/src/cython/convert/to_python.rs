@@ -56,6 +56,11 @@ unsafe fn read_uncommon<'py>(
     unsafe {
         let part = |shape, offset: u32| read(py, module, shape, value.add(offset as usize));
         match shape {
+            Shape::Truth(bytes) => {
+                (0..*bytes).any(|at| *value.add(at.into()) != 0).into_bound_py_any(py)
+            }
+            Shape::Int128 { is_signed: true } => get::<i128>(value).into_bound_py_any(py),
+            Shape::Int128 { is_signed: false } => get::<u128>(value).into_bound_py_any(py),
             Shape::Float(Float::Extended) => extended::to_double(get(value)).into_bound_py_any(py),
             Shape::Float(_) => get::<f32>(value).into_bound_py_any(py),
             Shape::Complex(precision) => {

@@ -107,7 +107,7 @@ pub fn check_argument(
         }
         _ => true,
     };
-    let error = PyTypeError::new_err(match shape {
+    Err(PyTypeError::new_err(match shape {
         _ if fits => return Ok(()),
         Shape::Object(class) if *class != Instance::Any => format!(
             "Argument '{name}' has incorrect type (expected {}, got {})",
@@ -115,13 +115,16 @@ pub fn check_argument(
             type_name(value)
         ),
         _ => format!("Argument '{name}' must not be None"),
-    });
+    }))
+}
+
+/// Adds a note to the error of an annotated parameter, if it has refused a subclass of its type.
+pub fn explain_annotation(error: &PyErr, shape: &Shape, value: &Bound<'_, PyAny>) {
     if let Shape::Object(Instance::Builtin(name)) = shape
         && BuiltinType::named(name).is_some_and(|class| class.has_instance(value))
     {
-        error.value(value.py()).call_method1("add_note", (NO_SUBCLASSES,))?;
+        _ = error.value(value.py()).call_method1("add_note", (NO_SUBCLASSES,));
     }
-    Err(error)
 }
 
 const NO_SUBCLASSES: &str = "Cython is deliberately stricter than PEP-484: a builtin type admits no \

@@ -140,9 +140,30 @@ pub unsafe extern "C" fn assign_owner(slot: &OwningSlot, owner: *const Owner) {
 
 /// # Safety
 /// `slots` points to `count` slots. The GIL is held if any of them holds an object.
+#[inline(always)]
 pub unsafe extern "C" fn clear_all(slots: *const OwningSlot, count: usize) {
-    // SAFETY: there are that many slots, and the caller answers for the GIL.
-    unsafe { in_order_of_release(array(slots, count)).for_each(|slot| clear(slot)) }
+    // SAFETY: there are this many slots, and the GIL is held if one has an object.
+    unsafe {
+        let slots = array(slots, count);
+        // The order shows only once something is destroyed.
+        for (at, slot) in slots.iter().enumerate() {
+            match slot.0.get() {
+                word if word.is_null() => {}
+                word if slot.holds_object() && ffi::Py_REFCNT(word) > 1 => {
+                    ffi::Py_DECREF(slot.0.replace(null_mut()))
+                }
+                _ => return clear_in_order(&slots[at..]),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`clear_all`].
+#[inline(never)]
+unsafe fn clear_in_order(slots: &[OwningSlot]) {
+    // SAFETY: the GIL is held if a slot has an object.
+    unsafe { in_order_of_release(slots).for_each(|slot| clear(slot)) }
 }
 
 /// C++ values go first, the last made first, since they may point into each other or into objects.

@@ -42,12 +42,16 @@ fn is_array(object: &Bound<'_, PyAny>) -> bool {
     KNOWN.load(Relaxed) == class.addr()
 }
 
-/// What the protocol would give for this request, or `None` to ask it.
+/// What the protocol would give for this request, or `None` to ask it. It holds no reference.
+/// Its format comes with it.
 ///
 /// # Safety
 /// The shape and strides are the array's own, so they are not read after Python code has run.
 #[inline(always)]
-pub unsafe fn describe(object: &Bound<'_, PyAny>, request: c_int) -> Option<ffi::Py_buffer> {
+pub unsafe fn describe(
+    object: &Bound<'_, PyAny>,
+    request: c_int,
+) -> Option<(ffi::Py_buffer, &'static CStr)> {
     if !is_array(object) {
         return None;
     }
@@ -68,9 +72,9 @@ pub unsafe fn describe(object: &Bound<'_, PyAny>, request: c_int) -> Option<ffi:
         _ if array.is_f_contiguous() && shape.iter().any(|length| *length < 2) => return None,
         _ => array.strides().as_ptr(),
     };
-    Some(ffi::Py_buffer {
+    let buffer = ffi::Py_buffer {
         buf: std::ptr::with_exposed_provenance_mut(array.data()),
-        obj: object.clone().into_ptr(),
+
         len: shape.iter().product::<usize>() as isize * itemsize,
         itemsize,
         readonly: (!array.is_writable()).into(),
@@ -79,5 +83,6 @@ pub unsafe fn describe(object: &Bound<'_, PyAny>, request: c_int) -> Option<ffi:
         shape: shape.as_ptr().cast_mut().cast(),
         strides: strides.cast_mut(),
         ..ffi::Py_buffer::new()
-    })
+    };
+    Some((buffer, format))
 }

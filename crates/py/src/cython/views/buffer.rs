@@ -13,7 +13,7 @@ use super::owner::{self, Memory};
 use super::slice::Slice;
 use super::{array, format};
 use crate::cython::abi::{api, or_raise};
-use crate::cython::routines::gil::GilGuard;
+use hotloop_driver::cython::types::view::Form;
 
 /// A buffer that has been acquired with its format, shape and strides. It is boxed because it may
 /// point into itself.
@@ -21,8 +21,8 @@ pub struct Buffer(Box<ffi::Py_buffer>);
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let _gil = GilGuard::acquire();
-        // SAFETY: the GIL is held, and the buffer has been acquired.
+        // SAFETY: the buffer has been acquired. Only code that holds the GIL has one, or an owner
+        // that Python destroys.
         unsafe { ffi::PyBuffer_Release(&mut *self.0) };
     }
 }
@@ -39,8 +39,11 @@ impl Buffer {
     /// `None` means that an exception is set.
     fn get(object: &Bound<'_, PyAny>, flags: c_int) -> Option<Self> {
         // SAFETY: each user of a buffer reads its shape and strides before it runs Python code.
-        if let Some(buffer) = unsafe { array::describe(object, flags) } {
-            return Some(Self(Box::new(buffer)));
+        if let Some((buffer, _)) = unsafe { array::describe(object, flags) } {
+            return Some(Self(Box::new(ffi::Py_buffer {
+                obj: object.clone().into_ptr(),
+                ..buffer
+            })));
         }
         let mut buffer = Box::new(ffi::Py_buffer::new());
         // SAFETY: the object is alive, and the box has room for the struct.
@@ -97,19 +100,58 @@ impl Buffer {
     }
 }
 
-/// A view of `object`, which may be `None`. The result holds a reference to its owner.
-#[inline]
-pub fn acquire(view: &View, object: &Bound<'_, PyAny>) -> PyResult<Slice> {
-    if object.is_none() {
-        return Ok(Slice { owner: owner::none(), ndim: view.ndim.into(), ..Slice::EMPTY });
-    }
+/// What a view asks of the buffer protocol.
+#[inline(always)]
+fn request(view: &View) -> c_int {
     let layout = match view.layout {
         Layout::Strided => ffi::PyBUF_STRIDES,
         Layout::C => ffi::PyBUF_C_CONTIGUOUS,
         Layout::Fortran => ffi::PyBUF_F_CONTIGUOUS,
     };
-    let flags = layout | ffi::PyBUF_FORMAT | if view.is_const { 0 } else { ffi::PyBUF_WRITABLE };
-    let buffer = or_raise(object.py(), Buffer::get(object, flags))?;
+    layout | ffi::PyBUF_FORMAT | if view.is_const { 0 } else { ffi::PyBUF_WRITABLE }
+}
+
+/// Stores a view of `object`, which may be `None`. It holds a reference to its owner.
+///
+/// # Safety
+/// `out` is aligned and has room for the view.
+pub unsafe fn acquire_into(view: &View, object: &Bound<'_, PyAny>, out: *mut u8) -> PyResult<()> {
+    // SAFETY: the shape and the strides have an entry for each dimension, and are read at once. The
+    // format is static, and `out` has room for all the words of a compact view.
+    unsafe {
+        let array = array::describe(object, request(view)).filter(|_| view.form == Form::Compact);
+        let Some((buffer, format)) = array.filter(|(buffer, format)| {
+            buffer.ndim == c_int::from(view.ndim)
+                && format::matches(format.to_bytes(), buffer.itemsize, &view.element)
+        }) else {
+            return acquire(view, object).map(|slice| slice.write(out, view.form));
+        };
+        let (ndim, words, mut packed) =
+            (usize::from(view.ndim), out.cast::<isize>(), buffer.itemsize);
+        for axis in (0..ndim).rev() {
+            let length = *buffer.shape.add(axis);
+            let stride = if buffer.strides.is_null() { packed } else { *buffer.strides.add(axis) };
+            (*words.add(2 + axis), *words.add(2 + ndim + axis)) = (length, stride);
+            packed = packed.saturating_mul(length);
+        }
+        let memory = Memory::Array {
+            array: object.clone().into_ptr(),
+            format,
+            is_readonly: buffer.readonly != 0,
+        };
+        (*words.cast(), *words.add(1).cast()) =
+            (memory.into_owner(object.py(), buffer.itemsize, ndim)?, buffer.buf);
+    }
+    Ok(())
+}
+
+/// A view of any object that has a buffer. The result holds a reference to its owner.
+#[inline(never)]
+pub fn acquire(view: &View, object: &Bound<'_, PyAny>) -> PyResult<Slice> {
+    if object.is_none() {
+        return Ok(Slice { owner: owner::none(), ndim: view.ndim.into(), ..Slice::EMPTY });
+    }
+    let buffer = or_raise(object.py(), Buffer::get(object, request(view)))?;
     if buffer.ndim != c_int::from(view.ndim) {
         let (expected, given) = (view.ndim, buffer.ndim);
         return Err(PyValueError::new_err(format!(

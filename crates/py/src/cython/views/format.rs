@@ -74,6 +74,9 @@ fn item_of_shape(shape: &Shape) -> Option<Item> {
         Shape::Int(Integer::Char) => (Kind::Char, "char"),
         Shape::Int(integer) if integer.scalar().is_signed() => (Kind::Signed, integer.name()),
         Shape::Int(integer) => (Kind::Unsigned, integer.name()),
+        Shape::Truth(_) => (Kind::Char, "bint"),
+        Shape::Int128 { is_signed: true } => (Kind::Signed, "__int128_t"),
+        Shape::Int128 { is_signed: false } => (Kind::Unsigned, "__uint128_t"),
         Shape::Enum(..) => (Kind::Char, "enum"),
         Shape::Float(float) => (Kind::Real, float.name()),
         Shape::Complex(Float::Single) => (Kind::Complex, "float complex"),
@@ -238,8 +241,8 @@ pub fn mismatch(format: &[u8], itemsize: isize, element: &Shape) -> String {
 /// As [`mismatch`], with the elements named as the view's declaration has them.
 #[cold]
 pub fn mismatch_with(format: &[u8], itemsize: isize, view: &View) -> String {
-    let qualifier = if view.is_const { "const " } else { "" };
-    let spell = |name: &str| format!("{qualifier}{name}");
+    let qualifier = if view.is_written_const { "const " } else { "" };
+    let spell = |name: &str| format!("{qualifier}{}", view.typedef.as_deref().unwrap_or(name));
     match view.is_cast {
         true => wrong_size(itemsize, &view.element, &spell),
         false => compare(format, itemsize, &view.element, &spell).err().unwrap_or_default(),

@@ -55,6 +55,8 @@ struct OwnOwner {
 pub enum Memory {
     /// The memory is that of a Python object.
     Buffer(Buffer),
+    /// It is that of a NumPy array, which need only be referred to.
+    Array { array: RawObject, format: &'static CStr, is_readonly: bool },
     /// It is the user's, who has cast a pointer to a memoryview or may say how to free it.
     Foreign { data: *mut u8, free: Cell<Free>, format: Cow<'static, CStr> },
     /// It is that of another owner, whose buffer has another number of dimensions.
@@ -85,6 +87,8 @@ impl Drop for Memory {
             Self::Foreign { data, free, .. } if let Some(free) = free.get() => unsafe {
                 free(data.cast())
             },
+            // SAFETY: the reference is ours, and Python destroys an owner with the GIL held.
+            Self::Array { array, .. } => unsafe { ffi::Py_DECREF(*array) },
             // SAFETY: it counts as a view of that owner.
             Self::Shared(owner) => unsafe { release(*owner) },
             _ => {}
@@ -114,6 +118,7 @@ impl Memory {
         let class = CLASS.get_or_try_init(py, || create_class(py))?.as_ptr();
         let (format, is_readonly) = match &self {
             Self::Buffer(buffer) => (buffer.given_format().unwrap_or(c"B"), buffer.readonly != 0),
+            Self::Array { format, is_readonly, .. } => (*format, *is_readonly),
             Self::Foreign { format, .. } | Self::Allocated { format, .. } => (&**format, false),
             // SAFETY: it keeps that owner alive.
             Self::Shared(owner) => unsafe { elements(*owner) },
@@ -212,7 +217,7 @@ pub unsafe fn share(
     // SAFETY: the owner is alive, and keeps alive any that it shares.
     unsafe {
         let owner = match memory(py, owner) {
-            None | Some(Memory::Buffer(_)) => owner,
+            None | Some(Memory::Buffer(_) | Memory::Array { .. }) => owner,
             Some(Memory::Shared(first)) => *first,
             Some(Memory::Foreign { .. } | Memory::Allocated { .. }) => return Ok(None),
         };
@@ -245,6 +250,7 @@ pub unsafe fn exporter(py: Python<'_>, owner: *const Owner) -> PyResult<Option<B
     unsafe {
         match memory(py, owner) {
             Some(Memory::Buffer(buffer)) => Ok(Bound::from_borrowed_ptr_or_opt(py, buffer.obj)),
+            Some(Memory::Array { array, .. }) => Ok(Some(Bound::from_borrowed_ptr(py, *array))),
             Some(Memory::Shared(other)) => exporter(py, *other),
             Some(_) => Ok(None),
             None => {
@@ -301,6 +307,20 @@ pub unsafe extern "C" fn release(owner: *const Owner) {
     unsafe {
         if is_present(owner) && (*owner).views.fetch_sub(1, Ordering::AcqRel) == 1 {
             let _gil = GilGuard::acquire();
+            ffi::Py_DECREF(owner.cast_mut().cast());
+        }
+    }
+}
+
+/// As [`release`], where the GIL is known to be held.
+///
+/// # Safety
+/// As for [`release`].
+#[inline]
+pub unsafe fn release_attached(_py: Python<'_>, owner: *const Owner) {
+    // SAFETY: the owner is alive, and its last view gives up their reference.
+    unsafe {
+        if is_present(owner) && (*owner).views.fetch_sub(1, Ordering::AcqRel) == 1 {
             ffi::Py_DECREF(owner.cast_mut().cast());
         }
     }

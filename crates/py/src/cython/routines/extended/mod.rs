@@ -6,6 +6,7 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod format;
+mod integers;
 
 use std::cmp::Ordering;
 
@@ -82,5 +83,12 @@ pub extern "C" fn compute(operation: u32, values: &mut [Extended; 4]) {
         ComplexMultiply => library(multiply_complex, true),
         ComplexDivide => library(divide_complex, true),
         ComplexPower => library(cpowl, true),
+        IntegerToExtended => integers::to_extended(values),
+        IntegerToDouble => integers::to_double(values),
+        IntegerToSingle => integers::to_single(values),
+        ExtendedToInteger => integers::from_extended(values),
+        IntegerDivide => integers::divide(values),
+        IntegerPower => integers::power(values),
+        ProductOverflows => integers::product_overflows(values),
     };
 }
