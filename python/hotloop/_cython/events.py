@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from types import CodeType, FrameType, FunctionType
-from typing import Any
 
 #: Each gives `None` unless a tool of that kind is listening. None of them is written in Python,
 #: since that tool would then hear of it.

@@ -84,6 +84,9 @@ def without_code(text):
     text = re.sub(r"^cdef const (.*?) = .*", r"cdef \1", text, flags=re.M)
     # Only Cython's own `Py_buffer` may have an object among its fields.
     text = text.replace("    object obj\n", "    PyObject *_obj\n")
+    text = re.sub(r" *ctypedef class .* as _Type:\n.*\n", "", text).replace(
+        "(_Type, _Type)", "(type, type)"
+    )
     text = re.sub(r"(ctypedef class [\w.]+\.(\w+)):", r"\1 [object \2]:", text)
     return re.sub(r"^(( *)cdef inline [^:]*:\n)(\2 +.*\n)+", r"\1\2    pass\n", text, flags=re.M)
 

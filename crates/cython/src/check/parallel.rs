@@ -175,8 +175,21 @@ pub fn parallel_block(
     let is_prange = |statement: &ast::Stmt| {
         matches!(statement.kind, Syntax::For { .. }) && is_parallel_statement(cx, statement)
     };
-    let phases: Vec<_> = body.split_inclusive(is_prange).collect();
-    let has_buried_prange = body.iter().filter(|it| !is_prange(it)).any(|other| {
+    // The `else` clause of a `prange` waits for all its iterations, and so starts the next phase.
+    let (mut flat, mut may_skip_else) = (Vec::new(), false);
+    for mut statement in body.iter().cloned() {
+        let mut after = Vec::new();
+        if is_prange(&statement)
+            && let Syntax::For { body, orelse, .. } = &mut statement.kind
+        {
+            after = std::mem::take(orelse);
+            may_skip_else |=
+                !after.is_empty() && any_statement(body, |it| matches!(it.kind, Syntax::Break));
+        }
+        flat.extend([statement].into_iter().chain(after));
+    }
+    let phases: Vec<_> = flat.split_inclusive(is_prange).collect();
+    let has_buried_prange = flat.iter().filter(|it| !is_prange(it)).any(|other| {
         any_statement(std::slice::from_ref(other), |it| is_parallel_statement(cx, it))
     });
     let mentions = |phase, id| any_expression(phase, |it| cx.names.variable(it) == Some(id));
@@ -187,6 +200,7 @@ pub fn parallel_block(
         .filter(is_view)
         .any(|id| phases.iter().filter(|it| mentions(it, *id)).count() > 1);
     let team = if has_buried_prange
+        || may_skip_else
         || keeps_views
         || region.is_none()
         || reduces_extended(cx, node, body)

@@ -199,7 +199,8 @@ cdef extern from "Python.h":
     bint PyIndex_Check(object)
     bint PyNumber_Check(object)
     bint PyMapping_Check(object)
-    ctypedef class builtins.type as _Type [object PyHeapTypeObject]:
+    # Cython's file makes it an extern class, which has another message than the builtin one.
+    ctypedef class builtins.type as _Type:
         pass
     bint PyType_IsSubtype(_Type, _Type)
     bint _is_subtype "PyType_IsSubtype"(PyTypeObject *, PyTypeObject *)
