@@ -145,7 +145,8 @@ pub fn parallel_loop(
     let mut repeated = iteration_over(cx, source, ty, Ok)?.repeat(cx, |item| {
         inside(cx, &sharing, keeps_gil, |cx| loop_body(cx, target, item, body))
     })?;
-    if let StmtKind::Loop(it) = &mut repeated {
+    // In a team, the `else` clause is the next phase.
+    if let (StmtKind::Loop(it), None) = (&mut repeated, cx.team) {
         it.orelse = released(cx, keeps_gil, |cx| Ok(cx.statements(orelse)))?;
     }
     // The caller of a `nogil` function may hold the GIL, which the workers would wait for.
@@ -175,21 +176,20 @@ pub fn parallel_block(
     let is_prange = |statement: &ast::Stmt| {
         matches!(statement.kind, Syntax::For { .. }) && is_parallel_statement(cx, statement)
     };
-    // The `else` clause of a `prange` waits for all its iterations, and so starts the next phase.
-    let (mut flat, mut may_skip_else) = (Vec::new(), false);
-    for mut statement in body.iter().cloned() {
-        let mut after = Vec::new();
-        if is_prange(&statement)
-            && let Syntax::For { body, orelse, .. } = &mut statement.kind
+    let (mut phases, mut has_complex_else) = (Vec::new(), false);
+    for phase in body.split_inclusive(is_prange) {
+        phases.push(phase);
+        // The `else` clause of a `prange` waits for all its iterations.
+        if let Some(Syntax::For { body, orelse, .. }) =
+            phase.last().filter(|it| is_prange(it)).map(|it| &it.kind)
+            && !orelse.is_empty()
         {
-            after = std::mem::take(orelse);
-            may_skip_else |=
-                !after.is_empty() && any_statement(body, |it| matches!(it.kind, Syntax::Break));
+            phases.push(orelse);
+            has_complex_else |= any_statement(body, |it| matches!(it.kind, Syntax::Break))
+                || any_statement(orelse, |it| is_parallel_statement(cx, it));
         }
-        flat.extend([statement].into_iter().chain(after));
     }
-    let phases: Vec<_> = flat.split_inclusive(is_prange).collect();
-    let has_buried_prange = flat.iter().filter(|it| !is_prange(it)).any(|other| {
+    let has_buried_prange = body.iter().filter(|it| !is_prange(it)).any(|other| {
         any_statement(std::slice::from_ref(other), |it| is_parallel_statement(cx, it))
     });
     let mentions = |phase, id| any_expression(phase, |it| cx.names.variable(it) == Some(id));
@@ -200,7 +200,7 @@ pub fn parallel_block(
         .filter(is_view)
         .any(|id| phases.iter().filter(|it| mentions(it, *id)).count() > 1);
     let team = if has_buried_prange
-        || may_skip_else
+        || has_complex_else
         || keeps_views
         || region.is_none()
         || reduces_extended(cx, node, body)
