@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use hotloop_ir::visit::any;
 use hotloop_ir::{
     Callee, Effect, Expr, For, Function, FunctionId, Label, Linkage, Module, Scalar, Stmt, Target,
     Value, context,
@@ -258,7 +259,8 @@ impl Emitter<'_> {
         let following = self.out.temporary(start.ty);
         let sources = format!("[{}, {entry}], [{}, {next}]", start.bare(), following.bare());
         let index = self.out.assign(start.ty, format_args!("phi i64 {sources}"));
-        self.define(counted.index, index);
+        let seen = if self.has_inner_gather(counted) { self.opaque(index) } else { index };
+        self.define(counted.index, seen);
         self.labelled(ExitBlocks { label: counted.label, next, end }, &counted.body)?;
 
         self.out.start(next);
@@ -267,6 +269,27 @@ impl Emitter<'_> {
         self.out.branch(again, [body, end], self.weights.back_edge(self.function, &counted.body));
         self.out.start(end);
         Ok(())
+    }
+
+    /// Whether a loop within this one has an access whose lanes have addresses of their own. From
+    /// this one's index, LLVM would make an induction variable for each lane, and update them all
+    /// even in the iterations that skip the vector code.
+    fn has_inner_gather(&self, counted: &For) -> bool {
+        let is_gather = &mut |stmt: &Stmt| match *stmt {
+            Stmt::Let(_, Expr::Load { address, .. }) | Stmt::Store { address, .. } => {
+                self.function.type_of(address).lanes > 1
+            }
+            _ => false,
+        };
+        any(&counted.body, &mut |inner| {
+            inner.is_loop() && inner.blocks().any(|body| any(body, is_gather))
+        })
+    }
+
+    /// The same integer, of which LLVM knows nothing.
+    fn opaque(&mut self, number: Operand) -> Operand {
+        let identity = format!("call {} asm \"\", \"=r,0\"({number})", number.ty);
+        self.out.assign(number.ty, format_args!("{identity} nounwind willreturn memory(none)"))
     }
 
     fn return_values(&mut self, values: &[Value]) {
