@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from hotloop._cython.options import Options, headers_of, is_shared_library, places_of
 from hotloop._cython.shim import cache, cpp, inlining, messages
 from hotloop._cython.shim.messages import ShimError
-from hotloop._cython.shim.toolchain import Run, Toolchain, scratch_folder
+from hotloop._cython.shim.toolchain import Purpose, Run, Toolchain, scratch_folder
 
 #: The name of a C function, and its texts in order of preference.
 Piece = tuple[str, list[str]]
@@ -78,7 +78,7 @@ class Builder:
         answers: dict[str, bytes | str]
         answers, inputs = cache.load(key) or ({}, [])
         if new := [probe for probe in probes if probe[0] not in answers]:
-            run, _, rejected = _compile(toolchain, preamble, new, is_linked=False)
+            run, _, rejected = _compile(toolchain, preamble, new, Purpose.PROBES)
             for index, (name, _) in enumerate(new):
                 answers[name] = rejected.get(index) or _read_answer(run.product or b"", name)
             cache.store(key, answers, inputs := [run.inputs])
@@ -120,7 +120,7 @@ class Builder:
             is_small = len(names) + len(new) < 2 * len(wrappers) and len(objects) < _MOST_PIECES
             added = _piece(toolchain, preamble, wrappers, new) if objects and is_small else None
             if added is None:
-                run = _compile(toolchain, preamble, wrappers, is_linked=True).run
+                run = _compile(toolchain, preamble, wrappers, Purpose.WRAPPERS).run
                 names, new, objects, inputs = set(), wrappers, [run.product or b""], [run.inputs]
             else:
                 objects.append(added)
@@ -135,7 +135,11 @@ class Builder:
         toolchain = self._toolchain(files, self._options_for(files))
         key = "texts", toolchain.key, self._clang, preamble, wrappers
         if (found := cache.load(key)) is None:
-            shim = _compile_wrappers(toolchain, preamble, wrappers, self._clang)
+            if self._is_cpp and not self._clang:
+                run, texts, _ = _compile(toolchain, preamble, wrappers, Purpose.CHECK)
+                shim = _Wrappers(texts, [], b"", run.inputs)
+            else:
+                shim = _compile_wrappers(toolchain, preamble, wrappers, self._clang)
             cache.store(key, *(found := ((shim.texts, shim.bitcode), [shim.inputs])))
         (texts, bitcode), inputs = found
         self._inputs += inputs
@@ -224,7 +228,7 @@ def _text(preamble: Sequence[str], pieces: dict[int, str]) -> str:
 
 
 def _compile(
-    toolchain: Toolchain, preamble: list[str], pieces: list[Piece], *, is_linked: bool
+    toolchain: Toolchain, preamble: list[str], pieces: list[Piece], purpose: Purpose
 ) -> _Compiled:
     """Compile the first text of each piece that the compiler accepts. A wrapper must have one."""
     texts = {index: list(alternatives) for index, (_, alternatives) in enumerate(pieces)}
@@ -232,7 +236,7 @@ def _compile(
     while True:
         with scratch_folder() as scratch:
             chosen = {index: left[0] for index, left in texts.items() if left}
-            run = toolchain.compile_shim(_text(preamble, chosen), scratch, is_linked=is_linked)
+            run = toolchain.compile_shim(_text(preamble, chosen), scratch, purpose)
         if run.product is not None:
             rejected = {index: reasons[index] for index, left in texts.items() if not left}
             return _Compiled(run, list(chosen.values()), rejected)
@@ -244,14 +248,14 @@ def _compile(
                 del chosen[index]
                 reasons.setdefault(index, complaint.text)
                 del texts[index][0]
-                if is_linked and not texts[index]:
+                if purpose is not Purpose.PROBES and not texts[index]:
                     raise messages.contradiction(index, reasons[index])
 
 
 def _compile_wrappers(
     toolchain: Toolchain, preamble: list[str], wrappers: list[Piece], clang: str | None
 ) -> _Wrappers:
-    run, texts, _ = _compile(toolchain, preamble, wrappers, is_linked=True)
+    run, texts, _ = _compile(toolchain, preamble, wrappers, Purpose.WRAPPERS)
     plain = _Wrappers(texts, [run.product or b""], b"", run.inputs)
     text, names = _text(preamble, dict(enumerate(texts))), {name for name, _ in wrappers}
     if not clang or not (
@@ -260,7 +264,7 @@ def _compile_wrappers(
         return plain
     with scratch_folder() as scratch:
         source = text + extra.table if extra.names_statics else extra.table
-        product = toolchain.compile_shim(source, scratch, is_linked=True).product
+        product = toolchain.compile_shim(source, scratch, Purpose.WRAPPERS).product
     if product is None:
         return plain
     objects = [product] if extra.names_statics else [*plain.objects, product]
@@ -272,7 +276,7 @@ def _piece(
 ) -> bytes | None:
     """The object file of the `new` ones among the wrappers, if it can stand beside the others'."""
     try:
-        product = _compile(toolchain, preamble, new, is_linked=True).run.product or b""
+        product = _compile(toolchain, preamble, new, Purpose.WRAPPERS).run.product or b""
     except ShimError as error:
         error.piece = None if error.piece is None else wrappers.index(new[error.piece])
         raise

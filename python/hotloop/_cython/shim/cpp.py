@@ -19,7 +19,7 @@ from pathlib import Path
 from hotloop import _hotloop
 from hotloop._cython.shim import cache, elf
 from hotloop._cython.shim.messages import ShimError
-from hotloop._cython.shim.toolchain import Run, Toolchain
+from hotloop._cython.shim.toolchain import SYNTAX_ONLY, Purpose, Run, Toolchain
 
 #: The first line of the preamble of a C++ shim.
 _MARK = "// -*- C++ -*-"
@@ -52,7 +52,7 @@ class CppToolchain(Toolchain):
         flags = [it for it in self._compile_flags if not re.match(r"-std=.*\+\+|-stdlib=", it)]
         return self._compile(source, [*flags, "-x", "c"], scratch)
 
-    def compile_shim(self, text: str, scratch: Path, *, is_linked: bool) -> Run:
+    def compile_shim(self, text: str, scratch: Path, purpose: Purpose) -> Run:
         # The last block has pragmas, which gcc does not precompile.
         cut = text.rindex('#line 1 "<block ')
         header, source = scratch / "hotloop-headers.h", scratch / "hotloop-shim.cpp"
@@ -63,7 +63,9 @@ class CppToolchain(Toolchain):
         headers = self._precompile(header, flags, scratch)
         if headers is not None and headers.product is None:
             return headers
-        run = self._compile(str(source), [*flags, "-include", str(header)], scratch)
+        is_check = purpose is Purpose.CHECK
+        flags += ["-include", str(header), *[SYNTAX_ONLY] * is_check]
+        run = self._compile(str(source), flags, scratch, is_read=not is_check)
         return run if headers is None else run._replace(inputs=headers.inputs)
 
     def _precompile(self, header: Path, flags: list[str], scratch: Path) -> Run | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import importlib.util
 import os
 import re
@@ -31,6 +32,19 @@ _EXPORTS_FLAG = re.compile(r"-Wl,--?version-script[,=][^,]*")
 #: Only messages in plain text can be read.
 _FORMAT_FLAG = re.compile(r"-fdiagnostics-format=.*")
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
+#: With this flag the compiler instantiates templates, and makes no code of them.
+SYNTAX_ONLY = "-fsyntax-only"
+
+
+class Purpose(enum.Enum):
+    """Why a shim is compiled."""
+
+    #: Its object file is only read.
+    PROBES = enum.auto()
+    #: Its object file is linked.
+    WRAPPERS = enum.auto()
+    #: Only its errors count, since a build system will compile it again.
+    CHECK = enum.auto()
 
 
 class Run(NamedTuple):
@@ -128,10 +142,11 @@ class Toolchain:
     def compile_source(self, source: str, scratch: Path) -> Run:
         return self._compile(source, self._compile_flags, scratch)
 
-    def compile_shim(self, text: str, scratch: Path, *, is_linked: bool) -> Run:
+    def compile_shim(self, text: str, scratch: Path, purpose: Purpose) -> Run:
         source = scratch / "hotloop-shim.c"
         source.write_text(text, encoding="utf-8", errors="surrogateescape")
-        return self._compile(str(source), [*self.shim_flags(), *["-O0"] * (not is_linked)], scratch)
+        level = ["-O0"] if purpose is Purpose.PROBES else []
+        return self._compile(str(source), [*self.shim_flags(), *level], scratch)
 
     def shim_flags(self) -> list[str]:
         return [*(it for it in self._compile_flags if not _WARNING_FLAG.fullmatch(it)), "-fno-lto"]
@@ -203,7 +218,7 @@ class Toolchain:
             raise messages.no_compiler(self._compiler[0], error.strerror or "") from None
         except ValueError as error:
             raise ShimError(f"the C compiler cannot be given its arguments: {error}") from None
-        if done.returncode == 0 and not output.exists():
+        if done.returncode == 0 and not output.exists() and SYNTAX_ONLY not in arguments:
             raise messages.no_compiler(self._compiler[0], "it writes no output")
         return done
 
