@@ -11,7 +11,7 @@ use hotloop_syntax::ast::{
 };
 
 use crate::model::cython_abi::CHeader;
-use crate::model::cython_c::{CName, Meaning, Speller, VIEW};
+use crate::model::cython_c::{CName, Meaning, SCOPED_ENUM, Speller, VIEW};
 use crate::model::symbols::{ClassId, Declarations, Function, ScopeId, Symbol};
 use crate::model::types::ObjectClass;
 
@@ -247,5 +247,8 @@ fn with_built_in_types(text: &str) -> String {
              #define HOTLOOP_HAS_{name}\ntypedef {ty} {name};\n#endif\n\n"
         )
     };
-    mentioned.map(definition).chain([text.into()]).collect()
+    let keyword = text
+        .contains(SCOPED_ENUM)
+        .then(|| format!("#ifndef {SCOPED_ENUM}\n#define {SCOPED_ENUM} enum\n#endif\n\n"));
+    mentioned.map(definition).chain(keyword).chain([text.into()]).collect()
 }

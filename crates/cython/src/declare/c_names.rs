@@ -4,7 +4,7 @@ use hotloop_syntax::ast::{Stmt, StmtKind, Visibility};
 
 use super::File;
 use super::header_types::tagged;
-use crate::model::cython_c::{CName, Meaning, mangled};
+use crate::model::cython_c::{CName, Meaning, SCOPED_ENUM, mangled};
 use crate::model::symbols::Declarations;
 
 pub(super) fn note(declarations: &mut Declarations, file: File, body: &[Stmt]) {
@@ -41,12 +41,18 @@ impl<'body> Namer<'_, 'body> {
                 StmtKind::CEnum(it) => {
                     if let Some(own) = &it.name {
                         let name = self.name("__pyx_t_", own, &it.c_name, it.is_public);
-                        self.found.push((own, Meaning::Text(tagged("enum", it.is_typedef, &name))));
+                        let keyword = if it.is_scoped { SCOPED_ENUM } else { "enum" };
+                        self.found
+                            .push((own, Meaning::Text(tagged(keyword, it.is_typedef, &name))));
                     }
                     for item in it.items.iter().filter(|_| !self.is_library) {
                         let name = self.name("__pyx_e_", &item.name, &item.c_name, it.is_public);
                         self.found.push((&item.name, Meaning::Text(name)));
                     }
+                }
+                StmtKind::CppClass(it) => {
+                    let name = self.name("__pyx_t_", &it.name, &it.c_name, it.is_extern);
+                    self.found.push((&it.name, Meaning::Text(name)));
                 }
                 StmtKind::CFused { name, types } => {
                     self.found.push((name, Meaning::Fused(types.as_slice().into())))

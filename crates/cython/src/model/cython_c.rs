@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use hotloop_syntax::ast::{CSignature, CType, CTypeKind, Expr, ExprKind, FunctionDef, Parameter};
 
+use crate::model::cpp::Member;
 use crate::model::symbols::{
     Declarations, Environment, Function, FunctionKind, ScopeId, Symbol, Value,
 };
@@ -17,6 +18,8 @@ use crate::model::types::{Integer, ObjectClass, Type};
 const LONGEST_TUPLE_NAME: usize = 63;
 
 pub const VIEW: &str = "__Pyx_memviewslice";
+/// The macro that stands for the keyword before the name of a scoped enum.
+pub const SCOPED_ENUM: &str = "__PYX_ENUM_CLASS_DECL";
 pub const TUPLE_PREFIX: &str = "__pyx_ctuple_";
 
 /// What Cython's C has for a declared name.
@@ -29,7 +32,7 @@ pub struct CName {
 
 #[derive(Clone, Debug)]
 pub enum Meaning {
-    /// A typedef, a struct, an enum or a member of one, such as `struct __pyx_t_3lib_Point`.
+    /// A typedef, a struct, a C++ class, an enum or a member of one, such as `struct __pyx_t_3lib_Point`.
     Text(String),
     /// A class, with the struct of its instances.
     Class(String),
@@ -92,9 +95,27 @@ impl<'a> Speller<'a> {
         let ty = self.declarations.generic_type(self.environment, written).ok()?;
         match (&written.kind, &ty) {
             (_, Type::View(_)) => Some(declarator(VIEW, entity)),
+            (CTypeKind::Named(path), _)
+                if let Some((name, outer)) = path.split_last()
+                    && let Some(Symbol::Type(Type::Cpp(_))) =
+                        self.declarations.lookup_path(self.environment.scope, outer) =>
+            {
+                let outer = CType { kind: CTypeKind::Named(outer.into()), span: written.span };
+                Some(declarator(&self.nested(&outer, name)?, entity))
+            }
             (CTypeKind::Named(path), _) => self.named(path, &ty, entity),
             (CTypeKind::Const(inner), _) => self.declare(inner, &format!("const {entity}")),
             (CTypeKind::Pointer(inner), _) => self.declare(inner, &format!("*{entity}")),
+            (CTypeKind::Reference(inner), _) => self.declare(inner, &format!("&{entity}")),
+            (CTypeKind::Indexed { base, args, .. }, Type::Cpp(_)) => {
+                Some(declarator(&self.instance(base, args)?, entity))
+            }
+            (CTypeKind::Array { element, size: Some(size) }, Type::Cpp(_)) => {
+                Some(declarator(&self.instance(element, std::slice::from_ref(size))?, entity))
+            }
+            (CTypeKind::Nested { outer, name }, _) => {
+                Some(declarator(&self.nested(outer, name)?, entity))
+            }
             (CTypeKind::Indexed { base, .. }, Type::Object { .. }) => self.declare(base, entity),
             (CTypeKind::Indexed { base, args, .. }, _) => self.array(base, args.first(), entity),
             (CTypeKind::Array { element, size }, _) => self.array(element, size.as_deref(), entity),
@@ -106,6 +127,24 @@ impl<'a> Speller<'a> {
             (CTypeKind::Tuple(items), _) => Some(declarator(&self.tuple(items)?, entity)),
             _ => None,
         }
+    }
+
+    /// An instance of a C++ template.
+    fn instance(self, template: &CType, arguments: &[Expr]) -> Option<String> {
+        let argument = |written| self.declare(&CType::from_expression(written)?, "");
+        let arguments = arguments.iter().map(argument).collect::<Option<Vec<_>>>()?;
+        Some(format!("{}<{}> ", self.declare(template, "")?, arguments.join(",")))
+    }
+
+    /// A type that a C++ class declares.
+    fn nested(self, outer: &CType, name: &str) -> Option<String> {
+        let declarations = self.declarations;
+        let class = declarations.generic_type(self.environment, outer).ok()?.as_class()?.class;
+        let own = match declarations[class].members.get(name) {
+            Some(Member::Class(inner)) => &declarations[*inner].c_name,
+            _ => name,
+        };
+        Some(format!("{}::{own}", self.declare(outer, "")?))
     }
 
     fn with_parameters(
@@ -131,7 +170,7 @@ impl<'a> Speller<'a> {
             return self.declare(&named, "").or_else(|| Some("PyObject *".into()));
         };
         match (&written.kind, self.declarations.generic_type(self.environment, written).ok()?) {
-            (CTypeKind::Array { element, .. }, _)
+            (CTypeKind::Array { element, .. }, Type::Array(..) | Type::Pointer { .. })
             | (CTypeKind::Indexed { base: element, .. }, Type::Array(..)) => {
                 self.declare(element, "*")
             }

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::cython_c::{TUPLE_PREFIX, VIEW, mangled};
+use crate::model::cython_c::{SCOPED_ENUM, TUPLE_PREFIX, VIEW, mangled};
 use crate::model::lookup::fundamental;
 use crate::model::symbols::{Declarations, FunctionId, Symbol};
 use crate::model::types::{Integer, ObjectClass, Signature, Type};
@@ -24,6 +24,10 @@ pub struct Spelling {
 enum Structure {
     OnlyNamed,
     Pointer(u32),
+    /// Of C++, to an lvalue or an rvalue. Both are passed as addresses.
+    Reference(u32),
+    /// An instance of the C++ template of this name.
+    Instance(String, Vec<u32>),
     Array(u32, u32),
     /// Its name may end in a hash, and is not checked further.
     Tuple,
@@ -39,7 +43,7 @@ enum Structure {
 
 /// Words that do not change how a value is passed.
 const QUALIFIERS: &[&str] =
-    &["CYTHON_RESTRICT", "const", "enum", "restrict", "struct", "union", "volatile"];
+    &[SCOPED_ENUM, "CYTHON_RESTRICT", "const", "enum", "restrict", "struct", "union", "volatile"];
 
 /// Names of integers in Cython's C, besides those of [`Integer::ALL`].
 const OTHER_INTEGERS: &[&str] = &["Py_UNICODE", "ssize_t"];
@@ -47,29 +51,32 @@ const OTHER_INTEGERS: &[&str] = &["Py_UNICODE", "ssize_t"];
 const OBJECT_PREFIX: &str = "__pyx_obj_";
 
 fn tokens(text: &str) -> Vec<&str> {
-    let is_punctuation = |letter| "()[]*, ".contains(letter);
+    let is_punctuation = |letter| "()[]<>*&, ".contains(letter);
     let pieces = text.split_inclusive(is_punctuation).flat_map(|piece| {
         <[_; 2]>::from(piece.split_at(piece.trim_end_matches(is_punctuation).len()))
     });
     pieces.filter(|token| !token.trim().is_empty() && !QUALIFIERS.contains(token)).collect()
 }
 
-/// What precedes the parentheses at the end, and the parameters in them.
-fn split_function<'t>(tokens: &'t [&'t str]) -> Option<(&'t [&'t str], Vec<&'t [&'t str]>)> {
-    let inner = tokens.strip_suffix(&[")"])?;
-    let (mut depth, mut end, mut parameters) = (0, inner.len(), Vec::new());
+/// What precedes the pair of `brackets` at the end, and the items of the list in them.
+fn split_list<'t>(
+    tokens: &'t [&'t str],
+    [opening, closing]: [&str; 2],
+) -> Option<(&'t [&'t str], Vec<&'t [&'t str]>)> {
+    let (last, inner) = tokens.split_last()?;
+    let (mut depth, mut end, mut items) = (0, inner.len(), Vec::new());
     for (at, token) in inner.iter().enumerate().rev() {
         match (*token, depth) {
-            ("," | "(", 0) => {
-                parameters.insert(0, &inner[at + 1..end]);
+            ("," | "(" | "<", 0) => {
+                items.insert(0, &inner[at + 1..end]);
                 end = at;
-                if *token == "(" {
-                    parameters.retain(|parameter| *parameter != ["void"]);
-                    return Some((&inner[..at], parameters));
+                if *token != "," {
+                    return ([*token, *last] == [opening, closing])
+                        .then_some((&inner[..at], items));
                 }
             }
-            (")", _) => depth += 1,
-            ("(", _) => depth -= 1,
+            (")" | ">", _) => depth += 1,
+            ("(" | "<", _) => depth -= 1,
             _ => {}
         }
     }
@@ -95,6 +102,16 @@ impl Spelling {
                 let star = text.windows(3).position(|three| three == ["(", "*", ")"]);
                 star.is_some_and(|at| part(target, &[&text[..at], &text[at + 3..]].concat()))
             }
+            (Structure::Reference(target), [referent @ .., "&", "&"] | [referent @ .., "&"]) => {
+                part(target, referent)
+            }
+            (Structure::Instance(name, arguments), _) => {
+                split_list(text, ["<", ">"]).is_some_and(|(head, given)| {
+                    head == tokens(name)
+                        && given.len() == arguments.len()
+                        && arguments.iter().zip(given).all(|(row, text)| part(row, text))
+                })
+            }
             (Structure::Array(element, length), _) => {
                 let start = text.iter().position(|token| *token == "[").unwrap_or(text.len());
                 let ["[", size @ .., "]"] =
@@ -115,14 +132,16 @@ impl Spelling {
                 let is_c_type = name.starts_with("__pyx_") || fundamental(name).is_some();
                 !is_c_type && (own.is_none() || *name != "PyObject")
             }
-            (Structure::Function { result, parameters, trailing }, _) => split_function(text)
-                .is_some_and(|(head, given)| {
+            (Structure::Function { result, parameters, trailing }, _) => {
+                split_list(text, ["(", ")"]).is_some_and(|(head, mut given)| {
+                    given.retain(|parameter| *parameter != ["void"]);
                     let further = given.iter().skip(parameters.len()).filter_map(|it| it.last());
                     given.len() == parameters.len() + trailing.len()
                         && part(result, head)
                         && parameters.iter().zip(&given).all(|(row, text)| part(row, text))
                         && further.eq(trailing)
-                }),
+                })
+            }
             _ => false,
         }
     }
@@ -174,6 +193,7 @@ fn c_names(declarations: &Declarations, ty: &Type) -> Vec<String> {
     }
     let renamed = declarations.renamed_types.iter().filter(|(_, other)| is_same(other));
     names.extend(renamed.map(|(name, _)| name.clone()));
+    names.extend(ty.as_class().and_then(|_| declarations.spell_cpp(ty)));
     if let Type::Complex(part) = ty {
         let parts = c_names(declarations, &Type::Float(*part));
         names
@@ -208,6 +228,13 @@ impl Spellings {
     fn spelling(&mut self, declarations: &Declarations, ty: &Type) -> u32 {
         let structure = match ty {
             Type::Pointer { target, .. } => Structure::Pointer(self.spelling(declarations, target)),
+            Type::Reference { target, .. } => {
+                Structure::Reference(self.spelling(declarations, target))
+            }
+            Type::Cpp(class) if !class.arguments.is_empty() => Structure::Instance(
+                declarations[class.class].c_name.clone(),
+                class.arguments.iter().map(|it| self.spelling(declarations, &it.ty)).collect(),
+            ),
             Type::Array(element, length) => {
                 Structure::Array(self.spelling(declarations, element), *length)
             }
