@@ -145,7 +145,6 @@ impl ClassDeclarer<'_> {
         self.put_fused_slots_last(id, inherited);
         if !file.is_pxd && self.declarations[id].extern_module.is_none() {
             self.declarations.constructs.insert(definition.span, Construct::Class(id));
-            self.declarations.defined_classes.insert(id);
         }
         Ok(())
     }
@@ -316,6 +315,9 @@ impl ClassDeclarer<'_> {
             }
             Some(_) => {
                 self.check_override(&existing, &mut functions, definition.span)?;
+                if file.scope == ScopeId::MAIN && self.only_repeats(id, definition, &prototypes) {
+                    return Ok(());
+                }
                 let ids = add_functions(self.declarations, functions);
                 for (method, &function) in existing.iter().zip(&*ids) {
                     self.replace(id, method, function);
@@ -350,6 +352,26 @@ impl ClassDeclarer<'_> {
         }
         expose(self.declarations, definition, &ids);
         Ok(())
+    }
+
+    /// Whether a declaration says nothing new of an inherited method. The class need not define it.
+    fn only_repeats(
+        &self,
+        id: ClassId,
+        definition: &FunctionDef,
+        prototypes: &[Prototype],
+    ) -> bool {
+        let class = &self.declarations[id];
+        let is_same = |(method, new): (&Method, &Prototype)| {
+            let old = &class.slot_of(method.index).1.prototype;
+            let [a, b] = [new, old].map(|it| &it.signature);
+            new.shares_slot_with(old)
+                && a.nogil == b.nogil
+                && a.parameters.get(1..) == b.parameters.get(1..)
+        };
+        definition.body.is_empty()
+            && definition.decorator_list.is_empty()
+            && class.methods_named(&definition.name).zip(prototypes).all(is_same)
     }
 
     /// Gives the method of this name a slot for each prototype that its inherited ones do not serve.

@@ -107,8 +107,12 @@ impl Declarer<'_> {
             self.supplement_if_mentioned(file, module, None, alias.span)?;
             let symbols = self.declarations[scope].symbols.clone();
             let known = &self.declarations[file.scope].symbols;
-            let new: Vec<_> =
-                symbols.into_iter().filter(|(name, _)| !known.contains_key(name)).collect();
+            let is_bound = |(name, symbol): &(String, Symbol)| {
+                !known.contains_key(name)
+                    || !matches!(symbol, Symbol::Broken(_))
+                        && self.cimported.contains(&(file.scope, name.clone()))
+            };
+            let new: Vec<_> = symbols.into_iter().filter(is_bound).collect();
             for (name, symbol) in new {
                 self.bind_from(scope, &name, file.scope, &name, symbol);
             }
@@ -170,12 +174,15 @@ impl Declarer<'_> {
         alias: &str,
         symbol: Symbol,
     ) {
-        if let Some(spelled) = self.declarations[home].names_in_c.get(name).cloned() {
-            self.declarations[scope].names_in_c.insert(alias.into(), spelled);
+        let spelled = self.declarations[home].names_in_c.get(name).cloned();
+        let in_c = self.declarations[home].names_in_cython_c.get(name).cloned();
+        let names = &mut self.declarations[scope];
+        let is_own = names.names_in_cython_c.get(alias).is_some_and(|it| it.home == scope);
+        if !self.cimported.insert((scope, alias.into())) {
+            names.names_in_c.remove(alias);
         }
-        if let Some(in_c) = self.declarations[home].names_in_cython_c.get(name).cloned() {
-            self.declarations[scope].names_in_cython_c.entry(alias.into()).or_insert(in_c);
-        }
+        names.names_in_c.extend(spelled.map(|it| (alias.into(), it)));
+        names.names_in_cython_c.extend(in_c.filter(|_| !is_own).map(|it| (alias.into(), it)));
         self.declarations.bind(scope, alias, symbol);
     }
 

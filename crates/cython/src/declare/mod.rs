@@ -79,6 +79,8 @@ struct Declarer<'a> {
     modules: HashMap<String, (ScopeId, Option<bool>)>,
     /// The scope of each installed file that has been read to add to one of ours, by its module.
     supplements: HashMap<String, ScopeId>,
+    /// The names that each scope has from `cimport`, which a later `cimport *` replaces.
+    cimported: HashSet<(ScopeId, String)>,
     /// The files that each scope's statements come from.
     sources_of: HashMap<ScopeId, HashSet<SourceId>>,
     written_structs: header_types::WrittenStructs,
@@ -105,6 +107,7 @@ pub(super) fn declare(
         declarations,
         modules,
         supplements: HashMap::new(),
+        cimported: HashSet::new(),
         sources_of: HashMap::new(),
         written_structs: HashMap::new(),
     };

@@ -244,6 +244,13 @@ impl Wrapper {
             format!("HOTLOOP_WRAPPER {result} {name}({parameters}) {{ {} {body} }}", self.prototype)
         };
         let mut alternatives = self.spellings(|wrapper| function(wrapper, wrapper.body()));
+        if self.result.passing == Passing::Pointer && self.operation == Operation::Read {
+            // C++ lets no conversion drop the `const` that a declaration may have left out.
+            let value = self.expression();
+            let body =
+                format!("const void *hotloop_result = {value}; return (void *)hotloop_result;");
+            alternatives.push(function(self, body));
+        }
         if self.operation == Operation::Address {
             let value = self.expression();
             alternatives.push(function(self, format!(

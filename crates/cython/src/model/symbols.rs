@@ -60,8 +60,6 @@ macro_rules! declarations {
             /// The extern types that have another name in C, by that name.
             pub(crate) renamed_types: Vec<(String, Type)>,
             pub(crate) interface: Interface,
-            /// The classes that have a definition in the module.
-            pub(crate) defined_classes: BTreeSet<ClassId>,
             /// The names of globals, fields and functions: see [`crate::model::typedefs`].
             pub(crate) renamed_floats: HashSet<String>,
             /// The docstring of each attribute that has one, by the names of its class and of itself.

@@ -176,8 +176,7 @@ fn class_definition(
         vtable,
         private_methods,
         is_final: directives.is_final,
-        // One that only the `.pxd` file has is of use to nobody.
-        is_internal: directives.internal || !declarations.defined_classes.contains(&id),
+        is_internal: directives.internal,
         no_gc: directives.no_gc,
         has_version_tag: directives.type_version_tag,
         no_gc_clear: directives.no_gc_clear,

@@ -5,7 +5,7 @@ use hotloop_syntax::ast::{CmpOp, Operator, UnaryOp};
 
 use super::invoke::{Invoke, spell_type};
 use super::overloads::{Given, best, is_const, no_match};
-use super::values::cast_pointer;
+use super::values::{address_of, cast_pointer, categorised, read};
 use super::{containers, objects};
 use crate::check::rules::{self, Place, peek_place};
 use crate::check::{Context, Result};
@@ -13,7 +13,7 @@ use crate::headers::cpp::Form;
 use crate::model::cpp::Overload;
 use crate::model::symbols::Symbol;
 use crate::model::types::{Integer, Type};
-use crate::typed::Expr;
+use crate::typed::{Category, Expr};
 
 fn is_class(value: &Expr) -> bool {
     matches!(value.ty, Type::Cpp(_))
@@ -209,6 +209,9 @@ pub fn length(cx: &Context, value: &Expr) -> Result<Option<Expr>> {
 
 /// `<to>value`.
 pub fn cast(cx: &Context, value: &Expr, to: &Type) -> Result<Option<Expr>> {
+    if let Some(part) = cast_reference(cx, value, to)? {
+        return Ok(Some(part));
+    }
     let to = to.referent();
     let points_to_class = |ty: &Type| matches!(ty.pointee(), Some(Type::Cpp(_)));
     Ok(Some(match (&value.ty, to) {
@@ -240,4 +243,21 @@ pub fn cast(cx: &Context, value: &Expr, to: &Type) -> Result<Option<Expr>> {
         }
         _ => return Ok(None),
     }))
+}
+
+/// `<Class &>value`, if that is the same object as another class. Between classes that are not
+/// declared to be related, only the header knows whether the cast makes a new one.
+fn cast_reference(cx: &Context, value: &Expr, to: &Type) -> Result<Option<Expr>> {
+    let (Type::Cpp(from), Type::Reference { target, is_const, is_rvalue }) = (&value.ty, to) else {
+        return Ok(None);
+    };
+    let Type::Cpp(class) = &**target else { return Ok(None) };
+    let distance = cx.declarations.distance(from, class).or(cx.declarations.distance(class, from));
+    let binds_temporary = *is_const || *is_rvalue;
+    if distance.is_none() && binds_temporary && cast(cx, value, target).is_ok() {
+        return Ok(None);
+    }
+    let address = cast_pointer(cx, address_of(cx, value.clone()), &(**target).clone().pointer())?;
+    let part = read(cx, target, address, *is_const);
+    Ok(Some(if *is_rvalue { categorised(part, Category::Expiring) } else { part }))
 }
