@@ -8,6 +8,7 @@ wheel pass with our build. C libraries come from conda-forge, so `micromamba` mu
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import shutil
 import subprocess
@@ -130,31 +131,26 @@ _PROJECTS = {
 }
 
 
-def _test(site: Path, sdist: Path, paths: Sequence[str]) -> dict[str, tuple[str, str]]:
+def run_tests(site: Path, arguments: Sequence[str]) -> numba_outcomes.Outcomes:
     """Return the outcome and the message of each test. After a crash, the others still run."""
-    for path in paths:
-        if not (site / path).exists():
-            shutil.copytree(sdist / path, site / path)
     (log := site / "outcomes.log").unlink(missing_ok=True)
     options = ["-p", "conformance.numba_outcomes", f"--outcomes={log}", "-c", os.devnull]
     options += [f"--rootdir={site}", "-p", "no:cacheprovider", "--timeout=600", "--tb=no"]
     # A built module must need no compiler.
-    environment = os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{_ROOT}", "CC": "false"}
-    outcomes: dict[str, tuple[str, str]] = {}
+    environment = os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{_ROOT}"}
+    environment |= {"CC": "false", "CXX": "false"}
+    outcomes: numba_outcomes.Outcomes = {}
     while True:
-        command = [sys.executable, "-m", "pytest", *options, *paths]
+        command = [sys.executable, "-m", "pytest", *options, *arguments]
         done = subprocess.run(command, cwd=site, env=environment, capture_output=True, check=False)
         before, outcomes = outcomes, numba_outcomes.read(log)
         if done.returncode >= 0 or len(outcomes) == len(before):
-            return outcomes
+            # A test may have its own path as a parameter.
+            return {test.replace(str(site), ""): it for test, it in outcomes.items()}
 
 
-def _check(project: _Project, tier: str) -> bool:
-    shipped = packages.wheel(project.requirement, [project.requirement])
-    sdist, start = packages.sdist(project.requirement), time.perf_counter()
-    site = project.build(Build(sdist, packages.linked_copy(shipped, "hotloop"), tier))
-    print(f"{project.requirement}: built in {time.perf_counter() - start:.1f} s", flush=True)
-    theirs, ours = (_test(folder, sdist, project.tests) for folder in (shipped, site))
+def compare(theirs: numba_outcomes.Outcomes, ours: numba_outcomes.Outcomes, target: float) -> bool:
+    """Print what passes only with the wheel. Return whether the share `target` passes with ours."""
     passing = [test for test, (kind, _) in theirs.items() if kind == numba_outcomes.PASSED]
     failed = {test: ours.get(test, ("", "it did not run")) for test in passing}
     failed = {test: it for test, it in failed.items() if it[0] != numba_outcomes.PASSED}
@@ -164,7 +160,18 @@ def _check(project: _Project, tier: str) -> bool:
     reasons = {why.partition("\n")[0][:200] or kind: test for test, (kind, why) in failed.items()}
     for why, test in list(reasons.items())[:20]:
         print(f"    {test}\n{textwrap.indent(why, ' ' * 8)}")
-    return bool(passing) and len(failed) <= (1 - _TARGET) * len(passing)
+    return bool(passing) and len(failed) <= (1 - target) * len(passing)
+
+
+def _check(project: _Project, tier: str) -> bool:
+    shipped = packages.wheel(project.requirement, [project.requirement])
+    sdist, start = packages.sdist(project.requirement), time.perf_counter()
+    site = project.build(Build(sdist, packages.linked_copy(shipped, "hotloop"), tier))
+    print(f"{project.requirement}: built in {time.perf_counter() - start:.1f} s", flush=True)
+    for folder, path in itertools.product([shipped, site], project.tests):
+        if not (folder / path).exists():
+            shutil.copytree(sdist / path, folder / path)
+    return compare(run_tests(shipped, project.tests), run_tests(site, project.tests), _TARGET)
 
 
 def main() -> int:

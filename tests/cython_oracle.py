@@ -25,9 +25,10 @@ def cython_build(config, sources, names):
     for name in [name for name in names if not (folder / f"{name}.so").exists()]:
         (source,), c_file = sources.glob(f"{name}.py*"), folder / f"{name}.c"
         cython = [sys.executable, "-m", "cython", "-3", "-Xfreethreading_compatible=True"]
-        subprocess.run([*cython, source, "-o", c_file], check=True)
+        is_cpp = "# distutils: language = c++" in source.read_text()
+        subprocess.run([*cython, *["--cplus"] * is_cpp, source, "-o", c_file], check=True)
         options = [*FLAGS, *headers, "-o", folder / f"{name}.so"]
-        subprocess.run(["gcc", c_file, *options], check=True)
+        subprocess.run(["g++" if is_cpp else "gcc", c_file, *options], check=True)
     return folder
 
 

@@ -97,9 +97,9 @@ def test_annotations_in_a_pxd_file_give_types_except_in_a_prototype(run):
     assert run("print(case.x)", other_pxd=other, case_pxd=own, case_pyx=text) == "(0, [1.5], 2)"
 
 
-def test_a_class_that_only_the_pxd_file_has_is_left_out(run):
+def test_a_class_that_only_the_pxd_file_has_is_in_the_module(run):
     files = {"case_pxd": "cdef class Unused:\n    pass", "case_pyx": "def f(Unused x): return x"}
-    assert run("print(hasattr(case, 'Unused'), case.f(None))", **files) == "False None"
+    assert run("print(hasattr(case, 'Unused'), case.f(None))", **files) == "True None"
 
 
 @pytest.mark.parametrize(("value", "result"), [(True, "1 2"), (False, "2 2")])
