@@ -20,6 +20,7 @@ SUITES = [
     *RECORDED,
     *("prelude", "rows", "reductions", "memory", "growth", "cuda"),
     *("cython_large", "cython_pandas", "cython_flint", "cython_flint_builds"),
+    *("cython_pyarrow", "cython_pyarrow_builds"),
 ]
 
 #: What each library reads as it starts. JAX follows the affinity mask.

@@ -38,7 +38,7 @@ def binaries(site: Path) -> dict[str, Path]:
 
 
 def libraries(site: Path) -> list[Path]:
-    """Arrow's shared libraries, from `site`. Each has several names, and this is the one it gives."""
+    """Arrow's shared libraries, from `site`, under the names that are their sonames."""
     versioned = (it for it in site.glob("pyarrow/lib*.so.*") if len(it.suffixes) == 2)
     return sorted(it.relative_to(site) for it in versioned)
 
