@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hotloop_ir::Diagnostic;
 
 use super::values::{address_of, categorised, dereferenced, is_lvalue};
-use crate::check::rules::{Place, cast, coerce, in_c, peek_place, pointer_type};
+use crate::check::rules::{Place, cast, coerce, in_c, peek_place};
 use crate::check::{Context, Result, Steps};
 use crate::headers::Reply;
 use crate::headers::cpp::{
@@ -87,25 +87,6 @@ impl Invoke {
     /// With a further operand for a parameter of this type.
     pub fn given(mut self, cx: &Context, value: Expr, parameter: &Argument) -> Result<Self> {
         self.pass(cx, value, Some(parameter)).map(|()| self)
-    }
-
-    /// With the arguments and the conduct of a function of this type.
-    pub fn called_as(
-        mut self,
-        cx: &Context,
-        signature: &Signature,
-        values: impl IntoIterator<Item = Expr>,
-    ) -> Result<Self> {
-        for (at, value) in values.into_iter().enumerate() {
-            self.pass(
-                cx,
-                value,
-                signature.parameters.get(at).cloned().map(Argument::from).as_ref(),
-            )?;
-        }
-        let (exceptions, nogil) = (signature.exceptions.clone(), signature.nogil);
-        let is_checked = exceptions != Exceptions::Never;
-        Ok(Self { conduct: Conduct { is_checked, exceptions, nogil, ..Conduct::PLAIN }, ..self })
     }
 
     /// Cython's C++ has no cast on a C value, so only an object takes the type of its parameter.
@@ -329,10 +310,7 @@ fn as_itself(cx: &Context, value: Expr) -> Result<Expr> {
         _ if matches!(value.ty, Type::Cpp(_)) => return Ok(value),
         (Kind::Literal(Literal::Int(number)), _) if i32::try_from(*number).is_ok() => Type::INT,
         (Kind::Literal(Literal::Bytes(_) | Literal::Str(_)), _) => text,
-        (Kind::Functions(functions), _) => {
-            let ty = functions.candidates.first().map(|it| pointer_type(cx, it));
-            return cast(cx, value.clone(), &ty.unwrap_or_else(|| value.ty.clone()));
-        }
+        (Kind::Functions(_), _) => return cast(cx, value.clone(), &value.ty),
         (_, Repr::Promoted(dtype) | Repr::Suffixed(dtype))
             if value.ty.is_real()
                 && !value.ty.boxes_specially()
@@ -422,8 +400,23 @@ pub fn call_through_pointer(
     {
         return Ok(None);
     }
-    let invoke = Invoke::new(Form::Apply, signature.result.clone()).on(cx, [address.clone()])?;
-    // An argument for a reference is an address by now.
-    let values = values.iter().map(|value| dereferenced(cx, value.clone()));
-    invoke.called_as(cx, signature, values)?.value(cx).map(Some)
+    let mut invoke =
+        Invoke::new(Form::Apply, signature.result.clone()).on(cx, [address.clone()])?;
+    for (at, value) in values.iter().enumerate() {
+        // An argument for a reference is an address by now.
+        let value = dereferenced(cx, value.clone());
+        invoke.pass(
+            cx,
+            value,
+            signature.parameters.get(at).cloned().map(Argument::from).as_ref(),
+        )?;
+    }
+    let (exceptions, nogil) = (signature.exceptions.clone(), signature.nogil);
+    invoke.conduct = Conduct {
+        is_checked: exceptions != Exceptions::Never,
+        exceptions,
+        nogil,
+        ..Conduct::PLAIN
+    };
+    invoke.value(cx).map(Some)
 }

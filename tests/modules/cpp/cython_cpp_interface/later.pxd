@@ -1,2 +1,0 @@
-cdef extern from "shapes.h":
-    int number "geo::two"()
