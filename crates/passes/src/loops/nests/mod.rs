@@ -189,7 +189,7 @@ impl Pass<'_> {
                 Stmt::For(counted) if stores(&counted.body) => {
                     // A loop deep inside others is seldom long, and would pay for the call each time.
                     let levels = height(&counted.body);
-                    match self.nest(counted, may_share && depth <= 1 + levels) {
+                    match self.nest(counted, depth, may_share && depth <= 1 + levels) {
                         Ok(true) => continue,
                         Err(hindrance) if levels > 0 => {
                             self.remark(counted.label, Remark::AsWritten(hindrance))
@@ -244,7 +244,7 @@ impl Pass<'_> {
     }
 
     /// Emits the nest and returns true, or emits nothing.
-    fn nest(&mut self, original: &For, may_share: bool) -> Result<bool, Hindrance> {
+    fn nest(&mut self, original: &For, depth: usize, may_share: bool) -> Result<bool, Hindrance> {
         if !may_share && !is_nest_in_source(&self.builder.function, original) {
             return Ok(false);
         }
@@ -252,7 +252,7 @@ impl Pass<'_> {
         let tidied = model::tidy(&mut self.builder, &self.liveness, original);
         let Some(choice) = self.choose(&tidied, may_share)? else { return Ok(false) };
         self.builder.open();
-        let is_emitted = self.emit(original, &tidied, choice, may_share);
+        let is_emitted = self.emit(original, &tidied, choice, depth, may_share);
         let then = self.builder.close();
         if is_emitted {
             let condition = self.builder.lt(original.start, original.end);
@@ -288,7 +288,14 @@ impl Pass<'_> {
     }
 
     /// Returns false if the nest is too short for its guard.
-    fn emit(&mut self, original: &For, tidied: &For, choice: Choice, may_share: bool) -> bool {
+    fn emit(
+        &mut self,
+        original: &For,
+        tidied: &For,
+        choice: Choice,
+        depth: usize,
+        may_share: bool,
+    ) -> bool {
         let Choice { nest, guard: (test, holds), plan, mut is_shared } = choice;
         let builder = &mut self.builder;
         // The guard's values do not exist unless the nest is long, so this needs ranges of its own.
@@ -341,7 +348,16 @@ impl Pass<'_> {
                 self.remark(original.label, Remark::Shared);
                 self.descend(&mut written, 0, false);
             }
+            self.builder.open();
             self.call_as_written(written, Sharing { condition, operations, grain }, plan.is_some());
+            let then = self.builder.close();
+            // A row of a few elements takes less time than a call. A library is built ahead of time, and can afford a copy for those.
+            if self.options.kind == Kind::Library && depth > 0 && height(&original.body) == 0 {
+                let otherwise = vec![Stmt::For(original.clone())];
+                self.builder.push(Stmt::If { condition, then, otherwise });
+            } else {
+                self.builder.extend(then);
+            }
         } else {
             self.builder.push(Stmt::For(original.clone()));
         }
