@@ -239,8 +239,14 @@ def test_closures_are_specialised_with_their_function(tmp_path):
             cdef array made = array((1,), sizeof(double), "d")
             (<double *>made.data)[0] = x
             return made[0]
+        def borrowed(double[::1] values):
+            cdef array made = array((len(values),), sizeof(double), "d", "c", allocate_buffer=False)
+            made.data = <char *>&values[0]
+            made[1] = -made[0]
     """
     loaded = load(tmp_path, text)
+    loaded.borrowed(values := np.array([1.5, 0]))
+    assert values.tolist() == [1.5, -1.5]
     for kind in np.float32, np.float64:
         assert loaded.f(np.ones(1, kind)) == (float(kind(1) / kind(3)), kind is np.float32)
     assert loaded.first(2.5) == 2.5

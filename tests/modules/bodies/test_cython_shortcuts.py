@@ -183,6 +183,7 @@ def test_importing_turns_on_each_shortcut_that_this_python_allows():
     expected = {
         "CompactInts": True,
         "DictVersions": has_gil and sys.version_info < (3, 14),
+        "FrameLines": True,
         "InlineValues": has_gil and sys.version_info < (3, 15),
         "PendingException": True,
         "TypeVersions": has_gil,

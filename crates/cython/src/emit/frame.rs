@@ -32,6 +32,14 @@ pub struct Slot {
     pub index: u32,
 }
 
+/// What is known of a slot before an assignment to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occupancy {
+    Empty,
+    SeldomFull,
+    Unknown,
+}
+
 impl Slot {
     /// A word outside any frame that owns a reference.
     pub fn at(address: Value) -> Self {
@@ -201,34 +209,51 @@ impl Code<'_, '_> {
         first
     }
 
-    /// Moves `object` to `slot`, if it is the topmost temporary and that lies at or above `mark`.
-    /// `is_empty` says that the slot seldom has a value yet.
-    pub fn transfer(&mut self, object: Value, mark: u32, slot: Slot, is_empty: bool) -> bool {
-        let top = self.frame.top();
-        let is_movable = self.frame.is_topmost(object, mark);
-        if is_movable {
-            let arguments = [self.slot_address(slot), self.slot_address(self.frame.slot(top - 1))];
-            if is_empty {
-                self.transfer_in_line(object, arguments);
-            } else {
-                self.builder.call_routine(Routine::Transfer, &arguments);
+    /// Assigns `object` to a slot that holds what `before` says. It takes over the topmost temporary,
+    /// if that is the object and lies at or above `mark`.
+    pub fn assign_slot(&mut self, slot: Slot, before: Occupancy, object: Value, mark: u32) {
+        let (top, to) = (self.frame.top(), self.slot_address(slot));
+        let from = self
+            .frame
+            .is_topmost(object, mark)
+            .then(|| self.slot_address(self.frame.slot(top - 1)));
+        match (from, before) {
+            (Some(from), Occupancy::Unknown) => {
+                _ = self.builder.call_routine(Routine::Transfer, &[to, from])
             }
+            (Some(from), _) => {
+                let null = self.null();
+                self.builder.store(from, null);
+                self.replace_in_line(to, before, object);
+            }
+            (None, _)
+                if before == Occupancy::Unknown || self.builder.constant_of(object).is_some() =>
+            {
+                self.api_void(Routine::Assign, &[to, object])
+            }
+            (None, _) => {
+                self.use_objects();
+                self.add_reference(object);
+                self.replace_in_line(to, before, object);
+            }
+        }
+        if from.is_some() {
             self.frame.pop_to(top - 1);
         }
-        is_movable
     }
 
-    /// For a slot that seldom has a value yet, so that the usual path makes no call.
-    fn transfer_in_line(&mut self, object: Value, [to, from]: [Value; 2]) {
-        let (old, null) = (self.builder.load(Scalar::Ptr, to), self.null());
-        self.builder.store(to, object);
-        self.builder.store(from, null);
+    /// Gives a reference to a slot, so that the usual path makes no call.
+    fn replace_in_line(&mut self, slot: Value, before: Occupancy, object: Value) {
+        if before == Occupancy::Empty {
+            return self.builder.store(slot, object);
+        }
+        let (old, null) = (self.builder.load(Scalar::Ptr, slot), self.null());
+        self.builder.store(slot, object);
         let condition = self.builder.ne(old, null);
-        self.builder.open();
-        self.builder.push(Stmt::Rare);
-        self.builder.call_routine(Routine::PyDecRef, &[old]);
-        let then = self.builder.close();
-        self.builder.push(Stmt::If { condition, then, otherwise: Vec::new() });
+        self.builder.when(condition, |builder| {
+            builder.push(Stmt::Rare);
+            builder.call_routine(Routine::PyDecRef, &[old]);
+        });
     }
 
     /// The object that a routine has put in the topmost slot.

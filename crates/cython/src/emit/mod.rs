@@ -189,7 +189,7 @@ impl Emitter<'_> {
                     [then, otherwise].map(|body| code.block(|code| self.statements(code, body)));
                 code.builder.push(ir::Stmt::If { condition, then, otherwise });
             }
-            StmtKind::Loop(repeated) => self.repeat(code, repeated),
+            StmtKind::Loop(repeated) => self.repeatedly(|this| this.repeat(code, repeated)),
             StmtKind::Pinned { variable, value, body } => {
                 let value = self.expression(code, value);
                 let outer = self.variables.pin(code, *variable, value);
@@ -228,9 +228,18 @@ impl Emitter<'_> {
                 }
             }),
             StmtKind::Found(test) => self.found(code, test),
-            StmtKind::Team { threads, phases } => self.team(code, threads.as_ref(), phases),
+            StmtKind::Team { threads, phases } => {
+                self.repeatedly(|this| this.team(code, threads.as_ref(), phases))
+            }
             StmtKind::Alone(body) => self.alone(code, body),
         }
+    }
+
+    /// Emits code that may run more than once.
+    fn repeatedly(&mut self, emit: impl FnOnce(&mut Self)) {
+        self.variables.repetitions += 1;
+        emit(self);
+        self.variables.repetitions -= 1;
     }
 
     fn found(&mut self, code: &mut Code, test: &Expr) {

@@ -4,7 +4,7 @@ use super::cpp;
 use hotloop_ir::{CompareOp, ErrorKind, Local, Routine, Scalar, Value};
 
 use super::code::{Code, Fact};
-use super::frame::Slot;
+use super::frame::{Occupancy, Slot};
 use super::ops::{coercions, views};
 use super::value::{Operand, Val, registers};
 use crate::model::object_layout;
@@ -139,9 +139,12 @@ impl Home {
 
     /// As [`Self::write`], but takes over a temporary at or above `mark` that owns the value.
     pub fn assign(&self, code: &mut Code, value: &Val, mark: u32) {
-        if !matches!(self.storage, Storage::Object { slot, is_result } if code.transfer(value.word(), mark, slot, is_result))
-        {
-            self.write(code, value);
+        match self.storage {
+            Storage::Object { slot, is_result } => {
+                let before = if is_result { Occupancy::SeldomFull } else { Occupancy::Unknown };
+                code.assign_slot(slot, before, value.word(), mark)
+            }
+            _ => self.write(code, value),
         }
     }
 
@@ -221,6 +224,10 @@ pub struct Variables<'a> {
     cells: Vec<Option<Slot>>,
     /// Whether the function calls `setjmp`, after which registers may have old values.
     avoids_registers: bool,
+    /// For each variable, whether an assignment to it has been emitted.
+    was_assigned: Vec<bool>,
+    /// The number of loops and teams around the code that is being emitted.
+    pub repetitions: u32,
     /// What an assignment sets a [`Home::stamp`] to.
     pub position: Option<Value>,
 }
@@ -231,6 +238,8 @@ impl<'a> Variables<'a> {
         Self {
             variables,
             avoids_registers: body.calls_setjmp(),
+            was_assigned: vec![false; variables.len()],
+            repetitions: 0,
             homes: vec![None; variables.len()],
             cells: vec![None; variables.len()],
             position: None,
@@ -344,7 +353,15 @@ impl<'a> Variables<'a> {
                 return value;
             }
             VariableOp::Assign | VariableOp::Take => {
-                self.home(id).assign(code, &operands[0].value, mark);
+                let is_first = !std::mem::replace(&mut self.was_assigned[id.0], true)
+                    && self.repetitions == 0
+                    && !self.avoids_registers;
+                match self.home(id) {
+                    &Home { storage: Storage::Object { slot, .. }, cell: None, .. } if is_first => {
+                        code.assign_slot(slot, Occupancy::Empty, operands[0].word(), mark)
+                    }
+                    home => home.assign(code, &operands[0].value, mark),
+                }
                 self.note_assignment(code, id);
             }
             VariableOp::Unbind => self.homes(id).iter().for_each(|home| home.unbind(code)),

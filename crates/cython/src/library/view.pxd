@@ -14,6 +14,10 @@ cdef extern from "Python.h":
             PyBuffer_Release(&view)
             return <char *>view.buf
 
+        @data.setter
+        cdef inline void data(self, char *address) except *:
+            self._set_data(<size_t>address)
+
         @property
         cdef inline _Free callback_free_data(self) except? NULL:
             return (<_Free *><size_t>self._place_of_free())[0]
@@ -26,5 +30,8 @@ cdef extern from "Python.h":
     void *_module "hotloop_cython_state"
     object _allocate "hotloop_cython_view_allocate"(void *, object, Py_ssize_t, object, object)
 
-cdef inline array(shape, Py_ssize_t itemsize, format, mode="c"):
-    return _allocate(_module, shape, itemsize, format, mode)
+cdef inline array(shape, Py_ssize_t itemsize, format, mode="c", bint allocate_buffer=True):
+    made = _allocate(_module, shape, itemsize, format, mode)
+    if not allocate_buffer:
+        made._free_data()
+    return made

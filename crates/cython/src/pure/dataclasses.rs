@@ -53,8 +53,10 @@ impl Options {
 struct Field {
     name: String,
     c_type: CType,
-    /// The text of its annotation, if it has one.
-    annotation: Option<String>,
+    /// The text of its annotation, or else of its type.
+    annotation: String,
+    /// It is a `cdef` attribute that Python cannot see.
+    is_private: bool,
     options: Options,
     /// An `InitVar` is only handed to `__post_init__`, which may set its attribute.
     is_stored: bool,
@@ -167,13 +169,14 @@ fn take_fields(
                 let variable =
                     CVariable { visibility, ..CVariable::new(name, c_type.clone(), *span) };
                 let (name, options) = (name.to_owned(), Options::of_field(value.take()));
-                let annotation = Some(spelling::expression(annotations.types.sources, annotation));
+                let annotation = spelling::expression(annotations.types.sources, annotation);
                 let is_inherited = add(
                     fields,
                     Field {
                         name,
                         c_type,
                         annotation,
+                        is_private: false,
                         options,
                         is_stored,
                         is_opaque,
@@ -187,7 +190,7 @@ fn take_fields(
             }
             StmtKind::CVariables(variables) => {
                 variables.retain(|it| qualified(&it.c_type, "ClassVar").is_none());
-                for CVariable { name, c_type, value, .. } in variables {
+                for CVariable { name, c_type, value, visibility, .. } in variables {
                     let passed = qualified(c_type, "InitVar");
                     let is_stored = passed.is_none();
                     *c_type = passed.unwrap_or_else(|| c_type.clone());
@@ -198,8 +201,9 @@ fn take_fields(
                         fields,
                         Field {
                             name,
+                            annotation: spelling::text(annotations.types.sources, c_type.span),
                             c_type,
-                            annotation: None,
+                            is_private: *visibility == Visibility::Private,
                             options,
                             is_stored,
                             is_opaque,
@@ -380,10 +384,9 @@ impl Writer<'_> {
                 keywords.push(Keyword { arg: Some("kw_only".into()), value, span: self.span });
             }
             let described = call("field", Vec::new(), keywords);
-            let kind = match &field.annotation {
-                _ if !field.is_stored => self.module().attribute("InitVar"),
-                Some(text) => Expr::string(text, self.span),
-                None => self.name("object"),
+            let kind = match field.is_stored {
+                true => Expr::string(&field.annotation, self.span),
+                false => self.module().attribute("InitVar"),
             };
             let name = Expr::string(&field.name, self.span);
             self.expr(ExprKind::Tuple(vec![name, kind, described]))
@@ -396,6 +399,13 @@ impl Writer<'_> {
         let copied = ["__dataclass_fields__", "__dataclass_params__"].into_iter().chain(matches);
         let copies = copied.map(|name| self.name(name).assign(twin.clone().attribute(name)));
         let make = twin.clone().assign(call("make_dataclass", args, options.0));
-        [make].into_iter().chain(copies).chain([twin.clone().delete()]).collect()
+        // `__init__` reads the default of a field that it does not take from there.
+        let hidden = self.fields.iter().filter(|it| {
+            it.is_private && (it.options.flag("init", true) || it.options.get("default").is_none())
+        });
+        let hidden = hidden.map(|it| {
+            self.name("__dataclass_fields__").subscript(Expr::string(&it.name, self.span)).delete()
+        });
+        [make].into_iter().chain(copies).chain(hidden).chain([twin.clone().delete()]).collect()
     }
 }

@@ -142,7 +142,13 @@ fn cimport(
     };
     if let Some(other) = module_of(&module) {
         return match other.tables.exports.iter().find(|export| export.name == name) {
-            Some(export) if export.signature == signature => other.address(py, &export.address),
+            Some(export) if export.signature == signature => {
+                // Its key in that dict may warn when it is looked up, as SciPy's deprecated ones do.
+                if let Some(table) = module.getattr_opt("__pyx_capi__")? {
+                    table.contains(name)?;
+                }
+                other.address(py, &export.address)
+            }
             Some(export) => Err(differs(&export.signature)),
             None => Err(refuse("it is not exported; build both modules again")),
         };

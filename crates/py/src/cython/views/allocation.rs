@@ -1,6 +1,5 @@
 //! `cython.view.array`, which is a memoryview object that owns new memory.
 
-use std::cell::Cell;
 use std::ffi::{CString, c_void};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -11,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::object::ViewObject;
+use super::owner::Foreign;
 use super::owner::Memory;
 use super::slice::Slice;
 use super::{copy, format};
@@ -76,8 +76,8 @@ fn zeros(
         return Err(PyMemoryError::new_err("unable to allocate array data."));
     }
     slice.pack(layout, itemsize);
-    let free = Cell::new(Some(libc::free as unsafe extern "C" fn(*mut c_void)));
-    let memory = Memory::Foreign { data: slice.data, free, format: format.into() };
+    let free = Some(libc::free as unsafe extern "C" fn(*mut c_void));
+    let memory = Memory::Foreign { memory: Foreign::new(slice.data, free), format: format.into() };
     Ok(Slice { owner: memory.into_owner(py, itemsize, slice.ndim)?, ..slice })
 }
 

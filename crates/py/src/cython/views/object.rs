@@ -1,5 +1,6 @@
 //! The Python object that a typed memoryview becomes.
 
+use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
@@ -11,6 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyEllipsis, PySlice, PyTuple};
 
 use super::buffer::Buffer;
+use super::owner::Foreign;
 use super::owner::{self, Owner};
 use super::slice::Slice;
 use super::{copy, format};
@@ -22,11 +24,12 @@ pub struct ViewObject {
     module: &'static Module,
     element: &'static Shape,
     /// It is valid for `element`, and holds a reference to its owner.
-    slice: Slice,
+    slice: UnsafeCell<Slice>,
     is_const: bool,
 }
 
-// SAFETY: the slice never changes, and its owner may be shared.
+// SAFETY: its owner may be shared. The slice changes only when the user gives an array another
+// pointer, which is as much their risk as any use of a pointer.
 unsafe impl Send for ViewObject {}
 // SAFETY: as above.
 unsafe impl Sync for ViewObject {}
@@ -34,7 +37,7 @@ unsafe impl Sync for ViewObject {}
 impl Drop for ViewObject {
     fn drop(&mut self) {
         // SAFETY: the reference is ours.
-        unsafe { owner::release(self.slice.owner) };
+        unsafe { owner::release(self.slice().owner) };
     }
 }
 
@@ -59,7 +62,8 @@ pub unsafe fn create<'py>(
     }
     // SAFETY: the owner of a valid view is alive.
     unsafe { owner::retain(owner) };
-    let object = ViewObject { module, element: &view.element, slice, is_const: view.is_const };
+    let object =
+        ViewObject { module, element: &view.element, slice: slice.into(), is_const: view.is_const };
     Ok(Bound::new(py, object)?.into_any())
 }
 
@@ -67,37 +71,50 @@ impl ViewObject {
     /// # Safety
     /// The slice is valid for these elements, and the caller gives up a reference to its owner.
     pub unsafe fn owning(module: &'static Module, element: &'static Shape, slice: Slice) -> Self {
-        Self { module, element, slice, is_const: false }
+        Self { module, element, slice: slice.into(), is_const: false }
+    }
+
+    fn slice(&self) -> &Slice {
+        // SAFETY: only `_set_data` writes it, and runs no other code meanwhile.
+        unsafe { &*self.slice.get() }
     }
 
     /// Another view, of some or all of this one's elements.
     fn part(&self, slice: Slice) -> Self {
         // SAFETY: this object holds a reference to the same owner.
         unsafe { owner::retain(slice.owner) };
-        Self { slice, ..*self }
+        Self { slice: slice.into(), ..*self }
     }
 
     fn copied(&self, py: Python<'_>, layout: Layout) -> PyResult<Self> {
         // SAFETY: the slice is valid for its elements.
-        let copy = unsafe { copy::duplicate(&self.slice, self.element, layout)? };
+        let copy = unsafe { copy::duplicate(self.slice(), self.element, layout)? };
         let slice = copy.owned(py, self.element, self.format().to_owned().into())?;
-        Ok(Self { slice, is_const: false, ..*self })
+        Ok(Self { slice: slice.into(), is_const: false, ..*self })
     }
 
     /// A new reference to the owner, if the memory is a Python object's.
     pub fn share_buffer(&self, py: Python<'_>) -> PyResult<Option<*const Owner>> {
         // SAFETY: this object holds a reference to its owner.
-        unsafe { owner::share(py, self.slice.owner, self.slice.ndim) }
+        unsafe { owner::share(py, self.slice().owner, self.slice().ndim) }
+    }
+
+    fn foreign(&self, py: Python<'_>) -> PyResult<&Foreign> {
+        // SAFETY: this object holds a reference to its owner.
+        let foreign = unsafe { owner::foreign(py, self.slice().owner) };
+        foreign.ok_or_else(|| {
+            PyTypeError::new_err("only a cython.array of C data can have the user's memory")
+        })
     }
 
     fn is_readonly(&self) -> bool {
         // SAFETY: this object holds a reference to its owner.
-        self.is_const && unsafe { owner::elements(self.slice.owner) }.1
+        self.is_const && unsafe { owner::elements(self.slice().owner) }.1
     }
 
     fn format(&self) -> &CStr {
         // SAFETY: this object holds a reference to its owner.
-        unsafe { owner::elements(self.slice.owner) }.0
+        unsafe { owner::elements(self.slice().owner) }.0
     }
 
     /// What an index selects. It has no dimensions if that is one element.
@@ -106,7 +123,7 @@ impl ViewObject {
             index.cast::<PyTuple>().map_or(std::slice::from_ref(index), |all| all.as_slice());
         let is_ellipsis = |index: &Bound<'_, PyAny>| index.is_instance_of::<PyEllipsis>();
         let used = indices.iter().filter(|index| !index.is_none() && !is_ellipsis(index)).count();
-        let whole = &self.slice;
+        let whole = self.slice();
         let mut skipped = whole
             .ndim
             .checked_sub(used)
@@ -181,14 +198,14 @@ impl ViewObject {
             if wants(flag) { values.as_ptr().cast_mut() } else { null_mut() }
         };
         let filled = ffi::Py_buffer {
-            buf: view.slice.data.cast(),
+            buf: view.slice().data.cast(),
             len: view.nbytes(),
             itemsize: view.itemsize(),
             readonly: is_readonly.into(),
-            ndim: view.slice.ndim as c_int,
+            ndim: view.slice().ndim as c_int,
             format: if wants(ffi::PyBUF_FORMAT) { format.as_ptr().cast_mut() } else { null_mut() },
-            shape: if_wanted(ffi::PyBUF_ND, &view.slice.shape),
-            strides: if_wanted(ffi::PyBUF_STRIDES, &view.slice.strides),
+            shape: if_wanted(ffi::PyBUF_ND, &view.slice().shape),
+            strides: if_wanted(ffi::PyBUF_STRIDES, &view.slice().strides),
             obj: this.clone().into_ptr(),
             ..ffi::Py_buffer::new()
         };
@@ -198,7 +215,7 @@ impl ViewObject {
     }
 
     fn __len__(&self) -> usize {
-        self.slice.shape[0] as usize
+        self.slice().shape[0] as usize
     }
 
     fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -254,47 +271,59 @@ impl ViewObject {
     #[getter]
     fn base<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         // SAFETY: this object holds a reference to its owner.
-        match unsafe { owner::exporter(py, self.slice.owner)? } {
+        match unsafe { owner::exporter(py, self.slice().owner)? } {
             Some(exporter) => match exporter.cast_into::<Self>() {
                 Ok(inner) => inner.get().base(py),
                 Err(other) => Ok(other.into_inner()),
             },
-            None => Ok(Bound::new(py, self.part(self.slice))?.into_any()),
+            None => Ok(Bound::new(py, self.part(*self.slice()))?.into_any()),
         }
     }
 
     /// The address of its `callback_free_data`, for `view.pxd`.
     fn _place_of_free(&self, py: Python<'_>) -> PyResult<usize> {
-        // SAFETY: this object holds a reference to its owner.
-        let place = unsafe { owner::free_function(py, self.slice.owner) };
-        let message = "only a cython.array of C data has a callback_free_data";
-        place.map(|it| it.expose_provenance()).ok_or_else(|| PyTypeError::new_err(message))
+        Ok(self.foreign(py)?.free.as_ptr().expose_provenance())
+    }
+
+    /// Assigns its `data`, for `view.pxd`.
+    fn _set_data(&self, py: Python<'_>, address: usize) -> PyResult<()> {
+        let data = std::ptr::with_exposed_provenance_mut(address);
+        self.foreign(py)?.data.set(data);
+        // SAFETY: the user vouches for the memory, and for that no other thread uses the array.
+        unsafe { (*self.slice.get()).data = data };
+        Ok(())
+    }
+
+    /// Leaves a new array without memory, for `view.pxd`.
+    fn _free_data(&self, py: Python<'_>) -> PyResult<()> {
+        self.foreign(py)?.release();
+        self._set_data(py, 0)
     }
 
     /// What a `cython.view.array` calls its memoryview.
     #[getter]
     fn memview(&self) -> Self {
-        self.part(self.slice)
+        self.part(*self.slice())
     }
 
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, &self.slice.shape[..self.slice.ndim])
+        PyTuple::new(py, &self.slice().shape[..self.slice().ndim])
     }
 
     #[getter]
     fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, &self.slice.strides[..self.slice.ndim])
+        PyTuple::new(py, &self.slice().strides[..self.slice().ndim])
     }
 
     #[getter]
     fn suboffsets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, vec![-1; self.slice.ndim])
+        PyTuple::new(py, vec![-1; self.slice().ndim])
     }
 
     #[getter]
     fn ndim(&self) -> usize {
-        self.slice.ndim
+        self.slice().ndim
     }
 
     #[getter]
@@ -304,7 +333,7 @@ impl ViewObject {
 
     #[getter]
     fn size(&self) -> isize {
-        self.slice.count()
+        self.slice().count()
     }
 
     #[getter]
@@ -314,18 +343,18 @@ impl ViewObject {
 
     #[getter(T)]
     fn transposed(&self) -> Self {
-        let mut slice = self.slice;
+        let mut slice = *self.slice();
         slice.shape[..slice.ndim].reverse();
         slice.strides[..slice.ndim].reverse();
         self.part(slice)
     }
 
     fn is_c_contig(&self) -> bool {
-        self.slice.has_layout(Layout::C, self.itemsize())
+        self.slice().has_layout(Layout::C, self.itemsize())
     }
 
     fn is_f_contig(&self) -> bool {
-        self.slice.has_layout(Layout::Fortran, self.itemsize())
+        self.slice().has_layout(Layout::Fortran, self.itemsize())
     }
 
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {

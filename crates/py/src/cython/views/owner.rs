@@ -58,11 +58,31 @@ pub enum Memory {
     /// It is that of a NumPy array, which need only be referred to.
     Array { array: RawObject, format: &'static CStr, is_readonly: bool },
     /// It is the user's, who has cast a pointer to a memoryview or may say how to free it.
-    Foreign { data: *mut u8, free: Cell<Free>, format: Cow<'static, CStr> },
+    Foreign { memory: Foreign, format: Cow<'static, CStr> },
     /// It is that of another owner, whose buffer has another number of dimensions.
     Shared(*const Owner),
     /// It is our own.
     Allocated { _elements: Elements, format: Cow<'static, CStr> },
+}
+
+/// Memory of the user's.
+pub struct Foreign {
+    pub data: Cell<*mut u8>,
+    pub free: Cell<Free>,
+}
+
+impl Foreign {
+    pub fn new(data: *mut u8, free: Free) -> Self {
+        Self { data: data.into(), free: free.into() }
+    }
+
+    /// Frees the memory, if there is a function for that, and forgets the function.
+    pub fn release(&self) {
+        if let Some(free) = self.free.take() {
+            // SAFETY: the user named this function for this memory.
+            unsafe { free(self.data.get().cast()) }
+        }
+    }
 }
 
 /// Memory of our own. If its elements are references, `objects` counts them.
@@ -83,10 +103,7 @@ static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
 impl Drop for Memory {
     fn drop(&mut self) {
         match self {
-            // SAFETY: the user named this function for this memory.
-            Self::Foreign { data, free, .. } if let Some(free) = free.get() => unsafe {
-                free(data.cast())
-            },
+            Self::Foreign { memory, .. } => memory.release(),
             // SAFETY: the reference is ours, and Python destroys an owner with the GIL held.
             Self::Array { array, .. } => unsafe { ffi::Py_DECREF(*array) },
             // SAFETY: it counts as a view of that owner.
@@ -229,14 +246,14 @@ pub unsafe fn share(
     }
 }
 
-/// Where the function that frees the memory is kept, if the user may choose one.
+/// The memory, if it is the user's.
 ///
 /// # Safety
-/// The owner is alive.
-pub unsafe fn free_function(py: Python<'_>, owner: *const Owner) -> Option<*mut Free> {
+/// The owner is alive, and stays so while the result is in use.
+pub unsafe fn foreign<'a>(py: Python<'_>, owner: *const Owner) -> Option<&'a Foreign> {
     // SAFETY: the owner is alive.
     match unsafe { memory(py, owner) } {
-        Some(Memory::Foreign { free, .. }) => Some(free.as_ptr()),
+        Some(Memory::Foreign { memory, .. }) => Some(memory),
         _ => None,
     }
 }
@@ -337,8 +354,10 @@ pub unsafe extern "C" fn wrap(shape: &Shape, value: *mut u8, free: Free) -> c_in
     unsafe {
         let py = Python::assume_attached();
         let data = value.add(view::DATA as usize).cast::<*mut u8>().read();
-        let memory =
-            Memory::Foreign { data, free: free.into(), format: format::of_element(&view.element) };
+        let memory = Memory::Foreign {
+            memory: Foreign::new(data, free),
+            format: format::of_element(&view.element),
+        };
         guard(py, || {
             let owner = memory.into_owner(py, view.element.size() as isize, view.ndim.into())?;
             value.cast::<*const Owner>().write(owner);
