@@ -213,9 +213,21 @@ def test_bad_calls_name_their_cause(cp):
         AXPY(1, x, x, stream="fast")
     with pytest.raises(OverflowError, match="'a'"):
         AXPY(256, cp.asarray(np.ones(4, "i1")), 1)
-    recursive = "__device__ int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }"
-    with pytest.raises(hl.CompileError, match="recursive"):
-        hl.ElementwiseKernel("T x", "T y", "y = f(x)", preamble=recursive)(x)
+
+
+def test_recursion_has_a_fixed_depth(cp):
+    preamble = """
+        __device__ void odd(int n, int *steps);
+        __device__ void even(int n, int *steps) { if (n) { *steps += 1; odd(n - 1, steps); } }
+        __device__ void odd(int n, int *steps) { if (n) { *steps += 100; even(n - 1, steps); } }
+    """
+    code = "int steps = 0; even(x, &steps); y = steps"
+    kernel = hl.ElementwiseKernel("int32 x", "int32 y", code, preamble=preamble)
+    x = np.arange(34, dtype="i4")
+    np.testing.assert_array_equal(kernel(cp.asarray(x)).get(), (x + 1) // 2 + x // 2 * 100)
+    kernel(cp.asarray(x + 100))
+    with pytest.raises(RecursionError, match="limited to 32 levels"):
+        hl.synchronize()
 
 
 def test_more_elements_than_32_bits_count(cp, hardware):

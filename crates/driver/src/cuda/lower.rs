@@ -9,6 +9,7 @@ use hotloop_ir::{
 use hotloop_passes::{failure, inline, pipeline, simplify};
 
 use super::failure::Sites;
+use super::recursion;
 use super::run::Loaded;
 use crate::element::{Body, convert::cast};
 use crate::error::bail;
@@ -65,29 +66,37 @@ impl Lowered {
             }
         }
         let (mut can_fail, mut has_fast, mut has_exact) = (false, false, false);
+        let mut is_recursive = false;
         let mut finish = |module: &Module, function: FunctionId| {
             let mut module = module.clone();
             let entry = adapt(&mut module, function, specialisation, &signature);
             pipeline::set_entry(&mut module, entry);
             inline::run(&mut module, inline::Inlining::Everything);
-            if let Some(recursive) = module.functions.get(1) {
-                bail!(
+            match module.functions.get(1) {
+                // A Python function watches the depth of the host's stack.
+                Some(recursive) if specialisation.function.is_some() => bail!(
                     Compile,
                     "{name}: `{}` is recursive, which is not possible on a GPU",
                     recursive.name
-                );
+                ),
+                Some(_) => {
+                    recursion::unroll(&mut module);
+                    is_recursive = true;
+                }
+                None => {}
             }
             simplify::run(&mut module);
             if let Some(need) = host_only(&module) {
                 bail!(Compile, "{name} {need}, which is not possible on a GPU");
             }
-            let function = &module.functions[0];
-            has_fast |= function.has_fast_values();
-            has_exact |= visit::any(&function.body, &mut |stmt| {
-                matches!(stmt, Stmt::Let(value, expr)
-                    if expr.may_be_fast(function.type_of(*value)) && !function.is_fast(*value))
-            });
-            can_fail |= failure::can_fail(&module.functions[0].body);
+            for function in &module.functions {
+                has_fast |= function.has_fast_values();
+                has_exact |= visit::any(&function.body, &mut |stmt| {
+                    matches!(stmt, Stmt::Let(value, expr)
+                        if expr.may_be_fast(function.type_of(*value)) && !function.is_fast(*value))
+                });
+                can_fail |= failure::can_fail(&function.body);
+            }
             failure::lower(&mut module);
             simplify::run(&mut module);
             verify(&module).map_err(Error::internal)?;
@@ -106,7 +115,8 @@ impl Lowered {
             }
         };
         let program_number = can_fail.then(|| {
-            let (sites, sources) = (module.sites.clone(), specialisation.sources.clone());
+            let (mut sites, sources) = (module.sites.clone(), specialisation.sources.clone());
+            sites.extend(is_recursive.then(recursion::too_deep));
             let function = specialisation.function.clone().zip(kernel.function().cloned());
             super::failure::register(Sites { sites, sources, function })
         });

@@ -17,6 +17,7 @@ mod geometry;
 mod lower;
 mod parameters;
 mod raw;
+mod recursion;
 mod run;
 
 use std::cell::OnceCell;

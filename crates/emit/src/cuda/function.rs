@@ -83,7 +83,12 @@ fn heading(number: usize, function: &Function) -> String {
     let parameter = |value: &Value| format!(", {} {}", function.type_of(*value), Name(*value));
     let parameters: String = function.parameters.iter().map(parameter).collect();
     let storage = if number == 0 { "INLINE" } else { "static __device__" };
-    format!("{storage} {} f{number}(ptr context{parameters})", tuple(&function.results))
+    format!("{storage} {} {}(ptr context{parameters})", tuple(&function.results), name_of(number))
+}
+
+/// `f32` and `f64` are types, so only the first function has so short a name.
+fn name_of(number: usize) -> String {
+    if number == 0 { "f0".into() } else { format!("function{number}") }
 }
 
 struct Printer<'a> {
@@ -202,7 +207,7 @@ impl Printer<'_> {
         };
         let arguments: String =
             arguments.iter().map(|value| format!(", {}", Name(*value))).collect();
-        let call = format!("f{number}(context{arguments});");
+        let call = format!("{}(context{arguments});", name_of(number));
         let Some(first) = results.first().copied().map(Name) else {
             self.out.line(call);
             return Ok(());
