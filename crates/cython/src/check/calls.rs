@@ -21,7 +21,7 @@ use crate::model::symbols::{FunctionKind, Symbol, Value as Literal};
 use crate::model::types::Integer;
 use crate::model::types::{Float, ObjectClass, Signature, Type};
 use crate::resolve::unpacks;
-use crate::typed::{ContextOp, Expr, Functions, Kind, NumberOp, Test, Text};
+use crate::typed::{Candidate, ContextOp, Expr, Functions, Kind, NumberOp, Test, Text};
 
 /// The arguments of a call, as written.
 #[derive(Clone, Copy)]
@@ -406,9 +406,11 @@ pub fn call_functions(
         *receiver = cx.check(object, Test::IsNone, ErrorKind::Type, message);
     }
     let result = match best_candidate(cx, &functions.candidates, &values) {
-        Ok(_)
-            if cx.declarations[function.scope].name == "openmp"
-                && let Some(number) = openmp_number(cx, &function.name)? =>
+        Ok(Candidate { function, .. })
+            if let own =
+                &cx.declarations[*cx.declarations.aliases.get(&function).unwrap_or(&function)]
+                && cx.declarations[own.scope].name == "openmp"
+                && let Some(number) = openmp_number(cx, &own.name)? =>
         {
             number
         }

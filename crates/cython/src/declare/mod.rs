@@ -396,8 +396,8 @@ impl Declarer<'_> {
     fn externs(&mut self, block: Block, statement: &Stmt) -> Result<ExternDeclarer<'_>> {
         let mut known = HashMap::new();
         for c_name in externs::c_names(statement) {
-            if block.file.is_library || self.declarations.headers.inquiry.is_verbatim_macro(c_name)
-            {
+            let is_macro = self.declarations.headers.inquiry.is_verbatim_macro(c_name);
+            if block.file.is_library || is_macro && !library::is_openmp(c_name) {
                 continue;
             }
             for module in library::for_name(block.header, c_name) {

@@ -91,6 +91,7 @@ pub fn for_name(header: Option<&str>, name: &str) -> impl Iterator<Item = &'stat
     let is_integer = name.ends_with("_t") && (name.starts_with("int") || name.starts_with("uint"));
     let passed_on = match name.split('_').next() {
         Some("NPY" | "npy") => &["numpy/", "numpy/npy_math.h"][..],
+        _ if is_openmp(name) => &["omp.h"],
         _ if is_integer => &["stdint.h"],
         _ => &[],
     };
@@ -105,4 +106,10 @@ pub fn for_name(header: Option<&str>, name: &str) -> impl Iterator<Item = &'stat
         .iter()
         .filter(move |(.., headers)| headers.iter().any(stands_for))
         .map(|module| module.0)
+}
+
+/// Whether it is a name of OpenMP's. Parallel code runs in hotloop's pool whatever a project's header
+/// or macro makes of such a name, so only our own declaration can answer for it.
+pub fn is_openmp(name: &str) -> bool {
+    name.starts_with("omp_")
 }
