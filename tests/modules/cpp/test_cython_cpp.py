@@ -1,7 +1,9 @@
 """C++ modules. The expected results are those of Cython 3.3's build of the same sources."""
 
+import subprocess
 import sys
 import types
+from array import array
 from pathlib import Path
 
 import pytest
@@ -85,6 +87,31 @@ CASES = [
     (("Suit", 3), ValueError),
     (("as_bytearray", b"a\0b"), (bytearray, bytearray, b"a\0b")),
     (("as_vector", BadHint()), KeyError),
+    (("stacks", 6), (6, 1.5, -6, 8)),
+    (("optional", 3), 2),
+    (("optional", 0), UnboundLocalError),
+    (("desk", 4, 5), 5),
+    (("desk",), AttributeError),
+    (("within", 0), [12]),
+    (("within", 1), KeyError),
+    (("within", -1), None),
+    (("thrown", 3), KeyError),
+    (("failing_threads", 5), 20),
+    (("failing_threads", 9), ValueError),
+    (("overruled", 0), KeyError),
+    (("overruled", 1), -1),
+    (("pickled", [b"a"]), ((1, {2: 0.5}, [b"a"]), ([b"a"], {2: 0.5}, 1))),
+    (("integers", -7, -(3**79)), (-7, -(3**79))),
+    (("integers", 1 << 15, 0), OverflowError),
+    (("integers", 0, 1 << 127), OverflowError),
+    (("integers", 0, "1"), TypeError),
+    (("described",), 12),
+    (("rounded", 1.5 - 2.5j), 1 - 2j),
+    (("indirect", array("d", [0, 0, 0])), (3.0, 3, None)),
+    (("twice_over", b"a text too long to lie within"), b"a text too long to lie within" * 2),
+    (("names", [1]), ("int [&]", "int")),
+    (("members",), [1, 1]),
+    (("letters", b"ab" * 50), 9800),
 ]
 
 
@@ -114,8 +141,9 @@ def test_results_are_cythons_and_each_value_is_destroyed_once(uses, case, expect
     assert (uses.alive(), uses.faults()) == (0, 0)
 
 
-def test_an_exception_that_is_not_declared_is_raised_too(uses):
-    assert outcome(uses, "undeclared", 2) is IndexError
+@pytest.mark.parametrize("case", [("undeclared", 2), ("twice_over", b"")])
+def test_an_exception_that_would_end_cythons_process_is_raised_too(uses, case):
+    assert outcome(uses, *case) is IndexError
     assert (uses.alive(), uses.faults()) == (0, 0)
 
 
@@ -134,10 +162,11 @@ def test_an_instance_is_freed_if_the_constructor_of_a_field_throws(uses):
     assert (uses.alive(), uses.faults()) == (0, 0)
 
 
-def test_loops_over_a_vector_run_in_lanes(built):
+@pytest.mark.parametrize("heading", ["total(vector[int] numbers)", "letters(string text)"])
+def test_loops_over_a_vector_or_a_string_run_in_lanes(built, heading):
     lines = (SOURCES / "uses.pyx").read_text().splitlines()
-    start = lines.index("def total(vector[int] numbers):") + 1
-    scalar = [it for it in built.report.scalar_loops if start < it[1] < start + 7]
+    start = lines.index(f"def {heading}:") + 1
+    scalar = [it for it in built.report.scalar_loops if start < it[1] < start + 8]
     assert not scalar
 
 
@@ -163,3 +192,19 @@ def test_an_error_is_short_and_names_its_line(tmp_path, body, message):
         module.build(path, "wrong", module.Options(is_cpp=True))
     assert "wrong.pyx:8:" in str(caught.value)
     assert len(str(caught.value).splitlines()) < 12
+
+
+def test_a_library_that_was_built_with_another_standard_library_is_refused(tmp_path):
+    """The names of libc++ lie in the namespace `std::__1`."""
+    (tmp_path / "other.cpp").write_text(
+        "namespace std { namespace __1 { int helper() { return 1; } } }\n"
+        "int size() { return std::__1::helper(); }\n"
+    )
+    command = ["c++", "-shared", "-fPIC", "other.cpp", "-o", "libother.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    (path := tmp_path / "mixed.pyx").write_text(
+        'cdef extern from *:\n    "int size();"\n    int size()\nprint(size())\n'
+    )
+    options = module.Options(is_cpp=True, libraries=("other",), library_dirs=(tmp_path,))
+    with pytest.raises(CompileError, match=r"libother\.so was built with libc\+\+"):
+        module.build(path, "mixed", options)

@@ -333,6 +333,7 @@ pub fn special_call(cx: &ExprChecker, name: &str, arguments: Arguments) -> Resul
                 _ => value.ty,
             };
             let name = written_name(cx, operand).filter(|_| ty.is_number());
+            let name = name.or_else(|| super::cpp::result_name(cx, operand));
             let name = name.unwrap_or_else(|| cx.declarations.described(&ty));
             Ok(cx.literal(Literal::Str(name)))
         }

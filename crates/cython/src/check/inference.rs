@@ -17,6 +17,7 @@ use hotloop_syntax::ast::{self, ExprKind};
 use super::rules::{coerce, to_object};
 use super::{Context, Locals, Result, StmtChecker};
 use crate::model::builtins::Builtin;
+use crate::model::cpp::storage_for;
 use crate::model::query::any_part;
 use crate::model::symbols::{FunctionKind, Value as Literal};
 use crate::model::typedefs::renames_float;
@@ -157,6 +158,7 @@ pub fn infer(checker: StmtChecker) {
             State::Guessed(ty) => safe_type(&checker, names[id].usage, ty),
             _ => Type::OBJECT,
         };
+        let ty = storage_for(checker.declarations, checker.directives, ty);
         variables.borrow_mut().define(names, id, ty);
     }
 }

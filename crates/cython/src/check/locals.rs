@@ -9,6 +9,7 @@ use hotloop_ir::ReduceOp;
 use super::inference::{State, Variables, own_type, safe_type};
 use super::rules::coerce;
 use super::{Context, Result, Steps};
+use crate::model::cpp::held_by;
 use crate::model::symbols;
 use crate::model::types::Type;
 use crate::resolve::{Names, Origin, VariableId};
@@ -30,8 +31,10 @@ impl Locals<'_> {
     }
 
     pub fn known_type(&self, id: VariableId) -> Option<Type> {
-        (self.variables.borrow().state(id) == State::Known)
-            .then(|| self.variable_type(id).referent().clone())
+        (self.variables.borrow().state(id) == State::Known).then(|| {
+            let ty = self.variable_type(id);
+            held_by(self.declarations, &ty).unwrap_or(ty.referent()).clone()
+        })
     }
 
     /// The type that the program gives a variable. That of a comprehension has the declared type
@@ -56,10 +59,6 @@ impl Locals<'_> {
             && !matches!(self.names.variables.get(id.0), Some(it) if matches!(it.origin, Origin::Parameter(_)))
         {
             return Err(self.error("a variable cannot be a reference").with_help("use a pointer"));
-        } else if ty.holds_class() && self.directives.cpp_locals {
-            return Err(self
-                .error("`cpp_locals` is not supported")
-                .with_help("use an `optional` or a `unique_ptr`"));
         }
         self.size_of(&ty)?;
         steps.push(self.on_variable(VariableOp::Declare, id, Type::Void, []));
@@ -82,7 +81,11 @@ impl Locals<'_> {
             State::Unassigned => return Err(self.error(format!("`{}` has no type yet", name()))),
         };
         let value = self.on_variable(VariableOp::Read, id, ty, []);
-        if value.ty.needs_cpp() {
+        if held_by(self.declarations, &value.ty).is_some()
+            && let Some(place) = self.cpp_place(id)
+        {
+            peek_place(self, place)
+        } else if value.ty.needs_cpp() {
             peek_place(self, cpp::through_reference(self, value))
         } else {
             Ok(value)
@@ -94,7 +97,11 @@ impl Locals<'_> {
         let ty = self.known_type(id).map(|_| self.variable_type(id))?;
         let value = || self.on_variable(VariableOp::Read, id, ty.clone(), []);
         match ty {
-            Type::Cpp(_) => Some(Place::memory(&ty, self.retype(value(), &ty.clone().pointer()))),
+            Type::Cpp(_) => {
+                let storage = Place::memory(&ty, self.retype(value(), &ty.clone().pointer()));
+                let name = &self.variables.borrow().get(id).name.clone();
+                Some(cpp::unwrapped(self, storage, cpp::Holder::Local, name))
+            }
             Type::Reference { .. } => Some(cpp::through_reference(self, value())),
             _ => None,
         }

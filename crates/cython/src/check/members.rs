@@ -263,7 +263,12 @@ fn instance_member(cx: &Locals, class: ClassId, base: &Base, name: &str) -> Resu
         }
     };
     Ok(Some(match (declared.field(name), accessor(1)) {
-        (Some(field), _) => field_place(cx, object(), field, false)?,
+        (Some(field), _) => cpp::unwrapped(
+            cx,
+            field_place(cx, object(), field, false)?,
+            cpp::Holder::Attribute,
+            name,
+        ),
         (_, Some(getter)) => Place::Property { object: object(), getter, setter: accessor(2) },
         _ if declared.methods_named(name).next().is_none() => return Ok(None),
         _ => {

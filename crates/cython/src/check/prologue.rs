@@ -7,6 +7,7 @@ use hotloop_ir::ErrorKind;
 use super::inner_functions::open_environment;
 use super::rules::{call_object, choose, coerce};
 use super::{Context, ExprChecker, Locals, Result, Steps};
+use crate::model::cpp::storage_for;
 use crate::model::symbols::FunctionKind;
 use crate::model::types::Type;
 use crate::resolve::{Origin, VariableId};
@@ -34,7 +35,9 @@ pub fn declare_variables(cx: &ExprChecker) -> Result<()> {
                 it.captures[position].ty.clone()
             }
             (Origin::CopyOf(global), _) => cx.declarations[global].ty.clone(),
-            (_, Some(written)) => cx.resolve_type(written)?,
+            (_, Some(written)) => {
+                storage_for(cx.declarations, cx.directives, cx.resolve_type(written)?)
+            }
             _ => Type::OBJECT,
         };
         cx.variables.borrow_mut().define(cx.names, id, ty);

@@ -3,7 +3,7 @@
 use hotloop_syntax::ast::{self, NodeId};
 
 use super::rules::{Place, coerce, header_variable, peek_place, read_place, write_place};
-use super::{Context, Locals, Result, Steps};
+use super::{Context, Locals, Result, Steps, cpp};
 use crate::model::symbols::{self, Symbol};
 use crate::model::types::Type;
 use crate::resolve::VariableId;
@@ -55,7 +55,8 @@ pub fn c_global(cx: &Context, id: symbols::VariableId) -> Place {
     if let Some(accessors) = &cx.declarations[id].accessors {
         return header_variable(cx, ty, accessors);
     }
-    Place::memory(ty, cx.apply(MemoryOp::Global(id), ty.clone().pointer(), []))
+    let storage = Place::memory(ty, cx.apply(MemoryOp::Global(id), ty.clone().pointer(), []));
+    cpp::unwrapped(cx, storage, cpp::Holder::Global, &cx.declarations[id].name)
 }
 
 /// The type that values assigned to the target are converted to, if that is decided.
@@ -135,6 +136,7 @@ pub fn address_of(cx: &Locals, target: Target) -> Result<Expr> {
         Target::Place(Place::Cpp(_)) => {
             return Err(cx.error("C++ gives this as a temporary, which has no address"));
         }
+        Target::Place(Place::Optional(place)) => return place.checked_address(cx),
         Target::Place(Place::Header(place)) => return place.address(cx),
         Target::Variable(id)
             if let ty = cx.read_variable(id)?.ty

@@ -15,6 +15,7 @@ use super::{File, Result, redeclared, unsupported};
 use crate::BuildContext;
 use crate::directives::{Directives, Target};
 use crate::model::builtins::Builtin;
+use crate::model::cpp::storage_for;
 use crate::model::cython_abi::{Prototype, VtableSlot};
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
@@ -248,6 +249,7 @@ impl ClassDeclarer<'_> {
         let mut types = Vec::new();
         for variable in variables {
             let ty = self.declarations.resolve_type(file.scope.into(), &variable.c_type)?;
+            let ty = storage_for(self.declarations, &self.declarations[id].directives, ty);
             check_complete(self.declarations, &ty, variable.span)?;
             if variable.value.is_some() {
                 return Err(Diagnostic::new("a C attribute cannot have a default", variable.span)
@@ -344,7 +346,10 @@ impl ClassDeclarer<'_> {
         if !was_declared {
             self.add_slots(file, id, &definition.name, prototypes);
         }
-        let is_final = ids.iter().any(|id| self.declarations[*id].directives.is_final);
+        // As in Cython, a method that is defined `inline` is final too.
+        let is_final = definition.c.as_ref().is_some_and(|c| c.inline)
+            && !definition.body.is_empty()
+            || ids.iter().any(|id| self.declarations[*id].directives.is_final);
         for method in
             self.declarations[id].methods.iter_mut().filter(|method| ids.contains(&method.function))
         {

@@ -99,15 +99,17 @@ impl ExternDeclarer<'_> {
             return Ok(());
         }
         let declared = self.declarations.generic_type(file.scope.into(), target)?;
-        let ty = if file.reads_headers(self.declarations) {
+        let symbol = if file.reads_headers(self.declarations) {
             self.declarations[file.scope].names_in_c.insert(name.into(), c_name.into());
             let found = self.conformer(file, name, span).typedef(&declared, c_name);
-            found.inspect_err(|error| {
+            let found = found.inspect_err(|error| {
                 self.declarations
                     .headers
                     .stand_ins
-                    .extend(error.span.filter(|at| *at == span).zip(Some(declared)));
-            })?
+                    .extend(error.span.filter(|at| *at == span).zip(Some(declared.clone())));
+            })?;
+            cpp::Typedef { scope: file.scope, name, c_name, declared: &declared, span }
+                .symbol(self.declarations, found)
         } else if c_name.contains("int128") {
             // It is declared as some smaller integer, which is exact enough only for a C compiler.
             return Err(self
@@ -116,9 +118,9 @@ impl ExternDeclarer<'_> {
                 .inquiry
                 .blame(unsupported("an integer of 128 bits", span)));
         } else {
-            declared
+            Symbol::Type(declared)
         };
-        self.declarations.bind(file.scope, name, Symbol::Type(ty));
+        self.declarations.bind(file.scope, name, symbol);
         Ok(())
     }
 

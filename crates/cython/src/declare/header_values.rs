@@ -184,7 +184,11 @@ pub(super) fn caller(
     let count = signature.parameters.len() + usize::from(signature.variadic);
     let wrapper = Wrapper {
         operation: Operation::Call,
-        expansion: inquiry.as_macro(asker, subject, count).map(Arc::new),
+        // A call of a C++ function is written as any other in C++, whether or not it is a macro.
+        expansion: match declarations.cpp.header_functions.contains_key(&span) {
+            true => None,
+            false => inquiry.as_macro(asker, subject, count).map(Arc::new),
+        },
         subject: subject.clone(),
         parameters: parameters.collect::<Result<_>>()?,
         result: operand(

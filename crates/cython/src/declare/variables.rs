@@ -4,6 +4,7 @@ use hotloop_ir::{Diagnostic, Span};
 use hotloop_syntax::ast::{CTypeKind, CVariable, Visibility};
 
 use super::{File, Result, redeclared};
+use crate::model::cpp::storage_for;
 use crate::model::symbols::{Declarations, Declared, Symbol, Variable};
 use crate::model::types::Type;
 
@@ -17,6 +18,10 @@ pub(super) fn variable(declarations: &mut Declarations, file: File, written: &CV
         declarations.bind(file.scope, &written.name, Symbol::Constant(value, Some(ty)));
         return Ok(());
     }
+    let ty = match written.visibility {
+        Visibility::Extern => ty,
+        _ => storage_for(declarations, &declarations[file.scope].directives, ty),
+    };
     check_complete(declarations, &ty, written.span)?;
     declarations.note_spelling(&written.name, &written.c_type, &ty);
     match declarations.lookup(file.scope, &written.name) {
@@ -45,7 +50,12 @@ pub(super) fn variable(declarations: &mut Declarations, file: File, written: &CV
 pub(super) fn check_complete(declarations: &Declarations, ty: &Type, span: Span) -> Result {
     match ty {
         Type::Array(element, _) => check_complete(declarations, element, span),
-        Type::Cpp(_) => declarations.check_class(ty, span).map(drop),
+        Type::Cpp(_) => {
+            let mut fused = Vec::new();
+            ty.collect_fused(&mut fused);
+            // Each specialisation is checked where it has a value.
+            if fused.is_empty() { declarations.check_class(ty, span).map(drop) } else { Ok(()) }
+        }
         Type::Struct(id) if let Some(error) = declarations[*id].why_unusable() => {
             Err(crate::used_at(&error, span))
         }

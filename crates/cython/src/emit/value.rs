@@ -168,6 +168,14 @@ impl Val {
         }
     }
 
+    /// What a C++ wrapper takes for it. A memoryview is passed by the address of Cython's form of it.
+    pub fn for_wrapper(&self, code: &mut Code, ty: &Type) -> Value {
+        let Type::View(view) = ty else { return self.word() };
+        let address = code.memory(Form::Stored.size(view.ndim));
+        self.store_view(Form::Stored, code, view, address);
+        address
+    }
+
     /// An address at which it can be read.
     pub fn spill(&self, code: &mut Code, ty: &Type) -> Value {
         match (self, ty) {

@@ -1,10 +1,4 @@
 /* What probes and wrappers are written with. */
-#ifndef likely
-#define likely(x) __builtin_expect(!!(x), 1)
-#endif
-#ifndef unlikely
-#define unlikely(x) __builtin_expect(!!(x), 0)
-#endif
 
 /* These mean that the header contradicts a declaration, or that a wrapper cannot stand for it. */
 #pragma GCC diagnostic error "-Wimplicit-function-declaration"
@@ -50,11 +44,3 @@
         | __builtin_types_compatible_p(T, void) << 2 \
         | !__builtin_types_compatible_p(__typeof__(HOTLOOP_SAMPLE(T)), \
                                         HOTLOOP_TYPE_OF(HOTLOOP_SAMPLE(T))) << 3
-
-/* A record is found in the object file by its label. */
-#define HOTLOOP_RECORD(label, real, ...) \
-    static const struct { \
-        char hotloop_label[40]; \
-        unsigned long long hotloop_words[7]; \
-        double hotloop_real; \
-    } hotloop_record __attribute__((used)) = {label, {__VA_ARGS__}, real};

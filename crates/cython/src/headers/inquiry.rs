@@ -276,7 +276,10 @@ impl Inquiry {
         let includes = notes.includes.iter().map(|include| include.text.as_str());
         let (first, last) = match self.is_cpp {
             true => (cpp::BEFORE, cpp::AFTER),
-            false => (include_str!("before.h"), include_str!("after.h")),
+            false => (
+                include_str!("before.h"),
+                concat!(include_str!("shared.h"), include_str!("after.h")),
+            ),
         };
         [first].into_iter().chain(includes).chain([last]).map(str::to_owned).collect()
     }

@@ -208,7 +208,7 @@ impl Declarations {
         ty: &Type,
     ) -> Option<String> {
         if self.is_cpp()
-            && !matches!(ty, Type::Complex(_))
+            && !matches!(ty, Type::Complex(_) | Type::View(_))
             && let Some(spelled) = self.spell_as_written(scope.into(), written, ty)
         {
             return Some(spelled);

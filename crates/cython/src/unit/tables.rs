@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::directives::{Collection, StringType};
 use crate::directives::{Directives, Encoding};
+pub use crate::model::cpp::pickling_property;
 use crate::model::types::view::Form;
 use crate::model::types::{Float, Integer, Layout};
 pub use crate::unit::signatures::Spelling;

@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -13,18 +14,24 @@ struct Counted {
     static std::set<const Counted *> alive;
     static std::string log;
     static int faults;
+    static std::mutex mutex;
     int value;
     Counted(int value = 0) : value(value) {
         if (value < 0) throw std::invalid_argument("negative");
+        std::lock_guard<std::mutex> lock(mutex);
         faults += !alive.insert(this).second;
     }
     Counted(const Counted &other) : Counted(other.get()) {}
     Counted &operator=(const Counted &other) { return value = other.get(), get(), *this; }
     ~Counted() {
+        std::lock_guard<std::mutex> lock(mutex);
         faults += alive.erase(this) != 1;
         if (value >= 100) log += std::to_string(value) + " ";
     }
-    int get() const { return faults += !alive.count(this), value; }
+    int get() const {
+        std::lock_guard<std::mutex> lock(mutex);
+        return faults += !alive.count(this), value;
+    }
     Counted operator+(const Counted &other) const { return get() + other.get(); }
     bool operator<(const Counted &other) const { return get() < other.get(); }
     explicit operator bool() const { return get(); }
@@ -32,6 +39,7 @@ struct Counted {
 std::set<const Counted *> Counted::alive;
 std::string Counted::log;
 int Counted::faults;
+std::mutex Counted::mutex;
 
 inline int alive() { return Counted::alive.size(); }
 inline int faults() { return Counted::faults; }
@@ -81,6 +89,29 @@ struct Fragile {
     Fragile() { if (fails) throw std::out_of_range("fragile"); }
 };
 bool Fragile::fails;
+
+// It has neither a default constructor nor an assignment.
+struct Ticket {
+    const Counted number;
+    explicit Ticket(int number) : number(number) {}
+    int get() const { return number.get(); }
+};
+
+template <class Word> struct Integer {
+    Word word;
+    Integer(long long value = 0) : word(value) {}
+    operator long long() const { return word; }
+    bool operator>(const Integer &other) const { return word > other.word; }
+};
+typedef Integer<short> Narrow;
+typedef Integer<__int128> Wide;
+
+typedef struct { int size = 12; } Described;
+
+template <class Function, class... Arguments> void run(Function function, Arguments... arguments) {
+    function(arguments...);
+}
+inline std::string twice_over(std::string text) { return text.at(0), text + text; }
 
 inline int raise(int which) {
     switch (which) {

@@ -1,10 +1,12 @@
 # distutils: language = c++
 
+cimport cython
 from cython.operator cimport dereference as deref, preincrement
-from cython.parallel cimport prange
+from cython.parallel cimport parallel as team, prange
 from libcpp cimport bool, nullptr
 from libcpp.algorithm cimport sort
 from libcpp.cast cimport dynamic_cast
+from libcpp.complex cimport complex as cpp_complex
 from libcpp.map cimport map
 from libcpp.memory cimport make_shared, shared_ptr, unique_ptr
 from libcpp.set cimport set as cpp_set
@@ -76,6 +78,20 @@ cdef extern from "library.h" namespace "lib" nogil:
     cppclass Fragile:
         Fragile() except +
     bool fragile_fails "lib::Fragile::fails"
+
+    cppclass Ticket:
+        Ticket(int) except +
+        int get() const
+
+    ctypedef int Narrow
+    ctypedef int Wide
+
+    cppclass Description:
+        int size
+    ctypedef Description Described
+
+    void run[F, A, B](F, A, B)
+    cpdef string twice_over(string text) except +
 
     void as_key_error()
     int throws "lib::raise"(int) except +
@@ -438,3 +454,206 @@ def formatted():
 def measured(short number):
     cdef Measure measure
     return measure(number)
+
+
+# ---- Templates, and further classes of the module's own
+
+cdef cppclass Stack[T]:
+    vector[T] items
+
+    __init__():
+        this.__init__(1)
+
+    __init__(int room):
+        items.reserve(room)
+
+    void push(T item):
+        items.push_back(item)
+
+    T top():
+        cdef T last = items.back()
+        return last
+
+    size_t depth():
+        return items.size() * sizeof(T)
+
+
+cdef cppclass Plate(Stack[short]):
+    cppclass Mark:
+        short value
+
+    short top():
+        cdef Mark mark
+        mark.value = items.back()
+        return -mark.value
+
+
+cdef cppclass Unused:
+    void never_defined()
+
+
+def stacks(int n):
+    cdef Stack[Counted] counted
+    cdef Stack[double] numbers
+    cdef Stack[short] *plates = new Plate()
+    try:
+        counted.push(Counted(n))
+        numbers.push(n / 4)
+        plates.push(n)
+        return counted.top().get(), numbers.top(), plates.top(), numbers.depth()
+    finally:
+        del plates
+
+
+# ---- `cpp_locals`
+
+@cython.cpp_locals(True)
+def optional(int count):
+    cdef int i
+    for i in range(count):
+        ticket = Ticket(i)
+    return ticket.get()
+
+
+@cython.cpp_locals(True)
+cdef class Desk:
+    cdef Ticket ticket
+
+    def take(self, int n):
+        self.ticket = Ticket(n)
+
+    def show(self):
+        return self.ticket.get()
+
+
+def desk(*numbers):
+    own = Desk()
+    for number in numbers:
+        own.take(number)
+    return own.show()
+
+
+# ---- Further ways out of a function
+
+class Quiet:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, kind, *rest):
+        return kind is ValueError
+
+
+def within(int n):
+    with Quiet():
+        return [added(Counted(n), i).get() for i in range(12, 14 if n else 13)]
+
+
+def thrown(int n):
+    items = counting(n)
+    next(items)
+    items.throw(KeyError)
+
+
+def failing_threads(int n):
+    cdef int i, total = 0
+    for i in prange(n, nogil=True, num_threads=2):
+        total += (Counted(1) + Counted(5 - i)).get()
+    return total
+
+
+def overruled(int n):
+    while True:
+        try:
+            return added(Counted(n), 13).get()
+        finally:
+            if Counted(n):
+                break
+    return -1
+
+
+# ---- Conversions and calls that only some programs need
+
+cdef class Record:
+    cdef vector[string] words
+    cdef public map[int, double] weights
+    cdef object other
+
+    def __init__(self, words):
+        self.words, self.other = words, len(words)
+        self.weights[2] = 0.5
+
+    def contents(self):
+        return self.words, self.weights, self.other
+
+
+def pickled(words):
+    import copy
+    return Record(words).__reduce__()[-1], copy.deepcopy(Record(words)).contents()
+
+
+def integers(Narrow narrow, Wide wide):
+    return narrow, wide
+
+
+def described():
+    cdef Described it
+    return it.size
+
+
+def rounded(cpp_complex[int] number):
+    return number
+
+
+ctypedef fused Items:
+    vector[int]
+    vector[double]
+
+
+cdef size_t count_of(shared_ptr[Items] items):
+    return deref(items).size()
+
+
+cdef void fill(double[::1] out, unused) noexcept nogil:
+    out[1] = out.shape[0]
+
+
+def indirect(double[::1] out):
+    run(fill, out, None)
+    return out[1], count_of(make_shared[vector[double]](3)), double_it(doubled)
+
+
+cdef int doubled
+
+
+def names(vector[int] numbers):
+    first = numbers.at(0)
+    return cython.typeof(numbers.at(0)), cython.typeof(first)
+
+
+def letters(string text):
+    cdef int count = 0
+    cdef char letter
+    cdef size_t i
+    for letter in text:
+        count += letter == c"a"
+    for i in range(text.size()):
+        count += text[i]
+    return count
+
+
+cdef extern from * nogil:
+    """
+    #ifdef _OPENMP
+    #include <omp.h>
+    #else
+    #define omp_get_thread_num() 0
+    #endif
+    """
+    int omp_get_thread_num()
+
+
+def members():
+    cdef vector[int] seen = [0, 0]
+    with nogil, team(num_threads=2):
+        seen[omp_get_thread_num()] = 1
+    return seen

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hotloop_ir::Diagnostic;
 
+use super::overloads::conduct;
 use super::values::{address_of, categorised, dereferenced, is_lvalue};
 use crate::check::rules::{Place, cast, coerce, in_c, peek_place};
 use crate::check::{Context, Result, Steps};
@@ -13,7 +14,7 @@ use crate::headers::cpp::{
 };
 use crate::headers::probes::Class;
 use crate::model::cpp::Argument;
-use crate::model::symbols::Value as Literal;
+use crate::model::symbols::{Function, Value as Literal};
 use crate::model::types::{Exceptions, Integer, Signature, Type};
 use crate::typed::{Call, Callee, Category, Coercion, CppCall, Expr, Kind, MemoryOp, Op, Repr};
 
@@ -25,6 +26,8 @@ pub struct Invoke {
     /// As it is declared.
     result: Argument,
     pub conduct: Conduct,
+    /// See [`Invocation::result_name`].
+    pub result_name: Option<String>,
 }
 
 /// What a declaration says of exceptions and of the GIL.
@@ -76,6 +79,7 @@ impl Invoke {
             values: Vec::new(),
             result: result.into(),
             conduct: Conduct::PLAIN,
+            result_name: None,
         }
     }
 
@@ -87,6 +91,21 @@ impl Invoke {
     /// With a further operand for a parameter of this type.
     pub fn given(mut self, cx: &Context, value: Expr, parameter: &Argument) -> Result<Self> {
         self.pass(cx, value, Some(parameter)).map(|()| self)
+    }
+
+    /// With the arguments of a function, which have been converted to the types of its signature.
+    fn with_arguments(
+        mut self,
+        cx: &Context,
+        signature: &Signature,
+        values: &[Expr],
+    ) -> Result<Self> {
+        for (at, value) in values.iter().enumerate() {
+            let parameter = signature.parameters.get(at).cloned().map(Argument::from);
+            // An argument for a reference is an address by now.
+            self.pass(cx, dereferenced(cx, value.clone()), parameter.as_ref())?;
+        }
+        Ok(self)
     }
 
     /// Cython's C++ has no cast on a C value, so only an object takes the type of its parameter.
@@ -136,8 +155,10 @@ impl Invoke {
         let declared =
             declared.as_ref().filter(is_cast).and_then(|it| cx.declarations.spell_argument(it));
         self.operands.push(Operand { spelled, mode, declared });
-        let is_word = matches!(mode, Mode::Number(_) | Mode::Pointer | Mode::Null);
-        self.values.push(if is_word { value } else { address_of(cx, value) });
+        // A memoryview is put in memory when the call is emitted.
+        let is_direct = matches!(mode, Mode::Number(_) | Mode::Pointer | Mode::Null)
+            || matches!(value.ty, Type::View(_));
+        self.values.push(if is_direct { value } else { address_of(cx, value) });
         Ok(())
     }
 
@@ -210,6 +231,7 @@ impl Invoke {
         let (ty, spelled) = (declared.ty.decayed(), spell(cx, &declared)?);
         Ok(match &ty {
             Type::Void => self.node(cx, Outcome::Nothing, ty),
+            Type::View(_) => return Err(cx.error("a C++ function cannot return a memoryview")),
             Type::Pointer { .. } | Type::Object { .. } => {
                 let spelled = if ty == declared.ty { spelled } else { spell_type(cx, &ty)? };
                 self.node(cx, Outcome::Pointer(spelled), ty)
@@ -274,7 +296,13 @@ impl Invoke {
         }
         let values: Vec<_> = self.values.into_iter().chain(handler_operand).collect();
         let expression = Expression { form: self.form, operands: self.operands };
-        let invocation = Invocation { expression, outcome, handler, span: cx.span };
+        let invocation = Invocation {
+            expression,
+            outcome,
+            handler,
+            result_name: self.result_name,
+            span: cx.span,
+        };
         let signature = Signature {
             result: result.clone(),
             exceptions: if is_checked { Exceptions::Check } else { Exceptions::Never },
@@ -396,21 +424,13 @@ pub fn call_through_pointer(
     let needs_wrapper = types.any(Type::holds_class) || signature.exceptions == Exceptions::Check;
     if !cx.declarations.is_cpp()
         || !needs_wrapper
+        || matches!(signature.result, Type::View(_))
         || cx.declarations.spell_cpp(&address.ty).is_none()
     {
         return Ok(None);
     }
-    let mut invoke =
-        Invoke::new(Form::Apply, signature.result.clone()).on(cx, [address.clone()])?;
-    for (at, value) in values.iter().enumerate() {
-        // An argument for a reference is an address by now.
-        let value = dereferenced(cx, value.clone());
-        invoke.pass(
-            cx,
-            value,
-            signature.parameters.get(at).cloned().map(Argument::from).as_ref(),
-        )?;
-    }
+    let invoke = Invoke::new(Form::Apply, signature.result.clone()).on(cx, [address.clone()])?;
+    let mut invoke = invoke.with_arguments(cx, signature, values)?;
     let (exceptions, nogil) = (signature.exceptions.clone(), signature.nogil);
     invoke.conduct = Conduct {
         is_checked: exceptions != Exceptions::Never,
@@ -418,5 +438,21 @@ pub fn call_through_pointer(
         nogil,
         ..Conduct::PLAIN
     };
+    invoke.value(cx).map(Some)
+}
+
+/// Calls a `cpdef` or a fused function of a C++ header. `None` for any other function.
+pub fn call_header_function(
+    cx: &Context,
+    function: &Function,
+    values: &[Expr],
+) -> Result<Option<Expr>> {
+    let Some(overload) = cx.declarations.cpp.header_functions.get(&function.span) else {
+        return Ok(None);
+    };
+    let signature = &function.signature;
+    let invoke = Invoke::new(Form::call(overload.c_name()), signature.result.clone());
+    let mut invoke = invoke.with_arguments(cx, signature, values)?;
+    invoke.conduct = conduct(cx, overload, function.environment(), &signature.result)?;
     invoke.value(cx).map(Some)
 }

@@ -13,6 +13,8 @@
 //! | `members`, `operators` | Fields, methods and operators |
 //! | `containers` | The operations of `vector`, `string` and smart pointers that need no call |
 //! | `iteration`, `objects` | Loops, and conversions to and from Python's objects |
+//! | `optional` | Variables and attributes under `cpp_locals` |
+//! | `type_names` | `cython.typeof` |
 //! | `calls` | The syntax of calls, `new`, and `cython.operator` |
 
 mod calls;
@@ -22,7 +24,9 @@ mod iteration;
 mod members;
 mod objects;
 mod operators;
+mod optional;
 mod overloads;
+mod type_names;
 mod values;
 
 use crate::model::types::Type;
@@ -31,11 +35,13 @@ pub use calls::{
     address, call, call_value, delete, function_value, method_call, negation, reversed,
     special_call,
 };
-pub use invoke::{Invoke, call_through_pointer, discarded};
+pub use invoke::{Invoke, call_header_function, call_through_pointer, discarded};
 pub use iteration::{iterate, settle};
 pub use members::field;
 pub use objects::{text_of, to_object};
 pub use operators::{binary, cast, compare, has_index, index, length, truth_of, unary, update};
+pub use optional::{Holder, OptionalPlace, unwrapped};
+pub use type_names::result_name;
 pub use values::{
     as_place, assign, by_value, choose, coerce, dereferenced, mark_addressed, read, returned,
     snapshot, through_reference,

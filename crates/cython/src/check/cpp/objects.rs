@@ -8,6 +8,7 @@
 //! | `map`, `unordered_map` | `dict` | Anything with `items()` |
 //! | `pair` | `tuple` | Any iterable of two |
 //! | `complex` | `complex` | Any number |
+//! | A class that is declared as an integer | `int` | Any integer |
 //! | A struct with such fields | `dict` | Any mapping |
 
 use hotloop_ir::Routine;
@@ -16,7 +17,7 @@ use super::containers::{self, Contiguous};
 use super::invoke::{Invoke, spell_type};
 use super::iteration::items;
 use super::members::{field, field_named};
-use super::values::{address_of, categorised, construct};
+use super::values::construct;
 use crate::check::rules::{
     self, Place, call_method, coerce, iterate, length_of, peek_place, to_objects, to_pointer,
     write_place,
@@ -26,12 +27,14 @@ use crate::headers::cpp::Form;
 use crate::model::cpp::{Argument, Standard};
 use crate::model::symbols::Value as Literal;
 use crate::model::types::{Float, Integer, Type};
-use crate::typed::{Category, Expr, Kind, MemoryOp, ObjectOp, Repr};
+use crate::typed::{Expr, Kind, MemoryOp, NumberOp, ObjectOp, Repr};
 
 /// Whether it is a standard class that has a length.
 pub(super) fn is_container(cx: &Context, ty: &Type) -> bool {
     let standard = ty.as_class().and_then(|class| cx.declarations.standard(class));
-    standard.is_some_and(|it| !matches!(it, Standard::Pair(..) | Standard::Complex(_)))
+    standard.is_some_and(|it| {
+        !matches!(it, Standard::Pair(..) | Standard::Complex(_) | Standard::Integer)
+    })
 }
 
 fn characters() -> Type {
@@ -59,10 +62,6 @@ pub fn text_of(cx: &Context, value: Expr) -> Result<Expr> {
     };
     Ok(Expr { repr: Repr::Run(None), ..cx.apply(MemoryOp::Run, characters(), parts) }
         .after(steps.0))
-}
-
-fn complex_type(part: &Argument) -> Option<Type> {
-    if let Type::Float(part) = part.ty { Some(Type::Complex(part)) } else { None }
 }
 
 /// A value of a class as a Python object.
@@ -93,9 +92,19 @@ pub fn to_object(cx: &Context, value: Expr) -> Result<Expr> {
             return Ok(rules::to_object(cx, cx.tuple(parts))?.after(steps.0));
         }
         Some(Standard::Complex(part)) => {
-            let number =
-                complex_type(part).ok_or_else(|| cx.declarations.unconvertible(&ty, cx.span))?;
-            return rules::to_object(cx, cx.load(&number, address_of(cx, value)));
+            let (number, mut parts) = (steps.bind(value), Vec::new());
+            for offset in [0, cx.size_of(&part.ty)?] {
+                let own = cx.load(&part.ty, cx.field(number.clone(), &part.ty, offset));
+                parts.push(rules::number_as(cx, own, &Type::DOUBLE)?);
+            }
+            let number = cx.apply(NumberOp::Complex, Type::Complex(Float::Double), parts);
+            return Ok(rules::to_object(cx, number)?.after(steps.0));
+        }
+        Some(Standard::Integer) => {
+            let mut conversion =
+                Invoke::new(Form::call("hotloop::from_integer"), Type::OBJECT).on(cx, [value])?;
+            conversion.conduct.nogil = false;
+            return conversion.read(cx);
         }
         None => {
             let (record, dict) = (steps.bind(value), steps.bind(cx.new_dict()));
@@ -201,13 +210,22 @@ pub(super) fn from_object(cx: &Context, value: Expr, ty: &Type) -> Result<Expr> 
             return Ok(pair.read(cx)?.after(steps.0));
         }
         Some(Standard::Complex(part)) => {
-            let number =
-                complex_type(part).ok_or_else(|| cx.declarations.unconvertible(ty, cx.span))?;
-            let number =
-                rules::cast(cx, coerce(cx, value, &Type::Complex(Float::Double))?, &number)?;
-            cx.size_of(ty)?;
-            let address = cx.apply(MemoryOp::Copy, ty.clone().pointer(), [number]);
-            return Ok(categorised(cx.load(ty, address), Category::Temporary));
+            let number = steps.bind(coerce(cx, value, &Type::Complex(Float::Double))?);
+            let [real, imaginary] = [0, 1].map(|at| {
+                rules::cast(
+                    cx,
+                    cx.apply(NumberOp::Part(at), Type::DOUBLE, [number.clone()]),
+                    &part.ty,
+                )
+            });
+            return Ok(construct(cx, ty, [real?, imaginary?])?.after(steps.0));
+        }
+        Some(Standard::Integer) => {
+            let form = Form::call(format!("hotloop::to_integer<{}>", spell_type(cx, ty)?));
+            let mut conversion =
+                Invoke::new(form, ty.clone()).on(cx, [rules::to_object(cx, value)?])?;
+            conversion.conduct.nogil = false;
+            return conversion.read(cx);
         }
         None => {
             let (mapping, record) =

@@ -4,11 +4,12 @@ use hotloop_ir::Diagnostic;
 use hotloop_syntax::ast::{CSignature, CType, CTypeKind, CppHandler, ExceptionSpec, Parameter};
 
 use super::invoke::{Conduct, Invoke};
+use super::type_names::name_as_written;
 use super::values::is_same_but_const;
 use crate::check::{Context, Result};
 use crate::headers::cpp::{Form, Handler, Template};
-use crate::model::cpp::{Argument, Generics, Overload};
-use crate::model::symbols::{Symbol, Value as Literal};
+use crate::model::cpp::{Argument, CONSTRUCTOR, Generics, Overload};
+use crate::model::symbols::{Environment, ScopeId, Symbol, Value as Literal};
 use crate::model::types::{Exceptions, Float, Integer, Type};
 use crate::typed::{Candidate, Category, Expr, Kind, MemoryOp, Repr};
 
@@ -121,6 +122,7 @@ impl Chosen {
                 deducer.deduce(&written_type(parameter), ty.into());
             }
         }
+        deducer.take_objects(written.iter().zip(order.iter().map(|at| &given.values[*at])));
         let Deducer { generics, has_conflict, forwards, .. } = deducer;
         let bound = |name: &str| generics.bound.iter().find(|it| it.0 == name).map(|it| &it.1);
         if has_conflict || names.iter().any(|it| !it.is_optional && bound(&it.name).is_none()) {
@@ -143,12 +145,22 @@ impl Chosen {
         Some(cost)
     }
 
+    /// That of a constructor counts for nothing.
+    fn written_result(&self) -> Option<&CType> {
+        self.overload.signature()?.result.as_ref().filter(|_| !self.is_constructor())
+    }
+
+    fn is_constructor(&self) -> bool {
+        self.overload.definition.name == CONSTRUCTOR
+    }
+
     /// Its declared result.
     pub fn result(&self, cx: &Context) -> Result<Argument> {
-        match self.overload.signature().and_then(|it| it.result.as_ref()) {
+        match self.written_result() {
             Some(written) => {
                 cx.declarations.argument(self.generics.environment(self.overload.scope), written)
             }
+            None if self.is_constructor() => Ok(Type::Void.into()),
             None => Ok(Type::OBJECT.into()),
         }
     }
@@ -162,8 +174,11 @@ impl Chosen {
         first: Option<Expr>,
         values: &[Expr],
     ) -> Result<Invoke> {
-        let conduct = self.conduct(cx, &result.ty)?;
+        let environment = self.generics.environment(self.overload.scope);
+        let conduct = conduct(cx, &self.overload, environment, &result.ty)?;
+        let name = self.written_result().map(|it| name_as_written(cx, it, &result.ty));
         let mut invoke = Invoke::new(form, result).on(cx, first)?;
+        invoke.result_name = name;
         for (position, at) in self.order.iter().enumerate() {
             let Some(value) = values.get(*at).cloned() else { continue };
             let cx = &cx.at(value.span);
@@ -175,23 +190,29 @@ impl Chosen {
         invoke.conduct = conduct;
         Ok(invoke)
     }
+}
 
-    fn conduct(&self, cx: &Context, result: &Type) -> Result<Conduct> {
-        let (declarations, overload) = (cx.declarations, &self.overload);
-        let Some(written) = overload.signature() else { return Ok(Conduct::PLAIN) };
-        let is_own = overload.class.as_ref().is_some_and(|it| declarations[it.class].is_own);
-        let mut conduct = Conduct {
-            nogil: written.nogil || written.with_gil,
-            is_checked: true,
-            ..Conduct::PLAIN
-        };
-        match &written.exception {
-            ExceptionSpec::Cpp(CppHandler::Standard) => {}
-            ExceptionSpec::Cpp(CppHandler::AlsoPython) => conduct.exceptions = Exceptions::Check,
-            ExceptionSpec::Cpp(CppHandler::Named(name)) => {
-                (conduct.handler, conduct.handler_operand) = match declarations
-                    .lookup(overload.scope, name)
-                {
+/// What a declaration with this result says of exceptions and of the GIL.
+pub(super) fn conduct(
+    cx: &Context,
+    overload: &Overload,
+    environment: Environment,
+    result: &Type,
+) -> Result<Conduct> {
+    let (declarations, definition) = (cx.declarations, &overload.definition);
+    let Some(written) = overload.signature() else { return Ok(Conduct::PLAIN) };
+    let is_own = overload.class.as_ref().is_some_and(|it| declarations[it.class].is_own);
+    if is_own && overload.scope == ScopeId::MAIN && definition.body.is_empty() {
+        return Err(cx.error(format!("`{}` is declared and not defined", definition.name)));
+    }
+    let mut conduct =
+        Conduct { nogil: written.nogil || written.with_gil, is_checked: true, ..Conduct::PLAIN };
+    match &written.exception {
+        ExceptionSpec::Cpp(CppHandler::Standard) => {}
+        ExceptionSpec::Cpp(CppHandler::AlsoPython) => conduct.exceptions = Exceptions::Check,
+        ExceptionSpec::Cpp(CppHandler::Named(name)) => {
+            (conduct.handler, conduct.handler_operand) =
+                match declarations.lookup(overload.scope, name) {
                     Some(Symbol::Overloads(all)) => (Handler::Extern(all[0].c_name().into()), None),
                     Some(Symbol::Function(all)) if let [function] = *all => {
                         let candidate = Candidate { function, dispatch: None };
@@ -203,25 +224,22 @@ impl Chosen {
                     Some(Symbol::Broken(error)) => return Err(crate::used_at(&error, cx.span)),
                     _ => (Handler::Class(name.clone()), Some(cx.globals())),
                 }
-            }
-            ExceptionSpec::Unspecified if !is_own || written.result.is_none() => {
-                conduct.is_checked = result.is_object()
-            }
-            _ => {
-                let (environment, span) =
-                    (self.generics.environment(overload.scope), overload.definition.span);
-                conduct.exceptions = match declarations
-                    .signature(environment, Vec::new(), written, !is_own, span)?
-                    .exceptions
-                {
-                    Exceptions::Implied => Exceptions::Check,
-                    exceptions => exceptions,
-                };
-                conduct.is_checked = conduct.exceptions != Exceptions::Never;
-            }
         }
-        Ok(conduct)
+        ExceptionSpec::Unspecified if !is_own || written.result.is_none() => {
+            conduct.is_checked = result.is_object()
+        }
+        _ => {
+            conduct.exceptions = match declarations
+                .signature(environment, Vec::new(), written, !is_own, definition.span)?
+                .exceptions
+            {
+                Exceptions::Implied => Exceptions::Check,
+                exceptions => exceptions,
+            };
+            conduct.is_checked = conduct.exceptions != Exceptions::Never;
+        }
     }
+    Ok(conduct)
 }
 
 /// The best of the declarations that can take the arguments, each of which sees them from its own
@@ -468,6 +486,24 @@ impl Deducer<'_> {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Lets a parameter that nothing else decides be a Python object, which C++ only borrows. So the
+    /// function must return nothing, since a result would be taken for a new reference.
+    fn take_objects<'b>(&mut self, arguments: impl Iterator<Item = (&'b Parameter, &'b Expr)>) {
+        let result = self.overload.signature().and_then(|it| it.result.as_ref());
+        let is_void = |it: &CType| matches!(&it.kind, CTypeKind::Named(path) if *path == ["void"]);
+        if !result.is_some_and(is_void) && self.overload.definition.name != CONSTRUCTOR {
+            return;
+        }
+        for (parameter, _) in arguments.filter(|(_, value)| value.ty.is_object()) {
+            if let CTypeKind::Named(path) = &written_type(parameter).kind
+                && let [name] = &path[..]
+                && self.generics.bound.iter().all(|it| it.0 != *name)
+            {
+                self.bind(name, Type::OBJECT.into());
+            }
         }
     }
 

@@ -183,7 +183,8 @@ pub fn coerce(cx: &Context, value: &Expr, to: &Type) -> Result<Option<Expr>> {
         }
         (from, Type::Cpp(class)) => {
             let is_text = from.decayed().is_string() && declarations.is_text_class(to);
-            let is_assignable = !declarations.methods(class, "operator=")?.is_empty();
+            let is_assignable = !declarations.methods(class, "operator=")?.is_empty()
+                || declarations[class.class].is_integer && from.is_integer();
             let is_literal = value.as_literal().is_some_and(|it| *it != Literal::None);
             let has_value = *from != Type::Void && (!from.is_object() || is_literal);
             if from.is_object() && !has_value {

@@ -81,7 +81,8 @@ pub fn to_object(cx: &Context, value: Expr) -> Result<Expr> {
         (_, Repr::Unboxed(_)) => return Ok(Expr { ty, ..to_object(cx, in_c(cx, value))? }),
         (Type::Cpp(_), _) => return cpp::to_object(cx, value),
         (Type::SoftComplex, _) => return soft_object(cx, value),
-        (Type::Void, _) => return Err(cx.error("a `void` function gives no value")),
+        // As in Cython, the call of a `void` function gives `None`.
+        (Type::Void, _) => return Ok(cx.constant_object(Constant::None).after(vec![value])),
         (Type::Int(integer), _) if integer.is_truth() => {
             let [yes, no] = [true, false].map(|flag| cx.constant_object(Constant::Bool(flag)));
             return Ok(cx.apply(NumberOp::Select, ty, [truth_in_c(cx, value)?, yes, no]));
@@ -119,7 +120,6 @@ fn soft_object(cx: &Context, value: Expr) -> Result<Expr> {
 pub fn instance_of(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
     let Type::Object { class, .. } = *to else { return Err(cx.mismatch(&value.ty, to)) };
     let value = cpp::text_of(cx, value)?;
-    let value = crate::check::cpp::text_of(cx, value)?;
     let object = match (to.builtin_class(), &value.ty) {
         (Some(Builtin::Bytes), Type::Int(integer)) => {
             let number = if integer.scalar().bytes() == 1 {

@@ -105,7 +105,9 @@ pub fn call_function(
     skips_override: bool,
 ) -> Result<Expr> {
     let function = &cx.declarations[candidate.function];
-    if let Origin::Header(_) = function.origin {
+    if let Some(result) = cpp::call_header_function(cx, function, &values)? {
+        return Ok(result);
+    } else if let Origin::Header(_) = function.origin {
         return call_header(cx, candidate.function, values);
     }
     let signature = &function.signature;

@@ -1,6 +1,6 @@
 //! Places other than variables: how each is read, assigned to and deleted.
 
-use crate::check::cpp::{self, Invoke};
+use crate::check::cpp::{self, Invoke, OptionalPlace};
 use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{
@@ -26,6 +26,7 @@ pub enum Place {
     Header(Box<HeaderPlace>),
     /// What a C++ operation gives, where that is a new value or a proxy.
     Cpp(Box<Invoke>),
+    Optional(Box<OptionalPlace>),
     /// A C property of an object, which may lack its setter.
     Property {
         object: Expr,
@@ -62,6 +63,7 @@ impl Place {
         match self {
             Self::Global(_) => {}
             Self::Cpp(invoke) => invoke.pin(steps),
+            Self::Optional(place) => steps.pin(&mut place.address),
             Self::Header(place) => place.operand.iter_mut().for_each(|it| steps.pin(it)),
             Self::Memory { address: only, .. }
             | Self::Property { object: only, .. }
@@ -79,6 +81,7 @@ impl Place {
         match self {
             Self::Memory { ty, .. } => Some(ty.clone()),
             Self::Cpp(invoke) => Some(invoke.ty()),
+            Self::Optional(place) => Some(place.ty.clone()),
             Self::Header(place) => Some(place.ty.clone()),
             Self::Global(_) | Self::Attribute(..) | Self::Item { .. } => Some(Type::OBJECT),
             Self::Character { .. } | Self::Property { .. } | Self::Slice(_) | Self::Value(_) => {
@@ -125,6 +128,7 @@ pub fn peek_place(cx: &Context, place: Place) -> Result<Expr> {
         }
         Place::Memory { ty, address, is_const } => cpp::read(cx, &ty, address, is_const),
         Place::Cpp(invoke) => invoke.read(cx)?,
+        Place::Optional(place) => place.read(cx)?,
         Place::Header(place) => place.read(cx)?,
         Place::Property { object, getter: function, .. } => {
             call_function(cx, Candidate { function, dispatch: None }, vec![object], false)?
@@ -178,6 +182,7 @@ pub fn write_place(cx: &Context, place: Place, value: Expr) -> Result<Expr> {
             cx.size_of(&ty)?;
             return Ok(cx.perform(MemoryOp::Store, [value, address]));
         }
+        Place::Optional(place) => return place.write(cx, value),
         Place::Header(place) => return place.write(cx, value),
         Place::Character { text: Text::ByteArray, object, index } => {
             let byte = Type::Int(Integer::UnsignedChar);

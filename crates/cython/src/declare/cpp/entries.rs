@@ -14,13 +14,15 @@ use hotloop_ir::Span;
 use hotloop_syntax::ast::{
     Expr, FunctionDef, Parameter, ParameterKind, Stmt, StmtKind, Visibility,
 };
+use hotloop_syntax::scoping::bindings;
 
 use crate::declare::Result;
 use crate::declare::functions::{Home, add_functions, specialise};
+use crate::model::cpp::{held_by, pickling_property};
 use crate::model::symbols::{
-    ClassId, Construct, Declarations, FunctionId, FunctionKind, Origin, ScopeId,
+    ClassId, Construct, Declarations, Field, FunctionId, FunctionKind, Origin, ScopeId,
 };
-use crate::model::types::{ObjectClass, Type};
+use crate::model::types::ObjectClass;
 
 /// `body` is the module's.
 pub fn add_python_entries(declarations: &mut Declarations, body: &mut [Stmt]) -> Result {
@@ -32,22 +34,25 @@ pub fn add_python_entries(declarations: &mut Declarations, body: &mut [Stmt]) ->
             {
                 let class = Arc::make_mut(class);
                 add_python_entries(declarations, &mut class.body)?;
-                class.body.extend(properties(declarations, id, class.span));
+                let is_pickled = is_pickled(declarations, id, &class.body);
+                class.body.extend(properties(declarations, id, class.span, is_pickled));
             }
+            StmtKind::CExtern { body, .. } => add_python_entries(declarations, body)?,
             _ => {}
         }
     }
     Ok(())
 }
 
-/// Lets Python call a `def` in place of a `cpdef` function that passes C++ values.
+/// Lets Python call a `def` in place of a `cpdef` function that passes C++ values, or may throw.
 fn replace_entry(declarations: &mut Declarations, definition: &FunctionDef) -> Result {
     let Some(Construct::Native(ids)) = declarations.constructs.get(&definition.span) else {
         return Ok(());
     };
     let passes_cpp = |id: &&FunctionId| {
         let signature = &declarations[**id].signature;
-        signature.parameters.iter().chain([&signature.result]).any(|ty| ty.needs_cpp())
+        declarations.cpp.header_functions.contains_key(&definition.span)
+            || signature.parameters.iter().chain([&signature.result]).any(|ty| ty.needs_cpp())
     };
     let Some(function) = ids.iter().find(passes_cpp).map(|id| declarations[*id].clone()) else {
         return Ok(());
@@ -61,11 +66,15 @@ fn replace_entry(declarations: &mut Declarations, definition: &FunctionDef) -> R
         Some(class) => Expr::name(class, span).attribute(&definition.name),
         None => Expr::name(&definition.name, span),
     };
-    let call = callee
-        .call(Vec::from_iter(definition.parameters.iter().map(|it| Expr::name(&it.name, it.span))));
-    let has_result = function.signature.result != Type::Void;
-    let body = vec![if has_result { call.into_return() } else { call.into_statement() }];
-    let entry = Arc::new(FunctionDef { c: None, body, returns: None, ..definition.clone() });
+    let mut parameters = definition.parameters.clone();
+    for (at, parameter) in parameters.iter_mut().enumerate().filter(|it| it.1.name.is_empty()) {
+        parameter.name = format!(".{at}");
+    }
+    let call =
+        callee.call(Vec::from_iter(parameters.iter().map(|it| Expr::name(&it.name, it.span))));
+    let body = vec![call.into_return()];
+    let entry =
+        Arc::new(FunctionDef { c: None, parameters, body, returns: None, ..definition.clone() });
     let home = Home {
         scope: ScopeId::MAIN,
         class: function.class,
@@ -78,8 +87,27 @@ fn replace_entry(declarations: &mut Declarations, definition: &FunctionDef) -> R
     Ok(())
 }
 
-/// Makes the class's `public` and `readonly` fields of C++ types private, and gives their properties.
-fn properties(declarations: &mut Declarations, id: ClassId, class: Span) -> Vec<Stmt> {
+/// Whether the class may be pickled by default, as far as its own definition says.
+fn is_pickled(declarations: &Declarations, id: ClassId, body: &[Stmt]) -> bool {
+    let (class, names) = (&declarations[id], bindings(body));
+    let converts = |field: &Field| {
+        let ty = held_by(declarations, &field.ty).unwrap_or(&field.ty);
+        let is_struct = ty.as_class().is_some_and(|it| declarations[it.class].is_struct);
+        declarations.converts(ty) && (!is_struct || class.directives.auto_pickle == Some(true))
+    };
+    class.directives.auto_pickle != Some(false)
+        && !names.iter().any(|it| matches!(it.name, "__cinit__" | "__reduce__" | "__reduce_ex__"))
+        && class.fields.iter().all(converts)
+}
+
+/// Makes the class's fields of C++ types private, and gives the properties that take their place:
+/// one for each that is `public` or `readonly`, and a hidden one for each if it `is_pickled`.
+fn properties(
+    declarations: &mut Declarations,
+    id: ClassId,
+    class: Span,
+    is_pickled: bool,
+) -> Vec<Stmt> {
     let inherited = match declarations[id].base {
         ObjectClass::Class(base) => declarations[base].fields.len(),
         _ => 0,
@@ -107,18 +135,18 @@ fn properties(declarations: &mut Declarations, id: ClassId, class: Span) -> Vec<
                 FunctionDef::new(name, parameters.iter().map(parameter).collect(), body, span);
             Stmt::new(StmtKind::FunctionDef(function.into()), span)
         };
-        let mut body = match visibility {
-            Visibility::Public | Visibility::Readonly => {
-                vec![method("__get__", &["self"], &|it, _| it.into_return())]
+        let is_visible = matches!(visibility, Visibility::Public | Visibility::Readonly);
+        let visible = is_visible.then(|| (field.name.clone(), visibility == Visibility::Public));
+        let hidden = is_pickled.then(|| (pickling_property(&field.name), true));
+        for (name, has_setter) in visible.into_iter().chain(hidden) {
+            let mut body = vec![method("__get__", &["self"], &|it, _| it.into_return())];
+            if has_setter {
+                body.push(method("__set__", &["self", "value"], &|it, span| {
+                    it.assign(Expr::name("value", span))
+                }));
             }
-            Visibility::Private | Visibility::Extern => continue,
-        };
-        if visibility == Visibility::Public {
-            body.push(method("__set__", &["self", "value"], &|it, span| {
-                it.assign(Expr::name("value", span))
-            }));
+            statements.push(Stmt::new(StmtKind::Property { name, body }, class));
         }
-        statements.push(Stmt::new(StmtKind::Property { name: field.name.clone(), body }, class));
     }
     statements
 }

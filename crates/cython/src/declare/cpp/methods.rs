@@ -11,71 +11,50 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use hotloop_ir::Diagnostic;
 use hotloop_syntax::ast::{
-    CFunction, CSignature, CType, CTypeKind, ExceptionSpec, Expr, ExprKind, FunctionDef, Parameter,
-    ParameterKind, Stmt, StmtKind,
+    CFunction, CSignature, CType, CTypeKind, Constant, ExceptionSpec, Expr, ExprKind, FunctionDef,
+    Parameter, ParameterKind, Stmt, StmtKind,
 };
 use hotloop_syntax::build::prepend;
 use hotloop_syntax::deeper;
 use hotloop_syntax::scoping::bound_names;
 use hotloop_syntax::visit::walk_statements;
 
+use super::instances::OwnClasses;
+use super::mentions::{Mention, Walker};
 use crate::declare::functions::c_function;
 use crate::declare::{File, Result};
-use crate::model::cpp::{CONSTRUCTOR, CppType, DESTRUCTOR, Member, Overload};
+use crate::model::cpp::{CONSTRUCTOR, CppType, DESTRUCTOR, Generics, Member, Overload};
 use crate::model::symbols::{Declarations, ScopeId, Symbol};
 use crate::model::types::Type;
 
 /// `body` is the module's, which gets the statements that give away the addresses.
 pub fn lift_methods(declarations: &mut Declarations, file: File, body: &mut Vec<Stmt>) -> Result {
-    let own = |(name, symbol): (&String, &Symbol)| match symbol {
-        Symbol::Type(Type::Cpp(ty)) if declarations[ty.class].name == *name => {
-            Some((vec![name.clone()], ty.clone()))
-        }
-        _ => None,
-    };
-    let mut pending: Vec<_> = declarations[ScopeId::MAIN].symbols.iter().filter_map(own).collect();
-    let mut starts = Vec::new();
-    while let Some((path, ty)) = {
-        pending.sort_by(|a, b| a.0.cmp(&b.0));
-        pending.pop()
-    } {
-        let class = &declarations[ty.class];
-        if !class.is_own || class.scope != ScopeId::MAIN {
-            continue;
-        }
-        let class = class.clone();
-        for (name, member) in &class.members {
-            if let Member::Class(inner) = member {
-                let inner = CppType { outer: Some(ty.clone()), ..CppType::named(*inner) };
-                pending.push(([&path[..], std::slice::from_ref(name)].concat(), inner.into()));
-            }
-        }
-        if !class.parameters.is_empty() {
-            let error = Diagnostic::new("a template cannot be defined in Cython code", class.span);
-            return Err(error.with_help("define it in the verbatim C++ of a `cdef extern` block"));
-        }
-        for (position, method) in class.methods.iter().enumerate() {
-            if method.body.is_empty() {
-                return Err(Diagnostic::new(
-                    format!("`{}` is declared and not defined", method.name),
-                    method.span,
-                ));
-            }
-            let name = format!("{}.{}.{position}", path.join("."), method.name);
-            let function = as_function(declarations, &path, &ty, method, &name)?;
+    let (mut classes, mut starts) = (OwnClasses::of(declarations, body), Vec::new());
+    while let Some(ty) = classes.next(declarations)? {
+        let levels = std::iter::successors(Some(&ty), |it| it.outer.as_ref());
+        let mut path: Vec<_> = levels.map(|it| declarations.class_name(it)).collect();
+        path.reverse();
+        // One that is only declared is an error where it is called.
+        let methods = declarations[ty.class].methods.clone().into_iter().enumerate();
+        for (position, method) in methods.filter(|(_, it)| !it.body.is_empty()) {
+            let name = format!("{}.{}.{}", path.join("."), method.name, starts.len());
+            let mut function = as_function(declarations, &ty, &method, &name)?;
+            classes.add_from(declarations, &mut function);
             c_function(declarations, file, &function.into())?;
-            starts.push(giving_address(declarations, &ty, position, &name, method));
+            starts.push(giving_address(declarations, &ty, position, &name, &method));
         }
     }
-    prepend(body, starts);
+    // A statement is known by its span, which the instances of a template share. So these are one.
+    if let Some(span) = starts.first().map(|first| first.span) {
+        let test = Expr::constant(Constant::Bool(true), span);
+        prepend(body, [Stmt::new(StmtKind::If { test, body: starts, orelse: Vec::new() }, span)]);
+    }
     Ok(())
 }
 
 fn as_function(
-    declarations: &Declarations,
-    path: &[String],
+    declarations: &mut Declarations,
     ty: &Arc<CppType>,
     method: &FunctionDef,
     name: &str,
@@ -87,6 +66,15 @@ fn as_function(
             c.signature.exception = ExceptionSpec::Never;
         }
     }
+    let mut variables: HashSet<_> = method.parameters.iter().map(|it| it.name.clone()).collect();
+    // An assignment makes a variable, as in any function.
+    bound_names(&method.body, &mut |name| _ = variables.insert(name.into()));
+    walk_statements(&method.body, &mut |statement| {
+        if let StmtKind::CVariables(all) = &statement.kind {
+            variables.extend(all.iter().map(|it| it.name.clone()));
+        }
+    });
+    qualify_types(declarations, ty, &mut function, &variables);
     if method.has_decorator("staticmethod") {
         function.decorator_list.retain(|it| it.as_name() != Some("staticmethod"));
         return Ok(function);
@@ -99,16 +87,9 @@ fn as_function(
                 .map(|it| &**it.0),
         );
     }
-    method.parameters.iter().for_each(|parameter| _ = members.remove(&*parameter.name));
-    // An assignment makes a variable, as in any function.
-    bound_names(&method.body, &mut |name| _ = members.remove(name));
-    walk_statements(&method.body, &mut |statement| {
-        if let StmtKind::CVariables(variables) = &statement.kind {
-            variables.iter().for_each(|variable| _ = members.remove(&*variable.name));
-        }
-    });
+    members.retain(|name| !variables.contains(*name));
     qualify_members(&mut function.body, &members);
-    let class = CType { kind: CTypeKind::Named(path.into()), span };
+    let class = CType::named(&alias(declarations, name, "this", Type::Cpp(ty.clone())), span);
     function
         .parameters
         .insert(0, parameter("this", CType { kind: CTypeKind::Pointer(class.into()), span }));
@@ -125,6 +106,43 @@ fn parameter(name: &str, c_type: CType) -> Parameter {
         span: c_type.span,
         c_type: Some(c_type),
     }
+}
+
+/// Gives a type a name in the module that only the function `function` uses.
+fn alias(declarations: &mut Declarations, function: &str, name: &str, ty: Type) -> String {
+    let alias = format!("{function}.{name}");
+    declarations.bind(ScopeId::MAIN, &alias, Symbol::Type(ty));
+    alias
+}
+
+/// Replaces the names of types that only the class has: its template's parameters, and its members.
+fn qualify_types(
+    declarations: &mut Declarations,
+    ty: &Arc<CppType>,
+    function: &mut FunctionDef,
+    variables: &HashSet<String>,
+) {
+    let (generics, home, span) = (Generics::of(ty), function.name.clone(), function.span);
+    let mut qualify = |mention: Mention| {
+        let name = match mention {
+            Mention::Type(CType { kind: CTypeKind::Named(path), .. }) => &mut path[0],
+            Mention::Expression(Expr { kind: ExprKind::Name(name), .. })
+                if !variables.contains(name) =>
+            {
+                name
+            }
+            _ => return,
+        };
+        let found = declarations.generic_name(&generics, std::slice::from_ref(name), span);
+        let Ok(Some(found)) = found else { return };
+        // A template's own name stays, since it may be given other arguments.
+        let is_template =
+            |it: &Arc<CppType>| declarations[it.class].name == *name && it.outer.is_none();
+        if !found.as_class().is_some_and(is_template) {
+            *name = alias(declarations, &home, name, found);
+        }
+    };
+    Walker(&mut qualify).function(function);
 }
 
 /// Writes `this.name` for each of these names.

@@ -1,7 +1,10 @@
 //! C++ classes and functions. They are stored as they are written: see [`crate::model::cpp`].
 
 mod entries;
+mod instances;
+mod mentions;
 mod methods;
+mod typedefs;
 
 use std::sync::Arc;
 
@@ -17,6 +20,7 @@ use crate::model::types::{Integer, Type};
 
 pub(super) use entries::add_python_entries;
 pub(super) use methods::lift_methods;
+pub(super) use typedefs::Typedef;
 
 /// Whether the comments at the top of a file make its module C++.
 pub(super) fn asks_for_cpp(text: &str) -> bool {
@@ -29,9 +33,13 @@ pub(super) fn asks_for_cpp(text: &str) -> bool {
 
 /// Declares the classes of the shim's own that the checker uses.
 pub(super) fn declare_support(declarations: &mut Declarations, span: Span) {
-    let mut cursor = CppClass::new("Cursor", "hotloop::Cursor", ScopeId::MAIN, span);
-    cursor.parameters.push(ast::TemplateParameter { name: "Container".into(), is_optional: false });
-    declarations.cpp.cursor = Some(cursor.add_to(declarations));
+    let mut template = |name: &str| {
+        let mut class = CppClass::new(name, &format!("hotloop::{name}"), ScopeId::MAIN, span);
+        class.parameters.push(ast::TemplateParameter { name: "T".into(), is_optional: false });
+        Some(class.add_to(declarations))
+    };
+    (declarations.cpp.cursor, declarations.cpp.optional) =
+        (template("Cursor"), template("Optional"));
 }
 
 /// Why C++ cannot be used in this module, if it cannot.
@@ -288,13 +296,16 @@ pub(super) fn function(
     let is_only_cpp = !c.signature.template_parameters.is_empty()
         || matches!(c.signature.exception, ExceptionSpec::Cpp(_))
         || c.c_name.as_ref().is_some_and(|name| name.contains("::"));
+    let new = Overload { definition: definition.clone(), scope: file.scope, class: None };
     let symbol = match refusal(declarations, &format!("`{}`", definition.name), definition.span) {
         Some(broken) if is_only_cpp => broken,
         Some(_) => return false,
-        None if c.overridable || !declarations.headers.is_in_block => return false,
-        None if definition.parameters.iter().any(is_fused) => return false,
+        None if !declarations.headers.is_in_block => return false,
+        None if c.overridable || definition.parameters.iter().any(is_fused) => {
+            declarations.cpp.header_functions.insert(definition.span, new);
+            return false;
+        }
         None => {
-            let new = Overload { definition: definition.clone(), scope: file.scope, class: None };
             let earlier = match declarations.lookup(file.scope, &definition.name) {
                 Some(Symbol::Overloads(earlier)) => earlier,
                 _ => Arc::default(),

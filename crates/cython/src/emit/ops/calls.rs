@@ -1,6 +1,6 @@
 //! Calls of C functions, and the test of whether they have raised.
 
-use crate::emit::{cpp, value::words};
+use crate::emit::cpp;
 use crate::typed::CppCall;
 use hotloop_ir::{self as ir, CompareOp, Routine, Scalar, Value};
 
@@ -91,7 +91,8 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
 }
 
 fn call_cpp(code: &mut Code, call: &CppCall, signature: &Signature, operands: &[Operand]) -> Val {
-    let value = cpp::call(code, &call.invocation, &signature.result, &words(operands));
+    let words: Vec<_> = operands.iter().map(|it| it.value.for_wrapper(code, &it.expr.ty)).collect();
+    let value = cpp::call(code, &call.invocation, &signature.result, &words);
     let returned = signature.result.scalar().map(|_| value.word());
     check_call(
         code,

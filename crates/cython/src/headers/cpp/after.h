@@ -1,13 +1,6 @@
 
 // ---- What the probes and wrappers of C are written with, as C++ must say it. See `../after.h`.
 
-#ifndef likely
-#define likely(x) __builtin_expect(!!(x), 1)
-#endif
-#ifndef unlikely
-#define unlikely(x) __builtin_expect(!!(x), 0)
-#endif
-
 #pragma GCC diagnostic ignored "-Wattributes"
 #pragma GCC diagnostic ignored "-Winvalid-offsetof"
 #pragma GCC diagnostic ignored "-Wnarrowing"
@@ -57,10 +50,3 @@ template <class A, class B> using Same = std::is_same<bare<A>, bare<B>>;
 #define HOTLOOP_DESCRIBE(...) \
     hotloop::classify<__VA_ARGS__>(), sizeof(hotloop::sized<__VA_ARGS__>), \
     alignof(hotloop::sized<__VA_ARGS__>), hotloop::flags<hotloop::bare<__VA_ARGS__>>()
-
-#define HOTLOOP_RECORD(label, real, ...) \
-    static const struct { \
-        char hotloop_label[40]; \
-        unsigned long long hotloop_words[7]; \
-        double hotloop_real; \
-    } hotloop_record __attribute__((used)) = {label, {__VA_ARGS__}, real};

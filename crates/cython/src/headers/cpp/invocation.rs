@@ -11,6 +11,8 @@ pub struct Invocation {
     pub expression: Expression,
     pub outcome: Outcome,
     pub handler: Handler,
+    /// The type of its result as it is declared, for `cython.typeof`.
+    pub result_name: Option<String>,
     /// Where it is used.
     pub span: Span,
 }

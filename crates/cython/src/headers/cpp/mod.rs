@@ -25,4 +25,5 @@ pub use questions::{Evaluation, Question, Traits};
 /// What precedes the module's headers, before all that a C shim has there.
 pub(super) const BEFORE: &str = concat!(include_str!("before.h"), include_str!("../before.h"));
 /// What follows them, in place of what a C shim has there.
-pub(super) const AFTER: &str = concat!(include_str!("support.h"), include_str!("after.h"));
+pub(super) const AFTER: &str =
+    concat!(include_str!("../shared.h"), include_str!("support.h"), include_str!("after.h"));

@@ -16,6 +16,8 @@ pub enum Question {
     Field { class: String, name: String, declared: Option<String> },
     /// Whether a cast between pointers to these classes keeps the address, as [`Fact::number`].
     KeepsAddress(String, String),
+    /// Whether a class converts to and from `long`, as [`Fact::number`].
+    IsInteger(String),
 }
 
 /// What machine code must know of a class to hold its values.
@@ -82,6 +84,14 @@ impl Question {
                     format!("{is_alike} ? 1 + __builtin_offsetof(hotloop_type, {name}) : 0");
                 plain(format!("typedef {class} hotloop_type;"), describe("char", &offset))
             }
+            Self::IsInteger(class) => plain(
+                format!("typedef {class} hotloop_type;"),
+                describe(
+                    "char",
+                    "std::is_constructible<hotloop_type, long>::value \
+                     && std::is_constructible<long, hotloop_type>::value",
+                ),
+            ),
             Self::KeepsAddress(from, to) => plain(
                 format!(
                     "typedef {from} hotloop_from; typedef hotloop::IsVirtual<{from}, {to}> hotloop_virtual; \

@@ -9,6 +9,26 @@ template <bool holds, class Yes, class No> using choose = typename std::conditio
 // An array as a value that can be constructed, assigned and destroyed.
 template <class T> struct Box { T value; };
 
+// A memoryview, as Cython's functions take one.
+struct View { void *owner; char *data; Py_ssize_t shape[8], strides[8], suboffsets[8]; };
+
+// A variable under `cpp_locals`. Machine code reads `is_set` just after the value.
+template <class T> struct Optional {
+    union { T value; };
+    bool is_set = false;
+    Optional() {}
+    Optional(const Optional &other) { *this = other; }
+    ~Optional() { clear(); }
+    Optional &operator=(const Optional &other) { return other.is_set ? set(other.value) : clear(), *this; }
+    void clear() { if (is_set) is_set = false, value.~T(); }
+    template <class U> void set(U &&given) {
+        if (__builtin_addressof(given) == __builtin_addressof(value)) return;
+        clear();
+        ::new ((void *)__builtin_addressof(value)) T(std::forward<U>(given));
+        is_set = true;
+    }
+};
+
 // ---- Probes
 
 // The bits that `Traits` reads.
@@ -103,6 +123,35 @@ template <class Vector> inline void reserve_for(Vector &vector, PyObject *iterab
     Py_ssize_t count = PyObject_LengthHint(iterable, 0);
     if (count < 0) throw std::exception();
     vector.reserve(count);
+}
+
+// A class that is declared as an integer converts through `long` if it is no larger, and else by its bytes.
+template <class T> inline bool has_sign() { return !((T)-1L > (T)0L); }
+
+template <class T> inline PyObject *from_integer(const T &value) {
+    if (sizeof(T) > sizeof(long))
+        return _PyLong_FromByteArray((const unsigned char *)&value, sizeof(T), PY_LITTLE_ENDIAN, has_sign<T>());
+    return has_sign<T>() ? PyLong_FromLong((long)value) : PyLong_FromUnsignedLong((long)value);
+}
+
+template <class T> inline T to_integer(PyObject *object) {
+    PyObject *number = PyNumber_Index(object);
+    if (!number) throw std::exception();
+    T value = (T)0L;
+    if (sizeof(T) > sizeof(long)) {
+        _PyLong_AsByteArray((PyLongObject *)number, (unsigned char *)&value, sizeof(T), PY_LITTLE_ENDIAN, has_sign<T>()
+#if PY_VERSION_HEX >= 0x030D0000
+                            , 1
+#endif
+        );
+    } else {
+        long word = has_sign<T>() ? PyLong_AsLong(number) : (long)PyLong_AsUnsignedLong(number);
+        if ((long)(value = (T)word) != word && !PyErr_Occurred())
+            PyErr_SetString(PyExc_OverflowError, "value too large to convert");
+    }
+    Py_DECREF(number);
+    if (PyErr_Occurred()) throw std::exception();
+    return value;
 }
 
 // Holds the GIL. A thread that had no state keeps the new one if an exception is set in it.

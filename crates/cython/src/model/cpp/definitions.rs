@@ -18,7 +18,7 @@ use std::sync::Arc;
 use hotloop_syntax::ast::FunctionDef;
 
 use super::spelling::COMPLEX;
-use super::{CONSTRUCTOR, CppType, DESTRUCTOR, Generics, Overload};
+use super::{CONSTRUCTOR, CppType, DESTRUCTOR, Generics, MAX_OWN_TYPES, Overload};
 use crate::headers::words;
 use crate::model::symbols::Declarations;
 use crate::model::types::Type;
@@ -76,7 +76,10 @@ impl Declarations {
     fn define_all(&self, text: &str, seen: &mut BTreeSet<String>, definitions: &mut String) {
         for name in words(text).filter(|word| word.starts_with("hotloop_")) {
             let ty = self.cpp.generated.borrow().get(name).cloned();
-            if ty.is_none() && name != COMPLEX || !seen.insert(name.into()) {
+            if ty.is_none() && name != COMPLEX
+                || seen.len() > MAX_OWN_TYPES
+                || !seen.insert(name.into())
+            {
                 continue;
             }
             let definition = match ty {
@@ -98,6 +101,7 @@ impl Declarations {
         let spelled = match ty {
             Type::Pointer { .. } => "void *".into(),
             Type::Object { .. } => "hotloop::Object".into(),
+            Type::View(_) => return None,
             _ => self.spell_cpp(ty)?,
         };
         Some(format!("{spelled} {}; ", Self::own_field_name(name)))
@@ -183,7 +187,10 @@ impl Declarations {
         let qualifier = if signature.is_const { "const" } else { "" };
         let keyword = if overload.is_static() { "static" } else { "virtual" };
         Some(match &*definition.name {
-            CONSTRUCTOR => format!("{name}({parameters}) {{ {call}; }} "),
+            // The program may call it as a method too.
+            CONSTRUCTOR => format!(
+                "{name}({parameters}) {{ {call}; }} void {CONSTRUCTOR}({parameters}) {{ {call}; }} "
+            ),
             DESTRUCTOR => format!("virtual ~{name}() {{ {call}; }} "),
             _ => {
                 let own = overload.c_name();

@@ -126,6 +126,7 @@ fn invocation(form: Form, operands: Vec<Operand>, outcome: Outcome, span: Span) 
         expression: Expression { form, operands },
         outcome,
         handler: Handler::Standard,
+        result_name: None,
         span,
     }
 }

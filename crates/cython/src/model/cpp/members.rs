@@ -42,6 +42,12 @@ impl Declarations {
         let base = |written: &CType| match self
             .generic_type(generics.environment(class.scope), written)?
         {
+            // A template that is named without arguments gets those of the same names.
+            Type::Cpp(base) if base.arguments.is_empty() => {
+                let parameters = self[base.class].parameters.iter();
+                let found = parameters.map_while(|it| self.parameter_argument(&generics, &it.name));
+                Ok(CppType { arguments: found.cloned().collect(), ..(*base).clone() }.into())
+            }
             Type::Cpp(base) => Ok(base),
             _ => Err(Diagnostic::new("a base of a C++ class must be a C++ class", written.span)),
         };

@@ -8,11 +8,12 @@
 mod definitions;
 mod layout;
 mod members;
+mod optional;
 mod spelling;
 mod standard;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use crate::model::symbols::{CppClassId, Environment, ScopeId, Symbol};
 use crate::model::types::Type;
 
 pub use members::needs_cpp;
+pub use optional::{held_by, storage_for};
 pub use standard::Standard;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -31,6 +33,14 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 /// The name under which a class has its constructors.
 pub const CONSTRUCTOR: &str = "__init__";
 pub const DESTRUCTOR: &str = "__dealloc__";
+
+/// The name in a `cdef class`'s body of the property through which a C++ field is pickled.
+pub fn pickling_property(field: &str) -> String {
+    format!(".{field}")
+}
+
+/// A template can name ever longer instances of itself, so the shim defines at most this many types.
+pub const MAX_OWN_TYPES: usize = 2000;
 
 /// A `cppclass`, or a struct with a field that only C++ can have.
 #[derive(Clone, Debug)]
@@ -47,6 +57,8 @@ pub struct CppClass {
     pub fields: Vec<String>,
     /// It is declared as a struct, and so converts to and from a `dict`.
     pub is_struct: bool,
+    /// It is declared as an integer, and so converts to and from an `int`.
+    pub is_integer: bool,
     /// No header has it, so the shim defines it.
     pub is_own: bool,
     /// The methods of such a class, in the order of their addresses.
@@ -106,11 +118,23 @@ pub struct Tables {
     /// By the spelling of each class.
     traits: RefCell<HashMap<String, Result<Traits>>>,
     /// The types that the shim must define, by their names there.
-    generated: RefCell<HashMap<String, Type>>,
+    generated: RefCell<BTreeMap<String, Type>>,
     /// How many lookups of members are under way, one within another.
     depth: Cell<u32>,
     /// The template `hotloop::Cursor` of the shim.
     pub cursor: Option<CppClassId>,
+    /// The template `hotloop::Optional`.
+    pub optional: Option<CppClassId>,
+    /// The `cpdef` and the fused functions of headers, which are declared as C's are, by their places.
+    pub header_functions: HashMap<Span, Overload>,
+}
+
+impl Tables {
+    /// The classes that the shim must define, among the types that have been spelled so far.
+    pub fn own_classes(&self) -> Vec<(String, Arc<CppType>)> {
+        let class = |(name, ty): (&String, &Type)| Some((name.clone(), ty.as_class()?.clone()));
+        self.generated.borrow().iter().filter_map(class).collect()
+    }
 }
 
 impl CppClass {
@@ -126,6 +150,7 @@ impl CppClass {
             members: HashMap::new(),
             fields: Vec::new(),
             is_struct: false,
+            is_integer: false,
             is_own: false,
             methods: Vec::new(),
         }

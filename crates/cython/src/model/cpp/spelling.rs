@@ -23,7 +23,7 @@ impl Type {
 }
 
 impl Declarations {
-    /// `None` for a fused type, a memoryview, or a template without its arguments.
+    /// `None` for a fused type, or a template without its arguments.
     pub fn spell_cpp(&self, ty: &Type) -> Option<String> {
         self.spell_as_written(ScopeId::MAIN.into(), None, ty)
     }
@@ -112,6 +112,7 @@ impl Declarations {
             {
                 format!("{name} *")
             }
+            Type::View(_) => "hotloop::View".into(),
             &Type::TYPE => "PyTypeObject *".into(),
             Type::Object { .. } => "PyObject *".into(),
             _ => ty.machine_name()?.into(),
@@ -121,7 +122,7 @@ impl Declarations {
     fn spell_class(&self, ty: &CppType) -> Option<String> {
         let class = &self[ty.class];
         if class.is_own {
-            return Some(self.generated_name(&class.c_name, &Type::Cpp(ty.clone().into())));
+            return self.spell_own_class(ty);
         }
         let outer = match &ty.outer {
             Some(outer) if !class.c_name.contains("::") => self.spell_class(outer)? + "::",
@@ -134,6 +135,24 @@ impl Declarations {
             Some(first) if ty.arguments.is_empty() && !first.is_optional => None,
             Some(_) => Some(format!("{outer}{}<{arguments} >", class.c_name)),
         }
+    }
+
+    /// Each instance of a template is a class of its own, whichever typedefs its arguments are written with.
+    fn spell_own_class(&self, ty: &CppType) -> Option<String> {
+        let mut arguments = Vec::new();
+        for level in std::iter::successors(Some(ty), |it| it.outer.as_deref()) {
+            if level.arguments.len() < self[level.class].parameters.len() {
+                return None;
+            }
+            for it in &level.arguments {
+                arguments.push(self.spell_qualified(&Argument { spelled: None, ..it.clone() })?);
+            }
+        }
+        let mut name = self[ty.class].c_name.clone();
+        if !arguments.is_empty() {
+            name += &crate::headers::stable_name("instance", &arguments.join(","));
+        }
+        Some(self.generated_name(&name, &Type::Cpp(ty.clone().into())))
     }
 
     /// The name of a type that the shim defines.

@@ -15,11 +15,16 @@ pub enum Standard<'a> {
     Map(&'a Argument, &'a Argument),
     Pair(&'a Argument, &'a Argument),
     Complex(&'a Argument),
+    /// Any class that is declared as an integer.
+    Integer,
 }
 
 impl Declarations {
     /// As in Cython, a class is known by its name in C++, whichever file declares it.
     pub fn standard<'a>(&self, ty: &'a CppType) -> Option<Standard<'a>> {
+        if self[ty.class].is_integer {
+            return Some(Standard::Integer);
+        }
         Some(match (self[ty.class].c_name.strip_prefix("std::")?, &ty.arguments[..]) {
             ("string", []) => Standard::String,
             ("string_view", []) => Standard::StringView,
@@ -50,7 +55,7 @@ impl Declarations {
         let Type::Cpp(class) = ty else { return self.is_convertible(ty) };
         let converts = |it: &Argument| depth < MAX_DEPTH && self.converts_within(&it.ty, depth + 1);
         match self.standard(class) {
-            Some(Standard::String | Standard::StringView) => true,
+            Some(Standard::String | Standard::StringView | Standard::Integer) => true,
             Some(
                 Standard::Vector(it)
                 | Standard::List(it)

@@ -2,12 +2,13 @@
 
 use std::ffi::c_ulong;
 
+use hotloop_driver::cython::tables::pickling_property;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use pyo3::{ffi, intern};
 
-use super::{Class, Comparison, Hooks, buffers, operators, pickling, properties, slots};
+use super::{Class, ClassInfo, Comparison, Hooks, buffers, operators, pickling, properties, slots};
 use crate::cython::abi::Owned;
 use crate::cython::calls::function::Function;
 use crate::cython::support;
@@ -49,7 +50,7 @@ pub fn complete(
     if let Some(cell) = take(namespace, intern!(py, "__classcell__"))? {
         cell.setattr(py, "cell_contents", object)?;
     }
-    _ = info.hooks.set(take_hooks(namespace)?);
+    _ = info.hooks.set(take_hooks(info, namespace)?);
     let defines = |names: &[&str]| {
         namespace.iter().any(|(name, _)| name.extract::<&str>().is_ok_and(|it| names.contains(&it)))
     };
@@ -93,11 +94,17 @@ fn take(namespace: &Bound<'_, PyDict>, name: &Bound<'_, PyString>) -> PyResult<O
     namespace.del_item(name).map(|()| Some(value.unbind()))
 }
 
-fn take_hooks(namespace: &Bound<'_, PyDict>) -> PyResult<Hooks> {
+fn take_hooks(info: &'static ClassInfo, namespace: &Bound<'_, PyDict>) -> PyResult<Hooks> {
     let py = namespace.py();
     let cinit = take(namespace, intern!(py, "__cinit__"))?;
     let count = COMPARISONS.iter().filter(|it| namespace.contains(it).unwrap_or(true)).count();
+    let mut field_properties = Vec::new();
+    for field in info.definition.fields.iter().filter(|it| it.lifetime.is_some()) {
+        let property = take(namespace, &PyString::new(py, &pickling_property(&field.name)))?;
+        field_properties.extend(property.map(|it| (&*field.name, it)));
+    }
     Ok(Hooks {
+        field_properties,
         comparison: match (count, namespace.get_item(intern!(py, "__richcmp__"))?) {
             (0, _) => Comparison::Inherited,
             (1, Some(method)) => Comparison::Rich(method.unbind()),

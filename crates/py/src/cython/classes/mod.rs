@@ -88,6 +88,8 @@ struct Hooks {
     get_buffer: Option<Py<PyAny>>,
     release_buffer: Option<Py<PyAny>>,
     comparison: Comparison,
+    /// The properties through which C++ fields are pickled, by the names of those fields.
+    field_properties: Vec<(&'static str, Py<PyAny>)>,
 }
 
 /// Where a class's six comparisons come from.

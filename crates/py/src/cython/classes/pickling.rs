@@ -13,7 +13,7 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use hotloop_driver::cython::tables::{RecordKind, Shape};
+use hotloop_driver::cython::tables::{Field, RecordKind, Shape};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -35,7 +35,44 @@ struct Member {
     /// As written, and as Python spells it if it is private.
     name: &'static str,
     mangled: &'static str,
-    accessor: FieldAccessor,
+    accessor: Accessor,
+}
+
+enum Accessor {
+    Field(FieldAccessor),
+    /// Only machine code can convert a C++ value.
+    Property(&'static Py<PyAny>),
+}
+
+impl Accessor {
+    /// `None` if the field does not convert.
+    fn new(owner: &'static ClassInfo, field: &Field) -> Option<Self> {
+        let mut properties = owner.hooks.get().into_iter().flat_map(|it| &it.field_properties);
+        match properties.find(|(name, _)| *name == field.name) {
+            Some((_, property)) => Some(Self::Property(property)),
+            None => FieldAccessor::new(owner, field).map(Self::Field),
+        }
+    }
+
+    fn shape(&self) -> Option<&'static Shape> {
+        if let Self::Field(field) = self { Some(field.shape) } else { None }
+    }
+
+    fn get<'py>(&self, object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        match self {
+            Self::Field(field) => field.get(object),
+            Self::Property(it) => it.bind(object.py()).call_method1("__get__", (object,)),
+        }
+    }
+
+    fn set(&self, object: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        match self {
+            Self::Field(field) => field.set(object, value),
+            Self::Property(it) => {
+                it.call_method1(object.py(), "__set__", (object, value)).map(drop)
+            }
+        }
+    }
 }
 
 /// The members in the order of the state, or why the class cannot be pickled.
@@ -49,13 +86,14 @@ fn members(info: &'static ClassInfo) -> Result<Vec<Member>, String> {
     fields.sort_by(|a, b| a.0.cmp(b.0));
     let (mut members, mut pointers, mut structs) = (Vec::new(), Vec::new(), Vec::new());
     for (mangled, owner, field) in fields {
-        match FieldAccessor::new(owner, field) {
+        match Accessor::new(owner, field) {
             // A `char *` would point into the state, which does not last.
-            None | Some(FieldAccessor { shape: Shape::String, .. }) => {
+            None | Some(Accessor::Field(FieldAccessor { shape: Shape::String, .. })) => {
                 pointers.push(format!("self.{mangled}"));
             }
             Some(accessor) => {
-                if matches!(accessor.shape, Shape::Record(it) if it.kind != RecordKind::Tuple) {
+                if matches!(accessor.shape(), Some(Shape::Record(it)) if it.kind != RecordKind::Tuple)
+                {
                     structs.push(format!("self.{mangled}"));
                 }
                 members.push(Member { name: &field.name, mangled, accessor });
@@ -146,7 +184,7 @@ impl Pickler {
     /// Whether Cython hands this state to `__setstate__`, and not to `__pyx_unpickle_NAME`.
     fn needs_setstate(&self, state: &Bound<'_, PyTuple>) -> PyResult<bool> {
         let members = self.members(state.py())?;
-        let is_object = |member: &Member| matches!(member.accessor.shape, Shape::Object(_));
+        let is_object = |member: &Member| matches!(member.accessor.shape(), Some(Shape::Object(_)));
         let mut values = members.iter().zip(state.iter());
         Ok(state.len() > members.len()
             || values.any(|(it, value)| is_object(it) && !value.is_none()))
