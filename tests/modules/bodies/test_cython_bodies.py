@@ -240,7 +240,7 @@ def test_closures_are_specialised_with_their_function(tmp_path):
             (<double *>made.data)[0] = x
             return made[0]
         def borrowed(double[::1] values):
-            cdef array made = array((len(values),), sizeof(double), "d", "c", allocate_buffer=False)
+            cdef array made = array((len(values),), sizeof(double), "d", allocate_buffer=False)
             made.data = <char *>&values[0]
             made[1] = -made[0]
     """

@@ -384,11 +384,20 @@ pub fn call_functions(
     let names: Vec<_> = function.parameters.iter().map(|parameter| &*parameter.name).collect();
     let has_python_form = function.kind == FunctionKind::Cpdef && cx.has_gil();
     // C can leave out only the last arguments, and Python any.
-    if has_python_form
-        && arguments.bind(&names, signature, has_receiver).reach()
-            > usize::from(has_receiver) + arguments.all().count()
-    {
-        return call_python(cx, function_object(cx, functions.clone())?, arguments);
+    let binding = arguments.bind(&names, signature, has_receiver);
+    if let Some(Mismatch::Missing(at)) = binding.missing(|at| at >= binding.reach()) {
+        if has_python_form {
+            return call_python(cx, function_object(cx, functions.clone())?, arguments);
+        }
+        // Cython's `array` is a Python class. The defaults of ours are literals, so the caller can pass them.
+        if cx.declarations[function.scope].name == "cython.view"
+            && let Some(skipped) = function.parameters.get(at)
+            && let Some(value) = skipped.default.clone()
+        {
+            let added = Keyword { arg: Some(skipped.name.clone()), value, span: cx.span };
+            let keywords = &[arguments.keywords, &[added]].concat();
+            return call_functions(cx, functions, Arguments { keywords, ..arguments });
+        }
     }
     let types = (functions.candidates.len() == 1).then_some(&signature.parameters[..]);
     let receiver = functions.receiver.clone();

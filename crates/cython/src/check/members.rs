@@ -320,7 +320,7 @@ pub fn subscript(cx: &ExprChecker, owner: &ast::Expr, index: &ast::Expr) -> Resu
     let object = kept(cx, base)?;
     if let Some(text) = Text::of(&ty)
         && key.ty.is_integer()
-        && (key.ty.scalar() != Some(Scalar::U64) || key.as_literal().is_none())
+        && key.ty.scalar().is_some_and(|it| it != Scalar::U64 || key.as_literal().is_none())
     {
         return Ok(Place::Character { text, object, index: coerce(cx, key, &Type::SSIZE_T)? });
     }

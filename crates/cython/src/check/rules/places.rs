@@ -159,7 +159,7 @@ fn item_key(
     key: Expr,
     [by_object, by_index]: [Routine; 2],
 ) -> Result<(Expr, Routine)> {
-    let fits = key.ty.is_integer() && key.ty.scalar() != Some(Scalar::U64);
+    let fits = key.ty.is_integer() && key.ty.scalar().is_some_and(|it| it != Scalar::U64);
     if fits && !key.ty.boxes_specially() && key.as_literal().is_none() {
         return Ok((coerce(cx, key, &Type::SSIZE_T)?, by_index));
     }
