@@ -11,9 +11,10 @@ use super::expressions::size_expression;
 use super::folds;
 use super::members::{own_class, subscript, target_of};
 use super::rules::{
-    Division, Place, after_steps, call_object, cast, common_type, compare_as_truth, division,
-    divmod, in_c, in_c_without_gil, length_of, number_as, read_place, results, short_circuit,
-    to_object, truth_of, typed_result, unboxed, unboxed_extreme, widened, write_place,
+    Division, Place, after_steps, call_object, cast, coerce, common_type, compare_as_truth,
+    conditional, division, divmod, in_c, in_c_without_gil, length_of, number_as, read_place,
+    results, short_circuit, to_object, truth_of, typed_result, unboxed, unboxed_extreme, widened,
+    write_place,
 };
 use super::targets::{named_target, read_target};
 use super::{Context, ExprChecker, Locals, Result, Steps};
@@ -21,7 +22,7 @@ use crate::model::builtins::Builtin;
 use crate::model::magic::Magic;
 use crate::model::query::any_expression;
 use crate::model::symbols::{Symbol, Value as Literal};
-use crate::model::types::{Float, Integer, Type};
+use crate::model::types::{Float, Integer, ObjectClass, Type};
 use crate::resolve::{VariableId, builtin_consumes};
 use crate::typed::{
     Bounds, ContextOp, Expr, Kind, NumberOp, ObjectOp, Op, StmtKind, Test, Text, VariableOp,
@@ -188,8 +189,22 @@ fn on_values(cx: &Context, name: &str, values: Vec<Expr>, wanted: Option<&Type>)
         "ord" if let Some(code) = value.as_character() => Ok(cx.literal(Literal::Int(code))),
         "ord" if ty == Type::Int(Integer::Ucs4) => cast(cx, value, &Type::LONG),
         "ord" if ty.rank() == 1 => cast(cx, value, &Type::Int(Integer::UnsignedChar)),
+        "ord" if value.is_reference() => code_of(cx, value),
         _ => call_builtin(cx, name, vec![value], Vec::new()),
     }
+}
+
+/// `ord(object)`. Cython converts a `str` as it would to `Py_UCS4`, so one of another length raises
+/// `ValueError`, which callers catch.
+fn code_of(cx: &Context, object: Expr) -> Result<Expr> {
+    let mut steps = Steps::default();
+    let object = steps.bind(cx.retype(object, &Type::OBJECT));
+    let class = cx.class_object(ObjectClass::Builtin(Builtin::Str));
+    let is_text = cx.scoped(cx.test(Routine::IsInstance, [object.clone(), class]));
+    let character = coerce(cx, object.clone(), &Type::Int(Integer::Ucs4))?;
+    let sides =
+        [cast(cx, character, &Type::LONG)?, call_builtin(cx, "ord", vec![object], Vec::new())?];
+    Ok(conditional(cx, is_text, sides, &Type::LONG)?.after(steps.0))
 }
 
 fn on_several(cx: &Context, name: &str, mut values: Vec<Expr>) -> Result<Expr> {

@@ -100,7 +100,10 @@ impl ExternDeclarer<'_> {
         }
         let declared = self.declarations.generic_type(file.scope.into(), target)?;
         let symbol = if file.reads_headers(self.declarations) {
-            self.declarations[file.scope].names_in_c.insert(name.into(), c_name.into());
+            // Cython's C never spells a type that only describes the fields and results of a header.
+            if !self.conformer(file, name, span).lacks_code(&declared, c_name) {
+                self.declarations[file.scope].names_in_c.insert(name.into(), c_name.into());
+            }
             let found = self.conformer(file, name, span).typedef(&declared, c_name);
             let found = found.inspect_err(|error| {
                 self.declarations
@@ -218,11 +221,11 @@ impl ExternDeclarer<'_> {
             };
             let (inquiry, asker) =
                 (&self.declarations.headers.inquiry, Asker { name: Some(name), span });
-            if is_cpp
-                && let Ok(Reply::Known(_) | Reply::Pending) =
-                    inquiry.ask(asker, Question::Type(c_name.clone()))
-            {
-                self.declarations[id].c_name = Some(c_name.trim().into());
+            if is_cpp && let Ok(reply) = inquiry.ask(asker, Question::Type(c_name.clone())) {
+                self.declarations[id].c_name = match reply {
+                    Reply::Known(_) | Reply::Pending => Some(c_name.trim().into()),
+                    Reply::Rejected(_) => type_of_members(written, &self.declarations[id]),
+                };
             }
             ty = found.clone().unwrap_or(ty);
             self.declarations.bind(
@@ -489,6 +492,14 @@ pub(super) fn survey(declarations: &Declarations, file: File, statement: &Stmt) 
             spans.iter().for_each(|span| survey.declare(name, *span));
         }
     }
+}
+
+/// The C++ type of an enum whose name the header lacks. Its members may still be those of an enum.
+fn type_of_members(written: &CEnum, found: &Enum) -> Option<String> {
+    let (first, _) = found.members.first()?;
+    let item = written.items.iter().find(|item| item.name == *first)?;
+    let ty = format!("decltype({})", item.c_name.as_ref().unwrap_or(first));
+    Some(format!("hotloop::choose<std::is_enum<{ty}>::value, hotloop::bare<{ty}>, long>"))
 }
 
 fn member<'a>(scope: ScopeId, item: &'a CEnumItem, ty: &'a Type) -> Subject<'a> {

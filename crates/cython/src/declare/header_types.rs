@@ -136,6 +136,17 @@ impl<'a> Conformer<'a> {
         if declared.pointee().is_some() { code.pointer() } else { code }
     }
 
+    /// Whether the header has no type `c_type`, which is declared as a function or a pointer to one.
+    pub fn lacks_code(&self, declared: &Type, c_type: &str) -> bool {
+        let is_code = matches!(declared.pointee().unwrap_or(declared), Type::Function(_));
+        let inquiry = &self.declarations.headers.inquiry;
+        is_code
+            && self.declarations.spell(self.scope, None, declared).is_some_and(|spelled| {
+                let question = Question::Same(spelled, c_type.into());
+                matches!(inquiry.ask(self.asker, question), Ok(Reply::Rejected(_)))
+            })
+    }
+
     /// The type of a named enum. One that the header lacks only gathers some constants.
     pub fn enumeration(&mut self, declared: &Type, c_type: &str) -> Result<Type> {
         self.declarations.headers.inquiry.is_open_to(self.asker)?;

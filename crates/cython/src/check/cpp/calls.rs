@@ -155,11 +155,34 @@ fn templated_call(
     let Some((object, class)) = receiver(cx, value)? else { return Ok(None) };
     let methods = cx.declarations.methods(&class, name)?;
     if methods.is_empty() {
-        return Ok(None);
+        return field_call(cx, object, &class, name, arguments);
     }
     let checked = Checked::new(cx, &methods, template, arguments)?;
     let place = call_method(cx, object, &methods, checked.given(), None)?;
     checked.finish(cx, place).map(Some)
+}
+
+/// The call of a field that is declared as a function. In C++ it is anything that can be called.
+fn field_call(
+    cx: &ExprChecker,
+    object: Expr,
+    class: &Arc<CppType>,
+    name: &str,
+    arguments: Arguments,
+) -> Result<Option<Expr>> {
+    let Some((written, Argument { ty: Type::Function(signature), .. })) =
+        cx.declarations.class_field(class, name)?
+    else {
+        return Ok(None);
+    };
+    let Checked { values, keywords, .. } = Checked::new(cx, &[], &[], arguments)?;
+    let count = signature.parameters.len();
+    if !keywords.is_empty() || values.len() < count || values.len() > count && !signature.variadic {
+        return Err(cx.error(format!("`{name}` takes {count} arguments, by position")));
+    }
+    let form = Form::method(written.c_name.as_deref().unwrap_or(name).trim());
+    let invoke = Invoke::new(form, signature.result.clone()).on(cx, [object])?;
+    invoke.called_as(cx, &signature, &values)?.value(cx).map(Some)
 }
 
 /// `value(arguments)`, where the value is of a class.

@@ -6,7 +6,7 @@ use hotloop_ir::Diagnostic;
 
 use super::overloads::conduct;
 use super::values::{address_of, categorised, dereferenced, is_lvalue};
-use crate::check::rules::{Place, cast, coerce, in_c, peek_place};
+use crate::check::rules::{Place, cast, coerce, in_c, peek_place, pointer_type};
 use crate::check::{Context, Result, Steps};
 use crate::headers::Reply;
 use crate::headers::cpp::{
@@ -106,6 +106,14 @@ impl Invoke {
             self.pass(cx, dereferenced(cx, value.clone()), parameter.as_ref())?;
         }
         Ok(self)
+    }
+
+    /// The same, and with the conduct of a function of this type.
+    pub fn called_as(self, cx: &Context, signature: &Signature, values: &[Expr]) -> Result<Self> {
+        let (exceptions, nogil) = (signature.exceptions.clone(), signature.nogil);
+        let is_checked = exceptions != Exceptions::Never;
+        let conduct = Conduct { is_checked, exceptions, nogil, ..Conduct::PLAIN };
+        Self { conduct, ..self }.with_arguments(cx, signature, values)
     }
 
     /// Cython's C++ has no cast on a C value, so only an object takes the type of its parameter.
@@ -338,7 +346,10 @@ fn as_itself(cx: &Context, value: Expr) -> Result<Expr> {
         _ if matches!(value.ty, Type::Cpp(_)) => return Ok(value),
         (Kind::Literal(Literal::Int(number)), _) if i32::try_from(*number).is_ok() => Type::INT,
         (Kind::Literal(Literal::Bytes(_) | Literal::Str(_)), _) => text,
-        (Kind::Functions(_), _) => return cast(cx, value.clone(), &value.ty),
+        (Kind::Functions(functions), _) => {
+            let ty = functions.candidates.first().map(|it| pointer_type(cx, it));
+            return cast(cx, value.clone(), &ty.unwrap_or_else(|| value.ty.clone()));
+        }
         (_, Repr::Promoted(dtype) | Repr::Suffixed(dtype))
             if value.ty.is_real()
                 && !value.ty.boxes_specially()
@@ -430,15 +441,7 @@ pub fn call_through_pointer(
         return Ok(None);
     }
     let invoke = Invoke::new(Form::Apply, signature.result.clone()).on(cx, [address.clone()])?;
-    let mut invoke = invoke.with_arguments(cx, signature, values)?;
-    let (exceptions, nogil) = (signature.exceptions.clone(), signature.nogil);
-    invoke.conduct = Conduct {
-        is_checked: exceptions != Exceptions::Never,
-        exceptions,
-        nogil,
-        ..Conduct::PLAIN
-    };
-    invoke.value(cx).map(Some)
+    invoke.called_as(cx, signature, values)?.value(cx).map(Some)
 }
 
 /// Calls a `cpdef` or a fused function of a C++ header. `None` for any other function.

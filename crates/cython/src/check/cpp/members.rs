@@ -9,11 +9,11 @@ use super::values::read;
 use crate::check::rules::{Place, to_pointer};
 use crate::check::{Context, Result};
 use crate::headers::Reply;
-use crate::headers::cpp::{Form, Question};
+use crate::headers::cpp::{Form, Invocation, Mode, Outcome, Question};
 use crate::model::cpp::{Argument, CppType, Overload};
 use crate::model::symbols::Declarations;
 use crate::model::types::Type;
-use crate::typed::Expr;
+use crate::typed::{Call, Callee, Expr, Kind, Op};
 
 /// The object that a value is or points to, if that is of a class.
 pub(super) fn receiver(cx: &Context, value: &Expr) -> Result<Option<(Expr, Arc<CppType>)>> {
@@ -46,7 +46,24 @@ pub fn field(cx: &Context, value: &Expr, name: &str) -> Result<Option<Place>> {
         declarations[it.class].is_own && declarations[it.class].members.contains_key(name)
     });
     let c_name = if is_own { Declarations::own_field_name(name) } else { c_name.into() };
-    field_named(cx, object, &c_name, declared, is_own).map(Some)
+    let (object, path) = original(cx, object);
+    field_named(cx, object, &format!("{path}{c_name}"), declared, is_own && path.is_empty())
+        .map(Some)
+}
+
+/// A field whose header gives it another class is read as a converted copy, but its own members
+/// must be those of the original. So this gives the object that has the field, and the way from there
+/// to a member, such as `handler.`. Any other object is its own original.
+fn original(cx: &Context, object: Expr) -> (Expr, String) {
+    if let Kind::Apply(Op::Call(Call { callee: Callee::Cpp(call), .. }), operands) = &object.kind
+        && let Invocation { expression, outcome: Outcome::Converted(_), .. } = &call.invocation
+        && let (Form::Field(name), [address]) = (&expression.form, &operands[..])
+        && let Some(owner) = address.ty.pointee()
+    {
+        let is_const = expression.operands[0].mode == Mode::Const;
+        return (read(cx, owner, address.clone(), is_const), format!("{name}."));
+    }
+    (object, String::new())
 }
 
 /// The field with this name in C++. With `is_exact`, it is known to have its declared type.
@@ -88,6 +105,12 @@ pub(super) fn field_named(
     }
 }
 
+/// What a header's name of a class type gives, if that is no variable. A member of an enum is none.
+pub fn named_value(cx: &Context, name: &str, ty: &Type) -> Option<Place> {
+    let named = Invoke::new(Form::Name(name.trim().into()), ty.clone());
+    named.place(cx).ok().filter(|place| matches!(place, Place::Cpp(_)))
+}
+
 /// The type of an lvalue of this type.
 pub(super) fn reference_to(target: Argument) -> Argument {
     if matches!(target.ty, Type::Reference { .. } | Type::Object { .. }) {
@@ -106,13 +129,15 @@ pub(super) fn call_method(
     owner: Option<&str>,
 ) -> Result<Place> {
     let name = &methods[0].definition.name;
+    let (object, path) = original(cx, object);
     if given.keywords.is_empty()
+        && path.is_empty()
         && let Some(place) = containers::method(cx, &object, methods[0].c_name(), given.values)?
     {
         return Ok(place);
     }
     let chosen = choose(cx, name, methods, Given { is_const: is_const(&object), ..given })?;
     let name = owner.into_iter().chain([chosen.overload.c_name()]).collect::<Vec<_>>().join("::");
-    let form = Form::Method { name, template: chosen.template.clone() };
+    let form = Form::Method { name: path + &name, template: chosen.template.clone() };
     chosen.invoke(cx, form, chosen.result(cx)?, Some(object), given.values)?.place(cx)
 }

@@ -37,7 +37,7 @@ pub use calls::{
 };
 pub use invoke::{Invoke, call_header_function, call_through_pointer, discarded};
 pub use iteration::{iterate, settle};
-pub use members::field;
+pub use members::{field, named_value};
 pub use objects::{text_of, to_object};
 pub use operators::{binary, cast, compare, has_index, index, length, truth_of, unary, update};
 pub use optional::{Holder, OptionalPlace, unwrapped};

@@ -218,20 +218,22 @@ pub(super) fn variadic_argument(cx: &Context, value: Expr) -> Result<Expr> {
     coerce(cx, value, &ty)
 }
 
+/// The type of a function's address.
+pub fn pointer_type(cx: &Context, candidate: &Candidate) -> Type {
+    let function = &cx.declarations[candidate.function];
+    // The mode comes last, and only these read it.
+    let has_mode = function.signature.optional > 0
+        || function.class.is_some() && function.kind == FunctionKind::Cpdef;
+    Type::Function(Signature { has_mode, ..(*function.signature).clone() }.into()).pointer()
+}
+
 /// The address of the one of `functions` that the pointer type `to` can hold.
 pub fn function_pointer(cx: &Context, functions: &Functions, to: &Type) -> Result<Expr> {
     let declarations = cx.declarations;
-    let type_of = |candidate: &Candidate| {
-        let function = &declarations[candidate.function];
-        // The mode comes last, and only these read it.
-        let has_mode = function.signature.optional > 0
-            || function.class.is_some() && function.kind == FunctionKind::Cpdef;
-        Type::Function(Signature { has_mode, ..(*function.signature).clone() }.into()).pointer()
-    };
     let chosen = functions
         .candidates
         .iter()
-        .find(|one| functions.receiver.is_none() && type_of(one).points_like(to));
+        .find(|one| functions.receiver.is_none() && pointer_type(cx, one).points_like(to));
     let Some(chosen) = chosen else {
         let name = declarations.type_name(to);
         let error = cx.error(format!("this function does not have the type `{name}`"));

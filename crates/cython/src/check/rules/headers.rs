@@ -5,7 +5,7 @@
 
 use super::header_calls::{ask, header_argument};
 use super::{Place, call_header, coerce, new_record, number_as, write_place};
-use crate::check::{Context, Result, Steps};
+use crate::check::{Context, Result, Steps, cpp};
 use crate::headers::probes::Question;
 use crate::model::header::{Accessors, Pointee, Storage};
 use crate::model::symbols::{Field, FunctionId, Origin};
@@ -130,6 +130,13 @@ pub fn for_effect(cx: &Context, value: Expr) -> Expr {
 
 /// A variable of a header.
 pub fn header_variable(cx: &Context, ty: &Type, accessors: &Accessors) -> Place {
+    if let Origin::Header(reader) = &cx.declarations[accessors.read].origin
+        && ty.as_class().is_some()
+        && reader.prototype.is_empty()
+        && let Some(value) = cpp::named_value(cx, &reader.subject, ty)
+    {
+        return value;
+    }
     match accessors.address.filter(|_| ty.is_aggregate() && !ty.is_number()) {
         Some(address) => Place::memory(ty, plain_call(cx, address)),
         None => {

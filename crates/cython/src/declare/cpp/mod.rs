@@ -104,7 +104,9 @@ fn define(
     class.parameters.clone_from(&written.parameters);
     class.is_own = !written.is_extern;
     let id = known.unwrap_or_else(|| class.clone().add_to(declarations));
-    let Some(body) = &written.body else { return id };
+    // As in Cython, only the first definition of a header's class counts.
+    let is_first = class.is_own || declarations[id].members.is_empty();
+    let Some(body) = written.body.as_ref().filter(|_| is_first) else { return id };
     class.bases.clone_from(&written.bases);
     // The `.pxd` file of a class that the module defines has its fields and its bases.
     if class.is_own && known.is_some() && !declarations[id].members.is_empty() {

@@ -102,12 +102,11 @@ impl Invocation {
             Outcome::Address(ty) => store(format!("hotloop::address<{ty}>({value})")),
             Outcome::Object(ty) => vec![new(ty, value)],
             // Cython's C++ may pass the value on, which converts it, or assign it to a variable.
-            Outcome::Converted(ty) => [
-                format!("return {value};"),
-                format!("{ty} hotloop_result; hotloop_result = {value}; return hotloop_result;"),
-            ]
-            .map(|body| new(ty, &format!("[&]() -> {ty} {{ {body} }}()")))
-            .into(),
+            // The second way is for what no template can take, such as a bit field.
+            Outcome::Converted(ty) => vec![
+                new(ty, &format!("hotloop::converted<{ty}>({value})")),
+                new(ty, &format!("[&]() -> {ty} {{ return {value}; }}()")),
+            ],
             Outcome::Destroyed(ty) => vec![format!("hotloop::destroy<{ty}>(hotloop_out);")],
         };
         let mut variants: Vec<_> = self.expression.texts().iter().map(bodies).collect();

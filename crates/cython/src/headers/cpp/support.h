@@ -100,6 +100,17 @@ template <class T, class U> inline void *pointer(U value) {
     return (void *)(T)value;
 }
 
+// A value as another class, by an implicit conversion if there is one, and else by assignment.
+template <class T, class U> inline T converted(U &&value, std::true_type) { return std::forward<U>(value); }
+template <class T, class U> inline T converted(U &&value, std::false_type) {
+    T result;
+    result = std::forward<U>(value);
+    return result;
+}
+template <class T, class U> inline T converted(U &&value) {
+    return converted<T>(std::forward<U>(value), std::is_convertible<U, T>());
+}
+
 template <class T> inline void destroy(void *object) { static_cast<T *>(object)->~T(); }
 
 // Walks a container that is being converted for Python.

@@ -1,0 +1,2 @@
+cdef extern from "shapes.h":
+    int number "geo::two"()
