@@ -63,7 +63,7 @@ conformance: $(VENV)/test.installed $(VENV)/conformance.installed develop
 	$(RUN) -m conformance.decompiling
 	$(RUN) -m conformance.cython_compiler
 	$(RUN) -m conformance.cython_projects
-	status=0; for suite in meson_projects numba_own_tests cython_suite "cython_suite --cpp" cython_declarations; do $(RUN) -m conformance.$$suite || status=1; done; exit $$status
+	status=0; for suite in meson_projects pyarrow_modules numba_own_tests cython_suite "cython_suite --cpp" cython_declarations; do $(RUN) -m conformance.$$suite || status=1; done; exit $$status
 
 accuracy: $(VENV)/test.installed develop
 	$(RUN) tools/accuracy.py

@@ -45,7 +45,7 @@ def _commands(builder: str, site: Path) -> list[Command]:
     folders = ["pyarrow/include", sysconfig.get_path("include"), np.get_include()]
     flags = ["-O2", "-fwrapv", "-DNDEBUG", "-w", "-std=c++20", "-shared", "-fPIC"]
     flags += [f"-I{it}" for it in folders]
-    linking = ["-Wl,--as-needed,-rpath,$ORIGIN", *pyarrow_modules.libraries(site)]
+    linking: Command = ["-Wl,--as-needed,-rpath,$ORIGIN", *pyarrow_modules.libraries(site)]
     return [
         [sys.executable, "-m", "cython", "-3", "--cplus", "-Xembedsignature=True", source],
         ["g++", *flags, translated, *linking, "-o", "pyarrow/lib.so"],
@@ -59,8 +59,9 @@ def _after_edit(commands: list[Command], statement: str) -> float:
     path.unlink()
     path.write_text(text.replace(_STATEMENT, f"        {statement}\n{_STATEMENT}", 1))
     start = time.perf_counter()
-    for command in [*commands, [sys.executable, "-c", _IMPORT]]:
+    for command in commands:
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([sys.executable, "-c", _IMPORT], check=True)
     return time.perf_counter() - start
 
 
