@@ -86,3 +86,24 @@ def test_lanes_keep_the_values_and_the_checks(built):
     with pytest.raises(AttributeError):
         loaded.fields(None, out)
     loaded.fields(None, out[:0])
+
+
+def test_a_short_row_and_one_that_threads_share_give_the_same_totals(tmp_path):
+    (path := tmp_path / "groups.pyx").write_text(
+        "# cython: boundscheck=False, wraparound=False\n"
+        "def add(double[:, ::1] totals, double[:, ::1] rows, long[::1] labels):\n"
+        "    cdef Py_ssize_t i, j, label\n"
+        "    for i in range(rows.shape[0]):\n"
+        "        label = labels[i]\n"
+        "        for j in range(rows.shape[1]):\n"
+        "            totals[label, j] += rows[i, j]\n"
+    )
+    loaded = importlib.util.module_from_spec(
+        importlib.util.spec_from_file_location("groups", "g.py")
+    )
+    module.execute(module.build(path, "groups", module.Options(tier="optimized")).data, loaded)
+    labels = np.array([1, 0, 1])
+    for width in 0, 3, 300_000:
+        rows, totals = np.random.default_rng(0).random((3, width)), np.zeros((2, width))
+        loaded.add(totals, rows, labels)
+        assert np.array_equal(totals, [rows[1], rows[0] + rows[2]])

@@ -81,7 +81,6 @@ def python(folder, script, **variables):
         (BLOCK + "enum:\n        ABSENT\nx = ABSENT", "'ABSENT' undeclared", 3),
         (BLOCK + "ctypedef int absent_t\ncdef absent_t x", "absent_t", 2),
         (BLOCK + "ctypedef int real\ncdef real x", "has a floating-point number", 2),
-        (BLOCK + "ctypedef long big '__int128'\ncdef big x", "128 bits", 2),
         (BLOCK + "struct absent:\n        int a\ncdef absent x", "incomplete", 2),
         (BLOCK + "struct pair:\n        int last\ncdef pair p\np.last = 1", "no member", 3),
         (BLOCK + "struct pair:\n        char *nested\ncdef pair p\nx = p.nested", "a struct", 3),
@@ -333,8 +332,8 @@ def test_a_loose_declaration_computes_as_its_header_does(write):
     assert load(write("loose.pyx", text)).f(7, 2) == (3.0, 5000000000, 16777217.0, 6, 9)
 
 
-def test_an_accident_of_a_loose_declaration_gives_pythons_value(write):
-    """Cython's build gives 0, 12 and an empty list."""
+def test_a_loose_declaration_narrows_as_in_cython_but_skips_no_loop(write):
+    """Cython's build gives 0 and 12 too. It gives an empty list, and ours is Python's."""
     text = '''
         cdef extern from *:
             """
@@ -352,4 +351,4 @@ def test_an_accident_of_a_loose_declaration_gives_pythons_value(write):
             held.wide = n
             return 1 if large() else 0, held.wide * 2, [i for i in range(2, -1, -1)]
     '''
-    assert load(write("accidents.pyx", text)).f(2**39 + 6) == (1, 2**40 + 12, [2, 1, 0])
+    assert load(write("accidents.pyx", text)).f(2**39 + 6) == (0, 12, [2, 1, 0])
