@@ -1,6 +1,6 @@
 //! Generic traversal: the operands of an expression, and the operands and blocks of a statement.
 
-use crate::{Block, Callee, Expr, Function, Label, Local, Stmt, Value};
+use crate::{Block, Callee, Expr, Function, Label, Local, Routine, Stmt, Value};
 
 /// Writes each traversal once for shared and once for mutable access.
 macro_rules! traversals {
@@ -155,6 +155,16 @@ impl Stmt {
     pub fn is_exit(&self) -> bool {
         use Stmt::*;
         matches!(self, Break(_) | Continue(_) | Return(_) | Fail { .. } | Reraise)
+    }
+
+    /// Whether this redirects an array statement's stores to a stand-in, or copies that back. Without
+    /// both, the stores go straight to the elements that they reach in the end.
+    pub fn is_about_stand_in(&self) -> bool {
+        use Routine::{CopyBack, StandIn};
+        let calls = |it: &Self| {
+            matches!(it, Self::Call { callee: Callee::Routine(StandIn | CopyBack), .. })
+        };
+        matches!(self, Self::If { then, .. } if then.iter().any(calls))
     }
 
     /// Whether control can reach the statement after this one.

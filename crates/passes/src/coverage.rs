@@ -1,11 +1,12 @@
 //! Proves that a function fills a range of memory before it reads any of it, so that the memory
-//! need not be cleared first. It is an analysis, and changes nothing.
+//! need not be cleared first. It is an analysis, and changes no program.
 //!
 //! Addresses are polynomials in the function's parameters and loop indices. A forward walk keeps
 //! the ranges of bytes that every path so far has written. Ranges that meet are merged, and a loop
 //! in which each iteration starts where the one before ended gives one range. The walk errs only
 //! towards [`Coverage::Unproven`]. A path that fails counts as having written everything, since its
-//! results are dropped.
+//! results are dropped. An array statement that stores to a stand-in and copies that back counts as
+//! storing to its target.
 //!
 //! ```text
 //! for k in 0..n { store p + 8*k, x }             writes p .. p + 8*n
@@ -14,9 +15,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hotloop_ir::{BinaryOp, CompareOp, Expr, For, Function, Label, Scalar, Stmt, Value, visit};
+use hotloop_ir::{
+    BinaryOp, CompareOp, Expr, For, Function, Label, Module, Scalar, Stmt, Value, visit,
+};
 
 use crate::polynomial::Polynomial;
+use crate::{inline, simplify};
 
 /// A value whose polynomial would be larger stands for itself.
 const MAX_POLYNOMIAL_SIZE: usize = 32;
@@ -34,6 +38,20 @@ pub enum Coverage {
     WholeBeforeReads,
     /// All of it, and nothing is read that it has not written.
     Whole,
+}
+
+/// As [`of_returned_ranges`], for a module's first function with all that it calls.
+pub fn of_entry(mut module: Module) -> Vec<Coverage> {
+    for function in &mut module.functions {
+        visit::walk_mut(&mut function.body, &mut |stmt| {
+            if stmt.is_about_stand_in() {
+                stmt.blocks_mut().for_each(Vec::clear);
+            }
+        });
+    }
+    inline::run(&mut module, inline::Inlining::Everything);
+    simplify::run(&mut module);
+    of_returned_ranges(&module.functions[0])
 }
 
 /// `function` ends by returning pairs of addresses: the start and the end of each range in

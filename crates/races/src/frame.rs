@@ -3,7 +3,7 @@
 use hotloop_ir::{BinaryOp, CompareOp, Expr, Function, Scalar, Stmt, UnaryOp, Value};
 
 use crate::form::{Facts, Form, Symbols};
-use crate::operations::{assume_comparison, negated};
+use crate::operations::{Operand, assume_comparison, negated};
 use crate::value::Abstract;
 
 /// One call of a function.
@@ -42,6 +42,10 @@ impl<'a> Frame<'a> {
 
     pub fn scalar(&self, name: Value) -> Scalar {
         self.function.type_of(name).scalar
+    }
+
+    pub fn operand(&self, name: Value) -> Operand<'_> {
+        Operand { name, scalar: self.scalar(name), value: self.get(name) }
     }
 
     pub fn site(&self, stmt: &Stmt) -> usize {

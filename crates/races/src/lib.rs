@@ -16,7 +16,8 @@
 //! that are proved independent. Whatever has not been proved within a budget runs in order.
 //!
 //! Only an address that depends on data is left to the user. *Data* is what is read from a place that
-//! changes with a loop, and the result of a C function. A branch on data is taken both ways.
+//! changes with a loop, unless the iteration has computed it and put it there. It is also the result of
+//! a C function that takes data, pointers or nothing. A branch on data is taken both ways.
 //!
 //! Each module uses only those above it.
 //!
@@ -26,23 +27,32 @@
 //! | `form` | Linear forms, their symbols, and what a path's conditions say about those |
 //! | `value` | What is known of one value, and how that merges where paths meet |
 //! | `operations` | The IR's pure operations on such values |
+//! | `contents` | What a block of memory may hold, wherever in it that lies |
 //! | `memory` | The memory that an iteration allocates for itself |
 //! | `state` | All that is known at one point of a path |
 //! | `region` | The addresses of one load or store |
 //! | `solver` | Whether two regions meet in different iterations |
+//! | `paths` | What a run has found, and the paths that wait to be joined |
 //! | `trace` | Turns loads and stores into regions, and reads what is the same for all iterations. |
+//! | `routines` | What a call of a routine or of a C function does |
+//! | `loops`, `recursion` | Summarise an inner loop, and a function that calls itself. |
 //! | `frame` | The values of one call, and what a condition among them implies |
 //! | `interpreter` | Runs the slice for a range of iterations. |
 //! | `stage` | The addresses that a stage has touched so far |
 //! | `plan` | Cuts ranges until they are proved, and gathers them in stages. |
 
+mod contents;
 mod form;
 mod frame;
 mod interpreter;
+mod loops;
 mod memory;
 mod operations;
+mod paths;
 mod plan;
+mod recursion;
 mod region;
+mod routines;
 mod slice;
 mod solver;
 mod stage;

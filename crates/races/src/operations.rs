@@ -37,8 +37,20 @@ impl Calculator<'_> {
         if let Some(bits) = evaluate::lane(expr, scalar, constant) {
             return Abstract::from_bits(scalar, bits, varies);
         }
+        let is_data = operands.iter().any(|it| it.value.is_data());
+        let private = |operand: &Operand| {
+            let sites = operand.value.sites(operand.scalar).filter(|it| !it.is_empty())?;
+            Some(Abstract { shape: Shape::Opaque(Origin::Private { sites, is_data }), varies })
+        };
         if operands.iter().any(|it| it.value.is_opaque()) {
-            return on_data(expr, scalar, operands, varies);
+            let keeps_base = matches!(expr, Expr::Offset(..))
+                || (matches!(expr, Expr::Convert(_)) && scalar.bytes() == 8);
+            return match private(&operands[0]).filter(|_| keeps_base) {
+                Some(pointer) => pointer,
+                None if is_data => on_data(expr, scalar, operands, varies),
+                None if keeps_base => Abstract { shape: Shape::Opaque(Origin::Stray), varies },
+                None => Abstract::any(self.symbols, scalar, varies),
+            };
         }
         let has_float = scalar.is_float() || operands.iter().any(|it| it.scalar.is_float());
         let shape = match expr {
@@ -51,12 +63,13 @@ impl Calculator<'_> {
                 None => self.at_corners(expr, scalar, operands),
             },
         };
-        match (shape, operands.first().and_then(|it| it.value.block(it.scalar))) {
-            (Some(shape), _) => Abstract { shape, varies },
-            (None, Some(block)) if scalar == Scalar::Ptr => {
-                Abstract { shape: Shape::Opaque(Origin::Within(block)), varies }
-            }
-            (None, _) => Abstract::any(self.symbols, scalar, varies),
+        match shape {
+            Some(shape) => Abstract { shape, varies },
+            None => operands
+                .first()
+                .filter(|_| scalar == Scalar::Ptr)
+                .and_then(private)
+                .unwrap_or_else(|| Abstract::any(self.symbols, scalar, varies)),
         }
     }
 
@@ -324,7 +337,7 @@ fn is_above(form: &Form, bounds: Bounds) -> bool {
     bounds.low >= 0 && bounds.high < 1 << bits.trailing_zeros()
 }
 
-/// An operation of which some operand is opaque.
+/// An operation of which some operand is data.
 fn on_data(expr: &Expr, scalar: Scalar, operands: &[Operand], varies: bool) -> Abstract {
     let has = |wanted: i64| operands.iter().any(|it| it.value.as_constant() == Some(wanted));
     let origins = || {
@@ -335,16 +348,15 @@ fn on_data(expr: &Expr, scalar: Scalar, operands: &[Operand], varies: bool) -> A
     let one_thread =
         |wanted| origins().find(|it| matches!(it, Origin::OneThread(truth, _) if *truth == wanted));
     let number = operands.iter().find_map(|it| it.value.as_constant().filter(|_| !it.value.varies));
-    let (is_bool, first) = (scalar == Scalar::Bool, operands[0]);
+    let is_bool = scalar == Scalar::Bool;
     let origin = match (expr, origins().next()) {
         (Expr::Binary(BinaryOp::And, ..), _) if has(0) => return Abstract::of(0, varies),
         (Expr::Binary(BinaryOp::Or, ..), _) if is_bool && has(1) => return Abstract::of(1, varies),
         (Expr::Binary(op @ (BinaryOp::And | BinaryOp::Or), ..), _) if is_bool => {
             one_thread(*op == BinaryOp::And)
         }
-        (Expr::Offset(..), _) => first.value.block(first.scalar).map(Origin::Within),
         (Expr::Convert(_), Some(Origin::Thread)) if is_bool => Some(Origin::OneThread(false, 0)),
-        (Expr::Convert(_), Some(Origin::Within(_))) if is_bool => None,
+        (Expr::Convert(_), Some(Origin::Private { .. })) => None,
         (Expr::Convert(_), origin) => origin,
         (Expr::Unary(UnaryOp::Not, _), Some(Origin::OneThread(truth, number))) if is_bool => {
             Some(Origin::OneThread(!truth, number))

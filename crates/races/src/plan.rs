@@ -9,7 +9,8 @@ use std::ops::Range;
 use hotloop_ir::Module;
 
 use crate::form::{Form, Hint, Losses, Symbols};
-use crate::interpreter::{Exhausted, Interpreter, Unrolling};
+use crate::interpreter::Interpreter;
+use crate::paths::{Exhausted, Paths, Unrolling};
 use crate::region::{END_OF_MEMORY, Mode, Region};
 use crate::solver::{self, Conflict};
 use crate::stage::{SOLVER_STEPS, Stage, spend};
@@ -215,10 +216,8 @@ impl<'a, 'm> Runner<'a, 'm> {
             *steps_left,
         );
         let outcome = interpreter.run(arguments);
-        let Interpreter {
-            regions, symbols: Symbols { hints, losses, .. }, steps_left: left, ..
-        } = interpreter;
-        *steps_left = left;
+        *steps_left = interpreter.steps_left;
+        let Paths { regions, symbols: Symbols { hints, losses, .. }, .. } = interpreter.paths;
         outcome.map(|()| Run { regions, hints, losses })
     }
 }

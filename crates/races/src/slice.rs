@@ -155,10 +155,15 @@ impl<'a> Marks<'a> {
                     Expr::Const(_) | Expr::Symbol(_) => Root::Outside,
                     Expr::Slot(_) => Root::Private(*name),
                     Expr::Offset(base, _) => roots[base.index()],
+                    Expr::Convert(a) if function.type_of(*a).scalar == Scalar::Ptr => {
+                        Some(roots[a.index()])
+                            .filter(|it| *it != Root::Outside)
+                            .unwrap_or(Root::Unknown)
+                    }
                     _ => Root::Unknown,
                 };
             }
-            Stmt::Call { results, callee: Callee::Routine(Routine::Allocate), .. } => {
+            Stmt::Call { results, callee, .. } if is_allocation(*callee) => {
                 roots[results[0].index()] = Root::Private(results[0]);
             }
             _ => {}
@@ -306,7 +311,7 @@ impl<'a> Slicer<'a> {
     }
 
     fn statement(&mut self, at: usize, stmt: &'a Stmt) -> bool {
-        if is_about_stand_in(stmt) {
+        if stmt.is_about_stand_in() {
             return false;
         }
         let has_needed = stmt.blocks().filter(|inner| self.block(at, inner)).count() > 0;
@@ -423,9 +428,24 @@ impl<'a> Slicer<'a> {
                 true
             }
             Callee::Routine(Routine::SetThreadNumber) => true,
-            Callee::Routine(Routine::Allocate) => {
-                needed.remove(0);
+            _ if is_allocation(callee) => {
+                // Only whether the block is zeroed matters.
+                needed.drain(
+                    ..if callee == Callee::Routine(Routine::Allocate) { 1 } else { needed.len() },
+                );
                 has_result
+            }
+            Callee::Routine(routine @ (Routine::WillRead | Routine::WillWrite)) => {
+                let is_write = routine == Routine::WillWrite;
+                let may_be_shared = !matches!(marks.roots[arguments[0].index()], Root::Private(_));
+                self.has_shared_store |= may_be_shared && is_write;
+                may_be_shared || (is_write && marks.matters(arguments[0]))
+            }
+            // What such a routine makes is data only if an argument is.
+            _ if callee.has(Effect::Allocates) || callee.has(Effect::Stateless) => {
+                let writes = callee.has(Effect::Allocates) || results.is_empty();
+                let fills = |out: &Value| marks.matters(*out) || !callee.has(Effect::Allocates);
+                has_result || (writes && arguments.first().is_some_and(fills))
             }
             _ if has_result
                 && math_of(self.module, self.functions[at], callee, arguments, results)
@@ -434,10 +454,18 @@ impl<'a> Slicer<'a> {
                 true
             }
             _ if callee.has(Effect::CountsReferences) => false,
+            // The same holds for a C function of numbers.
+            Callee::Foreign(_) | Callee::Indirect(_)
+                if has_result && !arguments.iter().any(is_pointer) =>
+            {
+                true
+            }
             // Of any other call it only matters that it may write to private memory, or take a lock.
             _ => {
-                needed.retain(|it| {
-                    is_pointer(it) && marks.roots[it.index()] != Root::Outside && marks.matters(*it)
+                needed.retain(|it| match marks.roots[it.index()] {
+                    Root::Outside => false,
+                    Root::Private(_) => marks.matters(*it),
+                    Root::Unknown => is_pointer(it),
                 });
                 has_result
                     || !needed.is_empty()
@@ -452,16 +480,9 @@ impl<'a> Slicer<'a> {
     }
 }
 
-/// Whether this redirects an array statement's stores to a temporary, or copies that back. Without
-/// both, the stores go straight to the elements that they reach in the end.
-fn is_about_stand_in(stmt: &Stmt) -> bool {
-    let is_routine = |it: &Stmt| {
-        matches!(
-            it,
-            Stmt::Call { callee: Callee::Routine(Routine::StandIn | Routine::CopyBack), .. }
-        )
-    };
-    matches!(stmt, Stmt::If { then, .. } if then.iter().any(is_routine))
+fn is_allocation(callee: Callee) -> bool {
+    use Routine::{Allocate, AllocateCells, Calloc, Malloc};
+    matches!(callee, Callee::Routine(Allocate | AllocateCells | Calloc | Malloc))
 }
 
 /// The operation that a call of the C library's math stands for.
@@ -582,7 +603,8 @@ impl Writer<'_> {
             Stmt::Let(name, Expr::TableAddress(_) | Expr::FunctionAddress(_)) => {
                 Stmt::Let(name, Expr::Context)
             }
-            Stmt::Let(name, Expr::Lookup(..) | Expr::CaughtSite | Expr::CaughtValue) => {
+            Stmt::Let(name, Expr::Lookup(_, index)) => output.unknown_call(vec![name], vec![index]),
+            Stmt::Let(name, Expr::CaughtSite | Expr::CaughtValue) => {
                 output.unknown_call(vec![name], Vec::new())
             }
             Stmt::Atomic { result, address, .. } => {

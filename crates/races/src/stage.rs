@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use crate::form::Bounds;
-use crate::interpreter::Exhausted;
+use crate::paths::Exhausted;
 use crate::region::{Mode, Region};
 use crate::solver;
 

@@ -3,8 +3,8 @@
 use hotloop_ir::{Local, Scalar};
 
 use crate::form::{Bounds, Facts, Form, Symbol, Symbols};
-use crate::memory::{Cell, PrivateBlock};
-use crate::value::{Abstract, Choice, covers, join, range_of, widen};
+use crate::memory::{PrivateMemory, Widenings};
+use crate::value::{Abstract, Choice, Sites, covers, join, range_of, widen};
 
 /// What the conditions around a statement say about who runs it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,7 +49,7 @@ impl Variable {
 pub(crate) struct State {
     /// The locals in scope, in the order of their declarations.
     pub variables: Vec<Variable>,
-    pub blocks: Vec<PrivateBlock>,
+    pub memory: PrivateMemory,
     pub facts: Facts,
     pub guards: Guards,
     /// Whether a lock is held, or the GIL.
@@ -63,48 +63,16 @@ impl State {
         self.variables.iter_mut().rfind(|it| it.local == local)
     }
 
-    pub fn block(&mut self, number: usize) -> Option<&mut PrivateBlock> {
-        self.blocks.iter_mut().rfind(|it| it.number == number)
-    }
-
-    /// Says that a pointer is no longer followed.
-    pub fn escape(&mut self, value: &Abstract, scalar: Scalar) {
-        if let Some(block) = value.block(scalar).and_then(|number| self.block(number)) {
-            block.escape();
-        }
-    }
-
-    /// Lets the blocks of `sources` escape, unless `merged` still points to them.
-    pub fn escape_lost(&mut self, sources: [&Abstract; 2], merged: &Abstract, scalar: Scalar) {
-        for source in sources.into_iter().filter(|it| it.block(scalar) != merged.block(scalar)) {
-            self.escape(source, scalar);
-        }
-    }
-
     /// Takes in another path, whose variables begin with the same ones.
     pub fn join(&mut self, symbols: &mut Symbols, other: &Self, choice: Choice) {
-        for theirs in &other.blocks {
-            let Some(position) = self.blocks.iter().position(|it| it.number == theirs.number)
-            else {
-                self.blocks.push(theirs.clone());
-                continue;
-            };
-            let own = &mut self.blocks[position];
-            for cell in &mut own.cells {
-                if let Some(their) = theirs.counterpart(cell).filter(|it| it.value != cell.value) {
-                    let sides = [(&cell.value, &self.facts), (&their.value, &other.facts)];
-                    cell.value = join(symbols, sides, cell.scalar, choice);
-                }
-            }
-            own.join_layout(theirs, choice);
-        }
+        self.memory.join(symbols, &other.memory, [&self.facts, &other.facts], choice);
         for (position, theirs) in other.variables.iter().enumerate().take(self.variables.len()) {
             // Data that is described alike need not be the same data, if it has been assigned since.
             if self.variables[position].version != theirs.version {
                 let own = self.variables[position].value.clone();
                 let sides = [(&own, &self.facts), (&theirs.value, &other.facts)];
                 let merged = join(symbols, sides, theirs.scalar, choice);
-                self.escape_lost([&own, &theirs.value], &merged, theirs.scalar);
+                self.memory.escape_lost(symbols, [&own, &theirs.value], &merged, theirs.scalar);
                 self.variables[position].assign(symbols, merged);
             }
         }
@@ -135,8 +103,7 @@ enum Change {
 pub(crate) struct Invariant {
     pub head: State,
     changes: Vec<Change>,
-    /// The cells that have been widened, by block and offset.
-    wide_cells: Vec<(usize, i64)>,
+    widenings: Widenings,
     /// The number of iterations that are done.
     done: Form,
 }
@@ -144,18 +111,21 @@ pub(crate) struct Invariant {
 impl Invariant {
     pub fn new(entry: State, done: Form) -> Self {
         let changes = vec![Change::None; entry.variables.len()];
-        Self { head: entry, changes, wide_cells: Vec::new(), done }
+        Self { head: entry, changes, widenings: Widenings::default(), done }
     }
 
     /// Weakens the head so that it covers the end of the body. `count` is what decides how often the
     /// loop runs. Returns whether anything has changed.
     pub fn admit(&mut self, symbols: &mut Symbols, end: &State, count: Choice) -> bool {
-        let mut has_changed = self.admit_blocks(symbols, end, count);
+        let (mut has_changed, mut merges) = (false, Vec::new());
         for (position, after) in end.variables.iter().enumerate().take(self.changes.len()) {
             let (before, scalar) = (self.head.variables[position].value.clone(), after.scalar);
             let forms = before.form().zip(after.value.form());
             let step = forms.and_then(|(before, after)| after.minus(before)?.as_constant());
-            let is_countable = !count.is_data && !scalar.is_float() && scalar != Scalar::Bool;
+            let is_countable = !count.is_data
+                && !scalar.is_float()
+                && scalar != Scalar::Bool
+                && before.block(scalar) == after.value.block(scalar);
             let keeps_varying = before.varies || !after.value.varies;
             let distance =
                 |first: &Form| Some(end.facts.bounds(symbols, &after.value.form()?.minus(first)?));
@@ -205,44 +175,22 @@ impl Invariant {
                 }
                 _ => (Change::Wide, widen(symbols, [&before, &after.value], scalar, count)),
             };
-            self.head.escape_lost([&before, &after.value], &value, scalar);
+            merges.push(([before, after.value.clone()], value.clone(), scalar));
             self.changes[position] = change;
             self.head.variables[position].assign(symbols, value);
             has_changed = true;
         }
+        let mut live = Sites::default();
+        for variable in &end.variables[..self.changes.len().min(end.variables.len())] {
+            live |= variable.value.sites(variable.scalar).unwrap_or_default();
+        }
+        let memory = &mut self.head.memory;
+        has_changed |= memory.admit(symbols, &end.memory, (count, live), &mut self.widenings);
+        for (sources, merged, scalar) in merges {
+            memory.escape_lost(symbols, sources.each_ref(), &merged, scalar);
+        }
         has_changed |= self.head.is_locked && !end.is_locked;
         self.head.is_locked &= end.is_locked;
-        has_changed
-    }
-
-    fn admit_blocks(&mut self, symbols: &mut Symbols, end: &State, count: Choice) -> bool {
-        let mut has_changed = false;
-        for own in &mut self.head.blocks {
-            let Some(after) = end.blocks.iter().find(|it| it.number == own.number) else {
-                continue;
-            };
-            let before = (own.rest, own.cells.len());
-            let known = own.cells.clone();
-            own.join_layout(after, count);
-            has_changed |= before != (own.rest, own.cells.len());
-            for cell in &mut own.cells {
-                let Some(Cell { value, .. }) = after.counterpart(cell) else { continue };
-                let place = (own.number, cell.offset);
-                let holds = match self.wide_cells.contains(&place) {
-                    true => covers(&cell.value, value, cell.scalar, count),
-                    // A new cell is in terms of the iteration that wrote it.
-                    false => {
-                        cell.value == *value
-                            && (known.contains(cell) || value.as_constant().is_some())
-                    }
-                };
-                if !holds {
-                    cell.value = widen(symbols, [&cell.value, value], cell.scalar, count);
-                    self.wide_cells.push(place);
-                    has_changed = true;
-                }
-            }
-        }
         has_changed
     }
 
@@ -268,7 +216,7 @@ impl Invariant {
         let is_exact = |(change, variable): (&Change, &Variable)| {
             matches!(change, Change::None | Change::Step(..)) || variable.value.is_opaque()
         };
-        self.changes.iter().zip(&self.head.variables).all(is_exact) && self.wide_cells.is_empty()
+        self.changes.iter().zip(&self.head.variables).all(is_exact) && !self.widenings.has_cells()
     }
 
     /// The state after `count` iterations.

@@ -6,7 +6,10 @@
 use hotloop_ir::Scalar;
 use rustc_hash::FxHashMap;
 
-use crate::form::Symbols;
+use crate::contents::Contents;
+use crate::form::{Bounds, Form, Symbols};
+use crate::memory::Stretch;
+use crate::paths::Paths;
 use crate::region::{END_OF_MEMORY, Mode, Region};
 use crate::state::State;
 use crate::value::{Abstract, Origin, Shape};
@@ -51,6 +54,10 @@ impl<'a> SharedMemory<'a> {
     }
 }
 
+fn is_private(address: &Abstract) -> bool {
+    address.sites(Scalar::Ptr).is_some_and(|sites| !sites.is_empty())
+}
+
 /// One load, store or copy.
 pub(crate) struct Access<'a> {
     pub site: usize,
@@ -59,17 +66,19 @@ pub(crate) struct Access<'a> {
     pub regions: &'a mut Vec<Region>,
 }
 
-impl Access<'_> {
+impl<'a> Access<'a> {
+    pub fn new(site: usize, paths: &'a mut Paths, state: &'a mut State) -> Self {
+        Self { site, symbols: &mut paths.symbols, state, regions: &mut paths.regions }
+    }
+
     pub fn load(
         &mut self,
         memory: &mut SharedMemory,
         address: &Abstract,
         scalar: Scalar,
     ) -> Abstract {
-        if let Some(number) = address.block(Scalar::Ptr) {
-            let block = self.state.blocks.iter().find(|it| it.number == number);
-            let load = block.map(|it| it.load(self.symbols, &self.state.facts, address, scalar));
-            return load.unwrap_or(Abstract::data(true));
+        if is_private(address) {
+            return self.state.memory.load(self.symbols, &self.state.facts, address, scalar);
         }
         self.record(address, scalar.bytes().into(), Mode::Read);
         // A load under a lock can hand out work, as from a shared counter.
@@ -80,47 +89,69 @@ impl Access<'_> {
     }
 
     pub fn store(&mut self, address: &Abstract, scalar: Scalar, value: &Abstract) {
-        self.state.escape(value, scalar);
-        if let Some(number) = address.block(Scalar::Ptr) {
-            return self
-                .state
-                .block(number)
-                .into_iter()
-                .for_each(|it| it.store(address, scalar, value));
+        let State { memory, facts, .. } = &mut *self.state;
+        if is_private(address) {
+            return memory.store(self.symbols, facts, address, (scalar, value));
         }
+        memory.escape(self.symbols, value, scalar);
         let constant = value.as_constant().filter(|_| !value.varies);
         self.record(address, scalar.bytes().into(), constant.map_or(Mode::Write, Mode::Flag));
     }
 
-    /// Writes `length` bytes at `target`, from `source` if there is one.
-    pub fn copy(&mut self, target: &Abstract, source: Option<&Abstract>, length: &Abstract) {
-        let most = length.form().map_or(1, |it| self.state.facts.bounds(self.symbols, it).high);
-        let bytes = most.clamp(0, END_OF_MEMORY.into()) as i64;
-        let (mut cells, mut varies) =
-            (Vec::new(), length.varies || source.is_none_or(|it| it.varies));
-        if let Some(source) = source {
-            match source.block(Scalar::Ptr).and_then(|number| self.state.block(number)) {
-                Some(block) => {
-                    cells = block.cells_from(source, length.as_constant().unwrap_or(0));
-                    varies |= block.varies();
-                }
-                None => self.record(source, bytes, Mode::Read),
+    fn most(&self, count: &Abstract) -> i64 {
+        let most = count.form().map_or(1, |it| self.state.facts.bounds(self.symbols, it).high);
+        most.clamp(0, END_OF_MEMORY.into()) as i64
+    }
+
+    pub fn copy(&mut self, target: &Abstract, source: &Abstract, length: &Abstract) {
+        let stretch = if is_private(source) {
+            self.state.memory.stretch(self.symbols, source, length.as_constant())
+        } else {
+            self.record(source, self.most(length), Mode::Read);
+            Contents::data(source.varies).into()
+        };
+        self.fill(target, stretch, length);
+    }
+
+    /// Writes `length` bytes at `target`.
+    pub fn fill(&mut self, target: &Abstract, mut source: Stretch, length: &Abstract) {
+        if !is_private(target) {
+            return self.record(target, self.most(length), Mode::Write);
+        }
+        source.contents.choice |= length.choice();
+        self.state.memory.fill(self.symbols, target, length.as_constant(), &source);
+    }
+
+    /// Reads or writes the items of an array from `start` on. Each axis has a count and a stride.
+    pub fn visit(
+        &mut self,
+        mode: Mode,
+        start: &Abstract,
+        item: &Abstract,
+        axes: [[&Abstract; 2]; 2],
+    ) {
+        if is_private(start) {
+            if mode == Mode::Write {
+                self.state.memory.scribble(self.symbols, start, &Contents::unknown(start.choice()));
+            }
+            return;
+        }
+        let mut address = start.clone();
+        for [count, stride] in axes {
+            let most = i128::from(self.most(count));
+            if most == 0 {
+                return;
+            }
+            if let Some(form) = address.form().filter(|_| most > 1 && !stride.is_data()) {
+                let position = Form::symbol(self.symbols.add(Bounds::new(0, most - 1)));
+                self.symbols.losses.approximations += usize::from(count.as_constant().is_none());
+                address = match stride.as_constant().and_then(|it| form.plus(&position, it)) {
+                    Some(form) => Abstract::of(form, address.varies),
+                    None => Abstract::any(self.symbols, Scalar::Ptr, true),
+                };
             }
         }
-        let Some(number) = target.block(Scalar::Ptr) else {
-            return self.record(target, bytes, Mode::Write);
-        };
-        let Some(block) = self.state.block(number) else { return };
-        block.fill(target, length.as_constant(), varies);
-        for (start, cell) in
-            target.as_constant().iter().flat_map(|start| cells.iter().map(move |it| (start, it)))
-        {
-            block.store(
-                &Abstract::of(start + cell.offset, target.varies),
-                cell.scalar,
-                &cell.value,
-            );
-        }
+        self.record(&address, self.most(item), mode);
     }
 
     fn record(&mut self, address: &Abstract, bytes: i64, mut mode: Mode) {
@@ -134,6 +165,10 @@ impl Access<'_> {
         let region = match &address.shape {
             _ if bytes == 0 => return,
             Shape::Form(form) => Region::new(self.symbols, facts, (self.site, mode), form, bytes),
+            Shape::Opaque(Origin::Stray) if mode != Mode::Read => {
+                self.symbols.losses.widenings += 1;
+                Region::new(self.symbols, facts, (self.site, mode), &0.into(), END_OF_MEMORY)
+            }
             // Wherever this leads, as in `y[index[j]] += x`, it leads there in every iteration.
             Shape::Opaque(Origin::Data)
                 if mode == Mode::Write && !address.varies && !guards.is_picked_by_data =>

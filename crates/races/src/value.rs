@@ -1,7 +1,7 @@
 //! What the interpreter knows of one value over a range of iterations.
 //!
 //! A value that does not depend on data is always covered: by a form, or by bounds however wide. Only
-//! data makes a value opaque, because nothing is recorded of an access at an opaque address.
+//! data makes a number opaque, because nothing is recorded of an access at such an address.
 
 use hotloop_ir::Scalar;
 
@@ -9,7 +9,62 @@ use crate::form::{Bounds, Facts, Form, Symbols, gcd};
 
 /// The blocks that an iteration allocates get addresses from here on, above all real memory.
 const PRIVATE_START: i64 = 1 << 61;
-const BLOCK_BITS: u32 = 40;
+const BLOCK_BITS: u32 = 34;
+const SITES: usize = u64::BITS as usize;
+
+/// Names a private block, and the statement that has allocated it, which is its *site*.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BlockId(usize);
+
+impl BlockId {
+    /// `serial` counts from one.
+    pub fn new(serial: usize, site: usize) -> Self {
+        Self(serial * SITES + site % SITES)
+    }
+
+    /// The block that stands for all that earlier iterations of a loop have allocated at its site.
+    pub fn summary(self) -> Self {
+        Self(self.0 % SITES)
+    }
+
+    pub fn is_summary(self) -> bool {
+        self == self.summary()
+    }
+
+    /// Its address. That lies in the middle of the block's addresses, so that approximate offsets do
+    /// not reach a neighbour.
+    pub fn start(self) -> i64 {
+        PRIVATE_START + ((2 * self.0 as i64 + 1) << BLOCK_BITS)
+    }
+}
+
+/// A set of sites. If there are many, several share a bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Sites(u64);
+
+impl Sites {
+    fn of(block: BlockId) -> Self {
+        Self(1 << block.summary().0)
+    }
+
+    pub fn has(self, block: BlockId) -> bool {
+        Self::of(block).without(self).is_empty()
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+}
+
+impl std::ops::BitOrAssign for Sites {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Shape {
@@ -20,12 +75,17 @@ pub(crate) enum Shape {
     Opaque(Origin),
 }
 
-/// The little that is known of a value which depends on data.
+/// The little that is known of a value which has no form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
     Data,
-    /// An address in this private block.
-    Within(usize),
+    /// Null, or an address in a private block from one of these sites.
+    Private {
+        sites: Sites,
+        is_data: bool,
+    },
+    /// An address that has been lost in private memory. It does not depend on data, and may be shared.
+    Stray,
     /// The thread's number.
     Thread,
     /// A condition that has this truth on no thread but the one with this number.
@@ -44,6 +104,10 @@ pub(crate) struct Abstract {
 pub(crate) struct Choice {
     pub is_data: bool,
     pub varies: bool,
+}
+
+impl Choice {
+    pub const VARYING_DATA: Self = Self { is_data: true, varies: true };
 }
 
 impl std::ops::BitOrAssign for Choice {
@@ -81,20 +145,19 @@ impl Abstract {
         Self { shape: Shape::Floats(f64::NEG_INFINITY, f64::INFINITY), varies }
     }
 
-    /// The address of the private block with this number. It lies in the middle of the block's
-    /// addresses, so that approximate offsets do not reach a neighbour.
-    pub fn start_of(block: usize) -> i64 {
-        PRIVATE_START + ((2 * block as i64 + 1) << BLOCK_BITS)
+    /// The one private block that a pointer leads into.
+    pub fn block(&self, scalar: Scalar) -> Option<BlockId> {
+        let form =
+            self.form().filter(|it| scalar == Scalar::Ptr && it.constant >= PRIVATE_START)?;
+        Some(BlockId(((form.constant - PRIVATE_START) >> (BLOCK_BITS + 1)) as usize))
     }
 
-    /// The private block that a pointer leads into.
-    pub fn block(&self, scalar: Scalar) -> Option<usize> {
-        match &self.shape {
-            Shape::Opaque(Origin::Within(block)) => Some(*block),
-            Shape::Form(form) if scalar == Scalar::Ptr && form.constant >= PRIVATE_START => {
-                Some(((form.constant - PRIVATE_START) >> (BLOCK_BITS + 1)) as usize)
-            }
-            _ => None,
+    /// For a pointer that is null or private, the sites of the blocks that it may lead into.
+    pub fn sites(&self, scalar: Scalar) -> Option<Sites> {
+        match self.shape {
+            Shape::Opaque(Origin::Private { sites, .. }) => Some(sites),
+            _ if scalar == Scalar::Ptr && self.as_constant() == Some(0) => Some(Sites::default()),
+            _ => self.block(scalar).map(Sites::of),
         }
     }
 
@@ -110,9 +173,21 @@ impl Abstract {
         matches!(self.shape, Shape::Opaque(_))
     }
 
-    /// The choice that this value makes as a condition.
+    pub fn is_data(&self) -> bool {
+        match self.shape {
+            Shape::Opaque(Origin::Private { is_data, .. }) => is_data,
+            Shape::Opaque(origin) => origin != Origin::Stray,
+            _ => false,
+        }
+    }
+
+    fn is_stray(&self) -> bool {
+        self.shape == Shape::Opaque(Origin::Stray)
+    }
+
+    /// The choice that this value makes, as a condition or an address.
     pub fn choice(&self) -> Choice {
-        Choice { is_data: self.is_opaque(), varies: self.varies }
+        Choice { is_data: self.is_data(), varies: self.varies }
     }
 
     /// The bounds of a float, if they are finite.
@@ -124,6 +199,13 @@ impl Abstract {
         };
         ends.iter().all(|end| end.is_finite()).then_some(ends)
     }
+}
+
+/// The sites of two pointers, if both are null or private and not both are null.
+fn sites_of(pointers: [&Abstract; 2], scalar: Scalar) -> Option<Sites> {
+    let mut sites = pointers[0].sites(scalar)?;
+    sites |= pointers[1].sites(scalar)?;
+    Some(sites).filter(|it| !it.is_empty())
 }
 
 /// Merges the values of two paths. The caller lets a private block escape if the result no longer
@@ -147,16 +229,15 @@ pub(crate) fn join(
             return opaque(origin);
         }
     }
-    let is_data = choice.is_data || a.is_opaque() || b.is_opaque();
-    let is_shared = |it: &Abstract| it.block(scalar).is_none() && it.as_constant() != Some(0);
-    match [a, b].map(|it| it.block(scalar)) {
-        [Some(first), Some(second)] if first == second && is_data => {
-            return opaque(Origin::Within(first));
-        }
-        _ if is_data => return opaque(Origin::Data),
-        [first, second] if first == second => {}
-        _ if is_shared(a) || is_shared(b) => return Abstract::any(symbols, scalar, varies),
-        _ => return opaque(Origin::Data),
+    let is_data = choice.is_data || a.is_data() || b.is_data();
+    let blocks = [a, b].map(|it| it.block(scalar));
+    match sites_of([a, b], scalar) {
+        Some(_) if !is_data && blocks[0].is_some() && blocks[0] == blocks[1] => {}
+        Some(sites) => return opaque(Origin::Private { sites, is_data }),
+        None if is_data => return opaque(Origin::Data),
+        None if a.is_stray() || b.is_stray() => return opaque(Origin::Stray),
+        None if blocks != [None; 2] => return Abstract::any(symbols, scalar, varies),
+        None => {}
     }
     let shape = match (a.form(), b.form()) {
         _ if scalar.is_float() => a.floats(scalar).zip(b.floats(scalar)).map(|(a, b)| {
@@ -191,16 +272,14 @@ pub(crate) fn widen(
     choice: Choice,
 ) -> Abstract {
     let varies = before.varies || after.varies || choice.varies;
-    let blocks = [before, after].map(|it| it.block(scalar));
-    let is_own = |it: &Abstract| it.block(scalar).is_some() || it.as_constant() == Some(0);
-    if let [Some(first), Some(second)] = blocks
-        && first == second
-    {
-        return Abstract { shape: Shape::Opaque(Origin::Within(first)), varies };
-    }
-    let is_private = blocks != [None; 2] && is_own(before) && is_own(after);
-    if choice.is_data || before.is_opaque() || after.is_opaque() || is_private {
-        return Abstract::data(varies);
+    let is_data = choice.is_data || before.is_data() || after.is_data();
+    let origin = match sites_of([before, after], scalar) {
+        Some(sites) => Some(Origin::Private { sites, is_data }),
+        None if is_data => Some(Origin::Data),
+        None => (before.is_opaque() || after.is_opaque()).then_some(Origin::Stray),
+    };
+    if let Some(origin) = origin {
+        return Abstract { shape: Shape::Opaque(origin), varies };
     }
     symbols.losses.widenings += 1;
     Abstract::any(symbols, scalar, varies)
@@ -208,10 +287,15 @@ pub(crate) fn widen(
 
 /// Whether `wide`, which [`widen`] has made, covers `other` too.
 pub(crate) fn covers(wide: &Abstract, other: &Abstract, scalar: Scalar, choice: Choice) -> bool {
+    let adds_data = choice.is_data || other.is_data();
     let fits = match wide.shape {
-        Shape::Opaque(Origin::Within(block)) => other.block(scalar) == Some(block),
+        Shape::Opaque(Origin::Private { sites, is_data }) => {
+            other.sites(scalar).is_some_and(|it| it.without(sites).is_empty())
+                && (is_data || !adds_data)
+        }
+        Shape::Opaque(Origin::Stray) => !adds_data,
         Shape::Opaque(origin) => origin == Origin::Data,
-        _ => !other.is_opaque() && !choice.is_data,
+        _ => !adds_data,
     };
     fits && (wide.varies || !(other.varies || choice.varies))
 }

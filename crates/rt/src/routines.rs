@@ -35,6 +35,9 @@ pub unsafe extern "C" fn sort(data: *mut u8, length: i64, function: *mut u8) {
     };
 }
 
+/// Only the arguments of its calls matter, which the inspector of parallel loops reads.
+pub extern "C" fn describe_access(_: i64, _: i64, _: i64, _: i64, _: i64, _: i64) {}
+
 /// Words that belong to this thread, for its random numbers. At first, and again in a forked child,
 /// the first four are random and the rest are zero.
 pub extern "C" fn thread_state() -> *mut u64 {

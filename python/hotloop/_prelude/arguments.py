@@ -7,6 +7,7 @@ import numpy as np
 from hotloop._prelude import Array, Const, Elements, Number, Type, Value
 from hotloop._prelude.intrinsics import (
     address,
+    call_routine,
     cast,
     item_types,
     kind,
@@ -227,6 +228,23 @@ def scalar_if_0d(a: Array) -> Value:
     if a.ndim == 0:
         return a[()]
     return a
+
+
+def _describe(a: Array, routine: Const) -> None:
+    if a.ndim == 1:
+        call_routine(routine, None, np.int64(address(a)), a.itemsize, len(a), a.strides[0], 1, 0)
+    else:
+        rows, columns = (a.shape[0], a.strides[0]), (a.shape[1], a.strides[1])
+        call_routine(routine, None, np.int64(address(a)), a.itemsize, *rows, *columns)
+
+
+def will_read(a: Array) -> None:
+    """Say that C will read a vector or a matrix, so that a `prange` loop does not race for it."""
+    _describe(a, "hotloop_will_read")
+
+
+def will_write(a: Array) -> None:
+    _describe(a, "hotloop_will_write")
 
 
 def deliver_same_kind(result: Value, out: Array) -> Value:

@@ -13,6 +13,8 @@ from hotloop._prelude.arguments import (
     deliver_same_kind,
     inexact,
     real_dtype,
+    will_read,
+    will_write,
 )
 from hotloop._prelude.intrinsics import kind, on_stack, tuple_set, unsupported, view
 from hotloop._prelude.lanes import blocks
@@ -71,6 +73,8 @@ def _transform_rows(ufunc: Value, sources: Array, factor: Array, targets: Array)
         mark = view(end, 0, (), (), "C", np.uint32 if end.itemsize == 4 else np.uint64)
         unwritten = mark.dtype.type(_UNWRITTEN)
         mark[()] = unwritten
+        will_read(sources[i])
+        will_write(targets[i])
         run_loop(ufunc, (sources[i], factor, targets[i]), dimensions, steps)
         if mark[()] == unwritten:
             raise MemoryError("there is no room for a Fourier transform")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from hotloop._prelude import Array, Number, Value, unchecked
-from hotloop._prelude.arguments import is_aligned, is_time
+from hotloop._prelude.arguments import is_aligned, is_time, will_write
 from hotloop._prelude.intrinsics import bitcast, evaluate, kind, leading_zeros, sort_with
 from hotloop._prelude.ordering import is_nan, less
 from hotloop._prelude.vector_sort import find_vector_sort
@@ -148,6 +148,7 @@ def sort_in_place(a: Array) -> None:
     elif stop <= _SHORT:
         _insertion_sort(a, 0, stop)
     elif is_aligned(a):
+        will_write(a[:stop])
         sort_with(in_lanes, a, stop)
     else:
         _heap_sort(a, 0, stop)

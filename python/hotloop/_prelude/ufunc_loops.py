@@ -19,7 +19,14 @@ import numpy as np
 from hotloop._functions import library
 from hotloop._hotloop import CompileError
 from hotloop._prelude import Array, Const, Type, Value, unchecked
-from hotloop._prelude.arguments import aligned, deliver_same_kind, dtype_of, is_number, shape_of
+from hotloop._prelude.arguments import (
+    aligned,
+    deliver_same_kind,
+    dtype_of,
+    is_number,
+    shape_of,
+    will_read,
+)
 from hotloop._prelude.intrinsics import (
     address,
     evaluate,
@@ -139,6 +146,8 @@ def _of_arrays(ufunc: Value, inputs: Value, dtypes: Value, shape: Value) -> Valu
         *tuple(_flattened(x, dtype, shape, size) for x, dtype in zip(inputs, dtypes)),
         *tuple(view(result, 0, (size,), (result.itemsize,), "C") for result in results),
     )
+    for vector in vectors[: len(inputs)]:
+        will_read(vector)
     for start in range(0, size, _CHUNK):
         chunks = tuple(vector[start:] for vector in vectors)
         steps = tuple(vector.strides[0] for vector in vectors)

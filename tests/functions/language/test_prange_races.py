@@ -287,6 +287,58 @@ def recursion(i, y, z, a, n):
     count_leaves(y, i)
 
 
+@racing
+def the_length_of_a_string(i, y, z, a, n):
+    y[len(str(i))] += 1
+
+
+@racing
+def a_table_of_its_own(i, y, z, a, n):
+    y[np.arange(100)[i % 3]] += 1
+
+
+@racing
+def a_list_that_grows(i, y, z, a, n):
+    pairs = [(j // 2, a[i, j]) for j in range(n)]
+    place, value = pairs[i]
+    y[place] += value
+
+
+@racing
+def a_list_of_views(i, y, z, a, n):
+    [y, z[0]][i % 2][0] += 1
+
+
+@racing
+def a_product_into_one_matrix(i, y, z, a, n):
+    np.dot(a + i, a, z)
+
+
+@racing
+def a_sort_of_overlapping_windows(i, y, z, a, n):
+    z.ravel()[i : i + 100].sort()
+
+
+@independent
+def its_own_tables_and_strings(i, y, z, a, n):
+    places = np.empty(n, np.int64)
+    for j in range(n):
+        places[j] = i * n + n - 1 - j
+    for place in places:
+        y[place] += len(str(i))
+    for j in [j for j in range(n) if j % 3]:
+        z[i, j] += 1
+
+
+@independent
+def a_table_that_data_has_filled(i, y, z, a, n):
+    largest = np.zeros(2, np.int64)
+    for j in range(n):
+        if a[i, j] > 0:
+            largest[j % 2] = i
+    y[largest[i % 2]] += 1
+
+
 @independent
 def indices_of_its_own(i, y, z, a, n):
     y[np.arange(n) + i * n] += 1
@@ -396,6 +448,23 @@ def test_other_iterations_share_threads(body):
     arrays, threads = run(body, 50_000_000)
     assert threads == 2
     assert_same(arrays, in_python(body))
+
+
+@pytest.mark.parametrize(("shift", "threads"), [(0, 2), (1, 1)])
+def test_what_blas_reads_counts(shift, threads):
+    def products(blocks, turn, shift, seen):
+        for i in prange(1, len(blocks)):
+            meet(seen)
+            blocks[i] = blocks[i - shift] @ turn
+
+    ours = np.random.default_rng(0).integers(9, size=(8, N, N)).astype(float)
+    theirs, turn = ours.copy(), np.roll(np.eye(N), 1, 0)
+    seen = np.array([200_000 if threads == 1 else 50_000_000, 0, 0])
+    with hl.num_threads(2):
+        hl.njit(parallel=True)(products)(ours, turn, shift, seen)
+    products(theirs, turn, shift, np.zeros(3, int))
+    assert seen[1:].sum() == threads
+    assert_same(ours, theirs)
 
 
 def shortest_paths_through_one_node(i, z, n):

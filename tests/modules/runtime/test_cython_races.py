@@ -19,7 +19,10 @@ def loops():
     return loaded
 
 
-RACING = "one_element in_a_team a_c_array a_field_through_a_pointer a_global_in_a_callee a_copy"
+RACING = (
+    "one_element in_a_team a_c_array a_field_through_a_pointer a_global_in_a_callee a_copy "
+    "a_table_on_the_heap a_c_function_of_the_index"
+)
 SHARED = "with_the_gil with_a_lock by_thread returning breaking from_a_caller_that_has_the_gil"
 
 

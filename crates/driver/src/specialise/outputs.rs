@@ -10,10 +10,10 @@
 
 use hotloop_ir::element::{Argument, Arguments, ArrayView, Signature};
 use hotloop_ir::{
-    BinaryOp, Builder, Callee, Expr, Function, FunctionId, Module, Routine, Stmt, Value, visit,
+    BinaryOp, Builder, Callee, Expr, Function, FunctionId, Module, Stmt, Value, visit,
 };
 use hotloop_passes::coverage::{self, Coverage};
-use hotloop_passes::{inline, pipeline, simplify};
+use hotloop_passes::pipeline;
 
 use crate::Parameter;
 use crate::describe::Dimension;
@@ -118,10 +118,7 @@ impl Writer<'_> {
         b.push(Stmt::Return(ends));
         let entry = module.add_function(b.finish());
         pipeline::set_entry(&mut module, entry);
-        module.functions.iter_mut().for_each(store_directly);
-        inline::run(&mut module, inline::Inlining::Everything);
-        simplify::run(&mut module);
-        let found = coverage::of_returned_ranges(&module.functions[0]);
+        let found = coverage::of_entry(module);
         found.into_iter().chain(std::iter::repeat(Coverage::Unproven)).take(arrays.len()).collect()
     }
 
@@ -139,21 +136,6 @@ impl Writer<'_> {
             }
         }
     }
-}
-
-/// Drops the paths on which an array statement stores to a stand-in and copies that back. They write
-/// the same elements.
-fn store_directly(function: &mut Function) {
-    let is_stand_in = |it: &Stmt| {
-        matches!(
-            it,
-            Stmt::Call { callee: Callee::Routine(Routine::StandIn | Routine::CopyBack), .. }
-        )
-    };
-    visit::walk_mut(&mut function.body, &mut |stmt| match stmt {
-        Stmt::If { then, .. } if then.iter().any(is_stand_in) => then.clear(),
-        _ => {}
-    });
 }
 
 /// A core dimension's length, if the lengths of its names are known and it has no division.

@@ -52,6 +52,14 @@ runtime "hotloop_" {
     ThreadState = routines::thread_state() -> Ptr [Speculatable];
     /// Sorts a contiguous vector with one of NumPy's functions.
     Sort = routines::sort(data: Ptr, length: I64, function: Ptr) [Rearranges, MayBlock];
+    /// Tells the inspector of parallel loops that C is about to read a matrix. It does nothing.
+    WillRead = routines::describe_access as will_read(
+        start: I64, item: I64, rows: I64, row_stride: I64, columns: I64, column_stride: I64
+    ) [Stateless];
+    /// The same for one that C may write.
+    WillWrite = routines::describe_access as will_write(
+        start: I64, item: I64, rows: I64, row_stride: I64, columns: I64, column_stride: I64
+    ) [Stateless];
     /// A heap block with one reference, or null.
     Allocate = heap::allocate(bytes: I64, zeroed: Bool) -> Ptr [Allocates];
     /// A zeroed block of `count` cells of `words` words, or null. When it is freed, it releases
@@ -343,6 +351,7 @@ libc "" {
     Calloc = libc::calloc(count: U64, size: U64) -> Ptr [];
     ErrnoLocation = libc::__errno_location() -> Ptr [];
     Free = libc::free(block: Ptr) [];
+    Malloc = libc::malloc(size: U64) -> Ptr [];
     Memcpy = libc::memcpy(to: Ptr, from: Ptr, bytes: U64) -> Ptr [Copies, MayBlock];
     Memmove = libc::memmove(to: Ptr, from: Ptr, bytes: U64) -> Ptr [Copies, MayBlock];
     Memset = libc::memset(to: Ptr, byte: I32, bytes: U64) -> Ptr [Copies, MayBlock];

@@ -17,6 +17,8 @@ from hotloop._prelude.arguments import (
     is_number,
     product,
     scalar_if_0d,
+    will_read,
+    will_write,
 )
 from hotloop._prelude.intrinsics import (
     address,
@@ -150,6 +152,8 @@ def _matrix_vector(a: Array, x: Array) -> Array:
         scaled = cast(1, a.dtype), matrix, step, *_stepped(x)
         # Some builds of BLAS multiply the old elements by zero, which leaves a NaN.
         result[:] = 0
+        will_read(a)
+        will_read(x)
         blas(a.dtype, "gemv", None, letter, *sizes, *scaled, cast(0, a.dtype), result, np.int32(1))
     return result
 
@@ -165,6 +169,9 @@ def _matrix_matrix(a: Array, b: Array, result: Array) -> None:
         sizes = fortran_int(b.shape[1]), fortran_int(len(a)), fortran_int(len(b))
         factors = cast(1, a.dtype), left, left_step, right, right_step
         target = cast(0, a.dtype), result, sizes[0]
+        will_read(a)
+        will_read(b)
+        will_write(result)
         if address(a) == address(b) and a.shape == b.T.shape and a.strides == b.T.strides:
             # The product is symmetric, so half of it is computed.
             lower = np.uint8(76)  # L

@@ -2,10 +2,14 @@
 
 cimport openmp
 from cython.parallel cimport parallel, prange, threadid
+from libc.stdlib cimport free, malloc
 
 cdef extern from "<string.h>" nogil:
     # Looser than the header, which C allows.
     void memcpy(void *to, void *source, int size)
+
+cdef extern from "<strings.h>" nogil:
+    int ffs(int bits)
 
 cdef extern from "<pthread.h>" nogil:
     unsigned long pthread_self()
@@ -86,6 +90,27 @@ def a_copy(double[:] y, long[::1] seen):
         total = y[0] + i
         memcpy(&y[0], &total, 8)
     return y[0]
+
+
+def a_table_on_the_heap(double[:] y, long[::1] seen):
+    cdef int i, j
+    cdef int *table
+    for i in prange(8, nogil=True):
+        meet(&seen[0])
+        table = <int *>malloc(8 * sizeof(int))
+        for j in range(8):
+            table[j] = j % 2
+        y[table[i]] += i
+        free(table)
+    return y[0] + y[1]
+
+
+def a_c_function_of_the_index(double[:] y, long[::1] seen):
+    cdef int i
+    for i in prange(8, nogil=True):
+        meet(&seen[0])
+        y[ffs(i) % 2] += i
+    return y[0] + y[1]
 
 
 def with_the_gil(double[:] y, long[::1] seen):
