@@ -52,10 +52,11 @@ NAMES_BY_MODULE = {
     ),
     "indexing": (
         "ndarray._compress", "ndarray._gather", "ndarray._gather_along", "ndarray._place",
-        "ndarray._scatter", "ndarray.compress", "numpy.argwhere", "numpy.compress", "numpy.copyto",
-        "numpy.extract", "numpy.flatnonzero", "numpy.nonzero", "numpy.place", "numpy.put",
-        "numpy.put_along_axis", "numpy.putmask", "numpy.ravel_multi_index", "numpy.select",
-        "numpy.take", "numpy.take_along_axis", "numpy.unravel_index", "numpy.where",
+        "ndarray._place_in_runs", "ndarray._scatter", "ndarray.compress", "numpy.argwhere",
+        "numpy.compress", "numpy.copyto", "numpy.extract", "numpy.flatnonzero", "numpy.nonzero",
+        "numpy.place", "numpy.put", "numpy.put_along_axis", "numpy.putmask",
+        "numpy.ravel_multi_index", "numpy.select", "numpy.take", "numpy.take_along_axis",
+        "numpy.unravel_index", "numpy.where",
     ),
     "instances": (
         "iterator._by_index", "iterator._by_next",

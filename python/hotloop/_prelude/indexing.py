@@ -28,6 +28,7 @@ from hotloop._prelude.arguments import (
     scalar_if_0d,
 )
 from hotloop._prelude.intrinsics import (
+    address,
     cast,
     kind,
     layout,
@@ -203,6 +204,38 @@ def assign_masked(a: Array, mask: Array, values: Value) -> None:
     scatter(a, nonzero(mask), values)
 
 
+def _row_length(a: Array, b: Array) -> int:
+    """How many elements the last axes have, as far as they are evenly spaced in both arrays."""
+    length, steps = 1, (0, 0)
+    for axis in range(a.ndim - 1, -1, -1):
+        strides = a.strides[axis], b.strides[axis]
+        if length == 1:
+            steps = strides
+        elif a.shape[axis] > 1 and strides != (steps[0] * length, steps[1] * length):
+            break
+        length *= a.shape[axis]
+    return length
+
+
+@implements("ndarray._place_in_runs")
+def assign_in_runs(a: Array, mask: Array, values: Value) -> None:
+    """For a mask that overlaps its array. As NumPy does, this finds a run of true elements within a
+    row, assigns to those, and only then reads on."""
+    is_one = np.size(values) == 1
+    source = np.array(values).ravel() if is_one else _spread(values, (_count(mask),), a).copy()
+    width, start, taken = _row_length(a, mask), 0, 0
+    while start < a.size:
+        stop, end = start, (start // width + 1) * width
+        while stop < end and mask[_unraveled(stop, a.shape)]:
+            stop += 1
+        for k in range(start, stop):
+            if taken == len(source):
+                raise ValueError("the assignment has changed its own mask; use a copy of the mask")
+            a[_unraveled(k, a.shape)] = source[taken]
+            taken += not is_one
+        start = max(stop, start + 1)
+
+
 @implements("numpy.flatnonzero")
 @unchecked
 def flatnonzero(a: Value) -> Array:
@@ -375,26 +408,45 @@ def put(a: Array, ind: Value, v: Value, mode: str = "raise") -> None:
         a[_unraveled(_position_by(mode, places[k], a.size), a.shape)] = values[k % values.size]
 
 
-def _marked(a: Array, mask: Value) -> Array:
+def _check_size(a: Array, mask: Value) -> None:
     if np.size(mask) != a.size:
         raise ValueError("mask and data must be the same size")
-    return flatnonzero(mask)
 
 
 @implements("numpy.place")
 def place(arr: Array, mask: Value, vals: Value) -> None:
-    places = _marked(arr, mask)
-    if np.size(vals) == 0 and places.size > 0:
-        raise ValueError("Cannot insert from an empty array!")
-    put(arr, places, vals)
+    """As in NumPy, contiguous arguments are read where they lie, even if they overlap `arr`."""
+    _check_size(arr, mask)
+    check_fits(vals, arr.dtype)
+    flags, values = np.asarray(mask, np.bool_).ravel(), np.asarray(vals, arr.dtype).ravel()
+    if layout(arr) != "C" and not arr.flags.c_contiguous:
+        flags, values = flags.copy(), values.copy()
+    taken = 0
+    for k in range(arr.size):
+        if flags[k]:
+            if values.size == 0:
+                raise ValueError("Cannot insert from an empty array!")
+            arr[_unraveled(k, arr.shape)] = values[taken]
+            taken = taken + 1 if taken + 1 < values.size else 0
 
 
 @implements("numpy.putmask")
 def putmask(a: Array, mask: Value, values: Value) -> None:
-    places = _marked(a, mask)
+    _check_size(a, mask)
+    places = flatnonzero(mask)
     check_fits(values, a.dtype)
     if np.size(values) > 0:
         put(a, places, take(values, places, mode="wrap"))
+
+
+def _is_displaced(mask: Array, a: Array) -> bool:
+    """Whether the mask may overlap the array, unless it is the same or another column."""
+    spread = np.broadcast_to(mask, a.shape)
+    gap = abs(np.int64(address(spread)) - np.int64(address(a)))
+    is_clear = spread.strides == a.strides
+    for stride in a.strides:
+        is_clear &= gap < max(abs(stride), 1)
+    return np.may_share_memory(mask, a) and not is_clear
 
 
 @implements("numpy.copyto")
@@ -405,6 +457,9 @@ def copyto(dst: Array, src: Value, *, where: Value = None) -> None:
     else:
         check_cast(dtype_of(src), dst.dtype)
     source = cast(src, dst.dtype) if is_number(src) else np.asarray(src, dst.dtype)
+    if kind(where) == "array" and dst.dtype.kind == "b" and _is_displaced(where, dst):
+        # NumPy's result then depends on the order in which it happens to visit the elements.
+        raise ValueError("`where` overlaps the destination; pass a copy of it")
     dst[...] = source if where is None else np.where(where, source, dst)
 
 

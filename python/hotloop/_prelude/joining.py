@@ -11,7 +11,6 @@ from hotloop._prelude.arguments import (
     check_cast,
     check_fits,
     checked_axis,
-    deliver_same_kind,
     dtype_of,
     dtype_or,
     is_integer,
@@ -68,13 +67,28 @@ def concatenate(arrays: Value, axis: Value = 0, out: Array = None, *, dtype: Typ
             raise ValueError("array is too big")
         if dtype is not None:
             check_cast(dtype_of(a), np.dtype(dtype))
+    if out is not None:
+        return _join_into(out, arrays, along, tuple_set(first, along, total))
     result = np.empty(tuple_set(first, along, total), dtype_or(dtype, dtype_of(arrays)))
     start = 0
     for a in arrays:
         part = np.asarray(a)
         _copy(_section(result, along, start, part.shape[along]), part)
         start += part.shape[along]
-    return deliver_same_kind(result, out)
+    return result
+
+
+def _join_into(out: Array, arrays: Value, axis: int, shape: Value) -> Array:
+    """As in NumPy, each part is read after those before it have been written."""
+    if out.ndim != len(shape) or out.shape != shape:
+        raise ValueError("`out` does not have the shape of the result")
+    start = 0
+    for a in arrays:
+        part = np.asarray(a)
+        check_cast(part.dtype, out.dtype)
+        _section(out, axis, start, part.shape[axis])[...] = part
+        start += part.shape[axis]
+    return out
 
 
 @implements("numpy.stack")

@@ -5,10 +5,11 @@ use hotloop_ir::{CompareOp, ErrorKind};
 
 use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
-use crate::infer::operations::arrays::assignment::{assign_where, copy_of};
+use crate::infer::operations::arrays::assignment::{assign_where, copy_of, hazard};
 use crate::infer::operations::arrays::expression::array_like;
 use crate::infer::operations::arrays::indexing::is_mask;
 use crate::infer::operations::arrays::views::{Strided, element_of, transposed};
+use crate::infer::operations::branches::choose;
 use crate::infer::operations::convert::force;
 use crate::infer::operations::library::call_library;
 use crate::rules::is_integral;
@@ -25,6 +26,8 @@ pub struct Advanced {
     ndims: [usize; 2],
     /// Where among the kept axes those of the indices go.
     position: usize,
+    /// Whether the whole subscript is an array that existed before it.
+    pub is_stored_array: bool,
 }
 
 impl Advanced {
@@ -71,11 +74,12 @@ pub fn advanced_index(
         indices,
         ndims,
         position,
+        is_stored_array: false,
     })
 }
 
 pub fn gather(cx: &mut Context, advanced: &Advanced) -> Result<Operand> {
-    let Advanced { original, array, indices, ndims: [indexed, kept], position } = advanced;
+    let Advanced { original, array, indices, ndims: [indexed, kept], position, .. } = advanced;
     if let [places] = &indices.members()[..]
         && *position > 0
         && original.array().is_some_and(|ty| ty.layout == Layout::C || ty.ndim == 2)
@@ -98,9 +102,30 @@ pub fn gather(cx: &mut Context, advanced: &Advanced) -> Result<Operand> {
 }
 
 pub fn scatter(cx: &mut Context, advanced: &Advanced, value: Operand) -> Result<()> {
-    let Advanced { array, indices, ndims: [indexed, kept], position, .. } = advanced;
+    let Advanced { array, indices, .. } = advanced;
     let value = array_like(cx, value)?;
-    let mut value = force(cx, value)?;
+    let value = force(cx, value)?;
+    // NumPy and Numba read a mask while they assign, and every other index before.
+    if advanced.is_stored_array
+        && advanced.masks_numbers()
+        && is_mask(array)
+        && let Some(overlaps) = hazard(cx, array, indices)
+    {
+        let in_runs = |cx: &mut Context| {
+            cx.run(Op::Rare, []);
+            let arguments = vec![array.clone(), indices.clone(), value.clone()];
+            call_library(cx, "ndarray._place_in_runs", arguments.into())
+        };
+        let at_once =
+            |cx: &mut Context| assign(cx, advanced, value.clone()).map(|()| Operand::none());
+        return choose(cx, overlaps, in_runs, at_once).map(drop);
+    }
+    assign(cx, advanced, value)
+}
+
+/// Gives the result that copies of the indices and of the value would.
+fn assign(cx: &mut Context, advanced: &Advanced, mut value: Operand) -> Result<()> {
+    let Advanced { array, indices, ndims: [indexed, kept], position, .. } = advanced;
     if advanced.masks_numbers() && value.ty.is_number() {
         return assign_where(cx, array, indices, value);
     }

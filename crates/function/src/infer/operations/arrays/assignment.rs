@@ -186,14 +186,18 @@ fn array_like_unless_short(cx: &mut Context, target: &Operand, value: Operand) -
     Ok(Operand { origin, ..array })
 }
 
-/// `operand`, or a copy of it if writing to `target` could change what is still to be read.
-fn apart_from(cx: &mut Context, target: &Operand, operand: Operand) -> Result<Operand> {
+/// Whether writing to `target` could change what is still to be read of `operand`, unless that is
+/// known to be impossible.
+pub fn hazard(cx: &mut Context, target: &Operand, operand: &Operand) -> Option<Word> {
     let origins = [target.origin, operand.origin];
     let are_apart = origins[0] != origins[1] && !origins.contains(&Origin::Unknown);
-    if operand.array().is_none() || operand.words == target.words || are_apart {
-        return Ok(operand);
-    }
-    let is_hazard = cx.op(Op::MayOverlap, [target.clone(), operand.clone()], Type::BOOL).words[0];
+    let may_meet = operand.array().is_some() && operand.words != target.words && !are_apart;
+    may_meet.then(|| cx.op(Op::MayOverlap, [target.clone(), operand.clone()], Type::BOOL).words[0])
+}
+
+/// `operand`, or a copy of it if writing to `target` could change what is still to be read.
+fn apart_from(cx: &mut Context, target: &Operand, operand: Operand) -> Result<Operand> {
+    let Some(is_hazard) = hazard(cx, target, &operand) else { return Ok(operand) };
     let copy = |cx: &mut Context| {
         cx.run(Op::Rare, []);
         copy_of(cx, &operand)

@@ -147,7 +147,9 @@ impl Selection {
         let is_basic = |item: &&Operand| matches!(item.ty, Type::None | Type::Slice(_));
         let mut after = items.iter().skip_while(is_basic).skip_while(|item| !is_basic(item));
         let position = if after.all(|item| is_basic(&item)) { arrays[0].0 } else { 0 };
-        Ok(Self::Advanced(Box::new(advanced_index(cx, view, arrays, position)?)))
+        let mut advanced = advanced_index(cx, view, arrays, position)?;
+        advanced.is_stored_array = matches!(index.ty, Type::Array(_));
+        Ok(Self::Advanced(Box::new(advanced)))
     }
 
     pub fn read(&self, cx: &mut Context) -> Result<Operand> {
