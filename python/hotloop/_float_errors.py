@@ -39,16 +39,13 @@ class Twin:
         self.kernel = _hotloop.Launcher()
         decoration = ufunc._decoration | {"float_errors": self.flags.ctypes.data}
         self.kernel._define_function(ufunc._body, decoration)
-        if not decoration["elements"]:
-            for signature in ufunc._body.added_signatures:
-                self.kernel._add_signature(signature)
         if not decoration["signatures"] and not decoration["elements"]:
             self.kernel._declare([it for it in ufunc._body.signatures if not has_times(it)])
 
 
-def _key(ufunc: OfFunction) -> tuple[int, int, int]:
+def _key(ufunc: OfFunction) -> tuple[int, int]:
     """What a twin must share with its ufunc. A forked child cannot use its parent's lock."""
-    return os.getpid(), len(ufunc._body.signatures), len(ufunc._body.added_signatures)
+    return os.getpid(), len(ufunc._body.signatures)
 
 
 def launch(

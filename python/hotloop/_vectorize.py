@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from hotloop._functions.definition import Definition, check_options
 from hotloop._kernel import Arguments, Kernel, Keywords, text
 from hotloop._ufunc import TypedLoops, Ufunc
-from hotloop.types import NPDatetime, NPTimedelta, Signature, Type, from_dtype, parse_signature
+from hotloop.types import NPDatetime, NPTimedelta, Signature, Type, parse_signature
 
 if TYPE_CHECKING:
     from hotloop._float_errors import Twin
@@ -31,8 +31,9 @@ def vectorize(ftylist_or_function: Function, **options: Any) -> Vectorized: ...
 def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any:
     """Make a ufunc of a function of numbers. Use it bare, or give signatures and options.
 
-    With no signatures it is compiled for the types of each call. `identity` is the number that
-    `reduce` starts from, or ``"reorderable"`` to promise that the order of the items is free.
+    With no signatures a call takes the first earlier loop that holds its inputs, or else compiles
+    one for their types. `identity` is the number that `reduce` starts from, or
+    ``"reorderable"`` to promise that the order of the items is free.
 
     >>> @vectorize(["float32(float32, float32)", "float64(float64, float64)"])
     ... def gap(a, b):
@@ -226,9 +227,8 @@ class Vectorized(OfFunction, Ufunc):
         if self._frozen:
             raise RuntimeError(f"compilation disabled for {self.name}")
         signature = parse_signature(sig)
-        if signature.args not in [known.args for known in self._body.added_signatures]:
-            self._add_signature(signature)
-            self._body.added_signatures = [*self._body.added_signatures, signature]
+        self._check_loop(signature)
+        self._body.note_loop(signature.args, signature.return_type)
 
     def _compile_for_argtys(self, argtys: Iterable[Type], return_type: Type | None = None) -> None:
         """Numba's name, which libraries call."""
@@ -238,11 +238,7 @@ class Vectorized(OfFunction, Ufunc):
         """Cast the arguments of later calls to the loops that it has."""
         if self._frozen:
             return
-        each = {signature.args: signature for signature in self._body.added_signatures}
-        for loop in self._loops():
-            arguments = tuple(map(from_dtype, loop[: self.nin]))
-            each.setdefault(arguments, Signature(None, arguments))
-        if not (signatures := list(each.values())):
+        if not (signatures := list(self._body.loops)):
             raise RuntimeError(f"{self.name} has not been compiled for any types yet")
         self._declare(signatures)
         self._body.given_signatures = self._body.signatures = signatures

@@ -101,6 +101,8 @@ pub struct Options<'a> {
     /// Whether one more argument, of `bool`, says which elements to compute.
     pub masked: bool,
     pub order: Order,
+    /// Whether arrays with core dimensions cannot be cast, as on a GPU.
+    pub keeps_arrays: bool,
 }
 
 impl Options<'_> {
@@ -112,6 +114,7 @@ impl Options<'_> {
         casting: Casting::SameKind,
         masked: false,
         order: Order::Any,
+        keeps_arrays: false,
     };
 }
 

@@ -66,4 +66,4 @@ pub use number::{Number, NumberValue, Origin};
 pub use program::target;
 pub use report::Report;
 pub use tier::Tier;
-pub use ufunc::{Compile, Regrouping, UfuncText, report_float_errors};
+pub use ufunc::{Compile, EarlierLoops, Regrouping, UfuncText, report_float_errors};

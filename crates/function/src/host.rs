@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hotloop_ir::{
-    DType, FunctionId, LineTable, MAX_FAILURE_VALUES, Module, Scalar, SiteId, Sources,
-};
+use hotloop_ir::{FunctionId, LineTable, MAX_FAILURE_VALUES, Module, Scalar, SiteId, Sources};
 
 use super::types::FunctionType;
 use super::types::{Static, Type};
@@ -47,8 +45,8 @@ pub struct Options {
     pub literals: Vec<(String, Constant)>,
     /// Whether it comes from an overload with `prefer_literal`.
     pub prefers_literals: bool,
-    /// Those that a ufunc with no signatures has been given by `add`. A call takes the first that
-    /// holds its arguments, and with none is compiled for its own types.
+    /// Those that a ufunc with no signatures has been given by `add`. A call with the very types of
+    /// one takes its result's.
     pub added_signatures: Vec<Signature>,
 }
 
@@ -56,15 +54,6 @@ pub struct Options {
 pub struct Signature {
     pub parameters: Vec<Type>,
     pub result: Option<Type>,
-}
-
-impl Signature {
-    /// Whether it takes only numbers, to which NumPy would cast these safely.
-    pub fn holds(&self, numbers: &[DType]) -> bool {
-        let holds =
-            |(ty, number): (&Type, &DType)| matches!(ty, Type::Number(own) if number.fits_in(*own));
-        self.parameters.len() == numbers.len() && self.parameters.iter().zip(numbers).all(holds)
-    }
 }
 
 /// A function as it was decorated.

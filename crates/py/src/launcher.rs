@@ -281,11 +281,11 @@ impl Launcher {
         declared.map_err(|error| errors::to_python(py, *error))
     }
 
-    /// Gives such a function one more loop.
-    fn _add_signature(&self, py: Python<'_>, signature: &Bound<'_, PyAny>) -> PyResult<()> {
+    /// Raises if such a function cannot have this loop.
+    fn _check_loop(&self, py: Python<'_>, signature: &Bound<'_, PyAny>) -> PyResult<()> {
         let signature = types::signature(signature, &PyDict::new(py))?;
-        let added = self.definition()?.kernel.add_signature(signature);
-        added.map_err(|error| errors::to_python(py, *error))
+        let checked = self.definition()?.kernel.check_loop(&signature);
+        checked.map_err(|error| errors::to_python(py, *error))
     }
 
     fn _define_tree(&self, py: Python<'_>, ufunc: &Self) -> PyResult<()> {

@@ -37,6 +37,12 @@ fn as_times(counts: &Type, element: Option<&Type>) -> Type {
     }
 }
 
+/// Leaves an exception pending, for the launch to raise.
+fn to_host(py: Python<'_>, error: PyErr) -> Box<Error> {
+    error.restore(py);
+    Error::Host.into()
+}
+
 pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResult<Description> {
     let Decoration {
         name,
@@ -53,6 +59,18 @@ pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResu
     let kept = PyDict::new(py);
     let elements = elements.iter().map(|element| types::from_python(element, &kept));
     let elements = elements.collect::<PyResult<Vec<_>>>()?;
+    let owner = definition.clone().unbind();
+    let earlier_loops = move || {
+        reattached(|py| {
+            // A loop has only numbers, which refer to no object.
+            let (kept, loops) = (PyDict::new(py), owner.getattr(py, "loops"));
+            let loops = loops.and_then(|loops| {
+                loops.bind(py).try_iter()?.map(|it| types::signature(&it?, &kept)).collect()
+            });
+            loops.map_err(|error| to_host(py, error))
+        })
+    };
+    let is_open = signatures.is_empty() && elements.is_empty();
     let text = UfuncText {
         parameters: &parameters,
         layout: layout.as_deref(),
@@ -62,6 +80,7 @@ pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResu
             .collect::<PyResult<_>>()?,
         location: &location,
         is_parallel,
+        earlier_loops: Box::new(earlier_loops),
     };
     let (definition, kept) = (definition.clone().unbind(), kept.unbind());
     let compile = move |parameters: &[Type], result: Option<&Type>| {
@@ -74,15 +93,19 @@ pub fn describe(definition: &Bound<'_, PyAny>, decoration: Decoration) -> PyResu
                 let mut compiled = compile(&mut host, function, &parameters, seen.as_ref())
                     .map_err(|message| host.error(message))?;
                 compiled.result = result.cloned().unwrap_or(compiled.result);
+                if is_open {
+                    definition.call_method1(
+                        py,
+                        "note_loop",
+                        (types::each_to_python(py, &parameters)?,),
+                    )?;
+                }
                 if let Some(flags) = float_errors {
                     report_float_errors(&mut compiled.module, flags);
                 }
                 Ok(compiled)
             });
-            compiled.map_err(|error| {
-                error.restore(py);
-                Error::Host.into()
-            })
+            compiled.map_err(|error| to_host(py, error))
         })
     };
     Description::from_function(&name, text, Box::new(compile))

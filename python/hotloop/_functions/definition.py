@@ -9,7 +9,7 @@ from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from hotloop._functions import types
-from hotloop._functions.locks import cached
+from hotloop._functions.locks import COMPILING, cached
 from hotloop._hotloop import CompileError
 
 if TYPE_CHECKING:
@@ -68,8 +68,8 @@ class Definition:
     needed_literals: Sequence[str] = ()
     #: Whether it comes from an overload with `prefer_literal`.
     prefers_literals = False
-    #: Those that `add` has given to a ufunc. Unlike its own, they leave it open to other types.
-    added_signatures: Sequence[types.Signature] = ()
+    #: The loops that a ufunc without signatures has so far. Only those from `add` name results.
+    loops: Sequence[types.Signature] = ()
     #: If it is the kernel of a stencil, the neighborhood, `cval` and `standard_indexing`.
     stencil: tuple[Any, Any, tuple[str, ...]] | None = None
 
@@ -110,6 +110,18 @@ class Definition:
     def callee_signatures(self) -> list[types.Signature]:
         """Those that bind compiled callers. Numba inlines before it types, and so skips them."""
         return [] if self.is_inlined else self.signatures
+
+    @property
+    def added_signatures(self) -> list[types.Signature]:
+        return [loop for loop in self.loops if loop.return_type is not None]
+
+    def note_loop(self, arguments: Iterable[types.Type], result: types.Type | None = None) -> None:
+        """Say that its ufunc has a loop for these arguments, unless it has one already."""
+        loop = types.Signature(result, arguments)
+        with COMPILING:
+            known = map(_dtypes_of, self.loops)
+            if not self.given_signatures and _dtypes_of(loop) not in known:
+                self.loops = [*self.loops, loop]
 
     @property
     def is_inlined(self) -> bool:
@@ -220,6 +232,10 @@ class Definition:
         from hotloop._functions import pickling
 
         return pickling.reduce_definition(self)
+
+
+def _dtypes_of(loop: types.Signature) -> list[types.Type]:
+    return [getattr(argument, "dtype", argument) for argument in loop.args]
 
 
 #: Plain functions that compiled code may call.

@@ -69,6 +69,7 @@ def _outline(definition: Definition) -> dict[str, Any]:
         "source": place,
         "attributes": {name: getattr(function, name) for name in COPIED_ATTRIBUTES},
         "definition": (definition.given_signatures, definition.options, definition.elementwise),
+        "loops": definition.loops,
     }
 
 
@@ -115,7 +116,9 @@ def _make_definition(outline: dict[str, Any]) -> Definition:
         setattr(function, attribute, value)
     if outline["source"] is not None:
         source.remember(code.co_filename, outline["source"][1])
-    return Definition(function, *outline["definition"])
+    definition = Definition(function, *outline["definition"])
+    definition.loops = outline.get("loops", ())
+    return definition
 
 
 def _make_dispatcher(outline: dict[str, Any], identity: bytes, is_optimized: bool) -> Dispatcher:

@@ -51,18 +51,43 @@ def test_branches_loops_and_math_in_any_layout(tier):
         assert_same_bits(ufunc(view, 9), expected)
 
 
-def test_without_signatures_each_call_has_its_own_types():
+def test_without_signatures_a_call_compiles_for_types_that_no_earlier_loop_holds():
     ufunc = hl.vectorize(minus)
     assert ufunc.types == []
-    assert type(ufunc(3, 1.5)) is np.float64
-    for dtype in ["f4", "c8", "i8", "f8"]:
+    for dtype in ["i8", "f4", "c8", "f8"]:
         x = np.arange(3).astype(dtype)
         assert_same_bits(ufunc(x, x[::-1]), x - x[::-1])
-    assert ufunc.types == ["ld->d", "ff->f", "FF->F", "ll->l", "dd->d"]
+    assert type(ufunc(3, 1.5)) is np.float64
+    assert ufunc.types == ["ll->l", "ff->f", "FF->F", "dd->d"]
     assert_same_bits(ufunc([3, 4], 1, dtype="f4"), np.float32([2, 3]))
 
 
-def test_python_scalars_are_weak_only_under_signatures():
+def test_without_signatures_calls_reuse_the_loops_that_numbas_do():
+    def outcomes(tool):
+        ufunc = tool.vectorize(lambda a, b: a * b)
+        compiled = tool.njit(lambda a: ufunc(a[0], a[0]))
+        small, single, large = np.int8([100]), np.float32([0.1]), np.int64([2**62])
+        yield ufunc(single, single)
+        yield from (ufunc(single, 0.1), ufunc(small, small), ufunc(small, 0.1))
+        yield from (compiled(np.ones(1)), ufunc(large, large), compiled(large), ufunc(large, 4))
+        with np.errstate(over="raise"):
+            yield ufunc(large, large)
+        yield from (pickle.loads(pickle.dumps(ufunc))(large, large), ufunc.reduce(small))
+        yield np.array(ufunc.types)
+
+        @tool.guvectorize("(n)->()")
+        def difference(x, out):
+            out[0] = x[0] - x[1]
+
+        for dtype in np.float64, np.uint8:
+            yield difference(np.array([1, 2], dtype), np.zeros(()))
+
+    numba = pytest.importorskip("numba")
+    for ours, theirs in zip([*outcomes(hl)], outcomes(numba), strict=True):
+        assert_array_equal(ours, theirs, strict=True)
+
+
+def test_python_scalars_are_weak_only_for_a_loop_that_exists():
     assert_same_bits(hl.vectorize(plus)(np.float32([1]), 0.5), np.float64([1.5]))
     ufunc = hl.vectorize(["i1(i1, i1)", "f4(f4, f4)", "f8(f8, f8)"])(plus)
     assert_same_bits(ufunc(np.float32([1]), 0.5), np.float32([1.5]))
@@ -127,7 +152,7 @@ def test_the_methods_fold_from_the_left():
         ours, theirs = X.copy(), X.copy()
         ufunc.at(ours, indices, 1), np.subtract.at(theirs, indices, 1)
         assert_same_bits(ours, theirs)
-    assert_same_bits(lazy.reduce(np.int8([-100, 100, 100])), np.int64(-300))
+    assert_same_bits(hl.vectorize(minus).reduce(np.int8([-100, 100, 100])), np.int64(-300))
 
 
 def test_an_identity_makes_a_tree_that_threads_do_not_change(tier):
@@ -331,10 +356,10 @@ def test_an_added_loop_takes_the_arguments_that_can_be_cast_to_it_safely():
     third.add("float32(int32)")
     assert third.types == ["i->f"]
     in_function = hl.njit(lambda a: third(a))
-    for call in third, in_function:
-        dtypes = [call(np.ones(2, dtype)).dtype for dtype in (np.int16, np.int32, np.int64)]
-        assert dtypes == [np.float32, np.float32, np.float64]
+    # As in Numba, a compiled caller takes only a loop for its very types.
+    for call, expected in (third, "ffd"), (in_function, "dfd"):
+        assert "".join(call(np.ones(2, dtype)).dtype.char for dtype in "hil") == expected
     third.disable_compile()
-    assert third.types == ["i->f", "l->d"]
+    assert third.types == ["i->f", "l->d", "h->d"]
     with pytest.raises(RuntimeError, match="compilation disabled"):
         third.add("float64(float64)")

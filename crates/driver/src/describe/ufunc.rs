@@ -50,12 +50,9 @@ impl Description {
         Ok(())
     }
 
-    /// Gives such a function a loop that later calls prefer, and leaves it open to other types.
-    pub fn add_signature(&self, signature: Signature) -> Result<()> {
-        let Some(function) = self.function() else { return Err(Error::internal("no function")) };
-        check(&self.name, &signature, &mut self.parameters[..self.input_count].to_vec(), false)?;
-        function.add(signature);
-        Ok(())
+    /// Checks a signature that is to be a further loop of such a function.
+    pub fn check_loop(&self, signature: &Signature) -> Result<()> {
+        check(&self.name, signature, &mut self.parameters[..self.input_count].to_vec(), false)
     }
 
     /// Whether [`Self::tree`] is known to give the fold from the left, in this dtype.

@@ -126,7 +126,10 @@ impl<'k, 'a, C: Caller<'a>> Launch<'k, 'a, C> {
     /// The code for these arguments. It fails if the code writes to an input that is read-only, or
     /// that has been replaced by a copy.
     fn variant(&self, ndim: usize) -> Result<&'k Variant> {
-        let (kernel, arguments, options) = (self.kernel, &*self.arguments, self.options);
+        let (kernel, arguments) = (self.kernel, &*self.arguments);
+        let keeps_arrays =
+            kernel.has_arrays && kernel.function().is_some() && self.caller.device().is_some();
+        let options = &Options { keeps_arrays, ..*self.options };
         let variant = self.cache.variant(Specialiser { kernel, arguments, options, ndim })?;
         let specialisation = &variant.specialisation;
         let mut written = specialisation.effects.written;

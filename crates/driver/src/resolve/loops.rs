@@ -21,6 +21,15 @@ impl Input {
         (self.is_weak && category(self.dtype) <= category(to))
             || casting.allows(self.dtype, to, self.swapped)
     }
+
+    fn is_held_by(self, to: DType) -> bool {
+        self.fits(to, Casting::No) || self.dtype.fits_in(to)
+    }
+}
+
+/// Whether a call's inputs can safely be cast to these dtypes.
+pub(super) fn are_held(arguments: &[Argument], dtypes: &[DType]) -> bool {
+    inputs(arguments, None).iter().zip(dtypes).all(|(input, to)| input.is_held_by(*to))
 }
 
 /// A weak scalar stays weak beside an array or a `dtype=` of its category or a higher one. Otherwise it has its
@@ -83,7 +92,7 @@ pub(super) fn resolve(
         if input.is_weak { input.fits(to, Casting::No) } else { input.dtype == to }
     })
     .filter(|_| preference == Preference::Exact);
-    let safe = || first(&|input, to| input.fits(to, Casting::No) || input.dtype.fits_in(to));
+    let safe = || first(&Input::is_held_by);
     let allowed = || {
         options.dtype.and_then(|_| {
             first(&|input, to| input.fits(to, options.casting)).or(first(&|_, _| true))

@@ -69,7 +69,8 @@ impl Specialiser<'_> {
     pub fn write_key(&self, key: &mut Key) {
         let Self { arguments, options, ndim, .. } = *self;
         let dtype = options.dtype.map_or(0, |dtype| dtype as u8 + 1);
-        let modes = options.order as u8 * 2 + u8::from(options.masked);
+        let modes =
+            options.order as u8 * 4 + u8::from(options.keeps_arrays) * 2 + u8::from(options.masked);
         key.push(u32::from_le_bytes([dtype, options.casting as u8, modes, ndim as u8]));
         for (operand, argument) in arguments.iter().enumerate() {
             key.push(u32::from_le_bytes(match argument {

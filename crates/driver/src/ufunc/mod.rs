@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use hotloop_ir::element::{Form, Signature};
 use hotloop_ir::{DType, DTypeKind};
-use hotloop_rt::fork::{Lock, OnceCell};
+use hotloop_rt::fork::OnceCell;
 
 pub(crate) use effects::Effects;
 pub use float_errors::report_float_errors;
@@ -33,6 +33,10 @@ use crate::typed_loop::TypedLoop;
 /// is called on the thread of a launch, before the caller has been told that the launch is long.
 pub type Compile = Box<dyn Fn(&[Type], Option<&Type>) -> Result<Compiled> + Send + Sync>;
 
+/// Gives the loops that a function without signatures has so far, in their order: those that it has
+/// been given, and those that any caller has had compiled. It is called as [`Compile`] is.
+pub type EarlierLoops = Box<dyn Fn() -> Result<Vec<function::Signature>> + Send + Sync>;
+
 /// A function as `vectorize` or `guvectorize` was given it.
 pub struct UfuncText<'a> {
     /// The names of the function's parameters.
@@ -43,6 +47,7 @@ pub struct UfuncText<'a> {
     /// The function's file and line, for messages.
     pub location: &'a str,
     pub is_parallel: bool,
+    pub earlier_loops: EarlierLoops,
 }
 
 /// A function under `vectorize` or `guvectorize`, and the IR that has been made of it.
@@ -51,10 +56,9 @@ pub(crate) struct PythonUfunc {
     /// Its file and line.
     pub location: String,
     compile: Compile,
-    /// Until there are some, each call compiles for its own types.
     signatures: OnceCell<Vec<function::Signature>>,
-    /// Without those, the ones that a call prefers to its own types.
-    added: Lock<Vec<function::Signature>>,
+    /// Until there are signatures, a call takes one of these or else compiles for its own types.
+    pub earlier_loops: EarlierLoops,
     /// Whether outputs are arguments of the function, and not its result.
     pub is_generalised: bool,
     /// Whether the user has said that elements may run on several threads, whatever they do.
@@ -99,7 +103,7 @@ impl PythonUfunc {
             location: text.location.into(),
             compile,
             signatures: OnceCell::new(),
-            added: Lock::new(Vec::new()),
+            earlier_loops: text.earlier_loops,
             is_generalised: text.layout.is_some(),
             is_parallel: text.is_parallel,
             loops: OnceCell::new(),
@@ -116,19 +120,11 @@ impl PythonUfunc {
         }
     }
 
-    pub fn add(&self, signature: function::Signature) {
-        self.added.with(|added| added.push(signature));
-    }
-
-    /// The loop for these numbers, in a ufunc that has no signatures.
-    pub fn loop_for(&self, inputs: Vec<DType>, input_count: usize) -> Result<TypedLoop> {
-        match self.added.with(|added| added.iter().find(|it| it.holds(&inputs)).cloned()) {
-            Some(signature) => self.to_loop(&signature, input_count),
-            None => Ok(TypedLoop { outputs: vec![self.result(&inputs)?], inputs }),
-        }
-    }
-
-    fn to_loop(&self, signature: &function::Signature, input_count: usize) -> Result<TypedLoop> {
+    pub fn to_loop(
+        &self,
+        signature: &function::Signature,
+        input_count: usize,
+    ) -> Result<TypedLoop> {
         let mut inputs: Vec<_> = signature.parameters.iter().filter_map(dtype_of).collect();
         let outputs = match signature.result.as_ref().and_then(dtype_of) {
             _ if self.is_generalised => inputs.split_off(input_count),
@@ -195,7 +191,7 @@ impl PythonUfunc {
     }
 
     /// What the function gives for these numbers.
-    fn result(&self, inputs: &[DType]) -> Result<DType> {
+    pub fn result(&self, inputs: &[DType]) -> Result<DType> {
         let result = &self.compiled(&numbers(inputs), None)?.result;
         dtype_of(result).ok_or_else(|| crate::Error::internal("a ufunc without a result"))
     }
@@ -211,25 +207,16 @@ impl PythonUfunc {
         Ok(self.loops.get_or_init(|| loops))
     }
 
-    /// The dtypes of each loop: those declared, or else those added or compiled so far.
+    /// The dtypes of each loop: those declared, or else those that it has so far.
     pub fn known_loops(&self, input_count: usize) -> Result<Vec<Vec<DType>>> {
-        let declared = self.loops(input_count)?;
-        let added = if declared.is_empty() { self.added.with(|it| it.clone()) } else { Vec::new() };
-        let added = added.iter().map(|signature| self.to_loop(signature, input_count));
-        let added = added.collect::<Result<Vec<_>>>()?;
-        let mut loops: Vec<_> = declared
-            .iter()
-            .chain(&added)
-            .map(|own| [&own.inputs[..], &own.outputs].concat())
-            .collect();
-        for variant in self.compiled.values().filter(|_| declared.is_empty()) {
-            let types = variant.parameters.iter().chain([&variant.compiled.result]);
-            let dtypes = types.filter_map(dtype_of).collect();
-            if !loops.contains(&dtypes) {
-                loops.push(dtypes);
-            }
+        let dtypes = |own: &TypedLoop| [&own.inputs[..], &own.outputs].concat();
+        match self.loops(input_count)? {
+            [] => (self.earlier_loops)()?
+                .iter()
+                .map(|it| Ok(dtypes(&self.to_loop(it, input_count)?)))
+                .collect(),
+            declared => Ok(declared.iter().map(dtypes).collect()),
         }
-        Ok(loops)
     }
 
     /// Whether a loop's signature asks for an array in C order.

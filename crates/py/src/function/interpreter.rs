@@ -32,6 +32,8 @@ pub struct Interpreter<'py> {
     evaluated: Vec<(String, Vec<Constant>, Constant)>,
     /// The globals that each variant was given, which it keeps if this compilation succeeds.
     variants: Bound<'py, PyDict>,
+    /// The ufuncs that it calls, each with the numbers of a loop that it then has.
+    loops: Vec<(Handle, Vec<Type>)>,
     /// An exception such as `KeyboardInterrupt`, which is no fault of the code being compiled.
     interruption: Option<PyErr>,
     /// `hotloop._functions.locks.COMPILING`, which is held as long as this lives.
@@ -63,6 +65,7 @@ impl<'py> Interpreter<'py> {
             line_tables: HashMap::new(),
             constants: HashMap::new(),
             evaluated: Vec::new(),
+            loops: Vec::new(),
             interruption,
             lock,
         }
@@ -216,6 +219,10 @@ impl Host for Interpreter<'_> {
         if self.definitions.get(&function).is_some_and(|known| known.options.is_library) {
             return Ok(function);
         }
+        let is_ufunc = self.definitions.get(&function).is_some_and(|it| it.options.elementwise);
+        if is_ufunc && arguments.iter().all(|it| matches!(it, Type::Number(_))) {
+            self.loops.push((function, arguments.into()));
+        }
         self.answer(|host| {
             let variant = BuildHasherDefault::<DefaultHasher>::default().hash_one(arguments);
             let caller = caller.map(|caller| host.object(caller));
@@ -225,7 +232,15 @@ impl Host for Interpreter<'_> {
     }
 
     fn keep_globals(&mut self) -> Answer<()> {
-        self.answer(|host| helper(host.py, "keep_globals")?.call1((&host.variants,)).map(drop))
+        self.answer(|host| {
+            for (ufunc, numbers) in std::mem::take(&mut host.loops) {
+                let numbers = types::each_to_python(host.py, &numbers)?;
+                helper(host.py, "definition_of")?
+                    .call1((host.object(ufunc),))?
+                    .call_method1("note_loop", (numbers,))?;
+            }
+            helper(host.py, "keep_globals")?.call1((&host.variants,)).map(drop)
+        })
     }
 
     fn global(&mut self, globals: Handle, name: &str) -> Answer<Option<Constant>> {

@@ -37,9 +37,10 @@ fn shape_of(parameters: &[Parameter]) -> Parameters {
 pub fn call_scalar(cx: &mut Context, function: Handle, arguments: Arguments) -> Result<Operand> {
     let source = cx.load(function)?;
     let mut bound = bind_defined(cx, &source, arguments)?;
-    let dtypes: Option<Vec<_>> = bound.iter().map(|it| it.number().map(|it| it.dtype)).collect();
-    let added = &source.definition.options.added_signatures;
-    let added = dtypes.and_then(|dtypes| added.iter().find(|it| it.holds(&dtypes)));
+    let numbers = bound.iter().map(|it| it.number().map(|it| Type::Number(it.dtype)));
+    let numbers: Option<Vec<_>> = numbers.collect();
+    let mut added = source.definition.options.added_signatures.iter();
+    let added = numbers.and_then(|numbers| added.find(|it| it.parameters == numbers));
     let signatures = added.map_or(&source.definition.signatures[..], std::slice::from_ref);
     if signatures.is_empty() {
         return invoke(cx, &source, bound, None, None);
