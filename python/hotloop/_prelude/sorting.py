@@ -13,6 +13,9 @@ from hotloop._prelude.pivoting import select_by_pivots, sort_by_pivots
 from hotloop._prelude.sorts import merged_order, sort_in_place, sort_indices
 from hotloop._prelude.text import abbreviation
 
+#: One part in so many of a line is searched for equal keys first.
+_PARTS = 32
+
 
 def _is_stable(kind: Value, stable: Value) -> Const:
     if kind is None:
@@ -43,14 +46,19 @@ def _stable_order(line: Array) -> Array:
 
 
 def _quick_order(line: Array) -> Array:
-    """The stable order is sooner found, and it is the only one unless some keys are equal."""
-    order = _stable_order(line)
-    for i in range(1, len(line)):
-        if not before(line[order[i - 1]], line[order[i]]):
+    """The stable order is sooner found, and it is the only one unless some keys are equal. A small
+    part of a long line shows that early."""
+    count = len(line) // _PARTS if len(line) >= _PARTS**2 else len(line)
+    while True:
+        order, is_strict = _stable_order(line[:count]), True
+        for i in range(1, count):
+            is_strict &= before(line[order[i - 1]], line[order[i]])
+        if not is_strict:
             order = np.arange(len(line))
             sort_by_pivots(line.copy(), order)
-            break
-    return order
+        if len(order) == len(line):
+            return order
+        count = len(line)
 
 
 def _map_lanes(a: Array, function: Value, dtype: Value, axis: Value) -> Array:
