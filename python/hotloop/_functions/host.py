@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import collections
 import enum
-import importlib
-import re
 import sys
 from types import FunctionType, ModuleType
 from typing import Any
@@ -343,20 +341,11 @@ def describe(value: Any) -> str:
     return f"an object of type {type(value).__name__!r}"
 
 
-def exported(module: str, name: str) -> Any:
-    """Return the capsule of a routine of BLAS or LAPACK that an extension module exports."""
-    package = module.partition(".")[0]
-    try:
-        capsule = importlib.import_module(module).__pyx_capi__[name]
-    except ImportError:
-        raise CompileError(f"this needs {module}; run: pip install {package}") from None
-    # A capsule shows its C signature. Each routine takes a size, which the prelude gives as an int.
-    if not re.search(r"(\(|, )int \*", repr(capsule)):
-        raise CompileError(
-            f"{module} was built with 64-bit integers (ILP64), and hotloop calls it with 32-bit "
-            f"ones; install the usual build: pip install --force-reinstall {package}"
-        )
-    return capsule
+def exported(module: str, name: str) -> int:
+    """Return the address of a routine of BLAS or LAPACK."""
+    from hotloop._functions.fortran import routine_address
+
+    return routine_address(module, name)
 
 
 def new_container(is_dict: bool) -> Any:

@@ -212,7 +212,7 @@ def thread_state() -> Array:
 
 
 def call_exported(module: Const, name: Const, result: Type, *arguments: Value) -> Value:
-    """Call a function that a Cython module exports, with arguments as Fortran takes them: an
+    """Call a routine that an extension module provides, with arguments as Fortran takes them: an
     array's data pointer, a number's address, or the address of a one-letter string's letter."""
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from hotloop import types
-from hotloop._functions.host import exported
-from hotloop.extending import get_cython_function_address, register_jitable
+from hotloop._functions.fortran import routine_address
+from hotloop.extending import register_jitable
 
 _MODULE = "scipy.linalg.cython_lapack"
 _LETTERS = {types.float32: "s", types.float64: "d", types.complex64: "c", types.complex128: "z"}
@@ -19,12 +19,8 @@ _LETTERS = {types.float32: "s", types.float64: "d", types.complex64: "c", types.
 
 @functools.cache
 def _solver(dtype: Any) -> Callable[..., Any]:
-    name = f"{_LETTERS[dtype]}gesv"
-    # This refuses a SciPy that is missing, or whose integers have another size.
-    exported(_MODULE, name)
-    gesv = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(
-        get_cython_function_address(_MODULE, name)
-    )
+    address = routine_address(_MODULE, f"{_LETTERS[dtype]}gesv")
+    gesv = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(address)
 
     def solve(_kind: int, n: int, nrhs: int, a: Any, lda: int, ipiv: Any, b: Any, ldb: int) -> Any:
         integers = np.array((n, nrhs, lda, ldb, 0), np.int32)

@@ -217,18 +217,26 @@ def test_a_generator_lives_as_long_as_compiled_code_holds_it():
     assert isinstance(held[0], np.random.Generator)
 
 
-def test_without_scipy_only_blas_and_lapack_are_refused(tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(
-        "import sys, hotloop, numpy as np\n"
-        "sys.modules['scipy'] = None\n"
-        "print(hotloop.njit(lambda a: np.linalg.norm(a, 1))(np.eye(2)))\n"
-        "hotloop.njit(lambda a: a @ a)(np.eye(2))\n"
-    )
-    finished = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
-    assert finished.stdout == "1.0\n"
-    assert "CompileError" in finished.stderr
-    assert "pip install scipy" in finished.stderr
+def test_blas_and_lapack_are_numpys_own_or_else_scipys(tmp_path):
+    def run(*setup):
+        (script := tmp_path / "script.py").write_text(
+            "\n".join(["import sys, hotloop, numpy as np", *setup, ""])
+            + "print(hotloop.njit(lambda a: np.linalg.norm(a, 1))(np.eye(2)))\n"
+            "a = np.random.default_rng(0).random((9, 9))\n"
+            "solved = hotloop.njit(lambda a: np.linalg.solve(a, a @ a))(a)\n"
+            "print(np.allclose(solved, a))\n"
+        )
+        return subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+
+    no_scipy = "sys.modules['scipy'] = None"
+    no_bundle = "import hotloop._functions.fortran as it; it._linked = lambda *names: None"
+    if np.show_config("dicts")["Build Dependencies"]["blas"]["name"] == "scipy-openblas":
+        assert run(no_scipy).stdout == "1.0\nTrue\n"
+    assert run(no_bundle).stdout == "1.0\nTrue\n"
+    refused = run(no_scipy, no_bundle)
+    assert refused.stdout == "1.0\n"
+    assert "CompileError" in refused.stderr
+    assert "pip install scipy" in refused.stderr
 
 
 def test_equal_keys_and_the_sides_of_a_partition_are_in_numbas_order():
@@ -237,7 +245,7 @@ def test_equal_keys_and_the_sides_of_a_partition_are_in_numbas_order():
 
     ours, theirs = njit(arranged), pytest.importorskip("numba").njit(arranged)
     rng = np.random.default_rng(0)
-    for length in 1, 2, 15, 16, 17, 100, 1000:
+    for length in 1, 2, 15, 16, 17, 100, 129, 130, 131, 258, 259, 1000, 3000:
         for a in rng.integers(0, 7, length).astype(float), *patterns(length):
             a, places = a.astype(float), rng.integers(0, length, 2)
             assert_same(ours(a, places), theirs(a, places))

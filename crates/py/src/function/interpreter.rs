@@ -356,14 +356,7 @@ impl Host for Interpreter<'_> {
     }
 
     fn exported(&mut self, module: &str, name: &str) -> Answer<usize> {
-        self.answer(|host| {
-            let capsule = helper(host.py, "exported")?.call1((module, name))?;
-            let capsule = capsule.cast_into::<pyo3::types::PyCapsule>()?;
-            // SAFETY: the name is read at once, while the capsule holds it.
-            #[allow(unsafe_code)]
-            let name = capsule.name()?.map(|name| unsafe { name.as_cstr() });
-            Ok(capsule.pointer_checked(name)?.as_ptr().expose_provenance())
-        })
+        self.answer(|host| helper(host.py, "exported")?.call1((module, name))?.extract())
     }
 
     fn callback(

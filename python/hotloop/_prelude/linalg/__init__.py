@@ -1,12 +1,15 @@
-"""Calls of SciPy's BLAS and LAPACK. Their matrices are in Fortran order, with 32-bit sizes."""
+"""Calls of BLAS and LAPACK. Their matrices are in Fortran order."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from hotloop._functions.fortran import find_library
 from hotloop._prelude import Array, Const, Number, Type, Value
 from hotloop._prelude.arguments import inexact
 from hotloop._prelude.intrinsics import call_exported, unsupported
+
+_BLAS, _LAPACK, _PREFIX, _SUFFIX, INTEGER = find_library()
 
 
 def _letter(dtype: Type) -> Const:
@@ -21,10 +24,14 @@ def _letter(dtype: Type) -> Const:
     return "z"
 
 
+def _symbol(dtype: Type, name: Const) -> Const:
+    return _PREFIX + _letter(dtype) + name + _SUFFIX
+
+
 def fortran_int(n: int) -> Number:
     if n > 0x7FFFFFFF:
         raise ValueError("the array is too large for BLAS and LAPACK")
-    return np.int32(n)
+    return INTEGER(n)
 
 
 def leading(a: Array) -> Number:
@@ -33,20 +40,20 @@ def leading(a: Array) -> Number:
 
 
 def blas(dtype: Type, name: Const, result: Type, *arguments: Value) -> Value:
-    return call_exported("scipy.linalg.cython_blas", _letter(dtype) + name, result, *arguments)
+    return call_exported(_BLAS, _symbol(dtype, name), result, *arguments)
 
 
 def lapack(dtype: Type, name: Const, *arguments: Value) -> Number:
     """Return the routine's `info`."""
-    info = np.zeros(1, np.int32)
-    call_exported("scipy.linalg.cython_lapack", _letter(dtype) + name, None, *arguments, info)
+    info = np.zeros(1, INTEGER)
+    call_exported(_LAPACK, _symbol(dtype, name), None, *arguments, info)
     return info[0]
 
 
 def lapack_with_work(dtype: Type, name: Const, before: Value, after: Value) -> Number:
     """For a routine whose `work` and `lwork` come between these arguments: it names their size."""
     wanted = np.zeros(1, dtype)
-    lapack(dtype, name, *before, wanted, np.int32(-1), *after)
+    lapack(dtype, name, *before, wanted, INTEGER(-1), *after)
     # In single precision, the size may have been rounded down.
     work = np.empty(int(wanted[0].real * (1 + 1e-6)) + 1, dtype)
     return lapack(dtype, name, *before, work, fortran_int(len(work)), *after)

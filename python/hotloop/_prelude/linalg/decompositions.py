@@ -8,6 +8,7 @@ from hotloop._prelude import Array, Const, Number, Value, implements
 from hotloop._prelude.arguments import dtype_of, inexact, real_dtype
 from hotloop._prelude.intrinsics import unsupported
 from hotloop._prelude.linalg import (
+    INTEGER,
     check_finite,
     fortran_int,
     lapack_with_work,
@@ -68,7 +69,7 @@ def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Value:
     s = np.empty(rank, real_dtype(dtype))
     if rank > 0:
         given = np.uint8(letter), fortran_int(m), fortran_int(n), matrix, leading(matrix)
-        scratch = (np.empty(8 * rank, np.int32),)
+        scratch = (np.empty(8 * rank, INTEGER),)
         if _is_complex(matrix):
             size = rank * (5 * rank + 2 * max(m, n) + 7) if compute_uv else 7 * rank
             scratch = np.empty(size, s.dtype), *scratch
@@ -136,7 +137,7 @@ def _symmetric(a: Value, UPLO: str, vectors: Const) -> Value:
     if n > 0:
         letters = np.uint8(86 if vectors else 78), np.uint8(76 if UPLO in ("L", "l") else 85)
         given = *letters, fortran_int(n), matrix, leading(matrix), values
-        scratch = np.empty(3 + 5 * n, np.int32), fortran_int(3 + 5 * n)
+        scratch = np.empty(3 + 5 * n, INTEGER), fortran_int(3 + 5 * n)
         if _is_complex(matrix):
             size = 1 + 5 * n + 2 * n * n
             scratch = np.empty(size, values.dtype), fortran_int(size), *scratch
@@ -165,7 +166,7 @@ def _general(a: Value, vectors: Const) -> Value:
     if n == 0:
         return values, right
     given = np.uint8(78), np.uint8(86 if vectors else 78), fortran_int(n), matrix, leading(matrix)
-    sides = right, np.int32(1), right, leading(right)
+    sides = right, INTEGER(1), right, leading(right)
     if _is_complex(matrix):
         scratch = (np.empty(2 * n, real_dtype(dtype)),)
         _check_converged(lapack_with_work(dtype, "geev", (*given, values, *sides), scratch))

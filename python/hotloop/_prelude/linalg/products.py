@@ -32,7 +32,7 @@ from hotloop._prelude.intrinsics import (
     unsupported,
 )
 from hotloop._prelude.lanes import run_of, shaped
-from hotloop._prelude.linalg import blas, fortran_int
+from hotloop._prelude.linalg import INTEGER, blas, fortran_int
 from hotloop._prelude.pairwise import ACCUMULATORS, BLOCK, joined, total_by_blocks
 
 #: A product with up to this many multiplications takes less time than the call of BLAS.
@@ -55,9 +55,9 @@ def _by_columns(a: Array) -> Value:
     """A matrix that BLAS can walk, the distance between its columns, and the letter that tells BLAS
     how to get `a` from it. It must not be empty."""
     if step := _leading(a):
-        return a, np.int32(step), np.uint8(78)  # N
+        return a, INTEGER(step), np.uint8(78)  # N
     if step := _leading(a.T):
-        return a.T, np.int32(step), np.uint8(84)  # T
+        return a.T, INTEGER(step), np.uint8(84)  # T
     out_of_line()
     return a.copy().T, fortran_int(a.shape[1]), np.uint8(84)
 
@@ -65,10 +65,10 @@ def _by_columns(a: Array) -> Value:
 def _stepped(x: Array) -> Value:
     """A vector that BLAS can walk, and its step in elements."""
     if layout(x) == "C":
-        return aligned(x), np.int32(1)
+        return aligned(x), INTEGER(1)
     if 0 < x.strides[0] < 1 << 31 and x.strides[0] % x.itemsize == 0 and is_aligned(x):
-        return x, np.int32(x.strides[0] // x.itemsize)
-    return x.copy(), np.int32(1)
+        return x, INTEGER(x.strides[0] // x.itemsize)
+    return x.copy(), INTEGER(1)
 
 
 def _vector_vector(a: Array, b: Array) -> Number:
@@ -154,7 +154,7 @@ def _matrix_vector(a: Array, x: Array) -> Array:
         result[:] = 0
         will_read(a)
         will_read(x)
-        blas(a.dtype, "gemv", None, letter, *sizes, *scaled, cast(0, a.dtype), result, np.int32(1))
+        blas(a.dtype, "gemv", None, letter, *sizes, *scaled, cast(0, a.dtype), result, INTEGER(1))
     return result
 
 

@@ -7,13 +7,20 @@ import numpy as np
 from hotloop._prelude import Array, Type, Value, implements
 from hotloop._prelude.arguments import dtype_of, inexact, real_dtype
 from hotloop._prelude.intrinsics import cast, unsupported
-from hotloop._prelude.linalg import check_finite, fortran_int, lapack, leading, square_workspace
+from hotloop._prelude.linalg import (
+    INTEGER,
+    check_finite,
+    fortran_int,
+    lapack,
+    leading,
+    square_workspace,
+)
 from hotloop._prelude.linalg.stacks import each_matrix
 
 
 def _solve_in_place(a: Array, b: Array, columns: int) -> None:
     check_finite(a)
-    pivots = np.empty(len(a), np.int32)
+    pivots = np.empty(len(a), INTEGER)
     sizes = fortran_int(len(a)), fortran_int(columns)
     if b.size > 0 and lapack(a.dtype, "gesv", *sizes, a, leading(a), pivots, b, leading(b)) != 0:
         raise np.linalg.LinAlgError("Singular matrix")
@@ -58,7 +65,7 @@ def slogdet(a: Value) -> Value:
     if np.ndim(a) > 2:
         return each_matrix(slogdet, np.asarray(a))
     matrix = square_workspace(a)
-    n, pivots = fortran_int(len(matrix)), np.empty(len(matrix), np.int32)
+    n, pivots = fortran_int(len(matrix)), np.empty(len(matrix), INTEGER)
     sign, logarithm = cast(1, matrix.dtype), 0.0
     if n > 0 and lapack(matrix.dtype, "getrf", n, n, matrix, n, pivots) != 0:
         return cast(0, matrix.dtype), cast(-np.inf, real_dtype(matrix.dtype))
