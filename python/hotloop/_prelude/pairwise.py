@@ -84,6 +84,13 @@ def _total_of_piece(terms: Value, start: int, count: int, zero: Number) -> Numbe
 def total_by_blocks(size: int, total_of: Value, terms: Value, zero: Number) -> Number:
     """The sum of `size` items, given `total_of(terms, start, count, zero)` for a block of them. It
     allocates nothing."""
+    if size <= BLOCK:
+        return total_of(terms, 0, size, zero)
+    return _total_of_many(size, total_of, terms, zero)
+
+
+@unchecked
+def _total_of_many(size: int, total_of: Value, terms: Value, zero: Number) -> Number:
     totals = on_stack((BLOCK,), type_of(zero))
     levels = on_stack((_LEVELS, ACCUMULATORS), type_of(zero))
     blocks, taken = _blocks_in(size), 0
@@ -99,8 +106,6 @@ def total_by_blocks(size: int, total_of: Value, terms: Value, zero: Number) -> N
                 terms,
                 zero,
             )
-        if blocks == 1:
-            return totals[0]
         taken += count
         total = _carry(levels, _block_total(run_of(totals, 0, count), add, zero), taken, blocks)
         if taken == blocks:
@@ -139,15 +144,19 @@ def _accumulated(items: Array, k: int, step: Value, total: Number) -> Number:
 def joined(totals: Array, count: int) -> Number:
     """The total of a block of `count` items, from its accumulators, which it may change."""
     if count >= ACCUMULATORS:
-        for half in (16, 8, 4):
-            for k in range(half):
-                in_lanes()
-                totals[k] += totals[k + half]
+        for k in range(4):
+            in_lanes()
+            totals[k] = _folded_twice(totals, k) + _folded_twice(totals, k + 4)
         return (totals[0] + totals[2]) + (totals[1] + totals[3])
     total, i = totals[0], 1
     while i < count:
         total, i = total + totals[i], i + 1
     return total
+
+
+@unchecked
+def _folded_twice(totals: Array, k: int) -> Number:
+    return (totals[k] + totals[k + 16]) + (totals[k + 8] + totals[k + 24])
 
 
 @unchecked

@@ -31,6 +31,7 @@ from hotloop._prelude.lanes import (
 from hotloop._prelude.masks import count_kept, kept_or, mask_for
 from hotloop._prelude.ordering import greatest, is_nan, least, maximum, minimum
 from hotloop._prelude.pairwise import add, summed
+from hotloop._prelude.positions import largest_in_columns, smallest_in_columns
 from hotloop._prelude.scans import best_number, first_extreme, has_truth
 
 
@@ -197,18 +198,26 @@ def _first_smallest(a: Elements) -> int:
     return first_extreme(a, False)
 
 
+def _positions(a: Elements, axis: Const, keepdims: Const, largest: Const) -> Value:
+    of_lane = _first_largest if largest else _first_smallest
+    if kind(a) != "array" or axis is None or a.dtype.kind not in "biuf":
+        return reduce_lanes(a, of_lane, np.int64, axis, keepdims)
+    of_columns = largest_in_columns if largest else smallest_in_columns
+    return reduce_either_way(a, of_lane, of_columns, np.int64, axis, keepdims)
+
+
 @implements("numpy.argmax")
 def argmax(a: Elements, axis: Const = None, out: Array = None, *, keepdims: bool = False) -> Value:
     if lane_length(a, axis) == 0:
         raise ValueError("attempt to get argmax of an empty sequence")
-    return deliver(reduce_lanes(a, _first_largest, np.int64, axis, keepdims), out)
+    return deliver(_positions(a, axis, keepdims, True), out)
 
 
 @implements("numpy.argmin")
 def argmin(a: Elements, axis: Const = None, out: Array = None, *, keepdims: bool = False) -> Value:
     if lane_length(a, axis) == 0:
         raise ValueError("attempt to get argmin of an empty sequence")
-    return deliver(reduce_lanes(a, _first_smallest, np.int64, axis, keepdims), out)
+    return deliver(_positions(a, axis, keepdims, False), out)
 
 
 def _or(found: Number, x: Number) -> Number:

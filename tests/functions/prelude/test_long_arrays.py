@@ -12,7 +12,7 @@ def assert_same(function, compiled, *arguments):
 
 
 def searches(a, m):
-    extremes = a.argmax(), m.argmin(1), m.max(0), np.nanmin(m, 1)
+    extremes = a.argmax(), m.argmin(1), m.argmax(0), m.max(0), np.nanmin(m, 1)
     return *extremes, (a > 9).any(), (m > 9).any(0), a[::2].all()
 
 
@@ -23,6 +23,17 @@ def test_searches_find_the_first_of_several():
             a = rng.integers(1, 9, 3000).astype(float)
             a[[place, rng.integers(place, 3000)]] = odd
             assert_same(searches, compiled, a, a.reshape(10, 300))
+
+
+def down_columns(m, cube):
+    return m.argmin(0), cube.argmax(1), (-cube).argmin(0), m.T.copy(), m[:, :40] + m[:40].T[:300]
+
+
+def test_columns_and_transposes_beyond_one_strip_or_tile():
+    compiled, rng = hl.njit(down_columns).optimize(), np.random.default_rng(0)
+    for width in 300, 1025:
+        m = rng.integers(0, 200, (300, width), np.uint8)
+        assert_same(down_columns, compiled, m, rng.integers(-3, 3, (3, 500, 5)))
 
 
 def extremes(a):
