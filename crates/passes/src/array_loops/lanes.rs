@@ -146,6 +146,15 @@ impl<'a> Row<'a> {
         self.masked_lanes.is_none().then(|| self.lanes.unwrap_or(SHORT_ROW).into())
     }
 
+    /// The strides that may be so long that each element lies in a cache line of its own.
+    pub fn unknown_strides(&self) -> Vec<Value> {
+        let unknown = |stream: &Stream| match stream.stride {
+            Stride::Variable { value, .. } if stream.may_be_far => Some(value),
+            _ => None,
+        };
+        self.streams.iter().filter_map(unknown).collect()
+    }
+
     pub fn emit(&self, builder: &mut Builder, (start, end): (Value, Value)) {
         let Some(lanes) = self.lanes else { return self.emit_rest(builder, (start, end), None) };
         let (count, is_usual) = (builder.sub(end, start), self.has_usual_strides(builder));

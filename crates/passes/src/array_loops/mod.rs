@@ -241,7 +241,7 @@ impl Rewriter<'_> {
         let is_nest = inner_level(&counted).is_some();
         let row = lanes::Row::new(builder, definitions, innermost(&counted), *budget, is_nest);
         let mut call = |builder: &mut Builder| {
-            tasks.share_statement(module, builder, &*constants, &counted, &row)
+            tasks.share_statement(module, builder, &*constants, &counted, &row, *budget)
         };
         match row.shortest_in_lanes().filter(|_| !is_nest && !budget.is_tight) {
             // A call would take longer than so few elements do.

@@ -16,6 +16,8 @@ pub(super) struct Stream {
     pub bytes: i64,
     pub is_loaded: bool,
     pub is_stored: bool,
+    /// Whether nothing is known of its stride, as for a transposed array.
+    pub may_be_far: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +78,8 @@ pub(super) fn of(builder: &Builder, definitions: &Definitions, counted: &For) ->
         let known = streams.iter().position(|stream| stream.address == address);
         let position = known.unwrap_or_else(|| {
             let (bytes, is_loaded, is_stored) = Default::default();
-            streams.push(Stream { address, base, stride, bytes, is_loaded, is_stored });
+            let may_be_far = matches!(stride, Stride::Variable { usual: 0, .. });
+            streams.push(Stream { address, base, stride, bytes, is_loaded, is_stored, may_be_far });
             streams.len() - 1
         });
         let stream = &mut streams[position];

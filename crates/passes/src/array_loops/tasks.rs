@@ -4,12 +4,12 @@ use std::hash::BuildHasher;
 
 use hotloop_ir::{
     BinaryOp, Builder, Callee, CompareOp, Expr, For, Function, FunctionId, Linkage, Module,
-    Routine, Scalar, Schedule, Stmt, Value,
+    Routine, Scalar, Schedule, Stmt, UnaryOp, Value,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::inner_level;
-use super::lanes::Row;
+use super::lanes::{Budget, Row};
 use crate::captures::Constants;
 use crate::control::continues_to_breaks;
 use crate::{parallel, poll};
@@ -21,6 +21,11 @@ const LOG_UNIT_ELEMENTS: i64 = 11;
 /// What an iteration of a shareable loop is taken to cost, until the runtime has measured it.
 const PART_OPERATIONS: i64 = 30_000;
 const MIN_PARTS: i64 = 2;
+/// The rows of a tile, and two to this power of columns.
+const TILE_ROWS: u32 = 32;
+const LOG_TILE_COLUMNS: i64 = 7;
+/// The cache lines of a shorter row stay in the first cache until the next row wants them.
+const MIN_TILED_WIDTH: i64 = 256;
 
 /// The tasks of array statements so far, by the hash of their code.
 #[derive(Default)]
@@ -48,6 +53,7 @@ impl Tasks {
         constants: &Constants,
         counted: &For,
         row: &Row,
+        budget: Budget,
     ) {
         let levels = Vec::from_iter(std::iter::successors(Some(counted), |it| inner_level(it)));
         let (last, outer) = (levels[levels.len() - 1], &levels[..levels.len() - 1]);
@@ -63,16 +69,14 @@ impl Tasks {
         let iterations = count(builder, counted);
         let units = builder.select(is_one_row, stretches, iterations);
 
-        let (task, frame) = outline(builder, constants, Schedule::Elementwise, |builder, unit| {
+        let emit_unit = |builder: &mut Builder, unit, [start, stop]: [Value; 2]| {
             let is_one_row = if outer.is_empty() { builder.bool(true) } else { is_one_row };
             let first = builder.binary_with(BinaryOp::Shl, unit, LOG_UNIT_ELEMENTS);
             let first = builder.add(last.start, first);
             let end = builder.binary_with(BinaryOp::Add, first, 1 << LOG_UNIT_ELEMENTS);
             let end = builder.min(end, last.end);
-            let range = (
-                builder.select(is_one_row, first, last.start),
-                builder.select(is_one_row, end, last.end),
-            );
+            let range =
+                (builder.select(is_one_row, first, start), builder.select(is_one_row, end, stop));
             if let Some(outermost) = outer.first() {
                 let own = builder.add(outermost.start, unit);
                 builder.push(Stmt::Let(
@@ -81,6 +85,20 @@ impl Tasks {
                 ));
             }
             emit_levels(builder, outer, &|builder| row.emit(builder, range));
+        };
+        let strides = row.unknown_strides();
+        let (task, frame) = outline(builder, constants, |builder, units| {
+            let columns = [last.start, last.end];
+            if outer.is_empty() || strides.is_empty() || budget.is_tight {
+                return builder.counted(Schedule::Elementwise, units, 1, |builder, unit| {
+                    emit_unit(builder, unit, columns)
+                });
+            }
+            let is_far = has_far_stride(builder, &strides, budget);
+            let is_wide = builder.compare_with(CompareOp::Ge, width, MIN_TILED_WIDTH);
+            let has_rows = builder.not(is_one_row);
+            let is_tiled = [is_wide, has_rows].into_iter().fold(is_far, |a, b| builder.and(a, b));
+            in_tiles(builder, units, columns, is_tiled, &emit_unit);
         });
         // It cannot fail, so it may be called directly although it is an export.
         let entry = self.intern(module, task);
@@ -118,11 +136,13 @@ pub(super) fn share_parts(
     let is_any = builder.lt(counted.start, counted.end);
     builder.when(is_any, |builder| {
         let units = builder.sub(counted.end, counted.start);
-        let (mut body, frame) = outline(builder, constants, Schedule::Serial, |builder, unit| {
-            builder
-                .push(Stmt::Let(counted.index, Expr::Binary(BinaryOp::Add, counted.start, unit)));
-            let body = continues_to_breaks(builder, counted.body.clone(), counted.label);
-            builder.extend(body);
+        let (mut body, frame) = outline(builder, constants, |builder, units| {
+            builder.counted(Schedule::Serial, units, 1, |builder, unit| {
+                let index = Expr::Binary(BinaryOp::Add, counted.start, unit);
+                builder.push(Stmt::Let(counted.index, index));
+                let body = continues_to_breaks(builder, counted.body.clone(), counted.label);
+                builder.extend(body);
+            });
         });
         body.name = format!("{}.parts{}", builder.function.name, module.functions.len());
         body.linkage = Linkage::Private;
@@ -138,15 +158,53 @@ pub(super) fn share_parts(
     });
 }
 
-/// Makes a task of what `unit` emits for the unit with a number, and emits its frame.
+fn has_far_stride(builder: &mut Builder, strides: &[Value], budget: Budget) -> Value {
+    strides.iter().fold(builder.bool(false), |found, stride| {
+        let bytes = builder.unary(UnaryOp::Abs, *stride);
+        let line = budget.target.costs.cache_line_bytes.into();
+        let is_far = builder.compare_with(CompareOp::Ge, bytes, line);
+        builder.or(found, is_far)
+    })
+}
+
+/// Emits each of `units` for a few columns at a time if `is_tiled` holds, and else for all at once.
+/// The rows of a tile share the cache lines of a transposed array.
+fn in_tiles(
+    builder: &mut Builder,
+    units: (Value, Value),
+    [start, end]: [Value; 2],
+    is_tiled: Value,
+    emit_unit: &dyn Fn(&mut Builder, Value, [Value; 2]),
+) {
+    let (width, narrow) = (builder.sub(end, start), builder.index(1 << LOG_TILE_COLUMNS));
+    let rounded = builder.binary_with(BinaryOp::Add, width, (1 << LOG_TILE_COLUMNS) - 1);
+    let (many, one) =
+        (builder.binary_with(BinaryOp::Shr, rounded, LOG_TILE_COLUMNS), builder.index(1));
+    let tiles = (builder.index(0), builder.select(is_tiled, many, one));
+    let columns = builder.select(is_tiled, narrow, width);
+    builder.counted(Schedule::Elementwise, units, TILE_ROWS, |builder, top| {
+        let bottom = builder.binary_with(BinaryOp::Add, top, TILE_ROWS.into());
+        let bottom = builder.min(bottom, units.1);
+        builder.counted(Schedule::Elementwise, tiles, 1, |builder, tile| {
+            let skipped = builder.mul(tile, columns);
+            let left = builder.add(start, skipped);
+            let right = builder.add(left, columns);
+            let right = builder.min(right, end);
+            builder.counted(Schedule::Elementwise, (top, bottom), 1, |builder, unit| {
+                emit_unit(builder, unit, [left, right])
+            });
+        });
+    });
+}
+
+/// Makes a task of what `units` emits for a range of units, and emits its frame.
 fn outline(
     builder: &mut Builder,
     constants: &Constants,
-    schedule: Schedule,
-    unit: impl FnOnce(&mut Builder, Value),
+    units: impl FnOnce(&mut Builder, (Value, Value)),
 ) -> (Function, Value) {
     let range = [(); 2].map(|()| builder.function.new_value(Scalar::I64));
-    let block = builder.block(|builder| builder.counted(schedule, range.into(), 1, unit));
+    let block = builder.block(|builder| units(builder, range.into()));
     parallel::outline(builder, String::new(), &|it| constants.get(it).cloned(), &block, range, &[])
 }
 
