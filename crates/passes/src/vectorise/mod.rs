@@ -128,9 +128,15 @@ fn vectorise(
             let is_single_pass =
                 count == 2 * i64::from(whole) && operations <= SINGLE_PASS_OPERATIONS;
             let lanes = if is_single_pass { count } else { count.min(whole.into()) } as u32;
-            builder.counted(Schedule::Serial, (start, end), lanes, |builder, first| {
+            let group = |builder: &mut Builder, first| {
                 Widener::new(builder, &uniformity, target, lanes, None).body(&counted, first);
-            });
+            };
+            // LLVM would take long to find out that a loop runs once.
+            if count == i64::from(lanes) {
+                group(builder, start);
+            } else {
+                builder.counted(Schedule::Serial, (start, end), lanes, group);
+            }
         }
         _ => {
             // The main loop runs whole groups speculatively, and a masked loop does the rest.
