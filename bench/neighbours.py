@@ -75,6 +75,58 @@ if {call}:
 print(min(timed(workers) for _ in range(5)))
 """
 
+# The first two steps are timed apart, and then in turns.
+_IN_TURNS = """
+import time
+import numpy as np
+import hotloop as hl
+a, x = np.random.default_rng(0).random((300, 300)), np.linspace(0, 5, 300_000)
+product = hl.njit(lambda a: a @ a).optimize()
+statement = hl.njit(lambda x: np.exp(-x) * np.sin(x)).optimize()
+
+def mean_time(*steps):
+    time.sleep(0.15)
+    start = time.perf_counter()
+    for step in steps * 100:
+        step()
+    return time.perf_counter() - start
+
+steps = (lambda: {first}), (lambda: {second})
+rounds = [[mean_time(steps[0]), mean_time(steps[1]), mean_time(*steps)] for _ in range(6)]
+first, second, both = np.median(rounds[1:], axis=0)
+print((first + second) / both)
+"""
+
+_TURNS = {
+    "NumPy's `@` and a compiled `@`": ("a @ a", "product(a)"),
+    "NumPy's `@` and an array statement on threads": ("a @ a", "statement(x)"),
+}
+
+# Each process counts its calls in one second, first on one thread and then with the default.
+_CROWDED = """
+import os, time
+import numpy as np
+import hotloop as hl
+from bench.array_programs import heat
+step, plate = hl.njit(heat).optimize(), np.random.default_rng(0).random((400, 400))
+step(plate, 1)
+
+def calls(threads):
+    reader, writer = os.pipe()
+    cores, end = os.sched_getaffinity(0), time.monotonic() + 1
+    for _ in cores:
+        if os.fork() == 0:
+            count = 0
+            with hl.num_threads(threads):
+                while time.monotonic() < end:
+                    step(plate, 4)
+                    count += 1
+            os.write(writer, count.to_bytes(8, "little"))
+            os._exit(0)
+    return sum((os.wait(), int.from_bytes(os.read(reader, 8), "little"))[1] for _ in cores)
+
+print(np.median([calls(hl.get_num_threads()) / calls(1) for _ in range(3)]))
+"""
 
 _INTERRUPTED = """
 import signal, threading
@@ -112,6 +164,17 @@ def run() -> None:
     ]
     rows.append(["Forked workers, after a parallel call", *(f"{_forked(k):.0%}" for k in kernels)])
     table("Speed of other code, as a share of its speed alone", ["Other code", *_KERNELS], rows)
+    scripts = {name: _IN_TURNS.format(first=a, second=b) for name, (a, b) in _TURNS.items()}
+    table(
+        "Speed of two steps in turns, as a share of their speed apart",
+        ["Steps", "Share"],
+        ([name, f"{in_process(script)[0]:.0%}"] for name, script in scripts.items()),
+    )
+    table(
+        "One process for each core, with threads that nobody asked for",
+        ["Share of the speed on one thread each"],
+        [[f"{in_process(_CROWDED, PYTHONWARNINGS='ignore')[0]:.0%}"]],
+    )
     slowest = max(in_process(_START.format(kernel=_KERNELS["hotloop"]) + _INTERRUPTED))
     table(
         "From Ctrl-C in an endless loop to the exception", ["Slowest of 6"], [[duration(slowest)]]

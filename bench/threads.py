@@ -80,7 +80,8 @@ def _wake() -> list[str]:
             check=True,
         )
         theirs = float(np.median([float(x) for x in subprocess.check_output(program).split()]))
-    return [duration(ours), duration(theirs), times(theirs / ours)]
+    floor = float(rows.get("a word to another core and back", 0)) * 1e-9
+    return [duration(ours), duration(theirs), times(theirs / ours), duration(floor or None)]
 
 
 def run() -> None:
@@ -88,6 +89,6 @@ def run() -> None:
     table("Speed of the default over one thread (float64)", ["Elements", *header], _scaling())
     table(
         "An empty parallel call on a spinning pool",
-        ["hotloop", "gcc's OpenMP", "Faster"],
+        ["hotloop", "gcc's OpenMP", "Faster", "A word to another core and back"],
         [_wake()],
     )

@@ -21,6 +21,31 @@ fn median(batch: u32, pause: Duration, call: impl Fn()) -> u128 {
     times[times.len() / 2]
 }
 
+/// The time for one word to go to another core and back. On a virtual machine it depends on which
+/// cores the host has lent, and can change threefold from one run to the next.
+fn round_trip() -> u128 {
+    const STOP: usize = usize::MAX;
+    let turn = AtomicUsize::new(0);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while let seen @ ..STOP = turn.load(Relaxed) {
+                if seen == 1 {
+                    turn.store(0, Relaxed);
+                }
+                spin_loop();
+            }
+        });
+        let took = median(2000, Duration::ZERO, || {
+            turn.store(1, Relaxed);
+            while turn.load(Relaxed) == 1 {
+                spin_loop();
+            }
+        });
+        turn.store(STOP, Relaxed);
+        took
+    })
+}
+
 fn main() {
     let threads = threads::get();
     let empty = || pool::run(threads, threads, &|task| _ = black_box(task), &mut || {});
@@ -40,6 +65,9 @@ fn main() {
     println!("{threads} threads, ns per call");
     println!("spinning pool, empty call:          {}", median(2000, Duration::ZERO, empty));
     println!("spinning pool, every thread joins:  {}", median(2000, Duration::ZERO, attended));
+    if std::thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1) {
+        println!("a word to another core and back:    {}", round_trip());
+    }
     println!("sleeping pool, empty call:          {}", median(1, nap, empty));
     println!("sleeping pool, every thread joins:  {}", median(1, nap, attended));
 }
