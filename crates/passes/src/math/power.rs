@@ -5,7 +5,9 @@
 
 use hotloop_ir::MathFn;
 
-use super::coefficients::logarithm::{CBRT_EVEN, CBRT_ODD, INVERSE_CBRT};
+use super::coefficients::Coefficients;
+use super::coefficients::exponential::{EXP_FAST, LN_2};
+use super::coefficients::logarithm::{CBRT_EVEN, CBRT_ODD, INVERSE_CBRT, LOG_WIDE_FAST};
 use super::exponential::{Reduced, exp2, is_extreme, scale_extreme};
 use super::logarithm::{Factored, is_irregular, unless_singular};
 use hotloop_ir::formula::{Integer, Real, Wide};
@@ -31,6 +33,56 @@ pub fn pow<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
     }
 }
 
+/// A power as `2^n significand`.
+struct Power<'a> {
+    /// That product, if it is a normal number.
+    regular: Real<'a>,
+    n: Integer<'a>,
+    significand: Real<'a>,
+    /// About its logarithm.
+    estimate: Real<'a>,
+}
+
+fn faithful_power<'a>(x: Factored<'a>, y: Real<'a>) -> Power<'a> {
+    let log = x.wide_log();
+    let estimate = log.round() * y;
+    let reduced = Reduced::from_wide(log.times(y), estimate);
+    let (n, significand) = (reduced.n, reduced.faithful_exp());
+    Power { regular: n.scale(significand), n, significand, estimate }
+}
+
+/// The logarithm has six bits more than working precision. A serial loop often waits for one power
+/// before it can start the next, so this has short chains of dependent steps: `n` comes from the
+/// first terms of the series while the others are still being summed.
+fn fast_power<'a>(Factored { k, m }: Factored<'a>, y: Real<'a>) -> Power<'a> {
+    // log(m) = s + s z P(z), where s = f/(1 + f/2) and z = s^2.
+    let (f, [high, low]) = (m - 1.0, m.parts(&LN_2));
+    let s = f / m.mul_add(0.5, 0.5);
+    let (z, remainder) = (s * s, (-s).residual(f * 0.5, f - s));
+    let head =
+        Wide::sum(k * high, s).nudge(remainder.mul_add(s.mul_add(-0.5, 1.0), k * low)).times(y);
+    let (factor, [first, second]) = (y * s * z, m.parts(&LOG_WIDE_FAST));
+    let estimate = factor.mul_add(z.mul_add(second, first), head.high);
+    let low = (factor * z).mul_add(in_pairs(z, &LOG_WIDE_FAST.without_first()), head.low);
+    let Reduced { n, exact, .. } = Reduced::from_wide(Wide { low, ..head }, estimate);
+    // The first term is added where most of it cancels, so that the sum is hardly rounded.
+    let r = factor.mul_add(first, exact.high) + exact.low;
+    let significand = in_pairs(r, &EXP_FAST).mul_add(r, 1.0);
+    Power { regular: significand * n.power_of_two(), n, significand, estimate }
+}
+
+/// A polynomial by Estrin's scheme, whose depth is the logarithm of its degree.
+fn in_pairs<'a>(x: Real<'a>, coefficients: &Coefficients) -> Real<'a> {
+    let coefficients = x.by_precision(coefficients.single, coefficients.double);
+    let (mut terms, mut power) = (Vec::from_iter(coefficients.iter().map(|it| x.constant(*it))), x);
+    while terms.len() > 1 {
+        let join =
+            |pair: &[Real<'a>]| pair.get(1).map_or(pair[0], |high| high.mul_add(power, pair[0]));
+        (terms, power) = (terms.chunks(2).map(join).collect(), power * power);
+    }
+    terms[0]
+}
+
 fn general<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
     let irregular = is_irregular(x);
     let Factored { k, m } = Factored::normal(x);
@@ -38,15 +90,16 @@ fn general<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
         let Factored { k, m } = Factored::finite(x);
         [k, m]
     });
-    let log = Factored { k, m }.wide_log();
-    let power = log.times(y);
-    let reduced = Reduced::from_wide(power, log.round() * y);
-    let significand = if x.is_fast() { reduced.exp() } else { reduced.faithful_exp() };
-    let regular = reduced.n.scale(significand);
-    let result = regular.unless(irregular | is_extreme(log.round() * y), || {
+    let Power { regular, n, estimate, significand } = if x.is_fast() {
+        fast_power(Factored { k, m }, y)
+    } else {
+        faithful_power(Factored { k, m }, y)
+    };
+    let result = regular.unless(irregular | is_extreme(estimate), || {
         let size = x.abs();
-        let power = unless_singular(log.round(), size) * y;
-        let extreme = scale_extreme(significand, reduced.n, power);
+        let is_singular = !(size.gt(0.0) & size.lt(f64::INFINITY));
+        let power = is_singular.select(unless_singular(size, size) * y, estimate);
+        let extreme = scale_extreme(significand, n, power);
         let magnitude = is_extreme(power).select(extreme, regular);
         // These make the power zero times infinity or NaN, and C defines them all as 1.
         let one = y.eq(0.0) | x.eq(1.0) | (size.eq(1.0) & y.abs().eq(f64::INFINITY));
