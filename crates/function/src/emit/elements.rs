@@ -185,6 +185,10 @@ impl StandIn {
             };
             is_needed = builder.or(is_needed, overlaps);
         }
+        for extent in &own.shape {
+            let has_elements = builder.compare_with(CompareOp::Ne, *extent, 0);
+            is_needed = builder.and(is_needed, has_elements);
+        }
         let dense = View::dense(builder, own.data, &own.shape, ty.layout, bytes).strides;
         let strides = own.strides.iter().zip(dense).map(|(own, dense)| {
             let differs = ty.layout == Layout::Any && !is_same(builder, *own, dense);

@@ -180,7 +180,16 @@ pub fn compare_texts(cx: &mut Context, op: CompareOp, a: Operand, b: Operand) ->
         Ok(Operand::bool(cx.builder.compare(op, left, right)))
     };
     let are_as_long = cx.builder.compare(CompareOp::Eq, lengths[0], lengths[1]);
-    choose(cx, if is_equality { are_as_long } else { Word::ONE }, by_codes, differ)
+    // Equal constants share their memory, so an option that is passed as one needs no call.
+    let has_constant = a.constant_codes().is_some() || b.constant_codes().is_some();
+    let by_address = |cx: &mut Context| {
+        if !is_equality || !has_constant || are(Word::ZERO) || are(Word::ONE) {
+            return by_codes(cx);
+        }
+        let is_same = cx.builder.pure(Pure::Identical, vec![a.clone(), b.clone()], Type::BOOL);
+        choose(cx, is_same.words[0], |_| Ok(Operand::bool(op == CompareOp::Eq)), by_codes)
+    };
+    choose(cx, if is_equality { are_as_long } else { Word::ONE }, by_address, differ)
 }
 
 /// `part in text`.
