@@ -35,6 +35,7 @@ pub(super) struct Width {
     pub lanes: u32,
     pub registers: u32,
     pub tail: Tail,
+    pub has_gathers: bool,
 }
 
 impl Width {
@@ -68,7 +69,7 @@ impl Width {
         };
         let lanes = target.vector_bytes / widest;
         let registers = profit::interleave(operations, is_open_ended, has_gathers).min(64 / lanes);
-        Self { lanes, registers, tail }
+        Self { lanes, registers, tail, has_gathers }
     }
 
     pub fn whole(self) -> u32 {
@@ -99,7 +100,7 @@ pub(super) fn write_groups(
     before_group: &dyn Fn(&mut Writer),
     body: &dyn Fn(&mut Writer, Polynomial),
 ) {
-    let Width { lanes, registers, tail } = width;
+    let Width { lanes, registers, tail, .. } = width;
     let (end, mut next) = (writer.builder.max(start, end), start);
     let sizes = [
         (registers > 1 || tail != Tail::Overlapped, width.whole()),

@@ -321,6 +321,13 @@ impl Pass<'_> {
                 let holds = self.builder.compare_with(CompareOp::Ge, value, 0);
                 guard.require(&mut self.builder, holds);
             }
+            // A gather takes as long however few of its lanes are in use.
+            if let Some(Step::Lanes(width)) = plan.steps.get(&plan.root.index)
+                && width.has_gathers
+            {
+                let half = self.builder.index(i64::from(width.lanes / 2));
+                guard.compare(&mut self.builder, CompareOp::Gt, task.count, half);
+            }
             self.builder.open();
             self.call_plan(&nest, plan, task, may_share.then_some(is_long));
             self.builder.set(is_left, no);

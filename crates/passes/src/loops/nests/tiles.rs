@@ -112,7 +112,7 @@ impl Product {
             && packed.iter().all(|location| !location.mentions(rows.index))
             && (1..=TOTALS_BYTES / TILE_ROWS / (2 * lanes)).contains(&phases.bytes())
             && together > 1;
-        let width = Width { lanes, registers: 2, tail: Tail::Scalar };
+        let width = Width { lanes, registers: 2, tail: Tail::Scalar, has_gathers: false };
         is_product.then_some(Self { position, rows: together, width })
     }
 }
