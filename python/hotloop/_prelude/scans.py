@@ -92,6 +92,8 @@ def first_extreme(a: Elements, largest: Const) -> int:
     if _is_plain(a) and a.size > _SHORT:
         out_of_line()
         return _first_extreme_in_blocks(a.reshape(-1), largest)
+    if not is_expression(a) and layout(a) == "A" and a.dtype.kind == "f":
+        return _first_extreme_of_column(a, largest)
     best = least(a.dtype) if largest else greatest(a.dtype)
     found = i = 0
     for x in a.flat:
@@ -101,6 +103,28 @@ def first_extreme(a: Elements, largest: Const) -> int:
             best, found = x, i
         i += 1
     return found
+
+
+def _first_extreme_of_column(a: Array, largest: Const) -> int:
+    """The loop never ends early, so a loop over neighbouring columns can run it in lanes."""
+    best, found, i, last_nan = least(a.dtype) if largest else greatest(a.dtype), 0, 0, -1
+    for x in a.flat:
+        if is_nan(x):
+            last_nan = i
+        if _is_better(x, best, largest):
+            best, found = x, i
+        i += 1
+    if last_nan >= 0:
+        out_of_line()
+        return _first_nan(a)
+    return found
+
+
+def _first_nan(a: Array) -> int:
+    for i, x in enumerate(a.flat):
+        if is_nan(x):
+            return i
+    return a.size
 
 
 def _first_extreme_in_blocks(flat: Array, largest: Const) -> int:

@@ -63,6 +63,28 @@ def inner_sums(a, b, out, shift):
         out[i] = total
 
 
+def under_a_flag(a, b, out, shift):
+    for i in range(1, len(out)):
+        out[i] = out[i - 1] / 2 + (a[i + shift] if shift > 0 else b[i - shift])
+
+
+def seldom_shifting(a, b, out, shift):
+    for i in range(len(out)):
+        j = np.uint64(abs(shift)) + np.uint64(i)
+        if a[i] * b[i] > a[j] + b[j] + out[i] + out[len(out) - 1 - i]:
+            out[: i // 2] = out[1 : i // 2 + 1]
+
+
+def best_of_columns(a, b, out, shift):
+    columns = np.empty((7, len(out)))
+    for k in range(7):
+        columns[k] = b[k] * a[: len(out)] % 5
+    columns[2:4, 20:21] = np.nan
+    for i in range(len(out)):
+        best = np.uint8(columns[:, i].argmax() + abs(shift))
+        out[i] = columns[best, i] + best
+
+
 LOOPS = [
     shifted_sum,
     backwards,
@@ -86,7 +108,7 @@ def outcome(function, memory, starts, step, count, shift):
 
 
 @pytest.mark.parametrize("step", [1, 2])
-@pytest.mark.parametrize("function", LOOPS)
+@pytest.mark.parametrize("function", [*LOOPS, under_a_flag, seldom_shifting, best_of_columns])
 def test_overlap_wraparound_and_failures_midway(function, step):
     rng, compiled = np.random.default_rng(0), hl.njit(function).optimize()
     for _ in range(150):
@@ -103,6 +125,21 @@ def test_explain_names_the_loops_left_scalar(function):
     text = str(hl.njit(function).optimize().explain(*np.ones((3, 9)), 0))
     assert ("reads or overwrites what an earlier one stored" in text) == (function is recurrence)
     assert ("lanes (" in text) == (function is not recurrence)
+
+
+def test_a_loop_over_columns_finds_their_maxima_in_lanes():
+    def best(matrix, places, values):
+        for j in range(len(places)):
+            places[j] = matrix[:, j].argmax()
+            values[j] = matrix[places[j], j]
+
+    matrix, places = np.random.default_rng(0).random((9, 70)), np.zeros(70, np.uint16)
+    matrix[[3, 5], 40] = np.nan
+    compiled, values = hl.njit(best).optimize(), np.zeros(70)
+    compiled(matrix, places, values)
+    assert_same_bits(values, matrix.max(axis=0))
+    assert places.tolist() == matrix.argmax(axis=0).tolist()
+    assert "left scalar" not in str(compiled.explain(matrix, places, values))
 
 
 def test_a_short_parallel_loop_starts_no_thread_and_a_long_one_does(tmp_path):

@@ -14,7 +14,10 @@
 //! ```
 
 use hotloop_ir::visit::any;
-use hotloop_ir::{Block, Builder, CompareOp, Expr, For, Label, Scalar, Stmt, UnaryOp, Value};
+use hotloop_ir::{
+    Block, Builder, CompareOp, Expr, For, Label, Local, Scalar, Stmt, UnaryOp, Value,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::guard::Guard;
 use super::indices::Indices;
@@ -76,13 +79,33 @@ pub(super) struct Permissions {
     pub promotes: bool,
     /// See [`Indices::with_hulls`].
     pub takes_hulls: bool,
+    /// Under a *flag*, a condition that never changes, require a fact only if that branch is taken.
+    /// The copy must then not move an access out of its branch.
+    pub follows_flags: bool,
+    /// Leave inner loops as they are.
+    pub skips_loops: bool,
+}
+
+/// How the conditions around a statement may keep its indices in range. A fact about all iterations may
+/// then well be false.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Restriction {
+    /// They are about data.
+    #[default]
+    None,
+    /// They leave out single iterations, as `if i != 0` does.
+    Points,
+    /// They may leave out any, as `if i < k` does.
+    Range,
 }
 
 /// Rewrites a loop's body, and collects what must precede the loop.
 pub(super) struct Eliminator<'a, 'b> {
     builder: &'a mut Builder,
     indices: &'a mut Indices<'b>,
-    assumes: bool,
+    permissions: Permissions,
+    /// Whether the flags around the current statement let it run, if there are any.
+    is_enabled: Option<Value>,
     /// The loop's label, if it is to bail out where it would fail.
     bail_out: Option<Label>,
     /// The loop's stores, if scalars may be promoted.
@@ -92,7 +115,13 @@ pub(super) struct Eliminator<'a, 'b> {
     /// The addresses that were stored to before they could be promoted.
     passed: Vec<Value>,
     is_entered: Value,
+    /// How many blocks lie around the current statement, the loop's body among them.
+    depth: usize,
     facts: Vec<Fact>,
+    /// What a branch on each of the loop's own Boolean locals amounts to, as after `a and b`.
+    conditions: FxHashMap<Local, Restriction>,
+    /// The `i64` that the loop has made of each unsigned integer, for use in addresses.
+    widened: FxHashMap<Value, Value>,
     pub promoted: Vec<Promoted>,
     pub preheader: Block,
     pub guard: Guard,
@@ -103,17 +132,22 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         builder: &'a mut Builder,
         indices: &'a mut Indices<'b>,
         counted: &For,
-        Permissions { assumes, bails_out, promotes, .. }: Permissions,
+        permissions: Permissions,
     ) -> Self {
+        let Permissions { bails_out, promotes, .. } = permissions;
         Self {
             indices,
-            assumes,
+            permissions,
+            is_enabled: None,
             bail_out: bails_out.then_some(counted.label),
             stored: promotion::stores(&counted.body).filter(|_| promotes),
             may_read_early: true,
             passed: Vec::new(),
             is_entered: builder.lt(counted.start, counted.end),
+            depth: 0,
             facts: Vec::new(),
+            conditions: FxHashMap::default(),
+            widened: FxHashMap::default(),
             promoted: Vec::new(),
             preheader: Vec::new(),
             guard: Guard::new(builder),
@@ -121,20 +155,32 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         }
     }
 
-    /// `is_conditional` means that the block runs under a condition on indices, such as `if i > 0`.
-    /// That may be what keeps an index in range, so a fact about all iterations may well be false.
-    pub fn block(&mut self, block: Block, mut is_conditional: bool) -> Block {
+    /// Rewrites the loop's body.
+    pub fn body(&mut self, body: Block) -> Block {
+        self.block(body, Restriction::None)
+    }
+
+    fn block(&mut self, block: Block, mut restriction: Restriction) -> Block {
         self.builder.open();
+        self.depth += 1;
         for stmt in block {
-            let restricts_indices = matches!(&stmt, Stmt::If { condition, then, .. }
-                if !self.stops(then) && self.is_about_indices(*condition));
+            let own = match &stmt {
+                Stmt::If { condition, then, .. } if !self.stops(then) => {
+                    self.restriction(*condition)
+                }
+                _ => Restriction::None,
+            };
             let leaves = any(std::slice::from_ref(&stmt), &mut |inner| {
                 matches!(inner, Stmt::Break(_) | Stmt::Continue(_) | Stmt::Return(_))
             });
-            self.statement(stmt, is_conditional || restricts_indices);
-            is_conditional |= restricts_indices && leaves;
+            let is_followed = self.followed_flag(&stmt).is_some();
+            self.statement(stmt, if is_followed { restriction } else { restriction.max(own) });
+            if leaves {
+                restriction = restriction.max(own);
+            }
             self.may_read_early &= !leaves;
         }
+        self.depth -= 1;
         self.builder.close()
     }
 
@@ -150,7 +196,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         result
     }
 
-    fn statement(&mut self, mut stmt: Stmt, is_conditional: bool) {
+    fn statement(&mut self, mut stmt: Stmt, restriction: Restriction) {
         match stmt {
             Stmt::Let(value, Expr::Load { address, .. })
                 if let Some(item) = self.promote(address, self.builder.scalar_of(value)) =>
@@ -160,6 +206,21 @@ impl<'a, 'b> Eliminator<'a, 'b> {
                     value,
                     local.map_or(Expr::Select(self.is_entered, first, first), Expr::Get),
                 );
+            }
+            Stmt::Let(value, Expr::Convert(from))
+                if self.builder.scalar_of(value) == Scalar::I64
+                    && matches!(
+                        self.builder.scalar_of(from),
+                        Scalar::U8 | Scalar::U16 | Scalar::U32 | Scalar::U64
+                    ) =>
+            {
+                self.widened.insert(from, value);
+            }
+            Stmt::Var(local, value) if self.builder.scalar_of(value) == Scalar::Bool => {
+                self.conditions.insert(local, self.restriction(value));
+            }
+            Stmt::Set(local, value) if let Some(&known) = self.conditions.get(&local) => {
+                self.conditions.insert(local, known.max(restriction).max(self.restriction(value)));
             }
             Stmt::Store { address, value, .. } => {
                 let is_it = |item: &&Promoted| {
@@ -180,7 +241,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
             Stmt::If { condition, then, otherwise }
                 if let Some(bits) = self.builder.constant_of(condition) =>
             {
-                let taken = self.block(if bits != 0 { then } else { otherwise }, is_conditional);
+                let taken = self.block(if bits != 0 { then } else { otherwise }, restriction);
                 return self.builder.extend(taken);
             }
             Stmt::Let(value, ref expr) if self.is_invariant(expr) => {
@@ -188,16 +249,16 @@ impl<'a, 'b> Eliminator<'a, 'b> {
                 return self.before_loop(|this| this.builder.push(stmt));
             }
             Stmt::Let(value, ref expr)
-                if let Some(affine) = self.simpler(value, expr, is_conditional) =>
+                if let Some(affine) = self.simpler(value, expr, restriction) =>
             {
                 return self.indices.define(self.builder, value, affine);
             }
             Stmt::If { condition, then, otherwise } if self.stops(&then) => {
-                if !self.is_never(condition, is_conditional) {
+                if !self.is_never(condition, restriction) {
                     let then = self.bail_out.map_or(then, |label| vec![Stmt::Break(label)]);
                     self.builder.push(Stmt::If { condition, then, otherwise: Vec::new() });
                 }
-                let rest = self.block(otherwise, is_conditional);
+                let rest = self.block(otherwise, restriction);
                 return self.builder.extend(rest);
             }
             Stmt::If { condition, then, otherwise }
@@ -205,19 +266,52 @@ impl<'a, 'b> Eliminator<'a, 'b> {
             {
                 let fails = self.builder.not(condition);
                 self.builder.when(fails, |builder| builder.push(Stmt::Break(label)));
-                let rest = self.block(then, is_conditional);
+                let rest = self.block(then, restriction);
                 return self.builder.extend(rest);
             }
             _ => {}
         }
         self.indices.record(self.builder, &stmt);
+        if self.permissions.skips_loops && stmt.is_loop() {
+            return self.builder.push(stmt);
+        }
         let (may_read_early, is_sure) = (self.may_read_early, matches!(stmt, Stmt::Block { .. }));
-        for inner in stmt.blocks_mut() {
+        let flag = self.followed_flag(&stmt);
+        for (arm, inner) in stmt.blocks_mut().enumerate() {
             self.may_read_early = may_read_early && is_sure;
-            *inner = self.block(std::mem::take(inner), is_conditional);
+            *inner = match flag {
+                Some(flag) => self.under_flag(flag, arm == 0, std::mem::take(inner), restriction),
+                None => self.block(std::mem::take(inner), restriction),
+            };
         }
         self.may_read_early = may_read_early;
         self.builder.push(stmt);
+    }
+
+    /// The condition of a branch, if it is a flag that facts may depend on.
+    fn followed_flag(&self, stmt: &Stmt) -> Option<Value> {
+        let &Stmt::If { condition, .. } = stmt else { return None };
+        (self.permissions.follows_flags && self.indices.is_invariant(condition))
+            .then_some(condition)
+    }
+
+    /// Rewrites a block that runs only if `flag` has this `value`.
+    fn under_flag(
+        &mut self,
+        flag: Value,
+        value: bool,
+        block: Block,
+        restriction: Restriction,
+    ) -> Block {
+        let (outer, known) = (self.is_enabled, self.facts.len());
+        self.is_enabled = Some(self.before_loop(|this| {
+            let is_taken = if value { flag } else { this.builder.not(flag) };
+            outer.map_or(is_taken, |outer| this.builder.and(outer, is_taken))
+        }));
+        let block = self.block(block, restriction);
+        self.facts.truncate(known);
+        self.is_enabled = outer;
+        block
     }
 
     fn is_invariant(&self, expr: &Expr) -> bool {
@@ -251,41 +345,76 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         })
     }
 
-    /// Whether a condition is about indices rather than data.
-    fn is_about_indices(&self, condition: Value) -> bool {
-        let affine = |value| self.indices.affine(self.builder, value);
-        match self.indices.definition(condition) {
-            _ if self.indices.is_invariant(condition) => {
-                self.builder.constant_of(condition).is_none()
-            }
-            Some(&Expr::Compare(op, a, b)) => affine(a).zip(affine(b)).is_some_and(|(a, b)| {
-                // `i != j` is about the diagonal, and `i != n - 1` about a boundary.
-                let is_index =
-                    |affine: &Polynomial| matches!(affine.terms().next(), Some(([_], 1)));
-                !(matches!(op, CompareOp::Eq | CompareOp::Ne) && is_index(&a) && is_index(&b))
-            }),
-            Some(&Expr::Unary(UnaryOp::Not, a)) => self.is_about_indices(a),
-            Some(&Expr::Binary(_, a, b)) => self.is_about_indices(b) || self.is_about_indices(a),
-            Some(Expr::Load { .. } | Expr::Convert(_) | Expr::ConvertOrLeast(_)) => false,
-            _ => true,
+    fn restriction(&self, condition: Value) -> Restriction {
+        let (mut pending, mut seen) = (vec![condition], FxHashSet::default());
+        let mut found = Restriction::None;
+        while let Some(part) = pending.pop().filter(|_| found != Restriction::Range) {
+            found = found.max(match self.indices.definition(part) {
+                _ if !seen.insert(part) || self.builder.constant_of(part).is_some() => continue,
+                _ if self.indices.is_invariant(part) => Restriction::Range,
+                Some(&Expr::Compare(op, a, b)) => self.restriction_by(op, [a, b]),
+                Some(
+                    expr @ (Expr::Unary(UnaryOp::Not, _) | Expr::Binary(..) | Expr::Select(..)),
+                ) => {
+                    expr.operands(|operand| pending.push(*operand));
+                    continue;
+                }
+                Some(Expr::Load { .. } | Expr::Convert(_) | Expr::ConvertOrLeast(_)) => continue,
+                Some(Expr::Get(local)) if let Some(known) = self.conditions.get(local) => *known,
+                _ => Restriction::Range,
+            });
+        }
+        found
+    }
+
+    fn restriction_by(&self, op: CompareOp, compared: [Value; 2]) -> Restriction {
+        let is_index = |affine: &Polynomial| matches!(affine.terms().next(), Some(([_], 1)));
+        let [Some(a), Some(b)] = compared.map(|it| self.indices.affine(self.builder, it)) else {
+            return Restriction::None;
+        };
+        match op {
+            // `i != j` is about the diagonal, and `i != n - 1` about a boundary.
+            CompareOp::Eq | CompareOp::Ne if is_index(&a) && is_index(&b) => Restriction::None,
+            CompareOp::Eq | CompareOp::Ne => Restriction::Points,
+            _ => Restriction::Range,
+        }
+    }
+
+    /// Whether a fact is likely to hold in the iterations that a condition leaves out. Such a
+    /// condition mostly protects neighbours such as `a[i - 1]`, and not `a[i]`.
+    fn is_likely(&self, fact: &Fact, restriction: Restriction) -> bool {
+        let Fact::Within(affine, _) = fact else { return restriction == Restriction::None };
+        let is_plain = self.indices.ranges.iter().any(|range| *affine == range.index.into());
+        let is_in_use =
+            |known: &Fact| matches!(known, Fact::Within(other, Some(_)) if other == affine);
+        let has_no_offset = affine.terms().all(|(factors, sign)| !factors.is_empty() && sign > 0);
+        match restriction {
+            Restriction::None => true,
+            Restriction::Points if has_no_offset => true,
+            _ => is_plain || self.facts.iter().any(is_in_use),
         }
     }
 
     /// Adds `fact` to the guard if it is needed and likely to hold. Returns whether it may be
     /// relied on.
-    fn assume(&mut self, fact: Fact, is_conditional: bool) -> bool {
+    fn assume(&mut self, fact: Fact, restriction: Restriction) -> bool {
         if matches!(&fact, Fact::Within(affine, _) if self.indices.depends_on_data(affine)) {
             return false;
         }
         if fact.is_implied(self.indices) || self.facts.contains(&fact) {
             return true;
         }
-        // A condition on indices mostly protects neighbours such as `a[i - 1]`, and not `a[i]`.
-        let is_plain = matches!(&fact, Fact::Within(affine, _)
-            if self.indices.ranges.iter().any(|range| *affine == range.index.into()));
-        let is_likely = self.assumes && (!is_conditional || is_plain);
+        let is_likely = self.permissions.assumes && self.is_likely(&fact, restriction);
         if is_likely {
-            self.before_loop(|this| fact.require(this.builder, this.indices, &mut this.guard));
+            self.before_loop(|Self { builder, indices, guard, is_enabled, .. }| {
+                let Some(is_enabled) = *is_enabled else {
+                    return fact.require(builder, indices, guard);
+                };
+                let (mut own, is_skipped) = (Guard::new(builder), builder.not(is_enabled));
+                fact.require(builder, indices, &mut own);
+                let is_safe = builder.or(is_skipped, own.0);
+                guard.require(builder, is_safe);
+            });
             self.facts.push(fact);
         }
         is_likely
@@ -293,7 +422,12 @@ impl<'a, 'b> Eliminator<'a, 'b> {
 
     /// The affine expression that a wrapped index or a widened integer equals, if a fact can be
     /// assumed that makes it so.
-    fn simpler(&mut self, value: Value, expr: &Expr, is_conditional: bool) -> Option<Polynomial> {
+    fn simpler(
+        &mut self,
+        value: Value,
+        expr: &Expr,
+        restriction: Restriction,
+    ) -> Option<Polynomial> {
         let varying = |this: &Self, value| {
             this.indices.affine(this.builder, value).filter(|affine| {
                 this.indices.varies(affine) && !this.indices.depends_on_data(affine)
@@ -306,7 +440,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
             let (least, most) = from.range();
             let count = (most - least + 1) as i64;
             let fits = Fact::Within(affine.clone() - least as i64, Some(count.into()));
-            return self.assume(fits, false).then_some(affine);
+            return self.assume(fits, Restriction::None).then_some(affine);
         }
         if let Expr::Select(condition, a, b) = *expr
             && let Some(bits) = self.builder.constant_of(condition)
@@ -315,7 +449,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         }
         let (index, _) = wraparound(self.builder, |value| self.indices.definition(value), expr)?;
         let affine = varying(self, index)?;
-        if !self.assume(Fact::Within(affine.clone(), None), is_conditional) {
+        if !self.assume(Fact::Within(affine.clone(), None), restriction) {
             let label = self.bail_out?;
             let unsigned = self.builder.convert(index, Scalar::U64);
             let is_negative = self.builder.compare_with(CompareOp::Ge, unsigned, i64::MIN);
@@ -325,14 +459,14 @@ impl<'a, 'b> Eliminator<'a, 'b> {
     }
 
     /// Whether the condition of a failure is false, if need be by assuming a fact.
-    fn is_never(&mut self, condition: Value, is_conditional: bool) -> bool {
+    fn is_never(&mut self, condition: Value, restriction: Restriction) -> bool {
         if self.indices.is_invariant(condition) {
             let is_bounds_check = matches!(
                 self.indices.definition(condition),
                 Some(Expr::Compare(CompareOp::Ge, ..))
             );
-            self.may_read_early |= is_bounds_check;
-            return self.assume(Fact::Never(condition), false);
+            self.may_read_early |= is_bounds_check && self.is_enabled.is_none();
+            return self.assume(Fact::Never(condition), Restriction::None);
         }
         let Some(&Expr::Compare(CompareOp::Ge, index, length)) = self.indices.definition(condition)
         else {
@@ -345,7 +479,7 @@ impl<'a, 'b> Eliminator<'a, 'b> {
         };
         match (self.indices.affine(self.builder, index), self.indices.definition(index)) {
             (Some(affine), _) => {
-                return self.assume(Fact::Within(affine, Some(limit)), is_conditional);
+                return self.assume(Fact::Within(affine, Some(limit)), restriction);
             }
             // The index is data. Its wrapped value is used only after this check, so it is in range.
             (None, Some(&Expr::Convert(signed)))
@@ -355,6 +489,14 @@ impl<'a, 'b> Eliminator<'a, 'b> {
                     && self.indices.affine(self.builder, wraps_at).as_ref() == Some(&limit) =>
             {
                 self.indices.bound(signed, limit);
+            }
+            // An unsigned index has no such value. All that follows the check is sure to have passed it
+            // only if it lies in no other statement.
+            (None, Some(&Expr::Convert(unsigned)))
+                if self.depth == 1
+                    && let Some(widened) = self.widened.get(&unsigned).copied() =>
+            {
+                self.indices.bound(widened, limit);
             }
             _ => {}
         }

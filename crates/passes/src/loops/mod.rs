@@ -21,6 +21,7 @@
 //! |---|---|
 //! | [`indices`] | Writes integers and addresses as affine expressions in the loop indices. |
 //! | [`counting`] | Makes counted loops of a snippet's `for` loops. |
+//! | [`branching`] | Gives a scalar copy to an outer loop whose inner loops lie in branches. |
 //! | [`peel`] | Splits off the first and last iterations, if the body tests for them. |
 //! | [`unchecked`] | Copies a loop, with [`checks`] removed and scalars [promoted](promotion). |
 //! | [`liveness`], [`carried`] | Classify the locals that a loop sets. |
@@ -33,6 +34,7 @@
 //! | [`wraparound`] | Makes the index checks that remain cheap. |
 
 mod accesses;
+mod branching;
 mod carried;
 mod checks;
 mod compaction;
@@ -94,12 +96,15 @@ pub fn run(
         if !any(&slot.body, &mut |stmt| is_wanted(stmt)) {
             continue;
         }
-        let function = prepared(std::mem::take(slot));
+        let mut function = prepared(std::mem::take(slot));
+        let is_free = |label| !is_planned && !nests.fallbacks.contains(&(number, label));
+        let originals = branching::run(&mut function, &is_free);
         let liveness = Liveness::of(&function);
         let (builder, body) = Builder::resume(function);
         let (definitions, plans) = Default::default();
         let target = options.target;
-        let is_fallback = &|label| nests.fallbacks.contains(&(number, label));
+        let is_fallback =
+            &|label| nests.fallbacks.contains(&(number, label)) || originals.contains(&label);
         let mut optimiser = Optimiser {
             builder,
             target,
@@ -187,7 +192,7 @@ struct Optimiser<'a> {
     outcomes: &'a mut Vec<Outcome>,
     /// Whether [`nests`] wrote this function. It then left only the loops that have a span.
     is_planned: bool,
-    /// Whether a nest runs only where the guard of such a function fails.
+    /// Whether a nest runs only where the guard of such a function, or of a copy, fails.
     is_fallback: &'a dyn Fn(Label) -> bool,
     /// Whether this loop lies in one. Short code then matters more than speed.
     is_frugal: bool,
@@ -273,7 +278,7 @@ impl Optimiser<'_> {
         let mut indices = Indices::new(&self.builder, &self.definitions, counted);
         let mut eliminator =
             Eliminator::new(&mut self.builder, &mut indices, counted, Permissions::default());
-        counted.body = eliminator.block(std::mem::take(&mut counted.body), false);
+        counted.body = eliminator.body(std::mem::take(&mut counted.body));
         let preheader = eliminator.preheader;
         self.block(preheader);
         prune(&mut counted.body, &mut FxHashSet::default());

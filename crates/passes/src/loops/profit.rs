@@ -57,6 +57,14 @@ struct Estimate<'a> {
     /// The time of one register's worth of iterations in vector code.
     vector: f32,
     has_gathers: bool,
+    in_loops: Option<Inner>,
+}
+
+/// The inner loops of a body, taken together.
+#[derive(Clone, Copy, Default)]
+struct Inner {
+    operations: u32,
+    has_gathers: bool,
 }
 
 impl Candidate<'_> {
@@ -97,12 +105,13 @@ impl Candidate<'_> {
             scalar,
             vector,
             has_gathers,
+            in_loops: None,
         };
         estimate.block(body, 1.0, 1.0);
         for (scalar, stride) in accesses.stored() {
             estimate.vector += estimate.access(scalar, Some(stride), true);
         }
-        let Estimate { mut scalar, mut vector, has_gathers, .. } = estimate;
+        let Estimate { mut scalar, mut vector, has_gathers, in_loops, .. } = estimate;
         if ordered > 0 {
             let latency = target.costs.float_latency;
             scalar = scalar.max(latency);
@@ -115,7 +124,13 @@ impl Candidate<'_> {
                 () => Obstacle::NoVectorInstructions,
             });
         }
-        let interleave = interleave(operations, has_loops, has_gathers || ordered > 1);
+        let interleave = match in_loops {
+            // What lies around the inner loops takes a small part of the time.
+            Some(Inner { operations, has_gathers: false }) if has_gathers && ordered <= 1 => {
+                interleave(operations, true, false)
+            }
+            _ => interleave(operations, has_loops, has_gathers || ordered > 1),
+        };
         Ok(Width {
             lanes,
             interleave: interleave.min(64 / lanes),
@@ -153,7 +168,14 @@ impl Estimate<'_> {
                 _ => (count, share),
             };
             let before = (self.scalar, self.vector);
+            let had_gathers = std::mem::take(&mut self.has_gathers);
             stmt.blocks().for_each(|inner| self.block(inner, count, share));
+            if stmt.is_loop() {
+                let inner = self.in_loops.get_or_insert_default();
+                inner.operations += cost::of_block(std::slice::from_ref(stmt)).operations;
+                inner.has_gathers |= self.has_gathers;
+            }
+            self.has_gathers |= had_gathers;
             let is_float =
                 |local: &Local| self.builder.function.local_type(*local).scalar.is_float();
             if stmt.is_loop() && assigned(std::slice::from_ref(stmt)).iter().any(is_float) {

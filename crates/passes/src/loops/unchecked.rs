@@ -28,8 +28,13 @@ impl<'a> Unchecked<'a> {
         original: &For,
         bails_out: bool,
     ) -> Self {
-        let permissions =
-            Permissions { assumes: true, bails_out, promotes: true, takes_hulls: false };
+        let permissions = Permissions {
+            assumes: true,
+            bails_out,
+            promotes: true,
+            follows_flags: !bails_out,
+            ..Permissions::default()
+        };
         builder.open();
         let mut copy = Self::attempt(builder, definitions, original, permissions);
         let Self { counted, indices, promoted, guard, .. } = &mut copy;
@@ -65,7 +70,7 @@ impl<'a> Unchecked<'a> {
         let new = if permissions.takes_hulls { Indices::with_hulls } else { Indices::new };
         let mut indices = new(builder, definitions, &counted);
         let mut eliminator = Eliminator::new(builder, &mut indices, &counted, permissions);
-        counted.body = eliminator.block(std::mem::take(&mut counted.body), false);
+        counted.body = eliminator.body(std::mem::take(&mut counted.body));
         let Eliminator { preheader, promoted, guard, .. } = eliminator;
         builder.extend(preheader);
         prune(&mut counted.body, &mut FxHashSet::default());

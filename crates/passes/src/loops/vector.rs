@@ -276,7 +276,7 @@ fn refuse_negative_zero(builder: &mut Builder, op: ReduceOp, term: Local, bail_o
 }
 
 /// Refuses what cannot be done twice, or for several iterations at once.
-fn refuse_effects(block: &Block) -> Result<(), Obstacle> {
+pub(super) fn refuse_effects(block: &Block) -> Result<(), Obstacle> {
     block.iter().try_for_each(|stmt| match stmt {
         Stmt::Call { .. } | Stmt::Atomic { .. } => Err(Obstacle::Call),
         Stmt::Try { .. } | Stmt::Finally { .. } | Stmt::Reraise => Err(Obstacle::Cleanup),
