@@ -169,19 +169,22 @@ impl View {
         builder.or(holds, is_empty)
     }
 
+    /// The addresses, as integers, at which its lowest element starts and its highest ends.
+    pub fn hull(&self, builder: &mut Builder, item_bytes: usize) -> (Value, Value) {
+        let (mut low, zero) = (builder.convert(self.data, Scalar::I64), builder.index(0));
+        let mut high = builder.binary_with(BinaryOp::Add, low, item_bytes as i64);
+        for (extent, stride) in self.shape.iter().zip(&self.strides) {
+            let last = builder.binary_with(BinaryOp::Sub, *extent, 1);
+            let reach = builder.mul(last, *stride);
+            let (back, forth) = (builder.min(reach, zero), builder.max(reach, zero));
+            (low, high) = (builder.add(low, back), builder.add(high, forth));
+        }
+        (low, high)
+    }
+
     /// Whether the spans of memory that two views reach have a byte in common.
     pub fn may_overlap(builder: &mut Builder, views: [(&Self, usize); 2]) -> Value {
-        let [a, b] = views.map(|(view, item_bytes)| {
-            let (mut low, zero) = (builder.convert(view.data, Scalar::I64), builder.index(0));
-            let mut high = builder.binary_with(BinaryOp::Add, low, item_bytes as i64);
-            for (extent, stride) in view.shape.iter().zip(&view.strides) {
-                let last = builder.binary_with(BinaryOp::Sub, *extent, 1);
-                let reach = builder.mul(last, *stride);
-                let (back, forth) = (builder.min(reach, zero), builder.max(reach, zero));
-                (low, high) = (builder.add(low, back), builder.add(high, forth));
-            }
-            (low, high)
-        });
+        let [a, b] = views.map(|(view, item_bytes)| view.hull(builder, item_bytes));
         let (first, second) = (builder.lt(a.0, b.1), builder.lt(b.0, a.1));
         builder.and(first, second)
     }

@@ -35,7 +35,7 @@ def test_only_a_loop_that_would_race_runs_in_order(loops, name):
     assert seen[1:].sum() == threads
 
 
-@pytest.mark.parametrize("name", ["through_views", "through_pointers"])
+@pytest.mark.parametrize("name", ["through_views", "through_pointers", "through_slices"])
 @pytest.mark.parametrize(("shift", "threads"), [(0, 2), (1, 1), (7, 1), (8, 2)])
 def test_overlapping_arguments_run_in_order_if_their_iterations_meet(loops, name, shift, threads):
     ours, theirs = np.zeros(16), np.zeros(16)

@@ -1,6 +1,7 @@
 """Special methods and pickling of extension types."""
 
 cimport cython
+from cpython.ref cimport Py_REFCNT
 
 calls = []
 
@@ -170,8 +171,10 @@ cdef class Dropping:
     cdef object rest
     def __init__(self, rest): self.rest = rest
     def __dealloc__(self):
+        # The count is raised meanwhile, so a reference that comes and goes does not free it again.
+        calls.append(Py_REFCNT(self))
         held = [self]
-        calls.append(len(held))
+        calls.append((len(held), Py_REFCNT(self)))
 
 @cython.trashcan(True)
 cdef class Clearing:

@@ -211,5 +211,13 @@ cdef void increment(double *y, double *x, long *seen) noexcept nogil:
         y[i] = x[i] + 1
 
 
+def through_slices(double[:] y, double[:] x, long[::1] seen):
+    cdef int i
+    for i in prange(8, nogil=True):
+        meet(&seen[0])
+        y[i:i + 1] = x[i:i + 1]
+        y[i] += 1
+
+
 def through_pointers(double[:] y, double[:] x, long[::1] seen):
     increment(&y[0], &x[0], &seen[0])

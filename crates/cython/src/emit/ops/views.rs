@@ -18,6 +18,22 @@ fn described(ty: &Type) -> &View {
     }
 }
 
+/// Tells the inspector of parallel loops what a routine is about to touch. With more than two axes, that
+/// is all between the lowest element and the highest.
+fn declare_access(code: &mut Code, routine: Routine, axes: &lower::View, item_bytes: usize) {
+    let builder = &mut code.builder;
+    let mut arguments = if axes.shape.len() > 2 {
+        let (low, high) = axes.hull(builder, item_bytes);
+        vec![low, builder.sub(high, low)]
+    } else {
+        let first = [builder.convert(axes.data, Scalar::I64), builder.index(item_bytes as i64)];
+        let each = axes.shape.iter().zip(&axes.strides).flat_map(|axis| [*axis.0, *axis.1]);
+        first.into_iter().chain(each).collect()
+    };
+    arguments.resize(routine.parameters().len(), builder.index(1));
+    builder.call_routine(routine, &arguments);
+}
+
 pub fn emit(code: &mut Code, op: &ViewOp, node: &Expr, operands: &[Operand]) -> Val {
     let subject = match op {
         ViewOp::None => return none(code, &node.ty),
@@ -69,6 +85,11 @@ pub fn emit(code: &mut Code, op: &ViewOp, node: &Expr, operands: &[Operand]) -> 
             adopt(code, &node.ty, arguments[2])
         }
         ViewOp::Assign => {
+            let item_bytes = code.size_of(&view.element) as usize;
+            declare_access(code, Routine::WillWrite, axes, item_bytes);
+            if let Val::View(source) = &operands[0].value {
+                declare_access(code, Routine::WillRead, &source.axes, item_bytes);
+            }
             let ndim = code.builder.int(Scalar::I32, described(&operands[0].expr.ty).ndim.into());
             let arguments =
                 [code.shape(&subject.expr.ty), subject.spill(code), operands[0].spill(code), ndim];
