@@ -15,8 +15,7 @@ use standalone::{FUNCTION, Standalone};
 /// A parameter's first letter decides its type.
 fn type_of(parameter: &str) -> Type {
     let array = |dtype, ndim| {
-        let element = Element::Number(dtype);
-        Type::Array(ArrayType { element, ndim, layout: Layout::C, writable: true })
+Type::Array(ArrayType::new(Element::Number(dtype), ndim, Layout::C))
     };
     match parameter.chars().next() {
         Some('a'..='c' | 'u' | 'v') => array(DType::Float64, 1),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, MutableSequence
+from itertools import repeat
 from typing import Any, Self
 
 from hotloop import _hotloop, types
@@ -24,8 +25,9 @@ class _Container(_hotloop.Container):
     def __len__(self) -> int:
         return self._size()
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(_compiled.items(self) if self else ())
+    def _snapshot(self) -> list[Any]:
+        """Its items or its keys."""
+        return _compiled.items(self) if self else []
 
     def __contains__(self, item: object) -> bool:
         return bool(self) and _compiled.contains(self, item)
@@ -41,7 +43,7 @@ class _Container(_hotloop.Container):
         return f"{self._numba_type_ if self._typed else type(self).__name__}({self})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        contents = list(self.items() if isinstance(self, Dict) else self)
+        contents = list(self.items()) if isinstance(self, Dict) else self._snapshot()
         described = self._numba_type_ if self._typed else None
         return type(self), (), (_PICKLE_FORMAT, described, contents)
 
@@ -75,6 +77,10 @@ class List(_Container, MutableSequence[Any]):
     def _dtype(self) -> Any:
         return self._numba_type_.dtype
 
+    def __iter__(self) -> Iterator[Any]:
+        """As in Numba, the length is read at the start, and each item when its turn comes."""
+        return map(_compiled.get_item, repeat(self), range(len(self)))
+
     def _accept(self, item: Any) -> None:
         if not self._typed:
             self._create(types.ListType(_hotloop.typeof(item)))
@@ -103,7 +109,7 @@ class List(_Container, MutableSequence[Any]):
 
     def _edit(self, change: Callable[[list[Any]], None]) -> None:
         """Apply a method of `list`. If an item does not fit, nothing has changed."""
-        change(items := list(self))
+        change(items := self._snapshot())
         edited = List.empty_list(self._dtype) if self._typed else List()
         edited.extend(items)
         self.clear()
@@ -135,7 +141,7 @@ class List(_Container, MutableSequence[Any]):
 
     def _compare(self, other: object, comparison: Callable[[Any, Any], Any]) -> Any:
         is_list = isinstance(other, List | list)
-        return comparison(list(self), list(other)) if is_list else NotImplemented  # type: ignore[call-overload]
+        return comparison(self._snapshot(), list(other)) if is_list else NotImplemented  # type: ignore[call-overload]
 
     def __eq__(self, other: object) -> Any:
         return self._compare(other, operator.eq)
@@ -170,6 +176,9 @@ class Dict(_Container, MutableMapping[Any, Any]):
         self = cls()
         self._create(types.DictType(key_type, value_type))
         return self
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._snapshot())
 
     def __getitem__(self, key: Any) -> Any:
         if not self:

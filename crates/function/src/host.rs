@@ -56,6 +56,19 @@ pub struct Signature {
     pub result: Option<Type>,
 }
 
+impl Signature {
+    /// The same for a call with these arguments. A C function has a signature of its own, so it keeps
+    /// its type where a `FunctionType` is declared.
+    pub fn taking(&self, arguments: &[Type]) -> Self {
+        let parameter = |(own, given): (&Type, &Type)| match (own, given) {
+            (Type::Function(_), Type::Static(Static::Foreign(_))) => given.clone(),
+            _ => own.clone(),
+        };
+        let parameters = self.parameters.iter().zip(arguments).map(parameter).collect();
+        Self { parameters, result: self.result.clone() }
+    }
+}
+
 /// A function as it was decorated.
 #[derive(Clone, Debug)]
 pub struct Definition {

@@ -117,7 +117,8 @@ pub(crate) fn unify(a: &Type, b: &Type) -> Option<Type> {
         (Type::Optional(a), b) | (b, Type::Optional(a)) => Type::Optional(Arc::new(unify(a, b)?)),
         (Type::Array(a), Type::Array(b)) if a.element == b.element && a.ndim == b.ndim => {
             let layout = if a.layout == b.layout { a.layout } else { Layout::Any };
-            Type::Array(ArrayType { layout, writable: a.writable && b.writable, ..a.clone() })
+            let (writable, is_buffer) = (a.writable && b.writable, a.is_buffer && b.is_buffer);
+            Type::Array(ArrayType { layout, writable, is_buffer, ..a.clone() })
         }
         (Type::Record(a, _), Type::Record(b, _)) if a == b => Type::Record(a.clone(), false),
         (Type::Tuple(class, a), Type::Tuple(other, b)) => {

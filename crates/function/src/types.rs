@@ -58,6 +58,8 @@ pub struct ArrayType {
     /// With fewer than two dimensions this is never `Layout::F`.
     pub layout: Layout,
     pub writable: bool,
+    /// Whether Python has it as another object, such as a `bytearray`, whose operators are not NumPy's.
+    pub is_buffer: bool,
 }
 
 /// A class of named tuples.
@@ -286,7 +288,7 @@ impl ArrayType {
     pub fn new(element: Element, ndim: usize, layout: Layout) -> Self {
         let layout =
             if ndim == 0 || (ndim == 1 && layout == Layout::F) { Layout::C } else { layout };
-        Self { element, ndim, layout, writable: true }
+        Self { element, ndim, layout, writable: true, is_buffer: false }
     }
 }
 

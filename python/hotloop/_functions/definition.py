@@ -102,9 +102,7 @@ class Definition:
                     f"{self.function.__name__} has {count} parameter(s), but its signature "
                     f"{signature} has {len(signature.args)}"
                 )
-        # Code is compiled for each function that is passed, so no one signature can stand for all.
-        arguments = [argument for signature in signatures for argument in signature.args]
-        return [] if any(isinstance(it, types.FunctionType) for it in arguments) else signatures
+        return signatures
 
     @property
     def callee_signatures(self) -> list[types.Signature]:

@@ -7,6 +7,8 @@ at equal keys meet. Where that rule would take quadratic time, the rest of the r
 
 A scan would mispredict a branch at every second key. So each first lists the places where it stops
 in a block of keys, and the two lists then give the same swaps (BlockQuicksort).
+
+`before` says whether one key comes before another.
 """
 
 from __future__ import annotations
@@ -15,7 +17,6 @@ import numpy as np
 
 from hotloop._prelude import Array, Const, Number, Value, unchecked
 from hotloop._prelude.intrinsics import on_stack
-from hotloop._prelude.ordering import before
 from hotloop._prelude.sorts import merged_order
 
 #: A range of no more keys is sorted by insertion, which keeps equal ones as they are.
@@ -36,7 +37,7 @@ def _swap(keys: Array, order: Value, i: int, j: int) -> None:
 
 @unchecked
 def _list_stops(
-    keys: Array, start: int, count: int, step: Const, pivot: Number, stops: Array
+    keys: Array, before: Value, start: int, count: int, step: Const, pivot: Number, stops: Array
 ) -> int:
     """Return how many places a scan stops at, which goes from `start` by a `step` of 1 or -1."""
     found = 0
@@ -48,7 +49,7 @@ def _list_stops(
 
 
 @unchecked
-def _split(keys: Array, order: Value, first: int, last: int) -> int:
+def _split(keys: Array, before: Value, order: Value, first: int, last: int) -> int:
     """Return the place of the pivot."""
     middle = (first + last) // 2
     for left, right in (first, middle), (middle, last), (first, middle):
@@ -60,10 +61,10 @@ def _split(keys: Array, order: Value, first: int, last: int) -> int:
     i = j = left_count = right_count = 0
     while falling - rising >= _BLOCK:
         if i == left_count:
-            i, left_count = 0, _list_stops(keys, rising, _BLOCK, 1, pivot, lefts)
+            i, left_count = 0, _list_stops(keys, before, rising, _BLOCK, 1, pivot, lefts)
             rising += _BLOCK
         else:
-            j, right_count = 0, _list_stops(keys, falling, _BLOCK, -1, pivot, rights)
+            j, right_count = 0, _list_stops(keys, before, falling, _BLOCK, -1, pivot, rights)
             falling -= _BLOCK
         pairs = min(left_count - i, right_count - j)
         for k in range(pairs):
@@ -75,8 +76,8 @@ def _split(keys: Array, order: Value, first: int, last: int) -> int:
         rights[j] if j < right_count else falling,
     )
     count, end, k = falling - rising + 1, falling + 1, 0
-    lefts[_list_stops(keys, rising, count, 1, pivot, lefts)] = end
-    rights[_list_stops(keys, falling, count, -1, pivot, rights)] = -1
+    lefts[_list_stops(keys, before, rising, count, 1, pivot, lefts)] = end
+    rights[_list_stops(keys, before, falling, count, -1, pivot, rights)] = -1
     while lefts[k] < rights[k]:
         _swap(keys, order, lefts[k], rights[k])
         end, k = rights[k], k + 1
@@ -86,7 +87,7 @@ def _split(keys: Array, order: Value, first: int, last: int) -> int:
 
 
 @unchecked
-def _insert_each(keys: Array, order: Value, first: int, last: int) -> None:
+def _insert_each(keys: Array, before: Value, order: Value, first: int, last: int) -> None:
     for start in range(first + 1, last + 1):
         key, place, index = keys[start], start, 0 if order is None else order[start]
         while place > first and before(key, keys[place - 1]):
@@ -99,10 +100,10 @@ def _insert_each(keys: Array, order: Value, first: int, last: int) -> None:
             order[place] = index
 
 
-def _finish(keys: Array, order: Value, first: int, last: int) -> None:
+def _finish(keys: Array, before: Value, order: Value, first: int, last: int) -> None:
     """Sort a range, and keep equal keys as they are."""
     if last - first < _SHORT:
-        _insert_each(keys, order, first, last)
+        _insert_each(keys, before, order, first, last)
         return
     part = keys[first : last + 1]
     moved = merged_order(len(part), lambda i, j: before(part[i], part[j]))
@@ -111,26 +112,26 @@ def _finish(keys: Array, order: Value, first: int, last: int) -> None:
         order[first : last + 1] = order[first : last + 1][moved]
 
 
-def sort_by_pivots(keys: Array, order: Array) -> None:
+def sort_by_pivots(keys: Array, before: Value, order: Array) -> None:
     waiting = [(0, len(keys) - 1, 0)]
     while waiting:
         first, last, splits = waiting.pop()
         while last - first >= _SHORT and splits < _MOST_SPLITS:
-            place, splits = _split(keys, order, first, last), splits + 1
+            place, splits = _split(keys, before, order, first, last), splits + 1
             waiting.append((place + 1, last, splits))
             last = place - 1
-        _finish(keys, order, first, last)
+        _finish(keys, before, order, first, last)
 
 
-def select_by_pivots(keys: Array, order: Value, places: Array) -> None:
+def select_by_pivots(keys: Array, before: Value, order: Value, places: Array) -> None:
     """Bring the right key to each of `places`, which are distinct and ascend."""
     start = 0
     for wanted in places:
         first, last, start = start, len(keys) - 1, wanted
         for _ in range(_MOST_SPLITS):
-            place = _split(keys, order, first, last)
+            place = _split(keys, before, order, first, last)
             if place == wanted:
                 break
             first, last = (place + 1, last) if place < wanted else (first, place - 1)
         else:
-            _finish(keys, order, first, last)
+            _finish(keys, before, order, first, last)

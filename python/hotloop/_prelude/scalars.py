@@ -194,6 +194,8 @@ def builtin_pow(base: Number, exp: Number, mod: Number = None) -> Number:
 
 @implements("builtins.round")
 def builtin_round(number: Number, ndigits: Value = None) -> Number:
+    if kind(number) == "bool":
+        return builtin_round(int(number), ndigits)
     if is_integer(number):
         return number if ndigits is None or ndigits >= 0 else _round_integer(number, -ndigits)
     if ndigits is None:

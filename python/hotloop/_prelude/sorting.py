@@ -55,7 +55,7 @@ def _quick_order(line: Array) -> Array:
             is_strict &= before(line[order[i - 1]], line[order[i]])
         if not is_strict:
             order = np.arange(len(line))
-            sort_by_pivots(line.copy(), order)
+            sort_by_pivots(line.copy(), before, order)
         if len(order) == len(line):
             return order
         count = len(line)
@@ -127,7 +127,7 @@ def _partitioned(line: Array, kth: Value, order: Value = None) -> Array:
             raise ValueError(f"kth(={k}) out of bounds ({len(line)})")
         places[i] = as_index(k) % len(line)
     result = line.copy()
-    select_by_pivots(result, order, places if np.ndim(kth) == 0 else np.unique(places))
+    select_by_pivots(result, before, order, places if np.ndim(kth) == 0 else np.unique(places))
     return result
 
 
@@ -164,6 +164,12 @@ def _order_of_list(keys: Value, reverse: bool) -> Array:
             len(keys), lambda i, j: items[j] < items[i] if reverse else items[i] < items[j]
         )
     line = np.array(keys)
+    if line.dtype.kind == "f" and np.isnan(line).any():
+        # A list compares by `<`, so where its items end up depends on the algorithm. This one is
+        # Numba's.
+        order = np.arange(len(line))
+        sort_by_pivots(-line if reverse else line, lambda a, b: a < b, order)
+        return order
     return len(line) - 1 - _stable_order(line[::-1])[::-1] if reverse else _stable_order(line)
 
 

@@ -162,6 +162,17 @@ def test_buffers_are_arrays():
     assert buffers[1] == b"\0bc"
 
 
+def test_a_buffer_has_not_the_operators_of_an_array():
+    for function in (lambda b: b + b), (lambda b: b[1:] == b[:1]):
+        with pytest.raises(hl.CompileError, match="operators cannot be compiled for a bytearray"):
+            hl.njit(function)(bytearray(b"ab"))
+
+    def as_numbers(b):
+        return (np.asarray(b) // 2 + b * np.ones(2, np.uint8)).sum()
+
+    assert hl.njit(as_numbers)(bytearray(b"ab")) == as_numbers(bytearray(b"ab"))
+
+
 def test_structured_arrays_and_their_records():
     @hl.njit
     def weigh(particles, other):

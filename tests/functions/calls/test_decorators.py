@@ -89,6 +89,18 @@ def test_optional_tuple_and_function_parameters():
     assert apply(hl.njit(lambda x: -x), 2.0) == -2
 
 
+def test_a_signature_with_a_function_type_converts_as_any_other():
+    whole = types.FunctionType(hl.int64(hl.int64))
+    apply = hl.njit(hl.float32(whole, hl.float32))(lambda f, x: f(5.9) + x)
+    halve, absolute = hl.njit(lambda n: n / 2), ctypes.CDLL(None).labs
+    absolute.argtypes, absolute.restype = [ctypes.c_long], ctypes.c_long
+    in_function = hl.njit(lambda f, x: apply(f, x))
+    for call in apply, in_function:
+        assert [call(halve, 0.1), call(absolute, 0.1)] == np.float32([2.1, 5.1]).tolist()
+    with pytest.raises(TypeError, match="does not have the signature"):
+        apply(hl.njit("f8(f8)")(halve.py_func), 1.0)
+
+
 def test_compile_and_disable_compile():
     halve = hl.njit(lambda x: x / 2)
     halve.compile("int64(float64)")

@@ -34,6 +34,13 @@ def test_a_list_behaves_as_a_list():
         assert ours == theirs, statement
 
 
+def test_a_loop_over_a_list_sees_what_is_assigned_ahead_of_it():
+    for items in [1, 2, 3], List([1, 2, 3]):
+        for position, item in enumerate(items):
+            items[min(position + 1, 2)] += item
+        assert list(items) == [1, 3, 12]
+
+
 def test_a_dict_behaves_as_a_dict():
     ours, theirs = Dict(), {}
     assert isinstance(ours, MutableMapping)

@@ -239,6 +239,19 @@ def test_blas_and_lapack_are_numpys_own_or_else_scipys(tmp_path):
     assert "pip install scipy" in refused.stderr
 
 
+def test_a_list_with_nans_is_sorted_as_in_numba():
+    ours = njit(lambda a, reverse: np.array(sorted(a, reverse=reverse)))
+    # Numba's algorithm also runs in the interpreter, which spares compiling it.
+    quicksort = pytest.importorskip("numba.misc.quicksort")
+    rng = np.random.default_rng(0)
+    for length in 2, 3, 15, 16, 40, 300, 1000:
+        a = np.where(np.arange(length) % 7 == 1, np.nan, rng.random(length))
+        for reverse, before in (False, lambda x, y: x < y), (True, lambda x, y: x > y):
+            theirs = a.tolist()
+            quicksort.make_py_quicksort(lt=before, is_list=True).run_quicksort(theirs)
+            np.testing.assert_array_equal(ours(a, reverse), theirs)
+
+
 def test_equal_keys_and_the_sides_of_a_partition_are_in_numbas_order():
     def arranged(a, places):
         return np.argsort(a), np.partition(a, places), np.argpartition(a, places)

@@ -1,11 +1,13 @@
 //! Converts a call's words to the types of a signature that the user gave.
 
+use std::slice;
+
 use hotloop_ir::DType;
 
-use super::{CallFrame, Type, word_count};
+use super::{CallFrame, Host, Static, Type, word_count};
 use crate::error::bail;
 use crate::number::Misfit;
-use crate::{Number, Origin, Result};
+use crate::{Error, Number, Origin, Result};
 
 /// The number that `words` hold.
 pub fn number(dtype: DType, words: &[u64]) -> Number {
@@ -30,17 +32,60 @@ pub fn number_words(number: Number, dtype: DType) -> Result<[u64; 2]> {
 
 /// Replaces values of the types `from` with the same values in the types `to`.
 pub fn convert(from: &[Type], to: &[Type], frame: &mut CallFrame) -> Result<()> {
-    let given = CallFrame::from_slice(frame);
-    frame.clear();
-    each(from, to, &mut &given[..], frame)
+    with_functions(from, to, &[], frame)
 }
 
-fn each(from: &[Type], to: &[Type], given: &mut &[u64], frame: &mut CallFrame) -> Result<()> {
+/// The same, with the words that [`find_functions`] has given for these types.
+pub(super) fn with_functions(
+    from: &[Type],
+    to: &[Type],
+    functions: &[u64],
+    frame: &mut CallFrame,
+) -> Result<()> {
+    let words = CallFrame::from_slice(frame);
+    frame.clear();
+    each(from, to, &mut Given { words: &words, functions }, frame)
+}
+
+/// Adds the word of each decorated function among `from` that `to` takes as a `FunctionType`.
+pub(super) fn find_functions(
+    from: &[Type],
+    to: &[Type],
+    host: &mut dyn Host,
+    found: &mut Vec<u64>,
+) -> Result<()> {
+    for (from, to) in from.iter().zip(to) {
+        match (from, to) {
+            (Type::Static(Static::Function(function)), Type::Function(ty)) => {
+                let declared = host.definition(*function).map_err(Error::Compile)?.signatures;
+                if !declared.is_empty() && declared.iter().all(|it| it.parameters != ty.parameters)
+                {
+                    bail!(Type, "{} does not have the signature of {to}", host.describe(*function));
+                }
+                found.push(host.function_value(*function, ty).map_err(Error::Compile)? as u64);
+            }
+            (Type::Tuple(_, from), Type::Tuple(_, to)) => find_functions(from, to, host, found)?,
+            (_, Type::Optional(inner)) => {
+                find_functions(slice::from_ref(from), slice::from_ref(inner), host, found)?
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// What has not been converted yet.
+struct Given<'a> {
+    words: &'a [u64],
+    functions: &'a [u64],
+}
+
+fn each(from: &[Type], to: &[Type], given: &mut Given, frame: &mut CallFrame) -> Result<()> {
     from.iter().zip(to).try_for_each(|(from, to)| value(from, to, given, frame))
 }
 
-fn value(from: &Type, to: &Type, given: &mut &[u64], frame: &mut CallFrame) -> Result<()> {
-    let mut take = || given.split_off(..word_count(from)).unwrap_or_default();
+fn value(from: &Type, to: &Type, given: &mut Given, frame: &mut CallFrame) -> Result<()> {
+    let mut take = || given.words.split_off(..word_count(from)).unwrap_or_default();
     match (from, to) {
         (Type::Array(_) | Type::Bytes, Type::Array(_)) => frame.extend_from_slice(take()),
         _ if from == to => frame.extend_from_slice(take()),
@@ -51,6 +96,11 @@ fn value(from: &Type, to: &Type, given: &mut &[u64], frame: &mut CallFrame) -> R
                 number.origin = Origin::Python;
             }
             frame.extend_from_slice(&number_words(number, *to)?[..to.part_count()]);
+        }
+        (Type::Static(Static::Function(_)), Type::Function(_))
+            if let Some(word) = given.functions.split_off_first() =>
+        {
+            frame.push(*word)
         }
         (Type::None, Type::Optional(_)) => frame.resize(frame.len() + word_count(to), 0),
         (_, Type::Optional(inner)) => {

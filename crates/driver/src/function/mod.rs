@@ -49,6 +49,8 @@ pub struct DispatchEntry {
     pub specialisation: Arc<Specialisation>,
     /// The arguments' types, unless they are those of the parameters.
     given: Option<Vec<Type>>,
+    /// The word of each function among them that becomes a value of a `FunctionType`.
+    functions: Vec<u64>,
 }
 
 /// What it takes to compile a function.
@@ -77,7 +79,7 @@ impl Function {
         let definition = stack::with_ample_room(|| compiler.host.definition(compiler.function));
         let signatures = definition.map_err(crate::Error::Compile)?.signatures;
         let signature = match select(&signatures, &given) {
-            Some(signature) => signature.clone(),
+            Some(signature) => signature.taking(&given),
             None if signatures.is_empty() => Signature { parameters: given.clone(), result: None },
             None => {
                 let offered = signatures.iter().map(|signature| list(&signature.parameters));
@@ -89,10 +91,19 @@ impl Function {
                 )
             }
         };
+        let mut functions = Vec::new();
+        stack::with_ample_room(|| {
+            convert::find_functions(&given, &signature.parameters, compiler.host, &mut functions)
+        })?;
         let specialisation = self.specialise(&signature, compiler)?;
         let given = (given != signature.parameters).then_some(given);
-        let entry =
-            || Ok(DispatchEntry { specialisation: specialisation.clone(), given: given.clone() });
+        let entry = || {
+            Ok(DispatchEntry {
+                specialisation: specialisation.clone(),
+                given: given.clone(),
+                functions: functions.clone(),
+            })
+        };
         Ok(self.dispatch_table.find_or(key, entry)?)
     }
 
@@ -160,7 +171,12 @@ impl DispatchEntry {
     pub fn convert(&self, frame: &mut CallFrame) -> Result<()> {
         match &self.given {
             None => Ok(()),
-            Some(given) => convert(given, &self.specialisation.parameters, frame),
+            Some(given) => convert::with_functions(
+                given,
+                &self.specialisation.parameters,
+                &self.functions,
+                frame,
+            ),
         }
     }
 }

@@ -64,7 +64,12 @@ impl TypeCode {
     #[inline]
     pub fn array(ndim: usize, layout: Layout, writable: bool) -> Self {
         let layout = LAYOUTS.iter().position(|known| *known == layout).unwrap_or_default();
-        Self::new(ARRAY, ndim << 3 | layout << 1 | usize::from(writable))
+        Self::new(ARRAY, ndim << 4 | layout << 1 | usize::from(writable))
+    }
+
+    /// The code of an array that is the memory of some other object.
+    pub fn as_buffer(self) -> Self {
+        Self(self.0 | 8 << TAG_BITS)
     }
 
     #[inline]
@@ -115,9 +120,10 @@ fn next(codes: &mut &[u32]) -> Option<Type> {
         },
         ARRAY => Type::Array(ArrayType {
             element: next(codes)?.as_element()?,
-            ndim: payload >> 3,
+            ndim: payload >> 4,
             layout: LAYOUTS[payload >> 1 & 3],
             writable: payload & 1 != 0,
+            is_buffer: payload & 8 != 0,
         }),
         _ => INTERNED_TYPES.with(|(types, _)| types[payload].clone()),
     })

@@ -249,6 +249,7 @@ impl PythonUfunc {
                 ndim,
                 layout,
                 writable,
+                is_buffer: false,
             })
         };
         let mut parameters: Vec<_> = signature.operands.iter().enumerate().map(parameter).collect();

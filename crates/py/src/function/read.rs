@@ -260,7 +260,14 @@ impl<'py> Reader<'py> {
         let adapted = helper(object.py(), "adapt")?.call1((object,))?;
         match self.origins.as_array(&adapted) {
             None if let Ok(typed) = adapted.cast::<Typed>() => self.adapted(object, typed.get())?,
-            Some(array) => self.array(&adapted, array)?,
+            Some(array) => {
+                let first = self.key.len();
+                self.array(&adapted, array)?;
+                // An object that offers NumPy an array is taken to have its operators.
+                if !object.hasattr("__array__")? {
+                    self.key[first] = TypeCode(self.key[first]).as_buffer().0;
+                }
+            }
             None if adapted.is_instance_of::<PyTuple>() => self.read(adapted.as_borrowed())?,
             None => self.key.push(STATICS.add(object, &adapted)?.0),
         }

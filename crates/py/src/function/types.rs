@@ -313,7 +313,7 @@ pub fn to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>>
         Type::Range => Class::RangeType.call(py, ()),
         Type::Number(dtype) => number(py, *dtype),
         Type::Internal(Internal::EitherSign, _) => number(py, DType::Int64),
-        Type::Array(ArrayType { element, ndim, layout, writable }) => {
+        Type::Array(ArrayType { element, ndim, layout, writable, .. }) => {
             let letter = LAYOUTS.iter().find(|known| known.1 == *layout).map(|known| known.0);
             Class::Array.call(py, (to_python(py, &element.ty())?, ndim, letter, !writable))
         }

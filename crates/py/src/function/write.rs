@@ -90,7 +90,7 @@ impl<'py> Origins<'py> {
                 Type::Array(array) => self.array(array, words),
                 Type::Record(record, _) => {
                     let element = Element::Record(record.clone());
-                    let single = ArrayType { element, ndim: 0, layout: Layout::C, writable: true };
+                    let single = ArrayType::new(element, 0, Layout::C);
                     self.array(&single, words)?.call_method0("copy")?.get_item(())
                 }
                 Type::Tuple(None, items) => Ok(self.values(items, words)?.into_any()),

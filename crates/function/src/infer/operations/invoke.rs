@@ -52,8 +52,9 @@ pub fn call_scalar(cx: &mut Context, function: Handle, arguments: Arguments) -> 
         let name = &source.scope.tree.name;
         refuse!(cx, "{name} has no signature for {}", given.ty; "its first is {first}");
     };
-    let converted = convert(cx, given, &Type::tuple(signature.parameters.clone()))?;
-    invoke(cx, &source, converted.members(), None, signature.result.clone())
+    let signature = signature.taking(given.ty.members());
+    let converted = convert(cx, given, &Type::tuple(signature.parameters))?;
+    invoke(cx, &source, converted.members(), None, signature.result)
 }
 
 /// One value for each parameter.

@@ -76,8 +76,21 @@ pub fn unary(cx: &mut Context, op: UnaryOp, operand: Operand) -> Result<Operand>
     numeric(cx, Operation::Unary(op), vec![operand])
 }
 
+/// Python joins, repeats and compares a `bytearray` and its kin as wholes. Beside an array, NumPy's
+/// operator applies.
+fn check_no_buffer(cx: &Context, operands: [&Operand; 2]) -> Result<()> {
+    let mut arrays = operands.iter().filter_map(|it| it.array()).peekable();
+    if arrays.peek().is_some() && arrays.all(|it| it.is_buffer) && !cx.is_library() {
+        refuse!(cx, "operators cannot be compiled for a bytearray, a memoryview or an array.array";
+            "convert it with np.asarray to work on each element, or with bytes"
+        );
+    }
+    Ok(())
+}
+
 pub fn binary(cx: &mut Context, op: Operator, left: Operand, right: Operand) -> Result<Operand> {
     let (left, right) = (present(cx, left), present(cx, right));
+    check_no_buffer(cx, [&left, &right])?;
     let has_array = left.array().is_some() || right.array().is_some();
     match (op, &left.ty, &right.ty) {
         (_, a, b) if a.is_nominal() || b.is_nominal() => instances::binary(cx, op, left, right),
@@ -181,6 +194,9 @@ pub fn comparison(cx: &mut Context, op: CmpOp, left: Operand, right: Operand) ->
             return Ok(Operand::bool(if is_negated { cx.builder.not(holds) } else { holds }));
         }
     };
+    if left.ty != Type::None && right.ty != Type::None {
+        check_no_buffer(cx, [&left, &right])?;
+    }
     compare(cx, op, left, right)
 }
 

@@ -68,7 +68,11 @@ pub fn element_of(array: &Operand) -> Element {
 
 /// The type of a view of some of the elements of `array`.
 pub fn part_type(array: &Operand, ndim: usize, layout: Layout) -> Type {
-    view_type(array, element_of(array), ndim, layout)
+    let mut part = view_type(array, element_of(array), ndim, layout);
+    if let (Type::Array(part), Type::Array(whole)) = (&mut part, &array.ty) {
+        part.is_buffer = whole.is_buffer && ndim > 0;
+    }
+    part
 }
 
 /// The geometry of a view, in bytes.

@@ -103,6 +103,13 @@ pub fn try_library(
     if module.takes_only_values {
         arguments.each().for_each(|operand| *operand = present(cx, operand.clone()));
     }
+    if !name.starts_with("builtins.") {
+        for operand in arguments.each() {
+            if let Type::Array(array) = &mut operand.ty {
+                array.is_buffer = false;
+            }
+        }
+    }
     if let Some(first) = arguments.positional.first() {
         note_library_call(cx, name, first);
         if module.has_ufuncs
