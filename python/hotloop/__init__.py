@@ -12,18 +12,16 @@ import sys as _sys
 import typing as _typing
 
 from hotloop import _startup
-from hotloop._cuda import RawKernel, synchronize
-from hotloop._elementwise import ElementwiseKernel
 from hotloop._hotloop import CompileError, __version__
-from hotloop._reduction import ReductionKernel
 from hotloop._threads import get_num_threads, num_threads, set_num_threads
-from hotloop._ufunc import create_ufunc
 
 if _typing.TYPE_CHECKING:
     from hotloop._lazy_names import *  # noqa: F403
 
 #: Modules, and names that are imported from each when they are first used.
 _LAZY_NAMES = {
+    "_cuda": "RawKernel synchronize",
+    "_elementwise": "ElementwiseKernel",
     "_functions.chunks": "get_parallel_chunksize parallel_chunksize set_parallel_chunksize",
     "_functions.dispatcher": "jit jit_module njit",
     "_functions.foreign": "carray cfunc farray",
@@ -31,6 +29,8 @@ _LAZY_NAMES = {
     "_functions.objmode": "objmode",
     "_functions.stencils": "stencil",
     "_hotloop": "typeof",
+    "_reduction": "ReductionKernel",
+    "_ufunc": "create_ufunc",
     "_vectorize": "guvectorize vectorize",
     "errors": "NumbaDeprecationWarning NumbaError NumbaPendingDeprecationWarning "
     "NumbaPerformanceWarning NumbaWarning TypingError",
@@ -52,18 +52,7 @@ _LAZY_MODULES = (
 )
 _HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names.split()}
 
-__all__ = [
-    "CompileError",
-    "ElementwiseKernel",
-    "RawKernel",
-    "ReductionKernel",
-    "__version__",
-    "create_ufunc",
-    "get_num_threads",
-    "num_threads",
-    "set_num_threads",
-    "synchronize",
-]
+__all__ = ["CompileError", "__version__", "get_num_threads", "num_threads", "set_num_threads"]
 __all__.extend(_HOMES)
 
 

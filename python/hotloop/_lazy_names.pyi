@@ -10,6 +10,9 @@ from hotloop import extending as extending
 from hotloop import pyximport as pyximport
 from hotloop import typed as typed
 from hotloop import types as types
+from hotloop._cuda import RawKernel as RawKernel
+from hotloop._cuda import synchronize as synchronize
+from hotloop._elementwise import ElementwiseKernel as ElementwiseKernel
 from hotloop._functions.chunks import *
 from hotloop._functions.dispatcher import jit as jit
 from hotloop._functions.dispatcher import jit_module as jit_module
@@ -21,6 +24,8 @@ from hotloop._functions.markers import *
 from hotloop._functions.objmode import objmode as objmode
 from hotloop._functions.stencils import stencil as stencil
 from hotloop._hotloop import typeof as typeof
+from hotloop._reduction import ReductionKernel as ReductionKernel
+from hotloop._ufunc import create_ufunc as create_ufunc
 from hotloop._vectorize import guvectorize as guvectorize
 from hotloop._vectorize import vectorize as vectorize
 from hotloop.errors import *

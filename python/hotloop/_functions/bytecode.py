@@ -17,7 +17,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 #: The name under which text is compiled again. Python has given its warnings once already.
-_FILE = "<hotloop: checking a source>"
+#: It is short, since the filter that silences them compiles it as a pattern.
+_FILE = "<hotloop>"
 
 #: Flags of code objects. The second are those for `*args`, `**kwargs`, generators and coroutines.
 _IS_FUNCTION, _KINDS_OF_CALL = 0x01, 0x04 | 0x08 | 0x20 | 0x80 | 0x200

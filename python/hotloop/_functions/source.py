@@ -12,6 +12,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib.util import decode_source
 from itertools import accumulate, chain
 from types import CodeType, FunctionType
 from typing import Any
@@ -132,7 +133,7 @@ def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
     for read in _read, getattr(namespace.get("__loader__"), "get_data", None):
         if read is not None:
             with suppress(OSError, ValueError, SyntaxError):
-                yield _decoded(read(file))
+                yield decode_source(read(file))
     if file == "<string>":
         yield from (
             argument for argument in sys.orig_argv if "def" in argument or "lambda" in argument
@@ -143,15 +144,6 @@ def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
         if lines:
             # Some notebooks store their lines without the endings.
             yield "".join(line if line.endswith("\n") else line + "\n" for line in lines)
-
-
-def _decoded(data: bytes) -> str:
-    # Few files declare an encoding, and the others need not wait for an import.
-    if not any(b"coding" in line for line in data.split(b"\n", 2)[:2]):
-        return data.decode()
-    from importlib.util import decode_source
-
-    return decode_source(data)
 
 
 def _read(file: str) -> bytes:
