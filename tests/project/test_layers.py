@@ -102,3 +102,10 @@ def test_only_the_system_folder_knows_the_platform():
     ]
     portable = [path for path in paths if not any(map(path.is_relative_to, exempt))]
     assert [path for path in portable if platform.search(code_of(path))] == []
+
+
+def test_no_unit_test_lies_in_a_crate_that_does_not_run_them():
+    for crate in CRATES.iterdir():
+        library = tomllib.loads((crate / "Cargo.toml").read_text()).get("lib", {})
+        has_tests = any("#[test]" in path.read_text() for path in (crate / "src").rglob("*.rs"))
+        assert library.get("test", True) == has_tests, crate.name
