@@ -1,6 +1,6 @@
 """Extremes and searches over all the elements of an array, written so that they run in lanes.
 
-A loop that can end early, or that tracks a position, stays scalar. So a long array is taken in
+A reduction runs in lanes at full speed, whatever the data. So a long array is taken in
 blocks: a reduction tells whether a block matters, and only then is it searched.
 """
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from hotloop._prelude import Array, Const, Elements, Number, Value, unchecked
 from hotloop._prelude.intrinsics import (
+    cast,
+    in_lanes,
     is_expression,
     layout,
     on_stack,
@@ -24,11 +26,14 @@ from hotloop._prelude.ordering import greatest, is_nan, least, less
 _BLOCK = 4096
 #: The blocks that are worth a task for a thread, and those whose results are kept at once.
 _PART, _BLOCKS = 32, 1024
-_LONG = 2 * _PART * _BLOCK
+#: The length from which an array is taken in blocks.
+_LONG, _LONG_OF_FLOATS = 2 * _PART * _BLOCK, 2048
 #: The elements of an expression that are computed together, on the stack.
 _PIECE = 2048
 #: An array of this length or less is searched directly.
 _SHORT = 64
+#: The bytes of the floats that are compared side by side.
+_GROUP_BYTES = 128
 
 
 def _is_better(x: Number, best: Number, largest: Const) -> Number:
@@ -41,7 +46,7 @@ def _is_plain(a: Elements) -> Const:
 
 def best_number(a: Elements, largest: Const) -> Value:
     """The largest or smallest element that is not NaN, and whether any is NaN."""
-    if _is_plain(a) and a.size >= _LONG:
+    if _is_plain(a) and a.size >= (_LONG_OF_FLOATS if a.dtype.kind == "f" else _LONG):
         out_of_line()
         best, has_nan, _ = _best_of_blocks(run_of(a, 0, a.size), largest)
         return best, has_nan
@@ -55,6 +60,39 @@ def _best_in(a: Elements, largest: Const) -> Value:
             has_nan |= is_nan(x)
         best = x if _is_better(x, best, largest) else best
     return best, has_nan
+
+
+@unchecked
+def _best_of_block(block: Array, largest: Const) -> Value:
+    """Like `_best_in`, but floats are taken in any order. That can only change a zero's sign."""
+    if block.dtype.kind != "f":
+        return _best_in(block, largest)
+    group = _GROUP_BYTES // block.itemsize
+    bests, nans = on_stack((group,), block.dtype), on_stack((group,), block.dtype)
+    for k in range(group):
+        in_lanes()
+        bests[k], nans[k] = _best_of_lane(block, k, largest)
+    best, has_nan = _best_in(bests, largest)[0], _has_truth(nans, True)
+    return block[_first_of(block, best)] if best == 0 else best, has_nan
+
+
+def _better(x: Number, best: Number, largest: Const) -> Number:
+    return x if _is_better(x, best, largest) else best
+
+
+@unchecked
+def _best_of_lane(block: Array, k: int, largest: Const) -> Value:
+    """Takes element `k` of each group. The truth has the block's dtype, to fill as few lanes."""
+    best, has_nan = least(block.dtype) if largest else greatest(block.dtype), False
+    size = _GROUP_BYTES // block.itemsize
+    groups = len(block) // size
+    for group in range(groups):
+        x = block[group * size + k]
+        best, has_nan = _better(x, best, largest), has_nan | is_nan(x)
+    if k < len(block) % size:
+        x = block[groups * size + k]
+        best, has_nan = _better(x, best, largest), has_nan | is_nan(x)
+    return best, cast(has_nan, block.dtype)
 
 
 @unchecked
@@ -84,7 +122,7 @@ def _best_of_each(
 ) -> None:
     for i in range(first, stop):
         block = run_of(flat, i * _BLOCK, min(len(flat) - i * _BLOCK, _BLOCK))
-        bests[i], nans[i] = _best_in(block, largest)
+        bests[i], nans[i] = _best_of_block(block, largest)
 
 
 def first_extreme(a: Elements, largest: Const) -> int:
@@ -128,26 +166,23 @@ def _first_nan(a: Array) -> int:
 
 
 def _first_extreme_in_blocks(flat: Array, largest: Const) -> int:
-    best, has_nan, found = _best_of_blocks(flat, largest)
-    return found + _first_of(flat[found : found + _BLOCK], best, has_nan)
+    if len(flat) <= _BLOCK:
+        best, has_nan = _best_of_block(flat, largest)
+        found = 0
+    else:
+        best, has_nan, found = _best_of_blocks(flat, largest)
+    block = run_of(flat, found, min(len(flat) - found, _BLOCK))
+    while has_nan and found + 1 < len(flat) and not is_nan(flat[found]):
+        found += 1
+    return found if has_nan else found + _first_of(block, best)
 
 
 @unchecked
-def _first_of(block: Array, best: Number, has_nan: bool) -> int:
-    """The position of the first NaN if there is one, or else of the first copy of `best`."""
-    start = 0
-    while start + _SHORT < len(block):
-        is_here = False
-        for x in block[start : start + _SHORT]:
-            is_here |= is_nan(x) | ((x == best) & (not has_nan))
-        if is_here:
-            break
-        start += _SHORT
-    while start + 1 < len(block) and not (
-        is_nan(block[start]) or (block[start] == best and not has_nan)
-    ):
-        start += 1
-    return start
+def _first_of(block: Array, wanted: Number) -> int:
+    for i in range(len(block)):
+        if block[i] == wanted:
+            return i
+    return 0
 
 
 def has_truth(a: Elements, truth: Const) -> bool:

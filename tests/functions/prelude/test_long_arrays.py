@@ -51,6 +51,15 @@ def test_extremes_on_threads():
             assert_same(extremes, compiled, a)
 
 
+def test_the_first_zero_is_the_extreme_of_zeros_of_both_signs():
+    compiled = hl.njit(lambda a: (a.min(), (-a).max())).optimize()
+    for first, second in (5, 32), (4095, 4097), (4100, 4990), (4990, 4999):
+        for zero in 0.0, -0.0:
+            a = np.ones(5000)
+            a[first], a[second] = zero, -zero
+            assert np.signbit(compiled(a)).tolist() == np.signbit([zero, -zero]).tolist()
+
+
 def histograms(a, bins):
     return *np.histogram(a, bins), np.histogram(a, bins, (a[0], a[0] + 0.7), weights=a * 0 + 2)[0]
 
