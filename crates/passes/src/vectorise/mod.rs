@@ -123,7 +123,12 @@ fn vectorise(
     let (start, end, whole) = (counted.start, counted.end, lanes * interleave);
     let count = builder.sub(end, start);
     match builder.constant_of(count).map(|count| count as i64) {
-        Some(..=1) => builder.push(Stmt::For(counted)),
+        Some(..=0) => {}
+        // A loop would keep LLVM from holding in registers the slots that it indexes.
+        Some(1) => builder.extend(vec![
+            Stmt::Let(counted.index, Expr::Bitcast(start)),
+            Stmt::Block { label: counted.label, body: counted.body },
+        ]),
         Some(count) if count.count_ones() == 1 => {
             let is_single_pass =
                 count == 2 * i64::from(whole) && operations <= SINGLE_PASS_OPERATIONS;
