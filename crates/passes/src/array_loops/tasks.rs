@@ -21,11 +21,10 @@ const LOG_UNIT_ELEMENTS: i64 = 11;
 /// What an iteration of a shareable loop is taken to cost, until the runtime has measured it.
 const PART_OPERATIONS: i64 = 30_000;
 const MIN_PARTS: i64 = 2;
-/// The rows of a tile, and two to this power of columns.
-const TILE_ROWS: u32 = 32;
-const LOG_TILE_COLUMNS: i64 = 7;
-/// The cache lines of a shorter row stay in the first cache until the next row wants them.
-const MIN_TILED_WIDTH: i64 = 256;
+/// The rows of a tile, and two to this power of columns. Its cache lines and pages stay at hand from one
+/// row to the next, and its rows are long enough for the CPU to prefetch.
+const TILE_ROWS: u32 = 128;
+const LOG_TILE_COLUMNS: i64 = 9;
 
 /// The tasks of array statements so far, by the hash of their code.
 #[derive(Default)]
@@ -95,9 +94,8 @@ impl Tasks {
                 });
             }
             let is_far = has_far_stride(builder, &strides, budget);
-            let is_wide = builder.compare_with(CompareOp::Ge, width, MIN_TILED_WIDTH);
             let has_rows = builder.not(is_one_row);
-            let is_tiled = [is_wide, has_rows].into_iter().fold(is_far, |a, b| builder.and(a, b));
+            let is_tiled = builder.and(is_far, has_rows);
             in_tiles(builder, units, columns, is_tiled, &emit_unit);
         });
         // It cannot fail, so it may be called directly although it is an export.

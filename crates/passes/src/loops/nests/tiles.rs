@@ -35,8 +35,9 @@ use crate::control::element;
 use crate::loops::carried::assigned;
 use crate::polynomial::Polynomial;
 
-/// The rows and the columns of a block of a transpose.
-const BLOCK: [u32; 2] = [128, 16];
+/// The rows and the columns of a block of a transpose. Its cache lines and pages stay at hand from one row
+/// to the next, and its rows are long enough for the CPU to prefetch.
+const BLOCK: [u32; 2] = [128, 512];
 /// The rows of a product's tile, which share the cost of packing.
 const TILE_ROWS: u32 = 192;
 /// The stack for a tile's totals, and that for a packed strip, which is to stay in the first cache.
