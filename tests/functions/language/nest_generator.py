@@ -134,6 +134,40 @@ def stencil(it):
     ))  # fmt: skip
 
 
+def boundaries(it):
+    def near(index, length, *offsets):
+        x = f"{index} + {it.pick(*offsets)}"
+        length = it.usually(length, "l + 1", "64", f"{length} - 1")
+        wrapped = [f"({x}) % {length}", f"({x} + {length}) % {length}", x]
+        return it.pick(*wrapped, f"min(max({x}, 0), {length} - 1)", f"max({x}, 0)")
+
+    rows = it.pick("i", "i", "i", "p")
+    it.loop(0, "i", "n", "n", "1, n")
+    it.loop(1, "j", "m", "m", "p, m")
+    own, source = it.at("a", rows, "j"), it.pick("b", "b", "a")
+    store = it.pick(f"{own} = t", f"{own} += t", "best += int(t > 0)", "a[i, (j + 1) % m] = t")
+    if it.pick(False, True):
+        for sign in it.pick("+", "+-"):
+            cell = f"{source}[{near('i', 'n', -1, 0, 1)}, {near('j', 'm', -2, -1, 1, 'p')}]"
+            test = it.pick("", "", "if j > 0: ", "if j != m - 1: ", "if i > 0 and j < m - 2: ")
+            it.add(2, f"t = {it.at('c', 'i', 'j')}" if sign == "+" else "pass")
+            it.add(2, f"{test}t {sign}= {cell} * 0.25")
+        it.add(2, it.pick("pass", "pass", "if i == 0 or j == 0: continue"))
+    elif it.pick(False, False, True):
+        it.add(2, "t = 0.0")
+        it.loop(2, "k", "j - 1, j + 2", "j, j + p", "max(0, j - p), min(m, j + p + 1)", "i - p, i")
+        test = it.pick("", "if 0 <= k < m: ")
+        it.add(3, f"{test}{it.pick('t', own)} += {it.at(source, 'i', 'k')} * 0.1")
+    else:
+        it.add(2, "t = 0.0")
+        it.loop(2, "k", "-p, p + 1", "-1, 2", "p")
+        total = it.pick("t", own)
+        guarded = f"if 0 <= j {it.usually('+', '-')} k < m: {total} += {source}[i, j + k] * 0.1"
+        clamped = f"{total} += {source}[{near('i', 'n', 0, 'k')}, {near('j', 'm', 'k', '-k')}] / 8"
+        it.add(3, it.pick(guarded, clamped, clamped + " / (2.0 + abs(float(w[j])))"))
+    it.add(2, store)
+
+
 def columns(it):
     it.loop(0, "j", "m")
     it.add(1, f"t = {it.at('w', 'j')}")
@@ -177,7 +211,8 @@ def small_totals(it):
     it.add(1, it.usually("pass", "assert w[i] < 0.9999"))
 
 
+# Their number is no multiple of five, so that each also comes up in a module.
 FAMILIES = [
     *[product, recurrence, stencil, search, solve, columns, small_totals],
-    *[product, recurrence, one_row, factorisation, paths, stencil],
+    *[product, recurrence, one_row, factorisation, paths, stencil, boundaries, search, boundaries],
 ]

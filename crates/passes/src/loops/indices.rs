@@ -111,6 +111,11 @@ impl<'a> Indices<'a> {
         }
     }
 
+    /// Notes that a value equals an affine expression, which its definition does not show.
+    pub fn equate(&mut self, value: Value, affine: Polynomial) {
+        self.affine_values.insert(value, affine);
+    }
+
     /// Notes that a value is now defined before the loop.
     pub fn hoist(&mut self, value: Value, expr: &Expr) {
         self.inside.remove(&value);

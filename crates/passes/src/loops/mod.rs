@@ -22,12 +22,12 @@
 //! | [`indices`] | Writes integers and addresses as affine expressions in the loop indices. |
 //! | [`counting`] | Makes counted loops of a snippet's `for` loops. |
 //! | [`branching`] | Gives a scalar copy to an outer loop whose inner loops lie in branches. |
-//! | [`peel`] | Splits off the first and last iterations, if the body tests for them. |
 //! | [`unchecked`] | Copies a loop, with [`checks`] removed and scalars [promoted](promotion). |
 //! | [`liveness`], [`carried`] | Classify the locals that a loop sets. |
 //! | [`accesses`] | Tests the dependences between loads and stores. |
 //! | [`splitting`] | Cuts a loop at the one iteration that keeps it out of lanes. |
 //! | [`search`], [`compaction`] | Serve a loop that exits early, keeps a position or copies some items. |
+//! | [`extremes`] | Keeps the result of a minimum or a maximum of floats in lanes. |
 //! | [`narrow`], [`narrow_totals`] | Compute on small integers in narrow lanes. |
 //! | [`nests`] | Transforms whole nests, and shares them among threads. It is a pass of its own, which runs first. |
 //! | [`profit`] | Estimates whether vector code is quicker, and chooses its width. |
@@ -39,13 +39,13 @@ mod carried;
 mod checks;
 mod compaction;
 mod counting;
+mod extremes;
 mod guard;
 mod indices;
 mod liveness;
 mod narrow;
 mod narrow_totals;
 pub mod nests;
-mod peel;
 mod profit;
 mod promotion;
 mod scalar;
@@ -192,7 +192,7 @@ struct Optimiser<'a> {
     outcomes: &'a mut Vec<Outcome>,
     /// Whether [`nests`] wrote this function. It then left only the loops that have a span.
     is_planned: bool,
-    /// Whether a nest runs only where the guard of such a function, or of a copy, fails.
+    /// Whether a nest runs only at a boundary, or where the guard of a plan or of a copy fails.
     is_fallback: &'a dyn Fn(Label) -> bool,
     /// Whether this loop lies in one. Short code then matters more than speed.
     is_frugal: bool,
@@ -212,9 +212,9 @@ impl Optimiser<'_> {
                 }
                 Stmt::For(counted) if (self.is_fallback)(counted.label) => {
                     let reported = self.outcomes.len();
-                    self.is_frugal = true;
+                    let was_frugal = std::mem::replace(&mut self.is_frugal, true);
                     self.counted(counted);
-                    self.is_frugal = false;
+                    self.is_frugal = was_frugal;
                     self.outcomes.truncate(reported);
                 }
                 Stmt::For(counted) => self.counted(counted),
@@ -249,16 +249,13 @@ impl Optimiser<'_> {
 
     fn counted(&mut self, mut counted: For) {
         let height = height(&counted.body);
-        let mut last_iterations = None;
         if height == 0 {
             self.remove_implied_checks(&mut counted);
-            last_iterations = peel::peel(&mut self.builder, &self.definitions, &mut counted);
         }
         match (height == 0).then(|| splitting::find(&self.builder, &self.definitions, &counted)) {
             Some(Some(cut)) => self.in_parts(counted, &cut),
             _ => self.choose(counted, height),
         }
-        self.builder.extend(Vec::from_iter(last_iterations));
     }
 
     fn in_parts(&mut self, counted: For, cut: &Polynomial) {

@@ -42,7 +42,7 @@ pub fn unroll_fully(function: Function) -> Function {
 }
 
 /// Emits `count` iterations from `first` on.
-fn iterations(builder: &mut Builder, counted: &For, first: Value, count: i64) {
+pub(super) fn iterations(builder: &mut Builder, counted: &For, first: Value, count: i64) {
     for number in 0..count {
         let mut renaming = Renaming::default();
         renaming.values.insert(counted.index, builder.binary_with(BinaryOp::Add, first, number));

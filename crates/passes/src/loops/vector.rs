@@ -25,9 +25,9 @@ use super::carried::{self, Induction};
 use super::guard::Guard;
 use super::indices::{Definitions, Indices};
 use super::liveness::{Liveness, Role};
-use super::narrow_totals;
 use super::profit::{Candidate, Width};
 use super::unchecked::Unchecked;
+use super::{extremes, narrow_totals};
 use crate::control::{continues_to_breaks, ends_in_failure, is_slow_call, leaves_early};
 use crate::vectorise::Obstacle;
 use crate::vectorise::serial::Plan;
@@ -132,7 +132,7 @@ impl Versioner<'_> {
                         return Err(Obstacle::Carried);
                     }
                     let is_float = builder.function.local_type(local).scalar.is_float();
-                    // A minimum or a maximum needs no order: see `refuse_negative_zero`.
+                    // A minimum or a maximum needs no order: see `extremes`.
                     if is_float && !reorders && matches!(op, ReduceOp::Add | ReduceOp::Mul) {
                         ordered.push(local);
                     }
@@ -178,7 +178,7 @@ impl Versioner<'_> {
         let whole = i64::from(width.lanes * width.interleave);
         accesses.require_independence(builder, &indices, whole, policy, &mut guard)?;
         if width.has_gathers {
-            require_short_reductions(builder, &indices, &counted.body, &mut guard);
+            require_short_reductions(builder, &indices, &counted.body, &mut guard)?;
         }
         let Guard(condition) = guard;
         let mut end = builder.binary_with(BinaryOp::Sub, counted.end, locals.leaves_last.into());
@@ -193,9 +193,7 @@ impl Versioner<'_> {
             accesses.emit(builder, index, policy, body, |builder, body| {
                 let mut body = continues_to_breaks(builder, body, label);
                 for ((op, _), term) in locals.reductions.iter().zip(&terms) {
-                    body.extend(
-                        builder.block(|builder| refuse_negative_zero(builder, *op, *term, label)),
-                    );
+                    extremes::prepare(builder, &mut body, *op, *term, label);
                 }
                 body
             });
@@ -227,7 +225,8 @@ fn require_short_reductions(
     indices: &Indices,
     body: &Block,
     guard: &mut Guard,
-) {
+) -> Result<(), Obstacle> {
+    let mut outcome = Ok(());
     walk(body, &mut |stmt| {
         let Stmt::For(inner) = stmt else { return };
         let has_no_order = |local: &Local| {
@@ -235,16 +234,26 @@ fn require_short_reductions(
             carried::reduction(builder, &inner.body, *local).is_some_and(|it| it.1 || !is_float)
         };
         let totals = carried::assigned(&inner.body);
-        if let Some(range) = indices.ranges.iter().find(|range| range.index == inner.index)
-            && !totals.is_empty()
-            && totals.iter().all(has_no_order)
-            && !any(&inner.body, &mut |it| it.is_loop() || it.is_exit())
+        if totals.is_empty()
+            || !totals.iter().all(has_no_order)
+            || any(&inner.body, &mut Stmt::is_loop)
         {
+            return;
+        }
+        // The length of a triangle's rows changes from one lane to the next.
+        let Some(range) = indices.ranges.iter().find(|range| range.index == inner.index) else {
+            if !any(&inner.body, &mut |it| *it == Stmt::Break(inner.label)) {
+                outcome = Err(Obstacle::Scattered);
+            }
+            return;
+        };
+        if !any(&inner.body, &mut Stmt::is_exit) {
             let count = (range.last.clone() - &range.first + 1).emit(builder);
             let is_short = builder.compare_with(CompareOp::Lt, count, LONG_REDUCTION);
             guard.require(builder, is_short);
         }
     });
+    outcome
 }
 
 /// Whether a loop does nothing but add up formulas of the floats that it loads. A scalar loop over the
@@ -260,19 +269,6 @@ fn only_sums_floats(builder: &Builder, body: &Block, locals: &Locals) -> bool {
     !locals.reductions.is_empty()
         && locals.reductions.iter().all(is_sum)
         && body.iter().all(is_plain)
-}
-
-/// Bails out if a term of a minimum or a maximum is -0. The result depends on the order of the terms
-/// only if zeros of both signs tie.
-fn refuse_negative_zero(builder: &mut Builder, op: ReduceOp, term: Local, bail_out: Label) {
-    let scalar = builder.function.local_type(term).scalar;
-    if scalar.is_float() && matches!(op, ReduceOp::Min | ReduceOp::Max) {
-        let term = builder.get(term);
-        let bits = builder.bitcast(term, scalar.unsigned());
-        let is_negative_zero =
-            builder.compare_with(CompareOp::Eq, bits, scalar.float_bits(-0.0) as i64);
-        builder.when(is_negative_zero, |builder| builder.push(Stmt::Break(bail_out)));
-    }
 }
 
 /// Refuses what cannot be done twice, or for several iterations at once.

@@ -16,17 +16,20 @@
 //!
 //! | Stage | Modules |
 //! |---|---|
+//! | Prepare | [`boundaries`] runs the edges of a grid apart from its [`interior`] |
 //! | Describe | [`model`] has the loops and their bounds, [`arrays`] the subscripts and what may overlap |
 //! | Analyse | [`dependence`], over [`inequalities`] |
 //! | Choose | [`plan`], by [`cost`]. It rewrites trial copies with [`interchange`], [`totals`] and [`flatten`]. |
 //! | Write | [`writer`], with [`lanes`], [`jam`], [`wavefront`] and [`tiles`], which cut bodies into [`phases`]; then [`task`] |
 
 mod arrays;
+mod boundaries;
 mod cost;
 mod dependence;
 mod flatten;
 mod inequalities;
 mod interchange;
+mod interior;
 mod jam;
 mod lanes;
 mod model;
@@ -76,7 +79,7 @@ const CONTIGUOUS_GRAIN: i64 = 64;
 pub struct Done {
     /// The functions that plans were written to.
     pub(super) planned: FxHashSet<usize>,
-    /// The nests as written that run where the guard of such a plan fails.
+    /// The nests as written that run at a boundary, or where the guard of such a plan fails.
     pub(super) fallbacks: FxHashSet<(usize, Label)>,
 }
 
@@ -86,12 +89,22 @@ pub fn run(module: &mut Module, options: Options, outcomes: &mut Vec<Outcome>) -
         // A kernel's elements and a `prange` loop's iterations would find no thread free.
         let may_share = options.kind != Kind::Kernel && !tasks.contains(&number);
         let function = &module.functions[number];
-        let is_wanted =
-            |each: &For| stores(&each.body) && (may_share || is_nest_in_source(function, each));
+        let is_wanted = |each: &For| match may_share {
+            true => stores(&each.body) || function.label_span(each.label).is_some(),
+            false => function.label_span(each.label).is_some() || is_nest_in_source(function, each),
+        };
         if !any(&function.body, &mut |stmt| matches!(stmt, Stmt::For(each) if is_wanted(each))) {
             continue;
         }
         let function = prepared(std::mem::take(&mut module.functions[number]));
+        let polled = (options.kind != Kind::Library).then_some(&mut *module);
+        let (mut function, splits) = boundaries::split(function, polled);
+        if !splits.interiors.is_empty() {
+            function = prepared(function);
+        }
+        let remark = |label| Outcome::Nest(Remark::Split, function.label_span(label));
+        outcomes.extend(splits.interiors.into_iter().map(remark));
+        done.fallbacks.extend(splits.boundaries.into_iter().map(|label| (number, label)));
         let liveness = Liveness::of(&function);
         let (builder, body) = Builder::resume(function);
         let ((definitions, recomputed, rising), done) = (Default::default(), &mut done);
@@ -182,7 +195,10 @@ impl Pass<'_> {
                         self.recomputed.insert(*value, expr.clone());
                     }
                 }
-                Stmt::For(counted) if counted.schedule != Schedule::Serial => {
+                Stmt::For(counted)
+                    if counted.schedule != Schedule::Serial
+                        || self.done.fallbacks.contains(&(self.number, counted.label)) =>
+                {
                     self.builder.push(stmt);
                     continue;
                 }

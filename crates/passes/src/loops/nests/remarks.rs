@@ -19,6 +19,8 @@ pub enum Hindrance {
 pub enum Remark {
     /// It runs on threads without `prange`, if it is long and its guard holds.
     Shared,
+    /// Its first and last iterations run apart from the others.
+    Split,
     Interchanged,
     Lanes(u32),
     LanesAcross(u32),
@@ -60,6 +62,7 @@ impl fmt::Display for Remark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Shared => write!(f, "on threads if long and independent"),
+            Self::Split => write!(f, "split into its interior and its boundaries"),
             Self::Interchanged => write!(f, "interchanged with the loops inside it"),
             Self::Lanes(count) => write!(f, "in lanes, {count} iterations at a time"),
             Self::LanesAcross(count) => {

@@ -1,4 +1,5 @@
-//! Keeps in a register an element that an inner loop updates in place.
+//! Keeps in a register an element that an inner loop updates in place, or a costly formula of elements
+//! that it only reads.
 //!
 //! That is legal if every iteration stores to it, and no other access of the loop
 //! [can meet it](super::dependence). The loop must not fail, so only an interrupt can show the
@@ -12,20 +13,52 @@
 
 use hotloop_ir::visit::{any, walk_mut};
 use hotloop_ir::{Block, Builder, Expr, For, Stmt, Value};
+use rustc_hash::FxHashSet;
 
 use super::arrays::Location;
 use super::dependence::Pair;
 use super::model::Nest;
 use crate::control::{leaves_early, rewrite_block, zeroed_locals};
+use crate::{cost, hoist};
 
 /// Promotes the totals of every loop in `body`, innermost first.
 pub(super) fn promote(builder: &mut Builder, nest: &Nest, body: Block) -> Block {
     builder.block(|builder| {
         rewrite_block(builder, body, &mut |builder, stmt| match stmt {
-            Stmt::For(inner) => promote_in(builder, nest, inner),
+            Stmt::For(mut inner) => {
+                hoist_formulas(builder, nest, &mut inner);
+                promote_in(builder, nest, inner)
+            }
             other => builder.push(other),
         });
     })
+}
+
+/// Emits the loads that never change in a loop, and what follows from them, if that includes a math
+/// function or a division. No later pass knows that those loads can move.
+fn hoist_formulas(builder: &mut Builder, nest: &Nest, inner: &mut For) {
+    let mut changing = FxHashSet::from_iter([inner.index]);
+    let mut is_fixed = |stmt: &Stmt| {
+        let mut is_fixed = match (stmt, nest.location(builder, stmt)) {
+            (Stmt::Let(..), Some(location)) => !nest.arrays.all[location.array].is_stored,
+            (Stmt::Let(_, expr), None) => hoist::may_move(expr),
+            _ => false,
+        };
+        stmt.operands(|operand| is_fixed &= !changing.contains(operand));
+        stmt.definitions(|value| changing.extend((!is_fixed).then_some(*value)));
+        is_fixed
+    };
+    // A load after a check or an exit may be invalid.
+    let sure =
+        inner.body.iter().take_while(|it| !any(std::slice::from_ref(it), &mut Stmt::is_exit));
+    let (fixed, rest): (Vec<&Stmt>, Vec<&Stmt>) = sure.partition(|stmt| is_fixed(stmt));
+    let is_costly =
+        |stmt: &&Stmt| matches!(stmt, Stmt::Let(_, expr) if cost::of_expr(expr) >= cost::DIVISION);
+    if nest.is_entered(inner) && fixed.iter().any(is_costly) {
+        let after = &inner.body[fixed.len() + rest.len()..];
+        builder.extend(fixed.into_iter().cloned().collect());
+        inner.body = rest.into_iter().chain(after).cloned().collect();
+    }
 }
 
 fn promote_in(builder: &mut Builder, nest: &Nest, mut inner: For) {
