@@ -6,8 +6,9 @@ import typing as _typing
 from hotloop import _hotloop
 
 
-def _is_jit_disabled() -> bool:
-    for variable in "HOTLOOP_DISABLE_JIT", "NUMBA_DISABLE_JIT":
+def _switch(*variables: str) -> bool | None:
+    """Return what the first of these environment variables that is set says."""
+    for variable in variables:
         if value := _os.environ.get(variable, "").strip():
             if value.isdecimal():
                 return bool(int(value))
@@ -15,14 +16,15 @@ def _is_jit_disabled() -> bool:
 
             message = f'ignoring {variable}="{value}": expected 1 or 0'
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return False
+    return None
 
 
 #: While it is true, `njit` and `jit` return the plain function.
-DISABLE_JIT = _is_jit_disabled()
+DISABLE_JIT = bool(_switch("HOTLOOP_DISABLE_JIT", "NUMBA_DISABLE_JIT"))
+#: Unless it is None, it takes the place of `boundscheck` in the functions that are compiled next.
+BOUNDSCHECK = _switch("NUMBA_BOUNDSCHECK")
 
 # These describe hotloop in Numba's terms. Assigning to one changes nothing.
-BOUNDSCHECK = None
 CACHE_DIR = ""
 CPU_FEATURES = None
 CPU_NAME = None

@@ -8,6 +8,12 @@ from typing import Any, TypeVar
 from hotloop._functions import overloads as _overloads
 from hotloop._functions.classes import models
 from hotloop._functions.classes.hints import as_numba_type
+from hotloop._functions.classes.lowered_attributes import (
+    AttributeTemplate,
+    infer_getattr,
+    lower_getattr,
+    lower_setattr,
+)
 from hotloop._functions.classes.models import (
     NativeValue,
     box,
@@ -26,14 +32,18 @@ from hotloop._functions.intrinsic import intrinsic
 from hotloop._functions.literals import SentryLiteralArgs, sentry_literal_args
 
 __all__ = [
+    "AttributeTemplate",
     "NativeValue",
     "SentryLiteralArgs",
     "as_numba_type",
     "box",
     "get_cython_function_address",
+    "infer_getattr",
     "intrinsic",
     "is_jitted",
     "lower_builtin",
+    "lower_getattr",
+    "lower_setattr",
     "make_attribute_wrapper",
     "models",
     "overload",

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from hotloop import config
 from hotloop._functions import types
 from hotloop._functions.locks import COMPILING, cached
 from hotloop._hotloop import CompileError
@@ -198,6 +199,8 @@ class Definition:
 
     @property
     def boundscheck(self) -> bool:
+        if config.BOUNDSCHECK is not None and not self.is_library:
+            return bool(config.BOUNDSCHECK)
         return self.options.get("boundscheck") in (None, True)
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hotloop import config
 from hotloop._prelude import Array, Const, Number, Type, Value, implements
 from hotloop._prelude.arguments import as_offset, as_tuple, c_strides, checked_axes, checked_axis
 from hotloop._prelude.intrinsics import (
@@ -145,7 +146,8 @@ def as_strided(
     if len(extents) != len(steps):
         return unsupported("`shape` and `strides` must have the same length")
     _check_extents(extents)
-    _check_within(view(x, 0, extents, steps, "A"), x)
+    if config.BOUNDSCHECK is None or config.BOUNDSCHECK:
+        _check_within(view(x, 0, extents, steps, "A"), x)
     if writeable:
         return view(x, 0, extents, steps, "A")
     return view(x, 0, extents, steps, "A", x.dtype, False)

@@ -27,6 +27,17 @@ def _set_num_threads(n: types.Type) -> Any:
     return in_the_interpreter
 
 
+def nonoptional(value: Any) -> Any:
+    """Return an optional's value. Compiled code raises TypeError if it is None."""
+    return value
+
+
+@overload(nonoptional)
+def _nonoptional(value: types.Type) -> Any:
+    present = value.type if isinstance(value, types.Optional) else value
+    return present(value), lambda value: value
+
+
 @register_jitable
 def cross2d(a: Any, b: Any) -> Any:
     """The cross product of vectors in a plane, which lie along the last axis."""

@@ -56,3 +56,11 @@ def is_nonelike(described: Any) -> bool:
 def type_can_asarray(described: Any) -> bool:
     accepted = types.Array, types.Sequence, types.Number, types.Boolean
     return isinstance(described, accepted)
+
+
+def box_value(typ: types.Type, val: Any, c: Any) -> Any:
+    return c.box(typ, val)
+
+
+def unbox_value(typ: types.Type, obj: Any, c: Any) -> Any:
+    return c.unbox(typ, obj)

@@ -65,6 +65,9 @@ _ROWS = [
     ("core.datamodel core.datamodel.registry", _MODELS, "register_default=register_model"),
     ("core.pythonapi", _MODELS, "NativeValue box unbox"),
     ("core.imputils", _MODELS, "lower_builtin lower_constant"),
+    ("core.imputils", "hotloop.extending", "lower_getattr lower_setattr"),
+    ("core.typing.templates", "hotloop.extending", "AttributeTemplate infer_getattr"),
+    ("core.boxing", _MEMBERS, "box_array=box_value unbox_array=unbox_value"),
     ("core.typing.typeof", _MODELS, "typeof_impl"),
     ("core.typing.asnumbatype", "hotloop._functions.classes.hints", "as_numba_type"),
     # Types
@@ -75,6 +78,7 @@ _ROWS = [
     ("core.typing.typeof", "hotloop", "typeof"),
     ("core.sigutils", _MEMBERS, "is_signature normalize_signature"),
     ("typed typed.typeddict typed.typedlist", "hotloop.typed", ALL),
+    ("typed.typedobjectutils", _CALLABLE, "_nonoptional=nonoptional"),
     # NumPy
     ("np.numpy_support", "hotloop", "carray farray"),
     ("np.numpy_support", "hotloop.types", "as_dtype from_dtype"),

@@ -8,7 +8,15 @@ from hotloop import types
 from hotloop._functions.types import Library, Static
 from hotloop._hotloop import typeof
 
-__all__ = ["Callable", "Function", "Hashable", "NumPyRandomGeneratorType", "Sized", "npy_rng"]
+__all__ = [
+    "Callable",
+    "Dummy",
+    "Function",
+    "Hashable",
+    "NumPyRandomGeneratorType",
+    "Sized",
+    "npy_rng",
+]
 
 
 class _Kind(type):
@@ -30,6 +38,10 @@ class Hashable(metaclass=_Kind):
 
 class Sized(metaclass=_Kind):
     members = types.Sequence, types.Set, types.DictType, types.UnicodeType
+
+
+class Dummy(types.Type):
+    """A base for a library's types whose values hold nothing, with an `OpaqueModel`."""
 
 
 Function = Library

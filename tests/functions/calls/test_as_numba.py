@@ -188,6 +188,18 @@ def test_the_compiler_can_be_disabled(variable):
     assert python(script, "import hotloop as hl\n", **{variable: 1}) == "True True"
 
 
+@pytest.mark.parametrize(("setting", "expected"), [(0, "2 2"), (1, "IndexError IndexError")])
+def test_the_environment_overrides_boundscheck(setting, expected):
+    script = """
+        for option in True, False:
+            try:
+                print(hl.njit(lambda a: a[2], boundscheck=option)(np.arange(4)[:2]), end=" ")
+            except IndexError:
+                print("IndexError", end=" ")
+    """
+    assert python(script, NUMBA_BOUNDSCHECK=setting) == expected
+
+
 def test_a_ufunc_still_calls_a_function_that_is_not_compiled(monkeypatch):
     monkeypatch.setattr(hl.config, "DISABLE_JIT", True)
     double = hl.njit(lambda x: 2 * x)

@@ -134,3 +134,40 @@ def test_an_opaque_model_passes_its_object_on_and_other_calls_are_refused_by_nam
         same(token)
     extending.box(TokenType)(lambda described, value, c: value)
     assert same(token) is token
+
+
+@extending.infer_getattr
+class _Attributes(extending.AttributeTemplate):
+    key = SignalType
+
+    def resolve_period(self, described):
+        return types.float64
+
+    def generic_resolve(self, described, name):
+        return described.dtype if name == "first" else None
+
+
+@extending.lower_getattr(SignalType, "period")
+def _period(context, builder, described, value):
+    rate = cgutils.create_struct_proxy(described)(context, builder, value=value).rate
+    return builder.fdiv(context.get_constant(types.float64, 1.0), rate)
+
+
+@extending.lower_setattr(SignalType, "first")
+def _set_first(context, builder, signature, arguments):
+    described = signature.args[0]
+    values = cgutils.create_struct_proxy(described)(context, builder, value=arguments[0]).values
+    builder.store(
+        arguments[1], context.make_array(described.dtype[:])(context, builder, values).data
+    )
+
+
+def test_attributes_with_low_level_code():
+    @hl.njit
+    def stamp(signal):
+        signal.first = 3
+        return signal.period
+
+    signal = Signal(np.zeros(2, np.float32), 4.0)
+    assert stamp(signal) == 0.25
+    assert signal.samples.tolist() == [3, 0]
