@@ -459,3 +459,15 @@ def a_dict_display_takes_the_entries_of_other_dicts(x):
 
 
 test_programs = program.test()
+
+
+def test_an_array_among_results_that_was_never_assigned_is_empty_as_in_numba():
+    @hl.njit
+    def totals(a, has_more):
+        if has_more:
+            doubled, column = 2 * a, a[:, 0]
+        return a.sum(), doubled, column
+
+    a = np.ones((2, 3))
+    assert [np.shape(it) for it in totals(a, False)] == [(), (0, 0), (0,)]
+    assert [np.sum(it) for it in totals(a, True)] == [6, 12, 2]

@@ -15,7 +15,7 @@ use crate::infer::walk::loops::{Exits, Loop, jump};
 use crate::infer::walk::names::assign_name;
 use crate::infer::walk::raising::{assert_statement, raise_statement};
 use crate::infer::walk::reductions::{Reduction, contribute};
-use crate::infer::walk::results::return_value;
+use crate::infer::walk::results::{fill_optional_results, return_value};
 use crate::infer::walk::states::State;
 use crate::infer::walk::try_blocks::{Clause, Try};
 use crate::infer::walk::with_blocks::with_statement;
@@ -65,6 +65,7 @@ fn one_statement(flow: &mut Flow, within: Enclosing, statement: &ast::Stmt) -> R
         }
         StmtKind::Expr(expr) => expression_statement(flow, expr),
         StmtKind::Return(value) => {
+            value.iter().try_for_each(|value| fill_optional_results(flow, value))?;
             let value =
                 value.as_ref().map_or(Ok(Operand::none()), |value| expression(flow, value))?;
             return_value(flow, value)

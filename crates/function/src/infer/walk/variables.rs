@@ -14,7 +14,7 @@ use crate::infer::walk::closures::{invalidate_closures, share};
 use crate::infer::walk::joins::carry_to_handlers;
 use crate::infer::walk::states::{Binding, State, States};
 use crate::resolve::{Location, Resolution, Symbol};
-use crate::typed::{Local, Operand, Stmt};
+use crate::typed::{Local, Operand, Stmt, Word};
 use crate::{Internal, Type};
 
 /// The locals of a function's body, or of a parallel loop's.
@@ -133,6 +133,14 @@ impl Variables {
             bound_flag,
             is_inherited: false,
         }
+    }
+
+    /// The type of a variable that some path has not assigned, and whether this one has.
+    pub fn if_assigned(&self, cx: &mut Context, symbol: Symbol) -> Option<(Type, Word)> {
+        let Some(State::Bound(binding)) = self.state(symbol) else { return None };
+        let is_plain = !binding.is_inherited && !cx.solution().is_peeled(symbol);
+        let flag = binding.bound_flag.filter(|_| is_plain)?;
+        Some((binding.value.ty.clone(), cx.builder.get(flag).words[0]))
     }
 
     /// A variable's value, or its cell if it has one.
