@@ -167,7 +167,7 @@ def main() -> int:
     parser.add_argument("words", nargs="*", metavar="WORD")
     parser.add_argument("-v", "--verbose", action="store_true", help="show whole messages")
     parser.add_argument("--only", choices=["tasks", "tests"])
-    parser.add_argument("--runs", type=int, default=6, help="how often each task runs")
+    parser.add_argument("--runs", type=int, default=6, help="how often each task runs at least")
     parser.add_argument("--again", action="store_true", help="time Numba's tasks afresh")
     parser.add_argument("--failed", action="store_true", help="run only tests that last failed")
     parser.add_argument("--every", type=int, metavar="N", help="run one test in N of each suite")

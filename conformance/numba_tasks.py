@@ -2,7 +2,8 @@
 """`python -m conformance.numba_tasks LIBRARY RUNS OUTPUT`: a realistic task for a library.
 
 Nothing here knows of hotloop, so the same task runs on Numba and under `hotloop run`. Each imports
-its library and makes its data, and returns the work to time. That returns arrays by name.
+its library and makes its data, and returns the work to time. That returns arrays by name,
+or functions that judge a result afterwards, so that only the library's work is timed.
 """
 
 from __future__ import annotations
@@ -13,12 +14,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 Results = dict[str, Any]
 Work = Callable[[], Results]
+
+#: The later runs of a task take at least this long together.
+_WARM_SECONDS = 4
 
 
 def _random() -> np.random.Generator:
@@ -213,9 +218,10 @@ def pynndescent() -> Work:
 
     def work() -> Results:
         index = pynndescent.NNDescent(points, n_neighbors=20, random_state=0)
+        graph, found = index.neighbor_graph[0], index.query(queries, k=10)[0]
         return {
-            "recall of the graph": _recall(points, points, index.neighbor_graph[0]),
-            "recall of queries": _recall(queries, points, index.query(queries, k=10)[0]),
+            "recall of the graph": lambda: _recall(points, points, graph),
+            "recall of queries": lambda: _recall(queries, points, found),
         }
 
     return work
@@ -230,7 +236,8 @@ def umap() -> Work:
 
     def work() -> Results:
         embedding = umap.UMAP(n_epochs=100, random_state=0).fit_transform(points)
-        return {"trustworthiness": trustworthiness(points[:800], embedding[:800], n_neighbors=15)}
+        sample = points[:800], embedding[:800]
+        return {"trustworthiness": lambda: trustworthiness(*sample, n_neighbors=15)}
 
     return work
 
@@ -251,11 +258,23 @@ def _timed(action: Callable[[], Any]) -> tuple[Any, float]:
     return action(), time.perf_counter() - start
 
 
+def _best_time(work: Work, runs: int) -> float | None:
+    """A short task runs more often, so that a compiler in the background has time to finish."""
+    times: list[float] = []
+    while runs and (len(times) < runs or sum(times) < _WARM_SECONDS):
+        times.append(_timed(work)[1])
+    return min(times, default=None)
+
+
 def main(library: str, runs: str, output: str) -> None:
     work, setup = _timed(globals()[library])
     results, first = _timed(work)
-    warm = min((_timed(work)[1] for _ in range(int(runs) - 1)), default=None)
-    arrays = {name: np.array(np.asarray(value)) for name, value in results.items()}
+    warm = _best_time(work, int(runs) - 1)
+    values = {
+        name: value() if isinstance(value, FunctionType) else value
+        for name, value in results.items()
+    }
+    arrays = {name: np.array(np.asarray(value)) for name, value in values.items()}
     Path(output).write_bytes(pickle.dumps((arrays, setup, first, warm)))
 
 
