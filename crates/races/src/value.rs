@@ -251,9 +251,18 @@ pub(crate) fn join(
 }
 
 /// A form for both: the terms that they share, and one new symbol for the rest.
+///
+/// A symbol whose own value decides between them goes into the rest, as when a negative index wraps. A
+/// later check can then bound the result, which it could not do for a sum of two symbols.
 fn cover(symbols: &mut Symbols, sides: [(&Form, &Facts); 2]) -> Option<Form> {
-    let [(a, _), (b, _)] = sides;
-    let terms = a.terms.iter().filter(|term| b.terms.contains(term)).copied().collect();
+    let [(a, first), (b, second)] = sides;
+    let decides = |symbol| {
+        symbol >= symbols.digits
+            && first.bounds_of(symbols, symbol) != second.bounds_of(symbols, symbol)
+            && first.relations.iter().all(|it| it.left != symbol && it.right != symbol)
+    };
+    let terms = a.terms.iter().filter(|term| b.terms.contains(term) && !decides(term.0));
+    let terms = terms.copied().collect();
     let shared = Form { constant: a.constant, terms };
     let rests = [a.minus(&shared)?, b.minus(&shared)?];
     let numbers = rests.iter().flat_map(|rest| rest.terms.iter().map(|term| term.1));

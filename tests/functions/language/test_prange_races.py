@@ -331,6 +331,16 @@ def its_own_tables_and_strings(i, y, z, a, n):
 
 
 @independent
+def an_unknown_index_that_its_check_bounds(i, y, z, a, n):
+    is_prime, count = np.ones(500, np.bool_), 0
+    for p in range(2, 500):
+        if is_prime[p] and count < n:
+            is_prime[p * p :: p] = False
+            z[i, count] = p
+            count += 1
+
+
+@independent
 def a_table_that_data_has_filled(i, y, z, a, n):
     largest = np.zeros(2, np.int64)
     for j in range(n):
