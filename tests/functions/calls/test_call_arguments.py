@@ -168,7 +168,7 @@ def test_a_buffer_has_not_the_operators_of_an_array():
             hl.njit(function)(bytearray(b"ab"))
 
     def as_numbers(b):
-        return (np.asarray(b) // 2 + b * np.ones(2, np.uint8)).sum()
+        return (np.asarray(b) // 2 + b * np.ones(2, np.uint8)).sum(), bool(b), not b[:0]
 
     assert hl.njit(as_numbers)(bytearray(b"ab")) == as_numbers(bytearray(b"ab"))
 

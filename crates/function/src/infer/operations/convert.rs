@@ -99,6 +99,9 @@ pub fn truth(cx: &mut Context, operand: Operand) -> Result<Word> {
             let holds = |cx: &mut Context| Ok(Operand::bool(truth(cx, value.clone())?));
             choose(cx, operand.words[0], holds, |_| Ok(Operand::bool(false)))?.words[0]
         }
+        Type::Array(array) if array.is_buffer && array.ndim > 0 => {
+            cx.builder.compare(CompareOp::Ne, operand.shape()[0], Word::ZERO)
+        }
         Type::Array(_) => {
             let size = cx.builder.product(operand.shape());
             let is_single = cx.builder.compare(CompareOp::Eq, size, Word::ONE);
