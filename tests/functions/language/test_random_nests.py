@@ -28,6 +28,23 @@ def test_random_nests_in_a_module(tmp_path):
         compare(compiled, program, seed, [3000] * 4)
 
 
+def test_a_window_whose_bounds_wrap_around_is_not_taken_for_an_interior(tmp_path):
+    program = Program(0)
+    program.lines = ["    cdef int r = p + n", "    for i in range(m):", "        t = 0"]
+    program.lines += ["        for j in range(max(0, i - r), min(m, i + r + 1)): t += w[j]"]
+    program.lines += ["        v[i] = t"]
+    program.layout, program.pick = "strided", lambda *options: options[0]
+    [function], report = as_module([program], tmp_path)
+    assert any(text.startswith("split") for _, _, text in report.nests)
+    matrix, w = np.ones((1, 1)), np.arange(200.0)
+    others = np.ones((1, 1), np.int32), np.ones(1, np.uint8)
+    for radius in 0, 3, 150, 2**31 - 100, -(2**31):
+        function(matrix, matrix, matrix, v := np.ones(200), w, *others, 0, 200, 0, radius)
+        i, r = np.arange(200, dtype=np.int32), np.int32(radius)
+        bounds = zip(np.maximum(i - r, 0), np.clip(i + r + 1, 0, 200), strict=True)
+        assert v.tolist() == [w[start:end].sum() for start, end in bounds]
+
+
 def test_explain_says_what_became_of_each_nest():
     @hl.njit
     def nests(a, b, c, index):

@@ -13,6 +13,8 @@ use crate::polynomial::Polynomial;
 
 /// How far the definitions of outer values are followed.
 const MAX_DEPTH: u32 = 8;
+/// The same from an `i32` that is widened.
+const NARROW_DEPTH: u32 = 4;
 const MAX_AFFINE_SIZE: usize = 48;
 
 /// With counts and coefficients below this, a few of their products can be added without overflow.
@@ -45,6 +47,8 @@ pub(super) struct Indices<'a> {
     takes_hulls: bool,
     /// The values from outside whose definitions are not followed.
     opaque: FxHashSet<Value>,
+    /// Whether the `i32` arithmetic before the loop is followed, as if it never overflowed.
+    follows_narrow: bool,
 }
 
 impl<'a> Indices<'a> {
@@ -69,11 +73,20 @@ impl<'a> Indices<'a> {
         indices
     }
 
+    /// The same, for a caller that tests that each `i32` from outside which is widened has not overflowed.
+    pub fn without_overflow(builder: &Builder, outer: &'a Definitions, counted: &For) -> Self {
+        let mut indices =
+            Self { takes_hulls: true, follows_narrow: true, ..Self::outside(outer, counted) };
+        indices.enter(builder, counted);
+        indices
+    }
+
     fn outside(outer: &'a Definitions, counted: &For) -> Self {
         let mut inside = FxHashSet::from_iter([counted.index]);
         walk(&counted.body, &mut |stmt| stmt.definitions(|value| _ = inside.insert(*value)));
-        let (inner, affine_values, ranges, opaque) = Default::default();
-        Self { outer, inner, inside, affine_values, ranges, takes_hulls: false, opaque }
+        let (inner, affine_values, ranges, takes_hulls, opaque, follows_narrow) =
+            Default::default();
+        Self { outer, inner, inside, affine_values, ranges, takes_hulls, opaque, follows_narrow }
     }
 
     pub fn index(&self) -> Value {
@@ -127,6 +140,11 @@ impl<'a> Indices<'a> {
         self.affine_within(builder, value, MAX_DEPTH)
     }
 
+    /// What an `i32` from outside is taken to be once it is widened: see [`Self::without_overflow`].
+    pub fn widened(&self, builder: &Builder, narrow: Value) -> Option<Polynomial> {
+        self.affine_within(builder, narrow, NARROW_DEPTH)
+    }
+
     fn affine_within(&self, builder: &Builder, value: Value, depth: u32) -> Option<Polynomial> {
         let scalar = builder.scalar_of(value);
         if !scalar.is_integer() && scalar != Scalar::Ptr {
@@ -138,9 +156,14 @@ impl<'a> Indices<'a> {
         if !self.is_invariant(value) {
             return self.affine_values.get(&value).cloned();
         }
-        let is_followed = depth > 0 && scalar.bytes() == 8 && !self.opaque.contains(&value);
-        let expr = self.definition(value).filter(|_| is_followed);
-        let affine = expr.and_then(|expr| self.derive(builder, scalar, expr, depth - 1));
+        let is_wide = scalar.bytes() == 8 || (self.follows_narrow && scalar == Scalar::I32);
+        let is_followed = depth > 0 && is_wide && !self.opaque.contains(&value);
+        let affine = self.definition(value).filter(|_| is_followed).and_then(|expr| match *expr {
+            Expr::Convert(a) if self.follows_narrow && builder.scalar_of(a) == Scalar::I32 => {
+                (scalar.is_integer() && depth > NARROW_DEPTH).then(|| self.widened(builder, a))?
+            }
+            _ => self.derive(builder, scalar, expr, depth - 1),
+        });
         Some(affine.unwrap_or_else(|| value.into()))
     }
 

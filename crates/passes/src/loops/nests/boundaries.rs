@@ -17,7 +17,7 @@ use hotloop_ir::visit::{any, walk};
 use hotloop_ir::{Block, Builder, CompareOp, For, Function, Label, Module, Schedule, Stmt, Value};
 use rustc_hash::FxHashSet;
 
-use super::interior::{Interior, MAX_UNKNOWN, Side};
+use super::interior::{Interior, Side, Unknown};
 use super::model::refuse_hindrances;
 use crate::control::leaves_early;
 use crate::copy::Renaming;
@@ -64,7 +64,7 @@ pub(super) fn split(function: Function, module: Option<&mut Module>) -> (Functio
 struct Conditions {
     /// The values that the loop defines, which no condition may use.
     inside: FxHashSet<Value>,
-    unknowns: Vec<Value>,
+    unknowns: Vec<Unknown>,
     /// Each must be at least zero.
     rooms: Vec<Polynomial>,
 }
@@ -77,7 +77,7 @@ impl Conditions {
     }
 
     fn can_cover(&self, interior: &Interior) -> bool {
-        interior.unknowns.iter().all(|unknown| !self.inside.contains(unknown))
+        interior.unknowns.iter().all(|(value, _)| !self.inside.contains(value))
     }
 
     fn cover(&mut self, interior: &Interior) {
@@ -87,8 +87,8 @@ impl Conditions {
 
     fn emit(self, builder: &mut Builder) -> Value {
         let mut guard = Guard::new(builder);
-        for unknown in self.unknowns {
-            guard.below(builder, Polynomial::from(unknown) + MAX_UNKNOWN, 2 * MAX_UNKNOWN);
+        for (value, most) in self.unknowns {
+            guard.below(builder, Polynomial::from(value) + most, 2 * most);
         }
         for room in self.rooms {
             let (room, zero) = (room.emit(builder), builder.index(0));

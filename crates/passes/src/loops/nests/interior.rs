@@ -31,9 +31,19 @@ const LONG: i64 = 1000;
 const SHORT: i64 = 2;
 /// A boundary takes at most one part in so many of a typical loop.
 const BOUNDARY_PARTS: i64 = 8;
-/// With every unknown below this in magnitude, the tests are comparisons of plain integers.
-pub(super) const MAX_UNKNOWN: i64 = 1 << 40;
-const MAX_MAGNITUDE: f64 = (1_u64 << 60) as f64;
+/// With every unknown below the first of a pair in magnitude, a number that must stay below the second
+/// can still be a sum of many. The tests are then comparisons of plain integers.
+const WIDE: Magnitudes = Magnitudes { unknown: 1 << 40, number: 1 << 60 };
+const NARROW: Magnitudes = Magnitudes { unknown: 1 << 25, number: 1 << 31 };
+
+#[derive(Clone, Copy)]
+struct Magnitudes {
+    unknown: i64,
+    number: i64,
+}
+
+/// A value from outside the loop, and the magnitude that it must be below.
+pub(super) type Unknown = (Value, i64);
 
 /// One end of the iterations of a loop.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,8 +78,7 @@ pub(super) struct Interior {
     whole: [Polynomial; 2],
     /// It starts at the greatest of the first list, and ends at the least of the second.
     limits: [Vec<Polynomial>; 2],
-    /// The values from outside that must be below [`MAX_UNKNOWN`].
-    pub unknowns: Vec<Value>,
+    pub unknowns: Vec<Unknown>,
     usual: FxHashMap<Value, Usual>,
     /// By the indices of their loops.
     windows: FxHashMap<Value, Window>,
@@ -85,7 +94,7 @@ impl Interior {
         loop_indices: &FxHashSet<Value>,
         counted: &For,
     ) -> Option<Self> {
-        let indices = Indices::with_hulls(builder, definitions, counted);
+        let indices = Indices::without_overflow(builder, definitions, counted);
         let [first, last] = indices.ranges.first()?.limits.clone();
         let whole = [first, last + 1];
         let limits = whole.clone().map(|limit| vec![limit]);
@@ -93,7 +102,11 @@ impl Interior {
         let interior = Self { whole, limits, unknowns, usual, windows, is_needed: false };
         let uses = Uses::of(builder, definitions, &indices, counted);
         let mut analysis = Analysis { builder, indices, loop_indices, uses, interior };
-        analysis.interior.unknowns = analysis.unknowns_in(&[&counted.index.into()])?;
+        analysis.interior.unknowns = analysis.unknowns_in(&[&counted.index.into()], Scalar::I64)?;
+        let mut used = vec![counted.start, counted.end];
+        walk(&counted.body, &mut |stmt| stmt.operands(|operand| used.push(*operand)));
+        used.retain(|value| analysis.indices.is_invariant(*value));
+        analysis.require_no_overflow(used)?;
         walk(&counted.body, &mut |stmt| analysis.statement(stmt));
         Some(analysis.interior)
     }
@@ -135,7 +148,7 @@ impl Interior {
                 Stmt::Let(value, _) if let Some(usual) = self.usual.get(&value) => {
                     let usual = match usual {
                         Usual::Truth(truth) => builder.bool(*truth),
-                        Usual::Number(number) => number.emit(builder),
+                        Usual::Number(number) => number.emit_as(builder, builder.scalar_of(value)),
                     };
                     let copy = copy_of(builder, usual);
                     builder.push(Stmt::Let(value, copy));
@@ -198,7 +211,7 @@ impl Uses {
             Stmt::Let(value, ref expr @ Expr::Select(condition, ..)) => {
                 if wraparound(builder, |it| definitions.get(&it), expr).is_some() {
                     uses.purposes.entry(condition).or_insert(Purpose::Wraparound);
-                } else if builder.scalar_of(value) == Scalar::I64 && !bounds_loop(value) {
+                } else if is_index(builder, value) && !bounds_loop(value) {
                     uses.purposes.insert(condition, Purpose::Index);
                 }
             }
@@ -216,6 +229,10 @@ impl Uses {
         });
         uses
     }
+}
+
+fn is_index(builder: &Builder, value: Value) -> bool {
+    matches!(builder.scalar_of(value), Scalar::I32 | Scalar::I64)
 }
 
 /// The values that a polynomial rises with.
@@ -241,6 +258,34 @@ struct Analysis<'a> {
 }
 
 impl Analysis<'_> {
+    /// Covers each `i32` that is widened on the way to these values from outside.
+    fn require_no_overflow(&mut self, mut waiting: Vec<Value>) -> Option<()> {
+        let mut seen = FxHashSet::default();
+        while let Some(value) = waiting.pop() {
+            let is_new = self.builder.scalar_of(value).is_integer() && seen.insert(value);
+            match self.indices.definition(value).filter(|_| is_new) {
+                Some(&Expr::Convert(narrow)) if self.builder.scalar_of(narrow) == Scalar::I32 => {
+                    let number = self.indices.widened(self.builder, narrow)?;
+                    if number != narrow.into() {
+                        self.require(self.unknowns_in(&[&number], Scalar::I32)?);
+                    }
+                    waiting.push(narrow);
+                }
+                Some(expr) => expr.operands(|operand| waiting.push(*operand)),
+                None => {}
+            }
+        }
+        Some(())
+    }
+
+    fn require(&mut self, unknowns: Vec<Unknown>) {
+        for unknown in unknowns {
+            if !self.interior.unknowns.contains(&unknown) {
+                self.interior.unknowns.push(unknown);
+            }
+        }
+    }
+
     fn statement(&mut self, stmt: &Stmt) {
         self.indices.record(self.builder, stmt);
         if let Stmt::For(inner) = stmt {
@@ -266,8 +311,8 @@ impl Analysis<'_> {
         {
             return None;
         }
-        let unknowns = self.unknowns_in(&[&first, &last])?;
-        self.adopt([], unknowns, Purpose::Index);
+        let unknowns = self.unknowns_in(&[&first, &last], Scalar::I64)?;
+        self.require(unknowns);
         let shift = Polynomial::from(index) * slope;
         let bounds = [first - &shift, last + 1 - &shift];
         self.interior.windows.insert(inner.index, Window { shift, bounds });
@@ -276,8 +321,7 @@ impl Analysis<'_> {
     }
 
     fn number(&self, value: Value) -> Option<Polynomial> {
-        let is_index = self.builder.scalar_of(value) == Scalar::I64;
-        self.indices.affine(self.builder, value).filter(|_| is_index)
+        self.indices.affine(self.builder, value).filter(|_| is_index(self.builder, value))
     }
 
     fn truth(&self, value: Value) -> Option<bool> {
@@ -296,7 +340,7 @@ impl Analysis<'_> {
             }
             Expr::Compare(op, a, b) => {
                 let purpose = self.uses.purposes.get(&value).copied().unwrap_or(Purpose::Other);
-                self.comparison(op, [self.number(a)?, self.number(b)?], purpose).map(Usual::Truth)
+                self.comparison(op, [a, b], purpose).map(Usual::Truth)
             }
             Expr::Select(condition, a, b) => {
                 self.number(if self.truth(condition)? { a } else { b }).map(Usual::Number)
@@ -310,11 +354,19 @@ impl Analysis<'_> {
                 (is_decided || !truths.contains(&None))
                     .then_some(Usual::Truth(is_decided == decisive))
             }
-            Expr::Binary(BinaryOp::Rem, a, b) => self.remainder(self.number(a)?, self.number(b)?),
+            Expr::Binary(BinaryOp::Rem, a, b) => self.remainder(a, self.number(b)?),
             Expr::Binary(BinaryOp::And, a, mask) => {
                 let modulus = self.builder.constant_of(mask)?.checked_add(1)?;
                 let modulus = i64::try_from(modulus).ok().filter(|it| it.count_ones() == 1)?;
-                self.remainder(self.number(a)?, modulus.into())
+                self.remainder(a, modulus.into())
+            }
+            Expr::Convert(a)
+                if [a, value].map(|it| self.builder.scalar_of(it))
+                    == [Scalar::I32, Scalar::I64] =>
+            {
+                let number = self.number(a)?;
+                self.require(self.unknowns_in(&[&number], Scalar::I32)?);
+                Some(Usual::Number(number))
             }
             _ => None,
         }
@@ -329,13 +381,9 @@ impl Analysis<'_> {
                     Some(&Expr::Binary(BinaryOp::Rem, _, divisor)) if divisor == by))
     }
 
-    fn comparison(
-        &mut self,
-        op: CompareOp,
-        [a, b]: [Polynomial; 2],
-        purpose: Purpose,
-    ) -> Option<bool> {
-        let unknowns = self.unknowns_in(&[&a, &b])?;
+    fn comparison(&mut self, op: CompareOp, [a, b]: [Value; 2], purpose: Purpose) -> Option<bool> {
+        let (scalar, a, b) = (self.builder.scalar_of(a), self.number(a)?, self.number(b)?);
+        let unknowns = self.unknowns_in(&[&a, &b], scalar)?;
         let (above, below) = (a.clone() - &b, b - a);
         // Either outcome, and what is at least zero if the comparison has it.
         let cases = match op {
@@ -356,8 +404,9 @@ impl Analysis<'_> {
     }
 
     /// It is the dividend itself, or one modulus less as in `(i - 1 + n) % n`.
-    fn remainder(&mut self, dividend: Polynomial, modulus: Polynomial) -> Option<Usual> {
-        let unknowns = self.unknowns_in(&[&dividend, &modulus])?;
+    fn remainder(&mut self, dividend: Value, modulus: Polynomial) -> Option<Usual> {
+        let (scalar, dividend) = (self.builder.scalar_of(dividend), self.number(dividend)?);
+        let unknowns = self.unknowns_in(&[&dividend, &modulus], scalar)?;
         let (limits, rest) =
             [dividend.clone(), dividend - &modulus].into_iter().find_map(|rest| {
                 Some(([self.limit(&rest)?, self.limit(&(modulus.clone() - &rest - 1))?], rest))
@@ -369,7 +418,7 @@ impl Analysis<'_> {
     fn adopt(
         &mut self,
         limits: impl IntoIterator<Item = Limit>,
-        unknowns: Vec<Value>,
+        unknowns: Vec<Unknown>,
         purpose: Purpose,
     ) {
         let interior = &mut self.interior;
@@ -387,11 +436,7 @@ impl Analysis<'_> {
                 };
             interior.narrow(side, at);
         }
-        for unknown in unknowns {
-            if !interior.unknowns.contains(&unknown) {
-                interior.unknowns.push(unknown);
-            }
-        }
+        self.require(unknowns);
     }
 
     /// The limit within which `room` is at least zero for all inner indices, if it lies near an end.
@@ -438,27 +483,24 @@ impl Analysis<'_> {
         })
     }
 
-    /// The unknowns that some numbers depend on, if those cannot overflow while the unknowns are
-    /// below [`MAX_UNKNOWN`].
-    fn unknowns_in(&self, numbers: &[&Polynomial]) -> Option<Vec<Value>> {
-        let mut found = Vec::new();
-        let fits = numbers.iter().all(|number| self.magnitude(number, &mut found) < MAX_MAGNITUDE);
-        fits.then_some(found)
+    /// The unknowns that some numbers depend on, with limits that keep those within a type.
+    fn unknowns_in(&self, numbers: &[&Polynomial], scalar: Scalar) -> Option<Vec<Unknown>> {
+        let (most, mut found) = (if scalar == Scalar::I32 { NARROW } else { WIDE }, Vec::new());
+        let mut magnitudes = numbers.iter().map(|it| self.magnitude(it, most.unknown, &mut found));
+        magnitudes.all(|magnitude| magnitude < most.number as f64).then_some(found)
     }
 
-    fn magnitude(&self, number: &Polynomial, unknowns: &mut Vec<Value>) -> f64 {
-        let mut of_factor = |factor: &Value| match self
-            .indices
-            .ranges
-            .iter()
-            .find(|range| range.index == *factor)
-        {
-            Some(range) => range.limits.iter().map(|it| self.magnitude(it, unknowns)).sum(),
-            None => {
-                unknowns.extend((!unknowns.contains(factor)).then_some(*factor));
-                MAX_UNKNOWN as f64
-            }
-        };
+    fn magnitude(&self, number: &Polynomial, most: i64, unknowns: &mut Vec<Unknown>) -> f64 {
+        let mut of_factor =
+            |factor: &Value| match self.indices.ranges.iter().find(|it| it.index == *factor) {
+                Some(range) => {
+                    range.limits.iter().map(|it| self.magnitude(it, most, unknowns)).sum()
+                }
+                None => {
+                    unknowns.push((*factor, most));
+                    most as f64
+                }
+            };
         let of_term = |(factors, coefficient): (&[Value], i64)| {
             factors.iter().map(&mut of_factor).product::<f64>() * (coefficient as f64).abs()
         };
