@@ -14,9 +14,7 @@ use standalone::{FUNCTION, Standalone};
 
 /// A parameter's first letter decides its type.
 fn type_of(parameter: &str) -> Type {
-    let array = |dtype, ndim| {
-Type::Array(ArrayType::new(Element::Number(dtype), ndim, Layout::C))
-    };
+    let array = |dtype, ndim| Type::Array(ArrayType::new(Element::Number(dtype), ndim, Layout::C));
     match parameter.chars().next() {
         Some('a'..='c' | 'u' | 'v') => array(DType::Float64, 1),
         Some('g' | 'm') => array(DType::Float32, 2),

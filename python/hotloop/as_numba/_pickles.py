@@ -70,7 +70,10 @@ def _function(state: SimpleNamespace) -> Any:
 
 def _ufunc(state: SimpleNamespace) -> Any:
     body, signatures = state.dispatcher, state.siglist if state.frozen else ()
-    return vectorize(signatures, identity=state.identity, **body.options)(body.py_func)
+    ufunc: Vectorized = vectorize(signatures, identity=state.identity, **body.options)(body.py_func)
+    for signature in () if state.frozen else state.siglist:
+        ufunc.add(signature)
+    return ufunc
 
 
 def _generalized_ufunc(state: SimpleNamespace) -> Any:

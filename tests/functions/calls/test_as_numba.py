@@ -169,6 +169,7 @@ def test_what_numba_pickled_loads(tmp_path):
     import numba
 
     ufunc = numba.vectorize(lambda a, b: a - b)
+    ufunc(0.5, 0.5)
     kinds = numba.types.Tuple([numba.float32[:, ::1], numba.types.UniTuple(numba.int8, 2)])
     saved = numba.njit("f4(f4)", locals={"x": numba.f4})(lambda x: x / 3), ufunc, kinds
     (path := tmp_path / "saved").write_bytes(pickle.dumps(saved))
@@ -179,7 +180,7 @@ def test_what_numba_pickled_loads(tmp_path):
         assert isinstance(ufunc, numba.np.ufunc.dufunc.DUFunc)
         print(third(1), ufunc(5, 3))
     """
-    assert aliased(script) == f"{saved[0](1)} 2"
+    assert aliased(script) == f"{saved[0](1)} {ufunc(5, 3)}"
 
 
 @pytest.mark.parametrize("variable", ["HOTLOOP_DISABLE_JIT", "NUMBA_DISABLE_JIT"])
