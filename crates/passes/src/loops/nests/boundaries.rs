@@ -149,6 +149,10 @@ impl Splitter<'_> {
         refuse_hindrances(&counted.body).ok()?;
         let mut counted = counted.clone();
         fuel::remove(&mut counted.body);
+        // The time then goes to a loop that no plan can take.
+        if any(&counted.body, &mut |stmt| matches!(stmt, Stmt::Loop { .. })) {
+            return None;
+        }
         prune(&mut counted.body, &mut FxHashSet::default());
         let interior = self.interior(&counted)?;
         // A loop with no boundary of its own can still test for the one inside it.
