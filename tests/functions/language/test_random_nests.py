@@ -72,6 +72,28 @@ def test_explain_says_what_became_of_each_nest():
     ]
 
 
+def test_the_interior_of_a_grid_runs_in_lanes():
+    def edges(a, b, w):
+        n = len(a)
+        for i in range(n):
+            b[i] = a[(i + 1) % n] - a[i - 1]
+        for i in range(n):
+            for k in range(-w, w + 1):
+                b[i] += a[min(max(i + k, 0), n - 1)]
+        for i in range(n):
+            for k in range(max(0, i - w), min(n, i + w + 1)):
+                b[i] += a[k]
+
+    compiled = hl.njit(edges).optimize()
+    for length in 0, 1, 4, 5, 700:
+        a, ours, theirs = np.random.default_rng(0).random((3, length))
+        compiled(a, ours, 2), edges(a, theirs, 2)
+        assert ours.tolist() == theirs.tolist()
+    text = str(compiled.explain(a, ours, 2))
+    assert (text.count("split into"), text.count("in lanes with its inner loops")) == (3, 2)
+    assert "left scalar" not in text
+
+
 def test_the_loops_of_a_snippet_with_core_dimensions_run_in_lanes():
     kernel = hl.ElementwiseKernel(
         "T(n) a, int64 count",
