@@ -30,6 +30,7 @@
 //! | [`extremes`] | Keeps the result of a minimum or a maximum of floats in lanes. |
 //! | [`narrow`], [`narrow_totals`] | Compute on small integers in narrow lanes. |
 //! | [`nests`] | Transforms whole nests, and shares them among threads. It is a pass of its own, which runs first. |
+//! | [`prefetch`] | Fetches rows early for lanes that run down columns. |
 //! | [`profit`] | Estimates whether vector code is quicker, and chooses its width. |
 //! | [`wraparound`] | Makes the index checks that remain cheap. |
 
@@ -46,6 +47,7 @@ mod liveness;
 mod narrow;
 mod narrow_totals;
 pub mod nests;
+mod prefetch;
 mod profit;
 mod promotion;
 mod scalar;

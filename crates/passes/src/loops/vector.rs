@@ -25,6 +25,7 @@ use super::carried::{self, Induction};
 use super::guard::Guard;
 use super::indices::{Definitions, Indices};
 use super::liveness::{Liveness, Role};
+use super::prefetch;
 use super::profit::{Candidate, Width};
 use super::unchecked::Unchecked;
 use super::{extremes, narrow_totals};
@@ -189,6 +190,7 @@ impl Versioner<'_> {
         let (body, label, index) =
             (std::mem::take(&mut counted.body), counted.label, counted.index);
         counted.body = builder.block(|builder| {
+            let body = prefetch::insert(builder, &indices, body);
             let (body, terms) = make_private(builder, body, &locals);
             accesses.emit(builder, index, policy, body, |builder, body| {
                 let mut body = continues_to_breaks(builder, body, label);
