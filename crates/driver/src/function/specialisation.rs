@@ -109,7 +109,8 @@ impl Specialisation {
     ///
     /// # Safety
     /// `frame` holds a live value of each parameter's type.
-    #[inline]
+    // Out of line, the result is written in words and read whole, which stalls the processor.
+    #[inline(always)]
     pub unsafe fn call<'a>(
         &self,
         frame: &'a mut CallFrame,
