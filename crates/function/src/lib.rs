@@ -39,7 +39,7 @@ pub use rules::select;
 pub use structs::{BlockLayout, FieldState, StructKind, StructType};
 pub use time::{TimeKind, TimeType, TimeUnit};
 pub use types::{
-    ArrayType, BLOCK_HEADER, CharsType, Container, Element, Field, Foreign, ForeignKind,
+    ArrayType, BLOCK_HEADER, CharsType, Container, Element, EnumClass, Field, Foreign, ForeignKind,
     FunctionType, GeneratorId, Internal, Layout, Part, RecordType, Static, TupleClass, TupleRole,
     Type,
 };

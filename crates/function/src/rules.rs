@@ -107,6 +107,9 @@ pub(crate) fn unify(a: &Type, b: &Type) -> Option<Type> {
                 Type::Number(other.promote(DType::Int64))
             }
         }
+        (Type::IntEnum(_), other) | (other, Type::IntEnum(_)) if other.is_number() => {
+            unify(a.without_enum(), b.without_enum())?
+        }
         (Type::Time(a), Type::Time(b)) => Type::Time(a.unify(*b)?),
         (Type::Unknown(_), other) | (other, Type::Unknown(_)) => other.clone(),
         (Type::None, other @ Type::Optional(_)) | (other @ Type::Optional(_), Type::None) => {
@@ -185,6 +188,9 @@ pub(crate) fn distance(from: &Type, to: &Type) -> Option<u32> {
             let size = from.bytes().abs_diff(to.bytes()) as u32;
             let is_safe = if is_integral(*to) { *from } else { toward_float(*from) }.fits_in(*to);
             Some(1 + kind + size + if is_safe { 0 } else { LOSES })
+        }
+        (Type::IntEnum(_), _) if !matches!(to, Type::Optional(_)) => {
+            Some(distance(&Type::INT, to)? + 1)
         }
         (_, Type::Number(_)) if from.is_either_sign() => Some(distance(&Type::INT, to)? + 1),
         (Type::Number(_), _) if to.is_either_sign() => Some(distance(from, &Type::INT)? + 1),

@@ -81,6 +81,13 @@ pub enum TupleRole {
     Generator,
 }
 
+/// A subclass of `IntEnum`.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct EnumClass {
+    pub class: Handle,
+    pub name: String,
+}
+
 /// A C function: from ctypes, or a `cfunc`. Pointers are passed as `uint64`.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Foreign {
@@ -144,6 +151,8 @@ pub enum Type {
     None,
     /// [`DType::part`], twice for a complex number.
     Number(DType),
+    /// A member's value, as `i64`. Operations take it for an `int64`, and give plain numbers.
+    IntEnum(Arc<EnumClass>),
     /// An `i64`.
     Time(TimeType),
     /// An owner, the address of the first code point, their number, and the bytes that each takes.
@@ -366,7 +375,12 @@ impl Type {
     }
 
     pub(crate) fn is_number(&self) -> bool {
-        matches!(self, Self::Number(_)) || self.is_either_sign()
+        self.dtype().is_some() || self.is_either_sign()
+    }
+
+    /// The type itself, or `int64` for a member of an `IntEnum`.
+    pub fn without_enum(&self) -> &Self {
+        if let Self::IntEnum(_) = self { &Self::INT } else { self }
     }
 
     /// Whether it is a string or bytes.
@@ -386,7 +400,7 @@ impl Type {
     }
 
     pub fn as_element(&self) -> Option<Element> {
-        match self {
+        match self.without_enum() {
             _ if self.is_either_sign() => Some(Element::Number(DType::Int64)),
             Self::Number(dtype) => Some(Element::Number(*dtype)),
             Self::Record(record, _) => Some(Element::Record(record.clone())),
@@ -472,7 +486,7 @@ impl Type {
             |scalar, count| (0..count).for_each(|_| visit(Part { scalar, is_owner: false }));
         match self {
             Self::Number(dtype) => plain(dtype.part(), dtype.part_count()),
-            Self::Time(_) | Self::Cells(_) => plain(Scalar::I64, 1),
+            Self::IntEnum(_) | Self::Time(_) | Self::Cells(_) => plain(Scalar::I64, 1),
             Self::Str | Self::Bytes => {
                 plain(Scalar::Ptr, 1);
                 plain(Scalar::I64, 2);
@@ -502,7 +516,7 @@ impl Type {
     }
 
     pub(crate) fn dtype(&self) -> Option<DType> {
-        if let Self::Number(dtype) = self { Some(*dtype) } else { None }
+        if let Self::Number(dtype) = self.without_enum() { Some(*dtype) } else { None }
     }
 
     /// What a container's block holds, in order. With every word zero, it is empty.
@@ -548,6 +562,7 @@ impl fmt::Display for Type {
         match self {
             Self::None => f.write_str("None"),
             Self::Number(dtype) => write!(f, "{dtype}"),
+            Self::IntEnum(class) => f.write_str(&class.name),
             Self::Time(time) => time.fmt(f),
             Self::Str | Self::Text(..) => f.write_str("str"),
             Self::Bytes => f.write_str("bytes"),

@@ -217,6 +217,11 @@ def adapt(value: Any) -> Any:
     raise CompileError(f"a compiled function cannot take {describe(value)}; {_instead_of(value)}")
 
 
+def integer_type(cls: type[int]) -> types.Type:
+    """Return the type of the instances of a subclass of `int`."""
+    return types.IntEnumMember(cls) if issubclass(cls, enum.IntEnum) else types.Integer("int64")
+
+
 def _load_extensions(cls: type) -> None:
     if "numba" in sys.modules:
         from hotloop._functions import entry_points

@@ -197,7 +197,7 @@ def builtin_round(number: Number, ndigits: Value = None) -> Number:
     if kind(number) == "bool":
         return builtin_round(int(number), ndigits)
     if is_integer(number):
-        return number if ndigits is None or ndigits >= 0 else _round_integer(number, -ndigits)
+        return +number if ndigits is None or ndigits >= 0 else _round_integer(number, -ndigits)
     if ndigits is None:
         return np.int64(np.rint(number))
     if ndigits < -308:

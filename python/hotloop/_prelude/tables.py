@@ -75,7 +75,8 @@ def find(self: Value, key: Value) -> int:
     """The index of the key's entry, or -1."""
     if self._size == 0:
         return -1
-    wanted = cast(key, item_types(self)[0])
+    # By way of `type_of`, a number can stand for a member of an enum.
+    wanted = cast(key, type_of(zero(item_types(self)[0])))
     if not is_kept(wanted, key):
         return -1
     code, mask = _code(wanted) | _LIVE, len(self._slots) - 2

@@ -70,7 +70,7 @@ def test_numpy_scalars_keep_their_type_inside_and_come_back_as_python_numbers(co
 
 
 def test_subclasses_of_numbers_are_numbers():
-    assert repr(same((Level.HIGH, Metres(2)))) == "(7, 2.0)"
+    assert repr(same((Level.HIGH, Metres(2)))) == "(<Level.HIGH: 7>, 2.0)"
 
 
 @pytest.mark.parametrize("value", [2**64, -(2**63) - 1, (1, 10**400), [2**70], range(2**70)])

@@ -89,6 +89,7 @@ fn value(from: &Type, to: &Type, given: &mut Given, frame: &mut CallFrame) -> Re
     match (from, to) {
         (Type::Array(_) | Type::Bytes, Type::Array(_)) => frame.extend_from_slice(take()),
         _ if from == to => frame.extend_from_slice(take()),
+        (Type::IntEnum(_), Type::Number(_) | Type::Time(_)) => value(&Type::INT, to, given, frame)?,
         (Type::Number(from), Type::Number(to)) => {
             let mut number = number(*from, take());
             // These are the types of Python's integers, which must fit.

@@ -157,7 +157,9 @@ impl PythonUfunc {
             if let (Type::Optional(inner), false) = (&compiled.result, self.is_generalised) {
                 compiled = (self.compile)(parameters, Some(inner))?;
             }
-            if compiled.result.is_either_sign() && !self.is_generalised {
+            let is_integer =
+                matches!(compiled.result, Type::IntEnum(_)) || compiled.result.is_either_sign();
+            if is_integer && !self.is_generalised {
                 compiled = (self.compile)(parameters, Some(&Type::INT))?;
             }
             // A 16-bit float is computed as `float32`, and comes back in its own type as in NumPy.

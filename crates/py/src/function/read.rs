@@ -17,7 +17,7 @@ use numpy::npyffi::{self, NpyTypes};
 use pyo3::exceptions::{PyMemoryError, PyRecursionError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyRange, PySet, PySlice, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyRange, PySet, PySlice, PyTuple, PyType};
 use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
@@ -185,6 +185,8 @@ impl<'py> Reader<'py> {
         } else if let Ok(instance) = object.cast::<Instance>() {
             let (code, word) = instance.get().as_argument()?;
             self.push(code, word);
+        } else if let Some((code, value)) = enum_member(&object)? {
+            self.push(code, value as u64);
         } else if !self.number(object)? {
             self.read_rarest(&object)?;
         }
@@ -391,6 +393,20 @@ pub fn nominal_code(
         Some(code) => Ok(code),
         None => NOMINAL.add(described, described),
     }
+}
+
+/// The type and the value of an `int` whose class has a metaclass, as that of an `IntEnum` has.
+fn enum_member(object: &Bound<'_, PyAny>) -> PyResult<Option<(TypeCode, i64)>> {
+    static ENUMS: TypeCodes = TypeCodes::new();
+    if !object.is_instance_of::<PyInt>() || object.get_type().is_exact_instance_of::<PyType>() {
+        return Ok(None);
+    }
+    let (class, Ok(value)) = (object.get_type(), object.extract()) else { return Ok(None) };
+    let code = match ENUMS.get(&class)? {
+        Some(code) => code,
+        None => ENUMS.add(&class, &helper(object.py(), "integer_type")?.call1((&class,))?)?,
+    };
+    Ok(Some((code, value)))
 }
 
 fn element_code(dtype: &Bound<'_, PyAny>) -> PyResult<TypeCode> {

@@ -23,7 +23,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 use super::helper;
 use super::structs;
 use crate::errors::CompileError;
-use hotloop_driver::function::FunctionType;
+use hotloop_driver::function::{EnumClass, FunctionType};
 
 /// The values of `Array.layout`.
 const LAYOUTS: [(char, Layout); 3] = [('C', Layout::C), ('F', Layout::F), ('A', Layout::Any)];
@@ -48,7 +48,7 @@ classes! {
     Type, NoneType, UnicodeType, RangeType, SliceType, Optional, Omitted, Literal, Array, Record, BaseTuple,
     Scalar, Boolean, Integer, Float, Complex, List, ListType, Set, DictType, Dispatcher, Library,
     DTypeSpec, TupleClass, ExceptionClass, FunctionType, Signature, Foreign, Opaque, EllipsisType, ListAsTuple,
-    GeneratorAsTuple, DeferredType
+    GeneratorAsTuple, DeferredType, IntEnumMember
 }
 
 impl Class {
@@ -238,6 +238,10 @@ fn dtype_or_type(described: &Bound<'_, PyAny>, kept: &Bound<'_, PyDict>) -> PyRe
             unit: TimeUnit::from_name(get!("unit").extract()?)
                 .ok_or_else(|| unsupported(described))?,
         }),
+        Class::IntEnumMember => Type::IntEnum(Arc::new(EnumClass {
+            class: handle(&get!("instance_class"), kept_for_ever(described.py()))?,
+            name: get!("instance_class").getattr("__name__")?.extract()?,
+        })),
         Class::RangeType => Type::Range,
         Class::Scalar => Type::Number(dtype(described)?),
         Class::Array => {
@@ -310,6 +314,7 @@ pub fn to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>>
             Class::NPDatetime.call(py, (unit.name(),))
         }
         Type::Time(TimeType { unit, .. }) => Class::NPTimedelta.call(py, (unit.name(),)),
+        Type::IntEnum(it) => of_object(Class::IntEnumMember, it.class),
         Type::Range => Class::RangeType.call(py, ()),
         Type::Number(dtype) => number(py, *dtype),
         Type::Internal(Internal::EitherSign, _) => number(py, DType::Int64),

@@ -84,6 +84,7 @@ impl<'py> Origins<'py> {
                     NumberValue::Float(x) | NumberValue::Huge(x) => x.into_bound_py_any(py),
                     NumberValue::Complex(x, y) => Ok(PyComplex::from_doubles(py, x, y).into_any()),
                 },
+                Type::IntEnum(it) => types::object(py, it.class).call1((words[0] as i64,)),
                 Type::Time(time) => times::scalar(py, *time, words[0]),
                 Type::Str => text::new_string(py, &Text::from_words(words)),
                 Type::Bytes => Ok(PyBytes::new(py, Text::from_words(words).units()).into_any()),

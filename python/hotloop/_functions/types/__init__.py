@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 _NAMES = {
     "base": "Array ArrayCompatible Buffer Hashable IterableType NoneType Optional "
     "Sequence Signature Type UnicodeType none",
-    "constants": "BooleanLiteral IntegerLiteral Literal Omitted StringLiteral literal "
-    "maybe_literal unliteral",
+    "constants": "BooleanLiteral IntEnumMember IntegerLiteral Literal Omitted StringLiteral "
+    "literal maybe_literal unliteral",
     "containers": "BaseAnonymousTuple BaseNamedTuple BaseTuple Bytes DictType GeneratorAsTuple "
     "List ListAsTuple ListType NamedTuple NamedUniTuple RangeType Set SliceType "
     "Tuple UniTuple from_key",

@@ -1,4 +1,4 @@
-"""Types that say which value an argument has: literals, and a parameter's default."""
+"""Types that say which value an argument has: literals, members of enums, and a default."""
 
 from __future__ import annotations
 
@@ -24,6 +24,14 @@ class Omitted(Type, parameters=("_passed_as",)):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Omitted.__init__(self, state["value"])
+
+
+class IntEnumMember(Type, parameters=("instance_class",)):
+    """Any member of one subclass of `IntEnum`."""
+
+    def __init__(self, cls: type[int], dtype: Type | None = None) -> None:
+        self.instance_class, self.dtype = cls, dtype or Integer("int64")
+        super().__init__(f"IntEnum<{self.dtype}>({cls.__name__})")
 
 
 class Literal(Type, parameters=("literal_type", "literal_value")):

@@ -111,6 +111,8 @@ def as_dtype(described: Type) -> Any:
         return numpy.dtype(described.name)
     if isinstance(described, types.Record):
         return described.dtype
+    if isinstance(described, types.IntEnumMember):
+        return as_dtype(described.dtype)
     raise TypeError(f"{described!r} has no NumPy dtype")
 
 

@@ -1,7 +1,5 @@
 //! Attributes that are not called.
 
-use hotloop_ir::DType;
-
 use crate::infer::context::Context;
 use crate::infer::error::{Error, Result, refuse};
 use crate::infer::operations::arrays::assignment::assign_elements;
@@ -11,7 +9,7 @@ use crate::infer::operations::arrays::views::{
 use crate::infer::operations::branches::each_alternative;
 use crate::infer::operations::calls::has_method;
 use crate::infer::operations::containers::{assign_field, read_field};
-use crate::infer::operations::convert::{as_scalar, force, present};
+use crate::infer::operations::convert::{as_scalar, force, present, without_enum};
 use crate::infer::operations::instances;
 use crate::infer::operations::library::{call_library, try_library};
 use crate::infer::operations::text::{as_byte_array, is_text};
@@ -69,6 +67,7 @@ pub fn known_attribute(cx: &mut Context, whole: &Operand, name: &str) -> Result<
     Ok(match &whole.ty {
         _ if is_field => Some(record_field(cx, whole, name)?),
         Type::Time(_) if name == "dtype" => Some(Operand::class(whole.ty.clone())),
+        Type::IntEnum(_) if name == "value" => Some(without_enum(whole.clone())),
         _ if let Some(number) = whole.number() => number_attribute(number, name),
         Type::Tuple(Some(class), _) => class
             .fields
@@ -103,8 +102,6 @@ fn number_attribute(number: Number, name: &str) -> Option<Operand> {
     Some(match name {
         "real" => Number::real(part, number.real).into(),
         "imag" => Number::real(part, number.imaginary.unwrap_or(Word::ZERO)).into(),
-        // A member of an `IntEnum` arrives as its value.
-        "value" if number.dtype == DType::Int64 => number.into(),
         "dtype" => Operand::class(Type::Number(number.dtype)),
         "ndim" => Operand::from(0),
         "size" => Operand::from(1),

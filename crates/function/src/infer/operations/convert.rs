@@ -40,9 +40,14 @@ pub fn present(cx: &mut Context, operand: Operand) -> Operand {
     operand.payload()
 }
 
-/// As `present`, and a 0-d array gives its element.
+/// The value of a member of an `IntEnum`. Anything else is unchanged.
+pub fn without_enum(operand: Operand) -> Operand {
+    if let Type::IntEnum(_) = operand.ty { Operand { ty: Type::INT, ..operand } } else { operand }
+}
+
+/// As `present` and `without_enum`, and a 0-d array gives its element.
 pub fn unwrapped(cx: &mut Context, operand: Operand) -> Operand {
-    let operand = present(cx, operand);
+    let operand = without_enum(present(cx, operand));
     match &operand.ty {
         Type::Array(array) if array.ndim == 0 => load(cx, &operand),
         _ => operand,
@@ -171,7 +176,7 @@ pub fn convert(cx: &mut Context, operand: Operand, to: &Type) -> Result<Operand>
         return convert(cx, operand, &chars.text_type());
     }
     let mut operand = force(cx, operand)?;
-    if to.is_number() || matches!(to, Type::Time(_)) {
+    if (to.is_number() && !matches!(to, Type::IntEnum(_))) || matches!(to, Type::Time(_)) {
         operand = unwrapped(cx, operand);
     }
     if distance(&operand.ty, to).is_none() {

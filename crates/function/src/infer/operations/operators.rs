@@ -109,7 +109,7 @@ pub fn binary(cx: &mut Context, op: Operator, left: Operand, right: Operand) -> 
             Ok(left.with_items(&[left.members(), right.members()].concat()))
         }
         (Operator::Mult, count, _) if count.is_number() => binary(cx, op, right, left),
-        (Operator::Mult, Type::Tuple(_, items), Type::Number(_)) => {
+        (Operator::Mult, Type::Tuple(_, items), count) if count.dtype().is_some() => {
             let count = right.constant_int().map(|count| count.max(0) as usize);
             match count.filter(|count| count.saturating_mul(items.len()) <= MAX_REPEATED_TUPLE) {
                 Some(count) => Ok(left.with_items(&vec![left.members(); count].concat())),

@@ -28,7 +28,7 @@ use crate::{Container, Type};
 
 fn kind_of(ty: &Type) -> Kind {
     match ty {
-        Type::Number(dtype) => Kind::Number(*dtype),
+        _ if let Some(dtype) = ty.dtype() => Kind::Number(dtype),
         Type::Array(_) => Kind::Array,
         _ if ty.is_either_sign() => Kind::EitherSign,
         _ => Kind::Other,

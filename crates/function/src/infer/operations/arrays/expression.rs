@@ -13,7 +13,7 @@ use crate::formula::{Application, Formula, Node, Operation};
 use crate::infer::context::Context;
 use crate::infer::error::{Result, refuse};
 use crate::infer::operations::arrays::views::{flat_element, load, load_lazily, part_type};
-use crate::infer::operations::convert::{as_scalar, convert, force, weaken_literals};
+use crate::infer::operations::convert::{as_scalar, convert, force, weaken_literals, without_enum};
 use crate::infer::operations::library::call_library;
 use crate::infer::operations::mixed_signs::{as_either_sign, require_unsigned};
 use crate::infer::operations::numbers::{Rules, operate};
@@ -32,7 +32,7 @@ pub fn elementwise(
 ) -> Result<Operand> {
     let operand = |operand: Operand| match operand.ty.is_either_sign() {
         true => Ok(operand),
-        false => array_like(cx, operand),
+        false => array_like(cx, without_enum(operand)),
     };
     let mut operands = operands.into_iter().map(operand).collect::<Result<Vec<_>>>()?;
     adapt_scalars(cx, operation, &mut operands)?;
@@ -58,7 +58,8 @@ pub fn elementwise(
     };
     let samples = operands.iter().map(sample).collect();
     let (_, sample) = cx.block(|cx| operate(cx, operation, samples, Rules::NumPy))?;
-    let (Type::Number(_) | Type::Time(_), Some(element)) = (&sample.ty, sample.ty.as_element())
+    let (Type::Number(_) | Type::Time(_), Some(element)) =
+        (sample.ty.without_enum(), sample.ty.as_element())
     else {
         refuse!(cx, "a function of each element must return a number, not {}", sample.ty);
     };

@@ -212,7 +212,7 @@ pub fn store(cx: &mut Context, view: &Operand, value: Operand) -> Result<()> {
         (Element::Record(record), Type::Record(other, _)) if record == other => {
             cx.run(Op::Store, [view.clone(), value])
         }
-        (Element::Record(record), Type::Number(_) | Type::Tuple(..)) => {
+        (Element::Record(record), Type::Number(_) | Type::IntEnum(_) | Type::Tuple(..)) => {
             let (whole, count) = (load(cx, view), record.fields.len());
             let items = if value.number().is_none() { value.members() } else { vec![value; count] };
             if items.len() != count {

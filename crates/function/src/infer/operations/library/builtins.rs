@@ -14,6 +14,7 @@ use crate::infer::operations::containers::items::empty_container;
 use crate::infer::operations::containers::new_container;
 use crate::infer::operations::convert::{
     adapt_literals, as_index, as_number, as_type, convert, force, present, truth, try_type,
+    without_enum,
 };
 use crate::infer::operations::instances;
 use crate::infer::operations::interpreter::call_python_with;
@@ -167,7 +168,9 @@ fn builtin_of_one(cx: &mut Context, name: &str, value: Operand) -> Result<Option
         }
         "int" | "float" if is_text(&value) => return Ok(None),
         "int" if let Type::Time(time) = value.ty => time_as_int(cx, time, value.words[0])?,
-        "int" if value.ty.is_either_sign() || value.strength == Strength::Exact => value,
+        "int" if value.ty.is_either_sign() || value.strength == Strength::Exact => {
+            without_enum(value)
+        }
         "float" if value.ty.is_either_sign() => convert(cx, value, &Type::FLOAT)?,
         "int" | "float" => {
             let is_literal = value.is_literal();

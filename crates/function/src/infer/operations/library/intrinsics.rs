@@ -34,7 +34,7 @@ fn kind(ty: &Type) -> &'static str {
             DTypeKind::Float => "float",
             DTypeKind::Complex => "complex",
         },
-        Type::Internal(Internal::EitherSign, _) => "int",
+        Type::IntEnum(_) | Type::Internal(Internal::EitherSign, _) => "int",
         Type::Time(time) if time.kind == TimeKind::Datetime => "datetime",
         Type::Time(_) => "timedelta",
         Type::Str | Type::Text(..) => "str",
@@ -106,7 +106,7 @@ pub fn intrinsic(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Res
             let Some(constants) = constants else { refuse!(cx, "an argument must be a constant") };
             Operand::from(&cx.ask(|host| host.evaluate("intrinsic.evaluate", &constants))?)
         }
-        ("type_of", [value]) => Operand::class(value.computed_type()),
+        ("type_of", [value]) => Operand::class(value.computed_type().without_enum().clone()),
         ("item_type", [iterable]) => Operand::class(sample_item(cx, iterable.clone())?.ty),
         ("item_types", [value]) => Operand::tuple(&match &value.ty {
             Type::Container(_, items) => items.iter().cloned().map(Operand::class).collect(),

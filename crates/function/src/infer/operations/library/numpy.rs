@@ -90,7 +90,9 @@ pub fn numpy_function(
         }
         "dtype" | "finfo" | "iinfo" | "promote_types" | "can_cast" | "issubdtype" => {
             let constant = |operand: &Operand| match operand.ty {
-                Type::Number(_) => (Operand::class(operand.ty.clone())).as_constant(),
+                Type::Number(_) | Type::IntEnum(_) => {
+                    Operand::class(operand.ty.without_enum().clone()).as_constant()
+                }
                 _ => operand.as_constant(),
             };
             let Some(constants) =
