@@ -84,13 +84,8 @@ def _total_of_piece(terms: Value, start: int, count: int, zero: Number) -> Numbe
 def total_by_blocks(size: int, total_of: Value, terms: Value, zero: Number) -> Number:
     """The sum of `size` items, given `total_of(terms, start, count, zero)` for a block of them. It
     allocates nothing."""
-    if size > BLOCK:
-        return _total_of_many(size, total_of, terms, zero)
-    return total_of(terms, 0, size, zero)
-
-
-@unchecked
-def _total_of_many(size: int, total_of: Value, terms: Value, zero: Number) -> Number:
+    if size <= BLOCK:
+        return total_of(terms, 0, size, zero)
     totals = on_stack((BLOCK,), type_of(zero))
     levels = on_stack((_LEVELS, ACCUMULATORS), type_of(zero))
     blocks, taken = _blocks_in(size), 0
