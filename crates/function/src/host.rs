@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hotloop_ir::{
-    DType, FunctionId, LineTable, MAX_FAILURE_VALUES, Module, Scalar, SiteId, Sources,
-};
+use hotloop_ir::{FunctionId, LineTable, MAX_FAILURE_VALUES, Module, Scalar, SiteId, Sources};
 
 use super::types::FunctionType;
 use super::types::{Static, Type};
@@ -47,8 +45,8 @@ pub struct Options {
     pub literals: Vec<(String, Constant)>,
     /// Whether it comes from an overload with `prefer_literal`.
     pub prefers_literals: bool,
-    /// Those that a ufunc with no signatures has been given by `add`. A call takes the first that
-    /// holds its arguments, and with none is compiled for its own types.
+    /// Those that a ufunc with no signatures has been given by `add`. A call with the very types of
+    /// one takes its result's.
     pub added_signatures: Vec<Signature>,
 }
 
@@ -59,11 +57,15 @@ pub struct Signature {
 }
 
 impl Signature {
-    /// Whether it takes only numbers, to which NumPy would cast these safely.
-    pub fn holds(&self, numbers: &[DType]) -> bool {
-        let holds =
-            |(ty, number): (&Type, &DType)| matches!(ty, Type::Number(own) if number.fits_in(*own));
-        self.parameters.len() == numbers.len() && self.parameters.iter().zip(numbers).all(holds)
+    /// The same for a call with these arguments. A C function has a signature of its own, so it keeps
+    /// its type where a `FunctionType` is declared.
+    pub fn taking(&self, arguments: &[Type]) -> Self {
+        let parameter = |(own, given): (&Type, &Type)| match (own, given) {
+            (Type::Function(_), Type::Static(Static::Foreign(_))) => given.clone(),
+            _ => own.clone(),
+        };
+        let parameters = self.parameters.iter().zip(arguments).map(parameter).collect();
+        Self { parameters, result: self.result.clone() }
     }
 }
 

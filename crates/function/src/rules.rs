@@ -107,6 +107,9 @@ pub(crate) fn unify(a: &Type, b: &Type) -> Option<Type> {
                 Type::Number(other.promote(DType::Int64))
             }
         }
+        (Type::IntEnum(_), other) | (other, Type::IntEnum(_)) if other.is_number() => {
+            unify(a.without_enum(), b.without_enum())?
+        }
         (Type::Time(a), Type::Time(b)) => Type::Time(a.unify(*b)?),
         (Type::Unknown(_), other) | (other, Type::Unknown(_)) => other.clone(),
         (Type::None, other @ Type::Optional(_)) | (other @ Type::Optional(_), Type::None) => {
@@ -117,7 +120,8 @@ pub(crate) fn unify(a: &Type, b: &Type) -> Option<Type> {
         (Type::Optional(a), b) | (b, Type::Optional(a)) => Type::Optional(Arc::new(unify(a, b)?)),
         (Type::Array(a), Type::Array(b)) if a.element == b.element && a.ndim == b.ndim => {
             let layout = if a.layout == b.layout { a.layout } else { Layout::Any };
-            Type::Array(ArrayType { layout, writable: a.writable && b.writable, ..a.clone() })
+            let (writable, is_buffer) = (a.writable && b.writable, a.is_buffer && b.is_buffer);
+            Type::Array(ArrayType { layout, writable, is_buffer, ..a.clone() })
         }
         (Type::Record(a, _), Type::Record(b, _)) if a == b => Type::Record(a.clone(), false),
         (Type::Tuple(class, a), Type::Tuple(other, b)) => {
@@ -184,6 +188,9 @@ pub(crate) fn distance(from: &Type, to: &Type) -> Option<u32> {
             let size = from.bytes().abs_diff(to.bytes()) as u32;
             let is_safe = if is_integral(*to) { *from } else { toward_float(*from) }.fits_in(*to);
             Some(1 + kind + size + if is_safe { 0 } else { LOSES })
+        }
+        (Type::IntEnum(_), _) if !matches!(to, Type::Optional(_)) => {
+            Some(distance(&Type::INT, to)? + 1)
         }
         (_, Type::Number(_)) if from.is_either_sign() => Some(distance(&Type::INT, to)? + 1),
         (Type::Number(_), _) if to.is_either_sign() => Some(distance(from, &Type::INT)? + 1),

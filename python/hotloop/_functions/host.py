@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import collections
 import enum
-import importlib
-import re
 import sys
 from types import FunctionType, ModuleType
 from typing import Any
@@ -219,6 +217,11 @@ def adapt(value: Any) -> Any:
     raise CompileError(f"a compiled function cannot take {describe(value)}; {_instead_of(value)}")
 
 
+def integer_type(cls: type[int]) -> types.Type:
+    """Return the type of the instances of a subclass of `int`."""
+    return types.IntEnumMember(cls) if issubclass(cls, enum.IntEnum) else types.Integer("int64")
+
+
 def _load_extensions(cls: type) -> None:
     if "numba" in sys.modules:
         from hotloop._functions import entry_points
@@ -343,20 +346,11 @@ def describe(value: Any) -> str:
     return f"an object of type {type(value).__name__!r}"
 
 
-def exported(module: str, name: str) -> Any:
-    """Return the capsule of a routine of BLAS or LAPACK that an extension module exports."""
-    package = module.partition(".")[0]
-    try:
-        capsule = importlib.import_module(module).__pyx_capi__[name]
-    except ImportError:
-        raise CompileError(f"this needs {module}; run: pip install {package}") from None
-    # A capsule shows its C signature. Each routine takes a size, which the prelude gives as an int.
-    if not re.search(r"(\(|, )int \*", repr(capsule)):
-        raise CompileError(
-            f"{module} was built with 64-bit integers (ILP64), and hotloop calls it with 32-bit "
-            f"ones; install the usual build: pip install --force-reinstall {package}"
-        )
-    return capsule
+def exported(module: str, name: str) -> int:
+    """Return the address of a routine of BLAS or LAPACK."""
+    from hotloop._functions.fortran import routine_address
+
+    return routine_address(module, name)
 
 
 def new_container(is_dict: bool) -> Any:

@@ -13,6 +13,9 @@ from hotloop._prelude.pivoting import select_by_pivots, sort_by_pivots
 from hotloop._prelude.sorts import merged_order, sort_in_place, sort_indices
 from hotloop._prelude.text import abbreviation
 
+#: One part in so many of a line is searched for equal keys first.
+_PARTS = 32
+
 
 def _is_stable(kind: Value, stable: Value) -> Const:
     if kind is None:
@@ -43,14 +46,19 @@ def _stable_order(line: Array) -> Array:
 
 
 def _quick_order(line: Array) -> Array:
-    """The stable order is sooner found, and it is the only one unless some keys are equal."""
-    order = _stable_order(line)
-    for i in range(1, len(line)):
-        if not before(line[order[i - 1]], line[order[i]]):
+    """The stable order is sooner found, and it is the only one unless some keys are equal. A small
+    part of a long line shows that early."""
+    count = len(line) // _PARTS if len(line) >= _PARTS**2 else len(line)
+    while True:
+        order, is_strict = _stable_order(line[:count]), True
+        for i in range(1, count):
+            is_strict &= before(line[order[i - 1]], line[order[i]])
+        if not is_strict:
             order = np.arange(len(line))
-            sort_by_pivots(line.copy(), order)
-            break
-    return order
+            sort_by_pivots(line.copy(), before, order)
+        if len(order) == len(line):
+            return order
+        count = len(line)
 
 
 def _map_lanes(a: Array, function: Value, dtype: Value, axis: Value) -> Array:
@@ -119,7 +127,7 @@ def _partitioned(line: Array, kth: Value, order: Value = None) -> Array:
             raise ValueError(f"kth(={k}) out of bounds ({len(line)})")
         places[i] = as_index(k) % len(line)
     result = line.copy()
-    select_by_pivots(result, order, places if np.ndim(kth) == 0 else np.unique(places))
+    select_by_pivots(result, before, order, places if np.ndim(kth) == 0 else np.unique(places))
     return result
 
 
@@ -156,6 +164,12 @@ def _order_of_list(keys: Value, reverse: bool) -> Array:
             len(keys), lambda i, j: items[j] < items[i] if reverse else items[i] < items[j]
         )
     line = np.array(keys)
+    if line.dtype.kind == "f" and np.isnan(line).any():
+        # A list compares by `<`, so where its items end up depends on the algorithm. This one is
+        # Numba's.
+        order = np.arange(len(line))
+        sort_by_pivots(-line if reverse else line, lambda a, b: a < b, order)
+        return order
     return len(line) - 1 - _stable_order(line[::-1])[::-1] if reverse else _stable_order(line)
 
 

@@ -169,6 +169,7 @@ def test_what_numba_pickled_loads(tmp_path):
     import numba
 
     ufunc = numba.vectorize(lambda a, b: a - b)
+    ufunc(0.5, 0.5)
     kinds = numba.types.Tuple([numba.float32[:, ::1], numba.types.UniTuple(numba.int8, 2)])
     saved = numba.njit("f4(f4)", locals={"x": numba.f4})(lambda x: x / 3), ufunc, kinds
     (path := tmp_path / "saved").write_bytes(pickle.dumps(saved))
@@ -179,13 +180,25 @@ def test_what_numba_pickled_loads(tmp_path):
         assert isinstance(ufunc, numba.np.ufunc.dufunc.DUFunc)
         print(third(1), ufunc(5, 3))
     """
-    assert aliased(script) == f"{saved[0](1)} 2"
+    assert aliased(script) == f"{saved[0](1)} {ufunc(5, 3)}"
 
 
 @pytest.mark.parametrize("variable", ["HOTLOOP_DISABLE_JIT", "NUMBA_DISABLE_JIT"])
 def test_the_compiler_can_be_disabled(variable):
     script = "f = lambda: 0; print(hl.njit(f) is f, hl.jit('i8()')(f) is f)"
     assert python(script, "import hotloop as hl\n", **{variable: 1}) == "True True"
+
+
+@pytest.mark.parametrize(("setting", "expected"), [(0, "2 2"), (1, "IndexError IndexError")])
+def test_the_environment_overrides_boundscheck(setting, expected):
+    script = """
+        for option in True, False:
+            try:
+                print(hl.njit(lambda a: a[2], boundscheck=option)(np.arange(4)[:2]), end=" ")
+            except IndexError:
+                print("IndexError", end=" ")
+    """
+    assert python(script, NUMBA_BOUNDSCHECK=setting) == expected
 
 
 def test_a_ufunc_still_calls_a_function_that_is_not_compiled(monkeypatch):

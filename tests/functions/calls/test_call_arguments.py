@@ -70,7 +70,7 @@ def test_numpy_scalars_keep_their_type_inside_and_come_back_as_python_numbers(co
 
 
 def test_subclasses_of_numbers_are_numbers():
-    assert repr(same((Level.HIGH, Metres(2)))) == "(7, 2.0)"
+    assert repr(same((Level.HIGH, Metres(2)))) == "(<Level.HIGH: 7>, 2.0)"
 
 
 @pytest.mark.parametrize("value", [2**64, -(2**63) - 1, (1, 10**400), [2**70], range(2**70)])
@@ -160,6 +160,17 @@ def test_buffers_are_arrays():
 
     clear(buffers[1])
     assert buffers[1] == b"\0bc"
+
+
+def test_a_buffer_has_not_the_operators_of_an_array():
+    for function in (lambda b: b + b), (lambda b: b[1:] == b[:1]):
+        with pytest.raises(hl.CompileError, match="operators cannot be compiled for a bytearray"):
+            hl.njit(function)(bytearray(b"ab"))
+
+    def as_numbers(b):
+        return (np.asarray(b) // 2 + b * np.ones(2, np.uint8)).sum(), bool(b), not b[:0]
+
+    assert hl.njit(as_numbers)(bytearray(b"ab")) == as_numbers(bytearray(b"ab"))
 
 
 def test_structured_arrays_and_their_records():

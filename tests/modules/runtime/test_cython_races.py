@@ -19,7 +19,10 @@ def loops():
     return loaded
 
 
-RACING = "one_element in_a_team a_c_array a_field_through_a_pointer a_global_in_a_callee a_copy"
+RACING = (
+    "one_element in_a_team a_c_array a_field_through_a_pointer a_global_in_a_callee a_copy "
+    "a_table_on_the_heap a_c_function_of_the_index"
+)
 SHARED = "with_the_gil with_a_lock by_thread returning breaking from_a_caller_that_has_the_gil"
 
 
@@ -32,7 +35,7 @@ def test_only_a_loop_that_would_race_runs_in_order(loops, name):
     assert seen[1:].sum() == threads
 
 
-@pytest.mark.parametrize("name", ["through_views", "through_pointers"])
+@pytest.mark.parametrize("name", ["through_views", "through_pointers", "through_slices"])
 @pytest.mark.parametrize(("shift", "threads"), [(0, 2), (1, 1), (7, 1), (8, 2)])
 def test_overlapping_arguments_run_in_order_if_their_iterations_meet(loops, name, shift, threads):
     ours, theirs = np.zeros(16), np.zeros(16)

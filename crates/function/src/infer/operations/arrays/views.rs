@@ -68,7 +68,11 @@ pub fn element_of(array: &Operand) -> Element {
 
 /// The type of a view of some of the elements of `array`.
 pub fn part_type(array: &Operand, ndim: usize, layout: Layout) -> Type {
-    view_type(array, element_of(array), ndim, layout)
+    let mut part = view_type(array, element_of(array), ndim, layout);
+    if let (Type::Array(part), Type::Array(whole)) = (&mut part, &array.ty) {
+        part.is_buffer = whole.is_buffer && ndim > 0;
+    }
+    part
 }
 
 /// The geometry of a view, in bytes.
@@ -208,7 +212,7 @@ pub fn store(cx: &mut Context, view: &Operand, value: Operand) -> Result<()> {
         (Element::Record(record), Type::Record(other, _)) if record == other => {
             cx.run(Op::Store, [view.clone(), value])
         }
-        (Element::Record(record), Type::Number(_) | Type::Tuple(..)) => {
+        (Element::Record(record), Type::Number(_) | Type::IntEnum(_) | Type::Tuple(..)) => {
             let (whole, count) = (load(cx, view), record.fields.len());
             let items = if value.number().is_none() { value.members() } else { vec![value; count] };
             if items.len() != count {
