@@ -142,6 +142,17 @@ def test_a_loop_over_columns_finds_their_maxima_in_lanes():
     assert "left scalar" not in str(compiled.explain(matrix, places, values))
 
 
+def test_a_table_is_read_at_unsigned_indices_beside_a_store():
+    def look_up(table, keys, out):
+        for i in range(len(out)):
+            out[i] = (out[i] + table[keys[i]]) % 9
+
+    table, keys, out = np.arange(40.0), np.arange(50, dtype=np.uint16), np.ones(50)
+    with pytest.raises(IndexError):
+        hl.njit(look_up).optimize()(table, keys, out)
+    assert out.tolist() == [*((1 + table) % 9), *[1] * 10]
+
+
 def test_a_short_parallel_loop_starts_no_thread_and_a_long_one_does(tmp_path):
     (tmp_path / "sums.py").write_text(
         "import hotloop as hl\n"

@@ -256,8 +256,10 @@ impl Accesses {
                     builder.set(pending[0], yes);
                     builder.set(pending[1], value);
                 }
+                // An irregular address stays as it is, since narrowing may have replaced its index.
                 Stmt::Let(value, Expr::Load { address, .. })
-                    if let Some((reference, pending)) = find(builder, address, value) =>
+                    if let Some((reference, pending)) = find(builder, address, value)
+                        && reference.stride != Stride::Irregular =>
                 {
                     let loaded = zeroed_locals(builder, &[reference.scalar])[0];
                     access(builder, reference, index, policy, |builder, address| {
