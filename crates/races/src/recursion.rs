@@ -1,10 +1,12 @@
 //! Summarises a recursion.
 //!
 //! The arguments of a recursive call are widened until they stand for those of all deeper calls. Such a
-//! deeper call is then skipped, since the active one records its accesses.
+//! deeper call is then skipped, since the active one records its accesses. The private memory that it is
+//! given may then hold any numbers, which are data only if data decides that it is made or is stored there.
 
 use hotloop_ir::{Function, FunctionId};
 
+use crate::contents::Contents;
 use crate::form::Symbols;
 use crate::state::{Guards, State};
 use crate::value::{Abstract, Choice, covers, widen};
@@ -58,8 +60,11 @@ impl ActiveCall {
         if is_new {
             return None;
         }
+        let stored = Contents::unknown(Choice { varies: true, ..choice });
         for (value, scalar) in self.arguments.iter().zip(scalars) {
-            state.memory.escape(symbols, value, scalar);
+            if value.sites(scalar).is_some() {
+                state.memory.scribble(symbols, value, &stored);
+            }
         }
         Some(choice)
     }

@@ -209,6 +209,8 @@ struct Slicer<'a> {
     outer_variables: Vec<Value>,
     /// Whether a handler may go on after a failure. If none does, a check can only skip accesses.
     failures_matter: bool,
+    /// Whether an address may be computed from a float, which may then come from a private container.
+    floats_matter: bool,
     has_shared_store: bool,
     has_changed: bool,
 }
@@ -229,6 +231,7 @@ impl<'a> Slicer<'a> {
             kept,
             outer_variables,
             failures_matter: false,
+            floats_matter: false,
             has_shared_store: false,
             has_changed: false,
         }
@@ -328,6 +331,15 @@ impl<'a> Slicer<'a> {
                 raise(&mut marks.locals[local.index()], &mut self.has_changed);
                 true
             }
+            Stmt::Let(name, Expr::Convert(from) | Expr::ConvertOrLeast(from))
+                if marks.values[name.index()] =>
+            {
+                let is_float = |it: &Value| self.functions[at].type_of(*it).scalar.is_float();
+                if is_float(from) && !is_float(name) {
+                    raise(&mut self.floats_matter, &mut self.has_changed);
+                }
+                true
+            }
             Stmt::Let(name, _) => marks.values[name.index()],
             Stmt::Var(local, _) | Stmt::Set(local, _) | Stmt::Reduce(_, local, _) => {
                 marks.locals[local.index()]
@@ -383,7 +395,7 @@ impl<'a> Slicer<'a> {
         let may_be_read_back = match marks.roots[address.index()] {
             Root::Outside => scalar == Scalar::Ptr,
             Root::Private(_) => true,
-            Root::Unknown => !scalar.is_float(),
+            Root::Unknown => self.floats_matter || !scalar.is_float(),
         };
         let may_be_flag = marks.roots[value.index()] == Root::Outside;
         self.has_shared_store |= !matches!(marks.roots[address.index()], Root::Private(_));

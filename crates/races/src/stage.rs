@@ -28,7 +28,7 @@ struct Trail {
     mode: Mode,
     hull: Bounds,
     regions: Vec<Region>,
-    /// The start and the end of each run of the regions that have been written out. No two touch.
+    /// The start and the end of each run of the regions that are not in `regions`. No two touch.
     intervals: BTreeMap<i64, i64>,
 }
 
@@ -38,7 +38,7 @@ impl Trail {
             return Ok(false);
         }
         if self.regions.len() > MAX_PAIRWISE {
-            self.write_out(steps_left)?;
+            self.convert_to_intervals(steps_left)?;
         }
         spend(steps_left, self.regions.len() * SOLVER_STEPS)?;
         if self.regions.iter().any(|it| solver::test(it, region, 0).is_err()) {
@@ -55,7 +55,7 @@ impl Trail {
         Ok(runs.starts().any(meets))
     }
 
-    fn write_out(&mut self, steps_left: &mut usize) -> Result<(), Exhausted> {
+    fn convert_to_intervals(&mut self, steps_left: &mut usize) -> Result<(), Exhausted> {
         while let Some(runs) = self.regions.last().map(Region::runs) {
             spend(steps_left, (runs.count() as usize).saturating_mul(INTERVAL_STEPS))?;
             for mut start in runs.starts() {

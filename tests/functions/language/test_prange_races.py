@@ -305,6 +305,17 @@ def a_list_that_grows(i, y, z, a, n):
 
 
 @racing
+def an_order_that_a_recursive_sort_has_found(i, y, z, a, n):
+    y[np.argsort(np.array([i, 0, 5]))[0]] += 1
+
+
+@racing
+def a_list_of_floats(i, y, z, a, n):
+    halves = [j / 2 for j in range(n)]
+    y[int(halves[i])] += 1
+
+
+@racing
 def a_list_of_views(i, y, z, a, n):
     [y, z[0]][i % 2][0] += 1
 
