@@ -4,6 +4,7 @@ import array
 import collections
 import enum
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -163,12 +164,14 @@ def test_buffers_are_arrays():
 
 
 def test_a_buffer_has_not_the_operators_of_an_array():
-    for function in (lambda b: b + b), (lambda b: b[1:] == b[:1]):
+    operators = (lambda b: b + b), (lambda b: b[1:] == b[:1]), (lambda b: -b)
+    for function in *operators, (lambda b: abs(b)), (lambda b: operator.add(b, b)):
         with pytest.raises(hl.CompileError, match="operators cannot be compiled for a bytearray"):
             hl.njit(function)(bytearray(b"ab"))
 
     def as_numbers(b):
-        return (np.asarray(b) // 2 + b * np.ones(2, np.uint8)).sum(), bool(b), not b[:0]
+        total = (np.asarray(b) // 2 + b * np.ones(2, np.uint8)).sum() + np.negative(b)[0]
+        return total, bool(b), not b[:0], isinstance(b, np.ndarray), np.sum(np.abs(b))
 
     assert hl.njit(as_numbers)(bytearray(b"ab")) == as_numbers(bytearray(b"ab"))
 

@@ -5,6 +5,7 @@ import enum
 import math
 
 import numpy as np
+import pytest
 from oracle import Programs
 
 import hotloop as hl
@@ -471,3 +472,15 @@ def test_an_array_among_results_that_was_never_assigned_is_empty_as_in_numba():
     a = np.ones((2, 3))
     assert [np.shape(it) for it in totals(a, False)] == [(), (0, 0), (0,)]
     assert [np.sum(it) for it in totals(a, True)] == [6, 12, 2]
+
+
+def test_an_array_among_results_that_was_deleted_raises():
+    @hl.njit
+    def pair(a, is_dropped):
+        doubled = 2 * a
+        if is_dropped:
+            del doubled
+        return a, doubled
+
+    with pytest.raises(UnboundLocalError):
+        pair(np.ones(2), True)

@@ -14,11 +14,13 @@ def test_a_mask_is_read_while_it_is_assigned_to():
         flags[0, 1:][flags[0, :-1]] = True
         flags[1, 1:][flags[1, :-1]] = False
         flags[2, ::-1][flags[2]] = np.zeros(1, np.bool_)
+        flags[3, 1:][(flags[3, :-1],)] = True
+        flags[4, 1:].view(np.uint8)[flags[4, :-1]] = 1
         grids[0, 1:][grids[0, :-1]] = True
         grids[1, :, 1:][grids[1, :, :-1]] = False
         grids[2].T[grids[2]] = False
 
-    agree(assign, *[(RANDOM.random((3, 9)) < p, RANDOM.random((3, 4, 4)) < p) for p in (0.3, 0.7)])
+    agree(assign, *[(RANDOM.random((5, 9)) < p, RANDOM.random((3, 4, 4)) < p) for p in (0.3, 0.7)])
 
 
 def test_a_computed_mask_and_other_indices_are_read_before():

@@ -63,6 +63,7 @@ pub fn numeric(cx: &mut Context, operation: Operation, operands: Vec<Operand>) -
         return instances::unary(cx, op, operands[0].clone());
     }
     if operands.iter().any(|operand| operand.array().is_some()) {
+        check_no_buffer(cx, &Vec::from_iter(&operands))?;
         return elementwise(cx, operation, operands);
     }
     operate(cx, operation, operands, Rules::Python)
@@ -78,7 +79,7 @@ pub fn unary(cx: &mut Context, op: UnaryOp, operand: Operand) -> Result<Operand>
 
 /// Python joins, repeats and compares a `bytearray` and its kin as wholes. Beside an array, NumPy's
 /// operator applies.
-fn check_no_buffer(cx: &Context, operands: [&Operand; 2]) -> Result<()> {
+fn check_no_buffer(cx: &Context, operands: &[&Operand]) -> Result<()> {
     let mut arrays = operands.iter().filter_map(|it| it.array()).peekable();
     if arrays.peek().is_some() && arrays.all(|it| it.is_buffer) && !cx.is_library() {
         refuse!(cx, "operators cannot be compiled for a bytearray, a memoryview or an array.array";
@@ -90,7 +91,7 @@ fn check_no_buffer(cx: &Context, operands: [&Operand; 2]) -> Result<()> {
 
 pub fn binary(cx: &mut Context, op: Operator, left: Operand, right: Operand) -> Result<Operand> {
     let (left, right) = (present(cx, left), present(cx, right));
-    check_no_buffer(cx, [&left, &right])?;
+    check_no_buffer(cx, &[&left, &right])?;
     let has_array = left.array().is_some() || right.array().is_some();
     match (op, &left.ty, &right.ty) {
         (_, a, b) if a.is_nominal() || b.is_nominal() => instances::binary(cx, op, left, right),
@@ -195,7 +196,7 @@ pub fn comparison(cx: &mut Context, op: CmpOp, left: Operand, right: Operand) ->
         }
     };
     if left.ty != Type::None && right.ty != Type::None {
-        check_no_buffer(cx, [&left, &right])?;
+        check_no_buffer(cx, &[&left, &right])?;
     }
     compare(cx, op, left, right)
 }

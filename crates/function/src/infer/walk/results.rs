@@ -32,14 +32,18 @@ pub fn as_result(flow: &mut Flow, value: Operand, verb: &str) -> Result<Operand>
     if ty == Type::None { Ok(Operand::none()) } else { convert(flow.cx, value, &ty) }
 }
 
-/// Makes empty each array variable among several results that this path has not assigned.
+/// Makes empty each array variable among several results that this path has not assigned, unless the
+/// function deletes it somewhere.
 ///
 /// Numba starts every variable at zero, so libraries return an array that only an option computes, and
 /// their callers ignore it. An empty one hides no mistake, since reading an element raises.
 pub fn fill_optional_results(flow: &mut Flow, returned: &Expr) -> Result<()> {
     let ExprKind::Tuple(items) = &returned.kind else { return Ok(()) };
+    let scope = &flow.source.scope;
+    let deleted = flow.source.resolution.changes(scope, &scope.tree.body, None).deleted;
     for item in items.iter().filter(|item| matches!(item.kind, ExprKind::Name(_))) {
         if let Some(symbol) = flow.source.resolution.symbol(item)
+            && !deleted.contains(&symbol)
             && let Some((ty, is_assigned)) = flow.variables.if_assigned(flow.cx, symbol)
             && let Type::Array(array) = &ty
             && array.ndim > 0

@@ -26,7 +26,7 @@ pub struct Advanced {
     ndims: [usize; 2],
     /// Where among the kept axes those of the indices go.
     position: usize,
-    /// Whether the whole subscript is an array that existed before it.
+    /// Whether the whole subscript is an array that existed before it, or a tuple of just that.
     pub is_stored_array: bool,
 }
 
@@ -105,10 +105,11 @@ pub fn scatter(cx: &mut Context, advanced: &Advanced, value: Operand) -> Result<
     let Advanced { array, indices, .. } = advanced;
     let value = array_like(cx, value)?;
     let value = force(cx, value)?;
-    // NumPy and Numba read a mask while they assign, and every other index before.
+    // NumPy and Numba read a mask while they assign, and every other index before. A mask can be a
+    // view of any array of bytes.
     if advanced.is_stored_array
         && advanced.masks_numbers()
-        && is_mask(array)
+        && array.element_dtype().is_some_and(|dtype| dtype.bytes() == 1)
         && let Some(overlaps) = hazard(cx, array, indices)
     {
         let in_runs = |cx: &mut Context| {

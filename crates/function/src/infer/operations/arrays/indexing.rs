@@ -148,7 +148,10 @@ impl Selection {
         let mut after = items.iter().skip_while(is_basic).skip_while(|item| !is_basic(item));
         let position = if after.all(|item| is_basic(&item)) { arrays[0].0 } else { 0 };
         let mut advanced = advanced_index(cx, view, arrays, position)?;
-        advanced.is_stored_array = matches!(index.ty, Type::Array(_));
+        advanced.is_stored_array = match &index.ty {
+            Type::Tuple(_, members) => matches!(members[..], [Type::Array(_)]),
+            other => matches!(other, Type::Array(_)),
+        };
         Ok(Self::Advanced(Box::new(advanced)))
     }
 

@@ -38,6 +38,8 @@ struct Module {
     /// An argument after the first may be a container of which nothing says yet what it holds.
     stores_containers: bool,
     has_ufuncs: bool,
+    /// A `bytearray` and its kin keep Python's meaning, and are not taken for arrays.
+    keeps_buffers: bool,
 }
 
 const PLAIN: Module = Module {
@@ -46,12 +48,14 @@ const PLAIN: Module = Module {
     takes_only_values: false,
     stores_containers: false,
     has_ufuncs: false,
+    keeps_buffers: false,
 };
 
 const NUMERIC: Module = Module { takes_only_values: true, ..PLAIN };
 
 const MODULES: &[Module] = &[
-    Module { names: &["builtins", "hotloop"], built_in: builtin, ..PLAIN },
+    Module { names: &["builtins"], built_in: builtin, keeps_buffers: true, ..PLAIN },
+    Module { names: &["hotloop"], built_in: builtin, ..PLAIN },
     Module {
         names: &["intrinsic"],
         built_in: |cx, name, given| intrinsic(cx, name, given).map(Some),
@@ -60,6 +64,7 @@ const MODULES: &[Module] = &[
     Module {
         names: &["operator"],
         built_in: |cx, name, given| Ok(operator_function(cx, name, given)?.map(unfused)),
+        keeps_buffers: true,
         ..PLAIN
     },
     Module {
@@ -103,7 +108,7 @@ pub fn try_library(
     if module.takes_only_values {
         arguments.each().for_each(|operand| *operand = present(cx, operand.clone()));
     }
-    if !name.starts_with("builtins.") {
+    if !module.keeps_buffers {
         for operand in arguments.each() {
             if let Type::Array(array) = &mut operand.ty {
                 array.is_buffer = false;
