@@ -33,10 +33,17 @@ asan() {
     rm -rf "$work/python"
     cp -r python "$work/python"
     cp "$work/target/quick/lib_hotloop.so" "$work"/python/hotloop/_hotloop.*.so || return
+    # The runtime's `vfork` crashes on the larger stack from which a module's build starts the C compiler.
+    gcc -shared -fPIC -fno-builtin -x c - -o "$work/fork.so" <<<'int fork(void); int vfork(void) { return fork(); }' || return
     # The runtime must find C++'s exceptions as it starts. Python frees little when it exits.
-    LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
-        ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=4:log_path=$reports/asan \
-        PYTHONPATH=$work/python "$python" -m pytest --quiet -k "$fit_for_asan"
+    local pytest=(
+        env LD_PRELOAD="$work/fork.so $(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
+        ASAN_OPTIONS="verify_asan_link_order=0:detect_leaks=0:allocator_may_return_null=1:malloc_context_size=4:log_path=$reports/asan"
+        PYTHONPATH="$work/python" "$python" -m pytest --quiet
+    )
+    "${pytest[@]}" -k "$fit_for_asan" || return
+    # Once more with instrumented shims. Each use of a container is then a call, so no loop has lanes.
+    CXXFLAGS=-fsanitize=address "${pytest[@]}" tests/modules/cpp -k "not in_lanes"
 }
 
 # Unlike the sanitiser it sees compiled code, but it is too slow for more than a cross-section.

@@ -45,8 +45,4 @@ static inline void __Pyx_CppExn2PyErr() {
 }
 
 // For `libcpp.mutex`, which releases the GIL while it waits, if the thread holds it.
-typedef PyThreadState *__Pyx_UnknownThreadState;
-#define __Pyx_SaveUnknownThread() (PyGILState_Check() ? PyEval_SaveThread() : nullptr)
-#define __Pyx_RestoreUnknownThread(state) ((state) ? PyEval_RestoreThread(state) : (void)0)
 #define __Pyx_UnknownThreadStateDefinitelyHadGil(state) ((state) != nullptr)
-#define __Pyx_UnknownThreadStateMayHaveHadGil(state) ((state) != nullptr)
