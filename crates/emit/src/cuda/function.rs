@@ -82,7 +82,11 @@ pub(super) fn modules(out: &mut Text, modules: &[(&str, &Module)]) -> Result<(),
 fn heading(number: usize, function: &Function) -> String {
     let parameter = |value: &Value| format!(", {} {}", function.type_of(*value), Name(*value));
     let parameters: String = function.parameters.iter().map(parameter).collect();
-    let storage = if number == 0 { "INLINE" } else { "static __device__" };
+    let storage = match number {
+        0 => "INLINE",
+        _ if function.is_cold => "static __device__ __attribute__((noinline))",
+        _ => "static __device__",
+    };
     format!("{storage} {} {}(ptr context{parameters})", tuple(&function.results), name_of(number))
 }
 
