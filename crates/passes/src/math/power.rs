@@ -97,8 +97,9 @@ fn general<'a>(x: Real<'a>, y: Real<'a>) -> Real<'a> {
     };
     let result = regular.unless(irregular | is_extreme(estimate), || {
         let size = x.abs();
-        let is_singular = !(size.gt(0.0) & size.lt(f64::INFINITY));
-        let power = is_singular.select(unless_singular(size, size) * y, estimate);
+        // With an infinite factor only the sign of the logarithm counts, and `size - 1` has it.
+        let is_finite = size.gt(0.0) & size.lt(f64::INFINITY) & y.abs().lt(f64::INFINITY);
+        let power = is_finite.select(estimate, unless_singular(size - 1.0, size) * y);
         let extreme = scale_extreme(significand, n, power);
         let magnitude = is_extreme(power).select(extreme, regular);
         // These make the power zero times infinity or NaN, and C defines them all as 1.
