@@ -24,8 +24,6 @@ mod model;
 mod passes;
 mod pure;
 mod resolve;
-#[cfg(test)]
-mod snapshots;
 mod statement_lines;
 mod stubs;
 mod typed;
@@ -172,6 +170,28 @@ pub fn compile(
         }
         Err(_) => Ok(compiled),
     }
+}
+
+/// The text of each function's typed tree, or of its errors. Extern declarations are trusted.
+pub fn typed_trees(
+    request: &Request,
+    build: &mut dyn BuildContext,
+    sources: &mut Sources,
+) -> Result<Vec<String>, Errors> {
+    let (declarations, ..) =
+        declare::declare(request, build, sources, Inquiry::first(true).into())?;
+    let mut parts = Vec::new();
+    for (function, id) in declarations.functions.iter().zip((0..).map(symbols::FunctionId)) {
+        if function.scope == symbols::ScopeId::MAIN
+            && matches!(function.origin, symbols::Origin::Defined(_))
+        {
+            match check_body(&declarations, sources, id) {
+                Ok(body) => parts.push(function.qualified_name() + &body.print(&declarations)),
+                Err(errors) => parts.extend(errors.iter().map(|error| error.render(sources))),
+            }
+        }
+    }
+    Ok(parts)
 }
 
 fn compile_in_rounds(

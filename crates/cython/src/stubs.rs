@@ -9,6 +9,7 @@ use hotloop_syntax::ast::{
 use hotloop_syntax::visit::walk_statements;
 
 use crate::model::builtins::Builtin;
+use crate::model::lookup::generic_type;
 use crate::model::symbols::{Construct, Declarations, ScopeId, Symbol};
 use crate::model::types::{Contents, Integer, ObjectClass, Type};
 
@@ -92,7 +93,7 @@ impl<'a> TypeNames<'a> {
         is_result: bool,
     ) -> String {
         let ty =
-            written.and_then(|it| self.declarations.generic_type(ScopeId::MAIN.into(), it).ok());
+            written.and_then(|it| generic_type(self.declarations, ScopeId::MAIN.into(), it).ok());
         let hint = annotation.and_then(|it| self.annotation(it));
         match (ty, hint) {
             (None | Some(Type::Object { .. }), Some(hint)) => hint,

@@ -67,7 +67,7 @@ pub unsafe fn run(
     ParallelLoop::new(context, code, count).start(context, cancelled, |each, should_stop| {
         let is_small = operations > 0 && each.is_small(operations);
         (!is_small && count > 1 && may_share())
-            .then(|| each.run((operations, polls), plan, should_stop))
+            .then(|| each.run(Hints { operations, polls }, plan, should_stop))
     })
 }
 
@@ -147,6 +147,14 @@ impl ThreadNumbers {
         word.fetch_and(!bit, Release);
         outcome
     }
+}
+
+/// What the compiler knows of a loop's body.
+#[derive(Clone, Copy)]
+struct Hints {
+    /// A guess at the operations of one unit, or zero if they depend on the data.
+    operations: usize,
+    polls: bool,
 }
 
 struct ParallelLoop<'a> {
@@ -243,11 +251,9 @@ impl<'a> ParallelLoop<'a> {
         outcome
     }
 
-    /// `manner` has a guess at the operations of one unit, or zero if they depend on the data, and
-    /// whether the code polls.
     fn run(
         &self,
-        manner: (usize, bool),
+        hints: Hints,
         plan: &mut Planner,
         should_stop: &mut dyn FnMut() -> bool,
     ) -> Result<(), Stop> {
@@ -264,7 +270,7 @@ impl<'a> ParallelLoop<'a> {
         }
         for end in stages.ends {
             if end > next {
-                self.run_stage(next..end, manner, should_stop)?;
+                self.run_stage(next..end, hints, should_stop)?;
                 next = end;
             }
         }
@@ -287,7 +293,7 @@ impl<'a> ParallelLoop<'a> {
     fn run_stage(
         &self,
         units: Range<usize>,
-        (operations, polls): (usize, bool),
+        Hints { operations, polls }: Hints,
         should_stop: &mut dyn FnMut() -> bool,
     ) -> Result<(), Stop> {
         if units.len() == 1 {

@@ -13,6 +13,7 @@ use super::rules::{
 use super::targets::{Target, global_target, read_target, type_of_target, write_target};
 use super::{ExprChecker, Locals, Result, Steps};
 use crate::directives::Directives;
+use crate::model::containers::unpacked_type;
 use crate::model::types::Type;
 use crate::passes::order::{has_checked_call, hoist_eager_parts};
 use crate::typed::{Expr, Kind, MemoryOp, ObjectOp, Op, Repr, VariableOp};
@@ -135,7 +136,7 @@ fn unpack_into(cx: &ExprChecker, targets: &[ast::Expr], value: Expr) -> Result<E
             let ty = if starred == Some(at as usize) {
                 Type::LIST
             } else {
-                cx.declarations.unpacked_type(&ty, position.into())
+                unpacked_type(cx.declarations, &ty, position.into())
             };
             cx.load(&ty, cx.field(array.clone(), &Type::Void, 8 * at as u32))
         };

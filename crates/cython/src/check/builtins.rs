@@ -19,6 +19,8 @@ use super::rules::{
 use super::targets::{named_target, read_target};
 use super::{Context, ExprChecker, Locals, Result, Steps};
 use crate::model::builtins::Builtin;
+use crate::model::containers::describe_type;
+use crate::model::convertible::is_convertible;
 use crate::model::magic::Magic;
 use crate::model::query::any_expression;
 use crate::model::symbols::{Symbol, Value as Literal};
@@ -295,7 +297,7 @@ fn locals_dict(cx: &Locals, call: NodeId) -> Result<Expr> {
     for (id, variable) in cx.names.iter().filter(|(id, it)| is_visible(*id, it.name)) {
         if cx
             .known_type(id)
-            .is_some_and(|ty| ty == Type::SoftComplex || cx.declarations.is_convertible(&ty))
+            .is_some_and(|ty| ty == Type::SoftComplex || is_convertible(cx.declarations, &ty))
         {
             let item =
                 Place::Item { object: dict.clone(), key: cx.string(variable.name), ty: None };
@@ -349,7 +351,7 @@ pub fn special_call(cx: &ExprChecker, name: &str, arguments: Arguments) -> Resul
             };
             let name = written_name(cx, operand).filter(|_| ty.is_number());
             let name = name.or_else(|| super::cpp::result_name(cx, operand));
-            let name = name.unwrap_or_else(|| cx.declarations.described(&ty));
+            let name = name.unwrap_or_else(|| describe_type(cx.declarations, &ty));
             Ok(cx.literal(Literal::Str(name)))
         }
         (Magic::Abs, [_], []) => builtin_call(cx, name, arguments, None)?.ok_or_else(misused),

@@ -16,6 +16,8 @@ use super::rules::{
 };
 use super::{Context, ExprChecker, Result, Steps};
 use crate::model::builtins::Builtin;
+use crate::model::containers::method_result;
+use crate::model::cpp::standard::is_text_class;
 use crate::model::query::call_parts;
 use crate::model::symbols::{FunctionKind, Symbol, Value as Literal};
 use crate::model::types::Integer;
@@ -189,7 +191,7 @@ fn receiver_of(cx: &ExprChecker, value: &ast::Expr, method: &str) -> Result<Base
         _ => base_of(cx, value)?,
     };
     if method == "decode"
-        && (base.value.ty.decayed().is_string() || cx.declarations.is_text_class(&base.value.ty))
+        && (base.value.ty.decayed().is_string() || is_text_class(cx.declarations, &base.value.ty))
     {
         return coerce(cx, base.value, &Type::BYTES).map(Base::from);
     }
@@ -262,7 +264,7 @@ fn python_method(cx: &ExprChecker, base: Base, name: &str, arguments: Arguments)
         _ => python_arguments(cx, arguments, is_consumed)?,
     };
     let result = call_method(cx, receiver, name, values, names)?;
-    match cx.declarations.method_result(&ty, name, default.as_ref()) {
+    match method_result(cx.declarations, &ty, name, default.as_ref()) {
         Some(item) => coerce(cx, result, &item),
         None => typed_result(cx, result, known),
     }

@@ -4,6 +4,8 @@ use hotloop_ir::{Diagnostic, Sources};
 
 use super::{Nodes, Result};
 use crate::directives::Directives;
+use crate::model::convertible::{is_convertible, unconvertible_error};
+use crate::model::cpp::layout::check_class;
 use crate::model::symbols::{Declarations, Function, FunctionId};
 use crate::model::types::Type;
 use crate::typed::{Expr, Gil, Stmt, StmtKind};
@@ -38,7 +40,7 @@ impl Context<'_> {
             return Err(crate::used_at(&error, self.span));
         }
         if ty.holds_class() {
-            self.declarations.check_class(ty, self.span)?;
+            check_class(self.declarations, ty, self.span)?;
         }
         let size = self.declarations.size_of(ty);
         let is_complete = matches!(ty, Type::Struct(id) if self.declarations[*id].is_complete);
@@ -50,10 +52,10 @@ impl Context<'_> {
     }
 
     pub fn require_shape(&self, ty: &Type) -> Result<()> {
-        if self.declarations.is_convertible(ty) {
+        if is_convertible(self.declarations, ty) {
             Ok(())
         } else {
-            Err(self.declarations.unconvertible(ty, self.span))
+            Err(unconvertible_error(self.declarations, ty, self.span))
         }
     }
 

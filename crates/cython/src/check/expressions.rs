@@ -24,6 +24,7 @@ use super::rules::{
 use super::targets::{Target, fetch, read_target, type_of_target, write_target};
 use super::{Locals, Nodes, Result};
 use crate::model::builtins::Builtin;
+use crate::model::lookup::resolve_type;
 use crate::model::symbols::Value as Literal;
 use crate::model::types::{Float, Integer, Layout, ObjectClass, Type};
 use crate::typed::{ContextOp, ObjectOp};
@@ -72,7 +73,7 @@ impl ExprChecker<'_> {
     pub fn resolve_type(&self, written: &CType) -> Result<Type> {
         match &written.kind {
             CTypeKind::TypeOf(operand) => self.type_of(operand),
-            _ => self.declarations.resolve_type(self.function.environment(), written),
+            _ => resolve_type(self.declarations, self.function.environment(), written),
         }
     }
 

@@ -18,7 +18,9 @@ use super::rules::{coerce, to_object};
 use super::{Context, Locals, Result, StmtChecker};
 use crate::model::builtins::Builtin;
 use crate::model::cpp::storage_for;
+use crate::model::lookup::resolve_type;
 use crate::model::query::any_part;
+use crate::model::relations::spanning_type;
 use crate::model::symbols::{FunctionKind, Value as Literal};
 use crate::model::typedefs::renames_float;
 use crate::model::types::{Contents, Float, Integer, Type, View};
@@ -117,7 +119,7 @@ impl Variables {
                 return;
             }
             (State::Guessed(ty), _) => {
-                State::Guessed(cx.declarations.spanning(ty, &own_type(cx, value)))
+                State::Guessed(spanning_type(cx.declarations, ty, &own_type(cx, value)))
             }
             (State::OnlyNone, _) => State::Guessed(holds_none(own_type(cx, value))),
             _ => State::Guessed(own_type(cx, value)),
@@ -194,10 +196,10 @@ pub fn infers_single(cx: &Locals, source: &ast::Expr) -> bool {
         ExprKind::Name(name) | ExprKind::Attribute { attr: name, .. } => {
             cx.declarations.renamed_floats.contains(name)
         }
-        ExprKind::Cast { target, .. } => cx
-            .declarations
-            .resolve_type(cx.function.environment(), target)
-            .is_ok_and(|ty| renames_float(target, &ty)),
+        ExprKind::Cast { target, .. } => {
+            resolve_type(cx.declarations, cx.function.environment(), target)
+                .is_ok_and(|ty| renames_float(target, &ty))
+        }
         _ => false,
     });
     !has_typedef || !cx.has_gil() || cx.function.directives.infer_types.is_some()

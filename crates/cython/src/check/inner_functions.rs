@@ -27,6 +27,8 @@ use super::rules::{call_object, coerce, to_object};
 use crate::declare::involvement::{can_compile, involves_c};
 use crate::declare::parameters::{checked_result, def_parameter};
 use crate::directives::Target;
+use crate::model::convertible::is_convertible;
+use crate::model::directives::apply_directives;
 use crate::model::query::{any_part, stub_body};
 use crate::model::symbols::{
     Capture, Enclosure, Function, FunctionKind, Origin, Parameter, Passing, ScopeId,
@@ -83,7 +85,8 @@ fn lift(
         parameters,
         origin: Origin::Defined(definition.clone()),
         specialisation: outer.specialisation.clone(),
-        directives: declarations.apply_directives(
+        directives: apply_directives(
+            declarations,
             outer.scope,
             *cx.directives,
             decorators,
@@ -99,7 +102,7 @@ fn lift(
 /// The buffer of a variable in a cell would go stale.
 fn can_capture(cx: &Context, Capture { ty, passing, .. }: &Capture) -> bool {
     match passing {
-        Passing::Value => cx.declarations.is_convertible(ty),
+        Passing::Value => is_convertible(cx.declarations, ty),
         Passing::Cell => matches!(ty, Type::Object { buffer: None, .. }),
         Passing::Memory => true,
     }

@@ -16,7 +16,8 @@ use crate::headers::macros::{Needs, Text};
 use crate::headers::probes::Question;
 use crate::headers::wrappers::Wrapper;
 use crate::headers::{Asker, Reply};
-use crate::model::header::Pointee;
+use crate::model::header::{Pointee, name_in_c, spell_in_c};
+use crate::model::own_records::spell_whole;
 use crate::model::symbols::FunctionId;
 use crate::model::symbols::{Origin, Symbol, Value as Literal};
 use crate::model::types::Exceptions;
@@ -61,7 +62,7 @@ fn argument(
     let is_converted =
         |ty: &Type| ty.is_object() || *ty == Type::BINT || matches!(ty, Type::Complex(_));
     let stays = needs.text == Text::Required || !declared.is_some_and(is_converted);
-    match (name_in_c(cx, written), cx.names.symbol(written)) {
+    match (written_name_in_c(cx, written), cx.names.symbol(written)) {
         // Each text is a further wrapper, which a constant's value can spare.
         (_, Some(Symbol::Constant(..))) if needs.text == Text::Unused => {}
         // A type is declared as a variable whose name in C is the type's.
@@ -126,15 +127,15 @@ fn is_checked_call(cx: &Locals, written: &ast::Expr) -> bool {
 }
 
 /// What the header calls the variable or the constant that `written` names.
-fn name_in_c<'a>(cx: &Locals<'a>, written: &ast::Expr) -> Option<&'a str> {
+fn written_name_in_c<'a>(cx: &Locals<'a>, written: &ast::Expr) -> Option<&'a str> {
     use Symbol::{Broken, Constant, Variable};
     cx.names.symbol(written).filter(|it| matches!(it, Variable(_) | Constant(..) | Broken(_)))?;
-    cx.declarations.name_in_c(cx.function.scope, &written.as_path()?)
+    name_in_c(cx.declarations, cx.function.scope, &written.as_path()?)
 }
 
 /// The size that the C compiler gives a name of a header.
 pub fn size_in_header(cx: &Locals, written: &ast::Expr) -> Option<u32> {
-    let question = Question::Type(format!("__typeof__({})", name_in_c(cx, written)?));
+    let question = Question::Type(format!("__typeof__({})", written_name_in_c(cx, written)?));
     match cx.declarations.headers.inquiry.ask(Asker { name: None, span: cx.span }, question) {
         Ok(Reply::Known(fact)) => Some(fact.layout.size),
         _ => None,
@@ -150,7 +151,7 @@ fn text_in_c(
     variables: &mut Vec<(String, Expr)>,
 ) -> Option<String> {
     let value = cx.expression(written).ok()?;
-    let known = name_in_c(cx, written).map(str::to_owned);
+    let known = written_name_in_c(cx, written).map(str::to_owned);
     if let Some(text) = known.or_else(|| literal_in_c(cx, &value, declared, written.span)) {
         return Some(text);
     }
@@ -252,12 +253,12 @@ fn own_pointer(
 ) -> Option<String> {
     match (value.repr, value.ty.decayed()) {
         (Repr::PointsTo(Pointee::Number(scalar)), _) => {
-            cx.declarations.spell_whole(&Type::of_scalar(scalar)?.pointer())
+            spell_whole(cx.declarations, &Type::of_scalar(scalar)?.pointer())
         }
         (_, ty) if ty.pointee() == Some(&Type::Void) => as_written(cx, written, &ty),
         (_, ty) => {
-            let whole = cx.declarations.spell_whole(&ty);
-            let is_named = whole == cx.declarations.spell(cx.function.scope, None, &ty);
+            let whole = spell_whole(cx.declarations, &ty);
+            let is_named = whole == spell_in_c(cx.declarations, cx.function.scope, None, &ty);
             whole.filter(|_| !is_named || Some(&ty) != declared)
         }
     }
@@ -265,7 +266,7 @@ fn own_pointer(
 
 fn spell(cx: &Locals, written: &ast::Expr, ty: &Type) -> Option<String> {
     let named = as_written(cx, written, ty).filter(|_| ty.pointee() == Some(&Type::Void));
-    named.or_else(|| cx.declarations.spell_whole(ty))
+    named.or_else(|| spell_whole(cx.declarations, ty))
 }
 
 /// The type of a variable or a cast, by its typedef. A handle that is declared as `void *` has no
@@ -275,5 +276,5 @@ fn as_written(cx: &Locals, written: &ast::Expr, ty: &Type) -> Option<String> {
         ExprKind::Cast { target, .. } => target,
         _ => cx.names[cx.names.variable(written)?].written?,
     };
-    cx.declarations.spell(cx.function.scope, Some(c_type), ty)
+    spell_in_c(cx.declarations, cx.function.scope, Some(c_type), ty)
 }

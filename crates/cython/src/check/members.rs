@@ -13,6 +13,9 @@ use super::rules::{
 };
 use super::targets::{Target, c_global, fetch, global_target};
 use super::{Context, ExprChecker, Locals, Result, Steps};
+use crate::model::containers::item_type;
+use crate::model::convertible::is_convertible;
+use crate::model::lookup::as_type;
 use crate::model::magic::Magic;
 use crate::model::symbols::{ClassId, Function, FunctionKind, ScopeId, Symbol, Value as Literal};
 use crate::model::types::{ObjectClass, Type, View};
@@ -115,8 +118,7 @@ pub fn named_type(cx: &Locals, written: &ast::Expr) -> Option<Type> {
     while let ExprKind::Attribute { value, .. } | ExprKind::Subscript { value, .. } = &root.kind {
         root = value;
     }
-    cx.declarations
-        .as_type(cx.function.environment(), written)
+    as_type(cx.declarations, cx.function.environment(), written)
         .filter(|_| cx.names.variable(root).is_none())
 }
 
@@ -233,7 +235,7 @@ pub fn c_member(cx: &Locals, base: &Base, name: &str) -> Result<Option<Place>> {
             let Some(field) = record.fields.iter().find(|field| field.name == name) else {
                 // Such a struct is a dict to Python.
                 if matches!(name, "get" | "items" | "keys" | "values")
-                    && cx.declarations.is_convertible(&value.ty)
+                    && is_convertible(cx.declarations, &value.ty)
                 {
                     return Ok(None);
                 } else if !record.is_complete {
@@ -324,7 +326,7 @@ pub fn subscript(cx: &ExprChecker, owner: &ast::Expr, index: &ast::Expr) -> Resu
     {
         return Ok(Place::Character { text, object, index: coerce(cx, key, &Type::SSIZE_T)? });
     }
-    let ty = if is_slice { ty.sliced() } else { cx.declarations.item_type(&ty, position) };
+    let ty = if is_slice { ty.sliced() } else { item_type(cx.declarations, &ty, position) };
     Ok(Place::Item { object, key: built(cx, key)?, ty })
 }
 

@@ -14,6 +14,8 @@ use super::prologue::returned;
 use super::rules::{for_effect, holding};
 use super::targets::{named_target, type_of_target, write_target};
 use super::{ExprChecker, Result, Steps};
+use crate::model::constants::evaluate_constant;
+use crate::model::directives::apply_directives;
 use crate::model::query::call_parts;
 use crate::resolve::Region;
 use hotloop_lower::scopes::Exit;
@@ -136,7 +138,8 @@ impl StmtChecker<'_> {
             }
             Syntax::CompileTimeIf { test, body, orelse } => {
                 let holds =
-                    self.declarations.evaluate(self.function.environment(), test)?.is_true();
+                    evaluate_constant(self.declarations, self.function.environment(), test)?
+                        .is_true();
                 block.extend(self.statements(if holds { body } else { orelse }));
                 return Ok(());
             }
@@ -224,7 +227,8 @@ impl StmtChecker<'_> {
                 Ok(vec![parallel_block(self, node, keywords, body)?])
             }
             (Some(_), _) => {
-                let directives = &self.declarations.apply_directives(
+                let directives = &apply_directives(
+                    self.declarations,
                     self.function.scope,
                     *self.directives,
                     [&first.context_expr],

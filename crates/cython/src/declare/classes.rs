@@ -17,12 +17,15 @@ use crate::directives::{Directives, Target};
 use crate::model::builtins::Builtin;
 use crate::model::cpp::storage_for;
 use crate::model::cython_abi::{Prototype, VtableSlot};
+use crate::model::directives::apply_directives;
 use crate::model::header::Storage;
 use crate::model::limits::check_bytes;
+use crate::model::lookup::resolve_type;
 use crate::model::symbols::{
     Class, ClassId, Construct, Declarations, Declared, Field, Function, FunctionId, Method, Origin,
     ScopeId, Symbol,
 };
+use crate::model::typedefs::note_spelling;
 use crate::model::types::{ObjectClass, Signature, Type};
 use hotloop_syntax::ast::{
     CType, CVariable, ClassDef, ExceptionSpec, Expr, ExprKind, FunctionDef, Keyword, Stmt,
@@ -90,7 +93,8 @@ impl ClassDeclarer<'_> {
             (known.is_complete, known.directives);
         let directives =
             Directives { is_final, collection_type, ..self.declarations[file.scope].directives };
-        self.declarations[id].directives = self.declarations.apply_directives(
+        self.declarations[id].directives = apply_directives(
+            self.declarations,
             file.scope,
             directives,
             &definition.decorator_list,
@@ -164,7 +168,7 @@ impl ClassDeclarer<'_> {
                 Some(Type::builtin(class))
             }
             (_, base) => base
-                .map(|base| self.declarations.resolve_type(file.scope.into(), &base))
+                .map(|base| resolve_type(self.declarations, file.scope.into(), &base))
                 .transpose()?,
         };
         let Some(Type::Object { class: base, .. }) = base else {
@@ -248,14 +252,14 @@ impl ClassDeclarer<'_> {
         }
         let mut types = Vec::new();
         for variable in variables {
-            let ty = self.declarations.resolve_type(file.scope.into(), &variable.c_type)?;
+            let ty = resolve_type(self.declarations, file.scope.into(), &variable.c_type)?;
             let ty = storage_for(self.declarations, &self.declarations[id].directives, ty);
             check_complete(self.declarations, &ty, variable.span)?;
             if variable.value.is_some() {
                 return Err(Diagnostic::new("a C attribute cannot have a default", variable.span)
                     .with_help("set it in `__cinit__`"));
             }
-            self.declarations.note_spelling(&variable.name, &variable.c_type, &ty);
+            note_spelling(self.declarations, &variable.name, &variable.c_type, &ty);
             types.push(ty);
         }
         let stored: Vec<_> = types.iter().map(Type::as_stored).collect();

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use crate::model::constants::evaluate_constant;
 use crate::model::symbols::{Declarations, Declared, ScopeId, Symbol, Variable};
 use crate::model::types::Type;
 use hotloop_syntax::ast::{Expr, ExprKind, FunctionDef, Stmt, StmtKind};
@@ -76,5 +77,5 @@ fn is_constant(declarations: &Declarations, value: &Expr) -> bool {
     let mut has_list = false;
     value.walk(&mut |inner| has_list |= matches!(inner.kind, ExprKind::List(_)));
     matches!(value.kind, ExprKind::Constant(_))
-        || !has_list && declarations.evaluate(ScopeId::MAIN.into(), value).is_ok()
+        || !has_list && evaluate_constant(declarations, ScopeId::MAIN.into(), value).is_ok()
 }

@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use super::cpp;
 use crate::headers::{Reply, probes::Question};
+use crate::model::lookup::{generic_type, resolve_type};
+use crate::model::typedefs::note_spelling;
 use hotloop_ir::{Diagnostic, Span};
 
 use super::functions::{add_functions, bind_functions, functions_of};
@@ -63,7 +65,7 @@ impl ExternDeclarer<'_> {
             // A constant may be the length of an array in a later struct. Any error is met again.
             StmtKind::CVariables(variables) if reads_headers => {
                 for variable in variables {
-                    let ty = self.declarations.resolve_type(file.scope.into(), &variable.c_type);
+                    let ty = resolve_type(self.declarations, file.scope.into(), &variable.c_type);
                     if ty.is_ok_and(|ty| ty.is_integer()) {
                         _ = self.variable(block, variable);
                     }
@@ -98,7 +100,7 @@ impl ExternDeclarer<'_> {
         if self.adopt(block, name, c_name) {
             return Ok(());
         }
-        let declared = self.declarations.generic_type(file.scope.into(), target)?;
+        let declared = generic_type(self.declarations, file.scope.into(), target)?;
         let symbol = if file.reads_headers(self.declarations) {
             // Cython's C never spells a type that only describes the fields and results of a header.
             if !self.conformer(file, name, span).lacks_code(&declared, c_name) {
@@ -293,9 +295,7 @@ impl ExternDeclarer<'_> {
     pub fn variable(&mut self, block: Block, written: &CVariable) -> Result {
         let (file, CVariable { name, span, .. }) = (block.file, written);
         let c_name = written.c_name.as_ref().unwrap_or(name);
-        let declared = self
-            .declarations
-            .resolve_type(file.scope.into(), &written.c_type)
+        let declared = resolve_type(self.declarations, file.scope.into(), &written.c_type)
             .map(|ty| ty.referent().clone());
         if self.adopt(block, name, c_name) {
             declared.into_iter().for_each(|ty| self.retype_constant(file.scope, name, ty));
@@ -329,7 +329,7 @@ impl ExternDeclarer<'_> {
         } else {
             prototype = header_values::prototype(self.declarations, scope, c_name, &ty);
         }
-        self.declarations.note_spelling(name, &written.c_type, &ty);
+        note_spelling(self.declarations, name, &written.c_type, &ty);
         let subject = Subject {
             scope,
             name,
@@ -465,31 +465,32 @@ pub(super) fn extern_fields(
     }
 }
 
-/// Tells the survey of names what a statement at the top level of a user's file declares.
-pub(super) fn survey(declarations: &Declarations, file: File, statement: &Stmt) {
-    let (mut survey, is_own) = (declarations.headers.inquiry.survey(), file.scope == ScopeId::MAIN);
+/// Notes which names a statement at the top level of a user's file declares.
+pub(super) fn note_declared(declarations: &Declarations, file: File, statement: &Stmt) {
+    let (mut mentions, is_own) =
+        (declarations.headers.inquiry.mentions(), file.scope == ScopeId::MAIN);
     let declarations = match &statement.kind {
         StmtKind::CImport(aliases) | StmtKind::CImportFrom { names: aliases, .. } => {
             let renamed =
                 aliases.iter().filter_map(|alias| Some((&alias.name, alias.asname.as_ref()?)));
-            renamed.for_each(|(original, alias)| survey.rename(original, alias));
+            renamed.for_each(|(original, alias)| mentions.rename(original, alias));
             &[]
         }
         StmtKind::CExtern { body, .. } => &body[..],
-        _ if is_own => return survey.add_own_file(statement.span.source),
+        _ if is_own => return mentions.add_own_file(statement.span.source),
         _ => std::slice::from_ref(statement),
     };
     if is_own {
-        survey.exclude(statement.span);
+        mentions.exclude(statement.span);
     }
     for declaration in declarations {
         if is_own && is_exposed(declaration) {
-            survey.expose(declaration.span);
+            mentions.expose(declaration.span);
         }
         let mut spans = vec![declaration.span];
         declaration.expressions(|decorator| spans.push(decorator.span));
         for name in declared_names(declaration) {
-            spans.iter().for_each(|span| survey.declare(name, *span));
+            spans.iter().for_each(|span| mentions.declare(name, *span));
         }
     }
 }

@@ -12,6 +12,7 @@ use hotloop_syntax::{self as syntax, Dialect};
 use super::substitution::{Substitutions, is_literal};
 use super::{File, Result, readable};
 use crate::directives::Directives;
+use crate::model::constants::evaluate_constant;
 use crate::model::limits::check_constant;
 use crate::model::symbols::{Declarations, ScopeId, Symbol};
 use crate::{BuildContext, Request, SourceFile};
@@ -126,7 +127,7 @@ impl<'a> Files<'a> {
                     body.extend(self.include(declarations, file, &name, statement.span)?)
                 }
                 StmtKind::CompileTimeDef { name, value: written } => {
-                    let value = match declarations.evaluate(file.scope.into(), &written) {
+                    let value = match evaluate_constant(declarations, file.scope.into(), &written) {
                         Err(_) if is_literal(&written) => {
                             substitutions.insert(name, written);
                             continue;
@@ -144,7 +145,8 @@ impl<'a> Files<'a> {
                     }
                 }
                 StmtKind::CompileTimeIf { test, body: then, orelse } => {
-                    let holds = declarations.evaluate(file.scope.into(), &test)?.is_true();
+                    let holds =
+                        evaluate_constant(declarations, file.scope.into(), &test)?.is_true();
                     let mut taken = if holds { then } else { orelse };
                     self.expand(declarations, file, &mut taken)?;
                     body.extend(taken);
@@ -208,7 +210,7 @@ impl<'a> Files<'a> {
         }
         let (source, mut body) = self.parse(&path, &text, Dialect::Cython)?;
         if file.scope == ScopeId::MAIN {
-            declarations.headers.inquiry.survey().add_own_file(source);
+            declarations.headers.inquiry.mentions().add_own_file(source);
         }
         self.depth += 1;
         let outcome = self.expand(declarations, File { path: &path, ..file }, &mut body);

@@ -9,11 +9,14 @@ use super::records::specialisations;
 use super::{File, Result, redeclared};
 use crate::directives::{Directives, Target};
 use crate::library;
+use crate::model::directives::apply_directives;
+use crate::model::lookup::resolve_signature;
 use crate::model::special;
 use crate::model::symbols::{
     ClassId, Construct, Declarations, Declared, Environment, Function, FunctionId, FunctionKind,
     Origin, Parameter, ScopeId, Symbol,
 };
+use crate::model::typedefs::note_spelling;
 use crate::model::types::{ObjectClass, Signature, Type};
 use hotloop_syntax::ast::{self, CSignature, CType, ExprKind, FunctionDef, ParameterKind};
 use hotloop_syntax::scoping::Mentions;
@@ -88,7 +91,7 @@ pub(super) fn expose(
         && let [id] = **ids
     {
         let signature = declarations[id].signature.clone();
-        declarations.note_spelling(&definition.name, written, &signature.result);
+        note_spelling(declarations, &definition.name, written, &signature.result);
     }
     if definition.c.as_ref().is_some_and(|c| c.overridable) {
         declarations.constructs.insert(definition.span, Construct::Native(ids.clone()));
@@ -177,7 +180,8 @@ pub(super) fn specialise(
     definition: &FunctionDef,
     origin: Origin,
 ) -> Result<Vec<Function>> {
-    let directives = declarations.apply_directives(
+    let directives = apply_directives(
+        declarations,
         home.scope,
         home.directives,
         &definition.decorator_list,
@@ -272,8 +276,14 @@ pub(super) fn specialise(
             && !library::is_module(&declarations[home.scope].name);
         let never_raises = is_extern
             || (directives.legacy_implicit_noexcept && kind != FunctionKind::Def && !is_inline);
-        let signature =
-            declarations.signature(environment, types, written, never_raises, definition.span)?;
+        let signature = resolve_signature(
+            declarations,
+            environment,
+            types,
+            written,
+            never_raises,
+            definition.span,
+        )?;
         if signature.result.specialise(&[])
             != signature.result.substitute(&mut |_| Some(Type::Void))
         {

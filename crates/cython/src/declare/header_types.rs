@@ -16,8 +16,9 @@ use super::header_values::{Subject, accessors};
 use super::{Result, unsupported};
 use crate::headers::probes::{Class, Fact, Question};
 use crate::headers::{Asker, Reply};
-use crate::model::header::Storage;
-use crate::model::limits::check_bytes;
+use crate::model::header::{Storage, spell_in_c};
+use crate::model::limits::{check_bytes, extent_of_struct};
+use crate::model::lookup::resolve_type;
 use crate::model::symbols::{Declarations, Declared, Field, ScopeId, Struct, StructId};
 use crate::model::types::{Float, Integer, Signature, Type};
 
@@ -126,7 +127,7 @@ impl<'a> Conformer<'a> {
         let Type::Function(signature) = declared.pointee().unwrap_or(declared) else {
             return declared.clone();
         };
-        let spelled = self.declarations.spell(self.scope, None, declared);
+        let spelled = spell_in_c(self.declarations, self.scope, None, declared);
         let fact = spelled.and_then(|it| self.fact(Question::Same(it, c_type.into())).ok()?);
         if signature.in_c.is_some() || fact.is_none_or(|same| same.number != 0) {
             return declared.clone();
@@ -141,7 +142,7 @@ impl<'a> Conformer<'a> {
         let is_code = matches!(declared.pointee().unwrap_or(declared), Type::Function(_));
         let inquiry = &self.declarations.headers.inquiry;
         is_code
-            && self.declarations.spell(self.scope, None, declared).is_some_and(|spelled| {
+            && spell_in_c(self.declarations, self.scope, None, declared).is_some_and(|spelled| {
                 let question = Question::Same(spelled, c_type.into());
                 matches!(inquiry.ask(self.asker, question), Ok(Reply::Rejected(_)))
             })
@@ -360,7 +361,7 @@ impl<'a> Conformer<'a> {
     }
 
     fn resolve(&self, written: &CType) -> Result<Type> {
-        self.declarations.resolve_type(self.scope.into(), written)
+        resolve_type(self.declarations, self.scope.into(), written)
     }
 
     fn lay_out(&mut self, id: StructId, c_type: &str, layout: TypeLayout) -> Result<Struct> {
@@ -370,7 +371,7 @@ impl<'a> Conformer<'a> {
         let fields: Vec<_> = written.iter().map(|field| self.field(c_type, field)).collect();
         self.enclosing.pop();
         let extent =
-            self.declarations.extent_of_struct(fields.iter().map(|it| &it.ty), self.asker.span)?;
+            extent_of_struct(self.declarations, fields.iter().map(|it| &it.ty), self.asker.span)?;
         Ok(Struct {
             name: self.declarations[id].name.clone(),
             c_name: Some(c_type.into()),

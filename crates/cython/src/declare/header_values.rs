@@ -12,7 +12,7 @@ use super::{Result, unsupported};
 use crate::headers::probes::{Fact, Question};
 use crate::headers::wrappers::{Operand, Operation, Passing, Wrapper};
 use crate::headers::{Asker, Reply};
-use crate::model::header::Accessors;
+use crate::model::header::{Accessors, pointee_question, shim_operand, spell_in_c};
 use crate::model::symbols::{
     Declarations, Declared, Function, FunctionId, FunctionKind, Origin, Parameter, ScopeId, Symbol,
     Value, Variable,
@@ -217,7 +217,7 @@ fn anticipate_call(
     signature: &Signature,
 ) {
     let value = signature.has_inline_result().then(|| Question::Value(wrapper.clone()));
-    if let Some(question) = value.or_else(|| declarations.pointee_question(wrapper, signature)) {
+    if let Some(question) = value.or_else(|| pointee_question(declarations, wrapper, signature)) {
         _ = declarations.headers.inquiry.ask(asker, question);
     }
 }
@@ -229,8 +229,7 @@ pub(super) fn prototype(
     c_name: &str,
     ty: &Type,
 ) -> String {
-    declarations
-        .spell(scope, None, ty)
+    spell_in_c(declarations, scope, None, ty)
         .map(|ty| format!("extern {ty} {c_name};"))
         .unwrap_or_default()
 }
@@ -242,7 +241,7 @@ fn operand(
     ty: &Type,
     span: Span,
 ) -> Result<Operand> {
-    declarations.operand(scope, written, ty).ok_or_else(|| {
+    shim_operand(declarations, scope, written, ty).ok_or_else(|| {
         let message = format!("a C header cannot know the type `{}`", declarations.type_name(ty));
         let help = "declare the struct in a `cdef extern` block, or pass a pointer";
         declarations.headers.inquiry.blame(Diagnostic::new(message, span).with_help(help))

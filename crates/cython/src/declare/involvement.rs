@@ -7,6 +7,7 @@ use hotloop_syntax::deeper;
 use hotloop_syntax::visit::{walk_expressions, walk_statements};
 
 use crate::directives::Directives;
+use crate::model::lookup::generic_type;
 use crate::model::query::{any_expression, any_statement};
 use crate::model::symbols::{Declarations, Function, FunctionKind, ScopeId, Symbol};
 use crate::model::types::{ObjectClass, Type};
@@ -60,7 +61,7 @@ pub(super) fn may_stop_quietly(definition: &FunctionDef, directives: &Directives
 }
 
 fn written_type(declarations: &Declarations, parameter: &Parameter) -> Option<Type> {
-    declarations.generic_type(ScopeId::MAIN.into(), parameter.c_type.as_ref()?).ok()
+    generic_type(declarations, ScopeId::MAIN.into(), parameter.c_type.as_ref()?).ok()
 }
 
 /// Only a function that is machine code can make a closure that is.
@@ -115,7 +116,7 @@ pub(super) fn traits(declarations: &Declarations, body: &[Stmt]) -> Traits {
             (traits.mentions_c, traits.has_variables) = (true, true);
             let types = variables
                 .iter()
-                .map(|it| declarations.generic_type(ScopeId::MAIN.into(), &it.c_type));
+                .map(|it| generic_type(declarations, ScopeId::MAIN.into(), &it.c_type));
             traits.needs_machine |= types.flatten().any(|ty| lives_in_memory(&ty));
         }
         _ => {}

@@ -43,8 +43,8 @@ use self::externs::{Block, ExternDeclarer};
 use self::files::Files;
 use super::{BuildContext, Found, Request, SourceFile, library, pure};
 use crate::headers::Inquiry;
-use crate::model::header::Headers;
-use crate::model::lookup::shadow_fused;
+use crate::model::header::{Headers, spell_in_c};
+use crate::model::lookup::{generic_type, shadow_fused};
 use crate::model::symbols::{Declarations, Declared, Origin, Scope, ScopeId, Symbol};
 use crate::model::types::Type;
 use hotloop_syntax::ast::{Stmt, StmtKind, Visibility};
@@ -132,7 +132,7 @@ impl Declarer<'_> {
         )?;
         self.declarations[ScopeId::MAIN].directives = self.files.directives(source)?;
         let file = File { scope: ScopeId::MAIN, path, is_pxd: false, is_library: false };
-        self.declarations.headers.inquiry.survey().add_own_file(source);
+        self.declarations.headers.inquiry.mentions().add_own_file(source);
         self.files.define_constants(&mut self.declarations, file)?;
         if self.declarations.is_cpp() {
             cpp::declare_support(&mut self.declarations, Span { source, start: 0, end: 0 });
@@ -218,7 +218,7 @@ impl Declarer<'_> {
         self.sources_of.entry(file.scope).or_default().extend(sources);
         for statement in body {
             if file.reads_headers(&self.declarations) {
-                externs::survey(&self.declarations, file, statement);
+                externs::note_declared(&self.declarations, file, statement);
             }
             records::announce(&mut self.declarations, file, statement);
         }
@@ -275,9 +275,10 @@ impl Declarer<'_> {
                 })
             }
             StmtKind::CTypedef { name, target, .. } => {
-                let ty = self.declarations.generic_type(file.scope.into(), target)?;
+                let ty = generic_type(&self.declarations, file.scope.into(), target)?;
                 if file.reads_headers(&self.declarations)
-                    && let Some(spelled) = self.declarations.spell(file.scope, Some(target), &ty)
+                    && let Some(spelled) =
+                        spell_in_c(&self.declarations, file.scope, Some(target), &ty)
                 {
                     self.declarations[file.scope].names_in_c.insert(name.clone(), spelled);
                 }

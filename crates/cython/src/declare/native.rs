@@ -9,6 +9,7 @@ use super::functions::{Home, add_functions, specialise};
 use super::involvement::{can_compile, has_typed_closure, lives_in_memory, traits, uses_attribute};
 use super::{Result, parameters};
 use crate::directives::{Collection, Directives, Target};
+use crate::model::directives::apply_directives;
 use crate::model::special;
 use crate::model::symbols::{
     ClassId, Construct, Declarations, Function, FunctionKind, Origin, ScopeId,
@@ -126,7 +127,8 @@ impl Chooser<'_> {
                     _ if is_c => return Ok(()),
                     _ => None,
                 };
-                let directives = self.declarations.apply_directives(
+                let directives = apply_directives(
+                    self.declarations,
                     ScopeId::MAIN,
                     context.directives,
                     &definition.decorator_list,
@@ -184,7 +186,8 @@ impl Chooser<'_> {
         let saved = (context.directives, context.is_nested);
         if let StmtKind::With { items, .. } = &statement.kind {
             let items = items.iter().map(|item| &item.context_expr);
-            context.directives = self.declarations.apply_directives(
+            context.directives = apply_directives(
+                self.declarations,
                 ScopeId::MAIN,
                 context.directives,
                 items,
@@ -214,7 +217,8 @@ impl Chooser<'_> {
         // Literals and lengths are C integers, which `cdivision` divides as C does.
         let decorators = &definition.decorator_list;
         let own = || {
-            self.declarations.apply_directives(
+            apply_directives(
+                self.declarations,
                 ScopeId::MAIN,
                 directives,
                 decorators,

@@ -8,6 +8,7 @@ use super::functions::Home;
 use super::variables::check_complete;
 use crate::directives::Directives;
 use crate::model::builtins::Builtin;
+use crate::model::lookup::{generic_type, parameter_type};
 use crate::model::symbols::{Declarations, ScopeId};
 use crate::model::types::{ObjectClass, Type};
 
@@ -55,7 +56,7 @@ fn written_parameter(
         ParameterKind::VarPositional => (Type::TUPLE, false),
         ParameterKind::VarKeyword => (Type::DICT, false),
         _ => {
-            let ty = match declarations.parameter_type(scope.into(), written, prototype)? {
+            let ty = match parameter_type(declarations, scope.into(), written, prototype)? {
                 // No C value is `None`, so `Optional` makes it the object that it converts to.
                 ty if written.accepts_none != Some(true) => ty,
                 Type::Tuple(_) => Type::TUPLE,
@@ -95,7 +96,7 @@ pub(crate) fn checked_result(
     declarations: &Declarations,
     definition: &FunctionDef,
 ) -> Option<Type> {
-    match declarations.generic_type(ScopeId::MAIN.into(), definition.result_type.as_ref()?) {
+    match generic_type(declarations, ScopeId::MAIN.into(), definition.result_type.as_ref()?) {
         Ok(Type::Object { class, .. }) if class != ObjectClass::Any && !definition.yields() => {
             Some(Type::object(class))
         }

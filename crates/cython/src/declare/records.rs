@@ -8,12 +8,16 @@ use super::classes::class_named;
 use super::header_types::record_in_c;
 use super::variables::check_complete;
 use super::{File, Result, redeclared};
+use crate::model::constants::evaluate_constant;
+use crate::model::containers::view_name;
 use crate::model::header::Storage;
-use crate::model::limits::check_bytes;
+use crate::model::limits::{check_bytes, extent_of_struct};
+use crate::model::lookup::{generic_type, resolve_type};
 use crate::model::symbols::{
     Binding, Construct, Declarations, Declared, Enum, Field, Fused, FusedId, ScopeId, Struct,
     StructId, Symbol, Value,
 };
+use crate::model::typedefs::note_spelling;
 use crate::model::types::{Integer, Type};
 use hotloop_syntax::ast::{CEnum, CStruct, CType, CTypeKind, Stmt, StmtKind, Visibility};
 
@@ -79,9 +83,9 @@ pub(super) fn record(
     let mut fields = Vec::new();
     let mut layout = if written.is_union { RecordLayout::UNION } else { RecordLayout::STRUCT };
     for variable in variables {
-        let ty = declarations.resolve_type(file.scope.into(), &variable.c_type)?;
+        let ty = resolve_type(declarations, file.scope.into(), &variable.c_type)?;
         check_complete(declarations, &ty, variable.span)?;
-        declarations.note_spelling(&variable.name, &variable.c_type, &ty);
+        note_spelling(declarations, &variable.name, &variable.c_type, &ty);
         if matches!(ty, Type::Object { .. } | Type::View(_)) && !file.is_library {
             return Err(Diagnostic::new("a struct cannot hold a Python object", variable.span));
         }
@@ -103,7 +107,7 @@ pub(super) fn record(
         is_complete: true,
         why_incomplete: None,
         is_partial: false,
-        extent: declarations.extent_of_struct(fields.iter().map(|it| &it.ty), span)?,
+        extent: extent_of_struct(declarations, fields.iter().map(|it| &it.ty), span)?,
         fields,
         layout: layout.finish(),
     };
@@ -120,7 +124,9 @@ pub(super) fn enumeration(
     let (mut members, mut outer, mut next) = (Vec::new(), Vec::new(), 0);
     for item in &written.items {
         let value = match &item.value {
-            Some(value) => declarations.evaluate(file.scope.into(), value)?.as_code().as_integer(),
+            Some(value) => {
+                evaluate_constant(declarations, file.scope.into(), value)?.as_code().as_integer()
+            }
             None => Some(next),
         };
         let value = value.and_then(|value| i64::try_from(value).ok());
@@ -136,7 +142,7 @@ pub(super) fn enumeration(
     let integer = match written
         .underlying
         .as_ref()
-        .map(|it| declarations.resolve_type(file.scope.into(), it))
+        .map(|it| resolve_type(declarations, file.scope.into(), it))
         .transpose()?
     {
         Some(Type::Int(integer)) => integer,
@@ -187,7 +193,7 @@ pub(super) fn fused(
 ) -> Result {
     let mut members = Vec::new();
     for written in types {
-        let ty = match declarations.generic_type(file.scope.into(), written) {
+        let ty = match generic_type(declarations, file.scope.into(), written) {
             // It gets no specialisation, so a call that needs one fails. It keeps its place,
             // which the names of exported specialisations count.
             Err(error)
@@ -207,7 +213,7 @@ pub(super) fn fused(
                 (CTypeKind::Named(_), [only]) => {
                     declarations[only.fused].members[only.choice].0.clone()
                 }
-                _ => declarations.view_name(&ty).unwrap_or_else(|| declarations.type_name(&ty)),
+                _ => view_name(declarations, &ty).unwrap_or_else(|| declarations.type_name(&ty)),
             };
             members.push((name, ty));
         }

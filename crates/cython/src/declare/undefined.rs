@@ -7,6 +7,8 @@ use hotloop_syntax::ast::{Expr, ExprKind, FunctionDef, Stmt, StmtKind};
 use hotloop_syntax::deeper;
 use hotloop_syntax::scoping::bound_names;
 
+use crate::model::constants::evaluate_constant;
+use crate::model::lookup::as_type;
 use crate::model::symbols::{Declarations, ScopeId};
 
 /// Builtins of other systems and versions, which Cython leaves to be looked up as the code runs.
@@ -62,7 +64,7 @@ impl<'a> Finder<'a> {
             || ELSEWHERE.contains(&name)
             || declarations[ScopeId::MAIN].python_names.contains(name)
             || declarations.lookup(ScopeId::MAIN, name).is_some()
-            || declarations.as_type(ScopeId::MAIN.into(), written).is_some()
+            || as_type(declarations, ScopeId::MAIN.into(), written).is_some()
     }
 
     fn scope(&mut self, parameters: impl Iterator<Item = &'a str>, body: &'a [Stmt]) {
@@ -79,7 +81,7 @@ impl<'a> Finder<'a> {
 
     /// The truth of a test that is known when compiling. The other branch may name anything.
     fn truth(&self, test: &Expr) -> Option<bool> {
-        self.declarations.evaluate(ScopeId::MAIN.into(), test).ok().map(|it| it.is_true())
+        evaluate_constant(self.declarations, ScopeId::MAIN.into(), test).ok().map(|it| it.is_true())
     }
 
     fn block(&mut self, body: &'a [Stmt]) {

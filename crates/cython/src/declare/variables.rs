@@ -4,16 +4,20 @@ use hotloop_ir::{Diagnostic, Span};
 use hotloop_syntax::ast::{CTypeKind, CVariable, Visibility};
 
 use super::{File, Result, redeclared};
+use crate::model::constants::evaluate_constant;
+use crate::model::cpp::layout::check_class;
 use crate::model::cpp::storage_for;
+use crate::model::lookup::resolve_type;
 use crate::model::symbols::{Declarations, Declared, Symbol, Variable};
+use crate::model::typedefs::note_spelling;
 use crate::model::types::Type;
 
 pub(super) fn variable(declarations: &mut Declarations, file: File, written: &CVariable) -> Result {
-    let ty = declarations.resolve_type(file.scope.into(), &written.c_type)?;
+    let ty = resolve_type(declarations, file.scope.into(), &written.c_type)?;
     if let (true, CTypeKind::Const(_), Some(value)) =
         (file.is_pxd, &written.c_type.kind, &written.value)
     {
-        let value = declarations.evaluate(file.scope.into(), value)?;
+        let value = evaluate_constant(declarations, file.scope.into(), value)?;
         let value = value.converted(&ty).unwrap_or(value);
         declarations.bind(file.scope, &written.name, Symbol::Constant(value, Some(ty)));
         return Ok(());
@@ -23,7 +27,7 @@ pub(super) fn variable(declarations: &mut Declarations, file: File, written: &CV
         _ => storage_for(declarations, &declarations[file.scope].directives, ty),
     };
     check_complete(declarations, &ty, written.span)?;
-    declarations.note_spelling(&written.name, &written.c_type, &ty);
+    note_spelling(declarations, &written.name, &written.c_type, &ty);
     match declarations.lookup(file.scope, &written.name) {
         Some(Symbol::Variable(id)) if declarations[id].ty == ty => return Ok(()),
         // Within a `.pxd` the last declaration counts, as in Cython.
@@ -54,7 +58,7 @@ pub(super) fn check_complete(declarations: &Declarations, ty: &Type, span: Span)
             let mut fused = Vec::new();
             ty.collect_fused(&mut fused);
             // Each specialisation is checked where it has a value.
-            if fused.is_empty() { declarations.check_class(ty, span).map(drop) } else { Ok(()) }
+            if fused.is_empty() { check_class(declarations, ty, span).map(drop) } else { Ok(()) }
         }
         Type::Struct(id) if let Some(error) = declarations[*id].why_unusable() => {
             Err(crate::used_at(&error, span))

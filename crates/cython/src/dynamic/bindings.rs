@@ -5,6 +5,7 @@ use hotloop_ir::Span;
 use super::expressions::stored_into;
 use super::scopes::Local;
 use super::{Result, Translation, in_python, runtime};
+use crate::model::convertible::is_convertible;
 use crate::model::symbols::{ScopeId, Symbol};
 use crate::model::types::Type;
 use crate::unit::entries::Access;
@@ -78,7 +79,7 @@ pub(super) fn move_to_c_globals(cx: &mut Translation, span: Span) -> Result<Opti
             && variable.symbol.is_none()
             && variable.accessors.is_none();
         if is_own
-            && declarations.is_convertible(&variable.ty)
+            && is_convertible(declarations, &variable.ty)
             && let Some(setter) = setter_of(cx, &Expr::name(&variable.name, span))?
         {
             setters.push((Some(Expr::string(&variable.name, span)), setter));

@@ -8,6 +8,7 @@ use super::bindings::{accessor, convert, convert_for, setter_of};
 use super::scopes::{Local, Names};
 use super::support;
 use super::{Result, Translation, in_python, runtime, runtime_call};
+use crate::model::lookup::{as_type, resolve_type};
 use crate::model::magic::Magic;
 use crate::model::query::{any_part, old_dict_iteration};
 use crate::model::symbols::{FunctionId, FunctionKind, ScopeId, Symbol, Value};
@@ -150,7 +151,7 @@ fn replacement(cx: &mut Translation, expression: &mut Expr) -> Result<Option<Exp
         ExprKind::New(_) => return refuse("`new`", span),
         ExprKind::Null => return refuse("`NULL`", span),
         ExprKind::Type(written) => {
-            let ty = cx.names.declarations.resolve_type(ScopeId::MAIN.into(), written)?;
+            let ty = resolve_type(cx.names.declarations, ScopeId::MAIN.into(), written)?;
             return value_of(cx, &Symbol::Type(ty), span);
         }
         _ => {}
@@ -267,7 +268,7 @@ fn specialisation(
     let types: Option<Vec<_>> = index
         .as_elements()
         .iter()
-        .map(|it| declarations.as_type(ScopeId::MAIN.into(), it))
+        .map(|it| as_type(declarations, ScopeId::MAIN.into(), it))
         .collect();
     let chosen = types.and_then(|types| {
         ids.iter().find(|id| declarations[**id].specialisation.iter().map(|it| &it.ty).eq(&types))
@@ -311,7 +312,7 @@ fn declared_type(names: &Names, variable: &Expr) -> Option<Type> {
 
 fn size_of(names: &Names, operand: &Expr) -> Result<Expr> {
     match declared_type(names, operand)
-        .or_else(|| names.declarations.as_type(ScopeId::MAIN.into(), operand))
+        .or_else(|| as_type(names.declarations, ScopeId::MAIN.into(), operand))
     {
         Some(ty) => Ok(Expr::integer(names.declarations.size_of(&ty), operand.span)),
         None => refuse("the size of an expression", operand.span),

@@ -1,6 +1,7 @@
 //! The types that loops give their variables, where they run over a `list[T]` or its like.
 
 use super::scopes::{Local, Names};
+use crate::model::containers::{item_type, iterated_type, method_result, unpacked_type};
 use crate::model::symbols::Symbol;
 use crate::model::types::{ObjectClass, Type};
 use hotloop_syntax::ast::{Expr, ExprKind};
@@ -8,14 +9,14 @@ use hotloop_syntax::ast::{Expr, ExprKind};
 impl Names<'_> {
     /// The type that a loop over `iterable` converts each item to, as over a `list[double]`.
     pub fn converted_item(&self, iterable: &Expr) -> Option<Type> {
-        let item = self.declarations.iterated_type(&self.declared_type_of(iterable)?)?;
+        let item = iterated_type(self.declarations, &self.declared_type_of(iterable)?)?;
         (!matches!(item, Type::Object { class: ObjectClass::Any, .. })).then_some(item)
     }
 
     /// The names in `target` that a loop over `iterable` binds to objects with C members or items.
     pub fn loop_variables(&self, target: &Expr, iterable: &Expr) -> Vec<(String, Local)> {
         let iterable = self.declared_type_of(iterable);
-        let item = iterable.and_then(|ty| self.declarations.iterated_type(&ty));
+        let item = iterable.and_then(|ty| iterated_type(self.declarations, &ty));
         item.map_or_else(Vec::new, |item| self.unpacked_variables(target, item.expected()))
     }
 
@@ -29,7 +30,7 @@ impl Names<'_> {
                 let leading =
                     parts.iter().take_while(|it| !matches!(it.kind, ExprKind::Starred(_)));
                 let variables = leading.zip(0..).flat_map(|(part, position)| {
-                    let item = self.declarations.unpacked_type(ty, position);
+                    let item = unpacked_type(self.declarations, ty, position);
                     self.unpacked_variables(part, item.expected())
                 });
                 variables.collect()
@@ -54,14 +55,14 @@ impl Names<'_> {
             },
             (_, ExprKind::Subscript { value, slice }) => match slice.kind {
                 ExprKind::Slice { .. } => self.declared_type_of(value)?.sliced(),
-                _ => declarations.item_type(&self.declared_type_of(value)?, None),
+                _ => item_type(declarations, &self.declared_type_of(value)?, None),
             },
             (_, ExprKind::Call { func, args, .. }) => match (self.symbol(func), &func.kind) {
                 (Some(Symbol::Function(ids)), _) if let [id] = *ids => {
                     Some(declarations[id].signature.result.clone())
                 }
                 (_, ExprKind::Attribute { value, attr }) if args.is_empty() => {
-                    declarations.method_result(&self.declared_type_of(value)?, attr, None)
+                    method_result(declarations, &self.declared_type_of(value)?, attr, None)
                 }
                 _ => None,
             },

@@ -7,6 +7,8 @@ use super::bindings::convert;
 use super::expressions::{literal, lower_expression};
 use super::scopes::{Local, Names};
 use super::{Result, Translation, runtime};
+use crate::model::constants::evaluate_constant;
+use crate::model::lookup::resolve_type;
 use crate::model::query::any_part;
 use crate::model::symbols::{Construct, Declarations, ScopeId, Value, mangle};
 use crate::model::types::{Integer, Type};
@@ -48,7 +50,7 @@ fn parameter_type(
     definition: Span,
 ) -> Option<Type> {
     let Some(Construct::Native(ids)) = declarations.constructs.get(&definition) else {
-        return declarations.resolve_type(ScopeId::MAIN.into(), parameter.c_type.as_ref()?).ok();
+        return resolve_type(declarations, ScopeId::MAIN.into(), parameter.c_type.as_ref()?).ok();
     };
     let mut functions = ids.iter().map(|id| &declarations[*id]);
     let first = functions.next()?;
@@ -60,7 +62,7 @@ fn parameter_type(
 /// The value of a constant expression, in which no name is a local.
 fn constant_value(names: &Names, value: &Expr) -> Option<Value> {
     let has_local = any_part(value, |it| it.as_name().is_some_and(|it| names.local(it).is_some()));
-    names.declarations.evaluate(ScopeId::MAIN.into(), value).ok().filter(|_| !has_local)
+    evaluate_constant(names.declarations, ScopeId::MAIN.into(), value).ok().filter(|_| !has_local)
 }
 
 /// Makes the call of a generator or coroutine function convert its arguments, since the body

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Result;
+use crate::model::lookup::generic_type;
 use crate::model::symbols::{Declarations, ScopeId, Symbol};
 use crate::model::types::{ObjectClass, Type};
 use hotloop_syntax::ast::*;
@@ -111,7 +112,7 @@ impl<'a> Names<'a> {
     /// How a variable declared with this type is treated. Python needs no specialisations, so
     /// a fused type takes whatever it is given.
     pub fn declared(&self, written: &CType) -> Result<Local> {
-        let ty = self.declarations.generic_type(ScopeId::MAIN.into(), written)?;
+        let ty = generic_type(self.declarations, ScopeId::MAIN.into(), written)?;
         let mut fused = Vec::new();
         ty.collect_fused(&mut fused);
         Ok(match ty {

@@ -7,6 +7,7 @@ use super::definitions::{lower_annotation, lower_class, lower_function, lower_pr
 use super::expressions::{lower_expression, lower_iterable, stored_into};
 use super::scopes::Local;
 use super::{Result, Translation, runtime_call};
+use crate::model::directives::check_lock;
 use crate::model::symbols::Construct;
 use crate::model::symbols::{ScopeId, Symbol};
 use crate::unit::entries::enum_at;
@@ -87,7 +88,7 @@ fn lower_statement(cx: &mut Translation, mut statement: Stmt, out: &mut Vec<Stmt
         StmtKind::Gil { body, .. } => return lower_inline(cx, body, out),
         StmtKind::With { items, body, .. } => {
             for item in items.iter() {
-                cx.names.declarations.check_lock(ScopeId::MAIN, &item.context_expr)?;
+                check_lock(cx.names.declarations, ScopeId::MAIN, &item.context_expr)?;
             }
             items.retain(|item| !cx.names.is_directive(&item.context_expr));
             if items.is_empty() {

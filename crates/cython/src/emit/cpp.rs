@@ -9,6 +9,9 @@ use hotloop_ir::{self as ir, BinaryOp, CompareOp, Scalar, Value};
 use super::code::Code;
 use super::value::{Operand, Val};
 use crate::headers::cpp::{Handler, Invocation, Mode};
+use crate::model::cpp::layout::{
+    assigner_of, cell_maker, cell_opener, constructor_of, destructor_of, known_traits,
+};
 use crate::model::types::Type;
 use crate::typed::{Category, Expr, Repr};
 use crate::unit::tables::DESTRUCTOR_BIT;
@@ -41,10 +44,10 @@ pub fn call(code: &mut Code, invocation: &Invocation, result: &Type, operands: &
 /// Makes the frame own the new value at `address`, if it has a destructor.
 pub fn own(code: &mut Code, ty: &Type, address: Value) {
     let declarations = code.unit.declarations;
-    if !ty.holds_class() || !declarations.known_traits(ty).has_destructor {
+    if !ty.holds_class() || !known_traits(declarations, ty).has_destructor {
         return;
     }
-    let symbol = code.unit.cpp_wrapper(&declarations.destructor(ty, code.span));
+    let symbol = code.unit.cpp_wrapper(&destructor_of(declarations, ty, code.span));
     let (record, destructor) = (code.memory(16), code.symbol_address(&symbol));
     code.store_words(record, &[destructor, address]);
     let bits = code.builder.convert(record, Scalar::I64);
@@ -55,10 +58,10 @@ pub fn own(code: &mut Code, ty: &Type, address: Value) {
 
 fn construct(code: &mut Code, ty: &Type, address: Value, handler: Handler) {
     let declarations = code.unit.declarations;
-    if ty.holds_class() && !declarations.known_traits(ty).starts_plainly {
+    if ty.holds_class() && !known_traits(declarations, ty).starts_plainly {
         invoke(
             code,
-            &Invocation { handler, ..declarations.constructor(ty, None, code.span) },
+            &Invocation { handler, ..constructor_of(declarations, ty, None, code.span) },
             address,
             &[],
         );
@@ -79,10 +82,10 @@ pub fn start_result(code: &mut Code, ty: &Type, address: Value) {
 /// Assigns the value at `from`, unless that is a copy of its bytes. The result says which.
 pub fn assign(code: &mut Code, ty: &Type, [to, from]: [Value; 2], source: Mode) -> bool {
     let declarations = code.unit.declarations;
-    let is_needed = ty.holds_class() && !declarations.known_traits(ty).assigns_plainly;
+    let is_needed = ty.holds_class() && !known_traits(declarations, ty).assigns_plainly;
     if is_needed {
         let null = code.null();
-        invoke(code, &declarations.assigner(ty, source, code.span), null, &[to, from]);
+        invoke(code, &assigner_of(declarations, ty, source, code.span), null, &[to, from]);
     }
     is_needed
 }
@@ -98,10 +101,10 @@ pub fn source_of(value: &Expr) -> Mode {
 /// A copy that the frame owns, unless a copy of the bytes will do.
 pub fn copy(code: &mut Code, Operand { expr, value }: &Operand) -> Option<Value> {
     let (declarations, ty) = (code.unit.declarations, &expr.ty);
-    (ty.holds_class() && !declarations.known_traits(ty).copies_plainly).then(|| {
+    (ty.holds_class() && !known_traits(declarations, ty).copies_plainly).then(|| {
         call(
             code,
-            &declarations.constructor(ty, Some(Mode::Lvalue), code.span),
+            &constructor_of(declarations, ty, Some(Mode::Lvalue), code.span),
             ty,
             &[value.word()],
         )
@@ -111,7 +114,7 @@ pub fn copy(code: &mut Code, Operand { expr, value }: &Operand) -> Option<Value>
 
 /// A new reference to a capsule that owns a new value, for closures to share.
 pub fn new_cell(code: &mut Code, ty: &Type) -> Value {
-    let maker = code.unit.declarations.cell_maker(ty, code.span);
+    let maker = cell_maker(code.unit.declarations, ty, code.span);
     let cell = call(code, &maker, &Type::Void.pointer(), &[]).word();
     let failed = code.is_null(cell);
     code.propagate_if(failed);
@@ -121,6 +124,6 @@ pub fn new_cell(code: &mut Code, ty: &Type) -> Value {
 
 /// The address of the value in such a capsule.
 pub fn open_cell(code: &mut Code, cell: Value) -> Value {
-    let (opener, null) = (code.unit.declarations.cell_opener(code.span), code.null());
+    let (opener, null) = (cell_opener(code.span), code.null());
     call(code, &opener, &Type::Void.pointer(), &[cell, null]).word()
 }

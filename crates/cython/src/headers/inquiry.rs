@@ -14,8 +14,8 @@ use super::cpp;
 use hotloop_ir::{Diagnostic, SourceId, Sources, Span};
 
 use super::macros::Macro;
+use super::mentions::NameMentions;
 use super::probes::{Fact, Question};
-use super::survey::Survey;
 use super::{Answer, Answers, Culprit, Export, Failure, Piece, ShimBuilder, words, wrappers};
 
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ pub struct Inquiry {
     preamble: Vec<String>,
     /// Why no question can be answered.
     failure: Option<Failure>,
-    /// See [`Survey`]. Until the whole module has been declared, any name may be.
+    /// See [`NameMentions`]. Until the whole module has been declared, any name may be.
     wanted: Option<HashSet<String>>,
     notes: RefCell<Notes>,
 }
@@ -41,7 +41,7 @@ struct Notes {
     includes: Vec<Include>,
     /// The names that verbatim code makes macros of.
     macros: HashSet<String>,
-    survey: Survey,
+    mentions: NameMentions,
     /// Each question with the declared name that needs it, unless a function's body does.
     open: Vec<(Option<String>, Question)>,
     /// The probes whose answers were used.
@@ -91,8 +91,8 @@ impl Inquiry {
         }
     }
 
-    pub fn survey(&self) -> RefMut<'_, Survey> {
-        RefMut::map(self.notes.borrow_mut(), |notes| &mut notes.survey)
+    pub fn mentions(&self) -> RefMut<'_, NameMentions> {
+        RefMut::map(self.notes.borrow_mut(), |notes| &mut notes.mentions)
     }
 
     /// As in Cython, a header comes where it is first named, with the code of all its blocks.
@@ -190,7 +190,7 @@ impl Inquiry {
         is_declared: bool,
     ) -> Option<Self> {
         let (notes, preamble) = (self.notes.borrow(), self.current_preamble());
-        let wanted = notes.survey.wanted(sources);
+        let wanted = notes.mentions.wanted(sources);
         let open = notes
             .open
             .iter()

@@ -24,9 +24,9 @@
 pub(crate) mod cpp;
 mod inquiry;
 pub mod macros;
+mod mentions;
 pub(crate) mod probes;
 pub(crate) mod publics;
-mod survey;
 pub mod wrappers;
 
 use std::collections::BTreeMap;

@@ -5,117 +5,115 @@ use std::cmp::Ordering;
 use hotloop_ir::limits::MAX_SOURCE_BYTES;
 use hotloop_ir::{Diagnostic, Span};
 
-use crate::model::lookup::used_at;
+use crate::model::lookup::{as_type, resolve_type, used_at};
 use crate::model::symbols::{Declarations, Environment, Symbol, Value};
 use crate::model::types::Type;
 use hotloop_syntax::ast::{BoolOp, CmpOp, Constant, Expr, ExprKind, Operator, UnaryOp};
 use hotloop_syntax::folding;
 
-impl Declarations {
-    /// Local variables are not known here: the caller sees to names that they hide.
-    pub fn evaluate(
-        &self,
-        environment: Environment,
-        expression: &Expr,
-    ) -> Result<Value, Diagnostic> {
-        let value = |inner: &Expr| self.evaluate(environment, inner);
-        let result = match &expression.kind {
-            ExprKind::Constant(constant) => match constant {
-                Constant::None => Some(Value::None),
-                Constant::Bool(flag) => Some(Value::Bool(*flag)),
-                Constant::Int(number) => Some(Value::Int(*number)),
-                Constant::Float(number) => Some(Value::Float(*number)),
-                Constant::Str(text) => Some(Value::Str(text.clone())),
-                Constant::Bytes(bytes) => Some(Value::Bytes(bytes.clone())),
+/// Local variables are not known here: the caller sees to names that they hide.
+pub fn evaluate_constant(
+    declarations: &Declarations,
+    environment: Environment,
+    expression: &Expr,
+) -> Result<Value, Diagnostic> {
+    let value = |inner: &Expr| evaluate_constant(declarations, environment, inner);
+    let result = match &expression.kind {
+        ExprKind::Constant(constant) => match constant {
+            Constant::None => Some(Value::None),
+            Constant::Bool(flag) => Some(Value::Bool(*flag)),
+            Constant::Int(number) => Some(Value::Int(*number)),
+            Constant::Float(number) => Some(Value::Float(*number)),
+            Constant::Str(text) => Some(Value::Str(text.clone())),
+            Constant::Bytes(bytes) => Some(Value::Bytes(bytes.clone())),
+            _ => None,
+        },
+        ExprKind::Null => Some(Value::Null),
+        ExprKind::CInteger { value, .. } => Some(Value::Int((*value).into())),
+        ExprKind::CCharacter(character) => Some(Value::Int((*character).into())),
+        ExprKind::Name(_) | ExprKind::Attribute { .. } => {
+            let path = expression.as_path().unwrap_or_default();
+            match (declarations.lookup_path(environment.scope, &path), path.as_slice()) {
+                (Some(Symbol::Constant(value, _)), _) => Some(value),
+                (Some(Symbol::Variable(id)), _) => {
+                    declarations[id].accessors.as_ref().and_then(|it| it.constant.clone())
+                }
+                (Some(Symbol::Broken(error)), _) => {
+                    return Err(used_at(&error, expression.span));
+                }
+                // For our `cpython.pxd`.
+                (None, ["_PyObject_WORDS"]) => {
+                    Some(Value::Int((declarations.object_header / 8).into()))
+                }
+                (None, ["UNAME_SYSNAME"]) => Some(Value::Str("Linux".into())),
+                (None, ["UNAME_MACHINE"]) => Some(Value::Str(std::env::consts::ARCH.into())),
                 _ => None,
-            },
-            ExprKind::Null => Some(Value::Null),
-            ExprKind::CInteger { value, .. } => Some(Value::Int((*value).into())),
-            ExprKind::CCharacter(character) => Some(Value::Int((*character).into())),
-            ExprKind::Name(_) | ExprKind::Attribute { .. } => {
-                let path = expression.as_path().unwrap_or_default();
-                match (self.lookup_path(environment.scope, &path), path.as_slice()) {
-                    (Some(Symbol::Constant(value, _)), _) => Some(value),
-                    (Some(Symbol::Variable(id)), _) => {
-                        self[id].accessors.as_ref().and_then(|it| it.constant.clone())
-                    }
-                    (Some(Symbol::Broken(error)), _) => {
-                        return Err(used_at(&error, expression.span));
-                    }
-                    // For our `cpython.pxd`.
-                    (None, ["_PyObject_WORDS"]) => {
-                        Some(Value::Int((self.object_header / 8).into()))
-                    }
-                    (None, ["UNAME_SYSNAME"]) => Some(Value::Str("Linux".into())),
-                    (None, ["UNAME_MACHINE"]) => Some(Value::Str(std::env::consts::ARCH.into())),
+            }
+        }
+        ExprKind::Tuple(items) | ExprKind::List(items) => {
+            Some(Value::Tuple(items.iter().map(value).collect::<Result<_, _>>()?))
+        }
+        ExprKind::Subscript { value: whole, slice }
+            if let ExprKind::Slice { lower, upper, step } = &slice.kind =>
+        {
+            let bound = |it: &Option<Box<Expr>>| it.as_deref().map_or(Ok(Value::None), value);
+            sliced(value(whole)?, [bound(lower)?, bound(upper)?, bound(step)?])
+        }
+        ExprKind::Subscript { value: whole, slice } => item(value(whole)?, &value(slice)?),
+        ExprKind::UnaryOp { op, operand } => unary(*op, &value(operand)?),
+        ExprKind::BinOp { left, op, right } => match (value(left)?, op, value(right)?) {
+            (a @ Value::Int(_), Operator::Div, b @ Value::Int(_))
+                if declarations[environment.scope].directives.has_classic_division() =>
+            {
+                binary(Operator::FloorDiv, &a, &b)
+            }
+            (a, _, b) => binary(*op, &a, &b),
+        },
+        ExprKind::BoolOp { op, values } => {
+            let mut last = Value::None;
+            for operand in values {
+                last = value(operand)?;
+                if last.is_true() == (*op == BoolOp::Or) {
+                    break;
+                }
+            }
+            Some(last)
+        }
+        ExprKind::Compare { left, ops, comparators } => {
+            let operands = [&**left].into_iter().chain(comparators).map(value);
+            let operands: Vec<_> = operands.collect::<Result<_, _>>()?;
+            let mut links = ops.iter().zip(operands.windows(2));
+            links
+                .try_fold(true, |all, (op, pair)| Some(all & compare(*op, &pair[0], &pair[1])?))
+                .map(Value::Bool)
+        }
+        ExprKind::IfExp { test, body, orelse } => {
+            Some(value(if value(test)?.is_true() { body } else { orelse })?)
+        }
+        ExprKind::SizeOf(operand) => {
+            let ty = as_type(declarations, environment, operand).or_else(|| {
+                match declarations.lookup_path(environment.scope, &operand.as_path()?)? {
+                    Symbol::Variable(id) => Some(declarations[id].ty.clone()),
                     _ => None,
                 }
-            }
-            ExprKind::Tuple(items) | ExprKind::List(items) => {
-                Some(Value::Tuple(items.iter().map(value).collect::<Result<_, _>>()?))
-            }
-            ExprKind::Subscript { value: whole, slice }
-                if let ExprKind::Slice { lower, upper, step } = &slice.kind =>
-            {
-                let bound = |it: &Option<Box<Expr>>| it.as_deref().map_or(Ok(Value::None), value);
-                sliced(value(whole)?, [bound(lower)?, bound(upper)?, bound(step)?])
-            }
-            ExprKind::Subscript { value: whole, slice } => item(value(whole)?, &value(slice)?),
-            ExprKind::UnaryOp { op, operand } => unary(*op, &value(operand)?),
-            ExprKind::BinOp { left, op, right } => match (value(left)?, op, value(right)?) {
-                (a @ Value::Int(_), Operator::Div, b @ Value::Int(_))
-                    if self[environment.scope].directives.has_classic_division() =>
-                {
-                    binary(Operator::FloorDiv, &a, &b)
+            });
+            ty.map(|ty| Value::Int(declarations.size_of(&ty).into()))
+        }
+        ExprKind::Cast { target, operand, .. } => {
+            value(operand)?.converted(&resolve_type(declarations, environment, target)?)
+        }
+        ExprKind::Call { func, args, keywords } if keywords.is_empty() => {
+            let arguments: Vec<_> = args.iter().map(value).collect::<Result<_, _>>()?;
+            match &func.kind {
+                ExprKind::Attribute { value: text, attr } => {
+                    recoded(value(text)?, attr, &arguments)
                 }
-                (a, _, b) => binary(*op, &a, &b),
-            },
-            ExprKind::BoolOp { op, values } => {
-                let mut last = Value::None;
-                for operand in values {
-                    last = value(operand)?;
-                    if last.is_true() == (*op == BoolOp::Or) {
-                        break;
-                    }
-                }
-                Some(last)
+                _ => func.as_name().and_then(|name| builtin(name, &arguments)),
             }
-            ExprKind::Compare { left, ops, comparators } => {
-                let operands = [&**left].into_iter().chain(comparators).map(value);
-                let operands: Vec<_> = operands.collect::<Result<_, _>>()?;
-                let mut links = ops.iter().zip(operands.windows(2));
-                links
-                    .try_fold(true, |all, (op, pair)| Some(all & compare(*op, &pair[0], &pair[1])?))
-                    .map(Value::Bool)
-            }
-            ExprKind::IfExp { test, body, orelse } => {
-                Some(value(if value(test)?.is_true() { body } else { orelse })?)
-            }
-            ExprKind::SizeOf(operand) => {
-                let ty = self.as_type(environment, operand).or_else(|| {
-                    match self.lookup_path(environment.scope, &operand.as_path()?)? {
-                        Symbol::Variable(id) => Some(self[id].ty.clone()),
-                        _ => None,
-                    }
-                });
-                ty.map(|ty| Value::Int(self.size_of(&ty).into()))
-            }
-            ExprKind::Cast { target, operand, .. } => {
-                value(operand)?.converted(&self.resolve_type(environment, target)?)
-            }
-            ExprKind::Call { func, args, keywords } if keywords.is_empty() => {
-                let arguments: Vec<_> = args.iter().map(value).collect::<Result<_, _>>()?;
-                match &func.kind {
-                    ExprKind::Attribute { value: text, attr } => {
-                        recoded(value(text)?, attr, &arguments)
-                    }
-                    _ => func.as_name().and_then(|name| builtin(name, &arguments)),
-                }
-            }
-            _ => None,
-        };
-        result.ok_or_else(|| Diagnostic::new("this is not a constant expression", expression.span))
-    }
+        }
+        _ => None,
+    };
+    result.ok_or_else(|| Diagnostic::new("this is not a constant expression", expression.span))
 }
 
 impl Value {

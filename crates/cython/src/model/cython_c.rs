@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use hotloop_syntax::ast::{CSignature, CType, CTypeKind, Expr, ExprKind, FunctionDef, Parameter};
 
+use crate::model::constants::evaluate_constant;
 use crate::model::cpp::Member;
+use crate::model::lookup::generic_type;
 use crate::model::symbols::{
     Declarations, Environment, Function, FunctionKind, ScopeId, Symbol, Value,
 };
@@ -92,7 +94,7 @@ impl<'a> Speller<'a> {
 
     /// The declaration of `entity`, which may be empty, as having the type `written`.
     pub fn declare(self, written: &CType, entity: &str) -> Option<String> {
-        let ty = self.declarations.generic_type(self.environment, written).ok()?;
+        let ty = generic_type(self.declarations, self.environment, written).ok()?;
         match (&written.kind, &ty) {
             (_, Type::View(_)) => Some(declarator(VIEW, entity)),
             (CTypeKind::Named(path), _)
@@ -139,7 +141,7 @@ impl<'a> Speller<'a> {
     /// A type that a C++ class declares.
     fn nested(self, outer: &CType, name: &str) -> Option<String> {
         let declarations = self.declarations;
-        let class = declarations.generic_type(self.environment, outer).ok()?.as_class()?.class;
+        let class = generic_type(declarations, self.environment, outer).ok()?.as_class()?.class;
         let own = match declarations[class].members.get(name) {
             Some(Member::Class(inner)) => &declarations[*inner].c_name,
             _ => name,
@@ -169,7 +171,7 @@ impl<'a> Speller<'a> {
             let named = CType::named(&parameter.name, parameter.span);
             return self.declare(&named, "").or_else(|| Some("PyObject *".into()));
         };
-        match (&written.kind, self.declarations.generic_type(self.environment, written).ok()?) {
+        match (&written.kind, generic_type(self.declarations, self.environment, written).ok()?) {
             (CTypeKind::Array { element, .. }, Type::Array(..) | Type::Pointer { .. })
             | (CTypeKind::Indexed { base: element, .. }, Type::Array(..)) => {
                 self.declare(element, "*")
@@ -193,7 +195,7 @@ impl<'a> Speller<'a> {
         written.walk(&mut |inner| has_member |= is_member(inner));
         match (&written.kind, written.as_path()) {
             _ if !has_member || !self.names_lengths => {
-                let value = declarations.evaluate(self.environment, written).ok();
+                let value = evaluate_constant(declarations, self.environment, written).ok();
                 value.as_ref().and_then(Value::as_integer).map(|it| it.to_string())
             }
             (_, Some(path)) => match self.name_in_c(&path) {

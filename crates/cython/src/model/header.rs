@@ -13,6 +13,7 @@ use hotloop_syntax::ast::{CType, CTypeKind};
 use crate::headers::Inquiry;
 use crate::headers::probes::{Class, Fact, Question};
 use crate::headers::wrappers::{Operand, Passing, Wrapper};
+use crate::model::cpp::spelling::spell_as_written;
 use crate::model::symbols::{Declarations, Field, FunctionId, ScopeId, Struct, Symbol, Value};
 use crate::model::types::{Exceptions, Float, Integer, ObjectClass, Signature, Type};
 use crate::unit::tables::state;
@@ -181,126 +182,127 @@ impl Type {
     }
 }
 
-impl Declarations {
-    /// How a wrapper takes or gives a value whose type is `written` in `scope`. `None` if C has no
-    /// name for that type.
-    pub(crate) fn operand(
-        &self,
-        scope: ScopeId,
-        written: Option<&CType>,
-        ty: &Type,
-    ) -> Option<Operand> {
-        let passing = match ty {
-            Type::Void => return Some(Operand::void()),
-            Type::Pointer { .. } => Passing::Pointer,
-            Type::Object { .. } => Passing::Object,
-            _ => ty.c_number().map_or(Passing::Memory, Passing::Number),
-        };
-        Some(Operand { spelled: self.spell(scope, written, ty)?, passing })
-    }
+/// How a wrapper takes or gives a value whose type is `written` in `scope`. `None` if C has no
+/// name for that type.
+pub(crate) fn shim_operand(
+    declarations: &Declarations,
+    scope: ScopeId,
+    written: Option<&CType>,
+    ty: &Type,
+) -> Option<Operand> {
+    let passing = match ty {
+        Type::Void => return Some(Operand::void()),
+        Type::Pointer { .. } => Passing::Pointer,
+        Type::Object { .. } => Passing::Object,
+        _ => ty.c_number().map_or(Passing::Memory, Passing::Number),
+    };
+    Some(Operand { spelled: spell_in_c(declarations, scope, written, ty)?, passing })
+}
 
-    /// A type in C, with the names of the headers' typedefs where `written` has them. A declarator
-    /// can follow it.
-    pub(crate) fn spell(
-        &self,
-        scope: ScopeId,
-        written: Option<&CType>,
-        ty: &Type,
-    ) -> Option<String> {
-        if self.is_cpp()
-            && !matches!(ty, Type::Complex(_) | Type::View(_))
-            && let Some(spelled) = self.spell_as_written(scope.into(), written, ty)
+/// A type in C, with the names of the headers' typedefs where `written` has them. A declarator
+/// can follow it.
+pub(crate) fn spell_in_c(
+    declarations: &Declarations,
+    scope: ScopeId,
+    written: Option<&CType>,
+    ty: &Type,
+) -> Option<String> {
+    if declarations.is_cpp()
+        && !matches!(ty, Type::Complex(_) | Type::View(_))
+        && let Some(spelled) = spell_as_written(declarations, scope.into(), written, ty)
+    {
+        return Some(spelled);
+    }
+    let element = match written.map(|written| &written.kind) {
+        Some(CTypeKind::Const(inner)) => return spell_in_c(declarations, scope, Some(inner), ty),
+        Some(CTypeKind::Named(path)) if let Some(name) = name_in_c(declarations, scope, path) => {
+            return Some(name.into());
+        }
+        Some(
+            CTypeKind::Pointer(element)
+            | CTypeKind::Array { element, .. }
+            | CTypeKind::Indexed { base: element, .. },
+        ) => Some(&**element),
+        _ => None,
+    };
+    let part = |ty| spell_in_c(declarations, scope, element, ty);
+    Some(match ty {
+        Type::Void => "void".into(),
+        Type::Int128 { is_signed } => Type::int128_name(*is_signed).into(),
+        Type::Float(float) => float.name().into(),
+        Type::Complex(part) => format!("{} _Complex", part.name()),
+        Type::Pointer { target, is_const } => {
+            let stars = if *is_const { "const *" } else { "*" };
+            format!("{} {stars}", part(target).as_deref().unwrap_or("void"))
+        }
+        Type::Array(item, length) => format!("__typeof__({}[{length}])", part(item)?),
+        Type::Struct(id) => declarations[*id].c_name.clone()?,
+        Type::Function(signature) if !signature.has_mode => {
+            let spell = |ty| spell_in_c(declarations, scope, None, ty);
+            let mut list: Vec<_> = signature.parameters.iter().map(spell).collect::<Option<_>>()?;
+            list.extend(signature.variadic.then(|| "...".into()));
+            let list = if list.is_empty() { "void".into() } else { list.join(", ") };
+            format!("__typeof__({} ({list}))", spell(&signature.result)?)
+        }
+        Type::Object { class: ObjectClass::Class(id), .. }
+            if let Some(name) = &declarations[*id].c_name =>
         {
-            return Some(spelled);
+            format!("{name} *")
         }
-        let element = match written.map(|written| &written.kind) {
-            Some(CTypeKind::Const(inner)) => return self.spell(scope, Some(inner), ty),
-            Some(CTypeKind::Named(path)) if let Some(name) = self.name_in_c(scope, path) => {
-                return Some(name.into());
-            }
-            Some(
-                CTypeKind::Pointer(element)
-                | CTypeKind::Array { element, .. }
-                | CTypeKind::Indexed { base: element, .. },
-            ) => Some(&**element),
-            _ => None,
-        };
-        let part = |ty| self.spell(scope, element, ty);
-        Some(match ty {
-            Type::Void => "void".into(),
-            Type::Int128 { is_signed } => Type::int128_name(*is_signed).into(),
-            Type::Float(float) => float.name().into(),
-            Type::Complex(part) => format!("{} _Complex", part.name()),
-            Type::Pointer { target, is_const } => {
-                let stars = if *is_const { "const *" } else { "*" };
-                format!("{} {stars}", part(target).as_deref().unwrap_or("void"))
-            }
-            Type::Array(item, length) => format!("__typeof__({}[{length}])", part(item)?),
-            Type::Struct(id) => self[*id].c_name.clone()?,
-            Type::Function(signature) if !signature.has_mode => {
-                let spell = |ty| self.spell(scope, None, ty);
-                let mut list: Vec<_> =
-                    signature.parameters.iter().map(spell).collect::<Option<_>>()?;
-                list.extend(signature.variadic.then(|| "...".into()));
-                let list = if list.is_empty() { "void".into() } else { list.join(", ") };
-                format!("__typeof__({} ({list}))", spell(&signature.result)?)
-            }
-            Type::Object { class: ObjectClass::Class(id), .. }
-                if let Some(name) = &self[*id].c_name =>
-            {
-                format!("{name} *")
-            }
-            Type::Object { .. } => "PyObject *".into(),
-            _ => ty.c_number()?.into(),
-        })
-    }
+        Type::Object { .. } => "PyObject *".into(),
+        _ => ty.c_number()?.into(),
+    })
+}
 
-    /// A hash of where the numbers within a type lie. Two modules that were built with different
-    /// headers may agree on all else.
-    pub(crate) fn layout_digest(&self, ty: &Type) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        match ty {
-            Type::Struct(id) => {
-                // Only some modules know the fields that a header adds to a struct of ours.
-                let mut runs = self[*id].fields.chunk_by(|a, b| a.visibility == b.visibility);
-                for field in runs.next().unwrap_or_default() {
-                    let stored = field.stored_type().map(|ty| self.layout_digest(ty));
-                    (field.offset, stored).hash(&mut hasher);
-                }
+/// A hash of where the numbers within a type lie. Two modules that were built with different
+/// headers may agree on all else.
+pub(crate) fn layout_digest(declarations: &Declarations, ty: &Type) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    match ty {
+        Type::Struct(id) => {
+            // Only some modules know the fields that a header adds to a struct of ours.
+            let mut runs = declarations[*id].fields.chunk_by(|a, b| a.visibility == b.visibility);
+            for field in runs.next().unwrap_or_default() {
+                let stored = field.stored_type().map(|ty| layout_digest(declarations, ty));
+                (field.offset, stored).hash(&mut hasher);
             }
-            Type::Array(item, length) => (self.layout_digest(item), length).hash(&mut hasher),
-            _ => ty.scalar().hash(&mut hasher),
         }
-        hasher.finish()
+        Type::Array(item, length) => (layout_digest(declarations, item), length).hash(&mut hasher),
+        _ => ty.scalar().hash(&mut hasher),
     }
+    hasher.finish()
+}
 
-    /// What the header calls a typedef, a variable or a constant.
-    pub(crate) fn name_in_c(&self, scope: ScopeId, path: &[impl AsRef<str>]) -> Option<&str> {
-        let (name, modules) = path.split_last()?;
-        let home = match self.lookup_path(scope, modules) {
-            Some(Symbol::Module(home)) => home,
-            _ => scope,
-        };
-        self[home].names_in_c.get(name.as_ref()).map(String::as_str)
-    }
+/// What the header calls a typedef, a variable or a constant.
+pub(crate) fn name_in_c<'a>(
+    declarations: &'a Declarations,
+    scope: ScopeId,
+    path: &[impl AsRef<str>],
+) -> Option<&'a str> {
+    let (name, modules) = path.split_last()?;
+    let home = match declarations.lookup_path(scope, modules) {
+        Some(Symbol::Module(home)) => home,
+        _ => scope,
+    };
+    declarations[home].names_in_c.get(name.as_ref()).map(String::as_str)
+}
 
-    /// Asks what the result of `wrapper` points to, if Cython's C can reach that with no variable
-    /// between.
-    pub(crate) fn pointee_question(
-        &self,
-        wrapper: &Wrapper,
-        signature: &Signature,
-    ) -> Option<Question> {
-        let (depth, innermost) = signature.result.innermost();
-        let expected = match innermost {
-            _ if depth == 0 || signature.exceptions != Exceptions::Never => return None,
-            Type::Struct(id) if self[*id].is_partial => Some(self[*id].c_name.clone()?),
-            Type::Function(code) if code.in_c.is_none() => {
-                Some(self.spell(ScopeId::MAIN, None, innermost)?)
-            }
-            _ if innermost.is_real() && innermost.scalar().is_some() => None,
-            _ => return None,
-        };
-        Some(Question::Pointee { wrapper: wrapper.clone(), depth, expected })
-    }
+/// Asks what the result of `wrapper` points to, if Cython's C can reach that with no variable
+/// between.
+pub(crate) fn pointee_question(
+    declarations: &Declarations,
+    wrapper: &Wrapper,
+    signature: &Signature,
+) -> Option<Question> {
+    let (depth, innermost) = signature.result.innermost();
+    let expected = match innermost {
+        _ if depth == 0 || signature.exceptions != Exceptions::Never => return None,
+        Type::Struct(id) if declarations[*id].is_partial => Some(declarations[*id].c_name.clone()?),
+        Type::Function(code) if code.in_c.is_none() => {
+            Some(spell_in_c(declarations, ScopeId::MAIN, None, innermost)?)
+        }
+        _ if innermost.is_real() && innermost.scalar().is_some() => None,
+        _ => return None,
+    };
+    Some(Question::Pointee { wrapper: wrapper.clone(), depth, expected })
 }

@@ -35,52 +35,55 @@ impl Extent {
     }
 }
 
-impl Declarations {
-    /// Nothing follows a pointer into a struct's fields, so those count only if `is_held`.
-    fn extent(&self, ty: &Type, is_held: bool) -> Extent {
-        let around = |types: &[Type], is_held| {
-            Extent::around(types.iter().map(|member| self.extent(member, is_held)))
-        };
-        match ty {
-            Type::Struct(id) if is_held => self[*id].extent,
-            Type::Cpp(class) => {
-                Extent::around(class.arguments.iter().map(|it| self.extent(&it.ty, false)))
-            }
-            Type::Pointer { target, .. } | Type::Reference { target, .. } => {
-                Extent::around([self.extent(target, false)])
-            }
-            Type::Array(element, _) => Extent::around([self.extent(element, is_held)]),
-            Type::Tuple(items) => around(items, is_held),
-            Type::Function(it) => {
-                Extent::around([around(&it.parameters, false), self.extent(&it.result, false)])
-            }
-            Type::View(view) | Type::Object { buffer: Some(view), .. } => {
-                Extent::around([self.extent(&view.element, is_held)])
-            }
-            Type::Object { contents: Some(contents), .. } => {
-                Extent::around(contents.types().into_iter().map(|item| self.extent(item, is_held)))
-            }
-            _ => Extent::around([]),
+/// Nothing follows a pointer into a struct's fields, so those count only if `is_held`.
+fn extent_of(declarations: &Declarations, ty: &Type, is_held: bool) -> Extent {
+    let around = |types: &[Type], is_held| {
+        Extent::around(types.iter().map(|member| extent_of(declarations, member, is_held)))
+    };
+    match ty {
+        Type::Struct(id) if is_held => declarations[*id].extent,
+        Type::Cpp(class) => {
+            Extent::around(class.arguments.iter().map(|it| extent_of(declarations, &it.ty, false)))
         }
-    }
-
-    pub(crate) fn check_type(&self, ty: &Type, span: Span) -> Result {
-        self.extent(ty, true).check("type", MAX_TYPE_PARTS, span)?;
-        // The compiler is asked for the size of a class only where a value needs it.
-        if matches!(ty, Type::Cpp(_)) {
-            Ok(())
-        } else {
-            check_bytes("this type", self.size_of(ty), span)
+        Type::Pointer { target, .. } | Type::Reference { target, .. } => {
+            Extent::around([extent_of(declarations, target, false)])
         }
+        Type::Array(element, _) => Extent::around([extent_of(declarations, element, is_held)]),
+        Type::Tuple(items) => around(items, is_held),
+        Type::Function(it) => Extent::around([
+            around(&it.parameters, false),
+            extent_of(declarations, &it.result, false),
+        ]),
+        Type::View(view) | Type::Object { buffer: Some(view), .. } => {
+            Extent::around([extent_of(declarations, &view.element, is_held)])
+        }
+        Type::Object { contents: Some(contents), .. } => Extent::around(
+            contents.types().into_iter().map(|item| extent_of(declarations, item, is_held)),
+        ),
+        _ => Extent::around([]),
     }
+}
 
-    pub(crate) fn extent_of_struct<'a>(
-        &self,
-        fields: impl Iterator<Item = &'a Type>,
-        span: Span,
-    ) -> Result<Extent> {
-        Extent::around(fields.map(|ty| self.extent(ty, true))).check("struct", MAX_TYPE_PARTS, span)
+pub(crate) fn check_type(declarations: &Declarations, ty: &Type, span: Span) -> Result {
+    extent_of(declarations, ty, true).check("type", MAX_TYPE_PARTS, span)?;
+    // The compiler is asked for the size of a class only where a value needs it.
+    if matches!(ty, Type::Cpp(_)) {
+        Ok(())
+    } else {
+        check_bytes("this type", declarations.size_of(ty), span)
     }
+}
+
+pub(crate) fn extent_of_struct<'a>(
+    declarations: &Declarations,
+    fields: impl Iterator<Item = &'a Type>,
+    span: Span,
+) -> Result<Extent> {
+    Extent::around(fields.map(|ty| extent_of(declarations, ty, true))).check(
+        "struct",
+        MAX_TYPE_PARTS,
+        span,
+    )
 }
 
 pub(crate) fn check_constant(value: &Value, span: Span) -> Result {

@@ -1,29 +1,24 @@
 //! Spells for a macro a type that involves the module's own structs, which its header cannot know.
 
+use crate::model::header::spell_in_c;
 use crate::model::symbols::{Declarations, Field, ScopeId, StructId};
 use crate::model::types::Type;
 
-impl Declarations {
-    /// As [`Self::spell`], but it defines on the spot any struct that C has no name for.
-    pub(crate) fn spell_whole(&self, ty: &Type) -> Option<String> {
-        let mut records = Records {
-            declarations: self,
-            named: Vec::new(),
-            defined: Vec::new(),
-            text: String::new(),
-        };
-        let (spelled, mut next) = (records.spell(ty, true)?, 0);
-        while let Some(&id) = records.named.get(next) {
-            records.define(id);
-            next += 1;
-        }
-        let Records { named, text, .. } = records;
-        Some(if named.is_empty() {
-            spelled
-        } else {
-            format!("__typeof__(*({{ {text}({spelled} *)0; }}))")
-        })
+/// As [`spell`], but it defines on the spot any struct that C has no name for.
+pub(crate) fn spell_whole(declarations: &Declarations, ty: &Type) -> Option<String> {
+    let mut records =
+        Records { declarations, named: Vec::new(), defined: Vec::new(), text: String::new() };
+    let (spelled, mut next) = (records.spell(ty, true)?, 0);
+    while let Some(&id) = records.named.get(next) {
+        records.define(id);
+        next += 1;
     }
+    let Records { named, text, .. } = records;
+    Some(if named.is_empty() {
+        spelled
+    } else {
+        format!("__typeof__(*({{ {text}({spelled} *)0; }}))")
+    })
 }
 
 /// Writes C's definitions of the module's own structs. Each is a union, which gives every field its
@@ -60,7 +55,7 @@ impl Records<'_> {
                 }
                 self.tag(*id)
             }
-            _ => self.declarations.spell(ScopeId::MAIN, None, ty)?,
+            _ => spell_in_c(self.declarations, ScopeId::MAIN, None, ty)?,
         })
     }
 

@@ -4,6 +4,7 @@ use hotloop_ir::{DType, Scalar};
 use hotloop_lower::dtype_of;
 
 use crate::model::builtins::Builtin;
+use crate::model::cpp::members::{common_base, inheritance_distance};
 use crate::model::symbols::Declarations;
 use crate::model::types::{Exceptions, Float, Integer, Layout, ObjectClass, Type, View};
 
@@ -166,59 +167,61 @@ impl View {
     }
 }
 
-impl Declarations {
-    /// Whether every object of the class `from` is one of `to`.
-    pub(crate) fn is_within(&self, from: ObjectClass, to: ObjectClass) -> bool {
-        from == to
-            || to == ObjectClass::Any
-            || from != ObjectClass::Any && self.is_within(self.base_of(from), to)
-    }
+/// Whether every object of the class `from` is one of `to`.
+pub(crate) fn is_within(declarations: &Declarations, from: ObjectClass, to: ObjectClass) -> bool {
+    from == to
+        || to == ObjectClass::Any
+        || from != ObjectClass::Any && is_within(declarations, base_of(declarations, from), to)
+}
 
-    fn base_of(&self, class: ObjectClass) -> ObjectClass {
-        match class {
-            ObjectClass::Class(id) => self[id].base,
-            ObjectClass::Builtin(it) => it.base().map_or(ObjectClass::Any, ObjectClass::Builtin),
-            ObjectClass::Any => ObjectClass::Any,
-        }
+fn base_of(declarations: &Declarations, class: ObjectClass) -> ObjectClass {
+    match class {
+        ObjectClass::Class(id) => declarations[id].base,
+        ObjectClass::Builtin(it) => it.base().map_or(ObjectClass::Any, ObjectClass::Builtin),
+        ObjectClass::Any => ObjectClass::Any,
     }
+}
 
-    /// The type of something that is now one and now the other.
-    pub(crate) fn spanning(&self, a: &Type, b: &Type) -> Type {
-        match (a, b) {
-            _ if a == b => a.clone(),
-            (Type::Cpp(x), Type::Cpp(y)) if self.distance(y, x).is_some() => a.clone(),
-            (Type::Cpp(x), Type::Cpp(y)) if self.distance(x, y).is_some() => b.clone(),
-            (Type::Pointer { target: x, .. }, Type::Pointer { target: y, .. })
-                if x.holds_class()
-                    && let ty @ Type::Cpp(_) = self.spanning(x, y) =>
-            {
-                ty.pointer()
-            }
-            (Type::Pointer { target: x, .. }, Type::Pointer { target: y, .. })
-                if let (Type::Cpp(x), Type::Cpp(y)) = (&**x, &**y)
-                    && let Some(base) = self.common_base(x, y) =>
-            {
-                Type::Cpp(base).pointer()
-            }
-            // A truth value must still turn into `True` or `False`.
-            _ if [a, b].contains(&&Type::BINT) => Type::OBJECT,
-            _ if a.is_number() && b.is_number() => a.widest(b),
-            _ if a.is_any_integer() && b.is_any_integer() => Type::BIG_INTEGER,
-            (Type::Object { class: a, .. }, Type::Object { class: b, .. }) => {
-                let mut class = *a;
-                while !self.is_within(*b, class) {
-                    class = self.base_of(class);
-                }
-                Type::object(class)
-            }
-            (Type::View(a), Type::View(b)) => {
-                let layout = if a.layout == b.layout { a.layout } else { Layout::Strided };
-                let both = View { layout, is_const: a.is_const || b.is_const, ..(**a).clone() };
-                if b.conforms_to(&both) { Type::View(both.into()) } else { Type::OBJECT }
-            }
-            _ if a.decayed().is_like(&b.decayed()) => a.decayed(),
-            _ if a.pointee().is_some() && b.pointee().is_some() => Type::Void.pointer(),
-            _ => Type::OBJECT,
+/// The type of something that is now one and now the other.
+pub(crate) fn spanning_type(declarations: &Declarations, a: &Type, b: &Type) -> Type {
+    match (a, b) {
+        _ if a == b => a.clone(),
+        (Type::Cpp(x), Type::Cpp(y)) if inheritance_distance(declarations, y, x).is_some() => {
+            a.clone()
         }
+        (Type::Cpp(x), Type::Cpp(y)) if inheritance_distance(declarations, x, y).is_some() => {
+            b.clone()
+        }
+        (Type::Pointer { target: x, .. }, Type::Pointer { target: y, .. })
+            if x.holds_class()
+                && let ty @ Type::Cpp(_) = spanning_type(declarations, x, y) =>
+        {
+            ty.pointer()
+        }
+        (Type::Pointer { target: x, .. }, Type::Pointer { target: y, .. })
+            if let (Type::Cpp(x), Type::Cpp(y)) = (&**x, &**y)
+                && let Some(base) = common_base(declarations, x, y) =>
+        {
+            Type::Cpp(base).pointer()
+        }
+        // A truth value must still turn into `True` or `False`.
+        _ if [a, b].contains(&&Type::BINT) => Type::OBJECT,
+        _ if a.is_number() && b.is_number() => a.widest(b),
+        _ if a.is_any_integer() && b.is_any_integer() => Type::BIG_INTEGER,
+        (Type::Object { class: a, .. }, Type::Object { class: b, .. }) => {
+            let mut class = *a;
+            while !is_within(declarations, *b, class) {
+                class = base_of(declarations, class);
+            }
+            Type::object(class)
+        }
+        (Type::View(a), Type::View(b)) => {
+            let layout = if a.layout == b.layout { a.layout } else { Layout::Strided };
+            let both = View { layout, is_const: a.is_const || b.is_const, ..(**a).clone() };
+            if b.conforms_to(&both) { Type::View(both.into()) } else { Type::OBJECT }
+        }
+        _ if a.decayed().is_like(&b.decayed()) => a.decayed(),
+        _ if a.pointee().is_some() && b.pointee().is_some() => Type::Void.pointer(),
+        _ => Type::OBJECT,
     }
 }

@@ -4,17 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
 
+use crate::model::cpp::layout::traits_of;
+use crate::model::cpp::members::{class_name, nested_symbol};
 use crate::model::cpp::{self, CppClass, Generics, Overload};
 use hotloop_ir::{Diagnostic, Scalar, Span};
 use hotloop_lower::c::{RecordLayout, TypeLayout};
 
 use crate::directives::Directives;
 use crate::headers::wrappers::Wrapper;
+use crate::library;
 use crate::model::cython_abi::{Interface, VtableSlot};
 use crate::model::cython_c::CName;
 use crate::model::header::{Accessors, Headers, Storage};
+use crate::model::lookup::{SHADOW_FUSED, shadow_type};
 use crate::model::types::{ObjectClass, Signature, Type, view};
-use hotloop_syntax::ast::{Expr, FunctionDef, Keyword, ParameterKind, Stmt, Visibility};
+use hotloop_syntax::ast::{Expr, ExprKind, FunctionDef, Keyword, ParameterKind, Stmt, Visibility};
 
 macro_rules! declarations {
     ($($id:ident $field:ident $item:ident,)*) => {
@@ -461,6 +465,75 @@ impl Declarations {
         self[scope].symbols.insert(name.into(), symbol);
     }
 
+    /// `parent.name`, where `parent` is a module or an enum.
+    pub fn member(&self, parent: &Symbol, name: &str) -> Option<Symbol> {
+        match parent {
+            // One of our files may stand for a package and the modules in it, as `cpython` does.
+            Symbol::Module(scope) => self.lookup(*scope, name).or_else(|| {
+                let package = &self[*scope].name;
+                let (file, _) = library::find(&format!("{package}.{name}"))?;
+                (file == package).then(|| parent.clone())
+            }),
+            Symbol::Special(path) if path.is_empty() => {
+                let fused = SHADOW_FUSED.iter().position(|(fused, _)| *fused == name);
+                let ty =
+                    fused.map(|at| Type::Fused(FusedId(at as u32))).or_else(|| shadow_type(name));
+                Some(match name {
+                    "compiled" => Symbol::Constant(Value::Bool(true), None),
+                    _ => ty.map_or_else(|| Symbol::Special(name.into()), Symbol::Type),
+                })
+            }
+            Symbol::Special(path) if &**path == "view" && name == "array" => self
+                .scopes
+                .iter()
+                .find(|scope| scope.name == "cython.view")?
+                .symbols
+                .get(name)
+                .cloned(),
+            Symbol::Special(path) => Some(Symbol::Special(format!("{path}.{name}").into())),
+            Symbol::Type(ty @ Type::Enum(id, _)) => {
+                let (_, value) = self[*id].members.iter().find(|(member, _)| member == name)?;
+                Some(Symbol::Constant(Value::Int((*value).into()), Some(ty.clone())))
+            }
+            Symbol::Type(Type::Cpp(class)) => nested_symbol(self, class, name).ok()?,
+            Symbol::Broken(_) => Some(parent.clone()),
+            _ => None,
+        }
+    }
+
+    /// What a module declares or cimports under this name. C's own types are not among them.
+    pub fn lookup(&self, scope: ScopeId, name: &str) -> Option<Symbol> {
+        self[scope].symbols.get(name).cloned()
+    }
+
+    /// The symbol with this dotted name.
+    pub fn lookup_path(&self, scope: ScopeId, path: &[impl AsRef<str>]) -> Option<Symbol> {
+        let (first, rest) = path.split_first()?;
+        let first = self.lookup(scope, first.as_ref())?;
+        rest.iter().try_fold(first, |parent, name| self.member(&parent, name.as_ref()))
+    }
+
+    /// The name within the `cython` module that `expression` is, or calls.
+    pub fn special(&self, scope: ScopeId, expression: &Expr) -> Option<Arc<str>> {
+        let named = match &expression.kind {
+            ExprKind::Call { func, .. } => func,
+            _ => expression,
+        };
+        match self.lookup_path(scope, &named.as_path()?)? {
+            Symbol::Special(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn is_free_threaded(&self) -> bool {
+        self.object_header > 16
+    }
+
+    /// Whether the module is compiled as C++.
+    pub fn is_cpp(&self) -> bool {
+        self.headers.inquiry.is_cpp
+    }
+
     /// Whether `class` is `ancestor` or derives from it.
     pub fn is_subclass(&self, class: ClassId, ancestor: ClassId) -> bool {
         class == ancestor
@@ -509,7 +582,7 @@ impl Declarations {
             Type::SoftComplex => TypeLayout::scalar(Scalar::F64).array(2),
             Type::Array(element, length) => self.layout_of(element).array(*length),
             Type::Struct(id) => self[*id].layout,
-            Type::Cpp(_) => self.traits(ty).map(|traits| traits.layout).unwrap_or_default(),
+            Type::Cpp(_) => traits_of(self, ty).map(|traits| traits.layout).unwrap_or_default(),
             Type::Tuple(items) => {
                 let mut record = RecordLayout::STRUCT;
                 items.iter().for_each(|item| _ = record.add(self.layout_of(item)));
@@ -553,7 +626,7 @@ impl Declarations {
             }
             Type::Array(element, length) => format!("{}[{length}]", self.type_name(element)),
             Type::Struct(id) => self[*id].name.clone(),
-            Type::Cpp(class) => self.class_name(class),
+            Type::Cpp(class) => class_name(self, class),
             Type::Reference { target, is_const, is_rvalue } => {
                 let sign = if *is_rvalue { "&&" } else { "&" };
                 format!("{}{} {sign}", qualifier(*is_const), self.type_name(target))

@@ -38,11 +38,14 @@ pub(crate) fn renames_float(written: &CType, ty: &Type) -> bool {
     *element == Type::Float(Float::Single) && may_rename_float(written)
 }
 
-impl Declarations {
-    /// Notes how the type of a global, a field or a function's result is written.
-    pub(crate) fn note_spelling(&mut self, name: &str, written: &CType, ty: &Type) {
-        if renames_float(written, ty) {
-            self.renamed_floats.insert(name.into());
-        }
+/// Notes how the type of a global, a field or a function's result is written.
+pub(crate) fn note_spelling(
+    declarations: &mut Declarations,
+    name: &str,
+    written: &CType,
+    ty: &Type,
+) {
+    if renames_float(written, ty) {
+        declarations.renamed_floats.insert(name.into());
     }
 }

@@ -24,6 +24,7 @@ use hotloop_ir::{Diagnostic, Sources, Span};
 
 use super::dynamic::support;
 use crate::directives::{Directives, Target};
+use crate::model::constants::evaluate_constant;
 use crate::model::symbols::{Declarations, ScopeId};
 use annotations::Annotations;
 use hotloop_syntax::ast::*;
@@ -178,7 +179,8 @@ impl<'a> Desugarer<'a> {
         written: impl DoubleEndedIterator<Item = &'e Expr>,
         target: Target,
     ) -> Result<()> {
-        let evaluate = |value: &Expr| self.declarations.evaluate(self.module.into(), value);
+        let evaluate =
+            |value: &Expr| evaluate_constant(self.declarations, self.module.into(), value);
         for expression in written.rev() {
             if let Some(Special { name, .. }) =
                 self.types.names.special(expression).filter(|it| Directives::has(&it.name))

@@ -16,7 +16,6 @@
 pub mod bounds;
 mod fold;
 mod ops;
-#[cfg(test)]
 mod print;
 mod visit;
 

@@ -4,6 +4,7 @@
 use std::fmt::Write;
 
 use super::*;
+use crate::model::containers::describe_type;
 use crate::model::symbols::Declarations;
 use crate::unit::tables::Slot;
 
@@ -61,7 +62,7 @@ impl Printer<'_> {
     /// Python's `int` is told from C's.
     fn type_name(&self, ty: &Type) -> String {
         if ty.builtin_class().is_some() {
-            self.declarations.described(ty)
+            describe_type(self.declarations, ty)
         } else {
             self.declarations.type_name(ty)
         }

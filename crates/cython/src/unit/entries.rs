@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use hotloop_ir::{self as ir, Builder, Callee, Diagnostic, Scalar, Span, Stmt};
 
 use super::tables::Slot;
+use crate::model::convertible::unconvertible_error;
 use crate::model::symbols::{
     self, Declarations, Function, FunctionId, FunctionKind, Fused, Origin, VariableId,
 };
@@ -260,13 +261,13 @@ pub fn enum_at(unit: &mut Unit, span: Span) -> Option<u32> {
 
 fn stored(unit: &mut Unit, ty: &Type, span: Span) -> Result<u32> {
     let row = unit.types.stored_shape_row(unit.declarations, ty);
-    row.ok_or_else(|| unit.declarations.unconvertible(ty, span))
+    row.ok_or_else(|| unconvertible_error(unit.declarations, ty, span))
 }
 
 fn convertible(unit: &mut Unit, ty: &Type, span: Span) -> Result<u32> {
     unit.types
         .shape_row(unit.declarations, ty)
-        .ok_or_else(|| unit.declarations.unconvertible(ty, span))
+        .ok_or_else(|| unconvertible_error(unit.declarations, ty, span))
 }
 
 /// The buffer protocol's methods get their `Py_buffer *` from the runtime as a number.

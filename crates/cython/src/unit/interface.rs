@@ -4,6 +4,7 @@ use hotloop_ir::Diagnostic;
 use hotloop_syntax::ast::Visibility;
 
 use crate::directives::SignatureFormat;
+use crate::model::cpp::layout::{constructor_of, destructor_of};
 use crate::model::cython_abi::{Prototype, Public, VtableSlot};
 use crate::model::symbols::{
     Class, ClassId, Construct, Declarations, Field, FunctionId, FunctionKind, Origin, ScopeId,
@@ -190,7 +191,7 @@ fn class_definition(
 fn field_row(unit: &mut Unit, class: &Class, field: &Field) -> tables::Field {
     let (declarations, ty, span) = (unit.declarations, &field.ty, class.span);
     let lifetime = (ty.holds_class() && class.scope == ScopeId::MAIN).then(|| {
-        [declarations.constructor(ty, None, span), declarations.destructor(ty, span)]
+        [constructor_of(declarations, ty, None, span), destructor_of(declarations, ty, span)]
             .map(|it| unit.cpp_wrapper(&it))
     });
     tables::Field {

@@ -19,6 +19,8 @@ pub mod tables;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::headers::{Export, cpp::Invocation};
+use crate::model::cpp::definitions::definitions_for;
+use crate::model::cpp::layout::constructor_of;
 use hotloop_ir::{self as ir, ExternalId, Sources};
 use hotloop_syntax::ast::Stmt;
 
@@ -134,7 +136,7 @@ impl<'a> Unit<'a> {
 
     /// As [`Self::wrapper`], for C++.
     pub fn cpp_wrapper(&mut self, invocation: &Invocation) -> String {
-        let piece = invocation.piece(|text| self.declarations.definitions_for(text));
+        let piece = invocation.piece(|text| definitions_for(self.declarations, text));
         let symbol = piece.name.clone();
         self.wrappers.entry(symbol.clone()).or_insert_with(|| Export {
             piece,
@@ -160,8 +162,12 @@ impl<'a> Unit<'a> {
             None if variable.ty.is_object() => self.state.new_slot(Slot::Object),
             None if variable.ty.holds_class() => {
                 let offset = self.state.scratch(size);
-                let constructor =
-                    self.cpp_wrapper(&declarations.constructor(&variable.ty, None, variable.span));
+                let constructor = self.cpp_wrapper(&constructor_of(
+                    declarations,
+                    &variable.ty,
+                    None,
+                    variable.span,
+                ));
                 self.state.fill(offset, Slot::Constructed(constructor));
                 offset
             }

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hotloop_syntax::ast::Visibility;
 
+use crate::model::header::layout_digest;
 use crate::model::symbols::{ClassId, Declarations, EnumId, ScopeId};
 use crate::model::types::view::Form;
 use crate::model::types::{ObjectClass, Type};
@@ -141,7 +142,7 @@ impl TypeRows {
         // The fields of a base that is written in C are its header's affair.
         for field in class.fields.iter().filter(|field| field.visibility != Visibility::Extern) {
             (&field.name, field.offset, declarations.type_name(&field.ty)).hash(&mut hasher);
-            declarations.layout_digest(&field.ty).hash(&mut hasher);
+            layout_digest(declarations, &field.ty).hash(&mut hasher);
         }
         for method in &class.methods {
             // An override that only its own module sees changes nothing else.

@@ -6,7 +6,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::cpp::spelling::spell_cpp;
 use crate::model::cython_c::{SCOPED_ENUM, TUPLE_PREFIX, VIEW, mangled};
+use crate::model::header::layout_digest;
 use crate::model::lookup::fundamental;
 use crate::model::symbols::{Declarations, FunctionId, Symbol};
 use crate::model::types::{Integer, ObjectClass, Signature, Type};
@@ -161,7 +163,7 @@ pub(crate) fn signature_text(declarations: &Declarations, ty: &Type) -> String {
         }
         Type::Struct(_) => {
             let (name, size) = (declarations.type_name(ty), declarations.size_of(ty));
-            format!("{name} of {size} bytes, layout {:04x}", declarations.layout_digest(ty) as u16)
+            format!("{name} of {size} bytes, layout {:04x}", layout_digest(declarations, ty) as u16)
         }
         _ => declarations.type_name(ty),
     }
@@ -193,7 +195,7 @@ fn c_names(declarations: &Declarations, ty: &Type) -> Vec<String> {
     }
     let renamed = declarations.renamed_types.iter().filter(|(_, other)| is_same(other));
     names.extend(renamed.map(|(name, _)| name.clone()));
-    names.extend(ty.as_class().and_then(|_| declarations.spell_cpp(ty)));
+    names.extend(ty.as_class().and_then(|_| spell_cpp(declarations, ty)));
     if let Type::Complex(part) = ty {
         let parts = c_names(declarations, &Type::Float(*part));
         names

@@ -277,9 +277,9 @@ impl<'a> Indices<'a> {
             // Inner indices go first, since their limits may bring in outer ones.
             self.ranges.iter().rev().fold(affine.clone(), |extreme, range| {
                 let coefficient = extreme.coefficient_of(range.index);
-                if let Some(slope) = coefficient.as_constant() {
-                    let limit = &range.limits[usize::from((slope > 0) == is_highest)];
-                    return if slope == 0 { extreme } else { extreme.at(range.index, limit) };
+                if let Some(factor) = coefficient.as_constant() {
+                    let limit = &range.limits[usize::from((factor > 0) == is_highest)];
+                    return if factor == 0 { extreme } else { extreme.at(range.index, limit) };
                 }
                 let distance = (coefficient * (range.last.clone() - &range.first)).emit(builder);
                 let zero = builder.index(0);

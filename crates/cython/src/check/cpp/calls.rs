@@ -15,6 +15,8 @@ use crate::check::rules::{Iteration, Place, peek_place, write_place};
 use crate::check::targets::address_of;
 use crate::check::{Context, ExprChecker, Result, Steps};
 use crate::headers::cpp::Form;
+use crate::model::cpp::members::{class_field, methods_named, written_argument};
+use crate::model::cpp::spelling::spell_cpp;
 use crate::model::cpp::{Argument, CONSTRUCTOR, CppType, Generics, Overload};
 use crate::model::magic::Magic;
 use crate::model::symbols::{CppClassId, Symbol};
@@ -42,7 +44,7 @@ impl<'a> Checked<'a> {
             return Err(cx.error("a C++ function takes neither `*` nor `**`"));
         }
         let environment = cx.function.environment();
-        let template = template.iter().map(|it| cx.declarations.written_argument(environment, it));
+        let template = template.iter().map(|it| written_argument(cx.declarations, environment, it));
         let count = arguments.positional.len() + arguments.keywords.len();
         // Some expressions heed the type that is wanted, if that is known.
         let wanted = match candidates.iter().filter(|it| it.takes(count)).collect::<Vec<_>>()[..] {
@@ -153,7 +155,7 @@ fn templated_call(
     arguments: Arguments,
 ) -> Result<Option<Expr>> {
     let Some((object, class)) = receiver(cx, value)? else { return Ok(None) };
-    let methods = cx.declarations.methods(&class, name)?;
+    let methods = methods_named(cx.declarations, &class, name)?;
     if methods.is_empty() {
         return field_call(cx, object, &class, name, arguments);
     }
@@ -171,7 +173,7 @@ fn field_call(
     arguments: Arguments,
 ) -> Result<Option<Expr>> {
     let Some((written, Argument { ty: Type::Function(signature), .. })) =
-        cx.declarations.class_field(class, name)?
+        class_field(cx.declarations, class, name)?
     else {
         return Ok(None);
     };
@@ -237,7 +239,7 @@ fn static_call(
     arguments: Arguments,
 ) -> Result<Expr> {
     let ty = Type::Cpp(class.clone());
-    let (owner, methods) = (spell_type(cx, &ty)?, cx.declarations.methods(class, name)?);
+    let (owner, methods) = (spell_type(cx, &ty)?, methods_named(cx.declarations, class, name)?);
     let (statics, others): (Vec<_>, Vec<_>) = methods.into_iter().partition(Overload::is_static);
     if !statics.is_empty() {
         return function_call(cx, &statics, Some(&owner), template, arguments);
@@ -264,10 +266,10 @@ fn construction(
     is_new: bool,
 ) -> Result<Expr> {
     let (ty, declared) = (Type::Cpp(class.clone()), &cx.declarations[class.class]);
-    if cx.declarations.spell_cpp(&ty).is_none() {
+    if spell_cpp(cx.declarations, &ty).is_none() {
         cx.size_of(&ty)?;
     }
-    let constructors = cx.declarations.methods(class, CONSTRUCTOR)?;
+    let constructors = methods_named(cx.declarations, class, CONSTRUCTOR)?;
     let checked = Checked::new(cx, &constructors, &[], arguments)?;
     if declared.is_struct && !is_new {
         let Checked { values, keywords, mut steps, .. } = checked;
@@ -397,7 +399,9 @@ pub fn negation(cx: &ExprChecker, operand: &ast::Expr) -> Result<Option<Expr>> {
         ExprKind::UnaryOp { .. } | ExprKind::BoolOp { .. } | ExprKind::Compare { .. }
     );
     match (!is_logical).then(|| cpp_type_of(cx, operand)).flatten() {
-        Some(Type::Cpp(class)) if !cx.declarations.methods(&class, "operator!")?.is_empty() => {
+        Some(Type::Cpp(class))
+            if !methods_named(cx.declarations, &class, "operator!")?.is_empty() =>
+        {
             unary(cx, UnaryOp::Not, &cx.expression(operand)?)
         }
         _ => Ok(None),

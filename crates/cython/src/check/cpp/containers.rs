@@ -12,6 +12,8 @@ use super::values::address_of;
 use crate::check::rules::{Place, coerce, displaced, number_as};
 use crate::check::{Context, Result, Steps};
 use crate::headers::cpp::Form;
+use crate::model::cpp::layout::traits_of;
+use crate::model::cpp::standard::standard_class;
 use crate::model::cpp::{Argument, Standard};
 use crate::model::types::{Integer, Type};
 use crate::typed::{Coercion, Expr, MemoryOp, StmtKind};
@@ -33,15 +35,14 @@ enum Extent {
 }
 
 fn has_size(cx: &Context, ty: &Type, bytes: u32) -> bool {
-    cx.declarations
-        .traits(ty)
+    traits_of(cx.declarations, ty)
         .is_ok_and(|it| it.is_library_known && it.layout.size == bytes || it.is_guess)
 }
 
 impl Contiguous {
     pub fn of(cx: &Context, ty: &Type) -> Option<Self> {
         let (class, character) = (ty.as_class()?, Argument::from(Type::Int(Integer::Char)));
-        let (element, data, extent, bytes) = match cx.declarations.standard(class)? {
+        let (element, data, extent, bytes) = match standard_class(cx.declarations, class)? {
             Standard::String => (character, 0, Extent::Count(8), 32),
             Standard::StringView => (character, 8, Extent::Count(0), 16),
             Standard::Vector(element) if class.arguments.len() == 1 => {

@@ -14,6 +14,9 @@ use crate::headers::cpp::{
 };
 use crate::headers::probes::Class;
 use crate::model::cpp::Argument;
+use crate::model::cpp::layout::ask_cpp;
+use crate::model::cpp::spelling::{spell_argument, spell_cpp};
+use crate::model::cpp::standard::{cpp_converts, is_text_class, standard_class};
 use crate::model::symbols::{Function, Value as Literal};
 use crate::model::types::{Exceptions, Integer, Signature, Type};
 use crate::typed::{Call, Callee, Category, Coercion, CppCall, Expr, Kind, MemoryOp, Op, Repr};
@@ -54,7 +57,7 @@ impl Conduct {
 }
 
 pub(super) fn spell(cx: &Context, argument: &Argument) -> Result<String> {
-    cx.declarations.spell_argument(argument).ok_or_else(|| {
+    spell_argument(cx.declarations, argument).ok_or_else(|| {
         cx.error(format!("C++ has no type for `{}`", cx.declarations.type_name(&argument.ty)))
     })
 }
@@ -161,7 +164,7 @@ impl Invoke {
         let is_cast =
             |it: &&Argument| it.ty.scalar().is_some() && it.ty.is_real() == value.ty.is_real();
         let declared =
-            declared.as_ref().filter(is_cast).and_then(|it| cx.declarations.spell_argument(it));
+            declared.as_ref().filter(is_cast).and_then(|it| spell_argument(cx.declarations, it));
         self.operands.push(Operand { spelled, mode, declared });
         // A memoryview is put in memory when the call is emitted.
         let is_direct = matches!(mode, Mode::Number(_) | Mode::Pointer | Mode::Null)
@@ -175,7 +178,7 @@ impl Invoke {
     fn is_on_standard_class(&self, cx: &Context) -> bool {
         let class = self.values.first().and_then(|it| it.ty.pointee()?.as_class());
         matches!(self.form, Form::Method { .. } | Form::Index)
-            && class.is_some_and(|it| cx.declarations.standard(it).is_some())
+            && class.is_some_and(|it| standard_class(cx.declarations, it).is_some())
     }
 
     /// The type that is assigned to it.
@@ -191,7 +194,7 @@ impl Invoke {
     fn evaluation(&self, cx: &Context) -> Result<Option<Evaluation>> {
         let expression = Expression { form: self.form.clone(), operands: self.operands.clone() };
         let question = Question::Result(expression, spell(cx, &referent(&self.result))?);
-        match cx.declarations.ask_cpp(&question, cx.span)? {
+        match ask_cpp(cx.declarations, &question, cx.span)? {
             Reply::Known(fact) => Ok(Some(Evaluation::read(fact))),
             Reply::Pending => Ok(None),
             Reply::Rejected(reason) => {
@@ -372,10 +375,12 @@ pub(super) fn as_parameter(cx: &Context, value: Expr, declared: &Type) -> Result
         (Kind::Literal(Literal::Int(_)), Type::Float(_)) => {
             return coerce(cx, value, &Type::DOUBLE);
         }
-        (Kind::Literal(_), Type::Cpp(_)) => !cx.declarations.converts(declared) && !value.is_none(),
+        (Kind::Literal(_), Type::Cpp(_)) => {
+            !cpp_converts(cx.declarations, declared) && !value.is_none()
+        }
         _ if value.ty.is_object() || value.is_run() || !value.is_concrete() => false,
         (_, Type::Cpp(_)) => {
-            !(value.ty.decayed().is_string() && cx.declarations.is_text_class(declared))
+            !(value.ty.decayed().is_string() && is_text_class(cx.declarations, declared))
         }
         (_, Type::Pointer { .. }) if value.is_address() => {
             let are_classes =
@@ -436,7 +441,7 @@ pub fn call_through_pointer(
     if !cx.declarations.is_cpp()
         || !needs_wrapper
         || matches!(signature.result, Type::View(_))
-        || cx.declarations.spell_cpp(&address.ty).is_none()
+        || spell_cpp(cx.declarations, &address.ty).is_none()
     {
         return Ok(None);
     }

@@ -13,6 +13,8 @@ use crate::check::rules::{
 };
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::headers::cpp::Form;
+use crate::model::cpp::members::methods_named;
+use crate::model::cpp::standard::cpp_converts;
 use crate::model::cpp::{Argument, CppType};
 use crate::model::types::{Integer, Type};
 use crate::passes::order::has_checked_call;
@@ -31,12 +33,14 @@ pub fn iterate(
         return Ok(None);
     };
     let names = if is_reversed { ["rbegin", "rend"] } else { ["begin", "end"] };
-    let [begin, end] =
-        [cx.declarations.methods(&class, names[0])?, cx.declarations.methods(&class, names[1])?];
+    let [begin, end] = [
+        methods_named(cx.declarations, &class, names[0])?,
+        methods_named(cx.declarations, &class, names[1])?,
+    ];
     let contiguous = Contiguous::of(cx, &container.ty).filter(|_| !is_reversed);
     if contiguous.is_none() && (begin.is_empty() || end.is_empty()) {
         let (name, [begin, end]) = (cx.declarations.type_name(&container.ty), names);
-        return match cx.declarations.converts(&iterable.ty) {
+        return match cpp_converts(cx.declarations, &iterable.ty) {
             true => Ok(None),
             false => {
                 Err(cx
@@ -95,7 +99,7 @@ fn over_contiguous(cx: &Context, layout: &Contiguous, container: &Expr) -> Resul
 }
 
 /// A loop over a container whose body calls nothing is a counted loop, since nothing can resize it.
-pub fn settle(cx: &Nodes, source: Source, body: Block) -> (Source, Block) {
+pub fn count_if_fixed(cx: &Nodes, source: Source, body: Block) -> (Source, Block) {
     let Source::Growing(length) = source else { return (source, body) };
     let whole = cx.block(body);
     let calls =

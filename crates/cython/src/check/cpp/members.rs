@@ -10,8 +10,12 @@ use crate::check::rules::{Place, to_pointer};
 use crate::check::{Context, Result};
 use crate::headers::Reply;
 use crate::headers::cpp::{Form, Invocation, Mode, Outcome, Question};
+use crate::model::cpp::definitions::own_field_name;
+use crate::model::cpp::layout::ask_cpp;
+use crate::model::cpp::members::{ancestors_of, class_field, methods_named};
+use crate::model::cpp::spelling::spell_argument;
+use crate::model::cpp::standard::cpp_converts;
 use crate::model::cpp::{Argument, CppType, Overload};
-use crate::model::symbols::Declarations;
 use crate::model::types::Type;
 use crate::typed::{Call, Callee, Expr, Kind, Op};
 
@@ -33,19 +37,19 @@ pub(super) fn receiver(cx: &Context, value: &Expr) -> Result<Option<(Expr, Arc<C
 pub fn field(cx: &Context, value: &Expr, name: &str) -> Result<Option<Place>> {
     let Some((object, class)) = receiver(cx, value)? else { return Ok(None) };
     let declarations = cx.declarations;
-    let Some((written, declared)) = declarations.class_field(&class, name)? else {
+    let Some((written, declared)) = class_field(declarations, &class, name)? else {
         let owner = declarations.type_name(&object.ty);
-        return match declarations.methods(&class, name)?.is_empty() {
-            true if value.ty == object.ty && declarations.converts(&object.ty) => Ok(None),
+        return match methods_named(declarations, &class, name)?.is_empty() {
+            true if value.ty == object.ty && cpp_converts(declarations, &object.ty) => Ok(None),
             true => Err(cx.error(format!("`{owner}` has no member `{name}`"))),
             false => Err(cx.error(format!("the method `{name}` of `{owner}` can only be called"))),
         };
     };
     let c_name = written.c_name.as_deref().unwrap_or(name).trim();
-    let is_own = declarations.ancestors(&class)?.iter().any(|(it, _)| {
+    let is_own = ancestors_of(declarations, &class)?.iter().any(|(it, _)| {
         declarations[it.class].is_own && declarations[it.class].members.contains_key(name)
     });
-    let c_name = if is_own { Declarations::own_field_name(name) } else { c_name.into() };
+    let c_name = if is_own { own_field_name(name) } else { c_name.into() };
     let (object, path) = original(cx, object);
     field_named(cx, object, &format!("{path}{c_name}"), declared, is_own && path.is_empty())
         .map(Some)
@@ -75,11 +79,11 @@ pub(super) fn field_named(
     is_exact: bool,
 ) -> Result<Place> {
     let class = spell_type(cx, &object.ty)?;
-    let spelled = cx.declarations.spell_argument(&declared).filter(|_| !is_exact);
+    let spelled = spell_argument(cx.declarations, &declared).filter(|_| !is_exact);
     let question = Question::Field { class, name: name.into(), declared: spelled };
     let offset = match &declared.ty {
         Type::Reference { .. } => None,
-        _ => match cx.declarations.ask_cpp(&question, cx.span)? {
+        _ => match ask_cpp(cx.declarations, &question, cx.span)? {
             Reply::Known(fact) => fact.number.checked_sub(1).and_then(|it| u32::try_from(it).ok()),
             Reply::Pending => Some(0),
             Reply::Rejected(_) => None,

@@ -36,7 +36,7 @@ pub use calls::{
     special_call,
 };
 pub use invoke::{Invoke, call_header_function, call_through_pointer, discarded};
-pub use iteration::{iterate, settle};
+pub use iteration::{count_if_fixed, iterate};
 pub use members::{field, named_value};
 pub use objects::{text_of, to_object};
 pub use operators::{binary, cast, compare, has_index, index, length, truth_of, unary, update};

@@ -24,6 +24,8 @@ use crate::check::rules::{
 };
 use crate::check::{Context, Result, Steps};
 use crate::headers::cpp::Form;
+use crate::model::convertible::unconvertible_error;
+use crate::model::cpp::standard::{cpp_converts, is_text_class, standard_class};
 use crate::model::cpp::{Argument, Standard};
 use crate::model::symbols::Value as Literal;
 use crate::model::types::{Float, Integer, Type};
@@ -31,7 +33,7 @@ use crate::typed::{Expr, Kind, MemoryOp, NumberOp, ObjectOp, Repr};
 
 /// Whether it is a standard class that has a length.
 pub(super) fn is_container(cx: &Context, ty: &Type) -> bool {
-    let standard = ty.as_class().and_then(|class| cx.declarations.standard(class));
+    let standard = ty.as_class().and_then(|class| standard_class(cx.declarations, class));
     standard.is_some_and(|it| {
         !matches!(it, Standard::Pair(..) | Standard::Complex(_) | Standard::Integer)
     })
@@ -43,7 +45,7 @@ fn characters() -> Type {
 
 /// A `string` as a slice of a `char *`, and any other value as it is.
 pub fn text_of(cx: &Context, value: Expr) -> Result<Expr> {
-    if !cx.declarations.is_text_class(&value.ty) {
+    if !is_text_class(cx.declarations, &value.ty) {
         return Ok(value);
     }
     let mut steps = Steps::default();
@@ -67,9 +69,9 @@ pub fn text_of(cx: &Context, value: Expr) -> Result<Expr> {
 /// A value of a class as a Python object.
 pub fn to_object(cx: &Context, value: Expr) -> Result<Expr> {
     let (ty, mut steps) = (value.ty.clone(), Steps::default());
-    let class = ty.as_class().filter(|_| cx.declarations.converts(&ty));
-    let class = class.ok_or_else(|| cx.declarations.unconvertible(&ty, cx.span))?;
-    let (new, add, parts) = match cx.declarations.standard(class) {
+    let class = ty.as_class().filter(|_| cpp_converts(cx.declarations, &ty));
+    let class = class.ok_or_else(|| unconvertible_error(cx.declarations, &ty, cx.span))?;
+    let (new, add, parts) = match standard_class(cx.declarations, class) {
         Some(Standard::String | Standard::StringView) => {
             return rules::to_object(cx, text_of(cx, value)?);
         }
@@ -182,8 +184,8 @@ fn reserve_for(cx: &Context, vector: Expr, iterable: Expr) -> Result<Expr> {
 
 /// A new value of the class `ty`, from an object or from a display of C values.
 pub(super) fn from_object(cx: &Context, value: Expr, ty: &Type) -> Result<Expr> {
-    let class = ty.as_class().filter(|_| cx.declarations.converts(ty));
-    let class = class.ok_or_else(|| cx.declarations.unconvertible(ty, cx.span))?;
+    let class = ty.as_class().filter(|_| cpp_converts(cx.declarations, ty));
+    let class = class.ok_or_else(|| unconvertible_error(cx.declarations, ty, cx.span))?;
     let mut steps = Steps::default();
     let with_parts = |mut invoke: Invoke, values: Vec<Expr>, parts: &[&Argument]| {
         for (value, part) in values.into_iter().zip(parts) {
@@ -191,7 +193,7 @@ pub(super) fn from_object(cx: &Context, value: Expr, ty: &Type) -> Result<Expr> 
         }
         Ok(invoke)
     };
-    let (method, parts, iterable) = match cx.declarations.standard(class) {
+    let (method, parts, iterable) = match standard_class(cx.declarations, class) {
         Some(Standard::String | Standard::StringView) => {
             let [text, length] = text_parts(cx, value, &mut steps)?;
             return Ok(
@@ -259,7 +261,7 @@ pub(super) fn from_object(cx: &Context, value: Expr, ty: &Type) -> Result<Expr> 
         Kind::Display(items) => items.into_iter().map(add).collect::<Result<_>>()?,
         _ => {
             let object = steps.bind(cx.retype(rules::to_object(cx, iterable)?, &Type::OBJECT));
-            if matches!(cx.declarations.standard(class), Some(Standard::Vector(_))) {
+            if matches!(standard_class(cx.declarations, class), Some(Standard::Vector(_))) {
                 steps.push(reserve_for(cx, target.clone(), object.clone())?);
             }
             let iteration = iterate(cx, object, &mut steps)?;

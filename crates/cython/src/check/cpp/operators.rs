@@ -11,6 +11,8 @@ use crate::check::rules::{self, Place, peek_place};
 use crate::check::{Context, Result};
 use crate::headers::cpp::Form;
 use crate::model::cpp::Overload;
+use crate::model::cpp::members::{inheritance_distance, is_same_class, methods_named};
+use crate::model::cpp::standard::{cpp_converts, is_text_class};
 use crate::model::symbols::Symbol;
 use crate::model::types::{Integer, Type};
 use crate::typed::{Category, Expr};
@@ -31,7 +33,7 @@ fn candidates(
         operands.iter().enumerate().filter_map(|(at, it)| Some((at, it.ty.as_class()?)))
     {
         scopes.push(cx.declarations[class.class].scope);
-        for method in cx.declarations.methods(class, name)? {
+        for method in methods_named(cx.declarations, class, name)? {
             // One with both operands as parameters is only declared within the class.
             match !is_member && operands.len() == 2 && method.definition.parameters.len() == 2 {
                 true => found.push((method, 0)),
@@ -79,7 +81,7 @@ pub(super) fn required(cx: &Context, form: Form, operands: &[Expr]) -> Result<In
 
 /// Whether an operation on these can be Python's, with the classes converted.
 fn suits_python(cx: &Context, operands: &[Expr]) -> bool {
-    cx.has_gil() && operands.iter().all(|it| !is_class(it) || cx.declarations.converts(&it.ty))
+    cx.has_gil() && operands.iter().all(|it| !is_class(it) || cpp_converts(cx.declarations, &it.ty))
 }
 
 pub fn binary(cx: &Context, op: Operator, left: &Expr, right: &Expr) -> Result<Option<Expr>> {
@@ -134,10 +136,8 @@ pub fn compare(cx: &Context, op: CmpOp, left: &Expr, right: &Expr) -> Result<Opt
         CmpOp::In | CmpOp::NotIn => return Ok(None),
     };
     if let (Some(Type::Cpp(a)), Some(Type::Cpp(b))) = (left.ty.pointee(), right.ty.pointee())
-        && cx
-            .declarations
-            .distance(a, b)
-            .or(cx.declarations.distance(b, a))
+        && inheritance_distance(cx.declarations, a, b)
+            .or(inheritance_distance(cx.declarations, b, a))
             .is_some_and(|it| it > 0)
     {
         let comparison = Invoke::new(Form::Infix(symbol.into()), Type::BINT);
@@ -154,10 +154,11 @@ pub fn compare(cx: &Context, op: CmpOp, left: &Expr, right: &Expr) -> Result<Opt
 
 /// Whether C++ indexes a value of a class. Otherwise Python does, once it has been converted.
 pub fn has_index(cx: &Context, value: &Expr) -> Result<bool> {
-    let Some(class) = value.ty.as_class().filter(|_| cx.declarations.converts(&value.ty)) else {
+    let Some(class) = value.ty.as_class().filter(|_| cpp_converts(cx.declarations, &value.ty))
+    else {
         return Ok(true);
     };
-    Ok(!cx.declarations.methods(class, "operator[]")?.is_empty())
+    Ok(!methods_named(cx.declarations, class, "operator[]")?.is_empty())
 }
 
 /// `container[key]`.
@@ -179,8 +180,8 @@ pub(super) fn dereference(cx: &Context, value: Expr) -> Result<Place> {
 /// The truth of a class, as a condition.
 pub fn truth_of(cx: &Context, value: &Expr) -> Result<Option<Expr>> {
     let Some(class) = value.ty.as_class() else { return Ok(None) };
-    if cx.declarations.methods(class, "operator bool")?.is_empty() {
-        if cx.declarations.converts(&value.ty) {
+    if methods_named(cx.declarations, class, "operator bool")?.is_empty() {
+        if cpp_converts(cx.declarations, &value.ty) {
             return Ok(None);
         }
         let name = cx.declarations.type_name(&value.ty);
@@ -220,20 +221,20 @@ pub fn cast(cx: &Context, value: &Expr, to: &Type) -> Result<Option<Expr>> {
         {
             cast_pointer(cx, value.clone(), to)?
         }
-        (from, Type::Object { .. }) if cx.declarations.is_text_class(from) => {
+        (from, Type::Object { .. }) if is_text_class(cx.declarations, from) => {
             rules::coerce(cx, super::objects::text_of(cx, value.clone())?, to)?
         }
         (_, Type::Object { .. } | Type::Void) => return Ok(None),
-        (Type::Cpp(from), Type::Cpp(class)) if cx.declarations.is_same_class(from, class) => {
+        (Type::Cpp(from), Type::Cpp(class)) if is_same_class(cx.declarations, from, class) => {
             value.clone()
         }
         (from, Type::Cpp(_))
-            if from.is_object() && cx.declarations.converts(to) || value.is_run() =>
+            if from.is_object() && cpp_converts(cx.declarations, to) || value.is_run() =>
         {
             rules::coerce(cx, value.clone(), to)?
         }
         (Type::Cpp(_), Type::Int(integer)) if integer.is_truth() => return Ok(None),
-        (Type::Cpp(_), Type::Pointer { .. }) if cx.declarations.converts(&value.ty) => {
+        (Type::Cpp(_), Type::Pointer { .. }) if cpp_converts(cx.declarations, &value.ty) => {
             return Ok(None);
         }
         (Type::Cpp(_), _) | (_, Type::Cpp(_)) => {
@@ -252,7 +253,11 @@ fn cast_reference(cx: &Context, value: &Expr, to: &Type) -> Result<Option<Expr>>
         return Ok(None);
     };
     let Type::Cpp(class) = &**target else { return Ok(None) };
-    let distance = cx.declarations.distance(from, class).or(cx.declarations.distance(class, from));
+    let distance = inheritance_distance(cx.declarations, from, class).or(inheritance_distance(
+        cx.declarations,
+        class,
+        from,
+    ));
     let binds_temporary = *is_const || *is_rvalue;
     if distance.is_none() && binds_temporary && cast(cx, value, target).is_ok() {
         return Ok(None);

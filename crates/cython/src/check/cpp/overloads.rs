@@ -8,7 +8,14 @@ use super::type_names::name_as_written;
 use super::values::is_same_but_const;
 use crate::check::{Context, Result};
 use crate::headers::cpp::{Form, Handler, Template};
+use crate::model::cpp::members::{
+    ancestors_of, inheritance_distance, is_same_type, resolve_argument,
+};
+use crate::model::cpp::spelling::spell_qualified;
+use crate::model::cpp::standard::{cpp_converts, is_text_class};
 use crate::model::cpp::{Argument, CONSTRUCTOR, Generics, Overload};
+use crate::model::lookup::{generic_type, resolve_signature};
+use crate::model::relations::is_within;
 use crate::model::symbols::{Environment, ScopeId, Symbol, Value as Literal};
 use crate::model::types::{Exceptions, Float, Integer, Type};
 use crate::typed::{Candidate, Category, Expr, Kind, MemoryOp, Repr};
@@ -73,8 +80,11 @@ fn written_type(parameter: &Parameter) -> CType {
 /// The types of a declaration's parameters.
 pub fn parameters(cx: &Context, overload: &Overload, generics: &Generics) -> Result<Vec<Argument>> {
     let parameter = |written: &Parameter| {
-        let found =
-            cx.declarations.argument(generics.environment(overload.scope), &written_type(written));
+        let found = resolve_argument(
+            cx.declarations,
+            generics.environment(overload.scope),
+            &written_type(written),
+        );
         Ok(match found {
             Err(_) if written.c_type.is_none() => Type::OBJECT.into(),
             Ok(Argument { ty: ty @ Type::Array(..), .. }) => ty.decayed().into(),
@@ -130,7 +140,7 @@ impl Chosen {
         }
         // `T&&` deduces a reference from an lvalue, which only the C++ compiler need know.
         let spelled = names.iter().take(if forwards { given.template.len() } else { names.len() });
-        let spelled = spelled.map_while(|it| cx.declarations.spell_qualified(bound(&it.name)?));
+        let spelled = spelled.map_while(|it| spell_qualified(cx.declarations, bound(&it.name)?));
         let template =
             Template { arguments: spelled.collect(), is_deduced: given.template.is_empty() };
         let parameters = parameters(cx, overload, &generics)?;
@@ -157,9 +167,11 @@ impl Chosen {
     /// Its declared result.
     pub fn result(&self, cx: &Context) -> Result<Argument> {
         match self.written_result() {
-            Some(written) => {
-                cx.declarations.argument(self.generics.environment(self.overload.scope), written)
-            }
+            Some(written) => resolve_argument(
+                cx.declarations,
+                self.generics.environment(self.overload.scope),
+                written,
+            ),
             None if self.is_constructor() => Ok(Type::Void.into()),
             None => Ok(Type::OBJECT.into()),
         }
@@ -229,9 +241,15 @@ pub(super) fn conduct(
             conduct.is_checked = result.is_object()
         }
         _ => {
-            conduct.exceptions = match declarations
-                .signature(environment, Vec::new(), written, !is_own, definition.span)?
-                .exceptions
+            conduct.exceptions = match resolve_signature(
+                declarations,
+                environment,
+                Vec::new(),
+                written,
+                !is_own,
+                definition.span,
+            )?
+            .exceptions
             {
                 Exceptions::Implied => Exceptions::Check,
                 exceptions => exceptions,
@@ -332,11 +350,11 @@ impl Cost {
             }
             (Type::Object { class: from, .. }, _) if let Type::Object { class, .. } = to => {
                 self.from_objects += u32::from(from != class);
-                self.forced += u32::from(!declarations.is_within(*from, *class));
+                self.forced += u32::from(!is_within(declarations, *from, *class));
                 return Some(());
             }
             // A string's own class keeps the zeros in it.
-            (&Type::BYTES, _) | (_, Some(Literal::Str(_))) if declarations.is_text_class(to) => {
+            (&Type::BYTES, _) | (_, Some(Literal::Str(_))) if is_text_class(declarations, to) => {
                 self.other += 1;
                 return Some(());
             }
@@ -349,7 +367,7 @@ impl Cost {
             (Type::Object { .. }, _) => {
                 let is_literal =
                     value.as_literal().is_some() || matches!(value.kind, Kind::Display(_));
-                let suits = declarations.converts(to)
+                let suits = cpp_converts(declarations, to)
                     || matches!(value.kind, Kind::Display(_)) && to.is_aggregate();
                 self.forced += 1;
                 return (suits && !(is_literal && to.is_real())).then_some(());
@@ -360,20 +378,22 @@ impl Cost {
             u32::from(ty.rank()) + u32::from(ty.scalar().is_some_and(|it| it.is_unsigned()))
         };
         match (&from, to) {
-            _ if declarations.is_same_type(&from, to) => {}
+            _ if is_same_type(declarations, &from, to) => {}
             (Type::Cpp(from), Type::Cpp(class)) if is_same_but_const(cx, from, class) => {
                 self.to_bases += 1
             }
-            (Type::Cpp(from), Type::Cpp(class)) if declarations.distance(from, class).is_some() => {
+            (Type::Cpp(from), Type::Cpp(class))
+                if inheritance_distance(declarations, from, class).is_some() =>
+            {
                 self.other += 1
             }
-            (_, Type::Cpp(_)) if from.is_string() && declarations.is_text_class(to) => {
+            (_, Type::Cpp(_)) if from.is_string() && is_text_class(declarations, to) => {
                 self.other += 1
             }
             (Type::Void, _) => return None,
             // The class may have a constructor that converts.
             (_, Type::Cpp(_)) => self.forced += 2,
-            (_, Type::Object { .. }) if declarations.converts(&from) => self.other += 1,
+            (_, Type::Object { .. }) if cpp_converts(declarations, &from) => self.other += 1,
             (Type::Int(_), Type::Enum(..)) => self.forced += 1,
             (Type::Enum(..), Type::Enum(..)) => self.forced += 2,
             (Type::Enum(..), Type::Int(_)) => self.ranks += u32::from(to.rank()),
@@ -396,10 +416,10 @@ impl Cost {
             }
             (Type::Pointer { target: a, .. }, Type::Pointer { target: b, .. }) => {
                 match (&**a, &**b) {
-                    (a, b) if declarations.is_same_type(a, b) => {}
+                    (a, b) if is_same_type(declarations, a, b) => {}
                     (_, Type::Void) => self.to_void += 1,
                     (Type::Cpp(a), Type::Cpp(b))
-                        if let Some(distance) = declarations.distance(a, b) =>
+                        if let Some(distance) = inheritance_distance(declarations, a, b) =>
                     {
                         self.to_bases += distance
                     }
@@ -471,11 +491,11 @@ impl Deducer<'_> {
             }
             (CTypeKind::Indexed { base, args, .. }, Type::Cpp(class)) => {
                 let environment = self.generics.environment(self.overload.scope);
-                let Ok(Type::Cpp(template)) = declarations.generic_type(environment, base) else {
+                let Ok(Type::Cpp(template)) = generic_type(declarations, environment, base) else {
                     return;
                 };
                 let name = &declarations[template.class].c_name;
-                let ancestors = declarations.ancestors(class).unwrap_or_default();
+                let ancestors = ancestors_of(declarations, class).unwrap_or_default();
                 let found = ancestors.iter().find(|it| declarations[it.0.class].c_name == *name);
                 for (written, actual) in
                     args.iter().zip(found.iter().flat_map(|it| &it.0.arguments))
@@ -515,7 +535,7 @@ impl Deducer<'_> {
         match self.generics.bound.iter_mut().find(|it| it.0 == name) {
             Some((_, known)) => {
                 known.is_const |= actual.is_const;
-                self.has_conflict |= !self.cx.declarations.is_same_type(&known.ty, &actual.ty)
+                self.has_conflict |= !is_same_type(self.cx.declarations, &known.ty, &actual.ty)
                     && !known.ty.is_like(&actual.ty);
             }
             None => self.generics.bound.push((name.into(), actual)),

@@ -9,6 +9,10 @@ use crate::check::rules::{self, Place, to_pointer};
 use crate::check::{Context, Nodes, Result, Steps};
 use crate::headers::Reply;
 use crate::headers::cpp::{Form, Question};
+use crate::model::convertible::unconvertible_error;
+use crate::model::cpp::layout::{ask_cpp, check_class, traits_of};
+use crate::model::cpp::members::{inheritance_distance, is_same_class, methods_named};
+use crate::model::cpp::standard::{cpp_converts, is_text_class};
 use crate::model::cpp::{Argument, CppType};
 use crate::model::symbols::Value as Literal;
 use crate::model::types::Type;
@@ -126,7 +130,7 @@ pub fn by_value(cx: &Context, value: Expr) -> Result<Expr> {
     match value.repr {
         _ if !matches!(ty, Type::Cpp(_)) => Ok(value),
         Repr::Class(Category::Temporary) => Ok(value),
-        _ if cx.declarations.check_class(&ty, cx.span)?.copies_plainly => {
+        _ if check_class(cx.declarations, &ty, cx.span)?.copies_plainly => {
             Ok(categorised(cx.apply(MemoryOp::Copy, ty, [value]), Category::Temporary))
         }
         _ => construct(cx, &ty, [value]),
@@ -169,26 +173,30 @@ pub fn coerce(cx: &Context, value: &Expr, to: &Type) -> Result<Option<Expr>> {
             };
             cx.retype(address, to)
         }
-        (Type::Cpp(from), Type::Cpp(class)) if declarations.distance(from, class).is_some() => {
+        (Type::Cpp(from), Type::Cpp(class))
+            if inheritance_distance(declarations, from, class).is_some() =>
+        {
             let address = cast_pointer(cx, address_of(cx, value.clone()), &to.clone().pointer())?;
-            let is_whole = declarations.is_same_class(from, class);
+            let is_whole = is_same_class(declarations, from, class);
             let repr = match value.repr {
                 Repr::Class(Category::Temporary) if !is_whole => Repr::Class(Category::Expiring),
                 repr => repr,
             };
             Expr { repr, ..cx.load(to, address) }
         }
-        (from, Type::Cpp(_)) if from.is_object() && declarations.converts(to) || value.is_run() => {
+        (from, Type::Cpp(_))
+            if from.is_object() && cpp_converts(declarations, to) || value.is_run() =>
+        {
             from_object(cx, value.clone(), to)?
         }
         (from, Type::Cpp(class)) => {
-            let is_text = from.decayed().is_string() && declarations.is_text_class(to);
-            let is_assignable = !declarations.methods(class, "operator=")?.is_empty()
+            let is_text = from.decayed().is_string() && is_text_class(declarations, to);
+            let is_assignable = !methods_named(declarations, class, "operator=")?.is_empty()
                 || declarations[class.class].is_integer && from.is_integer();
             let is_literal = value.as_literal().is_some_and(|it| *it != Literal::None);
             let has_value = *from != Type::Void && (!from.is_object() || is_literal);
             if from.is_object() && !has_value {
-                return Err(declarations.unconvertible(to, cx.span));
+                return Err(unconvertible_error(declarations, to, cx.span));
             } else if !has_value || !(is_text || is_assignable || matches!(from, Type::Cpp(_))) {
                 return Err(cx.mismatch(from, to));
             }
@@ -197,7 +205,7 @@ pub fn coerce(cx: &Context, value: &Expr, to: &Type) -> Result<Option<Expr>> {
         (from, Type::Pointer { target, .. })
             if let (Some(Type::Cpp(from)), Type::Cpp(class)) = (from.pointee(), &**target)
                 && value.is_address()
-                && (declarations.distance(from, class).is_some()
+                && (inheritance_distance(declarations, from, class).is_some()
                     || is_same_but_const(cx, from, class)) =>
         {
             cast_pointer(cx, value.clone(), to)?
@@ -226,7 +234,7 @@ pub(super) fn cast_pointer(cx: &Context, value: Expr, to: &Type) -> Result<Expr>
     let spell = |ty: &Type| spell_type(cx, ty.pointee().unwrap_or(ty));
     let (from, target) = (spell(&value.ty)?, spell(to)?);
     let keeps_address = from == target
-        || match cx.declarations.ask_cpp(&Question::KeepsAddress(from, target), cx.span)? {
+        || match ask_cpp(cx.declarations, &Question::KeepsAddress(from, target), cx.span)? {
             Reply::Known(fact) => fact.number == 1,
             Reply::Pending => true,
             Reply::Rejected(_) => false,
@@ -248,7 +256,7 @@ pub fn assign(cx: &Context, ty: &Type, address: Expr, value: Expr) -> Result<Exp
     } else {
         rules::coerce(cx, value, ty)?
     };
-    if value.ty == *ty && cx.declarations.traits(ty).is_ok_and(|it| it.assigns_plainly) {
+    if value.ty == *ty && traits_of(cx.declarations, ty).is_ok_and(|it| it.assigns_plainly) {
         return Ok(cx.perform(MemoryOp::Store, [value, address]));
     }
     let mut steps = Steps::default();
@@ -262,5 +270,6 @@ pub fn assign(cx: &Context, ty: &Type, address: Expr, value: Expr) -> Result<Exp
 fn declares_assignment(cx: &Context, ty: &Type, value: &Expr) -> Result<bool> {
     let Type::Cpp(class) = ty else { return Ok(false) };
     Ok(matches!(value.ty, Type::Cpp(_))
-        || value.ty != Type::Void && !cx.declarations.methods(class, "operator=")?.is_empty())
+        || value.ty != Type::Void
+            && !methods_named(cx.declarations, class, "operator=")?.is_empty())
 }

@@ -2,6 +2,7 @@
 //! is left to the run-time description of the type.
 
 use crate::check::cpp;
+use crate::model::relations::is_within;
 use hotloop_ir::{BinaryOp, CompareOp, ErrorKind, Routine, Scalar};
 
 use super::{
@@ -151,7 +152,7 @@ pub fn instance_of(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
             let is_known = value.is_none()
                 || class == ObjectClass::Any
                 || builtin == Some(Builtin::Int) && from.is_integer() && !from.boxes_specially()
-                || matches!(from, Type::Object { class: from, .. } if cx.declarations.is_within(*from, class));
+                || matches!(from, Type::Object { class: from, .. } if is_within(cx.declarations, *from, class));
             let object = to_object(cx, value)?;
             if is_known { object } else { cx.apply(Coercion::Downcast, to.clone(), [object]) }
         }

@@ -1,6 +1,8 @@
 //! Conversions: those that an assignment makes, and casts.
 
 use crate::check::cpp;
+use crate::model::convertible::is_convertible;
+use crate::model::cpp::standard::is_text_class;
 use hotloop_ir::{CompareOp, DType, ErrorKind, Span};
 
 use super::{
@@ -149,7 +151,7 @@ pub fn cast(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
         _ if to.is_object()
             && (from.is_number()
                 || from.is_string()
-                || cx.declarations.is_text_class(&from)
+                || is_text_class(cx.declarations, &from)
                 || matches!(from, Type::Array(..))) =>
         {
             coerce(cx, value, to)?
@@ -166,7 +168,7 @@ pub fn cast(cx: &Context, value: Expr, to: &Type) -> Result<Expr> {
         // Cython drops a cast of an object to a struct that no object converts to.
         _ if from.is_object()
             && matches!(to, Type::Struct(_))
-            && !cx.declarations.is_convertible(to) =>
+            && !is_convertible(cx.declarations, to) =>
         {
             return Ok(value);
         }

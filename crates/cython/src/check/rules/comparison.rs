@@ -1,6 +1,7 @@
 //! Comparisons, `in`, and the choice between two values.
 
 use crate::check::cpp;
+use crate::model::relations::spanning_type;
 use hotloop_ir::{CompareOp, ErrorKind, Routine, Scalar};
 use hotloop_syntax::ast::{BoolOp, CmpOp};
 
@@ -79,7 +80,7 @@ pub fn common_type(cx: &Context, a: &Expr, b: &Expr, wanted: Option<&Type>) -> T
     let are_numbers = a.ty.is_number() && b.ty.is_number();
     let is_uniform = a.ty == b.ty
         && ![a, b].iter().any(|side| matches!(side.repr, Repr::Promoted(_) | Repr::BitField(_)));
-    let own = match cx.declarations.spanning(&a.ty, &b.ty) {
+    let own = match spanning_type(cx.declarations, &a.ty, &b.ty) {
         _ if yields_to(a, b) => b.ty.decayed(),
         _ if yields_to(b, a) => a.ty.decayed(),
         Type::Object { .. } if are_numbers && !cx.has_gil() => a.ty.widest(&b.ty),

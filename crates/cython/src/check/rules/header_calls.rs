@@ -19,7 +19,7 @@ use crate::headers::macros::Text;
 use crate::headers::probes::{Class, Fact, Question};
 use crate::headers::wrappers::{Operand, Operation, Passing, Wrapper};
 use crate::headers::{Asker, Reply};
-use crate::model::header::Pointee;
+use crate::model::header::{Pointee, pointee_question, shim_operand};
 use crate::model::symbols::{Function, FunctionId, Origin, Value as Literal};
 use crate::model::types::{Float, Signature, Type};
 use crate::typed::{Call, Callee, Expr, NumberOp, Repr};
@@ -176,7 +176,7 @@ pub fn call_through(
 }
 
 fn operand(cx: &Context, ty: &Type) -> Result<Operand> {
-    let operand = cx.declarations.operand(cx.function.scope, None, ty);
+    let operand = shim_operand(cx.declarations, cx.function.scope, None, ty);
     operand.ok_or_else(|| cx.mismatch(ty, &Type::Void.pointer()))
 }
 
@@ -303,7 +303,7 @@ fn result_of(
 
 /// What a result points to, if the header makes that another thing than its declaration does.
 fn pointee_of(cx: &Context, wrapper: &Wrapper, signature: &Signature) -> Result<Option<Pointee>> {
-    let Some(question) = cx.declarations.pointee_question(wrapper, signature) else {
+    let Some(question) = pointee_question(cx.declarations, wrapper, signature) else {
         return Ok(None);
     };
     Ok(ask(cx, wrapper, question)?.and_then(|fact| Pointee::of(&signature.result, &fact)))

@@ -19,11 +19,11 @@ pub struct HeaderPlace {
     pub ty: Type,
     /// The address of a converted field, or of the struct of a bit field.
     pub operand: Option<Expr>,
-    route: Route,
+    access: FieldAccess,
 }
 
 #[derive(Clone, Debug)]
-enum Route {
+enum FieldAccess {
     Converted(Type),
     Wrapped(Accessors),
 }
@@ -32,19 +32,19 @@ enum Route {
 pub fn field_place(cx: &Context, base: Expr, field: &Field, is_const: bool) -> Result<Place> {
     let (ty, offset) = (field.ty.clone(), field.offset);
     pointee_in_c(cx, &base)?;
-    let (operand, route) = match &field.storage {
+    let (operand, access) = match &field.storage {
         Storage::Plain => {
             return Ok(Place::Memory { address: cx.field(base, &ty, offset), ty, is_const });
         }
         Storage::Missing(error) => return Err((**error).clone()),
         Storage::Converted(stored) => {
-            (cx.field(base, stored, offset), Route::Converted(stored.clone()))
+            (cx.field(base, stored, offset), FieldAccess::Converted(stored.clone()))
         }
         Storage::Wrapped(accessors) => {
-            (cx.field(base, &Type::Void, 0), Route::Wrapped(accessors.clone()))
+            (cx.field(base, &Type::Void, 0), FieldAccess::Wrapped(accessors.clone()))
         }
     };
-    Ok(Place::Header(HeaderPlace { ty, operand: Some(operand), route }.into()))
+    Ok(Place::Header(HeaderPlace { ty, operand: Some(operand), access }.into()))
 }
 
 /// The number that a pointer points to, if a header makes that another than its type says.
@@ -66,7 +66,9 @@ pub fn element_place(cx: &Context, ty: Type, address: Expr, is_const: bool) -> R
     Ok(match pointee_in_c(cx, &address)? {
         Some(stored) => {
             let operand = Some(cx.retype(address, &stored.clone().pointer()));
-            Place::Header(HeaderPlace { ty, operand, route: Route::Converted(stored) }.into())
+            Place::Header(
+                HeaderPlace { ty, operand, access: FieldAccess::Converted(stored) }.into(),
+            )
         }
         None => Place::Memory { ty, address, is_const },
     })
@@ -140,8 +142,8 @@ pub fn header_variable(cx: &Context, ty: &Type, accessors: &Accessors) -> Place 
     match accessors.address.filter(|_| ty.is_aggregate() && !ty.is_number()) {
         Some(address) => Place::memory(ty, plain_call(cx, address)),
         None => {
-            let route = Route::Wrapped(accessors.clone());
-            Place::Header(HeaderPlace { ty: ty.clone(), operand: None, route }.into())
+            let access = FieldAccess::Wrapped(accessors.clone());
+            Place::Header(HeaderPlace { ty: ty.clone(), operand: None, access }.into())
         }
     }
 }
@@ -156,9 +158,9 @@ fn plain_call(cx: &Context, function: FunctionId) -> Expr {
 impl HeaderPlace {
     pub fn read(self, cx: &Context) -> Result<Expr> {
         let operands = Vec::from_iter(self.operand);
-        match self.route {
-            Route::Wrapped(Accessors { read, .. }) => call_header(cx, read, operands),
-            Route::Converted(stored) => {
+        match self.access {
+            FieldAccess::Wrapped(Accessors { read, .. }) => call_header(cx, read, operands),
+            FieldAccess::Converted(stored) => {
                 let value = cx.apply(MemoryOp::Load, stored.clone(), operands);
                 match (stored.pointee(), stored.scalar().and_then(|it| self.ty.held_as(it))) {
                     (Some(number), _) => Ok(pointing_to(cx, value, &self.ty, number)),
@@ -173,11 +175,11 @@ impl HeaderPlace {
     }
 
     pub fn write(self, cx: &Context, value: Expr) -> Result<Expr> {
-        match self.route {
-            Route::Wrapped(Accessors { write, .. }) => {
+        match self.access {
+            FieldAccess::Wrapped(Accessors { write, .. }) => {
                 call_header(cx, write, self.operand.into_iter().chain([value]).collect())
             }
-            Route::Converted(stored) => {
+            FieldAccess::Converted(stored) => {
                 let value = as_stored(cx, value, &self.ty, &stored)?;
                 Ok(cx.apply(
                     MemoryOp::Store,
@@ -189,8 +191,8 @@ impl HeaderPlace {
     }
 
     pub fn address(self, cx: &Context) -> Result<Expr> {
-        match (self.route, self.operand) {
-            (Route::Wrapped(Accessors { address: Some(address), read, .. }), _) => {
+        match (self.access, self.operand) {
+            (FieldAccess::Wrapped(Accessors { address: Some(address), read, .. }), _) => {
                 let fact = match &cx.declarations[read].origin {
                     Origin::Header(it) if self.ty.is_real() => {
                         ask(cx, it, Question::Value((**it).clone()))?
@@ -200,7 +202,7 @@ impl HeaderPlace {
                 let stored = fact.and_then(|fact| Type::of_fact(&fact)).unwrap_or(self.ty.clone());
                 Ok(pointing_to(cx, plain_call(cx, address), &self.ty.pointer(), &stored))
             }
-            (Route::Converted(stored), Some(address)) => {
+            (FieldAccess::Converted(stored), Some(address)) => {
                 Ok(pointing_to(cx, address, &self.ty.pointer(), &stored))
             }
             _ => Err(cx.error("a bit field has no address")),

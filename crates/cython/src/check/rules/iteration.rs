@@ -2,6 +2,7 @@
 //! else is iterated by Python.
 
 use crate::check::cpp;
+use crate::model::containers::{iterated_type, spanning_type_of_all};
 use hotloop_ir::CompareOp;
 use hotloop_ir::ErrorKind;
 
@@ -78,7 +79,7 @@ impl Iteration {
     ) -> Result<StmtKind> {
         let body = body(Self::converted(cx, self.item, self.conversion)?)?;
         let Self { source, raw, ordinal, .. } = self;
-        let (source, body) = cpp::settle(cx, source, body);
+        let (source, body) = cpp::count_if_fixed(cx, source, body);
         Ok(StmtKind::Loop(
             Loop { source, item: Some(raw), ordinal, body, orelse: Vec::new() }.into(),
         ))
@@ -232,7 +233,7 @@ pub fn iterate(cx: &Context, iterable: Expr, steps: &mut Steps) -> Result<Iterat
             iterate(cx, coerce(cx, iterable, &array)?, steps)
         }
         _ => {
-            let conversion = iterated_type(cx, &iterable);
+            let conversion = type_of_items(cx, &iterable);
             Ok(Iteration {
                 conversion,
                 ..iteration_over(cx, Source::Iterator(to_object(cx, iterable)?), Type::OBJECT, Ok)?
@@ -242,10 +243,12 @@ pub fn iterate(cx: &Context, iterable: Expr, steps: &mut Steps) -> Result<Iterat
 }
 
 /// The type of the items of an object, if its declaration or its display gives one.
-fn iterated_type(cx: &Context, iterable: &Expr) -> Option<Type> {
+fn type_of_items(cx: &Context, iterable: &Expr) -> Option<Type> {
     let Kind::Display(items) = &iterable.kind else {
-        return cx.declarations.iterated_type(&iterable.ty);
+        return iterated_type(cx.declarations, &iterable.ty);
     };
     let types = items.iter().filter(|item| !item.is_none()).map(|item| own_type(cx, item));
-    cx.declarations.spanning_all(types).filter(Type::is_object).map(|ty| ty.as_expectation())
+    spanning_type_of_all(cx.declarations, types)
+        .filter(Type::is_object)
+        .map(|ty| ty.as_expectation())
 }

@@ -2,6 +2,7 @@
 
 use crate::check::{Context, Result};
 use crate::library;
+use crate::model::relations::is_within;
 use crate::model::symbols::Value as Literal;
 use crate::model::types::{ObjectClass, Type};
 use crate::typed::{Candidate, Expr};
@@ -109,7 +110,7 @@ fn fit(cx: &Context, value: &Expr, parameter: &Type) -> Option<Fit> {
         (Type::Object { class: given, .. }, Type::Object { class: taken, buffer, .. }) => {
             match (given, buffer) {
                 _ if given == taken && buffer.is_none() => Some(Fit::Exact),
-                (_, None) if cx.declarations.is_within(*given, *taken) => Some(Fit::Widened),
+                (_, None) if is_within(cx.declarations, *given, *taken) => Some(Fit::Widened),
                 (ObjectClass::Any, _) | (_, Some(_)) => Some(Fit::Dynamic),
                 _ => None,
             }

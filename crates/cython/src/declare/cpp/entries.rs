@@ -18,6 +18,7 @@ use hotloop_syntax::scoping::bindings;
 
 use crate::declare::Result;
 use crate::declare::functions::{Home, add_functions, specialise};
+use crate::model::cpp::standard::cpp_converts;
 use crate::model::cpp::{held_by, pickling_property};
 use crate::model::symbols::{
     ClassId, Construct, Declarations, Field, FunctionId, FunctionKind, Origin, ScopeId,
@@ -93,7 +94,7 @@ fn is_pickled(declarations: &Declarations, id: ClassId, body: &[Stmt]) -> bool {
     let converts = |field: &Field| {
         let ty = held_by(declarations, &field.ty).unwrap_or(&field.ty);
         let is_struct = ty.as_class().is_some_and(|it| declarations[it.class].is_struct);
-        declarations.converts(ty) && (!is_struct || class.directives.auto_pickle == Some(true))
+        cpp_converts(declarations, ty) && (!is_struct || class.directives.auto_pickle == Some(true))
     };
     class.directives.auto_pickle != Some(false)
         && !names.iter().any(|it| matches!(it.name, "__cinit__" | "__reduce__" | "__reduce_ex__"))

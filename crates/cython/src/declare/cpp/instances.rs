@@ -13,7 +13,10 @@ use hotloop_syntax::ast::{CType, ExprKind, FunctionDef, Stmt};
 use super::mentions::{Mention, Walker};
 use crate::declare::Result;
 use crate::declare::records::specialisations;
+use crate::model::cpp::members::{bases_of, class_field};
+use crate::model::cpp::spelling::spell_cpp;
 use crate::model::cpp::{CppType, MAX_OWN_TYPES, Member};
+use crate::model::lookup::generic_type;
 use crate::model::symbols::{Declarations, ScopeId, Symbol};
 use crate::model::types::Type;
 
@@ -27,7 +30,7 @@ impl OwnClasses {
     pub fn of(declarations: &Declarations, body: &[Stmt]) -> Self {
         for symbol in declarations[ScopeId::MAIN].symbols.values() {
             if let Symbol::Type(ty @ Type::Cpp(_)) = symbol {
-                declarations.spell_cpp(ty);
+                spell_cpp(declarations, ty);
             }
         }
         let mut classes = declarations.cpp_classes.iter();
@@ -57,15 +60,15 @@ impl OwnClasses {
         if self.done.len() > MAX_OWN_TYPES {
             return Err(Diagnostic::new("this template has too many instances", class.span));
         }
-        for base in declarations.bases(&ty)? {
-            declarations.spell_cpp(&Type::Cpp(base));
+        for base in bases_of(declarations, &ty)? {
+            spell_cpp(declarations, &Type::Cpp(base));
         }
         for (name, member) in &class.members {
             match member {
-                Member::Field(_) => _ = declarations.class_field(&ty, name),
+                Member::Field(_) => _ = class_field(declarations, &ty, name),
                 Member::Class(inner) => {
                     let inner = CppType { outer: Some(ty.clone()), ..CppType::named(*inner) };
-                    declarations.spell_cpp(&Type::Cpp(inner.into()));
+                    spell_cpp(declarations, &Type::Cpp(inner.into()));
                 }
                 _ => {}
             }
@@ -84,10 +87,10 @@ fn note(declarations: &Declarations, mention: Mention) {
         Mention::Expression(_) => None,
     };
     let Some(written) = written else { return };
-    let Ok(ty) = declarations.generic_type(ScopeId::MAIN.into(), &written) else { return };
+    let Ok(ty) = generic_type(declarations, ScopeId::MAIN.into(), &written) else { return };
     let mut fused = Vec::new();
     ty.collect_fused(&mut fused);
     for bindings in specialisations(declarations, &fused, written.span).unwrap_or_default() {
-        declarations.spell_cpp(&ty.specialise(&bindings));
+        spell_cpp(declarations, &ty.specialise(&bindings));
     }
 }

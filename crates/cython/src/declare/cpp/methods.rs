@@ -24,6 +24,8 @@ use super::instances::OwnClasses;
 use super::mentions::{Mention, Walker};
 use crate::declare::functions::c_function;
 use crate::declare::{File, Result};
+use crate::model::cpp::members::{ancestors_of, class_name, generic_name};
+use crate::model::cpp::spelling::spell_cpp;
 use crate::model::cpp::{CONSTRUCTOR, CppType, DESTRUCTOR, Generics, Member, Overload};
 use crate::model::symbols::{Declarations, ScopeId, Symbol};
 use crate::model::types::Type;
@@ -33,7 +35,7 @@ pub fn lift_methods(declarations: &mut Declarations, file: File, body: &mut Vec<
     let (mut classes, mut starts) = (OwnClasses::of(declarations, body), Vec::new());
     while let Some(ty) = classes.next(declarations)? {
         let levels = std::iter::successors(Some(&ty), |it| it.outer.as_ref());
-        let mut path: Vec<_> = levels.map(|it| declarations.class_name(it)).collect();
+        let mut path: Vec<_> = levels.map(|it| class_name(declarations, it)).collect();
         path.reverse();
         // One that is only declared is an error where it is called.
         let methods = declarations[ty.class].methods.clone().into_iter().enumerate();
@@ -80,7 +82,7 @@ fn as_function(
         return Ok(function);
     }
     let mut members = HashSet::new();
-    for (ancestor, _) in declarations.ancestors(ty)? {
+    for (ancestor, _) in ancestors_of(declarations, ty)? {
         let all = declarations[ancestor.class].members.iter();
         members.extend(
             all.filter(|it| matches!(it.1, Member::Field(_) | Member::Methods(_)))
@@ -133,7 +135,7 @@ fn qualify_types(
             }
             _ => return,
         };
-        let found = declarations.generic_name(&generics, std::slice::from_ref(name), span);
+        let found = generic_name(declarations, &generics, std::slice::from_ref(name), span);
         let Ok(Some(found)) = found else { return };
         // A template's own name stays, since it may be given other arguments.
         let is_template =
@@ -168,7 +170,7 @@ fn giving_address(
     method: &FunctionDef,
 ) -> Stmt {
     let (span, setter) = (method.span, format!("{name}.set"));
-    let class = declarations.spell_cpp(&Type::Cpp(ty.clone())).unwrap_or_default();
+    let class = spell_cpp(declarations, &Type::Cpp(ty.clone())).unwrap_or_default();
     let address = CType { kind: CTypeKind::Pointer(CType::named("void", span).into()), span };
     let c = CFunction {
         signature: CSignature { result: Some(CType::named("void", span)), ..CSignature::default() },

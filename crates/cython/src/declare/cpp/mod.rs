@@ -14,7 +14,9 @@ use hotloop_syntax::ast::{self, CEnum, CStruct, ExceptionSpec, FunctionDef, Stmt
 use super::File;
 use crate::headers::cpp::{Question, Traits};
 use crate::headers::{Asker, Reply};
+use crate::model::cpp::layout::ask_cpp_for;
 use crate::model::cpp::{CppClass, Member, Overload, needs_cpp};
+use crate::model::lookup::{generic_type, parameter_type};
 use crate::model::symbols::{CppClassId, Declarations, Declared, Enum, Scope, ScopeId, Symbol};
 use crate::model::types::{Integer, Type};
 
@@ -209,12 +211,12 @@ pub(super) fn struct_as_class(
         return false;
     }
     let has_cpp_field = record.fields.iter().flatten().any(|field| {
-        declarations.generic_type(file.scope.into(), &field.c_type).is_ok_and(|ty| ty.needs_cpp())
+        generic_type(declarations, file.scope.into(), &field.c_type).is_ok_and(|ty| ty.needs_cpp())
     });
     let has_constructor = || {
         let question = Question::Class(record.c_name.as_ref().unwrap_or(&record.name).clone());
         let asker = Asker { name: Some(&record.name), span };
-        let Ok(Reply::Known(fact)) = declarations.ask_cpp_for(asker, &question) else {
+        let Ok(Reply::Known(fact)) = ask_cpp_for(declarations, asker, &question) else {
             return false;
         };
         let traits = Traits::read(&fact);
@@ -291,7 +293,7 @@ pub(super) fn function(
     let Some(c) = definition.c.as_ref().filter(|_| !file.is_library) else { return false };
     let is_fused = |parameter: &ast::Parameter| {
         let mut fused = Vec::new();
-        let ty = declarations.parameter_type(file.scope.into(), parameter, true);
+        let ty = parameter_type(declarations, file.scope.into(), parameter, true);
         ty.iter().for_each(|ty| ty.collect_fused(&mut fused));
         !fused.is_empty()
     };

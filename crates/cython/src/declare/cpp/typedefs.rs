@@ -6,6 +6,7 @@ use super::class_symbol;
 use crate::headers::cpp::Question;
 use crate::headers::{Asker, Reply};
 use crate::model::cpp::CppClass;
+use crate::model::cpp::layout::ask_cpp_for;
 use crate::model::symbols::{Declarations, Declared, ScopeId, Symbol};
 use crate::model::types::Type;
 
@@ -22,7 +23,7 @@ impl Typedef<'_> {
     /// What its name stands for. `found` is the type that it has by C's rules.
     pub fn symbol(self, declarations: &mut Declarations, found: Type) -> Symbol {
         let Self { scope, name, c_name, declared, span } = self;
-        let ask = |question| declarations.ask_cpp_for(Asker { name: Some(name), span }, &question);
+        let ask = |question| ask_cpp_for(declarations, Asker { name: Some(name), span }, &question);
         match (declared, &found) {
             // A class that acts as an integer, such as one of 256 bits.
             (Type::Int(_), Type::Struct(_))

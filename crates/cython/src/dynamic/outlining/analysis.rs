@@ -6,6 +6,7 @@ use crate::directives::{Directives, Target};
 use crate::dynamic::Result;
 use crate::dynamic::scopes::{Local, Names};
 use crate::model::builtins::Builtin;
+use crate::model::directives::apply_directives;
 use crate::model::magic::Magic;
 use crate::model::query::{any_expression, any_part};
 use crate::model::symbols::{Binding, Declarations, FunctionKind, ScopeId, Symbol, Value};
@@ -141,7 +142,8 @@ impl<'a> Surroundings<'a> {
         expressions: impl IntoIterator<Item = &'e Expr, IntoIter: DoubleEndedIterator>,
         target: Target,
     ) -> Result {
-        self.directives = self.declarations.apply_directives(
+        self.directives = apply_directives(
+            self.declarations,
             ScopeId::MAIN,
             self.directives,
             expressions,

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use super::super::Result;
 use super::Outliner;
 use crate::directives::Target;
+use crate::model::lookup::resolve_type;
 use crate::model::symbols::{Construct, ScopeId, Symbol};
 use crate::model::types::Type;
 use hotloop_syntax::ast::*;
@@ -95,7 +96,7 @@ fn function_header(outliner: &mut Outliner, function: &mut FunctionDef) -> Resul
         // A C number goes into a C parameter by C's conversion, which wraps.
         if let Some(written) = c_type
             && let Ok(Type::Int(_) | Type::Float(_)) =
-                outliner.around.declarations.resolve_type(ScopeId::MAIN.into(), written)
+                resolve_type(outliner.around.declarations, ScopeId::MAIN.into(), written)
             && outliner.around.involves_c(default)
             && outliner.around.can_stand_alone(default)
             && (!outliner.around.stays_python(default)

@@ -14,7 +14,7 @@ use crate::unit::adapters::{call_entry, start_of};
 use crate::unit::convention::{Convention, convention_of_pointer};
 
 /// How a call reaches its function.
-enum Route {
+enum CallKind {
     /// With our own convention.
     Own(ir::Callee),
     /// At this address, with C's.
@@ -25,26 +25,28 @@ enum Route {
 
 pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
     let (signature, abi) = (&call.signature, call.signature.abi());
-    let (route, arguments) = match &call.callee {
+    let (kind, arguments) = match &call.callee {
         Callee::Pointer => (through_pointer(code, signature, operands[0].word()), &operands[1..]),
         Callee::Variadic(symbol) => {
-            (Route::Own(ir::Callee::Indirect(code.symbol_address(symbol))), operands)
+            (CallKind::Own(ir::Callee::Indirect(code.symbol_address(symbol))), operands)
         }
-        Callee::Routine(routine) => (Route::Own(ir::Callee::Routine(*routine)), operands),
+        Callee::Routine(routine) => (CallKind::Own(ir::Callee::Routine(*routine)), operands),
         Callee::Setjmp => {
             code.expose_frame();
-            (Route::Own(foreign(code, ir::External::SETJMP, &abi)), operands)
+            (CallKind::Own(foreign(code, ir::External::SETJMP, &abi)), operands)
         }
         Callee::Cpp(wrapper) => return call_cpp(code, wrapper, signature, operands),
         Callee::Wrapper(wrapper) => {
             let symbol = code.unit.wrapper(wrapper);
-            (Route::Own(foreign(code, &symbol, &abi)), operands)
+            (CallKind::Own(foreign(code, &symbol, &abi)), operands)
         }
-        Callee::Function(candidate) => (route(code, *candidate, &abi, operands.first()), operands),
+        Callee::Function(candidate) => {
+            (call_kind(code, *candidate, &abi, operands.first()), operands)
+        }
     };
     // A function of ours has no way to read what `...` stands for.
     let passed =
-        if matches!(route, Route::Own(ir::Callee::Function(_))) { 0 } else { arguments.len() };
+        if matches!(kind, CallKind::Own(ir::Callee::Function(_))) { 0 } else { arguments.len() };
     let extra = (signature.parameters.len()..passed)
         .map(|position| (Passed::Parameter(position), Scalar::Ptr));
     let (mut words, mut result) = (Vec::new(), None);
@@ -63,18 +65,18 @@ pub fn emit(code: &mut Code, call: &Call, operands: &[Operand]) -> Val {
             },
         });
     }
-    let returned = match route {
-        Route::Own(ir::Callee::Routine(routine)) => {
+    let returned = match kind {
+        CallKind::Own(ir::Callee::Routine(routine)) => {
             call_as_declared(code, routine, words, abi.result)
         }
-        Route::Own(callee) => code.builder.call(callee, words, abi.result.as_slice()).pop(),
-        Route::C(address, convention) => {
+        CallKind::Own(callee) => code.builder.call(callee, words, abi.result.as_slice()).pop(),
+        CallKind::C(address, convention) => {
             let arguments = &words[usize::from(result.is_some())..];
             convention
                 .call(&mut code.builder, ir::Callee::Indirect(address), arguments, result)
                 .pop()
         }
-        Route::Shared(entry, prototype) => {
+        CallKind::Shared(entry, prototype) => {
             call_entry(code.unit, &mut code.builder, &prototype, signature, entry, words)
         }
     };
@@ -106,15 +108,22 @@ fn call_cpp(code: &mut Code, call: &CppCall, signature: &Signature, operands: &[
     value
 }
 
-fn through_pointer(code: &Code, signature: &Signature, address: Value) -> Route {
+fn through_pointer(code: &Code, signature: &Signature, address: Value) -> CallKind {
     match convention_of_pointer(code.unit.declarations, signature) {
-        Some(_) if signature.has_view() => Route::Shared(address, Prototype::of_pointee(signature)),
-        Some(convention) => Route::C(address, convention),
-        None => Route::Own(ir::Callee::Indirect(address)),
+        Some(_) if signature.has_view() => {
+            CallKind::Shared(address, Prototype::of_pointee(signature))
+        }
+        Some(convention) => CallKind::C(address, convention),
+        None => CallKind::Own(ir::Callee::Indirect(address)),
     }
 }
 
-fn route(code: &mut Code, candidate: Candidate, abi: &Abi, receiver: Option<&Operand>) -> Route {
+fn call_kind(
+    code: &mut Code,
+    candidate: Candidate,
+    abi: &Abi,
+    receiver: Option<&Operand>,
+) -> CallKind {
     let (entry, prototype) = match virtual_entry(code, candidate, receiver) {
         Some(found) => found,
         None => match code.unit.entry(candidate.function) {
@@ -122,13 +131,13 @@ fn route(code: &mut Code, candidate: Candidate, abi: &Abi, receiver: Option<&Ope
                 (start_of(code.unit, &mut code.builder, &slot), prototype)
             }
             _ => match code.unit.callee(candidate.function) {
-                Target::Direct(id) => return Route::Own(ir::Callee::Function(id)),
-                Target::Extern(symbol) => return Route::Own(foreign(code, &symbol, abi)),
+                Target::Direct(id) => return CallKind::Own(ir::Callee::Function(id)),
+                Target::Extern(symbol) => return CallKind::Own(foreign(code, &symbol, abi)),
                 slot => (start_of(code.unit, &mut code.builder, &slot), None),
             },
         },
     };
-    prototype.map_or(Route::Own(ir::Callee::Indirect(entry)), |it| Route::Shared(entry, it))
+    prototype.map_or(CallKind::Own(ir::Callee::Indirect(entry)), |it| CallKind::Shared(entry, it))
 }
 
 fn foreign(code: &mut Code, symbol: &str, abi: &Abi) -> ir::Callee {

@@ -5,12 +5,12 @@
 //! used, under the [`Generics`] of that use. An instance of a template is only a [`CppType`]: its
 //! class and its arguments. The compiler is asked for its layout when a value of it is needed.
 
-mod definitions;
-mod layout;
-mod members;
+pub mod definitions;
+pub mod layout;
+pub mod members;
 mod optional;
-mod spelling;
-mod standard;
+pub mod spelling;
+pub mod standard;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};

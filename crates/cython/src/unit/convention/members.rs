@@ -3,12 +3,14 @@
 use hotloop_ir::Scalar;
 
 use crate::model::cpp::Standard;
+use crate::model::cpp::layout::known_traits;
+use crate::model::cpp::standard::standard_class;
 use crate::model::symbols::Declarations;
 use crate::model::types::Type;
 
 /// C++ passes a class that is more than its bytes by the address of the caller's copy, as we do.
 pub(super) fn is_passed_by_address(declarations: &Declarations, ty: &Type) -> bool {
-    ty.holds_class() && !declarations.known_traits(ty).passes_plainly
+    ty.holds_class() && !known_traits(declarations, ty).passes_plainly
 }
 
 /// Whether there is a `long double` in `ty`.
@@ -55,7 +57,7 @@ fn members<'a>(declarations: &'a Declarations, ty: &'a Type) -> Vec<(u32, &'a Ty
         Type::Tuple(items) => {
             declarations.lay_out(items.iter(), 0).0.into_iter().zip(&**items).collect()
         }
-        Type::Cpp(class) => match declarations.standard(class) {
+        Type::Cpp(class) => match standard_class(declarations, class) {
             Some(Standard::Pair(first, second)) => {
                 let parts = [&first.ty, &second.ty];
                 declarations.lay_out(parts.into_iter(), 0).0.into_iter().zip(parts).collect()

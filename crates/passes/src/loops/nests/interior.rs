@@ -302,18 +302,18 @@ impl Analysis<'_> {
     fn note_window(&mut self, inner: &For) -> Option<()> {
         let range = self.indices.ranges.iter().find(|it| it.index == inner.index && it.is_exact)?;
         let (index, [first, last]) = (self.indices.index(), range.limits.clone());
-        let slope = first.coefficient_of(index).as_constant().filter(|slope| *slope != 0)?;
+        let factor = first.coefficient_of(index).as_constant().filter(|factor| *factor != 0)?;
         let varying = profit::varying(inner.index, &inner.body);
         let stores_along =
             |it: &Stmt| matches!(it, Stmt::Store { address, .. } if varying.contains(address));
-        if last.coefficient_of(index) != slope.into()
+        if last.coefficient_of(index) != factor.into()
             || any(&inner.body, &mut |it| stores_along(it))
         {
             return None;
         }
         let unknowns = self.unknowns_in(&[&first, &last], Scalar::I64)?;
         self.require(unknowns);
-        let shift = Polynomial::from(index) * slope;
+        let shift = Polynomial::from(index) * factor;
         let bounds = [first - &shift, last + 1 - &shift];
         self.interior.windows.insert(inner.index, Window { shift, bounds });
         self.interior.is_needed = true;
@@ -444,9 +444,9 @@ impl Analysis<'_> {
         let (index, mut least, mut radii) = (self.indices.index(), room.clone(), Vec::new());
         let mut widths = Vec::new();
         for range in self.indices.ranges[1..].iter().rev() {
-            let slope = least.coefficient_of(range.index).as_constant()?;
-            if slope != 0 {
-                least = least.at(range.index, &range.limits[usize::from(slope < 0)]);
+            let factor = least.coefficient_of(range.index).as_constant()?;
+            if factor != 0 {
+                least = least.at(range.index, &range.limits[usize::from(factor < 0)]);
                 let width = range.limits[1].clone() - &range.limits[0];
                 radii.extend(rising_unknowns(&width));
                 widths.push(width);

@@ -241,9 +241,9 @@ impl<'a> Writer<'a> {
     }
 
     fn copy(&mut self, instance: &mut Instance, stmt: &Stmt) {
-        let mut shell = [stmt.clone()];
-        shell[0].blocks_mut().for_each(Vec::clear);
-        for mut copy in instance.renaming.copy(&shell, None, &mut self.builder.function) {
+        let mut emptied = [stmt.clone()];
+        emptied[0].blocks_mut().for_each(Vec::clear);
+        for mut copy in instance.renaming.copy(&emptied, None, &mut self.builder.function) {
             for (inner, original) in copy.blocks_mut().zip(stmt.blocks()) {
                 let mut before = self.known.clone();
                 self.builder.open();

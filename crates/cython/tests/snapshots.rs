@@ -6,8 +6,7 @@ use std::path::Path;
 
 use hotloop_ir::{Sources, verify};
 
-use crate::model::symbols::{FunctionId, Origin, ScopeId};
-use crate::{BuildContext, Found, Instances, Request, SourceFile};
+use hotloop_cython::{BuildContext, Found, Instances, Request, SourceFile, compile, typed_trees};
 
 struct OneFile(String);
 
@@ -47,22 +46,9 @@ fn describe(path: &Path) -> (String, bool) {
         directives: Default::default(),
         constants: String::new(),
     };
-    let mut sources = Sources::default();
-    let declarations =
-        crate::declare::declare(&request, file, &mut sources, crate::Inquiry::first(true).into())
-            .unwrap()
-            .0;
-    let mut parts = Vec::new();
-    for (function, id) in declarations.functions.iter().zip((0..).map(FunctionId)) {
-        if function.scope == ScopeId::MAIN && matches!(function.origin, Origin::Defined(_)) {
-            match crate::check_body(&declarations, &sources, id) {
-                Ok(body) => parts.push(function.qualified_name() + &body.print(&declarations)),
-                Err(errors) => parts.extend(errors.iter().map(|error| error.render(&sources))),
-            }
-        }
-    }
-    let compiled = crate::compile(&request, file, &mut Sources::default());
-    (parts.join("\n\n"), compiled.map(|it| verify(&it.module).unwrap()).is_ok())
+    let trees = typed_trees(&request, file, &mut Sources::default()).unwrap();
+    let compiled = compile(&request, file, &mut Sources::default());
+    (trees.join("\n\n"), compiled.map(|it| verify(&it.module).unwrap()).is_ok())
 }
 
 fn check(path: &Path, is_valid: bool) {
@@ -76,10 +62,10 @@ fn check(path: &Path, is_valid: bool) {
 
 #[test]
 fn typed_trees() {
-    insta::glob!("../fixtures", "typed/*.pyx", |path| check(path, true));
+    insta::glob!("fixtures", "typed/*.pyx", |path| check(path, true));
 }
 
 #[test]
 fn diagnostics() {
-    insta::glob!("../fixtures", "errors/*.pyx", |path| check(path, false));
+    insta::glob!("fixtures", "errors/*.pyx", |path| check(path, false));
 }

@@ -10,7 +10,7 @@ use hotloop_ir::{SourceId, Sources, Span};
 use super::words;
 
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct NameMentions {
     /// The files of the module itself, with the parts of each that only declare.
     own: HashMap<SourceId, Vec<Span>>,
     /// Those of its declarations that Python sees, and that are therefore used.
@@ -21,7 +21,7 @@ pub struct Survey {
     originals: HashMap<String, Vec<String>>,
 }
 
-impl Survey {
+impl NameMentions {
     pub fn add_own_file(&mut self, source: SourceId) {
         self.own.entry(source).or_default();
     }
