@@ -61,7 +61,7 @@ fn check(path: &Path, is_valid: bool) {
 }
 
 #[test]
-fn typed_trees() {
+fn trees() {
     insta::glob!("fixtures", "typed/*.pyx", |path| check(path, true));
 }
 
