@@ -74,13 +74,16 @@ enum Values {
     /// Any that do not depend on data. Of pointers, some lead to shared memory.
     Computed,
     Data,
+    /// Some are data, and some are not.
+    Mixed,
 }
 
 impl Values {
     fn join(&mut self, symbols: &Symbols, other: &Self) {
         *self = match (&*self, other) {
-            (_, Self::None) | (Self::Data, _) => return,
-            (Self::None, _) | (_, Self::Data) => other.clone(),
+            (_, Self::None) | (Self::Data, Self::Data) => return,
+            (Self::None, _) => other.clone(),
+            (Self::Data | Self::Mixed, _) | (_, Self::Data | Self::Mixed) => Self::Mixed,
             (Self::Among(a), Self::Among(b)) => {
                 a.join(symbols, b).map_or(Self::Computed, Self::Among)
             }
@@ -114,7 +117,27 @@ impl Contents {
 
     /// Anything at all that is read from shared memory.
     pub fn data(varies: bool) -> Self {
-        Self { pointers: Values::Data, ..Self::unknown(Choice { is_data: true, varies }) }
+        let [integers, floats, pointers] = [const { Values::Data }; 3];
+        let choice = Choice { is_data: false, varies };
+        Self { integers, floats, pointers, choice, ..Self::default() }
+    }
+
+    /// Whether all its numbers are data.
+    pub fn is_data(&self) -> bool {
+        let classes = [&self.integers, &self.floats];
+        classes.contains(&&Values::Data)
+            && classes.iter().all(|it| matches!(it, Values::None | Values::Data))
+    }
+
+    /// Takes in numbers that may have been computed from its own, so that data stays data.
+    pub fn rework(&mut self, symbols: &Symbols, results: &Self) {
+        let were_data = [&self.integers, &self.floats].map(|it| *it == Values::Data);
+        self.join(symbols, results);
+        for (class, was_data) in [&mut self.integers, &mut self.floats].into_iter().zip(were_data) {
+            if was_data {
+                *class = Values::Data;
+            }
+        }
     }
 
     pub fn add(&mut self, symbols: &Symbols, facts: &Facts, scalar: Scalar, value: &Abstract) {
@@ -156,16 +179,28 @@ impl Contents {
         }
     }
 
+    /// Whether it may hold a pointer to shared memory.
+    pub fn leads_outside(&self) -> bool {
+        self.pointers != Values::None
+    }
+
     /// What a result depends on, if it is computed from all of this. A pointer to a shared place that
     /// changes leads to data.
     pub fn influence(&self) -> Choice {
         let has_data = [&self.integers, &self.floats, &self.pointers].contains(&&Values::Data);
-        let moves = self.pointers != Values::None && self.choice.varies;
+        let moves = self.leads_outside() && self.choice.varies;
         Choice { is_data: self.choice.is_data || has_data || moves, ..self.choice }
     }
 
-    /// Any one of its values. `place` is what decides which.
-    pub fn load(&self, symbols: &mut Symbols, scalar: Scalar, mut place: Choice) -> Abstract {
+    /// Any one of its values. `place` is what decides which. `is_data_there` says whether the place is
+    /// among those that hold data, if its address is known. A value that may not be data is any number.
+    pub fn load(
+        &self,
+        symbols: &mut Symbols,
+        scalar: Scalar,
+        mut place: Choice,
+        is_data_there: Option<bool>,
+    ) -> Abstract {
         place |= self.choice;
         let Choice { is_data, varies } = place;
         let opaque = |origin| Abstract { shape: Shape::Opaque(origin), varies };
@@ -187,7 +222,8 @@ impl Contents {
         match (own, other) {
             // The bits of one class are read as the other.
             (Values::None, Values::Among(_) | Values::Computed) => values = Values::Computed,
-            (Values::None, Values::Data) => values = Values::Data,
+            (Values::None, Values::Data | Values::Mixed) => values = other.clone(),
+            (Values::Data, _) => {}
             _ if self.is_zeroed => {
                 let zero = Progression::of(symbols, &Facts::default(), &0.into(), scalar.bytes());
                 values.join(symbols, &Values::Among(zero));
@@ -196,7 +232,8 @@ impl Contents {
         }
         match values {
             _ if is_data => Abstract::data(varies),
-            Values::Data => Abstract::data(varies),
+            Values::Data if !self.is_zeroed || is_data_there.is_none() => Abstract::data(varies),
+            Values::Data | Values::Mixed if is_data_there == Some(true) => Abstract::data(varies),
             Values::Among(all) if let Some(form) = all.member(symbols, scalar) => {
                 Abstract::of(form, varies)
             }

@@ -17,7 +17,8 @@
 //!
 //! Only an address that depends on data is left to the user. *Data* is what is read from a place that
 //! changes with a loop, unless the iteration has computed it and put it there. It is also the result of
-//! a C function that takes data, pointers or nothing. A branch on data is taken both ways.
+//! a C function that takes data, pointers to shared memory or nothing. What may or may not be data is not
+//! data. A branch on data is taken both ways.
 //!
 //! Each module uses only those above it.
 //!
@@ -28,6 +29,7 @@
 //! | `value` | What is known of one value, and how that merges where paths meet |
 //! | `operations` | The IR's pure operations on such values |
 //! | `contents` | What a block of memory may hold, wherever in it that lies |
+//! | `places` | Where in such a block data lies |
 //! | `memory` | The memory that an iteration allocates for itself |
 //! | `state` | All that is known at one point of a path |
 //! | `region` | The addresses of one load or store |
@@ -49,6 +51,7 @@ mod loops;
 mod memory;
 mod operations;
 mod paths;
+mod places;
 mod plan;
 mod recursion;
 mod region;

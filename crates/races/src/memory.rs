@@ -9,6 +9,7 @@ use hotloop_ir::{Scalar, context};
 
 use crate::contents::Contents;
 use crate::form::{Facts, Symbols};
+use crate::places::{DataPlaces, Place, SteeredPlaces};
 use crate::value::{Abstract, BlockId, Choice, Sites, covers, join, widen};
 
 /// A block with more cells than this is an array, and its cells are forgotten.
@@ -46,6 +47,8 @@ struct Block {
     rest: Rest,
     /// All that it has ever held, in cells too.
     contents: Contents,
+    data_places: DataPlaces,
+    steered: SteeredPlaces,
     /// Whether it starts with the runtime's own words.
     has_header: bool,
     /// Tells its last store from all others, and so whether two paths have treated it alike.
@@ -55,6 +58,28 @@ struct Block {
 impl Block {
     fn offset(&self, address: &Abstract) -> Option<i64> {
         Some(address.as_constant()? - self.id.start()).filter(|_| !self.id.is_summary())
+    }
+
+    /// The `bytes` bytes from `address`, if that is known to lead into this block.
+    fn place(
+        &self,
+        symbols: &Symbols,
+        facts: &Facts,
+        address: &Abstract,
+        bytes: i64,
+    ) -> Option<Place> {
+        let form = address.form().filter(|_| address.block(Scalar::Ptr) == Some(self.id))?;
+        Some(Place::of(symbols, facts, form, bytes))
+    }
+
+    /// Notes whether what has been stored at a place is data.
+    fn mark(&mut self, place: Option<Place>, is_data: bool) {
+        match place {
+            Some(place) if is_data => self.data_places.add(place),
+            Some(place) => self.data_places.remove(place),
+            None if is_data => {}
+            None => self.data_places = DataPlaces::default(),
+        }
     }
 
     fn counterpart(&self, cell: &Cell) -> Option<&Cell> {
@@ -79,6 +104,9 @@ impl Block {
                     .cells
                     .iter()
                     .all(|it| it.scalar == scalar && it.value.sites(scalar).is_none());
+            // The address decides whether it gives data, if only some cells hold that.
+            let is_alike = |it: &Cell| it.value.is_data() == self.cells[0].value.is_data();
+            let is_table = is_table && self.cells.iter().all(is_alike);
             let values = self.cells.iter().filter(|_| is_table).map(|it| it.value.clone());
             return values.reduce(|a, b| {
                 join(symbols, [(&a, facts), (&b, facts)], scalar, address.choice())
@@ -133,6 +161,8 @@ impl Block {
         self.rest = self.rest.max(other.rest).max(least);
         self.contents.join(symbols, &other.contents);
         self.contents.choice |= choice;
+        self.data_places.join(&other.data_places);
+        self.steered.join(&other.steered);
         self.version = symbols.new_version();
     }
 }
@@ -209,7 +239,17 @@ impl PrivateMemory {
             true => (Rest::Zeros, Contents::zeros()),
             false => (Rest::Nothing, Contents::default()),
         };
-        self.blocks.push(Block { id, cells: Vec::new(), rest, contents, has_header, version: 0 });
+        let (cells, data_places, steered, version) = Default::default();
+        self.blocks.push(Block {
+            id,
+            cells,
+            rest,
+            contents,
+            data_places,
+            steered,
+            has_header,
+            version,
+        });
         Abstract::of(id.start(), false)
     }
 
@@ -263,8 +303,13 @@ impl PrivateMemory {
         if let Some(value) = only.and_then(|it| it.recall(symbols, facts, address, scalar)) {
             return Abstract { varies: value.varies || address.varies, ..value };
         }
-        let contents = self.contents_of(symbols, &self.targets(address));
-        let value = contents.load(symbols, scalar, address.choice());
+        let mut contents = self.contents_of(symbols, &self.targets(address));
+        let is_data_there = only.and_then(|block| {
+            let place = block.place(symbols, facts, address, scalar.bytes().into())?;
+            contents.choice.is_data &= scalar == Scalar::Ptr || block.steered.overlaps(place);
+            Some(block.data_places.contains(place))
+        });
+        let value = contents.load(symbols, scalar, address.choice(), is_data_there);
         if scalar == Scalar::Ptr && value.sites(scalar).is_none() {
             self.escape_blocks(symbols, self.of_sites(contents.sites));
         }
@@ -281,6 +326,8 @@ impl PrivateMemory {
         for position in self.targets(address) {
             let block = &mut self.blocks[position];
             block.contents.add(symbols, facts, scalar, value);
+            block
+                .mark(block.place(symbols, facts, address, scalar.bytes().into()), value.is_data());
             block.contents.choice |= address.choice();
             block.version = symbols.new_version();
             let value = Abstract { varies: value.varies || address.varies, ..value.clone() };
@@ -296,6 +343,15 @@ impl PrivateMemory {
             if block.rest == Rest::Escaped {
                 self.escape(symbols, &value, scalar);
             }
+        }
+    }
+
+    /// Notes that data decides what lies in `bytes` bytes from a private address.
+    pub fn steer(&mut self, symbols: &Symbols, facts: &Facts, address: &Abstract, bytes: i64) {
+        for position in self.targets(address) {
+            let block = &mut self.blocks[position];
+            let place = block.place(symbols, facts, address, bytes);
+            block.steered.add(place);
         }
     }
 
@@ -315,12 +371,13 @@ impl PrivateMemory {
         stretch
     }
 
-    /// Copies `source` to `bytes` bytes from a private address.
+    /// Copies `source` to `bytes` bytes from a private address. There are no more than `most`.
     pub fn fill(
         &mut self,
         symbols: &mut Symbols,
+        facts: &Facts,
         address: &Abstract,
-        bytes: Option<i64>,
+        (bytes, most): (Option<i64>, i64),
         source: &Stretch,
     ) {
         let only = self.only(address);
@@ -328,6 +385,7 @@ impl PrivateMemory {
             let block = &mut self.blocks[position];
             block.overwrite(address, bytes.filter(|_| only.is_some()));
             block.contents.join(symbols, &source.contents);
+            block.mark(block.place(symbols, facts, address, most), source.contents.is_data());
             block.contents.choice |= address.choice();
             block.version = symbols.new_version();
             if let Some(start) = only.and(block.offset(address)) {
@@ -357,8 +415,28 @@ impl PrivateMemory {
         for position in self.reached(self.targets(pointer)) {
             let block = &mut self.blocks[position];
             block.overwrite(pointer, None);
-            block.contents.join(symbols, contents);
+            block.contents.rework(symbols, contents);
+            block.steered.add(None);
             block.version = symbols.new_version();
+        }
+    }
+
+    /// Whether a private pointer leads neither to data nor to shared memory.
+    pub fn is_self_contained(&self, pointer: &Abstract) -> bool {
+        let leads_outside = |at: &usize| self.blocks[*at].contents.leads_outside();
+        !self.influence(pointer).is_data
+            && !self.reached(self.targets(pointer)).iter().any(leads_outside)
+    }
+
+    /// Says that a function which has no data may write to all that a private pointer leads to, now or later.
+    pub fn hand_over(&mut self, symbols: &mut Symbols, pointer: &Abstract) {
+        self.scribble(
+            symbols,
+            pointer,
+            &Contents::unknown(Choice { is_data: false, varies: true }),
+        );
+        for position in self.reached(self.targets(pointer)) {
+            self.blocks[position].rest = Rest::Escaped;
         }
     }
 
@@ -373,6 +451,8 @@ impl PrivateMemory {
         for position in self.reached(positions) {
             let block = &mut self.blocks[position];
             (block.rest, block.contents) = (Rest::Escaped, Contents::data(true));
+            block.contents.choice = Choice::VARYING_DATA;
+            block.steered.add(None);
             block.cells.clear();
             block.version = symbols.new_version();
         }
@@ -451,6 +531,8 @@ impl PrivateMemory {
             if let Some(after) = after.filter(|it| it.version != own.version) {
                 let before = own.clone();
                 own.join_layout(symbols, after, count);
+                // The body may have overwritten the data that was there before the loop.
+                own.data_places.clone_from(&after.data_places);
                 has_changed |= (before.rest, before.cells.len()) != (own.rest, own.cells.len());
                 has_changed |= grows(symbols, own, &before.contents);
                 for cell in &mut own.cells {

@@ -63,8 +63,14 @@ impl Calculator<'_> {
                 None => self.at_corners(expr, scalar, operands),
             },
         };
-        match shape {
-            Some(shape) => Abstract { shape, varies },
+        // A form's constant names its block, so a far offset must not carry it into another.
+        let stays = |result: &Abstract| {
+            let base = operands.first().filter(|_| matches!(expr, Expr::Offset(..)));
+            let block = base.and_then(|it| it.value.block(scalar));
+            block.is_none() || block == result.block(scalar)
+        };
+        match shape.map(|shape| Abstract { shape, varies }).filter(stays) {
+            Some(result) => result,
             None => operands
                 .first()
                 .filter(|_| scalar == Scalar::Ptr)

@@ -116,18 +116,27 @@ impl ExternalCall<'_> {
         }
     }
 
-    /// It may write to all that its arguments lead to. One that takes no number gives what is not in the
+    /// It may write to all that its arguments lead to. One that takes nothing gives what is not in the
     /// program, such as the time.
     fn unknown_function(&mut self, callee: Callee) -> Abstract {
         let Access { symbols, state, .. } = &mut self.access;
-        let mut is_formula = !self.arguments.is_empty() && !matches!(callee, Callee::Routine(_));
-        for Operand { scalar, value, .. } in self.arguments {
-            // An address may be passed as an integer.
-            let is_address = *scalar == Scalar::Ptr || value.block(Scalar::Ptr).is_some();
-            state.memory.escape(symbols, value, if is_address { Scalar::Ptr } else { *scalar });
-            is_formula &= !is_address && !value.is_opaque();
+        // An address may be passed as an integer.
+        let kind = |it: &Operand| it.value.block(Scalar::Ptr).map_or(it.scalar, |_| Scalar::Ptr);
+        let is_computed = |it: &Operand| match it.value.sites(kind(it)) {
+            Some(sites) => !sites.is_empty() && state.memory.is_self_contained(it.value),
+            None => it.scalar != Scalar::Ptr && !it.value.is_opaque(),
+        };
+        let is_formula = !self.arguments.is_empty()
+            && !matches!(callee, Callee::Routine(_))
+            && self.result != Some(Scalar::Ptr)
+            && self.arguments.iter().all(is_computed);
+        for argument in self.arguments {
+            match argument.value.sites(kind(argument)) {
+                Some(_) if is_formula => state.memory.hand_over(symbols, argument.value),
+                _ => state.memory.escape(symbols, argument.value, kind(argument)),
+            }
         }
-        match self.result.filter(|scalar| is_formula && *scalar != Scalar::Ptr) {
+        match self.result.filter(|_| is_formula) {
             Some(scalar) => Abstract::any(symbols, scalar, true),
             None => Abstract::data(true),
         }

@@ -411,6 +411,7 @@ impl<'a> Slicer<'a> {
         let needed_results = Vec::from_iter(results.iter().map(|it| marks.values[it.index()]));
         let has_result = needed_results.contains(&true);
         let is_pointer = |it: &Value| self.functions[at].type_of(*it).scalar == Scalar::Ptr;
+        let pointers = || arguments.iter().filter(|it| is_pointer(it));
         let mut needed = arguments.to_vec();
         let is_needed = match callee {
             Callee::Function(id) => {
@@ -466,11 +467,13 @@ impl<'a> Slicer<'a> {
                 true
             }
             _ if callee.has(Effect::CountsReferences) => false,
-            // The same holds for a C function of numbers.
+            // The same holds for a C function of numbers and of private memory.
             Callee::Foreign(_) | Callee::Indirect(_)
-                if has_result && !arguments.iter().any(is_pointer) =>
+                if pointers().all(|it| marks.roots[it.index()] != Root::Outside) =>
             {
-                true
+                let is_private = |it: &&Value| matches!(marks.roots[it.index()], Root::Private(_));
+                let mut addresses = pointers().chain(arguments.iter().filter(is_private));
+                has_result || addresses.any(|it| marks.matters(*it))
             }
             // Of any other call it only matters that it may write to private memory, or take a lock.
             _ => {

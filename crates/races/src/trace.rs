@@ -89,8 +89,11 @@ impl<'a> Access<'a> {
     }
 
     pub fn store(&mut self, address: &Abstract, scalar: Scalar, value: &Abstract) {
-        let State { memory, facts, .. } = &mut *self.state;
+        let State { memory, facts, guards, .. } = &mut *self.state;
         if is_private(address) {
+            if guards.on_data > 0 || address.is_data() {
+                memory.steer(self.symbols, facts, address, scalar.bytes().into());
+            }
             return memory.store(self.symbols, facts, address, (scalar, value));
         }
         memory.escape(self.symbols, value, scalar);
@@ -119,7 +122,13 @@ impl<'a> Access<'a> {
             return self.record(target, self.most(length), Mode::Write);
         }
         source.contents.choice |= length.choice();
-        self.state.memory.fill(self.symbols, target, length.as_constant(), &source);
+        let bytes = (length.as_constant(), self.most(length));
+        let State { memory, facts, guards, .. } = &mut *self.state;
+        if guards.on_data > 0 || target.is_data() || source.contents.choice.is_data {
+            let most = if length.is_opaque() { END_OF_MEMORY } else { bytes.1 };
+            memory.steer(self.symbols, facts, target, most);
+        }
+        memory.fill(self.symbols, facts, target, bytes, &source);
     }
 
     /// Reads or writes the items of an array from `start` on. Each axis has a count and a stride.

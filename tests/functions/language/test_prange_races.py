@@ -310,6 +310,58 @@ def an_order_that_a_recursive_sort_has_found(i, y, z, a, n):
 
 
 @racing
+def an_order_that_a_partition_has_found(i, y, z, a, n):
+    y[np.argpartition(np.array([i, -1, 50]), 1)[0]] += 1
+
+
+@racing
+def a_result_of_lapack(i, y, z, a, n):
+    y[int(np.linalg.det(np.eye(3) * (i % 2)))] += 1
+
+
+@racing
+def a_row_beside_one_of_data(i, y, z, a, n):
+    table = np.empty((2, n), np.int64)
+    for j in range(n):
+        table[0, j], table[1, j] = a[i, j], j // 2
+    y[table[1, i]] += table[0, i]
+
+
+@racing
+def a_row_of_zeros_beside_a_copy_of_data(i, y, z, a, n):
+    table = np.zeros((2, n))
+    table[0] = a[i]
+    y[int(table[1, i])] += table[0, i]
+
+
+@racing
+def a_row_beside_one_that_data_has_steered(i, y, z, a, n):
+    table = np.zeros((2, n), np.int64)
+    for j in range(n):
+        if a[i, j] > 3:
+            table[0, j] = 1
+        table[1, j] = j // 2
+    y[table[1, i]] += table[0, i]
+
+
+@racing
+def a_table_whose_data_is_overwritten(i, y, z, a, n):
+    table = a[i].copy()
+    for j in range(n):
+        table[j] = j // 2
+    y[int(table[i])] += 1
+
+
+@independent
+def a_column_of_data_beside_another(i, y, z, a, n):
+    table = np.full((n, 2), -1)
+    for j in range(n):
+        table[j, 0], table[j, 1] = a[i, j], j // 2
+    y[n * i + table[i, 0]] += table[i, 1]
+    y[n * i + int(np.partition(a[i], 1)[1])] += 1
+
+
+@racing
 def a_list_of_floats(i, y, z, a, n):
     halves = [j / 2 for j in range(n)]
     y[int(halves[i])] += 1
