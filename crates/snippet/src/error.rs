@@ -1,17 +1,47 @@
 //! How the front end fails: boxed diagnostics, which keep its recursive frames small.
 
+use std::ops::{Deref, DerefMut};
+
 use hotloop_ir::{Diagnostic, Span};
 
-pub type Failure = Box<Diagnostic>;
+pub type Failure = Box<Fault>;
 pub type Fallible<T> = Result<T, Failure>;
 
+/// A diagnostic, with what the front end must know of its cause.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub diagnostic: Diagnostic,
+    /// Whether a name has no declaration in scope, which no other choice of overload can mend.
+    pub is_unknown_name: bool,
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::new(Fault { diagnostic, is_unknown_name: false })
+    }
+}
+
+impl Deref for Fault {
+    type Target = Diagnostic;
+
+    fn deref(&self) -> &Diagnostic {
+        &self.diagnostic
+    }
+}
+
+impl DerefMut for Fault {
+    fn deref_mut(&mut self) -> &mut Diagnostic {
+        &mut self.diagnostic
+    }
+}
+
 pub fn error(message: impl Into<String>, span: Span) -> Failure {
-    Box::new(Diagnostic::new(message, span))
+    Diagnostic::new(message, span).into()
 }
 
 /// An error that says what to write instead.
 pub fn advise(message: impl Into<String>, help: impl Into<String>, span: Span) -> Failure {
-    Box::new(Diagnostic::new(message, span).with_help(help))
+    Diagnostic::new(message, span).with_help(help).into()
 }
 
 /// Names a construct of C++ that snippets cannot use.

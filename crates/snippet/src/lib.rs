@@ -269,6 +269,6 @@ fn start_of(source: SourceId) -> Span {
 fn for_user<T>(result: Fallible<T>) -> Result<T, Diagnostic> {
     result.map_err(|failure| Diagnostic {
         span: failure.span.filter(|span| span.source != library::SOURCE),
-        ..*failure
+        ..failure.diagnostic
     })
 }

@@ -243,3 +243,11 @@ def test_a_list_that_is_never_filled_makes_an_array_of_floats():
         return np.array(unfilled), np.asarray([]), np.array([], np.int8), sum(summed)
 
     agree(run)
+
+
+def test_each_conversion_makes_floats_of_an_empty_list():
+    def converted():
+        laid_out = np.ascontiguousarray([]), np.asfortranarray([])
+        return np.asanyarray([]), np.asarray_chkfinite([]), laid_out
+
+    assert repr(hl.njit(converted)()) == repr(converted())

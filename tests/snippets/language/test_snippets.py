@@ -507,3 +507,13 @@ def test_a_float_converts_to_an_integer_by_the_rule_of_ptx(tier, source):
             for_nan if np.isnan(x) else min(max(int(x), limits.min), limits.max) for x in values
         ]
         assert result.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("parameter", "message"),
+    [("State* state", "unknown name `State`"), ("std::State state", "cannot be called with")],
+)
+def test_an_unknown_name_in_a_declaration_is_blamed_before_the_call(parameter, message):
+    preamble = f"double f({parameter}) {{ return 1; }}"
+    with pytest.raises(hl.CompileError, match=f"^[^\\n]*{message}"):
+        hl.ElementwiseKernel("float64 x", "float64 y", "y = f(x)", preamble=preamble)(np.ones(2))

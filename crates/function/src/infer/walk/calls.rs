@@ -14,6 +14,16 @@ use crate::infer::walk::flow::Flow;
 use crate::typed::Operand;
 use crate::{Container, Static, Type};
 
+/// The functions that make an array of a list. One of `[]` has floats.
+const ARRAY_CONVERSIONS: [&str; 6] = [
+    "numpy.array",
+    "numpy.asarray",
+    "numpy.asanyarray",
+    "numpy.asarray_chkfinite",
+    "numpy.ascontiguousarray",
+    "numpy.asfortranarray",
+];
+
 /// The functions that only read a list which is written out as an argument, so it is made a tuple.
 /// Its length is then known, and its items may differ in type.
 fn takes_displays(name: &str) -> bool {
@@ -88,7 +98,7 @@ pub fn call_expression(
     };
     let name = if let Type::Static(Static::Library(name)) = &callee.ty { name } else { "" };
     let arguments = match args.first().map(|first| &first.kind) {
-        Some(ExprKind::List(items)) if items.is_empty() && name.ends_with("array") => {
+        Some(ExprKind::List(items)) if items.is_empty() && ARRAY_CONVERSIONS.contains(&name) => {
             let floats = new_container(flow.cx, Container::List, [Type::FLOAT].into());
             call_arguments(flow, vec![floats], &args[1..], keywords)?
         }

@@ -240,8 +240,8 @@ pub fn no_match(types: &TypeTable, call: &Call, reason: Option<Failure>) -> Fail
         error(format!("`{}` cannot be called with ({})", call.name, given.join(", ")), call.span);
     match reason {
         // A mistake in the function's declaration is the better thing to point at.
-        Some(reason) if reason.message.starts_with("unknown name") => return reason,
-        Some(reason) => failure.notes.push(reason.message),
+        Some(reason) if reason.is_unknown_name => return reason,
+        Some(reason) => failure.notes.push(reason.diagnostic.message),
         None => {}
     }
     failure

@@ -76,10 +76,14 @@ pub fn name<'a>(
         };
         return advise(format!("the parameter `{name}` cannot be used here"), help, span);
     }
+    let with_cause = |mut failure: Failure| {
+        failure.is_unknown_name = owner.is_none();
+        failure
+    };
     let is_among = |(names, _): &&(&str, &str)| names.split(' ').any(|known| known == name);
     if let Some((_, instead)) = FROM_PYTHON.iter().find(is_among).filter(|_| owner.is_none()) {
         let help = format!("a snippet is C, not Python: {instead}");
-        return advise(format!("unknown name `{name}`"), help, span);
+        return with_cause(advise(format!("unknown name `{name}`"), help, span));
     }
     // The search below is slow, and trying overloads can ask for it many times.
     cx.unit().budget.spend(model.scopes.binding_count() / 16);
@@ -102,7 +106,7 @@ pub fn name<'a>(
         let fixed = KEYWORDS.split(' ').chain(builtins::names()).chain(library::names());
         known.extend(fixed.collect::<Vec<&'static str>>());
     }
-    unknown(message, name, known, span)
+    with_cause(unknown(message, name, known, span))
 }
 
 /// For a member that a `raw` array or an indexer does not have.
