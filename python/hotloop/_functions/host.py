@@ -14,11 +14,22 @@ from typing import Any
 import numpy as np
 
 from hotloop import _prelude
-from hotloop._functions import bytecode, library, overloads, snapshots, source, types, variants
+from hotloop._functions import (
+    buffers,
+    bytecode,
+    library,
+    overloads,
+    snapshots,
+    source,
+    types,
+    variants,
+)
 from hotloop._functions.definition import Definition, find_definition
 from hotloop._functions.snapshots import Snapshot
 from hotloop._hotloop import CompileError
 
+BufferArray = buffers.BufferArray
+find_buffer = buffers.find
 element_type = types.from_dtype
 library_value = library.value_of
 numpy_dtype = np.dtype
@@ -209,7 +220,7 @@ def adapt(value: Any) -> Any:
         return instance
     if not isinstance(value, np.generic):
         try:
-            return np.asarray(memoryview(value)) if not callable(value) else _static(value)
+            return buffers.as_array(value) if not callable(value) else _static(value)
         except (TypeError, ValueError):
             pass
     if isinstance(value, np.dtype | enum.Enum | ModuleType) or value is Ellipsis:

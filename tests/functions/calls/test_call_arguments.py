@@ -176,6 +176,26 @@ def test_a_buffer_has_not_the_operators_of_an_array():
     assert hl.njit(as_numbers)(bytearray(b"ab")) == as_numbers(bytearray(b"ab"))
 
 
+@pytest.mark.parametrize("make", [bytearray, memoryview, lambda items: array.array("B", items)])
+def test_a_buffer_is_returned_as_python_returns_it(make):
+    buffer = make(b"abcdef")
+    ours, theirs = parts_of_buffer(buffer), parts_of_buffer.py_func(buffer)
+    assert ours[0] is buffer
+    assert [(type(it), list(it)) for it in ours] == [(type(it), list(it)) for it in theirs]
+
+
+@hl.njit
+def parts_of_buffer(b):
+    return b, b[1:4], b[::-2], b[4:0:-1], b[6:], b[3:1], b[2:][1:2], np.asarray(b), [b][0]
+
+
+def test_a_buffer_is_not_shown_as_an_array():
+    shows = (lambda b: str(b)), (lambda b: print(1, (b[1:], 2))), (lambda b: f"{b!r}")
+    for function in *shows, (lambda b: format(b)), (lambda b: "{}".format(b)):  # noqa: UP032
+        with pytest.raises(hl.CompileError, match="cannot be printed or formatted"):
+            hl.njit(function)(bytearray(b"ab"))
+
+
 def test_structured_arrays_and_their_records():
     @hl.njit
     def weigh(particles, other):

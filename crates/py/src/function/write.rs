@@ -161,7 +161,8 @@ impl<'py> Origins<'py> {
         }
     }
 
-    /// The argument that the words describe, or else a view that keeps their memory alive.
+    /// The argument that the words describe, a buffer's own slice, or else a view that keeps their
+    /// memory alive.
     ///
     /// # Safety
     /// `words` hold a live array of the type `ty`.
@@ -211,7 +212,21 @@ impl<'py> Origins<'py> {
                 }
             }
         };
-        if let Some(argument) = base.as_ref().filter(|base| is_it(base)) {
+        if ty.is_buffer {
+            // SAFETY: the caller holds the objects of its arguments.
+            let arguments =
+                unsafe { self.unowned.iter().map(|at| Bound::from_borrowed_ptr(py, at.1)) };
+            let owners = Vec::from_iter(base.iter().cloned().chain(arguments));
+            let steps = Vec::from_iter(strides.iter().map(|step| *step as i64));
+            let buffer = helper(py, "find_buffer")?.call1((owners, data, shape, steps, &dtype))?;
+            if !buffer.is_none() {
+                return Ok(buffer);
+            }
+        }
+        if let Some(argument) = base.as_ref().filter(|base| is_it(base))
+            && (argument.get_type_ptr() == self.numpy.array_type()
+                || !argument.is_instance(&helper(py, "BufferArray")?)?)
+        {
             let mut copies = self.made.iter().flat_map(|made| &made.copies);
             return Ok(copies.find(|it| it.1.is(argument)).map_or(argument, |it| &it.0).clone());
         }

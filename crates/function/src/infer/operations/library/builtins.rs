@@ -28,7 +28,7 @@ use crate::infer::operations::operators::{binary, numeric};
 use crate::infer::operations::stencils::new_stencil;
 use crate::infer::operations::subscripts::new_slice;
 use crate::infer::operations::text::elements::borrow;
-use crate::infer::operations::text::formatting::converted;
+use crate::infer::operations::text::formatting::{check_showable, converted};
 use crate::infer::operations::text::{is_text, ordinal};
 use crate::infer::operations::times::time_as_int;
 use crate::rules::{computable, part_dtype};
@@ -38,6 +38,9 @@ use crate::{Container, Internal, Static, TimeUnit, Type};
 pub fn builtin(cx: &mut Context, name: &str, arguments: &mut Arguments) -> Result<Option<Operand>> {
     let count = arguments.positional.len() + arguments.keywords.len();
     let is_tuple = matches!(&arguments.positional[..], [Operand { ty: Type::Tuple(..), .. }]);
+    if matches!(name, "print" | "format" | "ascii") {
+        arguments.positional.iter().try_for_each(|value| check_showable(cx, value))?;
+    }
     Ok(Some(match name {
         "print" => call_python_with(cx, "builtins.print", std::mem::take(arguments), &Type::None)?,
         "range" => new_range(cx, arguments)?,

@@ -34,6 +34,16 @@ fn constant_format(operand: &Operand) -> Option<String> {
     }
 }
 
+/// Python shows a buffer by its class, which its type here does not have.
+pub fn check_showable(cx: &Context, value: &Operand) -> Result<()> {
+    if value.ty.contains(&|ty| matches!(ty, Type::Array(array) if array.is_buffer)) {
+        refuse!(cx, "a bytearray, a memoryview or an array.array cannot be printed or formatted";
+            "convert it with bytes or np.asarray"
+        );
+    }
+    Ok(())
+}
+
 impl Format {
     pub fn literal(text: &str) -> Self {
         let mut format = Self::default();
@@ -53,6 +63,7 @@ impl Format {
         conversion: Option<char>,
         spec: Self,
     ) -> Result<()> {
+        check_showable(cx, &value)?;
         // The interpreter cannot be given a copy of its object, so that is formatted at once.
         if value.ty.is_reflected()
             && let Some(text) = instances::formatted(cx, &value, conversion, spec.clone().finish())?
