@@ -39,9 +39,9 @@ pub use rules::select;
 pub use structs::{BlockLayout, FieldState, StructKind, StructType};
 pub use time::{TimeKind, TimeType, TimeUnit};
 pub use types::{
-    ArrayType, BLOCK_HEADER, CharsType, Container, Element, EnumClass, Field, Foreign, ForeignKind,
-    FunctionType, GeneratorId, Internal, Layout, Part, RecordType, Static, TupleClass, TupleRole,
-    Type,
+    ArrayType, BLOCK_HEADER, CharsType, Container, Element, EnumClass, Exporter, Field, Foreign,
+    ForeignKind, FunctionType, GeneratorId, Internal, Layout, Part, RecordType, Static, TupleClass,
+    TupleRole, Type,
 };
 
 /// Compiles `function` for one argument of each parameter, in order; `*args` is one tuple. With

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hotloop_ir::{DType, DTypeKind};
 use hotloop_syntax::ast::Operator;
 
-use crate::{ArrayType, Internal, Layout, Signature, TimeUnit, Type};
+use crate::{ArrayType, Exporter, Internal, Layout, Signature, TimeUnit, Type};
 
 pub(crate) fn is_integral(dtype: DType) -> bool {
     dtype.kind() < DTypeKind::Float
@@ -120,8 +120,22 @@ pub(crate) fn unify(a: &Type, b: &Type) -> Option<Type> {
         (Type::Optional(a), b) | (b, Type::Optional(a)) => Type::Optional(Arc::new(unify(a, b)?)),
         (Type::Array(a), Type::Array(b)) if a.element == b.element && a.ndim == b.ndim => {
             let layout = if a.layout == b.layout { a.layout } else { Layout::Any };
-            let (writable, is_buffer) = (a.writable && b.writable, a.is_buffer && b.is_buffer);
-            Type::Array(ArrayType { layout, writable, is_buffer, ..a.clone() })
+            let exporter = match (a.exporter, b.exporter) {
+                (Exporter::Sequence, _) | (_, Exporter::Sequence) => Exporter::Sequence,
+                (a, b) => {
+                    if a == b {
+                        a
+                    } else {
+                        Exporter::NumPy
+                    }
+                }
+            };
+            Type::Array(ArrayType {
+                layout,
+                writable: a.writable && b.writable,
+                exporter,
+                ..a.clone()
+            })
         }
         (Type::Record(a, _), Type::Record(b, _)) if a == b => Type::Record(a.clone(), false),
         (Type::Tuple(class, a), Type::Tuple(other, b)) => {

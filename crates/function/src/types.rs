@@ -58,8 +58,16 @@ pub struct ArrayType {
     /// With fewer than two dimensions this is never `Layout::F`.
     pub layout: Layout,
     pub writable: bool,
-    /// Whether Python has it as another object, such as a `bytearray`, whose operators are not NumPy's.
-    pub is_buffer: bool,
+    pub exporter: Exporter,
+}
+
+/// What Python has an array's memory as. Only NumPy's arrays have NumPy's operators.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Exporter {
+    NumPy,
+    MemoryView,
+    /// Such as a `bytearray`, whose slices are copies.
+    Sequence,
 }
 
 /// A class of named tuples.
@@ -297,7 +305,11 @@ impl ArrayType {
     pub fn new(element: Element, ndim: usize, layout: Layout) -> Self {
         let layout =
             if ndim == 0 || (ndim == 1 && layout == Layout::F) { Layout::C } else { layout };
-        Self { element, ndim, layout, writable: true, is_buffer: false }
+        Self { element, ndim, layout, writable: true, exporter: Exporter::NumPy }
+    }
+
+    pub fn is_buffer(&self) -> bool {
+        self.exporter != Exporter::NumPy
     }
 }
 

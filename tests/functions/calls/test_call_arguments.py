@@ -164,21 +164,27 @@ def test_buffers_are_arrays():
 
 
 def test_a_buffer_has_not_the_operators_of_an_array():
-    operators = (lambda b: b + b), (lambda b: b[1:] == b[:1]), (lambda b: -b)
+    operators = (lambda b: b + b), (lambda b: b == b), (lambda b: -b)
     for function in *operators, (lambda b: abs(b)), (lambda b: operator.add(b, b)):
         with pytest.raises(hl.CompileError, match="operators cannot be compiled for a bytearray"):
             hl.njit(function)(bytearray(b"ab"))
 
     def as_numbers(b):
         total = (np.asarray(b) // 2 + b * np.ones(2, np.uint8)).sum() + np.negative(b)[0]
-        return total, bool(b), not b[:0], isinstance(b, np.ndarray), np.sum(np.abs(b))
+        return total, bool(b), not b, isinstance(b, np.ndarray), np.sum(np.abs(b))
 
     assert hl.njit(as_numbers)(bytearray(b"ab")) == as_numbers(bytearray(b"ab"))
 
 
-@pytest.mark.parametrize("make", [bytearray, memoryview, lambda items: array.array("B", items)])
-def test_a_buffer_is_returned_as_python_returns_it(make):
-    buffer = make(b"abcdef")
+@pytest.mark.parametrize("buffer", [bytearray(b"ab"), array.array("B", b"ab")])
+def test_a_buffer_whose_slices_are_copies_is_not_sliced(buffer):
+    assert same(buffer) is buffer
+    with pytest.raises(hl.CompileError, match="a slice of a bytearray"):
+        hl.njit(lambda b: b[1:])(buffer)
+
+
+def test_a_memoryview_is_returned_as_python_returns_it():
+    buffer = memoryview(b"abcdef")
     ours, theirs = parts_of_buffer(buffer), parts_of_buffer.py_func(buffer)
     assert ours[0] is buffer
     assert [(type(it), list(it)) for it in ours] == [(type(it), list(it)) for it in theirs]
@@ -190,7 +196,7 @@ def parts_of_buffer(b):
 
 
 def test_a_buffer_is_not_shown_as_an_array():
-    shows = (lambda b: str(b)), (lambda b: print(1, (b[1:], 2))), (lambda b: f"{b!r}")
+    shows = (lambda b: str(b)), (lambda b: print(1, (b, 2))), (lambda b: f"{b!r}")
     for function in *shows, (lambda b: format(b)), (lambda b: "{}".format(b)):  # noqa: UP032
         with pytest.raises(hl.CompileError, match="cannot be printed or formatted"):
             hl.njit(function)(bytearray(b"ab"))

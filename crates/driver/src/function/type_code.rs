@@ -9,7 +9,7 @@ use std::sync::Arc;
 use hotloop_ir::DType;
 use hotloop_rt::fork::Lock;
 
-use super::{ArrayType, Container, Layout, Static, TimeKind, TimeType, TimeUnit, Type};
+use super::{ArrayType, Container, Exporter, Layout, Static, TimeKind, TimeType, TimeUnit, Type};
 
 /// A tag in the low bits, and what goes with it in the rest. The types of a tuple's items, a slice's
 /// bounds and a list's or set's item follow as further type codes.
@@ -30,6 +30,7 @@ const LIST: u32 = 8;
 const INTERNED: u32 = 9;
 const TIME: u32 = 10;
 
+const EXPORTERS: [Exporter; 3] = [Exporter::NumPy, Exporter::MemoryView, Exporter::Sequence];
 const LAYOUTS: [Layout; 3] = [Layout::C, Layout::F, Layout::Any];
 
 /// The types that have no shorter form, and the position of each.
@@ -64,12 +65,12 @@ impl TypeCode {
     #[inline]
     pub fn array(ndim: usize, layout: Layout, writable: bool) -> Self {
         let layout = LAYOUTS.iter().position(|known| *known == layout).unwrap_or_default();
-        Self::new(ARRAY, ndim << 4 | layout << 1 | usize::from(writable))
+        Self::new(ARRAY, ndim << 5 | layout << 1 | usize::from(writable))
     }
 
     /// The code of an array that is the memory of some other object.
-    pub fn as_buffer(self) -> Self {
-        Self(self.0 | 8 << TAG_BITS)
+    pub fn exported_by(self, exporter: Exporter) -> Self {
+        Self(self.0 | (exporter as u32) << (3 + TAG_BITS))
     }
 
     #[inline]
@@ -120,10 +121,10 @@ fn next(codes: &mut &[u32]) -> Option<Type> {
         },
         ARRAY => Type::Array(ArrayType {
             element: next(codes)?.as_element()?,
-            ndim: payload >> 4,
+            ndim: payload >> 5,
             layout: LAYOUTS[payload >> 1 & 3],
             writable: payload & 1 != 0,
-            is_buffer: payload & 8 != 0,
+            exporter: EXPORTERS[payload >> 3 & 3],
         }),
         _ => INTERNED_TYPES.with(|(types, _)| types[payload].clone()),
     })

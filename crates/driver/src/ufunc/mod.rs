@@ -251,7 +251,7 @@ impl PythonUfunc {
                 ndim,
                 layout,
                 writable,
-                is_buffer: false,
+                exporter: crate::function::Exporter::NumPy,
             })
         };
         let mut parameters: Vec<_> = signature.operands.iter().enumerate().map(parameter).collect();

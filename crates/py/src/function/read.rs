@@ -9,7 +9,9 @@ use std::cell::{Cell, OnceCell};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use hotloop_driver::function::{CallFrame, Layout, Type, TypeCode, literals, number_words};
+use hotloop_driver::function::{
+    CallFrame, Exporter, Layout, Type, TypeCode, literals, number_words,
+};
 use hotloop_driver::limits::MAX_ARGUMENT_NESTING;
 use hotloop_driver::{Argument, DType};
 use hotloop_rt::heap::{self, Block};
@@ -17,7 +19,9 @@ use numpy::npyffi::{self, NpyTypes};
 use pyo3::exceptions::{PyMemoryError, PyRecursionError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyRange, PySet, PySlice, PyTuple, PyType};
+use pyo3::types::{
+    PyDict, PyFloat, PyInt, PyList, PyMemoryView, PyRange, PySet, PySlice, PyTuple, PyType,
+};
 use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
@@ -267,7 +271,9 @@ impl<'py> Reader<'py> {
                 self.array(&adapted, array)?;
                 // An object that offers NumPy an array is taken to have its operators.
                 if !object.hasattr("__array__")? {
-                    self.key[first] = TypeCode(self.key[first]).as_buffer().0;
+                    let is_view = object.is_instance_of::<PyMemoryView>();
+                    let exporter = if is_view { Exporter::MemoryView } else { Exporter::Sequence };
+                    self.key[first] = TypeCode(self.key[first]).exported_by(exporter).0;
                 }
             }
             None if adapted.is_instance_of::<PyTuple>() => self.read(adapted.as_borrowed())?,

@@ -212,7 +212,7 @@ impl<'py> Origins<'py> {
                 }
             }
         };
-        if ty.is_buffer {
+        if ty.is_buffer() {
             // SAFETY: the caller holds the objects of its arguments.
             let arguments =
                 unsafe { self.unowned.iter().map(|at| Bound::from_borrowed_ptr(py, at.1)) };

@@ -104,7 +104,7 @@ pub fn truth(cx: &mut Context, operand: Operand) -> Result<Word> {
             let holds = |cx: &mut Context| Ok(Operand::bool(truth(cx, value.clone())?));
             choose(cx, operand.words[0], holds, |_| Ok(Operand::bool(false)))?.words[0]
         }
-        Type::Array(array) if array.is_buffer && array.ndim > 0 => {
+        Type::Array(array) if array.is_buffer() && array.ndim > 0 => {
             cx.builder.compare(CompareOp::Ne, operand.shape()[0], Word::ZERO)
         }
         Type::Array(_) => {

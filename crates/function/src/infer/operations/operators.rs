@@ -81,7 +81,7 @@ pub fn unary(cx: &mut Context, op: UnaryOp, operand: Operand) -> Result<Operand>
 /// operator applies.
 fn check_no_buffer(cx: &Context, operands: &[&Operand]) -> Result<()> {
     let mut arrays = operands.iter().filter_map(|it| it.array()).peekable();
-    if arrays.peek().is_some() && arrays.all(|it| it.is_buffer) && !cx.is_library() {
+    if arrays.peek().is_some() && arrays.all(|it| it.is_buffer()) && !cx.is_library() {
         refuse!(cx, "operators cannot be compiled for a bytearray, a memoryview or an array.array";
             "convert it with np.asarray to work on each element, or with bytes"
         );

@@ -17,7 +17,7 @@ use crate::infer::operations::iteration::{item_at, known_items, length_of};
 use crate::infer::operations::text::{pick_constant, text_subscript};
 use crate::infer::solution::Joined;
 use crate::typed::{Op, Operand, Pure, Strength, Word};
-use crate::{ArrayType, Internal, Layout, Static, Type};
+use crate::{ArrayType, Exporter, Internal, Layout, Static, Type};
 
 /// The name of the field that `index` picks, if `whole` is a record or a structured array.
 fn field_name(cx: &Context, whole: &Operand, index: &Operand) -> Result<Option<String>> {
@@ -44,7 +44,15 @@ pub fn item_of(cx: &mut Context, whole: Operand, index: Operand) -> Result<Opera
         return record_field(cx, &whole, &name);
     }
     match &whole.ty {
-        Type::Array(_) => Selection::new(cx, &whole, &index)?.read(cx),
+        Type::Array(array) => {
+            let part = Selection::new(cx, &whole, &index)?.read(cx)?;
+            if array.exporter == Exporter::Sequence && part.array().is_some() && !cx.is_library() {
+                refuse!(cx, "a slice of a bytearray or an array.array cannot be compiled";
+                    "slice np.asarray of it for a view, or bytes of it for a copy"
+                );
+            }
+            Ok(part)
+        }
         Type::Tuple(..) => tuple_subscript(cx, &whole, index),
         ty if ty.is_nominal() => instances::required_operator(cx, "getitem", &[whole, index]),
         Type::Container(..) => call_method(cx, whole, "__getitem__", [index]),

@@ -69,8 +69,10 @@ pub fn element_of(array: &Operand) -> Element {
 /// The type of a view of some of the elements of `array`.
 pub fn part_type(array: &Operand, ndim: usize, layout: Layout) -> Type {
     let mut part = view_type(array, element_of(array), ndim, layout);
-    if let (Type::Array(part), Type::Array(whole)) = (&mut part, &array.ty) {
-        part.is_buffer = whole.is_buffer && ndim > 0;
+    if let (Type::Array(part), Type::Array(whole)) = (&mut part, &array.ty)
+        && ndim > 0
+    {
+        part.exporter = whole.exporter;
     }
     part
 }

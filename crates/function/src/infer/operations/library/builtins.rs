@@ -313,7 +313,7 @@ fn is_instance(ty: &Type, class: &str) -> Option<bool> {
         "inexact" => &[Float, Complex],
         "number" => &[Signed, Unsigned, Float, Complex],
         "generic" | "Number" => &[Bool, Signed, Unsigned, Float, Complex],
-        "ndarray" => return Some(matches!(ty, Type::Array(array) if !array.is_buffer)),
+        "ndarray" => return Some(matches!(ty, Type::Array(array) if !array.is_buffer())),
         "str" => return Some(*ty == Type::Str),
         "bytes" => return Some(*ty == Type::Bytes),
         "tuple" => return Some(matches!(ty, Type::Tuple(..)) && !ty.is_frozen_list()),

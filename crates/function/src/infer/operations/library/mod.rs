@@ -26,7 +26,7 @@ use crate::infer::operations::library::numpy::numpy_function;
 use crate::infer::operations::library::ufunc_keywords::call_with_keywords;
 use crate::infer::operations::library::ufuncs::{math_function, operator_function};
 use crate::typed::Operand;
-use crate::{Internal, Static, Type};
+use crate::{Exporter, Internal, Static, Type};
 
 /// How the functions whose names start with one of `names` are called.
 struct Module {
@@ -111,7 +111,7 @@ pub fn try_library(
     if !module.keeps_buffers {
         for operand in arguments.each() {
             if let Type::Array(array) = &mut operand.ty {
-                array.is_buffer = false;
+                array.exporter = Exporter::NumPy;
             }
         }
     }

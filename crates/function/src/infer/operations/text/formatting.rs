@@ -36,7 +36,7 @@ fn constant_format(operand: &Operand) -> Option<String> {
 
 /// Python shows a buffer by its class, which its type here does not have.
 pub fn check_showable(cx: &Context, value: &Operand) -> Result<()> {
-    if value.ty.contains(&|ty| matches!(ty, Type::Array(array) if array.is_buffer)) {
+    if value.ty.contains(&|ty| matches!(ty, Type::Array(array) if array.is_buffer())) {
         refuse!(cx, "a bytearray, a memoryview or an array.array cannot be printed or formatted";
             "convert it with bytes or np.asarray"
         );
