@@ -1,10 +1,6 @@
 """The bodies of typed functions: behaviour and references against Cython, the GIL, and errors."""
 
-import importlib.util
 import json
-import os
-import subprocess
-import sys
 import textwrap
 import traceback
 from pathlib import Path
@@ -16,14 +12,9 @@ from cython_bodies.observe import CASES
 from cython_oracle import cython_build
 from hotloop import CompileError
 from hotloop._cython import module
+from small_modules import load, python
 
 SOURCES = Path(__file__).with_name("cython_bodies")
-
-
-def python(folder, *arguments):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
-    command = [sys.executable, *arguments]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
 
 def outcomes(folder):
@@ -70,17 +61,6 @@ def test_only_a_path_that_runs_python_takes_the_gil(built):
     """
     finished = python(built, "-c", textwrap.dedent(script))
     assert finished.stdout.split() == ["0", "True"], finished.stderr
-
-
-def load(folder, text):
-    (folder / "one.pyx").write_text(textwrap.dedent(text))
-    loaded = importlib.util.module_from_spec(
-        importlib.util.spec_from_file_location("one", "one.py")
-    )
-    module.execute(
-        module.build(folder / "one.pyx", "one", module.Options(tier="baseline")).data, loaded
-    )
-    return loaded
 
 
 def test_tracebacks_have_a_line_for_each_function(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from cython_oracle import cython_build
 from hotloop import CompileError
 from hotloop._cython import module
-from modules.bodies.test_cython_bodies import load, python
+from small_modules import load, python
 
 SOURCES = Path(__file__).with_name("cython_levels")
 

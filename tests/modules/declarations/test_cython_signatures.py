@@ -1,16 +1,17 @@
 """What a module cimports must have the type that its `.pxd` file gave, whoever built the other."""
 
 import ctypes
+import subprocess
 import sys
 import types
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import hotloop as hl
 from cython_oracle import cython_module
 from hotloop._cython import module
+from hotloop._functions import fortran
 
 SOURCES = Path(__file__).with_name("cython_exports")
 
@@ -110,4 +111,17 @@ def test_a_module_for_32_bit_blas_refuses_a_64_bit_one(wide_blas, tmp_path):
 
 def test_functions_refuse_a_64_bit_blas(wide_blas):
     with pytest.raises(hl.CompileError, match="ILP64"):
-        hl.njit(lambda a: a @ a)(np.ones((300, 300), np.complex64))
+        fortran.routine_address("scipy.linalg.cython_blas", "cgemm")
+
+
+def test_functions_use_scipys_blas_if_numpy_bundles_none():
+    script = """if True:
+        import sys, numpy as np, hotloop as hl
+        from hotloop._functions import fortran
+        fortran._linked = lambda module, symbol: None
+        a = np.random.default_rng(0).random((100, 100))
+        f = hl.njit(lambda a: np.linalg.solve(a, a @ a))
+        np.testing.assert_allclose(f(a), a, atol=1e-8)
+        assert "scipy.linalg.cython_lapack" in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
