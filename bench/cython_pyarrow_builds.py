@@ -42,12 +42,13 @@ def _commands(builder: str, site: Path) -> list[Command]:
     if builder != "Cython":
         return [[*pyarrow_modules.command(site, ["lib"], builder)]]
     source, translated = "pyarrow/lib.pyx", "pyarrow/lib.cpp"
+    directives = "-Xembedsignature=True,show_performance_hints=False"
     folders = ["pyarrow/include", sysconfig.get_path("include"), np.get_include()]
     flags = ["-O2", "-fwrapv", "-DNDEBUG", "-w", "-std=c++20", "-shared", "-fPIC"]
     flags += [f"-I{it}" for it in folders]
     linking: Command = ["-Wl,--as-needed,-rpath,$ORIGIN", *pyarrow_modules.libraries(site)]
     return [
-        [sys.executable, "-m", "cython", "-3", "--cplus", "-Xembedsignature=True", source],
+        [sys.executable, "-m", "cython", "-3", "--cplus", directives, source],
         ["g++", *flags, translated, *linking, "-o", "pyarrow/lib.so"],
     ]
 
