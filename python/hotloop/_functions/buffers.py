@@ -19,7 +19,7 @@ def as_array(source: Any) -> BufferArray:
     return array
 
 
-def find(
+def find_buffer(
     owners: list[Any], address: int, shape: list[int], strides: list[int], dtype: np.dtype[Any]
 ) -> Any:
     """Return the buffer that has these elements, or its own slice of them. Else return `None`."""

@@ -14,22 +14,11 @@ from typing import Any
 import numpy as np
 
 from hotloop import _prelude
-from hotloop._functions import (
-    buffers,
-    bytecode,
-    library,
-    overloads,
-    snapshots,
-    source,
-    types,
-    variants,
-)
+from hotloop._functions import bytecode, library, overloads, snapshots, source, types, variants
 from hotloop._functions.definition import Definition, find_definition
 from hotloop._functions.snapshots import Snapshot
 from hotloop._hotloop import CompileError
 
-BufferArray = buffers.BufferArray
-find_buffer = buffers.find
 element_type = types.from_dtype
 library_value = library.value_of
 numpy_dtype = np.dtype
@@ -124,7 +113,11 @@ def mangled(function: Any, name: str) -> str:
 
 
 def __getattr__(name: str) -> Any:
-    """The questions about structs, whose module most programs never need."""
+    """The questions about buffers and structs, whose modules most programs never need."""
+    if name in ("BufferArray", "find_buffer"):
+        from hotloop._functions import buffers
+
+        return globals().setdefault(name, getattr(buffers, name))
     if name not in ("box", "struct_fields", "struct_type"):
         raise AttributeError(name)
     from hotloop._functions.classes import structs
@@ -219,6 +212,8 @@ def adapt(value: Any) -> Any:
     if (instance := _as_instance(value)) is not None:
         return instance
     if not isinstance(value, np.generic):
+        from hotloop._functions import buffers
+
         try:
             return buffers.as_array(value) if not callable(value) else _static(value)
         except (TypeError, ValueError):
